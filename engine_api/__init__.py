@@ -1,0 +1,1 @@
+"""What routers and engines say to each other, and the connection that carries it."""

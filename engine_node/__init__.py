@@ -1,0 +1,1 @@
+"""Engines, timers and automated tasks."""

@@ -1,0 +1,1 @@
+"""Example models, which the demo and the docs use."""

@@ -1,0 +1,1 @@
+"""The operator's API and dashboard, the controller and the balancer."""

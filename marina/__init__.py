@@ -1,0 +1,1 @@
+"""Entry points: the command line, the Python client and the offline runner."""

@@ -1,0 +1,1 @@
+"""The tenants' front door: thin faces on one set of operations."""

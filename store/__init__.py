@@ -1,0 +1,1 @@
+"""The central database: tables and every query."""

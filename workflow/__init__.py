@@ -1,0 +1,1 @@
+"""The YAWL language. No database, network, clock or Ray."""

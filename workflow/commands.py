@@ -1,0 +1,235 @@
+"""What can be asked of a case. `item` is an id within the case, such as `.1:Check`.
+
+Data is a whole XML document. Commands on an item reply with `Items` holding that item as it is
+afterwards, reads say what they reply, and the rest reply with `Done`.
+"""
+
+from msgspec import Struct
+
+from workflow.items import Item
+from workflow.views import NetView
+
+
+class Command(Struct, array_like=True, tag=True):
+    pass
+
+
+class Launch(Command):
+    data: str | None = None
+    reference: str = ""  # the caller's own name for the case
+    observer: str = ""  # the URI of the service to tell when the case completes
+    start_at: int = 0  # in the future, for a delayed launch
+
+
+class Adopt(Command):
+    """Begin as a case that another engine has half finished. Nothing is announced as new.
+
+    The kernel gives serials anew: `serial` and `parent` only link these items to each other.
+    """
+
+    nets: list[NetView]
+    items: list[Item]
+    suspended: bool = False
+    observer: str = ""
+    children: dict[str, int] = {}  # net path -> the highest child number used so far
+
+
+class CancelCase(Command):
+    pass
+
+
+class SuspendCase(Command):
+    pass
+
+
+class ResumeCase(Command):
+    pass
+
+
+class UpdateCaseData(Command):
+    """Overwrite the variables that `data` names, in the net instance at `path`."""
+
+    data: str
+    path: str = ""
+
+
+class Wake(Command):
+    """Do all that is due: timers, ends of leases and reservations, retries, a delayed launch."""
+
+
+class RetryIncident(Command):
+    serial: int
+
+
+class ItemCommand(Command):
+    item: str
+
+
+class StartItem(ItemCommand):
+    """Check out. The reply holds the executing item: the first child, if this one was enabled."""
+
+    until: int = 0  # makes it a lease, which ends by itself
+
+
+class CompleteItem(ItemCommand):
+    """Check in."""
+
+    data: str | None = None
+    force: bool = False
+    start: bool = False  # check it out first, if nobody has
+    # Outputs that `data` leaves out take the item's input of that name; order does not matter.
+    merge: bool = False
+    note: str = ""  # goes into history
+
+
+class SkipItem(ItemCommand):
+    pass
+
+
+class SuspendItem(ItemCommand):
+    pass
+
+
+class ResumeItem(ItemCommand):
+    pass
+
+
+class ReleaseItem(ItemCommand):
+    """Give it up: its holder goes, and an executing item is Fired again (YAWL's rollback)."""
+
+
+class RestartItem(ItemCommand):
+    pass
+
+
+class CancelItem(ItemCommand):
+    data: str | None = None
+    failed: bool = False
+
+
+class UpdateItemData(ItemCommand):
+    data: str
+
+
+class AddInstance(ItemCommand):
+    """`item` is any instance of the task, atomic or composite, or its parent."""
+
+    value: str  # the instance parameter's element
+
+
+class ExtendLease(ItemCommand):
+    until: int
+
+
+class FailItem(ItemCommand):
+    """Free the item. It is blocked for `backoff` ms, doubled per failure, then an incident."""
+
+    reason: str
+    retries: int = 0
+    backoff: int = 1000
+
+
+class OfferItem(ItemCommand):
+    """Set to whom it is offered. Instances inherit this from their parent."""
+
+    parties: tuple[str, ...]
+
+
+class AssignItem(ItemCommand):
+    """Hand it, started or not, to a holder. Claiming is assigning it to oneself."""
+
+    holder: str
+    keep_draft: bool = True
+
+
+class SaveDraft(ItemCommand):
+    draft: str  # not validated
+
+
+class Reannounce(Command):
+    """Announce again one item, or all with a status. Replies with `Items`."""
+
+    item: str = ""
+    status: str = ""
+
+
+class Reserve(Command):
+    """Keep tasks of one net instance for the actor. Replies with `CaseView`."""
+
+    tasks: tuple[str, ...]
+    until: int
+    path: str = ""
+
+
+class EndReservation(Command):
+    holder: str
+
+
+class Together(Command):
+    """All of these or none, with the reply of the last."""
+
+    commands: list["AnyCommand"]
+
+
+class Read(Command):
+    """A command that never changes its case."""
+
+
+class ReadCase(Read):
+    """Replies with `CaseView`. Without `detail`, its nets and items are left empty."""
+
+    detail: bool = True
+
+
+class ReadItems(Read):
+    """Replies with `Items`: all live items, or the one named, or its children."""
+
+    item: str = ""
+    children: bool = False
+
+
+class ReadInput(Read):
+    """Replies with the `Text` that the item has, or would get if it were checked out now."""
+
+    item: str
+
+
+class CheckAddInstance(Read):
+    """Refused if `AddInstance` would be, whatever the value."""
+
+    item: str
+
+
+AnyCommand = (
+    Launch
+    | Adopt
+    | CancelCase
+    | SuspendCase
+    | ResumeCase
+    | UpdateCaseData
+    | Wake
+    | RetryIncident
+    | StartItem
+    | CompleteItem
+    | SkipItem
+    | SuspendItem
+    | ResumeItem
+    | ReleaseItem
+    | RestartItem
+    | CancelItem
+    | UpdateItemData
+    | AddInstance
+    | ExtendLease
+    | FailItem
+    | OfferItem
+    | AssignItem
+    | SaveDraft
+    | Reannounce
+    | Reserve
+    | EndReservation
+    | Together
+    | ReadCase
+    | ReadItems
+    | ReadInput
+    | CheckAddInstance
+)

@@ -1,0 +1,67 @@
+"""Work items, and who acts on them.
+
+A case does not know its own number. Within it an item's id is `:Check` or `.1:Check`, and a face
+puts the global number in front: `7.1:Check`.
+"""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+
+class Status(StrEnum):
+    """Spelt as YAWL spells them."""
+
+    ENABLED = "Enabled"
+    FIRED = "Fired"
+    EXECUTING = "Executing"
+    PARENT = "Is parent"
+    SUSPENDED = "Suspended"
+    COMPLETE = "Complete"
+    FORCED_COMPLETE = "ForcedComplete"
+    FAILED = "Failed"
+    CANCELLED = "Cancelled"
+    CANCELLED_BY_CASE = "CancelledByCase"
+    WITHDRAWN = "Withdrawn"
+    DISCARDED = "Discarded"
+
+
+class Actor(Struct, frozen=True, array_like=True):
+    """`name` goes into history; `holder` is what the kernel compares with an item's holder."""
+
+    name: str
+    holder: str  # SERVICE, or "lease:…", "person:…", "device:…", "codelet:…"
+    overrides: bool = False  # an administrator may act on what another holds
+
+
+# YAWL's services and the tenant's API keys count as one holder.
+SERVICE = "service"
+ENGINE = Actor("engine", "engine", overrides=True)
+
+
+class Item(Struct, frozen=True, array_like=True, gc=False):
+    """Stored in snapshots and history by position: add fields at the end, with a default."""
+
+    path: str  # "" in the root net, ".1" for its first child, and so on
+    task: str
+    net: str
+    serial: int  # never reused within the case, so it tells the rounds of a loop apart
+    status: Status
+    enabled_at: int
+    fired_at: int = 0
+    started_at: int = 0
+    started_by: str = ""
+    data: str | None = None  # a whole document, whose root is the decomposition's id
+    parent: int | None = None  # the serial of the "Is parent" item
+    holder: str = ""
+    held_until: int = 0  # the end of a lease or reservation
+    timer_expiry: int = 0
+    choice_group: str = ""  # shared by the items of one deferred choice
+    failures: int = 0
+    blocked: bool = False  # not to be handed out: it waits for a retry, or has an incident
+    offered: tuple[str, ...] = ()  # parties of the worklist, which mean nothing to the kernel
+    draft: str | None = None
+
+    @property
+    def id(self) -> str:
+        return f"{self.path}:{self.task}"

@@ -1,0 +1,84 @@
+"""What a case shows of itself: the replies to commands."""
+
+from enum import StrEnum
+
+from msgspec import Struct
+
+from workflow.items import Item
+
+
+class CaseState(StrEnum):
+    SCHEDULED = "scheduled"  # a delayed launch that is not yet due
+    RUNNING = "running"
+    SUSPENDED = "suspended"
+    DEADLOCKED = "deadlocked"
+    COMPLETED = "completed"
+    CANCELLED = "cancelled"
+
+
+ENDED = frozenset({CaseState.COMPLETED, CaseState.CANCELLED})
+
+
+class Incident(Struct, frozen=True, array_like=True):
+    """A failure that had no caller to tell. It can be retried."""
+
+    serial: int
+    at: int
+    message: str
+    task: str = ""
+    item: str = ""
+
+
+class Reservation(Struct, frozen=True, array_like=True):
+    """Tasks of one net instance that only `holder` may do."""
+
+    holder: str
+    path: str
+    tasks: tuple[str, ...]
+    until: int
+
+
+class NetView(Struct, array_like=True):
+    """One running net: the root, or an instance of a composite task."""
+
+    path: str
+    net: str
+    tokens: dict[str, int]  # by condition
+    busy: dict[str, list[str]]  # task -> the paths of its unfinished instances
+    data: str  # a whole document with all variables
+    started_at: int = 0
+    timers: dict[str, str] = {}  # task -> active, closed or expired; absent means dormant
+
+
+class Reply(Struct, array_like=True, tag=True):
+    pass
+
+
+class Done(Reply):
+    pass
+
+
+class Items(Reply):
+    items: list[Item]
+
+
+class Text(Reply):
+    text: str
+
+
+class CaseView(Reply):
+    state: CaseState
+    started_at: int
+    ended_at: int
+    reference: str
+    observer: str
+    data: str  # the root net's variables; those at the end, for a case that has ended
+    output: str | None  # its output parameters, once it has completed
+    nets: list[NetView]
+    items: list[Item]
+    incidents: list[Incident]
+    reservations: list[Reservation]
+    performers: dict[str, list[str]]  # task -> the "person:…" holders that have completed it
+
+
+AnyReply = Done | Items | Text | CaseView
