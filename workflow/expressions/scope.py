@@ -1,0 +1,74 @@
+"""The data that one evaluation sees, parsed only as far as it is touched, and its budget."""
+
+from functools import lru_cache
+from typing import TypeAlias
+
+from workflow.documents import Element, join_values, parse
+from workflow.expressions.atoms import Atom, Declined
+from workflow.model import Values
+from workflow.world import World
+
+# A compiled query runs inside the engine, so it may do only some tens of milliseconds of work.
+# Costs are counted in characters copied. What costs more goes to the sandbox, which has a deadline.
+BUDGET = 12_000_000
+ITEM_COST = 150
+PARSING_COST = 6
+
+_SHARED_TREE_CHARACTERS = 20_000
+
+
+class TextNode(str):
+    """A text node, unescaped."""
+
+    __slots__ = ()
+
+
+class Markup(str):
+    """An element that a query has made, as XML text."""
+
+    __slots__ = ()
+
+
+Item: TypeAlias = Element | TextNode | Markup | Atom
+
+
+class Scope:
+    __slots__ = ("_trees", "bound", "budget", "root", "values", "world")
+
+    def __init__(self, root: str, values: Values | str, world: World) -> None:
+        self.root = root
+        self.values = values
+        self.world = world
+        self.budget = BUDGET
+        self.bound: dict[str, Item] = {}
+        self._trees: dict[str, Element] = {}
+
+    def spend(self, cost: int) -> None:
+        self.budget -= cost
+        if self.budget < 0:
+            raise Declined
+
+    def tree(self, xml: str) -> Element:
+        tree = self._trees.get(xml)
+        if tree is None:
+            self.spend(len(xml) * PARSING_COST)
+            small = len(xml) <= _SHARED_TREE_CHARACTERS
+            tree = self._trees[xml] = _shared_tree(xml) if small else _plain_tree(xml)
+        return tree
+
+    def document(self) -> Element:
+        if isinstance(self.values, str):
+            return self.tree(self.values)
+        xml = join_values(self.root, self.values)
+        self.spend(len(xml) + ITEM_COST * len(self.values))
+        return self.tree(xml)
+
+
+def _plain_tree(xml: str) -> Element:
+    if "xmlns" in xml or "<!" in xml or "<?" in xml:
+        raise Declined
+    return parse(xml)
+
+
+# A task's mappings tend to pick from the same few variables. Nothing changes a tree.
+_shared_tree = lru_cache(maxsize=64)(_plain_tree)
