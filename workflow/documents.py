@@ -93,17 +93,22 @@ def serialize(element: Element) -> str:
     return etree.tostring(element, encoding="unicode", with_tail=False)
 
 
+def inner_xml(element: Element) -> str:
+    parts = (etree.tostring(child, encoding="unicode") for child in element)
+    return escape(element.text or "") + "".join(parts)
+
+
 def split_values(document: bytes | str) -> tuple[str, Values]:
     """The root's name, and each child as XML text under its name."""
     root = parse(document)
     values: Values = {}
     if root.nsmap:
-        _drop_namespaces(root)
+        drop_namespaces(root)
     stray = root.text or ""
     for child in root:
         name = str(child.tag)
         if name[0] == "{":
-            _drop_namespaces(child)
+            drop_namespaces(child)
             name = str(child.tag)
         if name in values:
             raise _invalid(f"<{name}> is given more than once.", child.sourceline, name)
@@ -115,7 +120,7 @@ def split_values(document: bytes | str) -> tuple[str, Values]:
     return str(root.tag), values
 
 
-def _drop_namespaces(top: Element) -> None:
+def drop_namespaces(top: Element) -> None:
     """Variables have no namespace, whatever the sender's XML library gave them."""
     if namespace := etree.QName(top).namespace:
         for element in top.iter(f"{{{namespace}}}*"):

@@ -1,6 +1,7 @@
 """A specification as plain data that pickles. `workflow.reader` makes it; nothing changes it."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, Literal
 
@@ -22,6 +23,9 @@ class Query:
     line: int = 0
     compiled: Any = field(default=None, repr=False)
 
+    def __reduce__(self) -> tuple[type["Query"], tuple[str, int]]:
+        return Query, (self.text, self.line)
+
 
 @dataclass(eq=False, slots=True, kw_only=True)
 class Variable:
@@ -30,7 +34,7 @@ class Variable:
     type: str = ""  # empty when untyped or declared by `element`
     namespace: str = ""
     element: bool = False  # the name refers to a global element of the schema
-    initial_value: str | None = None
+    initial_value: str | None = None  # a well-formed XML fragment, as is the default value
     default_value: str | None = None
     mandatory: bool = False
     optional: bool = False
@@ -38,6 +42,7 @@ class Variable:
     documentation: str = ""
     log_start: str = ""
     log_completion: str = ""
+    line: int = 0
 
 
 @dataclass(eq=False, slots=True)
@@ -66,6 +71,7 @@ class Condition:
     implicit: bool = False
     producers: tuple[str, ...] = ()
     consumers: tuple[str, ...] = ()
+    line: int = 0
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -128,6 +134,34 @@ class Resourcing:
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
+class Port:
+    """One way into or out of a configurable task."""
+
+    elements: tuple[str, ...]  # the tasks or conditions at the far end of its flows
+    value: str = ""  # "activated", "blocked", "hidden", or empty where the file leaves it open
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class InstanceConfiguration:
+    """The file's `<nofi>`, with its numbers as they stand there."""
+
+    minimum_increase: int
+    maximum_decrease: int
+    threshold_increase: int
+    restrict_to_static: bool
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Configuration:
+    """What a reference model lets its users choose about one task."""
+
+    join: tuple[Port, ...] = ()
+    split: tuple[Port, ...] = ()
+    cancellation: str = ""  # "activated", "blocked" or empty
+    instances: InstanceConfiguration | None = None
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
 class Task:
     id: str
     net: str
@@ -140,13 +174,15 @@ class Task:
     flows: tuple[Flow, ...] = ()  # by `ordering`, then as in the file
     cancels_tasks: tuple[str, ...] = ()
     cancels_conditions: tuple[str, ...] = ()  # hidden ones included
-    input_mappings: tuple[Mapping, ...] = ()
+    input_mappings: tuple[Mapping, ...] = ()  # in parameter order; `instances` holds its own
     output_mappings: tuple[Mapping, ...] = ()
     decomposition: str = ""  # empty for an empty task
     instances: Instances | None = None
     timer: Timer | None = None
     resourcing: Resourcing | None = None
     custom_form: str = ""
+    configuration: Configuration | None = None
+    default_configuration: Configuration | None = None
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -159,6 +195,7 @@ class Decomposition:
     attributes: dict[str, str] = field(default_factory=dict)
     log_start: str = ""
     log_completion: str = ""
+    line: int = 0
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -172,6 +209,34 @@ class Gateway(Decomposition):
     automated: bool = False
 
 
+Point = tuple[float, float]
+Side = Literal["north", "south", "west", "east"]
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Placement:
+    """Where the editor drew a task or condition. It is 32 units wide and high there."""
+
+    centre: Point
+    join_side: Side = "west"
+    split_side: Side = "east"
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Route:
+    """How the editor drew a flow."""
+
+    bends: tuple[Point, ...] = ()
+    curved: bool = False
+    label: str = ""
+
+
+@dataclass(eq=False, slots=True, kw_only=True)
+class Layout:
+    placements: dict[str, Placement]
+    routes: dict[tuple[str, str], Route]  # by source and target, hidden conditions skipped
+
+
 @dataclass(eq=False, slots=True, kw_only=True)
 class Net(Decomposition):
     locals: dict[str, Variable] = field(default_factory=dict)
@@ -181,6 +246,7 @@ class Net(Decomposition):
     tasks: dict[str, Task]
     conditions: dict[str, Condition]
     data_gateway: str = ""
+    layout: Layout | None = None
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -195,6 +261,7 @@ class Specification:
     description: str = ""
     authors: tuple[str, ...] = ()
     schema: str = ""  # the embedded XSD as a document of its own
+    schema_line: int = 0
     root: Net
     nets: dict[str, Net]
     gateways: dict[str, Gateway]
@@ -202,8 +269,21 @@ class Specification:
     # Tables that a module derives on first use, under a key of its own.
     derived: dict[object, Any] = field(default_factory=dict, repr=False)
 
+    def __getstate__(self) -> tuple[None, dict[str, Any]]:
+        """Derived tables stay behind: they need not pickle, and are made again on demand."""
+        return None, {f.name: getattr(self, f.name) for f in fields(self)} | {"derived": {}}
+
     def task(self, net: str, task: str) -> Task:
         return self.nets[net].tasks[task]
+
+    def decomposition(self, name: str) -> Net | Gateway | None:
+        return self.gateways.get(name) or self.nets.get(name)
+
+    def declared_variables(self) -> Iterator[tuple[Decomposition, Variable]]:
+        for owner in (*self.nets.values(), *self.gateways.values()):
+            own = owner.locals if isinstance(owner, Net) else {}
+            for variables in (owner.inputs, owner.outputs, own):
+                yield from ((owner, variable) for variable in variables.values())
 
     def find_task(self, task: str) -> Task | None:
         """YAWL's interfaces name a task without its net."""

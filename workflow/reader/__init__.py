@@ -1,0 +1,84 @@
+"""Turns a YAWL file into specifications, or refuses it with each fault's element and line."""
+
+import re
+from typing import NoReturn
+
+from workflow.documents import Element, local_name, parse
+from workflow.limits import SPECIFICATION_BYTES
+from workflow.model import Specification
+from workflow.reader.contents import check_contents
+from workflow.reader.elements import YAWL, YAWL_NAMESPACE, attribute, child, children, line_of
+from workflow.reader.findings import Findings
+from workflow.reader.grammar import check_structure
+from workflow.reader.layout import read_layouts
+from workflow.reader.specifications import read_specification
+from workflow.refusals import Cause, Fault, Refusal
+
+__all__ = ["check_specifications", "read_specifications", "specification_text"]
+
+_SCHEMA_VERSIONS = ("2.0", "2.1", "2.2", "3.0", "4.0")
+_BETA_NAMESPACE = "{http://www.citi.qut.edu.au/yawl}"
+_DECLARATION = re.compile(r"\A\ufeff?(?:<\?xml\s[^>]*\?>)?")
+
+
+def read_specifications(document: bytes | str) -> list[Specification]:
+    """Checks the structure and the language's rules, in time linear in the file's size."""
+    root = parse(document, SPECIFICATION_BYTES)
+    version = _schema_version(root)
+    findings = Findings()
+    check_structure(root, "specificationSet", findings)
+    findings.refuse_if_faulty()
+    layouts = read_layouts(child(root, "layout"))
+    # The editor names a layout after the file, which people rename.
+    only_layout = next(iter(layouts.values())) if len(layouts) == 1 else {}
+    specs: dict[str, Specification] = {}
+    for element in children(root, "specification"):
+        uri = attribute(element, "uri")
+        if uri in specs:
+            _refuse(element, f'two specifications have the uri "{uri}".')
+        specs[uri] = read_specification(element, version, layouts.get(uri, only_layout))
+    return list(specs.values())
+
+
+def check_specifications(document: bytes | str) -> list[Specification]:
+    """Also compiles queries and types and tries initial values, so it belongs in the sandbox."""
+    specs = read_specifications(document)
+    for spec in specs:
+        check_contents(spec)
+    return specs
+
+
+def specification_text(document: bytes | str) -> str:
+    """The file as its author wrote it, line for line, but declared as UTF-8."""
+    if isinstance(document, bytes):
+        encoding = parse(document, SPECIFICATION_BYTES).getroottree().docinfo.encoding or "UTF-8"
+        try:
+            document = document.decode(encoding)
+        except (LookupError, UnicodeError):
+            message = f"The file cannot be read as {encoding}. Save it as UTF-8."
+            raise Refusal(Cause.INVALID, message, (Fault(message, line=1),)) from None
+    return _DECLARATION.sub('<?xml version="1.0" encoding="UTF-8"?>', document, 1)
+
+
+def _schema_version(root: Element) -> str:
+    version = attribute(root, "version")
+    if local_name(root) != "specificationSet":
+        _refuse(root, f"a YAWL file starts with <specificationSet>, not <{local_name(root)}>.")
+    if str(root.tag).startswith(_BETA_NAMESPACE) or version.startswith("Beta"):
+        _refuse(
+            root,
+            "this file is in a Beta format from before YAWL 2.0. "
+            "Open it in the YAWL editor and save it again.",
+        )
+    if root.tag != YAWL + "specificationSet":
+        _refuse(root, f"<specificationSet> must be in the namespace {YAWL_NAMESPACE}.")
+    if version not in _SCHEMA_VERSIONS:
+        known = ", ".join(_SCHEMA_VERSIONS)
+        _refuse(root, f'<specificationSet> must have one of the versions {known}, not "{version}".')
+    return version
+
+
+def _refuse(element: Element, reason: str) -> NoReturn:
+    line = line_of(element)
+    message = f"At line {line}: {reason}"
+    raise Refusal(Cause.INVALID, message, (Fault(reason, local_name(element), line),))
