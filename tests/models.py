@@ -71,7 +71,7 @@ class task:
     starting: dict = field(default_factory=dict)  # further mappings: parameter -> query
     completed: dict = field(default_factory=dict)  # net variable -> query
     cancels: str = ""  # tasks, conditions and flows, such as "B waiting C>D"
-    instances: instances | None = None
+    instances: "instances | None" = None
     timer: str = ""  # what `timer` returns
     resourcing: str = ""  # what `offer` returns
     codelet: str = ""

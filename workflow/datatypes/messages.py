@@ -72,7 +72,7 @@ def _shape_at(shape: Shape | None, steps: list[str]) -> Shape | None:
 
 
 def _fault(name: str, top: Shape, violation: Violation) -> Fault:
-    steps, attribute, value, report = violation
+    steps, attribute, _, report = violation
     field = "/".join([name, *steps])
     shape = _shape_at(top, steps)
     if report.startswith("This element is not expected"):
