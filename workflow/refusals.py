@@ -36,3 +36,8 @@ class Refusal(Exception):
 
     def __str__(self) -> str:
         return self.message
+
+
+def no_such_case(number: object) -> Refusal:
+    """The same words for a case that never was, is gone, or is another tenant's."""
+    return Refusal(Cause.NOT_FOUND, f"There is no case {number}.")

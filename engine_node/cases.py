@@ -1,0 +1,179 @@
+"""Runs commands on an engine's cases, one at a time per case.
+
+Most commands find their case in memory and are done on the spot. One that has to wait, for the
+database, the sandbox or its own length, holds its case meanwhile while other cases go on.
+"""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import Any, NoReturn
+
+from cachetools import TTLCache
+from workflow.kernel import Case, apply
+
+from engine_api.messages import AnyMessage, Applied, Apply, Misplaced, Refused
+from engine_api.running import now_ms
+from engine_node.cache import CaseCache, LiveCase
+from engine_node.context import Context
+from engine_node.loading import load
+from engine_node.recording import Job, Recorder
+from engine_node.turns import Turns
+from store.cases import Address
+from store.steps import first_reply
+from store.tenants import TenantState
+from workflow.commands import AnyCommand
+from workflow.items import Actor
+from workflow.refusals import Cause, Refusal, no_such_case
+from workflow.world import World
+
+_ON_THE_SPOT_SECONDS = 0.003
+log = logging.getLogger(__name__)
+
+
+class _MustWait(BaseException):
+    """Abandons a step, which is then done again where it can wait."""
+
+
+def _must_wait(function: object, *args: Any) -> NoReturn:
+    raise _MustWait
+
+
+class Cases:
+    def __init__(self, context: Context, cache: CaseCache, recorder: Recorder) -> None:
+        self._context = context
+        self._cache = cache
+        self._recorder = recorder
+        self._local_ids = iter(context.claim.local_ids)
+        self._held: dict[int, deque[Job]] = {}
+        # An original that was delayed on a dying link can arrive after its repeat.
+        self._repeated: TTLCache[str, bool] = TTLCache(100_000, ttl=300)
+        self._any_repeated = False
+        self._step_until = 0.0
+        self.turns = Turns(self._take)
+
+    def submit(self, call: Apply, answer: Callable[[AnyMessage], None]) -> None:
+        if call.specification_id:
+            call.local_id = next(self._local_ids)
+        self.turns.add(call.tenant_id, Job(call, answer))
+
+    async def run(self, address: Address, actor: Actor, command: AnyCommand) -> AnyMessage:
+        """For the engine's own commands. Gives `Applied`, `Refused` or `Misplaced`."""
+        answered: asyncio.Future[AnyMessage] = asyncio.get_running_loop().create_future()
+        call = Apply(address.tenant_id, 0, address.number, address.local_id, actor, command)
+        self.submit(call, lambda answer: None if answered.done() else answered.set_result(answer))
+        return await answered
+
+    @contextmanager
+    def holding(self, addresses: list[Address]) -> Iterator[list[Address]]:
+        """Keep commands off those of these cases that no command is holding."""
+        free = [address for address in addresses if address.local_id not in self._held]
+        self._held.update((address.local_id, deque()) for address in free)
+        try:
+            yield free
+        finally:
+            for address in free:
+                self.turns.add_first(address.tenant_id, self._held.pop(address.local_id))
+
+    def _take(self, job: Job) -> None:
+        call = job.call
+        if (queue := self._held.get(call.local_id)) is not None:
+            queue.append(job)
+            return
+        if self._any_repeated and call.request_id in self._repeated:
+            call.repeated = True
+        if call.repeated or not self._run_on_the_spot(job):
+            self._held[call.local_id] = deque()
+            self._context.background.start(self._run_waiting(job))
+
+    def _run_on_the_spot(self, job: Job) -> bool:
+        call, context = job.call, self._context
+        live = self._in_memory(call)
+        known = context.directory.cached(call.tenant_id, call.revision)
+        if live is None or known is None or known.tenant.state is TenantState.REMOVED:
+            return False
+        specification = context.models.cached(call.tenant_id, live.specification_id)
+        if specification is None:
+            return False
+        self._step_until = monotonic() + _ON_THE_SPOT_SECONDS
+        world = World(now_ms(), _must_wait, self._pause)
+        try:
+            outcome = apply(specification, live.case, call.command, call.actor, world)
+        except _MustWait:
+            return False
+        except Exception as error:
+            self._recorder.refuse(job, live, _as_refusal(error, call))
+        else:
+            self._recorder.record(job, live, specification, known, outcome, world.now)
+        return True
+
+    def _pause(self) -> None:
+        if monotonic() > self._step_until:
+            raise _MustWait
+
+    def _in_memory(self, call: Apply) -> LiveCase | None:
+        if call.specification_id:
+            ids = (call.tenant_id, call.number, call.local_id, call.specification_id)
+            return LiveCase(*ids, Case())
+        live = self._cache.get(call.local_id)
+        asked_for = live and live.tenant_id == call.tenant_id and live.number == call.number
+        return live if asked_for else None
+
+    async def _run_waiting(self, job: Job) -> None:
+        call = job.call
+        try:
+            await self._step_waiting(job)
+        except Exception as error:
+            job.answer(Refused.of(_as_refusal(error, call)))
+        finally:
+            self.turns.add_first(call.tenant_id, self._held.pop(call.local_id))
+
+    async def _step_waiting(self, job: Job) -> None:
+        call, context = job.call, self._context
+        known = await context.directory.get(call.tenant_id, call.revision)
+        if known.tenant.state is TenantState.REMOVED:
+            raise no_such_case(call.number)
+        if call.repeated and (answer := await self._first_answer(call)):
+            return job.answer(answer)
+        live = self._in_memory(call) or await load(context, self._cache, self._recorder, call)
+        if live is None:
+            return job.answer(Misplaced())
+        if not isinstance(live, LiveCase):
+            return job.answer(live)
+        specification = await context.models.get(call.tenant_id, live.specification_id)
+        now = now_ms()
+        try:
+            outcome = await context.sandbox.step(
+                lambda world: apply(specification, live.case, call.command, call.actor, world),
+                now,
+                call.tenant_id,
+            )
+        except Exception as error:
+            self._recorder.refuse(job, live, _as_refusal(error, call))
+        else:
+            self._recorder.record(job, live, specification, known, outcome, now)
+
+    async def _first_answer(self, call: Apply) -> Applied | None:
+        if not call.request_id:
+            return None
+        self._repeated[call.request_id] = self._any_repeated = True
+        await self._context.committer.barrier()
+        found = await self._context.database.read(
+            first_reply, call.tenant_id, call.number, call.request_id
+        )
+        return Applied(*found) if found else None
+
+
+def _as_refusal(error: Exception, call: Apply) -> Refusal:
+    if isinstance(error, Refusal):
+        return error
+    command = type(call.command).__name__
+    log.error("%s failed on case %s/%s", command, call.tenant_id, call.number, exc_info=error)
+    return Refusal(
+        Cause.CONFLICT,
+        f"Marina could not run {command} on case {call.number}, which is unchanged."
+        " The operator's log has the cause.",
+    )

@@ -1,0 +1,120 @@
+"""An engine: the only writer of its cases, from one epoch to the next."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass
+from weakref import WeakSet
+
+from engine_api.figures import Meter
+from engine_api.link import SECRET_PURPOSE, Link
+from engine_api.messages import AnyMessage
+from engine_node.committer import Committer
+from engine_node.context import Context
+from engine_node.directory import Directory
+from engine_node.epoch import Epoch, Extension
+from sandbox import Sandbox
+from store.commits import Superseded
+from store.database import DatabaseUnavailable, open_database
+from store.fleet import claim_engine, release_engine
+from store.models import Models
+from store.secrets import Vault
+
+_RECLAIM_SECONDS = 0.2
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, kw_only=True)
+class EngineSettings:
+    engine_id: int
+    database_url: str
+    key: str
+    node: str = "local"
+    host: str = "127.0.0.1"  # where routers reach it
+
+
+class Engine:
+    def __init__(self, settings: EngineSettings, extensions: Sequence[Extension] = ()) -> None:
+        self.settings = settings
+        self.database = open_database(settings.database_url)
+        self.serving = asyncio.Event()
+        self.epoch: Epoch | None = None
+        self._extensions = extensions
+        self._sandbox = Sandbox()
+        self._models = Models(self.database, self._sandbox.run)
+        self._secret = Vault(settings.key).derive(SECRET_PURPOSE)
+        self._meter = Meter()
+        self._holder = uuid.uuid4().hex
+        self._has_claimed = False
+        self._links: WeakSet[Link] = WeakSet()
+
+    async def run(self) -> None:
+        """Serve until cancelled, or until the engine is removed or has another holder."""
+        server = await asyncio.get_running_loop().create_server(self._accept, self.settings.host, 0)
+        address = f"{self.settings.host}:{server.sockets[0].getsockname()[1]}"
+        try:
+            while await self._serve_an_epoch(address):
+                await asyncio.sleep(_RECLAIM_SECONDS)
+        finally:
+            server.close()
+            with contextlib.suppress(DatabaseUnavailable, TimeoutError):
+                async with asyncio.timeout(1):
+                    await self.database.write_statement(
+                        release_engine, self.settings.engine_id, self._holder
+                    )
+            await self._sandbox.close()
+            await self.database.close()
+
+    async def _serve_an_epoch(self, address: str) -> bool:
+        """Whether to take another: a commit whose outcome is unknown is settled by reloading."""
+        engine_id, again = self.settings.engine_id, True
+        try:
+            await self._claim_and_serve(address)
+        except* Superseded:
+            log.warning("engine %s is removed or has another holder, so this one stops", engine_id)
+            again = False
+        except* (DatabaseUnavailable, TimeoutError) as errors:
+            if self.epoch:
+                log.warning("engine %s waits for the database: %s", engine_id, errors.exceptions[0])
+        except* Exception:
+            log.exception("engine %s reloads", engine_id)
+        finally:
+            self.serving.clear()
+            self.epoch = None
+            for link in list(self._links):
+                link.close()
+        return again
+
+    async def _claim_and_serve(self, address: str) -> None:
+        settings, database = self.settings, self.database
+        whereabouts = {"node": settings.node, "address": address, "pid": os.getpid()}
+        claim = await database.write(
+            claim_engine, settings.engine_id, self._holder, self._has_claimed, whereabouts
+        )
+        self._has_claimed = True
+        with contextlib.closing(await database.channel(settings.engine_id, claim.epoch)) as channel:
+            await asyncio.sleep(claim.wait_ms / 1000)
+            shared = (database, self._sandbox, self._models, Committer(channel))
+            context = Context(settings.engine_id, claim, *shared, Directory(database))
+            epoch = self.epoch = Epoch(context, self._meter)
+            try:
+                await epoch.run(self._extensions, self.serving.set)
+            except asyncio.CancelledError:
+                # So that a clean stop repeats no announcement.
+                with contextlib.suppress(Exception):
+                    await asyncio.wait_for(channel.commit(epoch.outbox.last_words()), 1)
+                raise
+
+    def _accept(self) -> Link:
+        link = Link(self._handle, self._secret)
+        self._links.add(link)
+        return link
+
+    def _handle(self, link: Link, call_id: int, message: AnyMessage) -> None:
+        if self.epoch and self.serving.is_set():
+            self.epoch.handle(link, call_id, message)
+        else:
+            link.close()

@@ -1,0 +1,43 @@
+"""An engine's share of a tenant's lists. The database gives it, so all of it is committed."""
+
+import asyncio
+
+from workflow.kernel import apply
+
+from engine_api.messages import ListCases, ListItems, OpenCase, Page
+from engine_api.running import now_ms
+from engine_node.context import Context
+from engine_node.loading import open_stored
+from store.cases import list_open_cases, read_open_cases
+from workflow.commands import ReadItems
+from workflow.items import ENGINE
+from workflow.views import Items
+from workflow.world import World
+
+_CASES_PER_PAGE = 2000
+_SNAPSHOTS_PER_PAGE = 200
+
+
+async def list_cases(context: Context, request: ListCases) -> Page:
+    scope = (context.engine_id, request.tenant_id, request.specification_id, request.after)
+    rows = await context.database.read(list_open_cases, *scope, _CASES_PER_PAGE)
+    after = rows[-1][0] if len(rows) == _CASES_PER_PAGE else 0
+    return Page([OpenCase(*row) for row in rows], after)
+
+
+async def list_items(context: Context, request: ListItems) -> Page:
+    scope = (context.engine_id, request.tenant_id, request.specification_id, request.after)
+    page = await context.database.read(read_open_cases, *scope, _SNAPSHOTS_PER_PAGE)
+    found = []
+    for position, stored in enumerate(page, 1):
+        if case := await open_stored(context, request.tenant_id, stored):
+            specification_id = stored.place.specification_id
+            specification = await context.models.get(request.tenant_id, specification_id)
+            reply = apply(specification, case, ReadItems(), ENGINE, World(now_ms())).reply
+            assert isinstance(reply, Items)
+            items = [item for item in reply.items if request.task in ("", item.task)]
+            state = case.state.value
+            found.append(OpenCase(stored.number, specification_id, state, case.started_at, items))
+        if position % 50 == 0:
+            await asyncio.sleep(0)
+    return Page(found, page[-1].number if len(page) == _SNAPSHOTS_PER_PAGE else 0)

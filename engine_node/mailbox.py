@@ -1,0 +1,281 @@
+"""What one engine owes one destination.
+
+Each case has a lane, with at most one delivery under way. Memory is bounded: a lane that waits
+forgets its events and reads them again later, and when there are too many lanes, further cases are
+left behind in the database until a sweep takes them up.
+"""
+
+import asyncio
+import random
+from collections import deque
+from dataclasses import dataclass, field
+from functools import partial
+from time import monotonic
+
+from engine_api.figures import FailingDelivery
+from engine_api.link import LinkLost
+from engine_api.messages import AnyMessage, Deliver, Delivered
+from engine_api.running import now_ms
+from engine_node.cache import LiveCase
+from engine_node.context import Context
+from store import commits
+from store.commits import Write
+from store.steps import owed_by_case, owing_cases, read_history
+from workflow.history import Happening
+from workflow.refusals import Refusal
+
+_UNDER_WAY = 32
+_LANES = 2000
+_WAITING_WITH_EVENTS = 256
+_EVENTS_PER_DELIVERY = 32
+_STEPS_PER_READ = 32
+_FIRST_RETRY_SECONDS = 0.25
+_LAST_RETRY_SECONDS = 30.0
+
+
+def _backoff(failures: int) -> float:
+    longest = min(_LAST_RETRY_SECONDS, _FIRST_RETRY_SECONDS * 2 ** min(failures - 1, 16))
+    return longest * random.uniform(0.75, 1)
+
+
+@dataclass(slots=True, eq=False)
+class Lane:
+    mailbox: "Mailbox"
+    number: int
+    specification_id: int
+    behind: bool  # the database has events that `queue` lacks
+    has_row: bool = False
+    queue: list[Happening] = field(default_factory=list)
+    unread: int = 0  # the first sequence that has not been in `queue`; 0 if only the row knows
+    newest: int = 0  # the last sequence committed for this destination
+    expected: int = 0  # steps on their way to the database
+    active: bool = False  # waiting for its turn, under way, or waiting for a retry
+    failures: int = 0
+
+    def forget_events(self) -> None:
+        if self.queue:
+            self.unread, self.queue, self.behind = self.queue[0].sequence, [], True
+
+
+class Mailbox:
+    def __init__(self, context: Context, tenant_id: int, destination_id: int) -> None:
+        self.tenant_id = tenant_id
+        self.lanes: dict[int, Lane] = {}
+        self.failure: FailingDelivery | None = None
+        self._context = context
+        self._destination_id = destination_id
+        self._ready: deque[Lane] = deque()
+        self._retries: list[tuple[float, Lane]] = []
+        self._unsettled: set[Lane] = set()
+        self._under_way = 0
+        self._outages = 0
+        self._paused_until = 0.0
+        self._left_behind = False  # rows may exist that have no lane
+        self._sweep_again = False
+        self._sweeping = False
+        self._swept_to = 0
+
+    def expect(self, live: LiveCase, first: Happening, writes: list[Write]) -> Lane:
+        lane = self.lanes.get(live.number)
+        if lane is None:
+            lane = Lane(self, live.number, live.specification_id, behind=self._left_behind)
+            if len(self.lanes) < _LANES:
+                self.lanes[live.number] = lane
+            else:
+                self.has_left_behind()
+        if not lane.has_row:
+            lane.has_row = True
+            writes.append((commits.OWE, (*self._key(lane), first.sequence)))
+        lane.expected += 1
+        return lane
+
+    def committed(self, lane: Lane, happenings: list[Happening]) -> None:
+        lane.expected -= 1
+        if not self._has(lane):
+            return self.has_left_behind()
+        lane.newest = happenings[-1].sequence
+        if not lane.behind and lane.newest >= lane.unread:
+            if len(lane.queue) < _EVENTS_PER_DELIVERY:
+                lane.queue += happenings
+                lane.unread = lane.newest + 1
+            else:
+                lane.behind = True
+        if not lane.active:
+            self._carry_on(lane)
+
+    def rejected(self, lane: Lane) -> None:
+        lane.expected -= 1
+        lane.has_row = False
+        self._unsettled.add(lane)
+
+    def has_left_behind(self) -> None:
+        self._left_behind = self._sweep_again = True
+
+    def release(self, number: int) -> None:
+        self.lanes.pop(number, None)
+
+    def close(self) -> None:
+        self.lanes.clear()
+
+    def is_idle(self) -> bool:
+        return not (self.lanes or self._left_behind or self._sweeping)
+
+    def waiting(self) -> int:
+        return len(self._ready) + len(self._retries)
+
+    def settle(self, stopping: bool = False) -> list[Write]:
+        """The writes that record what has been acknowledged."""
+        writes: list[Write] = []
+        for lane in filter(self._has, self._unsettled):
+            if not (lane.active or lane.expected or lane.behind):
+                del self.lanes[lane.number]
+                if lane.unread:
+                    writes.append((commits.DROP_OWED, self._key(lane)))
+            elif owed_from := lane.queue[0].sequence if lane.queue else lane.unread:
+                writes.append((commits.PUT_OWED, (*self._key(lane), owed_from)))
+            elif not (lane.active or lane.expected or stopping):
+                self._carry_on(lane)
+        self._unsettled.clear()
+        return writes
+
+    def tick(self) -> None:
+        now = monotonic()
+        self._ready.extend(lane for at, lane in self._retries if at <= now)
+        self._retries = [(at, lane) for at, lane in self._retries if at > now]
+        if self._left_behind and not self._sweeping and len(self.lanes) < _LANES // 2:
+            self._sweeping = True
+            self._context.background.start(self._sweep())
+        self._send_what_is_ready()
+
+    def _key(self, lane: Lane) -> tuple[int, int, int]:
+        return self.tenant_id, lane.number, self._destination_id
+
+    def _has(self, lane: Lane) -> bool:
+        return self.lanes.get(lane.number) is lane
+
+    def _carry_on(self, lane: Lane) -> None:
+        lane.active = bool(lane.queue or lane.behind)
+        if lane.active:
+            if len(self._ready) > _WAITING_WITH_EVENTS:
+                lane.forget_events()
+            self._ready.append(lane)
+        self._send_what_is_ready()
+
+    def _send_what_is_ready(self) -> None:
+        if self._outages and monotonic() < self._paused_until:
+            return
+        while self._ready and self._under_way < (1 if self._outages else _UNDER_WAY):
+            lane = self._ready[0]
+            if self._has(lane):
+                if not lane.queue:
+                    self._context.background.start(self._catch_up(lane))
+                elif not self._send(lane):
+                    return
+                self._under_way += 1
+            self._ready.popleft()
+
+    def _send(self, lane: Lane) -> bool:
+        routers = self._context.routers
+        known = self._context.directory.cached(self.tenant_id)
+        if not routers or known is None:
+            return False
+        router = routers[lane.number % len(routers)]
+        happenings = lane.queue[:_EVENTS_PER_DELIVERY]
+        ids = (self._destination_id, lane.number, lane.specification_id)
+        try:
+            answer = router.call(Deliver(self.tenant_id, known.tenant.revision, *ids, happenings))
+        except LinkLost:
+            routers.remove(router)
+            return self._send(lane)
+        answer.add_done_callback(partial(self._answered, lane))
+        return True
+
+    def _answered(self, lane: Lane, answered: asyncio.Future[AnyMessage]) -> None:
+        self._under_way -= 1
+        answer = None if answered.exception() else answered.result()
+        if not isinstance(answer, Delivered):
+            # The router's trouble, not the destination's.
+            return self._retry(lane, 0)
+        del lane.queue[: answer.count]
+        self._unsettled.add(lane)
+        if answer.error:
+            return self._failed(lane, answer)
+        self._outages = lane.failures = 0
+        if not self._retries:
+            self.failure = None
+        self._carry_on(lane)
+
+    def _failed(self, lane: Lane, answer: Delivered) -> None:
+        since = self.failure.since if self.failure else now_ms()
+        self.failure = FailingDelivery(self.tenant_id, self._destination_id, answer.error, since)
+        if not answer.unreachable:
+            self._outages = 0
+            lane.failures += 1
+        elif monotonic() >= self._paused_until:
+            self._outages += 1
+            self._paused_until = monotonic() + _backoff(self._outages)
+        self._retry(lane, 0 if answer.unreachable else _backoff(lane.failures))
+
+    def _retry(self, lane: Lane, seconds: float) -> None:
+        lane.forget_events()
+        self._retries.append((monotonic() + seconds, lane))
+        self._send_what_is_ready()
+
+    async def _catch_up(self, lane: Lane) -> None:
+        try:
+            await self._read_events(lane)
+        except Refusal:
+            self._under_way -= 1
+            return self._retry(lane, _FIRST_RETRY_SECONDS)
+        self._under_way -= 1
+        self._unsettled.add(lane)
+        if lane.queue:
+            self._ready.appendleft(lane)
+            self._send_what_is_ready()
+        else:
+            self._carry_on(lane)
+
+    async def _read_events(self, lane: Lane) -> None:
+        context, case = self._context, (self.tenant_id, lane.number)
+        if not lane.unread:
+            await context.committer.barrier()
+            newest = lane.newest
+            owed = await context.database.read(owed_by_case, *case)
+            if self._destination_id not in owed:
+                lane.has_row, lane.behind = False, lane.newest != newest
+                return
+            lane.unread = owed[self._destination_id]
+        known = await context.directory.get(self.tenant_id)
+        specification = await context.models.get(self.tenant_id, lane.specification_id)
+        newest = lane.newest
+        found, more = await context.database.read(read_history, *case, lane.unread, _STEPS_PER_READ)
+        lane.queue = [
+            happening
+            for happening in found
+            if self._destination_id in known.destinations(specification, happening.event)
+        ]
+        lane.unread = more or (found[-1].sequence + 1 if found else lane.unread)
+        lane.behind = bool(more) or lane.newest != newest
+
+    async def _sweep(self) -> None:
+        """Gives lanes to cases that were left behind, in passes by number."""
+        context, room = self._context, _LANES // 2
+        try:
+            if not self._swept_to:
+                self._sweep_again = False
+            moves = context.moves_begun
+            if context.moving:
+                return
+            await context.committer.barrier()
+            ids = (context.engine_id, self.tenant_id, self._destination_id)
+            found = await context.database.read(owing_cases, *ids, self._swept_to, room)
+            if moves != context.moves_begun:
+                return
+            self._swept_to = found[-1][0] if len(found) == room else 0
+            for number, specification_id in found:
+                if number not in self.lanes:
+                    lane = self.lanes[number] = Lane(self, number, specification_id, behind=True)
+                    self._carry_on(lane)
+            self._left_behind = bool(self._swept_to) or self._sweep_again
+        finally:
+            self._sweeping = False

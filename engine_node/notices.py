@@ -1,0 +1,48 @@
+"""Tells routers at once of new work and ended cases, while they have callers waiting for those."""
+
+from time import monotonic
+
+from workflow.kernel import Outcome
+
+from engine_api.link import Link
+from engine_api.messages import Notice, Watch
+from engine_node.cache import LiveCase
+from engine_node.rows import is_free
+from workflow.events import CaseCancelled, CaseCompleted, CaseDeadlocked, CaseResumed
+from workflow.model import Specification
+from workflow.views import CaseState
+
+_STATE_AFTER: dict[type, CaseState] = {
+    CaseCompleted: CaseState.COMPLETED,
+    CaseCancelled: CaseState.CANCELLED,
+    CaseDeadlocked: CaseState.DEADLOCKED,
+    CaseResumed: CaseState.RUNNING,
+}
+
+
+class Notices:
+    def __init__(self) -> None:
+        self._watchers: dict[int, dict[Link, float]] = {}
+
+    def watch(self, link: Link, watch: Watch) -> None:
+        self._watchers.setdefault(watch.tenant_id, {})[link] = monotonic() + watch.seconds
+
+    def committed(self, live: LiveCase, _: Specification, outcome: Outcome) -> None:
+        watchers = self._watchers.get(live.tenant_id)
+        if not watchers:
+            return
+        free = [
+            after
+            for before, after in outcome.items
+            if after and is_free(after) and not (before and is_free(before))
+        ]
+        states = [state for event in outcome.events if (state := _STATE_AFTER.get(type(event)))]
+        if not free and not states:
+            return
+        newest = states[-1].value if states else ""
+        notice = Notice(live.tenant_id, live.number, live.specification_id, free, newest)
+        for link, until in list(watchers.items()):
+            if link.closed or until < monotonic():
+                del watchers[link]
+            else:
+                link.tell(notice)

@@ -1,0 +1,82 @@
+"""Turns a step of the kernel into the rows that store it."""
+
+from workflow.kernel import Outcome
+
+from engine_node.cache import LiveCase
+from store import commits
+from store.commits import Write
+from store.tenants import WHOLE_TENANT
+from workflow.events import IncidentRaised, IncidentResolved
+from workflow.items import Item, Status
+from workflow.views import ENDED
+
+_STARTABLE = frozenset({Status.ENABLED, Status.FIRED})
+_ACTIONABLE = _STARTABLE | {Status.EXECUTING, Status.SUSPENDED}
+
+
+def is_free(item: Item) -> bool:
+    return item.status in _STARTABLE and not item.holder and not item.blocked
+
+
+def case_row(live: LiveCase, engine_id: int, head: bytes, new: bool = False) -> Write:
+    case = live.case
+    return commits.ADD_CASE if new else commits.PUT_CASE, (
+        *(live.tenant_id, live.number, engine_id, live.local_id, live.specification_id),
+        *(case.state.value, case.reference, case.started_at, case.ended_at),
+        *(live.stored_due, live.sequence, head),
+    )
+
+
+def outcome_rows(live: LiveCase, engine_id: int, outcome: Outcome, new: bool) -> list[Write]:
+    tenant_id, number = live.tenant_id, live.number
+    writes: list[Write] = []
+    for part, body in outcome.parts.items():
+        live.part_sizes[part] = len(body or b"")
+        if body is None:
+            writes.append((commits.DROP_PART, (tenant_id, number, part)))
+        elif part:
+            writes.append((commits.PUT_PART, (tenant_id, number, part, body)))
+        else:
+            writes.append(case_row(live, engine_id, body, new))
+    for before, after in outcome.items:
+        _index_item(
+            live,
+            before if before and before.status in _ACTIONABLE else None,
+            after if after and after.status in _ACTIONABLE else None,
+            writes,
+        )
+    for event in outcome.events:
+        if type(event) is IncidentRaised:
+            one = event.incident
+            row = (tenant_id, number, one.serial, one.at, one.message, one.task, one.item)
+            writes.append((commits.PUT_INCIDENT, row))
+        elif type(event) is IncidentResolved:
+            writes.append((commits.DROP_INCIDENT, (tenant_id, number, event.incident.serial)))
+    ended = live.case.state in ENDED
+    if new or ended:
+        for scope in (WHOLE_TENANT, live.specification_id):
+            writes.append((commits.COUNT_CASES, (tenant_id, scope, new - ended, int(new))))
+    return writes
+
+
+def _index_item(
+    live: LiveCase, before: Item | None, after: Item | None, writes: list[Write]
+) -> None:
+    tenant_id, number = live.tenant_id, live.number
+    if before:
+        writes.extend(
+            (commits.DROP_OFFER, (tenant_id, party, number, before.serial))
+            for party in before.offered
+        )
+        if not after:
+            writes.append((commits.DROP_ITEM, (tenant_id, number, before.serial)))
+    if after:
+        writes.extend(
+            (commits.PUT_OFFER, (tenant_id, party, number, after.serial)) for party in after.offered
+        )
+        row = (
+            *(tenant_id, number, after.serial, live.specification_id),
+            *(after.path, after.net, after.task, after.status.value, after.holder),
+            *(is_free(after), bool(after.offered), after.enabled_at),
+        )
+        writes.append((commits.PUT_ITEM, row))

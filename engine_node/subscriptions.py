@@ -1,0 +1,78 @@
+"""Which of a tenant's destinations hear of an event."""
+
+from collections import defaultdict
+
+from store.destinations import DEFAULT_WORKLIST, WORKLIST, Kind
+from store.tenants import TenantRecord
+from workflow import events
+from workflow.events import AnyEvent
+from workflow.items import Item, Status
+from workflow.model import Specification
+
+_TO_ITS_SERVICE = (
+    events.ItemEnabled,
+    events.ItemFired,
+    events.ItemChanged,
+    events.ItemCancelled,
+    events.TimerExpired,
+)
+_TO_ALL_SERVICES = (
+    events.CaseStarted,
+    events.CaseCompleted,
+    events.CaseCancelled,
+    events.CaseSuspended,
+    events.CaseResumed,
+    events.CaseDeadlocked,
+)
+_TO_LISTENERS = (
+    events.CaseStarted,
+    events.CaseCompleted,
+    events.CaseCancelled,
+    events.ItemEnabled,
+    events.ItemChanged,
+    events.TimerExpired,
+)
+
+
+class Subscriptions:
+    def __init__(self, tenant: TenantRecord) -> None:
+        self.tenant = tenant
+        self._ids = {destination.id for destination in tenant.destinations}
+        self._by_event: dict[type, list[int]] = defaultdict(list)
+        self._services: dict[str, int] = {}
+        self.default_worklist = 0
+        for destination in tenant.destinations:
+            wanted: tuple[type, ...]
+            if destination.kind is Kind.SERVICE:
+                wanted = _TO_ALL_SERVICES
+                self._services[destination.url] = destination.id
+                if destination.name == DEFAULT_WORKLIST:
+                    self.default_worklist = destination.id
+            elif destination.kind is Kind.LISTENER:
+                wanted = _TO_LISTENERS
+            else:
+                wanted = tuple(getattr(events, name) for name in destination.events)
+            for kind in wanted:
+                self._by_event[kind].append(destination.id)
+
+    def exists(self, destination_id: int) -> bool:
+        return destination_id < 0 or destination_id in self._ids
+
+    def destinations(self, specification: Specification, event: AnyEvent) -> list[int]:
+        found = self._by_event[type(event)]
+        if isinstance(event, _TO_ITS_SERVICE) and event.item.status is not Status.CANCELLED_BY_CASE:
+            owner = self.owner(specification, event.item)
+            if owner > 0 or (owner and type(event) is events.ItemEnabled):
+                return [owner, *found]
+        return found
+
+    def owner(self, specification: Specification, item: Item) -> int:
+        """The service that gets an item, the built-in worklist if it has to offer it, or 0."""
+        task = specification.task(item.net, item.task)
+        gateway = specification.gateways.get(task.decomposition)
+        if gateway is None:
+            return 0
+        if service := self._services.get(gateway.service, self.default_worklist):
+            return service
+        offered = task.resourcing and task.resourcing.system_offers and not gateway.automated
+        return WORKLIST if offered else 0

@@ -1,0 +1,3 @@
+from marina.cli import main
+
+main()

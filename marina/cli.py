@@ -1,0 +1,32 @@
+"""The `marina` command."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from marina import commands
+from workflow.refusals import Refusal
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        help="YAWL in the cloud.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(lambda: None)
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main() -> None:
+    try:
+        build()()
+    except Refusal as refusal:
+        print(f"marina: {refusal}", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,49 @@
+"""The tenant port: three faces on one router."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI
+from fastapi.responses import PlainTextResponse
+from starlette.types import Receive, Scope, Send
+
+from router import portal, rest, yawl
+from router.router import Router
+from router.settings import RouterSettings
+from store.fleet import State
+
+_YAWL_PREFIX = "/yawl-"
+
+
+class TenantPort(FastAPI):
+    def __init__(self, settings: RouterSettings) -> None:
+        super().__init__(lifespan=_running, docs_url=None, redoc_url=None)
+        couriers = {**yawl.COURIERS, **rest.COURIERS, **portal.COURIERS}
+        self.marina = self.state.router = Router(settings, couriers)
+        self._yawl = yawl.Interfaces(self.marina)
+        self.add_api_route("/healthz", self._health, include_in_schema=False)
+        rest.install(self)
+        portal.install(self)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # Ahead of FastAPI's middleware and routing, which cost as much as the call itself.
+        if scope["type"] == "http" and scope["path"].startswith(_YAWL_PREFIX):
+            await self._yawl(scope, receive, send)
+        else:
+            await super().__call__(scope, receive, send)
+
+    async def _health(self) -> PlainTextResponse:
+        router = self.marina
+        if not router.presence.is_current():
+            return PlainTextResponse("waiting for the database", 503)
+        if router.presence.state is not State.SERVING or router.stopping.is_set():
+            return PlainTextResponse("not taking new callers", 503)
+        if not router.engines.any_linked():
+            return PlainTextResponse("waiting for an engine", 503)
+        return PlainTextResponse("ok")
+
+
+@asynccontextmanager
+async def _running(app: TenantPort) -> AsyncIterator[None]:
+    async with app.marina.running():
+        yield

@@ -1,0 +1,1 @@
+"""What tenants can do, whichever face they use. Each rule stands here or below, once."""

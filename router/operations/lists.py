@@ -1,0 +1,60 @@
+"""Lists of a tenant's open cases: fan out to every engine, merge, and filter."""
+
+import asyncio
+from heapq import merge
+
+from msgspec.structs import replace
+
+from engine_api.messages import ListCases, ListItems, OpenCase, Page
+from router.patience import patiently
+from router.router import Router
+from router.tenants import Tenant
+from store.fleet import list_engines, read_placement
+from workflow.refusals import Cause, Refusal
+
+MOST_CASES = 1_000_000
+MOST_CASES_WITH_ITEMS = 200_000
+
+
+async def open_cases(router: Router, tenant: Tenant, specification_id: int = 0) -> list[OpenCase]:
+    """By number, without their items. Delayed launches are among them, as `scheduled`."""
+    request = ListCases(tenant.id, specification_id)
+    return await patiently(lambda: _gather(router, request, MOST_CASES))
+
+
+async def live_items(
+    router: Router, tenant: Tenant, specification_id: int = 0, task: str = ""
+) -> list[OpenCase]:
+    request = ListItems(tenant.id, specification_id, task=task)
+    return await patiently(lambda: _gather(router, request, MOST_CASES_WITH_ITEMS))
+
+
+async def _gather(router: Router, request: ListCases | ListItems, most: int) -> list[OpenCase]:
+    """Complete, or a refusal: a case that moved meanwhile could be in two shares or in none."""
+    placement, engines = await router.read(lambda c: (read_placement(c), list_engines(c)))
+    total = 0
+
+    async def share(engine_id: int) -> list[OpenCase]:
+        nonlocal total
+        found: list[OpenCase] = []
+        asked = request
+        while True:
+            page = await router.engines.call(engine_id, asked)
+            assert isinstance(page, Page)
+            found += page.cases
+            total += len(page.cases)
+            if total > most:
+                raise Refusal(
+                    Cause.LIMIT,
+                    f"This list would cover more than {most} cases. Ask for one specification"
+                    " or case, or page through the JSON API.",
+                )
+            if not page.after:
+                return found
+            asked = replace(request, after=page.after)
+
+    # An engine that has never had an epoch has no cases.
+    shares = await asyncio.gather(*(share(engine.id) for engine in engines if engine.epoch))
+    if await router.read(read_placement) != placement:
+        raise Refusal(Cause.UNAVAILABLE, "Cases are moving between engines. Try again.")
+    return list(merge(*shares, key=lambda case: case.number))

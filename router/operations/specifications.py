@@ -1,0 +1,69 @@
+"""Uploading, finding and unloading specifications. None of it needs an engine."""
+
+from decimal import Decimal
+
+from router.router import Router
+from router.tenants import Tenant
+from store import specifications
+from store.specifications import SpecificationRecord
+from workflow.limits import SPECIFICATION_BYTES
+from workflow.model import Specification
+from workflow.reader import check_specifications, specification_text
+from workflow.refusals import Cause, Refusal
+
+_CHECK_SECONDS = 30.0
+
+
+def _checked(document: bytes | str) -> tuple[str, list[Specification]]:
+    return specification_text(document), check_specifications(document)
+
+
+async def upload(
+    router: Router, tenant: Tenant, document: bytes | str
+) -> list[tuple[SpecificationRecord, Specification]]:
+    """Everything in the file, or nothing."""
+    if len(document) > SPECIFICATION_BYTES:
+        raise Refusal(
+            Cause.LIMIT, f"A specification may be {SPECIFICATION_BYTES >> 20} MB at most."
+        )
+    text, models = await router.sandbox.run(
+        _checked, document, tenant=tenant.id, seconds=_CHECK_SECONDS
+    )
+    records = await router.change(tenant, specifications.add_specifications, text, models)
+    return list(zip(records, models, strict=True))
+
+
+async def unload(router: Router, tenant: Tenant, record: SpecificationRecord) -> None:
+    await router.change(tenant, specifications.unload_specification, record)
+
+
+def loaded(tenant: Tenant, name: str, version: str = "") -> SpecificationRecord:
+    """By identifier or URI; the highest version, unless one is given."""
+    if record := tenant.by_key.get((name, version)):
+        return record
+    memo = tenant.memo.setdefault(loaded, {})
+    if (name, version) not in memo:
+        records = tenant.specifications.values()
+        named = [one for one in records if one.key == name]
+        named = named or [one for one in records if one.uri == name]
+        fitting = [one for one in named if version in ("", one.version)]
+        if not fitting:
+            which = f"{name} version {version}" if version else name
+            raise Refusal(Cause.NOT_FOUND, f"No specification {which} is loaded.")
+        memo[name, version] = max(fitting, key=lambda one: (Decimal(one.version), one.id))
+    found: SpecificationRecord = memo[name, version]
+    return found
+
+
+async def record_of(router: Router, tenant: Tenant, specification_id: int) -> SpecificationRecord:
+    """Also of one that has been unloaded, which finished cases still refer to."""
+    record = tenant.specifications.get(specification_id) or await router.read(
+        specifications.find_specification, tenant.id, specification_id
+    )
+    if record is None:
+        raise Refusal(Cause.NOT_FOUND, "There is no such specification.")
+    return record
+
+
+async def document_of(router: Router, record: SpecificationRecord) -> str:
+    return await router.read(specifications.read_document, record.id)

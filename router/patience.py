@@ -1,0 +1,25 @@
+"""A router holds a call through a failover or a database restart, instead of failing it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from time import monotonic
+from typing import TypeVar
+
+from workflow.refusals import Cause, Refusal
+
+HOLD_SECONDS = 25.0
+Result = TypeVar("Result")
+
+
+async def patiently(attempt: Callable[[], Awaitable[Result]]) -> Result:
+    """Only for work that is safe to repeat."""
+    until, pause = 0.0, 0.005
+    while True:
+        try:
+            return await attempt()
+        except Refusal as refusal:
+            until = until or monotonic() + HOLD_SECONDS
+            if refusal.cause is not Cause.UNAVAILABLE or monotonic() > until:
+                raise
+        await asyncio.sleep(pause)
+        pause = min(0.1, pause * 2)

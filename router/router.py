@@ -1,0 +1,185 @@
+"""A router: its connections and caches, and the steps that every face takes with a request."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from ipaddress import ip_address
+from time import monotonic
+from typing import Concatenate, ParamSpec, TypeVar
+
+from cachetools import FIFOCache
+from sqlalchemy import Connection
+
+import outbound
+from engine_api.figures import Meter
+from engine_api.link import SECRET_PURPOSE, Link
+from engine_api.messages import AnyMessage, Deliver, Delivered, Notice, Refused
+from engine_api.running import Background
+from router.engines import Engines
+from router.patience import patiently
+from router.presence import Presence
+from router.settings import RouterSettings
+from router.tenants import Tenant, Tenants
+from router.watches import Watches
+from sandbox import Sandbox
+from store.cases import Place
+from store.database import Query, open_database
+from store.fleet import until_routers_have_seen
+from store.models import Models
+from store.secrets import Vault
+from store.tenants import TenantState, revise
+from workflow.history import Happening
+from workflow.model import Specification
+from workflow.refusals import Cause, Refusal
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_PLACES = 200_000
+_OVER_RATE_PAUSE_SECONDS = 0.1
+log = logging.getLogger(__name__)
+
+
+class Undelivered(Exception):
+    """The destination answered, but did not accept the event."""
+
+
+# Sends one event. It raises `Undelivered`, or the outbound client's errors.
+Courier = Callable[["Router", Tenant, Deliver, Specification, Happening], Awaitable[None]]
+
+
+class Router:
+    def __init__(self, settings: RouterSettings, couriers: Mapping[object, Courier]) -> None:
+        """`couriers` are by kind of destination, or by id for those within Marina."""
+        self.settings = settings
+        self.database = open_database(settings.database_url)
+        self.vault = Vault(settings.key)
+        self.sandbox = Sandbox()
+        self.models = Models(self.database, self.sandbox.run)
+        self.outbound = outbound.Client(outbound.Rules(settings.callback_networks))
+        self.background = Background()
+        self.meter = Meter()
+        self.tenants = Tenants(self.database)
+        self.engines = Engines(self.vault.derive(SECRET_PURPOSE), self._handle, self.background)
+        self.watches = Watches(self.engines)
+        self.places: FIFOCache[tuple[int, int], Place] = FIFOCache(_PLACES)
+        self.presence = Presence(
+            settings, self.database, self.tenants, self.engines, self.meter, self._bar_own_ports
+        )
+        self.stopping = asyncio.Event()  # long polls end early once it is set
+        self._couriers = couriers
+        self._deliveries = Background()
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        self._bar_own_ports([])
+        self.background.start(self.presence.run())
+        try:
+            yield
+        finally:
+            self.stopping.set()
+            for _ in range(100):  # a delivery that is cut off would be made twice
+                if self._deliveries:
+                    await asyncio.sleep(0.02)
+            await self._deliveries.cancel()
+            await self.background.cancel()
+            self.engines.close()
+            self.outbound.close()
+            await self.sandbox.close()
+            await self.database.close()
+
+    async def tenant(self, key: int | str) -> Tenant:
+        """By name or id, as the first step of any request."""
+        if not self.presence.is_current():
+            await self.presence.until_current()
+        tenant = self.tenants.cached(key) or await self.tenants.get(key)
+        if tenant is None or tenant.record.state is TenantState.REMOVED:
+            raise Refusal(Cause.NOT_FOUND, "There is no such tenant.")
+        if tenant.record.state is TenantState.SUSPENDED:
+            raise Refusal(Cause.FORBIDDEN, "This tenant is suspended. Ask the operator.")
+        return tenant
+
+    async def admit(self, tenant: Tenant) -> None:
+        """Count a request against its tenant's rate. Only after it is authenticated."""
+        traffic, now = tenant.traffic, monotonic()
+        allowed = tenant.record.settings.quotas.requests_per_second
+        rate = allowed / self.presence.routers_serving
+        burst = max(rate, 1) if allowed else 0
+        traffic.tokens = min(burst, traffic.tokens + (now - traffic.tokens_at) * rate)
+        traffic.tokens_at = now
+        if traffic.tokens < 1:
+            await asyncio.sleep(_OVER_RATE_PAUSE_SECONDS)  # or refusals would be a flood too
+            raise Refusal(
+                Cause.RATE, f"This tenant may make {allowed} requests a second. Slow down."
+            )
+        traffic.tokens -= 1
+
+    async def read(
+        self, query: Query[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        return await patiently(lambda: self.database.read(query, *args, **kwargs))
+
+    async def change(
+        self,
+        tenant: Tenant,
+        query: Callable[Concatenate[Connection, int, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """Change what routers cache of a tenant. Returns when none serves the old state."""
+
+        def revised(connection: Connection) -> tuple[int, Result]:
+            return revise(connection, tenant.id), query(connection, tenant.id, *args, **kwargs)
+
+        revision, result = await self.database.write(revised)
+        await self.presence.until_seen(revision)
+        await patiently(lambda: until_routers_have_seen(self.database, revision))
+        return result
+
+    async def model(self, tenant: Tenant, specification_id: int) -> Specification:
+        return self.models.cached(tenant.id, specification_id) or await patiently(
+            lambda: self.models.get(tenant.id, specification_id)
+        )
+
+    def _bar_own_ports(self, addresses: list[str]) -> None:
+        endpoints = list(self.settings.own_endpoints)
+        for host, _, port in (address.rpartition(":") for address in addresses):
+            with contextlib.suppress(ValueError):
+                endpoints.append((str(ip_address(host)), int(port)))
+        self.outbound.rules.bar_own(endpoints)
+
+    def _handle(self, link: Link, call_id: int, message: AnyMessage) -> None:
+        if type(message) is Notice:
+            self.watches.heard(message)
+        elif type(message) is Deliver and not self.stopping.is_set():
+            self._deliveries.start(self._deliver(link, call_id, message))
+        else:
+            link.answer(call_id, Refused(Cause.UNAVAILABLE, "The router is stopping."))
+
+    async def _deliver(self, link: Link, call_id: int, delivery: Deliver) -> None:
+        count, error, unreachable = 0, "", False
+        try:
+            if not self.presence.is_current():
+                await self.presence.until_current()
+            tenant = await self.tenants.get(delivery.tenant_id, delivery.revision)
+            destination = tenant and tenant.destinations.get(delivery.destination_id)
+            courier = self._couriers.get(
+                destination.kind if destination else delivery.destination_id
+            )
+            if tenant is None or courier is None:
+                raise Undelivered("it is no longer registered")
+            specification = await self.model(tenant, delivery.specification_id)
+            for happening in delivery.happenings:
+                if link.closed:  # the engine has given this delivery to another router
+                    return
+                await courier(self, tenant, delivery, specification, happening)
+                count += 1
+        except (outbound.Unreachable, outbound.Barred) as failure:
+            error, unreachable = str(failure), True
+        except (Undelivered, Refusal) as failure:
+            error = str(failure)
+        except Exception:
+            log.exception("a delivery for case %s/%s failed", delivery.tenant_id, delivery.number)
+            error = "Marina could not send it. The operator's log has the cause."
+        link.answer(call_id, Delivered(count, error, unreachable))

@@ -1,0 +1,179 @@
+"""The rows through which engines and routers find each other and show that they are alive."""
+
+import asyncio
+from enum import StrEnum
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import Connection, case, func, insert, select, update
+
+from store.commits import Superseded
+from store.database import Database
+from store.schema import DatabaseNow
+from store.tables import deployment, engines, routers, tenants
+from store.tenants import TenantState, next_revision
+
+# An engine answers from memory for this long after a heartbeat, and its successor waits as long.
+ENGINE_LEASE_MS = 1500
+# A router answers from its caches for this long after a heartbeat.
+ROUTER_LEASE_MS = 1000
+LOCAL_IDS_PER_EPOCH = 10**9
+
+
+class State(StrEnum):
+    STARTING = "starting"
+    SERVING = "serving"
+    DRAINING = "draining"  # an engine gets no new cases, a router no new callers
+    DISABLED = "disabled"
+    REMOVED = "removed"
+
+
+class Member(Struct, frozen=True):
+    id: int
+    state: State
+    node: str
+    address: str
+    pid: int
+    silent_ms: int  # since its last heartbeat
+    requests: int
+    figures: dict[str, Any] | None
+
+
+class EngineRecord(Member, frozen=True):
+    epoch: int
+    open_cases: int
+
+
+class RouterRecord(Member, frozen=True):
+    seen_revision: int
+
+
+class Claim(Struct, frozen=True):
+    epoch: int
+    local_ids: range
+    wait_ms: int  # until the lease of the engine's last holder has run out
+
+
+def add_engine(connection: Connection, node: str = "") -> int:
+    next_revision(connection)
+    row = insert(engines).values(state=State.STARTING, node=node)
+    added: int = connection.execute(row.returning(engines.c.id)).scalar_one()
+    return added
+
+
+def list_engines(connection: Connection) -> list[EngineRecord]:
+    silence = (DatabaseNow() - engines.c.heartbeat_at).label("silent_ms")
+    query = select(engines, silence).where(engines.c.state != State.REMOVED).order_by("id")
+    rows = connection.execute(query).all()
+    return msgspec.convert(rows, list[EngineRecord], from_attributes=True)
+
+
+def set_engine_state(connection: Connection, engine_id: int, state: State) -> None:
+    next_revision(connection)
+    connection.execute(update(engines).where(engines.c.id == engine_id).values(state=state))
+
+
+def claim_engine(
+    connection: Connection, engine_id: int, holder: str, again: bool, whereabouts: dict[str, Any]
+) -> Claim:
+    """Take a new epoch, which waits for a commit under way and bars all later ones.
+
+    With `again`, only if no other holder has come between.
+    """
+    next_revision(connection)
+    this = engines.c.id == engine_id
+    silence = (DatabaseNow() - engines.c.heartbeat_at).label("silent_ms")
+    row = connection.execute(select(engines, silence).where(this).with_for_update()).one()
+    if row.state == State.REMOVED or (again and row.holder != holder):
+        raise Superseded
+    last_local = row.last_local + LOCAL_IDS_PER_EPOCH
+    connection.execute(
+        update(engines)
+        .where(this)
+        .values(epoch=row.epoch + 1, holder=holder, last_local=last_local, **whereabouts)
+    )
+    wait_ms = min(ENGINE_LEASE_MS, max(0, ENGINE_LEASE_MS - row.silent_ms))
+    return Claim(row.epoch + 1, range(row.last_local + 1, last_local + 1), wait_ms)
+
+
+def beat_engine(
+    connection: Connection, engine_id: int, epoch: int, served: int, report: dict[str, Any]
+) -> int:
+    """Renew the lease. Gives how often cases have arrived."""
+    state = case((engines.c.state == State.STARTING, State.SERVING), else_=engines.c.state)
+    row = connection.execute(
+        update(engines)
+        .where(engines.c.id == engine_id, engines.c.epoch == epoch)
+        .where(engines.c.state != State.REMOVED)
+        .values(heartbeat_at=DatabaseNow(), state=state, requests=engines.c.requests + served)
+        .values(**report)
+        .returning(engines.c.arrivals)
+    ).first()
+    if row is None:
+        raise Superseded
+    return int(row.arrivals)
+
+
+def release_engine(connection: Connection, engine_id: int, holder: str) -> None:
+    """For a holder that has stopped answering, so that its successor need not wait."""
+    held = update(engines).where(engines.c.id == engine_id, engines.c.holder == holder)
+    connection.execute(held.values(heartbeat_at=0))
+
+
+def read_placement(connection: Connection) -> int:
+    version: int = connection.execute(select(deployment.c.placement)).scalar_one()
+    return version
+
+
+def read_pins(connection: Connection) -> dict[int, frozenset[int]]:
+    """The engines of each tenant that is pinned."""
+    pins = tenants.c.settings["engines"]
+    query = select(tenants.c.id, pins).where(
+        tenants.c.state != TenantState.REMOVED, func.json_array_length(pins) > 0
+    )
+    return {tenant_id: frozenset(pinned) for tenant_id, pinned in connection.execute(query)}
+
+
+def add_router(connection: Connection, node: str = "") -> int:
+    row = insert(routers).values(state=State.STARTING, node=node)
+    added: int = connection.execute(row.returning(routers.c.id)).scalar_one()
+    return added
+
+
+def list_routers(connection: Connection) -> list[RouterRecord]:
+    silence = (DatabaseNow() - routers.c.heartbeat_at).label("silent_ms")
+    query = select(routers, silence).where(routers.c.state != State.REMOVED).order_by("id")
+    rows = connection.execute(query).all()
+    return msgspec.convert(rows, list[RouterRecord], from_attributes=True)
+
+
+def set_router_state(connection: Connection, router_id: int, state: State) -> None:
+    connection.execute(update(routers).where(routers.c.id == router_id).values(state=state))
+
+
+def beat_router(
+    connection: Connection, router_id: int, served: int, report: dict[str, Any]
+) -> State:
+    state = case((routers.c.state == State.STARTING, State.SERVING), else_=routers.c.state)
+    now = connection.scalar(
+        update(routers)
+        .where(routers.c.id == router_id)
+        .values(heartbeat_at=DatabaseNow(), state=state, requests=routers.c.requests + served)
+        .values(**report)
+        .returning(routers.c.state)
+    )
+    return State(now or State.REMOVED)
+
+
+async def until_routers_have_seen(database: Database, revision: int) -> None:
+    """A router that does not say so in time has stopped serving from its caches."""
+    while await database.read(_routers_behind, revision):
+        await asyncio.sleep(0.02)
+
+
+def _routers_behind(connection: Connection, revision: int) -> bool:
+    behind = select(routers.c.id).where(
+        routers.c.seen_revision < revision, routers.c.heartbeat_at > DatabaseNow() - ROUTER_LEASE_MS
+    )
+    return connection.execute(behind.limit(1)).first() is not None

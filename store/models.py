@@ -1,0 +1,67 @@
+"""A bounded cache of stored specifications, read and ready to run."""
+
+import asyncio
+from typing import Any, Protocol
+
+from cachetools import LRUCache
+
+from store.database import Database
+from store.specifications import find_specification, read_document
+from workflow.model import Specification
+from workflow.reader import read_specifications
+from workflow.refusals import Cause, Refusal
+
+_DOCUMENT_BYTES = 64 * 1024 * 1024
+_KNOWN_IDS = 200_000
+_READ_SECONDS = 60.0
+
+
+class Runner(Protocol):
+    """The sandbox's `run`."""
+
+    async def __call__(self, function: Any, /, *args: Any, tenant: int, seconds: float) -> Any: ...
+
+
+class Models:
+    """Keyed by content, so that tenants who load the same file share one model."""
+
+    def __init__(self, database: Database, run: Runner) -> None:
+        self._database = database
+        self._run = run
+        self._files: LRUCache[str, tuple[int, list[Specification]]] = LRUCache(
+            _DOCUMENT_BYTES, getsizeof=lambda file: file[0]
+        )
+        self._places: dict[tuple[int, int], tuple[str, int]] = {}
+        self._loading: dict[tuple[int, int], asyncio.Task[Specification]] = {}
+
+    def cached(self, tenant_id: int, specification_id: int) -> Specification | None:
+        try:
+            digest, position = self._places[tenant_id, specification_id]
+            return self._files[digest][1][position]
+        except KeyError:
+            return None
+
+    async def get(self, tenant_id: int, specification_id: int) -> Specification:
+        if model := self.cached(tenant_id, specification_id):
+            return model
+        key = (tenant_id, specification_id)
+        if key not in self._loading:
+            self._loading[key] = asyncio.create_task(self._load(*key))
+            self._loading[key].add_done_callback(lambda _: self._loading.pop(key))
+        return await asyncio.shield(self._loading[key])
+
+    async def _load(self, tenant_id: int, specification_id: int) -> Specification:
+        record = await self._database.read(find_specification, tenant_id, specification_id)
+        if record is None:
+            raise Refusal(Cause.NOT_FOUND, "There is no such specification.")
+        file = self._files.get(record.digest)
+        if file is None:
+            document = await self._database.read(read_document, specification_id)
+            models = await self._run(
+                read_specifications, document, tenant=tenant_id, seconds=_READ_SECONDS
+            )
+            file = self._files[record.digest] = len(document), models
+        if len(self._places) >= _KNOWN_IDS:
+            self._places.clear()
+        self._places[tenant_id, specification_id] = (record.digest, record.position)
+        return file[1][record.position]

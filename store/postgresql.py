@@ -1,0 +1,137 @@
+"""The central database on PostgreSQL."""
+
+from collections.abc import Callable
+from functools import cache
+from itertools import count
+
+import asyncpg
+from sqlalchemy import URL, Connection
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.ext.asyncio import create_async_engine
+
+from store.commits import Batch, Channel, Rejected, Statement, Superseded
+from store.database import Database, DatabaseUnavailable, Result
+
+CONNECT_SECONDS = 5
+COMMIT_SECONDS = 30
+
+_SETTINGS = {
+    "application_name": "marina",
+    "synchronous_commit": "on",  # whatever the server's default is
+    "jit": "off",
+}
+_QUERY_SETTINGS = _SETTINGS | {
+    # A frozen process must not keep the locks of its transaction.
+    "idle_in_transaction_session_timeout": "5s",
+    # A plan that was made while a table was small must not outlive its growth.
+    "plan_cache_mode": "force_custom_plan",
+}
+# A commit reaches rows by key only, so one plan serves for good if it may not scan.
+_COMMIT_SETTINGS = _SETTINGS | {
+    "plan_cache_mode": "force_generic_plan",
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
+}
+# SQLSTATE classes: connection, log-in, no such database, rollback, resources, shutdown, system.
+_OUTAGES = ("08", "25", "28", "3D", "40", "53", "55", "57", "58")
+_ARRAY_TYPES = {int: "bigint[]", str: "text[]", bytes: "bytea[]", bool: "boolean[]"}
+
+
+class Postgresql(Database):
+    def __init__(self, url: URL) -> None:
+        self._dsn = url.set(drivername="postgresql").render_as_string(hide_password=False)
+        self._pool = create_async_engine(
+            "postgresql+asyncpg://",
+            async_creator=lambda: self._connect(_QUERY_SETTINGS),
+            pool_size=4,
+            max_overflow=4,
+            pool_use_lifo=True,
+            isolation_level="AUTOCOMMIT",
+            hide_parameters=True,
+        )
+
+    async def _connect(self, settings: dict[str, str]) -> "asyncpg.Connection":
+        return await asyncpg.connect(
+            self._dsn, timeout=CONNECT_SECONDS, server_settings=settings, statement_cache_size=512
+        )
+
+    async def _run(
+        self, query: Callable[[Connection], Result], writes: bool, atomic: bool
+    ) -> Result:
+        def run(connection: Connection) -> Result:
+            if atomic:
+                level = "READ COMMITTED" if writes else "REPEATABLE READ"
+                connection.execution_options(isolation_level=level)
+            with connection.begin():
+                if atomic and not writes:  # a long export blocks nobody
+                    connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+                return query(connection)
+
+        try:
+            async with self._pool.connect() as connection:
+                return await connection.run_sync(run)
+        except DBAPIError as error:
+            state = getattr(error.orig, "sqlstate", None) or ""
+            if error.connection_invalidated or state.startswith(_OUTAGES):
+                raise DatabaseUnavailable.because(error) from error
+            raise
+        except (OSError, PoolTimeout, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+            raise DatabaseUnavailable.because(error) from error
+
+    async def channel(self, engine_id: int, epoch: int) -> Channel:
+        try:
+            return _Channel(await self._connect(_COMMIT_SETTINGS), engine_id, epoch)
+        except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+            raise DatabaseUnavailable.because(error) from error
+
+    async def close(self) -> None:
+        await self._pool.dispose()
+
+
+class _Channel:
+    """Commits are single autocommit statements, so a frozen engine holds no lock."""
+
+    def __init__(self, connection: "asyncpg.Connection", engine_id: int, epoch: int) -> None:
+        self._connection = connection
+        self._fence = (engine_id, epoch)
+
+    async def commit(self, batch: Batch) -> None:
+        arrays = [column for rows in batch.values() for column in zip(*rows, strict=True)]
+        try:
+            held = await self._connection.fetchval(
+                _fenced_sql(tuple(batch)), *self._fence, *arrays, timeout=COMMIT_SECONDS
+            )
+        except (
+            asyncpg.IntegrityConstraintViolationError,
+            asyncpg.DataError,
+            asyncpg.ProgramLimitExceededError,
+        ) as error:
+            raise Rejected(type(error).__name__) from error
+        if not held:
+            raise Superseded
+
+    def close(self) -> None:
+        self._connection.terminate()
+
+
+@cache
+def _fenced_sql(statements: tuple[Statement, ...]) -> str:
+    numbers = count(3)
+    parts: list[str] = []
+    for statement in statements:
+        arrays = (
+            f"${next(numbers)}::{_ARRAY_TYPES[c.type.python_type]}" for c in statement.columns
+        )
+        rows = f"SELECT * FROM unnest({', '.join(arrays)}) WHERE EXISTS (TABLE fence)"
+        table, names = statement.table.name, statement.names()
+        if statement.deletes:
+            sql = f"DELETE FROM {table} WHERE ({names}) IN ({rows})"
+        else:
+            sql = f"INSERT INTO {table} ({names}) {rows} {statement.on_conflict}"
+        parts.append(f"write{len(parts)} AS ({sql})")
+    fence = "fence AS MATERIALIZED (SELECT FROM engines WHERE id = $1 AND epoch = $2 FOR SHARE)"
+    # PostgreSQL runs writes that nothing reads from last to first.
+    return f"WITH {', '.join([fence, *reversed(parts)])} SELECT count(*) FROM fence"

@@ -1,0 +1,49 @@
+"""What all tables share. Times are milliseconds since 1970, and 0 means never."""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Column, Integer, MetaData, Text
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.functions import FunctionElement
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "%(table_name)s_key",
+        "uq": "%(table_name)s_%(column_0_N_name)s_unique",
+        "fk": "%(table_name)s_%(column_0_name)s_reference",
+    }
+)
+
+
+def identity() -> Column[int]:
+    """An id that is never reused, provided that its table says `sqlite_autoincrement`."""
+    return Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+
+
+def key(name: str) -> Column[int]:
+    return Column(name, BigInteger, primary_key=True, autoincrement=False)
+
+
+def number(name: str) -> Column[int]:
+    return Column(name, BigInteger, nullable=False, server_default="0")
+
+
+def words(name: str) -> Column[str]:
+    return Column(name, Text, nullable=False, server_default="")
+
+
+class DatabaseNow(FunctionElement[int]):
+    """The database's clock: the only one that all machines can agree on."""
+
+    type = BigInteger()
+    inherit_cache = True
+
+
+@compiles(DatabaseNow, "postgresql")
+def _now_on_postgresql(*_: Any, **__: Any) -> str:
+    return "CAST(extract(epoch FROM clock_timestamp()) * 1000 AS bigint)"
+
+
+@compiles(DatabaseNow, "sqlite")
+def _now_on_sqlite(*_: Any, **__: Any) -> str:
+    return "CAST((julianday('now') - 2440587.5) * 86400000 AS integer)"

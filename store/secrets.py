@@ -1,0 +1,43 @@
+"""How secrets are kept: hashed where they are only compared, encrypted where they are needed."""
+
+import base64
+import hashlib
+import hmac
+
+from cryptography.fernet import Fernet, InvalidToken
+
+from workflow.refusals import Cause, Refusal
+
+
+def token_digest(token: str) -> str:
+    """For random tokens only, which need no slow hash."""
+    return hashlib.sha256(token.encode(errors="replace")).hexdigest()
+
+
+def yawl_digest(password: str) -> str:
+    """The form in which YAWL's clients send a password."""
+    return base64.b64encode(hashlib.sha1(password.encode()).digest()).decode()
+
+
+class Vault:
+    """Everything that comes from the deployment's key."""
+
+    def __init__(self, key: str) -> None:
+        self._key = key.encode()
+        self._cipher = Fernet(base64.urlsafe_b64encode(self.derive("stored secrets")))
+
+    def derive(self, purpose: str) -> bytes:
+        return hmac.digest(self._key, purpose.encode(), "sha256")
+
+    def seal(self, secret: str) -> str:
+        return self._cipher.encrypt(secret.encode()).decode()
+
+    def unseal(self, sealed: str) -> str:
+        try:
+            return self._cipher.decrypt(sealed).decode()
+        except InvalidToken:
+            raise Refusal(
+                Cause.CONFLICT,
+                "A stored secret was encrypted with another key than this deployment's."
+                " Restore the key that belongs to this database.",
+            ) from None

@@ -1,0 +1,105 @@
+"""The steps of cases: their history, their first replies, and what the outbox still owes."""
+
+from typing import cast
+
+import msgspec
+from sqlalchemy import Connection, bindparam, select
+
+from store.cases import of_case
+from store.tables import cases, outbox, steps
+from workflow.events import AnyEvent, ItemEvent
+from workflow.history import Happening
+from workflow.views import AnyReply, Items
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_events = msgspec.msgpack.Decoder(list[AnyEvent]).decode
+_decode_reply = msgspec.msgpack.Decoder(AnyReply | int).decode
+
+
+def happenings_of(sequence: int, at: int, actor: str, stored: bytes) -> list[Happening]:
+    """The events of one row of `steps`."""
+    events = _decode_events(stored)
+    first = sequence - len(events) + 1
+    return [Happening(number, at, actor, event) for number, event in enumerate(events, first)]
+
+
+def read_history(
+    connection: Connection, tenant_id: int, number: int, start: int = 0, limit: int | None = None
+) -> tuple[list[Happening], int]:
+    """The events from sequence `start` on in `limit` steps, and where to go on; 0 at the end."""
+    query = select(steps.c.sequence, steps.c.at, steps.c.actor, steps.c.events).where(
+        steps.c.tenant_id == tenant_id, steps.c.number == number, steps.c.sequence >= start
+    )
+    rows = connection.execute(query.order_by(steps.c.sequence).limit(limit)).all()
+    found = [one for row in rows for one in happenings_of(*row) if one.sequence >= start]
+    return found, rows[-1].sequence + 1 if len(rows) == limit else 0
+
+
+def step_row(
+    at: int, actor: str, request_id: str, events: list[AnyEvent], reply: AnyReply
+) -> tuple[int, str, str, bytes, bytes]:
+    """The columns of `steps` after its key."""
+    return at, actor, request_id, _encode(events), _encode(_position_of(reply, events) or reply)
+
+
+def _position_of(reply: AnyReply, events: list[AnyEvent]) -> int:
+    """Most replies are the item of one of the events, which need not be stored twice."""
+    if type(reply) is Items and len(reply.items) == 1:
+        for position, event in enumerate(events, 1):
+            if isinstance(event, ItemEvent) and event.item is reply.items[0]:
+                return position
+    return 0
+
+
+def first_reply(
+    connection: Connection, tenant_id: int, number: int, request_id: str
+) -> tuple[AnyReply, int] | None:
+    """What a request that took effect was answered, and the specification of its case."""
+    row = connection.execute(
+        select(steps.c.reply, steps.c.events, cases.c.specification_id)
+        .join(cases, of_case(steps))
+        .where(steps.c.tenant_id == tenant_id, steps.c.number == number)
+        .where(steps.c.request_id == request_id)
+    ).first()
+    if row is None:
+        return None
+    reply = _decode_reply(row.reply)
+    if isinstance(reply, int):
+        reply = Items([cast(ItemEvent, _decode_events(row.events)[reply - 1]).item])
+    return reply, row.specification_id
+
+
+def owed_destinations(connection: Connection) -> list[tuple[int, int]]:
+    """Every tenant and destination with undelivered events, on whichever engine."""
+    query = select(outbox.c.tenant_id, outbox.c.destination_id).distinct()
+    return [(row.tenant_id, row.destination_id) for row in connection.execute(query)]
+
+
+_OWED_BY_CASE = select(outbox.c.destination_id, outbox.c.sequence).where(
+    outbox.c.tenant_id == bindparam("tenant"), outbox.c.number == bindparam("case")
+)
+
+
+def owed_by_case(connection: Connection, tenant_id: int, number: int) -> dict[int, int]:
+    """For each destination, the first sequence that it has not acknowledged."""
+    rows = connection.execute(_OWED_BY_CASE, {"tenant": tenant_id, "case": number})
+    return {row.destination_id: row.sequence for row in rows}
+
+
+def owing_cases(
+    connection: Connection,
+    engine_id: int,
+    tenant_id: int,
+    destination_id: int,
+    after: int,
+    limit: int,
+) -> list[tuple[int, int]]:
+    """The number and specification of the next cases on an engine that owe a destination."""
+    query = (
+        select(outbox.c.number, cases.c.specification_id)
+        .join(cases, of_case(outbox))
+        .where(outbox.c.tenant_id == tenant_id, outbox.c.destination_id == destination_id)
+        .where(outbox.c.number > after, cases.c.engine_id == engine_id)
+    )
+    rows = connection.execute(query.order_by(outbox.c.number).limit(limit))
+    return [(row.number, row.specification_id) for row in rows]

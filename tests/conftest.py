@@ -1,0 +1,49 @@
+import os
+
+import pytest
+
+from tests.databases import PostgresqlServer
+
+
+@pytest.fixture(scope="session")
+def postgresql():
+    with PostgresqlServer() as server:
+        yield server
+
+
+@pytest.fixture
+def sqlite_url(tmp_path):
+    return f"sqlite:///{tmp_path}/marina.db"
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request):
+    """An empty database of each kind in turn."""
+    if request.param == "sqlite":
+        return request.getfixturevalue("sqlite_url")
+    return request.getfixturevalue("postgresql").new_database()
+
+
+@pytest.fixture
+async def fleet(sqlite_url):
+    """Two engines and a router on SQLite."""
+    from tests.fleet import Fleet
+
+    async with Fleet(sqlite_url) as running:
+        yield running
+
+
+@pytest.fixture
+async def any_fleet(database_url):
+    """The same on each database in turn, for what depends on SQL."""
+    from tests.fleet import Fleet
+
+    async with Fleet(database_url) as running:
+        yield running
+
+
+def pytest_sessionfinish(session):
+    """Where everything is installed, a skip is a test that silently stopped running."""
+    reporter = session.config.pluginmanager.get_plugin("terminalreporter")
+    if os.environ.get("MARINA_TESTS_FORBID_SKIPS") and reporter and reporter.stats.get("skipped"):
+        session.exitstatus = pytest.ExitCode.TESTS_FAILED
