@@ -1,6 +1,7 @@
 """Says what is wrong with a value in words for the person who typed it."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from workflow.datatypes.builtin import INTEGER_RANGES, SIMPLE_TYPES
@@ -71,9 +72,17 @@ def _shape_at(shape: Shape | None, steps: list[str]) -> Shape | None:
     return shape
 
 
+def _numbered(top: Shape, steps: list[str]) -> Iterator[str]:
+    """The validator numbers an entry of a list only where there are several."""
+    for depth, step in enumerate(steps):
+        parent = _shape_at(top, steps[:depth])
+        member = parent.members.get(step) if isinstance(parent, Complex) else None
+        yield f"{step}[1]" if member and member.repeats else step
+
+
 def _fault(name: str, top: Shape, violation: Violation) -> Fault:
     steps, attribute, _, report = violation
-    field = "/".join([name, *steps])
+    field = "/".join([name, *_numbered(top, steps)])
     shape = _shape_at(top, steps)
     if report.startswith("This element is not expected"):
         return _unexpected(field, _shape_at(top, steps[:-1]), report)

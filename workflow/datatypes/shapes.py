@@ -5,7 +5,7 @@ walk that is not led by data must remember the `Complex` shapes that it is insid
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, TypeAlias
 
@@ -86,6 +86,8 @@ class Member:
     required: bool
     repeats: bool
     alternative: bool  # inside a choice or an optional group
+    in_repeating_group: bool
+    position: int = 0
 
 
 @dataclass(eq=False, kw_only=True)
@@ -104,6 +106,7 @@ class Complex:
             if count > _MOST_PARTS or member is None:
                 return members, "xml"
             in_order &= not interleaved and member.child.name not in members
+            member.position = count
             members.setdefault(member.child.name, member)
         return members, "xml" if self.mixed else "record" if in_order else "items"
 
@@ -115,6 +118,17 @@ class Complex:
     def form(self) -> Literal["record", "items", "xml"]:
         """Whether names alone fix the children's order, or it takes a list, or only XML will do."""
         return self._flattened[1]
+
+    @cached_property
+    def lists(self) -> tuple[str, ...]:
+        """The members that are shown as an empty list when they do not occur."""
+        return tuple(name for name, m in self.members.items() if m.repeats and not m.alternative)
+
+    @cached_property
+    def item(self) -> "Complex":
+        """One entry of the form "items": any single child."""
+        parts = tuple(replace(m.child, minimum=1, maximum=1) for m in self.members.values())
+        return Complex(content=Group(kind="choice", parts=parts))
 
 
 Shape: TypeAlias = Simple | Complex
@@ -136,5 +150,11 @@ def _flatten(
         elif isinstance(part, Wildcard):
             yield None, interleaved
         else:
-            many = repeats or part.maximum != 1
-            yield Member(part, required and part.minimum > 0, many, not required), interleaved
+            member = Member(
+                child=part,
+                required=required and part.minimum > 0,
+                repeats=repeats or part.maximum != 1,
+                alternative=not required,
+                in_repeating_group=repeats,
+            )
+            yield member, interleaved
