@@ -24,7 +24,16 @@ class Launch(Command):
 class Adopt(Command):
     """Begin as a case that another engine has half finished. Nothing is announced as new.
 
-    The kernel gives serials anew: `serial` and `parent` only link these items to each other.
+    `nets` has the root (path "") and each running subnet, whose path is its instance's. `busy`
+    must name every busy task; its paths matter only for composite tasks, and there tell which
+    task a subnet belongs to. `results` holds the children of YAWL's `<midata>` root. `tokens`
+    counts conditions only. Variables that `data` leaves out get their initial value.
+
+    `items` has the enabled items, the parents, and all their children, finished ones too. They
+    are linked by path and task, so `serial`, `parent` and `net` may be anything. A suspended child
+    goes back to Executing if it has `started_at`, and otherwise to Fired. An executing item with
+    no holder goes to YAWL's services. A child without `data` gets it from the input mappings.
+    `timer_expiry` sets the timer again. An enabled task that has no item gets one, announced.
     """
 
     nets: list[NetView]
@@ -99,10 +108,15 @@ class ReleaseItem(ItemCommand):
 
 
 class RestartItem(ItemCommand):
-    pass
+    """Begin a started item again, with fresh input and a fresh timer."""
 
 
 class CancelItem(ItemCommand):
+    """Drop it, and with its last instance the task, which puts out no token.
+
+    With `failed` it ends as Failed instead, and the case goes on as after a forced completion.
+    """
+
     data: str | None = None
     failed: bool = False
 
@@ -112,7 +126,10 @@ class UpdateItemData(ItemCommand):
 
 
 class AddInstance(ItemCommand):
-    """`item` is any instance of the task, atomic or composite, or its parent."""
+    """`item` is any instance of the task, atomic or composite, or its parent.
+
+    The reply holds the new item, or none if the task is composite.
+    """
 
     value: str  # the instance parameter's element
 
@@ -166,7 +183,11 @@ class EndReservation(Command):
 
 
 class Together(Command):
-    """All of these or none, with the reply of the last."""
+    """All of these or none, with the reply of the last.
+
+    Child numbers differ between an offline copy and the server. So `*:Task` names the one
+    unfinished item of a task that the actor has reserved, and `*2:Task` its second instance.
+    """
 
     commands: list["AnyCommand"]
 

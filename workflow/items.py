@@ -56,9 +56,9 @@ class Item(Struct, frozen=True, array_like=True, gc=False):
     holder: str = ""
     held_until: int = 0  # the end of a lease or reservation
     timer_expiry: int = 0
-    choice_group: str = ""  # shared by the items of one deferred choice
+    choice_group: str = ""  # shared by the items of one deferred choice; unique within the case
     failures: int = 0
-    blocked: bool = False  # not to be handed out: it waits for a retry, or has an incident
+    blocked: bool = False  # not to be handed out: it waits for a retry or a timer
     offered: tuple[str, ...] = ()  # parties of the worklist, which mean nothing to the kernel
     draft: str | None = None
 

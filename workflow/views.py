@@ -48,6 +48,9 @@ class NetView(Struct, array_like=True):
     data: str  # a whole document with all variables
     started_at: int = 0
     timers: dict[str, str] = {}  # task -> active, closed or expired; absent means dormant
+    # Busy task -> what the output query gave for each finished instance, in order of completion.
+    results: dict[str, list[str]] = {}
+    delays: dict[str, int] = {}  # busy empty task -> when its timer ends
 
 
 class Reply(Struct, array_like=True, tag=True):

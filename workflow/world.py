@@ -1,8 +1,10 @@
 """All that a step may know about the world outside its case."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar, TypeVarTuple
+
+from workflow.model import Task
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
@@ -24,6 +26,25 @@ def in_process(function: Callable[[*Arguments], Result], *args: *Arguments) -> R
     return function(*args)
 
 
+class Chooser(Protocol):
+    """Decides all that data or the kernel's own order would. `path` names a net instance.
+
+    With a chooser no query runs, no data is checked and no timer is set.
+    """
+
+    def silent(self, enabled: Sequence[tuple[str, Task]]) -> int:
+        """Which of the enabled empty and composite tasks, each with its path, fires next."""
+
+    def join(self, path: str, task: Task, options: Sequence[tuple[str, ...]]) -> tuple[str, ...]:
+        """From which conditions to take a token. Asked only where there are several options."""
+
+    def split(self, path: str, task: Task) -> tuple[str, ...]:
+        """Which conditions get a token. Asked at XOR- and OR-splits with several flows."""
+
+    def instances(self, path: str, task: Task) -> tuple[int, int]:
+        """How many instances a multiple-instance task gets, and its threshold."""
+
+
 def _carry_on() -> None:
     pass
 
@@ -34,3 +55,4 @@ class World:
     offload: Offload = in_process
     # Long steps call this every few milliseconds, so that an engine can serve other cases.
     pause: Callable[[], None] = _carry_on
+    chooser: Chooser | None = None  # for replaying what an analysis has found

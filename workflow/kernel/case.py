@@ -1,0 +1,174 @@
+"""The state of a case: a few fields, and records that are stored one by one.
+
+Fields of records are stored by position. Their cached properties are indexes, which a load fills
+again. Nothing may depend on the order of a dict here, since an undo or a load can change it.
+"""
+
+from enum import IntEnum
+from functools import cached_property
+
+from msgspec import Struct
+
+from workflow.items import Item
+from workflow.model import Values
+from workflow.views import CaseState, Incident, Reservation
+
+
+class Record(Struct, array_like=True):
+    serial: int
+
+
+class Work(Record, tag=1, gc=False):
+    """A live work item."""
+
+    item: Item
+    hidden: str | None = None  # the input of an added instance, which shows only at check-out
+
+
+class Result(Record, tag=2, gc=False):
+    """What a finished instance adds to its task's joined result. Serials give the order."""
+
+    path: str
+    task: str
+    text: str
+
+
+class Firing(Record, tag=3, dict=True):
+    """A busy task."""
+
+    path: str
+    task: str
+    instances: int = 0
+    finished: int = 0
+    outputs: Values | None = None  # those of finished instances, held until the task ends
+    threshold: int = 0
+    threshold_revision: int = -1  # of the net's data when `threshold` was worked out
+
+    @cached_property
+    def members(self) -> "dict[int, Work | Run | Result]":
+        return {}
+
+
+class Run(Record, tag=4, dict=True):
+    """A running net: the root, or an instance of the composite `task` one level up."""
+
+    path: str
+    net: str
+    task: str
+    started_at: int
+    tokens: dict[str, int]
+    values: Values
+    timers: dict[str, str]
+    apart: dict[str, int]  # variable -> the serial of its LargeValue
+    size: int = 0  # of `values`, in bytes
+    revision: int = 0
+    children: int = 0
+
+    @cached_property
+    def enabled(self) -> dict[str, Work]:
+        return {}
+
+    @cached_property
+    def busy(self) -> dict[str, Firing]:
+        return {}
+
+
+class LargeValue(Record, tag=5, gc=False):
+    """A variable that is stored apart from its net, so that it is written only when it changes."""
+
+    path: str
+    name: str
+    text: str
+
+
+class Purpose(IntEnum):
+    LAUNCH = 0
+    TIMEOUT = 1
+    DELAY = 2
+    LEASE = 3
+    RETRY = 4
+    RESERVATION = 5
+    SET_TIMER = 6  # its variable could not be read; only ever an incident
+
+
+class Alarm(Record, tag=6, gc=False):
+    """Something to do at `due` or, once it has an incident, when that is retried.
+
+    It goes when its subject goes, so it can never act on a later round of a loop.
+    """
+
+    purpose: Purpose
+    subject: str  # `path:task` or, for a reservation, `path:holder`
+    due: int
+    incident: Incident | None = None
+
+
+class Hold(Record, tag=7, gc=False):
+    reservation: Reservation
+
+    @property
+    def key(self) -> str:
+        return f"{self.reservation.path}:{self.reservation.holder}"
+
+
+AnyRecord = Work | Result | Firing | Run | LargeValue | Alarm | Hold
+
+
+class Case:
+    """Blank until it is launched or adopted. Only `apply` changes it."""
+
+    __slots__ = (
+        "agenda",
+        "alarms",
+        "data",
+        "due",
+        "ended_at",
+        "holds",
+        "homes",
+        "incidents",
+        "large",
+        "observer",
+        "output",
+        "performers",
+        "reference",
+        "runs",
+        "serial",
+        "shelves",
+        "started_at",
+        "state",
+        "works",
+    )
+
+    def __init__(self) -> None:
+        self.state = CaseState.SCHEDULED
+        self.serial = 0  # the last one given out
+        self.started_at = 0
+        self.ended_at = 0
+        self.reference = ""
+        self.observer = ""
+        self.data = ""  # once it has ended
+        self.output: str | None = None
+        self.performers: dict[str, list[str]] = {}
+        self.shelves: dict[int, dict[int, AnyRecord]] = {0: {}}  # by snapshot part, then serial
+
+        # The rest follows from the records.
+        self.due = 0  # when it next needs a Wake; 0 for never
+        self.homes: dict[int, int] = {}  # serial -> part, unless that is 0
+        self.runs: dict[str, Run] = {}
+        self.works: dict[str, Work] = {}
+        self.large: dict[int, LargeValue] = {}
+        self.holds: dict[str, Hold] = {}
+        self.alarms: dict[tuple[Purpose, str], Alarm] = {}
+        self.incidents: dict[int, Incident] = {}
+        self.agenda: list[tuple[int, int, Purpose, str]] = []  # a heap, with stale entries
+
+    def run_of(self, item: Item) -> Run:
+        return self.runs[item.path if item.parent is None else above(item.path)]
+
+
+def above(path: str) -> str:
+    return path.rpartition(".")[0]
+
+
+def by_serial(record: Record) -> int:
+    return record.serial

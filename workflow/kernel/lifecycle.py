@@ -1,0 +1,108 @@
+"""The commands on a case as a whole."""
+
+from workflow import commands
+from workflow.documents import join_values
+from workflow.events import (
+    CaseCancelled,
+    CaseDataUpdated,
+    CaseResumed,
+    CaseScheduled,
+    CaseStarted,
+    CaseSuspended,
+)
+from workflow.items import Status
+from workflow.kernel import values
+from workflow.kernel.case import Purpose
+from workflow.kernel.firing import add_run, move_tokens
+from workflow.kernel.reads import find_run
+from workflow.kernel.settle import settle
+from workflow.kernel.step import Step
+from workflow.kernel.teardown import clear_net
+from workflow.kernel.timers import LATEST
+from workflow.model import Values
+from workflow.refusals import Cause, Refusal
+from workflow.views import CaseState, Done
+
+
+def launch(step: Step, command: commands.Launch) -> Done:
+    add_run(step, "", step.spec.root.id, "", _parameters(step, command.data))
+    step.set_case(reference=command.reference, observer=command.observer)
+    if command.start_at > LATEST:
+        raise Refusal(Cause.INVALID, "A delayed launch must come before the year 9999.")
+    if command.start_at > step.world.now:
+        step.set_case(started_at=command.start_at)
+        step.arm(Purpose.LAUNCH, "", command.start_at)
+        step.events.append(CaseScheduled(command.start_at))
+    else:
+        start_case(step, delayed=False)
+    return Done()
+
+
+def _parameters(step: Step, data: str | None) -> Values:
+    """As in YAWL, a launch with no data at all leaves every parameter as it is declared."""
+    if not data or data.isspace() or step.world.chooser:
+        return {}
+    net = step.spec.root
+    given, what = values.read_values(data), f"Cannot launch {step.spec.uri}"
+    values.refuse_unknown(given, net.inputs, what, f"an input parameter of {net.id}")
+    slots = {
+        name: slot
+        for name, slot in step.tables[net.id].parameters.items()
+        if name in given or slot.variable.initial_value is None
+    }
+    return values.accept_all(step, slots, given, what)
+
+
+def start_case(step: Step, *, delayed: bool) -> None:
+    run, now = step.case.runs[""], step.world.now
+    step.set_case(state=CaseState.RUNNING, started_at=now)
+    step.set(run, "started_at", now)
+    step.events.append(CaseStarted(join_values(run.net, run.values), delayed, step.case.observer))
+    move_tokens(step, run, {step.spec.root.start: 1})
+    settle(step)
+
+
+def cancel_case(step: Step, command: commands.CancelCase) -> Done:
+    run = step.case.runs[""]
+    step.disarm("", Purpose.LAUNCH)
+    clear_net(step, run, Status.CANCELLED_BY_CASE)
+    data = join_values(run.net, run.values)
+    step.set_case(state=CaseState.CANCELLED, ended_at=step.world.now, data=data)
+    step.events.append(CaseCancelled())
+    return Done()
+
+
+def suspend_case(step: Step, command: commands.SuspendCase) -> Done:
+    if _switch(step, "suspend", CaseState.RUNNING, CaseState.SUSPENDED):
+        step.events.append(CaseSuspended())
+    return Done()
+
+
+def resume_case(step: Step, command: commands.ResumeCase) -> Done:
+    if _switch(step, "resume", CaseState.SUSPENDED, CaseState.RUNNING):
+        step.events.append(CaseResumed())
+    return Done()
+
+
+def _switch(step: Step, verb: str, old: CaseState, new: CaseState) -> bool:
+    if step.case.state is new:
+        return False
+    if step.case.state is not old:
+        raise Refusal(Cause.CONFLICT, f"Cannot {verb} a case that is {step.case.state}.")
+    step.set_case(state=new)
+    return True
+
+
+def update_case_data(step: Step, command: commands.UpdateCaseData) -> Done:
+    run = find_run(step, command.path)
+    variables = step.tables[run.net].variables
+    given, what = values.read_values(command.data), f"Cannot update the data of {run.net}"
+    values.refuse_unknown(given, variables, what, "a variable of this net")
+    # Any variable may be empty, so that data which was read from a case can be written back.
+    slots = {name: variables[name] for name in given if not values.is_empty(given[name])}
+    updated = {name: variables[name].empty for name in given}
+    updated |= values.accept_all(step, slots, given, what)
+    if updated:
+        step.assign(run, updated)
+        step.events.append(CaseDataUpdated(run.path, join_values(run.net, updated)))
+    return Done()

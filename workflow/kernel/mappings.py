@@ -1,0 +1,232 @@
+"""Runs a task's queries: data in and out, instances, and predicates."""
+
+import re
+
+from workflow.expressions import evaluate, evaluate_each, holds, number, reads
+from workflow.kernel.case import Firing, Run
+from workflow.kernel.step import Step, byte_length, check_size
+from workflow.kernel.tables import Slot, TaskTable
+from workflow.kernel.tokens import split_allows
+from workflow.kernel.values import check, is_empty
+from workflow.limits import INSTANCES_PER_TASK
+from workflow.model import Gate, Instances, Query, Task, Values
+from workflow.refusals import Cause, Refusal
+
+_ROOT_NAME = re.compile(r"\s*<([^\s/>]+)")
+_START_TAG = re.compile(r"""<([^\s/>]+)(?:[^>"'/]|"[^"]*"|'[^']*')*""")
+_TIMER = re.compile(r"""\s*timer\((.+)\)\s*(!?=)\s*['"](\w+)['"]\s*""", re.DOTALL)
+_COST = re.compile(r"\b(?:cost|cheapest|dearest)\s*\(")
+_LITERAL = re.compile(r"""'[^']*'|"[^"]*\"""")
+
+
+def _blamed(refusal: Refusal, what: str) -> Refusal:
+    return Refusal(refusal.cause, f"{what}: {refusal.message}", refusal.faults)
+
+
+def _mapped(step: Step, slot: Slot, query: Query, root: str, values: Values | str) -> str:
+    element = evaluate(query, root, values, step.world)
+    if element and element[0] != "<":
+        name = slot.variable.name
+        raise Refusal(Cause.INVALID, f'expected <{name}>, but the query gave "{element[:40]}".')
+    return slot.empty if not element or is_empty(element) else element
+
+
+def task_inputs(step: Step, run: Run, table: TaskTable) -> Values:
+    """All but the instance parameter, whose place is kept by an empty text."""
+    values: Values = {}
+    if step.world.chooser:
+        return values
+    for slot, query in table.inputs:
+        name = slot.variable.name
+        if query is None:
+            values[name] = ""
+            continue
+        try:
+            element = _mapped(step, slot, query, run.net, run.values)
+            if element is not slot.empty or slot.required:
+                if table.checks_inputs:
+                    check(step, slot, element)
+            elif not table.silent:
+                continue
+        except Refusal as refusal:
+            raise _blamed(refusal, f"Cannot map the input {name} of {table.task.id}") from None
+        values[name] = element
+    return values
+
+
+def item_data(table: TaskTable, values: Values) -> str:
+    """Inputs as a work item shows them, with the attributes of their declarations."""
+    pieces = [table.start_tag]
+    for name, element in values.items():
+        slot = table.parameters.get(name)
+        if slot and slot.attributes and (tag := _START_TAG.match(element)):
+            element = f"<{tag[1]}{slot.attributes}{element[tag.end() :]}"
+        pieces.append(element)
+    pieces.append(table.end_tag)
+    data = "".join(pieces)
+    check_size(byte_length(data), "The input of a work item")
+    return data
+
+
+def instance_inputs(step: Step, run: Run, table: TaskTable) -> list[Values]:
+    """The inputs of each instance that the task would start with now."""
+    shared = task_inputs(step, run, table)
+    task = table.task
+    if task.instances is None:
+        return [shared]
+    pieces = split_instances(step, run, task, task.instances)
+    least = max(1, bound(step, run, task, task.instances.minimum))
+    most = bound(step, run, task, task.instances.maximum)
+    if not least <= len(pieces) <= most:
+        raise Refusal(
+            Cause.INVALID,
+            f"{task.id} needs from {least} to {most} instances, but its data gives {len(pieces)}.",
+        )
+    check_instance_count(task, len(pieces))
+    step.count_copy(len(pieces) * sum(map(len, shared.values())), task.id)
+    return [with_instance(shared, task.instances, piece) for piece in pieces]
+
+
+def with_instance(shared: Values, instances: Instances, piece: str) -> Values:
+    return {**shared, instances.parameter: piece} if instances.parameter in shared else shared
+
+
+def split_instances(step: Step, run: Run, task: Task, instances: Instances) -> list[str]:
+    try:
+        source = evaluate(instances.source, run.net, run.values, step.world)
+        root = _ROOT_NAME.match(source)
+        pieces = evaluate_each(instances.splitter, root[1], source, step.world) if root else []
+        if not all(piece.startswith("<") for piece in pieces):
+            raise Refusal(Cause.INVALID, "the splitting query must give elements.")
+    except Refusal as refusal:
+        raise _blamed(refusal, f"Cannot split the data of {task.id} into instances") from None
+    return pieces
+
+
+def check_instance_count(task: Task, count: int) -> None:
+    if count > INSTANCES_PER_TASK:
+        raise Refusal(
+            Cause.LIMIT,
+            f"{task.id} would have {count:,} instances; the limit is {INSTANCES_PER_TASK:,}.",
+        )
+
+
+def bound(step: Step, run: Run, task: Task, query: Query) -> int:
+    try:
+        return number(query, run.net, run.values, step.world)
+    except Refusal as refusal:
+        raise _blamed(refusal, f"Cannot work out the instance bounds of {task.id}") from None
+
+
+def threshold(step: Step, run: Run, task: Task, firing: Firing) -> int:
+    """It follows the net's data, which another branch may change."""
+    if task.instances and firing.threshold_revision != run.revision and not step.world.chooser:
+        step.set(firing, "threshold", bound(step, run, task, task.instances.threshold))
+        step.set(firing, "threshold_revision", run.revision)
+    return firing.threshold
+
+
+def task_outputs(step: Step, table: TaskTable, output: Values, unknown: frozenset[str]) -> Values:
+    """The net variables that one instance's output gives."""
+    values: Values = {}
+    root = table.task.decomposition
+    for slot, query in table.outputs:
+        name = slot.variable.name
+        if unknown and _lacks_source(query, root, output, unknown):
+            continue
+        try:
+            element = _mapped(step, slot, query, root, output)
+            if element is not slot.empty:
+                check(step, slot, element)
+            values[name] = element
+        except Refusal as refusal:
+            if not _excused(refusal, query, root, unknown):
+                raise _blamed(refusal, f"Cannot map {table.task.id}'s output to {name}") from None
+    return values
+
+
+def instance_result(step: Step, task: Task, output: Values, unknown: frozenset[str]) -> str | None:
+    query = task.instances.output if task.instances else None
+    if query is None or _lacks_source(query, task.decomposition, output, unknown):
+        return None
+    try:
+        return evaluate(query, task.decomposition, output, step.world)
+    except Refusal as refusal:
+        if _excused(refusal, query, task.decomposition, unknown):
+            return None
+        raise _blamed(refusal, f"Cannot map the output of an instance of {task.id}") from None
+
+
+def _lacks_source(query: Query, root: str, output: Values, unknown: frozenset[str]) -> bool:
+    absent = unknown - output.keys()
+    return bool(absent) and not absent.isdisjoint(reads(query, root) or ())
+
+
+def _excused(refusal: Refusal, query: Query, root: str, unknown: frozenset[str]) -> bool:
+    """A skip or a timeout must not fail for want of an output that nobody has given."""
+    if not unknown or refusal.cause is not Cause.INVALID:
+        return False
+    sources = reads(query, root)
+    return sources is None or not unknown.isdisjoint(sources)
+
+
+def joined_results(step: Step, run: Run, task: Task, results: list[str]) -> Values:
+    instances = task.instances
+    slot = step.tables[run.net].variables.get(instances.result_variable) if instances else None
+    if instances is None or instances.joiner is None or slot is None:
+        return {}
+    root = task.decomposition
+    try:
+        element = _mapped(
+            step, slot, instances.joiner, root, f"<{root}>{''.join(results)}</{root}>"
+        )
+        if element is not slot.empty:
+            check(step, slot, element)
+    except Refusal as refusal:
+        raise _blamed(refusal, f"Cannot join the results of {task.id}") from None
+    return {instances.result_variable: element}
+
+
+def chosen_outputs(step: Step, run: Run, task: Task) -> tuple[str, ...]:
+    """The conditions that an XOR- or OR-split marks."""
+    if step.world.chooser:
+        outputs = step.world.chooser.split(run.path, task)
+        if not split_allows(task, outputs):
+            raise Refusal(Cause.INVALID, f"The split of {task.id} cannot mark {outputs}.")
+        return outputs
+    chosen = []
+    fallback = task.flows[-1]
+    for flow in task.flows:
+        if flow.default:
+            fallback = flow
+            if task.split is Gate.XOR:
+                continue
+        if flow.predicate and _is_true(step, run, task, flow.predicate):
+            chosen.append(flow.condition)
+            if task.split is Gate.XOR:
+                break
+    return tuple(chosen) or (fallback.condition,)
+
+
+def _is_true(step: Step, run: Run, task: Task, predicate: Query) -> bool:
+    text = predicate.text
+    if "timer(" in text and (timer := _TIMER.fullmatch(text)):
+        return (_timer_state(step, run, timer[1]) == timer[3]) == (timer[2] == "=")
+    if "(" in text and _COST.search(text) and _COST.search(_LITERAL.sub("", text)):
+        return False  # only a cost service could tell
+    try:
+        return holds(predicate, run.net, run.values, step.world)
+    except Refusal as refusal:
+        raise _blamed(refusal, f"Cannot choose a flow out of {task.id}") from None
+
+
+def _timer_state(step: Step, run: Run, name: str) -> str:
+    """YAWL's predicates name a task by its label."""
+    name = name.strip(" '\"")
+    tasks = step.spec.nets[run.net].tasks
+    task = tasks.get(name)
+    if task is None or task.timer is None:
+        task = next((task for task in tasks.values() if task.timer and task.name == name), task)
+    if task is None:
+        raise Refusal(Cause.INVALID, f"A predicate asks for timer({name}), which {run.net} lacks.")
+    return run.timers.get(task.id, "dormant")

@@ -1,0 +1,169 @@
+"""Runs a case on to its next wait state. Queues stand in for recursion, so depth is no limit."""
+
+from collections import Counter
+
+from workflow.documents import join_values
+from workflow.events import CaseCompleted, CaseDeadlocked, ItemEnabled, NetEnded
+from workflow.items import Item, Status
+from workflow.kernel.case import Purpose, Run, above, by_serial
+from workflow.kernel.firing import finish_instance, fire_silent, look_at, lose_instance
+from workflow.kernel.holders import reserved_holder
+from workflow.kernel.step import Step
+from workflow.kernel.tables import TaskTable
+from workflow.kernel.teardown import clear_net, withdraw
+from workflow.kernel.timers import start_timer
+from workflow.kernel.tokens import is_enabled, waiting_tasks
+from workflow.kernel.values import accept_all, is_empty
+from workflow.views import CaseState
+from workflow.world import Chooser
+
+
+def settle(step: Step) -> None:
+    chooser = step.world.chooser
+    while True:
+        if step.ending:
+            _end_net(step, step.ending.pop())
+        elif step.moved and (chooser or not step.silent):
+            _look_at_or_joins(step)
+        elif not step.silent:
+            break
+        elif chooser:
+            _fire_chosen(step, chooser)
+        else:
+            run, table = step.silent.popleft()
+            if _can_start(step, run, table):
+                fire_silent(step, run, table)
+    if step.review:
+        _review_items(step)
+    if not step.case.works and step.case.state is CaseState.RUNNING:
+        _check_for_deadlock(step)
+
+
+def _is_live(step: Step, run: Run) -> bool:
+    return step.case.runs.get(run.path) is run
+
+
+def _can_start(step: Step, run: Run, table: TaskTable) -> bool:
+    return _is_live(step, run) and is_enabled(
+        step.spec, table.task, run.tokens, run.busy, step.world
+    )
+
+
+def _look_at_or_joins(step: Step) -> None:
+    for run in step.moved.values():
+        or_joins = step.tables[run.net].or_joins
+        marked = or_joins.keys() & run.tokens.keys()
+        joins = {table.task.id: table for condition in marked for table in or_joins[condition]}
+        for name in sorted(joins):
+            look_at(step, run, joins[name])
+    step.moved.clear()
+
+
+def _fire_chosen(step: Step, chooser: Chooser) -> None:
+    found = {(run.path, table.task.id): (run, table) for run, table in step.silent}
+    enabled = [found[key] for key in sorted(found) if _can_start(step, *found[key])]
+    step.silent.clear()
+    if enabled:
+        chosen = enabled.pop(chooser.silent([(run.path, table.task) for run, table in enabled]))
+        step.silent.extend(enabled)
+        fire_silent(step, *chosen)
+
+
+def _review_items(step: Step) -> None:
+    """Only now, so that nobody hears of an item whose token a silent task takes."""
+    fresh = []
+    for run, table in step.review.values():
+        work = run.enabled.get(table.task.id)
+        if _can_start(step, run, table):
+            if work is None:
+                fresh.append((run, table))
+        elif work:
+            withdraw(step, run, work)
+    step.review.clear()
+    groups = _choice_groups(step, fresh) if len(fresh) > 1 else {}
+    for number, (run, table) in enumerate(fresh):
+        _enable(step, run, table, groups.get(number, ""))
+
+
+def _choice_groups(step: Step, fresh: list[tuple[Run, TaskTable]]) -> dict[int, str]:
+    """Items that are enabled together by one token are a deferred choice."""
+    claims = [
+        (number, (run.serial, condition))
+        for number, (run, table) in enumerate(fresh)
+        for condition in table.contested
+        if condition in run.tokens
+    ]
+    if not claims:
+        return {}
+    rivals = Counter(token for _, token in claims)
+    names: dict[tuple[int, str], str] = {}
+    return {
+        number: names.setdefault(token, f"{step.case.serial}-{len(names)}")
+        for number, token in claims
+        if rivals[token] > 1
+    }
+
+
+def _enable(step: Step, run: Run, table: TaskTable, choice_group: str) -> None:
+    task = table.task
+    holder, until = reserved_holder(step, run, task.id)
+    item = Item(
+        run.path,
+        task.id,
+        run.net,
+        step.next_serial(),
+        Status.ENABLED,
+        step.world.now,
+        holder=holder,
+        held_until=until,
+        choice_group=choice_group,
+    )
+    work = step.add_work(item)
+    step.put(run.enabled, task.id, work)
+    if task.timer:
+        if task.id in run.timers:  # of an earlier round
+            step.remove(run.timers, task.id)
+            step.touch(run)
+        start_timer(step, run, table, work)
+    step.events.append(ItemEnabled(work.item))
+
+
+def _end_net(step: Step, run: Run) -> None:
+    """Its output condition is marked, or all its work has been cancelled."""
+    if not _is_live(step, run):
+        return
+    net = step.spec.nets[run.net]
+    clear_net(step, run)
+    if not run.path:
+        output = join_values(net.id, {name: run.values[name] for name in net.outputs})
+        data = join_values(net.id, run.values)
+        step.set_case(state=CaseState.COMPLETED, ended_at=step.world.now, data=data, output=output)
+        step.events.append(CaseCompleted(output, data, step.case.observer))
+        return
+    parent = step.case.runs[above(run.path)]
+    table = step.tables[parent.net].tasks[run.task]
+    step.events.append(NetEnded(run.path, run.net, cancelled=net.end not in run.tokens))
+    if net.end not in run.tokens:
+        lose_instance(step, parent, table, run.serial)
+        return
+    step.remove(parent.busy[run.task].members, run.serial)
+    slots = {} if step.world.chooser else table.results
+    given = {
+        name: run.values[name]
+        for name, slot in slots.items()
+        if not (slot.variable.optional and is_empty(run.values[name]))
+    }
+    finish_instance(step, parent, table, accept_all(step, slots, given, f"Cannot end {net.id}"))
+
+
+def _check_for_deadlock(step: Step) -> None:
+    case = step.case
+    if any(purpose is not Purpose.RESERVATION for purpose, _ in case.alarms):
+        return
+    stuck = [
+        task.id
+        for run in sorted(case.runs.values(), key=by_serial)
+        for task in waiting_tasks(step.spec.nets[run.net], run.tokens)
+    ]
+    step.set_case(state=CaseState.DEADLOCKED)
+    step.events.append(CaseDeadlocked(tuple(dict.fromkeys(stuck))))

@@ -1,0 +1,164 @@
+"""A case as numbered parts of MessagePack, each behind one byte for the format's version.
+
+Part 0 has the case's own fields and its first few dozen records. Further records share even
+parts by serial, and a large record has an odd part to itself.
+"""
+
+from collections.abc import Iterable
+
+import msgspec
+from msgspec.structs import replace
+
+from workflow.items import Status
+from workflow.kernel import agenda
+from workflow.kernel.case import (
+    Alarm,
+    AnyRecord,
+    Case,
+    Firing,
+    Hold,
+    LargeValue,
+    Result,
+    Run,
+    Work,
+    above,
+    by_serial,
+)
+from workflow.views import ENDED, CaseState
+
+_VERSION = b"\x01"
+HEAD_RECORDS = 48
+LARGE = 8192  # characters
+_BUCKET_SERIALS = 32
+
+
+class DamagedCase(Exception):
+    """The stored parts are not those of a case."""
+
+
+class _Head(msgspec.Struct, array_like=True):
+    state: CaseState
+    serial: int
+    started_at: int
+    ended_at: int
+    reference: str
+    observer: str
+    data: str
+    output: str | None
+    performers: dict[str, list[str]]
+    elsewhere: int  # how many records the other parts hold
+    records: list[AnyRecord]
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_head = msgspec.msgpack.Decoder(_Head).decode
+_decode_records = msgspec.msgpack.Decoder(list[AnyRecord]).decode
+
+
+def part_for(serial: int, large: bool) -> int:
+    return 2 * serial + 1 if large else 2 * (serial // _BUCKET_SERIALS) + 2
+
+
+def save_head(case: Case) -> bytes:
+    return _VERSION + _encode(
+        _Head(
+            case.state,
+            case.serial,
+            case.started_at,
+            case.ended_at,
+            case.reference,
+            case.observer,
+            case.data,
+            case.output,
+            case.performers,
+            len(case.homes),
+            _stored(case, 0),
+        )
+    )
+
+
+def save_part(case: Case, part: int) -> bytes:
+    return _VERSION + _encode(_stored(case, part)) if part else save_head(case)
+
+
+def save_case(case: Case) -> dict[int, bytes]:
+    return {part: save_part(case, part) for part in case.shelves}
+
+
+def _stored(case: Case, part: int) -> list[AnyRecord]:
+    records = case.shelves[part].values()
+    if not case.large:
+        return list(records)
+    return [
+        replace(record, values=record.values | dict.fromkeys(record.apart, ""))
+        if isinstance(record, Run) and record.apart
+        else record
+        for record in records
+    ]
+
+
+def load_case(parts: dict[int, bytes]) -> Case:
+    if 0 not in parts:
+        raise DamagedCase("Part 0 of the case is missing.")
+    for part, stored in parts.items():
+        if stored[:1] != _VERSION:
+            raise DamagedCase(f"Part {part} of the case is in a format that is not known here.")
+    try:
+        return _load(parts)
+    except (msgspec.DecodeError, UnicodeDecodeError) as problem:
+        raise DamagedCase(f"The case cannot be decoded: {problem}") from problem
+    except KeyError as problem:
+        raise DamagedCase(f"The case refers to {problem}, which it does not hold.") from problem
+
+
+def _load(parts: dict[int, bytes]) -> Case:
+    head = _decode_head(parts[0][1:])
+    case = Case()
+    case.state, case.serial = head.state, head.serial
+    case.started_at, case.ended_at = head.started_at, head.ended_at
+    case.reference, case.observer = head.reference, head.observer
+    case.data, case.output, case.performers = head.data, head.output, head.performers
+    everything: list[AnyRecord] = []
+    for part, stored in parts.items():
+        records = _decode_records(stored[1:]) if part else head.records
+        case.shelves[part] = {record.serial: record for record in records}
+        if part:
+            case.homes.update(dict.fromkeys(case.shelves[part], part))
+        everything += records
+    if len(case.homes) != head.elsewhere:
+        raise DamagedCase(f"Expected {head.elsewhere} further records, found {len(case.homes)}.")
+    _index(case, sorted(everything, key=by_serial))
+    if case.serial and case.state not in ENDED and "" not in case.runs:
+        raise DamagedCase("The case is open, but has no root net.")
+    agenda.rebuild(case)
+    agenda.update_due(case)
+    return case
+
+
+def _index(case: Case, records: Iterable[AnyRecord]) -> None:
+    """Each record is younger than those it belongs to."""
+    for record in records:
+        match record:
+            case Work(item=item):
+                case.works[item.id] = record
+                if item.parent is not None:
+                    case.run_of(item).busy[item.task].members[record.serial] = record
+                elif item.status is not Status.PARENT:
+                    case.run_of(item).enabled[item.task] = record
+            case Run():
+                case.runs[record.path] = record
+                if record.path:
+                    case.runs[above(record.path)].busy[record.task].members[record.serial] = record
+            case Firing():
+                case.runs[record.path].busy[record.task] = record
+            case Result():
+                case.runs[record.path].busy[record.task].members[record.serial] = record
+            case LargeValue():
+                case.large[record.serial] = record
+                case.runs[record.path].values[record.name] = record.text
+            case Alarm():
+                case.alarms[record.purpose, record.subject] = record
+                if record.incident:
+                    case.incidents[record.serial] = record.incident
+            case Hold():
+                case.holds[record.key] = record

@@ -1,0 +1,256 @@
+"""One command at work on one case. Every change goes through here, so that it can be undone."""
+
+from collections import deque
+from typing import Any, TypeVar
+
+from workflow.events import AnyEvent, IncidentRaised, IncidentResolved
+from workflow.items import Actor, Item
+from workflow.kernel import agenda
+from workflow.kernel.case import Alarm, AnyRecord, Case, LargeValue, Purpose, Run, Work
+from workflow.kernel.snapshot import HEAD_RECORDS, LARGE, part_for
+from workflow.kernel.tables import Tables, TaskTable, tables_of
+from workflow.limits import CASE_DATA_BYTES, FIRINGS_PER_STEP
+from workflow.model import Specification, Values
+from workflow.refusals import Cause, Refusal
+from workflow.views import Incident
+from workflow.world import World
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+_ABSENT = object()
+_SMALL_VALUE = 512
+# Instances and subnets each get a copy of their input, so one step can multiply its data.
+_COPIES_BYTES = 20 * CASE_DATA_BYTES
+
+
+class Step:
+    __slots__ = (
+        "actor",
+        "before",
+        "case",
+        "copied",
+        "dirty",
+        "ending",
+        "events",
+        "firings",
+        "log",
+        "moved",
+        "review",
+        "silent",
+        "spec",
+        "subnets",
+        "tables",
+        "ticks",
+        "woken",
+        "world",
+    )
+
+    def __init__(self, spec: Specification, case: Case, actor: Actor, world: World) -> None:
+        self.spec, self.case, self.actor, self.world = spec, case, actor, world
+        self.tables: Tables = tables_of(spec)
+        self.events: list[AnyEvent] = []
+        self.log: list[tuple[Any, Any, Any]] = []
+        self.before: dict[int, tuple[str, Item | None]] = {}  # by serial, with the item's id
+        self.dirty: set[int] = set()  # snapshot parts other than the head
+        self.ticks = self.firings = self.subnets = self.copied = 0
+        self.woken = False  # the agenda has lost entries that an undo must bring back
+
+        # What `settle` has yet to look at.
+        self.ending: list[Run] = []
+        self.silent: deque[tuple[Run, TaskTable]] = deque()
+        self.moved: dict[int, Run] = {}  # nets whose OR-joins may have changed their minds
+        self.review: dict[tuple[int, str], tuple[Run, TaskTable]] = {}
+
+    def put(self, table: dict[Key, Value], key: Key, value: Value) -> None:
+        self.log.append((table, key, table.get(key, _ABSENT)))
+        table[key] = value
+
+    def remove(self, table: dict[Key, Value], key: Key) -> None:
+        self.log.append((table, key, table.pop(key)))
+
+    def set_case(self, **fields: object) -> None:
+        for field, value in fields.items():
+            self.log.append((self.case, field, getattr(self.case, field)))
+            setattr(self.case, field, value)
+
+    def set(self, record: AnyRecord, field: str, value: object) -> None:
+        self.log.append((record, field, getattr(record, field)))
+        setattr(record, field, value)
+        if self.case.homes:
+            self.touch(record)
+
+    def mark(self) -> tuple[int, int, int]:
+        return len(self.log), len(self.events), self.case.serial
+
+    def undo(self, mark: tuple[int, int, int]) -> None:
+        changes, events, self.case.serial = mark
+        del self.events[events:]
+        while len(self.log) > changes:
+            target, key, old = self.log.pop()
+            if not isinstance(target, dict):
+                setattr(target, key, old)
+            elif old is _ABSENT:
+                del target[key]
+            else:
+                target[key] = old
+        for pending in (self.ending, self.silent, self.moved, self.review):
+            pending.clear()
+
+    def next_serial(self) -> int:
+        self.case.serial += 1
+        return self.case.serial
+
+    def add(self, record: AnyRecord, size: int = 0) -> None:
+        """Give a new record its place in the snapshot."""
+        case = self.case
+        shelf = case.shelves[0]
+        if size > LARGE or len(shelf) >= HEAD_RECORDS:
+            part = part_for(record.serial, size > LARGE)
+            if part not in case.shelves:
+                self.put(case.shelves, part, {})
+            self.put(case.homes, record.serial, part)
+            self.dirty.add(part)
+            shelf = case.shelves[part]
+            self.tick()
+        self.log.append((shelf, record.serial, _ABSENT))
+        shelf[record.serial] = record
+
+    def drop(self, record: AnyRecord) -> None:
+        case = self.case
+        part = case.homes.get(record.serial, 0)
+        shelf = case.shelves[part]
+        self.log.append((shelf, record.serial, shelf.pop(record.serial)))
+        if part:
+            self.remove(case.homes, record.serial)
+            self.dirty.add(part)
+            self.tick()
+            if not shelf:
+                self.remove(case.shelves, part)
+
+    def grown(self, record: AnyRecord, size: int) -> None:
+        if size > LARGE:
+            self.drop(record)
+            self.add(record, size)
+
+    def touch(self, record: AnyRecord) -> None:
+        if part := self.case.homes.get(record.serial):
+            self.dirty.add(part)
+
+    def add_work(self, item: Item, hidden: str | None = None) -> Work:
+        work = Work(item.serial, item, hidden)
+        name = item.id
+        self.before[item.serial] = (name, None)
+        self.add(work, len(hidden or item.data or ""))
+        self.put(self.case.works, name, work)
+        return work
+
+    def change(self, work: Work, item: Item) -> Item:
+        if work.serial not in self.before:
+            self.before[work.serial] = (item.id, work.item)
+        self.set(work, "item", item)
+        return item
+
+    def drop_work(self, work: Work) -> None:
+        name = work.item.id
+        if work.serial not in self.before:
+            self.before[work.serial] = (name, work.item)
+        self.drop(work)
+        self.remove(self.case.works, name)
+        if self.case.alarms:
+            self.disarm(name, Purpose.TIMEOUT, Purpose.LEASE, Purpose.RETRY, Purpose.SET_TIMER)
+
+    def assign(self, run: Run, values: Values) -> None:
+        """Overwrite variables of a net."""
+        size = run.size
+        for name, text in values.items():
+            size += byte_length(text) - byte_length(run.values.get(name, ""))
+        check_size(size, f"The data of {run.net}")
+        self.set(run, "size", size)
+        self.set(run, "revision", run.revision + 1)
+        for name, text in values.items():
+            if size > LARGE or run.apart:
+                if run.values.get(name) == text:
+                    continue
+                self._store_apart(run, name, text)
+            self.put(run.values, name, text)
+
+    def _store_apart(self, run: Run, name: str, text: str) -> None:
+        if name in run.apart:
+            self.drop_large_value(run, name)
+        if len(text) > _SMALL_VALUE:
+            value = LargeValue(self.next_serial(), run.path, name, text)
+            self.add(value, LARGE + 1)
+            self.put(self.case.large, value.serial, value)
+            self.put(run.apart, name, value.serial)
+
+    def drop_large_value(self, run: Run, name: str) -> None:
+        serial = run.apart[name]
+        self.drop(self.case.large[serial])
+        self.remove(self.case.large, serial)
+        self.remove(run.apart, name)
+
+    def arm(self, purpose: Purpose, subject: str, due: int) -> None:
+        agenda.schedule(self.case, self._add_alarm(purpose, subject, max(due, 1)))
+
+    def raise_incident(self, purpose: Purpose, subject: str, message: str) -> None:
+        alarm = self._add_alarm(purpose, subject, 0)
+        task = "" if purpose is Purpose.RESERVATION else subject.partition(":")[2]
+        item = subject if subject in self.case.works else ""
+        alarm.incident = Incident(alarm.serial, self.world.now, message, task, item)
+        self.put(self.case.incidents, alarm.serial, alarm.incident)
+        self.events.append(IncidentRaised(alarm.incident))
+
+    def _add_alarm(self, purpose: Purpose, subject: str, due: int) -> Alarm:
+        self.disarm(subject, purpose)
+        alarm = Alarm(self.next_serial(), purpose, subject, due)
+        self.add(alarm)
+        self.put(self.case.alarms, (purpose, subject), alarm)
+        return alarm
+
+    def disarm(self, subject: str, *purposes: Purpose) -> None:
+        for purpose in purposes:
+            if alarm := self.case.alarms.get((purpose, subject)):
+                self.drop(alarm)
+                self.remove(self.case.alarms, (purpose, subject))
+                if alarm.incident:
+                    self.remove(self.case.incidents, alarm.serial)
+                    self.events.append(IncidentResolved(alarm.incident))
+
+    def table(self, item: Item) -> TaskTable:
+        return self.tables[item.net].tasks[item.task]
+
+    def tick(self) -> None:
+        self.ticks += 1
+        if not self.ticks % 64:
+            self.world.pause()
+
+    def count_firing(self, task: str) -> None:
+        self.tick()
+        self.firings += 1
+        if self.firings > FIRINGS_PER_STEP:
+            raise Refusal(
+                Cause.LIMIT,
+                f"More than {FIRINGS_PER_STEP:,} tasks fired without waiting for anyone, the last"
+                f" being {task}. Look for a loop or a recursion that never ends.",
+            )
+
+    def count_copy(self, size: int, task: str) -> None:
+        self.copied += size
+        if self.copied > _COPIES_BYTES:
+            raise Refusal(
+                Cause.LIMIT,
+                f"The instances of {task} would get more than {_COPIES_BYTES >> 20} MB of input"
+                " between them. Map only what each instance needs.",
+            )
+
+
+def byte_length(text: str) -> int:
+    return len(text) if text.isascii() else len(text.encode(errors="replace"))
+
+
+def check_size(size: int, what: str) -> None:
+    if size > CASE_DATA_BYTES:
+        raise Refusal(
+            Cause.LIMIT, f"{what} would be {size:,} bytes; the limit is {CASE_DATA_BYTES:,}."
+        )

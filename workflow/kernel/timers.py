@@ -1,0 +1,115 @@
+"""Sets a task's timer. `wake` handles its expiry."""
+
+from datetime import UTC, datetime, timedelta
+
+import isodate
+from msgspec.structs import replace
+
+from workflow.documents import parse
+from workflow.expressions import evaluate
+from workflow.kernel.case import Purpose, Run, Work
+from workflow.kernel.step import Step
+from workflow.kernel.tables import TaskTable
+from workflow.model import Query, Timer
+from workflow.refusals import Cause, Refusal
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MILLISECOND = timedelta(milliseconds=1)
+_DAY = 86_400_000
+_FIRST_MONDAY = 4 * _DAY
+LATEST = (datetime(9999, 1, 1, tzinfo=UTC) - _EPOCH) // _MILLISECOND
+
+
+def start_timer(step: Step, run: Run, table: TaskTable, work: Work | None) -> None:
+    """For an item that has been enabled or started or, with no item, for an empty task.
+
+    A variable that cannot be read is no reason to refuse whoever did the task before.
+    """
+    subject = work.item.id if work else f"{run.path}:{table.task.id}"
+    try:
+        set_timer(step, run, table, work)
+    except Refusal as refusal:
+        if refusal.cause not in (Cause.INVALID, Cause.LIMIT):
+            raise
+        step.raise_incident(Purpose.SET_TIMER, subject, refusal.message)
+
+
+def set_timer(step: Step, run: Run, table: TaskTable, work: Work | None) -> None:
+    task = table.task
+    if task.timer is None or step.world.chooser:
+        return
+    try:
+        timer = _from_variable(step, run, task.timer) if task.timer.variable else task.timer
+        if timer is None:
+            return
+        if work and (timer.trigger == "OnEnabled") != (work.item.parent is None):
+            return
+        due = _expiry(timer, step.world.now)
+    except (ValueError, OverflowError, ArithmeticError) as problem:
+        raise Refusal(
+            Cause.INVALID,
+            f"The timer of {task.id} needs a duration such as P2D, a date and time, or"
+            f" milliseconds since 1970: {problem}",
+        ) from None
+    set_timer_state(step, run, task.id, "active")
+    if work is None:
+        step.arm(Purpose.DELAY, f"{run.path}:{task.id}", due)
+        return
+    # An automated task waits for its timer, where any other is cut short by it.
+    waits = table.automated and work.item.parent is None and task.id in run.enabled
+    item = replace(work.item, timer_expiry=due, blocked=work.item.blocked or waits)
+    step.arm(Purpose.TIMEOUT, step.change(work, item).id, due)
+
+
+def set_timer_state(step: Step, run: Run, task: str, state: str) -> None:
+    step.put(run.timers, task, state)
+    step.touch(run)
+
+
+def close_timer(step: Step, run: Run, task: str) -> None:
+    if run.timers.get(task) == "active":
+        set_timer_state(step, run, task, "closed")
+
+
+def _from_variable(step: Step, run: Run, declared: Timer) -> Timer | None:
+    """A YTimerType, or only what its `expiry` would hold. An empty variable means no timer."""
+    text = run.values.get(declared.variable, "<none/>")
+    if "{" in text:  # YAWL lets it hold queries on the net's data
+        text = evaluate(Query(text), run.net, run.values, step.world)
+    value = parse(text)
+    expiry = (value.findtext("{*}expiry") or value.text or "").strip()
+    if not expiry:
+        return None
+    timer = Timer(trigger=declared.trigger, workdays=declared.workdays)
+    match (value.findtext("{*}trigger") or "").strip():
+        case "OnEnabled":
+            timer.trigger = "OnEnabled"
+        case "OnExecuting":
+            timer.trigger = "OnExecuting"
+    if (workdays := value.findtext("{*}workdays")) is not None:
+        timer.workdays = workdays.strip() not in ("false", "0")
+    if expiry.lstrip("-").startswith("P"):
+        timer.duration = expiry
+    elif expiry.isdigit():
+        timer.expiry = int(expiry)
+    else:
+        moment = datetime.fromisoformat(expiry)
+        timer.expiry = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MILLISECOND
+    return timer
+
+
+def _expiry(timer: Timer, now: int) -> int:
+    if timer.expiry is not None:
+        return max(1, min(timer.expiry, LATEST))
+    start = _EPOCH + now * _MILLISECOND
+    span: int = (start + isodate.parse_duration(timer.duration) - start) // _MILLISECOND
+    if span <= 0:
+        return max(1, now)
+    return min(after_working_time(now, span) if timer.workdays else now + span, LATEST)
+
+
+def after_working_time(start: int, span: int) -> int:
+    """The clock stands still on Saturdays and Sundays, by UTC."""
+    week, into_week = divmod(start - _FIRST_MONDAY, 7 * _DAY)
+    further_weeks, into_week = divmod(min(into_week, 5 * _DAY) + span, 5 * _DAY)
+    return _FIRST_MONDAY + (week + further_weeks) * 7 * _DAY + into_week

@@ -1,0 +1,159 @@
+"""Checks values against their declarations: at a launch, a check-in or a correction."""
+
+from collections.abc import Container, Iterable
+from contextlib import suppress
+
+from lxml import etree
+
+from workflow.datatypes import check_value
+from workflow.documents import parse, serialize, split_values
+from workflow.kernel.step import Step
+from workflow.kernel.tables import Slot, TaskTable
+from workflow.model import Values
+from workflow.refusals import Cause, Fault, Refusal
+
+# A value is mostly copied from task to task unchanged, and what has fitted once fits again.
+_fitted: set[tuple[object, str]] = set()
+_FITTED_VALUES = 8192
+_FITTED_LENGTH = 1024
+
+
+def check(step: Step, slot: Slot, element: str) -> None:
+    key = (slot.kind, element)
+    if key in _fitted:
+        return
+    check_value(step.spec, slot.variable, element, step.world)
+    if len(element) <= _FITTED_LENGTH:
+        if len(_fitted) >= _FITTED_VALUES:
+            _fitted.clear()
+        _fitted.add(key)
+
+
+def is_empty(element: str) -> bool:
+    inside = element.find(">") + 1
+    return inside == len(element) or element.startswith("</", inside)
+
+
+def read_values(data: str | None) -> Values:
+    return split_values(data)[1] if data and not data.isspace() else {}
+
+
+def without_attributes(element: str) -> str:
+    if "=" not in element:
+        return element
+    root = parse(element)
+    for node in root.iter("*"):
+        node.attrib.clear()
+    etree.cleanup_namespaces(root)
+    return serialize(root)
+
+
+def accept(step: Step, slot: Slot, element: str) -> str:
+    """A value as it is kept: without attributes, unless its type cannot do without them."""
+    bare = without_attributes(element)
+    try:
+        check(step, slot, bare)
+    except Refusal as refusal:
+        if bare != element and refusal.cause is Cause.INVALID:
+            with suppress(Refusal):
+                check(step, slot, element)
+                return element
+        raise
+    return bare
+
+
+def accept_all(step: Step, slots: dict[str, Slot], given: Values, what: str) -> Values:
+    """A value for each slot, in order. The refusal lists all that is wrong, for a form to show."""
+    values: Values = {}
+    faults: list[Fault] = []
+    for name, slot in slots.items():
+        element = given.get(name)
+        if slot.default and (element is None or is_empty(element)):
+            element = slot.default
+        if element is not None:
+            try:
+                values[name] = accept(step, slot, element)
+            except Refusal as refusal:
+                if refusal.cause is not Cause.INVALID:
+                    raise
+                faults += refusal.faults or [Fault(refusal.message, name)]
+        elif not slot.variable.optional:
+            faults.append(Fault(f"<{name}> is missing.", name))
+    if faults:
+        raise invalid(what, faults)
+    return values
+
+
+def refuse_unknown(given: Iterable[str], known: Container[str], what: str, noun: str) -> None:
+    faults = [Fault(f"<{name}> is not {noun}.", name) for name in given if name not in known]
+    if faults:
+        raise invalid(what, faults)
+
+
+def invalid(what: str, faults: list[Fault]) -> Refusal:
+    reasons = " ".join(fault.message.rstrip(".") + "." for fault in faults[:5])
+    return Refusal(Cause.INVALID, f"{what}: {reasons}", tuple(faults))
+
+
+def checked_in(step: Step, table: TaskTable, data: str | None) -> Values:
+    """The outputs of a plain check-in, which must be complete and in order."""
+    given = read_values(data)
+    what = f"Cannot complete {table.task.id}"
+    last = None
+    for name in given:
+        slot = table.results.get(name)
+        if slot is None:
+            refuse_unknown(given, table.results, what, "an output of this task")
+        elif last is not None and slot.variable.index < last.index:
+            raise invalid(what, [Fault(f"<{name}> must come before <{last.name}>.", name)])
+        else:
+            last = slot.variable
+    return accept_all(step, table.results, given, what)
+
+
+def merged(step: Step, table: TaskTable, data: str | None, inputs: str | None) -> Values:
+    given = read_values(data)
+    what = f"Cannot complete {table.task.id}"
+    refuse_unknown(given, table.results | table.parameters, what, "a parameter of this task")
+    if not given.keys() >= table.results.keys():
+        given = read_values(inputs) | given
+    return accept_all(step, table.results, given, what)
+
+
+def forced(
+    step: Step, table: TaskTable, data: str | None, inputs: str | None
+) -> tuple[Values, frozenset[str]]:
+    """The outputs of an item that nobody has really done, and which of them have no true value.
+
+    Those are a blank, a zero or false where that fits, as in YAWL, and are otherwise left out.
+    """
+    given = read_values(data)
+    slots = {name: slot for name, slot in table.results.items() if name in given}
+    known = accept_all(step, slots, given, f"Cannot complete {table.task.id}")
+    passed = read_values(inputs) if len(known) < len(table.results) else {}
+    values: Values = {}
+    unknown = set()
+    for name, slot in table.results.items():
+        value = known.get(name) or _first_to_fit(step, slot, passed.get(name), slot.default)
+        if value is None:
+            unknown.add(name)
+            if not slot.variable.optional and slot.variable.type in _BLANKS:
+                blank = f"<{name}>{_BLANKS[slot.variable.type]}</{name}>"
+                value = _first_to_fit(step, slot, blank)
+        if value is not None:
+            values[name] = value
+    return values, frozenset(unknown)
+
+
+_NUMBERS = ("byte", "short", "int", "long", "integer", "decimal", "float", "double")
+_BLANKS = {"string": "", "boolean": "false", **dict.fromkeys(_NUMBERS, "0")}
+
+
+def _first_to_fit(step: Step, slot: Slot, *elements: str | None) -> str | None:
+    for element in filter(None, elements):
+        try:
+            return accept(step, slot, element)
+        except Refusal as refusal:
+            if refusal.cause is not Cause.INVALID:
+                raise
+    return None

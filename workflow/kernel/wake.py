@@ -1,0 +1,121 @@
+"""Does what has fallen due. Nobody waits for the answer, so a failure becomes an incident."""
+
+from msgspec.structs import replace
+
+from workflow import commands
+from workflow.events import CaseCompleted, ItemAssigned, TimerExpired
+from workflow.items import ENGINE, Status
+from workflow.kernel import agenda
+from workflow.kernel.case import Alarm, Purpose, Run
+from workflow.kernel.firing import end_task
+from workflow.kernel.handling import announce, freed
+from workflow.kernel.holders import check_running
+from workflow.kernel.lifecycle import start_case
+from workflow.kernel.reservations import release_hold
+from workflow.kernel.settle import settle
+from workflow.kernel.step import Step
+from workflow.kernel.tables import TaskTable
+from workflow.kernel.timers import set_timer, set_timer_state
+from workflow.kernel.work import pass_over
+from workflow.refusals import Cause, Refusal
+from workflow.views import CaseState, Done
+
+
+def wake(step: Step, command: commands.Wake) -> Done:
+    case = step.case
+    if case.state is CaseState.SUSPENDED:
+        return Done()
+    step.woken = True
+    newest = case.serial
+    chained = 0  # firings caused by alarms that this very step has set
+    while (alarm := agenda.earliest(case)) and alarm.due <= step.world.now:
+        step.tick()
+        step.firings = chained if alarm.serial > newest else 0
+        step.copied = step.subnets = 0
+        mark = step.mark()
+        try:
+            _ring(step, alarm)
+        except Refusal as refusal:
+            step.undo(mark)
+            step.raise_incident(alarm.purpose, alarm.subject, refusal.message)
+        if alarm.serial > newest:
+            chained = step.firings
+    return Done()
+
+
+def retry_incident(step: Step, command: commands.RetryIncident) -> Done:
+    case = step.case
+    if command.serial not in case.incidents:
+        raise Refusal(Cause.NOT_FOUND, f"This case has no incident {command.serial}.")
+    check_running(step)
+    alarm = case.shelves[case.homes.get(command.serial, 0)][command.serial]
+    assert isinstance(alarm, Alarm)
+    _ring(step, alarm)
+    return Done()
+
+
+def _ring(step: Step, alarm: Alarm) -> None:
+    case, subject = step.case, alarm.subject
+    caller, step.actor = step.actor, ENGINE
+    step.disarm(subject, alarm.purpose)
+    try:
+        match alarm.purpose:
+            case Purpose.LAUNCH:
+                start_case(step, delayed=True)
+            case Purpose.TIMEOUT:
+                _time_out(step, subject)
+            case Purpose.DELAY:
+                _end_delay(step, subject)
+            case Purpose.SET_TIMER:
+                _set_timer_again(step, subject)
+            case Purpose.RESERVATION:
+                release_hold(step, case.holds[subject])
+            case Purpose.LEASE:
+                announce(step, case.works[subject], freed(step, case.works[subject].item))
+            case Purpose.RETRY:
+                item = case.works[subject].item
+                failures = 0 if alarm.incident else item.failures
+                announce(step, case.works[subject], replace(item, blocked=False, failures=failures))
+    finally:
+        step.actor = caller
+
+
+def _time_out(step: Step, subject: str) -> None:
+    work = step.case.works[subject]
+    item = work.item
+    run, table = step.case.run_of(item), step.table(item)
+    step.count_firing(item.task)
+    set_timer_state(step, run, item.task, "expired")
+    if table.automated:
+        if item.blocked and (Purpose.RETRY, subject) not in step.case.alarms:
+            step.events.append(ItemAssigned(step.change(work, replace(item, blocked=False))))
+        step.events.append(TimerExpired(work.item))
+        return
+    status = Status.COMPLETE if item.task in run.enabled else Status.FORCED_COMPLETE
+    passed = pass_over(step, work, status, "timed out")
+    settle(step)
+    # YAWL tells of it last, but nothing may follow the end of a case.
+    place = len(step.events) - isinstance(step.events[-1], CaseCompleted)
+    step.events.insert(place, TimerExpired(work.item if status is Status.COMPLETE else passed))
+
+
+def _delayed_task(step: Step, subject: str) -> tuple[Run, TaskTable]:
+    path, _, task = subject.partition(":")
+    run = step.case.runs[path]
+    return run, step.tables[run.net].tasks[task]
+
+
+def _end_delay(step: Step, subject: str) -> None:
+    run, table = _delayed_task(step, subject)
+    set_timer_state(step, run, table.task.id, "expired")
+    end_task(step, run, table, run.busy[table.task.id], {})
+    settle(step)
+
+
+def _set_timer_again(step: Step, subject: str) -> None:
+    if work := step.case.works.get(subject):
+        set_timer(step, step.case.run_of(work.item), step.table(work.item), work)
+        return
+    set_timer(step, *_delayed_task(step, subject), None)
+    if (Purpose.DELAY, subject) not in step.case.alarms:
+        _end_delay(step, subject)

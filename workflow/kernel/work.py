@@ -1,0 +1,292 @@
+"""The commands that move a work item, and with it the case, forward."""
+
+from msgspec.structs import replace
+
+from workflow import commands
+from workflow.documents import join_values, parse, serialize
+from workflow.events import ItemChanged, ItemFired
+from workflow.items import Item, Status
+from workflow.kernel import mappings, values
+from workflow.kernel.case import Firing, Purpose, Run, Work, above
+from workflow.kernel.firing import (
+    ALL_KNOWN,
+    finish_instance,
+    lose_instance,
+    next_child,
+    start_subnet,
+    start_task,
+)
+from workflow.kernel.holders import (
+    UNFINISHED,
+    check_holder,
+    check_not_reserved,
+    check_running,
+    find,
+    find_own,
+    reserved_holder,
+)
+from workflow.kernel.settle import settle
+from workflow.kernel.step import Step
+from workflow.kernel.tables import TaskTable
+from workflow.kernel.teardown import FINISHED, cut_off
+from workflow.kernel.timers import LATEST, start_timer
+from workflow.model import Instances, Values
+from workflow.refusals import Cause, Refusal
+from workflow.views import Done, Items
+
+_STARTABLE = (Status.ENABLED, Status.FIRED)
+_EXECUTING = (Status.EXECUTING,)
+_ACTIVE = (*_STARTABLE, Status.EXECUTING)
+
+
+def start_item(step: Step, command: commands.StartItem) -> Items:
+    check_running(step)
+    work = _check_out(step, find_own(step, command.item, "start", _STARTABLE), command.until)
+    settle(step)
+    return Items([work.item])
+
+
+def _check_out(step: Step, work: Work, until: int = 0) -> Work:
+    item, case = work.item, step.case
+    if case.holds:
+        check_not_reserved(step, case.run_of(item), item.task, step.actor.holder)
+    if item.blocked and (Purpose.RETRY, item.id) in case.alarms and not step.actor.overrides:
+        raise Refusal(Cause.CONFLICT, f"Cannot start {item.task}: it has failed, and must wait.")
+    if until:
+        check_future(step, until)
+    return begin(step, work, until)
+
+
+def check_future(step: Step, until: int) -> None:
+    if not step.world.now < until <= LATEST:
+        raise Refusal(Cause.INVALID, "A lease or reservation must end in the future.")
+
+
+def begin(step: Step, work: Work, until: int = 0) -> Work:
+    """The executing item that an enabled or fired one becomes."""
+    item = work.item
+    run, table = step.case.run_of(item), step.table(item)
+    if item.parent is not None:
+        _execute(step, run, table, work, until)
+        return work
+    step.remove(run.enabled, item.task)
+    firing, inputs = start_task(step, run, table)
+    parent = replace(item, status=Status.PARENT, holder="", held_until=0, blocked=False, draft=None)
+    step.events.append(ItemChanged(step.change(work, parent), item.status))
+    if item.blocked:
+        step.disarm(item.id, Purpose.RETRY)
+    first = _add_child(step, run, firing, item, mappings.item_data(table, inputs[0]))
+    if item.draft:
+        step.change(first, replace(first.item, draft=item.draft))
+    _execute(step, run, table, first, until)
+    for given in inputs[1:]:
+        child = _add_child(step, run, firing, parent, mappings.item_data(table, given))
+        step.events.append(ItemFired(child.item))
+    return first
+
+
+def _add_child(
+    step: Step, run: Run, firing: Firing, parent: Item, data: str, *, hide: bool = False
+) -> Work:
+    holder, until = reserved_holder(step, run, parent.task)
+    item = Item(
+        next_child(step, run),
+        parent.task,
+        parent.net,
+        step.next_serial(),
+        Status.FIRED,
+        parent.enabled_at,
+        fired_at=step.world.now,
+        data=None if hide else data,
+        parent=parent.serial,
+        holder=holder,
+        held_until=until,
+        timer_expiry=parent.timer_expiry,
+        failures=parent.failures,
+        offered=parent.offered,
+    )
+    work = step.add_work(item, data if hide else None)
+    step.put(firing.members, work.serial, work)
+    return work
+
+
+def _execute(step: Step, run: Run, table: TaskTable, work: Work, until: int) -> None:
+    old = work.item
+    reserved_until = reserved_holder(step, run, old.task)[1]
+    item = replace(
+        old,
+        status=Status.EXECUTING,
+        started_at=step.world.now,
+        started_by=step.actor.name,
+        data=work.hidden or old.data,
+        holder=step.actor.holder,
+        held_until=reserved_until or until,
+        blocked=False,
+    )
+    step.change(work, item)
+    if work.hidden:
+        step.set(work, "hidden", None)
+    if old.blocked:
+        step.disarm(item.id, Purpose.RETRY)
+    if until and not reserved_until:
+        step.arm(Purpose.LEASE, item.id, until)
+    # To give an item up and take it again does not put off its deadline.
+    if table.task.timer and not item.timer_expiry:
+        start_timer(step, run, table, work)
+    step.events.append(ItemChanged(work.item, old.status))
+
+
+def complete_item(step: Step, command: commands.CompleteItem) -> Items:
+    check_running(step)
+    work = find(step, command.item)
+    if command.start and work.item.status in _STARTABLE:
+        check_holder(step, work.item, "start")
+        work = _check_out(step, work)
+    elif not (command.force and work.item.status is Status.SUSPENDED and work.item.started_at):
+        work = find_own(step, command.item, "complete", _EXECUTING)
+    else:
+        check_holder(step, work.item, "complete")
+    if command.force:
+        item = force(step, work, Status.FORCED_COMPLETE, command.data, command.note)
+    else:
+        table = step.table(work.item)
+        if step.world.chooser:
+            output = {}
+        elif command.merge:
+            output = values.merged(step, table, command.data, work.item.data)
+        else:
+            output = values.checked_in(step, table, command.data)
+        item = _finish(step, work, Status.COMPLETE, output, ALL_KNOWN, command.note)
+    settle(step)
+    return Items([item])
+
+
+def force(step: Step, work: Work, status: Status, data: str | None = None, note: str = "") -> Item:
+    output, unknown = values.forced(step, step.table(work.item), data, work.item.data)
+    return _finish(step, work, status, output, unknown, note)
+
+
+def _finish(
+    step: Step, work: Work, status: Status, output: Values, unknown: frozenset[str], note: str
+) -> Item:
+    old, case = work.item, step.case
+    table = step.table(old)
+    item = step.change(work, replace(old, status=status, held_until=0, draft=None))
+    document = join_values(table.task.decomposition, output)
+    step.events.append(ItemChanged(item, old.status, document, note))
+    if case.alarms:
+        step.disarm(item.id, Purpose.TIMEOUT, Purpose.LEASE, Purpose.SET_TIMER)
+    performer = step.actor.holder
+    if performer.startswith("person:") and status is not Status.FAILED:
+        performers = case.performers.get(item.task, [])
+        if performer not in performers[-1:]:
+            others = [other for other in performers if other != performer]
+            step.put(case.performers, item.task, [*others, performer])
+    finish_instance(step, case.run_of(item), table, output, unknown)
+    return item
+
+
+def skip_item(step: Step, command: commands.SkipItem) -> Items:
+    check_running(step)
+    work = find_own(step, command.item, "skip", _ACTIVE)
+    check_not_reserved(step, step.case.run_of(work.item), work.item.task, step.actor.holder)
+    item = pass_over(step, work, Status.COMPLETE, "skipped")
+    settle(step)
+    return Items([item])
+
+
+def pass_over(step: Step, work: Work, status: Status, note: str) -> Item:
+    """Complete one instance, or else all of a task's, with no output from anybody."""
+    item = work.item
+    run = step.case.run_of(item)
+    instances = [work]
+    if item.parent is None:
+        if item.task in run.enabled:
+            begin(step, work)
+        members = run.busy[item.task].members
+        instances = [m for _, m in sorted(members.items()) if isinstance(m, Work)]
+    passed = []
+    for instance in instances:
+        if item.task in run.busy and instance.item.status not in FINISHED:
+            step.tick()
+            if not instance.item.started_at:
+                begin(step, instance)
+            passed.append(force(step, instance, status, note=note))
+    return passed[0]
+
+
+def cancel_item(step: Step, command: commands.CancelItem) -> Items:
+    check_running(step)
+    work = find_own(step, command.item, "cancel", UNFINISHED)
+    if not work.item.started_at and (command.failed or work.item.parent is None):
+        work = begin(step, work)
+    if command.failed:
+        item = force(step, work, Status.FAILED, command.data)
+    else:
+        item = replace(work.item, status=Status.CANCELLED)
+        step.events.append(ItemChanged(item, work.item.status))
+        cut_off(step, work, Status.CANCELLED)
+        lose_instance(step, step.case.run_of(item), step.table(item), work.serial)
+    settle(step)
+    return Items([item])
+
+
+def check_add_instance(step: Step, command: commands.CheckAddInstance) -> Done:
+    _open_to_instances(step, command.item)
+    return Done()
+
+
+def add_instance(step: Step, command: commands.AddInstance) -> Items:
+    run, table, instances = _open_to_instances(step, command.item)
+    task = table.task
+    firing = run.busy[task.id]
+    given: Values = {}
+    if not step.world.chooser:
+        what, name = f"Cannot add an instance to {task.id}", instances.parameter
+        piece = serialize(parse(command.value))
+        slots = {
+            name: slot for name, slot in table.parameters.items() if name == instances.parameter
+        }
+        piece = values.accept_all(step, slots, {name: piece}, what).get(name, piece)
+        given = mappings.with_instance(mappings.task_inputs(step, run, table), instances, piece)
+    step.set(firing, "instances", firing.instances + 1)
+    if table.silent:
+        start_subnet(step, run, table, firing, given)
+        settle(step)
+        return Items([])
+    parent = step.case.works[f"{run.path}:{task.id}"].item
+    work = _add_child(step, run, firing, parent, mappings.item_data(table, given), hide=True)
+    step.events.append(ItemFired(work.item))
+    return Items([work.item])
+
+
+def _open_to_instances(step: Step, name: str) -> tuple[Run, TaskTable, Instances]:
+    check_running(step)
+    run, task = _task_named(step, name)
+    table = step.tables[run.net].tasks[task]
+    instances, firing = table.task.instances, run.busy.get(task)
+    if instances is None or not instances.dynamic or table.decomposition is None:
+        raise Refusal(Cause.CONFLICT, f"{task} does not allow instances to be added.")
+    if firing is None:
+        raise Refusal(Cause.CONFLICT, f"{task} must be started before an instance can be added.")
+    check_not_reserved(step, run, task, step.actor.holder)
+    mappings.check_instance_count(table.task, firing.instances + 1)
+    if not step.world.chooser:
+        most = mappings.bound(step, run, table.task, instances.maximum)
+        if firing.instances >= most:
+            raise Refusal(Cause.CONFLICT, f"{task} already has its maximum of {most} instances.")
+    return run, table, instances
+
+
+def _task_named(step: Step, name: str) -> tuple[Run, str]:
+    """A composite task has no items, but is named as if it had."""
+    path, _, task = name.partition(":")
+    run = step.case.runs.get(path)
+    if run and name not in step.case.works:
+        if run.path and run.task == task:
+            return step.case.runs[above(path)], task
+        if task in run.busy:
+            return run, task
+    item = find(step, name).item
+    check_holder(step, item, "add an instance to")
+    return step.case.run_of(item), item.task
