@@ -1,0 +1,101 @@
+"""Drives one case on the kernel as an engine would, with a clock that the test moves."""
+
+import pytest
+
+from workflow import commands
+from workflow.documents import join_values, parse
+from workflow.items import SERVICE, Actor, Status
+from workflow.kernel import Case, apply, load_case
+from workflow.refusals import Refusal
+from workflow.world import World, in_process
+
+MONDAY = 1_799_020_800_000  # 2027-01-04, 00:00 UTC
+SECOND, HOUR, DAY = 1000, 3_600_000, 86_400_000
+CLIENT = Actor("client", SERVICE)
+ADMIN = Actor("admin", "person:admin", overrides=True)
+
+
+class Driver:
+    """With `reload`, the case is read back from its stored parts before every command."""
+
+    def __init__(self, spec, *, reload=True, offload=in_process, chooser=None):
+        self.spec, self.reload = spec, reload
+        self.world = World(MONDAY, offload, chooser=chooser)
+        self.case = Case()
+        self.parts = {}
+        self.events = []
+        self.index = {}  # the live items, as `Outcome.items` tells them
+
+    def do(self, command, actor=CLIENT):
+        if self.reload and self.parts:
+            self.case = load_case(self.parts)
+        self.last = apply(self.spec, self.case, command, actor, self.world)
+        self.events += self.last.events
+        for part, stored in self.last.parts.items():
+            if stored is None:
+                self.parts.pop(part, None)
+            else:
+                self.parts[part] = stored
+        for before, after in self.last.items:
+            assert self.index.pop((before or after).serial, None) == before
+            if after:
+                self.index[after.serial] = after
+        return self.last.reply
+
+    def view(self):
+        """Of the case in memory, so that it shows what a refusal left behind."""
+        return apply(self.spec, self.case, commands.ReadCase(), CLIENT, self.world).reply
+
+    def refused(self, command, actor=CLIENT):
+        before = self.view(), self.case.due
+        with pytest.raises(Refusal) as caught:
+            self.do(command, actor)
+        assert (self.view(), self.case.due) == before
+        return caught.value
+
+    def launch(self, **values):
+        self.do(commands.Launch(document(**values) if values else None))
+        return self
+
+    def items(self, status=None):
+        return [item for item in self.view().items if status in (None, item.status)]
+
+    def item(self, task):
+        """The task's first item that somebody can act on."""
+        passive = (Status.PARENT, Status.COMPLETE, Status.FORCED_COMPLETE)
+        return next(i for i in self.items() if i.task == task and i.status not in passive)
+
+    def enabled(self):
+        return sorted(item.task for item in self.items(Status.ENABLED))
+
+    def start(self, task, actor=CLIENT, until=0):
+        return self.do(commands.StartItem(self.item(task).id, until), actor).items[0]
+
+    def complete(self, *tasks, actor=CLIENT, **values):
+        for task in tasks:
+            command = commands.CompleteItem(
+                self.item(task).id, document(**values), start=True, merge=True
+            )
+            self.do(command, actor)
+        return self
+
+    def wait(self, milliseconds):
+        self.world.now += milliseconds
+        self.do(commands.Wake())
+        assert not 0 < self.case.due <= self.world.now
+        return self
+
+    def value(self, name):
+        """The texts in a variable of the root net, joined by commas."""
+        return ",".join(parse(self.view().data).find(name).itertext())
+
+    def seen(self, kind):
+        return [event for event in self.events if isinstance(event, kind)]
+
+
+def document(**values):
+    return join_values("data", {name: f"<{name}>{text}</{name}>" for name, text in values.items()})
+
+
+def listed(*entries):
+    return "".join(f"<item>{entry}</item>" for entry in entries)
