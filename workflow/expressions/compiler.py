@@ -7,7 +7,7 @@ from collections.abc import Callable
 from workflow.documents import FORBIDDEN_CHARACTER
 from workflow.expressions.atoms import DIGITS, SPACE, DecimalLiteral, Declined, Operator, remainder
 from workflow.expressions.functions import find_function
-from workflow.expressions.paths import ANY, TEXT, BoundPath, RootPath, VariablePath
+from workflow.expressions.paths import ANY, NODE, TEXT, BoundPath, RootPath, VariablePath
 from workflow.expressions.scope import ITEM_COST
 from workflow.expressions.tree import (
     Arithmetic,
@@ -49,7 +49,7 @@ _ORDER_BY = _token(f"order[{SPACE}]+{_word('by')}")
 _IF, _THEN, _ELSE = _token(rf"if{_GAP}\("), _token(_word("then")), _token(_word("else"))
 _STRING = _token("""'([^'&]*)'(?!')|"([^"&]*)"(?!")""")
 _NUMBER = _token(rf"-?[0-9]++(\.[0-9]++)?+(?!{NAME_CHARACTER})")
-_STEPS = rf"(?:/(?:text\(\)|\*|{NAME}))"
+_STEPS = rf"(?:/(?:text\(\)|node\(\)|\*|{NAME}))"
 _PATH = _token(f"{_STEPS}++")
 _BOUND = _token(rf"\$({NAME})({_STEPS}*+)")
 _CALL = _token(rf"(?:fn:)?({NAME}){_GAP}\(")
@@ -206,7 +206,7 @@ class _Parser:
     def path(self, steps: list[str]) -> Expression:
         root, *rest = steps
         path: RootPath | VariablePath
-        if rest and {ANY, TEXT}.isdisjoint(steps[:2]):
+        if rest and {ANY, NODE, TEXT}.isdisjoint(steps[:2]):
             path = VariablePath(root, rest[0], rest[1:])
         else:
             path = RootPath(root, rest)

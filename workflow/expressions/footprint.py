@@ -7,11 +7,11 @@ from workflow.expressions.compiler import NAME, NAME_CHARACTER
 _LONGEST_QUERY = 100_000
 
 _PLAIN_NAME = rf"{NAME}(?![^\x00-\x7f]|\s*+[(:#{{])"
-_STEPS_DOWN = rf"(?:/(?:text\(\)|\*(?!:)|@?{_PLAIN_NAME}))*+"
+_STEPS_DOWN = rf"(?:/(?:text\(\)|node\(\)|\*(?!:)|@?{_PLAIN_NAME}))*+"
 _HARMLESS = re.compile(
     rf"\${NAME}{_STEPS_DOWN}|</?{NAME}\s*+/?>"
     r"|(?<![\w.-])(?:true|false|current-date|current-time|current-dateTime|position|last)\(\)"
-    rf"|(?<=[\])]){_STEPS_DOWN}(?<![\])])|(?<=\])/text\(\)"
+    rf"|(?<=[\])]){_STEPS_DOWN}(?<![\])])"
 )
 # Ways to the document, other than by the root's name: a bare slash, a wildcard (a star that does
 # not follow an operand), a dot, an axis, and functions of the context item or of a node's tree.

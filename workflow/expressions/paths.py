@@ -19,6 +19,7 @@ from workflow.expressions.tree import Expression
 from workflow.model import Values
 
 TEXT = "text()"
+NODE = "node()"
 ANY = "*"
 
 # Elements without attributes in which only leaves hold text, so none lies between the outermost.
@@ -34,12 +35,21 @@ def _descend(start: Item, steps: Sequence[str], scope: Scope) -> Sequence[Item]:
             if not isinstance(parent, Element):
                 raise Declined
             scope.spend(ITEM_COST + ITEM_COST * len(parent) // 2)
-            if step == TEXT:
-                texts = [parent.text, *(child.tail for child in parent)]
-                found += [TextNode(text) for text in texts if text]
-                scope.spend(sum(len(text) for text in texts if text))
+            if step in (TEXT, NODE):
+                found += _contents(parent, step == NODE, scope)
             else:
                 found += parent.iterchildren(step)
+    return found
+
+
+def _contents(parent: Element, with_elements: bool, scope: Scope) -> list[Item]:
+    found: list[Item] = [TextNode(parent.text)] if parent.text else []
+    for child in parent:
+        if with_elements:
+            found.append(child)
+        if child.tail:
+            found.append(TextNode(child.tail))
+    scope.spend(sum(len(item) for item in found if isinstance(item, TextNode)))
     return found
 
 
@@ -112,9 +122,9 @@ class VariablePath(Expression):
         inner = self._inner_xml(root, values)
         if inner is None:
             return None
-        if self._form == TEXT:
-            # A closing bracket could make `]]>` with the text that comes before it.
-            return None if "<" in inner or ">" in inner else inner
+        if self._form == NODE or (self._form == TEXT and "<" not in inner):
+            # A bare bracket could make `]]>` with the text that comes before it.
+            return None if inner.startswith((">", "]>")) else inner
         if self._form == ANY:
             return inner if len(inner) < _LONGEST_SCAN and _ONLY_ELEMENTS.fullmatch(inner) else None
         if self._form:

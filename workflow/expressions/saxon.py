@@ -5,6 +5,7 @@ compiled once and then called. Only a query with a prolog cannot be wrapped.
 """
 
 import re
+import secrets
 from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, Literal, TypeAlias
@@ -28,15 +29,13 @@ _FORMS: dict[Form, str] = {
 }
 SEPARATOR = "\r"
 
-# A call or a reference, with its prefix. What stands before it cannot be the start of its name.
-_FUNCTION = (
-    r"(?<![\w.\-])(?:[\d.\-][\w.\-]*?)??"
-    r"(?P<call>(?P<prefix>Q\{[^{}]*+\}|[^\W\d][\w.\-]*+:)?(?P<name>%s)\s*+%s)"
-)
 # These could start a processor with settings of the query's choosing, or find one that does.
-_BARRED = re.compile(_FUNCTION % ("transform|load-xquery-module|function-lookup", "[(#]"))
-_CLOCK = re.compile(_FUNCTION % ("current-(?:dateTime|date|time)", r"(?:\(\s*+\)|#\s*+0)"))
-_LOCAL_REBOUND = re.compile(r"local\s*+(?:=|\(:)")
+_BARRED = re.compile("transform|load-xquery-module|function-lookup")
+_UNGUESSABLE = f"-{secrets.token_hex(8)}"
+_CLOCK = re.compile(
+    r"(?<![\w.\-])-?(?P<call>(?:Q\{[^{}]*+\}|(?!local:)\w[\w.\-]*+:|(?<!local:))"
+    r"current-(?P<type>dateTime|date|time)\s*+(?:\(\s*+\)|#\s*+0))"
+)
 _PROLOG = re.compile(r"(?:\s|\(:.*?:\))*+(?:declare|import|xquery)\s+[%a-z]", re.DOTALL)
 _REASON = re.compile(r"^ {2}(\S+) {2}(.+)", re.MULTILINE | re.DOTALL)
 _CACHED_DOCUMENT_CHARACTERS = 20_000
@@ -75,11 +74,11 @@ def syntax_error(text: str) -> str | None:
     """Why Saxon, in this process, cannot compile the query. None if it can."""
     if not text.strip():
         return "The query is empty."
-    if reason := _compile_error(text):
-        return reason
-    if barred := _calls(_BARRED, text):
-        return f"The function {barred[0]['name']}() is not available."
-    return None
+    # Renaming a word throughout changes nothing, unless it calls a function that Saxon brings.
+    reason = _compile_error(_BARRED.sub(rf"\g<0>{_UNGUESSABLE}", text))
+    if reason and (barred := re.search(rf"[:}}]({_BARRED.pattern}){_UNGUESSABLE}[(#]", reason)):
+        return f"The function {barred[1]}() is not available."
+    return reason and reason.replace(_UNGUESSABLE, "")
 
 
 @lru_cache(maxsize=1024)
@@ -88,32 +87,28 @@ def _compile_error(text: str) -> str | None:
 
     # The only way to compile a prolog is to run the query. An undeclared function at its end
     # stops it after compiling, and is reported only if nothing before it was wrong.
-    prolog = _PROLOG.match(text)
+    prolog, stop = _PROLOG.match(text), f"end{_UNGUESSABLE}"
     try:
-        _execute(
-            f"{text}\n, local:marina-end()" if prolog else f"function($d) {{ $d ! ({text}\n) }}"
-        )
+        _execute(f"{text}\n, local:{stop}()" if prolog else f"function($d) {{ $d ! ({text}\n) }}")
     except PySaxonApiError as error:
         reason = _reason(error)
-        return None if prolog and "marina-end" in reason else reason
+        return None if "XPST0017" in reason and stop in reason else reason
     return None
 
 
-def _calls(function: re.Pattern[str], text: str) -> list[re.Match[str]]:
-    """The matches that are code, not text or comment: those that a stray `^` would break."""
-    own = None if _LOCAL_REBOUND.search(text) else "local:"
+def _clock_calls(text: str) -> list[re.Match[str]]:
+    """Those that are code, not text or comment: a stray `^` before them breaks the query."""
     return [
         found
-        for found in function.finditer(text)
-        if (own is None or found["prefix"] != own)
-        and _compile_error(f"{text[: found.start()]}^{text[found.start() :]}")
+        for found in _CLOCK.finditer(text)
+        if syntax_error(f"{text[: found.start()]}^{text[found.start() :]}")
     ]
 
 
 def _with_clock(text: str, calls: list[re.Match[str]], now: str) -> str:
     for call in reversed(calls):
-        value = f"xs:{call['name'].removeprefix('current-')}(xs:dateTime({now}))"
-        value = f"(function() {{ {value} }})" if "#" in call["call"] else value
+        value = f"xs:{call['type']}(xs:dateTime({now}))"
+        value = f"(function() {{ {value} }})" if call[0].endswith("0") else value
         text = f"{text[: call.start('call')]} {value}{text[call.end() :]}"
     return text
 
@@ -122,7 +117,7 @@ def _with_clock(text: str, calls: list[re.Match[str]], now: str) -> str:
 def _compiled(text: str, form: Form) -> Callable[[Any, int], Any]:
     if reason := syntax_error(text):
         raise Refusal(Cause.INVALID, reason)
-    clock = _calls(_CLOCK, text)
+    clock = _clock_calls(text)
     if _PROLOG.match(text):
         finish = _function("$result", _FORMS[form] % "$result")
 

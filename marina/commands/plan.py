@@ -1,0 +1,68 @@
+"""`marina plan`: a schedule for one case of a specification on a number of cores."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from workflow.refusals import Cause, Refusal
+
+if TYPE_CHECKING:
+    from workflow.planning import Plan
+
+
+def plan(
+    file: Annotated[Path, typer.Argument(help="A YAWL file.", exists=True, dir_okay=False)],
+    cores: Annotated[int, typer.Option(help="How many cores the case may use.", min=1)],
+    costs: Annotated[
+        Path | None,
+        typer.Option(help="CSV or JSON with each task's cost.", exists=True, dir_okay=False),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the plan as JSON.")] = False,
+    svg: Annotated[
+        Path | None, typer.Option(help="Write a Gantt chart to this file.", dir_okay=False)
+    ] = None,
+) -> None:
+    """Plan one case on several cores: schedule, critical path and degree of parallelism."""
+    import msgspec
+
+    from workflow import planning
+    from workflow.reader import read_specifications
+
+    spec, *others = read_specifications(file.read_bytes())
+    made = planning.plan(spec, cores, planning.read_costs(costs.read_bytes()) if costs else None)
+    if others:
+        made.notes.append(f"The file has {len(others) + 1} specifications. This is the first.")
+    if svg:
+        try:
+            svg.write_text(planning.gantt(made), encoding="utf-8")
+        except OSError as error:
+            raise Refusal(Cause.INVALID, f"Cannot write {svg}: {error.strerror}.") from None
+    typer.echo(msgspec.json.format(msgspec.json.encode(made)) if as_json else _report(made))
+
+
+def _report(made: "Plan") -> str:
+    from workflow.planning.chart import figure, headline
+
+    rows = [("Start", "End", "Cores", "Task")]
+    for slot in made.schedule:
+        if slot.task:
+            name = f"{slot.id} (if chosen)" if slot.alternative else slot.id
+            rows.append(
+                (figure(slot.start), figure(slot.end), ",".join(map(str, slot.cores)), name)
+            )
+    start, end, cores = (max(len(row[column]) for row in rows) for column in range(3))
+    return "\n".join(
+        [
+            f"{headline(made)}.",
+            "",
+            *(f"{a:>{start}}  {b:>{end}}  {c:<{cores}}  {task}" for a, b, c, task in rows),
+            "",
+            f"Lower bound:           {figure(made.lower_bound)}",
+            f"Greatest parallelism:  {made.parallelism}",
+            f"Critical path:         {' > '.join(made.critical_path) or 'no tasks'}"
+            f" ({figure(made.critical_length)})",
+            *(f"Warning: {warning}" for warning in made.warnings),
+            *(f"Note: {note}" for note in made.notes),
+        ]
+    )

@@ -1,0 +1,86 @@
+"""Data dependences between the tasks of a net that its control flow leaves unordered."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from workflow.expressions import reads
+from workflow.model import Net, Task
+from workflow.planning.graphs import members
+from workflow.planning.outline import Guard, Node, rivals
+
+
+@dataclass(slots=True)
+class Dataflow:
+    dependences: list[tuple[Node, Node]] = field(default_factory=list)
+    races: dict[str, list[Task]] = field(default_factory=dict)  # parallel writers, by variable
+
+
+def dataflow(net: Net, nodes: Sequence[Node], guards: dict[Node, Guard]) -> Dataflow:
+    """Of two tasks that share a variable that one writes, the one enabled earlier goes first."""
+    writes = {node: _written(node.task) for node in nodes if node.task}
+    found = Dataflow()
+    if not any(writes.values()):
+        return found
+    order = _by_depth(nodes, writes)
+    tasks = [(node, node.task) for node in order if node.task]
+    place = {node: index for index, (node, _) in enumerate(tasks)}
+    opposed = rivals([guards[node] for node, _ in tasks])
+    by_control, by_any = dict.fromkeys(order, 0), dict.fromkeys(order, 0)  # ancestors
+    writers: dict[str, int] = defaultdict(int)
+    readers: dict[str, int] = defaultdict(int)
+    racing: dict[str, int] = defaultdict(int)
+    for node in order:
+        if node.task:
+            own, apart = 1 << place[node], ~opposed[place[node]]
+            conflicts = 0
+            for name in writes[node]:
+                if parallel := writers[name] & apart & ~by_control[node]:
+                    racing[name] |= parallel | own
+                conflicts |= writers[name] | readers[name]
+                writers[name] |= own
+            for name in _read(net, node.task):
+                conflicts |= writers[name]
+                readers[name] |= own
+            while conflicts := conflicts & apart & ~(by_any[node] | own):
+                earlier, _ = tasks[conflicts.bit_length() - 1]
+                found.dependences.append((earlier, node))
+                by_any[node] |= by_any[earlier]
+            by_control[node] |= own
+            by_any[node] |= own
+        for target in node.successors:
+            by_control[target] |= by_control[node]
+            by_any[target] |= by_any[node]
+        del by_control[node]
+    for name, bits in sorted(racing.items()):
+        found.races[name] = [tasks[index][1] for index in members(bits)][::-1]
+    return found
+
+
+def _by_depth(nodes: Sequence[Node], writes: dict[Node, set[str]]) -> list[Node]:
+    depth = dict.fromkeys(nodes, 0)
+    for node in nodes:
+        for target in node.successors:
+            depth[target] = max(depth[target], depth[node] + 1)
+    return sorted(nodes, key=lambda node: (depth[node], not writes.get(node)))
+
+
+def _written(task: Task) -> set[str]:
+    names = {mapping.target for mapping in task.output_mappings}
+    if task.instances and task.instances.result_variable:
+        names.add(task.instances.result_variable)
+    return names
+
+
+def _read(net: Net, task: Task) -> Iterable[str]:
+    queries = [mapping.query for mapping in task.input_mappings]
+    queries += [flow.predicate for flow in task.flows if flow.predicate]
+    if bounds := task.instances:
+        queries += [bounds.source, bounds.minimum, bounds.maximum, bounds.threshold]
+    names: set[str] = set()
+    for query in queries:
+        read = reads(query, net.id)
+        if read is None:
+            return net.variables
+        names |= read
+    return names
