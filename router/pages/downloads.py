@@ -1,0 +1,33 @@
+"""Files that the browser saves and never shows."""
+
+import csv
+import io
+from collections.abc import Iterable, Sequence
+from urllib.parse import quote
+
+from starlette.responses import Response
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def download(name: str, content: bytes, media_type: str = "application/octet-stream") -> Response:
+    headers = {
+        "content-disposition": f"attachment; filename*=UTF-8''{quote(name, safe='')}",
+        "content-security-policy": "default-src 'none'; sandbox",
+    }
+    return Response(content, headers=headers, media_type=media_type)
+
+
+def spreadsheet(name: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Response:
+    """A CSV file in which no text becomes a formula."""
+    text = io.StringIO()
+    # Every text is quoted, so a spreadsheet that splits at semicolons finds no new cell in it.
+    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows([_inert(cell) for cell in row] for row in (columns, *rows))
+    return download(name, text.getvalue().encode("utf-8-sig"), "text/csv")
+
+
+def _inert(cell: object) -> object:
+    if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS):
+        return f"'{cell}"
+    return cell

@@ -1,0 +1,61 @@
+"""Template filters. Times are milliseconds since 1970, and 0 means none."""
+
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from markupsafe import Markup
+
+_NONE = "—"
+_UNITS = ((86_400_000, "d"), (3_600_000, "h"), (60_000, "min"), (1000, "s"))
+_LAST_MOMENT = 253_402_300_799_000
+
+
+def iso(at: int) -> str:
+    return f"{_moment(at):%Y-%m-%dT%H:%M:%SZ}" if at else ""
+
+
+def when(at: int) -> str:
+    """In UTC, until the page's script puts it in the reader's zone."""
+    if not at:
+        return _NONE
+    return Markup('<time datetime="{}" data-local>{}</time>').format(
+        iso(at), f"{_moment(at):%d %b %Y, %H:%M} UTC"
+    )
+
+
+def ago(at: int) -> str:
+    if not at:
+        return _NONE
+    passed = time.time() * 1000 - at
+    span = duration(abs(passed))
+    words = f"in {span}" if passed < -1000 else "just now" if passed < 10_000 else f"{span} ago"
+    return Markup('<time datetime="{}">{}</time>').format(iso(at), words)
+
+
+def duration(milliseconds: float) -> str:
+    for size, unit in _UNITS:
+        if milliseconds >= size:
+            return f"{_short(milliseconds / size)} {unit}"
+    return f"{_short(milliseconds)} ms"
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 10 else _short(value)
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def _short(value: float) -> str:
+    return f"{value:.{int(value < 10)}f}".removesuffix(".0")
+
+
+def _moment(at: int) -> datetime:
+    return datetime.fromtimestamp(min(at, _LAST_MOMENT) / 1000, UTC)
+
+
+FILTERS: dict[str, Callable[..., str]] = {
+    function.__name__: function for function in (iso, when, ago, duration, number, counted)
+}
