@@ -1,0 +1,105 @@
+"""Searches that go page by page. They read the database, and need no engine."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from router.operations.cases import HIGHEST_NUMBER, locate
+from router.router import Router
+from router.tenants import Tenant
+from store import search
+from store.search import CaseFilter, CaseRow, IncidentRow, ItemFilter, ItemRow, Position
+from store.specifications import list_specifications
+from store.steps import read_history
+from workflow.history import Happening
+from workflow.refusals import Cause, Fault, Refusal, no_such_case
+
+PAGE_SIZE = 50
+CURSOR = r"([0-9]{1,15})_(-?[0-9]{1,15})"
+
+Row = TypeVar("Row")
+
+
+@dataclass(slots=True)
+class Page(Generic[Row]):
+    rows: list[Row]
+    cursor: str  # of the next page; empty on the last
+
+
+def position_of(cursor: str) -> Position | None:
+    if not cursor:
+        return None
+    if not (parts := re.fullmatch(CURSOR, cursor)):
+        message = "The cursor must be one that an earlier page gave."
+        raise Refusal(Cause.INVALID, message, (Fault(message, "cursor"),))
+    return int(parts[1]), int(parts[2])
+
+
+def page_of(rows: list[Row], limit: int, position: Callable[[Row], Position]) -> Page[Row]:
+    """`rows` has one more than `limit` if there is a next page."""
+    more = len(rows) > limit
+    return Page(rows[:limit], "{}_{}".format(*position(rows[limit - 1])) if more else "")
+
+
+async def specification_ids(
+    router: Router, tenant: Tenant, name: str, version: str = ""
+) -> tuple[int, ...]:
+    """All that have this identifier or URI, unloaded ones too."""
+    memo = tenant.memo
+    if specification_ids not in memo:
+        memo[specification_ids] = await router.read(list_specifications, tenant.id, True)
+    return tuple(
+        record.id
+        for record in memo[specification_ids]
+        if name in (record.key, record.uri) and version in ("", record.version)
+    )
+
+
+async def case_row(router: Router, tenant: Tenant, number: int) -> CaseRow:
+    valid = 0 < number <= HIGHEST_NUMBER
+    if not (row := await router.read(search.find_case, tenant.id, number) if valid else None):
+        raise no_such_case(number)
+    return row
+
+
+async def find_cases(
+    router: Router, tenant: Tenant, wanted: CaseFilter, cursor: str = "", limit: int = PAGE_SIZE
+) -> Page[CaseRow]:
+    """Newest first: by the time that `wanted` limits, or else by number."""
+    if "\0" in wanted.reference:
+        return Page([], "")
+    rows = await router.read(search.search_cases, tenant.id, wanted, position_of(cursor), limit + 1)
+    order = search.case_order(wanted)
+    return page_of(rows, limit, lambda row: (getattr(row, order), row.number))
+
+
+async def find_items(
+    router: Router, tenant: Tenant, wanted: ItemFilter, cursor: str = "", limit: int = PAGE_SIZE
+) -> Page[ItemRow]:
+    if "\0" in wanted.task + wanted.holder:
+        return Page([], "")
+    rows = await router.read(search.search_items, tenant.id, wanted, position_of(cursor), limit + 1)
+    return page_of(rows, limit, lambda row: (row.number, row.serial))
+
+
+async def find_incidents(
+    router: Router, tenant: Tenant, number: int = 0, cursor: str = "", limit: int = PAGE_SIZE
+) -> Page[IncidentRow]:
+    after = position_of(cursor)
+    rows = await router.read(search.search_incidents, tenant.id, number, after, limit + 1)
+    return page_of(rows, limit, lambda row: (row.number, row.serial))
+
+
+async def history(
+    router: Router, tenant: Tenant, number: int, cursor: str = "", limit: int = PAGE_SIZE
+) -> Page[Happening]:
+    """Oldest first."""
+    await locate(router, tenant, number)
+    _, last = position_of(cursor) or (number, 0)
+    found: list[Happening] = []
+    start = max(last, 0) + 1
+    while start and len(found) <= limit:  # a step need not have any event
+        more, start = await router.read(read_history, tenant.id, number, start, limit + 1)
+        found += more
+    return page_of(found, limit, lambda happening: (number, happening.sequence))
