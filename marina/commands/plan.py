@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from workflow.planning import Plan
 
 
+def register(app: typer.Typer) -> None:
+    app.command()(plan)
+
+
 def plan(
     file: Annotated[Path, typer.Argument(help="A YAWL file.", exists=True, dir_okay=False)],
     cores: Annotated[int, typer.Option(help="How many cores the case may use.", min=1)],

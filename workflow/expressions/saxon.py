@@ -16,7 +16,12 @@ from workflow.refusals import Cause, Refusal
 
 Form: TypeAlias = Literal["xml", "each", "truth", "text"]
 
-_SETTINGS = {"allowedProtocols": "none", "allow-external-functions": "false"}
+_SETTINGS = {
+    "allowedProtocols": "none",
+    "allow-external-functions": "false",
+    # parse-xml() fetches a document's external entities, whatever protocols are allowed.
+    "parserFeature?uri=http%3A//apache.org/xml/features/disallow-doctype-decl": "true",
+}
 _BASE_URI = "urn:marina:query"
 _AS_XML = "map{'method':'xml','omit-xml-declaration':true()}"
 # Each form is one string. Every item of `each` ends with the separator, which no item can hold,

@@ -166,7 +166,9 @@ class Arithmetic(Expression):
 
     def items(self, scope: Scope) -> Sequence[Atom]:
         left, right = self.left.optional_atom(scope), self.right.optional_atom(scope)
-        return () if left is None or right is None else (calculate(self.operation, left, right),)
+        if left is None or right is None:
+            raise Declined  # nothing, unless Saxon first finds fault with the other side
+        return (calculate(self.operation, left, right),)
 
     atoms = items
 
@@ -211,6 +213,8 @@ class Loop(Expression):
             scope.bound[self.variable] = item
             if self.condition is None or self.condition.truth(scope):
                 rounds.append((self._sort_key(scope), self.body.items(scope)))
+        if not rounds and self.condition is not None:
+            raise Declined  # Saxon may test the condition before the loop, and fail on it
         if self.key is not None:
             rounds.sort(key=lambda entry: entry[0])
         return [item for _, items in rounds for item in items]

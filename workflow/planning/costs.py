@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -27,7 +28,7 @@ class Cost(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
     """
 
     task: str  # its id or name
-    cost: Time
+    cost: Time | None = None  # may be left out where only `instances` is given
     cores: Annotated[int, msgspec.Meta(ge=1)] = 1  # the most that it can use
     overhead: Time = 0.0
     admin: Time = 0.0
@@ -78,25 +79,29 @@ def _from_json(text: str) -> list[Cost]:
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for key, value in pairs:
-        if found.setdefault(key, value) != value:
+        if key in found and found[key] != value:
             raise refusal_at(0, f'"{key}" is given twice, with different values.')
+        found[key] = value
     return found
 
 
 def _cost(fields: dict[str, Any], line: int) -> Cost:
     try:
-        return msgspec.convert(fields | {"line": line}, Cost, strict=False)
+        cost = msgspec.convert(fields | {"line": line}, Cost, strict=False)
     except msgspec.ValidationError as error:
         reason, _, column = str(error).partition(" - at `$.")
         column = column.rstrip("`")
         whose = f'For "{fields["task"]}"' if "task" in fields else "In this row"
         if column in _NUMBERS:
             wanted = "a whole number" if column in ("cores", "instances") else "a number"
-            limit = reason.partition("` ")[2].partition(",")[0]
+            limit = "".join(re.findall(r"[<>]= [\d.e+]*\d", reason))
             reason = f"{column} must be {wanted} {limit}".strip() + f", but is {fields[column]!r}"
         elif "missing" in reason:
-            reason = f"the {'cost' if 'task' in fields else 'task'} is missing"
+            reason = "the task is missing"
         raise refusal_at(line, f"{whose}, {reason}.", column) from None
+    if cost.cost is None and (cost.to or not cost.instances):
+        raise refusal_at(line, f'For "{cost.task}", the cost is missing.', "cost")
+    return cost
 
 
 def _nearest(name: str, names: Iterable[str], cutoff: float = 0.6) -> str:
@@ -108,6 +113,9 @@ def _nearest(name: str, names: Iterable[str], cutoff: float = 0.6) -> str:
 class Prices:
     tasks: dict[Task, Cost] = field(default_factory=dict)
     rearrangements: dict[tuple[Task, Task], Cost] = field(default_factory=dict)
+
+    def work(self, task: Task) -> float | None:
+        return self.tasks[task].cost if task in self.tasks else None
 
 
 def assign(spec: Specification, costs: Iterable[Cost]) -> Prices:

@@ -10,7 +10,7 @@ from workflow.planning.costs import Cost, Prices
 from workflow.planning.dataflow import dataflow
 from workflow.planning.graphs import postorder
 from workflow.planning.jobs import Job, drop_junctions
-from workflow.planning.outline import Guard, Node, guards, outline
+from workflow.planning.outline import DEEPEST_CHOICE, Guard, Node, guards, outline
 from workflow.tables import refusal_at
 
 # Nets that call nets twice, or instances of instances, multiply without bound.
@@ -77,7 +77,8 @@ class Expansion:
         for node in shape.nodes:
             if node.task and (node.task.decomposition or node.task in self._prices.tasks):
                 own = {(call.prefix, c): taken for c, taken in shape.guards[node].items()}
-                ends[node] = self._place(node.task, call, {**call.guard, **own})
+                guard = {**call.guard, **own} if len(call.guard) < DEEPEST_CHOICE else call.guard
+                ends[node] = self._place(node.task, call, guard)
             else:
                 ends[node] = (self._add(Job()),) * 2
             if not node.successors:
@@ -117,13 +118,15 @@ class Expansion:
                 if not near and later not in postorder(following[earlier], following.__getitem__):
                     problem = f'"{target.id}" does not come after "{source.id}"'
                     raise refusal_at(cost.line, f"{problem}, so there is nothing to re-arrange.")
-                priced.append((earlier, later, cost.cost))
+                priced.append((earlier, later, cost.cost or 0.0))
         return priced
 
     def _place(self, task: Task, call: _Call, guard: Guard) -> tuple[Job, Job]:
         """The first and the last job of a task."""
         name, count = call.prefix + task.id, self._instances(task)
-        subnet = None if task in self._prices.tasks else self._spec.nets.get(task.decomposition)
+        subnet = (
+            self._spec.nets.get(task.decomposition) if self._prices.work(task) is None else None
+        )
         callers = call.callers | {call.net.id} if subnet else call.callers
         if subnet and subnet.id in callers:
             self._remark(_RECURSION, [task])
@@ -148,11 +151,10 @@ class Expansion:
         return first, last
 
     def _job(self, name: str, task: Task, guard: Guard) -> Job:
-        cost = self._prices.tasks.get(task)
-        if cost is None:
+        cost = self._prices.tasks.get(task) or Cost(task.id)
+        if cost.cost is None:
             self._remark(_UNIT_COST, [task])
-            cost = Cost(task.id, 1.0)
-        job = Job(name, task, cost.cost, cost.overhead, cost.admin, 0.0, cost.cores, guard)
+        job = Job(name, task, self._work(task), cost.overhead, cost.admin, 0.0, cost.cores, guard)
         return self._add(job)
 
     def _add(self, job: Job) -> Job:
@@ -160,8 +162,8 @@ class Expansion:
         return job
 
     def _work(self, task: Task) -> float:
-        if cost := self._prices.tasks.get(task):
-            return cost.cost
+        if (work := self._prices.work(task)) is not None:
+            return work
         return min(self._net_work.get(task.decomposition, 1.0), 1e30) if task.decomposition else 0.0
 
     def _instances(self, task: Task) -> int:

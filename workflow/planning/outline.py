@@ -8,7 +8,9 @@ from workflow.model import Gate, Net, Task
 from workflow.planning.graphs import cycles, postorder
 
 # Loops nested deeper than this just lose their way back, which keeps the work linear.
-_DEEPEST_LOOP = 12
+_DEEPEST_LOOP = 8
+# For the same reason, the branches of a choice inside this many others count as parallel.
+DEEPEST_CHOICE = 50
 
 # What must be so for a node to run: for some choices, the branches (as bits) that lead to it.
 Guard = dict[object, int]
@@ -85,7 +87,7 @@ def guards(nodes: Sequence[Node]) -> dict[Node, Guard]:
         ways = arriving.pop(node, [{}])
         merge = _all_of if node.join is Gate.AND else _any_of
         guard = found[node] = ways[0] if len(ways) == 1 else merge(ways)
-        choice = node.split is Gate.XOR and len(node.successors) > 1
+        choice = node.split is Gate.XOR and len(node.successors) > 1 and len(guard) < DEEPEST_CHOICE
         for branch, target in enumerate(node.successors):
             arriving[target].append(guard | {node: 1 << branch} if choice else guard)
     # Where an AND-join needs two branches, both are taken in turn, as around a mutex condition.

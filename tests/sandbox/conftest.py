@@ -1,0 +1,10 @@
+import pytest
+
+from sandbox import Sandbox
+
+
+@pytest.fixture
+async def sandbox():
+    sandbox = Sandbox()
+    yield sandbox
+    await sandbox.close()

@@ -1,0 +1,68 @@
+import asyncio
+import gc
+import time
+import weakref
+
+import pytest
+
+from tests.sandbox import jobs
+from workflow.refusals import Refusal
+
+
+async def test_steps_that_offload_interleave_and_keep_their_own_results(sandbox):
+    def work(world):
+        with pytest.raises(Refusal):
+            world.offload(jobs.refuse)
+        return world.offload(abs, -world.now) + world.offload(abs, -1)
+
+    steps = (sandbox.step(work, now, tenant=now % 3) for now in range(100))
+    assert await asyncio.gather(*steps) == list(range(1, 101))
+
+
+async def test_a_step_raises_what_its_work_raises(sandbox):
+    with pytest.raises(ZeroDivisionError):
+        await sandbox.step(lambda world: 1 / 0, 0, tenant=1)
+    assert await sandbox.step(lambda world: 2, 0, tenant=1) == 2
+
+
+async def test_a_cancelled_step_unwinds_and_goes_no_further(sandbox):
+    trail = []
+
+    def work(world):
+        try:
+            trail.append("began")
+            world.offload(time.sleep, 0.05)
+            trail.append("went on")
+        finally:
+            trail.append("unwound")
+
+    step = asyncio.create_task(sandbox.step(work, 0, tenant=1))
+    await asyncio.sleep(0)
+    step.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await step
+    assert await sandbox.step(lambda world: world.offload(abs, -3), 0, tenant=1) == 3
+    assert trail == ["began", "unwound"]
+
+
+async def test_a_long_step_lets_the_loop_run_when_it_pauses(sandbox):
+    served = []
+    asyncio.get_running_loop().call_soon(served.append, "another case")
+
+    def work(world):
+        time.sleep(0.01)
+        before = list(served)
+        world.pause()
+        return before, list(served)
+
+    assert await sandbox.step(work, 0, tenant=1) == ([], ["another case"])
+
+
+async def test_nothing_of_a_finished_step_is_kept(sandbox):
+    for _ in range(2):
+        case = set()
+        alive = weakref.ref(case)
+        await sandbox.step(lambda world, case=case: case, 0, tenant=1)
+        del case
+        gc.collect()
+        assert alive() is None
