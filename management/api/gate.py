@@ -1,0 +1,34 @@
+"""Checks the operator's token before anything of a request's body is read."""
+
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
+from starlette.requests import Request
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from management.office import Office
+from management.parameters import caller_of
+from router.rest.problems import refusal_response
+from workflow.refusals import Refusal
+
+GUARDED = ("/api/", "/metrics")
+_OF_ANY_SIZE = "/api/v1/imports"
+_BODY_BYTES = 1024 * 1024
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, office: Office) -> None:
+        self._app = app
+        self._limited = RequestBodyLimitMiddleware(app, _BODY_BYTES)
+        self._office = office
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if scope["type"] == "http" and scope["path"].startswith(GUARDED):
+            request = Request(scope)
+            scheme, _, token = request.headers.get("authorization", "").partition(" ")
+            try:
+                bearer = token.strip() if scheme.lower() == "bearer" else ""
+                await self._office.check_token(bearer, caller_of(request))
+                app = self._app if scope["path"] == _OF_ANY_SIZE else self._limited
+            except Refusal as refusal:
+                app = refusal_response(refusal)
+        await app(scope, receive, send)

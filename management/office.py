@@ -1,0 +1,55 @@
+"""What all of the operator's operations share."""
+
+import asyncio
+import hmac
+from collections.abc import Callable
+from typing import TypeVar
+
+from sqlalchemy import Connection
+
+from management.settings import ManagementSettings
+from router.patience import patiently
+from store.audit import Deed, record_deed
+from store.database import open_database
+from store.fleet import until_routers_have_seen
+from store.secrets import Vault, token_digest
+from store.tenants import TenantRecord, find_tenant, next_revision
+from workflow.refusals import Cause, Refusal
+
+Result = TypeVar("Result")
+
+
+class Office:
+    def __init__(self, settings: ManagementSettings) -> None:
+        if not settings.admin_token:
+            raise Refusal(Cause.INVALID, "The admin token must not be empty.")
+        self.settings = settings
+        self.database = open_database(settings.database_url)
+        self.vault = Vault(settings.key)
+        self.job_added = asyncio.Event()
+
+    async def check_token(self, token: str, caller: str) -> None:
+        if not hmac.compare_digest(token_digest(token), token_digest(self.settings.admin_token)):
+            raise Refusal(Cause.UNAUTHENTICATED, "The admin token is missing or wrong.")
+
+    async def act(self, deed: Deed, change: Callable[[Connection], Result]) -> Result:
+        """One change at a time, committed with its audit entry, and seen by every live router."""
+
+        def audited(connection: Connection) -> tuple[int, Result]:
+            next_revision(connection)
+            result = change(connection)
+            record_deed(connection, deed)
+            return next_revision(connection), result
+
+        revision, result = await self.database.write(audited)
+        await self.until_seen(revision)
+        return result
+
+    async def until_seen(self, revision: int) -> None:
+        await patiently(lambda: until_routers_have_seen(self.database, revision))
+
+
+def tenant_named(connection: Connection, name: str) -> TenantRecord:
+    if tenant := find_tenant(connection, name):
+        return tenant
+    raise Refusal(Cause.NOT_FOUND, f'There is no tenant named "{name}".')

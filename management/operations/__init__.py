@@ -1,0 +1,1 @@
+"""What an operator can do and see. The API and the dashboard are thin faces on these."""

@@ -1,0 +1,152 @@
+"""The operator's wishes for engines and routers. The controller makes them real."""
+
+from collections.abc import Sequence
+from typing import TypeVar
+
+import msgspec
+from sqlalchemy import Connection
+
+from management import records
+from management.office import Office
+from store import fleet
+from store.audit import Deed, record_deed
+from store.fleet import Member, State
+from store.overview import tenant_names
+from workflow.refusals import Cause, Refusal
+
+SILENT_MS = 5000  # without a heartbeat, after which a member no longer counts as working
+MOST_ENGINES = 1000
+
+AnyMember = TypeVar("AnyMember", bound=records.Member | Member)
+
+
+def is_alive(member: Member) -> bool:
+    return member.silent_ms <= SILENT_MS
+
+
+def _fields(member: Member) -> dict[str, object]:
+    silent = member.state is State.SERVING and not is_alive(member)
+    return msgspec.structs.asdict(member) | {"state": "silent" if silent else member.state.value}
+
+
+def describe_engines(connection: Connection) -> list[records.Engine]:
+    pins = fleet.read_pins(connection)
+    names = tenant_names(connection) if pins else {}
+    described = []
+    for engine in fleet.list_engines(connection):
+        pinned = sorted(name for one, name in names.items() if engine.id in pins.get(one, ()))
+        fields = _fields(engine) | {"pinned_tenants": pinned}
+        described.append(records.Engine.model_validate(fields))
+    return described
+
+
+def describe_routers(connection: Connection) -> list[records.Member]:
+    return [records.Member.model_validate(_fields(one)) for one in fleet.list_routers(connection)]
+
+
+def _among(members: Sequence[AnyMember], kind: str, member_id: int) -> AnyMember:
+    for member in members:
+        if member.id == member_id:
+            return member
+    raise Refusal(Cause.NOT_FOUND, f"There is no {kind} {member_id}.")
+
+
+def describe_engine(connection: Connection, engine_id: int) -> records.Engine:
+    return _among(describe_engines(connection), "engine", engine_id)
+
+
+def describe_router(connection: Connection, router_id: int) -> records.Member:
+    return _among(describe_routers(connection), "router", router_id)
+
+
+def _serving_engines(connection: Connection) -> set[int]:
+    return {one.id for one in fleet.list_engines(connection) if one.state is State.SERVING}
+
+
+def check_pins(connection: Connection, tenant_id: int, pinned: frozenset[int]) -> None:
+    if not pinned:
+        return
+    serving = _serving_engines(connection)
+    if unfit := pinned - serving:
+        raise Refusal(
+            Cause.CONFLICT, f"Cannot pin a tenant to engine {min(unfit)}, which is not serving."
+        )
+    pins = fleet.read_pins(connection) | {tenant_id: pinned}
+    if not serving.difference(*pins.values()):
+        raise Refusal(
+            Cause.CONFLICT,
+            "That would leave no engine for the tenants that are not pinned. Add an engine first.",
+        )
+
+
+async def add_engine(office: Office, actor: str, node: str) -> records.Engine:
+    def add(connection: Connection) -> records.Engine:
+        engine_id = fleet.add_engine(connection, node)
+        if len(fleet.list_engines(connection)) > MOST_ENGINES:
+            raise Refusal(Cause.CONFLICT, f"A deployment can have {MOST_ENGINES} engines.")
+        details = {"node": node} if node else {}
+        record_deed(connection, Deed(actor, "engine.add", f"engine/{engine_id}", details))
+        return describe_engine(connection, engine_id)
+
+    return await office.database.write(add)
+
+
+def _check_drain(connection: Connection, engine_id: int) -> None:
+    others, pins = _serving_engines(connection) - {engine_id}, fleet.read_pins(connection)
+    for tenant_id, pinned in pins.items():
+        if engine_id in pinned and not pinned & others:
+            raise Refusal(
+                Cause.CONFLICT,
+                f'Engine {engine_id} is the last that "{tenant_names(connection)[tenant_id]}" is'
+                " pinned to. Pin that tenant to another engine first, or unpin it.",
+            )
+    reserved = frozenset[int]().union(*pins.values())
+    if engine_id not in reserved and not others - reserved:
+        raise Refusal(
+            Cause.CONFLICT,
+            f"Engine {engine_id} is the last one for the tenants that are not pinned."
+            " Add another, and wait until it is serving.",
+        )
+
+
+async def drain_engine(office: Office, actor: str, engine_id: int) -> records.Engine:
+    """Its cases move to other engines, and then it is removed."""
+
+    def drain(connection: Connection) -> records.Engine:
+        if describe_engine(connection, engine_id).state != "draining":
+            _check_drain(connection, engine_id)
+            fleet.set_engine_state(connection, engine_id, State.DRAINING)
+        return describe_engine(connection, engine_id)
+
+    return await office.act(Deed(actor, "engine.drain", f"engine/{engine_id}"), drain)
+
+
+async def resume_engine(office: Office, actor: str, engine_id: int) -> records.Engine:
+    """Calls a drain off."""
+
+    def resume(connection: Connection) -> records.Engine:
+        if describe_engine(connection, engine_id).state == "draining":
+            # Its next heartbeat makes it serving.
+            fleet.set_engine_state(connection, engine_id, State.STARTING)
+        return describe_engine(connection, engine_id)
+
+    return await office.act(Deed(actor, "engine.resume", f"engine/{engine_id}"), resume)
+
+
+async def set_router_enabled(
+    office: Office, actor: str, router_id: int, enabled: bool
+) -> records.Member:
+    def change(connection: Connection) -> records.Member:
+        routers = describe_routers(connection)
+        if _among(routers, "router", router_id).state == "draining":
+            raise Refusal(Cause.CONFLICT, f"Router {router_id} is already being stopped.")
+        if not enabled and all(one.state != "serving" for one in routers if one.id != router_id):
+            raise Refusal(
+                Cause.CONFLICT,
+                f"Without router {router_id}, none would be serving. Enable another first.",
+            )
+        fleet.set_router_state(connection, router_id, State.SERVING if enabled else State.DISABLED)
+        return describe_router(connection, router_id)
+
+    action = "router.enable" if enabled else "router.disable"
+    return await office.act(Deed(actor, action, f"router/{router_id}"), change)

@@ -1,0 +1,137 @@
+"""The functional view (tenant, specification, case), the software view (node, engine, tenant,
+specification, case), and what needs the operator's attention."""
+
+from collections.abc import Iterator
+
+import msgspec
+from sqlalchemy import Connection
+
+from engine_api.figures import FailingDelivery, Figures
+from management import records
+from management.office import tenant_named
+from management.operations.members import describe_engine, is_alive
+from management.records import Page
+from store import overview
+from store.audit import list_deeds
+from store.fleet import Member, list_engines, list_routers
+from store.specifications import SpecificationRecord, find_specification
+from workflow.refusals import Cause, Refusal
+
+Deployed = records.Specification
+
+
+def figures_of(member: Member) -> Figures | None:
+    return msgspec.convert(member.figures, Figures | None, str_keys=True)
+
+
+def nodes(connection: Connection) -> list[records.Node]:
+    engines, routers = list_engines(connection), list_routers(connection)
+    members = [*engines, *routers]
+    return [
+        records.Node(
+            name=name,
+            state="up" if any(is_alive(one) for one in members if one.node == name) else "silent",
+            roles=[],
+            cores=0,
+            engines=[one.id for one in engines if one.node == name],
+            routers=[one.id for one in routers if one.node == name],
+        )
+        for name in sorted({one.node for one in members} - {""})
+    ]
+
+
+def tenants_on(
+    connection: Connection, engine_id: int, after: str, limit: int
+) -> Page[records.TenantShare]:
+    describe_engine(connection, engine_id)
+    counts = overview.open_cases_by_tenant(connection, engine_id)
+    shares = [
+        records.TenantShare(name=name, open_cases=counts[tenant_id])
+        for tenant_id, name in overview.tenant_names(connection).items()
+        if tenant_id in counts and name > after
+    ]
+    shares.sort(key=lambda one: one.name)
+    return Page[records.TenantShare].of(shares, limit, lambda one: one.name)
+
+
+def specifications(
+    connection: Connection, name: str, engine_id: int, after: int, limit: int
+) -> Page[Deployed]:
+    """With an engine, those that have open cases there, and how many."""
+    tenant_id, counts = tenant_named(connection, name).id, None
+    if engine_id:
+        describe_engine(connection, engine_id)
+        counts = overview.open_cases_by_specification(connection, engine_id, tenant_id)
+    rows = overview.specification_rows(connection, tenant_id, counts, after, limit + 1)
+    found = [Deployed.model_validate(row) for row in rows]
+    for one in found:
+        one.open_cases = counts[one.id] if counts else one.open_cases
+    return Page[Deployed].of(found, limit, lambda one: one.id)
+
+
+def specification(
+    connection: Connection, name: str, specification_id: int
+) -> tuple[int, SpecificationRecord]:
+    tenant_id = tenant_named(connection, name).id
+    if found := find_specification(connection, tenant_id, specification_id):
+        return tenant_id, found
+    raise Refusal(Cause.NOT_FOUND, f'"{name}" has no specification {specification_id}.')
+
+
+def cases(
+    connection: Connection, name: str, specification_id: int, engine_id: int, after: int, limit: int
+) -> Page[records.Case]:
+    tenant_id, _ = specification(connection, name, specification_id)
+    if engine_id:
+        describe_engine(connection, engine_id)
+    rows = overview.case_rows(connection, tenant_id, specification_id, engine_id, after, limit + 1)
+    found = [records.Case.model_validate(row) for row in rows]
+    return Page[records.Case].of(found, limit, lambda one: one.number)
+
+
+INCIDENT_CURSOR = r"^([0-9]{1,18}\.[0-9]{1,18}\.-?[0-9]{1,18})?$"
+
+
+def incidents(connection: Connection, name: str, after: str, limit: int) -> Page[records.Incident]:
+    tenant_id = tenant_named(connection, name).id if name else 0
+    position = tuple(int(part) for part in after.split(".") if part)
+    rows = overview.incident_rows(connection, tenant_id, position, limit + 1)
+    return Page[records.Incident].of(
+        [records.Incident.model_validate(row) for row in rows],
+        limit,
+        lambda one: f"{one.tenant_id}.{one.number}.{one.serial}",
+    )
+
+
+def _reported_failures(connection: Connection) -> Iterator[FailingDelivery]:
+    for engine in filter(is_alive, list_engines(connection)):
+        if figures := figures_of(engine):
+            yield from figures.failing
+
+
+def failing_deliveries(connection: Connection) -> list[records.FailingDelivery]:
+    """One for each destination, with the oldest failure that an engine reports of it."""
+    newest_first = sorted(_reported_failures(connection), key=lambda one: -one.since)
+    failures = {(one.tenant_id, one.destination_id): one for one in newest_first}
+    names = overview.tenant_names(connection)
+    rows = overview.destination_rows(connection, {destination for _, destination in failures})
+    known = {row.id: {"kind": row.kind, "name": row.name, "url": row.url} for row in rows}
+    tenant_ids = {tenant_id for tenant_id, _ in failures} & names.keys()
+    owing = {one: overview.count_owing_cases(connection, one) for one in tenant_ids}
+    return [
+        records.FailingDelivery(
+            tenant=names[tenant_id],
+            error=failure.error,
+            since=failure.since,
+            waiting_cases=owing[tenant_id].get(destination_id, 0),
+            **known.get(destination_id, {"kind": "built-in", "name": "Marina", "url": ""}),
+        )
+        for (tenant_id, destination_id), failure in sorted(failures.items())
+        if tenant_id in names and (destination_id < 0 or destination_id in known)
+    ]
+
+
+def audit(connection: Connection, subject: str, after: int, limit: int) -> Page[records.AuditEntry]:
+    deeds = list_deeds(connection, subject, after, limit + 1)
+    entries = [records.AuditEntry.model_validate(deed) for deed in deeds]
+    return Page[records.AuditEntry].of(entries, limit, lambda one: one.id)
