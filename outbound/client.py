@@ -17,7 +17,8 @@ from outbound.rules import Barred, Rules, Target, parse_url
 
 _CONNECT_SECONDS = 5.0
 _IDLE_SECONDS = 4.0  # below the shortest keep-alive that servers commonly allow
-_PLAIN = re.compile(r"[\x20-\x7e]*").fullmatch
+_IS_HEADER = re.compile(r"[\w-]+\n[\x20-\x7e]*", re.ASCII).fullmatch
+_FRAMING = frozenset({"host", "content-length", "transfer-encoding", "connection", "upgrade"})
 
 
 class Client:
@@ -133,12 +134,9 @@ def _time_out(connection: Connection, seconds: float) -> None:
 def _head(method: str, target: Target, headers: dict[str, str], length: int) -> bytes:
     head = f"{method} {target.path} HTTP/1.1\r\n{target.headers}Content-Length: {length}\r\n"
     for name, value in headers.items():
-        if not _PLAIN(name + value) or ":" in name or name.lower() in _FRAMING:
+        if not _IS_HEADER(f"{name}\n{value}") or name.lower() in _FRAMING:
             raise Barred(f"The header {name!r} cannot be sent.")
         head += f"{name}: {value}\r\n"
     if method not in ("POST", "GET", "PUT", "PATCH", "DELETE"):
         raise Barred(f"The method {method!r} cannot be used.")
     return f"{head}\r\n".encode()
-
-
-_FRAMING = frozenset({"", "host", "content-length", "transfer-encoding", "connection", "upgrade"})

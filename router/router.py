@@ -68,7 +68,7 @@ class Router:
             settings, self.database, self.tenants, self.engines, self.meter, self._bar_own_ports
         )
         self.stopping = asyncio.Event()  # long polls end early once it is set
-        self._couriers = couriers
+        self.couriers = dict(couriers)
         self._deliveries = Background()
 
     @contextlib.asynccontextmanager
@@ -164,7 +164,7 @@ class Router:
                 await self.presence.until_current()
             tenant = await self.tenants.get(delivery.tenant_id, delivery.revision)
             destination = tenant and tenant.destinations.get(delivery.destination_id)
-            courier = self._couriers.get(
+            courier = self.couriers.get(
                 destination.kind if destination else delivery.destination_id
             )
             if tenant is None or courier is None:

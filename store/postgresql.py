@@ -5,10 +5,11 @@ from functools import cache
 from itertools import count
 
 import asyncpg
-from sqlalchemy import URL, Connection
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy import URL, Connection, event
+from sqlalchemy.exc import DBAPIError, DisconnectionError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import create_async_engine
+from sqlalchemy.pool import ConnectionPoolEntry
 
 from store.commits import Batch, Channel, Rejected, Statement, Superseded
 from store.database import Database, DatabaseUnavailable, Result
@@ -52,6 +53,7 @@ class Postgresql(Database):
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
         )
+        event.listen(self._pool.sync_engine, "checkout", _refuse_if_closed)
 
     async def _connect(self, settings: dict[str, str]) -> "asyncpg.Connection":
         return await asyncpg.connect(
@@ -89,6 +91,12 @@ class Postgresql(Database):
 
     async def close(self) -> None:
         await self._pool.dispose()
+
+
+def _refuse_if_closed(_: object, entry: ConnectionPoolEntry, __: object) -> None:
+    """After a restart of the server the pool then connects anew, and no ping is needed."""
+    if entry.driver_connection is None or entry.driver_connection.is_closed():
+        raise DisconnectionError
 
 
 class _Channel:

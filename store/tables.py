@@ -190,7 +190,7 @@ cases = Table(
     number("due"),
     number("sequence"),
     Column("head", LargeBinary, nullable=False),
-    Index("cases_by_specification", "tenant_id", "specification_id", "number"),
+    Index("cases_by_specification", "tenant_id", "specification_id", "state", "number"),
     Index("cases_by_state", "tenant_id", "state", "number"),
     Index("cases_by_start", "tenant_id", "started_at"),
     partial_index("cases_by_reference", "tenant_id", "reference", where="reference <> ''"),

@@ -117,7 +117,7 @@ class Fleet:
         (task := self._running.pop(engine_id)).cancel()
         await asyncio.wait([task])
 
-    async def start_router(self):
+    async def start_router(self, couriers=None):
         listener = socket.create_server(("127.0.0.1", 0))
         address = f"127.0.0.1:{listener.getsockname()[1]}"
         app = TenantPort(
@@ -130,6 +130,7 @@ class Fleet:
                 callback_networks=self._networks,
             )
         )
+        app.marina.couriers.update(couriers or {})
         stack = self._servers[app.marina] = contextlib.AsyncExitStack()
         self.urls.append(await stack.enter_async_context(serving(app, listener)))
         self.routers.append(app.marina)

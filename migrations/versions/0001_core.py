@@ -189,7 +189,10 @@ def upgrade() -> None:
         sqlite_where=sa.text("reference <> ''"),
     )
     op.create_index(
-        "cases_by_specification", "cases", ["tenant_id", "specification_id", "number"], unique=False
+        "cases_by_specification",
+        "cases",
+        ["tenant_id", "specification_id", "state", "number"],
+        unique=False,
     )
     op.create_index("cases_by_start", "cases", ["tenant_id", "started_at"], unique=False)
     op.create_index("cases_by_state", "cases", ["tenant_id", "state", "number"], unique=False)

@@ -18,17 +18,22 @@ def _checked(document: bytes | str) -> tuple[str, list[Specification]]:
     return specification_text(document), check_specifications(document)
 
 
-async def upload(
+async def check_upload(
     router: Router, tenant: Tenant, document: bytes | str
-) -> list[tuple[SpecificationRecord, Specification]]:
-    """Everything in the file, or nothing."""
+) -> tuple[str, list[Specification]]:
+    """The text to store, and what it holds."""
     if len(document) > SPECIFICATION_BYTES:
         raise Refusal(
             Cause.LIMIT, f"A specification may be {SPECIFICATION_BYTES >> 20} MB at most."
         )
-    text, models = await router.sandbox.run(
-        _checked, document, tenant=tenant.id, seconds=_CHECK_SECONDS
-    )
+    return await router.sandbox.run(_checked, document, tenant=tenant.id, seconds=_CHECK_SECONDS)
+
+
+async def upload(
+    router: Router, tenant: Tenant, document: bytes | str
+) -> list[tuple[SpecificationRecord, Specification]]:
+    """Everything in the file, or nothing."""
+    text, models = await check_upload(router, tenant, document)
     records = await router.change(tenant, specifications.add_specifications, text, models)
     return list(zip(records, models, strict=True))
 

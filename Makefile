@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint bench chaos
+
+demo: .venv/.has-marina
+	$(BIN)/marina up --demo
+
+test: .venv/.has-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/.has-bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+chaos: .venv/.has-dev
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Marina needs Python 3.11 or later.")'
+	$(PYTHON) -m venv .venv
+
+.venv/.has-marina: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+.venv/.has-%: pyproject.toml | $(BIN)/python
+	$(BIN)/pip install --quiet --editable '.[$*]'
+	@touch $@ .venv/.has-marina

@@ -1,0 +1,8 @@
+import pytest
+
+from tests.engine.driving import Desk
+
+
+@pytest.fixture
+async def desk(any_fleet):
+    return await Desk.open(any_fleet)

@@ -1,0 +1,87 @@
+"""Drives a tenant through the router's operations, below any face."""
+
+from router.operations import cases
+from router.router import Undelivered
+from store.cases import locate_case
+from store.destinations import DEFAULT_WORKLIST, Destination, Kind, put_destination
+from tests.models import model, net, task
+from workflow.commands import CompleteItem, Launch, ReadCase
+from workflow.items import SERVICE, Actor
+from workflow.views import CaseView, Reply
+
+CALLER = Actor("admin", SERVICE)
+COUNTER = model(
+    net(
+        "Count",
+        "start > Add > Again; Again > Add, end",
+        task("Add", inputs={"n": "long"}, starting={"n": "<n>{/Count/n/text()}</n>"}, writes="n"),
+        task("Again", empty=True, when={"Add": "/Count/n/text() != '-1'"}),
+        locals={"n": "long=0"},
+    )
+)
+
+
+class Desk:
+    @classmethod
+    async def open(cls, fleet, name="ede", document=COUNTER, **settings):
+        desk = cls()
+        desk.fleet, desk.name = fleet, name
+        desk.id = (await fleet.add_tenant(name, **settings)).id
+        desk.specification = await fleet.upload(name, document)
+        return desk
+
+    async def tenant(self, router=None):
+        return await (router or self.fleet.router).tenant(self.name)
+
+    async def launch(self, command=None, router=None):
+        router = router or self.fleet.router
+        tenant = await self.tenant(router)
+        return await cases.launch(
+            router, tenant, self.specification.id, CALLER, command or Launch()
+        )
+
+    async def run(self, number, command, once=None, router=None):
+        router = router or self.fleet.router
+        tenant = await self.tenant(router)
+        return (await cases.run(router, tenant, number, CALLER, command, Reply, once)).reply
+
+    async def count_to(self, number, n, once=None):
+        return await self.run(
+            number, CompleteItem(":Add", f"<Add><n>{n}</n></Add>", start=True), once
+        )
+
+    async def view(self, number) -> CaseView:
+        return await self.run(number, ReadCase())
+
+    async def place(self, number):
+        return await self.fleet.database.read(locate_case, self.id, number)
+
+    async def subscribe(self):
+        service = Destination(Kind.SERVICE, DEFAULT_WORKLIST, "http://127.0.0.1:1/unused")
+        return await self.fleet.router.change(await self.tenant(), put_destination, service)
+
+    async def sql(self, statement):
+        def execute(connection):
+            result = connection.exec_driver_sql(statement)
+            return [tuple(row) for row in result] if result.returns_rows else None
+
+        return await self.fleet.database.write(execute)
+
+
+class Recipient:
+    """Takes the place of the courier for services, and can be made to fail."""
+
+    def __init__(self, fleet):
+        self.heard = []
+        self.refuses = lambda delivery: False
+        self.error = Undelivered("HTTP 500")
+        for router in fleet.routers:
+            router.couriers[Kind.SERVICE] = self
+
+    async def __call__(self, router, tenant, delivery, specification, happening):
+        if self.refuses(delivery):
+            raise self.error
+        self.heard.append((delivery.number, happening.sequence, type(happening.event).__name__))
+
+    def first_deliveries(self, number):
+        return list(dict.fromkeys(one[1:] for one in self.heard if one[0] == number))

@@ -1,0 +1,118 @@
+import asyncio
+
+import pytest
+
+from engine_api.link import SECRET_PURPOSE, Link, LinkLost
+from engine_api.messages import ListCases, MoveCases, Page
+from engine_node.engine import Engine
+from store.cases import holds_nothing
+from store.fleet import State, set_engine_state
+from tests.databases import PostgresqlServer
+from tests.engine.driving import Desk, Recipient
+from tests.fleet import Fleet, eventually
+
+
+async def steps_of(desk, number):
+    return (await desk.sql(f"SELECT count(*) FROM steps WHERE number = {number}"))[0][0]
+
+
+@pytest.mark.parametrize("reaches_the_database", [True, False])
+async def test_a_commit_with_an_unknown_outcome_takes_effect_once(desk, reaches_the_database):
+    number = await desk.launch()
+    engine = desk.fleet.engines[(await desk.place(number)).engine_id]
+    epoch = engine.epoch
+    channel = epoch.context.committer._channel
+    commit = channel.commit
+
+    async def commit_and_time_out(batch):
+        if reaches_the_database:
+            await commit(batch)
+        raise TimeoutError
+
+    channel.commit = commit_and_time_out
+    await desk.count_to(number, 1)
+    assert engine.epoch is not epoch
+    assert await steps_of(desk, number) == 2
+
+
+async def test_a_replaced_engine_commits_nothing_and_stops(desk):
+    number = await desk.launch()
+    engine_id = (await desk.place(number)).engine_id
+    await desk.sql(f"UPDATE engines SET epoch = epoch + 1, holder = '' WHERE id = {engine_id}")
+
+    counting = asyncio.create_task(desk.count_to(number, 1))
+    await desk.fleet._running[engine_id]
+    assert not counting.done()
+    assert await steps_of(desk, number) == 1
+    await desk.fleet.start_engine(engine_id)
+    await counting
+    assert await steps_of(desk, number) == 2
+
+
+async def test_a_successor_serves_only_when_the_lease_before_has_run_out(fleet):
+    old = fleet.engines[1]
+    context = old.epoch.context
+    successor = Engine(old.settings)
+    running = asyncio.create_task(successor.run())
+    await successor.serving.wait()
+    assert not context.holds_lease()
+    running.cancel()
+    await asyncio.wait([running])
+
+
+async def test_calls_are_held_through_a_database_restart():
+    with PostgresqlServer() as server:
+        async with Fleet(server.new_database()) as fleet:
+            desk = await Desk.open(fleet)
+            number = await desk.launch()
+            await asyncio.to_thread(server.stop)
+            calls = asyncio.gather(desk.count_to(number, 4), desk.launch())
+            await asyncio.to_thread(server.start)
+            _, second = await calls
+            assert "<n>4</n>" in (await desk.view(number)).data
+            assert (await desk.view(second)).state == "running"
+
+
+async def test_cases_move_under_load_with_their_undelivered_events(desk):
+    fleet = desk.fleet
+    recipient = Recipient(fleet)
+    await desk.subscribe()
+    recipient.refuses = lambda delivery: delivery.number % 2
+    numbers = await asyncio.gather(*(desk.launch() for _ in range(20)))
+    await asyncio.gather(*(desk.count_to(number, -1) for number in numbers[:6]))
+    await fleet.database.write(set_engine_state, 1, State.DRAINING)
+
+    async def work(number):
+        for n in range(5):
+            await desk.count_to(number, n)
+
+    async def drain():
+        while not await fleet.database.read(holds_nothing, 1):
+            await fleet.router.engines.call(1, MoveCases(2, limit=3))
+
+    await asyncio.gather(drain(), *map(work, numbers[6:]))
+    await fleet.stop_engine(1)
+    await asyncio.gather(*(desk.count_to(number, -1) for number in numbers[6:]))
+    recipient.refuses = lambda delivery: False
+    await eventually(lambda: all_delivered(desk))
+    for number in numbers:
+        heard = recipient.first_deliveries(number)
+        assert heard == sorted(heard)
+        rounds = 1 if number in numbers[:6] else 6
+        assert [name for _, name in heard].count("ItemEnabled") == rounds
+        assert (await desk.view(number)).state == "completed"
+
+
+async def all_delivered(desk):
+    return not await desk.sql("SELECT * FROM outbox")
+
+
+async def test_an_engine_answers_only_those_who_know_the_key(fleet):
+    address = fleet.router.engines.records[1].address
+    secret = fleet.vault.derive(SECRET_PURPOSE)
+    friend = await Link.open(address, secret, print)
+    stranger = await Link.open(address, bytes(len(secret)), print)
+    assert await friend.call(ListCases(1)) == Page([], 0)
+    with pytest.raises(LinkLost):
+        await stranger.call(ListCases(1))
+    friend.close()

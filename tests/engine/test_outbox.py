@@ -1,0 +1,90 @@
+import asyncio
+import random
+
+import pytest
+
+from engine_node import mailbox
+from outbound import Unreachable
+from store.destinations import remove_destination
+from tests.engine.driving import Recipient
+from tests.engine.test_failures import all_delivered
+from tests.fleet import eventually
+
+ROUND = ["ItemEnabled", "ItemChanged", "ItemChanged", "ItemChanged"]
+
+
+@pytest.fixture
+async def recipient(desk, monkeypatch):
+    monkeypatch.setattr(mailbox, "_LAST_RETRY_SECONDS", 0.05)
+    monkeypatch.setattr("engine_node.outbox._SETTLE_SECONDS", 0.02)
+    recipient = Recipient(desk.fleet)
+    recipient.id = await desk.subscribe()
+    return recipient
+
+
+def assert_heard_whole_and_in_order(recipient, number, rounds):
+    heard = recipient.first_deliveries(number)
+    assert heard == sorted(heard)
+    assert [name for _, name in heard] == ["CaseStarted", *ROUND * rounds, "CaseCompleted"]
+
+
+async def run_case(desk, rounds):
+    number = await desk.launch()
+    for n in range(rounds - 2, -2, -1):
+        await desk.count_to(number, n)
+    return number
+
+
+async def test_events_arrive_once_and_in_order_when_nothing_fails(desk, recipient):
+    numbers = await asyncio.gather(*(run_case(desk, 3) for _ in range(10)))
+    await eventually(lambda: all_delivered(desk))
+    assert len(recipient.heard) == len(set(recipient.heard))
+    for number in numbers:
+        assert_heard_whole_and_in_order(recipient, number, 3)
+
+
+@pytest.mark.parametrize("seed", range(2))
+async def test_nothing_is_lost_when_deliveries_fail_and_memory_is_short(
+    desk, recipient, monkeypatch, seed
+):
+    for name, size in ("_LANES", 4), ("_EVENTS_PER_DELIVERY", 3), ("_STEPS_PER_READ", 2):
+        monkeypatch.setattr(mailbox, name, size)
+    chance = random.Random(seed)
+    recipient.refuses = lambda delivery: chance.random() < 0.1
+    numbers = await asyncio.gather(*(run_case(desk, 4) for _ in range(16)))
+    await eventually(lambda: all_delivered(desk))
+    for number in numbers:
+        assert_heard_whole_and_in_order(recipient, number, 4)
+
+
+async def test_what_a_service_missed_while_down_arrives_after_a_restart(desk, recipient):
+    recipient.refuses, recipient.error = (lambda delivery: True), Unreachable("down")
+    ended, going_on = await run_case(desk, 2), await desk.launch()
+    await desk.fleet.stop()
+    for engine_id in (1, 2):
+        await desk.fleet.start_engine(engine_id)
+    await desk.fleet.start_router({"service": recipient})
+    await desk.count_to(going_on, -1)
+    recipient.refuses = lambda delivery: False
+    await eventually(lambda: all_delivered(desk))
+    assert_heard_whole_and_in_order(recipient, ended, 2)
+    assert_heard_whole_and_in_order(recipient, going_on, 1)
+
+
+async def test_a_case_that_its_service_rejects_holds_up_no_other(desk, recipient):
+    recipient.refuses = lambda delivery: delivery.number == 1
+    numbers = [await run_case(desk, 1) for _ in range(5)]
+    await eventually(lambda: all(len(recipient.first_deliveries(n)) == 6 for n in numbers[1:]))
+    assert recipient.first_deliveries(1) == []
+    failing = [
+        one for engine in desk.fleet.engines.values() for one in engine.epoch.outbox.failing()
+    ]
+    assert [(one.destination_id, one.error) for one in failing] == [(recipient.id, "HTTP 500")]
+
+
+async def test_a_service_that_is_removed_is_owed_nothing(desk, recipient):
+    recipient.refuses = lambda delivery: True
+    await run_case(desk, 1)
+    assert not await all_delivered(desk)
+    await desk.fleet.router.change(await desk.tenant(), remove_destination, recipient.id)
+    await eventually(lambda: all_delivered(desk))
