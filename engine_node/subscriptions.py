@@ -9,14 +9,10 @@ from workflow.events import AnyEvent
 from workflow.items import Item, Status
 from workflow.model import Specification
 
-_TO_ITS_SERVICE = (
-    events.ItemEnabled,
+_TO_ITS_SERVICE = (events.ItemEnabled, events.ItemCancelled, events.TimerExpired)
+_TO_ALL_SERVICES = (
     events.ItemFired,
     events.ItemChanged,
-    events.ItemCancelled,
-    events.TimerExpired,
-)
-_TO_ALL_SERVICES = (
     events.CaseStarted,
     events.CaseCompleted,
     events.CaseCancelled,
@@ -28,10 +24,9 @@ _TO_LISTENERS = (
     events.CaseStarted,
     events.CaseCompleted,
     events.CaseCancelled,
-    events.ItemEnabled,
-    events.ItemChanged,
     events.TimerExpired,
 )
+_CHECKED_IN = frozenset({Status.COMPLETE, Status.FORCED_COMPLETE, Status.FAILED})
 
 
 class Subscriptions:
@@ -40,6 +35,7 @@ class Subscriptions:
         self._ids = {destination.id for destination in tenant.destinations}
         self._by_event: dict[type, list[int]] = defaultdict(list)
         self._services: dict[str, int] = {}
+        self._listeners: list[int] = []
         self.default_worklist = 0
         for destination in tenant.destinations:
             wanted: tuple[type, ...]
@@ -50,6 +46,7 @@ class Subscriptions:
                     self.default_worklist = destination.id
             elif destination.kind is Kind.LISTENER:
                 wanted = _TO_LISTENERS
+                self._listeners.append(destination.id)
             else:
                 wanted = tuple(getattr(events, name) for name in destination.events)
             for kind in wanted:
@@ -60,10 +57,16 @@ class Subscriptions:
 
     def destinations(self, specification: Specification, event: AnyEvent) -> list[int]:
         found = self._by_event[type(event)]
+        if self._listeners and _concerns_listeners(event):
+            found = found + self._listeners
         if isinstance(event, _TO_ITS_SERVICE) and event.item.status is not Status.CANCELLED_BY_CASE:
             owner = self.owner(specification, event.item)
-            if owner > 0 or (owner and type(event) is events.ItemEnabled):
-                return [owner, *found]
+            if type(event) is events.ItemEnabled:
+                return [owner, *found] if owner else found
+            return [owner, *found] if owner > 0 else found
+        if type(event) is events.CaseCompleted and (observer := self._services.get(event.observer)):
+            others = set(self._services.values()) - {observer}
+            return [one for one in found if one not in others]
         return found
 
     def owner(self, specification: Specification, item: Item) -> int:
@@ -76,3 +79,10 @@ class Subscriptions:
             return service
         offered = task.resourcing and task.resourcing.system_offers and not gateway.automated
         return WORKLIST if offered else 0
+
+
+def _concerns_listeners(event: AnyEvent) -> bool:
+    """They check an item's constraints before and after it, and hear when it is rejected."""
+    if type(event) is events.ItemEnabled:
+        return not event.again
+    return type(event) is events.ItemChanged and event.item.status in _CHECKED_IN

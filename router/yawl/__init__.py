@@ -1,10 +1,17 @@
 """YAWL's own HTTP interfaces and announcements."""
 
-from router.router import Courier, Router
+from router.router import Courier
+from router.yawl import announcements, cases, clients, lists, sessions, specifications, work
+from router.yawl.calls import ACTIONS
+from router.yawl.interfaces import Interfaces
+from store.destinations import Kind
 
-COURIERS: dict[object, Courier] = {}
+# Importing these fills the table of actions.
+_ACTING = (cases, clients, lists, sessions, specifications, work)
 
+COURIERS: dict[object, Courier] = {
+    Kind.SERVICE: announcements.tell_service,
+    Kind.LISTENER: announcements.tell_listener,
+}
 
-class Interfaces:
-    def __init__(self, router: Router) -> None:
-        self._router = router
+__all__ = ["ACTIONS", "COURIERS", "Interfaces"]

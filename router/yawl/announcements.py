@@ -1,0 +1,143 @@
+"""Events as YAWL announces them: to services on Interface B, and to listeners on Interface X."""
+
+from msgspec.structs import replace
+
+from engine_api.messages import Deliver
+from router.operations import cases
+from router.router import Router, Undelivered
+from router.tenants import Tenant
+from router.yawl.clients import service_named
+from router.yawl.forms import encode
+from router.yawl.records import work_item
+from workflow import events
+from workflow.commands import ReadCase
+from workflow.history import Happening
+from workflow.items import ENGINE, Item, Status
+from workflow.model import Specification
+from workflow.refusals import Cause, Refusal
+from workflow.views import CaseView
+
+_HEADERS = {"Content-Type": "application/x-www-form-urlencoded; charset=UTF-8"}
+_DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\r\n'
+_STATUSES = {status: encode(status) for status in Status}
+_ITEM_ACTIONS: dict[type, str] = {
+    events.ItemEnabled: "announceItemEnabled",
+    events.ItemCancelled: "announceItemCancelled",
+    events.TimerExpired: "announceTimerExpiry",
+}
+_CASE_ACTIONS: dict[type, str] = {
+    events.CaseStarted: "announceCaseStarted",
+    events.CaseCompleted: "announceCaseCompleted",
+    events.CaseCancelled: "announceCaseCancelled",
+    events.CaseSuspended: "announceCaseSuspended",
+    events.CaseResumed: "announceCaseResumed",
+    events.CaseDeadlocked: "announceCaseDeadlocked",
+}
+_CASE_CONSTRAINTS, _ITEM_CONSTRAINTS, _ITEM_ABORT, _TIMEOUT, _CASE_CANCELLED = 0, 1, 2, 3, 6
+
+
+def _fields(**values: object) -> str:
+    """Like YAWL, leaves out what is empty."""
+    return "&".join(f"{name}={encode(str(value))}" for name, value in values.items() if value != "")
+
+
+async def post(router: Router, url: str, form: str) -> None:
+    response = await router.outbound.request("POST", url, form.encode(), _HEADERS)
+    if response.status >= 300:
+        raise Undelivered(f"it answered with status {response.status}")
+
+
+async def tell_service(
+    router: Router, tenant: Tenant, delivery: Deliver, model: Specification, happening: Happening
+) -> None:
+    event, number = happening.event, delivery.number
+    if isinstance(event, events.ItemEvent):
+        item = event.item
+        if type(event) is events.ItemChanged:
+            form = _status_change(event.old, item.status)
+        elif type(event) is events.ItemFired:  # YAWL tells of a further instance by its parent
+            item, form = _parent_of(item), _status_change(Status.PARENT, Status.PARENT)
+        else:
+            form = f"action={_ITEM_ACTIONS[type(event)]}"
+        form += f"&workItem={encode(work_item(model, number, item))}"
+    else:
+        form = f"action={_CASE_ACTIONS[type(event)]}&caseID={number}"
+        if details := _case_details(tenant, model, happening):
+            form += f"&{details}"
+    url = tenant.destinations[delivery.destination_id].url
+    await post(router, url, f"{form}&sequence={happening.sequence}")
+
+
+def _status_change(old: Status, new: Status) -> str:
+    return f"action=announceItemStatus&oldStatus={_STATUSES[old]}&newStatus={_STATUSES[new]}"
+
+
+def _parent_of(item: Item) -> Item:
+    path, serial = item.path.rpartition(".")[0], item.parent or 0
+    parent = Item(path, item.task, item.net, serial, Status.PARENT, item.enabled_at)
+    return replace(parent, timer_expiry=item.timer_expiry)
+
+
+def _case_details(tenant: Tenant, model: Specification, happening: Happening) -> str:
+    match happening.event:
+        case events.CaseStarted(delayed=delayed):
+            launcher = service_named(tenant, happening.actor)
+            return _fields(
+                specidentifier=model.identifier,
+                specversion=model.version,
+                specuri=model.uri,
+                launchingService=launcher.url if launcher else "",
+                delayed=str(delayed).lower(),
+            )
+        case events.CaseCompleted(output=output):
+            return f"casedata={encode(_DECLARATION + output)}"
+        case events.CaseDeadlocked(tasks=tasks):
+            return _fields(tasks=f"[{', '.join(tasks)}]")
+    return ""
+
+
+async def tell_listener(
+    router: Router, tenant: Tenant, delivery: Deliver, model: Specification, happening: Happening
+) -> None:
+    event, number = happening.event, delivery.number
+    if isinstance(event, events.CaseStarted | events.CaseCompleted):
+        form = _fields(
+            action=_CASE_CONSTRAINTS,
+            specID=model.identifier,
+            specVersion=model.version,
+            specURI=model.uri,
+            caseID=number,
+            preCheck=str(type(event) is events.CaseStarted).lower(),
+            data=event.data,
+        )
+    elif isinstance(event, events.ItemEvent):
+        form = _fields(workItem=work_item(model, number, event.item))
+        if type(event) is events.TimerExpired:
+            form += f"&action={_TIMEOUT}"
+        elif type(event) is events.ItemEnabled and event.again:
+            form += f"&action={_ITEM_ABORT}"
+        else:
+            form += "&" + _fields(
+                action=_ITEM_CONSTRAINTS,
+                preCheck=str(type(event) is events.ItemEnabled).lower(),
+                data=_DECLARATION + await _net_data(router, tenant, number, model, event.item),
+            )
+    else:
+        form = _fields(action=_CASE_CANCELLED, caseID=number)
+    url = tenant.destinations[delivery.destination_id].url
+    await post(router, url, f"{form}&sequence={happening.sequence}")
+
+
+async def _net_data(
+    router: Router, tenant: Tenant, number: int, model: Specification, item: Item
+) -> str:
+    """As it is now: history does not keep a copy of the data for every step."""
+    in_subnet = item.net != model.root.id
+    try:
+        answer = await cases.run(router, tenant, number, ENGINE, ReadCase(in_subnet), CaseView)
+    except Refusal as refusal:
+        if refusal.cause is not Cause.NOT_FOUND:
+            raise
+        return f"<{item.net}/>"
+    path = item.path if item.parent is None else item.path.rpartition(".")[0]
+    return next((net.data for net in answer.reply.nets if net.path == path), answer.reply.data)

@@ -1,0 +1,99 @@
+"""One call on one of YAWL's interfaces, and the table of all actions."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from typing import TypeVar
+
+from router.guessing import Guessing
+from router.operations import cases, specifications
+from router.operations.cases import Answer, Expected
+from router.router import Router
+from router.tenants import Tenant
+from router.yawl.forms import Form
+from store.specifications import SpecificationRecord
+from workflow.commands import AnyCommand, ReadCase
+from workflow.items import Actor
+from workflow.model import Specification
+from workflow.refusals import no_such_case
+from workflow.views import ENDED, CaseState, CaseView
+
+A, B, E, X = "ia", "ib", "logGateway", "ix"
+STRANGER = Actor("", "")
+
+
+@dataclass(slots=True)
+class Call:
+    router: Router
+    tenant: Tenant
+    form: Form
+    address: str
+    guessing: Guessing
+    actor: Actor = STRANGER
+
+    def run(
+        self, number: int, command: AnyCommand, expected: type[Expected]
+    ) -> Awaitable[Answer[Expected]]:
+        return cases.run(self.router, self.tenant, number, self.actor, command, expected)
+
+    def model(self, specification_id: int) -> Awaitable[Specification]:
+        return self.router.model(self.tenant, specification_id)
+
+    async def running_case(self, number: int, detail: bool = True) -> Answer[CaseView]:
+        """To YAWL's clients, a case exists only from its start to its end."""
+        answer = await self.run(number, ReadCase(detail), CaseView)
+        if answer.reply.state in ENDED or answer.reply.state is CaseState.SCHEDULED:
+            raise no_such_case(number)
+        return answer
+
+    def specification(self) -> SpecificationRecord:
+        form = self.form
+        name = form.get("specidentifier") or form["specuri"]
+        return loaded_specification(self.tenant, name, form.get("specversion", ""))
+
+
+def loaded_specification(tenant: Tenant, name: str, version: str) -> SpecificationRecord:
+    if record := tenant.by_key.get((name, version)):
+        return record
+    spellings = (
+        one.version for one in tenant.specifications.values() if name in (one.key, one.uri)
+    )
+    version = next((one for one in spellings if same_version(one, version)), version)
+    return specifications.loaded(tenant, name, version)
+
+
+def same_version(one: str, other: str) -> bool:
+    """YAWL reads a version as two whole numbers, so 1 is 1.0, but 0.10 is not 0.1."""
+    try:
+        return _numbers(one) == _numbers(other)
+    except InvalidOperation:
+        return False
+
+
+def _numbers(version: str) -> tuple[Decimal, Decimal]:
+    major, _, minor = version.partition(".")
+    return Decimal(major), Decimal(minor or 0)
+
+
+Perform = Callable[[Call], Awaitable[str | AsyncIterator[bytes]]]
+Performer = TypeVar("Performer", bound=Perform)
+
+
+@dataclass(frozen=True, slots=True)
+class Action:
+    perform: Perform
+    needs_handle: bool
+
+
+# By interface, then by the value of the field `action`.
+ACTIONS: dict[str, dict[str, Action]] = {A: {}, B: {}, E: {}, X: {}}
+
+
+def action(
+    interface: str, *names: str, needs_handle: bool = True
+) -> Callable[[Performer], Performer]:
+    def enter(perform: Performer) -> Performer:
+        ACTIONS[interface].update(dict.fromkeys(names, Action(perform, needs_handle)))
+        return perform
+
+    return enter

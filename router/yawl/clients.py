@@ -1,0 +1,256 @@
+"""Actions on who may log in and who is told: accounts, services and Interface X listeners."""
+
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+import outbound
+from router.tenants import Tenant
+from router.yawl.calls import A, Call, X, action
+from router.yawl.markup import SUCCESS, attributes, boolean, elements
+from router.yawl.sessions import handle_expiry, known_actor, renewed_actor, sealed_passwords
+from store import credentials
+from store.credentials import ADMIN, Account
+from store.destinations import (
+    Destination,
+    Kind,
+    list_destinations,
+    put_destination,
+    remove_destination,
+)
+from workflow.documents import escape, parse
+from workflow.refusals import Cause, Refusal
+
+MOST_ACCOUNTS = 1000
+_LONGEST = {"name": 200, "password": 200, "URL": 500, "documentation": 10_000}
+
+
+def _services(tenant: Tenant) -> list[Destination]:
+    return [one for one in tenant.record.destinations if one.kind is Kind.SERVICE]
+
+
+def service_at(tenant: Tenant, url: str) -> Destination | None:
+    return next((one for one in _services(tenant) if one.url == url), None)
+
+
+def service_named(tenant: Tenant, name: str) -> Destination | None:
+    return next((one for one in _services(tenant) if one.name == name), None)
+
+
+def _bounded(what: str, text: str) -> str:
+    if not text and what != "documentation":
+        raise Refusal(Cause.INVALID, f"The {what} is missing.")
+    if len(text) > _LONGEST[what]:
+        raise Refusal(Cause.LIMIT, f"The {what} may have {_LONGEST[what]} characters at most.")
+    return text
+
+
+async def _allowed_url(call: Call, url: str) -> str:
+    try:
+        await call.router.outbound.check(_bounded("URL", url))
+    except outbound.Barred as barred:
+        raise Refusal(Cause.FORBIDDEN, str(barred)) from None
+    return url
+
+
+def _sealed_for(call: Call, connection: Connection, name: str, password: str) -> str:
+    """The password to store. If it is a new one, the handles of `name` end, but the caller's."""
+    vault, tenant_id = call.router.vault, call.tenant.id
+    before = sealed_passwords(connection, tenant_id).get(name)
+    if before and vault.unseal(before) == password:
+        return before
+    credentials.end_handles_of(connection, tenant_id, name)
+    if name == call.actor.name:
+        handle = call.form["sessionHandle"]
+        credentials.add_handle(connection, tenant_id, handle, name, handle_expiry())
+    return vault.seal(_bounded("password", password))
+
+
+def _account(connection: Connection, tenant_id: int, name: str) -> Account:
+    for account in credentials.list_accounts(connection, tenant_id):
+        if account.name == name:
+            return account
+    raise Refusal(Cause.NOT_FOUND, f"There is no account {name}.")
+
+
+def _describe(call: Call, account: Account) -> str:
+    password = call.router.vault.unseal(account.secret)
+    fields = elements(username=account.name, password=password, documentation=account.documentation)
+    return f"<client>{fields}</client>"
+
+
+@action(A, "getAccounts")
+async def list_accounts(call: Call) -> str:
+    accounts = await call.router.read(credentials.list_accounts, call.tenant.id)
+    return "".join(_describe(call, account) for account in accounts)
+
+
+@action(A, "getClientAccount")
+async def describe_account(call: Call) -> str:
+    return _describe(call, await call.router.read(_account, call.tenant.id, call.form["userID"]))
+
+
+@action(A, "getPassword")
+async def password_of(call: Call) -> str:
+    account = await call.router.read(_account, call.tenant.id, call.form["userID"])
+    return escape(call.router.vault.unseal(account.secret))
+
+
+@action(A, "createAccount", "updateAccount")
+async def put_account(call: Call) -> str:
+    form = call.form
+    name, password = _bounded("name", form["userID"]), form["password"]
+    documentation = _bounded("documentation", form.get("doco", ""))
+
+    def put(connection: Connection, tenant_id: int) -> None:
+        if form["action"] == "updateAccount":
+            _account(connection, tenant_id, name)
+        elif name in (taken := sealed_passwords(connection, tenant_id)):
+            raise Refusal(Cause.CONFLICT, f"A client or service named {name} already exists.")
+        elif len(taken) >= MOST_ACCOUNTS:
+            raise Refusal(Cause.QUOTA, f"A tenant can have {MOST_ACCOUNTS} accounts and services.")
+        account = Account(name, _sealed_for(call, connection, name, password), documentation)
+        credentials.put_account(connection, tenant_id, account)
+
+    await call.router.change(call.tenant, put)
+    return SUCCESS
+
+
+@action(A, "newPassword")
+async def change_own_password(call: Call) -> str:
+    name, password = call.actor.name, call.form["password"]
+
+    def change(connection: Connection, tenant_id: int) -> None:
+        secret = _sealed_for(call, connection, name, password)
+        if service := service_named(call.tenant, name):
+            put_destination(connection, tenant_id, replace(service, secret=secret))
+        else:
+            account = replace(_account(connection, tenant_id, name), secret=secret)
+            credentials.put_account(connection, tenant_id, account)
+
+    await call.router.change(call.tenant, change)
+    return SUCCESS
+
+
+@action(A, "deleteAccount")
+async def remove_account(call: Call) -> str:
+    if (name := call.form["userID"]) in (ADMIN, call.actor.name):
+        raise Refusal(Cause.FORBIDDEN, f"Neither {ADMIN} nor one's own account can be removed.")
+
+    def remove(connection: Connection, tenant_id: int) -> None:
+        credentials.remove_account(
+            connection, tenant_id, _account(connection, tenant_id, name).name
+        )
+        credentials.end_handles_of(connection, tenant_id, name)
+
+    await call.router.change(call.tenant, remove)
+    return SUCCESS
+
+
+@action(A, "getYAWLServices")
+async def list_services(call: Call) -> str:
+    return "".join(
+        f"<yawlService{attributes({'id': service.url})}>"
+        + elements(
+            documentation=service.documentation,
+            servicename=service.name,
+            servicepassword=call.router.vault.unseal(service.secret) if service.secret else "",
+            assignable=boolean(service.assignable),
+        )
+        + "</yawlService>"
+        for service in _services(call.tenant)
+    )
+
+
+@action(A, "newYAWLService")
+async def add_service(call: Call) -> str:
+    described = parse(call.form["service"])
+    password = described.findtext("servicepassword", "")
+    service = Destination(
+        Kind.SERVICE,
+        _bounded("name", described.findtext("servicename", "")),
+        await _allowed_url(call, described.get("id", "")),
+        documentation=_bounded("documentation", described.findtext("documentation", "")),
+        assignable=described.findtext("assignable", "").lower() == "true",
+    )
+
+    def add(connection: Connection, tenant_id: int) -> None:
+        for other in list_destinations(connection, tenant_id):
+            if other.kind is Kind.SERVICE and other.url == service.url:
+                raise Refusal(Cause.CONFLICT, f"{other.name} is already registered at {other.url}.")
+        if any(
+            one.name == service.name for one in credentials.list_accounts(connection, tenant_id)
+        ):
+            raise Refusal(Cause.CONFLICT, f"An account named {service.name} already exists.")
+        if password:
+            secret = _sealed_for(call, connection, service.name, password)
+        else:  # it only listens, and cannot log in
+            secret = ""
+            credentials.end_handles_of(connection, tenant_id, service.name)
+        put_destination(connection, tenant_id, replace(service, secret=secret))
+
+    await call.router.change(call.tenant, add)
+    return SUCCESS
+
+
+@action(A, "removeYAWLService")
+async def remove_service(call: Call) -> str:
+    if (service := service_at(call.tenant, url := call.form["serviceURI"])) is None:
+        raise Refusal(Cause.NOT_FOUND, f"No service is registered at {url}.")
+
+    def remove(connection: Connection, tenant_id: int) -> None:
+        remove_destination(connection, tenant_id, service.id)
+        credentials.end_handles_of(connection, tenant_id, service.name)
+
+    await call.router.change(call.tenant, remove)
+    return SUCCESS
+
+
+def _origin(url: str) -> tuple[str, str | None, int]:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
+    except ValueError:
+        raise Refusal(Cause.INVALID, f"{url[:200]} is not a URL.") from None
+
+
+async def _listener_named(call: Call) -> tuple[str, Destination | None]:
+    """YAWL's own client sends no handle here, so it is known by the origin of its service."""
+    url = call.form["listenerURI"]
+    if call.form.get("sessionHandle"):
+        call.actor = known_actor(call) or await renewed_actor(call)
+        await call.router.admit(call.tenant)
+    else:
+
+        async def is_trusted() -> bool:
+            return False
+
+        # A stranger's calls are paced like wrong passwords, whatever they achieve.
+        await call.guessing.attempt((call.tenant.id, Kind.LISTENER), call.address, is_trusted)
+        if _origin(url) not in {_origin(service.url) for service in _services(call.tenant)}:
+            raise Refusal(
+                Cause.FORBIDDEN,
+                "Without a sessionHandle, a listener must have the scheme, host and port of a"
+                " registered service.",
+            )
+    listeners = (one for one in call.tenant.record.destinations if one.kind is Kind.LISTENER)
+    return url, next((one for one in listeners if one.url == url), None)
+
+
+@action(X, "addInterfaceXListener", needs_handle=False)
+async def add_listener(call: Call) -> str:
+    url, present = await _listener_named(call)
+    if present is None:
+        listener = Destination(Kind.LISTENER, url, await _allowed_url(call, url))
+        await call.router.change(call.tenant, put_destination, listener)
+    return SUCCESS
+
+
+@action(X, "removeInterfaceXListener", needs_handle=False)
+async def remove_listener(call: Call) -> str:
+    url, present = await _listener_named(call)
+    if present is None:
+        raise Refusal(Cause.NOT_FOUND, f"No listener is registered at {url}.")
+    await call.router.change(call.tenant, remove_destination, present.id)
+    return SUCCESS

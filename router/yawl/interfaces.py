@@ -1,0 +1,104 @@
+"""Serves `/yawl-{tenant}/…` as a plain ASGI app: a framework would cost more than the call."""
+
+import logging
+from collections.abc import AsyncIterator
+from time import monotonic
+
+from starlette.requests import ClientDisconnect
+from starlette.responses import StreamingResponse
+from starlette.types import Message, Receive, Scope, Send
+
+from router.guessing import Guessing
+from router.router import Router
+from router.tenants import Tenant
+from router.yawl import forms
+from router.yawl.calls import ACTIONS, A, Call, E
+from router.yawl.markup import failure
+from router.yawl.sessions import known_actor, renewed_actor
+from workflow.limits import CASE_DATA_BYTES, SPECIFICATION_BYTES
+from workflow.refusals import Cause, Refusal
+
+PREFIX = "/yawl-"
+_XML = "text/xml; charset=UTF-8"
+_CONTENT_TYPE = (b"content-type", _XML.encode())
+# A document that names the XHTML namespace would otherwise run its scripts in a browser.
+_INERT = (b"content-security-policy", b"sandbox")
+_OTHER_FIELDS_BYTES = 1 << 16
+_STATUS = {Cause.NOT_FOUND: 404, Cause.UNAVAILABLE: 503}
+log = logging.getLogger(__name__)
+
+
+class Interfaces:
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        self._guessing = Guessing()
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        began, status = monotonic(), 200
+        name, _, rest = scope["path"][len(PREFIX) :].partition("/")
+        interface = rest.partition("/")[0]
+        tenant = None
+        reply: str | AsyncIterator[bytes] = ""
+        try:
+            if interface not in ACTIONS or "\0" in name:
+                raise Refusal(Cause.NOT_FOUND, "The interfaces are /ia, /ib, /ix and /logGateway.")
+            tenant = await self._router.tenant(name)
+            if scope["method"] != "HEAD":
+                reply = await self._perform(tenant, interface, scope, receive)
+        except Refusal as refusal:
+            reply = failure(refusal.message)
+            if tenant is None:
+                status = _STATUS.get(refusal.cause, 200)
+        except ClientDisconnect:
+            return
+        except Exception:
+            log.exception("a call on %r failed", scope["path"])
+            reply = failure("Marina could not do this. The operator's log has the cause.")
+        if isinstance(reply, str):
+            body = (reply if interface == E else f"<response>{reply}</response>").encode()
+            headers = [_CONTENT_TYPE, _INERT, (b"content-length", b"%d" % len(body))]
+            await send({"type": "http.response.start", "status": status, "headers": headers})
+            await send({"type": "http.response.body", "body": body})
+        else:
+            await StreamingResponse(reply, media_type=_XML)(scope, receive, send)
+        if tenant:
+            self._router.meter.count(tenant.id, monotonic() - began)
+
+    async def _perform(
+        self, tenant: Tenant, interface: str, scope: Scope, receive: Receive
+    ) -> str | AsyncIterator[bytes]:
+        message = await receive()
+        if message["type"] == "http.request" and not message.get("more_body"):
+            body: bytes = message.get("body", b"")
+        else:
+            body = await _long_body(message, scope, receive, interface)
+        if query := scope["query_string"]:
+            body += b"&" + query
+        form = forms.decode(body)
+        name = form.get("action", "")
+        if (action := ACTIONS[interface].get(name)) is None:
+            unknown = f'There is no action "{name[:80]}" on /{interface}.'
+            raise Refusal(Cause.INVALID, unknown if name else "The field action is missing.")
+        client = scope["client"]
+        call = Call(self._router, tenant, form, client[0] if client else "", self._guessing)
+        if action.needs_handle:
+            call.actor = known_actor(call) or await renewed_actor(call)
+            await self._router.admit(tenant)
+        return await action.perform(call)
+
+
+async def _long_body(message: Message, scope: Scope, receive: Receive, interface: str) -> bytes:
+    document = SPECIFICATION_BYTES if interface == A else CASE_DATA_BYTES
+    limit = 3 * document + _OTHER_FIELDS_BYTES  # an encoded byte takes up to three
+    declared = int(dict(scope["headers"]).get(b"content-length", 0))
+    body = bytearray()
+    while message["type"] == "http.request":
+        body += message.get("body", b"")
+        if max(declared, len(body)) > limit:
+            raise Refusal(
+                Cause.LIMIT, f"The request is too large: a document may be {document >> 20} MB."
+            )
+        if not message.get("more_body"):
+            return bytes(body)
+        message = await receive()
+    raise ClientDisconnect

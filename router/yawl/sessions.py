@@ -1,0 +1,117 @@
+"""Logging in, and the handles that it gives. They are stored, so they work on every router."""
+
+import hmac
+import os
+from dataclasses import dataclass
+from time import monotonic, time
+from uuid import UUID
+
+from sqlalchemy import Connection
+
+from router.patience import patiently
+from router.yawl.calls import A, B, Call, E, action
+from router.yawl.markup import SUCCESS
+from store import credentials
+from store.destinations import Kind, list_destinations
+from store.secrets import yawl_digest
+from workflow.items import SERVICE, Actor
+from workflow.refusals import Cause, Refusal
+
+IDLE_SECONDS = 3600
+RENEWAL_SECONDS = 60
+_MOST_CACHED = 10_000
+
+
+@dataclass(slots=True)
+class _Session:
+    actor: Actor
+    renew_at: float
+
+
+def known_actor(call: Call) -> Actor | None:
+    """Without any I/O, for a handle that was renewed a moment ago."""
+    sessions = call.tenant.memo.get(_Session)
+    session: _Session | None = sessions and sessions.get(call.form.get("sessionHandle"))
+    return session.actor if session and monotonic() < session.renew_at else None
+
+
+async def renewed_actor(call: Call) -> Actor:
+    handle, database = call.form.get("sessionHandle", ""), call.router.database
+    name = _is_genuine(call, handle) and await patiently(
+        lambda: database.write(credentials.renew_handle, call.tenant.id, handle, handle_expiry())
+    )
+    if not name:
+        raise Refusal(Cause.UNAUTHENTICATED, "Invalid or expired session.")
+    sessions = call.tenant.memo.setdefault(_Session, {})
+    if len(sessions) >= _MOST_CACHED:
+        sessions.clear()
+    sessions[handle] = session = _Session(Actor(name, SERVICE), monotonic() + RENEWAL_SECONDS)
+    return session.actor
+
+
+def handle_expiry() -> int:
+    return int((time() + IDLE_SECONDS + RENEWAL_SECONDS) * 1000)
+
+
+def _handle_from(call: Call, chance: bytes) -> str:
+    """Half of it is a signature, so that made-up handles never reach the database."""
+    signature = call.router.vault.derive(f"handle {call.tenant.id} {chance.hex()}")
+    return str(UUID(bytes=chance + signature[:8]))
+
+
+def _is_genuine(call: Call, handle: str) -> bool:
+    try:
+        chance = UUID(handle).bytes[:8]
+    except ValueError:
+        return False
+    return hmac.compare_digest(_handle_from(call, chance).encode(), handle.encode())
+
+
+def sealed_passwords(connection: Connection, tenant_id: int) -> dict[str, str]:
+    """Of everyone who can log in: accounts and services."""
+    services = (one for one in list_destinations(connection, tenant_id) if one.kind is Kind.SERVICE)
+    accounts = credentials.list_accounts(connection, tenant_id)
+    return {one.name: one.secret for one in services} | {one.name: one.secret for one in accounts}
+
+
+@action(A, "connect", needs_handle=False)
+@action(B, "connect", needs_handle=False)
+@action(E, "connect", needs_handle=False)
+async def connect(call: Call) -> str:
+    router, tenant, form = call.router, call.tenant, call.form
+    name = form.get("userID") or form["userid"]
+    digest = yawl_digest(form["password"]) if form.flag("encrypt") else form["password"]
+    if sealed_passwords not in tenant.memo:
+        tenant.memo[sealed_passwords] = await router.read(sealed_passwords, tenant.id)
+    sealed = tenant.memo[sealed_passwords].get(name)
+
+    async def is_right() -> bool:
+        expected = router.vault.unseal(sealed) if sealed else ""
+        return bool(expected) and hmac.compare_digest(expected.encode(), digest.encode())
+
+    def issue(connection: Connection) -> str:
+        if sealed_passwords(connection, tenant.id).get(name) != sealed:  # changed this moment
+            return ""
+        handle = _handle_from(call, os.urandom(8))
+        credentials.add_handle(connection, tenant.id, handle, name, handle_expiry())
+        return handle
+
+    if await call.guessing.attempt((tenant.id, name), call.address, is_right):
+        await router.admit(tenant)
+        if handle := await patiently(lambda: router.database.write(issue)):
+            return handle
+    raise Refusal(Cause.UNAUTHENTICATED, "Unknown service or client, or incorrect password.")
+
+
+@action(A, "checkConnection")
+@action(B, "checkConnection", "checkIsAdmin")
+@action(E, "checkConnection")
+async def check_connection(call: Call) -> str:
+    return SUCCESS
+
+
+@action(A, "disconnect")
+@action(B, "disconnect")
+async def disconnect(call: Call) -> str:
+    await call.router.change(call.tenant, credentials.end_handle, call.form["sessionHandle"])
+    return SUCCESS

@@ -1,0 +1,150 @@
+"""Actions on one work item."""
+
+from router.operations.cases import split_item_id
+from router.yawl.calls import A, B, Call, X, action
+from router.yawl.markup import SUCCESS, element
+from router.yawl.records import work_items
+from workflow import commands
+from workflow.commands import AnyCommand
+from workflow.items import Item
+from workflow.refusals import Cause, Refusal
+from workflow.views import ENDED, CaseView, Items, Reply, Text
+
+
+def _named(call: Call) -> tuple[int, str]:
+    """Interface X spells the field differently."""
+    return split_item_id(call.form.get("workitemID") or call.form["workItemID"])
+
+
+async def _items_after(call: Call, number: int, command: AnyCommand) -> str:
+    answer = await call.run(number, command, Items)
+    return work_items(await call.model(answer.specification_id), number, answer.reply.items)
+
+
+async def _success_with_item(call: Call, command: type[commands.ItemCommand]) -> str:
+    number, item = _named(call)
+    return f"<success>{await _items_after(call, number, command(item))}</success>"
+
+
+async def _read(call: Call) -> tuple[int, Item]:
+    number, item = _named(call)
+    return number, (await call.run(number, commands.ReadItems(item), Items)).reply.items[0]
+
+
+@action(B, "checkout", "startOne")
+@action(X, "startWorkItem", "continueWorkItem")
+async def check_out(call: Call) -> str:
+    return await _success_with_item(call, commands.StartItem)
+
+
+async def _complete(call: Call, force: bool) -> str:
+    number, item = _named(call)
+    data, note = call.form.get("data") or None, call.form.get("logPredicate", "")
+    await call.run(number, commands.CompleteItem(item, data, force, note=note), Items)
+    return SUCCESS
+
+
+@action(B, "checkin")
+async def check_in(call: Call) -> str:
+    return await _complete(call, force=False)
+
+
+@action(X, "completeWorkItem")
+async def force_completion(call: Call) -> str:
+    return await _complete(call, force=True)
+
+
+@action(B, "skip")
+async def skip(call: Call) -> str:
+    return await _success_with_item(call, commands.SkipItem)
+
+
+@action(B, "suspend")
+async def suspend(call: Call) -> str:
+    return await _success_with_item(call, commands.SuspendItem)
+
+
+@action(B, "unsuspend")
+@action(X, "unsuspendWorkItem")
+async def unsuspend(call: Call) -> str:
+    return await _success_with_item(call, commands.ResumeItem)
+
+
+@action(X, "restartWorkItem")
+async def restart(call: Call) -> str:
+    return await _success_with_item(call, commands.RestartItem)
+
+
+@action(B, "rollback")
+async def roll_back(call: Call) -> str:
+    number, item = _named(call)
+    await call.run(number, commands.ReleaseItem(item), Items)
+    return SUCCESS
+
+
+@action(X, "cancelWorkItem")
+async def cancel(call: Call) -> str:
+    number, item = _named(call)
+    command = commands.CancelItem(item, call.form.get("data") or None, call.form.flag("fail"))
+    await call.run(number, command, Items)
+    case = await call.run(number, commands.ReadCase(detail=False), CaseView)
+    return (
+        element("success", "Case cancelled as a result") if case.reply.state in ENDED else SUCCESS
+    )
+
+
+@action(X, "updateWorkItemData")
+async def update_data(call: Call) -> str:
+    number, item = _named(call)
+    await call.run(number, commands.UpdateItemData(item, call.form["data"]), Items)
+    return "true"
+
+
+@action(B, "createInstance")
+async def add_instance(call: Call) -> str:
+    number, item = _named(call)
+    command = commands.AddInstance(item, call.form["paramValueForMICreation"])
+    return f"<success>{await _items_after(call, number, command)}</success>"
+
+
+@action(B, "checkAddInstanceEligible")
+async def check_add_instance(call: Call) -> str:
+    number, item = _named(call)
+    await call.run(number, commands.CheckAddInstance(item), Reply)
+    return SUCCESS
+
+
+@action(B, "getWorkItem")
+async def describe(call: Call) -> str:
+    number, item = _named(call)
+    return await _items_after(call, number, commands.ReadItems(item))
+
+
+@action(B, "getChildren")
+async def children(call: Call) -> str:
+    item_id = call.form["workItemID"]
+    try:
+        number, item = split_item_id(item_id)
+        return await _items_after(call, number, commands.ReadItems(item, children=True))
+    except Refusal as refusal:
+        if refusal.cause is not Cause.NOT_FOUND:
+            raise
+        return ""
+
+
+@action(B, "getWorkItemExpiryTime")
+async def expiry_time(call: Call) -> str:
+    return str((await _read(call))[1].timer_expiry)
+
+
+@action(B, "getStartingDataSnapshot")
+async def starting_data(call: Call) -> str:
+    number, item = _named(call)
+    return (await call.run(number, commands.ReadInput(item), Text)).reply.text
+
+
+@action(A, "reannounceWorkItem")
+async def reannounce(call: Call) -> str:
+    number, item = split_item_id(item_id := call.form["id"])
+    await call.run(number, commands.Reannounce(item), Items)
+    return element("success", f"Work item' {item_id}' reannounced")
