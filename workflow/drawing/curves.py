@@ -1,5 +1,6 @@
 """The lines of flows. Points are complex numbers, so that a direction is a factor."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -57,13 +58,28 @@ def _reach(span: complex, direction: complex) -> float:
     return min(44, 20 + abs(span) / 5)
 
 
+def spline(points: list[complex]) -> Curve:
+    """A smooth line through every point."""
+    padded = [points[0], *points, points[-1]]
+    ways = [unit(unit(b - a) * (a != b) + unit(c - b) * (b != c)) for a, b, c in _threes(padded)]
+    curve = Curve(points[-1], ways[-1])
+    poses = zip([*points[:-1], points[-1] - ways[-1] * ARROW], ways, strict=True)
+    for (a, out), (b, into) in pairwise(poses):
+        reach = min(abs(b - a) / 3, 60)
+        curve.pieces.append((a, a + out * reach, b - into * reach, b))
+    return curve
+
+
+def _threes(points: list[complex]) -> Iterator[tuple[complex, complex, complex]]:
+    return zip(points, points[1:], points[2:], strict=False)
+
+
 def around(points: list[complex], radius: float) -> Curve:
     """Straight lines with rounded corners, ending in an arrow at the last point."""
     heading = unit(points[-1] - points[-2])
     curve = Curve(points[-1], heading)
     at, last = points[0], points[-1] - heading * ARROW
-    corners = [*points[:-1], last]
-    for before, corner, after in zip(corners, corners[1:], corners[2:], strict=False):
+    for before, corner, after in _threes([*points[:-1], last]):
         entry = corner + unit(before - corner) * min(radius, abs(before - corner) / 2)
         leave = corner + unit(after - corner) * min(radius, abs(after - corner) / 2)
         curve.pieces.append(_straight(at, entry))

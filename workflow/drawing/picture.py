@@ -209,8 +209,8 @@ class _Picture:
         return entries
 
 
-def _on_top(entry: tuple[State | None, Line]) -> bool:
-    return entry[0] not in (None, State.BLOCKED)
+def _on_top(entry: tuple[State | None, Line]) -> int:
+    return {State.BLOCKED: 0, None: 1}.get(entry[0], 2)
 
 
 def _region_letters(letters: list[str], at: complex) -> str:

@@ -2,7 +2,18 @@
 
 from dataclasses import dataclass, field
 
-from workflow.drawing.curves import EAST, NORTH, SOUTH, WEST, Curve, Pose, around, through, unit
+from workflow.drawing.curves import (
+    EAST,
+    NORTH,
+    SOUTH,
+    WEST,
+    Curve,
+    Pose,
+    around,
+    spline,
+    through,
+    unit,
+)
 from workflow.drawing.layers import Arc, arrange
 from workflow.model import Layout, Net, Point, Route
 
@@ -37,6 +48,10 @@ class Node:
             return self.port(gate), gate
         flank = gate * (1j if ahead.imag > 0 else -1j)
         return self.port(gate) - gate * GATE / 2 + flank * HALF, flank
+
+    def rim(self, port: complex, towards: complex) -> complex:
+        """A condition is round, so a straight flow need not keep to one of its four ports."""
+        return self.centre + unit(towards - self.centre) * RADIUS if self.half == RADIUS else port
 
     def _appeal(self, side: complex, way: complex) -> float:
         """A side without a gate is better, and left or right better than above or below."""
@@ -114,11 +129,12 @@ def _editor_curve(source: Node, target: Node, route: Route, shares_way: bool) ->
     first, out = source.outlet(source.split, bends[0] if bends else target.port(target.join))
     last, into = target.outlet(target.join, bends[-1] if bends else source.port(source.split))
     if bends:
-        return around([first, *bends, last], 60 if route.curved else 12)
+        return spline([first, *bends, last]) if route.curved else around([first, *bends, last], 12)
     way = unit(last - first)
     if shares_way and not source.split and not target.join:
-        aside = way * 6j
-        return around([first + aside, last + aside], 0)
+        return around([first + way * 6j, last + way * 6j], 0)
+    if abs(last - first) < 3 * HALF and (way / out).real > 0:
+        return around([source.rim(first, last), target.rim(last, first)], 0)
     if (way / out).real < -0.5 or (way / into).real > 0.5:
         return _detour(source, target, (first, out), (last, into))
     return through([(first, out), (last, -into)])

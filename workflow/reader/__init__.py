@@ -1,6 +1,7 @@
 """Turns a YAWL file into specifications, or refuses it with each fault's element and line."""
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from typing import NoReturn
 
 from workflow.documents import Element, local_name, parse
@@ -52,6 +53,8 @@ def specification_text(document: bytes | str) -> str:
     """The file as its author wrote it, line for line, but declared as UTF-8."""
     if isinstance(document, bytes):
         encoding = parse(document, SPECIFICATION_BYTES).getroottree().docinfo.encoding or "UTF-8"
+        if document.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+            encoding = "UTF-16"  # which lxml reports only where it is declared
         try:
             document = document.decode(encoding)
         except (LookupError, UnicodeError):
