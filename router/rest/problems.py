@@ -1,6 +1,7 @@
 """Errors as RFC 9457 problems, for the JSON API and the management API alike."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Annotated, Any, NotRequired
 
@@ -66,14 +67,18 @@ def refusal_at(member: str, message: str, cause: Cause = Cause.INVALID) -> Refus
     return PointedRefusal(cause, message, [{"detail": message, "pointer": f"#/{member}"}])
 
 
-def pointing_into(member: str, refusal: Refusal) -> Refusal:
-    """For a refusal of the case data that stands under `member` in the body."""
-    if not refusal.faults:
-        return refusal
-    errors = [_error(fault) for fault in refusal.faults]
-    for error, fault in zip(errors, refusal.faults, strict=True):
-        error["pointer"] = f"#/{member}" + _pointer(_steps(fault.field))
-    return PointedRefusal(refusal.cause, refusal.message, errors)
+@contextmanager
+def pointing_into(member: str, skip: int = 0) -> Iterator[None]:
+    """For work on the case data under `member` in the body, which lacks `skip` outer levels."""
+    try:
+        yield
+    except Refusal as refusal:
+        if not refusal.faults:
+            raise
+        errors = [_error(fault) for fault in refusal.faults]
+        for error, fault in zip(errors, refusal.faults, strict=True):
+            error["pointer"] = f"#/{member}" + _pointer(list(_steps(fault.field))[skip:])
+        raise PointedRefusal(refusal.cause, refusal.message, errors) from None
 
 
 def _steps(field: str) -> Iterable[str | int]:

@@ -1,0 +1,230 @@
+"""Workers' leases: a check-out that ends by itself, held under a token that nobody else has."""
+
+import asyncio
+import contextlib
+import hashlib
+import re
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from itertools import islice
+from time import monotonic
+
+import msgspec
+
+from engine_api.running import now_ms
+from router.operations.cases import Answer, Once, run, split_item_id
+from router.operations.data import Json, output_document
+from router.operations.waiting import (
+    LOOK_SECONDS,
+    Backlog,
+    ItemKey,
+    Specifications,
+    WaitingRoom,
+    doze,
+    waiting_room,
+)
+from router.router import Router
+from router.tenants import Tenant
+from workflow import commands
+from workflow.commands import AnyCommand
+from workflow.items import Actor, Item
+from workflow.refusals import Cause, Refusal
+from workflow.views import Items
+
+HOLDER_PREFIX = "lease:"
+_LEASE_ID = re.compile(r"([0-9a-f]{20})-(.+)", re.DOTALL)
+_LOST = (Cause.CONFLICT, Cause.FORBIDDEN, Cause.NOT_FOUND)
+_OVERTIME_SECONDS = 5.0  # for trying items that others keep winning
+_STALE_SECONDS = 0.02
+_GUARD_MS = 60_000
+
+
+@dataclass(slots=True)
+class Lease:
+    token: str
+    number: int
+    item: str
+
+    @classmethod
+    def named(cls, lease_id: str) -> "Lease":
+        if not (parts := _LEASE_ID.fullmatch(lease_id)):
+            raise Refusal(Cause.NOT_FOUND, f"There is no lease {lease_id}.")
+        return cls(parts[1], *split_item_id(parts[2]))
+
+    @property
+    def id(self) -> str:
+        return f"{self.token}-{self.number}{self.item}"
+
+    def actor(self, name: str) -> Actor:
+        return Actor(name, HOLDER_PREFIX + self.token)
+
+
+@dataclass(slots=True)
+class Leased:
+    lease: Lease
+    specification_id: int
+    item: Item
+
+
+@dataclass(slots=True, kw_only=True)
+class Poll:
+    worker: str
+    tasks: list[str]
+    specifications: Specifications = None
+    most: int = 1
+    lease_ms: int = 60_000
+    wait_seconds: float = 0.0
+
+
+async def take(
+    router: Router, tenant: Tenant, poll: Poll, check_caller: Callable[[], Awaitable[None]]
+) -> list[Leased]:
+    """`check_caller` raises if the caller has gone, or may no longer have work."""
+    room = await waiting_room(router, tenant)
+    backlogs = [room.backlog(task, poll.specifications) for task in dict.fromkeys(poll.tasks)]
+    asked_at, waiter = monotonic(), asyncio.Event()
+    until = asked_at + poll.wait_seconds
+    # Whoever will not wait is told "nothing" only by the database.
+    sure_since = 0.0
+    try:
+        while monotonic() < until + _OVERTIME_SECONDS:
+            for backlog in backlogs:
+                await backlog.fill(max(sure_since, monotonic() - LOOK_SECONDS))
+            await check_caller()
+            if keys := _pick(room, backlogs, poll.most):
+                _leave(backlogs, waiter)
+                if leased := await _try_all(room, tenant, poll, backlogs, keys):
+                    return leased
+            elif not poll.wait_seconds and not sure_since:
+                sure_since = asked_at
+            else:
+                for backlog in backlogs:
+                    backlog.waiters[waiter] = None
+                if not await doze(router, waiter, until):
+                    break
+        return []
+    finally:
+        _leave(backlogs, waiter)
+
+
+def _leave(backlogs: list[Backlog], waiter: asyncio.Event) -> None:
+    for backlog in backlogs:
+        backlog.waiters.pop(waiter, None)
+        if backlog.ready:
+            backlog.wake_one()
+
+
+def _pick(room: WaitingRoom, backlogs: list[Backlog], most: int) -> list[ItemKey]:
+    """The oldest cases first, whichever their task."""
+    heads = [(key, backlog) for backlog in backlogs for key in islice(backlog.ready, most)]
+    heads.sort(key=lambda head: head[0])
+    for key, backlog in heads[:most]:
+        del backlog.ready[key]
+    keys = [key for key, _ in heads[:most]]
+    room.trying.update(keys)
+    return keys
+
+
+async def _try_all(
+    room: WaitingRoom, tenant: Tenant, poll: Poll, backlogs: list[Backlog], keys: list[ItemKey]
+) -> list[Leased]:
+    token = secrets.token_hex(10)
+    try:
+        tried = await asyncio.gather(
+            *(_try(room.router, tenant, poll, Lease(token, *key)) for key in keys)
+        )
+    finally:
+        room.trying.difference_update(keys)
+    leased = [one for one in tried if one]
+    if len(leased) * 2 < len(keys):  # others are ahead, so the rest is likely gone too
+        for backlog in backlogs:
+            if backlog.ready and backlog.begun_at < monotonic() - _STALE_SECONDS:
+                backlog.begun_at = 0.0
+    return leased
+
+
+async def _try(router: Router, tenant: Tenant, poll: Poll, lease: Lease) -> Leased | None:
+    actor, until = lease.actor(poll.worker), now_ms() + poll.lease_ms
+    try:
+        start = commands.StartItem(lease.item, until)
+        return _leased(lease, await run(router, tenant, lease.number, actor, start, Items))
+    except Refusal as refusal:
+        # Its input cannot be made. As an incident it is seen, and is out of the others' way.
+        if refusal.cause in (Cause.INVALID, Cause.LIMIT) and now_ms() < until:
+            with contextlib.suppress(Refusal):
+                failure = commands.FailItem(lease.item, refusal.message)
+                await run(router, tenant, lease.number, actor, failure, Items)
+        return None
+
+
+def _leased(lease: Lease, answer: Answer[Items]) -> Leased:
+    item = answer.reply.items[0]
+    return Leased(Lease(lease.token, lease.number, item.id), answer.specification_id, item)
+
+
+async def extend(
+    router: Router, tenant: Tenant, name: str, lease: Lease, lease_ms: int, once: Once | None
+) -> Leased:
+    command = commands.ExtendLease(lease.item, now_ms() + lease_ms)
+    return await _as_holder(router, tenant, name, lease, command, once)
+
+
+async def complete(router: Router, tenant: Tenant, name: str, lease: Lease, data: Json) -> Leased:
+    once = _ending(lease, ("complete", data))
+    document = await output_document(router, tenant, lease.number, lease.item, data, once)
+    command = commands.CompleteItem(lease.item, document, merge=True)
+    return await _end(router, tenant, name, lease, command, once)
+
+
+async def fail(
+    router: Router,
+    tenant: Tenant,
+    name: str,
+    lease: Lease,
+    reason: str,
+    retries: int,
+    backoff_ms: int,
+) -> Leased:
+    command = _while_held(lease, commands.FailItem(lease.item, reason, retries, backoff_ms))
+    return await _end(router, tenant, name, lease, command, _ending(lease, "fail"))
+
+
+async def release(router: Router, tenant: Tenant, name: str, lease: Lease) -> Leased:
+    command = _while_held(lease, commands.ReleaseItem(lease.item))
+    return await _end(router, tenant, name, lease, command, _ending(lease, "release"))
+
+
+def _while_held(lease: Lease, command: AnyCommand) -> AnyCommand:
+    """Anyone may fail or release a free item, but not with a lease that is over."""
+    return commands.Together([commands.ExtendLease(lease.item, now_ms() + _GUARD_MS), command])
+
+
+def _ending(lease: Lease, how: object) -> Once:
+    """A lease ends only once, so it is its own idempotency key."""
+    named = msgspec.json.encode((lease.token, lease.item, how))
+    return Once(hashlib.blake2b(named, digest_size=12).hexdigest(), repeated=False)
+
+
+async def _end(
+    router: Router, tenant: Tenant, name: str, lease: Lease, command: AnyCommand, once: Once
+) -> Leased:
+    try:
+        return await _as_holder(router, tenant, name, lease, command, once)
+    except Refusal as refusal:
+        if refusal.cause not in _LOST:
+            raise
+    return await _as_holder(router, tenant, name, lease, command, Once(once.request_id))
+
+
+async def _as_holder(
+    router: Router, tenant: Tenant, name: str, lease: Lease, command: AnyCommand, once: Once | None
+) -> Leased:
+    try:
+        answer = await run(router, tenant, lease.number, lease.actor(name), command, Items, once)
+    except Refusal as refusal:
+        if refusal.cause in (Cause.FORBIDDEN, Cause.CONFLICT):
+            why = f"The lease is over, or its work is suspended. {refusal}"
+            raise Refusal(Cause.CONFLICT, why) from None
+        raise
+    return _leased(lease, answer)

@@ -1,0 +1,123 @@
+"""A case's events in JSON, for its history and for webhooks."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated, Any, NotRequired
+
+from pydantic import Field
+from typing_extensions import TypedDict
+
+from router.rest.encoding import moment
+from router.rest.resources import (
+    STATUS_NAMES,
+    Incident,
+    Item,
+    Showing,
+    SpecificationName,
+    Status,
+    show_incident,
+)
+from workflow import events
+from workflow.events import AnyEvent
+from workflow.history import Happening
+
+
+class EventType(StrEnum):
+    """Each is named after its class in `workflow.events`."""
+
+    CaseScheduled = "case.scheduled"
+    CaseStarted = "case.started"
+    CaseAdopted = "case.adopted"
+    CaseCompleted = "case.completed"
+    CaseCancelled = "case.cancelled"
+    CaseSuspended = "case.suspended"
+    CaseResumed = "case.resumed"
+    CaseDeadlocked = "case.deadlocked"
+    CaseDataUpdated = "case.data_updated"
+    NetStarted = "net.started"
+    NetEnded = "net.ended"
+    TaskPassed = "task.passed"
+    ItemEnabled = "item.enabled"
+    ItemFired = "item.fired"
+    ItemChanged = "item.changed"
+    ItemCancelled = "item.cancelled"
+    ItemAssigned = "item.assigned"
+    ItemDataUpdated = "item.data_updated"
+    ItemFailed = "item.failed"
+    TimerExpired = "item.timer_expired"
+    IncidentRaised = "incident.raised"
+    IncidentResolved = "incident.resolved"
+
+
+class Event(TypedDict):
+    type: EventType
+    case: str
+    specification: SpecificationName
+    sequence: Annotated[int, Field(description="Rises within a case, not always by one.")]
+    at: datetime
+    actor: str
+    item: NotRequired[Item]
+    old_status: NotRequired[Status]
+    data: NotRequired[dict[str, Any]]
+    output: NotRequired[dict[str, Any]]
+    note: NotRequired[str]
+    incident: NotRequired[Incident]
+    instance: NotRequired[Annotated[str, Field(description="Of a net, such as 7.1.")]]
+    net: NotRequired[str]
+    tasks: NotRequired[list[str]]
+    start_at: NotRequired[datetime]
+
+
+async def show_event(showing: Showing, number: int, happening: Happening) -> Event:
+    event = happening.event
+    shown: Event = {
+        "type": EventType[type(event).__name__],
+        "case": str(number),
+        "specification": showing.name,
+        "sequence": happening.sequence,
+        "at": moment(happening.at),
+        "actor": happening.actor,
+    }
+    if isinstance(event, events.ItemEvent):
+        await _add_item(shown, showing, number, event)
+    else:
+        await _add_case(shown, showing, number, event)
+    return shown
+
+
+async def _add_item(shown: Event, showing: Showing, number: int, event: events.ItemEvent) -> None:
+    shown["item"] = await showing.item(number, event.item)
+    if isinstance(event, events.ItemFailed):
+        shown["note"] = event.reason
+    elif isinstance(event, events.ItemChanged):
+        shown["old_status"] = STATUS_NAMES[event.old]
+        if event.output is not None:
+            shown["output"] = await showing.item_data(event.item, event.output, output=True)
+        if event.note:
+            shown["note"] = event.note
+
+
+async def _add_case(shown: Event, showing: Showing, number: int, event: AnyEvent) -> None:
+    model = showing.model
+    match event:
+        case events.CaseScheduled():
+            shown["start_at"] = moment(event.start_at)
+        case events.CaseStarted():
+            shown["data"] = await showing.data(model.root.variables, event.data)
+        case events.CaseCompleted():
+            shown["data"] = await showing.data(model.root.variables, event.data)
+            shown["output"] = await showing.data(model.root.outputs, event.output)
+        case events.CaseDeadlocked():
+            shown["tasks"] = list(event.tasks)
+        case events.CaseDataUpdated():
+            net = model.nets.get(event.data[1 : event.data.find(">")], model.root)
+            shown["instance"] = f"{number}{event.path}"
+            shown["data"] = await showing.data(net.variables, event.data)
+        case events.NetStarted() | events.NetEnded() | events.TaskPassed():
+            shown["instance"], shown["net"] = f"{number}{event.path}", event.net
+            if not isinstance(event, events.NetEnded):
+                shown["tasks"] = [event.task]
+            elif event.cancelled:
+                shown["note"] = "cancelled"
+        case events.IncidentRaised() | events.IncidentResolved():
+            shown["incident"] = show_incident(number, event.incident)

@@ -1,0 +1,167 @@
+"""Routes for webhooks, and their delivery as Standard Webhooks specifies it."""
+
+import base64
+import hmac
+import secrets
+import time
+from datetime import datetime
+from typing import Annotated
+
+from pydantic import Field
+from sqlalchemy import Connection
+from typing_extensions import TypedDict
+
+import outbound
+from engine_api.messages import Deliver
+from router.rest.calls import Call
+from router.rest.encoding import encode, moment
+from router.rest.events import EventType, show_event
+from router.rest.fields import Body, Text
+from router.rest.problems import refusal_at
+from router.rest.resources import Showing
+from router.rest.routing import reveals_secret, routes
+from router.router import Router, Undelivered
+from router.tenants import Tenant
+from store import destinations
+from store.destinations import Destination, Kind
+from workflow.history import Happening
+from workflow.model import Specification
+from workflow.refusals import Cause, Refusal
+
+api = routes("Webhooks")
+
+_SECRET_PREFIX = "whsec_"
+_ANSWER_SECONDS = 15.0
+
+
+class WebhookRequest(Body):
+    url: Text
+    events: list[Annotated[EventType, Field(strict=False)]] = []  # noqa: RUF012
+    """All, by default."""
+    description: Annotated[Text, Field(max_length=1000)] = ""
+
+
+class Webhook(TypedDict):
+    id: str
+    url: str
+    events: list[EventType]
+    description: str
+    created_at: datetime
+
+
+class NewWebhook(Webhook):
+    secret: Annotated[str, Field(description="To verify signatures with. It is shown only once.")]
+
+
+class Webhooks(TypedDict):
+    items: list[Webhook]
+
+
+def _shown(webhook: Destination) -> Webhook:
+    return {
+        "id": webhook.name,
+        "url": webhook.url,
+        "events": [EventType[name] for name in webhook.events],
+        "description": webhook.documentation,
+        "created_at": moment(webhook.created_at),
+    }
+
+
+def _named(known: list[Destination], webhook_id: str) -> Destination:
+    for one in known:
+        if (one.kind, one.name) == (Kind.WEBHOOK, webhook_id):
+            return one
+    raise Refusal(Cause.NOT_FOUND, f"There is no webhook {webhook_id}.")
+
+
+async def _checked(call: Call, body: WebhookRequest, name: str, sealed: str) -> Destination:
+    try:
+        await call.router.outbound.check(body.url)
+    except outbound.Barred as error:
+        raise refusal_at("url", str(error)) from None
+    events = tuple(kind.name for kind in EventType if kind in body.events or not body.events)
+    return Destination(Kind.WEBHOOK, name, body.url, sealed, body.description, events=events)
+
+
+def _put(connection: Connection, tenant_id: int, webhook: Destination) -> Webhook:
+    destinations.put_destination(connection, tenant_id, webhook)
+    return _shown(_named(destinations.list_destinations(connection, tenant_id), webhook.name))
+
+
+@api.post("/webhooks", status_code=201)
+@reveals_secret
+async def create_webhook(call: Call, body: WebhookRequest) -> NewWebhook:
+    """From now on each such event is posted to the URL, until it answers with a 2xx status."""
+    secret = _SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
+    name = f"wh_{secrets.token_hex(8)}"
+    webhook = await _checked(call, body, name, call.router.vault.seal(secret))
+
+    def add(connection: Connection, tenant_id: int) -> NewWebhook:
+        return {**_put(connection, tenant_id, webhook), "secret": secret}
+
+    return await call.change(add)
+
+
+@api.get("/webhooks")
+async def list_webhooks(call: Call) -> Webhooks:
+    known = call.tenant.record.destinations
+    return {"items": [_shown(one) for one in known if one.kind is Kind.WEBHOOK]}
+
+
+@api.get("/webhooks/{webhook_id}")
+async def get_webhook(call: Call, webhook_id: str) -> Webhook:
+    return _shown(_named(call.tenant.record.destinations, webhook_id))
+
+
+@api.put("/webhooks/{webhook_id}")
+async def change_webhook(call: Call, webhook_id: str, body: WebhookRequest) -> Webhook:
+    """It keeps its secret, and what has not been delivered goes to the new URL."""
+    old = _named(call.tenant.record.destinations, webhook_id)
+    webhook = await _checked(call, body, old.name, old.secret)
+
+    def replace(connection: Connection, tenant_id: int) -> Webhook:
+        _named(destinations.list_destinations(connection, tenant_id), webhook_id)  # still there
+        return _put(connection, tenant_id, webhook)
+
+    return await call.change(replace)
+
+
+@api.delete("/webhooks/{webhook_id}", status_code=204)
+async def delete_webhook(call: Call, webhook_id: str) -> None:
+    """What has not been delivered is dropped."""
+    webhook = _named(call.tenant.record.destinations, webhook_id)
+
+    def remove(connection: Connection, tenant_id: int) -> None:
+        destinations.remove_destination(connection, tenant_id, webhook.id)
+
+    await call.change(remove)
+
+
+async def deliver(
+    router: Router, tenant: Tenant, delivery: Deliver, _: Specification, happening: Happening
+) -> None:
+    webhook = tenant.destinations[delivery.destination_id]
+    showing = await Showing.of(router, tenant, delivery.specification_id)
+    event = await show_event(showing, delivery.number, happening)
+    body = encode({"type": event["type"], "timestamp": event["at"], "data": event})
+    message_id = f"msg_{webhook.name}_{delivery.number}_{happening.sequence}"
+    now = str(int(time.time()))
+    key = _signing_key(router, tenant, webhook)
+    signature = hmac.digest(key, f"{message_id}.{now}.".encode() + body, "sha256")
+    headers = {
+        "Content-Type": "application/json",
+        "webhook-id": message_id,
+        "webhook-timestamp": now,
+        "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+    }
+    response = await router.outbound.request("POST", webhook.url, body, headers, _ANSWER_SECONDS)
+    if not 200 <= response.status < 300:
+        raise Undelivered(f"it answered with status {response.status}")
+
+
+def _signing_key(router: Router, tenant: Tenant, webhook: Destination) -> bytes:
+    keys: dict[int, bytes] = tenant.memo.setdefault(_signing_key, {})
+    if webhook.id not in keys:
+        secret = router.vault.unseal(webhook.secret)
+        keys[webhook.id] = base64.b64decode(secret.removeprefix(_SECRET_PREFIX))
+    return keys[webhook.id]
