@@ -27,7 +27,9 @@ class Adopt(Command):
     `nets` has the root (path "") and each running subnet, whose path is its instance's. `busy`
     must name every busy task; its paths matter only for composite tasks, and there tell which
     task a subnet belongs to. `results` holds the children of YAWL's `<midata>` root. `tokens`
-    counts conditions only. Variables that `data` leaves out get their initial value.
+    counts conditions only. Leave out the subnets that have finished; each needs an entry in
+    `results`, an empty one if the task has no output query.
+    Variables that `data` leaves out get their initial value.
 
     `items` has the enabled items, the parents, and all their children, finished ones too. They
     are linked by path and task, so `serial`, `parent` and `net` may be anything. A suspended child

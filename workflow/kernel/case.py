@@ -63,6 +63,11 @@ class Run(Record, tag=4, dict=True):
     size: int = 0  # of `values`, in bytes
     revision: int = 0
     children: int = 0
+    wide: bool = False  # each marked condition has a Pile, and `tokens` is not stored
+
+    @cached_property
+    def piles(self) -> "dict[str, Pile]":
+        return {}
 
     @cached_property
     def enabled(self) -> dict[str, Work]:
@@ -111,7 +116,15 @@ class Hold(Record, tag=7, gc=False):
         return f"{self.reservation.path}:{self.reservation.holder}"
 
 
-AnyRecord = Work | Result | Firing | Run | LargeValue | Alarm | Hold
+class Pile(Record, tag=8, gc=False):
+    """The tokens of one condition, in a net with too many to write them all at every step."""
+
+    path: str
+    condition: str
+    count: int
+
+
+AnyRecord = Work | Result | Firing | Run | LargeValue | Alarm | Hold | Pile
 
 
 class Case:

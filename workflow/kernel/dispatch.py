@@ -1,8 +1,9 @@
 """Gives each command to its rule, and commits or undoes what the rule did."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from workflow import commands
 from workflow.events import AnyEvent
@@ -17,8 +18,7 @@ from workflow.views import AnyReply, Done
 from workflow.world import World
 
 
-@dataclass(slots=True)
-class Outcome:
+class Outcome(Struct):
     reply: AnyReply
     events: list[AnyEvent]
     changed: bool  # there is something to commit

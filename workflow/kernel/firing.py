@@ -2,7 +2,7 @@
 
 from workflow.events import NetStarted, TaskPassed
 from workflow.kernel import mappings
-from workflow.kernel.case import Firing, Purpose, Result, Run
+from workflow.kernel.case import Firing, Pile, Purpose, Result, Run
 from workflow.kernel.step import Step
 from workflow.kernel.tables import TaskTable
 from workflow.kernel.teardown import clear_task
@@ -15,6 +15,7 @@ from workflow.refusals import Cause, Refusal
 
 # So that the most instances of a composite task do not use up the step's firings between them.
 _FIRINGS_PER_INSTANCE = 20
+_WIDE = 64  # marked conditions
 ALL_KNOWN: frozenset[str] = frozenset()
 
 
@@ -29,11 +30,28 @@ def move_tokens(step: Step, run: Run, counts: dict[str, int]) -> None:
         for table in net.consumers[condition]:
             if count or table.task.id in run.enabled:
                 look_at(step, run, table)
-    step.touch(run)
-    if net.or_joins:
+    if run.wide:
+        _store_piles(step, run, counts)
+    elif len(tokens) > _WIDE:
+        step.set(run, "wide", True)
+        _store_piles(step, run, dict(sorted(tokens.items())))
+    elif step.case.homes:
+        step.touch(run)
+    if net.or_joins and not tokens.keys().isdisjoint(net.or_joins_by_input.keys()):
         step.moved[run.serial] = run
     if net.net.end in counts and net.net.end in tokens:
         step.ending.append(run)
+
+
+def _store_piles(step: Step, run: Run, counts: dict[str, int]) -> None:
+    for condition, count in counts.items():
+        if condition in run.piles:
+            step.drop(run.piles[condition])
+            step.remove(run.piles, condition)
+        if count:
+            pile = Pile(step.next_serial(), run.path, condition, count)
+            step.add(pile)
+            step.put(run.piles, condition, pile)
 
 
 def look_at(step: Step, run: Run, table: TaskTable) -> None:
@@ -58,6 +76,7 @@ def add_run(step: Step, path: str, net: str, task: str, values: Values) -> Run:
 
 def add_firing(step: Step, run: Run, task: str, instances: int, threshold: int = 0) -> Firing:
     firing = Firing(step.next_serial(), run.path, task, instances, threshold=threshold)
+    firing.members = {}  # quicker than its first use would be
     step.add(firing)
     step.put(run.busy, task, firing)
     return firing

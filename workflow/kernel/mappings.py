@@ -25,10 +25,8 @@ def _blamed(refusal: Refusal, what: str) -> Refusal:
 
 def _mapped(step: Step, slot: Slot, query: Query, root: str, values: Values | str) -> str:
     element = evaluate(query, root, values, step.world)
-    if element and element[0] != "<":
-        name = slot.variable.name
-        raise Refusal(Cause.INVALID, f'expected <{name}>, but the query gave "{element[:40]}".')
-    return slot.empty if not element or is_empty(element) else element
+    blank = not element or (is_empty(element) and ("=" not in element or "xmlns" in element))
+    return slot.empty if blank else element
 
 
 def task_inputs(step: Step, run: Run, table: TaskTable) -> Values:
@@ -121,7 +119,8 @@ def bound(step: Step, run: Run, task: Task, query: Query) -> int:
 def threshold(step: Step, run: Run, task: Task, firing: Firing) -> int:
     """It follows the net's data, which another branch may change."""
     if task.instances and firing.threshold_revision != run.revision and not step.world.chooser:
-        step.set(firing, "threshold", bound(step, run, task, task.instances.threshold))
+        wanted = bound(step, run, task, task.instances.threshold)
+        step.set(firing, "threshold", max(0, min(wanted, INSTANCES_PER_TASK)))
         step.set(firing, "threshold_revision", run.revision)
     return firing.threshold
 

@@ -1,6 +1,7 @@
 """Runs a case on to its next wait state. Queues stand in for recursion, so depth is no limit."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from workflow.documents import join_values
 from workflow.events import CaseCompleted, CaseDeadlocked, ItemEnabled, NetEnded
@@ -39,23 +40,20 @@ def settle(step: Step) -> None:
         _check_for_deadlock(step)
 
 
-def _is_live(step: Step, run: Run) -> bool:
-    return step.case.runs.get(run.path) is run
-
-
 def _can_start(step: Step, run: Run, table: TaskTable) -> bool:
-    return _is_live(step, run) and is_enabled(
+    return step.case.runs.get(run.path) is run and is_enabled(
         step.spec, table.task, run.tokens, run.busy, step.world
     )
 
 
 def _look_at_or_joins(step: Step) -> None:
     for run in step.moved.values():
-        or_joins = step.tables[run.net].or_joins
-        marked = or_joins.keys() & run.tokens.keys()
-        joins = {table.task.id: table for condition in marked for table in or_joins[condition]}
-        for name in sorted(joins):
-            look_at(step, run, joins[name])
+        net = step.tables[run.net]
+        names: Iterable[str] = net.or_joins
+        if len(net.or_joins) > len(run.tokens):  # go by whichever are fewer
+            names = sorted({n for c in run.tokens for n in net.or_joins_by_input.get(c, ())})
+        for name in names:
+            look_at(step, run, net.or_joins[name])
     step.moved.clear()
 
 
@@ -73,6 +71,7 @@ def _review_items(step: Step) -> None:
     """Only now, so that nobody hears of an item whose token a silent task takes."""
     fresh = []
     for run, table in step.review.values():
+        step.tick()
         work = run.enabled.get(table.task.id)
         if _can_start(step, run, table):
             if work is None:
@@ -130,7 +129,7 @@ def _enable(step: Step, run: Run, table: TaskTable, choice_group: str) -> None:
 
 def _end_net(step: Step, run: Run) -> None:
     """Its output condition is marked, or all its work has been cancelled."""
-    if not _is_live(step, run):
+    if step.case.runs.get(run.path) is not run:
         return
     net = step.spec.nets[run.net]
     clear_net(step, run)

@@ -18,6 +18,7 @@ from workflow.kernel.case import (
     Firing,
     Hold,
     LargeValue,
+    Pile,
     Result,
     Run,
     Work,
@@ -87,14 +88,17 @@ def save_case(case: Case) -> dict[int, bytes]:
 
 def _stored(case: Case, part: int) -> list[AnyRecord]:
     records = case.shelves[part].values()
-    if not case.large:
+    if not case.homes:  # then it is small enough to write as it is
         return list(records)
-    return [
-        replace(record, values=record.values | dict.fromkeys(record.apart, ""))
-        if isinstance(record, Run) and record.apart
-        else record
-        for record in records
-    ]
+    return [_slimmed(record) if type(record) is Run else record for record in records]
+
+
+def _slimmed(run: Run) -> Run:
+    """Without what other records hold."""
+    if not run.apart and not run.wide:
+        return run
+    values = run.values | dict.fromkeys(run.apart, "")
+    return replace(run, values=values, tokens={} if run.wide else run.tokens)
 
 
 def load_case(parts: dict[int, bytes]) -> Case:
@@ -156,6 +160,9 @@ def _index(case: Case, records: Iterable[AnyRecord]) -> None:
             case LargeValue():
                 case.large[record.serial] = record
                 case.runs[record.path].values[record.name] = record.text
+            case Pile():
+                case.runs[record.path].piles[record.condition] = record
+                case.runs[record.path].tokens[record.condition] = record.count
             case Alarm():
                 case.alarms[record.purpose, record.subject] = record
                 if record.incident:

@@ -23,6 +23,7 @@ class Slot:
 
     variable: Variable
     kind: object
+    openings: tuple[str, ...]  # how its element may begin
     empty: str
     default: str | None
     required: bool  # even when empty, it is checked and passed on
@@ -54,7 +55,8 @@ class NetTable:
     initial: Values
     tasks: dict[str, TaskTable]
     consumers: dict[str, list[TaskTable]]
-    or_joins: dict[str, list[TaskTable]]  # by input condition
+    or_joins: dict[str, TaskTable]
+    or_joins_by_input: dict[str, list[str]]
 
 
 class Tables(dict[str, NetTable]):
@@ -73,17 +75,23 @@ class Tables(dict[str, NetTable]):
             name: sorted((tasks[t] for t in condition.consumers), key=_is_empty)
             for name, condition in net.conditions.items()
         }
-        or_joins: dict[str, list[TaskTable]] = {}
-        for task in net.tasks.values():
-            if task.join is Gate.OR and len(task.inputs) > 1:
-                for condition in task.inputs:
-                    or_joins.setdefault(condition, []).append(tasks[task.id])
+        or_joins = {
+            name: table
+            for name, table in sorted(tasks.items())
+            if table.task.join is Gate.OR and len(table.task.inputs) > 1
+        }
+        by_input: dict[str, list[str]] = {}
+        for join, table in or_joins.items():
+            for condition in table.task.inputs:
+                by_input.setdefault(condition, []).append(join)
         initial = {
             name: _element(name, net.locals.get(name, variable).initial_value)
             for name, variable in net.variables.items()
         }
         parameters = self._slots(net.inputs)
-        self[name] = NetTable(net, parameters, variables, initial, tasks, consumers, or_joins)
+        self[name] = NetTable(
+            net, parameters, variables, initial, tasks, consumers, or_joins, by_input
+        )
         return self[name]
 
     def _slots(self, variables: dict[str, Variable]) -> dict[str, Slot]:
@@ -96,6 +104,7 @@ class Tables(dict[str, NetTable]):
         return Slot(
             variable,
             kind=self.kinds.setdefault(declaration, object()),
+            openings=(f"<{name}>", f"<{name}/", f"<{name} "),
             empty=_element(name, None),
             default=_element(name, variable.default_value) if variable.default_value else None,
             required=mandatory and not variable.optional,

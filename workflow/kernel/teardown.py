@@ -14,9 +14,11 @@ FINISHED = frozenset({Status.COMPLETE, Status.FORCED_COMPLETE, Status.FAILED})
 def cut_off(step: Step, work: Work, status: Status) -> None:
     step.drop_work(work)
     item = work.item
+    if item.status in FINISHED:
+        return
     if item.status is Status.PARENT and status is not Status.CANCELLED_BY_CASE:
         step.events.append(ItemCancelled(item))
-    elif item.status not in FINISHED:
+    else:
         step.events.append(ItemCancelled(replace(item, status=status)))
 
 
@@ -55,6 +57,8 @@ def _clear_run(step: Step, run: Run, status: Status) -> list[Run]:
         withdraw(step, run, work, Status.WITHDRAWN if status is Status.CANCELLED else status)
     for firing in sorted(run.busy.values(), key=by_serial):
         subnets += _clear_firing(step, run, firing, status, completed=False)
+    for pile in run.piles.values() if run.wide else ():
+        step.drop(pile)
     for name in sorted(run.apart):
         step.drop_large_value(run, name)
     for hold in sorted(case.holds.values(), key=by_serial):

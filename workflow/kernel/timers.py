@@ -51,7 +51,8 @@ def set_timer(step: Step, run: Run, table: TaskTable, work: Work | None) -> None
             f"The timer of {task.id} needs a duration such as P2D, a date and time, or"
             f" milliseconds since 1970: {problem}",
         ) from None
-    set_timer_state(step, run, task.id, "active")
+    if work is None or run.timers.get(task.id) != "expired":  # for an earlier instance
+        set_timer_state(step, run, task.id, "active")
     if work is None:
         step.arm(Purpose.DELAY, f"{run.path}:{task.id}", due)
         return

@@ -44,7 +44,7 @@ def waiting_tasks(net: Net, tokens: Tokens) -> list[Task]:
 
 def join_options(task: Task, tokens: Tokens) -> list[tuple[str, ...]]:
     """The sets of conditions from which an enabled task may take one token each."""
-    if task.join is Gate.AND or len(task.inputs) == 1:
+    if len(task.inputs) == 1 or task.join is Gate.AND:
         return [task.inputs]
     marked = tuple(condition for condition in task.inputs if condition in tokens)
     return [marked] if task.join is Gate.OR else [(condition,) for condition in marked]

@@ -1,5 +1,6 @@
 """Checks values against their declarations: at a launch, a check-in or a correction."""
 
+import re
 from collections.abc import Container, Iterable
 from contextlib import suppress
 
@@ -16,12 +17,17 @@ from workflow.refusals import Cause, Fault, Refusal
 _fitted: set[tuple[object, str]] = set()
 _FITTED_VALUES = 8192
 _FITTED_LENGTH = 1024
+_EMPTY = re.compile("<[^>]++>(?:</[^>]++>)?")
 
 
 def check(step: Step, slot: Slot, element: str) -> None:
     key = (slot.kind, element)
     if key in _fitted:
         return
+    if not element.startswith(slot.openings):
+        name = slot.variable.name
+        message = f'expected <{name}>, but found "{element[:40]}".'
+        raise Refusal(Cause.INVALID, message, (Fault(message, name),))
     check_value(step.spec, slot.variable, element, step.world)
     if len(element) <= _FITTED_LENGTH:
         if len(_fitted) >= _FITTED_VALUES:
@@ -30,8 +36,8 @@ def check(step: Step, slot: Slot, element: str) -> None:
 
 
 def is_empty(element: str) -> bool:
-    inside = element.find(">") + 1
-    return inside == len(element) or element.startswith("</", inside)
+    """Whether it is one element with no content. It may have attributes."""
+    return _EMPTY.fullmatch(element) is not None
 
 
 def read_values(data: str | None) -> Values:

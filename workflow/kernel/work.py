@@ -21,6 +21,7 @@ from workflow.kernel.holders import (
     check_holder,
     check_not_reserved,
     check_running,
+    expect,
     find,
     find_own,
     reserved_holder,
@@ -36,6 +37,7 @@ from workflow.views import Done, Items
 
 _STARTABLE = (Status.ENABLED, Status.FIRED)
 _EXECUTING = (Status.EXECUTING,)
+_STARTED = (Status.EXECUTING, Status.SUSPENDED)
 _ACTIVE = (*_STARTABLE, Status.EXECUTING)
 
 
@@ -142,9 +144,9 @@ def complete_item(step: Step, command: commands.CompleteItem) -> Items:
     if command.start and work.item.status in _STARTABLE:
         check_holder(step, work.item, "start")
         work = _check_out(step, work)
-    elif not (command.force and work.item.status is Status.SUSPENDED and work.item.started_at):
-        work = find_own(step, command.item, "complete", _EXECUTING)
     else:
+        forcible = command.force and work.item.started_at
+        expect(work.item, "complete", _STARTED if forcible else _EXECUTING)
         check_holder(step, work.item, "complete")
     if command.force:
         item = force(step, work, Status.FORCED_COMPLETE, command.data, command.note)
