@@ -170,6 +170,7 @@ class Reannounce(Command):
 
     item: str = ""
     status: str = ""
+    rejected: bool = False  # by its service, so it goes to the default worklist
 
 
 class Reserve(Command):

@@ -82,6 +82,7 @@ class ItemEvent(Event):
 
 class ItemEnabled(ItemEvent):
     again: bool = False  # only announced anew
+    rejected: bool = False  # by its service, so it goes to the default worklist
 
 
 class ItemFired(ItemEvent):

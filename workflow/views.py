@@ -51,6 +51,7 @@ class NetView(Struct, array_like=True):
     # Busy task -> what the output query gave for each finished instance, in order of completion.
     results: dict[str, list[str]] = {}
     delays: dict[str, int] = {}  # busy empty task -> when its timer ends
+    children: int = 0  # the highest child number used so far
 
 
 class Reply(Struct, array_like=True, tag=True):

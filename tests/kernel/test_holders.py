@@ -97,6 +97,8 @@ def test_items_can_be_announced_again(case):
     for command in commands.Reannounce(status="Enabled"), commands.Reannounce(":A"):
         case.do(command)
         assert case.last.events == [events.ItemEnabled(case.item("A"), again=True)]
+    case.do(commands.Reannounce(":A", rejected=True))
+    assert case.last.events[0].rejected
 
 
 def offline(task_id, **values):

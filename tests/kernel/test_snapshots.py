@@ -100,9 +100,8 @@ def test_a_case_adopted_from_its_own_view_goes_on_alike(seed):
 
     while original.items():
         view, adopted = original.view(), Driver(spec)
-        children = {path: run.children for path, run in original.case.runs.items()}
         items = [replace(item, serial=0, parent=None) for item in reversed(view.items)]
-        adopted.do(commands.Adopt(view.nets, items, children=children))
+        adopted.do(commands.Adopt(view.nets, items))
         assert len(adopted.events) == 1
         item = chance.choice([i for i in view.items if i.status not in ("Is parent", "Complete")])
         output = random_output(spec, spec.task(item.net, item.task), chance)

@@ -34,7 +34,7 @@ def adopt(step: Step, command: commands.Adopt) -> Done:
         _adopt_item(step, item)
     for view in command.nets:
         run = case.runs[view.path]
-        _use_number(step, run, command.children.get(run.path, 0))
+        _use_number(step, run, command.children.get(run.path, view.children))
         for task in view.busy:
             _count_instances(step, run, _table(step, run, task), view)
     started_at = case.runs[""].started_at

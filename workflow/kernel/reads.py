@@ -61,6 +61,7 @@ def _net_view(step: Step, run: Run) -> NetView:
         dict(sorted(run.timers.items())),
         {firing.task: results_of(firing) for firing in firings if firing.finished},
         {task: alarm.due for task, alarm in alarms.items() if alarm},
+        run.children,
     )
 
 
@@ -105,5 +106,5 @@ def reannounce(step: Step, command: commands.Reannounce) -> Items:
     else:
         statuses = (command.status,) if command.status else UNFINISHED
         items = [item for item in _all_items(step) if item.status in statuses]
-    step.events += [ItemEnabled(item, again=True) for item in items]
+    step.events += [ItemEnabled(item, again=True, rejected=command.rejected) for item in items]
     return Items(items)
