@@ -35,6 +35,8 @@ _SLOW_SECONDS = 0.03
 _LONG_SECONDS = 0.25
 _SLOW_TENANT_SECONDS = 60
 _JOBS_PER_TENANT = 2
+# A pool in steady use keeps a second helper warm, so that a slow job never holds the only one.
+_STEADY_USE_JOBS = 30
 # At its low priority a long job may hardly run, so it also ends at this multiple of its limit.
 _PATIENCE = 3
 
@@ -68,6 +70,7 @@ class Pool:
         self._slow: TTLCache[int, bool] = TTLCache(10_000, _SLOW_TENANT_SECONDS)
         self._tick: asyncio.TimerHandle | None = None
         self._dying: set[asyncio.Future[int]] = set()
+        self._jobs = 0
         self._closed = False
 
     @property
@@ -77,6 +80,7 @@ class Pool:
     def submit(self, job: Job) -> None:
         if self._closed:
             raise _closing()
+        self._jobs += 1
         self._waiting.setdefault(job.tenant, deque()).append(job)
         self._dispatch()
 
@@ -212,6 +216,8 @@ class Pool:
             return False
         if not all(helper.ready for helper in pooled):
             return False
+        if len(pooled) < 2 and self._jobs > _STEADY_USE_JOBS:
+            return True
         free = sum(not self._is_held(helper) for helper in pooled)
         running = {helper.job.tenant for helper in pooled if helper.job}
         kept_waiting = [tenant for tenant in self._waiting if tenant not in running]

@@ -38,7 +38,7 @@ class HelperProcess:
         with theirs:
             self._popen = subprocess.Popen(
                 [sys.executable, "-S", "-P", "-X", "utf8", str(_SCRIPT), str(os.getpid())],
-                stdin=theirs,
+                stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env={"PYTHONPATH": _import_path()},
                 cwd="/",

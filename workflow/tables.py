@@ -138,16 +138,13 @@ def _find_header(lines: list[str], separators: str, known: _Columns) -> tuple[in
 
 
 def _records(lines: list[str], first: int, separator: str) -> Iterator[tuple[int, list[str]]]:
-    # A quote that is never closed swallows the rest of the file, and so this last line too.
-    reader = csv.reader(
-        [*lines[first - 1 :], "\n", "\0"], delimiter=separator, skipinitialspace=True
-    )
+    # A quote that is never closed swallows the rest of the file, and so this added line too.
+    body = [*lines[first - 1 :], "\n"]
+    reader = csv.reader(body, delimiter=separator, skipinitialspace=True)
     line = first
     try:
         for cells in reader:
-            if cells == ["\0"]:
-                return
-            if cells and cells[-1].endswith("\0"):
+            if cells and reader.line_num == len(body):
                 raise refusal_at(line, "A quote is opened and never closed.")
             yield line, [_trim(cell) for cell in cells]
             line = first + reader.line_num

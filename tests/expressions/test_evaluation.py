@@ -139,6 +139,14 @@ def test_a_compiled_query_with_too_much_to_do_moves_to_the_sandbox():
     assert offload.calls
 
 
+def test_a_long_compiled_query_pauses():
+    pauses = []
+    values = {"list": f"<list>{'<i>1</i>' * 9000}</list>"}
+    world = World(0, pause=lambda: pauses.append(1))
+    assert number(Query("sum(/N/list/i)"), "N", values, world) == 9000
+    assert len(pauses) > 5
+
+
 @pytest.mark.parametrize("text", ["(" * 150 + "1" + ")" * 150, "1" + " * 1" * 300])
 def test_a_deep_query_is_left_to_saxon(text):
     assert ask(number, text) == 1

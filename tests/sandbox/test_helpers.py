@@ -125,6 +125,12 @@ async def test_endless_jobs_drop_in_priority_and_leave_a_helper_for_others(sandb
     assert min(priorities[:2]) > os.nice(0) == priorities[-1]
 
 
+async def test_a_pool_in_steady_use_keeps_a_spare_helper(sandbox):
+    for number in range(50):
+        await sandbox.run(abs, number, tenant=1)
+    await until(lambda: len(sandbox.pids) == 2)
+
+
 async def test_tenants_take_turns(sandbox):
     finished = []
 

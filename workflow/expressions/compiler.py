@@ -23,7 +23,7 @@ from workflow.expressions.tree import (
 )
 
 # Compiling happens in the engine, and evaluating recurses once per level.
-_LONGEST_QUERY = 10_000
+_LONGEST_QUERY = 5_000
 _DEEPEST_NESTING = 30
 _MOST_OPERATORS = 60
 
@@ -150,13 +150,13 @@ class _Parser:
         if variable in self.bound:
             raise Declined
         self.bound.add(variable)
-        start = self.at
+        start, operators = self.at, self.operators
         condition = self.single() if self.take(_WHERE) else None
         key = self.single() if self.take(_ORDER_BY) else None
         self.need(_RETURN)
         body = self.single()
         self.bound.remove(variable)
-        round_cost = ITEM_COST + ITEM_COST * (self.at - start) // 50
+        round_cost = ITEM_COST * (1 + self.operators - operators + (self.at - start) // 15)
         return Loop(variable, source, condition, key, body, round_cost)
 
     def choice(self) -> Expression:

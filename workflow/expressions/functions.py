@@ -3,7 +3,6 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import reduce
 
 from workflow.expressions.atoms import (
     Atom,
@@ -15,7 +14,7 @@ from workflow.expressions.atoms import (
     calculate,
     date_time,
 )
-from workflow.expressions.scope import Scope
+from workflow.expressions.scope import ITEM_COST, Scope
 from workflow.expressions.tree import Expression
 
 
@@ -43,8 +42,11 @@ def _concat(scope: Scope, *values: Expression) -> str:
 
 
 def _sum(scope: Scope, values: Expression) -> int | float:
-    numbers = [as_number(atom) for atom in values.atoms(scope)] or [0]
-    return reduce(lambda total, term: calculate(operator.add, total, term), numbers)
+    total: int | float | None = None
+    for atom in values.atoms(scope):
+        scope.spend(ITEM_COST)
+        total = as_number(atom) if total is None else calculate(operator.add, total, atom)
+    return 0 if total is None else total
 
 
 # By name and number of arguments.

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from workflow.documents import Element
 from workflow.expressions.atoms import Atom, Declined, Untyped
 from workflow.expressions.scope import (
-    BUDGET,
     ITEM_COST,
+    LONGEST_PARSE,
     PARSING_COST,
     Item,
     Markup,
@@ -24,7 +24,6 @@ ANY = "*"
 
 # Elements without attributes in which only leaves hold text, so none lies between the outermost.
 _ONLY_ELEMENTS = re.compile(r"(?:<[^<>/!?=]++(?:/>|>(?:[^<]++</[^>]++>)?+)|</[^>]++>)*+")
-_LONGEST_SCAN = BUDGET // PARSING_COST
 
 
 def _descend(start: Item, steps: Sequence[str], scope: Scope) -> Sequence[Item]:
@@ -126,7 +125,7 @@ class VariablePath(Expression):
             # A bare bracket could make `]]>` with the text that comes before it.
             return None if inner.startswith((">", "]>")) else inner
         if self._form == ANY:
-            return inner if len(inner) < _LONGEST_SCAN and _ONLY_ELEMENTS.fullmatch(inner) else None
+            return inner if len(inner) < LONGEST_PARSE and _ONLY_ELEMENTS.fullmatch(inner) else None
         if self._form:
             return None
         return f"{self._start}{inner}</{self.variable}>" if inner else self._empty

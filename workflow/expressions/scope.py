@@ -8,11 +8,14 @@ from workflow.expressions.atoms import Atom, Declined
 from workflow.model import Values
 from workflow.world import World
 
-# A compiled query runs inside the engine, so it may do only some tens of milliseconds of work.
-# Costs are counted in characters copied. What costs more goes to the sandbox, which has a deadline.
-BUDGET = 12_000_000
+# A compiled query runs inside the engine, so it pauses after each turn of a few milliseconds, and
+# has only so many turns. What needs more goes to the sandbox, which has a deadline.
+# Costs are counted in characters copied.
+_TURN = 250_000
+_BUDGET = 100 * _TURN
 ITEM_COST = 150
-PARSING_COST = 6
+PARSING_COST = 8
+LONGEST_PARSE = 500_000  # parsing cannot pause
 
 _SHARED_TREE_CHARACTERS = 20_000
 
@@ -33,20 +36,24 @@ Item: TypeAlias = Element | TextNode | Markup | Atom
 
 
 class Scope:
-    __slots__ = ("_trees", "bound", "budget", "root", "values", "world")
+    __slots__ = ("_spent", "_trees", "_turn", "bound", "root", "values", "world")
 
     def __init__(self, root: str, values: Values | str, world: World) -> None:
         self.root = root
         self.values = values
         self.world = world
-        self.budget = BUDGET
         self.bound: dict[str, Item] = {}
+        self._spent = 0
+        self._turn = _TURN
         self._trees: dict[str, Element] = {}
 
     def spend(self, cost: int) -> None:
-        self.budget -= cost
-        if self.budget < 0:
-            raise Declined
+        self._spent += cost
+        if self._spent > self._turn:
+            if self._spent > _BUDGET:
+                raise Declined
+            self._turn = self._spent + _TURN
+            self.world.pause()
 
     def tree(self, xml: str) -> Element:
         tree = self._trees.get(xml)
@@ -65,7 +72,7 @@ class Scope:
 
 
 def _plain_tree(xml: str) -> Element:
-    if "xmlns" in xml or "<!" in xml or "<?" in xml:
+    if len(xml) > LONGEST_PARSE or "xmlns" in xml or "<!" in xml or "<?" in xml:
         raise Declined
     return parse(xml)
 

@@ -65,7 +65,7 @@ def as_xml(item: Item, scope: Scope) -> str:
     if isinstance(item, Markup):
         return str(item)
     xml = serialize(item) if isinstance(item, Element) else escape(as_text(item))
-    scope.spend(2 * len(xml))
+    scope.spend(ITEM_COST + 2 * len(xml))
     return str(xml)
 
 
@@ -81,7 +81,7 @@ def _atomize(item: Item, scope: Scope) -> Atom:
         text = "".join(item.itertext())
     else:
         text = item.text or ""
-    scope.spend(len(text))
+    scope.spend(ITEM_COST + len(text))
     return Untyped(text)
 
 
@@ -209,7 +209,6 @@ class Loop(Expression):
         rounds = []
         for item in self.source.items(scope):
             scope.spend(self.round_cost)
-            scope.world.pause()
             scope.bound[self.variable] = item
             if self.condition is None or self.condition.truth(scope):
                 rounds.append((self._sort_key(scope), self.body.items(scope)))

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterator
+from statistics import median
 
 from workflow.documents import escape, quote
 from workflow.planning.plans import Plan, Slot
 
-_LEFT, _PLOT, _RIGHT, _TOP, _ROW, _LANE_GAP = 72, 860, 28, 64, 26, 8
-_CHARACTER = 6.8  # the width of an average letter
+_LEFT, _RIGHT, _TOP, _ROW, _LANE_GAP = 72, 28, 64, 26, 8
+_NARROWEST_PLOT, _WIDEST_PLOT, _READABLE_BAR = 860, 2400, 90
+_CHARACTER = 7.2  # the width of an average letter
 _INK, _FAINT, _BAND = "#1c2733", "#c9d2db", "#f3f6f9"
 _CRITICAL, _ORDINARY, _ALTERNATIVE, _REARRANGING = "#f6b26b", "#a4c8f0", "#d9e8f9", "#8795a3"
 _LEGEND = (
@@ -29,17 +31,18 @@ def headline(plan: Plan) -> str:
 
 
 def gantt(plan: Plan) -> str:
-    scale, critical = _PLOT / (plan.makespan or 1), set(plan.critical_path)
+    plot = _plot_width(plan)
+    scale, critical = plot / (plan.makespan or 1), set(plan.critical_path)
     bands, bars, top = [], [], _TOP
     for core, rows in sorted(_lanes(plan).items()):
         height = len(rows) * _ROW
-        bands.append(_box(_LEFT, top, _PLOT, height, _BAND))
+        bands.append(_box(_LEFT, top, plot, height, _BAND))
         bands.append(_text(_LEFT - 10, top + height / 2 + 4, f"Core {core}", "end"))
         for row in rows:
             bars += [_bar(slot, top, scale, slot.id in critical) for slot in row]
             top += _ROW
         top += _LANE_GAP
-    width, height = _LEFT + _PLOT + _RIGHT, top + 58
+    width, height = _LEFT + plot + _RIGHT, top + 58
     title = headline(plan)
     facts = f"Lower bound {figure(plan.lower_bound)}. Greatest parallelism {plan.parallelism}."
     parts = [
@@ -56,6 +59,13 @@ def gantt(plan: Plan) -> str:
         "</svg>\n",
     ]
     return "\n".join(parts)
+
+
+def _plot_width(plan: Plan) -> int:
+    """Wide enough for a typical bar to show its name."""
+    lengths = [slot.end - slot.start for slot in plan.schedule if slot.end > slot.start]
+    wanted = _READABLE_BAR * plan.makespan / median(lengths) if lengths else 0
+    return round(min(max(wanted, _NARROWEST_PLOT), _WIDEST_PLOT))
 
 
 def _lanes(plan: Plan) -> dict[int, list[list[Slot]]]:

@@ -76,7 +76,7 @@ class Expansion:
         ends = {}
         for node in shape.nodes:
             if node.task and (node.task.decomposition or node.task in self._prices.tasks):
-                own = {(call.prefix, c): taken for c, taken in shape.guards[node].items()}
+                own: Guard = {(call.prefix, c): taken for c, taken in shape.guards[node].items()}
                 guard = {**call.guard, **own} if len(call.guard) < DEEPEST_CHOICE else call.guard
                 ends[node] = self._place(node.task, call, guard)
             else:

@@ -4,12 +4,12 @@ Rivals, which never run in the same case, may hold the same core at the same tim
 """
 
 import random
-from bisect import insort
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from heapq import heappop, heappush
 
+from workflow.planning.graphs import members
 from workflow.planning.jobs import Graph, Job
 
 # The search is bounded by steps and not by time, so that equal input gives an equal plan.
@@ -85,14 +85,16 @@ class _ListScheduler:
         self._graph = graph
         self._cores = range(cores)
         self._free: list[float] = []
-        self._held: list[list[tuple[float, int]]] = []  # each core's jobs, by their end
-        self._holders: list[int] = []  # the same jobs as a set
+        self._holders: list[int] = []  # for each core, a set of jobs
+        self._released = [0.0] * len(graph.jobs)
+        self._alike: dict[int, int] = defaultdict(int)  # the jobs that have the same rivals
+        for index, rivals in enumerate(graph.rivals):
+            self._alike[rivals] |= 1 << index
 
     def run(self, widths: list[int], urgency: list[float]) -> Schedule:
         """Whenever a core falls free, starts the most urgent job that is ready."""
         graph, count = self._graph, len(widths)
         self._free = [0.0 for _ in self._cores]
-        self._held = [[] for _ in self._cores]
         self._holders = [0 for _ in self._cores]
         schedule = Schedule([0.0] * count, [[] for _ in widths], 0.0)
         starts, missing = schedule.starts, [len(earlier) for earlier in graph.after]
@@ -125,16 +127,17 @@ class _ListScheduler:
         usable = [core for core in self._cores if open_from[core] <= start]
         chosen = sorted(usable, key=self._free.__getitem__, reverse=True)[:width]
         schedule.starts[index], schedule.cores[index] = start, sorted(chosen)
+        # Earlier holders no longer matter if all that must wait for them must wait for this job.
+        hidden = self._alike[rivals] if rivals else -1
         for core in chosen:
             self._free[core] = max(self._free[core], start + length)
-            insort(self._held[core], (start + length, index))
-            self._holders[core] |= 1 << index
+            self._holders[core] = self._holders[core] & ~hidden | 1 << index
+        self._released[index] = start + length
 
     def _beside(self, core: int, rivals: int) -> float:
         """From when the core is held only by these rivals."""
-        if self._holders[core] & ~rivals:
-            for end, holder in reversed(self._held[core]):
-                self.effort += 1
-                if not rivals >> holder & 1:
-                    return end
-        return 0.0
+        others = self._holders[core] & ~rivals
+        if others == self._holders[core]:
+            return self._free[core]
+        self.effort += others.bit_count()
+        return max((self._released[holder] for holder in members(others)), default=0.0)
