@@ -79,13 +79,15 @@ def claim_engine(
 ) -> Claim:
     """Take a new epoch, which waits for a commit under way and bars all later ones.
 
-    With `again`, only if no other holder has come between.
+    Only on the node that the engine is assigned to, and with `again`, only if no other holder has
+    come between.
     """
     next_revision(connection)
     this = engines.c.id == engine_id
     silence = (DatabaseNow() - engines.c.heartbeat_at).label("silent_ms")
     row = connection.execute(select(engines, silence).where(this).with_for_update()).one()
-    if row.state == State.REMOVED or (again and row.holder != holder):
+    elsewhere = row.node not in ("", whereabouts["node"])
+    if row.state == State.REMOVED or elsewhere or (again and row.holder != holder):
         raise Superseded
     last_local = row.last_local + LOCAL_IDS_PER_EPOCH
     connection.execute(
@@ -121,6 +123,12 @@ def release_engine(connection: Connection, engine_id: int, holder: str) -> None:
     connection.execute(held.values(heartbeat_at=0))
 
 
+def release_dead_engine(connection: Connection, engine_id: int, address: str) -> None:
+    """The same, by one who has seen that the process at this address is gone."""
+    held = update(engines).where(engines.c.id == engine_id, engines.c.address == address)
+    connection.execute(held.values(heartbeat_at=0))
+
+
 def read_placement(connection: Connection) -> int:
     version: int = connection.execute(select(deployment.c.placement)).scalar_one()
     return version
@@ -149,7 +157,8 @@ def list_routers(connection: Connection) -> list[RouterRecord]:
 
 
 def set_router_state(connection: Connection, router_id: int, state: State) -> None:
-    connection.execute(update(routers).where(routers.c.id == router_id).values(state=state))
+    present = (routers.c.id == router_id, routers.c.state != State.REMOVED)
+    connection.execute(update(routers).where(*present).values(state=state))
 
 
 def beat_router(

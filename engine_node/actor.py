@@ -1,0 +1,89 @@
+"""The Ray actor in which an engine runs. It starts ahead of need, and serves one engine once."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import uuid
+from pathlib import Path
+
+import psutil
+import ray
+import uvloop
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from engine_api.logs import log_as_json
+from engine_api.tuning import settle_garbage_collector
+from engine_node.engine import Engine, EngineSettings
+
+
+def build_engine(settings: EngineSettings) -> Engine:
+    return Engine(settings, extensions=())
+
+
+class EngineActor:
+    def prepare(self, log_path: str, home: str) -> int:
+        os.environ["HOME"] = home  # not Ray's: the database driver finds ~/.pgpass by it
+        log_as_json("engine", Path(log_path).open("w", encoding="utf-8"))  # noqa: SIM115
+        import store.postgresql
+        import store.sqlite  # noqa: F401  # now, and not in the middle of a failover
+
+        settle_garbage_collector()
+        return os.getpid()
+
+    def serve(self, settings: EngineSettings) -> None:
+        """Until SIGTERM, or until the engine is removed or has another holder."""
+        uvloop.run(_serve(settings))
+
+
+async def _serve(settings: EngineSettings) -> None:
+    running = asyncio.create_task(build_engine(settings).run())
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, running.cancel)
+    with contextlib.suppress(asyncio.CancelledError):
+        await running
+
+
+_RemoteActor = ray.remote(num_cpus=0)(EngineActor)  # so that automated tasks still find cores
+
+
+class Host:
+    """An actor on this node, as its keeper sees it."""
+
+    def __init__(self, actor: ray.actor.ActorProxy[EngineActor], pid: int) -> None:
+        self.pid = pid
+        self._actor = actor
+        self._process = psutil.Process(pid)
+        self._serving: ray.ObjectRef[None] | None = None
+
+    @classmethod
+    def start(cls, log_path: str, home: str) -> "Host":
+        """Blocks until the actor is ready. Raises `ChildProcessError` if it died before that."""
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        name = f"engine-{uuid.uuid4().hex[:12]}"
+        options = _RemoteActor.options(name=name, lifetime="detached", scheduling_strategy=here)
+        try:
+            actor = options.remote()
+            return cls(actor, ray.get(actor.prepare.remote(log_path, home)))
+        except (ray.exceptions.RayError, psutil.NoSuchProcess) as error:
+            raise ChildProcessError from error
+
+    def serve(self, settings: EngineSettings) -> None:
+        self._serving = self._actor.serve.remote(settings)
+
+    def is_dead(self) -> bool:
+        """By the kernel's word, which is certain and needs no head."""
+        try:
+            return not self._process.is_running() or self._process.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    def is_over(self) -> bool:
+        return self.is_dead() or bool(self._serving and ray.wait([self._serving], timeout=0)[0])
+
+    def ask_to_stop(self) -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self._process.terminate()
+
+    def kill(self) -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            self._process.kill()

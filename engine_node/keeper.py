@@ -1,0 +1,140 @@
+"""Runs the engines that are assigned to this node, with or without management.
+
+An engine whose process is gone is taken up at once by a spare actor. One that has gone silent is
+replaced only after a while, and after twice as long each time, because an overloaded machine looks
+the same. Its old actor is left to find out by itself that its epoch is over.
+"""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from time import monotonic
+
+from engine_api.silence import Silence
+from engine_node.actor import Host
+from engine_node.engine import EngineSettings
+from store.database import open_database
+from store.fleet import ENGINE_LEASE_MS, EngineRecord, list_engines, release_dead_engine
+from store.nodes import beat_hosting
+from store.polling import keep_looking
+
+_LOOK_SECONDS = 0.25
+_BEAT_SECONDS = 1.0
+_PATIENCE_SECONDS = 2.5  # beyond the engine's lease
+_FORGIVEN_SECONDS = 60  # an engine that has run this long begins with a clean record
+_LINGER_SECONDS = 120
+_STUCK_SECONDS = 20
+_STOP_SECONDS = 3
+_MOST_SPARES = 8
+log = logging.getLogger(__name__)
+
+
+@dataclass(eq=False)
+class _Running:
+    host: Host
+    since: float = field(default_factory=monotonic)
+
+
+class Keeper:
+    def __init__(self, settings: EngineSettings, start_host: Callable[[], Host]) -> None:
+        """`settings` are those of any engine here, but for its id."""
+        self._settings = settings
+        self._start_host = start_host
+        self._database = open_database(settings.database_url)
+        self._running: dict[int, _Running] = {}
+        self._replaced: list[_Running] = []
+        self._spares: list[Host] = []
+        self._starting: dict[asyncio.Future[Host], float] = {}
+        self._silence: Silence[_Running] = Silence()
+        self._false_starts: Counter[int] = Counter()
+        self._beaten_at = 0.0
+
+    async def run(self) -> None:
+        try:
+            await keep_looking(
+                self._look, _LOOK_SECONDS, lambda: self._silence.excuse(ENGINE_LEASE_MS / 1000)
+            )
+        finally:
+            await self._stop()
+
+    async def _look(self) -> None:
+        fleet = await self._database.read(list_engines)
+        mine = {one.id: one for one in fleet if one.node == self._settings.node}
+        self._tidy(mine)
+        await self._bury(mine)
+        self._replace_silent(mine)
+        waiting = [engine_id for engine_id in mine if engine_id not in self._running]
+        while waiting and self._spares:
+            self._start(waiting.pop(0))
+        for _ in range(self._spares_wanted(fleet, waiting) - len(self._starting)):
+            self._starting[asyncio.ensure_future(asyncio.to_thread(self._start_host))] = monotonic()
+        stuck = any(monotonic() - since > _STUCK_SECONDS for since in self._starting.values())
+        if not stuck and monotonic() - self._beaten_at > _BEAT_SECONDS:
+            await self._database.write_statement(beat_hosting, self._settings.node)
+            self._beaten_at = monotonic()
+
+    def _tidy(self, mine: dict[int, EngineRecord]) -> None:
+        for started in [one for one in self._starting if one.done()]:
+            del self._starting[started]
+            try:
+                self._spares.append(started.result())
+            except ChildProcessError:
+                log.exception("an actor died before it was ready")
+        self._spares = [spare for spare in self._spares if not spare.is_dead()]
+        for engine_id in self._running.keys() - mine.keys():  # it serves until its successor does
+            self._replaced.append(_Running(self._running.pop(engine_id).host))
+        for old in list(self._replaced):
+            if old.host.is_over() or monotonic() - old.since > _LINGER_SECONDS:
+                old.host.kill()
+                self._replaced.remove(old)
+
+    async def _bury(self, mine: dict[int, EngineRecord]) -> None:
+        for engine_id, running in list(self._running.items()):
+            if running.host.is_over():
+                log.warning("engine %s has ended, and starts again", engine_id)
+                if running.host.is_dead() and mine[engine_id].pid == running.host.pid:
+                    address = mine[engine_id].address
+                    await self._database.write_statement(release_dead_engine, engine_id, address)
+                self._running.pop(engine_id).host.kill()
+
+    def _replace_silent(self, mine: dict[int, EngineRecord]) -> None:
+        running = self._running
+        overdue = self._silence.look(
+            running[engine_id] for engine_id in running if _is_silent(mine[engine_id])
+        )
+        for engine_id, one in list(running.items()):
+            if one not in overdue and monotonic() - one.since > _FORGIVEN_SECONDS:
+                del self._false_starts[engine_id]
+            if overdue.get(one, 0) > _PATIENCE_SECONDS * 2 ** min(self._false_starts[engine_id], 4):
+                log.warning("engine %s is silent, and is replaced", engine_id)
+                self._false_starts[engine_id] += 1
+                self._replaced.append(_Running(running.pop(engine_id).host))
+
+    def _start(self, engine_id: int) -> None:
+        host = self._spares.pop()
+        host.serve(replace(self._settings, engine_id=engine_id))
+        self._running[engine_id] = _Running(host)
+        log.info("engine %s starts as process %s", engine_id, host.pid)
+
+    def _spares_wanted(self, fleet: list[EngineRecord], waiting: list[int]) -> int:
+        """One in reserve, or one for each engine elsewhere that may be about to come here."""
+        if waiting:
+            return len(waiting)
+        silent = [one for one in fleet if _is_silent(one)]
+        if any(one.id in self._running for one in silent):
+            return 0  # starting an actor would take the processor from an engine that is starting
+        return min(max(1, len(silent)), _MOST_SPARES) - len(self._spares)
+
+    async def _stop(self) -> None:
+        hosts = [one.host for one in self._running.values()]
+        for host in hosts:
+            host.ask_to_stop()
+        until = monotonic() + _STOP_SECONDS
+        while monotonic() < until and not all(host.is_over() for host in hosts):
+            await asyncio.sleep(0.05)
+
+
+def _is_silent(engine: EngineRecord) -> bool:
+    return engine.silent_ms > ENGINE_LEASE_MS

@@ -1,0 +1,1 @@
+"""`marina up` and `marina node`: a supervisor, and the processes that it keeps running."""

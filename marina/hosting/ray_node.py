@@ -1,0 +1,48 @@
+"""Starts the parts of Ray that Marina needs. `ray start` would add a dashboard and two monitors."""
+
+import logging
+import os
+from pathlib import Path
+
+import ray
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+
+from marina.hosting.machine import cores
+from marina.hosting.settings import Wishes
+from store.nodes import Role
+
+_OBJECT_STORE_BYTES = 200 * 1024 * 1024
+
+
+class RayNode(Node):
+    def __init__(self, wishes: Wishes, head: tuple[str, int] | None, folder: Path) -> None:
+        is_head, has_engines = Role.HEAD in wishes.roles, Role.ENGINE in wishes.roles
+        files, sockets = str(folder / "current"), (folder / "sockets").readlink()
+        parameters = RayParams(
+            node_ip_address=wishes.address,
+            gcs_address=f"{head[0]}:{head[1]}" if head and not is_head else None,
+            gcs_server_port=head[1] if head and is_head else None,
+            num_cpus=cores() if has_engines else 0,
+            num_gpus=0,
+            object_store_memory=_OBJECT_STORE_BYTES,
+            temp_dir=files,
+            raylet_socket_name=f"{sockets}/raylet-{os.getpid()}",
+            plasma_store_socket_name=f"{sockets}/store-{os.getpid()}",
+            no_monitor=True,
+            include_dashboard=False,
+            include_log_monitor=False,
+        )
+        super().__init__(parameters, head=is_head, shutdown_at_exit=False, spawn_reaper=False)
+        if has_engines:
+            ray.init(
+                self.gcs_address,
+                namespace="marina",
+                log_to_driver=False,
+                logging_level=logging.ERROR,
+                _node_ip_address=wishes.address,
+                _temp_dir=files,
+            )
+
+    def start_api_server(self, **_: object) -> None:
+        """Even without a dashboard, that would be a process that gathers usage statistics."""

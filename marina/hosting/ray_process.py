@@ -1,0 +1,130 @@
+"""The process that runs Ray on a node, and keeps the node's engines in it.
+
+If a part of Ray dies, this process ends, and the supervisor starts the whole of it again.
+"""
+
+import asyncio
+import logging
+import os
+import shutil
+import site
+import sys
+import threading
+from functools import partial
+from ipaddress import ip_address
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from marina.hosting.addresses import resolve
+from marina.hosting.child import Tether
+from marina.hosting.folder import DataFolder
+from marina.hosting.settings import Orders
+from store.database import open_database
+from store.nodes import Role, set_ray_cluster
+from store.polling import keep_looking
+from store.secrets import Vault
+
+if TYPE_CHECKING:
+    from marina.hosting.ray_node import RayNode
+
+_RAY_SETTINGS = {
+    # Ray calls nobody, and takes no call without the token.
+    "RAY_AUTH_MODE": "token",
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # Engines come first: at full priority, spared by Ray's memory killer, and alive without a head.
+    "RAY_worker_niceness": "0",
+    "RAY_memory_monitor_refresh_ms": "0",
+    "RAY_gcs_rpc_server_reconnect_timeout_s": "604800",
+    # Workers stay in our process group, where one signal reaches even those that are frozen.
+    "RAY_process_group_cleanup_enabled": "0",
+    # Work that nobody here would look at.
+    "RAY_enable_metrics_collection": "0",
+    "RAY_enable_timeline": "0",
+    "RAY_event_stats": "0",
+    "RAY_task_events_report_interval_ms": "0",
+    "RAY_debug_dump_period_milliseconds": "600000",
+    "RAY_raylet_report_resources_period_milliseconds": "500",
+    "RAY_ROTATION_MAX_BYTES": "5000000",
+    "RAY_ROTATION_BACKUP_COUNT": "1",
+}
+log = logging.getLogger(__name__)
+
+
+def main(orders: Orders, tether: Tether) -> None:
+    folder, home = DataFolder(Path(orders.wishes.data)).ray, os.environ.get("HOME", "")
+    _prepare(folder, orders)
+    from marina.hosting.ray_node import RayNode  # Ray reads its settings when it is imported
+
+    head = orders.wishes.head
+    node = RayNode(orders.wishes, head and (resolve(head[0]), head[1]), folder)
+    tether.run(_run(orders, tether, node, folder, home))
+
+
+def _prepare(folder: Path, orders: Orders) -> None:
+    """The files of the last run are kept, for whoever asks why it ended."""
+    shutil.rmtree(folder / "previous", ignore_errors=True)
+    if (folder / "current").exists():
+        (folder / "current").rename(folder / "previous")
+    (folder / "current").mkdir(parents=True)
+    # Without this file in its home, Ray asks cloud metadata addresses where it runs.
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    os.environ.update(
+        _RAY_SETTINGS,
+        PYTHONUSERBASE=site.getuserbase(),
+        HOME=str(folder),
+        RAY_AUTH_TOKEN=Vault(orders.key).derive("ray").hex(),
+    )
+    if ip_address(orders.wishes.address).is_loopback:
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # or it looks for a better address
+
+
+async def _run(orders: Orders, tether: Tether, node: "RayNode", folder: Path, home: str) -> None:
+    work = [_watch(node)]
+    if Role.HEAD in orders.wishes.roles:
+        work.append(_announce(orders, node))
+    if Role.ENGINE in orders.wishes.roles:
+        work.append(_keep_engines(orders, folder, home))
+    await tether.until_stopping(*work)
+
+
+async def _watch(node: "RayNode") -> None:
+    while not (dead := node.dead_processes()):
+        await asyncio.sleep(0.25)
+    log.warning("Ray's %s has died", dead[0][0])
+
+
+async def _announce(orders: Orders, node: "RayNode") -> None:
+    """Other nodes join again when they see that the head is a new one."""
+    database = open_database(orders.wishes.database_url)
+    await keep_looking(partial(database.write_statement, set_ray_cluster, node.session_name), 5)
+
+
+async def _keep_engines(orders: Orders, folder: Path, home: str) -> None:
+    from engine_node.actor import Host
+    from engine_node.engine import EngineSettings
+    from engine_node.keeper import Keeper
+
+    wishes = orders.wishes
+    settings = EngineSettings(
+        engine_id=0,
+        database_url=wishes.database_url,
+        key=orders.key,
+        node=wishes.name,
+        host=wishes.address,
+    )
+    log_path = _relay_logs(folder / "current" / "engine-log")
+    await Keeper(settings, partial(Host.start, log_path, home)).run()
+
+
+def _relay_logs(pipe: Path) -> str:
+    """Ray sends its workers' output to files, so engines log through a named pipe."""
+    os.mkfifo(pipe, 0o600)
+    lines = os.fdopen(os.open(pipe, os.O_RDWR), "rb")
+
+    def relay() -> None:
+        for line in lines:
+            os.write(sys.stderr.fileno(), line)
+
+    threading.Thread(target=relay, daemon=True).start()
+    return str(pipe)

@@ -1,0 +1,71 @@
+"""uvicorn, under the supervisor's signals and with doors that can be closed and opened again."""
+
+import asyncio
+import contextlib
+import socket
+from collections.abc import AsyncIterator, Iterator
+
+import uvicorn
+from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from engine_api.tuning import settle_garbage_collector
+from marina.hosting.addresses import BACKLOG
+
+# Longer than clients keep a connection, so that it is they who close it and no call is lost.
+_KEEP_ALIVE_SECONDS = 650
+
+
+class Server(uvicorn.Server):
+    def __init__(self, app: ASGIApp, trusted_proxies: str = "") -> None:
+        super().__init__(
+            uvicorn.Config(
+                app,
+                http=HttpToolsProtocol,
+                ws="none",
+                lifespan="on",
+                log_config=None,
+                access_log=False,
+                server_header=False,
+                proxy_headers=bool(trusted_proxies),
+                forwarded_allow_ips=trusted_proxies,
+                timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+                timeout_graceful_shutdown=3,
+            )
+        )
+        self._doors: dict[socket.socket, asyncio.Server] = {}
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        serving = asyncio.create_task(self.serve(sockets=[]))
+        while not self.started and not serving.done():
+            await asyncio.sleep(0.02)
+        settle_garbage_collector()
+        try:
+            yield
+        finally:
+            for listener in list(self._doors):
+                self.close_door(listener)
+            self.should_exit = True
+            await serving
+
+    async def open_door(self, listener: socket.socket) -> None:
+        if listener not in self._doors:
+            self._doors[listener] = await asyncio.get_running_loop().create_server(
+                lambda: HttpToolsProtocol(self.config, self.server_state, self.lifespan.state),
+                sock=listener.dup(),
+                backlog=BACKLOG,
+            )
+
+    def close_door(self, listener: socket.socket) -> None:
+        """The socket stays open, so callers in its queue are left to the other routers."""
+        if door := self._doors.pop(listener, None):
+            door.close()
+
+    @property
+    def connections(self) -> list[HttpToolsProtocol]:
+        return [one for one in self.server_state.connections if isinstance(one, HttpToolsProtocol)]
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield

@@ -1,0 +1,175 @@
+"""Keeps the processes of one node running, as its roles and the database's routers ask."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+from time import monotonic
+
+from msgspec.structs import replace
+
+from marina.hosting.addresses import listen
+from marina.hosting.children import Child
+from marina.hosting.folder import DataFolder
+from marina.hosting.machine import Descendants
+from marina.hosting.settings import Orders
+from store.database import Database, DatabaseUnavailable
+from store.fleet import (
+    ENGINE_LEASE_MS,
+    Member,
+    RouterRecord,
+    State,
+    list_engines,
+    list_routers,
+    set_router_state,
+)
+from store.nodes import Installation, Node, Role, beat_node, mark_stopped, read_installation
+from store.polling import keep_looking
+from workflow.refusals import Cause, Refusal
+
+_LOOK_SECONDS = 0.25
+_BEAT_SECONDS = 0.9
+_PORTS_SECONDS = 5
+_WRITERS_SECONDS = 1.5
+_START_SECONDS = 180
+_ROUTER_PATIENCE = 10
+_PATIENCE = 30
+_ROUTER_STOP_SECONDS = 25
+_STOP_SECONDS = 6
+log = logging.getLogger(__name__)
+
+
+class Supervisor:
+    def __init__(
+        self,
+        node: Node,
+        orders: Orders,
+        database: Database,
+        folder: DataFolder,
+        listeners: dict[Role, socket.socket],
+    ) -> None:
+        self.opened = asyncio.Event()
+        self._node = node
+        self._orders = orders
+        self._database = database
+        self._folder = folder
+        self._listeners = listeners
+        self._routers: dict[int, Child] = {}
+        self._management: Child | None = None
+        self._ray: Child | None = None
+        self._descendants = Descendants()
+
+    async def run(self) -> None:
+        """Until cancelled. Then it stops all that it started."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(keep_looking(self._beat, _BEAT_SECONDS))
+                tasks.create_task(keep_looking(self._look, _LOOK_SECONDS))
+                tasks.create_task(self._keep_ports_known())
+        finally:
+            await self._stop()
+            await self._sign_off()
+
+    async def open_ports(self) -> None:
+        """On a node that has everything, not before everything serves."""
+        roles, until = set(self._node.roles), monotonic() + _START_SECONDS
+        while roles == set(Role) and not await self._all_serve():
+            children = (self._ray, self._management, *self._routers.values())
+            if any(child and child.failures > 1 for child in children) or monotonic() > until:
+                raise Refusal(Cause.UNAVAILABLE, "Marina could not start. The log above says why.")
+            await asyncio.sleep(0.1)
+        for listener in self._listeners.values():
+            listen(listener)
+        self.opened.set()
+
+    async def _all_serve(self) -> bool:
+        try:
+            engines = await self._database.read(list_engines)
+            routers = await self._database.read(list_routers)
+        except DatabaseUnavailable:
+            return False
+        here = [router for router in routers if router.node == self._node.name]
+        members: list[Member] = [*engines, *here]
+        return bool(here) and all(
+            one.state is not State.STARTING and one.silent_ms < ENGINE_LEASE_MS for one in members
+        )
+
+    async def _look(self) -> None:
+        installation, routers = await self._database.read(
+            lambda c: (read_installation(c), list_routers(c))
+        )
+        orders = replace(self._orders, policy=installation.policy, admin_token="")
+        if Role.MANAGEMENT in self._node.roles and not self._management:
+            managing = replace(orders, admin_token=self._orders.admin_token)
+            self._management = self._start("management_process", managing, Role.MANAGEMENT)
+        await self._match_ray(orders, installation)
+        await self._match_routers(orders, routers)
+
+    async def _match_ray(self, orders: Orders, installation: Installation) -> None:
+        if Role.HEAD not in self._node.roles:
+            if Role.ENGINE not in self._node.roles or not installation.ray_cluster:
+                return
+            orders = replace(orders, ray_cluster=installation.ray_cluster)
+        if self._ray and self._ray.orders.ray_cluster != orders.ray_cluster:
+            log.warning("Ray's head is a new one, so this node joins again")
+            await self._ray.stop(_STOP_SECONDS)
+            self._ray = None
+        self._ray = self._ray or self._start("ray_process", orders, Role.ENGINE)
+
+    async def _match_routers(self, orders: Orders, routers: list[RouterRecord]) -> None:
+        mine = {router.id: router for router in routers if router.node == self._node.name}
+        self._routers = {key: one for key, one in self._routers.items() if not one.has_finished}
+        for router_id in mine.keys() - self._routers.keys():
+            if mine[router_id].state is State.DRAINING:
+                await self._database.write_statement(set_router_state, router_id, State.REMOVED)
+            else:
+                routing = replace(orders, router_id=router_id)
+                self._routers[router_id] = self._start("router_process", routing, Role.ROUTER)
+
+    def _start(self, module: str, orders: Orders, role: Role) -> Child:
+        if listener := self._listeners.get(role):
+            orders = replace(orders, listener=listener.fileno())
+        patience = _ROUTER_PATIENCE if role is Role.ROUTER else _PATIENCE
+        return Child(module, orders, self.opened, patience)
+
+    async def _beat(self) -> None:
+        """On SQLite, a process that is frozen while it writes would stop all others for good."""
+        beating = asyncio.ensure_future(self._database.write_statement(beat_node, self._node))
+        try:
+            while not (await asyncio.wait([beating], timeout=_WRITERS_SECONDS))[0]:
+                if self._orders.wishes.database_url.startswith("sqlite"):
+                    self._descendants.kill_frozen()
+        finally:
+            beating.cancel()
+        beating.result()
+        with contextlib.suppress(OSError):  # a full disk is for the database to report
+            if self._is_well():
+                self._folder.health.touch()
+
+    def _is_well(self) -> bool:
+        children = (self._ray, self._management, *self._routers.values())
+        return self.opened.is_set() and all(child.is_alive for child in children if child)
+
+    async def _keep_ports_known(self) -> None:
+        """Routers read them, so that no tenant can have Marina call itself."""
+        await self.opened.wait()
+        while True:
+            self._node = replace(self._node, ports=self._descendants.listening_ports())
+            await asyncio.sleep(_PORTS_SECONDS)
+
+    async def _stop(self) -> None:
+        """Routers go first, so that the calls that they hold still find engines."""
+        others = [self._management.stop(_STOP_SECONDS)] if self._management else []
+        routers = (router.stop(_ROUTER_STOP_SECONDS) for router in self._routers.values())
+        await asyncio.gather(*routers, *others)
+        if self._ray:
+            await self._ray.stop(_STOP_SECONDS)
+
+    async def _sign_off(self) -> None:
+        """So that the controller need not wait to learn that this node is gone."""
+        self._folder.health.unlink(missing_ok=True)
+        with contextlib.suppress(DatabaseUnavailable, TimeoutError):
+            async with asyncio.timeout(2):
+                await self._database.write_statement(mark_stopped, self._node.name)
+                for router_id in self._routers:
+                    await self._database.write_statement(set_router_state, router_id, State.REMOVED)
