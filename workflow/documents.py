@@ -115,7 +115,9 @@ def split_values(document: bytes | str) -> tuple[str, Values]:
         values[name] = etree.tostring(child, encoding="unicode", with_tail=False)
         stray += child.tail or ""
     if stray and not stray.isspace():
-        message = f'<{root.tag}> may hold only variables, but has the text "{stray.strip()[:40]}".'
+        message = (
+            f'<{root.tag!s}> may hold only variables, but has the text "{stray.strip()[:40]}".'
+        )
         raise _invalid(message, root.sourceline)
     return str(root.tag), values
 

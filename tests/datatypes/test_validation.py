@@ -6,8 +6,9 @@ from lxml import etree
 
 from tests.datatypes.kinds import typed
 from tests.models import list_type, model, net
-from workflow.datatypes import check_value
+from workflow.datatypes import check_value, shape_of
 from workflow.datatypes.builtin import SIMPLE_TYPES
+from workflow.datatypes.shortcuts import shortcut_for
 from workflow.reader import check_specifications
 from workflow.refusals import Refusal
 from workflow.world import World
@@ -63,7 +64,10 @@ def test_every_built_in_type_is_judged_as_lxml_judges_it():
     pieces = ["-", "+", ".", " ", "0", "1", "9", "99999", "٣", "e", "true", "&amp;", "<b/>", "\n"]
     contents = ["".join(chance.choices(pieces, k=chance.randint(0, 5))) for _ in range(150)]
     contents += [f"{sign}{'9' * n}" for sign in ("", "-") for n in (2, 3, 9, 10, 18, 19)]
-    contents += [f"{y}-{m}-{d}" for y in ("0000", 2023) for m in ("02", 13) for d in ("00", 28, 29)]
+    contents += [
+        "0000-01-01",
+        *(f"2023-{m:02}-{d:02}" for m in range(14) for d in (0, *range(28, 33))),
+    ]
     spec, variables = typed(**{name: name for name in SIMPLE_TYPES if name != "NOTATION"})
     for name, variable in variables.items():
         declaration = f'<xs:schema {XS}><xs:element name="{name}" type="xs:{name}"/></xs:schema>'
@@ -76,6 +80,45 @@ def test_every_built_in_type_is_judged_as_lxml_judges_it():
             except Refusal:
                 accepted = False
             assert accepted == reference(etree.fromstring(element)), element
+
+
+def random_type(chance, depth=0):
+    """The body of a complex type, and content that is mostly valid for it."""
+    values = {"xs:string": "a", "xs:long": "7", "xs:boolean": "true", "Size": "small"}
+    particles, content = "", ""
+    for name in "abc"[: chance.randint(1, 3)]:
+        kind, value = chance.choice(list(values.items()))
+        extra = chance.choice(["", "", 'minOccurs="0"', 'maxOccurs="unbounded"', 'minOccurs="0"'])
+        if depth < 2 and chance.random() < 0.2:
+            body, value = random_type(chance, depth + 1)
+            inner = f"><xs:complexType>{body}</xs:complexType>"
+        else:
+            inner = f'type="{kind}"' + (f' fixed="{value}">' if chance.random() < 0.1 else ">")
+        particles += f'<xs:element name="{name}" {extra} {inner}</xs:element>'
+        for _ in range(chance.choice([1] * 8 + [0, 2])):
+            text = chance.choice([value] * 10 + ["", "x", "8", " "])
+            content += f"<{name}>{text}</{name}>" if text else f"<{name}/>"
+            content += chance.choice([""] * 20 + ["\n ", "x", "<z/>"])
+    group = chance.choice(["sequence"] * 5 + ["choice"])
+    return f"<xs:{group}>{particles}</xs:{group}>", content
+
+
+def test_structured_values_are_judged_as_lxml_judges_them():
+    size = (
+        '<xs:simpleType name="Size"><xs:restriction base="xs:string">'
+        '<xs:enumeration value="small"/></xs:restriction></xs:simpleType>'
+    )
+    chance, matched = random.Random(2), 0
+    for _ in range(400):
+        body, content = random_type(chance)
+        schema = f'{size}<xs:complexType name="T">{body}</xs:complexType>'
+        spec, variables = typed(schema, v="T")
+        shortcut, element = shortcut_for(shape_of(spec, variables["v"])), f"<v>{content}</v>"
+        if shortcut and shortcut(element):
+            whole = f'<xs:schema {XS}>{schema}<xs:element name="v" type="T"/></xs:schema>'
+            etree.XMLSchema(etree.fromstring(whole)).assertValid(etree.fromstring(element))
+            matched += 1
+    assert 50 < matched < 350
 
 
 def sequence(body, occurs=""):
@@ -91,7 +134,7 @@ OPTIONALS = "".join(f'<xs:element name="e{n}" minOccurs="0"/>' for n in range(15
     [
         ("Person", {}, "<name/><born>2000-01-01</born>", False),
         ("Postcode", {}, "6711AB", True),
-        ("YStringListType", {}, "<item/>" * 20_000, True),
+        ("YStringListType", {}, "<item />" * 20_000, True),
         ("T", {"schema": sequence('<xs:element name="a" maxOccurs="5000"/>')}, "<a/>", True),
         ("T", {"schema": sequence('<xs:element name="a"/>', 'maxOccurs="9"')}, "<a/>", True),
         ("T", {"schema": sequence(OPTIONALS)}, "", True),

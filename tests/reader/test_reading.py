@@ -167,6 +167,17 @@ def test_the_permit_example_is_a_configurable_model():
     ]
 
 
+def test_a_configuration_is_read_as_its_schema_version_spells_it():
+    old = (
+        '<configuration><join value="hidden"><port><flowSource id="start"/></port></join><nofi>'
+        "<minIncrease>1</minIncrease><maxDecrease>2</maxDecrease><thresIncrease>1</thresIncrease>"
+        "<creationMode>restict</creationMode></nofi></configuration>"
+    )
+    text = model(net("Net", "start > A > end", task("A", xml=old))).replace('"4.0"', '"2.1"')
+    read = load(text).root.tasks["A"].configuration
+    assert (read.join[0].value, read.instances.restrict_to_static) == ("hidden", True)
+
+
 def test_a_specification_still_pickles_after_use():
     spec = load(net("Net", "start > A > end", inputs={"d": "YDocumentType"}))
     check_value(spec, spec.root.inputs["d"], "<d><name/></d>", World(0))

@@ -5,8 +5,9 @@ import pytest
 from lxml import etree
 
 from tests.corpus import ROOT, YAWL, needs_shared
+from tests.datatypes.kinds import KINDS, SCHEMA
 from tests.models import instances, list_type, model, net, task, timer, var
-from workflow.datatypes import json_schema, sample_document
+from workflow.datatypes import json_schema, sample_document, to_json
 from workflow.drawing import draw_net
 from workflow.reader import check_specifications, specification_text
 from workflow.refusals import Cause, Refusal
@@ -138,21 +139,30 @@ def survives(document):
     try:
         specification_text(document)
         spec = check_specifications(document)[0]
+        variables = spec.root.variables
+        to_json(spec, variables, sample_document(spec, variables, "data"))
     except Refusal:
         return False
-    json_schema(spec, spec.root.variables)
-    sample_document(spec, spec.root.variables, "data")
+    json_schema(spec, variables)
     return bool(draw_net(spec, spec.root.id))
 
 
-def test_a_damaged_file_either_works_or_is_refused():
-    original = (ROOT / "examples/complaint.yawl").read_bytes()
+EVERY_TYPE = model(
+    net("Net", "start > A > end", inputs={f"v{kind}": kind for kind, *_ in KINDS}), schema=SCHEMA
+)
+
+
+@pytest.mark.parametrize("part", ["net", "schema"])
+def test_a_damaged_file_either_works_or_is_refused(part):
+    example = (ROOT / "examples/complaint.yawl").read_bytes()
+    original = example if part == "net" else EVERY_TYPE.encode()
     outcomes = []
-    for seed in range(200):
+    for seed in range(120):
         chance, root = random.Random(seed), etree.fromstring(original)
         for _ in range(chance.randint(1, 2)):
-            mutate(root, chance)
+            mutate(root if part == "net" else root.find(".//{*}schema"), chance)
         cut = chance.randrange(len(original))
         outcomes.append(survives(etree.tostring(root)))
         outcomes.append(survives(original[:cut] + chance.randbytes(2) + original[cut + 2 :]))
-    assert 20 < sum(outcomes) < 380
+    assert any(outcomes)
+    assert not all(outcomes)

@@ -29,7 +29,7 @@ def to_json(
     """Never fails on well-formed data: what does not fit its type comes out as `$xml`."""
     if isinstance(document, dict):
         document = join_values("data", document)
-    converted = {}
+    converted: dict[str, Any] = {}
     for element in parse(document, SPECIFICATION_BYTES) if document else ():
         name = str(element.tag)
         variable = variables.get(name)

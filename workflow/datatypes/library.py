@@ -102,11 +102,10 @@ class Library:
                     found["type", derivation.get("base", "").rpartition(":")[2]].append(key)
         return dict(found)
 
-    def needed_for(self, keys: Iterable[Key]) -> list[Element]:
+    def needed_for(self, keys: Iterable[Key]) -> Iterator[Element]:
         """These definitions and all that they lead to."""
         waiting = list(keys)
         seen: set[Key] = set()
-        found = []
         while waiting:
             key = waiting.pop()
             if key in seen:
@@ -115,9 +114,8 @@ class Library:
             if key == _EVERYTHING:
                 waiting += self._sources
             elif (definition := self.definition(key)) is not None:
-                found.append(definition)
+                yield definition
                 waiting += [*references(definition), *self.stand_ins.get(key, ())]
-        return found
 
 
 _EVERYTHING: Key = ("*", "*")

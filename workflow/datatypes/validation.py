@@ -7,15 +7,17 @@ compiling and validating both happen through `World.offload`.
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from functools import lru_cache
+from itertools import islice
+from threading import Lock
 
+from cachetools import LRUCache, cached
 from lxml import etree
 
-from workflow.datatypes.builtin import INTEGER_RANGES
 from workflow.datatypes.describing import shape_of
 from workflow.datatypes.library import XSD, Key, library_of, references, schema_text
 from workflow.datatypes.messages import MOST_FAULTS, Violation, explain
 from workflow.datatypes.shapes import Complex
+from workflow.datatypes.shortcuts import shortcut_for
 from workflow.documents import Element, local_name, parse
 from workflow.limits import SPECIFICATION_BYTES
 from workflow.model import Specification, Variable
@@ -23,31 +25,14 @@ from workflow.refusals import Cause, Refusal
 from workflow.world import World
 
 XSI = "{http://www.w3.org/2001/XMLSchema-instance}"
-_ROOT = "marina.value"
+_IS_ABSTRACT = etree.XPath("boolean(.//@abstract)")
 _COSTLY = {XSD + name for name in ("pattern", "key", "keyref", "unique")}
 _QUICK_NODES = 600
 _QUICK_GROUP = 100
 _QUICK_REUSES = 8  # of groups and union members, which multiply when nested
 _QUICK_OCCURRENCES = 100
 _QUICK_CHARACTERS = 64 * 1024
-
-# Contents that are surely valid. Whatever does not match is left to the validator.
-_DAY = r"[1-9]\d{3}-(?:0[1-9]|1[0-2])-(?:0[1-9]|1\d|2[0-8])"
-_SURELY_VALID = {
-    **dict.fromkeys(("string", "normalizedString", "token"), "[^<]*"),
-    **dict.fromkeys(("decimal", "double", "float"), r"-?\d{1,9}(?:\.\d{1,9})?"),
-    **{name: r"[1-9]\d?" for name, (_, most) in INTEGER_RANGES.items() if (most or 0) > 0},
-    **dict.fromkeys(("integer", "long"), r"-?\d{1,18}"),
-    "int": r"-?\d{1,9}",
-    "nonNegativeInteger": r"\d{1,18}",
-    "positiveInteger": r"[1-9]\d{0,17}",
-    "boolean": "true|false",
-    "date": _DAY,
-}
-_SHORTCUTS = {
-    f"xs:{name}": re.compile(f"<[^ />]+>(?:{content})</[^>]+>", re.ASCII).fullmatch
-    for name, content in _SURELY_VALID.items()
-}
+_CACHED_CHARACTERS = 4 * 1024 * 1024
 
 
 @dataclass(slots=True)
@@ -83,31 +68,62 @@ def _no_checks_yet(spec: Specification) -> dict[Variable, _Check | None]:
 
 def _check_for(spec: Specification, variable: Variable) -> _Check | None:
     library = library_of(spec)
-    kind, name = key = library.key_of(variable)
-    if name == "xs:anyType":
+    key = library.key_of(variable)
+    if key[1] == "xs:anyType":
         return None
     by_type: dict[Key, _Check] = spec.derived.setdefault(_check_for, {})
     if key not in by_type:
-        definitions = library.needed_for([key])
+        definitions = _if_few(library.needed_for([key]))
         shape = shape_of(spec, variable)
-        holder = f'<xs:element name="{_ROOT}" type="{name}"/>' if kind == "type" else ""
+        quick = definitions is not None and _is_quick(definitions)
+        plain = quick and not any(_IS_ABSTRACT(definition) for definition in definitions or ())
         by_type[key] = _Check(
-            shortcut=_SHORTCUTS.get(name),
-            schema=schema_text(definitions, holder),
-            root=_ROOT if holder else name,
+            shortcut=shortcut_for(shape) if plain else None,
+            schema=_whole_schema(spec) if definitions is None else _schema_for([key], definitions),
+            root=_root(key),
             attributes=frozenset(shape.attributes if isinstance(shape, Complex) else ()),
-            quick=_is_quick(definitions),
+            quick=quick,
         )
     return by_type[key]
 
 
+def _root(key: Key) -> str:
+    kind, name = key
+    return name if kind == "element" else "marina." + name.replace(":", "..")
+
+
+def _schema_for(keys: Iterable[Key], definitions: Iterable[Element]) -> str:
+    types = (key for key in keys if key[0] == "type")
+    holders = "".join(f'<xs:element name="{_root(key)}" type="{key[1]}"/>' for key in types)
+    return schema_text(definitions, holders)
+
+
+def _whole_schema(spec: Specification) -> str:
+    """Shared by all large types, whose own schemas would overlap."""
+    if _whole_schema not in spec.derived:
+        library = library_of(spec)
+        keys = sorted({library.key_of(variable) for _, variable in spec.declared_variables()})
+        spec.derived[_whole_schema] = _schema_for(keys, library.needed_for(keys))
+    schema: str = spec.derived[_whole_schema]
+    return schema
+
+
+def _if_few(definitions: Iterable[Element]) -> list[Element] | None:
+    found, nodes = [], 0
+    for definition in definitions:
+        nodes += len(list(islice(definition.iter(), _QUICK_NODES + 1)))
+        if nodes > _QUICK_NODES:
+            return None
+        found.append(definition)
+    return found
+
+
 def _is_quick(definitions: list[Element]) -> bool:
-    nodes = [node for definition in definitions for node in definition.iter()]
     reuses = 0
-    for node in nodes:
-        bounds = (node.get(name, "").strip() for name in ("minOccurs", "maxOccurs"))
-        counted = [int(bound[:9]) for bound in bounds if bound.isdecimal() and bound not in "01"]
-        # A counted group can be ambiguous, and then the validator backtracks.
+    for node in (node for definition in definitions for node in definition.iter()):
+        bounds = (node.get(name, "").strip().lstrip("+0") for name in ("minOccurs", "maxOccurs"))
+        counted = [int(bound[:9]) for bound in bounds if bound.isdecimal() and bound != "1"]
+        # Counting in or around a group can be ambiguous, and then the validator backtracks.
         most = _QUICK_OCCURRENCES if node.tag == XSD + "element" else 1
         wide = len(node) > _QUICK_GROUP and node.tag != XSD + "restriction"
         if node.tag in _COSTLY or wide or any(count > most for count in counted):
@@ -116,7 +132,7 @@ def _is_quick(definitions: list[Element]) -> bool:
             return False
         reuses += len(node.get("memberTypes", "").split())
         reuses += local_name(node) in ("group", "attributeGroup") and "ref" in node.attrib
-    return len(nodes) <= _QUICK_NODES and reuses <= _QUICK_REUSES
+    return reuses <= _QUICK_REUSES
 
 
 def _may_repeat(groups: Iterable[Element]) -> bool:
@@ -127,10 +143,11 @@ def _may_repeat(groups: Iterable[Element]) -> bool:
     )
 
 
-@lru_cache(maxsize=2048)
-def _compiled(schema: str) -> etree.XMLSchema:
+@cached(LRUCache(_CACHED_CHARACTERS, getsizeof=lambda entry: entry[1]), key=str, lock=Lock())
+def _compiled(schema: str) -> tuple[etree.XMLSchema, int]:
+    """With its weight in the cache."""
     try:
-        return etree.XMLSchema(parse(schema, 4 * SPECIFICATION_BYTES))
+        return etree.XMLSchema(parse(schema, 4 * SPECIFICATION_BYTES)), len(schema) + 2000
     except etree.XMLSchemaParseError as error:
         raise Refusal(Cause.INVALID, f"The data schema is not valid: {error}") from None
 
@@ -138,7 +155,7 @@ def _compiled(schema: str) -> etree.XMLSchema:
 def find_violations(
     schema: str, root: str, attributes: frozenset[str], element: str
 ) -> list[Violation]:
-    validator, value = _compiled(schema), parse(element)
+    validator, value = _compiled(schema)[0], parse(element)
     value.tag = root
     for name in value.keys():  # noqa: SIM118 (an element iterates over its children)
         if name not in attributes and not name.startswith(XSI):
@@ -171,7 +188,7 @@ def schema_error(spec: Specification) -> tuple[int, str] | None:
     for source, copy in zip(library.written, whole, strict=False):
         written = (e for e in source.iter(XSD + "*") if e.tag != XSD + "appinfo")
         for original, element in zip(written, copy.iter(), strict=False):
-            element.sourceline = min(original.sourceline or 1, 65535)
+            element.sourceline = min(original.sourceline or 1, 65535)  # type: ignore[misc]
     try:
         etree.XMLSchema(whole)
         for _, variable in spec.declared_variables():

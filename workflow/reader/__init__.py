@@ -26,6 +26,8 @@ def read_specifications(document: bytes | str) -> list[Specification]:
     """Checks the structure and the language's rules, in time linear in the file's size."""
     root = parse(document, SPECIFICATION_BYTES)
     version = _schema_version(root)
+    if version in ("2.0", "2.1"):
+        _correct_old_spelling(root)
     findings = Findings()
     check_structure(root, "specificationSet", findings)
     findings.refuse_if_faulty()
@@ -79,6 +81,13 @@ def _schema_version(root: Element) -> str:
         known = ", ".join(_SCHEMA_VERSIONS)
         _refuse(root, f'<specificationSet> must have one of the versions {known}, not "{version}".')
     return version
+
+
+def _correct_old_spelling(root: Element) -> None:
+    """The file format itself had this misspelling until version 2.2."""
+    for mode in root.iter(YAWL + "creationMode"):
+        if mode.text == "restict":
+            mode.text = "restrict"
 
 
 def _refuse(element: Element, reason: str) -> NoReturn:

@@ -21,7 +21,7 @@ _PARAMETER = f"{_VARIABLE} defaultValue?=free mandatory?=free isCutThroughParam?
 _DECOMPOSITION = (
     "@id=xmlName name? documentation? inputParam*=parameter outputParam*=parameter logPredicate?"
 )
-_NODE = "@id=token name? documentation?"
+_NODE = "@id=token name?=free documentation?=free"
 _TASK = (
     f"{_NODE} flowsInto* join=gate split=gate defaultConfiguration?=configuration configuration? "
     "removesTokens*=reference removesTokensFromFlow* startingMappings?=mappings "
@@ -82,8 +82,8 @@ _RULES = {
     "privilege": "name=privilegeName allowall?=boolean set?",
     "set": _PEOPLE,
     "configuration": "join?=inputPorts nofi? rem? split?=outputPorts",
-    "inputPorts": "port*=inputPort",
-    "outputPorts": "port*=outputPort",
+    "inputPorts": "@value?=inputSetting port*=inputPort",
+    "outputPorts": "@value?=outputSetting port*=outputPort",
     "inputPort": "@value?=inputSetting flowSource*=reference",
     "outputPort": "@value?=outputSetting flowDestination*=reference",
     "rem": "@value?=outputSetting",

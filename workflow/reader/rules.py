@@ -125,7 +125,7 @@ def _doubts(spec: Specification, net: Net, task: Task) -> Iterator[str]:
     for mapping in task.input_mappings:
         if called and mapping.target not in called.inputs:
             yield f'maps to "{mapping.target}", which is no input parameter; the mapping is ignored'
-    if task.timer and task.decomposition not in spec.gateways:
+    if task.timer and task.decomposition in spec.nets:
         yield "has a timer but no work item to time"
     if task.timer and task.timer.variable and task.timer.variable not in net.variables:
         yield f'takes its timer from "{task.timer.variable}", which is no variable of "{net.id}"'

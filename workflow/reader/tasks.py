@@ -125,8 +125,12 @@ def _configuration(element: Element | None) -> Configuration | None:
 
 
 def _ports(side: Element | None) -> tuple[Port, ...]:
+    """Up to version 2.2, a join or split may give the value for all its ports."""
     return tuple(
-        Port(elements=tuple(attribute(end, "id") for end in port), value=attribute(port, "value"))
+        Port(
+            elements=tuple(attribute(end, "id") for end in port),
+            value=attribute(port, "value") or attribute(side, "value"),
+        )
         for port in children(side, "port")
     )
 
