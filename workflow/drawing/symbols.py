@@ -70,6 +70,8 @@ def task_symbol(
     elif isinstance(called, Gateway):
         by_machine = called.automated or called.codelet or called.service
         kinds = ["automated" if by_machine else "manual", *["timer"] * bool(task.timer)]
+    elif task.timer and not called:
+        kinds = ["timer"]
     for number, kind in enumerate(kinds):
         at = complex(shift, shift) + (-4 + 4j, 7 - 7j)[number] * (len(kinds) > 1)
         scale = 1 if len(kinds) == 1 else (0.85, 0.7)[number]
