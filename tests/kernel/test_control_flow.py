@@ -43,8 +43,9 @@ def test_a_split_tries_predicates_in_order_and_then_its_default(split, n, expect
 
 
 def test_a_cost_predicate_is_false_but_a_text_that_looks_like_one_is_a_text():
-    choice = task("A", split="or", when={"B": "cost() < 50", "C": "'cost()' != ''"})
-    assert launched("start > A > B, C, D > end", choice).complete("A").enabled() == ["C"]
+    when = {"B": "cost() < 50", "C": "'cost()' != ''", "E": "cheapestResource(A) != ''"}
+    choice = task("A", split="or", when=when)
+    assert launched("start > A > B, C, D, E > end", choice).complete("A").enabled() == ["C"]
 
 
 def test_starting_one_task_of_a_deferred_choice_withdraws_the_other():

@@ -45,6 +45,14 @@ def test_work_that_is_done_in_time_closes_its_timer():
     assert case.view().nets[0].timers == {"A": "closed"}
 
 
+def test_a_timer_is_named_by_its_label_also_within_a_larger_predicate():
+    when = {"B": "timer(Ask twice) = 'closed' or timer(A) = 'active'", "C": "timer(A) != 'closed'"}
+    first = task("A", name="Ask twice", split="or", timer=timer("PT1H"), when=when)
+    spec = load(net("Net", "start > A > B, C, D > end", first))
+    assert Driver(spec).launch().complete("A").enabled() == ["B"]
+    assert Driver(spec).launch().wait(HOUR).enabled() == ["C"]
+
+
 def test_a_timeout_ends_every_instance():
     each = instances("list", into="list")
     case = timed(timer("PT1H"), variables={"list": "List"}, schema=list_type(), instances=each)

@@ -14,9 +14,11 @@ from workflow.refusals import Cause, Refusal
 
 _ROOT_NAME = re.compile(r"\s*<([^\s/>]+)")
 _START_TAG = re.compile(r"""<([^\s/>]+)(?:[^>"'/]|"[^"]*"|'[^']*')*""")
-_TIMER = re.compile(r"""\s*timer\((.+)\)\s*(!?=)\s*['"](\w+)['"]\s*""", re.DOTALL)
-_COST = re.compile(r"\b(?:cost|cheapest|dearest)\s*\(")
-_LITERAL = re.compile(r"""'[^']*'|"[^"]*\"""")
+_TIMER_TEST = re.compile(r"""\s*timer\s*\(([^)]+)\)\s*(!?=)\s*['"](\w+)['"]\s*""")
+# The first two choices pass over string literals.
+_SERVICE_CALL = re.compile(
+    r"""'[^']*'|"[^"]*"|(?<![\w:/$-])(timer|cost|cheapestResource|dearestResource)\s*\(([^)]*)\)"""
+)
 
 
 def _blamed(refusal: Refusal, what: str) -> Refusal:
@@ -209,14 +211,24 @@ def chosen_outputs(step: Step, run: Run, task: Task) -> tuple[str, ...]:
 
 def _is_true(step: Step, run: Run, task: Task, predicate: Query) -> bool:
     text = predicate.text
-    if "timer(" in text and (timer := _TIMER.fullmatch(text)):
-        return (_timer_state(step, run, timer[1]) == timer[3]) == (timer[2] == "=")
-    if "(" in text and _COST.search(text) and _COST.search(_LITERAL.sub("", text)):
-        return False  # only a cost service could tell
+    if ("timer" in text or "cost" in text or "Resource" in text) and "(" in text:
+        if test := _TIMER_TEST.fullmatch(text):
+            return (_timer_state(step, run, test[1]) == test[3]) == (test[2] == "=")
+        called = {call[1] for call in _SERVICE_CALL.finditer(text) if call[1]}
+        if called - {"timer"}:
+            return False  # only a cost service could tell
+        if called:
+            predicate = Query(_with_timer_states(step, run, text), predicate.line)
     try:
         return holds(predicate, run.net, run.values, step.world)
     except Refusal as refusal:
         raise _blamed(refusal, f"Cannot choose a flow out of {task.id}") from None
+
+
+def _with_timer_states(step: Step, run: Run, text: str) -> str:
+    return _SERVICE_CALL.sub(
+        lambda call: f"'{_timer_state(step, run, call[2])}'" if call[1] else call[0], text
+    )
 
 
 def _timer_state(step: Step, run: Run, name: str) -> str:
