@@ -1,0 +1,104 @@
+"""One value on a form: which control suits its type, and what the typed text means."""
+
+import re
+from dataclasses import dataclass
+
+from workflow.datatypes.builtin import SIMPLE_TYPES
+from workflow.datatypes.shapes import Simple
+
+_FREE_TEXT = ("string", "normalizedString", "token", "anySimpleType", "anyURI")
+_DAY, _TIME = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d(:\d\d)?"
+# A browser's picker silently drops any other value, such as one with a time zone.
+_PICKERS = {
+    "date": ("date", re.compile(_DAY)),
+    "time": ("time", re.compile(_TIME)),
+    "dateTime": ("datetime-local", re.compile(f"{_DAY}T{_TIME}")),
+}
+BOUNDS = {
+    "minInclusive": "at least {}",
+    "minExclusive": "more than {}",
+    "maxInclusive": "at most {}",
+    "maxExclusive": "less than {}",
+    "length": "exactly {} characters",
+    "minLength": "{} or more characters",
+    "maxLength": "up to {} characters",
+    "fractionDigits": "up to {} decimals",
+}
+_WITHOUT_SECONDS = re.compile(r"(?:^|T)\d\d:\d\d$")
+# "1,500" could be either of two numbers, and is left for the validator to refuse.
+_DECIMAL_COMMA = re.compile(r"[+-]?\d+,(\d{1,2}|\d{4,})")
+_LONG_TEXT = 120
+
+
+@dataclass(kw_only=True)
+class Control:
+    key: str
+    label: str
+    shape: Simple
+    text: str
+    optional: bool = False  # left out when blank
+    mandatory: bool = False  # may not be blank, even where its type allows that
+    fixed: bool = False
+    multiline: bool = False
+    is_xml: bool = False
+    advice: str = ""
+    error: str = ""
+
+    @property
+    def kind(self) -> str:
+        """The type of an `<input>`, or else `select` or `textarea`."""
+        shape, text = self.shape, self.text
+        if shape.kind == "boolean" and not self.optional:
+            return "checkbox"
+        if shape.kind == "boolean" or shape.enumeration:
+            return "select"
+        if self.multiline or self.is_xml or "\n" in text or len(text) > _LONG_TEXT:
+            return "textarea"
+        picker, fitting = _PICKERS.get(shape.base, ("text", None))
+        return picker if fitting and (not text or fitting.fullmatch(text)) else "text"
+
+    @property
+    def options(self) -> list[tuple[str, str]]:
+        if self.shape.kind == "boolean":
+            return [("", ""), ("true", "Yes"), ("false", "No")]
+        return [(one, one) for one in dict.fromkeys(("", *self.shape.enumeration, self.value))]
+
+    @property
+    def required(self) -> bool:
+        shape = self.shape
+        least = shape.facets.get("minLength") or shape.facets.get("length") or "0"
+        restricted = shape.enumeration or shape.patterns or shape.members or least != "0"
+        needs_text = bool(restricted) or shape.base not in _FREE_TEXT
+        return self.kind != "checkbox" and (self.mandatory or (needs_text and not self.optional))
+
+    @property
+    def hint(self) -> str:
+        shape, rules = self.shape, []
+        if self.is_xml:
+            rules.append("text or XML")
+        elif shape.item:
+            rules.append("separate the values with spaces")
+        elif self.kind in ("text", "textarea"):
+            if shape.kind == "text" and shape.base not in _FREE_TEXT:
+                rules.append(SIMPLE_TYPES[shape.base][0])
+            rules += [f"in the pattern {pattern}" for pattern in shape.patterns if not self.advice]
+        if not shape.item and not shape.enumeration:
+            rules += [BOUNDS[f].format(shape.facets[f]) for f in BOUNDS if f in shape.facets]
+        said = ", ".join(rules)
+        return " · ".join(filter(None, (self.advice.strip(), said[:1].upper() + said[1:])))
+
+    @property
+    def value(self) -> str:
+        """The text as XSD writes it."""
+        shape, text = self.shape, self.text
+        if shape.base == "string" or self.is_xml:
+            return text
+        text = text.strip()
+        if shape.kind == "boolean":
+            unticked = "" if self.optional else "false"
+            return {"1": "true", "0": "false", "": unticked}.get(text, text)
+        if shape.kind in ("decimal", "float") and _DECIMAL_COMMA.fullmatch(text):
+            return text.replace(",", ".")
+        if shape.base in ("time", "dateTime") and _WITHOUT_SECONDS.search(text):
+            return f"{text}:00"
+        return text

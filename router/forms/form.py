@@ -1,0 +1,173 @@
+"""The form for a set of variables."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from router.forms import rules
+from router.forms.controls import Control
+from router.forms.display import Shown, show
+from router.forms.filling import fields_from, xml_fields
+from router.forms.labels import is_set, label_of
+from router.forms.parts import Builder, Entry, Fields, Slot, TooLarge
+from router.forms.submission import PREFIX, Submission
+from router.forms.writing import Writer
+from workflow.datatypes import check_value, shape_of
+from workflow.datatypes.shapes import Child
+from workflow.documents import join_values, parse, split_values
+from workflow.expressions import holds
+from workflow.model import Decomposition, Query, Specification, Values, Variable
+from workflow.refusals import Refusal
+from workflow.world import World
+
+_ENTRIES_AT_FIRST = 2500
+_MOST_ENTRIES = 4000
+
+
+@dataclass
+class Question:
+    variable: Variable
+    slot: Slot
+
+
+class Form:
+    """Shows `inputs` and asks for `outputs`, beginning from the document `data`.
+
+    Make it within `Sandbox.step`, or with a blocking `World`: a model's queries and patterns run.
+    If the submission's action is `submit`, the answers are checked against their types.
+    """
+
+    def __init__(
+        self,
+        spec: Specification,
+        owner: Decomposition,
+        inputs: Mapping[str, Variable],
+        outputs: Mapping[str, Variable],
+        data: str | None,
+        world: World,
+        submission: Submission | None = None,
+    ) -> None:
+        self._spec, self._owner, self._world = spec, owner, world
+        self._given = split_values(data)[1] if data else {}
+        self._writer = Writer()
+        self._values: Values = {}
+        self.focus = submission.focus if submission else ""
+        self.shown: list[Shown] = []
+        self.questions: list[Question] = []
+        self.refusal: Refusal | None = None  # what is wrong, where no field can say so
+        for variable in sorted({**inputs, **outputs}.values(), key=lambda one: one.index):
+            self._add(variable, variable.name in outputs, submission)
+            world.pause()
+        ordered = {name: self._values[name] for name in outputs if self._values.get(name)}
+        self.document = join_values(owner.id, ordered)
+        if submission:
+            for part in self._parts():
+                part.error = submission.refused_files.get(part.key, part.error)
+            if submission.action == "submit":
+                self._check()
+
+    @property
+    def is_sound(self) -> bool:
+        return not self.refusal and not self.errors
+
+    @property
+    def errors(self) -> list[Control | Entry]:
+        return [part for part in self._parts() if part.error]
+
+    @property
+    def attachments(self) -> set[str]:
+        """The ids of the files that its fields name."""
+        entries = (part for part in self._parts() if isinstance(part, Entry))
+        return {entry.attachment[0] for entry in entries if entry.attachment} - {""}
+
+    def blame(self, refusal: Refusal) -> None:
+        """Show why the form's document was refused."""
+        placed = [self._writer.blame(fault) for fault in refusal.faults]
+        if not placed or not all(placed):
+            self.refusal = refusal
+
+    def _add(self, variable: Variable, is_output: bool, submission: Submission | None) -> None:
+        name, value = variable.name, self._start_value(variable)
+        hidden = self._is_hidden(variable)
+        if is_output and (hidden or is_set(variable, "readOnly") or self._is_read_only()):
+            unasked = self._unasked(variable, value)
+            # An output that nothing else can supply has to be asked for after all.
+            is_output, self._values[name] = unasked is None, unasked or ""
+            value = unasked or value
+        if not is_output:
+            self.shown += [] if hidden else [show(self._spec, variable, value)]
+            return
+        slot = self._slot(variable, value, submission)
+        for entry in slot.entries.values():
+            rules.decorate(entry, variable)
+        self.questions.append(Question(variable, slot))
+        written = self._writer.slot(slot)
+        self._values[name] = written
+        if variable.default_value and written == f"<{name}></{name}>":
+            self._values[name] = f"<{name}>{variable.default_value}</{name}>"
+
+    def _start_value(self, variable: Variable) -> str | None:
+        name, given = variable.name, self._given.get(variable.name)
+        if given and ((element := parse(given)).text or len(element)):
+            return given
+        fragment = variable.default_value or variable.initial_value
+        return f"<{name}>{fragment}</{name}>" if fragment else None
+
+    def _is_read_only(self) -> bool:
+        return self._owner.attributes.get("readOnly") == "true"
+
+    def _is_hidden(self, variable: Variable) -> bool:
+        if is_set(variable, "hide") or is_set(variable, "blackout"):
+            return True
+        if condition := variable.attributes.get("hideIf"):
+            queries = self._spec.derived.setdefault(Form, {})
+            query = queries.setdefault(condition, Query(condition))
+            with suppress(Refusal):
+                return holds(query, self._owner.id, self._given, self._world)
+        return False
+
+    def _unasked(self, variable: Variable, value: str | None) -> str | None:
+        name = variable.name
+        if not value and variable.optional:
+            return ""
+        blanks = [f"<{name}>{blank}</{name}>" for blank in ("", "false", "0")]
+        for candidate in [value] if value else blanks:
+            with suppress(Refusal):
+                check_value(self._spec, variable, candidate, self._world)
+                return candidate
+        return None
+
+    def _slot(self, variable: Variable, value: str | None, submission: Submission | None) -> Slot:
+        shape, key = shape_of(self._spec, variable), f"{PREFIX}/{variable.name}"
+        child = Child(name=variable.name, shape=shape, minimum=int(not variable.optional))
+
+        def build(fields: Fields, most: int) -> Slot:
+            return Builder(fields, most).slot(child, key, label_of(variable))
+
+        if submission:
+            return build(submission.fields, _MOST_ENTRIES)
+        element = parse(value or "<blank/>")
+        try:
+            return build(fields_from(shape, element, key) if value else {}, _ENTRIES_AT_FIRST)
+        except TooLarge:
+            return build(xml_fields(element, key), _MOST_ENTRIES)
+
+    def _check(self) -> None:
+        for question in self.questions:
+            try:
+                if value := self._values[question.variable.name]:
+                    check_value(self._spec, question.variable, value, self._world)
+            except Refusal as refusal:
+                self.blame(refusal)
+            for entry in question.slot.entries.values():
+                rules.enforce(entry, question.variable)
+
+    def _parts(self) -> Iterator[Control | Entry]:
+        return _parts_of([question.slot for question in self.questions])
+
+
+def _parts_of(slots: list[Slot]) -> Iterator[Control | Entry]:
+    for slot in slots:
+        for entry in slot.entries.values():
+            yield from filter(None, (entry, entry.control, *entry.attributes.values()))
+            yield from _parts_of(entry.slots)

@@ -1,0 +1,49 @@
+"""Files that people attach to cases, and who may fetch them."""
+
+import re
+from collections.abc import Iterable
+
+from router.router import Router
+from router.tenants import Tenant
+from store import attachments
+from store.attachments import Attachment
+from store.people import Person
+from workflow.refusals import Cause, Refusal
+
+FILE_BYTES = 10 * 1024 * 1024
+BYTES_PER_PERSON_AND_CASE = 100 * 1024 * 1024
+_ID = re.compile("[0-9]{1,18}")
+
+
+async def attach(
+    router: Router, tenant: Tenant, person: Person, number: int, name: str, content: bytes
+) -> int:
+    """`number` is 0 for a case that is yet to be launched."""
+    if len(content) > FILE_BYTES:
+        raise Refusal(
+            Cause.LIMIT, f'A file may be {FILE_BYTES >> 20} MB at most; "{name}" is larger.'
+        )
+    file, room = Attachment(number, person.id, name, content), BYTES_PER_PERSON_AND_CASE
+    if added := await router.database.write(attachments.add_attachment, tenant.id, file, room):
+        return added
+    raise Refusal(Cause.QUOTA, f"One person may attach {room >> 20} MB to one case.")
+
+
+async def give_to_case(
+    router: Router, tenant: Tenant, person: Person, ids: Iterable[str], number: int
+) -> None:
+    if own := [int(id) for id in ids if _ID.fullmatch(id)]:
+        await router.database.write(attachments.bind_attachments, tenant.id, person.id, own, number)
+
+
+async def fetch(
+    router: Router, tenant: Tenant, person: Person, file_id: str, number: int = 0, seen: str = ""
+) -> Attachment:
+    """A clerk gets their own files, and those of case `number` that the data `seen` refers to."""
+    if _ID.fullmatch(file_id) and (
+        file := await router.read(attachments.read_attachment, tenant.id, int(file_id))
+    ):
+        shown = number and file.number == number and file_id in _ID.findall(seen)
+        if shown or file.person == person.id or person.administrator:
+            return file
+    raise Refusal(Cause.NOT_FOUND, "There is no such file.")

@@ -1,0 +1,160 @@
+"""Offers, allocates and starts new work items, as their tasks' `<resourcing>` says."""
+
+import asyncio
+from contextlib import suppress
+
+from engine_api.messages import Deliver
+from router.operations.cases import Once, run
+from router.operations.people import organisation_of
+from router.resourcing import allocation
+from router.resourcing.audiences import Audience, Offers, audience_of, depends_on_case
+from router.resourcing.privileges import is_free
+from router.router import Router
+from router.tenants import Tenant
+from store.destinations import DEFAULT_WORKLIST, Destination, Kind
+from store.people import Person
+from store.worklist import count_turn, queue_lengths, read_turns
+from workflow import commands
+from workflow.documents import split_values
+from workflow.events import ItemEnabled
+from workflow.history import Happening
+from workflow.items import Actor, Item, Status
+from workflow.model import Resourcing, Specification, Task
+from workflow.refusals import Cause, Refusal
+from workflow.views import CaseView, Items
+
+WORKLIST_ACTOR = Actor("worklist", "worklist")
+
+
+def outside_worklist(tenant: Tenant) -> Destination | None:
+    """The service to which the tenant has handed all its work."""
+    services = (one for one in tenant.destinations.values() if one.kind is Kind.SERVICE)
+    return next((service for service in services if service.name == DEFAULT_WORKLIST), None)
+
+
+def is_for_people(tenant: Tenant, spec: Specification, task: Task) -> bool:
+    gateway = spec.gateways.get(task.decomposition)
+    if gateway is None or gateway.automated:
+        return False
+    return not gateway.service or not any(
+        one.kind is Kind.SERVICE and one.url == gateway.service
+        for one in tenant.destinations.values()
+    )
+
+
+async def offers_of(router: Router, tenant: Tenant) -> Offers:
+    if Offers not in tenant.memo:
+        tenant.memo[Offers] = Offers(await organisation_of(router, tenant))
+    offers: Offers = tenant.memo[Offers]
+    return offers
+
+
+async def courier(
+    router: Router, tenant: Tenant, delivery: Deliver, spec: Specification, happening: Happening
+) -> None:
+    event = happening.event
+    if isinstance(event, ItemEnabled) and not outside_worklist(tenant):
+        # `distribute` sends it only after it has seen that no earlier attempt took effect.
+        once = Once(f"worklist:{happening.sequence}", repeated=False)
+        await distribute(router, tenant, delivery.number, event.item.id, once)
+
+
+async def distribute(
+    router: Router, tenant: Tenant, number: int, item_id: str, once: Once | None = None
+) -> bool:
+    """Gives whether it made an offer. An item that has an offer or a holder is left alone."""
+    try:
+        return await _distribute(router, tenant, number, item_id, once)
+    except Refusal as refusal:
+        if refusal.cause is Cause.UNAVAILABLE:
+            raise
+        return False  # taken, done or cancelled meanwhile
+
+
+async def _distribute(
+    router: Router, tenant: Tenant, number: int, item_id: str, once: Once | None
+) -> bool:
+    answer = await run(router, tenant, number, WORKLIST_ACTOR, commands.ReadItems(item_id), Items)
+    item, specification_id = answer.reply.items[0], answer.specification_id
+    task = (await router.model(tenant, specification_id)).task(item.net, item.task)
+    resourcing = task.resourcing
+    if (
+        item.offered
+        or item.status is Status.PARENT
+        or not (resourcing and resourcing.system_offers)
+    ):
+        return False
+    offers = await offers_of(router, tenant)
+    audience = await _audience(router, tenant, number, item, resourcing)
+    if not (parties := offers.parties(audience)):
+        return False
+    offer = commands.OfferItem(item_id, parties)
+    members = offers.members(audience) if resourcing.system_allocates and is_free(item) else ()
+    if not members:
+        await run(router, tenant, number, WORKLIST_ACTOR, offer, Items, once)
+        return True
+    people = (await organisation_of(router, tenant)).people
+    candidates = {people[id].holder: people[id] for id in members}
+    # One at a time, or a burst of items would all find the same queue the shortest.
+    async with tenant.memo.setdefault((distribute, specification_id, task.id), asyncio.Lock()):
+        holder = await _choose(router, tenant, specification_id, task.id, resourcing, [*candidates])
+        both = commands.Together([offer, commands.AssignItem(item_id, holder)])
+        await run(router, tenant, number, WORKLIST_ACTOR, both, Items, once)
+    await start_if_automatic(router, tenant, number, item_id, task, candidates[holder])
+    return True
+
+
+async def _audience(
+    router: Router, tenant: Tenant, number: int, item: Item, resourcing: Resourcing
+) -> Audience:
+    if not depends_on_case(resourcing):
+        return audience_of(resourcing, {}, {})
+    case = (await run(router, tenant, number, WORKLIST_ACTOR, commands.ReadCase(), CaseView)).reply
+    path = item.path if item.parent is None else item.path.rpartition(".")[0]
+    data = next((net.data for net in case.nets if net.path == path), case.data)
+    return audience_of(resourcing, split_values(data)[1], case.performers)
+
+
+async def _choose(
+    router: Router,
+    tenant: Tenant,
+    specification_id: int,
+    task: str,
+    resourcing: Resourcing,
+    holders: list[str],
+) -> str:
+    allocator = resourcing.allocator.name if resourcing.allocator else allocation.RANDOM
+    if allocator in allocation.BY_TURNS:
+        turns = await router.read(read_turns, tenant.id, specification_id, task)
+        holder = allocation.choose(allocator, holders, turns, {})
+        await router.database.write(count_turn, tenant.id, specification_id, task, holder)
+        return holder
+    queues = {} if allocator == allocation.RANDOM else await router.read(queue_lengths, tenant.id)
+    return allocation.choose(allocator, holders, {}, queues)
+
+
+async def start_if_automatic(
+    router: Router, tenant: Tenant, number: int, item_id: str, task: Task, person: Person
+) -> None:
+    """If it cannot start, it stays with the person, who is told why on trying."""
+    if task.resourcing and task.resourcing.system_starts:
+        with suppress(Refusal):
+            await start_for(router, tenant, number, item_id, task, person)
+
+
+async def start_for(
+    router: Router, tenant: Tenant, number: int, item_id: str, task: Task, person: Person
+) -> Item:
+    """Further instances are open to the audience, unless the task was given to this one person."""
+    actor = Actor(person.login, person.holder)
+    answer = await run(router, tenant, number, actor, commands.StartItem(item_id), Items)
+    started = answer.reply.items[0]
+    allocated = not started.offered or (task.resourcing and task.resourcing.system_allocates)
+    if task.instances and started.id != item_id and allocated:
+        with suppress(Refusal):
+            children = commands.ReadItems(item_id, children=True)
+            others = (await run(router, tenant, number, actor, children, Items)).reply.items
+            if free := [other for other in others if is_free(other)]:
+                claims = commands.Together([commands.AssignItem(i.id, actor.holder) for i in free])
+                await run(router, tenant, number, actor, claims, Items)
+    return started

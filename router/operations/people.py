@@ -1,0 +1,117 @@
+"""A tenant's people: reading, importing and removing them, and their passwords."""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from argon2 import PasswordHasher
+from argon2.exceptions import InvalidHashError, VerificationError
+
+from router.operations.cases import run
+from router.operations.search import find_items
+from router.resourcing import edits
+from router.resourcing.edits import Merged, PersonEntry, UnitEntry
+from router.resourcing.imports import read_people
+from router.resourcing.organisation import Organisation, login_key
+from router.router import Router
+from router.tenants import Tenant
+from store.people import Person, edit_roster, read_roster
+from store.search import ItemFilter
+from store.secrets import yawl_digest
+from workflow.commands import ReleaseItem
+from workflow.items import Actor
+from workflow.refusals import Cause, Refusal
+from workflow.tables import refusal_at
+from workflow.views import Items
+
+SHORTEST_PASSWORD = 8
+MOST_PASSWORDS = 1000
+
+# OWASP's recommended minimum. What it hashes is YAWL's digest, so exported passwords carry over.
+_hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
+_hashing = ThreadPoolExecutor(2, "passwords")
+
+
+async def organisation_of(router: Router, tenant: Tenant) -> Organisation:
+    if Organisation not in tenant.memo:
+        tenant.memo[Organisation] = Organisation(await router.read(read_roster, tenant.id))
+    organisation: Organisation = tenant.memo[Organisation]
+    return organisation
+
+
+async def import_file(router: Router, tenant: Tenant, data: bytes) -> Merged:
+    people, units = await router.sandbox.run(read_people, data, tenant=tenant.id, seconds=30.0)
+    if not people and not units:
+        raise Refusal(Cause.INVALID, "The file lists nobody.")
+    return await put_people(router, tenant, people, units)
+
+
+async def put_people(
+    router: Router, tenant: Tenant, people: list[PersonEntry], units: list[UnitEntry]
+) -> Merged:
+    """All of them, or none."""
+    edits.check_entries(people)
+    digests = _new_digests(await organisation_of(router, tenant), people)
+    loop = asyncio.get_running_loop()
+    # One at a time, so that a login need not wait for a whole import.
+    hashes = {
+        login: await loop.run_in_executor(_hashing, _hasher.hash, digest)
+        for login, digest in digests.items()
+    }
+    return await router.change(
+        tenant, edit_roster, lambda roster: edits.merge(roster, people, units, hashes)
+    )
+
+
+def _new_digests(organisation: Organisation, people: list[PersonEntry]) -> dict[str, str]:
+    digests = {}
+    for entry in people:
+        known = organisation.by_login.get(login_key(entry.login))
+        if 0 < len(entry.password) < SHORTEST_PASSWORD:
+            problem = f"A password needs at least {SHORTEST_PASSWORD} characters."
+            raise refusal_at(entry.line, problem, "password")
+        if entry.password:
+            digests[entry.login] = yawl_digest(entry.password)
+        elif entry.yawl_digest and not (known and known.password):
+            digests[entry.login] = entry.yawl_digest
+    if len(digests) > MOST_PASSWORDS:
+        raise Refusal(
+            Cause.LIMIT, f"One import may set {MOST_PASSWORDS} passwords. Split the file."
+        )
+    return digests
+
+
+async def password_fits(person: Person | None, password: str) -> bool:
+    """It takes as long for a person who does not exist."""
+
+    def verify() -> bool:
+        if not person or not person.password:
+            _hasher.hash(password)
+            return False
+        with suppress(VerificationError, InvalidHashError):
+            return _hasher.verify(person.password, yawl_digest(password))
+        return False
+
+    return await asyncio.get_running_loop().run_in_executor(_hashing, verify)
+
+
+async def remove_person(router: Router, tenant: Tenant, person: Person, actor: Actor) -> None:
+    """Their work goes back to those to whom it was offered."""
+    await _release_all(router, tenant, person, actor)
+    await router.change(tenant, edit_roster, lambda roster: roster.people.pop(person.id, None))
+    await _release_all(router, tenant, person, actor)  # what reached them in between
+
+
+async def _release_all(router: Router, tenant: Tenant, person: Person, actor: Actor) -> None:
+    as_holder, cursor = Actor(actor.name, person.holder), ""
+    while True:
+        page = await find_items(router, tenant, ItemFilter(holder=person.holder), cursor)
+        for row in page.rows:
+            release = ReleaseItem(f"{row.path}:{row.task}")
+            try:
+                await run(router, tenant, row.number, as_holder, release, Items)
+            except Refusal as refusal:
+                if refusal.cause is Cause.UNAVAILABLE:
+                    raise
+        if not (cursor := page.cursor):
+            return

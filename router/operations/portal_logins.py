@@ -1,0 +1,66 @@
+"""Logging in to the portal."""
+
+import hmac
+import secrets
+
+from engine_api.running import now_ms
+from router.guessing import Guessing
+from router.operations.people import organisation_of, password_fits
+from router.resourcing.organisation import FIRST_ADMINISTRATOR, login_key
+from router.router import Router
+from router.tenants import Tenant
+from store.credentials import ADMIN, list_accounts
+from store.people import Login, Person, add_login, expire_login, find_login
+from store.secrets import token_digest, yawl_digest
+
+IDLE_MS = 12 * 3_600_000
+_RENEW_AFTER_MS = 600_000
+_guessing = Guessing()
+
+
+async def identify(
+    router: Router, tenant: Tenant, login: str, password: str, address: str
+) -> Person | None:
+    person = (await organisation_of(router, tenant)).by_login.get(login_key(login))
+
+    async def check() -> bool:
+        if person is not FIRST_ADMINISTRATOR:
+            return await password_fits(person, password)
+        sealed = await _credential(router, tenant, FIRST_ADMINISTRATOR)
+        expected = sealed and router.vault.unseal(sealed)
+        return hmac.compare_digest(expected.encode(), yawl_digest(password).encode())
+
+    right = await _guessing.attempt((tenant.id, login_key(login)), address, check)
+    return person if right else None
+
+
+async def log_in(router: Router, tenant: Tenant, person: Person) -> str:
+    token, now = secrets.token_urlsafe(32), now_ms()
+    stamp = token_digest(await _credential(router, tenant, person))
+    login = Login(person.id, stamp, now + IDLE_MS)
+    await router.database.write(add_login, tenant.id, token_digest(token), login, now)
+    return token
+
+
+async def logged_in(router: Router, tenant: Tenant, token: str) -> Person | None:
+    digest, now = token_digest(token), now_ms()
+    login = await router.read(find_login, tenant.id, digest) if token else None
+    if login is None or login.expires_at < now:
+        return None
+    person = (await organisation_of(router, tenant)).people.get(login.person)
+    if person is None or login.stamp != token_digest(await _credential(router, tenant, person)):
+        return None
+    if login.expires_at < now + IDLE_MS - _RENEW_AFTER_MS:
+        await router.database.write(expire_login, tenant.id, digest, now + IDLE_MS)
+    return person
+
+
+async def log_out(router: Router, tenant: Tenant, token: str) -> None:
+    await router.database.write(expire_login, tenant.id, token_digest(token), 0)
+
+
+async def _credential(router: Router, tenant: Tenant, person: Person) -> str:
+    if person.id != FIRST_ADMINISTRATOR.id:
+        return person.password
+    accounts = await router.read(list_accounts, tenant.id)
+    return next((account.secret for account in accounts if account.name == ADMIN), "")

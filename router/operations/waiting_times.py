@@ -1,0 +1,53 @@
+"""How long the tasks of a specification wait before somebody starts them."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from engine_api.running import now_ms
+from router.operations.search import find_cases
+from router.router import Router
+from router.tenants import Tenant
+from store.search import CaseFilter
+from store.worklist import backlog, sample_of_events
+from workflow.events import ItemChanged
+from workflow.items import Status
+
+RECENT_CASES = 50
+_MOST_STEPS = 2000
+_START = (Status.FIRED, Status.EXECUTING)
+
+
+@dataclass
+class Waiting:
+    open: int = 0
+    waiting: int = 0  # now
+    waiting_ms: int = 0  # in all, so far
+    started: int = 0  # in recent cases
+    started_ms: int = 0
+
+    @property
+    def mean(self) -> float | None:
+        count = self.waiting + self.started
+        return (self.waiting_ms + self.started_ms) / count if count else None
+
+
+async def waiting_times(
+    router: Router, tenant: Tenant, specification_id: int
+) -> dict[tuple[str, str], Waiting]:
+    """By net and task."""
+    found: dict[tuple[str, str], Waiting] = defaultdict(Waiting)
+    for row in await router.read(backlog, tenant.id, specification_id):
+        so_far = max(0, row.waiting * now_ms() - row.enabled_sum)
+        found[row.net, row.task] = Waiting(row.open, row.waiting, so_far)
+    numbers: set[int] = set()
+    for states in ((), ("completed",)):
+        wanted = CaseFilter(specifications=(specification_id,), states=states)
+        recent = await find_cases(router, tenant, wanted, limit=RECENT_CASES)
+        numbers |= {row.number for row in recent.rows}
+    for happening in await router.read(sample_of_events, tenant.id, numbers, _MOST_STEPS):
+        event = happening.event
+        if isinstance(event, ItemChanged) and (event.old, event.item.status) == _START:
+            times = found[event.item.net, event.item.task]
+            times.started += 1
+            times.started_ms += event.item.started_at - event.item.enabled_at
+    return dict(found)

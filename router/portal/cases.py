@@ -1,0 +1,110 @@
+"""Searching cases, and the list of incidents."""
+
+import asyncio
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, time
+
+from fastapi import APIRouter, Response
+
+from router.operations.search import case_row, find_cases, find_incidents
+from router.operations.specifications import record_of
+from router.pages import spreadsheet
+from router.pages.formats import iso
+from router.portal.models import model_filter, model_options
+from router.portal.visits import Administrator, Visit, title_of
+from store.search import STATES, CaseFilter, CaseRow
+from store.specifications import SpecificationRecord
+from workflow.refusals import Cause, Refusal
+
+routes = APIRouter(prefix="/cases")
+
+MOST_EXPORTED = 100_000
+_DAY_MS = 86_400_000
+
+
+async def _wanted(visit: Visit) -> CaseFilter:
+    asked = visit.request.query_params
+    until = _midnight(asked.get("until", ""))
+    return CaseFilter(
+        specifications=await model_filter(visit, asked.get("model", "")),
+        states=(asked["state"],) if asked.get("state") else (),
+        reference=asked.get("q", "").strip(),
+        started_from=_midnight(asked.get("from", "")),
+        started_before=until and until + _DAY_MS,
+    )
+
+
+def _midnight(day: str) -> int:
+    if not day:
+        return 0
+    try:
+        return max(
+            1, int(datetime.combine(date.fromisoformat(day), time(), UTC).timestamp() * 1000)
+        )
+    except ValueError:
+        raise Refusal(Cause.INVALID, f'"{day[:40]}" is not a date such as 2030-12-31.') from None
+
+
+async def _by_number(visit: Visit, text: str) -> list[CaseRow]:
+    if re.fullmatch("[0-9]{1,15}", text):
+        with suppress(Refusal):
+            return [await case_row(visit.router, visit.tenant, int(text))]
+    return []
+
+
+async def _records(visit: Visit, ids: set[int]) -> dict[int, SpecificationRecord]:
+    return {id: await record_of(visit.router, visit.tenant, id) for id in ids}
+
+
+@routes.get("")
+async def search(visit: Administrator, after: str = "") -> Response:
+    wanted = await _wanted(visit)
+    page = await find_cases(visit.router, visit.tenant, wanted, after)
+    numbered = [] if after else await _by_number(visit, wanted.reference)
+    rows = list(dict.fromkeys(numbered + page.rows))
+    return visit.page(
+        "cases.html",
+        rows=rows,
+        cursor=page.cursor,
+        records=await _records(visit, {row.specification_id for row in rows}),
+        models=model_options(visit),
+        states=[("", "Any"), *((state, state.capitalize()) for state in STATES)],
+    )
+
+
+@routes.get("/export")
+async def export(visit: Administrator) -> Response:
+    wanted, cursor = await _wanted(visit), ""
+    found = await _by_number(visit, wanted.reference)
+    while True:
+        page = await find_cases(visit.router, visit.tenant, wanted, cursor, 1000)
+        found += page.rows
+        if not (cursor := page.cursor):
+            break
+        if len(found) >= MOST_EXPORTED:
+            raise Refusal(
+                Cause.LIMIT, f"An export holds {MOST_EXPORTED:,} cases. Narrow the search."
+            )
+    records = await _records(visit, {row.specification_id for row in found})
+    models = {id: (title_of(record), record.version) for id, record in records.items()}
+    rows = (
+        (
+            r.number,
+            r.reference,
+            *models[r.specification_id],
+            r.state,
+            iso(r.started_at),
+            iso(r.ended_at),
+        )
+        for r in dict.fromkeys(found)
+    )
+    columns = ["case", "reference", "model", "version", "state", "started", "ended"]
+    return await asyncio.to_thread(spreadsheet, "cases.csv", columns, rows)
+
+
+@routes.get("/incidents")
+async def incidents(visit: Administrator, after: str = "") -> Response:
+    page = await find_incidents(visit.router, visit.tenant, cursor=after)
+    records = await _records(visit, {row.specification_id for row in page.rows})
+    return visit.page("incidents.html", page=page, records=records)

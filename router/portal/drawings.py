@@ -1,0 +1,75 @@
+"""Nets on the portal's pages, and what is shown on top of them."""
+
+from collections import Counter, defaultdict
+
+from markupsafe import Markup
+
+from router.operations.waiting_times import Waiting
+from router.pages.formats import duration
+from router.portal.visits import Visit
+from workflow import events
+from workflow.drawing import Overlay, State, draw_net
+from workflow.history import Happening
+from workflow.items import Status
+from workflow.model import Net, Specification
+from workflow.views import CaseView
+
+HEAT = ("#fffbe6", "#fde9a9", "#fcc97a", "#f8a064", "#ee7a62")  # portal.css has them too
+_QUICK_TASKS = 100
+_COMPLETE = (Status.COMPLETE, Status.FORCED_COMPLETE)
+_LIVE = {
+    Status.ENABLED: State.ENABLED,
+    Status.FIRED: State.BUSY,
+    Status.EXECUTING: State.BUSY,
+    Status.SUSPENDED: State.BUSY,
+}
+
+
+def chosen_net(visit: Visit, spec: Specification) -> Net:
+    return spec.nets.get(visit.request.query_params.get("net", ""), spec.root)
+
+
+async def drawing(visit: Visit, spec: Specification, net: Net, overlay: Overlay) -> Markup:
+    if len(net.tasks) <= _QUICK_TASKS:
+        return Markup(draw_net(spec, net.id, overlay))
+    sandbox, tenant = visit.router.sandbox, visit.tenant.id
+    return Markup(await sandbox.run(draw_net, spec, net.id, overlay, tenant=tenant, seconds=20.0))
+
+
+def progress(net: Net, case: CaseView | None, history: list[Happening]) -> Overlay:
+    """All running instances of the net are shown together."""
+    steps: dict[str, list[int]] = defaultdict(list)
+    finished = filter(None, (_finished_task(net, happening.event) for happening in history))
+    for step, task in enumerate(finished, 1):
+        steps[task].append(step)
+    states = dict.fromkeys(steps, State.DONE)
+    tokens: Counter[str] = Counter()
+    if case:
+        states |= {
+            i.task: _LIVE[i.status] for i in case.items if i.net == net.id and i.status in _LIVE
+        }
+        for instance in (one for one in case.nets if one.net == net.id):
+            tokens.update(instance.tokens)
+            states |= dict.fromkeys(instance.busy, State.BUSY)
+        states |= {one.task: State.FAILED for one in case.incidents if one.task in states}
+        tokens.update([net.end] if case.output is not None and states else [])
+    return Overlay(tokens=tokens, states=states, steps=steps)
+
+
+def _finished_task(net: Net, event: events.AnyEvent) -> str:
+    if isinstance(event, events.ItemChanged) and event.item.status in _COMPLETE:
+        return event.item.task if event.item.net == net.id else ""
+    return event.task if isinstance(event, events.TaskPassed) and event.net == net.id else ""
+
+
+def heat(net: Net, times: dict[tuple[str, str], Waiting]) -> Overlay:
+    """Colours are relative to the slowest task of the whole model."""
+    means = {key: one.mean for key, one in times.items() if one.mean is not None}
+    slowest = max(means.values(), default=0) or 1
+    here = {task: mean for (owner, task), mean in means.items() if owner == net.id}
+    return Overlay(
+        colours={
+            task: HEAT[round(mean / slowest * (len(HEAT) - 1))] for task, mean in here.items()
+        },
+        captions={task: duration(mean) for task, mean in here.items()},
+    )

@@ -1,0 +1,206 @@
+"""The pages of a tenant's models."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends, Response
+
+from router.operations import specifications
+from router.operations.offering import is_for_people
+from router.operations.search import PAGE_SIZE, specification_ids
+from router.operations.waiting_times import RECENT_CASES, Waiting, waiting_times
+from router.pages import download, text_of
+from router.portal import drawings, menus
+from router.portal.visits import Administrator, Visit, title_of
+from router.resourcing import audiences, edits
+from router.resourcing.audiences import PERSON
+from router.resourcing.organisation import login_key
+from store.people import Kind, Roster, edit_roster
+from store.specifications import SpecificationRecord, read_admissions
+from workflow.model import Specification
+from workflow.refusals import Cause, Refusal
+from workflow.tables import fold
+
+routes = APIRouter(prefix="/models")
+_NEW = "new"
+
+
+@dataclass
+class OpenedModel:
+    visit: Visit
+    record: SpecificationRecord
+    spec: Specification
+
+    @property
+    def path(self) -> str:
+        return f"/models/{self.record.id}"
+
+
+@dataclass
+class Reference:
+    """A name in the model for a person or a unit."""
+
+    kind: str
+    written: str
+    tasks: list[str]
+    target: str = ""  # the id that it stands for
+    own_name: bool = False  # it needs no mapping
+    members: int = 0
+
+
+def loaded_record(visit: Visit, model: int) -> SpecificationRecord:
+    if model not in visit.tenant.specifications:
+        raise Refusal(Cause.NOT_FOUND, "There is no such model, or it has been unloaded.")
+    return visit.tenant.specifications[model]
+
+
+def _by_title(visit: Visit) -> list[SpecificationRecord]:
+    records = visit.tenant.specifications.values()
+    return sorted(records, key=lambda one: (title_of(one).casefold(), -Decimal(one.version)))
+
+
+def newest_versions(visit: Visit) -> list[SpecificationRecord]:
+    return [one for one in _by_title(visit) if one is specifications.loaded(visit.tenant, one.key)]
+
+
+def model_options(visit: Visit) -> list[tuple[str, str]]:
+    return [("", "Any"), *((one.key, title_of(one)) for one in newest_versions(visit))]
+
+
+async def model_filter(visit: Visit, key: str) -> tuple[int, ...] | None:
+    return await specification_ids(visit.router, visit.tenant, key) if key else None
+
+
+async def _opened(visit: Administrator, model: int) -> OpenedModel:
+    record = loaded_record(visit, model)
+    return OpenedModel(visit, record, await visit.router.model(visit.tenant, model))
+
+
+Model = Annotated[OpenedModel, Depends(_opened)]
+
+
+def model_page(model: OpenedModel, template: str, **values: Any) -> Response:
+    tabs = menus.below(model.path, menus.MODEL_TABS)
+    return model.visit.page(template, model=model, tabs=tabs, **values)
+
+
+@routes.get("")
+async def models(visit: Administrator, after: int = 0) -> Response:
+    return await _list(visit, max(after, 0))
+
+
+async def _list(visit: Visit, start: int, refusal: Refusal | None = None) -> Response:
+    records, end = _by_title(visit), start + PAGE_SIZE
+    return visit.page(
+        "models.html",
+        refusal,
+        records=records[start:end],
+        cursor=end if end < len(records) else "",
+        admissions=await visit.router.read(read_admissions, visit.tenant.id),
+    )
+
+
+@routes.post("")
+async def upload(visit: Administrator) -> Response:
+    try:
+        added = await specifications.upload(visit.router, visit.tenant, await visit.file())
+    except Refusal as refusal:
+        return await _list(visit, 0, refusal)
+    titles = ", ".join(title_of(record) for record, _ in added)
+    return visit.redirect(f"/models/{added[0][0].id}", f"Uploaded: {titles}.")
+
+
+@routes.get("/{model:int}")
+async def overview(model: Model) -> Response:
+    visit, spec, model_id = model.visit, model.spec, model.record.id
+    net = drawings.chosen_net(visit, spec)
+    times = await waiting_times(visit.router, visit.tenant, model_id)
+    tasks = [task for task in net.tasks.values() if task.decomposition in spec.gateways]
+    return model_page(
+        model,
+        "model.html",
+        net=net,
+        drawing=await drawings.drawing(visit, spec, net, drawings.heat(net, times)),
+        times=[(task, times.get((net.id, task.id), Waiting())) for task in tasks],
+        recent=RECENT_CASES,
+        admission=(await visit.router.read(read_admissions, visit.tenant.id)).get(model_id),
+        unknown=[one for one in _references(model) if not one.members],
+    )
+
+
+@routes.get("/{model:int}/file")
+async def file(model: Model) -> Response:
+    text = await specifications.document_of(model.visit.router, model.record)
+    return download(f"{model.record.uri.removesuffix('.yawl')}.yawl", text.encode())
+
+
+@routes.post("/{model:int}/unload")
+async def unload(model: Model) -> Response:
+    visit = model.visit
+    try:
+        await specifications.unload(visit.router, visit.tenant, model.record)
+    except Refusal as refusal:
+        return visit.redirect(model.path, error=refusal.message)
+    return visit.redirect("/models", f"{title_of(model.record)} is unloaded.")
+
+
+def _references(model: OpenedModel) -> list[Reference]:
+    organisation, found = model.visit.organisation, []
+    for (kind, written), tasks in audiences.references(model.spec).items():
+        reference = Reference(kind, written, tasks)
+        if kind == PERSON and (person := organisation.person(written)):
+            reference.target, reference.members = person.id, 1
+            reference.own_name = login_key(written) == login_key(person.login)
+        elif kind != PERSON and (unit := organisation.unit(Kind(kind), written)):
+            reference.target, reference.own_name = unit.id, fold(written) == fold(unit.name)
+            reference.members = len(organisation.members(unit.kind, written))
+        found.append(reference)
+    return found
+
+
+@routes.get("/{model:int}/people")
+async def mapping(model: Model) -> Response:
+    organisation, spec = model.visit.organisation, model.spec
+    options = {PERSON: [(person.id, str(person)) for person in organisation.staff]} | {
+        kind: [
+            (_NEW, f"Add it as a new {kind}"),
+            *((u.id, u.name) for u in organisation.of_kind(kind)),
+        ]
+        for kind in Kind
+    }
+    tasks = [task for net in spec.nets.values() for task in net.tasks.values()]
+    manual = [task for task in tasks if is_for_people(model.visit.tenant, spec, task)]
+    return model_page(
+        model,
+        "model_people.html",
+        references=_references(model),
+        options=options,
+        by_hand=[
+            task for task in manual if not (task.resourcing and task.resourcing.system_offers)
+        ],
+        plug_ins=[
+            (task, rules)
+            for task in manual
+            if task.resourcing and (rules := audiences.unknown_rules(task.resourcing))
+        ],
+    )
+
+
+@routes.post("/{model:int}/people")
+async def map_names(model: Model) -> Response:
+    visit, form = model.visit, await model.visit.posted()
+    chosen = {
+        (reference.kind, reference.written): text_of(form, f"to{position}")
+        for position, reference in enumerate(_references(model))
+        if f"to{position}" in form and text_of(form, f"to{position}") != reference.target
+    }
+
+    def edit(roster: Roster) -> None:
+        edits.map_names(roster, chosen)
+        for (kind, written), target in chosen.items():
+            if target == _NEW and kind != PERSON:
+                edits.put_unit(roster, "", Kind(kind), written, "")
+
+    change = visit.router.change(visit.tenant, edit_roster, edit)
+    return await visit.attempt(change, f"{model.path}/people", "The mapping is saved.")

@@ -1,0 +1,116 @@
+"""The pages on which administrators keep the tenant's people."""
+
+from fastapi import APIRouter, Response
+from starlette.datastructures import FormData
+
+from router.operations import people
+from router.operations.search import PAGE_SIZE
+from router.pages import spreadsheet, text_of
+from router.pages.formats import counted
+from router.portal.visits import Administrator, Visit
+from router.resourcing.edits import PersonEntry
+from router.resourcing.imports import COLUMNS, PLURALS, joined_names, split_names
+from router.resourcing.organisation import FIRST_ADMINISTRATOR, login_key
+from store.people import Kind, Person
+from workflow.refusals import Cause, Refusal
+
+routes = APIRouter(prefix="/people")
+
+
+@routes.get("")
+async def staff(visit: Administrator, q: str = "", after: int = 0) -> Response:
+    return _list(visit, q, max(after, 0))
+
+
+def _list(visit: Visit, wanted: str, start: int, refusal: Refusal | None = None) -> Response:
+    organisation, key, end = visit.organisation, wanted.strip().casefold(), start + PAGE_SIZE
+    units = {id for id, unit in organisation.units.items() if key in unit.name.casefold()}
+    found = [
+        person
+        for person in organisation.staff
+        if key in f"{person.login} {person.name}".casefold() or units.intersection(person.units)
+    ]
+    cursor = end if end < len(found) else ""
+    return visit.page(
+        "people.html", refusal, people=found[start:end], cursor=cursor, q=wanted, kinds=PLURALS
+    )
+
+
+@routes.post("/import")
+async def import_file(visit: Administrator) -> Response:
+    try:
+        merged = await people.import_file(visit.router, visit.tenant, await visit.file())
+    except Refusal as refusal:
+        return _list(visit, "", 0, refusal)
+    notice = f"{counted(merged.added, 'person', 'people')} added, {merged.updated} updated."
+    if merged.without_password:
+        notice += f" {merged.without_password} cannot log in until you give them a password."
+    return visit.redirect("/people", notice)
+
+
+@routes.get("/export")
+async def export(visit: Administrator) -> Response:
+    def row(person: Person) -> list[str]:
+        may = ("yes" if flag else "no" for flag in (person.administrator, person.launches))
+        names = (
+            [unit.name for unit in visit.organisation.of_kind(kind, person)] for kind in PLURALS
+        )
+        return [person.login, person.name, person.email, "", *may, *map(joined_names, names)]
+
+    return spreadsheet("people.csv", COLUMNS, map(row, visit.organisation.staff))
+
+
+def _person(visit: Visit, person_id: str) -> Person:
+    if person_id == "new":
+        return Person(id=person_id, login="")
+    if person_id == FIRST_ADMINISTRATOR.id or person_id not in visit.organisation.people:
+        raise Refusal(Cause.NOT_FOUND, "There is no such person.")
+    return visit.organisation.people[person_id]
+
+
+@routes.get("/{person_id}")
+async def person_page(visit: Administrator, person_id: str) -> Response:
+    return visit.page("person.html", person=_person(visit, person_id), kinds=PLURALS)
+
+
+def _typed(old: Person, form: FormData) -> Person:
+    return Person(
+        id=old.id,
+        login=old.login or text_of(form, "login").strip(),
+        name=text_of(form, "name").strip(),
+        email=text_of(form, "email").strip(),
+        administrator="administrator" in form,
+        launches="launches" in form,
+        units=tuple(map(str, form.getlist("units"))),
+    )
+
+
+@routes.post("/{person_id}")
+async def save(visit: Administrator, person_id: str) -> Response:
+    old, form, organisation = _person(visit, person_id), await visit.posted(), visit.organisation
+    person = _typed(old, form)
+    entry = PersonEntry(
+        login=person.login,
+        name=person.name,
+        email=person.email,
+        administrator=person.administrator,
+        launches=person.launches,
+        units={kind: [unit.name for unit in organisation.of_kind(kind, person)] for kind in Kind},
+        password=text_of(form, "password"),
+    )
+    entry.units[Kind.ROLE] += split_names(text_of(form, "new_roles"))
+    try:
+        if not old.login and login_key(person.login) in organisation.by_login:
+            raise Refusal(Cause.CONFLICT, f'The user name "{person.login}" is taken.')
+        await people.put_people(visit.router, visit.tenant, [entry], [])
+    except Refusal as refusal:
+        roles = text_of(form, "new_roles")
+        return visit.page("person.html", refusal, person=person, kinds=PLURALS, new_roles=roles)
+    return visit.redirect("/people", f"{person} is saved.")
+
+
+@routes.post("/{person_id}/remove")
+async def remove(visit: Administrator, person_id: str) -> Response:
+    person = _person(visit, person_id)
+    removal = people.remove_person(visit.router, visit.tenant, person, visit.actor)
+    return await visit.attempt(removal, "/people", f"{person} is removed.")

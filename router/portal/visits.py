@@ -1,0 +1,161 @@
+"""One request to the portal, and who makes it.
+
+An endpoint takes a `Staff`, `Launcher` or `Administrator`, which is all its access control.
+"""
+
+import re
+from collections.abc import AsyncIterator, Awaitable, Mapping
+from dataclasses import dataclass
+from time import monotonic
+from typing import Annotated, Any
+
+from fastapi import Depends, Request, Response
+from starlette.datastructures import FormData, UploadFile
+
+from engine_api.running import now_ms
+from router.forms import Form, Submission, read_submission, readable
+from router.operations.attachments import attach
+from router.operations.offering import outside_worklist
+from router.operations.people import organisation_of
+from router.operations.portal_logins import logged_in
+from router.operations.work import actor_of
+from router.pages import STATUSES, LoginNeeded, Site, posted
+from router.pages.theme import DEFAULT_COLOUR
+from router.portal.menus import navigation
+from router.resourcing.organisation import Organisation
+from router.router import Router
+from router.tenants import Tenant
+from store.people import Person
+from store.specifications import SpecificationRecord
+from workflow.items import Actor
+from workflow.model import Decomposition, Specification, Task, Variable
+from workflow.refusals import Cause, Refusal
+
+COLOUR = re.compile("#[0-9a-fA-F]{6}")
+
+
+def _frame(request: Request) -> dict[str, Any]:
+    router: Router = request.app.state.router
+    tenant = getattr(request.state, "tenant", None)
+    tenant = tenant or router.tenants.cached(request.path_params["tenant"])
+    if tenant is None:
+        return {}
+    settings, person = tenant.record.settings, getattr(request.state, "person", None)
+    return {
+        "brand": settings.title or tenant.name.capitalize(),
+        "colour": settings.colour if COLOUR.fullmatch(settings.colour) else DEFAULT_COLOUR,
+        "navigation": navigation(person) if person else [],
+        "user": str(person or ""),
+        "me": person,
+        "outside_worklist": outside_worklist(tenant),
+    }
+
+
+def title_of(thing: Task | Decomposition | Specification | SpecificationRecord) -> str:
+    plain = thing.id if isinstance(thing, Task | Decomposition) else thing.uri
+    return thing.name.strip() or readable(plain)
+
+
+SITE = Site("marina_portal", "router.portal", "router.forms", frame=_frame)
+SITE.templates.filters["named"] = title_of
+
+
+@dataclass
+class Visit:
+    request: Request
+    router: Router
+    tenant: Tenant
+    organisation: Organisation
+    person: Person
+
+    @property
+    def actor(self) -> Actor:
+        return actor_of(self.person)
+
+    def page(self, template: str, refusal: Refusal | None = None, **values: Any) -> Response:
+        status = STATUSES[refusal.cause] if refusal else values.pop("status", 200)
+        values |= {"refusal": refusal, "organisation": self.organisation}
+        return SITE.page(self.request, template, status, **values)
+
+    def redirect(self, path: str, notice: str = "", error: str = "") -> Response:
+        return SITE.redirect(self.request, path, notice, error)
+
+    async def attempt(self, action: Awaitable[object], path: str, notice: str) -> Response:
+        """Go to `path` either way, and say there how it went."""
+        try:
+            await action
+        except Refusal as refusal:
+            return self.redirect(path, error=refusal.message)
+        return self.redirect(path, notice)
+
+    async def posted(self) -> FormData:
+        return await posted(self.request)
+
+    async def file(self) -> bytes:
+        upload = (await self.posted()).get("file")
+        if not isinstance(upload, UploadFile) or not upload.filename:
+            raise Refusal(Cause.INVALID, "Choose a file first.")
+        return await upload.read()
+
+    async def submission(self, number: int) -> Submission | None:
+        """Of a generated form, whose files go to that case."""
+        if self.request.method != "POST":
+            return None
+
+        async def keep(name: str, content: bytes) -> int:
+            return await attach(self.router, self.tenant, self.person, number, name, content)
+
+        return await read_submission(await self.posted(), keep)
+
+    async def form(
+        self,
+        spec: Specification,
+        owner: Decomposition,
+        inputs: Mapping[str, Variable],
+        outputs: Mapping[str, Variable],
+        data: str | None,
+        submission: Submission | None,
+    ) -> Form:
+        return await self.router.sandbox.step(
+            lambda world: Form(spec, owner, inputs, outputs, data, world, submission),
+            now_ms(),
+            self.tenant.id,
+        )
+
+
+async def tenant_of(request: Request) -> Tenant:
+    router: Router = request.app.state.router
+    tenant = request.state.tenant = await router.tenant(request.path_params["tenant"])
+    return tenant
+
+
+async def _staff(request: Request) -> AsyncIterator[Visit]:
+    router: Router = request.app.state.router
+    started, tenant = monotonic(), await tenant_of(request)
+    person = request.state.person = await logged_in(router, tenant, SITE.session(request))
+    if person is None:
+        raise LoginNeeded
+    await router.admit(tenant)
+    try:
+        yield Visit(request, router, tenant, await organisation_of(router, tenant), person)
+    finally:
+        router.meter.count(tenant.id, monotonic() - started)
+
+
+Staff = Annotated[Visit, Depends(_staff)]
+
+
+async def _launcher(visit: Staff) -> Visit:
+    if not visit.person.launches and not visit.person.administrator:
+        raise Refusal(Cause.FORBIDDEN, "You may not launch cases. Ask an administrator.")
+    return visit
+
+
+async def _administrator(visit: Staff) -> Visit:
+    if not visit.person.administrator:
+        raise Refusal(Cause.FORBIDDEN, "This page is for administrators.")
+    return visit
+
+
+Launcher = Annotated[Visit, Depends(_launcher)]
+Administrator = Annotated[Visit, Depends(_administrator)]

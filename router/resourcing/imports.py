@@ -1,0 +1,136 @@
+"""Reads people from a CSV file, or from the organisation export of YAWL's resource service."""
+
+import re
+
+from router.resourcing.edits import PARENT_KINDS, PersonEntry, UnitEntry
+from store.people import Kind
+from workflow.documents import Element, drop_namespaces, local_name, parse
+from workflow.refusals import Cause, Refusal
+from workflow.tables import Row, fold, read_table, refusal_at
+
+FILE_BYTES = 10 * 1024 * 1024
+PLURALS = {
+    Kind.ROLE: "roles",
+    Kind.POSITION: "positions",
+    Kind.CAPABILITY: "capabilities",
+    Kind.GROUP: "groups",
+}
+COLUMNS = ["login", "name", "email", "password", "administrator", "launches", *PLURALS.values()]
+_OTHER_NAMES = {
+    **dict.fromkeys(("user name", "user id", "user"), "login"),
+    **{kind.value: plural for kind, plural in PLURALS.items()},
+    "full name": "name",
+    "email address": "email",
+    "admin": "administrator",
+    "first name": "first name",
+    "last name": "last name",
+}
+_YES, _NO = {"yes", "y", "true", "1", "x"}, {"no", "n", "false", "0", ""}
+_BEGINS_AS_XML = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*<")
+# Kind -> its path in the export, the tag of its name, and that of its parent's id.
+_EXPORTED = {
+    Kind.ROLE: ("roles/role", "name", "belongsToID"),
+    Kind.GROUP: ("orggroups/orggroup", "groupName", "belongsToID"),
+    Kind.POSITION: ("positions/position", "title", "orggroupid"),
+    Kind.CAPABILITY: ("capabilities/capability", "name", ""),
+}
+
+
+def read_people(data: bytes) -> tuple[list[PersonEntry], list[UnitEntry]]:
+    if len(data) > FILE_BYTES:
+        raise Refusal(Cause.LIMIT, f"A file of people may be {FILE_BYTES >> 20} MB at most.")
+    return _from_export(data) if _BEGINS_AS_XML.match(data) else (_from_table(data), [])
+
+
+def _from_table(data: bytes) -> list[PersonEntry]:
+    table = read_table(data, [*COLUMNS, *_OTHER_NAMES])
+    columns = [_OTHER_NAMES.get(column, column) for column in table.columns]
+    if "login" not in columns:
+        listed = ", ".join(COLUMNS)
+        raise refusal_at(table.header_line, f'There is no column "login". Known are: {listed}.')
+    for column in columns:
+        if column not in COLUMNS and column not in _OTHER_NAMES:
+            problem = f'The column "{column}" is not one of: {", ".join(COLUMNS)}.'
+            raise refusal_at(table.header_line, problem, column)
+        if columns.count(column) > 1:
+            raise refusal_at(table.header_line, f'Two columns mean "{column}".', column)
+    return [_from_row(row) for row in table.rows]
+
+
+def _from_row(row: Row) -> PersonEntry:
+    cells = {_OTHER_NAMES.get(column, column): text for column, text in row.cells.items()}
+
+    def answer(column: str) -> bool | None:
+        if (word := cells.get(column, "").lower()) not in _YES | _NO:
+            raise refusal_at(row.line, f'"{column}" must be yes or no, but is "{word}".', column)
+        return word in _YES if column in cells else None
+
+    in_parts = f"{cells.get('first name', '')} {cells.get('last name', '')}".strip()
+    return PersonEntry(
+        login=cells["login"],
+        name=cells.get("name") or in_parts or None,
+        email=cells.get("email"),
+        password=cells.get("password", ""),
+        administrator=answer("administrator"),
+        launches=answer("launches"),
+        units={
+            kind: split_names(cells[plural]) for kind, plural in PLURALS.items() if plural in cells
+        },
+        line=row.line,
+    )
+
+
+def split_names(cell: str) -> list[str]:
+    """Commas separate only where nothing else does, so a name may hold one."""
+    return re.split(r"[;|\n]" if re.search(r"[;|\n]", cell) else ",", cell)
+
+
+def joined_names(names: list[str]) -> str:
+    return "; ".join(names) + ";" * (len(names) == 1 and "," in names[0])
+
+
+def _from_export(data: bytes) -> tuple[list[PersonEntry], list[UnitEntry]]:
+    root = parse(data, FILE_BYTES)
+    drop_namespaces(root)
+    if root.tag != "orgdata":
+        problem = f"An organisation export begins with <orgdata>, not <{local_name(root)}>."
+        raise refusal_at(root.sourceline or 1, problem)
+    names = {
+        (kind, unit.get("id", "")): _text(unit, name)
+        for kind, (path, name, _) in _EXPORTED.items()
+        for unit in root.iterfind(path)
+    }
+    units = [
+        UnitEntry(
+            kind=kind,
+            name=_text(unit, name),
+            parent=parent and names.get((PARENT_KINDS[kind], _text(unit, parent)), ""),
+            alias=unit.get("id", ""),
+        )
+        for kind, (path, name, parent) in _EXPORTED.items()
+        for unit in root.iterfind(path)
+        if fold(_text(unit, name))
+    ]
+    return [_participant(one, names) for one in root.iterfind("participants/participant")], units
+
+
+def _participant(element: Element, names: dict[tuple[Kind, str], str]) -> PersonEntry:
+    def units(kind: Kind) -> list[str]:
+        ids = ((unit.text or "").strip() for unit in element.iterfind(_EXPORTED[kind][0]))
+        return [names.get((kind, id), "") for id in ids]
+
+    return PersonEntry(
+        login=_text(element, "userid"),
+        name=f"{_text(element, 'firstname')} {_text(element, 'lastname')}".strip(),
+        email=_text(element, "email"),
+        yawl_digest=_text(element, "password"),
+        administrator=_text(element, "isAdministrator").lower() == "true",
+        launches="1" in _text(element, "privileges")[6:8],  # "manage cases", or all privileges
+        units={kind: units(kind) for kind in (Kind.ROLE, Kind.POSITION, Kind.CAPABILITY)},
+        alias=element.get("id", ""),
+        line=element.sourceline or 0,
+    )
+
+
+def _text(element: Element, tag: str) -> str:
+    return element.findtext(tag, "").strip()

@@ -1,0 +1,75 @@
+"""What a person may do with a work item."""
+
+from enum import StrEnum
+
+from router.resourcing.organisation import Organisation
+from store.people import Kind, Person
+from workflow.items import Item, Status
+from workflow.model import Resourcing
+
+
+class Act(StrEnum):
+    CLAIM = "claim"
+    START = "start"
+    FILL = "fill"  # save a draft, or complete
+    RELEASE = "release"
+    DELEGATE = "delegate"
+    SUSPEND = "suspend"
+    RESUME = "resume"
+    SKIP = "skip"
+    OFFER = "offer"
+
+
+_WAITING = (Status.ENABLED, Status.FIRED)
+
+
+def is_free(item: Item) -> bool:
+    return item.status in _WAITING and not item.holder and not item.blocked
+
+
+def granted(organisation: Organisation, resourcing: Resourcing, person: Person) -> set[str]:
+    return {
+        name
+        for name, privilege in resourcing.privileges.items()
+        if privilege.everyone
+        or any(organisation.person(written) is person for written in privilege.participants)
+        or any(person.id in organisation.members(Kind.ROLE, role) for role in privilege.roles)
+    }
+
+
+def acts_of(
+    organisation: Organisation, resourcing: Resourcing, person: Person, item: Item
+) -> set[Act]:
+    """For an item that the person holds, is offered, or administers."""
+    acts = set()
+    if person.administrator:
+        acts |= {Act.DELEGATE, Act.SKIP, Act.SUSPEND, Act.RELEASE if item.holder else Act.OFFER}
+    if is_free(item):
+        acts |= {Act.CLAIM, Act.START}
+    elif item.holder == person.holder:
+        acts |= _of_holder(resourcing, granted(organisation, resourcing, person), item)
+    if item.status is Status.SUSPENDED:
+        resume = {Act.RESUME} if Act.SUSPEND in acts else set()
+        return acts - {Act.START, Act.FILL, Act.SKIP, Act.SUSPEND} | resume
+    return acts
+
+
+def _of_holder(resourcing: Resourcing, privileges: set[str], item: Item) -> set[Act]:
+    # Where a model is silent on privileges, what one has claimed one may give back.
+    own_choice = not resourcing.privileges and not resourcing.system_allocates
+    passing_on = {"canDelegate", "canReallocateStateless", "canReallocateStateful"}
+    allowed = {
+        Act.START: item.status in _WAITING,
+        Act.FILL: item.status is Status.EXECUTING,
+        Act.RELEASE: own_choice or "canDeallocate" in privileges,
+        Act.DELEGATE: bool(passing_on & privileges),
+        Act.SUSPEND: "canSuspend" in privileges,
+        Act.SKIP: "canSkip" in privileges,
+    }
+    return {act for act, may in allowed.items() if may}
+
+
+def passes_draft_on(organisation: Organisation, resourcing: Resourcing, person: Person) -> bool:
+    privileges = granted(organisation, resourcing, person)
+    stateless = "canReallocateStateless" in privileges and "canReallocateStateful" not in privileges
+    return person.administrator or not stateless

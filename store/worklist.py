@@ -1,0 +1,172 @@
+"""What the built-in worklist reads from the engines' indexes, and whose turn it is."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Select,
+    Table,
+    Text,
+    case,
+    func,
+    literal_column,
+    select,
+    tuple_,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+
+from store.schema import DatabaseNow, key, metadata, number
+from store.search import CaseRow, ItemRow, Position
+from store.steps import happenings_of
+from store.tables import cases, items, offers, steps
+from workflow.history import Happening
+from workflow.items import Status
+
+turns = Table(
+    "turns",
+    metadata,
+    key("tenant_id"),
+    key("specification_id"),
+    Column("task", Text, primary_key=True),
+    Column("holder", Text, primary_key=True),
+    number("times"),
+    number("last_at"),
+)
+
+_ITEMS = select(*(items.c[name] for name in ItemRow.__struct_fields__))
+_TAKEN: ColumnElement[bool] = literal_column("NOT free")  # as the partial index spells it
+_PARTIES_AT_ONCE = 5000
+_LARGE_STEP_BYTES = 50_000
+
+
+class Turn(NamedTuple):
+    times: int = 0
+    last_at: int = 0
+
+
+class Backlog(NamedTuple):
+    net: str
+    task: str
+    open: int
+    waiting: int  # not yet started
+    enabled_sum: int  # of those
+
+
+def find_item(connection: Connection, tenant_id: int, at: Position) -> ItemRow | None:
+    this = (items.c.tenant_id == tenant_id, items.c.number == at[0], items.c.serial == at[1])
+    return next(iter(_rows(connection, _ITEMS.where(*this))), None)
+
+
+def offered_parties(connection: Connection, tenant_id: int) -> list[str]:
+    """It hops through the index, one step per party."""
+    lowest = select(func.min(offers.c.party).label("party")).where(offers.c.tenant_id == tenant_id)
+    found = lowest.cte("found", recursive=True)
+    following = lowest.where(offers.c.party > found.c.party).scalar_subquery()
+    found = found.union_all(select(following).where(found.c.party.is_not(None)))
+    return list(connection.scalars(select(found.c.party).where(found.c.party.is_not(None))))
+
+
+def offered_items(
+    connection: Connection,
+    tenant_id: int,
+    parties: Sequence[str],
+    after: Position | None,
+    limit: int,
+) -> list[ItemRow]:
+    """The oldest free items on offer to any of these."""
+    place = (offers.c.number, offers.c.serial)
+    this = (items.c.tenant_id == tenant_id, items.c.number == place[0], items.c.serial == place[1])
+    # A subquery, since planners that choose a join's order themselves scan all the items.
+    is_free = select(items.c.free).where(*this).scalar_subquery()
+    query = select(*place).where(offers.c.tenant_id == tenant_id, is_free)
+    query = query.where(tuple_(*place) > (after or (0, 0))).order_by(*place).limit(limit)
+    found: dict[Position, ItemRow] = {}
+    for start in range(0, len(parties), _PARTIES_AT_ONCE):
+        first = query.where(offers.c.party.in_(parties[start : start + _PARTIES_AT_ONCE]))
+        theirs = tuple_(items.c.number, items.c.serial).in_(first.correlate(None))
+        rows = _rows(connection, _ITEMS.where(items.c.tenant_id == tenant_id, theirs))
+        found |= {(row.number, row.serial): row for row in rows}
+    return [found[place] for place in sorted(found)[:limit]]
+
+
+def unoffered_items(
+    connection: Connection,
+    tenant_id: int,
+    other_than: Collection[tuple[int, str]],
+    after: Position | None,
+    limit: int,
+) -> list[ItemRow]:
+    """The oldest free items with no offer, leaving out tasks given by specification and id."""
+    place = (items.c.number, items.c.serial)
+    query = _ITEMS.where(items.c.tenant_id == tenant_id, ~items.c.offered, items.c.free.is_(True))
+    if other_than:
+        query = query.where(tuple_(items.c.specification_id, items.c.task).not_in(other_than))
+    query = query.where(tuple_(*place) > (after or (0, 0)))
+    return _rows(connection, query.order_by(*place).limit(limit))
+
+
+def case_rows(
+    connection: Connection, tenant_id: int, numbers: Collection[int]
+) -> dict[int, CaseRow]:
+    query = select(*(cases.c[name] for name in CaseRow.__struct_fields__))
+    query = query.where(cases.c.tenant_id == tenant_id, cases.c.number.in_(numbers))
+    return {row.number: CaseRow(*row) for row in connection.execute(query)}
+
+
+def queue_lengths(connection: Connection, tenant_id: int) -> dict[str, int]:
+    query = select(items.c.holder, func.count()).where(items.c.tenant_id == tenant_id, _TAKEN)
+    return {row[0]: row[1] for row in connection.execute(query.group_by(items.c.holder))}
+
+
+def read_turns(
+    connection: Connection, tenant_id: int, specification_id: int, task: str
+) -> dict[str, Turn]:
+    query = select(turns).where(
+        turns.c.tenant_id == tenant_id,
+        turns.c.specification_id == specification_id,
+        turns.c.task == task,
+    )
+    return {row.holder: Turn(row.times, row.last_at) for row in connection.execute(query)}
+
+
+def count_turn(
+    connection: Connection, tenant_id: int, specification_id: int, task: str, holder: str
+) -> None:
+    insert = postgresql.insert if connection.dialect.name == "postgresql" else sqlite.insert
+    which = {"specification_id": specification_id, "task": task, "holder": holder}
+    first = insert(turns).values(tenant_id=tenant_id, times=1, last_at=DatabaseNow(), **which)
+    again = {"times": turns.c.times + 1, "last_at": DatabaseNow()}
+    connection.execute(first.on_conflict_do_update(index_elements=turns.primary_key, set_=again))
+
+
+def backlog(connection: Connection, tenant_id: int, specification_id: int) -> list[Backlog]:
+    waits = items.c.status.in_((Status.ENABLED.value, Status.FIRED.value))
+    query = select(
+        items.c.net,
+        items.c.task,
+        func.count(),
+        func.count(case((waits, 1))),
+        func.sum(case((waits, items.c.enabled_at), else_=0)),
+    ).where(items.c.tenant_id == tenant_id, items.c.specification_id == specification_id)
+    rows = connection.execute(query.group_by(items.c.net, items.c.task))
+    return [Backlog(net, task, all_, waiting, int(sum_)) for net, task, all_, waiting, sum_ in rows]
+
+
+def sample_of_events(
+    connection: Connection, tenant_id: int, numbers: Collection[int], most_steps: int
+) -> list[Happening]:
+    """Steps that carry much data are left out."""
+    query = (
+        select(steps.c.sequence, steps.c.at, steps.c.actor, steps.c.events)
+        .where(steps.c.tenant_id == tenant_id, steps.c.number.in_(numbers))
+        .where(func.length(steps.c.events) < _LARGE_STEP_BYTES)
+    )
+    rows = connection.execute(query.limit(most_steps))
+    return [happening for row in rows for happening in happenings_of(*row)]
+
+
+def _rows(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[ItemRow]:
+    return [ItemRow(*row) for row in connection.execute(query).all()]
