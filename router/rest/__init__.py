@@ -17,6 +17,7 @@ from router.rest import (
     leases,
     specifications,
     webhooks,
+    xes,
 )
 from router.rest.idempotency import delete_expired_keys
 from router.rest.problems import problem, problem_response
@@ -28,7 +29,7 @@ from store.destinations import Kind
 
 COURIERS: dict[object, Courier] = {Kind.WEBHOOK: webhooks.deliver}
 
-_MODULES = (specifications, launches, cases, items, leases, incidents, webhooks, api_keys)
+_MODULES = (specifications, launches, cases, items, leases, incidents, xes, webhooks, api_keys)
 ROUTES: list[TenantRoute] = [route for module in _MODULES for route in module.api.routes]
 
 _DESCRIPTION = """\

@@ -35,7 +35,7 @@ _DRAW_SECONDS = 30.0
 _TEXT = {"schema": {"type": "string"}}
 XML_BODY = {"requestBody": {"required": True, "content": {"application/xml": _TEXT}}}
 # Tenants' files are shown as they are, so nothing in them may run.
-_INERT = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
+INERT = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
 
 
 class SpecificationSummary(SpecificationName):
@@ -81,14 +81,18 @@ def media(media_type: str) -> dict[str, Any]:
     return {"response_class": Response, "responses": {200: {"content": {media_type: _TEXT}}}}
 
 
-def loaded(call: Call, name: str, version: str = "") -> SpecificationRecord:
+def name_in_path(call: Call, name: str) -> str:
     """A path cannot hold the slash that a URI may."""
     if "~" in name:
         records = call.tenant.specifications.values()
         names = {known for record in records for known in (record.key, record.uri)}
         alike = sorted(known for known in names if known.replace("/", "~") == name)
         name = alike[-1] if alike else name
-    return specifications.loaded(call.tenant, name, version)
+    return name
+
+
+def loaded(call: Call, name: str, version: str = "") -> SpecificationRecord:
+    return specifications.loaded(call.tenant, name_in_path(call, name), version)
 
 
 def _summary(record: SpecificationRecord, open_cases: int) -> SpecificationSummary:
@@ -196,7 +200,7 @@ async def download_specification(
 ) -> Response:
     """The file that was uploaded, in UTF-8."""
     document = await specifications.document_of(call.router, loaded(call, specification, version))
-    return Response(document, headers=_INERT, media_type="application/xml")
+    return Response(document, headers=INERT, media_type="application/xml")
 
 
 @api.get("/specifications/{specification}/drawing", **media("image/svg+xml"))
@@ -211,7 +215,7 @@ async def draw_specification(
     drawing = await router.sandbox.run(
         draw_net, model, net or model.root.id, tenant=tenant.id, seconds=_DRAW_SECONDS
     )
-    return Response(drawing, headers=_INERT, media_type="image/svg+xml")
+    return Response(drawing, headers=INERT, media_type="image/svg+xml")
 
 
 @api.get("/specifications/{specification}/schema")

@@ -1,0 +1,42 @@
+"""Routes for event logs, as process mining tools read them."""
+
+from collections.abc import AsyncIterator
+from typing import Annotated
+
+from fastapi import Query, Response
+from fastapi.responses import StreamingResponse
+
+from router.operations import search, xes
+from router.rest.calls import Call
+from router.rest.fields import CaseId, whole_case
+from router.rest.routing import routes
+from router.rest.specifications import INERT, Named, media, name_in_path
+from workflow.refusals import Cause, Refusal
+
+api = routes("Event logs")
+
+WithData = Annotated[bool, Query(description="Whether events carry their data.")]
+
+
+def _log(chunks: AsyncIterator[bytes]) -> Response:
+    return StreamingResponse(chunks, headers=INERT, media_type="application/xml")
+
+
+@api.get("/cases/{case_id}/xes", **media("application/xml"))
+async def export_case_log(call: Call, case_id: CaseId, data: WithData = True) -> Response:
+    case = await search.case_row(call.router, call.tenant, whole_case(case_id))
+    return _log(xes.export(call.router, call.tenant, number=case.number, with_data=data))
+
+
+@api.get("/specifications/{specification}/xes", **media("application/xml"))
+async def export_specification_log(
+    call: Call,
+    specification: Named,
+    version: Annotated[str, Query(description="All, unloaded ones too, by default.")] = "",
+    data: WithData = True,
+) -> Response:
+    name = name_in_path(call, specification)
+    ids = await search.specification_ids(call.router, call.tenant, name, version)
+    if not ids:
+        raise Refusal(Cause.NOT_FOUND, f"There is no specification {name} {version}".strip() + ".")
+    return _log(xes.export(call.router, call.tenant, ids, with_data=data))
