@@ -62,6 +62,7 @@ class Subscriptions:
         if isinstance(event, _TO_ITS_SERVICE) and event.item.status is not Status.CANCELLED_BY_CASE:
             owner = self.owner(specification, event.item)
             if type(event) is events.ItemEnabled:
+                owner = self.default_worklist if event.rejected else owner
                 return [owner, *found] if owner else found
             return [owner, *found] if owner > 0 else found
         if type(event) is events.CaseCompleted and (observer := self._services.get(event.observer)):
@@ -84,5 +85,5 @@ class Subscriptions:
 def _concerns_listeners(event: AnyEvent) -> bool:
     """They check an item's constraints before and after it, and hear when it is rejected."""
     if type(event) is events.ItemEnabled:
-        return not event.again
+        return event.rejected or not event.again
     return type(event) is events.ItemChanged and event.item.status in _CHECKED_IN

@@ -8,7 +8,7 @@ from router.router import Router, Undelivered
 from router.tenants import Tenant
 from router.yawl.clients import service_named
 from router.yawl.forms import encode
-from router.yawl.records import work_item
+from router.yawl.records import case_parameters, work_item
 from workflow import events
 from workflow.commands import ReadCase
 from workflow.history import Happening
@@ -101,14 +101,15 @@ async def tell_listener(
 ) -> None:
     event, number = happening.event, delivery.number
     if isinstance(event, events.CaseStarted | events.CaseCompleted):
+        before = type(event) is events.CaseStarted
         form = _fields(
             action=_CASE_CONSTRAINTS,
             specID=model.identifier,
             specVersion=model.version,
             specURI=model.uri,
             caseID=number,
-            preCheck=str(type(event) is events.CaseStarted).lower(),
-            data=event.data,
+            preCheck=str(before).lower(),
+            data=case_parameters(model, event.data) if before else _DECLARATION + event.data,
         )
     elif isinstance(event, events.ItemEvent):
         form = _fields(workItem=work_item(model, number, event.item))

@@ -7,7 +7,7 @@ from fast_query_parsers import parse_query_string
 
 from workflow.refusals import Cause, Refusal
 
-_WHOLE_NUMBER = re.compile(r"-?[0-9]{1,18}")
+_WHOLE_NUMBER = re.compile(r"-?[0-9]{1,24}")
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 
 

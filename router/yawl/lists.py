@@ -41,12 +41,12 @@ async def unless_gone(work: Awaitable[Result]) -> Result | None:
 
 
 async def for_each(
-    cases: Iterable[OpenCase], work: Callable[[int], Awaitable[Result]]
+    numbers: Iterable[int], work: Callable[[int], Awaitable[Result]]
 ) -> list[Result]:
     """The results for those of the cases that have not ended meanwhile."""
     results: list[Result | None] = []
-    numbers = (case.number for case in cases)
-    while some := list(islice(numbers, _AT_ONCE)):
+    remaining = iter(numbers)
+    while some := list(islice(remaining, _AT_ONCE)):
         results += await asyncio.gather(*(unless_gone(work(number)) for number in some))
     return [result for result in results if result is not None]
 
@@ -159,7 +159,7 @@ async def reannounce(call: Call) -> str:
     status = _REANNOUNCED[call.form["action"]]
     cases = await live_items(call.router, call.tenant)
     answers = await for_each(
-        (case for case in cases if any(item.status is status for item in case.items)),
+        (case.number for case in cases if any(item.status is status for item in case.items)),
         lambda number: call.run(number, Reannounce(status=status), Items),
     )
     count = sum(len(answer.reply.items) for answer in answers)

@@ -5,11 +5,12 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from router.yawl.markup import attributes, boolean, element, elements, given, log_predicate
-from workflow.documents import escape
+from workflow.documents import escape, join_values, split_values
 from workflow.items import Item
 from workflow.model import Specification, Task
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_UUID_LENGTH = 36
 
 
 class _Fixed(NamedTuple):
@@ -26,6 +27,12 @@ def unique_id(number: int, serial: int) -> str:
     return f"{number:015}{serial:010}"
 
 
+def choice_group(number: int, item: Item) -> str:
+    """One that came with an imported case is a UUID already, and its service remembers it."""
+    group = item.choice_group
+    return f"{number}-{group}" if 0 < len(group) < _UUID_LENGTH else group
+
+
 def work_item(specification: Specification, number: int, item: Item) -> str:
     key = (_Fixed, item.net, item.task)
     if (fixed := specification.derived.get(key)) is None:
@@ -33,7 +40,7 @@ def work_item(specification: Specification, number: int, item: Item) -> str:
         fixed = specification.derived[key] = _fixed(specification, task)
     head, names, traits, trigger, tail = fixed
     if item.choice_group:
-        traits += element("deferredChoiceGroupID", f"{number}-{item.choice_group}")
+        traits += element("deferredChoiceGroupID", choice_group(number, item))
     data = f"<data>{item.data}</data>" if item.data else ""
     times = _moment("enablementTime", item.enabled_at)
     if item.fired_at:
@@ -46,6 +53,13 @@ def work_item(specification: Specification, number: int, item: Item) -> str:
         f"{head}{number}{item.path}</caseid><uniqueid>{unique_id(number, item.serial)}{names}"
         f"{item.status}{traits}{data}{times}{tail}"
     )
+
+
+def case_parameters(specification: Specification, started_with: str) -> str:
+    """What a case was launched with, out of all the variables that it had then."""
+    root, values = split_values(started_with)
+    given = {name: values[name] for name in specification.root.inputs if name in values}
+    return join_values(root, given)
 
 
 def work_items(specification: Specification, number: int, items: list[Item]) -> str:

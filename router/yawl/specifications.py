@@ -19,6 +19,7 @@ from workflow.limits import SPECIFICATION_BYTES
 from workflow.model import Query, Specification, Task, Variable
 from workflow.refusals import Cause, Refusal
 
+_NAMESPACE = "http://www.yawlfoundation.org/yawlschema"
 _EMPTY_SCHEMA = '<xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema"/>'
 
 
@@ -163,7 +164,8 @@ async def task_information(call: Call) -> str:
 @action(B, "getResourcingSpecs")
 async def resourcing(call: Call) -> str:
     _, task = await _task(call)
-    return task.resourcing.xml if task.resourcing else ""
+    plain = task.resourcing.xml if task.resourcing else ""
+    return plain.replace("<resourcing", f'<resourcing xmlns="{_NAMESPACE}"', 1)
 
 
 def _query(tag: str, query: Query | None) -> str:

@@ -6,7 +6,7 @@ from router.yawl.markup import SUCCESS, element
 from router.yawl.records import work_items
 from workflow import commands
 from workflow.commands import AnyCommand
-from workflow.items import Item
+from workflow.items import Item, Status
 from workflow.refusals import Cause, Refusal
 from workflow.views import ENDED, CaseView, Items, Reply, Text
 
@@ -148,3 +148,15 @@ async def reannounce(call: Call) -> str:
     number, item = split_item_id(item_id := call.form["id"])
     await call.run(number, commands.Reannounce(item), Items)
     return element("success", f"Work item' {item_id}' reannounced")
+
+
+@action(B, "rejectAnnouncedEnabledTask")
+async def reject(call: Call) -> str:
+    """A service hands an item on to the default worklist."""
+    number, item = await _read(call)
+    steps: list[AnyCommand] = [commands.Reannounce(item.id, rejected=True)]
+    if item.status is Status.EXECUTING:
+        steps.insert(0, commands.ReleaseItem(item.id))
+    if item.status is not Status.PARENT:
+        await call.run(number, commands.Together(steps), Items)
+    return element("success", "workitem rejection successful")

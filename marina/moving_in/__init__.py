@@ -1,0 +1,1 @@
+"""Copies a live YAWL engine into a tenant, over the HTTP interfaces of both."""

@@ -1,0 +1,116 @@
+from lxml import etree
+
+from router.operations import xes
+from router.yawl.log_markup import key_of, split_key
+from tests.models import instances, list_type, model, net, task
+from tests.yawl.calling import failed, named, shares_a_fleet, tree
+from tests.yawl.examples import CHECKED, ORDER, ORDER_DATA, REVIEWS, VOTERS
+
+
+async def log(caller, action, **fields):
+    return tree(await caller.do(action, "logGateway", **fields))
+
+
+async def exported(caller, *choice, **options):
+    router = caller.fleet.router
+    tenant = await router.tenant(caller.tenant.name)
+    return [chunk async for chunk in xes.export(router, tenant, *choice, **options)]
+
+
+def traces(chunks):
+    def value(element, key):
+        return element.find(f"*[@key='{key}']").get("value")
+
+    return {
+        value(trace, "concept:name"): [
+            f"{value(event, 'concept:name')} {value(event, 'lifecycle:transition')}"
+            for event in trace.iter("event")
+        ]
+        for trace in etree.fromstring(b"".join(chunks)).iter("trace")
+    }
+
+
+def test_a_key_spells_out_its_place():
+    for place in ((1, 0), (10, 10), (7, 123456), (10**15 - 1, 99)):
+        assert split_key(key_of(*place)) == place
+
+
+@shares_a_fleet
+async def test_xes_has_one_trace_per_case_and_one_completion_per_item(caller):
+    specification = await caller.upload(ORDER)
+    for _ in range(2):
+        await caller.launch(specification, ORDER_DATA)
+    await caller.finish("1:Check", CHECKED)
+    await caller.check_out("2:Check")
+    await caller.do("cancelCase", caseID="2")
+    assert traces(await exported(caller)) == {
+        "1": ["Check schedule", "Check start", "Check complete", "Ship schedule"],
+        "2": ["Check schedule", "Check start", "Check pi_abort"],
+    }
+    only = b"".join(await exported(caller, number=1)).decode()
+    assert only.count("<trace>") == 1
+    for attribute in ('<int key="cost" value="12"/>', '<string key="org:resource" value="admin"/>'):
+        assert attribute in only
+    assert b"rush" not in b"".join(await exported(caller, with_data=False))
+
+
+@shares_a_fleet
+async def test_xes_streams_many_cases_in_pieces(caller):
+    specification = await caller.upload(ORDER)
+    for _ in range(52):
+        await caller.launch(specification, ORDER_DATA.replace("rush", "x" * 5000))
+    for case in range(1, 30):
+        await caller.check_out(f"{case}:Check")
+    chunks = await exported(caller)
+    assert len(chunks) > 2
+    assert list(traces(chunks)) == [str(number) for number in range(1, 53)]
+
+
+@shares_a_fleet
+async def test_subnets_nest_in_the_complete_log_and_keys_lead_to_their_things(caller):
+    await caller.start(REVIEWS, f"<Reviews>{VOTERS}</Reviews>")
+    before = (await log(caller, "getCaseEvents", caseid="1")).xpath("//event/@key")
+    await caller.finish("1.2:Read", "<Read><item>good</item></Read>")
+    after = (await log(caller, "getCaseEvents", caseid="1")).xpath("//event/@key")
+    assert after[: len(before)] == before
+    complete = await log(caller, "getCompleteCaseLog", caseid="1")
+    (subnet,) = complete.xpath("//taskinstance[caseid='1.2']/netinstance")
+    assert subnet.xpath("event/descriptor/text()") == ["NetStart", "NetComplete"]
+    (key,) = subnet.xpath(".//event[dataitem/descriptor='OutputVarAssignment']/@key")
+    assert (await log(caller, "getDataForEvent", key=key)).findtext(".//value") == "good"
+    nets = await log(caller, "getNetInstancesOfSpecification", uri="Reviews")
+    assert nets.xpath("//caseid/text()") == ["1", "1.1", "1.2"]
+    events = await log(caller, "getEventsForTaskInstance", itemid="1.1:Read")
+    assert events.xpath("//descriptor/text()") == ["Enabled"]
+
+
+@shares_a_fleet
+async def test_a_parent_completes_when_its_threshold_is_reached(caller):
+    vote = task("Vote", instances=instances("voters", threshold=1))
+    root = net("Votes", "start > Vote > end", vote, inputs={"voters": "List"})
+    await caller.start(model(root, schema=list_type()), f"<Votes>{VOTERS}</Votes>")
+    await caller.finish("1:Vote")
+    complete = await log(caller, "getCompleteCaseLog", caseid="1")
+    ends = {
+        one.findtext("caseid"): one.xpath("event/descriptor/text()")[-1]
+        for one in complete.iter("taskinstance")
+    }
+    assert ends == {"1": "Complete", "1.1": "Complete", "1.2": "Cancelled"}
+
+
+@shares_a_fleet
+async def test_the_log_of_a_specification_outlasts_its_unloading(caller):
+    for case in "12":
+        await caller.start(ORDER, ORDER_DATA)
+        await caller.do("cancelCase", caseID=case)
+        await caller.do("unload", "ia", **named("Order"))
+    order = {"identifier": "UID_Order", "version": "0.1", "uri": "Order"}
+    assert (await log(caller, "getSpecificationCaseIDs", **order)).xpath("//case/text()") == [
+        "1",
+        "2",
+    ]
+    figures = await log(caller, "getSpecificationStatistics", **order)
+    assert [figure.text for figure in figures[0][:4]] == ["2", "0", "2", "N/A"]
+    earlier = await log(caller, "getSpecificationStatistics", to="1000", **order)
+    assert earlier.findtext(".//started") == "0"
+    assert failed(await caller.call("logGateway", "getSpecificationXESLog", uri="Other"))

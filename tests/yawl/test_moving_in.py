@@ -1,0 +1,159 @@
+import asyncio
+import json
+from urllib.parse import parse_qsl
+
+from lxml import etree
+from starlette.requests import Request
+from starlette.responses import Response
+from typer.testing import CliRunner
+
+from marina.cli import build
+from store.secrets import yawl_digest
+from tests.corpus import YAWL, needs_shared
+from tests.fleet import serving
+from tests.yawl.calling import Caller, failed, id_of, shares_a_fleet, tree
+from tests.yawl.examples import ORDER, ORDER_DATA, REVIEWS, VOTERS, VOTES
+from tests.yawl.recordings import lines_of, normal, specification_text
+from workflow.reader import read_specifications
+from workflow.refusals import Refusal
+
+pytestmark = shares_a_fleet
+
+
+def import_yawl(source, password, caller, *options):
+    passwords = ["--source-password", password, "--password", caller.tenant.yawl_password]
+    arguments = ["import-yawl", source, caller.url, *passwords, *options]
+    return asyncio.to_thread(CliRunner().invoke, build(), arguments)
+
+
+async def half_finished(source):
+    await source.start(VOTES, f"<Votes>{VOTERS}</Votes>")
+    await source.finish("1:Vote", "<Vote><item>yes</item></Vote>")
+    await source.do("suspend", workItemID=await source.check_out("1.2:Vote"))
+    await source.launch(await source.upload(REVIEWS), f"<Reviews>{VOTERS}</Reviews>", caseid="40")
+    await source.finish("40.1:Read", "<Read><item>read</item></Read>")
+    await source.do("createAccount", "ia", userID="clerk1", password=yawl_digest("resource"))
+
+
+async def test_an_engine_is_copied_and_its_cases_go_on(caller, service, other_service):
+    source = await Caller.of_new_tenant(caller.fleet, caller.http)
+    await half_finished(source)
+    await source.register(other_service.url)
+    arguments = (source.url, source.tenant.yawl_password, caller)
+    arguments += ("--move-url", f"{other_service.url}={service.url}")
+
+    dry = await import_yawl(*arguments, "--dry-run")
+    assert "cases: 2 copied" in dry.stdout, dry.output
+    assert await caller.do("getList", "ia") + await caller.do("getYAWLServices", "ia") == ""
+
+    first = await import_yawl(*arguments)
+    assert first.exit_code == 0, first.output
+    assert "clerk1 has a password that YAWL ships with" in first.stdout
+    exports = [await one.do("exportAllCaseStates") for one in (source, caller)]
+    assert normal(exports[0]) == normal(exports[1])
+    assert not failed(await caller.connect("clerk1", "resource"))
+    await caller.do("unsuspend", workItemID="1.2:Vote")
+    await caller.do("checkin", workItemID="1.2:Vote", data="<Vote><item>no</item></Vote>")
+    assert "<item>yes</item><item>no</item>" in (await service.hears("CaseCompleted 1"))["casedata"]
+
+    second = await import_yawl(*arguments)
+    assert second.exit_code == 0, second.output
+    assert "copied" not in second.stdout
+    assert await caller.items("1") == {}
+    assert await caller.start(ORDER, ORDER_DATA) == "41"
+
+
+async def test_what_cannot_be_carried_is_named_and_the_rest_is_copied(caller):
+    source = await Caller.of_new_tenant(caller.fleet, caller.http)
+    await half_finished(source)
+    await caller.start(ORDER, ORDER_DATA)
+    result = await import_yawl(source.url, source.tenant.yawl_password, caller)
+    assert result.exit_code == 1
+    assert "Not carried: case 1: the tenant has another case with that number." in result.stdout
+    assert await caller.items("1") == {"1:Check": "Enabled"}
+    assert await caller.items("40") == {"40.2:Read": "Enabled"}
+
+
+async def test_a_wrong_password_or_address_gets_one_clear_line(caller):
+    for source, words in ((caller.url, "incorrect password"), (caller.fleet.url, "HTTP 404")):
+        result = await import_yawl(source, "wrong", caller)
+        assert isinstance(result.exception, Refusal)
+        assert words in result.exception.message
+
+
+class RecordedYawl:
+    """Serves the recorded cases, and their specifications as YAWL would."""
+
+    def __init__(self, recorded):
+        self.cases, self.documents = {}, {}
+        for line in recorded:
+            trace = json.loads((YAWL / "traces" / line["trace"]).read_text())
+            case = etree.fromstring(line["replies"]["getCaseState"])[0].get("caseID")
+            self.cases[case] = line | {"steps": trace["runs"][line["run"]]["steps"]}
+            document = specification_text(trace["spec"])
+            self.documents[read_specifications(document)[0].uri] = document
+
+    async def __call__(self, scope, receive, send):
+        form = dict(parse_qsl((await Request(scope, receive).body()).decode()))
+        await Response(self.reply(form).encode(), media_type="text/xml")(scope, receive, send)
+
+    def reply(self, form):
+        if "caseID" in form:
+            return self.cases[form["caseID"]]["replies"][form["action"]]
+        models = (read_specifications(document)[0] for document in self.documents.values())
+        content = {
+            "connect": ["a handle"],
+            "getList": (
+                f"<specificationData><uri>{one.uri}</uri><id>{one.identifier or one.uri}</id>"
+                f"<specversion>{one.version}</specversion></specificationData>"
+                for one in models
+            ),
+            "getSpecification": [self.documents.get(form.get("specuri"), "")],
+            "getAllRunningCases": (f"<caseID>{case}</caseID>" for case in self.cases),
+        }
+        return f"<response>{''.join(content.get(form['action'], []))}</response>"
+
+
+def canonical(data):
+    data[:] = sorted(data, key=lambda variable: variable.tag)
+    return etree.canonicalize(etree.tostring(data, encoding="unicode"), strip_text=True)
+
+
+async def observe(caller, case):
+    """The ids of the case's items, and its state as a recorded run gives it."""
+    rows = []
+    for item in tree(await caller.do("getWorkItemsWithIdentifier", idType="case", id=case)):
+        path = [int(number) for number in item.findtext("caseid").split(".")[1:]]
+        data = "".join(map(canonical, item.findall("data/*")))
+        rows.append(
+            ([item.findtext("taskid"), item.findtext("status"), len(path), data], path, id_of(item))
+        )
+    rows.sort()
+    data = await caller.call("ib", "getCaseData", caseID=case)
+    state = {
+        "items": [row[0] for row in rows],
+        "data": None if failed(data) else canonical(tree(data)[0]),
+    }
+    return [row[2] for row in rows], state
+
+
+@needs_shared
+async def test_each_recorded_case_is_imported_and_finishes_its_run(caller):
+    yawl = RecordedYawl(lines_of("cases-in-flight.jsonl"))
+    async with serving(yawl, lifespan="off", interface="asgi3") as url:
+        result = await import_yawl(f"{url}/yawl", "YAWL", caller)
+    assert result.exit_code == 0, result.output
+    assert "cases: 11 copied" in result.stdout
+    for case, recorded in yawl.cases.items():
+        for action in ("getCaseState", "getCaseData"):
+            reply = f"<response>{await caller.do(action, caseID=case)}</response>"
+            assert normal(reply) == normal(recorded["replies"][action]), (case, action)
+        ids, state = await observe(caller, case)
+        assert state == recorded["steps"][recorded["after_step"]]["after"]
+        for step in recorded["steps"][recorded["after_step"] + 1 :]:
+            named = {"workItemID": ids[step["item"]]} if "item" in step else {"caseID": case}
+            reply = await caller.call("ib", step["action"], **step.get("fields", {}), **named)
+            assert failed(reply) == ("refused" in step), (case, step, reply)
+            ids, state = await observe(caller, case)
+            assert state == step.get("after", state), (case, step["action"])
+        assert state["data"] is None
