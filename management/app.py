@@ -5,11 +5,18 @@ from contextlib import asynccontextmanager
 
 from fastapi import FastAPI
 from fastapi.responses import PlainTextResponse
+from starlette.types import Receive, Scope, Send
 
+from engine_api.running import Background
 from management import api
+from management.api.gate import GUARDED
+from management.dashboard import create_dashboard
+from management.housekeeping import keep_house, repeat
+from management.metrics import serve_metrics
 from management.office import Office
 from management.parameters import TheOffice
 from management.settings import ManagementSettings
+from management.trends import SAMPLE_SECONDS, Trends
 from store.database import DatabaseUnavailable
 from store.fleet import read_placement
 
@@ -19,7 +26,17 @@ def create_app(settings: ManagementSettings) -> FastAPI:
     app = FastAPI(title="Marina management", lifespan=_running, docs_url=None, redoc_url=None)
     app.state.office, app.state.face = Office(settings), "API"
     app.add_api_route("/healthz", _health, include_in_schema=False)
+    app.state.trends = Trends()
+    app.add_api_route("/metrics", serve_metrics, include_in_schema=False)
     api.install(app)
+    dashboard = create_dashboard(app.state.office, app.state.trends)
+
+    async def otherwise(scope: Scope, receive: Receive, send: Send) -> None:
+        """Unlike a mount, this leaves the API its own 404 and 405."""
+        answer = app.router.not_found if scope["path"].startswith(GUARDED) else dashboard
+        await answer(scope, receive, send)
+
+    app.router.default = otherwise
     return app
 
 
@@ -34,7 +51,11 @@ async def _health(office: TheOffice) -> PlainTextResponse:
 @asynccontextmanager
 async def _running(app: FastAPI) -> AsyncIterator[None]:
     office: Office = app.state.office
+    background = Background()
+    background.start(keep_house(office))
+    background.start(repeat(SAMPLE_SECONDS, lambda: app.state.trends.sample(office.database)))
     try:
         yield
     finally:
+        await background.cancel()
         await office.database.close()

@@ -8,6 +8,7 @@ from typing import TypeVar
 from sqlalchemy import Connection
 
 from management.settings import ManagementSettings
+from router.guessing import Guessing
 from router.patience import patiently
 from store.audit import Deed, record_deed
 from store.database import open_database
@@ -27,9 +28,13 @@ class Office:
         self.database = open_database(settings.database_url)
         self.vault = Vault(settings.key)
         self.job_added = asyncio.Event()
+        self._guessing = Guessing()
 
     async def check_token(self, token: str, caller: str) -> None:
-        if not hmac.compare_digest(token_digest(token), token_digest(self.settings.admin_token)):
+        async def is_right() -> bool:
+            return hmac.compare_digest(token_digest(token), token_digest(self.settings.admin_token))
+
+        if not token or not await self._guessing.attempt("operator", caller, is_right):
             raise Refusal(Cause.UNAUTHENTICATED, "The admin token is missing or wrong.")
 
     async def act(self, deed: Deed, change: Callable[[Connection], Result]) -> Result:

@@ -17,8 +17,16 @@ def _moment(value: object) -> object:
     return value
 
 
+def _no_truth_value(value: object) -> object:
+    """Text may stand for a number, as in a form, but `false` must not become a quota of 0."""
+    if isinstance(value, bool):
+        raise ValueError("Input should be a number")
+    return value
+
+
 Moment = Annotated[datetime | None, BeforeValidator(_moment)]
-Count = Annotated[int, Field(ge=0, le=10**12)]
+Count = Annotated[int, Field(ge=0, le=10**12), BeforeValidator(_no_truth_value)]
+Days = Annotated[int, Field(ge=1, le=36_500), BeforeValidator(_no_truth_value)]
 Id = Annotated[int, Field(ge=1, le=2**62)]
 Line = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 
@@ -41,7 +49,7 @@ class SettingChanges(Wish):
 
     quotas: QuotaChanges = QuotaChanges()
     engines: list[Id] = Field([], max_length=1000, description="Its own engines; none to share.")
-    keep_finished_days: Annotated[int, Field(ge=1, le=36_500)] | None = Field(
+    keep_finished_days: Days | None = Field(
         None, description="`null` keeps finished cases for ever."
     )
     title: Line = ""
@@ -145,7 +153,8 @@ class Engine(Member):
 
 class Node(Record):
     name: str
-    state: Literal["up", "silent"]
+    state: str = Field(description="`serving`, `lost` or `stopped`.")
+    address: str
     roles: list[str]
     cores: int
     engines: list[int]

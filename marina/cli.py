@@ -7,6 +7,7 @@ import sys
 import typer
 
 from marina import commands
+from marina.output import EXIT_CODES, tell
 from workflow.refusals import Refusal
 
 
@@ -28,5 +29,5 @@ def main() -> None:
     try:
         build()()
     except Refusal as refusal:
-        print(f"marina: {refusal}", file=sys.stderr)
-        sys.exit(1)
+        tell(f"marina: {refusal}")
+        sys.exit(EXIT_CODES[refusal.cause])

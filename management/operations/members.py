@@ -8,9 +8,10 @@ from sqlalchemy import Connection
 
 from management import records
 from management.office import Office
-from store import fleet
+from store import fleet, placement
 from store.audit import Deed, record_deed
 from store.fleet import Member, State
+from store.nodes import list_nodes
 from store.overview import tenant_names
 from workflow.refusals import Cause, Refusal
 
@@ -59,20 +60,16 @@ def describe_router(connection: Connection, router_id: int) -> records.Member:
     return _among(describe_routers(connection), "router", router_id)
 
 
-def _serving_engines(connection: Connection) -> set[int]:
-    return {one.id for one in fleet.list_engines(connection) if one.state is State.SERVING}
-
-
 def check_pins(connection: Connection, tenant_id: int, pinned: frozenset[int]) -> None:
     if not pinned:
         return
-    serving = _serving_engines(connection)
+    serving = {one.id for one in fleet.list_engines(connection) if one.state is State.SERVING}
     if unfit := pinned - serving:
         raise Refusal(
             Cause.CONFLICT, f"Cannot pin a tenant to engine {min(unfit)}, which is not serving."
         )
     pins = fleet.read_pins(connection) | {tenant_id: pinned}
-    if not serving.difference(*pins.values()):
+    if not placement.usable_by(placement.UNPINNED, serving, pins):
         raise Refusal(
             Cause.CONFLICT,
             "That would leave no engine for the tenants that are not pinned. Add an engine first.",
@@ -81,6 +78,10 @@ def check_pins(connection: Connection, tenant_id: int, pinned: frozenset[int]) -
 
 async def add_engine(office: Office, actor: str, node: str) -> records.Engine:
     def add(connection: Connection) -> records.Engine:
+        if node and not any(
+            one.name == node and one.hosts_engines for one in list_nodes(connection)
+        ):
+            raise Refusal(Cause.CONFLICT, f'There is no node "{node}" that can run an engine.')
         engine_id = fleet.add_engine(connection, node)
         if len(fleet.list_engines(connection)) > MOST_ENGINES:
             raise Refusal(Cause.CONFLICT, f"A deployment can have {MOST_ENGINES} engines.")
@@ -91,31 +92,11 @@ async def add_engine(office: Office, actor: str, node: str) -> records.Engine:
     return await office.database.write(add)
 
 
-def _check_drain(connection: Connection, engine_id: int) -> None:
-    others, pins = _serving_engines(connection) - {engine_id}, fleet.read_pins(connection)
-    for tenant_id, pinned in pins.items():
-        if engine_id in pinned and not pinned & others:
-            raise Refusal(
-                Cause.CONFLICT,
-                f'Engine {engine_id} is the last that "{tenant_names(connection)[tenant_id]}" is'
-                " pinned to. Pin that tenant to another engine first, or unpin it.",
-            )
-    reserved = frozenset[int]().union(*pins.values())
-    if engine_id not in reserved and not others - reserved:
-        raise Refusal(
-            Cause.CONFLICT,
-            f"Engine {engine_id} is the last one for the tenants that are not pinned."
-            " Add another, and wait until it is serving.",
-        )
-
-
 async def drain_engine(office: Office, actor: str, engine_id: int) -> records.Engine:
     """Its cases move to other engines, and then it is removed."""
 
     def drain(connection: Connection) -> records.Engine:
-        if describe_engine(connection, engine_id).state != "draining":
-            _check_drain(connection, engine_id)
-            fleet.set_engine_state(connection, engine_id, State.DRAINING)
+        placement.drain_engine(connection, engine_id)
         return describe_engine(connection, engine_id)
 
     return await office.act(Deed(actor, "engine.drain", f"engine/{engine_id}"), drain)
@@ -125,9 +106,9 @@ async def resume_engine(office: Office, actor: str, engine_id: int) -> records.E
     """Calls a drain off."""
 
     def resume(connection: Connection) -> records.Engine:
-        if describe_engine(connection, engine_id).state == "draining":
-            # Its next heartbeat makes it serving.
-            fleet.set_engine_state(connection, engine_id, State.STARTING)
+        if (engine := describe_engine(connection, engine_id)).state == "draining":
+            state = State.SERVING if engine.epoch else State.STARTING
+            fleet.set_engine_state(connection, engine_id, state)
         return describe_engine(connection, engine_id)
 
     return await office.act(Deed(actor, "engine.resume", f"engine/{engine_id}"), resume)

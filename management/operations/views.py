@@ -14,10 +14,9 @@ from management.records import Page
 from store import overview
 from store.audit import list_deeds
 from store.fleet import Member, list_engines, list_routers
+from store.nodes import list_nodes
 from store.specifications import SpecificationRecord, find_specification
 from workflow.refusals import Cause, Refusal
-
-Deployed = records.Specification
 
 
 def figures_of(member: Member) -> Figures | None:
@@ -26,17 +25,17 @@ def figures_of(member: Member) -> Figures | None:
 
 def nodes(connection: Connection) -> list[records.Node]:
     engines, routers = list_engines(connection), list_routers(connection)
-    members = [*engines, *routers]
     return [
         records.Node(
-            name=name,
-            state="up" if any(is_alive(one) for one in members if one.node == name) else "silent",
-            roles=[],
-            cores=0,
-            engines=[one.id for one in engines if one.node == name],
-            routers=[one.id for one in routers if one.node == name],
+            name=node.name,
+            state=node.state,
+            address=node.address,
+            roles=list(node.roles),
+            cores=node.cores,
+            engines=[one.id for one in engines if one.node == node.name],
+            routers=[one.id for one in routers if one.node == node.name],
         )
-        for name in sorted({one.node for one in members} - {""})
+        for node in list_nodes(connection)
     ]
 
 
@@ -56,17 +55,17 @@ def tenants_on(
 
 def specifications(
     connection: Connection, name: str, engine_id: int, after: int, limit: int
-) -> Page[Deployed]:
+) -> Page[records.Specification]:
     """With an engine, those that have open cases there, and how many."""
     tenant_id, counts = tenant_named(connection, name).id, None
     if engine_id:
         describe_engine(connection, engine_id)
         counts = overview.open_cases_by_specification(connection, engine_id, tenant_id)
     rows = overview.specification_rows(connection, tenant_id, counts, after, limit + 1)
-    found = [Deployed.model_validate(row) for row in rows]
+    found = [records.Specification.model_validate(row) for row in rows]
     for one in found:
         one.open_cases = counts[one.id] if counts else one.open_cases
-    return Page[Deployed].of(found, limit, lambda one: one.id)
+    return Page[records.Specification].of(found, limit, lambda one: one.id)
 
 
 def specification(

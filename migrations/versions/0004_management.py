@@ -1,4 +1,4 @@
-"""The audit log, jobs on whole tenants, and usage."""
+"""The audit log, jobs on whole tenants, usage and the dashboard's sessions."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -42,4 +42,11 @@ def upgrade() -> None:
         sa.Column("pid", sa.BigInteger(), server_default="0", nullable=False),
         sa.Column("figures", sa.JSON(), nullable=False),
         sa.PrimaryKeyConstraint("router_id", name=op.f("usage_marks_key")),
+    )
+    op.create_table(
+        "operator_sessions",
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("expires_at", sa.BigInteger(), server_default="0", nullable=False),
+        sa.PrimaryKeyConstraint("digest", name=op.f("operator_sessions_key")),
+        info={"transient": True},
     )

@@ -1,12 +1,19 @@
 """The admin port of an in-process fleet, and cases to look at through it."""
 
+import asyncio
 import contextlib
+import os
+import sys
+from subprocess import DEVNULL, PIPE
 
 import httpx
+from sqlalchemy import func, select
 
 from management.app import create_app
 from management.settings import ManagementSettings
-from tests.fleet import KEY, serving
+from store.erasure import tenant_tables
+from store.secrets import yawl_digest
+from tests.fleet import KEY, eventually, serving
 
 TOKEN = "a-token-for-tests"
 
@@ -27,3 +34,62 @@ async def administered(fleet, key=KEY):
     ):
         client.fleet, client.office, client.url = fleet, app.state.office, url
         yield client
+
+
+async def items(admin, path, **query):
+    """Of all pages."""
+    found = []
+    while True:
+        response = await admin.get(path, params=query)
+        assert response.status_code == 200, response.text
+        found += response.json()["items"]
+        if not (after := response.json()["next"]):
+            return found
+        query["after"] = after
+
+
+async def until_no_jobs(admin):
+    async def none_left():
+        return not await items(admin, "/jobs")
+
+    await eventually(none_left)
+
+
+async def row_counts(fleet, tenant_id):
+    """Of each table in which the tenant has rows, but for usage, which a timer adds up."""
+
+    def count(connection):
+        counts = {
+            table.name: connection.scalar(
+                select(func.count()).where(table.c.tenant_id == tenant_id)
+            )
+            for table in tenant_tables()
+        }
+        return {name: count for name, count in counts.items() if count and name != "usage"}
+
+    return await fleet.database.snapshot(count)
+
+
+async def status_with_key(fleet, api_key):
+    async with httpx.AsyncClient(headers={"authorization": f"Bearer {api_key}"}) as client:
+        return (await client.get(f"{fleet.url}/api/v1/specifications")).status_code
+
+
+async def can_log_in(fleet, name, password):
+    form = {"action": "connect", "userID": "admin", "password": yawl_digest(password)}
+    async with httpx.AsyncClient() as client:
+        return "<failure>" not in (await client.post(f"{fleet.url}/yawl-{name}/ib", data=form)).text
+
+
+async def marina(*arguments, **environment):
+    """Runs the command in a process of its own, and gives its exit code, stdout and stderr."""
+    inherited = {name: value for name, value in os.environ.items() if "MARINA_" not in name}
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "marina", *map(str, arguments)),
+        stdin=DEVNULL,
+        stdout=PIPE,
+        stderr=PIPE,
+        env=inherited | environment,
+    )
+    out, errors = await process.communicate()
+    return process.returncode, out.decode(), errors.decode()

@@ -1,0 +1,82 @@
+"""Turns trends into SVG paths, in a box of 100 by 100 that the page stretches."""
+
+import math
+from collections.abc import Sequence
+from itertools import groupby
+from typing import NamedTuple
+
+from management.trends import KEPT_SECONDS, SAMPLE_SECONDS, Point
+
+History = Sequence[tuple[int, Point]]
+_Series = list[tuple[int, float | None]]
+
+_WINDOWS_MINUTES = (1, 2, 5, 10, KEPT_SECONDS // 60)
+_GAP_MS = 5 * SAMPLE_SECONDS * 1000  # with no sample for this long, nothing is known
+
+
+class Line(NamedTuple):
+    label: str
+    now: float | None
+    path: str
+    area: str
+
+
+class Chart(NamedTuple):
+    title: str
+    unit: str
+    top: float
+    minutes: int
+    lines: list[Line]
+
+
+def charts(history: History) -> list[Chart]:
+    """The window grows with the history."""
+    known_ms = history[-1][0] - history[0][0] if history else 0
+    minutes = next((m for m in _WINDOWS_MINUTES if m * 60_000 >= known_ms), _WINDOWS_MINUTES[-1])
+    latencies = {"mean_ms": "mean"}
+    if any(point.p99_ms for _, point in history):
+        latencies["p99_ms"] = "99th percentile"
+    return [
+        _chart("Throughput", "requests/s", {"throughput": ""}, history, minutes),
+        _chart("Latency", "ms", latencies, history, minutes),
+        _chart("Backlog", "waiting", {"backlog": ""}, history, minutes),
+    ]
+
+
+def sparkline(history: History) -> Line:
+    """The last minute's throughput."""
+    return _chart("", "", {"throughput": ""}, history[-60:], 1).lines[0]
+
+
+def _chart(title: str, unit: str, labels: dict[str, str], history: History, minutes: int) -> Chart:
+    window = minutes * 60_000
+    start = history[-1][0] - window if history else 0
+    series: dict[str, _Series] = {
+        label: [(at - start, getattr(point, name)) for at, point in history if at >= start]
+        for name, label in labels.items()
+    }
+    top = _round_up(max((value or 0 for one in series.values() for _, value in one), default=0))
+    lines = [_line(label, one, window, top) for label, one in series.items()]
+    return Chart(title, unit, top, minutes, lines)
+
+
+def _round_up(highest: float) -> float:
+    """To a number whose half is round too."""
+    power: float = 10 ** math.floor(math.log10(max(highest, 2)))
+    return next(step * power for step in (1, 2, 4, 6, 8, 10) if step * power >= max(highest, 2))
+
+
+def _line(label: str, series: _Series, window: int, top: float) -> Line:
+    placed, stretch, previous = [], 0, 0
+    for at, value in series:
+        stretch += value is None or at - previous > _GAP_MS
+        previous = at
+        if value is not None:
+            placed.append((stretch, f"{100 * at / window:.2f}", f"{100 - 100 * value / top:.1f}"))
+    path = area = ""
+    for _, group in groupby(placed, lambda one: one[0]):
+        points = list(group)
+        outline = " ".join(f"{x},{y}" for _, x, y in points)
+        path += f"M{outline}h0"  # which makes a lone point a dot
+        area += f"M{points[0][1]},100 {outline}V100z"
+    return Line(label, series[-1][1] if series else None, path, area)

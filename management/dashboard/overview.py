@@ -1,0 +1,63 @@
+"""The first page, and those of incidents, failing deliveries and the audit log."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from sqlalchemy import Connection
+
+from management.dashboard.site import ROWS, site
+from management.operations import members, views
+from management.parameters import AfterId, AfterIncident, TheOffice, Words
+from management.trends import WHOLE, Trends
+from store import overview
+from store.jobs import list_jobs
+
+_BUSIEST = 8
+
+routes = APIRouter()
+
+
+def _at_a_glance(connection: Connection) -> dict[str, Any]:
+    return {
+        "tenants": overview.tenant_rows(connection, "", "", None),
+        "engines": members.describe_engines(connection),
+        "routers": members.describe_routers(connection),
+        "nodes": views.nodes(connection),
+        "incidents": sum(overview.count_incidents(connection).values()),
+        "failing": views.failing_deliveries(connection),
+        "jobs": list_jobs(connection),
+    }
+
+
+@routes.get("/")
+async def first_page(request: Request, office: TheOffice) -> Response:
+    seen = await office.database.read(_at_a_glance)
+    trends: Trends = request.app.state.trends
+    by_load = sorted(
+        seen["tenants"],
+        key=lambda one: (-trends.latest(("tenant", one.id)).throughput, -one.open_cases),
+    )
+    busiest = sorted(by_load[:_BUSIEST], key=lambda one: one.name)  # so that rows keep their place
+    return site.page(request, "overview.html", whole=WHOLE, busiest=busiest, **seen)
+
+
+@routes.get("/incidents")
+async def incidents(
+    request: Request, office: TheOffice, tenant: Words = "", after: AfterIncident = ""
+) -> Response:
+    page = await office.database.read(views.incidents, tenant, after, ROWS)
+    return site.page(request, "incidents.html", page=page, tenant=tenant)
+
+
+@routes.get("/deliveries")
+async def deliveries(request: Request, office: TheOffice) -> Response:
+    failing = await office.database.read(views.failing_deliveries)
+    return site.page(request, "deliveries.html", failing=failing)
+
+
+@routes.get("/audit")
+async def audit(
+    request: Request, office: TheOffice, subject: Words = "", after: AfterId = 0
+) -> Response:
+    page = await office.database.read(views.audit, subject, after, ROWS)
+    return site.page(request, "audit.html", page=page, subject=subject)

@@ -1,0 +1,170 @@
+"""The functional view, and all that can be done to a tenant."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import ValidationError
+from starlette.datastructures import FormData, UploadFile
+
+from management.api.transfers import export_tenant
+from management.dashboard.site import ROWS, TWIGS, attempt, site
+from management.office import Office
+from management.operations import members, tenants, transfers, views
+from management.parameters import Actor, AfterId, Id, TheOffice, Words
+from management.records import QuotaChanges, Rotation, SettingChanges, TenantWish
+from router.pages.site import STATUSES, posted, text_of
+from store.tenants import Quotas
+from workflow.refusals import Cause, Refusal
+
+routes = APIRouter(prefix="/tenants")
+
+
+@routes.get("")
+async def tenant_tree(
+    request: Request, office: TheOffice, containing: str = "", after: Words = ""
+) -> Response:
+    page = await tenants.list_tenants(office, containing.strip(), after, ROWS)
+    jobs = await tenants.jobs(office)
+    return site.page(request, "tenants.html", page=page, containing=containing, jobs=jobs)
+
+
+def _errors(invalid: ValidationError) -> dict[str, str]:
+    """By the name of the form's field."""
+    return {
+        next(step for step in reversed(error["loc"]) if isinstance(step, str)): f"{error['msg']}."
+        for error in invalid.errors()
+    }
+
+
+@routes.post("")
+async def add(request: Request, office: TheOffice, actor: Actor) -> Response:
+    form = await posted(request)
+    typed = {name: text for name in ("name", "title") if (text := text_of(form, name).strip())}
+    try:
+        added = await tenants.add(office, actor, TenantWish.model_validate(typed))
+    except ValidationError as invalid:
+        errors = " ".join(f"The {name}: {text}" for name, text in _errors(invalid).items())
+        return site.redirect(request, "/tenants", error=errors)
+    except Refusal as refusal:
+        return site.redirect(request, "/tenants", error=refusal.message)
+    return site.page(request, "credentials.html", 201, credentials=added, new=True)
+
+
+@routes.post("/import")
+async def import_archive(request: Request, office: TheOffice, actor: Actor) -> Response:
+    form = await posted(request)
+    try:
+        if not isinstance(archive := form.get("archive"), UploadFile):
+            raise Refusal(Cause.INVALID, "Choose an archive.")
+        name = text_of(form, "name").strip()
+        imported = await transfers.import_tenant(office, actor, archive.file, name)
+    except Refusal as refusal:
+        return site.redirect(request, "/tenants", error=refusal.message)
+    notice = " ".join([f"{imported.tenant.name} is imported.", *imported.notes])
+    return site.redirect(request, f"/tenants/{imported.tenant.name}", notice)
+
+
+@routes.get("/{name}")
+async def show(request: Request, office: TheOffice, name: str) -> Response:
+    tenant, days = await tenants.show(office, name), await tenants.daily_usage(office, name, 30)
+    return site.page(request, "tenant.html", tenant=tenant, days=days)
+
+
+@routes.get("/{name}/specifications")
+async def specification_branch(
+    request: Request, office: TheOffice, name: str, engine: AfterId = 0, after: AfterId = 0
+) -> Response:
+    page = await office.database.read(views.specifications, name, engine, after, TWIGS)
+    return site.page(request, "branch.html", kind="specification", page=page, engine=engine)
+
+
+@routes.get("/{name}/specifications/{specification}")
+async def case_branch(
+    request: Request,
+    office: TheOffice,
+    name: str,
+    specification: Id,
+    engine: AfterId = 0,
+    after: AfterId = 0,
+) -> Response:
+    page = await office.database.read(views.cases, name, specification, engine, after, TWIGS)
+    return site.page(request, "branch.html", kind="case", page=page)
+
+
+async def _settings_page(
+    request: Request, office: Office, name: str, status: int = 200, **outcome: Any
+) -> Response:
+    tenant = await tenants.show(office, name)
+    shown = tenant.model_dump() | tenant.quotas.model_dump()
+    shown |= {"codelets": ", ".join(tenant.codelets), "engines": list(map(str, tenant.engines))}
+    values = {"shown": shown, "errors": {}, "refusal": None} | outcome
+    engines = await office.database.read(members.describe_engines)
+    context = {"tenant": tenant, "engines": engines, "defaults": Quotas()}
+    return site.page(request, "settings.html", status, **context, **values)
+
+
+@routes.get("/{name}/settings")
+async def settings(request: Request, office: TheOffice, name: str) -> Response:
+    return await _settings_page(request, office, name)
+
+
+def _typed_settings(form: FormData) -> dict[str, Any]:
+    texts = (*QuotaChanges.model_fields, "keep_finished_days", "title", "colour", "codelets")
+    return {name: text_of(form, name).strip() for name in texts} | {
+        "engines": form.getlist("engines"),
+        "run_automated_tasks": "run_automated_tasks" in form,
+    }
+
+
+@routes.post("/{name}/settings")
+async def configure(request: Request, office: TheOffice, actor: Actor, name: str) -> Response:
+    typed = _typed_settings(await posted(request))
+    wish = {field: value for field, value in typed.items() if field in SettingChanges.model_fields}
+    wish |= {
+        "quotas": {quota: typed[quota] or None for quota in QuotaChanges.model_fields},
+        "keep_finished_days": typed["keep_finished_days"] or None,
+        "codelets": typed["codelets"].replace(",", " ").split(),
+    }
+    try:
+        await tenants.configure(office, actor, name, SettingChanges.model_validate(wish))
+    except ValidationError as invalid:
+        refused = Refusal(Cause.INVALID, "Nothing was saved. Correct the marked fields.")
+        outcome = {"errors": _errors(invalid), "refusal": refused}
+        return await _settings_page(request, office, name, 422, shown=typed, **outcome)
+    except Refusal as refusal:
+        status = STATUSES[refusal.cause]
+        return await _settings_page(request, office, name, status, shown=typed, refusal=refusal)
+    return site.redirect(request, f"/tenants/{name}/settings", "The settings are saved.")
+
+
+@routes.post("/{name}/suspend")
+async def suspend(request: Request, office: TheOffice, actor: Actor, name: str) -> Response:
+    action = tenants.set_suspended(office, actor, name, True)
+    return await attempt(request, action, f"/tenants/{name}", f"{name} is suspended.")
+
+
+@routes.post("/{name}/resume")
+async def resume(request: Request, office: TheOffice, actor: Actor, name: str) -> Response:
+    action = tenants.set_suspended(office, actor, name, False)
+    return await attempt(request, action, f"/tenants/{name}", f"{name} is active again.")
+
+
+@routes.post("/{name}/rotate")
+async def rotate(request: Request, office: TheOffice, actor: Actor, name: str) -> Response:
+    form = await posted(request)
+    typed = {"secrets": form.getlist("secrets"), "grace_seconds": text_of(form, "grace") or 0}
+    try:
+        wish = Rotation.model_validate(typed)
+    except ValidationError:
+        return site.redirect(request, f"/tenants/{name}/settings", error="Choose what to replace.")
+    fresh = await tenants.rotate(office, actor, name, wish)
+    return site.page(request, "credentials.html", credentials=fresh, new=False)
+
+
+@routes.post("/{name}/remove")
+async def remove(request: Request, office: TheOffice, actor: Actor, name: str) -> Response:
+    action = tenants.remove(office, actor, name, text_of(await posted(request), "confirm").strip())
+    return await attempt(request, action, "/tenants", f"{name} is removed.")
+
+
+routes.post("/{name}/export")(export_tenant)

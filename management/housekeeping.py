@@ -1,0 +1,83 @@
+"""Work that nobody waits for. All of it is safe to repeat, and to run in two places at once."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import Awaitable, Callable
+
+from engine_api.running import now_ms
+from management.office import Office
+from management.operations import transfers
+from store import erasure
+from store.fleet import ENGINE_LEASE_MS
+from store.jobs import Stage, end_job, list_jobs
+from store.usage import add_up_usage
+from workflow.refusals import Refusal
+
+ABANDONED_MS = 60_000  # an import that has been silent for this long has lost its process
+_CASES_AT_ONCE = 100
+_ROWS_AT_ONCE = 2000
+_DAY_MS = 86_400_000
+log = logging.getLogger(__name__)
+
+
+async def repeat(
+    seconds: float, chore: Callable[[], Awaitable[object]], sooner: asyncio.Event | None = None
+) -> None:
+    sooner = sooner or asyncio.Event()
+    while True:
+        sooner.clear()
+        try:
+            await chore()
+        except Refusal as refusal:
+            log.warning("housekeeping waits: %s", refusal)
+        except Exception:
+            log.exception("housekeeping failed")
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await sooner.wait()
+
+
+async def keep_house(office: Office) -> None:
+    await asyncio.gather(
+        repeat(10, lambda: carry_on_jobs(office), office.job_added),
+        repeat(10, lambda: office.database.write(add_up_usage)),
+        repeat(300, lambda: apply_retention(office)),
+    )
+
+
+async def carry_on_jobs(office: Office) -> None:
+    await office.database.write(erasure.resume_late_writes)
+    for job in await office.database.read(list_jobs):
+        if job.stage is Stage.REMOVING:
+            await _erase(office, job.tenant)
+        elif job.silent_ms > ABANDONED_MS:
+            finish = transfers.place if job.stage is Stage.PLACING else transfers.abandon
+            await finish(office, job.tenant)
+
+
+async def _erase(office: Office, tenant_id: int) -> None:
+    write = office.database.write
+    # Within a lease, every router and engine has heard of the removal or has stopped serving.
+    await asyncio.sleep(ENGINE_LEASE_MS / 1000)
+    number = 0
+    while number := await write(erasure.erase_cases, tenant_id, number, _CASES_AT_ONCE):
+        pass
+    for table in erasure.erasable_tables():
+        key: erasure.Key = ()
+        while key := await write(erasure.erase_rows, table, tenant_id, key, _ROWS_AT_ONCE):
+            pass
+    await write(erasure.recount_engines)
+    await write(end_job, tenant_id, Stage.REMOVING)
+
+
+async def apply_retention(office: Office) -> None:
+    database = office.database
+    for tenant_id, days in (await database.read(erasure.list_retentions)).items():
+        # At least a day, for which a repeated call must still find its first reply.
+        before = max(0, now_ms() - max(1, days) * _DAY_MS)
+        found: list[erasure.Key] = [()]
+        while found := await database.read(
+            erasure.expired_cases, tenant_id, found[-1], before, _CASES_AT_ONCE
+        ):
+            await database.write(erasure.delete_cases, tenant_id, [one[1] for one in found])

@@ -1,0 +1,120 @@
+import io
+import json
+
+import pytest
+from alembic import command
+
+from marina.backups import back_up, restore_from
+from marina.hosting.folder import DataFolder
+from store.archive import Kind, Reader
+from store.backup import header_for, restore_backup, write_backup
+from store.database import open_database
+from store.fleet import list_engines, list_routers
+from store.migrate import alembic_config, is_current
+from store.nodes import found_installation
+from store.tenants import TenantSettings, add_tenant, find_tenant
+from tests.engine.driving import Desk
+from tests.fleet import KEY, Fleet
+from tests.management.admin import can_log_in, marina
+from workflow.refusals import Refusal
+
+
+def unseen(*_):
+    pass
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    for name in ("MARINA_KEY", "MARINA_KEY_FILE"):
+        monkeypatch.delenv(name, raising=False)
+
+    def make(name, key=""):
+        (path := tmp_path / name).mkdir()
+        if key:
+            (path / "key").write_text(key)
+        return DataFolder(path)
+
+    return make
+
+
+@pytest.mark.parametrize("target", ["sqlite", "postgresql"])
+async def test_a_running_deployment_comes_back_in_either_database(
+    any_fleet, target, folder, request
+):
+    new = folder("new")
+    on_sqlite = target == "sqlite"
+    url = new.database_url if on_sqlite else request.getfixturevalue("postgresql").new_database()
+    desk, other = await Desk.open(any_fleet), await any_fleet.add_tenant("venlo")
+    number = await desk.launch()
+    await desk.count_to(number, 4)
+    view, file = await desk.view(number), io.BytesIO()
+    await back_up(folder("old", KEY), any_fleet.database_url, file, True, unseen)
+    await desk.count_to(number, 5)
+
+    await restore_from(new, url, file, unseen)
+
+    assert new.key(create=False) == KEY
+    database = open_database(url)
+    assert [one.address for one in await database.read(list_engines)] == ["", ""]
+    assert await database.read(list_routers) == []
+    await database.close()
+    async with Fleet(url) as desk.fleet:
+        assert await desk.view(number) == view
+        await desk.count_to(number, -1)
+        assert await desk.launch() > number
+        assert await can_log_in(desk.fleet, "venlo", other.yawl_password)
+        assert (await desk.fleet.add_tenant("zwolle")).id > other.id
+    with pytest.raises(Refusal, match="already holds"):
+        await restore_from(new, url, file, unseen)
+
+
+async def test_a_backup_of_an_older_schema_is_upgraded_and_a_cut_one_leaves_nothing(
+    tmp_path, database_url
+):
+    old, new, file = (
+        open_database(f"sqlite:///{tmp_path}/old"),
+        open_database(database_url),
+        io.BytesIO(),
+    )
+    await old.write(lambda c: command.upgrade(alembic_config(c), "0001"))
+    await old.write(add_tenant, "ede", TenantSettings())
+    await old.snapshot(lambda c: write_backup(c, file, header_for(c, Kind.BACKUP, {}), unseen))
+
+    with pytest.raises(Refusal, match="cut short"):
+        cut = io.BytesIO(file.getvalue()[:-4])
+        await new.write(restore_backup, Reader(cut, Kind.BACKUP), unseen)
+    await new.write(restore_backup, Reader(file, Kind.BACKUP), unseen)
+
+    assert await new.read(is_current)
+    assert await new.read(find_tenant, "ede")
+    await old.close()
+    await new.close()
+
+
+async def test_a_backup_is_never_paired_with_the_wrong_key(fleet, folder):
+    await fleet.database.write(found_installation, fleet.vault)
+    wrong, file = folder("wrong", "another key"), io.BytesIO()
+    with pytest.raises(Refusal, match="another key"):
+        await back_up(wrong, fleet.database_url, io.BytesIO(), True, unseen)
+    with pytest.raises(Refusal, match="no database"):
+        await back_up(wrong, "", io.BytesIO(), True, unseen)
+    await back_up(folder("right", KEY), fleet.database_url, file, False, unseen)
+
+    assert KEY not in str(Reader(file, Kind.BACKUP).header)
+    with pytest.raises(Refusal, match="another key"):
+        await restore_from(wrong, "", file, unseen)
+    with pytest.raises(Refusal, match="without its key"):
+        await restore_from(folder("keyless"), "", file, unseen)
+    assert await restore_from(folder("new", KEY), "", file, unseen) > 0
+
+
+async def test_the_commands_write_a_private_file_and_fill_a_new_folder(fleet, tmp_path):
+    file, new = tmp_path / "all.marina", tmp_path / "new"
+    code, out, _ = await marina("backup", file, "--data", tmp_path, "--json", MARINA_KEY=KEY)
+    assert (code, file.stat().st_mode & 0o777) == (0, 0o600)
+    rows = json.loads(out)["rows"]
+    code, _, errors = await marina("backup", file, "--data", tmp_path, MARINA_KEY=KEY)
+    assert (code, "--force" in errors) == (4, True)
+    code, out, _ = await marina("restore", file, "--data", new)
+    assert (code, f"Restored {rows} rows" in out) == (0, True)
+    assert DataFolder(new).key(create=False) == KEY

@@ -1,0 +1,88 @@
+import pytest
+
+from management import housekeeping
+from management.office import Office
+from management.operations import tenants
+from management.settings import ManagementSettings
+from store.erasure import erase_cases
+from tests.engine.driving import Desk, Recipient
+from tests.fleet import KEY, eventually
+from tests.management.admin import TOKEN, administered, items, row_counts, until_no_jobs
+from workflow.refusals import Refusal
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    monkeypatch.setattr(housekeeping, "_CASES_AT_ONCE", 2)
+    monkeypatch.setattr(housekeeping, "_ROWS_AT_ONCE", 1)
+
+
+@pytest.fixture
+async def office(any_fleet):
+    """One that does no housekeeping by itself."""
+    office = Office(
+        ManagementSettings(database_url=any_fleet.database_url, key=KEY, admin_token=TOKEN)
+    )
+    yield office
+    await office.database.close()
+
+
+async def test_a_removal_that_was_cut_off_ends_with_only_tombstones(any_fleet, office):
+    Recipient(any_fleet).refuses = lambda delivery: True
+    ede, venlo = [await Desk.open(any_fleet, name) for name in ("ede", "venlo")]
+    for desk in (ede, venlo):
+        await desk.subscribe()
+        for _ in range(5):
+            await desk.launch()
+    others = await row_counts(any_fleet, venlo.id)
+
+    await tenants.remove(office, "test", "ede", "ede")
+    with pytest.raises(Refusal, match="no such tenant"):
+        await ede.launch()
+    await office.database.write(erase_cases, ede.id, 0, 1)
+    successor = await Desk.open(any_fleet, "ede")
+    assert await successor.launch() == 1
+
+    async with administered(any_fleet) as admin:
+        await until_no_jobs(admin)
+        assert await row_counts(any_fleet, ede.id) == {"admissions": 2}
+        assert await row_counts(any_fleet, venlo.id) == others
+        assert (await successor.view(1)).state == "running"
+
+        async def engines_have_recounted():
+            return sum(one["open_cases"] for one in await items(admin, "/engines")) == 6
+
+        await eventually(engines_have_recounted)
+
+    late_step = f"INSERT INTO steps SELECT {ede.id}, 1, 1, 1, '', '', head, head FROM cases LIMIT 1"
+    await venlo.sql(late_step)
+    await housekeeping.carry_on_jobs(office)
+    assert await row_counts(any_fleet, ede.id) == {"admissions": 2}
+
+
+async def test_retention_deletes_only_old_finished_cases_that_owe_nothing(any_fleet, office):
+    ede = await Desk.open(any_fleet, keep_finished_days=30)
+    for_ever = await Desk.open(any_fleet, "venlo")
+    *old, recent, still_open = [await ede.launch() for _ in range(7)]
+    for number in (*old, recent):
+        await ede.count_to(number, -1)
+    await for_ever.count_to(await for_ever.launch(), -1)
+    Recipient(any_fleet).refuses = lambda delivery: True
+    await ede.subscribe()
+    owing = await ede.launch()
+    await ede.count_to(owing, -1)
+    aged = "UPDATE cases SET ended_at = ended_at - {} WHERE ended_at > 0 AND number {} " + str(
+        recent
+    )
+    await ede.sql(aged.format(31 * 86_400_000, "<>"))
+    await ede.sql(aged.format(29 * 86_400_000, "="))
+
+    await housekeeping.apply_retention(office)
+
+    kept = [(ede.id, recent), (ede.id, still_open), (ede.id, owing), (for_ever.id, 1)]
+    for table in ("cases", "steps"):
+        assert (
+            await ede.sql(f"SELECT DISTINCT tenant_id, number FROM {table} ORDER BY 1, 2") == kept
+        )
+    with pytest.raises(Refusal, match="no case"):
+        await ede.view(old[0])
