@@ -161,6 +161,11 @@ def set_router_state(connection: Connection, router_id: int, state: State) -> No
     connection.execute(update(routers).where(*present).values(state=state))
 
 
+def remove_routers_of(connection: Connection, node: str) -> None:
+    present = (routers.c.node == node, routers.c.state != State.REMOVED)
+    connection.execute(update(routers).where(*present).values(state=State.REMOVED))
+
+
 def beat_router(
     connection: Connection, router_id: int, served: int, report: dict[str, Any]
 ) -> State:

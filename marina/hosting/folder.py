@@ -7,23 +7,17 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from marina.files import private_file
 from workflow.refusals import Cause, Refusal
 
 DEFAULT = Path("marina-data")
 
 
-def keep_secret(path: Path, make: Callable[[], str] = secrets.token_urlsafe) -> str:
+def keep_secret(path: Path, make: Callable[[], str] = secrets.token_hex) -> str:
     """What the file holds. If there is none, it is made, for its owner's eyes only."""
     if not path.exists():
-        draft = path.with_name(f".{path.name}.{os.getpid()}")
-        with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(make() + "\n")
-            file.flush()
-            os.fsync(file.fileno())
-        draft.rename(path)
-        folder = os.open(path.parent, os.O_RDONLY)
-        os.fsync(folder)  # a database that outlived its key could never be opened
-        os.close(folder)
+        with private_file(path, overwrite=False) as file:
+            file.write(f"{make()}\n".encode())
     return path.read_text(encoding="utf-8-sig").strip()
 
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from marina.hosting.machine import cores
 from marina.hosting.settings import Wishes
-from store.fleet import State, add_engine, list_engines, list_routers, set_router_state
+from store.fleet import State, add_engine, list_engines, remove_routers_of
 from store.migrate import is_current, migrate
 from store.nodes import (
     Node,
@@ -80,9 +80,7 @@ def enter(connection: Connection, node: Node) -> None:
             f'A node named "{node.name}" is running at {before.address}. Choose another --name.',
         )
     beat_node(connection, node)
-    for router in list_routers(connection):
-        if router.node == node.name:
-            set_router_state(connection, router.id, State.REMOVED)
+    remove_routers_of(connection, node.name)
     # With an unchanged --engines, those that the operator has added or removed since stay so.
     if not before or before.engines != node.engines:
         _resize(connection, node, list(nodes.values()), shrink=bool(before and node.engines))

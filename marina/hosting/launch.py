@@ -11,6 +11,7 @@ from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
 from msgspec.structs import replace
+from sqlalchemy.exc import DBAPIError
 
 from engine_api.logs import log_as_json
 from marina.hosting import joining
@@ -19,7 +20,7 @@ from marina.hosting.folder import DataFolder
 from marina.hosting.machine import cores, short_folder
 from marina.hosting.settings import Orders, Wishes
 from marina.hosting.supervisor import Supervisor
-from store.database import Database, open_database
+from store.database import Database, DatabaseUnavailable, open_database
 from store.nodes import Node, Role
 from store.secrets import Vault
 from workflow.refusals import Cause, Refusal
@@ -84,6 +85,8 @@ def _own_endpoints(
     named = [("127.0.0.1", listener.getsockname()[1]) for listener in listeners.values()]
     named += [wishes.head] if wishes.head else []
     named += _database_servers(wishes.database_url)
+    if (balancer := wishes.policy.balancer) and "/" not in balancer:
+        named.append(split_address(balancer))
     endpoints = []
     for host, port in named:
         with contextlib.suppress(OSError, UnicodeError):
@@ -133,7 +136,10 @@ async def _run(orders: Orders, folder: DataFolder, listeners: dict[Role, socket.
 
 async def _enter(orders: Orders, database: Database, listeners: dict[Role, socket.socket]) -> Node:
     wishes = orders.wishes
-    await database.write(joining.prepare_database, wishes, Vault(orders.key))
+    try:
+        await database.write(joining.prepare_database, wishes, Vault(orders.key))
+    except DBAPIError as error:  # such as a file that is no database, or a user without rights
+        raise DatabaseUnavailable.because(error) from None
     await database.read(joining.check_way_in, wishes)
     if wishes.head and not wishes.founds and not await database.read(joining.is_known, wishes.name):
         joining.check_head(*wishes.head)

@@ -44,5 +44,10 @@ class RayNode(Node):
                 _temp_dir=files,
             )
 
+    def start_ray_processes(self) -> None:
+        super().start_ray_processes()
+        if self._ray_params.num_cpus:
+            import engine_node.keeper  # noqa: F401  # while the raylet waits for its agents anyway
+
     def start_api_server(self, **_: object) -> None:
         """Even without a dashboard, that would be a process that gathers usage statistics."""

@@ -11,7 +11,6 @@ import site
 import sys
 import threading
 from functools import partial
-from ipaddress import ip_address
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -31,6 +30,7 @@ _RAY_SETTINGS = {
     # Ray calls nobody, and takes no call without the token.
     "RAY_AUTH_MODE": "token",
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # or it looks for its address by way of public DNS
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     # Engines come first: at full priority, spared by Ray's memory killer, and alive without a head.
     "RAY_worker_niceness": "0",
@@ -75,8 +75,6 @@ def _prepare(folder: Path, orders: Orders) -> None:
         HOME=str(folder),
         RAY_AUTH_TOKEN=Vault(orders.key).derive("ray").hex(),
     )
-    if ip_address(orders.wishes.address).is_loopback:
-        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # or it looks for a better address
 
 
 async def _run(orders: Orders, tether: Tether, node: "RayNode", folder: Path, home: str) -> None:

@@ -4,9 +4,11 @@ import asyncio
 import contextlib
 import logging
 import socket
+from collections.abc import Callable
 from time import monotonic
 
 from msgspec.structs import replace
+from sqlalchemy import Connection
 
 from marina.hosting.addresses import listen
 from marina.hosting.children import Child
@@ -21,6 +23,7 @@ from store.fleet import (
     State,
     list_engines,
     list_routers,
+    remove_routers_of,
     set_router_state,
 )
 from store.nodes import Installation, Node, Role, beat_node, mark_stopped, read_installation
@@ -67,8 +70,11 @@ class Supervisor:
                 tasks.create_task(keep_looking(self._look, _LOOK_SECONDS))
                 tasks.create_task(self._keep_ports_known())
         finally:
+            self._folder.health.unlink(missing_ok=True)
+            # So that the controller sends nothing more here, and need not wait to replace it.
+            await self._write_if_possible(mark_stopped, self._node.name)
             await self._stop()
-            await self._sign_off()
+            await self._write_if_possible(remove_routers_of, self._node.name)
 
     async def open_ports(self) -> None:
         """On a node that has everything, not before everything serves."""
@@ -165,11 +171,6 @@ class Supervisor:
         if self._ray:
             await self._ray.stop(_STOP_SECONDS)
 
-    async def _sign_off(self) -> None:
-        """So that the controller need not wait to learn that this node is gone."""
-        self._folder.health.unlink(missing_ok=True)
+    async def _write_if_possible(self, query: Callable[[Connection, str], None], name: str) -> None:
         with contextlib.suppress(DatabaseUnavailable, TimeoutError):
-            async with asyncio.timeout(2):
-                await self._database.write_statement(mark_stopped, self._node.name)
-                for router_id in self._routers:
-                    await self._database.write_statement(set_router_state, router_id, State.REMOVED)
+            await asyncio.wait_for(self._database.write_statement(query, name), 1)

@@ -1,0 +1,121 @@
+"""Starts that must be refused, and a first start that must call nobody."""
+
+import asyncio
+import re
+import shutil
+import signal
+import socket
+import stat
+
+import psutil
+import pytest
+
+from marina.hosting.flags import parse_range
+from marina.hosting.folder import DataFolder
+from store.database import open_database
+from store.migrate import migrate
+from store.nodes import found_installation
+from store.secrets import Vault
+from tests.databases import free_port
+from tests.deployment import Deployment, Supervised, is_gone, wait_for
+from tests.operating.cluster import alone_on_the_network, needs_namespaces
+from tests.operating.traffic import Line, Traffic
+from workflow.refusals import Refusal
+
+
+def refusal(marina):
+    """The one line that it prints. It must leave no process."""
+    marina.spawn()
+    assert marina.process.wait(100) != 0
+    home = marina.environment["STARTED_BY"]
+    assert not [
+        one
+        for one in psutil.process_iter(["environ"])
+        if (one.info["environ"] or {}).get("STARTED_BY") == home
+    ]
+    (line,) = marina.log().splitlines()
+    return line
+
+
+@pytest.fixture
+def up(tmp_path):
+    marked = {"STARTED_BY": str(tmp_path)}
+    return lambda *flags, **options: Deployment(tmp_path, *flags, environment=marked, **options)
+
+
+def test_a_taken_port_is_named(up):
+    marina = up()
+    with socket.create_server(("127.0.0.1", marina.admin_port)):
+        assert f"port {marina.admin_port} of 127.0.0.1: Address already in use" in refusal(marina)
+
+
+def test_an_unreachable_database_is_named_without_its_password(up):
+    line = refusal(up(database=f"postgresql://marina:hush@127.0.0.1:{free_port()}/marina"))
+    assert "The database is not available" in line
+    assert "hush" not in line
+
+
+def test_a_data_folder_in_use_is_refused(up):
+    marina = up()
+    with DataFolder(marina.data).lock():
+        assert f"The data folder {marina.data} is in use" in refusal(marina)
+
+
+def test_a_file_that_is_no_database_is_refused_and_left_alone(up, tmp_path):
+    (tmp_path / "letter").write_text("Dear applicant, " * 100)
+    assert "not a database" in refusal(up(database=f"sqlite:///{tmp_path}/letter"))
+    assert (tmp_path / "letter").read_text() == "Dear applicant, " * 100
+
+
+def test_a_database_of_another_key_is_refused(up, sqlite_url):
+    async def found():
+        database = open_database(sqlite_url)
+        await database.write(migrate)
+        await database.write(found_installation, Vault("another key"))
+        await database.close()
+
+    asyncio.run(found())
+    assert "belongs to another key" in refusal(up(database=sqlite_url))
+
+
+def test_a_node_does_not_join_an_empty_database(tmp_path, postgresql):
+    flags = ("--join", f"127.0.0.1:{free_port()}", "--database", postgresql.new_database())
+    marked = {"STARTED_BY": str(tmp_path)}
+    node = Supervised(tmp_path, "node", "--role", "engine", *flags, environment=marked)
+    assert "holds no deployment" in refusal(node)
+
+
+@pytest.mark.parametrize(("text", "meant"), [("1:4", (1, 4)), ("3", (3, 3)), ("2:", (2, 0))])
+def test_the_range_of_routers_can_be_one_number_or_open_ended(text, meant):
+    assert parse_range(text) == meant
+
+
+@pytest.mark.parametrize("text", ["0:2", "3:2", "2:0", "1-4", ":4", "", "1:9999"])
+def test_a_senseless_range_of_routers_is_refused(text):
+    with pytest.raises(Refusal, match="MIN:MAX"):
+        parse_range(text)
+
+
+@needs_namespaces
+@pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
+def test_a_first_start_keeps_its_secrets_private_and_calls_nobody(tmp_path):
+    folder, trace = tmp_path / ("a long name for sockets? " * 5), tmp_path / "trace"
+    calls = "trace=connect,sendto,sendmsg,sendmmsg,bind"
+    strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-s0", "-e", calls, "-o", trace]
+    unset = {"MARINA_KEY": None, "MARINA_ADMIN_TOKEN": None}
+    with (
+        alone_on_the_network(),
+        Deployment(folder, engines=1, prefix=strace, environment=unset) as marina,
+    ):
+        marina.admin_token = (marina.data / "admin-token").read_text().strip()
+        with Traffic(Line.of(marina.add_tenant())) as traffic:
+            traffic.goes_on()
+        for name in (".", "key", "admin-token", "marina.db"):
+            assert stat.S_IMODE((marina.data / name).stat().st_mode) & 0o077 == 0
+        _, supervisor, *others = marina.family()
+        supervisor.send_signal(signal.SIGINT)
+        assert marina.process.wait(100) == 0
+        wait_for(lambda: all(map(is_gone, others)))
+    tried = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]*)"', trace.read_text()))
+    assert "127.0.0.1" in tried
+    assert tried <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
