@@ -2,6 +2,7 @@
 
 import time
 from bisect import bisect_left
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -30,6 +31,7 @@ class Figures(Struct):
     tenants: dict[int, Tally]
     backlog: dict[int, int]  # by tenant: a router's open calls, an engine's waiting work
     failing: list[FailingDelivery] = []
+    waited_seconds: float = 0.0  # for a processor
 
 
 class Meter:
@@ -58,7 +60,12 @@ class Meter:
         """`Figures`, ready to be stored as JSON."""
         self._reported_at = time.monotonic()
         uptime = self._reported_at - self._started
-        figures = Figures(
-            uptime, time.process_time(), self._latencies, self._tenants, backlog, failing
-        )
+        work = (self._latencies, self._tenants, backlog, failing)
+        figures = Figures(uptime, time.process_time(), *work, _waited_seconds())
         return msgspec.to_builtins(figures, str_keys=True)
+
+
+def _waited_seconds() -> float:
+    """How long the main thread has been ready to run without a processor. Only Linux tells."""
+    schedule = Path("/proc/self/schedstat")
+    return int(schedule.read_text().split()[1]) / 1e9 if schedule.exists() else 0.0

@@ -22,6 +22,7 @@ class TenantPort(FastAPI):
         self.marina = self.state.router = Router(settings, couriers)
         self._yawl = yawl.Interfaces(self.marina)
         self.add_api_route("/healthz", self._health, include_in_schema=False)
+        yawl.install(self)
         rest.install(self)
         portal.install(self)
 

@@ -8,8 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import Connection, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import Connection
 
 from store.commits import Channel
 from workflow.refusals import Cause, Refusal
@@ -69,18 +68,14 @@ class Database(ABC):
 
 def open_database(url: str) -> Database:
     """Connects on first use. `url` is `sqlite:///FILE` or `postgresql://…`."""
-    try:
-        address = make_url(url)
-    except (ArgumentError, ValueError):
-        address = None
-    if address and address.get_backend_name() == "sqlite" and address.database:
+    if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")):
         from store.sqlite import Sqlite
 
-        return Sqlite(address.database)
-    if address and address.get_backend_name() in ("postgresql", "postgres"):
+        return Sqlite(path)
+    if url.startswith(("postgresql://", "postgres://")):
         from store.postgresql import Postgresql
 
-        return Postgresql(address)
+        return Postgresql(url)
     raise Refusal(
         Cause.INVALID,
         "The database URL must look like postgresql://user:password@host/name or sqlite:///file.",

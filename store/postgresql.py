@@ -5,7 +5,7 @@ from functools import cache
 from itertools import count
 
 import asyncpg
-from sqlalchemy import URL, Connection, event
+from sqlalchemy import Connection, event
 from sqlalchemy.exc import DBAPIError, DisconnectionError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import create_async_engine
@@ -38,12 +38,17 @@ _COMMIT_SETTINGS = _SETTINGS | {
 }
 # SQLSTATE classes: connection, log-in, no such database, rollback, resources, shutdown, system.
 _OUTAGES = ("08", "25", "28", "3D", "40", "53", "55", "57", "58")
+_CONNECT_ERRORS = (
+    *(OSError, OverflowError, ValueError, asyncpg.PostgresError),
+    *(asyncpg.InterfaceError, asyncpg.InternalClientError),
+)
 _ARRAY_TYPES = {int: "bigint[]", str: "text[]", bytes: "bytea[]", bool: "boolean[]"}
 
 
 class Postgresql(Database):
-    def __init__(self, url: URL) -> None:
-        self._dsn = url.set(drivername="postgresql").render_as_string(hide_password=False)
+    def __init__(self, url: str) -> None:
+        """In libpq's form, which may name several hosts. The one that is primary is used."""
+        self._url = url
         self._pool = create_async_engine(
             "postgresql+asyncpg://",
             async_creator=lambda: self._connect(_QUERY_SETTINGS),
@@ -56,9 +61,16 @@ class Postgresql(Database):
         event.listen(self._pool.sync_engine, "checkout", _refuse_if_closed)
 
     async def _connect(self, settings: dict[str, str]) -> "asyncpg.Connection":
-        return await asyncpg.connect(
-            self._dsn, timeout=CONNECT_SECONDS, server_settings=settings, statement_cache_size=512
-        )
+        try:
+            return await asyncpg.connect(
+                self._url,
+                timeout=CONNECT_SECONDS,
+                server_settings=settings,
+                statement_cache_size=512,
+                target_session_attrs="primary",
+            )
+        except _CONNECT_ERRORS as error:
+            raise DatabaseUnavailable.because(error) from error
 
     async def _run(
         self, query: Callable[[Connection], Result], writes: bool, atomic: bool
@@ -84,10 +96,7 @@ class Postgresql(Database):
             raise DatabaseUnavailable.because(error) from error
 
     async def channel(self, engine_id: int, epoch: int) -> Channel:
-        try:
-            return _Channel(await self._connect(_COMMIT_SETTINGS), engine_id, epoch)
-        except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
-            raise DatabaseUnavailable.because(error) from error
+        return _Channel(await self._connect(_COMMIT_SETTINGS), engine_id, epoch)
 
     async def close(self) -> None:
         await self._pool.dispose()
