@@ -9,7 +9,7 @@ import re
 import socket
 import ssl
 from collections import defaultdict
-from functools import cached_property
+from functools import cached_property, lru_cache
 from time import monotonic
 
 from outbound.connection import Connection, Response, Stale, Unreachable
@@ -17,6 +17,7 @@ from outbound.rules import Barred, Rules, Target, parse_url
 
 _CONNECT_SECONDS = 5.0
 _IDLE_SECONDS = 4.0  # below the shortest keep-alive that servers commonly allow
+_WATCH_SECONDS = 0.25
 _IS_HEADER = re.compile(r"[\w-]+\n[\x20-\x7e]*", re.ASCII).fullmatch
 _FRAMING = frozenset({"host", "content-length", "transfer-encoding", "connection", "upgrade"})
 
@@ -25,7 +26,8 @@ class Client:
     def __init__(self, rules: Rules) -> None:
         self.rules = rules
         self._idle: dict[tuple[str, int, bool], list[Connection]] = defaultdict(list)
-        self._reaper: asyncio.TimerHandle | None = None
+        self._open: set[Connection] = set()
+        self._watch: asyncio.TimerHandle | None = None
 
     async def check(self, url: str) -> None:
         """For a URL that is being registered. A name that does not resolve yet is let through."""
@@ -44,47 +46,46 @@ class Client:
         body_limit: int = 0,
     ) -> Response:
         """Raises `Barred` or `Unreachable`. A body far beyond `body_limit` is cut short."""
-        target = parse_url(url)
-        request = _head(method, target, headers or {}, len(body)) + body
-        idle = self._idle.get(target.origin)
-        while idle:
-            if (connection := idle.pop()).usable:
-                try:
-                    return await self._exchange(target, connection, request, seconds, body_limit)
-                except Stale:
-                    break
-        connection = await self._connect(target)
-        return await self._exchange(target, connection, request, seconds, body_limit)
+        target, head = _prepare(method, url, tuple(headers.items()) if headers else ())
+        request = b"%b%d\r\n\r\n%b" % (head, len(body), body)
+        idle = self._idle[target.origin]
+        while True:
+            while idle and not idle[-1].usable:
+                idle.pop()
+            reused = bool(idle)
+            connection = idle.pop() if reused else await self._connect(target)
+            connection.deadline = monotonic() + seconds
+            try:
+                response = await connection.exchange(request, body_limit)
+            except Stale:
+                if not reused:
+                    raise
+                idle = []
+            except asyncio.CancelledError:
+                connection.close()
+                raise
+            else:
+                connection.deadline = monotonic() + _IDLE_SECONDS
+                self._idle[target.origin].append(connection)
+                return response
 
     def close(self) -> None:
-        self._close_idle(0)
-
-    async def _exchange(
-        self, target: Target, connection: Connection, request: bytes, seconds: float, limit: int
-    ) -> Response:
-        loop = asyncio.get_running_loop()
-        deadline = loop.call_later(seconds, _time_out, connection, seconds)
-        try:
-            response = await connection.exchange(request, limit)
-        except asyncio.CancelledError:
+        for connection in self._open:
             connection.close()
-            raise
-        finally:
-            deadline.cancel()
-        if connection.usable:
-            connection.idle_since = monotonic()
-            self._idle[target.origin].append(connection)
-            self._reaper = self._reaper or loop.call_later(1, self._close_idle, _IDLE_SECONDS - 1)
-        return response
 
-    def _close_idle(self, seconds: float) -> None:
+    def _watch_deadlines(self) -> None:
+        """One timer for all connections, since one per request costs a tenth of the request."""
+        now = monotonic()
+        for connection in self._open:
+            if connection.deadline < now:
+                connection.close(Unreachable("it did not answer in time"))
+        self._open = {connection for connection in self._open if connection.usable}
         for origin, idle in list(self._idle.items()):
-            while idle and monotonic() - idle[0].idle_since >= seconds:
-                idle.pop(0).close()
+            idle[:] = filter(self._open.__contains__, idle)
             if not idle:
                 del self._idle[origin]
         later = asyncio.get_running_loop().call_later
-        self._reaper = later(1, self._close_idle, seconds) if self._idle else None
+        self._watch = later(_WATCH_SECONDS, self._watch_deadlines) if self._open else None
 
     async def _allowed_addresses(self, target: Target) -> list[str]:
         host, port, _ = target.origin
@@ -117,9 +118,14 @@ class Client:
                 server_hostname=host if secure else None,
             )
             try:
-                return (await asyncio.wait_for(connecting, _CONNECT_SECONDS))[1]
+                _, connection = await asyncio.wait_for(connecting, _CONNECT_SECONDS)
             except OSError as error:
                 reason = error.strerror or str(error) or "timed out"
+                continue
+            self._open.add(connection)
+            later = asyncio.get_running_loop().call_later
+            self._watch = self._watch or later(_WATCH_SECONDS, self._watch_deadlines)
+            return connection
         raise Unreachable(f"cannot connect to {host}:{port}: {reason}")
 
     @cached_property
@@ -127,16 +133,15 @@ class Client:
         return ssl.create_default_context()
 
 
-def _time_out(connection: Connection, seconds: float) -> None:
-    connection.close(Unreachable(f"it did not answer within {seconds:g} s"))
-
-
-def _head(method: str, target: Target, headers: dict[str, str], length: int) -> bytes:
-    head = f"{method} {target.path} HTTP/1.1\r\n{target.headers}Content-Length: {length}\r\n"
-    for name, value in headers.items():
+@lru_cache(maxsize=4096)
+def _prepare(method: str, url: str, headers: tuple[tuple[str, str], ...]) -> tuple[Target, bytes]:
+    """The head of a request, up to the number in its Content-Length."""
+    if method not in ("POST", "GET", "PUT", "PATCH", "DELETE"):
+        raise Barred(f"The method {method!r} cannot be used.")
+    target = parse_url(url)
+    head = f"{method} {target.path} HTTP/1.1\r\n{target.headers}"
+    for name, value in headers:
         if not _IS_HEADER(f"{name}\n{value}") or name.lower() in _FRAMING:
             raise Barred(f"The header {name!r} cannot be sent.")
         head += f"{name}: {value}\r\n"
-    if method not in ("POST", "GET", "PUT", "PATCH", "DELETE"):
-        raise Barred(f"The method {method!r} cannot be used.")
-    return f"{head}\r\n".encode()
+    return target, f"{head}Content-Length: ".encode()

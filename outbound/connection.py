@@ -27,7 +27,8 @@ class Response:
 class Connection(asyncio.Protocol):
     def __init__(self) -> None:
         self.usable = True
-        self.idle_since = 0.0
+        self.deadline = 0.0  # for the response, or for being used again
+        self._loop = asyncio.get_running_loop()
         self._parser = HttpResponseParser(self)
         self._response: asyncio.Future[Response] | None = None
         self._body = b""
@@ -37,10 +38,13 @@ class Connection(asyncio.Protocol):
         self._in_body = False
 
     def exchange(self, request: bytes, body_limit: int) -> asyncio.Future[Response]:
-        self._response = asyncio.get_running_loop().create_future()
+        self._response = self._loop.create_future()
         self._body, self._room = b"", body_limit + _HEADER_BYTES
         self._heard = self._has_length = self._in_body = False
-        self._transport.write(request)
+        if self.usable:
+            self._transport.write(request)
+        else:
+            self.close(Stale("it closed the connection"))
         return self._response
 
     def close(self, reason: Unreachable | None = None) -> None:

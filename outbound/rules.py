@@ -3,7 +3,6 @@
 import socket
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 
 import httpx
@@ -28,7 +27,6 @@ class Target:
     headers: str
 
 
-@lru_cache(maxsize=10_000)
 def parse_url(text: str) -> Target:
     try:
         url = httpx.URL(text)

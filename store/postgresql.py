@@ -5,6 +5,7 @@ from functools import cache
 from itertools import count
 
 import asyncpg
+import msgspec
 from sqlalchemy import Connection, event
 from sqlalchemy.exc import DBAPIError, DisconnectionError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
@@ -42,7 +43,9 @@ _CONNECT_ERRORS = (
     *(OSError, OverflowError, ValueError, asyncpg.PostgresError),
     *(asyncpg.InterfaceError, asyncpg.InternalClientError),
 )
-_ARRAY_TYPES = {int: "bigint[]", str: "text[]", bytes: "bytea[]", bool: "boolean[]"}
+_ARRAY_TYPES = {int: "text::bigint[]", bool: "text::boolean[]", str: "text[]", bytes: "bytea[]"}
+
+_json = msgspec.json.encode
 
 
 class Postgresql(Database):
@@ -116,7 +119,11 @@ class _Channel:
         self._fence = (engine_id, epoch)
 
     async def commit(self, batch: Batch) -> None:
-        arrays = [column for rows in batch.values() for column in zip(*rows, strict=True)]
+        arrays = [
+            _array_literal(values) if as_text else values
+            for statement, rows in batch.items()
+            for as_text, values in zip(_as_text(statement), zip(*rows, strict=True), strict=True)
+        ]
         try:
             held = await self._connection.fetchval(
                 _fenced_sql(tuple(batch)), *self._fence, *arrays, timeout=COMMIT_SECONDS
@@ -132,6 +139,16 @@ class _Channel:
 
     def close(self) -> None:
         self._connection.terminate()
+
+
+def _array_literal(values: tuple[int, ...]) -> str:
+    """asyncpg inspects each element of an array, which costs ten times as much as this."""
+    return f"{{{_json(values)[1:-1].decode()}}}"
+
+
+@cache
+def _as_text(statement: Statement) -> tuple[bool, ...]:
+    return tuple(column.type.python_type in (int, bool) for column in statement.columns)
 
 
 @cache

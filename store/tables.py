@@ -195,7 +195,9 @@ cases = Table(
     Index("cases_by_start", "tenant_id", "started_at"),
     partial_index("cases_by_reference", "tenant_id", "reference", where="reference <> ''"),
     partial_index("cases_by_end", "tenant_id", "ended_at", where="ended_at > 0"),
-    partial_index("cases_open", "engine_id", "tenant_id", "number", where="ended_at = 0"),
+    partial_index(
+        "cases_open", "engine_id", "tenant_id", "number", "specification_id", where="ended_at = 0"
+    ),
     partial_index("cases_due", "engine_id", "due", where="due > 0"),
 )
 

@@ -207,7 +207,7 @@ def upgrade() -> None:
     op.create_index(
         "cases_open",
         "cases",
-        ["engine_id", "tenant_id", "number"],
+        ["engine_id", "tenant_id", "number", "specification_id"],
         unique=False,
         postgresql_where=sa.text("ended_at = 0"),
         sqlite_where=sa.text("ended_at = 0"),
