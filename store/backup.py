@@ -4,13 +4,26 @@ Tables are taken as the database has them, not as this program does, so that a b
 an upgrade can be restored after it.
 """
 
-from collections.abc import Callable
-from typing import IO
+from collections.abc import Callable, Iterable, Sequence
+from typing import IO, Any
 
 from alembic import command
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, MetaData, Table, delete, func, inspect, null, select, update
+from sqlalchemy import (
+    Connection,
+    LargeBinary,
+    MetaData,
+    Select,
+    String,
+    Table,
+    delete,
+    func,
+    inspect,
+    null,
+    select,
+    update,
+)
 
 from store.archive import Header, Kind, Reader, Record, Writer, insert_records, records_of, too_new
 from store.fleet import State
@@ -19,7 +32,8 @@ from store.schema import DatabaseNow
 from store.tables import engines, routers
 from workflow.refusals import Cause, Refusal
 
-ROWS_AT_ONCE = 200  # that a query holds in memory; one can be megabytes
+_BYTES_AT_ONCE = 32 * 1024 * 1024
+_ROWS_AT_ONCE = 1000
 
 
 def header_for(connection: Connection, kind: Kind, about: Record) -> Header:
@@ -39,6 +53,17 @@ def is_transient(table: Table) -> bool:
     return bool(table.info.get("transient"))
 
 
+def streamed(connection: Connection, query: Select[*tuple[Any, ...]]) -> Iterable[Sequence[Any]]:
+    """In bounded memory, although a row may be an attachment of many megabytes."""
+    sized = [one for one in query.selected_columns if isinstance(one.type, LargeBinary | String)]
+    longest = [func.max(func.length(one)) for one in sized]
+    sizes = (
+        connection.execute(query.with_only_columns(*longest).order_by(None)).one() if sized else ()
+    )
+    rows = _BYTES_AT_ONCE // max(1, sum(filter(None, sizes)))
+    return connection.execute(query.execution_options(yield_per=min(_ROWS_AT_ONCE, rows + 1)))
+
+
 def _stored_tables(connection: Connection) -> dict[str, Table]:
     skipped = {name for name, table in all_tables().tables.items() if is_transient(table)}
     found = MetaData()
@@ -55,8 +80,7 @@ def write_backup(
     tables = [table for name, table in _stored_tables(connection).items() if name in ours]
     total = sum(connection.scalar(select(func.count()).select_from(one)) or 0 for one in tables)
     for table in tables:
-        rows = connection.execute(select(table).execution_options(yield_per=ROWS_AT_ONCE))
-        for _ in writer.add(table.name, table.c.keys(), rows):
+        for _ in writer.add(table.name, table.c.keys(), streamed(connection, select(table))):
             progress(writer.counts.total(), total)
     writer.finish()
     return total

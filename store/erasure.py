@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Table, delete, exists, select, tuple_, update
 from store.cases import HAS_ENDED, of_case
 from store.jobs import Stage, advance_job, begin_job, jobs
 from store.migrate import all_tables
-from store.tables import admissions, cases, engines, outbox, steps, tenants
+from store.tables import admissions, cases, engines, offers, outbox, steps, tenants
 from store.tenants import CLOSED, WHOLE_TENANT, TenantState, revise
 
 Key = tuple[Any, ...]
@@ -17,6 +17,11 @@ Key = tuple[Any, ...]
 @cache
 def tenant_tables() -> list[Table]:
     return [table for table in all_tables().sorted_tables if "tenant_id" in table.c]
+
+
+def case_tables() -> list[Table]:
+    """Offers cannot be found by case, and a finished case has none."""
+    return [table for table in tenant_tables() if "number" in table.c and table is not offers]
 
 
 def erasable_tables() -> list[Table]:
@@ -44,7 +49,7 @@ def mark_removed(connection: Connection, tenant_id: int) -> int:
 
 
 def erase_cases(connection: Connection, tenant_id: int, after: int, limit: int) -> int:
-    """The next cases with all their rows. Gives the last one's number, or 0 if there was none."""
+    """The next cases with their rows. Gives the last one's number, or 0 if there was none."""
     following = select(cases.c.number).where(cases.c.tenant_id == tenant_id, cases.c.number > after)
     numbers = list(connection.scalars(following.order_by(cases.c.number).limit(limit)))
     advance_job(connection, tenant_id, Stage.REMOVING, len(numbers))
@@ -108,7 +113,6 @@ def expired_cases(
 
 
 def delete_cases(connection: Connection, tenant_id: int, numbers: list[int]) -> None:
-    for table in tenant_tables():
-        if "number" in table.c:
-            theirs = (table.c.tenant_id == tenant_id, table.c.number.in_(numbers))
-            connection.execute(delete(table).where(*theirs))
+    for table in case_tables():
+        theirs = (table.c.tenant_id == tenant_id, table.c.number.in_(numbers))
+        connection.execute(delete(table).where(*theirs))

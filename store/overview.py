@@ -81,8 +81,11 @@ def case_rows(
         page = page.where(cases.c.specification_id == specification_id)
     if before:
         page = page.where(cases.c.number < before)
-    page = page.order_by(cases.c.number.desc()).limit(limit)
-    return connection.execute(page.with_only_columns(*cases.c[shown])).all()
+    # Numbers first: SQLite prefers the right index only if that holds all that is asked for.
+    numbers = connection.scalars(page.order_by(cases.c.number.desc()).limit(limit)).all()
+    chosen = (cases.c.tenant_id == tenant_id, cases.c.number.in_(numbers))
+    query = select(*cases.c[shown]).where(*chosen).order_by(cases.c.number.desc())
+    return connection.execute(query).all()
 
 
 def open_cases_by_tenant(connection: Connection, engine_id: int) -> dict[int, int]:

@@ -20,7 +20,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, Table, bindparam, delete, insert, select, update
 
 from store.archive import Kind, Record, Rows, Writer, insert_records, records_of
-from store.backup import ROWS_AT_ONCE, header_for, is_transient
+from store.backup import header_for, is_transient, streamed
 from store.erasure import tenant_tables
 from store.fleet import State, list_engines, read_pins
 from store.jobs import Stage, advance_job, begin_job, end_job
@@ -76,8 +76,7 @@ def export_tenant(connection: Connection, tenant_id: int, vault: Vault, file: IO
         table = plan.table
         columns = [one.name for one in table.c if one.name != "tenant_id"]
         query = select(*table.c[tuple(columns)]).where(table.c.tenant_id == tenant_id)
-        query = query.order_by(*table.primary_key).execution_options(yield_per=ROWS_AT_ONCE)
-        rows: Any = connection.execute(query)
+        rows = streamed(connection, query.order_by(*table.primary_key))
         if sealed := [columns.index(one) for one in plan.sealed]:
             rows = (_unsealed(row, sealed, vault) for row in rows)
         sum(writer.add(name, columns, rows))

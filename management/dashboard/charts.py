@@ -1,6 +1,7 @@
 """Turns trends into SVG paths, in a box of 100 by 100 that the page stretches."""
 
 import math
+import statistics
 from collections.abc import Sequence
 from itertools import groupby
 from typing import NamedTuple
@@ -12,6 +13,21 @@ _Series = list[tuple[int, float | None]]
 
 _WINDOWS_MINUTES = (1, 2, 5, 10, KEPT_SECONDS // 60)
 _GAP_MS = 5 * SAMPLE_SECONDS * 1000  # with no sample for this long, nothing is known
+_OUTLIER = 10  # times the median
+
+
+class _Scale(NamedTuple):
+    top: float
+    logarithmic: bool
+
+    def marks(self) -> tuple[float, float, float]:
+        return (
+            (self.top, math.sqrt(self.top), 1) if self.logarithmic else (self.top, self.top / 2, 0)
+        )
+
+    def y(self, value: float) -> float:
+        share = math.log(max(1, value), self.top) if self.logarithmic else value / self.top
+        return 100 - 100 * share
 
 
 class Line(NamedTuple):
@@ -24,7 +40,7 @@ class Line(NamedTuple):
 class Chart(NamedTuple):
     title: str
     unit: str
-    top: float
+    marks: tuple[float, float, float]  # top, middle and bottom
     minutes: int
     lines: list[Line]
 
@@ -55,9 +71,17 @@ def _chart(title: str, unit: str, labels: dict[str, str], history: History, minu
         label: [(at - start, getattr(point, name)) for at, point in history if at >= start]
         for name, label in labels.items()
     }
-    top = _round_up(max((value or 0 for one in series.values() for _, value in one), default=0))
-    lines = [_line(label, one, window, top) for label, one in series.items()]
-    return Chart(title, unit, top, minutes, lines)
+    scale = _scale([value for one in series.values() for _, value in one if value], unit == "ms")
+    lines = [_line(label, one, window, scale) for label, one in series.items()]
+    return Chart(title, unit, scale.marks(), minutes, lines)
+
+
+def _scale(values: list[float], may_be_logarithmic: bool) -> _Scale:
+    """On an even scale, one slow request would flatten all the rest."""
+    highest = max(values, default=0)
+    if may_be_logarithmic and values and highest > _OUTLIER * max(1, statistics.median(values)):
+        return _Scale(100 ** math.ceil(math.log(highest, 100)), logarithmic=True)
+    return _Scale(_round_up(highest), logarithmic=False)
 
 
 def _round_up(highest: float) -> float:
@@ -66,13 +90,13 @@ def _round_up(highest: float) -> float:
     return next(step * power for step in (1, 2, 4, 6, 8, 10) if step * power >= max(highest, 2))
 
 
-def _line(label: str, series: _Series, window: int, top: float) -> Line:
+def _line(label: str, series: _Series, window: int, scale: _Scale) -> Line:
     placed, stretch, previous = [], 0, 0
     for at, value in series:
         stretch += value is None or at - previous > _GAP_MS
         previous = at
         if value is not None:
-            placed.append((stretch, f"{100 * at / window:.2f}", f"{100 - 100 * value / top:.1f}"))
+            placed.append((stretch, f"{100 * at / window:.2f}", f"{scale.y(value):.1f}"))
     path = area = ""
     for _, group in groupby(placed, lambda one: one[0]):
         points = list(group)

@@ -4,14 +4,14 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from pydantic import ValidationError
-from starlette.datastructures import FormData, UploadFile
+from starlette.datastructures import UploadFile
 
 from management.api.transfers import export_tenant
 from management.dashboard.site import ROWS, TWIGS, attempt, site
 from management.office import Office
 from management.operations import members, tenants, transfers, views
 from management.parameters import Actor, AfterId, Id, TheOffice, Words
-from management.records import QuotaChanges, Rotation, SettingChanges, TenantWish
+from management.records import QuotaChanges, Rotation, SettingChanges, Tenant, TenantWish
 from router.pages.site import STATUSES, posted, text_of
 from store.tenants import Quotas
 from workflow.refusals import Cause, Refusal
@@ -91,13 +91,23 @@ async def case_branch(
     return site.page(request, "branch.html", kind="case", page=page)
 
 
+def _as_typed(tenant: Tenant) -> dict[str, Any]:
+    """Its settings as the form shows them. A quota at its default is empty."""
+    quotas = {name: "" if n == getattr(Quotas(), name) else str(n) for name, n in tenant.quotas}
+    return quotas | {
+        "title": tenant.title,
+        "colour": tenant.colour,
+        "codelets": ", ".join(tenant.codelets),
+        "engines": list(map(str, tenant.engines)),
+        "run_automated_tasks": tenant.run_automated_tasks,
+    }
+
+
 async def _settings_page(
     request: Request, office: Office, name: str, status: int = 200, **outcome: Any
 ) -> Response:
     tenant = await tenants.show(office, name)
-    shown = tenant.model_dump() | tenant.quotas.model_dump()
-    shown |= {"codelets": ", ".join(tenant.codelets), "engines": list(map(str, tenant.engines))}
-    values = {"shown": shown, "errors": {}, "refusal": None} | outcome
+    values = {"shown": _as_typed(tenant), "errors": {}, "refusal": None} | outcome
     engines = await office.database.read(members.describe_engines)
     context = {"tenant": tenant, "engines": engines, "defaults": Quotas()}
     return site.page(request, "settings.html", status, **context, **values)
@@ -108,25 +118,25 @@ async def settings(request: Request, office: TheOffice, name: str) -> Response:
     return await _settings_page(request, office, name)
 
 
-def _typed_settings(form: FormData) -> dict[str, Any]:
-    texts = (*QuotaChanges.model_fields, "keep_finished_days", "title", "colour", "codelets")
-    return {name: text_of(form, name).strip() for name in texts} | {
-        "engines": form.getlist("engines"),
-        "run_automated_tasks": "run_automated_tasks" in form,
-    }
+def _wish(typed: dict[str, Any], before: dict[str, Any]) -> SettingChanges:
+    """Only what differs, so that the audit log says what was changed."""
+    wish = {name: value for name, value in typed.items() if value != before[name]}
+    if quotas := {one: wish.pop(one) or None for one in QuotaChanges.model_fields if one in wish}:
+        wish["quotas"] = quotas
+    if "codelets" in wish:
+        wish["codelets"] = wish["codelets"].replace(",", " ").split()
+    return SettingChanges.model_validate(wish)
 
 
 @routes.post("/{name}/settings")
 async def configure(request: Request, office: TheOffice, actor: Actor, name: str) -> Response:
-    typed = _typed_settings(await posted(request))
-    wish = {field: value for field, value in typed.items() if field in SettingChanges.model_fields}
-    wish |= {
-        "quotas": {quota: typed[quota] or None for quota in QuotaChanges.model_fields},
-        "keep_finished_days": typed["keep_finished_days"] or None,
-        "codelets": typed["codelets"].replace(",", " ").split(),
+    form, before = await posted(request), _as_typed(await tenants.show(office, name))
+    typed = {field: text_of(form, field).strip() for field in before} | {
+        "engines": form.getlist("engines"),
+        "run_automated_tasks": "run_automated_tasks" in form,
     }
     try:
-        await tenants.configure(office, actor, name, SettingChanges.model_validate(wish))
+        await tenants.configure(office, actor, name, _wish(typed, before))
     except ValidationError as invalid:
         refused = Refusal(Cause.INVALID, "Nothing was saved. Correct the marked fields.")
         outcome = {"errors": _errors(invalid), "refusal": refused}
@@ -135,6 +145,17 @@ async def configure(request: Request, office: TheOffice, actor: Actor, name: str
         status = STATUSES[refusal.cause]
         return await _settings_page(request, office, name, status, shown=typed, refusal=refusal)
     return site.redirect(request, f"/tenants/{name}/settings", "The settings are saved.")
+
+
+@routes.post("/{name}/retention")
+async def set_retention(request: Request, office: TheOffice, actor: Actor, name: str) -> Response:
+    days, path = text_of(await posted(request), "days").strip(), f"/tenants/{name}/settings"
+    try:
+        wish = SettingChanges.model_validate({"keep_finished_days": days or None})
+    except ValidationError as invalid:
+        return site.redirect(request, path, error=" ".join(_errors(invalid).values()))
+    action = tenants.configure(office, actor, name, wish)
+    return await attempt(request, action, path, "The retention is changed.")
 
 
 @routes.post("/{name}/suspend")

@@ -132,6 +132,8 @@ async def test_forms_do_what_they_say_and_keep_what_was_typed(admin):
             [2],
             ["a", "b"],
         )
+        await visitor.submit("/tenants/ede/retention", days="7")
+        assert (await items(admin, "/audit"))[0]["details"] == {"keep_finished_days": 7}
         assert "last one" in (await visitor.submit("/fleet/engines/2/drain")).text
 
         rotated = await visitor.submit("/tenants/ede/rotate", secrets=["api_key"])

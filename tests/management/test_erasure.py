@@ -4,7 +4,7 @@ from management import housekeeping
 from management.office import Office
 from management.operations import tenants
 from management.settings import ManagementSettings
-from store.erasure import erase_cases
+from store.erasure import case_tables, erase_cases
 from tests.engine.driving import Desk, Recipient
 from tests.fleet import KEY, eventually
 from tests.management.admin import TOKEN, administered, items, row_counts, until_no_jobs
@@ -86,3 +86,9 @@ async def test_retention_deletes_only_old_finished_cases_that_owe_nothing(any_fl
         )
     with pytest.raises(Refusal, match="no case"):
         await ede.view(old[0])
+
+
+def test_the_rows_of_a_case_are_found_through_an_index_in_every_table():
+    for table in case_tables():
+        beginnings = [one.columns.keys()[:2] for one in (table.primary_key, *table.indexes)]
+        assert ["tenant_id", "number"] in beginnings, table.name

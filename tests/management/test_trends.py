@@ -38,7 +38,13 @@ def test_a_percentile_past_the_last_bound_is_that_bound():
 def test_a_chart_breaks_its_line_where_nothing_is_known():
     history = [(0, Point(30, 1)), (6000, Point(15)), (60_000, Point(0, 2))]
     throughput, latency, _ = charts(history)
-    assert (throughput.top, throughput.minutes) == (40, 1)
+    assert (throughput.marks, throughput.minutes) == ((40, 20, 0), 1)
     assert throughput.lines[0].path == "M0.00,25.0 10.00,62.5h0M100.00,100.0h0"
     assert latency.lines[0].path == "M0.00,50.0h0M100.00,0.0h0"
     assert [chart.lines[0].path for chart in charts([])] == ["", "", ""]
+
+
+def test_one_slow_moment_does_not_flatten_the_latency_chart():
+    _, latency, _ = charts([(at * 600, Point(1, ms)) for at, ms in enumerate([10, 10, 5000])])
+    assert latency.marks == (10_000, 100, 1)
+    assert ",75.0" in latency.lines[0].path
