@@ -1,9 +1,5 @@
-"""The planner's speed on large nets, and its distance from the optimum on small ones.
+"""The planner's speed on large nets, and its distance from the optimum on small ones."""
 
-Run from the root of the checkout: python -m benchmarks.planner [--tasks 1000] [--graphs 200]
-"""
-
-import argparse
 import random
 import time
 from collections.abc import Iterator
@@ -39,32 +35,30 @@ def large_nets(size: int) -> Iterator[tuple[str, Specification, list[Cost]]]:
     yield "nested loops", load(net("Net", chain + ways_back, *choosers)), costs
 
 
-def measure_speed(size: int) -> None:
-    print(f"{size:,} tasks         cores  CPU seconds  makespan / lower bound")
+def slowest_plan(size: int) -> str:
+    spent = {}
     for name, spec, costs in large_nets(size):
         for cores in (8, 64):
             began = time.process_time()
-            made = plan(spec, cores, costs)
-            spent = time.process_time() - began
-            print(f"{name:<20}{cores:>5}{spent:>13.2f}{made.makespan / made.lower_bound:>24.3f}")
+            plan(spec, cores, costs)
+            spent[f"{name}, {cores} cores"] = time.process_time() - began
+    slowest = max(spent, key=spent.get)
+    return f"{spent[slowest]:.2f} s ({slowest})"
 
 
-def measure_quality(graphs: int) -> None:
-    chance = random.Random(2)
-    for name, multi_core, size in (("one-core tasks", False, 8), ("multi-core tasks", True, 6)):
-        excess = []
-        for _ in range(graphs):
-            problem = random_graph(chance, size, multi_core=multi_core)
-            cores = chance.randint(2, 4)
-            made = plan(problem.spec, cores, problem.rows())
-            excess.append(made.makespan / shortest_makespan(problem, cores) - 1)
-        print(f"{size} {name}: above the optimum by {mean(excess):.2%}, at worst {max(excess):.2%}")
+def excess(graphs: int, size: int, multi_core: bool) -> str:
+    chance, above = random.Random(2), []
+    for _ in range(graphs):
+        problem = random_graph(chance, size, multi_core=multi_core)
+        cores = chance.randint(2, 4)
+        made = plan(problem.spec, cores, problem.rows())
+        above.append(made.makespan / shortest_makespan(problem, cores) - 1)
+    return f"{mean(above):.1%} on average, {max(above):.1%} at worst"
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", type=int, default=1000)
-    parser.add_argument("--graphs", type=int, default=200)
-    options = parser.parse_args()
-    measure_speed(options.tasks)
-    measure_quality(options.graphs)
+def measure() -> dict[str, str]:
+    return {
+        "Planning 1,000 tasks, slowest of seven shapes": slowest_plan(1000),
+        "Plans above the optimum, 50 graphs of one-core tasks": excess(50, 8, multi_core=False),
+        "Plans above the optimum, 50 graphs of multi-core tasks": excess(50, 6, multi_core=True),
+    }

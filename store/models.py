@@ -6,7 +6,7 @@ from typing import Any, Protocol
 from cachetools import LRUCache
 
 from store.database import Database
-from store.specifications import find_specification, read_document
+from store.specifications import locate_documents, read_document
 from workflow.model import Specification
 from workflow.reader import read_specifications
 from workflow.refusals import Cause, Refusal
@@ -51,17 +51,21 @@ class Models:
         return await asyncio.shield(self._loading[key])
 
     async def _load(self, tenant_id: int, specification_id: int) -> Specification:
-        record = await self._database.read(find_specification, tenant_id, specification_id)
-        if record is None:
-            raise Refusal(Cause.NOT_FOUND, "There is no such specification.")
-        file = self._files.get(record.digest)
+        read = self._database.read
+        if (place := self._places.get((tenant_id, specification_id))) is None:
+            found = await read(locate_documents, tenant_id, specification_id)
+            if specification_id not in found:
+                raise Refusal(Cause.NOT_FOUND, "There is no such specification.")
+            if len(self._places) >= _KNOWN_IDS:
+                self._places.clear()
+            self._places.update(((tenant_id, one), place) for one, place in found.items())
+            place = found[specification_id]
+        digest, position = place
+        file = self._files.get(digest)
         if file is None:
-            document = await self._database.read(read_document, specification_id)
+            document = await read(read_document, specification_id)
             models = await self._run(
                 read_specifications, document, tenant=tenant_id, seconds=_READ_SECONDS
             )
-            file = self._files[record.digest] = len(document), models
-        if len(self._places) >= _KNOWN_IDS:
-            self._places.clear()
-        self._places[tenant_id, specification_id] = (record.digest, record.position)
-        return file[1][record.position]
+            file = self._files[digest] = len(document), models
+        return file[1][position]

@@ -58,6 +58,17 @@ def find_specification(
     return msgspec.convert(row, SpecificationRecord, from_attributes=True) if row else None
 
 
+def locate_documents(
+    connection: Connection, tenant_id: int, first: int
+) -> dict[int, tuple[str, int]]:
+    """The digest and position of one specification, and of others that may be needed soon."""
+    table = specifications.c
+    query = select(table.id, table.digest, table.position).where(table.tenant_id == tenant_id)
+    query = query.where((table.id == first) | (table.unloaded_at == 0))
+    rows = connection.execute(query.order_by(table.id != first).limit(100))
+    return {row.id: (row.digest, row.position) for row in rows}
+
+
 def read_document(connection: Connection, specification_id: int) -> str:
     query = select(specifications.c.document).where(specifications.c.id == specification_id)
     document: str = connection.execute(query).scalar_one()

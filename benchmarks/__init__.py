@@ -1,0 +1,1 @@
+"""Figures for docs/performance.md. `python -m benchmarks` takes them all."""

@@ -1,0 +1,76 @@
+"""Takes every figure of docs/performance.md, prints one table and draws the plots."""
+
+import argparse
+import gc
+import importlib
+import json
+import subprocess
+import sys
+
+import uvloop
+
+from benchmarks import scale, throughput
+from benchmarks.report import DATABASES, Report
+from benchmarks.site import open_site
+from tests.corpus import ROOT
+from tests.databases import PostgresqlServer
+
+# The parts of one group share a deployment, and run once on each database.
+GROUPS = (
+    (
+        *(throughput.headline, throughput.models, throughput.clients, throughput.workers),
+        *(throughput.overhead, scale.sizes, scale.neighbours),
+    ),
+    (scale.memory, scale.timers),
+    (scale.million,),
+    (scale.tenants,),
+    (scale.soak,),
+)
+# Modules that set up what they need themselves, and have a `measure`.
+ON_THEIR_OWN = ("failover", "parallel", "pages", "planner", "analyses")
+PARTS = ("dbos", *(part.__name__ for group in GROUPS for part in group), *ON_THEIR_OWN)
+
+
+def dbos(server, seconds, report):
+    command = [sys.executable, "-m", "benchmarks.dbos_peer", server.new_database(), str(seconds)]
+    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+    result = json.loads(output.splitlines()[-1])
+    report.column = DATABASES[0]
+    report.row("DBOS, ten empty steps", "{rate:,.0f} steps/s, {threads} threads".format(**result))
+    report.point("peers", "DBOS", result["rate"])
+
+
+async def run_group(parts, server, seconds, report):
+    async with open_site(server, seconds) as site:
+        for part in parts:
+            await part(site, report)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("parts", nargs="*", help=f"all by default: {', '.join(PARTS)}")
+    parser.add_argument("--seconds", type=float, default=6, help="of one run of three")
+    parser.add_argument("--database", choices=DATABASES, help="only this one")
+    given = parser.parse_args()
+    if unknown := set(given.parts) - set(PARTS):
+        parser.error(f"there is no part {min(unknown)}")
+    wanted = given.parts or PARTS
+    report = Report(ROOT / "benchmarks/results/figures.json")
+    gc.set_threshold(50_000)
+    with PostgresqlServer() as postgresql:
+        if "dbos" in wanted:
+            dbos(postgresql, given.seconds, report)
+        for group in GROUPS:
+            parts = [part for part in group if part.__name__ in wanted]
+            for report.column, server in zip(DATABASES, (postgresql, None), strict=True):
+                if parts and given.database in (None, report.column):
+                    uvloop.run(run_group(parts, server, given.seconds, report))
+    report.column = ""
+    for name in filter(wanted.__contains__, ON_THEIR_OWN):
+        for title, result in importlib.import_module(f"benchmarks.{name}").measure().items():
+            report.row(title, result)
+    print(f"\n{report.table()}")
+    report.draw(ROOT / "docs/images")
+
+
+main()

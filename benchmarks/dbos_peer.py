@@ -1,0 +1,51 @@
+"""DBOS on a given PostgreSQL: workflows of ten empty steps. Prints steps a second, as JSON."""
+
+import json
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from time import monotonic
+
+from dbos import DBOS
+
+STEPS = 10
+THREADS = (1, 2, 4, 8, 16)
+
+
+@DBOS.step()
+def nothing():
+    pass
+
+
+@DBOS.workflow()
+def ten_steps():
+    for _ in range(STEPS):
+        nothing()
+
+
+def rate(threads, seconds):
+    started = monotonic()
+
+    def work(_):
+        done = 0
+        while monotonic() < started + seconds:
+            ten_steps()
+            done += STEPS
+        return done
+
+    with ThreadPoolExecutor(threads) as pool:
+        return sum(pool.map(work, range(threads))) / (monotonic() - started)
+
+
+def main(database_url, seconds):
+    config = {"name": "peer", "system_database_url": database_url, "log_level": "ERROR"}
+    DBOS(config=config | {"run_admin_server": False, "enable_otlp": False})
+    DBOS.launch()
+    rate(2, 1)
+    threads = max(THREADS, key=lambda count: rate(count, seconds / 3))
+    best = max(rate(threads, seconds) for _ in range(3))
+    DBOS.destroy()
+    print(json.dumps({"threads": threads, "rate": best}))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], float(sys.argv[2]))

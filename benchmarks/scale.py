@@ -1,0 +1,208 @@
+"""Many cases, many tenants, many timers, large cases, and a long run."""
+
+import asyncio
+import contextlib
+import random
+import re
+from time import monotonic, time
+
+import httpx
+from sqlalchemy import text
+
+from benchmarks import workloads
+from benchmarks.driver import Caller, Failure, Script
+from store.onboarding import onboard
+from store.secrets import Vault
+from store.specifications import add_specifications
+from store.tables import cases, items, steps
+from store.tenants import TenantSettings, find_tenant, skip_taken_numbers
+from tests.deployment import KEY
+from tests.models import load, model, net, task, timer
+
+_SEARCHES = (
+    *("cases", "cases?state=running", "cases?state=suspended", "cases?specification=permit"),
+    *("cases?reference=none", "cases?started_from=2020-01-01T00:00:00Z", "incidents"),
+    *("items", "items?task=Intake", "items?task=File", "items?status=executing"),
+    "items?specification=permit",
+)
+
+
+def _copy_case(connection, name, number, copies, engines):
+    """The rows of one case again under new numbers: launching them would take many minutes."""
+    tenant_id = find_tenant(connection, name).id
+    skip_taken_numbers(connection, tenant_id)
+    last = connection.scalar(text(f"SELECT last_case FROM tenants WHERE id = {tenant_id}"))
+    changed = {"number": "n", "local_id": f"{tenant_id} * 1000000000000 + n"}
+    changed["engine_id"] = f"1 + n % {engines}"
+    for table in (cases, items, steps):
+        columns = ", ".join(changed.get(column.name, f'"{column.name}"') for column in table.c)
+        connection.exec_driver_sql(
+            f"WITH RECURSIVE numbers(n) AS (SELECT CAST({last + 1} AS bigint) UNION ALL"
+            f" SELECT n + 1 FROM numbers WHERE n < {last + copies})"
+            f" INSERT INTO {table.name} SELECT {columns} FROM {table.name} CROSS JOIN numbers"
+            f" WHERE tenant_id = {tenant_id} AND number = {number}"
+        )
+    connection.exec_driver_sql(
+        f"UPDATE admissions SET open_cases = open_cases + {copies} WHERE tenant_id = {tenant_id}"
+    )
+    skip_taken_numbers(connection, tenant_id)
+    return last + copies
+
+
+async def _restart_with_copies(site, tenant, script, copies):
+    """Gives the seconds from a cold start until the last copy answers."""
+    with contextlib.closing(Caller(site.url)) as caller:
+        number = await caller.call(script.session, script.launch)
+        engines = len(site.marina.engines())
+        await asyncio.sleep(1)
+        site.marina.kill()
+        last = await site.database.write(_copy_case, tenant["name"], number, copies, engines)
+        if site.server:
+            for statement in ("VACUUM ANALYZE", "CHECKPOINT"):
+                await site.database.read(lambda c, sql=statement: c.exec_driver_sql(sql).close())
+        started = monotonic()
+        await asyncio.to_thread(site.marina.start)
+        await caller.call(script.session, f"action=getCaseData&caseID={last}")
+        return monotonic() - started
+
+
+async def million(site, report):
+    tenant = await site.tenant()
+    script = await site.install(workloads.permit(), tenant)
+    empty = await site.best(lambda: script)
+    memory = sum(site.megabytes("engines"))
+    seconds = await _restart_with_copies(site, tenant, script, 1_000_000)
+    full = await site.best(lambda: script)
+    title = "1,000,000 open cases"
+    report.row(f"{title}: throughput", f"{full.rate:,.0f} tasks/s, {full.rate / empty.rate:.0%}")
+    report.row(f"{title}: serving by id after a cold start", f"{seconds:.1f} s")
+    after = sum(site.megabytes("engines"))
+    report.row(f"{title}: all engines' memory", f"{after:.0f} MB, from {memory:.0f} MB")
+    key = {"Authorization": f"Bearer {tenant['api_key']}"}
+    times = {}
+    async with httpx.AsyncClient(headers=key, trust_env=False, timeout=60) as client:
+        for search in _SEARCHES:
+            replies = [await client.get(f"{site.url}/api/v1/{search}") for _ in range(3)]
+            times[search] = sorted(one.raise_for_status().elapsed for one in replies)[1]
+    slowest = max(times, key=times.get)
+    milliseconds = times[slowest].total_seconds() * 1000
+    report.row(
+        f"{title}: slowest of {len(times)} first pages", f"{milliseconds:.0f} ms ({slowest})"
+    )
+
+
+async def memory(site, report):
+    script = await site.install(workloads.permit())
+
+    async def park(count):
+        with contextlib.closing(Caller(site.url)) as caller:
+            for _ in range(count):
+                await caller.call(script.session, script.launch)
+
+    await asyncio.gather(*(park(500) for _ in range(20 * len(site.marina.engines()))))
+    report.row(
+        "An engine with 10,000 cases just launched", f"{max(site.megabytes('engines')):.0f} MB"
+    )
+
+
+async def timers(site, report):
+    tenant = await site.tenant()
+    await _restart_with_copies(
+        site, tenant, await site.install(workloads.timers(), tenant), 100_000
+    )
+    root = net("Net", "start > Wait > Then > end", task("Wait", timer=timer("PT0.5S")))
+    script = await site.install(workloads.Workload("soon", model(root, uri="soon")), tenant)
+    late = []
+    with contextlib.closing(Caller(site.url)) as caller:
+        for _ in range(10):
+            number = await caller.call(script.session, script.launch)
+            form = f"action=getWorkItemExpiryTime&workItemID={number}:Wait"
+            due = int(await caller.call(script.session, form))
+            announced = site.inbox.cases[script.session.path.encode(), number]
+            while (await announced.get())[1] != "Then":
+                pass
+            late.append(time() * 1000 - due)
+    report.row("100,000 timers pending: latest of ten, as announced", f"{max(late):.0f} ms")
+
+
+def _add_tenant(connection, name, files):
+    tenant = onboard(connection, name, TenantSettings(), Vault(KEY))
+    for document, specification in files:
+        add_specifications(connection, tenant.id, document, [specification])
+    return {"yawl_url": f"/yawl-{name}", "yawl_password": tenant.yawl_password}
+
+
+async def tenants(site, report):
+    """All load the same twenty files. Each case is of a random tenant and specification."""
+    permits = [workloads.permit(f"permit{number}") for number in range(20)]
+    files = [(permit.document, load(permit.document)) for permit in permits]
+    scripts = []
+    with contextlib.closing(Caller(site.url, site.inbox)) as caller:
+        for number in range(1000):
+            session = await caller.log_in(
+                await site.database.write(_add_tenant, f"t{number}", files)
+            )
+            scripts += (Script(session, permit) for permit in permits)
+    one = await site.best(lambda: scripts[0])
+    chance = random.Random(1)
+    await site.run(lambda: chance.choice(scripts), 40)
+    many = await site.best(lambda: chance.choice(scripts))
+    result = f"{many.rate:,.0f} tasks/s, {many.rate / one.rate:.0%} of one tenant"
+    report.row("1,000 tenants with 20 specifications", result)
+
+
+async def sizes(site, report):
+    kinds = {
+        "10,000 instances": lambda scale: workloads.many_instances(1000 * scale),
+        "A net of 1,000 tasks": lambda scale: workloads.sequence(100 * scale),
+        "5 MB of case data": lambda scale: workloads.large_data(500 * scale, count=3),
+    }
+    for title, make in kinds.items():
+        seconds = []
+        for scale in (1, 10):
+            script = await site.install(make(scale))
+            seconds.append((await site.run(lambda script=script: script, 1e-3, clients=1)).seconds)
+        report.row(f"{title}: a tenth, and the whole", "{:.2f} s, {:.2f} s".format(*seconds))
+
+
+async def neighbours(site, report):
+    """A quiet tenant, while another floods the router and runs queries that never end."""
+    endless = "<n>{count(for $a in 1 to 2000000000, $b in 1 to 2000000000 return $a[. = -$b])}</n>"
+    root = net(
+        "Net", "start > Spin > end", task("Spin", inputs={"n": "long"}, starting={"n": endless})
+    )
+    noisy, quiet = await site.tenant(), await site.install(workloads.permit())
+    flood = await site.install(workloads.permit(), noisy)
+    hostile = await site.install(workloads.Workload("endless", model(root, uri="endless")), noisy)
+    await site.run(lambda: quiet, 1, clients=1)
+
+    async def spin():
+        with contextlib.closing(Caller(site.url, site.inbox)) as caller:
+            while True:
+                try:
+                    await caller.run_case(hostile)
+                except Failure as failure:
+                    assert re.search("checkout", str(failure))
+
+    spinning = [asyncio.create_task(spin()) for _ in range(8)]
+    seconds = 2 * site.seconds
+    flooded, calm = await asyncio.gather(
+        site.run(lambda: flood, seconds, clients=256), site.run(lambda: quiet, seconds, clients=1)
+    )
+    for one in spinning:
+        one.cancel()
+    result = f"p99 {calm.ms(0.99):.0f} ms; the flood's own {flooded.ms(0.99):.0f} ms"
+    report.row("A quiet tenant beside 256 clients and endless queries", result)
+
+
+async def soak(site, report, minutes=15):
+    script = await site.install(workloads.permit())
+    await site.run(lambda: script, 30)
+    rates, sizes = [], []
+    for minute in range(minutes):
+        rates.append((await site.run(lambda: script, 60)).rate)
+        sizes.append(sum(site.megabytes("engines") + site.megabytes("routers")))
+        report.point("soak rates", minute + 1, rates[-1])
+        report.point("soak memory", minute + 1, sizes[-1])
+    result = f"{rates[0]:,.0f} to {rates[-1]:,.0f} tasks/s, {sizes[0]:.0f} to {sizes[-1]:.0f} MB"
+    report.row(f"{minutes} minutes at full load: first to last minute", result)

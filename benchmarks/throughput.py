@@ -1,0 +1,114 @@
+"""Tasks a second through each interface, and what a task costs."""
+
+import asyncio
+import contextlib
+import json
+import sys
+from statistics import median
+from time import monotonic
+
+from benchmarks import leases, workloads
+from benchmarks.driver import Caller
+from engine_api.link import SECRET_PURPOSE, Link
+from engine_api.messages import Apply
+from store.cases import locate_case
+from store.fleet import list_engines
+from store.secrets import Vault
+from store.tenants import find_tenant
+from tests.corpus import SHARED, YAWL
+from tests.databases import free_port
+from tests.deployment import KEY
+from workflow.commands import ReadItems
+from workflow.items import ENGINE
+
+
+def rate_and_latency(run):
+    return f"{run.rate:,.0f} tasks/s, p50 {run.ms(0.5):.1f} ms, p99 {run.ms(0.99):.0f} ms"
+
+
+async def headline(site, report):
+    script = await site.install(workloads.permit())
+    best = await site.best(lambda: script)
+    report.row("Permit, push, 32 clients", rate_and_latency(best))
+    report.point("rates", "permit", best.rate)
+    before = site.cpu_seconds()
+    run = await site.run(lambda: script)
+    split = {part: spent * 1e6 / run.tasks for part, spent in (site.cpu_seconds() - before).items()}
+    for part, microseconds in split.items():
+        report.row(f"CPU per task: {part}", f"{microseconds:.0f} µs")
+        report.point("cpu", part, microseconds)
+    if SHARED.is_dir():
+        await _reference_load(site, report)
+
+
+async def _reference_load(site, report):
+    tenant, port, results = await site.tenant(), free_port(), []
+    for _ in range(3):
+        process = await asyncio.create_subprocess_exec(
+            *(sys.executable, SHARED / "tools/load.py", YAWL / "traces/made/permit.yawl.json"),
+            *(f"--url={tenant['yawl_url']}", f"--password={tenant['yawl_password']}"),
+            *(f"--port={port}", f"--seconds={site.seconds}", "--warmup=1"),
+            stdout=asyncio.subprocess.PIPE,
+        )
+        results.append(json.loads((await process.communicate())[0]))
+    best = max(results, key=lambda result: result["tasks_per_s"])
+    figures = "{tasks_per_s:,.0f} tasks/s, p50 {p50_ms:.1f} ms, p99 {p99_ms:.0f} ms"
+    report.row("The same with load.py", figures.format(**best))
+    report.point("rates", "permit (load.py)", best["tasks_per_s"])
+
+
+async def models(site, report):
+    for make in workloads.OTHERS:
+        script = await site.install(workload := make())
+        best = await site.best(lambda script=script: script, site.seconds / 2)
+        report.row(f"Model: {workload.name}", f"{best.rate:,.0f} tasks/s")
+        report.point("rates", workload.name, best.rate)
+
+
+async def clients(site, report):
+    script = await site.install(workloads.permit())
+    alone = await site.best(lambda: script, site.seconds / 2, clients=1)
+    report.row("One client", rate_and_latency(alone))
+    stock = await site.best(lambda: script, site.seconds / 2, stock=True)
+    report.row("New connection and checkConnection per call", f"{stock.rate:,.0f} tasks/s")
+
+
+async def workers(site, report):
+    key = (await site.tenant())["api_key"]
+    await leases.upload(site.url, key)
+    waits = await leases.wake_up_milliseconds(site.url, key)
+    report.row("From launch to a waiting worker", f"median {median(waits):.1f} ms")
+    cases = int(site.seconds * 200)
+    best = max([await leases.tasks_per_second(site.url, key, cases) for _ in range(3)])
+    report.row("JSON API, batched leases and completions", f"{best:,.0f} tasks/s")
+    report.point("rates", "JSON API, batched", best)
+
+
+async def overhead(site, report):
+    """Reading one item, through the router and straight from its engine over a link."""
+    tenant = await site.tenant()
+    script = await site.install(workloads.permit(), tenant)
+    with contextlib.closing(Caller(site.url)) as caller:
+        number = int(await caller.call(script.session, script.launch))
+        form = f"action=getWorkItem&workItemID={number}:Intake"
+        routed = await _median_ms(lambda: caller.call(script.session, form))
+    read = site.database.read
+    tenant_id = (await read(find_tenant, tenant["name"])).id
+    place = await read(locate_case, tenant_id, number)
+    address = next(one.address for one in await read(list_engines) if one.id == place.engine_id)
+    call = Apply(tenant_id, 0, number, place.local_id, ENGINE, ReadItems(":Intake"))
+    link = await Link.open(address, Vault(KEY).derive(SECRET_PURPOSE), print)
+    with contextlib.closing(link):
+        direct = await _median_ms(lambda: link.call(call))
+    lookup = await _median_ms(lambda: read(locate_case, tenant_id, number))
+    report.row("A read: routed, and direct", f"{routed:.2f} ms, {direct:.2f} ms")
+    report.row("The id map, when a router has not cached it", f"{lookup:.2f} ms")
+
+
+async def _median_ms(call):
+    times = []
+    for _ in range(1000):
+        started = monotonic()
+        await call()
+        times.append(monotonic() - started)
+    return median(times) * 1000
