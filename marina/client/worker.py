@@ -1,0 +1,124 @@
+"""Does a tenant's tasks with Python functions."""
+
+import asyncio
+import contextlib
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Self, TypeVar
+
+from marina.client.client import Client
+from marina.client.connections import AsyncConnection
+from marina.client.holding import log
+from marina.client.jobs import Handler, Job
+from marina.client.shift import Shift, Terms
+
+Function = TypeVar("Function", bound=Callable[[Job], object])
+
+_DAY_SECONDS = 86_400
+
+
+class Worker:
+    """Takes up to `concurrency` work items at a time, and calls the function of each one's task.
+
+    If it dies, its items are free again within `lease_seconds`. When told to stop, it gives
+    running functions `grace_seconds`, and hands back the items of those that need longer.
+    """
+
+    def __init__(
+        self,
+        client: Client | None = None,
+        *,
+        specification: str = "",
+        version: str = "",
+        name: str | None = None,
+        concurrency: int = 32,
+        lease_seconds: float = 30,
+        grace_seconds: float = 20,
+    ) -> None:
+        if concurrency < 1:
+            raise ValueError("concurrency must be at least 1.")
+        self._client = client
+        self._terms = Terms(name, specification, version, concurrency, lease_seconds, grace_seconds)
+        self._handlers: dict[str, Handler] = {}
+        self._stops = 0
+        self._wake: Callable[[], object] | None = None
+
+    def task(
+        self,
+        name: str,
+        *,
+        retries: int = 3,
+        backoff_seconds: float = 1,
+        timeout_seconds: float | None = None,
+    ) -> Callable[[Function], Function]:
+        """The function, plain or async, is given a `Job` and returns the task's output.
+
+        If it raises, the item is tried again after a pause that doubles, and after `retries` more
+        failures becomes an incident. So it may run more than once for one item.
+        """
+        if not isinstance(name, str):
+            raise TypeError('Name the task: @worker.task("Check")')
+        if not (0 <= retries <= 1_000_000 and 0 <= backoff_seconds <= _DAY_SECONDS):
+            raise ValueError("retries goes from 0 to a million, and backoff_seconds up to a day.")
+
+        def register(function: Function) -> Function:
+            if name in self._handlers:
+                raise ValueError(f"The task {name} already has a function.")
+            self._handlers[name] = Handler(function, retries, backoff_seconds, timeout_seconds)
+            return function
+
+        return register
+
+    def run(self) -> None:
+        """Until SIGINT, SIGTERM or `stop`."""
+
+        async def serve_until_signal() -> None:
+            if threading.current_thread() is threading.main_thread():
+                for number in (signal.SIGINT, signal.SIGTERM):
+                    before = signal.signal(number, lambda *_: self.stop())
+                    handlers.callback(signal.signal, number, before)
+            await self.serve()
+
+        with contextlib.ExitStack() as handlers:
+            asyncio.run(serve_until_signal())
+
+    async def serve(self) -> None:
+        """In your own event loop, until `stop` or until it is cancelled."""
+        if not self._handlers:
+            raise ValueError("The worker has no tasks. Give it some with @worker.task(NAME).")
+        connection = AsyncConnection((self._client or Client()).settings)
+        shift, loop = Shift(connection, self._handlers, self._terms), asyncio.get_running_loop()
+        self._wake = lambda: loop.call_soon_threadsafe(shift.stop, self._stops > 1)
+        log.info("Doing %s for %s.", ", ".join(self._handlers), connection.settings.url)
+        try:
+            async with connection.http:
+                if not self._stops:
+                    await shift.run()
+        finally:
+            self._wake, self._stops = None, 0
+
+    def stop(self) -> None:
+        """From any thread. A second call cuts the grace short."""
+        self._stops += 1
+        if wake := self._wake:
+            with contextlib.suppress(RuntimeError):  # its loop has just closed
+                wake()
+
+    def __enter__(self) -> Self:
+        """Runs it in the background for as long as the block lasts."""
+        thread = ThreadPoolExecutor(1, "marina worker")
+        self._background = thread.submit(self.run)
+        self._background.add_done_callback(
+            lambda ended: ended.exception() and log.error("Stopped: %s", ended.exception())
+        )
+        thread.shutdown(wait=False)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+        try:
+            self._background.result()
+        finally:
+            self._stops = 0
