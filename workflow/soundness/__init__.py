@@ -1,0 +1,1 @@
+"""Decides whether a specification is sound."""

@@ -1,0 +1,34 @@
+"""Which of its net's variables a task reads and writes."""
+
+from workflow.expressions import reads
+from workflow.model import Net, Query, Task
+
+
+def written_by(task: Task) -> set[str]:
+    names = {mapping.target for mapping in task.output_mappings}
+    if task.instances and task.instances.result_variable:
+        names.add(task.instances.result_variable)
+    return names
+
+
+def starting_queries(task: Task) -> list[Query]:
+    queries = [mapping.query for mapping in task.input_mappings]
+    if bounds := task.instances:
+        queries += [bounds.source, bounds.minimum, bounds.maximum, bounds.threshold]
+    return queries
+
+
+def predicates(task: Task) -> list[Query]:
+    """Those that are evaluated: after the task's own results have been written."""
+    if task.split == "and" or len(task.flows) < 2:
+        return []
+    return [flow.predicate for flow in task.flows if flow.predicate]
+
+
+def read_by(net: Net, task: Task) -> set[str]:
+    """All that it may read."""
+    names: set[str] = set()
+    for query in (*starting_queries(task), *predicates(task)):
+        read = reads(query, net.id)
+        names.update(net.variables if read is None else read)
+    return names

@@ -1,0 +1,125 @@
+"""One net's markings and the moves between them, by the kernel's rules with free choices."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Literal, NamedTuple
+
+from workflow.kernel import tokens as rules
+from workflow.model import Net, Specification, Task
+from workflow.world import World
+
+_WORLD = World(0)
+
+
+class Pace(NamedTuple):
+    """How a task behaves in time. A composite task may be able both to wait and to rush."""
+
+    silent: bool  # it starts before any work item can
+    waits: bool  # it can stay busy while others are worked on
+    rushes: bool = False  # it can end within the step in which it started
+    passes: bool = False  # it is never busy
+
+
+WORK = Pace(silent=False, waits=True)
+DELAY = Pace(silent=True, waits=True)
+EMPTY = Pace(silent=True, waits=False, passes=True)
+
+
+class Marking(NamedTuple):
+    tokens: frozenset[tuple[str, int]]
+    busy: frozenset[str] = frozenset()
+    rushing: frozenset[str] = frozenset()  # busy tasks that end before anyone can act
+
+    def places(self) -> list[str]:
+        return [*(condition for condition, _ in self.tokens), *self.busy]
+
+
+class Move(NamedTuple):
+    action: Literal["start", "rush", "finish", "pass"]
+    task: str
+    takes: tuple[str, ...] = ()
+    gives: tuple[str, ...] = ()
+
+
+Moves = Iterator[tuple[Move, Marking]]
+
+
+class Game:
+    """`net` may be a reduced net, or part of one."""
+
+    def __init__(self, spec: Specification, net: Net, paces: Mapping[str, Pace]) -> None:
+        self.spec = replace(spec, nets={net.id: net}, derived={})
+        self.net = net
+        self.paces = paces
+        self.start = Marking(frozenset({(net.start, 1)}))
+        self.clean_end = Marking(frozenset({(net.end, 1)}))
+
+    def has_ended(self, marking: Marking) -> bool:
+        return (self.net.end, 1) in marking.tokens
+
+    def movers(self, marking: Marking) -> tuple[list[Task], bool]:
+        """The tasks that can start or finish now, and whether the kernel moves them by itself."""
+        if self.has_ended(marking):
+            return [], False
+        tokens, tasks = dict(marking.tokens), self.net.tasks
+        enabled = [
+            task
+            for task in rules.waiting_tasks(self.net, tokens)
+            if rules.is_enabled(self.spec, task, tokens, marking.busy, _WORLD)
+        ]
+        urgent = [task for task in enabled if self.paces[task.id].silent]
+        if urgent or marking.rushing:
+            return urgent + [tasks[name] for name in sorted(marking.rushing)], True
+        finishing = [tasks[name] for name in sorted(marking.busy) if self.paces[name].waits]
+        return finishing + enabled, False
+
+    def moves_of(self, task: Task, marking: Marking) -> Moves:
+        tokens = dict(marking.tokens)
+        if task.id in marking.busy:
+            for gives in rules.split_options(task):
+                yield Move("finish", task.id, (), gives), _leave(task, marking, tokens, gives)
+            return
+        pace = self.paces[task.id]
+        for takes in rules.join_options(task, tokens):
+            left = rules.changed(tokens, rules.take_in(tokens, takes))
+            if pace.passes:
+                for gives in rules.split_options(task):
+                    yield Move("pass", task.id, takes, gives), _leave(task, marking, left, gives)
+                continue
+            started = Marking(frozenset(left.items()), marking.busy | {task.id}, marking.rushing)
+            if pace.waits or not pace.rushes:
+                yield Move("start", task.id, takes), started
+            if pace.rushes:
+                rushing = marking.rushing | {task.id}
+                yield Move("rush", task.id, takes), started._replace(rushing=rushing)
+
+    def after(self, marking: Marking, move: Move) -> Marking | None:
+        """None if the move is not possible there."""
+        task = self.net.tasks[move.task]
+        if task not in self.movers(marking)[0]:
+            return None
+        return next((then for made, then in self.moves_of(task, marking) if made == move), None)
+
+
+def _leave(task: Task, marking: Marking, tokens: rules.Tokens, gives: tuple[str, ...]) -> Marking:
+    stopped = {task.id, *task.cancels_tasks}
+    then = rules.changed(tokens, rules.put_out(task, tokens, gives))
+    return Marking(frozenset(then.items()), marking.busy - stopped, marking.rushing - stopped)
+
+
+def within_reach(net: Net, places: list[str], without: str) -> set[str]:
+    """The places that could get a token if none were used up, and `without` never started."""
+    reached, queue = set(places), list(places)
+    for place in queue:  # grows as it is read
+        if place in net.tasks:
+            following = [flow.condition for flow in net.tasks[place].flows]
+        else:
+            following = [
+                name
+                for name in net.conditions[place].consumers
+                if name != without
+                and (net.tasks[name].join != "and" or reached.issuperset(net.tasks[name].inputs))
+            ]
+        queue += [name for name in following if name not in reached]
+        reached.update(following)
+    return reached

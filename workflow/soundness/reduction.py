@@ -1,0 +1,266 @@
+"""Shrinks a net without changing whether it is sound, by two rules.
+
+A *block* has one arc in and one out, and is sound on its own: it becomes one task. *Twins* are like
+tasks side by side between one split and one join: one of them will do. Both rules assume that one
+token at a time passes through, which `Reduction.holds_in` checks on the markings of what is left.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+
+from workflow.model import Gate, Net, Specification, Task
+from workflow.soundness.game import Game, Marking, Pace, within_reach
+from workflow.soundness.regions import Chain, chains, following, on_its_own
+from workflow.soundness.search import Search
+
+_MARKINGS_PER_BLOCK = 1500
+
+
+class Reduction:
+    def __init__(
+        self, spec: Specification, net: Net, paces: Mapping[str, Pace], deadline: float
+    ) -> None:
+        self.net = Net(
+            id=net.id,
+            start=net.start,
+            end=net.end,
+            tasks={name: replace(task) for name, task in net.tasks.items()},
+            conditions={name: replace(condition) for name, condition in net.conditions.items()},
+        )
+        # The original elements that each element stands for.
+        self.members = {name: [name] for name in (*net.tasks, *net.conditions)}
+        # For what has been folded away: sets of original elements that are marked at one time.
+        self.together: list[list[list[str]]] = []
+        self.blocks: set[frozenset[str]] = set()  # proved sound on their own
+        self._spec, self._paces, self._deadline = spec, dict(paces), deadline
+        self._lanes: dict[str, set[str]] = {}  # places that may hold one token between them
+        self._watchful: set[str] = set()  # blocks that hold an OR-join
+        self._cancellers: defaultdict[str, set[str]] = defaultdict(set)
+        self._failed: set[frozenset[str]] = set()
+        for task in net.tasks.values():
+            for name in (*task.cancels_tasks, *task.cancels_conditions):
+                self._cancellers[name].add(task.id)
+        self._counted = _where_counts_matter(net)
+        size = 0
+        while size != len(self.members) and time.monotonic() < deadline:
+            size = len(self.members)
+            self._merge_twins(list(self.net.tasks))
+            for chain in chains(self.net):
+                self._fold_along(chain)
+
+    def game(self) -> Game:
+        return Game(self._spec, self.net, self._paces)
+
+    def holds_in(self, search: Search) -> bool:
+        """Whether the rules' assumptions are true in a search of what is left, or of a block."""
+        net = search.game.net
+        lanes = {
+            name: {place if place in net.conditions else net.start for place in lane}
+            for name, lane in self._lanes.items()
+            if name in net.tasks
+        }
+        return not lanes or all(self._holds_at(net, lanes, marking) for marking in search.nodes)
+
+    def _holds_at(self, net: Net, lanes: dict[str, set[str]], marking: Marking) -> bool:
+        tokens = dict(marking.tokens)
+        near = {task for name in tokens for task in net.conditions[name].consumers} | marking.busy
+        near.update(task for name in tokens for task in net.conditions[name].producers)
+        for name in near & lanes.keys():
+            if (name in marking.busy) + sum(tokens.get(place, 0) for place in lanes[name]) > 1:
+                return False
+        for name in marking.busy & self._watchful:
+            others = [place for place in marking.places() if place != name]
+            if net.tasks[name].inputs[0] in within_reach(net, others, without=name):
+                return False
+        return True
+
+    def all_live(self, search: Search) -> bool:
+        """A merged task must get to its end in each way, or some of its members may never start."""
+        fired = search.fired()
+        for name in search.game.net.tasks:
+            pace = self._paces[name]
+            ways = [rushed for rushed, can in ((False, pace.waits), (True, pace.rushes)) if can]
+            cut_short = name in self._lanes and any((name, w) not in search.finished for w in ways)
+            if name not in fired or cut_short:
+                return False
+        return True
+
+    def _fold_along(self, chain: Chain) -> None:
+        grown: list[str] = []  # since the last task that could not be folded
+        latest: list[str] = []  # since the last arc into a task
+        for (source, _), (_, target), link in zip(
+            chain.arcs, chain.arcs[1:], chain.links, strict=False
+        ):
+            enters = link[0] in self.net.tasks and source not in self.net.tasks
+            latest = list(link) if enters else latest and latest + link
+            grown = grown + link if grown else list(latest)
+            if target in self.net.conditions and latest:
+                if self._fold(grown):
+                    grown = latest = grown[:1]
+                else:
+                    grown = latest = latest[:1] if self._fold(latest) else []
+
+    def _fold(self, span: list[str]) -> bool:
+        self._merge_twins(span)
+        elements = [name for name in span if name in self.members]
+        if len(elements) == 1:
+            return not self._cancels(self.net.tasks[elements[0]])
+        key = frozenset(elements)
+        if key in self._failed or not self._is_closed(elements):
+            return False
+        game = Game(self._spec, on_its_own(self.net, elements), self._paces)
+        search = Search(game).run(_MARKINGS_PER_BLOCK, self._deadline)
+        if not (search.ends_well() and self.holds_in(search) and self.all_live(search)):
+            self._failed.add(key)
+            return False
+        self._replace_block(elements, search)
+        return True
+
+    def _is_closed(self, elements: list[str]) -> bool:
+        """It cancels only within itself, and others cancel all of it or none."""
+        inside = set(elements)
+        tasks = [self.net.tasks[name] for name in elements if name in self.net.tasks]
+        if any(map(self._watches, tasks)) and elements[0] in self._counted:
+            return False
+        fates = {frozenset(self._cancellers[name] - inside) for name in elements}
+        return len(fates) == 1 and all(inside.issuperset(self._cancels(task)) for task in tasks)
+
+    def _watches(self, task: Task) -> bool:
+        return task.id in self._watchful or is_or_join(task)
+
+    def _cancels(self, task: Task) -> list[str]:
+        cancelled = (*task.cancels_tasks, *task.cancels_conditions)
+        return [name for name in cancelled if name in self.members]
+
+    def _replace_block(self, elements: list[str], search: Search) -> None:
+        net, inside = self.net, set(elements)
+        tasks = [net.tasks[name] for name in elements if name in net.tasks]
+        first = tasks[0]
+        for marking in search.nodes:
+            if len(places := marking.places()) > 1:
+                self.together.append([self.members[place] for place in places])
+            self.together += [[self.members[c]] * 2 for c, count in marking.tokens if count > 1]
+        if any(map(self._watches, tasks)):
+            self._watchful.add(first.id)
+        last, flow = next((t, f) for t in tasks for f in t.flows if f.condition not in inside)
+        after = net.conditions[flow.condition]
+        after.producers = tuple(first.id if name == last.id else name for name in after.producers)
+        first.inputs = tuple(name for name in first.inputs if name not in inside)
+        first.flows, first.join, first.split = (flow,), Gate.XOR, Gate.AND
+        first.cancels_tasks = first.cancels_conditions = ()
+        endings = search.endings()
+        self._paces[first.id] = Pace(
+            self._paces[first.id].silent, False in endings, True in endings
+        )
+        self._lanes[first.id] = set(first.inputs)
+        self._cancellers[first.id] -= inside
+        self._absorb(first.id, elements[1:])
+        self.blocks.add(frozenset(self.members[first.id]))
+
+    def _absorb(self, heir: str, names: Iterable[str]) -> None:
+        members = list(self.members[heir])
+        for name in names:
+            members += self.members.pop(name)
+            self.net.tasks.pop(name, None)
+            self.net.conditions.pop(name, None)
+            self._lanes.pop(name, None)
+        self.members[heir] = members
+
+    def _merge_twins(self, among: Collection[str]) -> None:
+        alike: defaultdict[object, list[Task]] = defaultdict(list)
+        for task in [self.net.tasks[name] for name in among if name in self.net.tasks]:
+            if len(task.inputs) != 1 or len(task.flows) != 1 or self._cancels(task):
+                continue
+            (source, split), (target, join) = self._fork(task), self._meeting(task)
+            fates = {frozenset(self._cancellers[name]) for name in self._branch(task)}
+            watched = join is Gate.OR and split is not Gate.XOR and task.id not in self._counted
+            if len(fates) > 1 or not (watched or split is join is not Gate.OR):
+                continue
+            twins = alike[source, target, *fates, self._paces[task.id], task.id in self._watchful]
+            # An OR-join needs two branches to have anything to wait for.
+            if len(twins) > watched:
+                self._merge(twins[-1], task, parallel=split is not Gate.XOR)
+            else:
+                twins.append(task)
+
+    def _fork(self, task: Task) -> tuple[str, Gate]:
+        before = self.net.conditions[task.inputs[0]]
+        if len(before.producers) != 1 or len(before.consumers) != 1:
+            return before.id, Gate.XOR
+        return before.producers[0], self.net.tasks[before.producers[0]].split
+
+    def _meeting(self, task: Task) -> tuple[str, Gate]:
+        after = self.net.conditions[task.flows[0].condition]
+        if len(after.producers) != 1 or len(after.consumers) != 1:
+            return after.id, Gate.XOR
+        return after.consumers[0], self.net.tasks[after.consumers[0]].join
+
+    def _branch(self, task: Task) -> list[str]:
+        """The task, with the conditions that only it touches."""
+        sides = (task.inputs[0], self._fork(task)), (task.flows[0].condition, self._meeting(task))
+        return [task.id, *(condition for condition, (far, _) in sides if far != condition)]
+
+    def _merge(self, kept: Task, twin: Task, parallel: bool) -> None:
+        net, ours, theirs = self.net, self._branch(kept), self._branch(twin)
+        if parallel:
+            self.together.append(
+                [[m for name in branch for m in self.members[name]] for branch in (ours, theirs)]
+            )
+        before, after = net.conditions[twin.inputs[0]], net.conditions[twin.flows[0].condition]
+        if before.id in theirs:
+            fork = net.tasks[before.producers[0]]
+            fork.flows = tuple(flow for flow in fork.flows if flow.condition != before.id)
+        if after.id in theirs:
+            meeting = net.tasks[after.consumers[0]]
+            meeting.inputs = tuple(name for name in meeting.inputs if name != after.id)
+        before.consumers = tuple(name for name in before.consumers if name != twin.id)
+        after.producers = tuple(name for name in after.producers if name != twin.id)
+        self._lanes[kept.id] = {*kept.inputs, *ours[1:]}
+        for heir, name in zip(ours, theirs, strict=True):
+            self._absorb(heir, [name])
+
+
+def is_or_join(task: Task) -> bool:
+    return task.join is Gate.OR and len(task.inputs) > 1
+
+
+def _where_counts_matter(net: Net) -> set[str]:
+    """Elements from which an OR-join, looking ahead, can tell one token from several.
+
+    It takes other OR-joins for XOR-joins, and so sees several tokens leave a block that holds one.
+    """
+    earlier = defaultdict(list)
+    for name in (*net.tasks, *net.conditions):
+        for target in following(net, name):
+            earlier[target].append(name)
+
+    def upstream(names: list[str]) -> set[str]:
+        found = {source for name in names for source in earlier[name]}
+        queue = list(found)
+        for name in queue:  # grows as it is read
+            queue += set(earlier[name]) - found
+            found.update(earlier[name])
+        return found
+
+    seen = upstream([task.id for task in net.tasks.values() if is_or_join(task)])
+    tasks = [task for task in net.tasks.values() if task.id in seen]
+    inputs = {name for task in net.tasks.values() if is_or_join(task) for name in task.inputs}
+    cancelling = [task.id for task in tasks if inputs.intersection(task.cancels_conditions)]
+    counted = upstream(cancelling)
+    # Where an AND-join closes a part that an AND-split opens, one token does as well as several.
+    plain = _plain_and_joins(net)
+    joins = [t.id for t in tasks if t.join is Gate.AND and len(t.inputs) > 1 and t.id not in plain]
+    return counted | upstream(joins)
+
+
+def _plain_and_joins(net: Net) -> set[str]:
+    if not any(map(is_or_join, net.tasks.values())):
+        return set()
+    branches: defaultdict[tuple[str, str], int] = defaultdict(int)
+    ends = [(chain.arcs[0][0], chain.arcs[-1][1]) for chain in chains(net)]
+    for source, target in ends:
+        if source in net.tasks and target in net.tasks and net.tasks[source].split is Gate.AND:
+            branches[source, target] += 1
+    return {join for (_, join), count in branches.items() if count == len(net.tasks[join].inputs)}
