@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import accumulate
+from typing import Any
 
 from fastapi import Response
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
@@ -22,7 +23,7 @@ from management.trends import reports
 from store import overview
 from store.tenants import Quotas
 
-_Values = Mapping[tuple[object, ...], float]
+_Values = Mapping[Any, float]  # by a tuple of label values
 
 
 async def serve_metrics(office: TheOffice) -> Response:

@@ -48,13 +48,15 @@ class SettingChanges(Wish):
     """One that is left out stays as it is."""
 
     quotas: QuotaChanges = QuotaChanges()
-    engines: list[Id] = Field([], max_length=1000, description="Its own engines; none to share.")
+    engines: list[Id] = Field(
+        default=[], max_length=1000, description="Its own engines; none to share."
+    )
     keep_finished_days: Days | None = Field(
-        None, description="`null` keeps finished cases for ever."
+        default=None, description="`null` keeps finished cases for ever."
     )
     title: Line = ""
-    colour: str = Field("", pattern=r"^(#[0-9a-fA-F]{6})?$")
-    codelets: list[Line] = Field([], max_length=1000)
+    colour: str = Field(default="", pattern=r"^(#[0-9a-fA-F]{6})?$")
+    codelets: list[Line] = Field(default=[], max_length=1000)
     run_automated_tasks: bool = False
 
 
@@ -64,15 +66,15 @@ class TenantWish(SettingChanges):
 
 class Rotation(Wish):
     secrets: list[Literal["api_key", "yawl_password"]] = Field(
-        ["api_key", "yawl_password"], min_length=1
+        default=["api_key", "yawl_password"], min_length=1
     )
     grace_seconds: int = Field(
-        0, ge=0, le=90 * 86_400, description="For how long the old API keys go on working."
+        default=0, ge=0, le=90 * 86_400, description="For how long the old API keys go on working."
     )
 
 
 class EngineWish(Wish):
-    node: Line = Field("", description="Left empty, the controller chooses.")
+    node: Line = Field(default="", description="Left empty, the controller chooses.")
 
 
 class Record(BaseModel):
@@ -81,7 +83,7 @@ class Record(BaseModel):
 
 class Page(BaseModel, Generic[Item]):
     items: list[Item]
-    next: str | None = Field(None, description="Pass this as `after` for the next page.")
+    next: str | None = Field(default=None, description="Pass this as `after` for the next page.")
 
     @classmethod
     def of(cls, found: Sequence[Item], limit: int, key: Callable[[Item], object]) -> Self:

@@ -1,6 +1,7 @@
 """The last quarter of an hour of every engine, router and tenant, sampled from their counters."""
 
 from collections import defaultdict, deque
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from engine_api.running import now_ms
 from management.operations.members import is_alive
 from management.operations.views import figures_of
 from store.database import Database
-from store.fleet import list_engines, list_routers
+from store.fleet import Member, list_engines, list_routers
 
 SAMPLE_SECONDS = 2
 KEPT_SECONDS = 900
@@ -51,7 +52,10 @@ def p99_ms(latencies: list[int]) -> float | None:
 
 
 def reports(connection: Connection) -> dict[Subject, Figures]:
-    members = {"engine": list_engines(connection), "router": list_routers(connection)}
+    members: dict[str, Sequence[Member]] = {
+        "engine": list_engines(connection),
+        "router": list_routers(connection),
+    }
     return {
         (kind, member.id): figures
         for kind, listed in members.items()

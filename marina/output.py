@@ -1,11 +1,11 @@
 """What commands print, and how they exit. Results go to stdout, and all else to stderr."""
 
 import contextlib
-import json
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, Any, Protocol
 
+import msgspec
 import typer
 
 from workflow.refusals import Cause
@@ -24,6 +24,7 @@ EXIT_CODES = {
 }
 _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _MOMENT = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(?:\.\d+)?Z")
+_encode = msgspec.json.Encoder(decimal_format="number").encode
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask for confirmation.")]
@@ -52,14 +53,16 @@ def _text(value: Any) -> str:
     if value is None or value in ("", {}):
         return "-"
     if isinstance(value, dict):
-        return harmless(json.dumps(value, ensure_ascii=False))
+        return harmless(_encode(value).decode())
     if moment := _MOMENT.fullmatch(str(value)):
         return f"{moment[1]} {moment[2]}Z"
     return harmless(str(value))
 
 
 def print_json(value: object) -> None:
-    typer.echo(json.dumps(value, indent=2))
+    """Decimals keep their digits, and what could steer a terminal is escaped."""
+    lines = msgspec.json.format(_encode(value)).decode().split("\n")
+    typer.echo("\n".join(_CONTROLS.sub(lambda c: f"\\u{ord(c[0]):04x}", line) for line in lines))
 
 
 def print_rows(rows: Sequence[Sequence[Any]]) -> None:

@@ -23,7 +23,7 @@ def tenant_deed(actor: str, action: str, name: str, **details: Any) -> Deed:
     return Deed(actor, f"tenant.{action}", f"tenant/{name}", details)
 
 
-def _urls(office: Office, name: str) -> dict[str, str]:
+def _urls(office: Office, name: str) -> dict[str, Any]:
     base = office.settings.public_url.rstrip("/")
     return {"name": name, "yawl_url": f"{base}/yawl-{name}", "portal_url": f"{base}/portal/{name}"}
 

@@ -2,6 +2,7 @@
 specification, case), and what needs the operator's attention."""
 
 from collections.abc import Iterator
+from datetime import UTC, datetime
 
 import msgspec
 from sqlalchemy import Connection
@@ -121,7 +122,7 @@ def failing_deliveries(connection: Connection) -> list[records.FailingDelivery]:
         records.FailingDelivery(
             tenant=names[tenant_id],
             error=failure.error,
-            since=failure.since,
+            since=datetime.fromtimestamp(failure.since / 1000, UTC),
             waiting_cases=owing[tenant_id].get(destination_id, 0),
             **known.get(destination_id, {"kind": "built-in", "name": "Marina", "url": ""}),
         )
