@@ -10,7 +10,14 @@ pytestmark = shares_a_fleet
 
 
 def with_custom_task(url):
-    return model(net("Mail", "start > Send, File > Done > end", task("Send", service=url)))
+    return model(
+        net(
+            "Mail",
+            "start > Both > Send, File > end",
+            task("Both", empty=True),
+            task("Send", service=url),
+        )
+    )
 
 
 async def test_a_case_is_announced_in_order_with_rising_sequence_numbers(caller, worklist):
@@ -39,7 +46,7 @@ async def test_a_custom_service_gets_its_own_items_and_all_changes_of_status(
         assert listed.xpath("workItem/taskid/text()") == [expected]
     await caller.check_out("1:File")
     await caller.do("cancelCase", caseID="1")
-    changes = ["Is parent 1:File", "Executing 1.1:File", "CaseCancelled 1"]
+    changes = ["Is parent 1:File", "Executing 1.2:File", "CaseCancelled 1"]
     for one, own in ((other_service, "Send"), (worklist, "File")):
         await one.hears("CaseCancelled 1")
         assert one.heard == ["CaseStarted 1", f"ItemEnabled 1:{own}", *changes]
@@ -55,9 +62,9 @@ async def test_a_rejected_item_goes_on_to_the_worklist(caller, worklist, other_s
     await caller.do("addInterfaceXListener", "ix", listenerURI=f"{other_service.url}/ix")
     await caller.start(with_custom_task(other_service.url))
     await caller.do("rejectAnnouncedEnabledTask", workItemID=await caller.check_out("1:Send"))
-    await worklist.hears("ItemEnabled 1.1:Send")
-    await other_service.hears("2 1.1:Send")
-    assert (await caller.items("1"))["1.1:Send"] == "Fired"
+    await worklist.hears("ItemEnabled 1.2:Send")
+    await other_service.hears("2 1.2:Send")
+    assert (await caller.items("1"))["1.2:Send"] == "Fired"
 
 
 async def test_only_a_cases_observer_hears_of_its_completion(caller, worklist, other_service):

@@ -7,6 +7,7 @@ import pytest_asyncio
 from sqlalchemy import select
 
 from router.yawl import ACTIONS
+from router.yawl.log_markup import service_key
 from store.migrate import all_tables
 from tests.yawl.calling import Caller, Service, failed, new_http, shares_a_fleet, tree
 from tests.yawl.examples import VOTERS, VOTES
@@ -16,25 +17,28 @@ pytestmark = shares_a_fleet
 EVERY_ACTION = [(interface, name) for interface in ACTIONS for name in ACTIONS[interface]]
 
 
-def every_field(case, uri, name, url, key):
+def every_field(interface, case, uri, name, url, keys):
     """Each way to name something, for any action to pick from."""
-    for item in (f"{case}:Vote", f"{case}.1:Vote"):
-        yield {
-            **dict.fromkeys(("caseID", "caseid"), case),
-            **dict.fromkeys(("workItemID", "workitemID", "itemid"), item),
-            **dict.fromkeys(("specidentifier", "identifier"), f"UID_{uri}"),
-            **dict.fromkeys(("specuri", "uri"), uri),
-            **dict.fromkeys(("specversion", "version"), "0.1"),
-            **dict.fromkeys(("userID", "userid", "name"), name),
-            **dict.fromkeys(("serviceURI", "serviceuri", "listenerURI"), url),
-            **dict.fromkeys(("taskID", "taskname"), "Vote"),
-            **dict.fromkeys(("data", "caseParams"), "<Vote><item>x</item></Vote>"),
-            **({"id": item, "key": str(key)} if "." in item else {"id": case}),
-            "idType": "case",
-            "event": "CaseStart",
-            "paramValueForMICreation": "<item>x</item>",
-            "password": "theirs",
-        }
+    item = f"{case}.1:Vote"
+    fields = {
+        **dict.fromkeys(("caseID", "caseid", "id"), case),
+        **dict.fromkeys(("workItemID", "workitemID", "itemid"), item),
+        **dict.fromkeys(("specidentifier", "identifier"), f"UID_{uri}"),
+        **dict.fromkeys(("specuri", "uri"), uri),
+        **dict.fromkeys(("specversion", "version"), "0.1"),
+        **dict.fromkeys(("userID", "userid", "name"), name),
+        **dict.fromkeys(("serviceURI", "serviceuri", "listenerURI"), url),
+        **dict.fromkeys(("taskID", "taskname"), "Vote"),
+        **dict.fromkeys(("data", "caseParams"), "<Vote><item>x</item></Vote>"),
+        "service": f'<yawlService id="{url}"><servicename>{name}</servicename></yawlService>',
+        "idType": "case",
+        "event": "CaseStart",
+        "paramValueForMICreation": "<item>x</item>",
+        "password": "theirs",
+    }
+    if interface == "logGateway":
+        return [fields, *(fields | {"key": key} for key in keys)]
+    return [fields, fields | {"id": item, "workItemID": f"{case}:Vote"}]
 
 
 class Neighbours:
@@ -51,13 +55,18 @@ class Neighbours:
         await owner.check_out("4711:Vote")
         log = tree(await owner.do("getCompleteCaseLog", "logGateway", caseid="4711"))
         self.keys = {kind: log.xpath(f"//{kind}/@key")[-1] for kind in KINDS_OF_KEY}
+        self.keys["service"] = service_key("mailer")
+        self.strangers = {}
         self.rows = await self.owners_rows()
+
+    def new_stranger(self):
+        return Caller.of_new_tenant(self.fleet, self.http)
 
     async def owners_rows(self):
         def read(connection):
             return {
                 table.name: sorted(map(repr, connection.execute(select(table).where(mine))))
-                for table in all_tables()
+                for table in all_tables().tables.values()
                 if "tenant_id" in table.c and table.name != "outbox"
                 for mine in [table.c.tenant_id == self.owner.tenant.id]
             }
@@ -65,7 +74,7 @@ class Neighbours:
         return await self.fleet.database.read(read)
 
 
-KINDS_OF_KEY = ("specification", "netinstance", "task", "event", "datatype", "service")
+KINDS_OF_KEY = ("specification", "netinstance", "task", "event[dataitem]", "datatype")
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
@@ -78,14 +87,15 @@ async def neighbours(shared_fleet):
 @pytest.mark.parametrize(("interface", "action"), EVERY_ACTION)
 async def test_another_tenants_ids_are_as_good_as_none(neighbours, interface, action):
     async def answers(case, uri, name, url, keys):
-        stranger = await Caller.of_new_tenant(neighbours.fleet, neighbours.http)
+        stranger = neighbours.strangers.pop(case, None) or await neighbours.new_stranger()
         found = []
-        for key in keys if interface == "logGateway" else keys[:1]:
-            for fields in every_field(case, uri, name, url, key):
-                reply = await stranger.call(interface, action, **fields)
-                for text in (case, uri, name, url, str(key)):
-                    reply = reply.replace(text, "…") if failed(reply) else reply
-                found.append(re.sub('<password>.*?<|startuptime="[0-9]+"', "", reply))
+        for fields in every_field(interface, case, uri, name, url, keys):
+            reply = await stranger.call(interface, action, **fields)
+            for text in (case, uri, name, url):
+                reply = reply.replace(text, "…") if failed(reply) else reply
+            found.append(re.sub('<password>.*?<|startuptime="[0-9]+"', "", reply))
+        if action.startswith("get") or all(map(failed, found)):  # so it is still empty
+            neighbours.strangers[case] = stranger
         return found
 
     keys = list(neighbours.keys.values())
@@ -100,8 +110,8 @@ async def test_another_tenants_ids_are_as_good_as_none(neighbours, interface, ac
 
 @pytest.mark.parametrize("interface", ACTIONS)
 async def test_no_action_serves_a_caller_with_another_tenants_handle(neighbours, interface):
-    stranger = await Caller.of_new_tenant(neighbours.fleet, neighbours.http)
-    fields = next(every_field("4711", "Votes", "nobody", "http://127.0.0.1:1/", 1))
+    stranger = await neighbours.new_stranger()
+    fields = every_field(interface, "4711", "Votes", "nobody", neighbours.url, [])[0]
     for action in ACTIONS[interface]:
         reply = await neighbours.owner.call(
             interface, action, sessionHandle=stranger.handle, **fields
@@ -115,11 +125,9 @@ async def test_the_owner_is_served_with_the_same_fields(neighbours):
     owner = neighbours.owner
     for interface, action in EVERY_ACTION:
         if action.startswith("get") and action != "getHibernateStatistics":
-            replies = [
-                await owner.call(interface, action, **fields)
-                for key in (neighbours.keys.values() if interface == "logGateway" else [1])
-                for name in ("clerk1", "admin")
-                for fields in every_field("4711", "Votes", name, neighbours.url, key)
-            ]
+            name = "admin" if action.endswith("ByService") else "clerk1"
+            keys = neighbours.keys.values()
+            ways = every_field(interface, "4711", "Votes", name, neighbours.url, keys)
+            replies = [await owner.call(interface, action, **fields) for fields in ways]
             served = not all(map(failed, replies))
             assert served or action == "getAllCasesCancelledByService", (action, replies)

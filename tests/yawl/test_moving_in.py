@@ -144,6 +144,7 @@ async def test_each_recorded_case_is_imported_and_finishes_its_run(caller):
         result = await import_yawl(f"{url}/yawl", "YAWL", caller)
     assert result.exit_code == 0, result.output
     assert "cases: 11 copied" in result.stdout
+    assert result.stdout.count("does not export its value") == 1
     for case, recorded in yawl.cases.items():
         for action in ("getCaseState", "getCaseData"):
             reply = f"<response>{await caller.do(action, caseID=case)}</response>"
@@ -155,5 +156,9 @@ async def test_each_recorded_case_is_imported_and_finishes_its_run(caller):
             reply = await caller.call("ib", step["action"], **step.get("fields", {}), **named)
             assert failed(reply) == ("refused" in step), (case, step, reply)
             ids, state = await observe(caller, case)
-            assert state == step.get("after", state), (case, step["action"])
+            expected = step.get("after", state)
+            if f"Note: {case}." in result.stdout:  # an added instance's value is in no reply
+                for item in (*state["items"], *expected["items"]):
+                    item.pop()
+            assert state == expected, (case, step["action"])
         assert state["data"] is None

@@ -111,10 +111,10 @@ async def test_a_timer_of_an_earlier_round_does_not_fire_in_the_next(caller, wor
 async def test_a_timeout_passes_a_task_with_output_only_variables(caller, worklist):
     ask = task("Ask", writes="answer", timer=timer("PT0.1S"))
     await caller.start(
-        model(net("Poll", "start > Ask > Next > end", ask, locals={"answer": "long=7"}))
+        model(net("Poll", "start > Ask > Next > end", ask, locals={"answer": "long"}))
     )
     await worklist.hears("ItemEnabled 1:Next")
-    assert tree(await caller.do("getCaseData", caseID="1")).findtext("Poll/answer") == "7"
+    assert await caller.items("1") == {"1:Next": "Enabled"}
 
 
 async def test_markup_in_names_documentation_and_attributes_stays_text(caller, worklist):
