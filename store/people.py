@@ -110,9 +110,11 @@ class Login(Struct, frozen=True):
 def read_roster(connection: Connection, tenant_id: int) -> Roster:
     def by_id(table: Table) -> dict[str, object]:
         rows = connection.execute(select(table).where(table.c.tenant_id == tenant_id))
-        return {row.id: row._asdict() for row in rows}
+        return {row.id: row for row in rows}
 
-    return msgspec.convert({"people": by_id(people), "units": by_id(units)}, Roster)
+    return msgspec.convert(
+        {"people": by_id(people), "units": by_id(units)}, Roster, from_attributes=True
+    )
 
 
 def edit_roster(connection: Connection, tenant_id: int, edit: Callable[[Roster], Result]) -> Result:

@@ -225,7 +225,7 @@ def text_of(form: FormData, name: str) -> str:
 def next_page(request: Request) -> str:
     """Where to go after a login: always a page of this site."""
     wanted = request.query_params.get("next", "")
-    return wanted if re.fullmatch(r"/\w[\x21-\x5b\x5d-\x7e]*", wanted) else "/"
+    return wanted if re.fullmatch(r"(/[\w-]+)+(\?[!-~]*)?", wanted, re.ASCII) else "/"
 
 
 def _path_of(request: Request) -> str:

@@ -26,6 +26,7 @@ _OTHER_NAMES = {
     "last name": "last name",
 }
 _YES, _NO = {"yes", "y", "true", "1", "x"}, {"no", "n", "false", "0", ""}
+_DISARMED_FORMULA = re.compile("^'(?=[-+=@])")  # as the portal's own export writes it
 _BEGINS_AS_XML = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*<")
 # Kind -> its path in the export, the tag of its name, and that of its parent's id.
 _EXPORTED = {
@@ -58,7 +59,10 @@ def _from_table(data: bytes) -> list[PersonEntry]:
 
 
 def _from_row(row: Row) -> PersonEntry:
-    cells = {_OTHER_NAMES.get(column, column): text for column, text in row.cells.items()}
+    cells = {
+        _OTHER_NAMES.get(column, column): _DISARMED_FORMULA.sub("", text)
+        for column, text in row.cells.items()
+    }
 
     def answer(column: str) -> bool | None:
         if (word := cells.get(column, "").lower()) not in _YES | _NO:

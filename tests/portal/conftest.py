@@ -1,0 +1,44 @@
+import pytest
+import pytest_asyncio
+
+from tests.fleet import Fleet
+from tests.portal.town import Town
+
+# Tests that use these say: pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+@pytest.fixture(autouse=True)
+def prompt_acknowledgements(monkeypatch):
+    """`Town.settled` waits for them."""
+    monkeypatch.setattr("engine_node.outbox._SETTLE_SECONDS", 0.03)
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def shared_fleet(tmp_path_factory):
+    async with Fleet(f"sqlite:///{tmp_path_factory.mktemp('portal')}/marina.db") as fleet:
+        yield fleet
+
+
+@pytest_asyncio.fixture(scope="module", loop_scope="module")
+async def postgresql_fleet(postgresql):
+    async with Fleet(postgresql.new_database(), routers=2) as fleet:
+        yield fleet
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def town(shared_fleet):
+    founded = await Town.found(shared_fleet)
+    yield founded
+    await founded.close()
+
+
+@pytest_asyncio.fixture(loop_scope="module")
+async def postgresql_town(postgresql_fleet):
+    founded = await Town.found(postgresql_fleet)
+    yield founded
+    await founded.close()
+
+
+@pytest.fixture(params=["town", "postgresql_town"])
+def any_town(request):
+    return request.getfixturevalue(request.param)

@@ -1,0 +1,192 @@
+import random
+import subprocess
+import sys
+
+import pytest
+
+from tests.corpus import ROOT, YAWL, needs_shared
+from tests.datatypes.kinds import KINDS, typed
+from tests.models import var
+from tests.portal.paper import Paper
+from workflow.datatypes import check_value, sample_document, to_json
+from workflow.datatypes.samples import _text as sample_text
+from workflow.documents import split_values
+from workflow.model import Decomposition
+from workflow.reader import read_specifications
+from workflow.world import World
+
+OWNER = Decomposition(id="T")
+
+
+def paper(data=None, **declared):
+    spec, variables = typed(**declared)
+    return Paper(spec, OWNER, {}, variables, data and f"<T>{data}</T>")
+
+
+def attributed(type="string", **attributes):
+    return var(type, attributes={name.replace("_", "-"): v for name, v in attributes.items()})
+
+
+@pytest.mark.parametrize(("kind", "attributes", "content", "expected"), KINDS)
+async def test_a_value_of_any_kind_comes_back_as_it_went_in(kind, attributes, content, expected):
+    spec, variables = typed(v=kind)
+    sheet = Paper(spec, OWNER, {}, variables, f"<T><v{attributes}>{content}</v></T>")
+    document = await sheet.send()
+    assert document, sheet.errors
+    if kind == "string":  # a browser knows only one kind of line end
+        expected = expected.replace("\r\n", "\n")
+    assert to_json(spec, variables, document) == {"v": expected}
+
+
+async def test_each_error_stands_beside_its_field_and_nothing_typed_is_lost():
+    sheet = paper(who="Person", share="Percent", size="Size", note="string")
+    typed_in = {"data/who/name": "<b>", "data/share": "101", "data/note": "one\ntwo"}
+    assert await sheet.send(typed_in) is None
+    assert sheet.errors == {
+        "data/who/born": "Fill this in.",
+        "data/share": 'Share must be at most 100, but is "101".',
+        "data/size": "Choose one.",
+    }
+    assert sheet.fields.items() >= typed_in.items()
+    share = sheet.page.get_element_by_id("data/share")
+    assert (
+        "at most 100" in sheet.page.get_element_by_id(share.get("aria-describedby")).text_content()
+    )
+
+
+async def test_rows_are_added_and_removed_and_an_error_finds_its_row():
+    sheet = paper(bill="Bill")
+    for number, price in enumerate(("1", "2", "x"), 1):
+        await sheet.send(add="data/bill/line")
+        await sheet.send({f"data/bill/line[{number}]/price": price}, do="draft")
+    await sheet.send(remove="data/bill/line#1")
+    assert await sheet.send() is None
+    assert list(sheet.errors) == ["data/bill/line[3]/price"]
+    assert await sheet.send({"data/bill/line[3]/price": "3,50"}) == (
+        "<T><bill><line><what></what><price>2</price></line>"
+        "<line><what></what><price>3.50</price></line></bill></T>"
+    )
+
+
+async def test_only_the_chosen_branch_counts_and_the_other_keeps_its_text():
+    sheet = paper(to="Contact")
+    document = await sheet.send({"data/to?": "1", "data/to/mail": "kept", "data/to/box": "4"})
+    assert document == "<T><to><box>4</box></to></T>"
+    assert sheet.fields["data/to/mail"] == "kept"
+
+
+async def test_a_number_that_can_be_read_in_two_ways_is_refused():
+    sheet = paper(fee="decimal")
+    assert await sheet.send({"data/fee": "1,500"}) is None
+    assert "such as 12.5" in sheet.errors["data/fee"]
+
+
+async def test_pickers_may_leave_out_the_seconds():
+    sheet = paper(at="time", on="dateTime")
+    assert await sheet.send({"data/at": "09:30", "data/on": "2030-01-02T09:30"}) == (
+        "<T><at>09:30:00</at><on>2030-01-02T09:30:00</on></T>"
+    )
+
+
+async def test_blank_optional_values_are_left_out_and_defaults_are_offered():
+    spec, variables = typed(a=attributed("long", optional="true"), b="long")
+    variables["b"].default_value = "7"
+    sheet = Paper(spec, OWNER, {}, variables)
+    assert sheet.fields["data/b"] == "7"
+    assert await sheet.send() == "<T><b>7</b></T>"
+
+
+async def test_read_only_and_hidden_values_cannot_be_changed_by_posting_them():
+    sheet = paper(
+        "<a>1</a><b>secret</b><c>3</c><d>4</d>",
+        a=attributed(readOnly="true"),
+        b=attributed(hide="true"),
+        c=attributed(hideIf="/T/a/text() = '1'"),
+        d=attributed(hideIf="/T/a/text() = '2'"),
+    )
+    assert "secret" not in sheet.html
+    posted = {f"data/{name}": "changed" for name in "abcd"}
+    assert await sheet.send(posted) == "<T><a>1</a><b>secret</b><c>3</c><d>changed</d></T>"
+
+
+async def test_the_editors_labels_hints_and_rules_apply():
+    rules = {"mandatory": "true", "maxLength": "3", "textarea": "true"}
+    sheet = paper(v=attributed(label="Why:", tooltip="Be brief", text_above="Listen", **rules))
+    assert sheet.page.xpath("//label[@for='data/v']/text()") == ["Why"]
+    assert sheet.page.get_element_by_id("data/v").tag == "textarea"
+    assert all(text in sheet.html for text in ("Listen", "Be brief · Up to 3 characters"))
+    await sheet.send()
+    assert sheet.errors == {"data/v": "Fill this in."}
+    await sheet.send({"data/v": "long"})
+    assert sheet.errors == {"data/v": "Why must be up to 3 characters."}
+
+
+async def test_a_value_too_large_for_fields_is_edited_as_xml_and_loses_nothing():
+    content = "<v>" + "<item>x</item>" * 5000 + "</v>"
+    sheet = paper(content, v="YStringListType")
+    assert await sheet.send() == f"<T>{content}</T>"
+    assert await sheet.send({"data/v/$xml": "<item>"}) is None
+    assert list(sheet.errors) == ["data/v/$xml"]
+
+
+def test_a_type_that_doubles_at_each_level_still_gives_a_small_page():
+    levels = "".join(
+        f'<xs:complexType name="L{n}"><xs:sequence><xs:element name="a" type="L{n + 1}"/>'
+        f'<xs:element name="b" type="L{n + 1}"/></xs:sequence></xs:complexType>'
+        for n in range(30)
+    )
+    spec, variables = typed(levels + '<xs:complexType name="L30"/>', v="L0")
+    assert "data/v/$xml" in Paper(spec, OWNER, {}, variables).fields
+
+
+async def test_whatever_is_posted_gives_a_valid_document_or_an_error():
+    spec, variables = typed(**{f"v{n}": kind for n, (kind, *_) in enumerate(KINDS)})
+    chance = random.Random(7)
+    junk = ["", "1", "1 1 2", "-1", "<", "]]>&", "\x0b", "9" * 5000, "true", "a b c", "é#[", "0"]
+    accepted = 0
+    for name, variable in [*variables.items()] * 3:
+        sheet = Paper(spec, OWNER, {}, {name: variable})
+        keys = list(sheet.fields)
+        await sheet.send(**{chance.choice(["add", "remove", "detach"]): chance.choice(keys)[:-1]})
+        if document := await sheet.send(
+            {chance.choice(keys): chance.choice(junk) for _ in range(3)}
+        ):
+            check_value(spec, variable, split_values(document)[1][name], World(0))
+            accepted += 1
+    assert accepted > 10
+
+
+def manual_tasks():
+    for file in sorted((YAWL / "specs").glob("*/*")):
+        if file.parent.name not in ("refused", "random"):
+            for spec in read_specifications(file.read_bytes()):
+                yield from ((spec, one) for one in spec.gateways.values() if not one.automated)
+
+
+async def fill_in(sheet):
+    """As a person would: send it, and answer whatever it marks."""
+    for _ in range(4):
+        answers = {part.key: sample_text(part.shape) for part in sheet.form.errors}
+        if document := await sheet.send(answers):
+            return document
+    raise AssertionError((sheet.errors, sheet.form.refusal))
+
+
+@needs_shared
+async def test_every_manual_task_in_the_corpus_has_a_form_that_can_be_submitted():
+    count = 0
+    for spec, gateway in manual_tasks():
+        for data in (None, sample_document(spec, gateway.inputs, gateway.id)):
+            sheet = Paper(spec, gateway, gateway.inputs, gateway.outputs, data)
+            values = split_values(await fill_in(sheet))[1]
+            for name, variable in gateway.outputs.items():
+                if name in values or not variable.optional:
+                    check_value(spec, variable, values[name], World(0))
+        count += 1
+    assert count > 500
+
+
+def test_pages_and_forms_import_no_database_and_no_ray():
+    script = "import sys, router.pages, router.forms; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
+    assert not {"sqlalchemy", "store", "ray"} & set(loaded)

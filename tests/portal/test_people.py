@@ -1,0 +1,118 @@
+import httpx
+import pytest
+
+from router.operations.people import organisation_of
+from router.resourcing.imports import read_people
+from store.people import Kind
+from store.secrets import yawl_digest
+from tests.models import model, net, offer, task
+from tests.portal.town import PASSWORD
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+EXPORT = f"""<orgdata>
+<participants><participant id="PA-1">
+  <userid>clerk1</userid><password>{yawl_digest("apple")}</password>
+  <firstname>Clerk</firstname><lastname>One</lastname><isAdministrator>false</isAdministrator>
+  <roles><role>RO-2</role></roles><positions><position>PO-1</position></positions>
+  <capabilities><capability>CA-1</capability></capabilities><privileges>00000010</privileges>
+</participant></participants>
+<roles><role id="RO-2"><name>Junior</name><belongsToID>RO-1</belongsToID></role>
+  <role id="RO-1"><name>Clerk</name></role></roles>
+<positions><position id="PO-1"><title>Desk</title><orggroupid>OG-2</orggroupid></position></positions>
+<capabilities><capability id="CA-1"><name>Law &amp; order</name></capability></capabilities>
+<orggroups><orggroup id="OG-1"><groupName>Town hall</groupName></orggroup>
+  <orggroup id="OG-2"><groupName>Permits</groupName><belongsToID>OG-1</belongsToID></orggroup>
+</orggroups></orgdata>"""
+
+
+async def import_as(admin, content):
+    await admin.get("/people")
+    return await admin.press("Import", files={"file": ("people", content)})
+
+
+async def organisation(town):
+    return await organisation_of(town.fleet.router, await town.tenant())
+
+
+async def test_an_export_brings_passwords_hierarchies_and_the_ids_that_models_use(any_town):
+    town, admin = any_town, await any_town.admin()
+    await import_as(admin, EXPORT.encode("utf-16"))
+    assert "1 person added" in admin.text
+    rule = offer("RO-1", filters={"OrgFilter": {"OrgGroup": "Town hall", "Position": "Desk"}})
+    await town.upload(model(net("Net", "start > A > end", task("A", resourcing=rule))))
+    await town.launch()
+    clerk = await town.log_in("Clerk1", "apple")
+    assert len(await clerk.offered()) == 1
+    assert await clerk.get("/launch") == 200
+    await import_as(admin, EXPORT)
+    assert "0 people added, 1 updated" in admin.text
+    assert (await organisation(town)).person("PA-1").password.startswith("$argon2id$")
+
+
+async def test_a_csv_file_as_a_spreadsheet_saves_it_reads_like_a_clean_one():
+    clean = b"login,name,roles,administrator\nclerk1,Clerk One,A|B,yes\n"
+    saved = '\ufeffStaff;;;;\r\n\r\nUser name;First Name;Last name;ROLE;Admin\r\nclerk1 ;Clerk;One;"A;B";TRUE\r\n;;;;\r\n'
+    (one,), (other,) = (read_people(data)[0] for data in (clean, saved.encode()))
+    other.line = one.line
+    assert one == other and one.units == {Kind.ROLE: ["A", "B"]} and one.administrator
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        ("login,rolls\nclerk1,A", 'The column "rolls"'),
+        ("name\nClerk", 'no column "login"'),
+        ("login\nclerk1\nCLERK1", 'Line 3: "CLERK1" is listed twice'),
+        ("login,password\nclerk1,long enough\nclerk2,short", "Line 3: A password needs"),
+        ("login,administrator\nclerk1,perhaps", "must be yes or no"),
+        ("login\nclerk1\nAdmin", "reserved"),
+        ("login\nclerk\0", "Line"),
+        ("<specificationSet/>", "begins with <orgdata>"),
+    ],
+)
+async def test_a_faulty_file_is_refused_whole_with_its_cause(town, content, cause):
+    admin = await town.admin()
+    assert await import_as(admin, content) == 422
+    assert cause in admin.text
+    assert (await organisation(town)).staff == []
+
+
+async def test_exported_people_can_be_imported_again_unchanged(town):
+    await town.enrol("clerk1", "Permits, north", name="=Clerk", group=["A", "B"], launches=True)
+    admin, before = await town.admin(), (await organisation(town)).staff
+    await import_as(admin, (await admin.http.get("/people/export")).content)
+    assert (await organisation(town)).staff == before
+
+
+async def test_people_and_roles_are_typed_in(town):
+    admin = await town.admin()
+    await admin.get("/people/new")
+    typed = {"login": "clerk1", "name": "Clerk One", "new_roles": "Junior, Clerk"}
+    assert await admin.press("Save", typed | {"password": "short"}) == 422
+    await admin.press("Save", {"password": PASSWORD})
+    ids = {unit.name: unit.id for unit in (await organisation(town)).units.values()}
+    await admin.post("/people/units/role", id=ids["Junior"], name="Trainee", parent=ids["Clerk"])
+    await admin.post("/people/units/role", id=ids["Clerk"], name="Clerk", parent=ids["Junior"])
+    assert "cannot be part of itself" in admin.text
+    assert len((await organisation(town)).members(Kind.ROLE, "Junior")) == 1
+    await admin.post(f"/people/units/role/{ids['Clerk']}/remove")
+    clerk = await town.log_in("clerk1")
+    await clerk.get("/account")
+    assert "Clerk One" in clerk.text and "RoleTrainee" in clerk.text
+    assert await admin.post("/people/new", login="CLERK1") == 409
+
+
+async def test_scripts_keep_people_through_the_json_api(any_town):
+    town = any_town
+    headers = {"Authorization": f"Bearer {town.added.api_key}"}
+    async with httpx.AsyncClient(base_url=f"{town.fleet.url}/api/v1", headers=headers) as api:
+        clerk = {"login": "clerk1", "password": PASSWORD, "roles": ["Clerk"]}
+        added = await api.post("/people", json={"items": [clerk]})
+        assert added.json() == {"added": 1, "updated": 0, "without_password": 0}
+        await api.post("/people/import", content="login;groups\nclerk1;North\nclerk2;")
+        assert (await api.delete("/people/clerk2")).status_code == 204
+        (listed,) = (await api.get("/people")).json()["items"]
+    assert (listed["roles"], listed["groups"]) == (["Clerk"], ["North"])
+    assert "argon2" not in str(listed)
+    assert (await town.log_in("clerk1")).path == "/work"
