@@ -176,14 +176,18 @@ def _trim(cell: str) -> str:
     return _INVISIBLE.sub("", cell).strip()
 
 
-def _readings(row: Row, column: str) -> dict[str, float]:
-    """The cell's value under each decimal mark that it can have."""
-    text = _GROUPING.sub("", row.cells[column]).replace("\u2212", "-")
-    readings = {
-        mark: float(text.replace("," if mark == "." else ".", "").replace(",", "."))
+def number_readings(cell: str) -> dict[str, str]:
+    """The number, written plainly, under each decimal mark that the cell can have."""
+    text = _GROUPING.sub("", cell).replace("\u2212", "-")
+    return {
+        mark: text.replace("," if mark == "." else ".", "").replace(",", ".")
         for mark, notation in _NOTATIONS.items()
         if notation.fullmatch(text)
     }
+
+
+def _readings(row: Row, column: str) -> dict[str, float]:
+    readings = {mark: float(text) for mark, text in number_readings(row.cells[column]).items()}
     if not readings or not all(map(math.isfinite, readings.values())):
         problem = f'{column} must be a number, but is "{row.cells[column][:40]}".'
         raise refusal_at(row.line, problem, column)

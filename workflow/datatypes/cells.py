@@ -17,6 +17,7 @@ _STEP_END = re.compile(r"(?:\[([0-9]{1,9})\])?(?:[./]|\Z)")
 _WORDS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
 _WITHOUT_SECONDS = re.compile(r"(?:^|T)[0-9]{2}:[0-9]{2}(?![:0-9])")
 _TEXT = Simple(base="string")
+_MOST_LISTED = 200
 
 
 class _Part(NamedTuple):
@@ -43,7 +44,7 @@ def from_text_cells(
 def json_from_cells(
     spec: Specification, variables: Mapping[str, Variable], cells: Mapping[str, str]
 ) -> dict[str, Any]:
-    top = {name: _Part(shape_of(spec, v), not v.optional) for name, v in variables.items()}
+    top = _top(spec, variables)
     data: dict[str, Any] = {}
     faults: list[Fault] = []
     # Blank cells come last: one counts only inside a part that other cells have filled.
@@ -60,6 +61,29 @@ def json_from_cells(
         raise refuse(faults)
     listed: dict[str, Any] = _with_lists(data)
     return listed
+
+
+def column_shape(spec: Specification, variables: Mapping[str, Variable], column: str) -> Simple:
+    return _locate(column.strip(), _top(spec, variables))[2]
+
+
+def column_names(spec: Specification, variables: Mapping[str, Variable]) -> list[str]:
+    """One for each simple value, the shallowest first. Of a list, only the first entry's."""
+    names: list[str] = []
+    waiting: list[tuple[str, dict[str, _Part], tuple[Shape, ...]]]
+    waiting = [("", _top(spec, variables), ())]
+    for above, parts, inside in waiting:
+        for name, (shape, _, repeats) in parts.items():
+            path = f"{above}{name}[1]" if repeats else f"{above}{name}"
+            if isinstance(shape, Simple) or shape is ANYTHING:
+                names += [] if name == "$xml" else [path]
+            elif shape not in inside and len(waiting) < _MOST_LISTED:
+                waiting.append((f"{path}.", _parts_of(shape), (*inside, shape)))
+    return names
+
+
+def _top(spec: Specification, variables: Mapping[str, Variable]) -> dict[str, _Part]:
+    return {name: _Part(shape_of(spec, v), not v.optional) for name, v in variables.items()}
 
 
 def _parts_of(shape: Shape) -> dict[str, _Part]:
