@@ -13,7 +13,6 @@ from time import monotonic
 from typing import Any, NoReturn
 
 from cachetools import TTLCache
-from workflow.kernel import Case, apply
 
 from engine_api.messages import AnyMessage, Applied, Apply, Misplaced, Refused
 from engine_api.running import now_ms
@@ -21,14 +20,16 @@ from engine_node.cache import CaseCache, LiveCase
 from engine_node.context import Context
 from engine_node.loading import load
 from engine_node.recording import Job, Recorder
+from engine_node.subscriptions import Subscriptions
 from engine_node.turns import Turns
 from store.cases import Address
 from store.steps import first_reply
 from store.tenants import TenantState
 from workflow.commands import AnyCommand
 from workflow.items import Actor
+from workflow.kernel import Case, Outcome, apply
 from workflow.refusals import Cause, Refusal, no_such_case
-from workflow.world import World
+from workflow.world import Automation, World
 
 _ON_THE_SPOT_SECONDS = 0.003
 log = logging.getLogger(__name__)
@@ -54,6 +55,7 @@ class Cases:
         self._any_repeated = False
         self._step_until = 0.0
         self.turns = Turns(self._take)
+        self.automation_for: Callable[[Subscriptions], Automation | None] = lambda known: None
 
     def submit(self, call: Apply, answer: Callable[[AnyMessage], None]) -> None:
         if call.specification_id:
@@ -99,7 +101,7 @@ class Cases:
         if specification is None:
             return False
         self._step_until = monotonic() + _ON_THE_SPOT_SECONDS
-        world = World(now_ms(), _must_wait, self._pause)
+        world = World(now_ms(), _must_wait, self._pause, None, self.automation_for(known))
         try:
             outcome = apply(specification, live.case, call.command, call.actor, world)
         except _MustWait:
@@ -145,12 +147,13 @@ class Cases:
             return job.answer(live)
         specification = await context.models.get(call.tenant_id, live.specification_id)
         now = now_ms()
+
+        def step(world: World) -> Outcome:
+            world.automation = self.automation_for(known)
+            return apply(specification, live.case, call.command, call.actor, world)
+
         try:
-            outcome = await context.sandbox.step(
-                lambda world: apply(specification, live.case, call.command, call.actor, world),
-                now,
-                call.tenant_id,
-            )
+            outcome = await context.sandbox.step(step, now, call.tenant_id)
         except Exception as error:
             self._recorder.refuse(job, live, _as_refusal(error, call))
         else:

@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from fastapi.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
-from router import portal, rest, yawl
+from router import codelets, portal, rest, yawl
 from router.router import Router
 from router.settings import RouterSettings
 from store.fleet import State
@@ -18,7 +18,7 @@ _YAWL_PREFIX = "/yawl-"
 class TenantPort(FastAPI):
     def __init__(self, settings: RouterSettings) -> None:
         super().__init__(lifespan=_running, docs_url=None, redoc_url=None)
-        couriers = {**yawl.COURIERS, **rest.COURIERS, **portal.COURIERS}
+        couriers = {**yawl.COURIERS, **rest.COURIERS, **portal.COURIERS, **codelets.COURIERS}
         self.marina = self.state.router = Router(settings, couriers)
         self._yawl = yawl.Interfaces(self.marina)
         self.add_api_route("/healthz", self._health, include_in_schema=False)

@@ -16,6 +16,7 @@ MOST_PER_TENANT = 200
 # Destinations within Marina have no row, and the same id for every tenant.
 WORKLIST = -1
 RELATED_CASES = -2
+ROUTER_CODELETS = -3  # called directly, so it never has a row in the outbox
 
 
 class Kind(StrEnum):
