@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import random
-import re
 from time import monotonic, time
 
 import httpx
@@ -107,11 +106,12 @@ async def memory(site, report):
 
 async def timers(site, report):
     tenant = await site.tenant()
-    await _restart_with_copies(
-        site, tenant, await site.install(workloads.timers(), tenant), 100_000
-    )
+    pending = await site.install(workloads.timers(), tenant)
+    await _restart_with_copies(site, tenant, pending, 100_000)
     root = net("Net", "start > Wait > Then > end", task("Wait", timer=timer("PT0.5S")))
-    script = await site.install(workloads.Workload("soon", model(root, uri="soon")), tenant)
+    script = await site.install(
+        workloads.Workload("soon", model(root, uri="soon")), session=pending.session
+    )
     late = []
     with contextlib.closing(Caller(site.url)) as caller:
         for _ in range(10):
@@ -171,9 +171,10 @@ async def neighbours(site, report):
     root = net(
         "Net", "start > Spin > end", task("Spin", inputs={"n": "long"}, starting={"n": endless})
     )
-    noisy, quiet = await site.tenant(), await site.install(workloads.permit())
-    flood = await site.install(workloads.permit(), noisy)
-    hostile = await site.install(workloads.Workload("endless", model(root, uri="endless")), noisy)
+    flood, quiet = await site.install(workloads.permit()), await site.install(workloads.permit())
+    hostile = await site.install(
+        workloads.Workload("endless", model(root, uri="endless")), session=flood.session
+    )
     await site.run(lambda: quiet, 1, clients=1)
 
     async def spin():
@@ -182,7 +183,7 @@ async def neighbours(site, report):
                 try:
                     await caller.run_case(hostile)
                 except Failure as failure:
-                    assert re.search("checkout", str(failure))
+                    assert "checkout" in str(failure)
 
     spinning = [asyncio.create_task(spin()) for _ in range(8)]
     seconds = 2 * site.seconds

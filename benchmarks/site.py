@@ -23,10 +23,10 @@ class Site:
     async def tenant(self):
         return await asyncio.to_thread(self.marina.add_tenant, next(self._names))
 
-    async def install(self, workload, tenant=None):
-        """In a new tenant, unless one is given."""
+    async def install(self, workload, tenant=None, session=None):
+        """In a new tenant, unless one is given, or a session with one."""
         with contextlib.closing(Caller(self.url, self.inbox)) as caller:
-            session = await caller.log_in(tenant or await self.tenant())
+            session = session or await caller.log_in(tenant or await self.tenant())
             return await caller.upload(session, workload)
 
     async def run(self, choose_script, seconds=None, **options):
