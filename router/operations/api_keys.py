@@ -16,7 +16,7 @@ _KNOWN_KEYS = 100_000
 
 
 class Keyring:
-    """A key never changes tenant. Whether it is still good is cached with that tenant."""
+    """A key keeps its tenant while that exists. Whether it is good is cached with the tenant."""
 
     def __init__(self, router: Router) -> None:
         self._router = router
@@ -29,7 +29,12 @@ class Keyring:
         try:
             tenant = await self._router.tenant(tenant_id)
         except Refusal as refusal:
-            raise _unknown_key() if refusal.cause is Cause.NOT_FOUND else refusal from None
+            if refusal.cause is not Cause.NOT_FOUND:
+                raise
+            self._owners.pop(digest, None)
+            if (await self._find(secret)).tenant_id == tenant_id:
+                raise _unknown_key() from None
+            return await self.authenticate(secret)  # its tenant was removed, and imported again
         known: dict[str, ApiKey] = tenant.memo.setdefault(Keyring, {})
         # Read after the tenant, so that a later revocation replaces this very memo.
         key = known.get(digest) or known.setdefault(digest, await self._find(secret))

@@ -15,6 +15,7 @@ from router.rest import (
     items,
     launches,
     leases,
+    people,
     specifications,
     webhooks,
     xes,
@@ -29,7 +30,18 @@ from store.destinations import Kind
 
 COURIERS: dict[object, Courier] = {Kind.WEBHOOK: webhooks.deliver}
 
-_MODULES = (specifications, launches, cases, items, leases, incidents, xes, webhooks, api_keys)
+_MODULES = (
+    specifications,
+    launches,
+    cases,
+    items,
+    leases,
+    incidents,
+    xes,
+    webhooks,
+    api_keys,
+    people,
+)
 ROUTES: list[TenantRoute] = [route for module in _MODULES for route in module.api.routes]
 
 _DESCRIPTION = """\
