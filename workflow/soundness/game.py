@@ -1,6 +1,6 @@
 """One net's markings and the moves between them, by the kernel's rules with free choices."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from typing import Literal, NamedTuple
 
@@ -23,6 +23,16 @@ class Pace(NamedTuple):
 WORK = Pace(silent=False, waits=True)
 DELAY = Pace(silent=True, waits=True)
 EMPTY = Pace(silent=True, waits=False, passes=True)
+
+
+def pace_of(spec: Specification, task: Task, endings: Mapping[str, Collection[bool]]) -> Pace:
+    """`endings` tells for each subnet whether it can end without a wait, and after one."""
+    if not rules.is_silent(spec, task):
+        return WORK
+    if task.decomposition:
+        ways = endings[task.decomposition]
+        return Pace(silent=True, waits=False in ways, rushes=True in ways)
+    return DELAY if task.timer else EMPTY
 
 
 class Marking(NamedTuple):

@@ -77,12 +77,13 @@ class Reduction:
         return True
 
     def all_live(self, search: Search) -> bool:
-        """A merged task must get to its end in each way, or some of its members may never start."""
+        """A merged or composite task must get to its end in each way, or some of its members may never start."""
         fired = search.fired()
         for name in search.game.net.tasks:
             pace = self._paces[name]
             ways = [rushed for rushed, can in ((False, pace.waits), (True, pace.rushes)) if can]
-            cut_short = name in self._lanes and any((name, w) not in search.finished for w in ways)
+            compound = name in self._lanes or self.net.tasks[name].decomposition in self._spec.nets
+            cut_short = compound and any((name, way) not in search.finished for way in ways)
             if name not in fired or cut_short:
                 return False
         return True

@@ -4,12 +4,16 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
+from itertools import islice
 
 from workflow.model import Task
 from workflow.soundness.game import Game, Marking, Move
 
 _MANY = 10**6
 _MOVES_PER_MARKING = 12  # bounds the memory that a wide split can take
+_PLACES = 1_200_000  # in all markings together: about 150 MB
+_MARKINGS_PAST_A_PUMP = 300  # there is no end to them, but other faults may be near
+NARROW_OPTIONS = 64
 
 # Given the tasks that can move, those to follow. A search that leaves some out proves no absence.
 Narrowing = Callable[[list[Task]], list[Task]]
@@ -49,30 +53,26 @@ class Search:
         self.first = Node(start or game.start, 0)
         self.nodes = {self.first.marking: self.first}
         self.settled: list[Node] = []  # by distance
-        self.started: dict[str, Node] = {}  # where each task has first started
         self.finished: set[tuple[str, bool]] = set()  # tasks, and whether they had rushed
         self.pump: tuple[Node, Node] | None = None  # the run between them piles up tokens
         self.complete = False
         self._narrowing = narrowing
         self._extra = extra or {}
         self._queue = [(0, 0, self.first)]
-        self._moves = 0
+        self._moves = self._places = 0
 
     def run(self, markings: int, deadline: float = float("inf")) -> "Search":
-        whole = True
         while self._queue:
             distance, _, node = heappop(self._queue)
             if distance > node.distance:
                 continue
             self.settled.append(node)
-            if node.move and node.move.action != "finish":
-                self.started.setdefault(node.move.task, node)
-            if earlier := self._pumped_from(node):
-                self.pump = self.pump or (earlier, node)
-                whole = False
-            elif not self._expand(node, markings, deadline):
+            if not self.pump and (earlier := self._pumped_from(node)):
+                self.pump = earlier, node
+                markings = min(markings, len(self.nodes) + _MARKINGS_PAST_A_PUMP)
+            if not self._expand(node, markings, deadline):
                 return self
-        self.complete = whole
+        self.complete = True
         return self
 
     def _expand(self, node: Node, markings: int, deadline: float) -> bool:
@@ -80,10 +80,11 @@ class Search:
         node.at_rest = not urgent
         for task in self._narrowing(tasks) if self._narrowing else tasks:
             rushed = task.id in node.marking.rushing
-            for move, marking in self.game.moves_of(task, node.marking):
+            options = self.game.moves_of(task, node.marking)
+            for move, marking in islice(options, NARROW_OPTIONS if self._narrowing else None):
                 self._moves += 1
                 spent = len(self.nodes) > markings or self._moves > markings * _MOVES_PER_MARKING
-                if spent or time.monotonic() > deadline:
+                if spent or self._places > _PLACES or time.monotonic() > deadline:
                     return False
                 distance = node.distance + 1
                 if move.action in ("finish", "pass"):
@@ -97,6 +98,7 @@ class Search:
         known = self.nodes.get(marking)
         if known is None:
             known = self.nodes[marking] = Node(marking, distance + 1)
+            self._places += len(marking.tokens) + len(marking.busy)
         if distance < known.distance:
             known.distance, known.parent, known.move = distance, node, move
             heappush(self._queue, (distance, self._moves, known))
@@ -147,8 +149,8 @@ class Search:
             if node.expanded and not node.successors and not self.game.has_ended(node.marking):
                 yield node
 
-    def trapped(self) -> Node | None:
-        """The nearest marking from which every run goes on for ever."""
+    def trapped(self) -> list[Node]:
+        """Nearest first, the markings from which every run goes on for ever."""
         earlier: dict[Node, list[Node]] = {node: [] for node in self.nodes.values()}
         for node in self.settled:
             for successor in node.successors:
@@ -159,7 +161,7 @@ class Search:
             fresh = set(earlier[node]) - seen
             seen |= fresh
             free += fresh
-        return next((node for node in self.settled if node not in seen), None)
+        return [node for node in self.settled if node not in seen]
 
     def fired(self) -> set[str]:
         """The tasks that start in some run."""
@@ -170,7 +172,7 @@ class Search:
         """Whether it is proved that every run can end, and leaves nothing behind."""
         if not self.complete or self.untidy_end() or any(self.dead_ends()):
             return False
-        return self.trapped() is None
+        return not self.trapped()
 
     def endings(self) -> dict[bool, list[Node]]:
         """A run with the fewest moves to the end: by whether it gets there without any wait."""
