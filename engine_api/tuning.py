@@ -3,8 +3,12 @@
 import gc
 
 
+def collect_seldom() -> None:
+    """Also speeds up imports, which make many objects and no garbage."""
+    gc.set_threshold(50_000, 20, 100)
+
+
 def settle_garbage_collector() -> None:
     """Call once all is imported. Default collections walk all of that, and double the p99."""
-    gc.collect()
     gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    collect_seldom()

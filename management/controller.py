@@ -36,6 +36,7 @@ from store.secrets import Vault
 _LOOK_SECONDS = 0.4
 _RENEW_SECONDS = 1.0
 _DOUBT_SECONDS = 0.7  # beyond a node's lease
+_ROUTER_DOUBT_SECONDS = 5  # no call waits for this: the balancer has checks of its own
 _FORGET_MS = 3_600_000
 log = logging.getLogger(__name__)
 
@@ -108,7 +109,7 @@ class Controller:
         away = {one.node for one in routers if one.silent_ms > ENGINE_LEASE_MS}
         lost = self._lost.look(away - {node.name for node in hosts})
         for router in routers:
-            if lost.get(router.node, 0) > _DOUBT_SECONDS:
+            if lost.get(router.node, 0) > _ROUTER_DOUBT_SECONDS:
                 log.warning("router %s is lost with node %s", router.id, router.node)
                 await write(set_router_state, router.id, State.REMOVED)
         start_on, drain = self._scaler.decide(monotonic(), routers, hosts)

@@ -19,6 +19,7 @@ from typing import Any, NoReturn
 import uvloop
 
 from engine_api.logs import log_as_json
+from engine_api.tuning import collect_seldom
 
 log = logging.getLogger("marina.hosting.child")
 
@@ -76,6 +77,7 @@ class Tether:
 
 def main(module: str) -> None:
     tether = Tether()
+    collect_seldom()
     log_as_json(module.removesuffix("_process"))
 
     import msgspec

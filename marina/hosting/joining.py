@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from marina.hosting.machine import cores
 from marina.hosting.settings import Wishes
-from store.fleet import State, add_engine, list_engines, remove_routers_of
+from store.fleet import State, add_engine, add_router, list_engines, remove_routers_of
 from store.migrate import is_current, migrate
 from store.nodes import (
     Node,
@@ -81,6 +81,8 @@ def enter(connection: Connection, node: Node) -> None:
         )
     beat_node(connection, node)
     remove_routers_of(connection, node.name)
+    if node.tenant_port:
+        add_router(connection, node.name)  # the controller would, but only once it has started
     # With an unchanged --engines, those that the operator has added or removed since stay so.
     if not before or before.engines != node.engines:
         _resize(connection, node, list(nodes.values()), shrink=bool(before and node.engines))

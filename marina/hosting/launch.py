@@ -17,7 +17,7 @@ from engine_api.logs import log_as_json
 from marina.hosting import joining
 from marina.hosting.addresses import bind, own_address_towards, resolve, split_address, url_of
 from marina.hosting.folder import DataFolder
-from marina.hosting.machine import cores, short_folder
+from marina.hosting.machine import allow_many_connections, cores, short_folder
 from marina.hosting.settings import Orders, Wishes
 from marina.hosting.supervisor import Supervisor
 from store.database import Database, DatabaseUnavailable, open_database
@@ -30,6 +30,7 @@ _POSTGRESQL_PORT = 5432
 
 def launch(wishes: Wishes) -> None:
     os.umask(0o077)
+    allow_many_connections()
     folder = DataFolder(Path(wishes.data))
     with contextlib.ExitStack() as stack:
         wishes = _locate(wishes, folder)

@@ -2,7 +2,9 @@
 
 import contextlib
 import logging
+import math
 import os
+import resource
 import shutil
 import tempfile
 import time
@@ -11,12 +13,26 @@ from pathlib import Path
 
 import psutil
 
-_SETTLED_SECONDS = 30  # by then a process has opened all its ports
+_SETTLED_SECONDS = 30  # a process that has no port by then needs none
+_FILES = 65_536
 log = logging.getLogger(__name__)
 
 
 def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    """Those that this process may use, which in a container can be few of the machine's."""
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    with contextlib.suppress(OSError, ValueError):  # no limit reads "max"
+        quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
+        return min(count or 1, math.ceil(quota / period))
+    return count or 1
+
+
+def allow_many_connections() -> None:
+    """Many systems let a process open only 1,024 files unless it asks for more."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(OSError, ValueError):
+        wanted = _FILES if hard == resource.RLIM_INFINITY else min(_FILES, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, wanted), hard))
 
 
 @contextlib.contextmanager
@@ -43,10 +59,12 @@ class Descendants:
         self._ports: dict[psutil.Process, set[int]] = {}
 
     def listening_ports(self) -> tuple[int, ...]:
+        """Slow where there are many sockets, so each process is asked until it has some."""
         known, self._ports = self._ports, {}
         for process in psutil.Process().children(recursive=True):
             with contextlib.suppress(psutil.Error):
-                if process in known and time.time() - process.create_time() > _SETTLED_SECONDS:
+                is_old = time.time() - process.create_time() > _SETTLED_SECONDS
+                if known.get(process) or (process in known and is_old):
                     self._ports[process] = known[process]
                 else:
                     sockets = process.net_connections("tcp")

@@ -4,6 +4,7 @@ import logging
 import os
 from pathlib import Path
 
+import psutil
 import ray
 from ray._private.node import Node
 from ray._private.parameter import RayParams
@@ -33,7 +34,7 @@ class RayNode(Node):
             include_dashboard=False,
             include_log_monitor=False,
         )
-        super().__init__(parameters, head=is_head, shutdown_at_exit=False, spawn_reaper=False)
+        super().__init__(parameters, head=is_head, shutdown_at_exit=False)
         if has_engines:
             ray.init(
                 self.gcs_address,
@@ -43,6 +44,14 @@ class RayNode(Node):
                 _node_ip_address=wishes.address,
                 _temp_dir=files,
             )
+
+    def frozen_parts(self) -> set[str]:
+        """Ray itself would wait for them for ever."""
+        return {
+            name
+            for name, process in self.live_processes()
+            if psutil.Process(process.pid).status() == psutil.STATUS_STOPPED
+        }
 
     def start_ray_processes(self) -> None:
         super().start_ray_processes()

@@ -4,6 +4,7 @@ If a part of Ray dies, this process ends, and the supervisor starts the whole of
 """
 
 import asyncio
+import contextlib
 import logging
 import os
 import shutil
@@ -14,6 +15,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from engine_api.silence import Silence
 from marina.hosting.addresses import resolve
 from marina.hosting.child import Tether
 from marina.hosting.folder import DataFolder
@@ -48,6 +50,7 @@ _RAY_SETTINGS = {
     "RAY_ROTATION_MAX_BYTES": "5000000",
     "RAY_ROTATION_BACKUP_COUNT": "1",
 }
+_FROZEN_SECONDS = 15
 log = logging.getLogger(__name__)
 
 
@@ -87,8 +90,12 @@ async def _run(orders: Orders, tether: Tether, node: "RayNode", folder: Path, ho
 
 
 async def _watch(node: "RayNode") -> None:
+    frozen: Silence[str] = Silence()
     while not (dead := node.dead_processes()):
-        await asyncio.sleep(0.25)
+        for part, seconds in frozen.look(node.frozen_parts()).items():
+            if seconds > _FROZEN_SECONDS:
+                return log.warning("Ray's %s is frozen", part)
+        await asyncio.sleep(0.5)
     log.warning("Ray's %s has died", dead[0][0])
 
 
@@ -122,7 +129,8 @@ def _relay_logs(pipe: Path) -> str:
 
     def relay() -> None:
         for line in lines:
-            os.write(sys.stderr.fileno(), line)
+            with contextlib.suppress(OSError):  # or a full disk would fill the pipe and stop them
+                os.write(sys.stderr.fileno(), line)
 
     threading.Thread(target=relay, daemon=True).start()
     return str(pipe)

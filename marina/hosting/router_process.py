@@ -55,8 +55,7 @@ class RouterProcess:
             )
         )
         self._router = app.marina
-        # Where callers can also come directly, nobody's word for their address is taken.
-        self._server = Server(app, trusted_proxies="" if self._shared else "*")
+        self._server = Server(app)
         self._served: dict[int, int] = {}
 
     async def run(self, tether: Tether) -> None:
@@ -78,7 +77,7 @@ class RouterProcess:
             if not router.engines.any_linked():
                 await asyncio.sleep(_TICK_SECONDS / 2)
         if self._own:
-            await self._server.open_door(self._own)
+            await self._server.open_door(self._own, for_balancer=True)
         while router.presence.state not in (State.DRAINING, State.REMOVED):
             if router.presence.state is State.DISABLED:
                 self._turn_callers_away()

@@ -7,28 +7,28 @@ from collections.abc import AsyncIterator, Iterator
 
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from uvicorn.middleware.proxy_headers import ProxyHeadersMiddleware
 
 from engine_api.tuning import settle_garbage_collector
 from marina.hosting.addresses import BACKLOG
+from marina.hosting.whole_replies import WholeReplies
 
 # Longer than clients keep a connection, so that it is they who close it and no call is lost.
 _KEEP_ALIVE_SECONDS = 650
 
 
 class Server(uvicorn.Server):
-    def __init__(self, app: ASGIApp, trusted_proxies: str = "") -> None:
+    def __init__(self, app: ASGIApp) -> None:
         super().__init__(
             uvicorn.Config(
                 app,
-                http=HttpToolsProtocol,
+                http=WholeReplies,
                 ws="none",
                 lifespan="on",
                 log_config=None,
                 access_log=False,
                 server_header=False,
-                proxy_headers=bool(trusted_proxies),
-                forwarded_allow_ips=trusted_proxies,
+                proxy_headers=False,
                 timeout_keep_alive=_KEEP_ALIVE_SECONDS,
                 timeout_graceful_shutdown=3,
             )
@@ -49,12 +49,18 @@ class Server(uvicorn.Server):
             self.should_exit = True
             await serving
 
-    async def open_door(self, listener: socket.socket) -> None:
+    async def open_door(self, listener: socket.socket, for_balancer: bool = False) -> None:
+        """Only the balancer's word is taken for a caller's address and scheme."""
+
+        def connect() -> WholeReplies:
+            connection = WholeReplies(self.config, self.server_state, self.lifespan.state)
+            if for_balancer:
+                connection.app = ProxyHeadersMiddleware(connection.app, trusted_hosts="*")
+            return connection
+
         if listener not in self._doors:
             self._doors[listener] = await asyncio.get_running_loop().create_server(
-                lambda: HttpToolsProtocol(self.config, self.server_state, self.lifespan.state),
-                sock=listener.dup(),
-                backlog=BACKLOG,
+                connect, sock=listener.dup(), backlog=BACKLOG
             )
 
     def close_door(self, listener: socket.socket) -> None:
@@ -63,8 +69,8 @@ class Server(uvicorn.Server):
             door.close()
 
     @property
-    def connections(self) -> list[HttpToolsProtocol]:
-        return [one for one in self.server_state.connections if isinstance(one, HttpToolsProtocol)]
+    def connections(self) -> list[WholeReplies]:
+        return [one for one in self.server_state.connections if isinstance(one, WholeReplies)]
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:

@@ -160,7 +160,8 @@ class Supervisor:
         """Routers read them, so that no tenant can have Marina call itself."""
         await self.opened.wait()
         while True:
-            self._node = replace(self._node, ports=self._descendants.listening_ports())
+            ports = await asyncio.to_thread(self._descendants.listening_ports)
+            self._node = replace(self._node, ports=ports)
             await asyncio.sleep(_PORTS_SECONDS)
 
     async def _stop(self) -> None:

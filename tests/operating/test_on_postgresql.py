@@ -75,7 +75,7 @@ async def test_an_engine_that_wakes_after_its_replacement_does_and_says_nothing(
         wait_for(lambda: is_gone(frozen))
         marina.line.finish(case, TASKS[1])
         traffic.goes_on()
-    traffic.check_against(marina.database_url, marina.tenant)
+    await asyncio.to_thread(traffic.check_against, marina.database_url, marina.tenant)
 
 
 def test_a_restart_of_the_database_fails_no_call_and_replaces_no_process(marina, servers):
