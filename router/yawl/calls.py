@@ -15,11 +15,12 @@ from store.specifications import SpecificationRecord
 from workflow.commands import AnyCommand, ReadCase
 from workflow.items import Actor
 from workflow.model import Specification
-from workflow.refusals import no_such_case
+from workflow.refusals import Cause, Refusal, no_such_case
 from workflow.views import ENDED, CaseState, CaseView
 
 A, B, E, X = "ia", "ib", "logGateway", "ix"
 STRANGER = Actor("", "")
+Result = TypeVar("Result")
 
 
 @dataclass(slots=True)
@@ -50,6 +51,16 @@ class Call:
         form = self.form
         name = form.get("specidentifier") or form["specuri"]
         return loaded_specification(self.tenant, name, form.get("specversion", ""))
+
+
+async def unless_gone(work: Awaitable[Result]) -> Result | None:
+    """For where YAWL answers an unknown id with nothing."""
+    try:
+        return await work
+    except Refusal as refusal:
+        if refusal.cause is not Cause.NOT_FOUND:
+            raise
+        return None
 
 
 def loaded_specification(tenant: Tenant, name: str, version: str) -> SpecificationRecord:

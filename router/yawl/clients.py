@@ -1,5 +1,6 @@
 """Actions on who may log in and who is told: accounts, services and Interface X listeners."""
 
+import re
 from urllib.parse import urlsplit
 
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ from workflow.documents import escape, parse
 from workflow.refusals import Cause, Refusal
 
 MOST_ACCOUNTS = 1000
+_BARE_AMPERSAND = re.compile(r"&(?!#?\w{1,8};)")  # YAWL's own client does not escape it
 _LONGEST = {"name": 200, "password": 200, "URL": 500, "documentation": 10_000}
 
 
@@ -165,7 +167,7 @@ async def list_services(call: Call) -> str:
 
 @action(A, "newYAWLService")
 async def add_service(call: Call) -> str:
-    described = parse(call.form["service"])
+    described = parse(_BARE_AMPERSAND.sub("&amp;", call.form["service"]))
     password = described.findtext("servicepassword", "")
     service = Destination(
         Kind.SERVICE,

@@ -4,13 +4,12 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from itertools import islice
-from typing import TypeVar
 
 from engine_api.messages import OpenCase
 from router.operations.cases import case_number
 from router.operations.lists import live_items, open_cases
 from router.operations.specifications import record_of
-from router.yawl.calls import A, B, Call, action
+from router.yawl.calls import A, B, Call, Result, action, unless_gone
 from router.yawl.clients import service_at, service_named
 from router.yawl.markup import attributes, element
 from router.yawl.records import work_item, work_items
@@ -21,7 +20,6 @@ from workflow.model import Specification
 from workflow.refusals import Cause, Refusal
 from workflow.views import CaseState, Items
 
-Result = TypeVar("Result")
 _AT_ONCE = 32
 _BETWEEN_PAUSES = 500
 
@@ -29,15 +27,6 @@ _BETWEEN_PAUSES = 500
 async def running_cases(call: Call, specification_id: int = 0) -> list[OpenCase]:
     found = await open_cases(call.router, call.tenant, specification_id)
     return [case for case in found if case.state != CaseState.SCHEDULED]
-
-
-async def unless_gone(work: Awaitable[Result]) -> Result | None:
-    try:
-        return await work
-    except Refusal as refusal:
-        if refusal.cause is not Cause.NOT_FOUND:
-            raise
-        return None
 
 
 async def for_each(
@@ -124,13 +113,10 @@ def _case_ids(cases: list[OpenCase]) -> str:
 
 @action(B, "getCasesForSpecification")
 async def cases_of_specification(call: Call) -> str:
-    try:
-        record = call.specification()
-    except Refusal as refusal:
-        if refusal.cause is not Cause.NOT_FOUND:
-            raise
-        return ""
-    return _case_ids(await running_cases(call, record.id))
+    async def listed() -> str:
+        return _case_ids(await running_cases(call, call.specification().id))
+
+    return await unless_gone(listed()) or ""
 
 
 @action(B, "getAllRunningCases")

@@ -37,9 +37,10 @@ def known_actor(call: Call) -> Actor | None:
 
 async def renewed_actor(call: Call) -> Actor:
     handle, database = call.form.get("sessionHandle", ""), call.router.database
-    name = _is_genuine(call, handle) and await patiently(
-        lambda: database.write(credentials.renew_handle, call.tenant.id, handle, handle_expiry())
-    )
+    name = None
+    if _is_genuine(call, handle):
+        renewal = (call.tenant.id, handle, handle_expiry())
+        name = await patiently(lambda: database.write(credentials.renew_handle, *renewal))
     if not name:
         raise Refusal(Cause.UNAUTHENTICATED, "Invalid or expired session.")
     sessions = call.tenant.memo.setdefault(_Session, {})

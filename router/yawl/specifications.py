@@ -1,6 +1,6 @@
 """Actions that load, unload and describe specifications."""
 
-from lxml import etree
+import re
 
 from router.operations import specifications
 from router.yawl.calls import A, B, Call, action
@@ -14,11 +14,14 @@ from router.yawl.markup import (
     specification_id,
 )
 from store.specifications import SpecificationRecord
-from workflow.documents import parse
+from workflow.documents import parse, serialize
 from workflow.limits import SPECIFICATION_BYTES
 from workflow.model import Query, Specification, Task, Variable
 from workflow.refusals import Cause, Refusal
 
+_PARSE_SECONDS = 30.0
+_DECLARATION = re.compile(r"\A<\?xml\s[^>]*>\s*")
+_SPECIFICATION = re.compile(r"[<:]specification\s")
 _NAMESPACE = "http://www.yawlfoundation.org/yawlschema"
 _EMPTY_SCHEMA = '<xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema"/>'
 
@@ -117,7 +120,11 @@ async def describe(call: Call) -> str:
 async def definition(call: Call, record: SpecificationRecord) -> str:
     """The file as uploaded, without its declaration and the other specifications in it."""
     document = await specifications.document_of(call.router, record)
-    return await call.router.sandbox.run(_only, document, record.position, tenant=call.tenant.id)
+    if len(_SPECIFICATION.findall(document)) == 1:
+        return _DECLARATION.sub("", document)
+    return await call.router.sandbox.run(
+        _only, document, record.position, tenant=call.tenant.id, seconds=_PARSE_SECONDS
+    )
 
 
 def _only(document: str, position: int) -> str:
@@ -125,7 +132,7 @@ def _only(document: str, position: int) -> str:
     for index, specification in enumerate(root.findall("{*}specification")):
         if index != position:
             root.remove(specification)
-    return etree.tostring(root, encoding="unicode")
+    return serialize(root)
 
 
 @action(B, "getSpecificationDataSchema")

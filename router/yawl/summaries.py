@@ -11,9 +11,9 @@ from router.operations.process_log import (
     text_of,
     variables_in,
 )
-from router.yawl.calls import B, Call, action
+from router.yawl.calls import B, Call, action, unless_gone
 from router.yawl.cases import whole_case
-from router.yawl.lists import for_each, running_cases, unless_gone
+from router.yawl.lists import for_each, running_cases
 from router.yawl.logs import records_of
 from router.yawl.markup import elements
 from router.yawl.records import case_parameters

@@ -1,13 +1,14 @@
 """Actions on one work item."""
 
+from collections.abc import Callable
+
 from router.operations.cases import split_item_id
-from router.yawl.calls import A, B, Call, X, action
+from router.yawl.calls import A, B, Call, X, action, unless_gone
 from router.yawl.markup import SUCCESS, element
 from router.yawl.records import work_items
 from workflow import commands
 from workflow.commands import AnyCommand
 from workflow.items import Item, Status
-from workflow.refusals import Cause, Refusal
 from workflow.views import ENDED, CaseView, Items, Reply, Text
 
 
@@ -21,7 +22,7 @@ async def _items_after(call: Call, number: int, command: AnyCommand) -> str:
     return work_items(await call.model(answer.specification_id), number, answer.reply.items)
 
 
-async def _success_with_item(call: Call, command: type[commands.ItemCommand]) -> str:
+async def _success_with_item(call: Call, command: Callable[[str], AnyCommand]) -> str:
     number, item = _named(call)
     return f"<success>{await _items_after(call, number, command(item))}</success>"
 
@@ -122,14 +123,11 @@ async def describe(call: Call) -> str:
 
 @action(B, "getChildren")
 async def children(call: Call) -> str:
-    item_id = call.form["workItemID"]
-    try:
+    async def listed(item_id: str) -> str:
         number, item = split_item_id(item_id)
         return await _items_after(call, number, commands.ReadItems(item, children=True))
-    except Refusal as refusal:
-        if refusal.cause is not Cause.NOT_FOUND:
-            raise
-        return ""
+
+    return await unless_gone(listed(call.form["workItemID"])) or ""
 
 
 @action(B, "getWorkItemExpiryTime")

@@ -112,6 +112,12 @@ async def test_a_new_default_worklist_replaces_the_old(caller, worklist, other_s
     assert tree(await caller.do("getYAWLServices", "ia")).xpath("*/@id") == [other_service.url]
 
 
+async def test_a_bare_ampersand_is_taken_as_yawls_own_client_sends_it(caller, service):
+    await caller.register(f"{service.url}?a=1&b=2", "R&D &amp; more")
+    (listed,) = tree(await caller.do("getYAWLServices", "ia"))
+    assert (listed.get("id"), listed[1].text) == (f"{service.url}?a=1&b=2", "R&D & more")
+
+
 async def test_a_service_cannot_be_registered_against_the_callback_rules(caller):
     for url in (caller.url, "file:///etc/passwd", "not a URL", ""):
         assert failed(await caller.register(url))
