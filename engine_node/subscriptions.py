@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 
-from store.destinations import DEFAULT_WORKLIST, WORKLIST, Kind
+from store.destinations import DEFAULT_WORKLIST, RELATED_CASES, WORKLIST, Kind
 from store.tenants import TenantRecord
 from workflow import events
+from workflow.automation.codelets import concerns_other_cases, is_automatic
 from workflow.events import AnyEvent
 from workflow.items import Item, Status
-from workflow.model import Specification
+from workflow.model import Gateway, Specification
 
 _TO_ITS_SERVICE = (events.ItemEnabled, events.ItemCancelled, events.TimerExpired)
 _TO_ALL_SERVICES = (
@@ -57,6 +58,8 @@ class Subscriptions:
 
     def destinations(self, specification: Specification, event: AnyEvent) -> list[int]:
         found = self._by_event[type(event)]
+        if concerns_other_cases(specification, event):
+            found = [RELATED_CASES, *found]
         if self._listeners and _concerns_listeners(event):
             found = found + self._listeners
         if isinstance(event, _TO_ITS_SERVICE) and event.item.status is not Status.CANCELLED_BY_CASE:
@@ -70,11 +73,16 @@ class Subscriptions:
             return [one for one in found if one not in others]
         return found
 
+    def automates(self, gateway: Gateway) -> bool:
+        """Whether Marina itself runs the task, and no service of the tenant."""
+        wanted = not self.default_worklist or self.tenant.settings.run_automated_tasks
+        return wanted and is_automatic(gateway) and gateway.service not in self._services
+
     def owner(self, specification: Specification, item: Item) -> int:
         """The service that gets an item, the built-in worklist if it has to offer it, or 0."""
         task = specification.task(item.net, item.task)
         gateway = specification.gateways.get(task.decomposition)
-        if gateway is None:
+        if gateway is None or (gateway.automated and self.automates(gateway)):
             return 0
         if service := self._services.get(gateway.service, self.default_worklist):
             return service

@@ -185,6 +185,25 @@ class EndReservation(Command):
     holder: str
 
 
+class CodeletResult(Struct, array_like=True):
+    item: str
+    started_at: int  # tells the attempts at one item apart
+    data: str = ""
+    failure: str = ""
+    retries: int = 0
+    backoff: int = 0
+
+
+class Report(Command):
+    """Results of codelets. Each is kept until its turn; a late or repeated one is ignored."""
+
+    results: list[CodeletResult]
+
+
+class Automate(Command):
+    """Start the automated items that were enabled while they were somebody else's."""
+
+
 class Together(Command):
     """All of these or none, with the reply of the last.
 
@@ -251,6 +270,8 @@ AnyCommand = (
     | Reannounce
     | Reserve
     | EndReservation
+    | Report
+    | Automate
     | Together
     | ReadCase
     | ReadItems

@@ -34,7 +34,7 @@ class CaseCompleted(Event):
 
 
 class CaseCancelled(Event):
-    pass
+    observer: str = ""
 
 
 class CaseSuspended(Event):

@@ -1,10 +1,10 @@
 """All that a step may know about the world outside its case."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar, TypeVarTuple
 
-from workflow.model import Task
+from workflow.model import Gateway, Specification, Task
 
 Arguments = TypeVarTuple("Arguments")
 Result = TypeVar("Result")
@@ -45,6 +45,18 @@ class Chooser(Protocol):
         """How many instances a multiple-instance task gets, and its threshold."""
 
 
+class Automation(Protocol):
+    """Whatever runs a tenant's codelets. Without one, automated items wait like any other."""
+
+    @property
+    def cores(self) -> int: ...
+
+    def runs(self, gateway: Gateway) -> bool: ...
+
+    def seconds(self, spec: Specification, net: str) -> Mapping[str, float]:
+        """How long the net's tasks have lately taken."""
+
+
 def _carry_on() -> None:
     pass
 
@@ -56,3 +68,4 @@ class World:
     # Long steps call this every few milliseconds, so that an engine can serve other cases.
     pause: Callable[[], None] = _carry_on
     chooser: Chooser | None = None  # for replaying what an analysis has found
+    automation: Automation | None = None

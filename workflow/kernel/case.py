@@ -43,6 +43,7 @@ class Firing(Record, tag=3, dict=True):
     outputs: Values | None = None  # those of finished instances, held until the task ends
     threshold: int = 0
     threshold_revision: int = -1  # of the net's data when `threshold` was worked out
+    extended: bool = False  # an instance has been added
 
     @cached_property
     def members(self) -> "dict[int, Work | Run | Result]":
@@ -94,6 +95,7 @@ class Purpose(IntEnum):
     RETRY = 4
     RESERVATION = 5
     SET_TIMER = 6  # its variable could not be read; only ever an incident
+    END_NET = 7  # a subnet that waited for its turn could not end; only ever an incident
 
 
 class Alarm(Record, tag=6, gc=False):

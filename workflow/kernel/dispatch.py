@@ -8,7 +8,17 @@ from msgspec import Struct
 from workflow import commands
 from workflow.events import AnyEvent
 from workflow.items import Actor, Item
-from workflow.kernel import adopt, agenda, handling, lifecycle, reads, reservations, wake, work
+from workflow.kernel import (
+    adopt,
+    agenda,
+    automating,
+    handling,
+    lifecycle,
+    reads,
+    reservations,
+    wake,
+    work,
+)
 from workflow.kernel.case import Case
 from workflow.kernel.snapshot import save_head, save_part
 from workflow.kernel.step import Step
@@ -37,6 +47,8 @@ def apply(
     mark = step.mark()
     try:
         reply = _obey(step, command)
+        if step.tables.automated and (step.log or step.look_everywhere) and not world.chooser:
+            automating.Progress(step).run()
         if not step.log and not step.events:
             return Outcome(reply, [], False, [], {})
         outcome = Outcome(reply, step.events, True, _changed_items(step), _changed_parts(step))
@@ -98,6 +110,8 @@ _BEGINNINGS = frozenset({commands.Launch, commands.Adopt})
 _AFTER_THE_END = frozenset(
     {
         commands.Wake,
+        commands.Report,
+        commands.Automate,
         commands.EndReservation,
         commands.Reannounce,
         commands.ReadCase,
@@ -131,6 +145,8 @@ _RULES: dict[type[commands.Command], Callable[[Step, Any], AnyReply]] = {
     commands.SaveDraft: handling.save_draft,
     commands.Reserve: reservations.reserve,
     commands.EndReservation: reservations.end_reservation,
+    commands.Report: automating.report,
+    commands.Automate: automating.automate,
     commands.Together: _together,
     commands.Reannounce: reads.reannounce,
     commands.ReadCase: reads.read_case,

@@ -1,7 +1,7 @@
 """Starts and ends tasks. What that enables is noted on the step, for `settle` to follow up."""
 
 from workflow.events import NetStarted, TaskPassed
-from workflow.kernel import mappings
+from workflow.kernel import mappings, turns
 from workflow.kernel.case import Firing, Pile, Purpose, Result, Run
 from workflow.kernel.step import Step
 from workflow.kernel.tables import TaskTable
@@ -139,7 +139,8 @@ def start_subnet(step: Step, run: Run, table: TaskTable, firing: Firing, values:
     subnet = add_run(step, next_child(step, run), task.decomposition, task.id, values)
     step.put(firing.members, subnet.serial, subnet)
     step.events.append(NetStarted(subnet.path, subnet.net, task.id))
-    move_tokens(step, subnet, {step.spec.nets[subnet.net].start: 1})
+    if not (task.instances and not step.world.chooser and turns.waits_to_begin(step, task, subnet)):
+        move_tokens(step, subnet, {step.spec.nets[subnet.net].start: 1})
 
 
 def finish_instance(

@@ -68,7 +68,7 @@ def cancel_case(step: Step, command: commands.CancelCase) -> Done:
     clear_net(step, run, Status.CANCELLED_BY_CASE)
     data = join_values(run.net, run.values)
     step.set_case(state=CaseState.CANCELLED, ended_at=step.world.now, data=data)
-    step.events.append(CaseCancelled())
+    step.events.append(CaseCancelled(step.case.observer))
     return Done()
 
 

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from workflow.documents import join_values
 from workflow.events import CaseCompleted, CaseDeadlocked, ItemEnabled, NetEnded
 from workflow.items import Item, Status
+from workflow.kernel import turns
 from workflow.kernel.case import Purpose, Run, above, by_serial
-from workflow.kernel.firing import finish_instance, fire_silent, look_at, lose_instance
+from workflow.kernel.firing import finish_instance, fire_silent, look_at, lose_instance, move_tokens
 from workflow.kernel.holders import reserved_holder
 from workflow.kernel.step import Step
 from workflow.kernel.tables import TaskTable
-from workflow.kernel.teardown import clear_net, withdraw
+from workflow.kernel.teardown import clear_net, clear_task, withdraw
 from workflow.kernel.timers import start_timer
 from workflow.kernel.tokens import is_enabled, waiting_tasks
 from workflow.kernel.values import accept_all, is_empty
@@ -132,6 +133,13 @@ def _end_net(step: Step, run: Run) -> None:
     if step.case.runs.get(run.path) is not run:
         return
     net = step.spec.nets[run.net]
+    if (
+        step.tables.automated
+        and run.path
+        and net.end in run.tokens
+        and not turns.may_end(step, run)
+    ):
+        return _wait_at_end(step, run, net.end)
     clear_net(step, run)
     if not run.path:
         output = join_values(net.id, {name: run.values[name] for name in net.outputs})
@@ -142,6 +150,10 @@ def _end_net(step: Step, run: Run) -> None:
     parent = step.case.runs[above(run.path)]
     table = step.tables[parent.net].tasks[run.task]
     step.events.append(NetEnded(run.path, run.net, cancelled=net.end not in run.tokens))
+    if table.task.instances and not step.world.chooser:
+        following = turns.hand_over(step, table.task, run)
+        if following:
+            move_tokens(step, following, {net.start: 1})
     if net.end not in run.tokens:
         lose_instance(step, parent, table, run.serial)
         return
@@ -155,8 +167,17 @@ def _end_net(step: Step, run: Run) -> None:
     finish_instance(step, parent, table, accept_all(step, slots, given, f"Cannot end {net.id}"))
 
 
+def _wait_at_end(step: Step, run: Run, end: str) -> None:
+    """Only its result waits for its turn. Its remaining work goes now."""
+    for firing in sorted(run.busy.values(), key=by_serial):
+        clear_task(step, run, firing, completed=False)
+    move_tokens(step, run, dict.fromkeys(sorted(run.tokens.keys() - {end}), 0))
+
+
 def _check_for_deadlock(step: Step) -> None:
     case = step.case
+    if any(turns.is_at_end(step, run) and turns.may_end(step, run) for run in case.runs.values()):
+        return
     if any(purpose is not Purpose.RESERVATION for purpose, _ in case.alarms):
         return
     stuck = [

@@ -35,6 +35,7 @@ class Step:
         "events",
         "firings",
         "log",
+        "look_everywhere",
         "moved",
         "review",
         "silent",
@@ -55,6 +56,7 @@ class Step:
         self.dirty: set[int] = set()  # snapshot parts other than the head
         self.ticks = self.firings = self.subnets = self.copied = 0
         self.woken = False  # the agenda has lost entries that an undo must bring back
+        self.look_everywhere = False  # for automated work that can go on
 
         # What `settle` has yet to look at.
         self.ending: list[Run] = []

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from workflow.automation.codelets import is_automatic
 from workflow.documents import quote
 from workflow.kernel.tokens import is_silent
 from workflow.model import (
@@ -65,6 +66,7 @@ class Tables(dict[str, NetTable]):
     def __init__(self, spec: Specification) -> None:
         self.spec = spec
         self.kinds: dict[object, object] = {}
+        self.automated = any(map(is_automatic, spec.gateways.values()))
 
     def __missing__(self, name: str) -> NetTable:
         net = self.spec.nets[name]

@@ -158,17 +158,17 @@ def complete_item(step: Step, command: commands.CompleteItem) -> Items:
             output = values.merged(step, table, command.data, work.item.data)
         else:
             output = values.checked_in(step, table, command.data)
-        item = _finish(step, work, Status.COMPLETE, output, ALL_KNOWN, command.note)
+        item = finish(step, work, Status.COMPLETE, output, ALL_KNOWN, command.note)
     settle(step)
     return Items([item])
 
 
 def force(step: Step, work: Work, status: Status, data: str | None = None, note: str = "") -> Item:
     output, unknown = values.forced(step, step.table(work.item), data, work.item.data)
-    return _finish(step, work, status, output, unknown, note)
+    return finish(step, work, status, output, unknown, note)
 
 
-def _finish(
+def finish(
     step: Step, work: Work, status: Status, output: Values, unknown: frozenset[str], note: str
 ) -> Item:
     old, case = work.item, step.case
@@ -252,6 +252,7 @@ def add_instance(step: Step, command: commands.AddInstance) -> Items:
         piece = values.accept_all(step, slots, {name: piece}, what).get(name, piece)
         given = mappings.with_instance(mappings.task_inputs(step, run, table), instances, piece)
     step.set(firing, "instances", firing.instances + 1)
+    step.set(firing, "extended", True)
     if table.silent:
         start_subnet(step, run, table, firing, given)
         settle(step)

@@ -1,0 +1,1 @@
+"""Runs the automated items of an engine's cases."""

@@ -1,0 +1,220 @@
+"""Sees to it that each executing automated item has one job, and reports what comes of it.
+
+The kernel starts the items and orders their results. Nothing here needs to survive: after a crash
+or a move, `resuming` finds the items again.
+"""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+from collections.abc import Coroutine, Mapping
+from typing import Any
+
+from engine_api.messages import Refused
+from engine_api.running import now_ms
+from engine_node.automation.calls import Ending, Workers
+from engine_node.automation.jobs import Job, measured_in, routine_of
+from engine_node.automation.library import BUILT_IN
+from engine_node.automation.on_routers import OnRouters
+from engine_node.automation.pools import EVERY_NODE
+from engine_node.automation.resuming import Resumer
+from engine_node.automation.shares import Shares
+from engine_node.automation.waits import WAITS, wait_of
+from engine_node.cache import LiveCase
+from engine_node.epoch import Epoch, Extension
+from engine_node.subscriptions import Subscriptions
+from store.cases import Address
+from workflow.automation.codelets import (
+    CODELET,
+    COOPERATING,
+    LONGEST_SECONDS,
+    MEET,
+    ON_ROUTERS,
+    Settings,
+    has_result,
+    is_running,
+)
+from workflow.automation.urgency import urgency
+from workflow.commands import CodeletResult, Report
+from workflow.items import Item
+from workflow.kernel import Outcome
+from workflow.kernel.tables import tables_of
+from workflow.model import Specification
+from workflow.refusals import Cause, Refusal
+
+_POOLS_SECONDS = 2.0
+_AGAIN_SECONDS = 0.25
+_SHIPPED = WAITS | COOPERATING | ON_ROUTERS | BUILT_IN.keys()
+
+
+def automation(workers: Workers) -> Extension:
+    async def extension(epoch: Epoch) -> None:
+        await Dispatcher(epoch, workers).run()
+
+    return extension
+
+
+class _ForTenant:
+    """The kernel's `Automation`."""
+
+    def __init__(self, known: Subscriptions, workers: Workers) -> None:
+        self.known, self.runs, self._workers = known, known.automates, workers
+
+    @property
+    def cores(self) -> int:
+        return sum(self._workers.pools().get(EVERY_NODE, ())) or 1
+
+    def seconds(self, spec: Specification, net: str) -> Mapping[str, float]:
+        return measured_in(spec, net)
+
+
+class Dispatcher:
+    def __init__(self, epoch: Epoch, workers: Workers) -> None:
+        self._epoch, self._context, self._workers = epoch, epoch.context, workers
+        self._jobs: dict[tuple[int, int], Job] = {}  # by local id and serial
+        self._tenants: dict[int, _ForTenant] = {}
+        self._shares = Shares(workers, epoch.context.background, self._ended)
+        self._routers = OnRouters(epoch.context)
+        self._knows_pools = asyncio.Event()
+
+    async def run(self) -> None:
+        self._epoch.cases.automation_for = self._automation_for
+        self._epoch.recorder.observers.append(self._committed)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(Resumer(self._epoch, self._jobs, self._take_up).run())
+                tasks.create_task(self._follow_pools())
+        finally:
+            self._shares.close()
+
+    async def _follow_pools(self) -> None:
+        while True:
+            with contextlib.suppress(Exception):  # engines go on while Ray's head is away
+                await self._workers.refresh()
+                self._knows_pools.set()
+                self._shares.look()
+            await asyncio.sleep(_POOLS_SECONDS)
+
+    def _automation_for(self, known: Subscriptions) -> _ForTenant:
+        found = self._tenants.get(known.tenant.id)
+        if found is None or found.known is not known:
+            found = self._tenants[known.tenant.id] = _ForTenant(known, self._workers)
+        return found
+
+    def _committed(self, live: LiveCase, spec: Specification, outcome: Outcome) -> None:
+        if not tables_of(spec).automated:
+            return
+        address = Address(live.tenant_id, live.number, live.local_id)
+        for before, after in outcome.items:
+            attempt = after.started_at if after and _needs_job(after) else 0
+            job = before and self._jobs.get((live.local_id, before.serial))
+            if job and job.item.started_at != attempt:
+                self._forget(job)
+            if after and attempt:
+                self._take_up(address, live.specification_id, spec, after)
+
+    def _forget(self, job: Job) -> None:
+        key = (job.address.local_id, job.item.serial)
+        if self._jobs.get(key) is job:
+            del self._jobs[key]
+        job.drop()
+
+    def _take_up(self, address: Address, model_id: int, spec: Specification, item: Item) -> None:
+        known = self._context.directory.cached(address.tenant_id)
+        if known is None or not _needs_job(item) or (address.local_id, item.serial) in self._jobs:
+            return
+        try:
+            job = Job(address, model_id, item, routine_of(spec, item), known.tenant.name)
+            self._jobs[address.local_id, item.serial] = job
+            self._begin(job, spec, known)
+        except Refusal as refusal:
+            failed = CodeletResult(item.id, item.started_at, failure=refusal.message)
+            self._context.background.start(self._report(address, [failed]))
+
+    def _begin(self, job: Job, spec: Specification, known: Subscriptions) -> None:
+        codelet = job.routine.codelet
+        if codelet not in _SHIPPED and codelet not in known.tenant.settings.codelets:
+            raise Refusal(
+                Cause.NOT_FOUND,
+                f'There is no codelet "{codelet}" for this tenant. The operator can install and'
+                f" allow it. Built in are {', '.join(sorted(_SHIPPED - {''}))}.",
+            )
+        if codelet in WAITS:
+            self._watch(job, self._wait(job, *wait_of(job)))
+        elif codelet in ON_ROUTERS:
+            self._watch(job, self._on_router(job))
+        elif codelet in COOPERATING:  # the outbox takes it from here
+            settings = Settings(job.routine.gateway, job.item.data)
+            if seconds := settings.number("timeout", 0, 0, LONGEST_SECONDS):
+                self._watch(job, self._time_out(job, seconds))
+        else:
+            job.rank = urgency(spec, job.item.net, job.item.task)
+            if self._knows_pools.is_set():
+                self._shares.add(job)
+            else:
+                self._context.background.start(self._add_later(job))
+
+    async def _add_later(self, job: Job) -> None:
+        await self._knows_pools.wait()
+        self._shares.add(job)
+
+    def _watch(self, job: Job, work: Coroutine[Any, Any, None]) -> None:
+        async def watched() -> None:
+            if job.dropped:
+                return work.close()
+            job.running = asyncio.current_task()
+            await work
+
+        self._context.background.start(watched())
+
+    async def _wait(self, job: Job, milliseconds: int, output: str) -> None:
+        await _until(job.item.started_at + milliseconds)
+        self._ended([(job, Ending(output, seconds=milliseconds / 1000))])
+
+    async def _on_router(self, job: Job) -> None:
+        if failure := await self._routers.run(job):
+            self._ended([(job, Ending(failure=failure))])
+
+    async def _time_out(self, job: Job, seconds: float) -> None:
+        await _until(job.item.started_at + round(seconds * 1000))
+        if job.routine.codelet != MEET:
+            return self._ended([(job, Ending(failure=f"It did not end within {seconds:g} s."))])
+        while await self._routers.run(job):  # only the database knows whether it has met
+            await asyncio.sleep(_AGAIN_SECONDS)
+
+    def _ended(self, endings: list[tuple[Job, Ending]]) -> None:
+        by_case = defaultdict(list)
+        for job, ending in endings:
+            item, routine, options = job.item, job.routine, job.routine.options
+            result = CodeletResult(item.id, item.started_at, ending.data)
+            if ending.failure:
+                result.failure = f"The codelet {routine.codelet} failed. {ending.failure}"
+                result.retries = 0 if ending.final else options.retries
+                result.backoff = options.backoff
+            else:
+                routine.note(item.task, ending.seconds)
+            if not job.dropped:
+                by_case[job.address].append(result)
+        for address, results in by_case.items():
+            self._context.background.start(self._report(address, results))
+
+    async def _report(self, address: Address, results: list[CodeletResult]) -> None:
+        while True:
+            answer = await self._epoch.cases.run(address, CODELET, Report(results))
+            if not isinstance(answer, Refused):
+                return
+            if answer.cause is Cause.UNAVAILABLE:
+                await asyncio.sleep(_AGAIN_SECONDS)
+            elif answer.cause is Cause.NOT_FOUND or results[0].failure == answer.message:
+                return
+            else:
+                results = [CodeletResult(r.item, r.started_at, "", answer.message) for r in results]
+
+
+def _needs_job(item: Item) -> bool:
+    return is_running(item) and not has_result(item)
+
+
+async def _until(moment: int) -> None:
+    while (left := moment - now_ms()) > 0:
+        await asyncio.sleep(min(left / 1000, 3600))

@@ -1,0 +1,44 @@
+"""Has a router run a codelet. The router reports a result itself, and tells of a failure."""
+
+import asyncio
+import random
+from collections import defaultdict
+
+from engine_api.link import LinkLost
+from engine_api.messages import Deliver, Delivered
+from engine_node.automation.jobs import Job
+from engine_node.context import Context
+from store.destinations import ROUTER_CODELETS
+from workflow.automation.codelets import CODELET
+from workflow.events import ItemEnabled
+from workflow.history import Happening
+
+_CALLS_PER_TENANT = 64
+_NEXT_ROUTER_SECONDS = 0.25
+
+
+class OnRouters:
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._room: dict[int, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_CALLS_PER_TENANT)
+        )
+
+    async def run(self, job: Job) -> str:
+        """Gives why it failed, or nothing."""
+        context, tenant_id = self._context, job.address.tenant_id
+        revision = (await context.directory.get(tenant_id)).tenant.revision
+        call = Deliver(
+            *(tenant_id, revision, ROUTER_CODELETS, job.address.number, job.specification_id),
+            [Happening(0, job.item.started_at, CODELET.name, ItemEnabled(job.item))],
+        )
+        async with self._room[tenant_id]:
+            while True:
+                try:
+                    routers = [link for link in context.routers if not link.closed]
+                    answer = await random.choice(routers).call(call) if routers else None
+                except LinkLost:
+                    answer = None
+                if isinstance(answer, Delivered) and (answer.count or answer.error):
+                    return answer.error
+                await asyncio.sleep(_NEXT_ROUTER_SECONDS)

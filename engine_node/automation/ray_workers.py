@@ -1,0 +1,69 @@
+"""Batches of codelets as Ray tasks. Ray's calls can block, so none is made on the event loop."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
+from typing import Any
+
+import ray
+
+from engine_node.automation.calls import Call, Demand, Ending, WorkerLost
+from engine_node.automation.pools import resource_of
+from engine_node.automation.worker import NICENESS, run_batch
+
+# An environment of their own keeps Ray from making an engine of a process that has been niced.
+_ENVIRONMENT = {"env_vars": {"RAY_worker_niceness": str(NICENESS)}}
+_PREFIX = resource_of("")
+
+
+@cache
+def _task(demand: Demand) -> Any:
+    return ray.remote(
+        num_cpus=0 if demand.urgent else demand.cores,
+        resources={resource_of(demand.pool): 1},
+        runtime_env=_ENVIRONMENT,
+        max_retries=0,
+    )(run_batch)
+
+
+def _submit(calls: list[Call], demand: Demand) -> "ray.ObjectRef[list[Ending]]":
+    submitted: ray.ObjectRef[list[Ending]] = _task(demand).remote(calls)
+    return submitted
+
+
+def _stop(submitted: "Future[ray.ObjectRef[list[Ending]]]") -> None:
+    if not submitted.cancelled():
+        ray.cancel(submitted.result(), force=True)
+
+
+def _read_pools() -> dict[str, list[int]]:
+    pools = defaultdict(list)
+    for node in ray.nodes():  # type: ignore[no-untyped-call]
+        for name in node["Resources"] if node["Alive"] else ():
+            if name.startswith(_PREFIX):
+                pools[name.removeprefix(_PREFIX)].append(int(node["Resources"].get("CPU", 0)))
+    return dict(pools)
+
+
+class RayWorkers:
+    def __init__(self) -> None:
+        self._pools: dict[str, list[int]] = {}
+        self._caller = ThreadPoolExecutor(1, "codelets")
+
+    def pools(self) -> Mapping[str, list[int]]:
+        return self._pools
+
+    async def refresh(self) -> None:
+        self._pools = await asyncio.to_thread(_read_pools)
+
+    async def run(self, calls: list[Call], demand: Demand) -> list[Ending]:
+        submitted = self._caller.submit(_submit, calls, demand)
+        try:
+            return await (await asyncio.wrap_future(submitted))
+        except asyncio.CancelledError:
+            self._caller.submit(_stop, submitted)
+            raise
+        except ray.exceptions.RayError as error:
+            raise WorkerLost(type(error).__name__) from error

@@ -1,0 +1,103 @@
+"""Finds automated items that have no job: after a crash, a move, or a change to their tenant."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from engine_api.messages import AnyMessage, Applied, Apply, Refused
+from engine_node.automation.jobs import Job
+from engine_node.epoch import Epoch
+from store.automated import held_by, idle_tasks, with_idle_task
+from store.cases import Address
+from store.tenants import changes_since
+from workflow.automation.codelets import CODELET
+from workflow.commands import Automate, ReadItems, Together
+from workflow.items import Item
+from workflow.model import Specification
+from workflow.refusals import Cause, Refusal
+from workflow.views import Items
+
+_LOOK_SECONDS = 1.0
+_AT_ONCE = 100
+
+TakeUp = Callable[[Address, int, Specification, Item], None]
+
+
+class Resumer:
+    def __init__(self, epoch: Epoch, jobs: dict[tuple[int, int], Job], take_up: TakeUp) -> None:
+        self._epoch, self._context = epoch, epoch.context
+        self._jobs, self._take_up = jobs, take_up
+        self._visited: set[int] = set()
+        self._moved = asyncio.Event()
+        self._moved.set()
+        epoch.arrival_hooks.append(self._moved.set)
+
+    async def run(self) -> None:
+        seen = 0
+        while True:
+            seen, changed = await self._context.database.read(changes_since, seen)
+            if self._moved.is_set():
+                self._moved.clear()
+                await self._resume_held()
+                await self._start_idle(None)
+            elif changed:
+                await self._start_idle(changed)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._moved.wait(), _LOOK_SECONDS)
+
+    async def _resume_held(self) -> None:
+        context, earlier = self._context, dict(self._jobs)
+        here = await context.database.read(held_by, context.engine_id, CODELET.holder)
+        staying = {address.local_id for address, _ in here}
+        for key, job in earlier.items():
+            if key[0] not in staying and self._jobs.get(key) is job:
+                self._jobs.pop(key).drop()
+        fresh = [case for case in here if case[0].local_id not in self._visited]
+        self._visited = staying
+        await self._visit_all(fresh)
+
+    async def _start_idle(self, revisions: dict[int, int] | None) -> None:
+        context, read = self._context, self._context.database.read
+        tenants = None if revisions is None else list(revisions)
+        for tenant_id, model_id, net, task in await read(idle_tasks, context.engine_id, tenants):
+            known = await context.directory.get(tenant_id, (revisions or {}).get(tenant_id, 0))
+            if spec := await self._model(tenant_id, model_id):
+                gateway = spec.gateways.get(spec.task(net, task).decomposition)
+                if gateway and known.automates(gateway):
+                    found = await read(with_idle_task, context.engine_id, tenant_id, model_id, task)
+                    await self._visit_all(found)
+
+    async def _model(self, tenant_id: int, model_id: int) -> Specification | None:
+        """One that cannot be read must not keep the others from resuming."""
+        try:
+            return await self._context.models.get(tenant_id, model_id)
+        except Refusal as refusal:
+            if refusal.cause is Cause.UNAVAILABLE:
+                raise
+            return None
+
+    async def _visit_all(self, cases: list[tuple[Address, int]]) -> None:
+        for start in range(0, len(cases), _AT_ONCE):
+            await asyncio.gather(*(self._visit(*case) for case in cases[start : start + _AT_ONCE]))
+
+    async def _visit(self, address: Address, model_id: int) -> None:
+        spec = await self._model(address.tenant_id, model_id)
+        while spec and not await self._look_at(address, model_id, spec):
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    def _look_at(self, address: Address, model: int, spec: Specification) -> asyncio.Future[bool]:
+        settled: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+
+        # Not after an await: by then a later step may have ended the items.
+        def answered(answer: AnyMessage) -> None:
+            if isinstance(answer, Applied) and isinstance(answer.reply, Items):
+                for item in answer.reply.items:
+                    self._take_up(address, model, spec, item)
+            if not settled.done():
+                again = isinstance(answer, Refused) and answer.cause is Cause.UNAVAILABLE
+                settled.set_result(not again)
+
+        command = Together([Automate(), ReadItems()])
+        call = Apply(address.tenant_id, 0, address.number, address.local_id, CODELET, command)
+        self._epoch.cases.submit(call, answered)
+        return settled

@@ -1,0 +1,58 @@
+"""The Http codelet: one call to a tenant's URL, under the callback rules."""
+
+import hashlib
+
+import outbound
+from router.codelets.attempts import Attempt, Setback, texts
+from workflow.automation.codelets import options_of
+from workflow.documents import inner_xml, parse
+from workflow.limits import CASE_DATA_BYTES
+from workflow.model import Values
+from workflow.refusals import Cause, Refusal
+
+_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
+_WORTH_REPEATING = (408, 429)
+
+
+async def call(attempt: Attempt) -> Values:
+    settings, body = attempt.settings, _body(attempt)
+    method = settings.choice("method", _METHODS, "POST" if body else "GET")
+    url, seconds = settings.text("url"), options_of(attempt.gateway).timeout
+    try:
+        response = await attempt.router.outbound.request(
+            method, url, body.encode(), _headers(attempt, body), seconds, CASE_DATA_BYTES
+        )
+    except outbound.Barred as error:
+        raise Refusal(Cause.FORBIDDEN, str(error)) from None
+    except outbound.Unreachable as error:
+        raise Setback(f"The call had no answer: {error}.") from None
+    status = response.status
+    if response.truncated or len(response.body) > CASE_DATA_BYTES:
+        raise Refusal(Cause.LIMIT, f"The response has more than {CASE_DATA_BYTES:,} bytes.")
+    if status >= 500 or status in _WORTH_REPEATING:
+        raise Setback(f"The call was answered with status {status}.")
+    if status >= 300 and "status" not in attempt.gateway.outputs:
+        raise Refusal(Cause.INVALID, f"The call was answered with status {status}.")
+    return texts({"status": status, "response": response.body.decode(errors="replace")})
+
+
+def _body(attempt: Attempt) -> str:
+    """A parameter with elements in it is sent as XML, and any other as its text."""
+    given = attempt.inputs.get("body")
+    if given is None:
+        return attempt.gateway.attributes.get("body", "")
+    element = parse(given)
+    return inner_xml(element) if len(element) else element.text or ""
+
+
+def _headers(attempt: Attempt, body: str) -> dict[str, str]:
+    item = f"{attempt.tenant.name} {attempt.number}{attempt.item.id}"
+    headers = {"idempotency-key": hashlib.sha256(item.encode()).hexdigest()[:32]}
+    if body:
+        headers["content-type"] = attempt.settings.text("contentType", "application/json")
+    for line in filter(str.strip, attempt.settings.text("headers", "").splitlines()):
+        name, colon, value = line.partition(":")
+        if not colon:
+            raise Refusal(Cause.INVALID, "Each line of its headers must look like Name: value.")
+        headers[name.strip().lower()] = value.strip()
+    return headers

@@ -1,0 +1,88 @@
+"""Counterparts of YAWL's codelets that ask about the organisation or the case."""
+
+from collections.abc import Awaitable, Callable, Iterable
+
+from router.codelets.attempts import Attempt, texts
+from router.operations.cases import run
+from router.operations.people import organisation_of
+from router.resourcing.organisation import Organisation
+from store.people import Kind, Person
+from workflow.automation.codelets import CODELET
+from workflow.commands import ReadCase
+from workflow.model import Values
+from workflow.refusals import Cause, Refusal
+from workflow.views import CaseView
+
+
+async def _organisation(attempt: Attempt) -> Organisation:
+    return await organisation_of(attempt.router, attempt.tenant)
+
+
+def _logins(people: Iterable[Person]) -> str:
+    return ",".join(sorted(person.login for person in people))
+
+
+def _holders(organisation: Organisation, units: set[str]) -> list[Person]:
+    return [person for person in organisation.staff if not units.isdisjoint(person.units)]
+
+
+async def _users_with_role(attempt: Attempt) -> Values:
+    organisation = await _organisation(attempt)
+    members = organisation.members(Kind.ROLE, attempt.settings.text("rolename"))
+    return texts({"userids": _logins(organisation.people[id] for id in members)})
+
+
+async def _users_with_position(attempt: Attempt) -> Values:
+    organisation = await _organisation(attempt)
+    position = organisation.unit(Kind.POSITION, attempt.settings.text("positionname"))
+    return texts({"userids": _logins(_holders(organisation, {position.id} if position else set()))})
+
+
+async def _participant(attempt: Attempt) -> Values:
+    """As in YAWL, all is empty for somebody who is not known."""
+    organisation, settings = await _organisation(attempt), attempt.settings
+    person = organisation.person(settings.text("userid")) or Person(id="", login="")
+    first, _, last = person.name.rpartition(" ")
+    kinds = {"positions": Kind.POSITION, "roles": Kind.ROLE, "capabilities": Kind.CAPABILITY}
+    delimiter = settings.text("delimiter", ",")
+    units = {
+        output: delimiter.join(unit.name for unit in organisation.of_kind(kind, person))
+        for output, kind in kinds.items()
+    }
+    names = {"userid": person.login, "firstname": first, "lastname": last, "fullname": person.name}
+    return texts(
+        names
+        | units
+        | {"email": person.email, "isAdministrator": str(person.administrator).lower()}
+        | {"emailOnAllocation": "false", "emailOnOffer": "false", "description": "", "notes": ""}
+    )
+
+
+async def _task_completer(attempt: Attempt) -> Values:
+    wanted = attempt.settings.text("taskName")
+    tasks = (task for net in attempt.spec.nets.values() for task in net.tasks.values())
+    named = [task.id for task in tasks if wanted in (task.id, task.name)]
+    read = ReadCase(detail=False)
+    answer = await run(attempt.router, attempt.tenant, attempt.number, CODELET, read, CaseView)
+    holders = [holder for task in named for holder in answer.reply.performers.get(task, [])]
+    people = (await _organisation(attempt)).people
+    person = people.get(holders[-1].partition(":")[2]) if holders else None
+    if person is None:
+        raise Refusal(Cause.NOT_FOUND, f'Nobody has completed a task "{wanted}" in this case.')
+    return texts({"name": str(person), "userid": person.login})
+
+
+async def _item_metadata(attempt: Attempt) -> Values:
+    spec, case = attempt.spec, attempt.number
+    return texts(
+        {"specificationName": spec.uri, "specificationVersion": spec.version, "caseID": case}
+    )
+
+
+CODELETS: dict[str, Callable[[Attempt], Awaitable[Values]]] = {
+    "ItemMetaData": _item_metadata,
+    "ParticipantInfo": _participant,
+    "TaskCompleterInfo": _task_completer,
+    "UsersWithPosition": _users_with_position,
+    "UsersWithRole": _users_with_role,
+}

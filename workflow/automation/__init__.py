@@ -1,0 +1,1 @@
+"""What a model says about its automated tasks: codelets, their order, and loops."""
