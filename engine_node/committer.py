@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
-from store.commits import Channel, Rejected, Write, merge
+from store.commits import Channel, Contested, Rejected, Write, merge
 
 
 class Pending:
@@ -21,7 +21,7 @@ class Pending:
     def committed(self) -> None:
         pass
 
-    def rejected(self) -> None:
+    def rejected(self, contested: bool) -> None:
         raise Rejected("the engine's own bookkeeping")
 
 
@@ -71,16 +71,16 @@ class Committer:
         sound = []
         for pending in group:
             if pending.is_void():
-                pending.rejected()
+                pending.rejected(contested=False)
             else:
                 sound.append(pending)
         try:
             if batch := merge([pending.writes for pending in sound]):
                 await self._channel.commit(batch)
-        except Rejected:
+        except Rejected as error:
             # Surely not committed. Halving finds the loser, which is dropped alone.
             if len(sound) == 1:
-                sound[0].rejected()
+                sound[0].rejected(isinstance(error, Contested))
             else:
                 await self._commit(sound[: len(sound) // 2])
                 await self._commit(sound[len(sound) // 2 :])

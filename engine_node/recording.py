@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from workflow.kernel import Outcome, save_case
-
 from engine_api.messages import AnyMessage, Applied, Apply, NumberTaken, Refused
 from engine_api.running import now_ms
 from engine_node.cache import CaseCache, LiveCase
@@ -20,6 +18,7 @@ from store.specifications import launch_refusal
 from store.steps import first_reply, step_row
 from workflow.commands import Wake
 from workflow.history import Happening
+from workflow.kernel import Outcome, save_case
 from workflow.model import Specification
 from workflow.refusals import Cause, Refusal
 from workflow.views import ENDED
@@ -148,13 +147,13 @@ class _Answer(Pending):
         sure = self.writes or recorder.context.holds_lease()
         self.job.answer(self.answer if sure else _TRY_AGAIN)
 
-    def rejected(self) -> None:
+    def rejected(self, contested: bool) -> None:
         live, recorder = self.live, self.recorder
         if live.spoiled:
             return self.job.answer(_TRY_AGAIN)
         live.spoiled = True
         recorder.cache.drop(live.local_id)
-        if self.job.call.specification_id:
+        if contested and self.job.call.specification_id:
             recorder.context.background.start(recorder.explain_rejected_launch(self.job))
         else:
             self.job.answer(_UNSTORABLE)
@@ -186,7 +185,7 @@ class _Step(_Answer):
         for observer in self.recorder.observers:
             observer(self.live, self.specification, self.outcome)
 
-    def rejected(self) -> None:
-        super().rejected()
+    def rejected(self, contested: bool) -> None:
+        super().rejected(contested)
         for lane, _ in self.postings:
             lane.mailbox.rejected(lane)

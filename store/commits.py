@@ -23,6 +23,10 @@ class Rejected(Exception):
     """The database refused a row. Nothing was committed."""
 
 
+class Contested(Rejected):
+    """The row was fine, but its key is taken or a ceiling is reached."""
+
+
 @dataclass(eq=False, frozen=True)
 class Statement:
     table: Table

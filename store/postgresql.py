@@ -12,7 +12,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.pool import ConnectionPoolEntry
 
-from store.commits import Batch, Channel, Rejected, Statement, Superseded
+from store.commits import Batch, Channel, Contested, Rejected, Statement, Superseded
 from store.database import Database, DatabaseUnavailable, Result
 
 CONNECT_SECONDS = 5
@@ -128,12 +128,10 @@ class _Channel:
             held = await self._connection.fetchval(
                 _fenced_sql(tuple(batch)), *self._fence, *arrays, timeout=COMMIT_SECONDS
             )
-        except (
-            asyncpg.IntegrityConstraintViolationError,
-            asyncpg.DataError,
-            asyncpg.ProgramLimitExceededError,
-        ) as error:
-            raise Rejected(type(error).__name__) from error
+        except asyncpg.IntegrityConstraintViolationError as error:
+            raise Contested from error
+        except (asyncpg.DataError, asyncpg.ProgramLimitExceededError) as error:
+            raise Rejected from error
         if not held:
             raise Superseded
 

@@ -16,7 +16,7 @@ from pathlib import Path
 from sqlalchemy import Connection, QueuePool, create_engine
 from sqlalchemy.exc import OperationalError
 
-from store.commits import Batch, Channel, Rejected, Statement, Superseded
+from store.commits import Batch, Channel, Contested, Rejected, Statement, Superseded
 from store.database import Database, DatabaseUnavailable, Result
 
 _READERS = 4
@@ -91,8 +91,10 @@ class _Channel:
             await asyncio.to_thread(fcntl.flock, self._lock, fcntl.LOCK_EX)
         try:
             self._write(batch)
-        except (sqlite3.IntegrityError, sqlite3.DataError, OverflowError) as error:
-            raise Rejected(type(error).__name__) from error
+        except sqlite3.IntegrityError as error:
+            raise Contested from error
+        except (sqlite3.DataError, OverflowError) as error:
+            raise Rejected from error
         finally:
             fcntl.flock(self._lock, fcntl.LOCK_UN)
 
