@@ -156,7 +156,6 @@ async def _output_of(handler: Handler, job: Job) -> msgspec.Raw:
     encoded = encode({} if output is None else output)
     if not encoded.startswith(b"{"):
         raise TypeError(f"A task returns a dict, a dataclass or None, not {type(output).__name__}.")
-    msgspec.json.decode(encoded, type=msgspec.Raw)  # a Decimal can be NaN, which is no JSON
     return msgspec.Raw(encoded)
 
 

@@ -1,0 +1,129 @@
+"""`marina keys`, `marina webhooks` and `marina people`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Context, Option
+
+from marina import output
+from marina.output import AsJson
+from marina.tenant import add_group, connect, plain, read_file
+
+KeyId = Annotated[str, Argument(help="The id that `marina keys list` shows.")]
+WebhookId = Annotated[str, Argument(help="The id that `marina webhooks list` shows.")]
+Events = Annotated[
+    list[str] | None, Option("--event", help="Such as case.completed. Repeatable; all by default.")
+]
+
+_KEYS = {"id": "id", "name": "name", "begins": "hint", "read-only": "read_only"}
+_KEYS |= {"created": "created_at", "expires": "expires_at"}
+_WEBHOOKS = {"id": "id", "url": "url", "description": "description", "events": "events"}
+_PEOPLE = {"login": "login", "name": "name", "roles": "roles", "administrator": "administrator"}
+
+
+def register(app: typer.Typer) -> None:
+    add_group(app, "keys", "Manage a tenant's API keys.", list_keys, create_key, rotate, revoke)
+    hooks = (list_webhooks, create_webhook, change, delete)
+    add_group(app, "webhooks", "Have a tenant's events posted to URLs.", *hooks)
+    add_group(app, "people", "Manage who works in the portal.", list_people, import_people, remove)
+
+
+def _print_secret(made: object, label: str, field: str, as_json: bool) -> None:
+    output.print_record(plain(made), {"Id": "id", label: field}, as_json)
+    if not as_json:
+        output.tell("Keep it now. It is not shown again.")
+
+
+def list_keys(context: Context, as_json: AsJson = False) -> None:
+    """List the keys that work."""
+    output.print_table(plain(connect(context).keys.list()), _KEYS, as_json, "")
+
+
+def create_key(
+    context: Context,
+    name: Annotated[str, Argument(help="It goes into the history of cases.")],
+    read_only: Annotated[bool, Option("--read-only", help="It can change nothing.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Make a key, and print it."""
+    _print_secret(connect(context).keys.create(name, read_only=read_only), "Key", "key", as_json)
+
+
+def rotate(
+    context: Context,
+    key: KeyId,
+    grace: Annotated[int, Option(help="Seconds for which the old key goes on working.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Replace a key by a new one with the same name and rights."""
+    _print_secret(connect(context).keys.rotate(key, grace_seconds=grace), "Key", "key", as_json)
+
+
+def revoke(context: Context, key: KeyId, as_json: AsJson = False) -> None:
+    """End a key at once."""
+    connect(context).keys.revoke(key)
+    output.report({"id": key, "state": "revoked"}, f"Revoked key {key}.", as_json)
+
+
+def list_webhooks(context: Context, as_json: AsJson = False) -> None:
+    """List webhooks."""
+    listed = plain(connect(context).webhooks.list())
+    output.print_table(listed, _WEBHOOKS, as_json, "There are no webhooks.")
+
+
+def create_webhook(
+    context: Context,
+    url: str,
+    events: Events = None,
+    description: str = "",
+    as_json: AsJson = False,
+) -> None:
+    """Add a webhook, and print the secret that signs its calls."""
+    made = connect(context).webhooks.create(url, events or (), description)
+    _print_secret(made, "Secret", "secret", as_json)
+
+
+def change(
+    context: Context,
+    webhook: WebhookId,
+    url: Annotated[str, Option("--to", help="A new URL.")] = "",
+    events: Events = None,
+    description: str | None = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change a webhook. What is left out stays as it is."""
+    webhooks = connect(context).webhooks
+    old = webhooks.get(webhook)
+    description = old.description if description is None else description
+    changed = webhooks.change(webhook, url or old.url, events or old.events, description)
+    output.report(plain(changed), f"Changed {webhook}.", as_json)
+
+
+def delete(context: Context, webhook: WebhookId, as_json: AsJson = False) -> None:
+    """Remove a webhook, with what it has not yet been sent."""
+    connect(context).webhooks.delete(webhook)
+    output.report({"id": webhook, "state": "deleted"}, f"Deleted {webhook}.", as_json)
+
+
+def list_people(context: Context, as_json: AsJson = False) -> None:
+    """List people with their roles."""
+    none = "There is nobody yet. Add people with: marina people import FILE"
+    output.print_table(plain(connect(context).people.list()), _PEOPLE, as_json, none)
+
+
+def import_people(
+    context: Context,
+    file: Annotated[Path, Argument(help="CSV, or an export of YAWL's resource service.")],
+    as_json: AsJson = False,
+) -> None:
+    """Add and update people: all of the file's, or none."""
+    with output.progress_bar(f"Importing {file}"):
+        done = connect(context).people.import_file(read_file(file))
+    output.report(plain(done), f"Added {done.added} and updated {done.updated}.", as_json)
+
+
+def remove(context: Context, login: str, as_json: AsJson = False) -> None:
+    """Remove a person, and release their work."""
+    connect(context).people.remove(login)
+    output.report({"login": login, "state": "removed"}, f"Removed {login}.", as_json)

@@ -1,0 +1,71 @@
+"""Makes a town's tenant, staff and models, unless an earlier run has."""
+
+import secrets
+from importlib.resources import files
+from pathlib import Path
+
+import msgspec
+
+from marina.admin import Admin, tenant_path
+from marina.client import Client, NewPerson
+from marina.demo.towns import STAFF, Town
+from marina.files import private_file
+from marina.hosting.folder import DataFolder
+from workflow.refusals import Cause, Refusal
+
+_MODELS = ("permit", "complaint", "hello")
+
+
+class Login(msgspec.Struct):
+    api_key: str
+    admin_password: str
+    passwords: dict[str, str]
+
+
+class Founder:
+    def __init__(self, tenant_url: str, admin_url: str, admin_token: str, folder: Path) -> None:
+        self._tenant_url = tenant_url
+        self._admin = Admin(admin_url, folder, admin_token)
+        self._folder = folder
+        # One that the operator has chosen may guard more than a demo.
+        source = DataFolder(folder).admin_token_source()
+        self.token_hint = admin_token if Path(source).parent == folder else f"in {source}"
+
+    def found(self, town: Town) -> Login:
+        login = self._login(town)
+        with Client(self._tenant_url, login.api_key) as client:
+            known = {person.login for person in client.people.list()}
+            client.people.put(
+                NewPerson(name, password=login.passwords[name], roles=[role], launches=True)
+                for name, role in STAFF.items()
+                if name not in known
+            )
+            loaded = {one.uri for one in client.specifications.list()}
+            for name in _MODELS:
+                if name not in loaded:
+                    client.specifications.upload((files("examples") / f"{name}.yawl").read_bytes())
+        return login
+
+    def _login(self, town: Town) -> Login:
+        kept = self._folder / f"demo-{town.name}.json"
+        if not self._exists(town):
+            wish = {"name": town.name, "title": town.title, "colour": town.colour}
+            made = self._admin.call("POST", "/tenants", wish)
+            passwords = {name: secrets.token_hex(6) for name in STAFF}
+            login = Login(made["api_key"], made["yawl_password"], passwords)
+            with private_file(kept, overwrite=True) as file:
+                file.write(msgspec.json.encode(login))
+        try:
+            return msgspec.json.decode(kept.read_bytes(), type=Login)
+        except (OSError, msgspec.DecodeError):
+            message = f"There is a tenant {town.name}, but {kept} does not hold its credentials."
+            raise Refusal(Cause.CONFLICT, f"{message} It is left as it is.") from None
+
+    def _exists(self, town: Town) -> bool:
+        try:
+            self._admin.call("GET", tenant_path(town.name))
+        except Refusal as refusal:
+            if refusal.cause is not Cause.NOT_FOUND:
+                raise
+            return False
+        return True

@@ -1,0 +1,1 @@
+"""Steps through one case locally, on the kernel that engines use."""

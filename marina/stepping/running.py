@@ -1,0 +1,84 @@
+"""One run, from the file to the verdict."""
+
+import sys
+import time
+from dataclasses import dataclass
+from functools import partial
+
+from marina import output
+from marina.case_data.showing import print_data
+from marina.case_data.typed import given_data
+from marina.stepping import by_hand
+from marina.stepping.local_case import LocalCase
+from marina.stepping.steps import Steps
+from sandbox import blocking_offload
+from workflow.model import Specification
+from workflow.reader import read_specifications
+from workflow.refusals import Cause, Refusal
+from workflow.tables import decode
+from workflow.views import CaseState
+from workflow.world import World
+
+
+@dataclass(frozen=True)
+class Wishes:
+    specification: str
+    pairs: list[str]
+    data: str
+    script: bytes | None
+    auto: bool
+    seed: int
+    as_json: bool
+
+
+def run_file(document: bytes, wishes: Wishes) -> None:
+    spec = _chosen(read_specifications(document), wishes.specification)
+    typing = sys.stdin.isatty() and wishes.script is None and not (wishes.auto or wishes.as_json)
+    with blocking_offload() as offload:
+        case = LocalCase(spec, World(time.time_ns() // 1_000_000, offload))
+        ask = partial(by_hand.ask, spec) if typing else None
+        steps = Steps(case, wishes.seed, wishes.as_json, ask)
+        steps.say(f"{spec.name or spec.uri}, version {spec.version}")
+        given = given_data(spec, spec.root.inputs, wishes.pairs, wishes.data)
+        missing = {name: one for name, one in spec.root.inputs.items() if name not in given}
+        fill = ask or (steps.made_up if wishes.auto else None)
+        case.launch((fill(missing, {}) if fill else {}) | given)
+        steps.tell_news()
+        if typing:
+            by_hand.converse(steps)
+        elif wishes.script is not None or not wishes.auto:
+            _follow(steps, sys.stdin.buffer.read() if wishes.script is None else wishes.script)
+        if wishes.auto:
+            steps.go_to_end()
+        _conclude(case, wishes.as_json)
+
+
+def _chosen(specs: list[Specification], uri: str) -> Specification:
+    fitting = [spec for spec in specs if uri in ("", spec.uri)]
+    if len(fitting) != 1:
+        held = ", ".join(spec.uri for spec in specs)
+        raise Refusal(Cause.INVALID, f"Name one with --specification. The file holds: {held}.")
+    return fitting[0]
+
+
+def _follow(steps: Steps, script: bytes) -> None:
+    for number, line in enumerate(decode(script).splitlines(), 1):
+        if line.strip() == "quit":
+            return
+        try:
+            steps.take(line)
+        except Refusal as refusal:
+            raise Refusal(refusal.cause, f"Line {number}: {refusal}") from None
+
+
+def _conclude(case: LocalCase, as_json: bool) -> None:
+    state, work = case.view.state, [item.task for item in case.work()]
+    if as_json:
+        course = {"state": state.value, "done": case.done, "work": work}
+        output.print_json(course | {"data": case.data(), "output": case.output()})
+    elif state is CaseState.COMPLETED:
+        output.report({}, "The case is completed.", False)
+        print_data("Output", case.output())
+    if state is not CaseState.COMPLETED:
+        rest = f" Still to do: {', '.join(work)}." if work else ""
+        raise Refusal(Cause.CONFLICT, f"The case is {state.value}.{rest}")
