@@ -14,11 +14,13 @@ from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from engine_api.logs import log_as_json
 from engine_api.tuning import settle_garbage_collector
+from engine_node.automation.dispatcher import automation
+from engine_node.automation.ray_workers import RayWorkers
 from engine_node.engine import Engine, EngineSettings
 
 
 def build_engine(settings: EngineSettings) -> Engine:
-    return Engine(settings, extensions=())
+    return Engine(settings, extensions=[automation(RayWorkers())])
 
 
 class EngineActor:

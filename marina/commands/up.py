@@ -31,6 +31,12 @@ Balancer = Annotated[
     str, _option("balancer", "SOCKET", "HAProxy's runtime API: a path, or HOST:PORT.")
 ]
 Name = Annotated[str, _option("name", "NAME", "This node's name; by default from its host name.")]
+Cores = Annotated[
+    int | None, _option("cores", "N", "Cores for codelets; by default all.", min=1, max=4096)
+]
+Pools = Annotated[
+    list[str] | None, _option("pool", "NAME", "Run the codelets of this pool; can be repeated.")
+]
 
 
 def up(
@@ -39,6 +45,8 @@ def up(
     data: Data = DEFAULT,
     database: Database = "",
     engines: Engines = None,
+    cores: Cores = None,
+    pool: Pools = None,
     routers: Routers = "1:",
     host: Host = "127.0.0.1",
     public_url: PublicUrl = "",
@@ -65,6 +73,8 @@ def up(
         port=port,
         admin_port=admin_port,
         engines=engines,
+        cores=cores,
+        pools=tuple(pool or ()),
         routers=flags.parse_range(routers),
         policy=flags.parse_policy(public_url, callback_networks, balancer),
         demo=demo,
@@ -85,6 +95,8 @@ def node(
     ] = "",
     name: Name = "",
     engines: Engines = None,
+    cores: Cores = None,
+    pool: Pools = None,
     host: Host = "127.0.0.1",
     port: Annotated[
         int | None, _option("port", "PORT", "A tenant port beside the balancer's.", **_PORTS)
@@ -112,6 +124,8 @@ def node(
         port=port,
         admin_port=admin_port,
         engines=engines,
+        cores=cores,
+        pools=tuple(pool or ()),
         routers=flags.parse_range(routers),
         policy=flags.parse_policy(public_url, callback_networks, balancer),
     )

@@ -8,7 +8,6 @@ import signal
 import socket
 import threading
 from pathlib import Path
-from urllib.parse import parse_qs, urlsplit
 
 from msgspec.structs import replace
 from sqlalchemy.exc import DBAPIError
@@ -23,9 +22,8 @@ from marina.hosting.supervisor import Supervisor
 from store.database import Database, DatabaseUnavailable, open_database
 from store.nodes import Node, Role
 from store.secrets import Vault
+from store.servers import servers_of
 from workflow.refusals import Cause, Refusal
-
-_POSTGRESQL_PORT = 5432
 
 
 def launch(wishes: Wishes) -> None:
@@ -85,29 +83,16 @@ def _own_endpoints(
     """Those known at the start. Routers learn the ports of Ray and of other nodes as they go."""
     named = [("127.0.0.1", listener.getsockname()[1]) for listener in listeners.values()]
     named += [wishes.head] if wishes.head else []
-    named += _database_servers(wishes.database_url)
+    with contextlib.suppress(ValueError):  # opening the database will say what is wrong
+        named += servers_of(wishes.database_url)
     if (balancer := wishes.policy.balancer) and "/" not in balancer:
         named.append(split_address(balancer))
     endpoints = []
     for host, port in named:
-        with contextlib.suppress(OSError, UnicodeError):
+        with contextlib.suppress(OSError, UnicodeError, OverflowError):
             found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)
             endpoints += [(str(address[0]), port) for *_, address in found]
     return tuple(endpoints)
-
-
-def _database_servers(url: str) -> list[tuple[str, int]]:
-    servers = []
-    with contextlib.suppress(ValueError, Refusal):  # opening the database will say what is wrong
-        parts = urlsplit(url)
-        query = parse_qs(parts.query)
-        hosts = ",".join([parts.netloc.rpartition("@")[2], *query.get("host", [])])
-        port = query.get("port", [_POSTGRESQL_PORT])[0]
-        for host in hosts.split(","):
-            if parts.scheme != "sqlite" and host and not host.startswith("/"):
-                has_port = host.rpartition(":")[2].isdigit() and ":" in host
-                servers.append(split_address(host if has_port else f"{host}:{port}"))
-    return servers
 
 
 async def _run(orders: Orders, folder: DataFolder, listeners: dict[Role, socket.socket]) -> None:

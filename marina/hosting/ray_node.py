@@ -9,6 +9,7 @@ import ray
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
+from engine_node.automation.pools import pool_resources
 from marina.hosting.machine import cores
 from marina.hosting.settings import Wishes
 from store.nodes import Role
@@ -24,7 +25,8 @@ class RayNode(Node):
             node_ip_address=wishes.address,
             gcs_address=f"{head[0]}:{head[1]}" if head and not is_head else None,
             gcs_server_port=head[1] if head and is_head else None,
-            num_cpus=cores() if has_engines else 0,
+            num_cpus=(wishes.cores or cores()) if has_engines else 0,
+            resources=pool_resources(wishes.pools) if has_engines else None,
             num_gpus=0,
             object_store_memory=_OBJECT_STORE_BYTES,
             temp_dir=files,

@@ -21,6 +21,8 @@ class Wishes(Struct, frozen=True, kw_only=True):
     routers: tuple[int, int] = (1, 0)  # at most 0 means one per core
     policy: Policy = Policy()
     demo: bool = False
+    cores: int | None = None  # for codelets
+    pools: tuple[str, ...] = ()
 
     @property
     def founds(self) -> bool:
