@@ -27,12 +27,13 @@ from tests.databases import PostgresqlServer
 from tests.fleet import Fleet
 from tests.portal.town import APPLICATION, PERMIT, Town
 
+ENGINES = 2
 RULES = 200
 VISITS = 5
 
 
 def _copy_with_offers(connection, town, number, copies):
-    last = _copy_case(connection, town.added.name, number, copies, len(town.fleet.engines))
+    last = _copy_case(connection, town.added.name, number, copies, ENGINES)
     serial = connection.scalar(select(items.c.serial).where(items.c.number == number))
     rules = [Audience(roles=("Front office",), barred=(str(n),)) for n in range(RULES)]
     parties = [msgspec.json.encode(rule).decode() for rule in rules]
@@ -74,7 +75,7 @@ async def _time(visitor, path):
 
 
 async def time_pages(database_url, count):
-    async with Fleet(database_url) as fleet:
+    async with Fleet(database_url, ENGINES) as fleet:
         town = await Town.found(fleet)
         model = f"/models/{(await town.upload(PERMIT)).id}"
         form = await _fill(town, await town.hire("clerk1", "Front office"), count)

@@ -19,6 +19,7 @@ from sqlalchemy import (
 
 from store.schema import DatabaseNow, key, metadata, number, words
 
+LAUNCHING = -1  # in place of a case's number: the launch may have happened, so the file is kept
 _UNLAUNCHED_MS = 86_400_000
 
 attachments = Table(
@@ -81,6 +82,6 @@ def bind_attachments(
     connection.execute(
         update(attachments)
         .where(attachments.c.tenant_id == tenant_id, attachments.c.id.in_(ids))
-        .where(attachments.c.person == person, attachments.c.number == 0)
+        .where(attachments.c.person == person, attachments.c.number <= 0)
         .values(number=case)
     )

@@ -38,6 +38,7 @@ turns = Table(
 
 _ITEMS = select(*(items.c[name] for name in ItemRow.__struct_fields__))
 _TAKEN: ColumnElement[bool] = literal_column("NOT free")  # as the partial index spells it
+_UNOFFERED = (~items.c.offered, items.c.free.is_(True))
 _PARTIES_AT_ONCE = 5000
 _LARGE_STEP_BYTES = 50_000
 
@@ -101,11 +102,18 @@ def unoffered_items(
 ) -> list[ItemRow]:
     """The oldest free items with no offer, leaving out tasks given by specification and id."""
     place = (items.c.number, items.c.serial)
-    query = _ITEMS.where(items.c.tenant_id == tenant_id, ~items.c.offered, items.c.free.is_(True))
+    query = _ITEMS.where(items.c.tenant_id == tenant_id, *_UNOFFERED)
     if other_than:
         query = query.where(tuple_(items.c.specification_id, items.c.task).not_in(other_than))
     query = query.where(tuple_(*place) > (after or (0, 0)))
     return _rows(connection, query.order_by(*place).limit(limit))
+
+
+def unoffered_tasks(connection: Connection, tenant_id: int, number: int) -> list[tuple[str, str]]:
+    """Net and task of a case's free items that have no offer."""
+    query = select(items.c.net, items.c.task).distinct()
+    query = query.where(items.c.tenant_id == tenant_id, items.c.number == number, *_UNOFFERED)
+    return [(net, task) for net, task in connection.execute(query)]
 
 
 def case_rows(

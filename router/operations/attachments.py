@@ -6,13 +6,14 @@ from collections.abc import Iterable
 from router.router import Router
 from router.tenants import Tenant
 from store import attachments
-from store.attachments import Attachment
+from store.attachments import LAUNCHING, Attachment
 from store.people import Person
 from workflow.refusals import Cause, Refusal
 
 FILE_BYTES = 10 * 1024 * 1024
 BYTES_PER_PERSON_AND_CASE = 100 * 1024 * 1024
 _ID = re.compile("[0-9]{1,18}")
+_NO_FILE = "There is no such file."
 
 
 async def attach(
@@ -36,14 +37,20 @@ async def give_to_case(
         await router.database.write(attachments.bind_attachments, tenant.id, person.id, own, number)
 
 
+async def find_attachment(router: Router, tenant: Tenant, file_id: str) -> Attachment:
+    valid = _ID.fullmatch(file_id)
+    file = valid and await router.read(attachments.read_attachment, tenant.id, int(file_id))
+    if not file:
+        raise Refusal(Cause.NOT_FOUND, _NO_FILE)
+    return file
+
+
 async def fetch(
     router: Router, tenant: Tenant, person: Person, file_id: str, number: int = 0, seen: str = ""
 ) -> Attachment:
     """A clerk gets their own files, and those of case `number` that the data `seen` refers to."""
-    if _ID.fullmatch(file_id) and (
-        file := await router.read(attachments.read_attachment, tenant.id, int(file_id))
-    ):
-        shown = number and file.number == number and file_id in _ID.findall(seen)
-        if shown or file.person == person.id or person.administrator:
-            return file
-    raise Refusal(Cause.NOT_FOUND, "There is no such file.")
+    file = await find_attachment(router, tenant, file_id)
+    shown = file.number in (number, LAUNCHING) and file_id in _ID.findall(seen)
+    if not (shown or file.person == person.id or person.administrator):
+        raise Refusal(Cause.NOT_FOUND, _NO_FILE)
+    return file

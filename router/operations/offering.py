@@ -13,7 +13,7 @@ from router.router import Router
 from router.tenants import Tenant
 from store.destinations import DEFAULT_WORKLIST, Destination, Kind
 from store.people import Person
-from store.worklist import count_turn, queue_lengths, read_turns
+from store.worklist import count_turn, queue_lengths, read_turns, unoffered_tasks
 from workflow import commands
 from workflow.documents import split_values
 from workflow.events import ItemEnabled
@@ -39,6 +39,12 @@ def is_for_people(tenant: Tenant, spec: Specification, task: Task) -> bool:
     return not gateway.service or not any(
         one.kind is Kind.SERVICE and one.url == gateway.service
         for one in tenant.destinations.values()
+    )
+
+
+def has_rule(tenant: Tenant, spec: Specification, task: Task) -> bool:
+    return bool(task.resourcing and task.resourcing.system_offers) and is_for_people(
+        tenant, spec, task
     )
 
 
@@ -69,6 +75,17 @@ async def distribute(
         if refusal.cause is Cause.UNAVAILABLE:
             raise
         return False  # taken, done or cancelled meanwhile
+
+
+async def until_distributed(
+    router: Router, tenant: Tenant, spec: Specification, number: int
+) -> None:
+    """Wait a moment for the case's new offers, so that the next page already shows them."""
+    for pause in () if outside_worklist(tenant) else (0.01, 0.02, 0.04, 0.08, 0.16):
+        waiting = await router.read(unoffered_tasks, tenant.id, number)
+        if not any(has_rule(tenant, spec, spec.task(*task)) for task in waiting):
+            return
+        await asyncio.sleep(pause)
 
 
 async def _distribute(

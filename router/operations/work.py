@@ -9,6 +9,7 @@ from router.operations.offering import (
     outside_worklist,
     start_for,
     start_if_automatic,
+    until_distributed,
 )
 from router.operations.people import organisation_of
 from router.resourcing.audiences import Audience, barred_by_four_eyes
@@ -111,6 +112,7 @@ class Work:
     async def complete(self, data: str) -> None:
         await self._check(Act.FILL, self.person)
         await self._run(commands.CompleteItem(self.item.id, data), self._own)
+        await until_distributed(self.router, self.tenant, self.spec, self.number)
 
     async def barred(self) -> set[str]:
         if not self.resourcing.constraints:

@@ -2,7 +2,13 @@
 
 from collections.abc import Callable
 
-from router.operations.offering import distribute, is_for_people, offers_of, outside_worklist
+from router.operations.offering import (
+    distribute,
+    has_rule,
+    is_for_people,
+    offers_of,
+    outside_worklist,
+)
 from router.operations.search import PAGE_SIZE, Page, find_items, page_of, position_of
 from router.router import Router
 from router.tenants import Tenant
@@ -41,7 +47,7 @@ async def unassigned(
         return Page([], "")
     offers = await offers_of(router, tenant)
     rows = await _offered(router, tenant, lambda one: not offers.reaches_anyone(one), cursor, limit)
-    others = await _tasks(router, tenant, lambda spec, task: not is_for_people(tenant, spec, task))
+    others = await _tasks_but(router, tenant, is_for_people)
     after = position_of(cursor)
     rows += await router.read(worklist.unoffered_items, tenant.id, others, after, limit + 1)
     return page_of(sorted(rows, key=_position), limit, _position)
@@ -51,12 +57,8 @@ async def redistribute(router: Router, tenant: Tenant) -> int:
     """Offer items that were never offered here: imported ones, or an outside worklist's."""
     if outside_worklist(tenant):
         return 0
-
-    def has_no_rule(spec: Specification, task: Task) -> bool:
-        offered = task.resourcing and task.resourcing.system_offers
-        return not offered or not is_for_people(tenant, spec, task)
-
-    others, offered, after = await _tasks(router, tenant, has_no_rule), 0, None
+    others = await _tasks_but(router, tenant, has_rule)
+    offered, after = 0, None
     for _ in range(20):
         rows = await router.read(worklist.unoffered_items, tenant.id, others, after, 100)
         for row in rows:
@@ -75,17 +77,19 @@ async def _offered(
     return await router.read(worklist.offered_items, tenant.id, parties, after, limit + 1)
 
 
-async def _tasks(
-    router: Router, tenant: Tenant, wanted: Callable[[Specification, Task], bool]
+async def _tasks_but(
+    router: Router, tenant: Tenant, wanted: Callable[[Tenant, Specification, Task], bool]
 ) -> list[tuple[int, str]]:
-    """Of the specifications with open cases."""
+    """All other tasks, in the specifications that have open cases."""
     found = []
     for specification_id, admission in (await router.read(read_admissions, tenant.id)).items():
         if admission.open_cases and specification_id in tenant.specifications:
             spec = await router.model(tenant, specification_id)
             tasks = (task for net in spec.nets.values() for task in net.tasks.values())
             atomic = (task for task in tasks if task.decomposition in spec.gateways)
-            found += [(specification_id, task.id) for task in atomic if wanted(spec, task)]
+            found += [
+                (specification_id, task.id) for task in atomic if not wanted(tenant, spec, task)
+            ]
     return found
 
 

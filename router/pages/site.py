@@ -5,6 +5,7 @@ import hmac
 import re
 import secrets
 from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager
 from importlib.resources import files
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlencode
@@ -14,6 +15,7 @@ from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from router.pages import formats
@@ -162,7 +164,7 @@ class Site:
         if request.method in ("GET", "HEAD"):
             yield
             return
-        async with request.form(max_fields=_FIELDS, max_part_size=CASE_DATA_BYTES) as form:
+        async with _form_of(request) as form:
             visitor = self._cookie(request, "visitor")
             expected = self._token(request, visitor).encode()
             if (
@@ -205,6 +207,18 @@ class Site:
         return self.page(
             request, "error.html", status, heading=heading, message=message, faults=faults
         )
+
+
+@asynccontextmanager
+async def _form_of(request: Request) -> AsyncIterator[FormData]:
+    try:
+        form = await request.form(max_fields=_FIELDS, max_part_size=CASE_DATA_BYTES)
+    except (ClientDisconnect, ValueError):
+        raise Refusal(Cause.INVALID, "The form did not arrive whole. Send it again.") from None
+    try:
+        yield form
+    finally:
+        await form.close()
 
 
 def base_of(request: Request) -> str:

@@ -32,7 +32,7 @@ def granted(organisation: Organisation, resourcing: Resourcing, person: Person) 
         name
         for name, privilege in resourcing.privileges.items()
         if privilege.everyone
-        or any(organisation.person(written) is person for written in privilege.participants)
+        or any(organisation.person(written) == person for written in privilege.participants)
         or any(person.id in organisation.members(Kind.ROLE, role) for role in privilege.roles)
     }
 

@@ -14,7 +14,8 @@ _PAGE = SITE.templates.from_string(
     """{% extends "base.html" %}{% import "forms.html" as forms with context %}
     {% block title %}{{ title }}{% endblock %}{% block head %}{{ forms.head() }}{% endblock %}
     {% block width %}medium{% endblock %}
-    {% block content %}{{ forms.generated(form, "/", "", [("Complete", "submit")]) }}{% endblock %}"""
+    {% block content %}{{ forms.generated(form, "/", "", [("Complete", "submit")]) }}
+    {% endblock %}"""
 )
 _REQUEST = {"type": "http", "method": "GET", "path": "/", "query_string": b"", "headers": []}
 

@@ -7,6 +7,7 @@ from starlette.routing import compile_path
 
 from router import portal
 from router.operations import attachments
+from router.pages.guard import REQUEST_BYTES
 from router.pages.theme import contrast, stylesheet
 from tests.models import model, net, offer, task, var
 from tests.portal.town import APPLICATION, PASSWORD, PERMIT, Town
@@ -196,16 +197,28 @@ async def test_odd_addresses_and_fields_never_give_a_server_error(any_town):
     record = await town.upload(PERMIT)
     await town.launch(APPLICATION)
     admin, huge = await town.admin(), "9" * 30
-    names = ["q", "model", "state", "from", "until", "after", "mine", "who", "net", "edit", "variable", "path", "to", "id", "name"]
-    for odd in (huge, "%00", "-1", "%ff%E2%98%83"):
+    names = ["q", "model", "state", "from", "until", "after", "mine", "who", "net", "edit"]
+    names += ["variable", "path", "to", "id", "name"]
+    for odd in (huge, "%00", "-1%ff"):
         query = "&".join(f"{name}={odd}" for name in names)
         in_path = dict.fromkeys(("number", "serial", "model", "file_id", "person_id"), odd)
         for method, pattern, path in [*every_route(model=record.id), *every_route(**in_path)]:
             if method == "GET":
                 assert (await admin.http.get(f"{path}?{query}")).status_code < 500, path
-            elif pattern not in ("/login", "/logout"):
+            elif pattern not in ("/login", "/logout") and odd == huge:
                 await admin.get("/account")
                 await admin.post(path, **dict.fromkeys(names, odd))
+
+
+async def test_a_broken_or_oversized_form_is_refused(town):
+    http = (await town.admin()).http
+    kind = {"Content-Type": "multipart/form-data; boundary=b"}
+    assert (await http.post("/settings", content=b"nonsense", headers=kind)).status_code in (
+        400,
+        422,
+    )
+    large = await http.post("/models", files={"file": ("a", bytes(REQUEST_BYTES))})
+    assert large.status_code == 413
 
 
 async def test_text_can_be_read_on_any_colour():

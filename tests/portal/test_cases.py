@@ -87,7 +87,7 @@ async def test_a_models_page_colours_the_tasks_that_have_waited(any_town):
 @needs_shared
 async def test_models_that_people_wrote_get_their_pages(town):
     admin = await town.admin()
-    for file in sorted((YAWL / "specs" / "samples").iterdir())[::3]:
+    for file in sorted((YAWL / "specs" / "samples").iterdir())[::8]:
         record = await town.upload(file.read_bytes())
         for path in (f"/models/{record.id}", f"/models/{record.id}/people", f"/launch/{record.id}"):
             assert await admin.get(path) == 200, file

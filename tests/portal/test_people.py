@@ -19,7 +19,8 @@ EXPORT = f"""<orgdata>
 </participant></participants>
 <roles><role id="RO-2"><name>Junior</name><belongsToID>RO-1</belongsToID></role>
   <role id="RO-1"><name>Clerk</name></role></roles>
-<positions><position id="PO-1"><title>Desk</title><orggroupid>OG-2</orggroupid></position></positions>
+<positions><position id="PO-1"><title>Desk</title><orggroupid>OG-2</orggroupid></position>
+</positions>
 <capabilities><capability id="CA-1"><name>Law &amp; order</name></capability></capabilities>
 <orggroups><orggroup id="OG-1"><groupName>Town hall</groupName></orggroup>
   <orggroup id="OG-2"><groupName>Permits</groupName><belongsToID>OG-1</belongsToID></orggroup>
@@ -52,7 +53,8 @@ async def test_an_export_brings_passwords_hierarchies_and_the_ids_that_models_us
 
 async def test_a_csv_file_as_a_spreadsheet_saves_it_reads_like_a_clean_one():
     clean = b"login,name,roles,administrator\nclerk1,Clerk One,A|B,yes\n"
-    saved = '\ufeffStaff;;;;\r\n\r\nUser name;First Name;Last name;ROLE;Admin\r\nclerk1 ;Clerk;One;"A;B";TRUE\r\n;;;;\r\n'
+    saved = "\ufeffStaff;;;;\r\n\r\nUser name;First Name;Last name;ROLE;Admin\r\n"
+    saved += 'clerk1 ;Clerk;One;"A;B";TRUE\r\n;;;;\r\n'
     (one,), (other,) = (read_people(data)[0] for data in (clean, saved.encode()))
     other.line = one.line
     assert one == other and one.units == {Kind.ROLE: ["A", "B"]} and one.administrator

@@ -2,6 +2,7 @@
 // Forms work without this. With it, adding or removing a part does not reload the page, and
 // nobody leaves unsaved answers by accident.
 
+const MOST_BYTES = 26 * 1024 * 1024;
 const generated = () => document.querySelector("form[data-generated]");
 const inForm = (event) => event.target.closest("form[data-generated]");
 
@@ -41,8 +42,13 @@ async function rearrange(form, button) {
 document.addEventListener("submit", (event) => {
   const form = inForm(event);
   if (!form) return;
-  // A half-typed date would be sent as nothing.
-  const unfinished = [...form.elements].find((one) => one.validity.badInput && one.offsetParent);
+  // A half-typed date would be sent as nothing, and too large a request would lose the form.
+  let bytes = 0;
+  const unfinished = [...form.elements].find((one) => {
+    bytes += one.files?.[0]?.size ?? 0;
+    if (one.files) one.setCustomValidity(bytes > MOST_BYTES ? "This file is too large." : "");
+    return (one.validity.badInput || one.validity.customError) && one.offsetParent;
+  });
   if (unfinished) {
     event.preventDefault();
     unfinished.reportValidity();

@@ -1,0 +1,19 @@
+"""The route for files that people have attached in the portal."""
+
+from fastapi import Response
+
+from router.operations.attachments import find_attachment
+from router.pages import download
+from router.rest.calls import Call
+from router.rest.routing import routes
+
+api = routes("Attachments")
+
+_FILE = {"content": {"application/octet-stream": {}}}
+
+
+@api.get("/attachments/{attachment_id}", response_class=Response, responses={200: _FILE})
+async def get_attachment(call: Call, attachment_id: str) -> Response:
+    """By the `id` in a value of type YDocumentType."""
+    file = await find_attachment(call.router, call.tenant, attachment_id)
+    return download(file.name, file.content)
