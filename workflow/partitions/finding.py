@@ -15,6 +15,8 @@ from workflow.soundness.game import within_reach
 from workflow.soundness.reduction import is_or_join
 from workflow.soundness.regions import Chain, chains, following, on_its_own
 
+_MOST_LISTED = 10_000_000  # a row of n tasks has n²/2 partitions
+
 
 class Partition(Struct, frozen=True):
     net: str
@@ -70,10 +72,18 @@ def _union(one: frozenset[str], other: frozenset[str]) -> frozenset[str]:
 def find_partitions(spec: Specification, max_tasks: int | None = None) -> list[Partition]:
     """By net, then by the entry task's place in the file, then by size."""
     called = [net for task in spec.root.tasks.values() for net in needs.nets_below(spec, task)]
-    found = []
+    found, listed = [], 0
     for net in dict.fromkeys([spec.root, *called]):
         place = {name: index for index, name in enumerate(net.tasks)}
-        own = _finder(spec, net.id).partitions(max_tasks or len(net.tasks))
+        own = []
+        for partition in _finder(spec, net.id).partitions(max_tasks or len(net.tasks)):
+            own.append(partition)
+            if (listed := listed + len(partition.tasks)) > _MOST_LISTED:
+                raise Refusal(
+                    Cause.LIMIT,
+                    f"The partitions have over {_MOST_LISTED:,} tasks between them."
+                    " Ask only for those up to a certain number of tasks.",
+                )
         found += sorted(own, key=lambda partition: (place[partition.entry], len(partition.tasks)))
     return found
 

@@ -1,4 +1,4 @@
-"""Decides whether a specification is sound, and shows a run for each fault. See docs/checking.md."""
+"""Decides whether a specification is sound, with a run for each fault. See docs/checking.md."""
 
 from workflow.soundness.checking import SECONDS, check
 from workflow.soundness.pictures import draw_finding

@@ -49,7 +49,7 @@ class _Check:
 
     def report(self) -> Report:
         # A net is examined again when more is known of one that it calls, as in a recursion.
-        while any([self._examine(net) for net in self.nets]):
+        while sum(map(self._examine, self.nets)):
             pass
         nets = self.nets[::-1]
         findings = tuple(finding for net in nets for finding in self._findings(net))

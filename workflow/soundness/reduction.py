@@ -77,7 +77,7 @@ class Reduction:
         return True
 
     def all_live(self, search: Search) -> bool:
-        """A merged or composite task must get to its end in each way, or some of its members may never start."""
+        """A merged or composite task must end in each way, or part of it may never start."""
         fired = search.fired()
         for name in search.game.net.tasks:
             pace = self._paces[name]

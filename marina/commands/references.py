@@ -1,0 +1,52 @@
+"""`marina references`: the operator's commands for reference models."""
+
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import quote
+
+import typer
+
+from marina import output
+from marina.admin import Admin, command_group
+from marina.tenant import read_file
+
+Name = Annotated[str, typer.Argument(help="Lower-case letters, digits, - and _.")]
+
+_COLUMNS = {"name": "name", "title": "title", "version": "version", "published": "published_at"}
+
+
+def register(app: typer.Typer) -> None:
+    group = command_group(app, "references", "Publish models that every tenant may configure.")
+    group.command()(publish)
+    group.command("list")(list_all)
+    group.command()(withdraw)
+
+
+def _path(name: str) -> str:
+    return f"/references/{quote(name, safe='', errors='replace').replace('.', '%2E') or '-'}"
+
+
+def publish(
+    context: typer.Context,
+    name: Name,
+    file: Annotated[Path, typer.Argument(help="A YAWL file with configurable tasks.")],
+    as_json: output.AsJson = False,
+) -> None:
+    """Publish a reference model, or replace one. What tenants have made of it stays."""
+    admin: Admin = context.obj
+    made = admin.call("PUT", _path(name), content=read_file(file))
+    output.report(made, f"Published {name} version {made['version']}. {made['summary']}", as_json)
+
+
+def list_all(context: typer.Context, as_json: output.AsJson = False) -> None:
+    """List the reference models."""
+    admin: Admin = context.obj
+    none = "There are none. Add one with: marina references publish NAME FILE"
+    output.print_table(admin.items("/references"), _COLUMNS, as_json, none)
+
+
+def withdraw(context: typer.Context, name: Name) -> None:
+    """Stop offering a reference model. What tenants have made of it stays."""
+    admin: Admin = context.obj
+    with admin.stream("DELETE", _path(name)):
+        typer.echo(f"Withdrew {name}.")

@@ -1,0 +1,96 @@
+"""Configuring the operator's reference models into specifications of a tenant's own."""
+
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection
+
+from router.operations import analyses
+from router.router import Router
+from router.tenants import Tenant
+from store import references
+from store.specifications import SpecificationRecord, add_specifications, list_specifications
+from workflow.configuring import Choices, Options, Variant, make_variant, options_of, read_reference
+from workflow.configuring.variants import unsound
+from workflow.drawing import draw_net
+from workflow.model import Specification
+from workflow.reader import check_specifications
+from workflow.soundness import Verdict, draw_finding
+
+_SECONDS = 40.0
+
+
+@dataclass
+class OpenedReference:
+    record: references.Reference
+    document: str
+    model: Specification
+    saved: dict[str, Any] | None  # the tenant's last choices
+
+
+@dataclass
+class Preview:
+    variant: Variant
+    model: Specification
+    drawing: str  # of the first fault, if there is one
+
+
+async def open_reference(router: Router, tenant: Tenant, name: str) -> OpenedReference:
+    if not re.fullmatch(references.NAME, name):
+        raise references.no_such_reference(name)
+    record, document = await router.read(references.find_reference, name)
+    model = await router.sandbox.run(read_reference, document, tenant=tenant.id, seconds=_SECONDS)
+    saved = await router.read(references.read_choices, tenant.id)
+    return OpenedReference(record, document, model, saved.get(name))
+
+
+def options(reference: OpenedReference, choices: Choices) -> list[Options]:
+    return options_of(reference.model, choices)
+
+
+def _preview(document: str, choices: Choices, version: str, net: str | None) -> Preview:
+    variant = make_variant(document, choices, version)
+    [model] = check_specifications(variant.document)
+    if net is None:
+        return Preview(variant, model, "")
+    if variant.report.findings:
+        return Preview(variant, model, draw_finding(model, variant.report.findings[0]))
+    return Preview(variant, model, draw_net(model, net if net in model.nets else model.root.id))
+
+
+async def preview(
+    router: Router, tenant: Tenant, reference: OpenedReference, choices: Choices, net: str | None
+) -> Preview:
+    """Changes nothing. With `net`, it is drawn."""
+    model = reference.model
+    earlier = await router.read(list_specifications, tenant.id, unloaded_too=True)
+    versions = [
+        Decimal(one.version) for one in earlier if one.key == (model.identifier or model.uri)
+    ]
+    version = str(max([Decimal(model.version), *(one + Decimal("0.1") for one in versions)]))
+    return await router.sandbox.run(
+        _preview, reference.document, choices, version, net, tenant=tenant.id, seconds=_SECONDS
+    )
+
+
+async def prepare(
+    router: Router, tenant: Tenant, reference: OpenedReference, choices: Choices
+) -> Preview:
+    """What `adopt` stores. Refuses an unsound one."""
+    made = await preview(router, tenant, reference, choices, None)
+    if made.variant.report.verdict is Verdict.UNSOUND:
+        raise unsound(made.variant.report)
+    return made
+
+
+def adopt(
+    connection: Connection, tenant_id: int, name: str, choices: Choices, made: Preview
+) -> SpecificationRecord:
+    """For `Router.change`. It becomes the tenant's newest version; open cases keep theirs."""
+    records = add_specifications(connection, tenant_id, made.variant.document, [made.model])
+    analyses.keep(connection, records, [made.variant.report])
+    references.write_choices(connection, tenant_id, name, msgspec.to_builtins(choices))
+    return records[0]
