@@ -1,13 +1,12 @@
 """Turns a step of the kernel into the rows that store it."""
 
-from workflow.kernel import Outcome
-
 from engine_node.cache import LiveCase
 from store import commits
 from store.commits import Write
 from store.tenants import WHOLE_TENANT
 from workflow.events import IncidentRaised, IncidentResolved
 from workflow.items import Item, Status
+from workflow.kernel import Outcome
 from workflow.views import ENDED
 
 _STARTABLE = frozenset({Status.ENABLED, Status.FIRED})
@@ -63,20 +62,19 @@ def _index_item(
     live: LiveCase, before: Item | None, after: Item | None, writes: list[Write]
 ) -> None:
     tenant_id, number = live.tenant_id, live.number
+    # Only free items are ever listed by offer.
     if before:
-        writes.extend(
-            (commits.DROP_OFFER, (tenant_id, party, number, before.serial))
-            for party in before.offered
-        )
+        for party in before.offered if is_free(before) else ():
+            writes.append((commits.DROP_OFFER, (tenant_id, party, number, before.serial)))
         if not after:
             writes.append((commits.DROP_ITEM, (tenant_id, number, before.serial)))
     if after:
-        writes.extend(
-            (commits.PUT_OFFER, (tenant_id, party, number, after.serial)) for party in after.offered
-        )
+        free = is_free(after)
+        for party in after.offered if free else ():
+            writes.append((commits.PUT_OFFER, (tenant_id, party, number, after.serial)))
         row = (
             *(tenant_id, number, after.serial, live.specification_id),
             *(after.path, after.net, after.task, after.status.value, after.holder),
-            *(is_free(after), bool(after.offered), after.enabled_at),
+            *(free, bool(after.offered), after.enabled_at),
         )
         writes.append((commits.PUT_ITEM, row))

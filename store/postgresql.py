@@ -1,7 +1,7 @@
 """The central database on PostgreSQL."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from itertools import count
 
 import asyncpg
@@ -14,6 +14,7 @@ from sqlalchemy.pool import ConnectionPoolEntry
 
 from store.commits import Batch, Channel, Contested, Rejected, Statement, Superseded
 from store.database import Database, DatabaseUnavailable, Result
+from store.servers import connect_to_any
 
 CONNECT_SECONDS = 5
 COMMIT_SECONDS = 30
@@ -64,14 +65,15 @@ class Postgresql(Database):
         event.listen(self._pool.sync_engine, "checkout", _refuse_if_closed)
 
     async def _connect(self, settings: dict[str, str]) -> "asyncpg.Connection":
+        connect = partial(
+            asyncpg.connect,
+            timeout=CONNECT_SECONDS,
+            server_settings=settings,
+            statement_cache_size=512,
+            target_session_attrs="primary",
+        )
         try:
-            return await asyncpg.connect(
-                self._url,
-                timeout=CONNECT_SECONDS,
-                server_settings=settings,
-                statement_cache_size=512,
-                target_session_attrs="primary",
-            )
+            return await connect_to_any(self._url, connect)
         except _CONNECT_ERRORS as error:
             raise DatabaseUnavailable.because(error) from error
 
