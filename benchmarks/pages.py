@@ -21,7 +21,7 @@ from router.operations.people import put_people
 from router.resourcing.audiences import Audience
 from router.resourcing.edits import PersonEntry
 from store.people import Kind
-from store.tables import items, offers
+from store.tables import offers
 from tests.corpus import ROOT
 from tests.databases import PostgresqlServer
 from tests.fleet import Fleet
@@ -34,7 +34,9 @@ VISITS = 5
 
 def _copy_with_offers(connection, town, number, copies):
     last = _copy_case(connection, town.added.name, number, copies, ENGINES)
-    serial = connection.scalar(select(items.c.serial).where(items.c.number == number))
+    serial = connection.scalar(select(offers.c.serial).where(offers.c.number == number))
+    if serial is None:
+        return
     rules = [Audience(roles=("Front office",), barred=(str(n),)) for n in range(RULES)]
     parties = [msgspec.json.encode(rule).decode() for rule in rules]
     rows = [
@@ -42,7 +44,6 @@ def _copy_with_offers(connection, town, number, copies):
         for n in range(last - copies + 1, last + 1)
     ]
     connection.execute(insert(offers), rows)
-    return last
 
 
 async def _fill(town, clerk, count):

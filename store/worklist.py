@@ -10,7 +10,6 @@ from sqlalchemy import (
     Select,
     Table,
     Text,
-    case,
     func,
     literal_column,
     select,
@@ -37,7 +36,9 @@ turns = Table(
 )
 
 _ITEMS = select(*(items.c[name] for name in ItemRow.__struct_fields__))
-_TAKEN: ColumnElement[bool] = literal_column("NOT free")  # as the partial index spells it
+# Spelt as in the partial indexes, or SQLite would not use those.
+_FREE: ColumnElement[bool] = literal_column("free")
+_TAKEN: ColumnElement[bool] = literal_column("NOT free")
 _UNOFFERED = (~items.c.offered, items.c.free.is_(True))
 _PARTIES_AT_ONCE = 5000
 _LARGE_STEP_BYTES = 50_000
@@ -51,9 +52,9 @@ class Turn(NamedTuple):
 class Backlog(NamedTuple):
     net: str
     task: str
-    open: int
-    waiting: int  # not yet started
-    enabled_sum: int  # of those
+    waiting: bool  # not yet started
+    size: int
+    enabled_sum: int
 
 
 def find_item(connection: Connection, tenant_id: int, at: Position) -> ItemRow | None:
@@ -150,17 +151,22 @@ def count_turn(
     connection.execute(first.on_conflict_do_update(index_elements=turns.primary_key, set_=again))
 
 
-def backlog(connection: Connection, tenant_id: int, specification_id: int) -> list[Backlog]:
+def backlog(
+    connection: Connection, tenant_id: int, specification_id: int, ids_repeat: bool
+) -> list[Backlog]:
+    """Unless task ids repeat between nets, the free items are counted in their index's order."""
+    task = (items.c.task, items.c.net) if ids_repeat else (items.c.task,)
+    totals = (func.min(items.c.net), items.c.task, func.count(), func.sum(items.c.enabled_at))
+    query = select(*totals).where(
+        items.c.tenant_id == tenant_id, items.c.specification_id == specification_id
+    )
     waits = items.c.status.in_((Status.ENABLED.value, Status.FIRED.value))
-    query = select(
-        items.c.net,
-        items.c.task,
-        func.count(),
-        func.count(case((waits, 1))),
-        func.sum(case((waits, items.c.enabled_at), else_=0)),
-    ).where(items.c.tenant_id == tenant_id, items.c.specification_id == specification_id)
-    rows = connection.execute(query.group_by(items.c.net, items.c.task))
-    return [Backlog(net, task, all_, waiting, int(sum_)) for net, task, all_, waiting, sum_ in rows]
+    shares = ((True, (_FREE,)), (True, (_TAKEN, waits)), (False, (_TAKEN, ~waits)))
+    return [
+        Backlog(net, name, waiting, count, int(enabled_sum))
+        for waiting, which in shares
+        for net, name, count, enabled_sum in connection.execute(query.where(*which).group_by(*task))
+    ]
 
 
 def sample_of_events(

@@ -28,6 +28,7 @@ _WITHOUT_SECONDS = re.compile(r"(?:^|T)\d\d:\d\d$")
 # "1,500" could be either of two numbers, and is left for the validator to refuse.
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,(\d{1,2}|\d{4,})")
 _LONG_TEXT = 120
+_READABLE_PATTERN = 30
 
 
 @dataclass(kw_only=True)
@@ -69,6 +70,7 @@ class Control:
         least = shape.facets.get("minLength") or shape.facets.get("length") or "0"
         restricted = shape.enumeration or shape.patterns or shape.members or least != "0"
         needs_text = bool(restricted) or shape.base not in _FREE_TEXT
+        needs_text &= "" not in shape.enumeration
         return self.kind != "checkbox" and (self.mandatory or (needs_text and not self.optional))
 
     @property
@@ -81,7 +83,8 @@ class Control:
         elif self.kind in ("text", "textarea"):
             if shape.kind == "text" and shape.base not in _FREE_TEXT:
                 rules.append(SIMPLE_TYPES[shape.base][0])
-            rules += [f"in the pattern {pattern}" for pattern in shape.patterns if not self.advice]
+            short = (pattern for pattern in shape.patterns if len(pattern) <= _READABLE_PATTERN)
+            rules += [f"in the pattern {pattern}" for pattern in short if not self.advice]
         if not shape.item and not shape.enumeration:
             rules += [BOUNDS[f].format(shape.facets[f]) for f in BOUNDS if f in shape.facets]
         said = ", ".join(rules)

@@ -79,5 +79,7 @@ class _Walk:
                 shown.left_out = len(element) - position
                 break
             member = members.get(local_name(child))
-            shown.parts.append(self.element(member and member.child.shape, child, depth + 1))
+            shown.parts.append(
+                self.element(member.child.shape if member else None, child, depth + 1)
+            )
         return shown

@@ -3,6 +3,7 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 
 from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
@@ -40,10 +41,12 @@ async def organisation_of(router: Router, tenant: Tenant) -> Organisation:
 
 
 async def import_file(router: Router, tenant: Tenant, data: bytes) -> Merged:
-    people, units = await router.sandbox.run(read_people, data, tenant=tenant.id, seconds=30.0)
+    people, units, ignored = await router.sandbox.run(
+        read_people, data, tenant=tenant.id, seconds=30.0
+    )
     if not people and not units:
         raise Refusal(Cause.INVALID, "The file lists nobody.")
-    return await put_people(router, tenant, people, units)
+    return replace(await put_people(router, tenant, people, units), ignored_columns=ignored)
 
 
 async def put_people(

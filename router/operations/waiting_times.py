@@ -36,9 +36,14 @@ async def waiting_times(
 ) -> dict[tuple[str, str], Waiting]:
     """By net and task."""
     found: dict[tuple[str, str], Waiting] = defaultdict(Waiting)
-    for row in await router.read(backlog, tenant.id, specification_id):
-        so_far = max(0, row.waiting * now_ms() - row.enabled_sum)
-        found[row.net, row.task] = Waiting(row.open, row.waiting, so_far)
+    nets = (await router.model(tenant, specification_id)).nets.values()
+    ids = [task for net in nets for task in net.tasks]
+    for row in await router.read(backlog, tenant.id, specification_id, len(set(ids)) < len(ids)):
+        times = found[row.net, row.task]
+        times.open += row.size
+        if row.waiting:
+            times.waiting += row.size
+            times.waiting_ms += max(0, row.size * now_ms() - row.enabled_sum)
     numbers: set[int] = set()
     for states in ((), ("completed",)):
         wanted = CaseFilter(specifications=(specification_id,), states=states)

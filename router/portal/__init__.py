@@ -4,10 +4,12 @@ A module of pages has `routes` and is listed in `_MODULES`. `menus` says how it 
 """
 
 from fastapi import FastAPI
+from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from router.operations.offering import courier
 from router.portal import (
+    analyses,
     case,
     cases,
     items,
@@ -15,6 +17,7 @@ from router.portal import (
     login,
     models,
     people,
+    references,
     settings,
     units,
     worklists,
@@ -25,7 +28,20 @@ from store.destinations import WORKLIST
 
 COURIERS: dict[object, Courier] = {WORKLIST: courier}
 
-_MODULES = (login, worklists, items, launching, cases, case, models, units, people, settings)
+_MODULES = (
+    login,
+    worklists,
+    items,
+    launching,
+    cases,
+    case,
+    models,
+    units,
+    people,
+    settings,
+    analyses,
+    references,
+)
 
 
 def install(app: FastAPI) -> None:
@@ -33,7 +49,7 @@ def install(app: FastAPI) -> None:
     portal.state.router = app.state.router
     for module in _MODULES:
         portal.include_router(module.routes)
-    app.router.add_route("/portal/{tenant}", _StartPage(portal), include_in_schema=False)
+    app.router.routes.append(Route("/portal/{tenant}", _StartPage(portal)))
     app.mount("/portal/{tenant}", portal)
 
 

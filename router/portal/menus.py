@@ -16,6 +16,9 @@ CASE_TABS = [
 MODEL_TABS = [
     Link("Overview", ""),
     Link("Roles and people", "/people"),
+    Link("Soundness", "/soundness"),
+    Link("Offline", "/partitions"),
+    Link("Plan", "/plan"),
 ]
 
 _FOR_ADMINISTRATORS = [

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Response
 
-from router.operations import specifications
+from router.operations import analyses, specifications
 from router.operations.offering import is_for_people
 from router.operations.search import PAGE_SIZE, specification_ids
 from router.operations.waiting_times import RECENT_CASES, Waiting, waiting_times
@@ -108,7 +108,9 @@ async def upload(visit: Administrator) -> Response:
     except Refusal as refusal:
         return await _list(visit, 0, refusal)
     titles = ", ".join(title_of(record) for record, _ in added)
-    return visit.redirect(f"/models/{added[0][0].id}", f"Uploaded: {titles}.")
+    first = added[0][0]
+    report = await analyses.report(visit.router, visit.tenant, first, analyses.UPLOAD_SECONDS)
+    return visit.redirect(f"/models/{first.id}", f"Uploaded: {titles}. {report.summary}")
 
 
 @routes.get("/{model:int}")

@@ -45,6 +45,8 @@ async def import_file(visit: Administrator) -> Response:
     notice = f"{counted(merged.added, 'person', 'people')} added, {merged.updated} updated."
     if merged.without_password:
         notice += f" {merged.without_password} cannot log in until you give them a password."
+    if merged.ignored_columns:
+        notice += f" These columns were not used: {', '.join(merged.ignored_columns)}."
     return visit.redirect("/people", notice)
 
 

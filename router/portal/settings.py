@@ -36,7 +36,6 @@ async def save(visit: Administrator) -> Response:
     if errors:
         return visit.page("settings.html", status=422, typed=typed, errors=errors)
     keep = int(days) if days else None
-    await visit.router.change(
-        visit.tenant, change_settings, title=title, colour=colour, keep_finished_days=keep
-    )
+    changes = {"title": title, "colour": colour, "keep_finished_days": keep}
+    await visit.router.change(visit.tenant, lambda c, id: change_settings(c, id, **changes))
     return visit.redirect("/settings", "The settings are saved.")

@@ -14,7 +14,7 @@ from msgspec import Struct
 from router.resourcing.organisation import Organisation
 from store.people import Kind
 from workflow.documents import parse
-from workflow.model import Resourcing, Specification, Values
+from workflow.model import Privilege, Resourcing, Specification, Values
 
 PERSON = "person"
 Performers = Mapping[str, list[str]]
@@ -87,7 +87,8 @@ def references(spec: Specification) -> dict[tuple[str, str], list[str]]:
 
 
 def _mentions(resourcing: Resourcing) -> Iterator[tuple[str, str]]:
-    for source in (resourcing, *resourcing.privileges.values()):
+    sources: list[Resourcing | Privilege] = [resourcing, *resourcing.privileges.values()]
+    for source in sources:
         yield from ((Kind.ROLE, role) for role in source.roles)
         yield from ((PERSON, person) for person in source.participants)
     for one in _filters(resourcing):

@@ -46,6 +46,7 @@ class Merged:
     added: int = 0
     updated: int = 0
     without_password: int = 0
+    ignored_columns: list[str] = field(default_factory=list)
 
 
 def check_entries(entries: Iterable[PersonEntry]) -> None:
@@ -53,8 +54,10 @@ def check_entries(entries: Iterable[PersonEntry]) -> None:
     for entry in entries:
         key = login_key(entry.login)
         texts = (entry.login, entry.name, entry.email, entry.alias)
-        if not key:
-            raise refusal_at(entry.line, "Each person needs a user name.", "login")
+        if not any(map(str.isalnum, key)):
+            raise refusal_at(
+                entry.line, "Each person needs a user name with a letter or digit.", "login"
+            )
         if key == FIRST_ADMINISTRATOR.login:
             raise refusal_at(entry.line, f'The user name "{key}" is reserved.', "login")
         if key in seen:

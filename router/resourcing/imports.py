@@ -1,6 +1,7 @@
 """Reads people from a CSV file, or from the organisation export of YAWL's resource service."""
 
 import re
+from typing import NamedTuple
 
 from router.resourcing.edits import PARENT_KINDS, PersonEntry, UnitEntry
 from store.people import Kind
@@ -37,25 +38,29 @@ _EXPORTED = {
 }
 
 
-def read_people(data: bytes) -> tuple[list[PersonEntry], list[UnitEntry]]:
+class Listing(NamedTuple):
+    people: list[PersonEntry]
+    units: list[UnitEntry]
+    ignored_columns: list[str]
+
+
+def read_people(data: bytes) -> Listing:
     if len(data) > FILE_BYTES:
         raise Refusal(Cause.LIMIT, f"A file of people may be {FILE_BYTES >> 20} MB at most.")
-    return _from_export(data) if _BEGINS_AS_XML.match(data) else (_from_table(data), [])
+    return _from_export(data) if _BEGINS_AS_XML.match(data) else _from_table(data)
 
 
-def _from_table(data: bytes) -> list[PersonEntry]:
+def _from_table(data: bytes) -> Listing:
     table = read_table(data, [*COLUMNS, *_OTHER_NAMES])
     columns = [_OTHER_NAMES.get(column, column) for column in table.columns]
     if "login" not in columns:
         listed = ", ".join(COLUMNS)
         raise refusal_at(table.header_line, f'There is no column "login". Known are: {listed}.')
-    for column in columns:
-        if column not in COLUMNS and column not in _OTHER_NAMES:
-            problem = f'The column "{column}" is not one of: {", ".join(COLUMNS)}.'
-            raise refusal_at(table.header_line, problem, column)
+    for column in COLUMNS:
         if columns.count(column) > 1:
             raise refusal_at(table.header_line, f'Two columns mean "{column}".', column)
-    return [_from_row(row) for row in table.rows]
+    ignored = [column for column in columns if column not in (*COLUMNS, *_OTHER_NAMES)]
+    return Listing([_from_row(row) for row in table.rows], [], ignored)
 
 
 def _from_row(row: Row) -> PersonEntry:
@@ -72,7 +77,7 @@ def _from_row(row: Row) -> PersonEntry:
     in_parts = f"{cells.get('first name', '')} {cells.get('last name', '')}".strip()
     return PersonEntry(
         login=cells["login"],
-        name=cells.get("name") or in_parts or None,
+        name=" ".join((cells.get("name") or in_parts).split()) or None,
         email=cells.get("email"),
         password=cells.get("password", ""),
         administrator=answer("administrator"),
@@ -93,7 +98,7 @@ def joined_names(names: list[str]) -> str:
     return "; ".join(names) + ";" * (len(names) == 1 and "," in names[0])
 
 
-def _from_export(data: bytes) -> tuple[list[PersonEntry], list[UnitEntry]]:
+def _from_export(data: bytes) -> Listing:
     root = parse(data, FILE_BYTES)
     drop_namespaces(root)
     if root.tag != "orgdata":
@@ -115,7 +120,8 @@ def _from_export(data: bytes) -> tuple[list[PersonEntry], list[UnitEntry]]:
         for unit in root.iterfind(path)
         if fold(_text(unit, name))
     ]
-    return [_participant(one, names) for one in root.iterfind("participants/participant")], units
+    people = [_participant(one, names) for one in root.iterfind("participants/participant")]
+    return Listing(people, units, [])
 
 
 def _participant(element: Element, names: dict[tuple[Kind, str], str]) -> PersonEntry:
@@ -137,4 +143,4 @@ def _participant(element: Element, names: dict[tuple[Kind, str], str]) -> Person
 
 
 def _text(element: Element, tag: str) -> str:
-    return element.findtext(tag, "").strip()
+    return " ".join(element.findtext(tag, "").split())

@@ -9,7 +9,7 @@ from router.rest.routing import routes
 
 api = routes("Attachments")
 
-_FILE = {"content": {"application/octet-stream": {}}}
+_FILE = {"content": {"application/octet-stream": {"schema": {"type": "string"}}}}
 
 
 @api.get("/attachments/{attachment_id}", response_class=Response, responses={200: _FILE})

@@ -63,6 +63,7 @@ class Imported(TypedDict):
     added: int
     updated: int
     without_password: int
+    ignored_columns: list[str]
 
 
 def _shown(organisation: Organisation, person: stored.Person) -> Person:
@@ -91,7 +92,10 @@ def _entry(person: PersonRequest) -> PersonEntry:
 
 def _imported(merged: Merged) -> Imported:
     return Imported(
-        added=merged.added, updated=merged.updated, without_password=merged.without_password
+        added=merged.added,
+        updated=merged.updated,
+        without_password=merged.without_password,
+        ignored_columns=merged.ignored_columns,
     )
 
 

@@ -175,6 +175,9 @@ async def test_an_attachment_is_only_ever_downloaded_and_only_by_those_who_see_i
     assert fetched.headers["content-type"] == "application/octet-stream"
     assert fetched.headers["content-disposition"] == "attachment; filename*=UTF-8''pl%C3%A4n.html"
     assert "sandbox" in fetched.headers["content-security-policy"]
+    key = {"Authorization": f"Bearer {town.added.api_key}"}
+    by_script = await owner.http.get(f"{town.fleet.url}/api/v1/attachments/{file_id}", headers=key)
+    assert by_script.content == content
     assert await colleague.get(f"{invoice}/files/{file_id}") == 404
     await colleague.post(f"{other_case}/start")
     await colleague.press("Save draft", {"data/drawings/id": file_id})

@@ -4,6 +4,7 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import expect
 
+from router.portal.menus import MODEL_TABS
 from tests.browser import assert_usable, browsing, needs_chromium, tab_to
 from tests.datatypes.kinds import SCHEMA
 from tests.models import model, net
@@ -159,8 +160,8 @@ async def test_every_page_is_accessible_and_fits_a_phone(browser, town):
     item = (await clerk.offered())[0]
     paths = "/login /account /work/all /launch /cases /cases/incidents /cases/2 /cases/1/data"
     paths += " /cases/1/timeline /models /people /people/new /people/units/role /settings /none"
-    for path in [*paths.split(), f"/models/{permit.id}", f"/models/{permit.id}/people", item]:
-        await page.goto(town.url + path)
+    for path in [*paths.split(), *(f"/models/{permit.id}{tab.path}" for tab in MODEL_TABS), item]:
+        assert (await page.goto(town.url + path)).ok or path == "/none"
         await assert_usable(page)
     await button(page, "Assign").first.click()
     await assert_usable(page)

@@ -63,7 +63,7 @@ async def test_a_csv_file_as_a_spreadsheet_saves_it_reads_like_a_clean_one():
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        ("login,rolls\nclerk1,A", 'The column "rolls"'),
+        ("login\nclerk1\n```", "Line 3: Each person needs a user name"),
         ("name\nClerk", 'no column "login"'),
         ("login\nclerk1\nCLERK1", 'Line 3: "CLERK1" is listed twice'),
         ("login,password\nclerk1,long enough\nclerk2,short", "Line 3: A password needs"),
@@ -111,8 +111,16 @@ async def test_scripts_keep_people_through_the_json_api(any_town):
     async with httpx.AsyncClient(base_url=f"{town.fleet.url}/api/v1", headers=headers) as api:
         clerk = {"login": "clerk1", "password": PASSWORD, "roles": ["Clerk"]}
         added = await api.post("/people", json={"items": [clerk]})
-        assert added.json() == {"added": 1, "updated": 0, "without_password": 0}
-        await api.post("/people/import", content="login;groups\nclerk1;North\nclerk2;")
+        assert added.json() == {
+            "added": 1,
+            "updated": 0,
+            "without_password": 0,
+            "ignored_columns": [],
+        }
+        imported = await api.post(
+            "/people/import", content="login;groups;Room\nclerk1;North;2\nclerk2;;"
+        )
+        assert imported.json()["ignored_columns"] == ["Room"]
         assert (await api.delete("/people/clerk2")).status_code == 204
         (listed,) = (await api.get("/people")).json()["items"]
     assert (listed["roles"], listed["groups"]) == (["Clerk"], ["North"])
