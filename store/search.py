@@ -12,10 +12,12 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Select,
+    and_,
     false,
     func,
     literal_column,
     select,
+    true,
     tuple_,
     union_all,
 )
@@ -35,7 +37,7 @@ _FEW = 3000  # rows that are quicker to sort than to look for
 _MOST_RANGES = 70
 # Spelt as in the partial indexes, or SQLite would not use those.
 _FREE: ColumnElement[bool] = literal_column("free")
-_TAKEN: ColumnElement[bool] = literal_column("NOT free")
+_TAKEN = and_(literal_column("NOT free"), items.c.holder >= "")  # or it prefers the primary key
 _HAS_REFERENCE = cases.c.reference != literal_column("''")
 
 
@@ -99,9 +101,11 @@ def _unindexed(column: ColumnElement[Any]) -> ColumnElement[Any]:
     return column + literal_column("0" if column.type.python_type is int else "''")
 
 
-def _are_few(connection: Connection, query: _Query) -> bool:
-    some = query.with_only_columns(literal_column("1"), maintain_column_froms=True).limit(_FEW)
-    return connection.execute(select(func.count()).select_from(some.subquery())).scalar_one() < _FEW
+def _are_few(connection: Connection, *queries: _Query) -> bool:
+    one = true().label("one")
+    some = [q.with_only_columns(one, maintain_column_froms=True).limit(_FEW) for q in queries]
+    count = select(func.count()).select_from(_either(some).subquery())
+    return connection.execute(count).scalar_one() < _FEW
 
 
 def _either(queries: Sequence[_Query]) -> _Query:
@@ -133,7 +137,7 @@ def search_cases(
         ranges = [mine.where(cases.c.reference == wanted.reference, _HAS_REFERENCE)]
     if order == "number" and not wanted.reference:
         shares = [_newest(one, wanted, after, limit, indexed=True) for one in ranges or [mine]]
-    elif ranges and _are_few(connection, _either(ranges)):
+    elif ranges and _are_few(connection, *ranges):
         shares = [_newest(one, wanted, after, limit, indexed=False) for one in ranges]
     else:
         shares = [_newest(mine, wanted, after, limit, indexed=True)]

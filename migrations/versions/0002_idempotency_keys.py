@@ -1,4 +1,4 @@
-"""Callers' idempotency keys."""
+"""Callers' idempotency keys, and what PostgreSQL's planner must know for searches."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -22,3 +22,8 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("tenant_id", "digest", name=op.f("idempotency_keys_key")),
     )
     op.create_index("idempotency_keys_by_age", "idempotency_keys", ["created_at"], unique=False)
+    if op.get_context().dialect.name == "postgresql":
+        # An old specification has few open cases, however many are open and however many it had.
+        op.execute(
+            "CREATE STATISTICS cases_kinds (mcv) ON tenant_id, specification_id, state FROM cases"
+        )

@@ -5,11 +5,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from fastapi import APIRouter, FastAPI
+from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from router.operations.api_keys import Keyring
 from router.rest import (
     api_keys,
+    attachments,
     cases,
     incidents,
     items,
@@ -41,6 +43,7 @@ _MODULES = (
     webhooks,
     api_keys,
     people,
+    attachments,
 )
 ROUTES: list[TenantRoute] = [route for module in _MODULES for route in module.api.routes]
 
@@ -56,7 +59,7 @@ def install(app: FastAPI) -> None:
     app.title, app.version, app.description = "Marina", "1", _DESCRIPTION
     app.state.keyring = Keyring(app.state.router)
     app.router.routes += ROUTES
-    app.router.add_route("/api/{rest:path}", _NoSuchRoute(), include_in_schema=False)
+    app.router.routes.append(Route("/api/{rest:path}", _NoSuchRoute(), include_in_schema=False))
     app.include_router(APIRouter(lifespan=_sweeping))
     describe(app)
     log_request_ids()

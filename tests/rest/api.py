@@ -1,6 +1,7 @@
 """A tenant's view of the JSON API, for tests."""
 
 import json
+import os
 from dataclasses import dataclass
 from decimal import Decimal
 from itertools import count
@@ -11,6 +12,8 @@ from tests.corpus import ROOT
 
 HELLO = (ROOT / "examples" / "hello.yawl").read_bytes()
 REQUEST = {"applicant": "Ada", "cost": 120}
+# MARINA_TESTS_THOROUGH=1 replays every recorded run and fuzzes harder, which takes minutes.
+THOROUGH = bool(os.environ.get("MARINA_TESTS_THOROUGH"))
 _tenants = count()
 
 

@@ -7,6 +7,7 @@ import pytest
 import pytest_asyncio
 
 from router.rest import ROUTES
+from store.attachments import Attachment, add_attachment
 from tests.fleet import serving
 from tests.models import model, net, task
 from tests.rest.api import Api
@@ -31,7 +32,12 @@ async def furnish(owner, receiver_url):
     await owner.post(f"/leases/{failed['id']}/fail", {"reason": MARK, "retries": 0})
     await owner.post(f"/cases/{case['id']}/resume")
     webhook = {"url": receiver_url, "description": MARK}
+    await owner.post("/people", {"items": [{"login": "clerk1", "name": MARK}]})
+    file = Attachment(int(case["id"]), 1, MARK, MARK.encode())
+    attached = await owner.fleet.database.write(add_attachment, owner.tenant.id, file, 1000)
     return {
+        "attachment_id": str(attached),
+        "login": "clerk1",
         "specification": "Private",
         "task": "Secret",
         "case_id": case["id"],
@@ -73,7 +79,7 @@ def requests(document, things):
 
 
 async def everything(api):
-    paths = ("/specifications", "/cases", "/items", "/incidents", "/webhooks", "/keys")
+    paths = ("/specifications", "/cases", "/items", "/incidents", "/webhooks", "/keys", "/people")
     found = [await api.get(path) for path in paths]
     return found, [await api.all(f"/cases/{case['id']}/history") for case in found[1]["items"]]
 
@@ -91,7 +97,8 @@ async def test_no_route_shows_or_changes_anything_of_another_tenant(deployed, ow
     stranger, before = await Api.of_new_tenant(*deployed), await everything(owner)
     sent = list(requests(document, things))
     assert len(sent) == len(ROUTES)
-    for method, template, path, body in sent:
+    # Those that name something come first, before the stranger has made its own of that name.
+    for method, template, path, body in sorted(sent, key=lambda request: "{" not in request[1]):
         reply = await stranger.send(method, path, body)
         assert MARK not in reply.text and reply.status_code < 500, template
         if "{" in template:

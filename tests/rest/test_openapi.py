@@ -1,5 +1,4 @@
 import asyncio
-import os
 import re
 import sys
 
@@ -7,12 +6,11 @@ import pytest
 
 import outbound
 from tests.fleet import serving
+from tests.rest.api import THOROUGH
 from tests.rest.test_webhooks import Receiver
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
-# With MARINA_TESTS_THOROUGH=1 it tries the bounds of every field too, which takes minutes.
-THOROUGH = bool(os.environ.get("MARINA_TESTS_THOROUGH"))
 CHECKS = (
     "not_a_server_error",
     "status_code_conformance",
@@ -54,7 +52,7 @@ async def test_schemathesis_finds_no_server_error_and_no_breach(api, tmp_path, m
             *("--header", f"Authorization: Bearer {api.tenant.api_key}", "--no-color"),
             *("--checks", ",".join(CHECKS), "--include-path-regex", "^/api/", "--seed", "1"),
             *("--phases", "examples,coverage,fuzzing" if THOROUGH else "examples,fuzzing"),
-            *("--max-examples", "20" if THOROUGH else "4", "--suppress-health-check", "all"),
+            *("--max-examples", "20" if THOROUGH else "3", "--suppress-health-check", "all"),
             cwd=tmp_path,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,

@@ -12,7 +12,7 @@ import outbound
 from router.rest.encoding import encode
 from router.rest.resources import STATUS_NAMES
 from tests.corpus import YAWL, needs_shared
-from tests.rest.api import Api
+from tests.rest.api import THOROUGH, Api
 from workflow.datatypes import to_json
 from workflow.reader import read_specifications
 
@@ -99,6 +99,7 @@ def path_of(item):
     return [int(number) for number in item["id"].partition(":")[0].split(".")[1:]]
 
 
+@pytest.mark.timeout(1500)
 async def test_the_recorded_runs_pass_through_the_json_api(deployed):
     client = outbound.Client(outbound.Rules(outbound.parse_networks("127.0.0.0/8")))
     turns = asyncio.Semaphore(12)
@@ -110,12 +111,13 @@ async def test_the_recorded_runs_pass_through_the_json_api(deployed):
             api = await Api.of_new_tenant(*deployed)
             await api.upload(document)
             spec = read_specifications(document)[0]
-            await asyncio.gather(
-                *(Run(api, client, spec).replay(r["steps"]) for r in trace["runs"])
-            )
+            runs = trace["runs"] if THOROUGH else trace["runs"][:1]
+            await asyncio.gather(*(Run(api, client, spec).replay(run["steps"]) for run in runs))
 
     paths = sorted((YAWL / "traces").glob("**/*.json"))
+    assert len(paths) > 100
+    if not THOROUGH:
+        paths = [path for n, path in enumerate(paths) if path.parent.name == "made" or n % 8 == 0]
     outcomes = await asyncio.gather(*map(replay, paths), return_exceptions=True)
     client.close()
-    assert len(paths) > 100
     assert {p.name: repr(e)[:1500] for p, e in zip(paths, outcomes, strict=True) if e} == {}
