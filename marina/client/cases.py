@@ -7,7 +7,16 @@ from datetime import datetime
 
 from marina.client.calls import LONGEST_WAIT_SECONDS, Call, path
 from marina.client.connections import Resource
-from marina.client.records import Case, CaseSummary, Data, Event, NewCase, Result, Values
+from marina.client.records import (
+    Case,
+    CaseSummary,
+    Data,
+    Event,
+    NewCase,
+    RelatedCase,
+    Result,
+    Values,
+)
 
 CaseId = str | int
 
@@ -115,6 +124,10 @@ class Cases(Resource):
 
     def history(self, case: CaseId) -> Iterator[Event]:
         return self._api.pages(path("cases", case, "history"), Event)
+
+    def related(self, case: CaseId, limit: int = 10_000) -> list[RelatedCase]:
+        """The case that launched this one, those that it has launched, and those it has met."""
+        return self._api.listed(path("cases", case, "related"), RelatedCase, limit=limit)
 
     def xes(self, case: CaseId, *, data: bool = True) -> Iterator[bytes]:
         """Its event log, in pieces."""

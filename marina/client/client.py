@@ -3,6 +3,8 @@
 from typing import Self
 
 from marina.client.access import Keys, People, Webhooks
+from marina.client.analyses import Analyses, References
+from marina.client.calls import path
 from marina.client.cases import Cases
 from marina.client.connections import Connection, Settings
 from marina.client.records import Caller
@@ -35,9 +37,15 @@ class Client:
         self.webhooks = Webhooks(api)
         self.keys = Keys(api)
         self.people = People(api)
+        self.analyses = Analyses(api)
+        self.references = References(api)
 
     def me(self) -> Caller:
         return self._api.get("/me", Caller)
+
+    def attachment(self, attachment: str | int) -> bytes:
+        """By the `id` in a value of type YDocumentType."""
+        return self._api.get(path("attachments", attachment), bytes)
 
     def close(self) -> None:
         self._api.http.close()

@@ -48,6 +48,8 @@ class Specification(SpecificationSummary, frozen=True):
     nets: list[str]
     tasks: list[Task]
     warnings: list[str]
+    verdict: str | None = None  # on its soundness, in the reply to an upload
+    verdict_summary: str | None = None
 
 
 class Schemas(Record, frozen=True):
@@ -113,6 +115,12 @@ class Case(CaseSummary, frozen=True):
     items: list[Item]
     incidents: list[Incident]
     nets: list[RunningNet]
+
+
+class RelatedCase(Record, frozen=True):
+    relation: str
+    item: str
+    case: CaseSummary
 
 
 class NewCase(Record, frozen=True):

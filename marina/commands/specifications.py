@@ -35,8 +35,11 @@ def upload(
         uploaded = connect(context).specifications.upload(read_file(file))
     names = ", ".join(f"{one.uri} {one.version}" for one in uploaded)
     output.report({"items": plain(uploaded)}, f"Uploaded {names}.", as_json)
-    for warning in (warning for one in uploaded for warning in one.warnings):
-        output.tell(f"Warning: {warning}")
+    for one in uploaded:
+        if one.verdict_summary:
+            output.tell(one.verdict_summary)
+        for warning in one.warnings:
+            output.tell(f"Warning: {warning}")
 
 
 def list_all(context: Context, as_json: AsJson = False) -> None:

@@ -52,13 +52,18 @@ def _keep_busy(offices: list[Office], rounds: int) -> None:
 
 
 def _welcome(url: str, admin_url: str, token_hint: str, logins: dict[Town, Login]) -> str:
-    lines = ["", "The demo is ready.", f"  Dashboard  {admin_url}", f"  Token      {token_hint}"]
-    lines.append(f"  JSON API   {url}/docs")
+    lines = [
+        "",
+        "The demo is ready.",
+        f"  Dashboard    {admin_url}",
+        f"  Token        {token_hint}",
+    ]
+    lines.append(f"  JSON API     {url}/docs")
     for town, login in logins.items():
-        lines += ["", f"{town.title}: {town.about}", f"  Portal     {url}/portal/{town.name}"]
-        lines.append(f"  {'admin':<10} {login.admin_password}")
-        lines += [f"  {name:<10} {login.passwords[name]}  ({role})" for name, role in STAFF.items()]
-        lines += [f"  API key    {login.api_key}", f"  YAWL       {url}/yawl-{town.name}"]
+        lines += ["", f"{town.title}: {town.about}", f"  Portal       {url}/portal/{town.name}"]
+        lines.append(f"  {'admin':<12} {login.admin_password}")
+        lines += [f"  {name:<12} {login.passwords[name]}  ({role})" for name, role in STAFF.items()]
+        lines += [f"  API key      {login.api_key}", f"  YAWL         {url}/yawl-{town.name}"]
     key = next(iter(logins.values())).api_key
     call = f"curl -H 'Authorization: Bearer {key}' '{url}/api/v1/cases?state=open&limit=3'"
     return "\n".join([*lines, "", "Try:", f"  {call}", "", "Ctrl-C stops Marina."])

@@ -13,7 +13,12 @@ from marina.files import private_file
 from marina.hosting.folder import DataFolder
 from workflow.refusals import Cause, Refusal
 
-_MODELS = ("permit", "complaint", "hello")
+_REFERENCE = "permit"
+_MODELS = ("complaint", "clinic", "hello")
+
+
+def _example(name: str) -> bytes:
+    return (files("examples") / f"{name}.yawl").read_bytes()
 
 
 class Login(msgspec.Struct):
@@ -43,7 +48,12 @@ class Founder:
             loaded = {one.uri for one in client.specifications.list()}
             for name in _MODELS:
                 if name not in loaded:
-                    client.specifications.upload((files("examples") / f"{name}.yawl").read_bytes())
+                    client.specifications.upload(_example(name))
+            if _REFERENCE not in loaded:
+                if _REFERENCE not in (one.name for one in client.references.list()):
+                    content = _example(_REFERENCE)
+                    self._admin.call("PUT", f"/references/{_REFERENCE}", content=content)
+                client.references.configure(_REFERENCE, town.choices)
         return login
 
     def _login(self, town: Town) -> Login:

@@ -14,10 +14,11 @@ _CASES = (
     ("complaint", _TO_THE_END, ""),
     ("permit", 2, "cancelled"),
     ("permit", 3, "suspended"),
-    ("permit", 1, "incident"),
+    ("permit", 0, "incident"),
     *[("permit", steps, "") for steps in (0, 0, 1, 2, 3, 4, 5, 6, 7)],
     *[("complaint", steps, "") for steps in (0, 1, 3, 5, 6)],
     ("permit", 0, "scheduled"),
+    *[("clinic", steps, "") for steps in (0, 1, 1)],
 )
 _ONLINE = "online-"  # begins the references of the cases that keep coming in
 _MOST_ONLINE = 4
@@ -34,7 +35,7 @@ class Office:
         """Makes the cases that a visitor finds. They stay as they are until somebody acts."""
         cases = self._client.cases
         for number, (specification, steps, fate) in enumerate(_CASES, 1):
-            reference = f"{specification[0].upper()}-{number:03}"
+            reference = f"{specification}-{number:03}"
             if not any(cases.search(reference=reference)):
                 self._make(specification, reference, steps, fate)
         running = cases.search(state="running")
@@ -51,8 +52,8 @@ class Office:
         elif fate == "suspended":
             client.cases.suspend(case.id)
         elif fate == "incident":
-            for lease in client.leases.take("Invoice", worker="billing"):
-                client.leases.fail(lease.id, "The billing system did not answer.", retries=0)
+            for lease in client.leases.take("Register", specification="permit", worker="scanner"):
+                client.leases.fail(lease.id, "The drawings could not be read.", retries=0)
 
     def _launch(self, specification: str, reference: str, start_at: datetime | None = None) -> Case:
         data = request(specification, self.town, self._chance)

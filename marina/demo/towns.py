@@ -8,17 +8,30 @@ from decimal import Decimal
 from marina.client.records import Data
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Town:
     name: str
     title: str
     colour: str
     about: str
+    choices: Data  # how it configures the reference permit
 
 
 TOWNS = (
-    Town("northport", "Northport", "#0b5c8a", "a harbour city"),
-    Town("southvale", "Southvale", "#2f6b3a", "a village"),
+    Town(
+        "northport",
+        "Northport",
+        "#0b5c8a",
+        "a new town, whose permits need no advice on heritage",
+        {"Heritage": {"join": {"Check": "blocked"}}},
+    ),
+    Town(
+        "southvale",
+        "Southvale",
+        "#2f6b3a",
+        "an old village, whose permits are free of charge",
+        {"Invoice": {"join": {"Register": "hidden"}}, "Payment": {"join": {"Invoice": "hidden"}}},
+    ),
 )
 # No role is shared, so whoever assesses a permit never decides on it.
 STAFF = {
@@ -26,6 +39,8 @@ STAFF = {
     "clerk2": "Front office",
     "inspector1": "Inspector",
     "manager1": "Manager",
+    "coordinator1": "Coordinator",
+    "doctor1": "Doctor",
 }
 
 _STREETS = ("Mill Lane", "Harbour Road", "Orchard Way", "Church Square", "Canal Street")
@@ -49,6 +64,8 @@ def request(specification: str, town: Town, chance: random.Random) -> Data:
     number = chance.randrange(100, 1000)
     if specification == "complaint":
         return {"citizen": f"Citizen {number}", "complaint": chance.choice(_COMPLAINTS)[1]}
+    if specification == "clinic":
+        return {"client": f"Client {number}", "history": "Stable since the last visit."}
     kind, cost, summary = chance.choice(_PLANS)
     born = date(1950, 1, 1) + timedelta(days=chance.randrange(18_000))
     site = {"street": chance.choice(_STREETS), "number": str(chance.randrange(1, 90))}
@@ -62,7 +79,7 @@ def request(specification: str, town: Town, chance: random.Random) -> Data:
 
 
 def answer(task: str, given: Data, chance: random.Random) -> Data:
-    """The output of a task of `permit` or `complaint`."""
+    """The output of a task of an example."""
     match task:
         case "Register" if "complaint" in given:
             department = next((d for d, text in _COMPLAINTS if text == given["complaint"]), "Roads")
@@ -93,6 +110,8 @@ def answer(task: str, given: Data, chance: random.Random) -> Data:
             return {"granted": proposal["positive"], "reason": proposal["remarks"]}
         case "Issue":
             return {"terms": {"term": ["Begin within a year", "No work on Sundays"]}}
+        case "Schedule_visit":
+            return {"village": "Upper Ford", "visit_date": date.today() + timedelta(days=2)}
         case "Look_into":
             return {
                 "inquiry": given["inquiry"] | {"answer": "A contractor missed it. It is fixed."}

@@ -1,0 +1,33 @@
+import io
+import json
+import sys
+from decimal import Decimal
+
+import pytest
+
+from marina import cli
+from tests.client.background import background, client, network, remote, tenant  # noqa: F401
+
+
+@pytest.fixture
+def command(monkeypatch, capsys):
+    """Runs `marina` in this process. Gives its JSON, or else all that it has printed."""
+
+    def run(*arguments, code=0, stdin=""):
+        monkeypatch.setattr(sys, "argv", ["marina", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
+        with pytest.raises(SystemExit) as exited:
+            cli.main()
+        out, errors = capsys.readouterr()
+        assert exited.value.code == code, out + errors
+        return json.loads(out, parse_float=Decimal) if "--json" in arguments else out + errors
+
+    return run
+
+
+@pytest.fixture
+def marina(command, client, monkeypatch):  # noqa: F811
+    """The same, for the tenant of `client`."""
+    monkeypatch.setenv("MARINA_URL", client.settings.url)
+    monkeypatch.setenv("MARINA_API_KEY", client.settings.api_key)
+    return command

@@ -1,0 +1,227 @@
+import math
+import subprocess
+import sys
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+
+import pytest
+
+from marina import Client
+from marina import client as sdk
+from marina.client import NewCase, NewPerson
+from router.rest import ROUTES
+from store.tenants import Quotas
+from tests.client.background import REQUEST
+from tests.corpus import ROOT
+from tests.databases import free_port
+from tests.management.admin import administered
+from tests.models import instances, list_type, model, net, task, var
+
+LIST = model(
+    net(
+        "List",
+        "start > Each > end",
+        task("Each", instances=instances("entries", dynamic=True)),
+        inputs={"entries": "List"},
+    ),
+    uri="shop/list",
+    identifier="UID_list",
+    schema=list_type(),
+).encode()
+
+
+def use_specifications(client):
+    specifications = client.specifications
+    assert specifications.upload(LIST)[0].tasks[0].multiple_instance
+    assert [one.uri for one in specifications.list()] == ["hello", "shop/list"]
+    assert specifications.get("shop/list").nets == ["List"]
+    assert [one.version for one in specifications.versions("hello")] == ["1.0"]
+    assert b"shop/list" in specifications.download("shop/list")
+    assert specifications.draw("hello").startswith("<svg")
+    assert specifications.schema("hello").input["required"] == ["applicant", "cost"]
+    assert specifications.schema("hello", task="Check").output["required"] == ["complete"]
+
+
+def use_cases(client):
+    cases = client.cases
+    case = cases.launch("hello", REQUEST, reference="first").id
+    assert [one.ok for one in cases.check("hello", [NewCase(REQUEST), NewCase()])] == [True, False]
+    assert cases.suspend(case).state == "suspended"
+    assert cases.resume(case).state == "running"
+    assert cases.correct(case, {"cost": 5})["cost"] == cases.data(case)["cost"] == 5
+    assert cases.cancel(case).state == cases.wait(case).state == "cancelled"
+    assert next(cases.history(case)).type == "case.started"
+    assert b"<trace" in b"".join(cases.xes(case))
+    assert b"<trace" in b"".join(client.specifications.xes("hello"))
+    assert cases.related(case) == []
+    others = [one.id for one in cases.launch_many("hello", [NewCase(REQUEST)] * 2)]
+    for steer in (cases.suspend_many, cases.resume_many, cases.cancel_many):
+        assert [one.ok for one in steer([*others, "999"])] == [True, True, False]
+    since = datetime.now(UTC) - timedelta(hours=1)
+    assert [one.id for one in cases.search(reference="first", started_from=since)] == [case]
+
+
+def use_items(client):
+    items = client.items
+    case = client.cases.launch("shop/list", {"entries": {"item": ["a"]}}).id
+    started = items.start(next(items.search(case=case, status="enabled")).id).id
+    assert items.get(started).data == {"item": "a"}
+    added = items.add_instance(started, "b").id
+    assert items.suspend(started).status == "suspended"
+    assert items.resume(started).status == "executing"
+    assert items.release(started).status == "fired"
+    items.skip(added)
+    assert items.complete(started).status == "complete"
+    assert client.cases.get(case).state == "completed"
+    client.specifications.unload("shop/list")
+
+
+def use_leases(client):
+    leases = client.leases
+    client.cases.launch_many("hello", [NewCase(REQUEST)] * 6)
+    a, b, c, d, e, f = (lease.id for lease in leases.take("Check", limit=10))
+    assert leases.extend(a, 3600).expires_at > datetime.now(UTC) + timedelta(minutes=30)
+    assert leases.complete(a, {"complete": True}).status == "complete"
+    assert leases.fail(b, "broken", retries=0).failures == 1
+    assert leases.release(c).holder is None
+    results = leases.extend_many([d]) + leases.complete_many({d: {"complete": True}})
+    results += leases.fail_many({e: "later"}) + leases.release_many([f])
+    assert all(result.ok for result in results)
+    [incident] = client.incidents.list()
+    client.incidents.retry(incident.id)
+    assert not list(client.incidents.list())
+
+
+def use_access(client):
+    key = client.keys.rotate(client.keys.create("reports", read_only=True).id)
+    assert key.read_only and key.id in [one.id for one in client.keys.list()]
+    client.keys.revoke(key.id)
+    assert client.me().key.id != key.id
+    hook = client.webhooks.create(f"http://127.0.0.1:{free_port()}/", ["case.deadlocked"])
+    client.webhooks.change(hook.id, hook.url, hook.events, "alarm")
+    assert client.webhooks.get(hook.id).description == "alarm"
+    client.webhooks.delete(hook.id)
+    assert not client.webhooks.list()
+    assert client.people.put([NewPerson("clerk1", roles=["Clerk"])]).added == 1
+    assert client.people.import_file(b"login,name\nclerk2,Clerk 2\n").added == 1
+    client.people.remove("clerk1")
+    assert "clerk1" not in [person.login for person in client.people.list()]
+
+
+def use_analyses(client):
+    analyses = client.analyses
+    assert analyses.soundness("hello").verdict == "sound"
+    assert [one.tasks for one in analyses.partitions("hello")] == [["Check", "Approve"]]
+    assert analyses.judge("hello", ["Check", "Approve"]).partition
+    assert analyses.plan("hello", 2)["critical_path"] == ["Check", "Approve"]
+    assert analyses.plan("hello", 2, costs=b"task,cost\nCheck,2\nApprove,3\n")["makespan"] == 5
+    assert analyses.draw_plan("hello", 2).startswith("<svg")
+    with pytest.raises(sdk.NotFound, match="0 findings"):
+        analyses.draw_finding("hello")
+    with pytest.raises(sdk.NotFound):
+        client.attachment(1)
+
+
+def use_references(client):
+    references, choices = client.references, {"Heritage": {"join": {"Check": "blocked"}}}
+    assert [one.name for one in references.list()] == ["permit"]
+    assert b"Heritage" in references.download("permit")
+    assert references.preview("permit", choices).soundness.verdict == "sound"
+    assert references.configure("permit", choices).uri == "permit"
+    assert references.get("permit").choices
+
+
+async def publish_permit(fleet):
+    async with administered(fleet) as admin:
+        permit = (ROOT / "examples" / "permit.yawl").read_bytes()
+        assert (await admin.put("/references/permit", content=permit)).is_success
+
+
+def test_every_route_has_a_method_that_takes_effect_once_although_replies_are_lost(
+    remote, network, background
+):
+    background.do(publish_permit(background.fleet))
+    network.loss = 0.25
+    uses = (use_specifications, use_cases, use_items, use_leases, use_access)
+    for use in (*uses, use_analyses, use_references):
+        use(remote)
+
+    def route_of(method, path):
+        return next(r for r in ROUTES if method in r.methods and r.path_regex.match(path)).name
+
+    called = {route_of(method, path) for method, path, _ in network.requests}
+    assert {route.name for route in ROUTES} - called == set()
+    assert all(b"Idempotency-Key" in sent for how, _, sent in network.requests if how != "GET")
+    assert network.lost > 10
+
+
+def test_lists_and_batches_go_on_past_one_request(client):
+    results = client.cases.check("hello", (NewCase(REQUEST if n else {}) for n in range(1001)))
+    assert [one.ok for one in results] == [False] + [True] * 1000
+    launched = client.cases.launch_many("hello", [NewCase(REQUEST)] * 130)
+    assert sorted(one.id for one in client.cases.search()) == sorted(one.id for one in launched)
+
+
+def test_values_keep_their_digits_and_types(client):
+    @dataclass
+    class Reading:
+        price: Decimal
+        day: date
+        ratio: float
+
+    ratio = var("double", attributes={"optional": "true"})
+    inputs = {"price": "decimal", "day": "date", "ratio": ratio}
+    client.specifications.upload(
+        model(net("R", "start > A > end", inputs=inputs), uri="r").encode()
+    )
+    price = Decimal("12345678901234567890.10")
+
+    data = client.cases.launch("r", Reading(price, date(2030, 1, 31), -math.inf)).data
+
+    assert (str(data["price"]), data["day"], data["ratio"]) == (str(price), "2030-01-31", "-INF")
+
+
+def test_an_error_has_its_type_and_its_fields(client, background):
+    with pytest.raises(sdk.Invalid) as invalid:
+        client.cases.launch("hello", REQUEST | {"cost": "much"})
+    [fault] = invalid.value.errors
+    assert (invalid.value.status, fault.field, fault.pointer) == (422, "cost", "#/data/cost")
+    assert invalid.value.request_id
+    case = client.cases.launch("hello", REQUEST).id
+    with pytest.raises(sdk.Conflict):
+        client.specifications.unload("hello")
+    with pytest.raises(TimeoutError):
+        client.cases.wait(case, 0.05)
+    for name in ("", "..", f"{case}/data", f"{case}?x"):
+        with pytest.raises(sdk.NotFound):
+            client.cases.get(name)
+    url = background.fleet.url
+    with pytest.raises(sdk.Forbidden):
+        Client(url, client.keys.create("reader", read_only=True).key).cases.cancel(case)
+    with pytest.raises(sdk.Unauthenticated):
+        Client(url, "wrong").me()
+    with pytest.raises(sdk.Unavailable, match="No answer"):
+        Client(f"http://127.0.0.1:{free_port()}", "key", retry_seconds=0.1).me()
+    with pytest.raises(sdk.Invalid, match="must look like"):
+        Client("localhost", "key")
+
+
+def test_a_launch_under_the_callers_own_key_can_be_repeated(client):
+    launches = [client.cases.launch("hello", REQUEST, idempotency_key="Zoë 1") for _ in range(2)]
+    assert [case.id for case in client.cases.search()] == [launches[0].id] == [launches[1].id]
+
+
+def test_a_rate_limit_is_waited_out(client, background, tenant):
+    background.do(background.fleet.change_settings(tenant.id, quotas=Quotas(requests_per_second=2)))
+    impatient = Client(background.fleet.url, tenant.api_key, retry_seconds=0)
+    with pytest.raises(sdk.RateLimited):
+        for _ in range(500):
+            impatient.me()
+    assert client.me().tenant == tenant.name
+
+
+def test_importing_the_client_loads_nothing_of_the_server():
+    code = "import sys; from marina import Client, Worker; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
+    assert not {"workflow", "router", "store", "lxml", "ray", "typer"} & set(loaded)
