@@ -45,7 +45,8 @@ def tenant_path(name: str) -> str:
 
 
 class Admin:
-    def __init__(self, url: str, data: Path) -> None:
+    def __init__(self, url: str, data: Path, token: str = "") -> None:
+        self._token = token
         self._folder = DataFolder(data)
         self._url = (url or self._folder.admin_url() or DEFAULT_URL).rstrip("/")
         self._client: httpx.Client | None = None
@@ -54,7 +55,7 @@ class Admin:
         import httpx
 
         if self._client is None:
-            token = self._folder.admin_token(create=False)
+            token = self._token or self._folder.admin_token(create=False)
             self._client = httpx.Client(
                 base_url=f"{self._url}/api/v1",
                 headers={b"authorization": f"Bearer {token}".encode()},

@@ -1,5 +1,6 @@
 """Checks the operator's token before anything of a request's body is read."""
 
+from starlette.datastructures import MutableHeaders
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -7,17 +8,21 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from management.office import Office
 from management.parameters import caller_of
 from router.rest.problems import refusal_response
+from workflow.limits import SPECIFICATION_BYTES
 from workflow.refusals import Refusal
 
 GUARDED = ("/api/", "/metrics")
-_OF_ANY_SIZE = "/api/v1/imports"
 _BODY_BYTES = 1024 * 1024
 
 
 class Gate:
     def __init__(self, app: ASGIApp, office: Office) -> None:
         self._app = app
-        self._limited = RequestBodyLimitMiddleware(app, _BODY_BYTES)
+        self._by_prefix: dict[str, ASGIApp] = {
+            "/api/v1/imports": app,
+            "/api/v1/references/": RequestBodyLimitMiddleware(app, SPECIFICATION_BYTES),
+            "/": RequestBodyLimitMiddleware(app, _BODY_BYTES),
+        }
         self._office = office
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -28,7 +33,11 @@ class Gate:
             try:
                 bearer = token.strip() if scheme.lower() == "bearer" else ""
                 await self._office.check_token(bearer, caller_of(request))
-                app = self._app if scope["path"] == _OF_ANY_SIZE else self._limited
+                # Whatever it is called, as by `curl -d`. No browser sends a token by itself.
+                MutableHeaders(scope=scope)["content-type"] = "application/json"
+                app = next(
+                    one for at, one in self._by_prefix.items() if scope["path"].startswith(at)
+                )
             except Refusal as refusal:
                 app = refusal_response(refusal)
         await app(scope, receive, send)

@@ -9,10 +9,12 @@ from typing import IO
 
 from fastapi import APIRouter, Request
 from fastapi.responses import StreamingResponse
+from starlette.requests import ClientDisconnect
 
 from management.operations import transfers
 from management.parameters import Actor, TheOffice, Words
 from management.records import Imported
+from store.archive import damaged
 from workflow.refusals import Cause, Refusal
 
 _MEDIA_TYPE = "application/gzip"
@@ -59,6 +61,9 @@ async def import_tenant(
 ) -> Imported:
     """Under `name`, or else the name it had. `/jobs` shows how far it is."""
     with _spool() as file:
-        async for chunk in request.stream():
-            file.write(chunk)
+        try:
+            async for chunk in request.stream():
+                file.write(chunk)
+        except ClientDisconnect:
+            raise damaged("the upload broke off.") from None
         return await transfers.import_tenant(office, actor, file, name)

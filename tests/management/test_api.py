@@ -16,7 +16,7 @@ from workflow.refusals import Cause, Refusal
 
 async def test_a_new_tenant_works_until_it_is_suspended_or_its_secrets_are_rotated(admin):
     fleet = admin.fleet
-    response = await admin.post("/tenants", json={"name": "ede"})
+    response = await admin.post("/tenants", content='{"name": "ede"}')
     first = response.json()
     assert (response.status_code, first["yawl_url"]) == (201, f"{fleet.url}/yawl-ede")
     assert await status_with_key(fleet, first["api_key"]) == 200
@@ -93,6 +93,9 @@ async def test_a_refusal_names_its_cause_and_changes_nothing(any_admin):
     for method, path, body, status, cause in BAD_CALLS:
         response = await any_admin.request(method, path, json=body)
         assert (response.status_code, cause in response.text) == (status, True), response.text
+    for raw in (b"{", b"\xff", rb'{"name": "\ud800"}', rb'{"name": "a", "\ud800": 1}', b"[" * 9999):
+        response = await any_admin.post("/tenants", content=raw)
+        assert response.status_code in (400, 422), raw
     assert [await items(any_admin, path) for path in ("/tenants", "/audit")] == before
 
 

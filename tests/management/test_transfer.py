@@ -3,6 +3,7 @@ import gzip
 import io
 import random
 
+import msgspec
 import pytest
 from sqlalchemy import UniqueConstraint
 
@@ -23,7 +24,6 @@ from tests.management.admin import (
     until_no_jobs,
 )
 from tests.models import model, net, task, timer
-from workflow.commands import Launch
 from workflow.refusals import Refusal
 
 WAITING = model(net("Wait", "start > Idle > Then > end", task("Idle", timer=timer("PT3S"))))
@@ -58,7 +58,7 @@ async def test_a_tenant_moves_from_sqlite_to_a_deployment_with_another_key(
         recipient = Recipient(target)
         resident = await Desk.open(target, "venlo")  # it takes the ids that ede had
         await resident.subscribe()
-        await resident.launch(Launch())
+        await resident.launch()
         response = await admin.post("/imports", content=content)
         assert response.status_code == 201, response.text
         tenant = response.json()["tenant"]
@@ -90,9 +90,7 @@ def rewritten(content, header=lambda header: header, frames=lambda frames: frame
     reader, file = Reader(io.BytesIO(content), Kind.TENANT), io.BytesIO()
     writer = Writer(file, header(reader.header) or reader.header)
     for frame in frames(list(reader)):
-        list(
-            writer.add(frame.table, frame.columns, map(archive.msgspec.msgpack.decode, frame.rows))
-        )
+        list(writer.add(frame.table, frame.columns, map(msgspec.msgpack.decode, frame.rows)))
     writer.finish()
     return file.getvalue()
 
