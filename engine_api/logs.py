@@ -42,9 +42,8 @@ def _trace(error: BaseException) -> list[dict[str, object]]:
     stack = [f"{frame.f_globals.get('__name__')}:{line}" for frame, line in frames]
     causes = list(error.exceptions) if isinstance(error, BaseExceptionGroup) else []
     causes += [error.__cause__] if error.__cause__ else []
-    return [{"type": type(error).__name__, "stack": stack}] + [
-        entry for cause in causes for entry in _trace(cause)
-    ]
+    deeper = (entry for cause in causes for entry in _trace(cause))
+    return [{"type": type(error).__name__, "stack": stack}, *deeper]
 
 
 def log_as_json(process: str, stream: TextIO | None = None) -> None:

@@ -6,6 +6,7 @@ import os
 import signal
 import uuid
 from pathlib import Path
+from typing import Any
 
 import psutil
 import ray
@@ -51,7 +52,7 @@ _RemoteActor = ray.remote(num_cpus=0)(EngineActor)  # so that automated tasks st
 class Host:
     """An actor on this node, as its keeper sees it."""
 
-    def __init__(self, actor: ray.actor.ActorProxy[EngineActor], pid: int) -> None:
+    def __init__(self, actor: Any, pid: int) -> None:
         self.pid = pid
         self._actor = actor
         self._process = psutil.Process(pid)
@@ -64,8 +65,9 @@ class Host:
         name = f"engine-{uuid.uuid4().hex[:12]}"
         options = _RemoteActor.options(name=name, lifetime="detached", scheduling_strategy=here)
         try:
-            actor = options.remote()
-            return cls(actor, ray.get(actor.prepare.remote(log_path, home)))
+            actor: Any = options.remote()
+            pid: Any = ray.get(actor.prepare.remote(log_path, home))
+            return cls(actor, pid)
         except (ray.exceptions.RayError, psutil.NoSuchProcess) as error:
             raise ChildProcessError from error
 

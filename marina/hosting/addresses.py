@@ -57,7 +57,8 @@ def listen(bound: socket.socket) -> None:
     try:
         bound.listen(BACKLOG)
     except OSError as error:
-        raise _unusable(*bound.getsockname()[:2], error=error) from None
+        host, port = bound.getsockname()[:2]
+        raise _unusable(host, port, error) from None
 
 
 def _unusable(host: str, port: int, error: OSError) -> Refusal:

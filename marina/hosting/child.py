@@ -87,8 +87,8 @@ def main(module: str) -> None:
     try:
         orders = msgspec.json.decode(tether.orders, type=Orders)
         importlib.import_module(f"marina.hosting.{module}").main(orders, tether)
-    except Exception:
-        log.exception("the process could not start")
+    except Exception as error:
+        log.exception("the process could not start: %s", error)  # it has seen no case yet
         os._exit(1)
 
 

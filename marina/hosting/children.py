@@ -82,7 +82,7 @@ class Child:
         listener = self.orders.listener
         return await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "marina.hosting.child", self._module),
-            stdin=channel,
+            stdin=channel.fileno(),
             stdout=subprocess.DEVNULL,
             pass_fds=[listener] if listener >= 0 else [],
             env={name: one for name, one in os.environ.items() if name not in _SECRET_VARIABLES},

@@ -1,26 +1,34 @@
 """Starts the parts of Ray that Marina needs. `ray start` would add a dashboard and two monitors."""
 
+# Ray's classes for this are not fully annotated.
+# mypy: disable-error-code="no-untyped-call, arg-type, attr-defined"
+
 import logging
 import os
 from pathlib import Path
 
 import psutil
 import ray
+from ray import _raylet
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
 from engine_node.automation.pools import pool_resources
+from marina.hosting.addresses import bind
 from marina.hosting.machine import cores
 from marina.hosting.settings import Wishes
 from store.nodes import Role
 
 _OBJECT_STORE_BYTES = 200 * 1024 * 1024
+_NOT_IN_USE = -1
 
 
 class RayNode(Node):
     def __init__(self, wishes: Wishes, head: tuple[str, int] | None, folder: Path) -> None:
         is_head, has_engines = Role.HEAD in wishes.roles, Role.ENGINE in wishes.roles
         files, sockets = str(folder / "current"), (folder / "sockets").readlink()
+        with bind(wishes.address, 0) as free:
+            agent_port = free.getsockname()[1]
         parameters = RayParams(
             node_ip_address=wishes.address,
             gcs_address=f"{head[0]}:{head[1]}" if head and not is_head else None,
@@ -35,6 +43,7 @@ class RayNode(Node):
             no_monitor=True,
             include_dashboard=False,
             include_log_monitor=False,
+            runtime_env_agent_port=agent_port,
         )
         super().__init__(parameters, head=is_head, shutdown_at_exit=False)
         if has_engines:
@@ -47,6 +56,9 @@ class RayNode(Node):
                 _temp_dir=files,
             )
 
+    def dead_parts(self) -> list[str]:
+        return [name for name, _ in self.dead_processes()]
+
     def frozen_parts(self) -> set[str]:
         """Ray itself would wait for them for ever."""
         return {
@@ -56,9 +68,14 @@ class RayNode(Node):
         }
 
     def start_ray_processes(self) -> None:
+        """The raylet would wait for its agents to name their ports, and give up after 15 s."""
+        for name in (
+            _raylet.METRICS_AGENT_PORT_NAME,
+            _raylet.METRICS_EXPORT_PORT_NAME,
+            _raylet.DASHBOARD_AGENT_LISTEN_PORT_NAME,
+        ):
+            _raylet.persist_port(self.get_session_dir_path(), self.node_id, name, _NOT_IN_USE)
         super().start_ray_processes()
-        if self._ray_params.num_cpus:
-            import engine_node.keeper  # noqa: F401  # while the raylet waits for its agents anyway
 
     def start_api_server(self, **_: object) -> None:
         """Even without a dashboard, that would be a process that gathers usage statistics."""

@@ -38,6 +38,9 @@ _RAY_SETTINGS = {
     "RAY_worker_niceness": "0",
     "RAY_memory_monitor_refresh_ms": "0",
     "RAY_gcs_rpc_server_reconnect_timeout_s": "604800",
+    # A busy machine is slow to start processes.
+    "RAY_agent_register_timeout_ms": "300000",
+    "RAY_worker_register_timeout_seconds": "300",
     # Workers stay in our process group, where one signal reaches even those that are frozen.
     "RAY_process_group_cleanup_enabled": "0",
     # Work that nobody here would look at.
@@ -91,12 +94,12 @@ async def _run(orders: Orders, tether: Tether, node: "RayNode", folder: Path, ho
 
 async def _watch(node: "RayNode") -> None:
     frozen: Silence[str] = Silence()
-    while not (dead := node.dead_processes()):
+    while not (dead := node.dead_parts()):
         for part, seconds in frozen.look(node.frozen_parts()).items():
             if seconds > _FROZEN_SECONDS:
                 return log.warning("Ray's %s is frozen", part)
         await asyncio.sleep(0.5)
-    log.warning("Ray's %s has died", dead[0][0])
+    log.warning("Ray's %s has died", dead[0])
 
 
 async def _announce(orders: Orders, node: "RayNode") -> None:

@@ -2,14 +2,16 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import httpx
 import psutil
 import pytest
 
+from store.nodes import list_nodes
 from tests.deployment import Deployment, is_gone, wait_for
-from tests.operating.traffic import TASKS, Line, Traffic, shares_of
+from tests.operating.traffic import TASKS, Line, Traffic, read_database, shares_of
 
 pytestmark = pytest.mark.xdist_group("one machine")
 
@@ -40,6 +42,11 @@ def open_cases(marina):
     return {engine["id"]: engine["open_cases"] for engine in marina.engines()}
 
 
+def known_ports(marina):
+    (node,) = read_database(marina.database_url, list_nodes)
+    return {*node.ports, *(int(one["address"].split(":")[1]) for one in marina.engines())}
+
+
 def test_everything_serves_once_the_ports_answer(marina):
     for url in (marina.url, marina.admin_url):
         assert httpx.get(f"{url}/healthz", trust_env=False).status_code == 200
@@ -56,6 +63,19 @@ def test_load_adds_a_router_that_takes_its_share_and_quiet_removes_it(marina):
         wait_for(lambda: trickle.failures or len(marina.routers()) == 1)
     assert traffic.failures == trickle.failures == []
     wait_for(lambda: sum(map(is_gone, processes)) == 1)
+
+
+def test_a_tenant_cannot_have_marina_call_any_of_its_own_ports(marina):
+    sockets = [one for process in marina.family() for one in process.net_connections("tcp")]
+    ports = {one.laddr.port for one in sockets if one.status == "LISTEN"}
+    assert len(ports) > 6  # the two doors, the engines, and those of Ray
+    key = {"Authorization": f"Bearer {marina.tenant['api_key']}"}
+    wait_for(lambda: ports <= known_ports(marina))
+    time.sleep(2)  # routers read them every second
+    with httpx.Client(base_url=marina.url, headers=key, trust_env=False, timeout=60) as tenant:
+        for port in ports:
+            reply = tenant.post("/api/v1/webhooks", json={"url": f"http://127.0.0.1:{port}/"})
+            assert "one of Marina's own" in reply.text
 
 
 def test_a_killed_engine_fails_no_call_even_while_management_is_frozen(marina, traffic):

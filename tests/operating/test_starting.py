@@ -10,6 +10,7 @@ import stat
 import psutil
 import pytest
 
+from marina.commands.make_secrets import make_secrets
 from marina.hosting.flags import parse_range
 from marina.hosting.folder import DataFolder
 from store.database import open_database
@@ -94,6 +95,17 @@ def test_the_range_of_routers_can_be_one_number_or_open_ended(text, meant):
 def test_a_senseless_range_of_routers_is_refused(text):
     with pytest.raises(Refusal, match="MIN:MAX"):
         parse_range(text)
+
+
+def test_the_secrets_of_a_cluster_are_private_and_made_only_once(tmp_path):
+    def make():
+        make_secrets(tmp_path, "https://marina.example.org")
+        return {path: path.read_text() for path in tmp_path.glob("*/*")}
+
+    secrets = make()
+    assert len(set(secrets.values())) == 5
+    assert all(stat.S_IMODE(path.stat().st_mode) == 0o600 for path in secrets)
+    assert make() == secrets
 
 
 @needs_namespaces

@@ -141,7 +141,7 @@ class Traffic:
 
     def check_against(self, database_url, tenant):
         """Each acknowledged command is there once. One that was cut off may be there too."""
-        histories = asyncio.run(_histories(database_url, tenant["name"], self.acknowledged))
+        histories = read_database(database_url, _histories, tenant["name"], self.acknowledged)
         for case, events in histories.items():
             assert sum(type(event) is CaseStarted for event in events) == 1
             done = Counter(
@@ -153,19 +153,22 @@ class Traffic:
             assert done in (Counter(TASKS[:count]), Counter(TASKS[: count + 1])), case
 
 
-async def _histories(database_url, name, cases):
-    def read(connection):
-        tenant_id = find_tenant(connection, name).id
-        return {
-            case: [one.event for one in read_history(connection, tenant_id, case)[0]]
-            for case in cases
-        }
+def _histories(connection, name, cases):
+    tenant_id = find_tenant(connection, name).id
+    return {
+        case: [one.event for one in read_history(connection, tenant_id, case)[0]] for case in cases
+    }
 
-    database = open_database(database_url)
-    try:
-        return await database.read(read)
-    finally:
-        await database.close()
+
+def read_database(url, query, *arguments):
+    async def read():
+        database = open_database(url)
+        try:
+            return await database.read(query, *arguments)
+        finally:
+            await database.close()
+
+    return asyncio.run(read())
 
 
 def shares_of(operator, seconds=2):
