@@ -13,6 +13,7 @@ from router.patience import patiently
 from store.audit import Deed, record_deed
 from store.database import open_database
 from store.fleet import until_routers_have_seen
+from store.migrate import all_tables
 from store.secrets import Vault, token_digest
 from store.tenants import TenantRecord, find_tenant, next_revision
 from workflow.refusals import Cause, Refusal
@@ -24,6 +25,8 @@ class Office:
     def __init__(self, settings: ManagementSettings) -> None:
         if not settings.admin_token:
             raise Refusal(Cause.INVALID, "The admin token must not be empty.")
+        # Now, and not in a query's thread: others would find SQLAlchemy's ORM half imported.
+        all_tables()
         self.settings = settings
         self.database = open_database(settings.database_url)
         self.vault = Vault(settings.key)

@@ -2,6 +2,8 @@ import asyncio
 import gzip
 import io
 import random
+import subprocess
+import sys
 
 import msgspec
 import pytest
@@ -204,3 +206,16 @@ def test_every_tenant_table_can_be_carried_to_another_deployment():
         keys += [table.primary_key.columns] if table.autoincrement_column is None else []
         assert name == "api_keys" or all("tenant_id" in columns for columns in keys), name
     assert transfer.plans()["outbox"].references == {"destination_id": "destinations"}
+
+
+def test_the_first_export_imports_nothing_while_other_threads_query(sqlite_url):
+    script = f"""
+import sys
+from management.office import ManagementSettings, Office
+from store.transfer import plans
+Office(ManagementSettings(database_url={sqlite_url!r}, key="key", admin_token="token"))
+before = set(sys.modules)
+plans()
+print(sorted(set(sys.modules) - before))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
