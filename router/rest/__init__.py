@@ -10,6 +10,7 @@ from starlette.types import Receive, Scope, Send
 
 from router.operations.api_keys import Keyring
 from router.rest import (
+    analyses,
     api_keys,
     attachments,
     cases,
@@ -18,6 +19,8 @@ from router.rest import (
     launches,
     leases,
     people,
+    references,
+    relatives,
     specifications,
     webhooks,
     xes,
@@ -44,6 +47,9 @@ _MODULES = (
     api_keys,
     people,
     attachments,
+    relatives,
+    analyses,
+    references,
 )
 ROUTES: list[TenantRoute] = [route for module in _MODULES for route in module.api.routes]
 

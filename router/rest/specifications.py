@@ -9,7 +9,7 @@ from pydantic import Field
 from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
-from router.operations import search, specifications
+from router.operations import analyses, search, specifications
 from router.operations.data import parameters_of
 from router.rest.calls import Call
 from router.rest.encoding import moment
@@ -65,8 +65,13 @@ class Specification(SpecificationSummary):
     warnings: list[str]
 
 
+class Checked(Specification):
+    verdict: Annotated[str, Field(description="Of a brief check of its soundness.")]
+    verdict_summary: str
+
+
 class Uploaded(TypedDict):
-    items: Annotated[list[Specification], Field(description="A file may hold several.")]
+    items: Annotated[list[Checked], Field(description="A file may hold several.")]
 
 
 class Schemas(TypedDict):
@@ -149,10 +154,20 @@ async def _page(
 async def upload_specification(call: Call) -> Uploaded:
     """The body is a `.yawl` file, as the editor saves it."""
     text, models = await specifications.check_upload(call.router, call.tenant, await call.body())
+    reports = await analyses.check_briefly(call.router, call.tenant, text, models)
 
     def add(connection: Connection, tenant_id: int) -> Uploaded:
-        added = zip(add_specifications(connection, tenant_id, text, models), models, strict=True)
-        return {"items": [_whole(_summary(record, 0), model) for record, model in added]}
+        records = add_specifications(connection, tenant_id, text, models)
+        analyses.keep(connection, records, reports)
+        checked: list[Checked] = [
+            {
+                **_whole(_summary(record, 0), model),
+                "verdict": report.verdict,
+                "verdict_summary": report.summary,
+            }
+            for record, model, report in zip(records, models, reports, strict=True)
+        ]
+        return {"items": checked}
 
     return await call.change(add)
 
