@@ -9,7 +9,7 @@ from store.destinations import DEFAULT_WORKLIST
 from workflow.commands import Adopt, Reannounce
 from workflow.documents import Element, parse, serialize
 from workflow.items import Item, Status
-from workflow.limits import CASE_DATA_BYTES
+from workflow.limits import CASE_DATA_BYTES, INSTANCES_PER_TASK
 from workflow.model import Net, Specification
 from workflow.refusals import Cause, Refusal
 from workflow.views import Items, NetView
@@ -60,7 +60,7 @@ def _id_of(runner: Element) -> str:
     return "" if identifier is None else identifier.get("id", "")
 
 
-def _places(holder: Element, path: str = "locations/location") -> list[str]:
+def _places(holder: Element, path: str) -> list[str]:
     return [location.text or "" for location in holder.findall(path)]
 
 
@@ -117,12 +117,16 @@ class _Reading:
         data = _document(runner, "netdata") or f"<{net.id}/>"
         view = self._views[path] = NetView(path, net.id, {}, {}, data, _time(runner, "starttime"))
         self.command.nets.append(view)
+        inner = _places(runner, "identifier/children/identifier/locations/location")
         for task in runner.findall("busytasks/task"):
             name = task.findtext("name", "")
             view.busy[name] = []
             if due := _time(task, "timerexpiry"):
                 view.delays[name] = due
-            view.results[name] = [serialize(result) for result in task.findall("midata/*/*")]
+            results = [serialize(result) for result in task.findall("midata/*/*")]
+            # Finished subnets count towards the threshold, even if they returned nothing.
+            finished = inner.count(f"mi_complete[CompositeTask:{name}]") or _finished(task)
+            view.results[name] = results + [""] * (finished - len(results))
         for place in places:
             if place not in net.tasks and not (place.startswith("mi_") and place.endswith("]")):
                 name = place.removeprefix("InputCondition:").removeprefix("OutputCondition:")
@@ -158,6 +162,12 @@ class _Reading:
             choice_group=exported.findtext("deferredgroupid", ""),
         )
         self.command.items.append(item)
+
+
+def _finished(task: Element) -> int:
+    """Marina's own export counts finished subnets, since it does not keep their ids."""
+    count = task.findtext("finished", "")
+    return min(int(count), INSTANCES_PER_TASK) if _is_small(count) else 0
 
 
 def _is_small(number: str) -> bool:

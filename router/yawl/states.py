@@ -186,6 +186,8 @@ class _Export:
         if task.instances and (root := task.decomposition):
             uid = attributes({"uid": f"{self._number}{net.path}:{name}"})
             results = f"<midata{uid}><{root}>{''.join(net.results.get(name, []))}</{root}></midata>"
+            if root in self._model.nets:
+                results += element("finished", len(net.results.get(name, [])))
         return f"<task>{given(name=name, timerexpiry=net.delays.get(name))}{results}</task>"
 
     def _id(self, item: Item) -> str:

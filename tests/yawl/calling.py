@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 from itertools import count
-from urllib.parse import parse_qsl
+from urllib.parse import parse_qsl, urlencode
 
 import httpx
 import pytest
@@ -11,6 +11,7 @@ from lxml import etree
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 
+import outbound
 from store.secrets import yawl_digest
 from tests.fleet import eventually, serving
 
@@ -49,11 +50,17 @@ class Caller:
         return f"{self.fleet.urls[self.router]}/yawl-{self.tenant.name}"
 
     async def post(self, interface, form):
-        response = await self.http.post(f"{self.url}/{interface}", data=form)
-        assert response.status_code == 200
-        if interface != "logGateway" or response.text.startswith("<"):
-            etree.fromstring(response.content)
-        return response.text
+        body = form if isinstance(form, bytes) else urlencode(form).encode()
+        url = f"{self.url}/{interface}"
+        response = await self.http.request("POST", url, body, seconds=120, body_limit=1 << 30)
+        assert response.status == 200
+        if interface != "logGateway" or response.body.startswith(b"<"):
+            etree.fromstring(response.body)
+        return response.body.decode()
+
+    async def head(self, interface):
+        async with httpx.AsyncClient(timeout=60, trust_env=False, verify=False) as client:
+            return (await client.head(f"{self.url}/{interface}")).status_code
 
     async def call(self, interface, action, **fields):
         reply = await self.post(
@@ -151,5 +158,9 @@ def in_short(form):
     return f"{what} {about}" if about else what
 
 
-def new_http():
-    return httpx.AsyncClient(timeout=60, trust_env=False, verify=False)
+@contextlib.asynccontextmanager
+async def new_http():
+    """Marina's own client, because these tests make thousands of calls."""
+    client = outbound.Client(outbound.Rules(outbound.parse_networks("127.0.0.0/8")))
+    yield client
+    client.close()

@@ -13,7 +13,6 @@ from tests.yawl.calling import Caller, failed, new_http, shares_a_fleet, tree
 from tests.yawl.examples import CHECKED, ORDER, ORDER_DATA, REVIEWS, VOTERS
 from workflow.limits import CASE_DATA_BYTES
 
-ROUNDS = 1
 TEXT = strategies.text(strategies.characters(exclude_categories=["Cs"], exclude_characters="\0"))
 
 
@@ -61,35 +60,31 @@ async def test_a_part_of_a_case_is_not_taken_for_the_whole(caller):
 
 @shares_a_fleet
 async def test_get_and_head_work_and_an_unknown_place_is_404(caller, http):
-    query = {"action": "checkConnection", "sessionHandle": caller.handle}
-    assert "<success/>" in (await http.get(f"{caller.url}/ib", params=query)).text
-    assert (await http.head(f"{caller.url}/ib")).status_code == 200
+    query = urlencode({"action": "checkConnection", "sessionHandle": caller.handle})
+    assert b"<success/>" in (await http.request("GET", f"{caller.url}/ib?{query}")).body
+    assert await caller.head("ib") == 200
     for url in (f"{caller.url}/iz", caller.url, f"{caller.url}x/ib", f"{caller.url}%00/ib"):
-        response = await http.post(url, data=query)
-        assert response.status_code == 404
-        assert etree.fromstring(response.content).findtext("failure/reason")
+        response = await http.request("POST", url, query.encode())
+        assert response.status == 404
+        assert etree.fromstring(response.body).findtext("failure/reason")
 
 
 @shares_a_fleet
-async def test_text_that_is_not_utf_8_is_refused_and_not_dropped(caller, http):
+async def test_text_that_is_not_utf_8_is_refused_and_not_dropped(caller):
     form = urlencode({"action": "launchCase", "sessionHandle": caller.handle, "specuri": "Order"})
     await caller.upload(ORDER)
     for data in (b"%3COrder%3E%E9", b"<Order>\xe9"):
-        response = await http.post(
-            f"{caller.url}/ib", content=form.encode() + b"&caseParams=" + data
-        )
-        assert "encoded as UTF-8" in response.text
+        assert "encoded as UTF-8" in await caller.post("ib", form.encode() + b"&caseParams=" + data)
     assert "<caseID>" not in await caller.do("getAllRunningCases")
 
 
 @shares_a_fleet
-async def test_large_data_is_served_up_to_the_limit_and_refused_beyond(caller, http):
+async def test_large_data_is_served_up_to_the_limit_and_refused_beyond(caller):
     specification = await caller.upload(ORDER)
     large = ORDER_DATA.replace("rush", "x" * 1_000_000)
     case = await caller.launch(specification, large)
     assert await caller.do("getCaseData", caseID=case) == large
-    response = await http.post(f"{caller.url}/ib", content=b"x" * 4 * CASE_DATA_BYTES)
-    assert "too large" in response.text
+    assert "too large" in await caller.post("ib", b"x" * 4 * CASE_DATA_BYTES)
     await caller.do("checkConnection")
 
 
@@ -149,13 +144,13 @@ async def test_no_input_gets_an_error_status_broken_xml_or_a_traceback(any_fleet
         last = ("cancelCase", "unload", "disconnect")
         actions = [(one, name) for one in ACTIONS for name in ACTIONS[one]]
         for interface, action in sorted(actions, key=lambda pair: pair[1] in last):
-            for share in (0.2, 0.5, 1)[: 1 if action == "connect" else 3] * ROUNDS:
+            for share in (0.5,) if action == "connect" else (0.1, 0.2, 0.3, 0.5, 1):
                 odd = {
                     name: chance.choice(ODD) for name in FIELDS.split() if chance.random() < share
                 }
                 await caller.call(interface, action, **fitting | odd)
             if action == "importCases":
-                for number in range(100, 100 + 30 * ROUNDS):
+                for number in range(100, 160):
                     xml = re.sub(r'(?<=[">])77\b', str(number), damaged(chance, exported))
                     await caller.call(interface, action, xml=xml)
     assert [record for record in caplog.records if record.levelno >= logging.ERROR] == []

@@ -11,6 +11,7 @@ from marina.cli import build
 from store.secrets import yawl_digest
 from tests.corpus import YAWL, needs_shared
 from tests.fleet import serving
+from tests.models import instances, list_type, model, net, task
 from tests.yawl.calling import Caller, failed, id_of, shares_a_fleet, tree
 from tests.yawl.examples import ORDER, ORDER_DATA, REVIEWS, VOTERS, VOTES
 from tests.yawl.recordings import lines_of, normal, specification_text
@@ -74,6 +75,19 @@ async def test_what_cannot_be_carried_is_named_and_the_rest_is_copied(caller):
     assert await caller.items("40") == {"40.2:Read": "Enabled"}
 
 
+async def test_a_finished_subnet_without_results_still_counts_towards_the_threshold(caller):
+    review = task("Review", subnet="One", instances=instances("voters", threshold=2))
+    root = net("Two", "start > Review > end", review, inputs={"voters": "List"})
+    one = net("One", "start > Read > end", inputs={"item": "string"})
+    source = await Caller.of_new_tenant(caller.fleet, caller.http)
+    three = "<item>a</item>" * 3
+    await source.start(model(root, one, schema=list_type()), f"<Two><voters>{three}</voters></Two>")
+    await source.finish("1.1:Read")
+    await import_yawl(source.url, source.tenant.yawl_password, caller)
+    await caller.finish("1.2:Read")
+    assert await caller.items("1") == {}
+
+
 async def test_a_wrong_password_or_address_gets_one_clear_line(caller):
     for source, words in ((caller.url, "incorrect password"), (caller.fleet.url, "HTTP 404")):
         result = await import_yawl(source, "wrong", caller)
@@ -114,6 +128,14 @@ class RecordedYawl:
         return f"<response>{''.join(content.get(form['action'], []))}</response>"
 
 
+def without_finished_subnets(reply):
+    root = etree.fromstring(reply)
+    finished = "//internalCondition[starts-with(@id, 'mi_complete[CompositeTask')]"
+    for part in root.xpath(f"{finished} | //identifier[. = {finished}/identifier]"):
+        part.getparent().remove(part)
+    return etree.tostring(root, encoding="unicode")
+
+
 def canonical(data):
     data[:] = sorted(data, key=lambda variable: variable.tag)
     return etree.canonicalize(etree.tostring(data, encoding="unicode"), strip_text=True)
@@ -148,7 +170,8 @@ async def test_each_recorded_case_is_imported_and_finishes_its_run(caller):
     for case, recorded in yawl.cases.items():
         for action in ("getCaseState", "getCaseData"):
             reply = f"<response>{await caller.do(action, caseID=case)}</response>"
-            assert normal(reply) == normal(recorded["replies"][action]), (case, action)
+            expected = without_finished_subnets(recorded["replies"][action])
+            assert normal(reply) == normal(expected), (case, action)
         ids, state = await observe(caller, case)
         assert state == recorded["steps"][recorded["after_step"]]["after"]
         for step in recorded["steps"][recorded["after_step"] + 1 :]:

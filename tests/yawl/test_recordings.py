@@ -38,9 +38,7 @@ class Replay:
     async def ask(self, number, line):
         interface = line["path"].removeprefix("/yawl/")
         if line.get("method") == "HEAD":
-            assert (
-                await self.caller.http.head(f"{self.caller.url}/{interface}")
-            ).status_code == 200
+            assert await self.caller.head(interface) == 200
             return
         form = dict(line["form"])
         for name in form.keys() & {"sessionHandle", "key"}:
