@@ -9,17 +9,19 @@ from the same two things.
 import hashlib
 import itertools
 import json
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 
 from marina.case_data.rows import Row
 from marina.client import Client, MarinaError, NewCase, Specification
 from marina.output import Progress
 from workflow.refusals import Fault
 
+_EXACT = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX)
 _CHECKED_AT_ONCE = 250
 _ROWS_PER_THREAD, _MOST_THREADS = 100, 8  # a short file's cases get their numbers in its order
 _LISTED_PER_LOOKUP = 100  # listing this many cases costs as much as one search by reference
@@ -35,13 +37,21 @@ class Launch:
     is_new: bool = False
 
 
-def _digest(value: object) -> str:
-    def number(decimal: Decimal) -> object:
-        """12.50 is saved again as 12.5, and 12.0 as 12."""
-        top, bottom = decimal.as_integer_ratio() if abs(decimal.adjusted()) < 400 else (0, 0)
-        return top if bottom == 1 else {"/": [hex(top), hex(bottom)] if bottom else str(decimal)}
+def _essence(value: object) -> object:
+    """Without what saving a file again may change: 12.50 to 12.5, a space, an accent's encoding."""
+    if isinstance(value, dict):
+        return {name: _essence(part) for name, part in value.items()}
+    if isinstance(value, list):
+        return [_essence(part) for part in value]
+    if isinstance(value, Decimal):
+        return str(_EXACT.normalize(value))
+    if isinstance(value, str):
+        return " ".join(unicodedata.normalize("NFC", value).split())
+    return value
 
-    text = json.dumps(value, sort_keys=True, default=number)
+
+def _digest(value: object) -> str:
+    text = json.dumps(value, sort_keys=True)
     return hashlib.blake2b(text.encode(), digest_size=10).hexdigest()
 
 
@@ -50,8 +60,9 @@ def name_rows(rows: Sequence[Row], batch: str) -> tuple[list[Launch], list[Fault
     seen: Counter[str] = Counter()
     firsts: dict[str, Launch] = {}
     for row in rows:
-        digest = _digest(row.data)
-        reference = (f"{batch}/" if batch else "") + (row.reference or f"row-{digest}")
+        digest = _digest(_essence(row.data))
+        own = str(_essence(row.reference))
+        reference = (f"{batch}/" if batch else "") + (own or f"row-{digest}")
         launches.append(launch := Launch(row, digest, reference, seen[reference]))
         seen[reference] += 1
         if (first := firsts.setdefault(reference, launch)).digest != digest:

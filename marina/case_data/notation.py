@@ -55,9 +55,6 @@ class Column:
         if not readings:
             return cell
         what = f"<{self._name}> {shown(cell)}"
-        if self._shape.kind in ("integer", "decimal") and "e" in cell.lower():
-            advice = "A spreadsheet may have cut off digits. Write the number in full"
-            raise Refusal(Cause.INVALID, f"{what} has an exponent. {advice}.")
         if self._told and self._told not in readings:
             option = self._option.split()[0]
             raise Refusal(Cause.INVALID, f"{what} does not go with {option} {self._told}.")
@@ -67,6 +64,8 @@ class Column:
             either = " or ".join(sorted(map(str, meanings)))
             raise Refusal(Cause.INVALID, f"{what} could be {either}. Say which: {self._option}.")
         text = readings.get(convention) or next(iter(readings.values()))
+        if self._shape.kind in ("integer", "decimal") and "e" in text.lower():
+            text = _in_full(text, what)
         return re.sub(r"\.0*$", "", text) if self._shape.kind == "integer" else text
 
     def _inferred(self, cell: str, shown_elsewhere: set[str]) -> str:
@@ -88,6 +87,14 @@ class Column:
         clock = clock and "T" + re.sub(r"^\d:", r"0\g<0>", clock)
         days = {name: _day("-".join(parts.groups()[:3]), name) for name in _DATE_FORMATS}
         return {name: day + clock for name, day in days.items() if day}
+
+
+def _in_full(text: str, what: str) -> str:
+    with contextlib.suppress(ArithmeticError):
+        if -100 < int((number := Decimal(text)).as_tuple().exponent) <= 0:
+            return f"{number:f}"
+    advice = "A spreadsheet may have cut off digits. Write the number in full"
+    raise Refusal(Cause.INVALID, f"{what} has an exponent. {advice}.")
 
 
 def _day(text: str, convention: str) -> str:

@@ -14,6 +14,7 @@ from workflow.refusals import Cause, Fault, Refusal
 from workflow.tables import Table, decode, fold, read_table, refusal_at
 
 _REFERENCE = "reference"
+_TOTAL = re.compile(r"(grand|sub)?(totals?|totaal|sum|summe|gesamt):?")
 
 # A line's number, and how to get its data and its reference, which may be refused.
 _Entry = tuple[int, Callable[[], tuple[Data, str]]]
@@ -83,6 +84,7 @@ def _table_entries(
     others = [name.replace(".", "/") for name in names] + [n.replace("[1]", "") for n in names]
     expected = list(dict.fromkeys([*names, *filter(None, [key]), *others]))
     table = read_table(content, expected, [key] if layout.key else [])
+    _refuse_totals(table)
     of_data = [c for c in table.columns if (c != key or c in names) and not layout.ignores(c)]
     columns = {name: _column(table, name, spec, layout) for name in of_data}
     shown = {convention for column in columns.values() for convention in column.shown_by_cells}
@@ -92,6 +94,15 @@ def _table_entries(
         return json_from_cells(spec, inputs, plain), cells.get(key, "")
 
     return ((row.line, partial(read, row.cells)) for row in table.rows)
+
+
+def _refuse_totals(table: Table) -> None:
+    """Such a row can fit the model as well as any other."""
+    for row in table.rows[1:][-1:]:
+        column, cell = next(((name, text) for name, text in row.cells.items() if text), ("", ""))
+        if _TOTAL.fullmatch(fold(cell)) and all(r.cells[column] != cell for r in table.rows[:-1]):
+            advice = "Remove it, or move it up if it is a case."
+            raise refusal_at(row.line, f'"{cell}" looks like a row of totals. {advice}')
 
 
 def _column(table: Table, name: str, spec: Specification, layout: Layout) -> Column:

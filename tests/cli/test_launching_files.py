@@ -27,7 +27,7 @@ DATA = [
 SAVED_AGAIN = [
     'Orders\r\n\r\nName;Price;Count;Day;\r\n"Zoë";1.250,5;1 000;31-1-2030;\r\n;;;;\r\nAda;0,50;2;1-2-2030',
     'day,name,count,price\n1/31/2030 0:00,Zoë,1000.0,"1,250.50"\n2/1/2030,Ada,2,.5\n',
-    "name\tprice\tcount\tday\nZoë\t1250.5\t1000\t31 Jan 2030\nAda\t0.5\t2\t2030/02/01\n",
+    "name\tprice\tcount\tday\nZoë\t1.2505E+03\t1000\t31 Jan 2030\nAda\t0.5\t2\t2030/02/01\n",
     '{"name":"Zoë","price":1250.500,"count":1000,"day":"2030-01-31"}\r\n\r\n'
     '{"day":"2030-02-01","count":2,"price":0.5,"name":"Ada"}',
 ]
@@ -66,15 +66,13 @@ def test_a_file_as_spreadsheets_save_it_reads_as_the_clean_one(text):
         ("1,250;1;2030-01-31", "could be 1.250 or 1250"),
         ("1;1.000;2030-01-31", "could be 1.000 or 1000"),
         ("1;1;01/02/2030", "could be 2030-01-02 or 2030-02-01"),
-        ("1;1;31/01/30", "<day>"),
         ("1;1,23457E+15;2030-01-31", "exponent"),
         ("1;2,5;2030-01-31", "whole number"),
     ],
 )
-def test_what_is_ambiguous_is_never_guessed(cells, cause, launch, client):
-    said = launch(f"name;price;count;day\nAda;1;1;2030-01-31\nZoë;{cells}\n", code=1)
-    assert "Line 3: " in said and cause in said and "1 row is wrong" in said
-    assert launched(client) == []
+def test_what_is_ambiguous_is_never_guessed(cells, cause):
+    _, [fault] = read(f"name;price;count;day\nAda;1;1;2030-01-31\nZoë;{cells}\n")
+    assert fault.line == 3 and cause in fault.message
 
 
 def test_an_option_or_an_agreeing_column_settles_it():
@@ -100,6 +98,8 @@ def test_all_faults_are_named_before_anything_is_launched(launch, client):
     faults = launch("\n".join(lines), "--json", code=1)["faults"]
     assert [fault["line"] for fault in faults] == [2, 3, 4, 5, 6]
     assert '--ignore "notes"' in launch(CLEAN.replace("day", "day,notes"), code=1)
+    assert "Line 4" in launch(f"{CLEAN}Total,1251,1002,2030-01-01\n", code=1)
+    assert "Line 2: <day>" in launch(CLEAN.replace("2030-01-31", "31/01/30"), code=1)
     assert "no rows" in launch("name,price,count,day\n", code=1)
     assert "CSV UTF-8" in launch(CLEAN, encoding="cp1252", code=1)
     noted = CLEAN.replace("day", "day,notes")
@@ -116,6 +116,7 @@ def test_a_file_that_is_saved_again_days_later_launches_only_its_new_rows(
     client.specifications.upload(ORDER.replace(b">0.1<", b">0.2<"))
     for text in SAVED_AGAIN:
         assert launch(text, "--json", encoding="utf-16")["launched"] == 0
+    assert launch(CLEAN.replace("ë", "e\u0308\xa0"), "--json")["launched"] == 0
     twins = CLEAN + "Ada,0.5,2,2030-02-01\n"
     assert [row["new"] for row in launch(twins, "--json")["rows"]] == [False, False, True]
     monkeypatch.setattr(launching, "_LISTED_PER_LOOKUP", 0)  # as for a tenant with many cases
