@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import Connection, Select, select, text
 
 from store.cases import IS_OPEN, Address, of_case
-from store.tables import cases, items, specifications, tenants
+from store.tables import admissions, cases, items, specifications, tenants
 
 # Spelt as in the partial indexes, or SQLite would not use them.
 _FREE, _TAKEN = text("free"), text("NOT free")
@@ -34,8 +34,9 @@ def idle_tasks(
     connection: Connection, engine_id: int, tenant_ids: list[int] | None
 ) -> list[tuple[int, int, str, str]]:
     """Tenant, specification, net and task of free items, in files that may have automated tasks."""
+    in_use = select(admissions.c.specification_id).where(admissions.c.open_cases > 0)
     files = select(specifications.c.id, specifications.c.tenant_id).where(
-        specifications.c.unloaded_at == 0, specifications.c.document.contains("automated")
+        specifications.c.id.in_(in_use), specifications.c.document.contains("automated")
     )
     if tenant_ids is not None:
         files = files.where(specifications.c.tenant_id.in_(tenant_ids))

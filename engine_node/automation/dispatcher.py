@@ -6,6 +6,7 @@ or a move, `resuming` finds the items again.
 
 import asyncio
 import contextlib
+import logging
 from collections import defaultdict
 from collections.abc import Coroutine, Mapping
 from typing import Any
@@ -45,6 +46,7 @@ from workflow.refusals import Cause, Refusal
 _POOLS_SECONDS = 2.0
 _AGAIN_SECONDS = 0.25
 _SHIPPED = WAITS | COOPERATING | ON_ROUTERS | BUILT_IN.keys()
+log = logging.getLogger(__name__)
 
 
 def automation(workers: Workers) -> Extension:
@@ -127,8 +129,10 @@ class Dispatcher:
             job = Job(address, model_id, item, routine_of(spec, item), known.tenant.name)
             self._jobs[address.local_id, item.serial] = job
             self._begin(job, spec, known)
-        except Refusal as refusal:
-            failed = CodeletResult(item.id, item.started_at, failure=refusal.message)
+        except Exception as error:  # one item must not stop the engine
+            if not isinstance(error, Refusal):
+                log.exception("a codelet of case %s/%s failed", address.tenant_id, address.number)
+            failed = CodeletResult(item.id, item.started_at, failure=str(error) or repr(error))
             self._context.background.start(self._report(address, [failed]))
 
     def _begin(self, job: Job, spec: Specification, known: Subscriptions) -> None:

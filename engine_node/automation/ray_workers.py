@@ -11,11 +11,12 @@ import ray
 
 from engine_node.automation.calls import Call, Demand, Ending, WorkerLost
 from engine_node.automation.pools import resource_of
-from engine_node.automation.worker import NICENESS, run_batch
+from engine_node.automation.worker import run_batch
 
 # An environment of their own keeps Ray from making an engine of a process that has been niced.
-_ENVIRONMENT = {"env_vars": {"RAY_worker_niceness": str(NICENESS)}}
+_ENVIRONMENT = {"env_vars": {"MARINA_WORKER": "codelets"}}
 _PREFIX = resource_of("")
+_GRACE_SECONDS = 0.25  # a call that is nearly done is not worth a new worker
 
 
 @cache
@@ -63,7 +64,8 @@ class RayWorkers:
         try:
             return await (await asyncio.wrap_future(submitted))
         except asyncio.CancelledError:
-            self._caller.submit(_stop, submitted)
+            later = asyncio.get_running_loop().call_later
+            later(_GRACE_SECONDS, self._caller.submit, _stop, submitted)
             raise
         except ray.exceptions.RayError as error:
             raise WorkerLost(type(error).__name__) from error

@@ -28,6 +28,7 @@ class Resumer:
         self._epoch, self._context = epoch, epoch.context
         self._jobs, self._take_up = jobs, take_up
         self._visited: set[int] = set()
+        self._routes: dict[int, object] = {}
         self._moved = asyncio.Event()
         self._moved.set()
         epoch.arrival_hooks.append(self._moved.set)
@@ -37,11 +38,13 @@ class Resumer:
         while True:
             seen, changed = await self._context.database.read(changes_since, seen)
             if self._moved.is_set():
+                await self._context.directory.refresh()
+                self._routes.clear()
                 self._moved.clear()
                 await self._resume_held()
                 await self._start_idle(None)
-            elif changed:
-                await self._start_idle(changed)
+            elif rerouted := [id for id in changed if await self._is_rerouted(id, changed[id])]:
+                await self._start_idle(rerouted)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._moved.wait(), _LOOK_SECONDS)
 
@@ -56,11 +59,17 @@ class Resumer:
         self._visited = staying
         await self._visit_all(fresh)
 
-    async def _start_idle(self, revisions: dict[int, int] | None) -> None:
+    async def _is_rerouted(self, tenant_id: int, revision: int) -> bool:
+        """Whether the change may have given Marina items that were a service's."""
+        tenant = (await self._context.directory.get(tenant_id, revision)).tenant
+        before = self._routes.get(tenant_id)
+        self._routes[tenant_id] = (tenant.settings.run_automated_tasks, tenant.destinations)
+        return self._routes[tenant_id] != before
+
+    async def _start_idle(self, tenants: list[int] | None) -> None:
         context, read = self._context, self._context.database.read
-        tenants = None if revisions is None else list(revisions)
         for tenant_id, model_id, net, task in await read(idle_tasks, context.engine_id, tenants):
-            known = await context.directory.get(tenant_id, (revisions or {}).get(tenant_id, 0))
+            known = await context.directory.get(tenant_id)
             if spec := await self._model(tenant_id, model_id):
                 gateway = spec.gateways.get(spec.task(net, task).decomposition)
                 if gateway and known.automates(gateway):

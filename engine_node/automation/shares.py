@@ -36,6 +36,12 @@ class _Share:
             heappop(self.queue)
         return self.queue[0][-1] if self.queue else None
 
+    def claim(self) -> tuple[int, float]:
+        return self.cores, self.used
+
+    def is_urgent(self) -> bool:
+        return not self.cores and self.queue[0][-1].routine.options.cores == 1
+
 
 class Shares:
     def __init__(self, workers: Workers, background: Background, ended: Ended) -> None:
@@ -74,17 +80,18 @@ class Shares:
     def _start_next(self, pool: str, shares: dict[int, _Share]) -> bool:
         for tenant_id in [id for id, one in shares.items() if not (one.first() or one.cores)]:
             del shares[tenant_id]
-        waiting = [share for share in shares.values() if share.queue]
-        share = min(waiting, key=lambda one: (one.cores, one.used), default=None)
-        first = share and share.first()
-        if share is None or first is None:
-            return False
+        waiting = sorted((one for one in shares.values() if one.queue), key=_Share.claim)
+        # Cores are saved up for the first, so of the others only the urgent may pass it.
+        entitled = waiting[:1] + [one for one in waiting[1:] if one.is_urgent()]
+        return any(self._start(pool, share) for share in entitled)
+
+    def _start(self, pool: str, share: _Share) -> bool:
+        first, urgent = share.queue[0][-1], share.is_urgent()
         nodes = self._workers.pools().get(pool, [])
         cores, free = first.routine.options.cores, sum(nodes) - self._busy[pool]
         if cores > max(nodes, default=0):
             self._ended([(heappop(share.queue)[-1], Ending(failure=_no_node(pool, cores)))])
             return True
-        urgent = not share.cores and cores == 1
         if cores > free + urgent * _SPARE_CORES:
             return False
         batch = _take(share, first, -(-len(share.queue) // max(1, free)))

@@ -12,7 +12,7 @@ from engine_node.automation.calls import Call, Codelet, Ending
 from engine_node.automation.library import find_codelet
 from workflow.refusals import Cause, Refusal
 
-NICENESS = 10
+_NICENESS = 10
 _BATCH_SECONDS = 0.1  # then the rest goes back, for other workers and other tenants
 _GRACE_SECONDS = 5
 
@@ -26,7 +26,7 @@ def _time_out(*_: object) -> NoReturn:
 
 
 def run_batch(calls: list[Call]) -> list[Ending]:
-    os.nice(max(0, NICENESS - os.nice(0)))
+    os.nice(max(0, _NICENESS - os.nice(0)))
     signal.signal(signal.SIGALRM, _time_out)
     # Native code hears no signal, so in the end the process goes.
     longest = max(call.timeout for call in calls) + _BATCH_SECONDS + _GRACE_SECONDS

@@ -42,6 +42,15 @@ def loop_of(spec: Specification, task: Task) -> Loop:
     return known
 
 
+def automated_loops(spec: Specification) -> list[Task]:
+    return [
+        task
+        for net in spec.nets.values()
+        for task in net.tasks.values()
+        if task.instances and branches_of(spec, net.id).gateways_of(task.id)
+    ]
+
+
 def classify(
     spec: Specification,
     task: Task,
@@ -87,14 +96,16 @@ def _recurrences(loop: Loop) -> list[list[str]]:
 
 
 def _read_loop(spec: Specification, task: Task, body: Decomposition) -> Loop:
-    settings = Settings(body)
+    # On a manual task, these names may mean something else.
+    automatic = bool(branches_of(spec, task.net).gateways_of(task.id))
+    settings = Settings(body if automatic else Decomposition(id=body.id))
     wish = settings.choice("loop", (Mode.SEQUENTIAL, Mode.DOACROSS, Mode.DOPIPE), "")
     queue = settings.count("queue", _QUEUE, 1, 10_000)
     loop = Loop(_carried(body), {}, Mode(wish) if wish else None, queue)
     if isinstance(body, Net):
         _read_stages(loop, branches_of(spec, body.id))
     else:
-        loop.costs = {task.id: _cost(body)}
+        loop.costs = {task.id: _cost(body) if automatic else 1}
         loop.dependent = [task.id] if loop.carried else []
     return loop
 
@@ -120,7 +131,7 @@ def _cost(called: Decomposition) -> float:
 def _read_stages(loop: Loop, body: Branches) -> None:
     for stage in body.rank:
         if called := body.spec.decomposition(body.net.tasks[stage].decomposition):
-            loop.costs[stage] = _cost(called)
+            loop.costs[stage] = _cost(called) if body.gateways else 1
     if not loop.carried:
         return
     for name, source in loop.carried.items():

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from workflow.automation.loops import loop_of
+from workflow.automation.loops import automated_loops, loop_of
 from workflow.model import Specification
 from workflow.planning import priorities
 from workflow.refusals import Refusal
@@ -14,9 +14,9 @@ def urgency(spec: Specification, net: str, task: str) -> float:
     if known is None:
         known = spec.derived[urgency] = dict(priorities(spec))
         longest = max(known.values(), default=0.0)
-        for caller in (one for each in spec.nets.values() for one in each.tasks.values()):
-            if caller.instances and caller.decomposition in spec.nets:
-                with suppress(Refusal):
+        for caller in automated_loops(spec):
+            if caller.decomposition in spec.nets:
+                with suppress(Refusal):  # the kernel tells of it
                     for stage in loop_of(spec, caller).dependent:
                         known[caller.decomposition, stage] += longest
     return known[net, task]

@@ -11,6 +11,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from workflow import commands, events
+from workflow.automation.branches import branches_of
 from workflow.automation.codelets import CODELET, MEET, has_result, is_running
 from workflow.automation.loops import loop_of
 from workflow.items import Item, Status
@@ -168,7 +169,7 @@ class Progress:
             self.relieved[run.serial] = run
 
     def _after_iteration(self, task: Task, path: str) -> None:
-        if task.instances:
+        if task.instances and branches_of(self.step.spec, task.net).gateways_of(task.id):
             for distance in (1, loop_of(self.step.spec, task).queue + 1):
                 if isinstance(later := turns.beside(self.step, task, path, distance), Run):
                     self._add(later)

@@ -97,13 +97,13 @@ def waits_to_begin(step: Step, task: Task, subnet: Run) -> bool:
 
 def hand_over(step: Step, task: Task, ended: Run) -> Run | None:
     """Gives the next iteration its carried values, and returns it if it has yet to begin."""
-    following = beside(step, task, ended.path, 1)
+    loop = loop_of(step.spec, task)
+    following = beside(step, task, ended.path, 1) if loop.carried or loop.wish else None
     if not isinstance(following, Run):
         return None
-    loop, has_begun = loop_of(step.spec, task), following.tokens or following.busy
     if loop.carried:
         _receive(step, loop, following, ended, loop.carried)
-    return None if has_begun else following
+    return None if following.tokens or following.busy else following
 
 
 def _receive(step: Step, loop: Loop, run: Run, previous: Run, names: Collection[str]) -> None:
@@ -137,7 +137,7 @@ def admit(step: Step, work: Work) -> bool:
         return True
     parent, task = caller_of(step, run)
     loop = loop_of(step.spec, task) if task.instances else None
-    if loop is None or item.task not in loop.dependent:
+    if loop is None or loop.wish is Mode.SEQUENTIAL or item.task not in loop.dependent:
         return True
     previous = beside(step, task, run.path, -1)
     if not isinstance(previous, Run):

@@ -1,0 +1,227 @@
+"""Codelets on real engines and routers, with threads for workers."""
+
+import asyncio
+
+import pytest
+from starlette.requests import Request
+from starlette.responses import PlainTextResponse
+
+from engine_api.messages import MoveCases
+from router.operations.people import import_file
+from store.destinations import DEFAULT_WORKLIST, Destination, Kind, put_destination
+from tests.automation.shapes import many, single
+from tests.automation.workers import Office
+from tests.fleet import eventually, serving
+from tests.kernel.driver import listed
+from tests.models import model, net, task, timer
+from workflow import commands
+from workflow.items import Status
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+async def test_a_codelet_gets_typed_inputs_and_gives_outputs(office, workers):
+    workers.codelets["Own"] = lambda call: {"x": call.inputs["x"] + 1, "undeclared": 0}
+    await office.upload(single("Own", reads="x", variables={"x": "long=41"}))
+    number = await office.launch()
+    assert (await office.result(number))["x"] == "42"
+    assert [(call.tenant, call.item) for call in workers.calls] == [
+        (office.name, f"{number}.1:Run")
+    ]
+
+
+async def test_an_automated_task_without_a_codelet_completes_after_its_timer(office):
+    await office.upload(single("", automated=True, reads="x", timer=timer("PT0.05S")))
+    assert (await office.result(await office.launch()))["x"] == "0"
+
+
+async def test_an_automated_task_that_names_a_service_is_left_for_it_or_a_worker(office):
+    await office.upload(single("", automated=True, service="urn:robots"))
+    (item,) = (await office.view(await office.launch())).items
+    assert (item.status, item.holder) == (Status.ENABLED, "")
+
+
+@pytest.mark.parametrize("codelet", ["Nonsense", "ShellExecution", "Installed"])
+async def test_a_codelet_that_is_unknown_or_not_allowed_is_a_clear_incident(
+    office, workers, codelet
+):
+    workers.codelets["Installed"] = lambda call: {"x": 1}
+    await office.upload(single(codelet))
+    assert f'no codelet "{codelet}"' in (await office.incident(await office.launch())).message
+    assert not workers.calls
+
+
+@pytest.mark.parametrize(
+    ("attributes", "reason"),
+    [
+        ({"timeout": "soon"}, 'must be a number from 0.001 to 31,622,400, but is "soon"'),
+        ({"pool": "gpu", "retries": "0"}, 'No node of the pool "gpu"'),
+        ({"cores": "3", "retries": "0"}, "asks for 3 cores"),
+    ],
+)
+async def test_what_cannot_run_says_why(office, attributes, reason):
+    await office.upload(single("Own", attributes=attributes))
+    assert reason in (await office.incident(await office.launch())).message
+
+
+async def test_retries_end_in_an_incident_that_can_be_retried(office, workers):
+    workers.codelets["Own"] = lambda call: 1 / 0
+    await office.upload(single("Own", attributes={"retries": "2", "backoff": "0.01"}))
+    number = await office.launch()
+    incident = await office.incident(number)
+    assert "ZeroDivisionError" in incident.message
+    assert [call.attempt for call in workers.calls] == [1, 2, 3]
+    workers.codelets["Own"] = lambda call: {"x": 5}
+    await office.do(number, commands.RetryIncident(incident.serial))
+    assert (await office.result(number))["x"] == "5"
+
+
+async def test_cancelling_a_case_stops_its_codelet(office, workers):
+    workers.gates["Own"] = asyncio.Event()
+    await office.upload(single("Own"))
+    number = await office.launch()
+    await eventually(lambda: workers.calls)
+    await office.do(number, commands.CancelCase())
+    await eventually(lambda: workers.cancelled)
+
+
+async def test_an_automated_task_that_was_running_at_shutdown_resumes(any_office, workers):
+    workers.codelets["Own"] = lambda call: {"item": call.inputs["item"] * 2}
+    workers.gates["Own"] = gate = asyncio.Event()
+    await any_office.upload(many())
+    number = await any_office.launch(items=listed(1, 2, 3))
+    await eventually(lambda: workers.calls)
+    await any_office.fleet.stop()
+    gate.set()
+    await any_office.fleet.start()
+    assert (await any_office.result(number))["results"] == "2,4,6"
+
+
+async def test_a_codelet_follows_its_case_to_another_engine(office, workers):
+    workers.codelets["Own"] = lambda call: {"x": 1}
+    workers.gates["Own"] = gate = asyncio.Event()
+    await office.upload(single("Own"))
+    number, router = await office.launch(), office.fleet.router
+    await eventually(lambda: workers.calls)
+    source = router.places[office.tenant.id, number].engine_id
+    (target,) = office.fleet.engines.keys() - {source}
+    assert (await router.engines.call(source, MoveCases(target, 10, office.tenant.id))).count == 1
+    await eventually(lambda: workers.cancelled)
+    gate.set()
+    assert (await office.result(number))["x"] == "1"
+
+
+async def test_short_instances_are_batched_and_joined_in_split_order(office, workers):
+    workers.codelets["Own"] = lambda call: call.inputs
+    await office.upload(many())
+    result = await office.result(await office.launch(items=listed(*range(300))))
+    assert result["results"] == ",".join(map(str, range(300)))
+    assert len(workers.calls) == 300 > len(workers.batches)
+
+
+async def test_a_tenant_whose_codelets_fill_every_core_does_not_stop_another(office, workers):
+    workers.gates["Own"] = asyncio.Event()
+    workers.codelets["Other"] = lambda call: {"x": 1}
+    await office.upload(many())
+    for _ in range(4):  # on both engines
+        await office.launch(items=listed(*range(20)))
+    async with Office.opened(office.fleet) as neighbour:
+        await neighbour.upload(single("Other"))
+        assert (await neighbour.result(await neighbour.launch()))["x"] == "1"
+    assert sum(call.tenant == office.name for call in workers.calls) <= 4
+
+
+async def test_the_critical_path_goes_first(office, workers):
+    workers.nodes[""] = [1]
+    workers.codelets["Own"] = lambda call: None
+    robots = [task(name, codelet="Own") for name in ("Brief", "Long", "Longer", "Longest")]
+    ends = task("Fork", empty=True), task("Join", empty=True, join="and")
+    flows = "start > Fork > Brief > Join > end; Fork > Long > Longer > Longest > Join"
+    await office.upload(model(net("Net", flows, *robots, *ends)))
+    await office.result(await office.launch())
+    assert workers.calls[0].item.endswith(":Long")
+
+
+async def test_a_task_runs_in_its_pool_with_its_cores(office, workers):
+    workers.nodes["gpu"] = [4]
+    workers.codelets["Own"] = lambda call: {"x": call.cores}
+    await office.upload(single("Own", attributes={"pool": "gpu", "cores": "3"}))
+    assert (await office.result(await office.launch()))["x"] == "3"
+    assert [(demand.pool, demand.cores) for _, demand in workers.batches] == [("gpu", 3)]
+
+
+async def test_a_default_worklist_keeps_automated_tasks_until_the_tenant_says_otherwise(
+    office, workers
+):
+    async def accept(scope, receive, send):
+        await PlainTextResponse("<success/>")(scope, receive, send)
+
+    workers.codelets["Own"] = lambda call: {"x": 1}
+    async with serving(accept, lifespan="off") as url:
+        router, worklist = office.fleet.router, Destination(Kind.SERVICE, DEFAULT_WORKLIST, url)
+        await router.change(await router.tenant(office.name), put_destination, worklist)
+        await office.upload(single("Own"))
+        number = await office.launch()
+        assert [item.status for item in (await office.view(number)).items] == [Status.ENABLED]
+        await office.fleet.change_settings(office.tenant.id, run_automated_tasks=True)
+        assert (await office.result(number))["x"] == "1"
+
+
+async def test_a_wait_keeps_its_deadline_over_a_restart(office):
+    await office.upload(single("Wait", "", attributes={"seconds": "0.5"}))
+    number = await office.launch()
+    await office.fleet.restart()
+    view = await office.state(number, "completed")
+    assert view.ended_at - view.started_at >= 500
+
+
+async def test_the_codelets_of_yawl_go_by_their_own_names(office):
+    package = "org.yawlfoundation.yawl.resourcing.codelets."
+    robots = [
+        task("Add", codelet="ExampleCodelet", reads="a b", writes="c"),
+        task("Query", codelet=package + "XQueryEvaluator", reads="query c", writes="result"),
+        task("Rest", codelet=package + "RandomWait", reads="interval max", writes="waitTime"),
+        task("Ask", codelet="ItemMetaData", writes="caseID"),
+        task("Who", codelet="UsersWithRole", reads="rolename", writes="userids"),
+        task("About", codelet="ParticipantInfo", reads="userid", writes="roles"),
+    ]
+    variables = {"a": "long=2", "b": "long=3", "c": "long", "query": "string=/Query/c * 2"}
+    variables |= {"interval": "string=S", "max": "long=0", "waitTime": "long"}
+    variables |= {"rolename": "string=Clerk", "userid": "string=clerk1"}
+    variables |= dict.fromkeys(("result", "caseID", "userids", "roles"), "string")
+    flows = " > ".join(["start", *(robot.id for robot in robots), "end"])
+    await office.upload(model(net("Net", flows, *robots, locals=variables)))
+    router = office.fleet.router
+    people = b"login,roles\nclerk1,Clerk\nclerk2,Clerk\nchief1,Chief\n"
+    await import_file(router, await router.tenant(office.name), people)
+    number = await office.launch()
+    result = await office.result(number)
+    assert [result[name] for name in ("result", "waitTime", "caseID", "userids", "roles")] == [
+        *("10", "0", str(number), "clerk1,clerk2", "Clerk")
+    ]
+
+
+def calling(url, **attributes):
+    variables = {"body": "string=a &amp; b", "response": "string"}
+    attributes = {"url": url, "backoff": "0.01", **attributes}
+    return single("Http", "response", variables, reads="body", attributes=attributes)
+
+
+async def test_an_http_call_is_repeated_under_one_key_until_it_succeeds(office):
+    keys = []
+
+    async def flaky(scope, receive, send):
+        request = Request(scope, receive)
+        keys.append(request.headers["idempotency-key"])
+        reply = PlainTextResponse(b"<" + await request.body(), 200 if len(keys) > 1 else 503)
+        await reply(scope, receive, send)
+
+    async with serving(flaky, lifespan="off") as url:
+        await office.upload(calling(url))
+        assert (await office.result(await office.launch()))["response"] == "<a & b"
+    assert len(keys) == 2 and len(set(keys)) == 1
+
+
+async def test_an_http_call_may_not_go_to_a_port_of_marina(office):
+    await office.upload(calling(f"{office.fleet.url}/healthz"))
+    assert "one of Marina's own" in (await office.incident(await office.launch())).message
