@@ -2,7 +2,7 @@
 
 import random
 
-from tests.models import load, net, task, timer
+from tests.models import load, net, offer, task, timer
 from workflow.refusals import Refusal
 
 
@@ -58,7 +58,11 @@ def _tangled_net(chance, name, prefix, size, calls=False):
         one.empty = kind < 0.3
         one.timer = timer("PT1H") if kind < 0.05 else ""
         one.subnet = "Sub" if calls and kind > 0.75 else ""
-    return net(name, ";".join(f"{a}>{b}" for a, b in dict.fromkeys(flows)), *tasks.values())
+    for one in (one for one in tasks.values() if not one.empty and not one.subnet):
+        one.reads, one.writes = chance.choice(["", "x", "y"]), chance.choice(["", "", "x", "y"])
+        one.resourcing = chance.choice(["", "", "", offer("A"), offer("B"), offer("A", "B")])
+    written = ";".join(f"{a}>{b}" for a, b in dict.fromkeys(flows))
+    return net(name, written, *tasks.values(), locals={"x": "long=1", "y": "long=2"})
 
 
 def wide(branches, split="and", join="and", length=1, more="", *tasks):

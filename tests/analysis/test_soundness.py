@@ -128,6 +128,15 @@ def test_faults_among_thirty_branches_are_found():
     assert (deadlock.kind, deadlock.shortest, len(deadlock.run)) == ("deadlock", True, 66)
 
 
+@pytest.mark.parametrize(("loop", "verdict"), [("", "sound"), ("Again > Outer", "unsound")])
+def test_nested_or_joins_wait_for_each_other_only_in_a_loop(loop, verdict):
+    flows = "start > Outer > Inner > A, B > Near > Far > Again > end; Outer > C > Far"
+    splits = [task("Outer", split="or"), task("Inner", split="or"), task("Again", split="xor")]
+    joins = [task("Near", join="or"), task("Far", join="or")]
+    spec = load(net("Net", f"{flows}; {loop}", *splits, *joins))
+    assert compare_with_exhaustive_search(spec) == verdict
+
+
 def test_with_no_time_the_verdict_is_undecided():
     report = check(wide(30), seconds=0)
     assert (report.verdict, report.findings) == ("undecided", ())

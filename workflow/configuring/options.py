@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from itertools import combinations
 from typing import Literal, NoReturn
 
 from msgspec import Struct
@@ -12,6 +13,7 @@ from workflow.model import Configuration, Gate, Net, Port, Query, Specification,
 from workflow.refusals import Cause, Refusal
 
 _SETTINGS: dict[str, Setting] = {"activated": "allowed", "blocked": "blocked", "hidden": "hidden"}
+_MOST_LISTED_FLOWS = 6  # a wider OR-split has only the combinations that its file lists
 _BOUNDS = ("minimum", "maximum", "threshold")
 
 
@@ -87,7 +89,10 @@ def _ports(
 ) -> tuple[PortOption, ...]:
     """The net decides which ports there are: the editor can leave stale ones in a file."""
     settings: dict[tuple[str, ...], Setting]
-    settings = {port: "allowed" for port in (zip(ends) if singly else [tuple(ends)])}
+    settings = dict.fromkeys(zip(ends) if singly else [tuple(ends)], "allowed")
+    if combined and len(ends) <= _MOST_LISTED_FLOWS:
+        sizes = range(1, len(ends) + 1)
+        settings = {port: "allowed" for size in sizes for port in combinations(ends, size)}
     for port in written:
         elements = tuple(end for end in ends if end in port.elements)
         if len(elements) == len(set(port.elements)) > 0 and (combined or elements in settings):

@@ -35,7 +35,7 @@ def read_reference(document: bytes | str) -> Specification:
     if not options_of(spec):
         raise Refusal(
             Cause.INVALID,
-            f'"{spec.uri}" has nothing to configure. In the YAWL editor, mark tasks as configurable.',
+            f'"{spec.uri}" has nothing to configure. Make tasks configurable in the editor.',
         )
     return spec
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterator
 from functools import cached_property
+from itertools import dropwhile
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -135,33 +136,34 @@ class _Finder:
     def partitions(self, max_tasks: int) -> Iterator[Partition]:
         for chain in chains(self.net):
             links = [self._group(link) for link in chain.links]
-            knots = self._knots(chain, links)
-            for first, (before, entry) in enumerate(chain.arcs):
-                group, knot = _Group(), 0
-                for last in range(first, len(links) if entry in self.net.tasks else 0):
-                    group, knot = group.plus(links[last]), knot | knots[last]
-                    if len(group.tasks) > max_tasks or group.obstacle:
-                        break
-                    leaving, after = chain.arcs[last + 1]
-                    if leaving not in self.net.tasks or len(group.tasks) < 2:
-                        continue
-                    if not self._problem(group, before, leaving, bool(knot)):
-                        yield self._partition(group, before, leaving, after)
+            whole = sum(link.elements for link in links)
+            # Unless links cancel each other, a run of them ends well exactly if each one does.
+            crossed = [
+                any(self.cancellers[name] & whole & ~link.elements for name in names)
+                for names, link in zip(chain.links, links, strict=True)
+            ]
+            for first, (_, entry) in enumerate(chain.arcs):
+                if entry in self.net.tasks:
+                    yield from self._from(first, chain, links, crossed, max_tasks)
 
-    def _knots(self, chain: Chain, links: list[_Group]) -> list[bool]:
-        """Links that are not known to pass on one token for each that they get."""
-        whole = sum(link.elements for link in links)
-        knots = []
-        for names, link in zip(chain.links, links, strict=True):
-            others = whole & ~link.elements
-            crossed = any(self.cancellers[name] & others for name in names)
-            knots.append(crossed or not (len(names) == 1 or self._link_ends_well(names, link)))
-        return knots
-
-    def _link_ends_well(self, names: list[str], link: _Group) -> bool:
-        inside = set(names)
-        last = next(name for name in names if not inside.issuperset(following(self.net, name)))
-        return names[0] in self.net.tasks and last in self.net.tasks and self._ends_well(link)
+    def _from(
+        self, first: int, chain: Chain, links: list[_Group], crossed: list[bool], max_tasks: int
+    ) -> Iterator[Partition]:
+        group, before = _Group(), chain.arcs[first][0]
+        unproved: list[_Group] = []
+        for last in range(first, len(links)):
+            group = group.plus(links[last])
+            if len(group.tasks) > max_tasks or group.obstacle:
+                return
+            unproved += [links[last]] if len(chain.links[last]) > 1 else []
+            leaving, after = chain.arcs[last + 1]
+            if leaving not in self.net.tasks or len(group.tasks) < 2:
+                continue
+            if self._problem(group, before, leaving):
+                continue
+            unproved = list(dropwhile(self._ends_well, unproved))
+            if self._ends_well(group) if any(crossed[first : last + 1]) else not unproved:
+                yield self._partition(group, before, leaving, after)
 
     def _ends_well(self, group: _Group) -> bool:
         if group.elements not in self.ending_well:
@@ -191,7 +193,9 @@ class _Finder:
             order += [target for target in following(self.net, name) if target in unseen]
             unseen.difference_update(following(self.net, name))
         group = self._group(order)
-        problem = self._problem(group, before, leaving.id, knotted=True)
+        problem = self._problem(group, before, leaving.id)
+        if not problem and not self._ends_well(group):
+            return "They may get stuck, or pass on a token while some of them are still to be done."
         return problem or self._partition(group, before, leaving.id, after)
 
     def _partition(self, group: _Group, before: str, leaving: str, after: str) -> Partition:
@@ -246,7 +250,7 @@ class _Finder:
         wanted = (needs.needs_of(self.spec, task) for task in self.net.tasks.values())
         return {name for one in wanted for name in one.other_than}
 
-    def _problem(self, group: _Group, before: str, leaving: str, knotted: bool) -> str:
+    def _problem(self, group: _Group, before: str, leaving: str) -> str:
         if group.obstacle:
             return group.obstacle
         if group.offer is not None and not group.offer:
@@ -256,8 +260,6 @@ class _Finder:
         if problem := self._interference(group, before, leaving) or self._cut_off_from_above:
             doubt = "" if self.overlap.exact else " The net has too many states to rule that out."
             return problem + doubt
-        if knotted and not self._ends_well(group):
-            return "They can get stuck, or pass on a token while some of them are still to be done."
         return ""
 
     def _interference(self, group: _Group, before: str, leaving: str) -> str:

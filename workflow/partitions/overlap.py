@@ -12,8 +12,9 @@ from workflow.soundness.reduction import Reduction
 from workflow.soundness.regions import following
 from workflow.soundness.search import Search
 
-# A count and not a time, so that a model has the same partitions on every machine.
-_MARKINGS = 6000
+# Counts and not times, so that a model has the same partitions on every machine.
+_MARKINGS = 3000
+_EFFORT = 10_000
 
 
 class Overlap:
@@ -25,7 +26,7 @@ class Overlap:
         self.beside = dict.fromkeys(self.names, 0)
         reduction, search = explore(spec, net)
         self.blocks = {self.mask(block) for block in reduction.blocks}
-        if reduction.holds_in(search) or not search.complete:
+        if not search.complete or reduction.holds_in(search):
             for lanes in reduction.together:
                 self._note([self.mask(lane) for lane in lanes])
             pairs = _seen_together(search) if search.complete else _by_structure(reduction.net)
@@ -37,7 +38,7 @@ class Overlap:
                     self.beside[member] |= beside
                     self.beside[member] |= self.mask(reduction.members[name]) if crowded else 0
         else:
-            search = Search(Game(spec, net, dict.fromkeys(net.tasks, WORK))).run(_MARKINGS)
+            search = _unreduced(spec, net)
             pairs = _seen_together(search) if search.complete else _by_structure(net)
             self.beside |= {name: self.mask(others) for name, others in pairs.items()}
         self.exact = search.complete
@@ -56,14 +57,18 @@ class Overlap:
 
 
 def explore(spec: Specification, net: Net) -> tuple[Reduction, Search]:
-    reduction = Reduction(spec, net, dict.fromkeys(net.tasks, WORK), inf)
+    reduction = Reduction(spec, net, dict.fromkeys(net.tasks, WORK), inf, _EFFORT)
     return reduction, Search(reduction.game()).run(_MARKINGS)
+
+
+def _unreduced(spec: Specification, net: Net) -> Search:
+    return Search(Game(spec, net, dict.fromkeys(net.tasks, WORK), _EFFORT)).run(_MARKINGS)
 
 
 def ends_well(spec: Specification, net: Net) -> bool:
     reduction, search = explore(spec, net)
-    if not reduction.holds_in(search):
-        search = Search(Game(spec, net, dict.fromkeys(net.tasks, WORK))).run(_MARKINGS)
+    if search.complete and not reduction.holds_in(search):
+        search = _unreduced(spec, net)
     return search.ends_well()
 
 

@@ -1,14 +1,19 @@
 """One net's markings and the moves between them, by the kernel's rules with free choices."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
+from math import inf
 from typing import Literal, NamedTuple
 
 from workflow.kernel import tokens as rules
 from workflow.model import Net, Specification, Task
-from workflow.world import World
+from workflow.world import Arguments, Result, World
 
-_WORLD = World(0)
+_FEW_TASKS = 20
+
+
+class TooHard(Exception):
+    """The OR-joins of a game have used up the effort that it was given."""
 
 
 class Pace(NamedTuple):
@@ -55,14 +60,31 @@ Moves = Iterator[tuple[Move, Marking]]
 
 
 class Game:
-    """`net` may be a reduced net, or part of one."""
+    """`net` may be a reduced net, or part of one.
 
-    def __init__(self, spec: Specification, net: Net, paces: Mapping[str, Pace]) -> None:
+    Each time that an OR-join has to search, it spends as much `effort` as the net has tasks.
+    """
+
+    def __init__(
+        self, spec: Specification, net: Net, paces: Mapping[str, Pace], effort: float = inf
+    ) -> None:
+        self._effort = effort
+        self._world = World(0) if effort == inf else World(0, self._search_long, self._spend)
         self.spec = replace(spec, nets={net.id: net}, derived={})
         self.net = net
         self.paces = paces
         self.start = Marking(frozenset({(net.start, 1)}))
         self.clean_end = Marking(frozenset({(net.end, 1)}))
+
+    def _spend(self) -> None:
+        self._effort -= len(self.net.tasks)
+        if self._effort < 0:
+            raise TooHard
+
+    def _search_long(self, function: Callable[[*Arguments], Result], *args: *Arguments) -> Result:
+        if len(self.net.tasks) > _FEW_TASKS:
+            raise TooHard
+        return function(*args)
 
     def has_ended(self, marking: Marking) -> bool:
         return (self.net.end, 1) in marking.tokens
@@ -75,7 +97,7 @@ class Game:
         enabled = [
             task
             for task in rules.waiting_tasks(self.net, tokens)
-            if rules.is_enabled(self.spec, task, tokens, marking.busy, _WORLD)
+            if rules.is_enabled(self.spec, task, tokens, marking.busy, self._world)
         ]
         urgent = [task for task in enabled if self.paces[task.id].silent]
         if urgent or marking.rushing:

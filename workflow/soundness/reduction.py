@@ -7,20 +7,28 @@ token at a time passes through, which `Reduction.holds_in` checks on the marking
 
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
+from math import inf
 
+from workflow.kernel.tokens import waiting_tasks
 from workflow.model import Gate, Net, Specification, Task
+from workflow.reader.rules import reachable
 from workflow.soundness.game import Game, Marking, Pace, within_reach
 from workflow.soundness.regions import Chain, chains, following, on_its_own
-from workflow.soundness.search import Search
+from workflow.soundness.search import Node, Search
 
 _MARKINGS_PER_BLOCK = 1500
 
 
 class Reduction:
     def __init__(
-        self, spec: Specification, net: Net, paces: Mapping[str, Pace], deadline: float
+        self,
+        spec: Specification,
+        net: Net,
+        paces: Mapping[str, Pace],
+        deadline: float,
+        effort: float = inf,
     ) -> None:
         self.net = Net(
             id=net.id,
@@ -35,14 +43,15 @@ class Reduction:
         self.together: list[list[list[str]]] = []
         self.blocks: set[frozenset[str]] = set()  # proved sound on their own
         self._spec, self._paces, self._deadline = spec, dict(paces), deadline
+        self._effort = effort
         self._lanes: dict[str, set[str]] = {}  # places that may hold one token between them
         self._watchful: set[str] = set()  # blocks that hold an OR-join
+        self._multiplying: set[str] = set()  # those, and twins before an OR-join
         self._cancellers: defaultdict[str, set[str]] = defaultdict(set)
         self._failed: set[frozenset[str]] = set()
         for task in net.tasks.values():
             for name in (*task.cancels_tasks, *task.cancels_conditions):
                 self._cancellers[name].add(task.id)
-        self._counted = _where_counts_matter(net)
         size = 0
         while size != len(self.members) and time.monotonic() < deadline:
             size = len(self.members)
@@ -51,7 +60,7 @@ class Reduction:
                 self._fold_along(chain)
 
     def game(self) -> Game:
-        return Game(self._spec, self.net, self._paces)
+        return Game(self._spec, self.net, self._paces, self._effort)
 
     def holds_in(self, search: Search) -> bool:
         """Whether the rules' assumptions are true in a search of what is left, or of a block."""
@@ -61,20 +70,40 @@ class Reduction:
             for name, lane in self._lanes.items()
             if name in net.tasks
         }
-        return not lanes or all(self._holds_at(net, lanes, marking) for marking in search.nodes)
+        hides_or = not self._multiplying.isdisjoint(net.tasks)
+        return not lanes or all(
+            _one_at_a_time(net, lanes, node.marking)
+            and (not hides_or or self._looks_ahead_alike(net, node))
+            for node in search.settled
+        )
 
-    def _holds_at(self, net: Net, lanes: dict[str, set[str]], marking: Marking) -> bool:
-        tokens = dict(marking.tokens)
-        near = {task for name in tokens for task in net.conditions[name].consumers} | marking.busy
-        near.update(task for name in tokens for task in net.conditions[name].producers)
-        for name in near & lanes.keys():
-            if (name in marking.busy) + sum(tokens.get(place, 0) for place in lanes[name]) > 1:
-                return False
-        for name in marking.busy & self._watchful:
-            others = [place for place in marking.places() if place != name]
-            if net.tasks[name].inputs[0] in within_reach(net, others, without=name):
+    def _looks_ahead_alike(self, net: Net, node: Node) -> bool:
+        """An OR-join takes others for XOR-joins, so it sees many tokens where one is shown."""
+        marked = set(node.marking.places())
+        for task, reach in self._lookouts(net, node.marking):
+            unmarked = set(task.inputs) - marked
+            if task.id in self._watchful and task.id in marked:
+                if task.inputs[0] in reach:
+                    return False
+            elif reach & unmarked and reach & self._multiplying and task.id in node.movers:
                 return False
         return True
+
+    def _lookouts(self, net: Net, marking: Marking) -> Iterator[tuple[Task, set[str]]]:
+        """Tasks that hold or are an OR-join with a token, and where other tokens could get."""
+        pending = [task for task in waiting_tasks(net, dict(marking.tokens)) if is_or_join(task)]
+        for task in pending + [net.tasks[name] for name in marking.busy & self._watchful]:
+            others = [place for place in marking.places() if place != task.id or task in pending]
+            yield task, within_reach(net, others, without=task.id)
+
+    def _sees_round_a_loop(self, first: str, search: Search) -> bool:
+        """Whether an OR-join in a block can wait for a token to leave it and come back."""
+        net = search.game.net
+        leaks = (net.end in reach for m in search.nodes for _, reach in self._lookouts(net, m))
+        if not any(leaks):
+            return False
+        [way_in] = set(self.net.tasks[first].inputs) - net.conditions.keys()
+        return way_in in reachable(first, lambda name: following(self.net, name))
 
     def all_live(self, search: Search) -> bool:
         """A merged or composite task must end in each way, or part of it may never start."""
@@ -111,9 +140,10 @@ class Reduction:
         key = frozenset(elements)
         if key in self._failed or not self._is_closed(elements):
             return False
-        game = Game(self._spec, on_its_own(self.net, elements), self._paces)
+        game = Game(self._spec, on_its_own(self.net, elements), self._paces, self._effort)
         search = Search(game).run(_MARKINGS_PER_BLOCK, self._deadline)
-        if not (search.ends_well() and self.holds_in(search) and self.all_live(search)):
+        sound = search.ends_well() and self.holds_in(search) and self.all_live(search)
+        if not sound or self._sees_round_a_loop(elements[0], search):
             self._failed.add(key)
             return False
         self._replace_block(elements, search)
@@ -123,8 +153,6 @@ class Reduction:
         """It cancels only within itself, and others cancel all of it or none."""
         inside = set(elements)
         tasks = [self.net.tasks[name] for name in elements if name in self.net.tasks]
-        if any(map(self._watches, tasks)) and elements[0] in self._counted:
-            return False
         fates = {frozenset(self._cancellers[name] - inside) for name in elements}
         return len(fates) == 1 and all(inside.issuperset(self._cancels(task)) for task in tasks)
 
@@ -145,6 +173,7 @@ class Reduction:
             self.together += [[self.members[c]] * 2 for c, count in marking.tokens if count > 1]
         if any(map(self._watches, tasks)):
             self._watchful.add(first.id)
+            self._multiplying.add(first.id)
         last, flow = next((t, f) for t in tasks for f in t.flows if f.condition not in inside)
         after = net.conditions[flow.condition]
         after.producers = tuple(first.id if name == last.id else name for name in after.producers)
@@ -176,13 +205,14 @@ class Reduction:
                 continue
             (source, split), (target, join) = self._fork(task), self._meeting(task)
             fates = {frozenset(self._cancellers[name]) for name in self._branch(task)}
-            watched = join is Gate.OR and split is not Gate.XOR and task.id not in self._counted
+            watched = join is Gate.OR and split is not Gate.XOR
             if len(fates) > 1 or not (watched or split is join is not Gate.OR):
                 continue
             twins = alike[source, target, *fates, self._paces[task.id], task.id in self._watchful]
             # An OR-join needs two branches to have anything to wait for.
             if len(twins) > watched:
                 self._merge(twins[-1], task, parallel=split is not Gate.XOR)
+                self._multiplying.update([twins[-1].id] if watched else [])
             else:
                 twins.append(task)
 
@@ -223,45 +253,15 @@ class Reduction:
             self._absorb(heir, [name])
 
 
+def _one_at_a_time(net: Net, lanes: dict[str, set[str]], marking: Marking) -> bool:
+    tokens = dict(marking.tokens)
+    near = {task for name in tokens for task in net.conditions[name].consumers} | marking.busy
+    near.update(task for name in tokens for task in net.conditions[name].producers)
+    return all(
+        (name in marking.busy) + sum(tokens.get(place, 0) for place in lanes[name]) < 2
+        for name in near & lanes.keys()
+    )
+
+
 def is_or_join(task: Task) -> bool:
     return task.join is Gate.OR and len(task.inputs) > 1
-
-
-def _where_counts_matter(net: Net) -> set[str]:
-    """Elements from which an OR-join, looking ahead, can tell one token from several.
-
-    It takes other OR-joins for XOR-joins, and so sees several tokens leave a block that holds one.
-    """
-    earlier = defaultdict(list)
-    for name in (*net.tasks, *net.conditions):
-        for target in following(net, name):
-            earlier[target].append(name)
-
-    def upstream(names: list[str]) -> set[str]:
-        found = {source for name in names for source in earlier[name]}
-        queue = list(found)
-        for name in queue:  # grows as it is read
-            queue += set(earlier[name]) - found
-            found.update(earlier[name])
-        return found
-
-    seen = upstream([task.id for task in net.tasks.values() if is_or_join(task)])
-    tasks = [task for task in net.tasks.values() if task.id in seen]
-    inputs = {name for task in net.tasks.values() if is_or_join(task) for name in task.inputs}
-    cancelling = [task.id for task in tasks if inputs.intersection(task.cancels_conditions)]
-    counted = upstream(cancelling)
-    # Where an AND-join closes a part that an AND-split opens, one token does as well as several.
-    plain = _plain_and_joins(net)
-    joins = [t.id for t in tasks if t.join is Gate.AND and len(t.inputs) > 1 and t.id not in plain]
-    return counted | upstream(joins)
-
-
-def _plain_and_joins(net: Net) -> set[str]:
-    if not any(map(is_or_join, net.tasks.values())):
-        return set()
-    branches: defaultdict[tuple[str, str], int] = defaultdict(int)
-    ends = [(chain.arcs[0][0], chain.arcs[-1][1]) for chain in chains(net)]
-    for source, target in ends:
-        if source in net.tasks and target in net.tasks and net.tasks[source].split is Gate.AND:
-            branches[source, target] += 1
-    return {join for (_, join), count in branches.items() if count == len(net.tasks[join].inputs)}

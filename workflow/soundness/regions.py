@@ -9,10 +9,15 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from workflow.model import Condition, Net
+from workflow.model import Condition, Flow, Net, Task
 
 Arc = tuple[str, str]
-_ENTRY, _EXIT = "(entry)", "(exit)"  # no id in a file has brackets
+_ENTRY, _FIRST, _LAST, _EXIT = (
+    "(entry)",
+    "(first)",
+    "(last)",
+    "(exit)",
+)  # no id in a file has brackets
 
 
 @dataclass(slots=True)
@@ -68,8 +73,28 @@ def _between(net: Net, first: Arc, last: Arc) -> list[str]:
     return names
 
 
+def _between_tasks(net: Net, elements: Collection[str]) -> tuple[Net, list[str]]:
+    """A part that begins or ends with a condition gets an empty task there."""
+    inside, tasks, conditions = set(elements), {}, {}
+    for one in (net.conditions[name] for name in elements if name in net.conditions):
+        if not inside.issuperset(one.producers):
+            flow = Flow(condition=one.id, target=one.id)
+            tasks[_FIRST] = Task(id=_FIRST, net=net.id, inputs=(_ENTRY,), flows=(flow,))
+        if not inside.issuperset(one.consumers):
+            flow = Flow(condition=_EXIT, target=_EXIT)
+            tasks[_LAST] = Task(id=_LAST, net=net.id, inputs=(one.id,), flows=(flow,))
+        conditions[one.id] = replace(
+            one,
+            producers=tuple(name if name in inside else _FIRST for name in one.producers),
+            consumers=tuple(name if name in inside else _LAST for name in one.consumers),
+        )
+    own = {name: net.tasks[name] for name in elements if name in net.tasks}
+    return replace(net, tasks=own | tasks, conditions=conditions), [*elements, *tasks]
+
+
 def on_its_own(net: Net, elements: Collection[str]) -> Net:
     """A part with one arc in and one out, as a net. It cancels nothing outside itself."""
+    net, elements = _between_tasks(net, elements)
     inside = set(elements)
     conditions = {name: net.conditions[name] for name in elements if name in net.conditions}
     tasks = {}

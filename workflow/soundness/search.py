@@ -2,12 +2,13 @@
 
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from heapq import heappop, heappush
 from itertools import islice
 
 from workflow.model import Task
-from workflow.soundness.game import Game, Marking, Move
+from workflow.soundness.game import Game, Marking, Move, TooHard
 
 _MANY = 10**6
 _MOVES_PER_MARKING = 12  # bounds the memory that a wide split can take
@@ -26,6 +27,7 @@ class Node:
     parent: "Node | None" = None
     move: Move | None = None
     successors: list["Node"] = field(default_factory=list)
+    movers: tuple[str, ...] = ()
     expanded: bool = False
     at_rest: bool = False  # the kernel would now wait for a command
 
@@ -62,6 +64,11 @@ class Search:
         self._moves = self._places = 0
 
     def run(self, markings: int, deadline: float = float("inf")) -> "Search":
+        with suppress(TooHard):
+            self.complete = self._exhausts(markings, deadline)
+        return self
+
+    def _exhausts(self, markings: int, deadline: float) -> bool:
         while self._queue:
             distance, _, node = heappop(self._queue)
             if distance > node.distance:
@@ -71,13 +78,12 @@ class Search:
                 self.pump = earlier, node
                 markings = min(markings, len(self.nodes) + _MARKINGS_PAST_A_PUMP)
             if not self._expand(node, markings, deadline):
-                return self
-        self.complete = True
-        return self
+                return False
+        return True
 
     def _expand(self, node: Node, markings: int, deadline: float) -> bool:
         tasks, urgent = self.game.movers(node.marking)
-        node.at_rest = not urgent
+        node.at_rest, node.movers = not urgent, tuple(task.id for task in tasks)
         for task in self._narrowing(tasks) if self._narrowing else tasks:
             rushed = task.id in node.marking.rushing
             options = self.game.moves_of(task, node.marking)
