@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from store.database import DatabaseUnavailable
 
 _LOOK_SECONDS = 10
+_AFTER_FAULT_SECONDS = 2
 log = logging.getLogger(__name__)
 
 
@@ -25,4 +26,7 @@ async def keep_looking(
                 log.warning("waiting for the database: %s", error)
             away = True
             outage()
+        except Exception:  # ending the process would take down what it serves, and mend nothing
+            log.exception("a look at the fleet failed")
+            await asyncio.sleep(_AFTER_FAULT_SECONDS)
         await asyncio.sleep(seconds)
