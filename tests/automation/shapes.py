@@ -17,7 +17,7 @@ def single(codelet, writes="x", variables=None, uri="Net", **options):
 def over_items(looping, *subnets, uri="Net"):
     variables = {"inputs": {"items": "List"}, "locals": {"results": "List"}}
     root = net("Net", f"start > {looping.id} > end", looping, **variables)
-    return model(root, *subnets, schema=list_type(), uri=uri)
+    return model(root, *subnets, schema=list_type(type="xs:long"), uri=uri)
 
 
 def each_item(**options):

@@ -43,6 +43,7 @@ def meeting(writes="offer met", **attributes):
 
 async def children(office, count=1):
     async def launched():
+        await asyncio.sleep(0.02)
         found = await office.cases_of("Child")
         return len(found) >= count and found
 

@@ -90,6 +90,7 @@ class Office:
 
     async def until(self, number, condition):
         async def holds():
+            await asyncio.sleep(0.02)
             view = await self.view(number)
             return condition(view) and view
 

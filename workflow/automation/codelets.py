@@ -60,7 +60,7 @@ def concerns_other_cases(spec: Specification, event: AnyEvent) -> bool:
         done_by_codelet = item.status is Status.COMPLETE and not event.note
         if not begins and (event.old not in _STARTED or item.status in _STARTED or done_by_codelet):
             return False
-    elif type(event) is not ItemCancelled or not is_running(event.item):
+    elif type(event) is not ItemCancelled or event.item.holder != CODELET.holder:
         ended = type(event) is CaseCompleted or type(event) is CaseCancelled
         return ended and getattr(event, "observer", "") == RELATIVE
     return gateway_of(spec, event.item).codelet in COOPERATING
