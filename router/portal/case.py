@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, Response
 from router.forms import Shown, show_values
 from router.operations.attachments import fetch
 from router.operations.cases import HIGHEST_NUMBER, run
+from router.operations.relatives import relatives_of
 from router.operations.search import case_row, find_items, history
 from router.operations.specifications import record_of
 from router.pages import download, text_of
@@ -94,6 +95,7 @@ async def overview(case: Case, after: str = "") -> Response:
         drawing=await drawings.drawing(
             visit, case.spec, net, drawings.progress(net, view, past.rows)
         ),
+        relatives=await relatives_of(visit.router, visit.tenant, number, limit=101),
         partly_drawn=bool(past.cursor),
         items=await described(visit, items),
     )

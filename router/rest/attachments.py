@@ -1,5 +1,7 @@
 """The route for files that people have attached in the portal."""
 
+from typing import Any
+
 from fastapi import Response
 
 from router.operations.attachments import find_attachment
@@ -9,7 +11,7 @@ from router.rest.routing import routes
 
 api = routes("Attachments")
 
-_FILE = {"content": {"application/octet-stream": {"schema": {"type": "string"}}}}
+_FILE: dict[str, Any] = {"content": {"application/octet-stream": {"schema": {"type": "string"}}}}
 
 
 @api.get("/attachments/{attachment_id}", response_class=Response, responses={200: _FILE})

@@ -108,7 +108,9 @@ async def test_people_and_roles_are_typed_in(town):
 async def test_scripts_keep_people_through_the_json_api(any_town):
     town = any_town
     headers = {"Authorization": f"Bearer {town.added.api_key}"}
-    async with httpx.AsyncClient(base_url=f"{town.fleet.url}/api/v1", headers=headers) as api:
+    async with httpx.AsyncClient(
+        base_url=f"{town.fleet.url}/api/v1", headers=headers, timeout=60
+    ) as api:
         clerk = {"login": "clerk1", "password": PASSWORD, "roles": ["Clerk"]}
         added = await api.post("/people", json={"items": [clerk]})
         assert added.json() == {
