@@ -7,6 +7,7 @@ the same. Its old actor is left to find out by itself that its epoch is over.
 
 import asyncio
 import logging
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -26,6 +27,7 @@ _PATIENCE_SECONDS = 2.5  # beyond the engine's lease
 _FORGIVEN_SECONDS = 60  # an engine that has run this long begins with a clean record
 _LINGER_SECONDS = 120
 _STUCK_SECONDS = 20
+_AFTER_FAILURE_SECONDS = 5
 _STOP_SECONDS = 3
 _MOST_SPARES = 8
 log = logging.getLogger(__name__)
@@ -49,7 +51,7 @@ class Keeper:
         self._starting: dict[asyncio.Future[Host], float] = {}
         self._silence: Silence[_Running] = Silence()
         self._false_starts: Counter[int] = Counter()
-        self._beaten_at = 0.0
+        self._beaten_at = self._failed_at = -math.inf
 
     async def run(self) -> None:
         try:
@@ -68,6 +70,8 @@ class Keeper:
         waiting = [engine_id for engine_id in mine if engine_id not in self._running]
         while waiting and self._spares:
             self._start(waiting.pop(0))
+        if monotonic() < self._failed_at + _AFTER_FAILURE_SECONDS:
+            return  # and without a beat, so that the controller sends engines elsewhere
         for _ in range(self._spares_wanted(fleet, waiting) - len(self._starting)):
             self._starting[asyncio.ensure_future(asyncio.to_thread(self._start_host))] = monotonic()
         stuck = any(monotonic() - since > _STUCK_SECONDS for since in self._starting.values())
@@ -82,6 +86,7 @@ class Keeper:
                 self._spares.append(started.result())
             except ChildProcessError:
                 log.exception("an actor died before it was ready")
+                self._failed_at = monotonic()
         self._spares = [spare for spare in self._spares if not spare.is_dead()]
         for engine_id in self._running.keys() - mine.keys():  # it serves until its successor does
             self._replaced.append(_Running(self._running.pop(engine_id).host))

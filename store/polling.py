@@ -23,7 +23,7 @@ async def keep_looking(
             away = False
         except (DatabaseUnavailable, TimeoutError) as error:
             if not away:
-                log.warning("waiting for the database: %s", error)
+                log.warning("waiting for the database: %s", str(error) or "it does not answer")
             away = True
             outage()
         except Exception:  # ending the process would take down what it serves, and mend nothing

@@ -73,8 +73,10 @@ def test_nodes_serve_without_the_head_and_join_a_new_one(cluster):
         before = {engine["pid"] for engine in cluster.engines()}
         cluster.start("head")
         wait_for(lambda: not before & {engine["pid"] for engine in cluster.engines()})
-        traffic.goes_on()
+    traffic.at_worst_timed_out()
     traffic.check_against(cluster.database_url, cluster.tenant)
+    with Traffic(cluster.line) as traffic:
+        traffic.goes_on()
 
 
 def test_losing_a_whole_node_fails_no_call(cluster):

@@ -135,11 +135,15 @@ def test_pinning_a_tenant_moves_its_cases_there_and_all_others_away(marina, traf
     wait_for(lambda: open_cases(marina)[own] == len(parked) - 1)
 
 
-def test_losing_the_head_of_ray_is_a_pause(marina, traffic):
+def test_losing_the_head_of_ray_is_a_pause_that_loses_nothing(marina):
     before = pids(marina.engines())
     (head,) = marina.find("gcs_server")
-    head.kill()
-    wait_for(lambda: not before & pids(marina.engines()))
+    with Traffic(marina.line) as traffic:
+        traffic.goes_on()
+        head.kill()
+        wait_for(lambda: not before & pids(marina.engines()))
+    traffic.at_worst_timed_out()
+    traffic.check_against(marina.database_url, marina.tenant)
 
 
 def test_a_killed_router_is_back_before_a_new_caller_gives_up(marina):
