@@ -14,6 +14,7 @@ from workflow.refusals import Cause, Refusal
 _DOCUMENT_BYTES = 64 * 1024 * 1024
 _KNOWN_IDS = 200_000
 _READ_SECONDS = 60.0
+_SMALL_DOCUMENT = 128 * 1024  # read sooner than a sandbox helper starts
 
 
 class Runner(Protocol):
@@ -64,8 +65,14 @@ class Models:
         file = self._files.get(digest)
         if file is None:
             document = await read(read_document, specification_id)
-            models = await self._run(
-                read_specifications, document, tenant=tenant_id, seconds=_READ_SECONDS
-            )
-            file = self._files[digest] = len(document), models
+            file = self._files[digest] = len(document), await self._read(tenant_id, document)
         return file[1][position]
+
+    async def _read(self, tenant_id: int, document: str) -> list[Specification]:
+        """It passed the upload's checks, so only its size can make it slow."""
+        if len(document) <= _SMALL_DOCUMENT:
+            return await asyncio.to_thread(read_specifications, document)
+        models: list[Specification] = await self._run(
+            read_specifications, document, tenant=tenant_id, seconds=_READ_SECONDS
+        )
+        return models
