@@ -125,6 +125,18 @@ async def test_a_task_is_done_with_the_keyboard_alone(browser, town):
     assert "<town>Urk</town>" in (await town.case(number)).data
 
 
+async def test_new_work_appears_without_a_reload(browser, town):
+    await town.upload(PERMIT)
+    await town.enrol("clerk1", "Front office")
+    page = await log_in(browser, town, "clerk1")
+    await page.clock.install()
+    await page.reload()
+    await town.launch(APPLICATION)
+    await page.clock.fast_forward(11_000)
+    await button(page, "Claim").click()
+    await expect(page.get_by_role("status")).to_contain_text("is now yours", **PATIENCE)
+
+
 NESTED = model(
     net("Net", "start > A > end", inputs={"bill": "Bill", "to": "Contact", "tree": "Tree"}),
     schema=SCHEMA,
