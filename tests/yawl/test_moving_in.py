@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 from urllib.parse import parse_qsl
 
 from lxml import etree
@@ -79,13 +80,16 @@ async def test_a_finished_subnet_without_results_still_counts_towards_the_thresh
     review = task("Review", subnet="One", instances=instances("voters", threshold=2))
     root = net("Two", "start > Review > end", review, inputs={"voters": "List"})
     one = net("One", "start > Read > end", inputs={"item": "string"})
-    source = await Caller.of_new_tenant(caller.fleet, caller.http)
     three = "<item>a</item>" * 3
-    await source.start(model(root, one, schema=list_type()), f"<Two><voters>{three}</voters></Two>")
-    await source.finish("1.1:Read")
-    await import_yawl(source.url, source.tenant.yawl_password, caller)
-    await caller.finish("1.2:Read")
-    assert await caller.items("1") == {}
+    await caller.start(model(root, one, schema=list_type()), f"<Two><voters>{three}</voters></Two>")
+    await caller.finish("1.1:Read")
+    exported = etree.fromstring(await caller.do("exportCaseState", caseID="1"))
+    (as_yawl_marks_it,) = exported.xpath("//identifier[@id='1.1']/locations")
+    etree.SubElement(as_yawl_marks_it, "location").text = "mi_complete[CompositeTask:Review]"
+    copy = re.sub(r'(?<=id[=>])("?)1\b', r"\g<1>2", etree.tostring(exported, encoding="unicode"))
+    await caller.do("importCases", xml=copy)
+    await caller.finish("2.2:Read")
+    assert await caller.items("2") == {}
 
 
 async def test_a_wrong_password_or_address_gets_one_clear_line(caller):

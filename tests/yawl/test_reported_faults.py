@@ -83,29 +83,24 @@ async def test_items_on_other_branches_leave_worklists_when_the_net_ends(caller,
 
 
 async def test_a_timer_of_an_earlier_round_does_not_fire_in_the_next(caller, worklist):
-    wait = task(
-        "Wait", timer=timer(variable="deadline"), writes="deadline", when={"Again": "true()"}
+    wait = task("Wait", timer=timer(variable="due"), writes="due", when={"Again": "true()"})
+    root = net(
+        "Loop", "start > Wait > Again, end; Again > Wait", wait, inputs={"due": "YTimerType"}
     )
-    clock = task("Clock", timer=timer("PT2.1S"))
-    looping = await caller.upload(
-        model(
-            net(
-                "Loop",
-                "start > Wait > Again, end; Again > Wait",
-                wait,
-                inputs={"deadline": "YTimerType"},
-            )
-        )
-    )
-    later = await caller.upload(model(net("Later", "start > Clock > end", clock)))
-    deadline = "<deadline><trigger>OnEnabled</trigger><expiry>{}</expiry></deadline>"
-    await caller.launch(looping, f"<Loop>{deadline.format('PT2S')}</Loop>")
-    await caller.launch(later)
-    await caller.finish("1:Wait", f"<Wait>{deadline.format('PT1H')}</Wait>")
-    await caller.finish("1:Again")
-    await worklist.hears("CaseCompleted 2")
-    assert await caller.items("1") == {"1:Wait": "Enabled"}
-    assert "TimerExpiry 1:Wait" not in worklist.heard
+    looping = await caller.upload(model(root))
+    due = "<due><trigger>OnEnabled</trigger><expiry>PT{}S</expiry></due>"
+    for seconds in (0.5, 4, 32):  # until the first round is over before its timer is
+        first_round = f"<Loop>{due.format(seconds)}</Loop>"
+        case = await caller.launch(looping, first_round)
+        await caller.call("ib", "checkout", workItemID=f"{case}:Wait")
+        later = {"workItemID": f"{case}.1:Wait", "data": f"<Wait>{due.format(3600)}</Wait>"}
+        if not failed(await caller.call("ib", "checkin", **later)):
+            break
+    await caller.finish(f"{case}:Again")
+    clock = await caller.launch(looping, first_round)
+    await eventually(lambda: f"TimerExpiry {clock}:Wait" in worklist.heard, 60)
+    assert await caller.items(case) == {f"{case}:Wait": "Enabled"}
+    assert f"TimerExpiry {case}:Wait" not in worklist.heard
 
 
 async def test_a_timeout_passes_a_task_with_output_only_variables(caller, worklist):
