@@ -32,6 +32,7 @@ class Actor(Struct, frozen=True, array_like=True):
     name: str
     holder: str  # SERVICE, or "lease:…", "person:…", "device:…", "codelet:…"
     overrides: bool = False  # an administrator may act on what another holds
+    performer: str = ""  # the "person:…" for whom a device acts
 
 
 # YAWL's services and the tenant's API keys count as one holder.

@@ -37,21 +37,35 @@ class Automated(Driver):
         return [i for i in live if is_running(i) and not has_result(i) and name in (None, i.task)]
 
     def answer(self, item, /, **outputs):
-        data = "".join(f"<{name}>{value}</{name}>" for name, value in outputs.items())
-        result = commands.CodeletResult(item.id, item.started_at, f"<data>{data}</data>")
-        self.do(commands.Report([result]), CODELET)
+        self.do(commands.Report([result_of(item, outputs)]), CODELET)
 
-    def digest(self, item):
-        """Answers with a number that depends on the task and on every input."""
-        gateway = self.spec.gateways[item.task]
-        inputs = {one.tag: int(one.text) for one in parse(item.data)}
-        self.answer(item, **dict.fromkeys(gateway.outputs, mix(item.task, inputs)))
+    def digest(self, *items):
+        """Answers, in one batch, with numbers that depend on the task and on every input."""
+        results = []
+        for item in items:
+            inputs = {one.tag: int(one.text) for one in parse(item.data)}
+            outputs = dict.fromkeys(self.spec.gateways[item.task].outputs, mix(item.task, inputs))
+            results.append(result_of(item, outputs))
+        self.do(commands.Report(results), CODELET)
 
     def finish(self, pick):
         while running := self.running():
-            self.digest(pick(running))
+            self.digest(*pick(running))
         assert self.case.state == "completed", self.case.incidents
         return self
+
+
+def result_of(item, outputs):
+    data = "".join(f"<{name}>{value}</{name}>" for name, value in outputs.items())
+    return commands.CodeletResult(item.id, item.started_at, f"<data>{data}</data>")
+
+
+def any_batch(dice):
+    return lambda running: dice.sample(running, dice.randint(1, min(3, len(running))))
+
+
+def newest(running):
+    return running[-1:]
 
 
 def mix(name, inputs):
@@ -109,7 +123,7 @@ def test_random_loop_bodies_give_the_sequential_result_in_every_mode(seed):
     expected = by_plain_python(stages, carried, items)
     for mode in ("", "sequential", "doacross", "dopipe"):
         spec = loop(stages, carried=carried, attributes=f'loop="{mode}" queue="{seed % 3 + 1}"')
-        for pick in (dice.choice, lambda running: running[-1]):
+        for pick in (any_batch(dice), newest):
             case = Automated(spec, reload=seed % 2).launch(items=listed(*items)).finish(pick)
             assert case.value("results") == expected, mode
 
@@ -129,8 +143,28 @@ def test_random_parallel_branches_give_one_result_whichever_is_quicker(seed):
             tasks.append(robot(name, reads=reads, writes=writes))
     flows = ";".join(["start > Fork", *flows, "Join > end"])
     spec = load(net("Net", flows, *tasks, locals=dict.fromkeys(names, "long=1")))
-    picks = [lambda running: running[0], lambda running: running[-1], *[dice.choice] * 4]
+    picks = [lambda running: running[:1], newest, list, *[any_batch(dice)] * 4]
     assert len({Automated(spec).launch().finish(pick).view().data for pick in picks}) == 1
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_loop_bodies_with_branches_and_choices_give_the_same_result_in_every_mode(seed):
+    dice, names = random.Random(seed), ["item", "a", "b", "c"]
+
+    def stage(name, **options):
+        reads = " ".join(dice.sample([*names, "p"], dice.randint(1, 2)))
+        return robot(name, reads=reads, writes=dice.choice(names), **options)
+
+    choice = {"when": {"A": f"/Body/{dice.choice([*names, 'p'])} mod 2 = 0"}} if seed % 2 else {}
+    stages = [stage("Split", **choice), stage("A"), stage("A2"), stage("B")]
+    stages.append(robot("Last", join="xor" if choice else "and", reads="a b c", writes="item"))
+    flows, carried = "start > Split > A > A2 > Last > end; Split > B > Last", dice.choice(names)
+    results = set()
+    for mode in ("sequential", "dopipe", "doacross"):
+        spec = loop(stages, flows, {"p": carried}, f'loop="{mode}" queue="2"')
+        case = Automated(spec, reload=False).launch(items=listed(*range(5)))
+        results.add(case.finish(any_batch(dice)).value("results"))
+    assert len(results) == 1
 
 
 def branches(first, second, flows="start > Fork > A, B > Join > end"):
@@ -237,22 +271,6 @@ def test_a_manual_body_with_a_carried_value_runs_one_iteration_at_a_time():
     assert case.enabled() == ["Add"]
     case.complete("Add", item=41)
     assert "41" in case.start("Add").data
-
-
-def test_a_choice_in_the_body_keeps_the_sequential_result():
-    stages = [
-        robot("Look", reads="item", writes="a", when={"Step": "/Body/a mod 2 = 0"}),
-        robot("Step", reads="before", writes="z"),
-        robot("Use", reads="z before", writes="item"),
-    ]
-    flows, items = "start > Look > Step > Use > end; Look > Use", listed(*range(8))
-    results = set()
-    for mode in ("sequential", "dopipe", "doacross"):
-        spec = loop(stages, flows, {"before": "z"}, f'loop="{mode}"')
-        results.add(
-            Automated(spec).launch(items=items).finish(random.Random(1).choice).value("results")
-        )
-    assert len(results) == 1
 
 
 def test_a_previous_that_names_nothing_is_refused_with_its_name():

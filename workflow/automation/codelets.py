@@ -122,7 +122,7 @@ class Options:
 
 
 def options_of(gateway: Gateway) -> Options:
-    settings = Settings(gateway)
+    settings = Settings(gateway if gateway.codelet else Decomposition(id=gateway.id))
     patient = gateway.codelet in COOPERATING
     return Options(
         settings.number("timeout", 0 if patient else 300, 0.001, LONGEST_SECONDS),

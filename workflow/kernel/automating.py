@@ -91,6 +91,8 @@ class Progress:
 
     def __init__(self, step: Step) -> None:
         self.step, self.case = step, step.case
+        # Starts come first: an item must read its inputs before any further result is in.
+        self.starting: deque[Instance] = deque()
         self.waiting: deque[Instance] = deque()
         self.queued: set[int] = set()
         self.seen = 0
@@ -112,9 +114,9 @@ class Progress:
                 step.look_everywhere = False
                 for one in sorted([*case.works.values(), *case.runs.values()], key=by_serial):
                     self._add(one)
-            if not self.waiting:
+            if not (self.starting or self.waiting):
                 break
-            instance = self.waiting.popleft()
+            instance = (self.starting or self.waiting).popleft()
             self.queued.remove(instance.serial)
             step.tick()
             if isinstance(instance, Run):
@@ -126,7 +128,8 @@ class Progress:
     def _add(self, instance: Instance | None) -> None:
         if instance and instance.serial not in self.queued:
             self.queued.add(instance.serial)
-            self.waiting.append(instance)
+            starts = isinstance(instance, Work) and instance.item.status in _STARTABLE
+            (self.starting if starts else self.waiting).append(instance)
 
     def _heed(self, event: events.AnyEvent) -> None:
         if isinstance(event, events.ItemEvent):

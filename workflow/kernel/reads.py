@@ -9,7 +9,7 @@ from workflow.kernel.case import Firing, Purpose, Run, Work, by_serial
 from workflow.kernel.firing import results_of
 from workflow.kernel.holders import UNFINISHED, expect, find
 from workflow.kernel.step import Step
-from workflow.kernel.teardown import FINISHED
+from workflow.kernel.turns import path_of, unfinished
 from workflow.refusals import Cause, Refusal
 from workflow.views import CaseView, Items, NetView, Text
 
@@ -55,24 +55,20 @@ def _net_view(step: Step, run: Run) -> NetView:
         run.path,
         run.net,
         dict(sorted(run.tokens.items())),
-        {firing.task: unfinished_paths(firing) for firing in firings},
+        {firing.task: [*map(path_of, unfinished(firing))] for firing in firings},
         join_values(run.net, run.values),
         run.started_at,
         dict(sorted(run.timers.items())),
-        {firing.task: results_of(firing) for firing in firings if firing.finished},
+        {firing.task: _results(firing) for firing in firings if firing.finished},
         {task: alarm.due for task, alarm in alarms.items() if alarm},
         run.children,
     )
 
 
-def unfinished_paths(firing: Firing) -> list[str]:
-    paths = []
-    for _, member in sorted(firing.members.items()):
-        if isinstance(member, Run):
-            paths.append(member.path)
-        elif isinstance(member, Work) and member.item.status not in FINISHED:
-            paths.append(member.item.path)
-    return paths
+def _results(firing: Firing) -> list[str]:
+    """An instance that has returned nothing counts too."""
+    found = results_of(firing)
+    return found + [""] * (firing.finished - len(found))
 
 
 def _all_items(step: Step) -> list[Item]:

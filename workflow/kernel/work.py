@@ -178,7 +178,7 @@ def finish(
     step.events.append(ItemChanged(item, old.status, document, note))
     if case.alarms:
         step.disarm(item.id, Purpose.TIMEOUT, Purpose.LEASE, Purpose.SET_TIMER)
-    performer = step.actor.holder
+    performer = step.actor.performer or step.actor.holder
     if performer.startswith("person:") and status is not Status.FAILED:
         performers = case.performers.get(item.task, [])
         if performer not in performers[-1:]:
