@@ -19,6 +19,7 @@ def run(
     tenant_url: str, admin_url: str, admin_token: str, data_folder: Path, rounds: int = _ROUNDS
 ) -> None:
     """Blocks while the towns' work goes on, so give it a thread."""
+    output.tell("Setting up the demo.")
     with ExitStack() as stack:
         try:
             founder = Founder(tenant_url, admin_url, admin_token, data_folder)
