@@ -7,11 +7,10 @@ from msgspec.structs import replace
 from workflow import commands
 from workflow.events import CaseAdopted
 from workflow.items import SERVICE, Item, Status
-from workflow.kernel import mappings, values
+from workflow.kernel import mappings, turns, values
 from workflow.kernel.case import Purpose, Run, above
 from workflow.kernel.firing import add_firing, add_result, add_run, move_tokens
 from workflow.kernel.holders import UNFINISHED
-from workflow.kernel.reads import unfinished_paths
 from workflow.kernel.settle import settle
 from workflow.kernel.step import Step
 from workflow.kernel.tables import TaskTable
@@ -152,7 +151,7 @@ def _count_instances(step: Step, run: Run, table: TaskTable, view: NetView) -> N
     if table.decomposition is None:
         step.arm(Purpose.DELAY, f"{run.path}:{task}", view.delays.get(task, step.world.now))
         return
-    unfinished = len(unfinished_paths(firing))
+    unfinished = len(turns.unfinished(firing))
     _require(unfinished, f"{task} is busy, but has no unfinished instance")
     finished = max(len(results), len(firing.members) - unfinished)
     step.set(firing, "finished", finished)
