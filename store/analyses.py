@@ -13,4 +13,5 @@ def known_verdicts(connection: Connection, tenant_id: int, digest: str) -> list[
     query = select(table.position, table.verdict).where(
         table.tenant_id == tenant_id, table.digest == digest, table.verdict.is_not(None)
     )
-    return [(row.position, row.verdict) for row in connection.execute(query.order_by(table.id))]
+    rows = connection.execute(query.order_by(table.id))
+    return [(row.position, row.verdict) for row in rows if row.verdict]  # JSON has a null too

@@ -15,7 +15,7 @@ from store import references
 from store.specifications import SpecificationRecord, add_specifications, list_specifications
 from workflow.configuring import Choices, Options, Variant, make_variant, options_of, read_reference
 from workflow.configuring.variants import unsound
-from workflow.drawing import draw_net
+from workflow.drawing import Overlay, State, draw_net
 from workflow.model import Specification
 from workflow.reader import check_specifications
 from workflow.soundness import Verdict, draw_finding
@@ -58,7 +58,12 @@ def _preview(document: str, choices: Choices, version: str, net: str | None) -> 
         return Preview(variant, model, "")
     if variant.report.findings:
         return Preview(variant, model, draw_finding(model, variant.report.findings[0]))
-    return Preview(variant, model, draw_net(model, net if net in model.nets else model.root.id))
+    net = net if net in model.nets else model.root.id
+    hidden = variant.hidden[net]
+    overlay = Overlay(
+        states=dict.fromkeys(hidden, State.HIDDEN), captions=dict.fromkeys(hidden, "skipped")
+    )
+    return Preview(variant, model, draw_net(model, net, overlay))
 
 
 async def preview(

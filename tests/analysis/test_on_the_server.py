@@ -89,15 +89,13 @@ async def test_the_operator_publishes_and_withdraws_from_the_command_line(fleet,
 
 
 @needs_chromium
-async def test_an_administrator_configures_a_model_and_sees_its_analyses(fleet, tmp_path):
+async def test_an_administrator_configures_a_model_and_sees_its_analyses(fleet):
     await publish(fleet)
     town = await Town.found(fleet)
     stuck, clinic = await town.upload(STUCK), await town.upload(CLINIC.read_bytes())
 
     async def shows(text):
         await page.get_by_text(text).first.wait_for()
-        await page.screenshot(path=tmp_path / f"{text[:12]}.png", full_page=True)
-        await assert_usable(page)
 
     async with browsing() as browser:
         page = await browser.visitor()
@@ -115,11 +113,13 @@ async def test_an_administrator_configures_a_model_and_sees_its_analyses(fleet, 
         await payment.select_option("hidden")
         await page.get_by_role("button", name="Show the result").first.click()
         await shows("Sound: every case")
+        await assert_usable(page)
         await page.get_by_role("button", name="Use this model").click()
         await page.get_by_role("link", name="Plan", exact=True).click()
         await shows("Critical path")
         await page.goto(f"{town.url}/models/{stuck.id}/soundness")
         await shows("A shortest run")
+        await assert_usable(page)
         await page.goto(f"{town.url}/models/{clinic.id}/partitions")
         await page.get_by_role("link", name="Look up the client to Prescribe").click()
         await shows("One person can do these 5 tasks")

@@ -7,7 +7,7 @@ import pytest
 from tests.analysis import exhaustive
 from tests.analysis.definition import is_partition
 from tests.analysis.nets import tangle, wide
-from tests.corpus import ROOT
+from tests.corpus import ROOT, YAWL, needs_shared
 from tests.kernel.driver import CLIENT, DAY, MONDAY, Driver, document
 from tests.models import instances, list_type, load, net, offer, task, timer
 from tests.random_nets import random_model
@@ -185,6 +185,15 @@ def test_wide_and_long_nets_have_all_their_partitions():
     assert len(find_partitions(wide(66, length=3))) == 66 * 3 + 1
     row = load(f"start > {' > '.join(f'T{n}' for n in range(200))} > end")
     assert len(find_partitions(row)) == 200 * 199 // 2
+
+
+@needs_shared
+def test_every_real_model_gets_a_verdict_and_partitions_that_hold_up_alone():
+    files = [path for path in YAWL.glob("specs/*/*.yawl") if path.parent.name != "refused"]
+    for spec in (spec for path in files for spec in read_specifications(path.read_bytes())):
+        assert check(spec, 600).verdict != "undecided", spec.uri
+        for partition in find_partitions(spec, max_tasks=6):
+            assert why_not(spec, partition.net, partition.tasks) is None
 
 
 def test_an_unknown_task_is_named():

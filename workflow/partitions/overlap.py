@@ -77,7 +77,7 @@ def _inputs(net: Net, name: str) -> tuple[str, ...]:
 
 
 def _seen_together(search: Search) -> dict[str, set[str]]:
-    pairs = defaultdict(set)
+    pairs: defaultdict[str, set[str]] = defaultdict(set)
     for marking in search.nodes:
         places = set(marking.places())
         for place in places:
@@ -106,7 +106,7 @@ def _by_structure(net: Net) -> dict[str, set[str]]:
                 add(one, other)
     for moving, staying in queue:  # grows as it is read
         for name in following(net, moving):
-            task = net.tasks.get(name)
-            if not task or task.join is not Gate.AND or pairs[staying].issuperset(task.inputs):
+            joins = name in net.tasks and net.tasks[name].join is Gate.AND
+            if not joins or pairs[staying].issuperset(net.tasks[name].inputs):
                 add(name, staying)
     return pairs

@@ -96,14 +96,14 @@ class Reduction:
             others = [place for place in marking.places() if place != task.id or task in pending]
             yield task, within_reach(net, others, without=task.id)
 
-    def _sees_round_a_loop(self, first: str, search: Search) -> bool:
+    def _sees_round_a_loop(self, elements: list[str], search: Search) -> bool:
         """Whether an OR-join in a block can wait for a token to leave it and come back."""
         net = search.game.net
         leaks = (net.end in reach for m in search.nodes for _, reach in self._lookouts(net, m))
         if not any(leaks):
             return False
-        [way_in] = set(self.net.tasks[first].inputs) - net.conditions.keys()
-        return way_in in reachable(first, lambda name: following(self.net, name))
+        [way_in] = set(self.net.tasks[elements[0]].inputs) - set(elements)
+        return way_in in reachable(elements[0], lambda name: following(self.net, name))
 
     def all_live(self, search: Search) -> bool:
         """A merged or composite task must end in each way, or part of it may never start."""
@@ -143,7 +143,7 @@ class Reduction:
         game = Game(self._spec, on_its_own(self.net, elements), self._paces, self._effort)
         search = Search(game).run(_MARKINGS_PER_BLOCK, self._deadline)
         sound = search.ends_well() and self.holds_in(search) and self.all_live(search)
-        if not sound or self._sees_round_a_loop(elements[0], search):
+        if not sound or self._sees_round_a_loop(elements, search):
             self._failed.add(key)
             return False
         self._replace_block(elements, search)
