@@ -58,8 +58,8 @@ def cpu_bound(client: Client) -> dict[str, float]:
     }
 
 
-def empty_codelets(client: Client) -> dict[str, str]:
-    instances, cases, length = 5000, 300, 10
+def empty_codelets(client: Client, instances: int = 5000, cases: int = 300) -> dict[str, str]:
+    length = 10
     as_instances = instances / seconds_for(client, shapes.many("empty", "empty"), instances)
     tasks = [robot(f"T{n}", "empty") for n in range(length)]
     flows = " > ".join(["start", *(task.id for task in tasks), "end"])

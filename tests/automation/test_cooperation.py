@@ -9,6 +9,7 @@ from router.codelets import COURIERS
 from router.router import Undelivered
 from store.destinations import RELATED_CASES
 from tests.automation.workers import Office
+from tests.browser import assert_usable, browsing
 from tests.fleet import eventually
 from tests.kernel.driver import listed
 from tests.models import instances, list_type, model, net, task
@@ -221,3 +222,20 @@ async def test_a_timeout_that_the_task_cannot_tell_is_an_incident(office):
     await office.upload(meeting("offer", timeout="0.05", parties="3"))
     number = await office.launch(key="a", offer=1)
     assert 'did not come to "Deal"' in (await office.incident(number)).message
+
+
+async def test_the_case_page_links_parent_and_child(office):
+    await office.upload(CHILD, parent("Nest", "answer"))
+    number = await office.launch()
+    (child,) = await children(office)
+    portal = f"{office.fleet.url}/portal/{office.name}"
+    async with browsing() as browser:
+        page = await browser.visitor()
+        await page.goto(f"{portal}/cases/{number}")
+        await page.get_by_label("User name").fill("admin")
+        await page.get_by_label("Password").fill(office.tenant.yawl_password)
+        await page.get_by_role("button", name="Log in").click()
+        for relation, other in (("Nested", child), ("Parent", number)):
+            await page.get_by_role("row", name=relation).get_by_role("link").click()
+            await page.wait_for_url(f"{portal}/cases/{other}")
+        await assert_usable(page)
