@@ -59,8 +59,9 @@ def test_an_instance_is_added_and_an_incident_retried(marina, client):
     root = net("List", "start > Each > end", each, inputs={"entries": "List"})
     client.specifications.upload(model(root, uri="list", schema=list_type()).encode())
     marina("cases", "launch", "list", "entries.item=a")
+    marina("items", "start", "1:Each")
+    assert marina("items", "add", "1.1:Each", "item=b") == "Added 1.2:Each.\n"
     [lease] = client.leases.take("Each")
-    assert marina("items", "add", lease.item.id, "item=b") == "Added 1.2:Each.\n"
     client.leases.fail(lease.id, "No paper", retries=0)
     [incident] = marina("incidents", "list", "--json")
     marina("incidents", "retry", incident["id"])

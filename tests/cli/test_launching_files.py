@@ -25,7 +25,8 @@ DATA = [
     {"name": "Ada", "price": Decimal("0.5"), "count": 2, "day": "2030-02-01"},
 ]
 SAVED_AGAIN = [
-    'Orders\r\n\r\nName;Price;Count;Day;\r\n"Zoë";1.250,5;1 000;31-1-2030;\r\n;;;;\r\nAda;0,50;2;1-2-2030',
+    'Orders\r\n\r\nName;Price;Count;Day;\r\n"Zoë";1.250,5;1 000;31-1-2030;\r\n'
+    ";;;;\r\nAda;0,50;2;1-2-2030",
     'day,name,count,price\n1/31/2030 0:00,Zoë,1000.0,"1,250.50"\n2/1/2030,Ada,2,.5\n',
     "name\tprice\tcount\tday\nZoë\t1.2505E+03\t1000\t31 Jan 2030\nAda\t0.5\t2\t2030/02/01\n",
     '{"name":"Zoë","price":1250.500,"count":1000,"day":"2030-01-31"}\r\n\r\n'
