@@ -5,7 +5,7 @@ import contextlib
 import signal
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self, TypeVar
 
 from marina.client.client import Client
@@ -17,6 +17,12 @@ from marina.client.shift import Shift, Terms
 Function = TypeVar("Function", bound=Callable[[Job], object])
 
 _DAY_SECONDS = 86_400
+
+
+def _log_failure(ended: Future[None]) -> None:
+    """Its block learns of it only when it ends."""
+    if error := ended.exception():
+        log.error("The worker has stopped. %s", error)
 
 
 class Worker:
@@ -110,9 +116,7 @@ class Worker:
         """Runs it in the background for as long as the block lasts."""
         thread = ThreadPoolExecutor(1, "marina worker")
         self._background = thread.submit(self.run)
-        self._background.add_done_callback(
-            lambda ended: ended.exception() and log.error("Stopped: %s", ended.exception())
-        )
+        self._background.add_done_callback(_log_failure)
         thread.shutdown(wait=False)
         return self
 

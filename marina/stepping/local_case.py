@@ -67,12 +67,10 @@ class LocalCase:
     def find(self, word: str) -> Item:
         """By its number in `work`, or its task's id or name. Of several instances, the first."""
         work = self.work()
-        for matches in (
-            lambda n, item: word in (str(n), item.task),
-            lambda _, item: fold(word) in (fold(item.task), fold(self.task(item).name)),
-        ):
-            if fitting := [item for n, item in enumerate(work, 1) if word and matches(n, item)]:
-                return fitting[0]
+        exact = [item for n, item in enumerate(work, 1) if word in (str(n), item.task)]
+        alike = [one for one in work if fold(word) in (fold(one.task), fold(self.task(one).name))]
+        if word and (exact or alike):
+            return (exact or alike)[0]
         tasks = ", ".join(dict.fromkeys(item.task for item in work)) or "nothing"
         raise Refusal(Cause.CONFLICT, f'"{word}" cannot be done now. What can: {tasks}.')
 
