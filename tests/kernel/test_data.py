@@ -148,3 +148,31 @@ def test_case_data_cannot_grow_past_its_limit():
     case = Driver(load(root)).launch(a="x" * 3_000_000)
     too_much = commands.CompleteItem(":A", document(b="é" * 1_500_000), start=True)
     assert case.refused(too_much).cause is Cause.LIMIT
+
+
+def priced():
+    schema = (
+        '<xs:complexType name="Price"><xs:simpleContent><xs:extension base="xs:long">'
+        '<xs:attribute name="currency" type="xs:string"/></xs:extension></xs:simpleContent>'
+        '</xs:complexType><xs:complexType name="Bill"><xs:sequence>'
+        '<xs:element name="sum" type="Price"/></xs:sequence></xs:complexType>'
+    )
+    bill = var("Bill", attributes={"label": "The bill"})
+    edits = [task(name, reads="bill", writes="bill") for name in ("A", "B")]
+    root = net("Net", "start > A > B > end", *edits, inputs={"bill": bill})
+    return Driver(load(root, schema=schema)).launch(bill='<sum currency="EUR">1</sum>')
+
+
+def test_optional_attributes_survive_a_launch_a_correction_and_a_merged_check_in():
+    case = priced().complete("A")
+    assert '<bill><sum currency="EUR">1</sum></bill>' in case.view().data
+    case.do(commands.UpdateCaseData('<d><bill><sum currency="USD">2</sum></bill></d>'))
+    assert 'currency="USD"' in case.view().data
+    assert 'currency="CHF"' in case.complete("B", bill='<sum currency="CHF">3</sum>').view().data
+
+
+def test_a_plain_check_in_drops_optional_attributes_as_yawl_does():
+    case = priced()
+    data = '<A><bill><sum currency="EUR">2</sum></bill></A>'
+    case.do(commands.CompleteItem(case.start("A").id, data))
+    assert "<sum>2</sum>" in case.view().data

@@ -222,7 +222,7 @@ def _start(step: Step, work: Work) -> None:
 def _commit(step: Step, work: Work, gateway: Gateway) -> None:
     item, table = work.item, step.table(work.item)
     if gateway.codelet in ("", MEET):
-        output, unknown = values.forced(step, table, item.draft, item.data)
+        output, unknown = values.forced(step, table, item.draft, item.data, strip=False)
     else:
         output, unknown = values.merged(step, table, item.draft, item.data), ALL_KNOWN
     step.change(work, replace(item, blocked=False))

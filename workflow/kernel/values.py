@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Container, Iterable
-from contextlib import suppress
 
 from lxml import etree
 
@@ -54,21 +53,38 @@ def without_attributes(element: str) -> str:
     return serialize(root)
 
 
-def accept(step: Step, slot: Slot, element: str) -> str:
-    """A value as it is kept: without attributes, unless its type cannot do without them."""
+def _without_copied(element: str, declared: Slot | None) -> str:
+    """Without the attributes that a work item shows from the parameter's declaration."""
+    if declared is None or not declared.attributes or "=" not in element:
+        return element
+    root = parse(element)
+    for name in declared.variable.attributes:
+        root.attrib.pop(name, None)
+    return serialize(root)
+
+
+def accept(step: Step, slot: Slot, element: str, strip: bool = False) -> str:
+    """A value as it is kept: with its attributes if they fit, or with `strip` if it needs them."""
     bare = without_attributes(element)
-    try:
-        check(step, slot, bare)
-    except Refusal as refusal:
-        if bare != element and refusal.cause is Cause.INVALID:
-            with suppress(Refusal):
-                check(step, slot, element)
-                return element
-        raise
-    return bare
+    if bare is element:
+        check(step, slot, element)
+        return element
+    whole = element if strip else _without_copied(element, slot)
+    refusals = []
+    for form in (bare, whole) if strip else (whole, bare):
+        try:
+            check(step, slot, form)
+            return form
+        except Refusal as refusal:
+            if refusal.cause is not Cause.INVALID:
+                raise
+            refusals.append(refusal)
+    raise refusals[0]
 
 
-def accept_all(step: Step, slots: dict[str, Slot], given: Values, what: str) -> Values:
+def accept_all(
+    step: Step, slots: dict[str, Slot], given: Values, what: str, strip: bool = False
+) -> Values:
     """A value for each slot, in order. The refusal lists all that is wrong, for a form to show."""
     values: Values = {}
     faults: list[Fault] = []
@@ -78,7 +94,7 @@ def accept_all(step: Step, slots: dict[str, Slot], given: Values, what: str) -> 
             element = slot.default
         if element is not None:
             try:
-                values[name] = accept(step, slot, element)
+                values[name] = accept(step, slot, element, strip)
             except Refusal as refusal:
                 if refusal.cause is not Cause.INVALID:
                     raise
@@ -114,7 +130,12 @@ def checked_in(step: Step, table: TaskTable, data: str | None) -> Values:
             raise invalid(what, [Fault(f"<{name}> must come before <{last.name}>.", name)])
         else:
             last = slot.variable
-    return accept_all(step, table.results, given, what)
+    return accept_all(step, table.results, given, what, strip=True)
+
+
+def _passed_on(table: TaskTable, inputs: str | None) -> Values:
+    shown = read_values(inputs)
+    return {name: _without_copied(shown[name], table.parameters.get(name)) for name in shown}
 
 
 def merged(step: Step, table: TaskTable, data: str | None, inputs: str | None) -> Values:
@@ -122,12 +143,12 @@ def merged(step: Step, table: TaskTable, data: str | None, inputs: str | None) -
     what = f"Cannot complete {table.task.id}"
     refuse_unknown(given, table.results | table.parameters, what, "a parameter of this task")
     if not given.keys() >= table.results.keys():
-        given = read_values(inputs) | given
+        given = _passed_on(table, inputs) | given
     return accept_all(step, table.results, given, what)
 
 
 def forced(
-    step: Step, table: TaskTable, data: str | None, inputs: str | None
+    step: Step, table: TaskTable, data: str | None, inputs: str | None, strip: bool = True
 ) -> tuple[Values, frozenset[str]]:
     """The outputs of an item that nobody has really done, and which of them have no true value.
 
@@ -135,8 +156,8 @@ def forced(
     """
     given = read_values(data)
     slots = {name: slot for name, slot in table.results.items() if name in given}
-    known = accept_all(step, slots, given, f"Cannot complete {table.task.id}")
-    passed = read_values(inputs) if len(known) < len(table.results) else {}
+    known = accept_all(step, slots, given, f"Cannot complete {table.task.id}", strip)
+    passed = _passed_on(table, inputs) if len(known) < len(table.results) else {}
     values: Values = {}
     unknown = set()
     for name, slot in table.results.items():
