@@ -112,7 +112,8 @@ class Progress:
                     self._add(next(iter(turns.unfinished(firing)), None))
             if step.look_everywhere:
                 step.look_everywhere = False
-                for one in sorted([*case.works.values(), *case.runs.values()], key=by_serial):
+                everything: list[Instance] = [*case.works.values(), *case.runs.values()]
+                for one in sorted(everything, key=by_serial):
                     self._add(one)
             if not (self.starting or self.waiting):
                 break
