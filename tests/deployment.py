@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -87,6 +88,8 @@ class Supervised:
                 wait_for(lambda: all(map(is_gone, family)), 10)
             finally:
                 self._kill(family)
+        if (sockets := self.data / "ray" / "sockets").is_symlink():  # it was killed
+            shutil.rmtree(sockets.readlink(), ignore_errors=True)
         return self.process.returncode
 
     def kill(self):

@@ -30,9 +30,7 @@ class DataFolder:
 
     @property
     def database_url(self) -> str:
-        from sqlalchemy import URL
-
-        return URL.create("sqlite", database=str(self.path / "marina.db")).render_as_string()
+        return f"sqlite:///{self.path}/marina.db"
 
     def key(self, create: bool = True) -> str:
         return self._secret("MARINA_KEY", "key", create)

@@ -129,6 +129,7 @@ class Cluster(Operator):
                 prefix=self._machine(name),
             )
             node.spawn()
+            self._stack.callback(node.stop)
             self._stack.callback(lambda node=node: node.process.poll() is None and node.kill())
         for name in names:
             self.nodes[name].until_up()

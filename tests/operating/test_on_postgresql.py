@@ -34,6 +34,9 @@ def servers():
         orders = ("ALTER SYSTEM SET synchronous_standby_names = '*'", "SELECT pg_reload_conf()")
         primary.run("psql", *source, "postgres", "-c", orders[0], "-c", orders[1])
         yield primary, replica
+        for server in (primary, replica):
+            if not (server.folder / "postmaster.pid").exists():
+                server.start()  # so that it can be stopped
 
 
 @pytest.fixture(scope="module")
@@ -102,10 +105,6 @@ def test_promoting_the_replica_fails_no_call_and_loses_nothing(marina, servers):
 
 
 def test_sigterm_stops_everything_even_without_a_database(marina, servers):
-    primary, replica = servers
+    _, replica = servers
     replica.stop()
-    try:
-        assert marina.stop() == 0
-    finally:
-        primary.start()
-        replica.start()
+    assert marina.stop() == 0
