@@ -12,6 +12,7 @@ from router.portal import (
     analyses,
     case,
     cases,
+    checkouts,
     items,
     launching,
     login,
@@ -41,6 +42,7 @@ _MODULES = (
     settings,
     analyses,
     references,
+    checkouts,
 )
 
 

@@ -33,6 +33,7 @@ def navigation(person: Person) -> list[Link]:
     links = [Link("Work", "/work")]
     if person.administrator or person.launches:
         links.append(Link("Launch", "/launch"))
+    links.append(Link("Offline", "/offline"))
     return links + _FOR_ADMINISTRATORS if person.administrator else links
 
 

@@ -14,6 +14,7 @@ from router.rest import (
     api_keys,
     attachments,
     cases,
+    checkouts,
     incidents,
     items,
     launches,
@@ -50,6 +51,7 @@ _MODULES = (
     relatives,
     analyses,
     references,
+    checkouts,
 )
 ROUTES: list[TenantRoute] = [route for module in _MODULES for route in module.api.routes]
 

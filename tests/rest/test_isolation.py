@@ -19,7 +19,12 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 MARK = "owners-only"
 _NOTHING_TO_SHOW = ("/soundness/drawing",)  # the owner's model is sound
 PRIVATE = model(
-    net("Private", "start > Secret > end", task("Secret", reads="text"), inputs={"text": "string"}),
+    net(
+        "Private",
+        "start > Secret > Later > end",
+        task("Secret", reads="text"),
+        inputs={"text": "string"},
+    ),
     identifier=MARK,
 )
 
@@ -33,6 +38,8 @@ async def furnish(owner, receiver_url):
     lease, failed = await owner.lease("Secret", limit=2, lease_seconds=3600)
     await owner.post(f"/leases/{failed['id']}/fail", {"reason": MARK, "retries": 0})
     await owner.post(f"/cases/{case['id']}/resume")
+    [item] = (await owner.launch("Private", {"text": MARK}))["items"]
+    checkout = await owner.post(f"/items/{item['id']}/checkout")
     webhook = {"url": receiver_url, "description": MARK}
     await owner.post("/people", {"items": [{"login": "clerk1", "name": MARK}]})
     file = Attachment(int(case["id"]), 1, MARK, MARK.encode())
@@ -41,6 +48,7 @@ async def furnish(owner, receiver_url):
         "attachment_id": str(attached),
         "reference": "Private",  # reference models belong to no tenant, and none is published
         "login": "clerk1",
+        "checkout_id": checkout["id"],
         "specification": "Private",
         "task": "Secret",
         "case_id": case["id"],
@@ -89,7 +97,7 @@ def requests(document, things):
 
 async def everything(api):
     paths = ("/specifications", "/cases", "/items", "/incidents", "/webhooks", "/keys", "/people")
-    found = [await api.get(path) for path in paths]
+    found = [await api.get(path) for path in (*paths, "/checkouts")]
     return found, [await api.all(f"/cases/{case['id']}/history") for case in found[1]["items"]]
 
 

@@ -1,0 +1,119 @@
+"""A checked-out partition, run as a case of its own: on the laptop, and again on its return."""
+
+from msgspec import Struct
+
+from router.forms import Form, Submission
+from router.offline.bundle import Fields, Package, Step, Work
+from workflow import commands, views
+from workflow.items import SERVICE, Actor, Item, Status
+from workflow.kernel import Case, apply
+from workflow.model import Gateway, Specification, Task
+from workflow.reader import read_specifications
+from workflow.refusals import Cause, Refusal
+from workflow.world import World
+
+_ACTOR = Actor("offline", SERVICE)
+_OPEN = (Status.ENABLED, Status.FIRED, Status.EXECUTING)
+_THE_STEPS_FAULT = (Cause.NOT_FOUND, Cause.CONFLICT, Cause.FORBIDDEN)
+
+
+class Entered(Struct, frozen=True):
+    """What was entered for one work item."""
+
+    name: str  # by which the kernel finds the item among those reserved, such as `*1:Check`
+    net: str
+    task: str
+    at: int | None  # by the laptop's clock; None for a draft
+    fields: Fields
+    document: str
+
+
+class Replica:
+    def __init__(self, package: Package, steps: list[Step], world: World) -> None:
+        self.spec: Specification = read_specifications(package.model)[0]
+        self.done: list[Entered] = []
+        self._case = Case()
+        self._apply(commands.Adopt(package.nets, package.items), world)
+        # Adopting numbers the items anew, but positions are counted in the server's order.
+        theirs = {item.id: item.serial for item in package.items}
+        self._ranks = {item.serial: theirs[item.id] for item in self._items if item.id in theirs}
+        for number, step in enumerate(steps, 1):
+            try:
+                self.complete(step, world)
+            except Refusal as refusal:
+                cause = Cause.INVALID if refusal.cause in _THE_STEPS_FAULT else refusal.cause
+                raise Refusal(
+                    cause, f"Step {number} of this file is not possible. {refusal}"
+                ) from None
+
+    @property
+    def _items(self) -> list[Item]:
+        return [work.item for work in self._case.works.values()]
+
+    @property
+    def open_items(self) -> list[Item]:
+        return sorted((item for item in self._items if item.status in _OPEN), key=self._rank)
+
+    def _rank(self, item: Item) -> tuple[bool, int]:
+        return item.serial not in self._ranks, self._ranks.get(item.serial, item.serial)
+
+    def _apply(self, command: commands.AnyCommand, world: World) -> views.AnyReply:
+        return apply(self.spec, self._case, command, _ACTOR, world).reply
+
+    def item(self, item_id: str) -> Item:
+        work = self._case.works.get(item_id)
+        if work is None or work.item.status not in _OPEN:
+            raise Refusal(Cause.NOT_FOUND, "That work item is not open.")
+        return work.item
+
+    def task(self, of: Item | Entered) -> Task:
+        return self.spec.task(of.net, of.task)
+
+    def gateway(self, of: Item | Entered) -> Gateway:
+        return self.spec.gateways[self.task(of).decomposition]
+
+    def input(self, item: Item, world: World) -> str:
+        reply = self._apply(commands.ReadInput(item.id), world)
+        assert isinstance(reply, views.Text)
+        return reply.text
+
+    def form(self, item: Item, submission: Submission | None, world: World) -> Form:
+        gateway, given = self.gateway(item), self.input(item, world)
+        return Form(self.spec, gateway, gateway.inputs, gateway.outputs, given, world, submission)
+
+    def complete(self, step: Step, world: World) -> None:
+        world.now = step.at
+        item = self.item(step.item)
+        form = self.form(item, Submission(dict(step.fields), "submit"), world)
+        if not form.is_sound:
+            faults = (f"{part.label}: {part.error}" for part in form.errors)
+            raise form.refusal or Refusal(Cause.INVALID, " ".join(faults))
+        entered = self._entered(item, step.at, step.fields, form)
+        self._apply(commands.CompleteItem(item.id, form.document, start=True), world)
+        self.done.append(entered)
+
+    def drafted(self, item_id: str, fields: Fields, world: World) -> Entered:
+        item = self.item(item_id)
+        return self._entered(item, None, fields, self.form(item, Submission(dict(fields)), world))
+
+    def _entered(self, item: Item, at: int | None, fields: Fields, form: Form) -> Entered:
+        alike = (one for one in self._items if one.task == item.task)
+        ranks = (self._rank(one) for one in alike if one.status is not Status.PARENT)
+        position = sum(rank <= self._rank(item) for rank in ranks)
+        return Entered(f"*{position}:{item.task}", item.net, item.task, at, fields, form.document)
+
+
+class Replay(Struct, frozen=True):
+    entered: list[Entered]  # the steps in their order, and then the drafts
+    finished: bool
+
+
+def replay(package: Package, work: Work) -> Replay:
+    """For the sandbox."""
+    world = World(package.created_at)
+    replica = Replica(package, work.steps, world)
+    still_open = {item.id for item in replica.open_items}
+    if not still_open.issuperset(work.drafts):
+        raise Refusal(Cause.INVALID, "This file has a draft of a work item that is not open.")
+    drafts = [replica.drafted(item, fields, world) for item, fields in work.drafts.items()]
+    return Replay(replica.done + drafts, not still_open)
