@@ -41,6 +41,7 @@ def compare_with_every_subset(spec):
 def test_the_partitions_are_the_subsets_that_meet_the_definition():
     specs = [tangle(seed, subnet=False) for seed in range(100)]
     specs += [load(random_model(s, sound=s % 2, size=7, without="subnet")) for s in range(30)]
+    specs.append(load(random_model(1348, sound=False, size=7, without="subnet")))  # never starts
     assert sum(compare_with_every_subset(s) for s in specs if len(s.root.tasks) <= 10) > 150
 
 

@@ -27,8 +27,11 @@ class Overlap:
         reduction, search = explore(spec, net)
         self.blocks = {self.mask(block) for block in reduction.blocks}
         if not search.complete or reduction.holds_in(search):
-            for lanes in reduction.together:
-                self._note([self.mask(lane) for lane in lanes])
+            dead = reduction.net.tasks.keys() - search.fired() if search.complete else ()
+            never = self.mask(member for name in dead for member in reduction.members[name])
+            for lanes in ([self.mask(lane) for lane in lanes] for lanes in reduction.together):
+                if not lanes[0] & never:
+                    self._note(lanes)
             pairs = _seen_together(search) if search.complete else _by_structure(reduction.net)
             for name, others in pairs.items():
                 # Without all markings, it is not known that a block holds one token at a time.
