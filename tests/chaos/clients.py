@@ -1,0 +1,105 @@
+"""A tenant and its clients, from its founding to the last look at its cases."""
+
+import contextlib
+import threading
+import time
+from functools import partial
+from random import Random
+
+from tests.chaos import models
+from tests.chaos.faces import PATIENCE_SECONDS, JsonFace, NoAnswer, YawlFace
+from tests.chaos.records import SERVICE, WEBHOOK, Case, Records, Verb
+
+_THINK_SECONDS = 0.3
+
+
+class Tenant:
+    def __init__(self, marina, listener, name, seed, quota=None):
+        self.records = listener.records[name] = Records(name, quota)
+        self._random = Random(f"{seed} {name}")
+        self._ending = threading.Event()
+        self._threads = []
+        settings = {"run_automated_tasks": True, "quotas": {"open_cases": quota}}
+        self._secrets = marina.admin("POST", "/tenants", json={"name": name, **settings})
+        self._json, yawl = self._face(JsonFace), self._face(YawlFace)
+        for number, document in enumerate(models.documents()):
+            self._json.must("POST", "/specifications", document.encode(), f"model{number}")
+        self._json.must("POST", "/webhooks", {"url": listener.url(name, WEBHOOK)}, "webhook")
+        yawl.connect()
+        self._handle = yawl.handle
+        service = (
+            f'<yawlService id="{listener.url(name, SERVICE)}">'
+            "<servicename>DefaultWorklist</servicename></yawlService>"
+        )
+        yawl.must("newYAWLService", "ia", service=service)
+
+    def _face(self, kind):
+        return kind(self._secrets, self.records, Random(self._random.random()))
+
+    def start(self):
+        if self.records.quota:  # more clients than it has room for
+            habits = [(JsonFace, self._keep_a_ledger)] * (self.records.quota + 2)
+        else:
+            habits = [(kind, self._keep_a_ledger) for kind in (JsonFace, YawlFace) * 2]
+            habits += [(kind, self._found_a_family) for kind in (JsonFace, YawlFace)]
+        for kind, habit in habits:
+            face = self._face(kind)
+            face.handle = self._handle
+            self._threads.append(threading.Thread(target=self._work, args=(habit, face)))
+            self._threads[-1].daemon = True
+            self._threads[-1].start()
+
+    def ask_to_stop(self):
+        self._ending.set()
+
+    def _work(self, habit, face):
+        while not self._ending.wait(face.random.uniform(0, 2 * _THINK_SECONDS)):
+            try:
+                habit(face)
+            except NoAnswer as silence:
+                if isinstance(face, JsonFace):
+                    self.records.surprises.append(f"no answer in {PATIENCE_SECONDS} s: {silence}")
+            except Exception as error:
+                self.records.surprises.append(f"a client failed: {error!r}")
+
+    def _keep_a_ledger(self, face):
+        if case := face.launch(models.LEDGER):
+            try:
+                self._fill(face, case)
+            except NoAnswer:  # it no longer knows what it may do next
+                self._face(JsonFace).cancel(case, may_have_ended=True)
+
+    def _fill(self, face, case):
+        random = face.random
+        for _ in range(random.randint(1, 12)):
+            face.post(case, Verb.POST, valid=random.random() < 0.9)
+            stopping = self._ending.wait(random.uniform(0, 2 * _THINK_SECONDS))
+            with contextlib.suppress(NoAnswer):
+                face.read(case)
+            if stopping:
+                break
+        random.choice([face.cancel, partial(face.post, verb=Verb.CLOSE)])(case)
+
+    def _found_a_family(self, face):
+        if case := face.launch(models.FAMILY):
+            with contextlib.suppress(NoAnswer):
+                self._face(JsonFace).call("GET", f"/cases/{case}?wait_seconds=5")
+
+    def settle(self, seconds):
+        """End the ledgers that are left, give the other cases time, and record them all."""
+        for thread in self._threads:
+            thread.join()
+        until = time.monotonic() + seconds
+        while time.monotonic() < until and (left := self._open_cases()):
+            for case in left:
+                if case["specification"]["uri"] == models.LEDGER:
+                    self._json.cancel(case["id"], may_have_ended=True)
+            time.sleep(1)
+        for summary in self._json.pages("/cases"):
+            number, model = summary["id"], summary["specification"]["uri"]
+            case = self._json.must("GET", f"/cases/{number}")
+            history = list(self._json.pages(f"/cases/{number}/history"))
+            self.records.cases[number] = Case(number, model, case["state"], case["data"], history)
+
+    def _open_cases(self):
+        return self._json.must("GET", "/cases?state=open&limit=1000")["items"]

@@ -1,0 +1,49 @@
+"""The chaos command itself, briefly."""
+
+import re
+import subprocess
+import sys
+from collections import Counter
+from random import Random
+
+import pytest
+
+from tests.chaos.faults import FAULTS, deal
+from tests.chaos.stage import can_isolate
+from tests.chaos.unfenced import copy_without_fencing
+from tests.corpus import ROOT
+from tests.databases import postgresql_programs
+
+ANYWHERE = (
+    *("kill-engine", "kill-router", "kill-management", "kill-worker", "freeze-engine"),
+    *("freeze-engine-until-replaced", "freeze-router", "swap-engine", "fail-listener"),
+    *("restart-database", "lose-commit-reply", "delay-commit", "lose-transaction-reply"),
+)
+AS_ROOT = ("cut-engine-link", "fill-disk")
+
+
+@pytest.mark.skipif(not postgresql_programs(), reason="PostgreSQL is not installed")
+@pytest.mark.timeout(900)
+def test_a_short_round_finds_no_violation():
+    kinds = ANYWHERE + (AS_ROOT if can_isolate() else ())
+    command = [sys.executable, "-m", "tests.chaos", "--seed", "1", "--faults", str(len(kinds))]
+    with subprocess.Popen([*command, "--only", *kinds], cwd=ROOT, stdout=subprocess.PIPE) as played:
+        try:
+            report = played.communicate()[0].decode()
+        finally:
+            played.terminate()  # on which it stops all that it has started
+    assert played.returncode == 0, report
+    assert f"\n{len(kinds)} faults:" in report
+    for seen in ("acknowledged", "refused", "Child", "service", "webhook", "reads", "cases met"):
+        assert re.search(rf"[1-9]\d* {seen}", report), report
+
+
+def test_a_seed_fixes_the_faults_and_a_full_round_has_every_kind():
+    dealt = deal(list(FAULTS), 200, Random(7))
+    assert dealt == deal(list(FAULTS), 200, Random(7)) != deal(list(FAULTS), 200, Random(8))
+    assert Counter(dealt) == {name: fault.weight for name, fault in FAULTS.items()}
+
+
+def test_the_fence_can_still_be_removed_from_a_copy(tmp_path):
+    commits = "store/postgresql.py"
+    assert (copy_without_fencing(tmp_path) / commits).read_text() != (ROOT / commits).read_text()

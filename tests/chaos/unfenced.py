@@ -1,0 +1,24 @@
+"""A copy of the source in which an engine goes on after another has taken its place."""
+
+import shutil
+import tomllib
+
+from tests.corpus import ROOT
+
+_REMOVALS = (
+    ("store/postgresql.py", "AND epoch = $2 FOR SHARE", "AND epoch >= $2"),
+    ("store/sqlite.py", "AND epoch = ?", "AND epoch >= ?"),
+    ("store/fleet.py", "engines.c.epoch == epoch", "engines.c.epoch >= epoch"),
+    ("engine_node/context.py", "monotonic() < self.lease_until", "True"),
+)
+
+
+def copy_without_fencing(folder):
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    for package in project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]:
+        shutil.copytree(ROOT / package, folder / package)
+    for name, fence, without in _REMOVALS:
+        text = (folder / name).read_text()
+        assert text.count(fence) == 1, f"the fence in {name} has changed"
+        (folder / name).write_text(text.replace(fence, without))
+    return folder
