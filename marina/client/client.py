@@ -6,6 +6,7 @@ from marina.client.access import Keys, People, Webhooks
 from marina.client.analyses import Analyses, References
 from marina.client.calls import path
 from marina.client.cases import Cases
+from marina.client.checkouts import Checkouts
 from marina.client.connections import Connection, Settings
 from marina.client.records import Caller
 from marina.client.specifications import Specifications
@@ -39,6 +40,7 @@ class Client:
         self.people = People(api)
         self.analyses = Analyses(api)
         self.references = References(api)
+        self.checkouts = Checkouts(api)
 
     def me(self) -> Caller:
         return self._api.get("/me", Caller)

@@ -132,6 +132,17 @@ def use_references(client):
     assert references.get("permit").choices
 
 
+def use_checkouts(client):
+    client.specifications.upload(model(net("Trip", "start > A > B > end")).encode())
+    item, checkouts = client.cases.launch("Trip").items[0].id, client.checkouts
+    assert [one.tasks for one in checkouts.options(item)] == [["A", "B"]]
+    taken = checkouts.take(item)
+    with pytest.raises(sdk.Invalid, match="No work"):
+        checkouts.give_back(checkouts.download(taken.id))
+    assert checkouts.revoke(taken.id).state == checkouts.get(taken.id).state == "revoked"
+    assert [one.id for one in checkouts.search()] == [taken.id]
+
+
 async def publish_permit(fleet):
     async with administered(fleet) as admin:
         permit = (ROOT / "examples" / "permit.yawl").read_bytes()
@@ -144,7 +155,7 @@ def test_every_route_has_a_method_that_takes_effect_once_although_replies_are_lo
     background.do(publish_permit(background.fleet))
     network.loss = 0.25
     uses = (use_specifications, use_cases, use_items, use_leases, use_access)
-    for use in (*uses, use_analyses, use_references):
+    for use in (*uses, use_analyses, use_references, use_checkouts):
         use(remote)
 
     def route_of(method, path):
