@@ -10,7 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from cachetools import TTLCache
 
@@ -29,7 +29,7 @@ from workflow.commands import AnyCommand
 from workflow.items import Actor
 from workflow.kernel import Case, Outcome, apply
 from workflow.refusals import Cause, Refusal, no_such_case
-from workflow.world import Automation, World
+from workflow.world import Arguments, Automation, Result, World
 
 _ON_THE_SPOT_SECONDS = 0.003
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ class _MustWait(BaseException):
     """Abandons a step, which is then done again where it can wait."""
 
 
-def _must_wait(function: object, *args: Any) -> NoReturn:
+def _must_wait(function: Callable[[*Arguments], Result], *args: *Arguments) -> NoReturn:
     raise _MustWait
 
 

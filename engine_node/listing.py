@@ -2,8 +2,6 @@
 
 import asyncio
 
-from workflow.kernel import apply
-
 from engine_api.messages import ListCases, ListItems, OpenCase, Page
 from engine_api.running import now_ms
 from engine_node.context import Context
@@ -11,6 +9,7 @@ from engine_node.loading import open_stored
 from store.cases import list_open_cases, read_open_cases
 from workflow.commands import ReadItems
 from workflow.items import ENGINE
+from workflow.kernel import apply
 from workflow.views import Items
 from workflow.world import World
 

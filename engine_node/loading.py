@@ -3,7 +3,6 @@
 import logging
 
 from sqlalchemy import Connection
-from workflow.kernel import Case, DamagedCase, load_case
 
 from engine_api.messages import Applied, Apply
 from engine_api.running import now_ms
@@ -14,6 +13,7 @@ from store import damage
 from store.cases import DAMAGED, StoredCase, read_case
 from store.steps import owed_by_case
 from workflow.commands import CancelCase
+from workflow.kernel import Case, DamagedCase, load_case
 from workflow.refusals import Cause, Refusal, no_such_case
 from workflow.views import Done
 

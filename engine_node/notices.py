@@ -2,13 +2,12 @@
 
 from time import monotonic
 
-from workflow.kernel import Outcome
-
 from engine_api.link import Link
 from engine_api.messages import Notice, Watch
 from engine_node.cache import LiveCase
 from engine_node.rows import is_free
 from workflow.events import CaseCancelled, CaseCompleted, CaseDeadlocked, CaseResumed
+from workflow.kernel import Outcome
 from workflow.model import Specification
 from workflow.views import CaseState
 

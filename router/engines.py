@@ -12,6 +12,10 @@ from workflow.refusals import Cause, Refusal
 _CALLS_THAT_MATTER = 16
 
 
+class CutOff(Refusal):
+    """The engine may have the call, and may still act on it."""
+
+
 class Engines:
     def __init__(self, secret: bytes, handle: Handler, background: Background) -> None:
         self.records: dict[int, EngineRecord] = {}
@@ -64,7 +68,7 @@ class Engines:
                 raise LinkLost
             answer = await link.call(message)
         except LinkLost:
-            raise Refusal(
+            raise CutOff(
                 Cause.UNAVAILABLE, f"Engine {engine_id} is not available. Try again."
             ) from None
         except (UnicodeEncodeError, OverflowError):

@@ -17,7 +17,7 @@ from store.database import Database, DatabaseUnavailable, Result
 from store.servers import connect_to_any
 
 CONNECT_SECONDS = 5
-COMMIT_SECONDS = 30
+COMMIT_SECONDS = 10  # well within the time for which routers hold a call
 
 _SETTINGS = {
     "application_name": "marina",
@@ -134,6 +134,10 @@ class _Channel:
             raise Contested from error
         except (asyncpg.DataError, asyncpg.ProgramLimitExceededError) as error:
             raise Rejected from error
+        except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+            if getattr(error, "sqlstate", "08").startswith(_OUTAGES):
+                raise DatabaseUnavailable.because(error) from error
+            raise
         if not held:
             raise Superseded
 

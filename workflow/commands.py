@@ -91,6 +91,7 @@ class CompleteItem(ItemCommand):
     # Outputs that `data` leaves out take the item's input of that name; order does not matter.
     merge: bool = False
     note: str = ""  # goes into history
+    strip: bool = False  # drop attributes, as YAWL does
 
 
 class SkipItem(ItemCommand):

@@ -9,7 +9,7 @@ from workflow.items import Item, Status
 from workflow.views import Incident
 
 
-class Event(Struct, frozen=True, array_like=True, tag=True):
+class Event(Struct, array_like=True, tag=True):
     pass
 
 

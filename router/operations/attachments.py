@@ -38,8 +38,8 @@ async def give_to_case(
 
 
 async def find_attachment(router: Router, tenant: Tenant, file_id: str) -> Attachment:
-    valid = _ID.fullmatch(file_id)
-    file = valid and await router.read(attachments.read_attachment, tenant.id, int(file_id))
+    wanted = int(file_id) if _ID.fullmatch(file_id) else 0
+    file = await router.read(attachments.read_attachment, tenant.id, wanted)
     if not file:
         raise Refusal(Cause.NOT_FOUND, _NO_FILE)
     return file

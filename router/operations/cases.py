@@ -8,6 +8,7 @@ from time import monotonic
 from typing import Generic, TypeVar
 
 from engine_api.messages import Applied, Apply
+from router.engines import CutOff
 from router.patience import patiently
 from router.router import Router
 from router.tenants import Tenant
@@ -138,10 +139,16 @@ async def launch_as(
         raise refusal
     call = _call(tenant, number, actor, command, once)
     call.specification_id = specification_id
+    cut_off = False
 
     async def attempt() -> None:
+        nonlocal cut_off
         engine_id = router.engines.choose(tenant.id)
-        answer = await _send(router, tenant, engine_id, call)
+        try:
+            answer = await _send(router, tenant, engine_id, call)
+        except CutOff:
+            cut_off = True
+            raise
         if type(answer) is not Applied:
             raise NumberInUse(Cause.CONFLICT, f"There already is a case {number}.")
         if answer.local_id:
@@ -152,6 +159,9 @@ async def launch_as(
     except Refusal as refusal:
         if refusal.cause is Cause.QUOTA:
             tenant.traffic.full_until = monotonic() + _FULL_SECONDS
+            if cut_off:  # a frozen engine that wakes may find room for the first attempt
+                message = f"Case {number} may yet start, but the quota is full. Try again."
+                raise Refusal(Cause.UNAVAILABLE, message) from None
         raise
 
 

@@ -1,5 +1,6 @@
 """What a person does with one work item."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from router.operations.cases import HIGHEST_NUMBER, run
@@ -26,7 +27,7 @@ from workflow.refusals import Cause, Refusal
 from workflow.views import CaseView, Items, Text
 
 _HANDING_OUT = {Act.CLAIM, Act.START, Act.DELEGATE, Act.OFFER}
-_PLAIN = {
+_PLAIN: dict[Act, Callable[[str], commands.AnyCommand]] = {
     Act.RELEASE: commands.ReleaseItem,
     Act.SUSPEND: commands.SuspendItem,
     Act.RESUME: commands.ResumeItem,

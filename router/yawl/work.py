@@ -41,7 +41,7 @@ async def check_out(call: Call) -> str:
 async def _complete(call: Call, force: bool) -> str:
     number, item = _named(call)
     data, note = call.form.get("data") or None, call.form.get("logPredicate", "")
-    await call.run(number, commands.CompleteItem(item, data, force, note=note), Items)
+    await call.run(number, commands.CompleteItem(item, data, force, note=note, strip=True), Items)
     return SUCCESS
 
 

@@ -3,13 +3,16 @@ import asyncio
 import pytest
 
 from engine_api.link import SECRET_PURPOSE, Link, LinkLost
-from engine_api.messages import ListCases, MoveCases, Page
+from engine_api.messages import Apply, ListCases, MoveCases, Page
 from engine_node.engine import Engine
 from store.cases import holds_nothing
 from store.fleet import State, set_engine_state
+from store.tenants import Quotas
 from tests.databases import PostgresqlServer
 from tests.engine.driving import Desk, Recipient
 from tests.fleet import Fleet, eventually
+from workflow.commands import CancelCase
+from workflow.refusals import Cause, Refusal
 
 
 async def steps_of(desk, number):
@@ -116,3 +119,28 @@ async def test_an_engine_answers_only_those_who_know_the_key(fleet):
     with pytest.raises(LinkLost):
         await stranger.call(ListCases(1))
     friend.close()
+
+
+async def test_a_launch_that_may_yet_be_admitted_is_not_refused_for_the_quota(fleet):
+    desk = await Desk.open(fleet, quotas=Quotas(open_cases=1))
+    first, late = await desk.launch(), []
+
+    def freeze_on_a_launch(epoch):
+        handle = epoch.handle
+
+        def handle_late(link, call_id, message):
+            if late or type(message) is not Apply:
+                return handle(link, call_id, message)
+            late.append(lambda: handle(link, call_id, message))
+            link.close()
+
+        epoch.handle = handle_late
+
+    for engine in fleet.engines.values():
+        freeze_on_a_launch(engine.epoch)
+    with pytest.raises(Refusal) as refusal:
+        await desk.launch()
+    await desk.run(first, CancelCase())
+    late[0]()
+    await eventually(lambda: desk.place(first + 1))
+    assert refusal.value.cause is Cause.UNAVAILABLE

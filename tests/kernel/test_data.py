@@ -171,8 +171,9 @@ def test_optional_attributes_survive_a_launch_a_correction_and_a_merged_check_in
     assert 'currency="CHF"' in case.complete("B", bill='<sum currency="CHF">3</sum>').view().data
 
 
-def test_a_plain_check_in_drops_optional_attributes_as_yawl_does():
-    case = priced()
+def test_only_a_check_in_from_yawls_interfaces_drops_optional_attributes():
     data = '<A><bill><sum currency="EUR">2</sum></bill></A>'
-    case.do(commands.CompleteItem(case.start("A").id, data))
-    assert "<sum>2</sum>" in case.view().data
+    for strip, kept in (True, "<sum>2</sum>"), (False, '<sum currency="EUR">2</sum>'):
+        case = priced()
+        case.do(commands.CompleteItem(case.start("A").id, data, strip=strip))
+        assert kept in case.view().data

@@ -3,6 +3,7 @@
 import json
 import xml.etree.ElementTree as ET
 from collections import Counter
+from functools import partial
 
 import pytest
 
@@ -17,7 +18,7 @@ pytestmark = needs_shared
 TRACES = sorted((YAWL / "traces").glob("*/*.json"))
 ITEM_COMMANDS = {
     "checkout": commands.StartItem,
-    "checkin": commands.CompleteItem,
+    "checkin": partial(commands.CompleteItem, strip=True),
     "suspend": commands.SuspendItem,
     "unsuspend": commands.ResumeItem,
     "createInstance": commands.AddInstance,

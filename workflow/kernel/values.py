@@ -117,7 +117,7 @@ def invalid(what: str, faults: list[Fault]) -> Refusal:
     return Refusal(Cause.INVALID, f"{what}: {reasons}", tuple(faults))
 
 
-def checked_in(step: Step, table: TaskTable, data: str | None) -> Values:
+def checked_in(step: Step, table: TaskTable, data: str | None, strip: bool) -> Values:
     """The outputs of a plain check-in, which must be complete and in order."""
     given = read_values(data)
     what = f"Cannot complete {table.task.id}"
@@ -130,7 +130,7 @@ def checked_in(step: Step, table: TaskTable, data: str | None) -> Values:
             raise invalid(what, [Fault(f"<{name}> must come before <{last.name}>.", name)])
         else:
             last = slot.variable
-    return accept_all(step, table.results, given, what, strip=True)
+    return accept_all(step, table.results, given, what, strip)
 
 
 def _passed_on(table: TaskTable, inputs: str | None) -> Values:

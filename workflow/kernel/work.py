@@ -157,7 +157,7 @@ def complete_item(step: Step, command: commands.CompleteItem) -> Items:
         elif command.merge:
             output = values.merged(step, table, command.data, work.item.data)
         else:
-            output = values.checked_in(step, table, command.data)
+            output = values.checked_in(step, table, command.data, command.strip)
         item = finish(step, work, Status.COMPLETE, output, ALL_KNOWN, command.note)
     settle(step)
     return Items([item])
