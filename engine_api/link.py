@@ -34,6 +34,7 @@ class LinkLost(Exception):
 class Link(asyncio.Protocol):
     def __init__(self, handle: Handler, expected_secret: bytes = b"") -> None:
         self.closed = False
+        self._is_made = False  # the loop says so a turn after it has accepted the connection
         self._handle = handle
         self._expected_secret = expected_secret
         self._loop = asyncio.get_running_loop()
@@ -76,9 +77,11 @@ class Link(asyncio.Protocol):
         self._send(0, message)
 
     def close(self) -> None:
-        self._flush()
-        self._transport.abort()
-        self.connection_lost(None)
+        self.closed = True
+        if self._is_made:
+            self._flush()
+            self._transport.abort()
+            self.connection_lost(None)
 
     def _send(self, call_id: int, message: AnyMessage) -> None:
         # Encoded here, so that a message that cannot be encoded fails its own sender only.
@@ -111,6 +114,9 @@ class Link(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._ticker = self._loop.call_later(_TICK_SECONDS, self._tick)
+        self._is_made = True
+        if self.closed:
+            self.close()
 
     def data_received(self, data: bytes) -> None:
         received = self._received

@@ -38,7 +38,8 @@ class Alarms:
             while (wait := self._earliest - now_ms()) > 0:
                 self._changed.clear()
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._changed.wait(), wait / 1000)
+                    async with asyncio.timeout(wait / 1000):  # `wait_for` can swallow a cancel
+                        await self._changed.wait()
 
     async def _wake_what_is_due(self) -> None:
         # A tenant with many cases due at once waits for those, and holds up no other.

@@ -15,6 +15,7 @@ from workflow.world import World
 
 _CASES_PER_PAGE = 2000
 _SNAPSHOTS_PER_PAGE = 200
+_PAGE_BYTES = 4 * 1024 * 1024
 
 
 async def list_cases(context: Context, request: ListCases) -> Page:
@@ -26,7 +27,9 @@ async def list_cases(context: Context, request: ListCases) -> Page:
 
 async def list_items(context: Context, request: ListItems) -> Page:
     scope = (context.engine_id, request.tenant_id, request.specification_id, request.after)
-    page = await context.database.read(read_open_cases, *scope, _SNAPSHOTS_PER_PAGE)
+    page, more = await context.database.read(
+        read_open_cases, _PAGE_BYTES, *scope, _SNAPSHOTS_PER_PAGE
+    )
     found = []
     for position, stored in enumerate(page, 1):
         if case := await open_stored(context, request.tenant_id, stored):
@@ -39,4 +42,4 @@ async def list_items(context: Context, request: ListItems) -> Page:
             found.append(OpenCase(stored.number, specification_id, state, case.started_at, items))
         if position % 50 == 0:
             await asyncio.sleep(0)
-    return Page(found, page[-1].number if len(page) == _SNAPSHOTS_PER_PAGE else 0)
+    return Page(found, page[-1].number if more else 0)

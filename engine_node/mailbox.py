@@ -31,6 +31,7 @@ _EVENTS_PER_DELIVERY = 32
 _STEPS_PER_READ = 32
 _FIRST_RETRY_SECONDS = 0.25
 _LAST_RETRY_SECONDS = 30.0
+_FAILURES_BEFORE_GIVING_WAY = 7
 
 
 def _backoff(failures: int) -> float:
@@ -67,6 +68,7 @@ class Mailbox:
         self._ready: deque[Lane] = deque()
         self._retries: list[tuple[float, Lane]] = []
         self._unsettled: set[Lane] = set()
+        self._launching: set[Lane] = set()
         self._under_way = 0
         self._outages = 0
         self._paused_until = 0.0
@@ -74,6 +76,13 @@ class Mailbox:
         self._sweep_again = False
         self._sweeping = False
         self._swept_to = 0
+
+    def expect_launch(self, live: LiveCase, first: Happening, writes: list[Write]) -> Lane:
+        """Its lane stays apart until the commit, because the number may be another case's."""
+        lane = Lane(self, live.number, live.specification_id, False, has_row=True, expected=1)
+        self._launching.add(lane)
+        writes.append((commits.OWE, (*self._key(lane), first.sequence)))
+        return lane
 
     def expect(self, live: LiveCase, first: Happening, writes: list[Write]) -> Lane:
         lane = self.lanes.get(live.number)
@@ -91,6 +100,10 @@ class Mailbox:
 
     def committed(self, lane: Lane, happenings: list[Happening]) -> None:
         lane.expected -= 1
+        if lane in self._launching:
+            self._launching.remove(lane)
+            if lane.number in self.lanes or len(self.lanes) < _LANES:
+                lane = self.lanes.setdefault(lane.number, lane)
         if not self._has(lane):
             return self.has_left_behind()
         lane.newest = happenings[-1].sequence
@@ -106,6 +119,7 @@ class Mailbox:
     def rejected(self, lane: Lane) -> None:
         lane.expected -= 1
         lane.has_row = False
+        self._launching.discard(lane)
         self._unsettled.add(lane)
 
     def has_left_behind(self) -> None:
@@ -118,7 +132,7 @@ class Mailbox:
         self.lanes.clear()
 
     def is_idle(self) -> bool:
-        return not (self.lanes or self._left_behind or self._sweeping)
+        return not (self.lanes or self._launching or self._left_behind or self._sweeping)
 
     def waiting(self) -> int:
         return len(self._ready) + len(self._retries)
@@ -140,12 +154,24 @@ class Mailbox:
 
     def tick(self) -> None:
         now = monotonic()
-        self._ready.extend(lane for at, lane in self._retries if at <= now)
+        self._ready.extend(
+            lane for at, lane in self._retries if at <= now and not self._gives_way(lane)
+        )
         self._retries = [(at, lane) for at, lane in self._retries if at > now]
         if self._left_behind and not self._sweeping and len(self.lanes) < _LANES // 2:
             self._sweeping = True
             self._context.background.start(self._sweep())
         self._send_what_is_ready()
+
+    def _gives_way(self, lane: Lane) -> bool:
+        """Cases that keep failing would otherwise take up all lanes for good."""
+        crowded = self._left_behind and len(self.lanes) >= _LANES // 2
+        at_rest = self._has(lane) and not lane.expected and lane not in self._unsettled
+        if not (crowded and at_rest and lane.failures >= _FAILURES_BEFORE_GIVING_WAY):
+            return False
+        self.release(lane.number)
+        self.has_left_behind()
+        return True
 
     def _key(self, lane: Lane) -> tuple[int, int, int]:
         return self.tenant_id, lane.number, self._destination_id
@@ -227,6 +253,10 @@ class Mailbox:
         except Refusal:
             self._under_way -= 1
             return self._retry(lane, _FIRST_RETRY_SECONDS)
+        except Exception:
+            self._under_way -= 1
+            self._failed(lane, Delivered(0, f"The history of case {lane.number} cannot be read."))
+            raise
         self._under_way -= 1
         self._unsettled.add(lane)
         if lane.queue:

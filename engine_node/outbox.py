@@ -43,14 +43,16 @@ class Outbox:
         subscriptions: Subscriptions,
         happenings: list[Happening],
         writes: list[Write],
+        new: bool,
     ) -> list[Posting]:
         """Adds to a step's writes. The postings go to their mailboxes once those are committed."""
         owed: dict[int, list[Happening]] = {}
         for happening in happenings:
             for destination_id in subscriptions.destinations(specification, happening.event):
                 owed.setdefault(destination_id, []).append(happening)
+        expect = Mailbox.expect_launch if new else Mailbox.expect
         return [
-            (self._mailbox(live.tenant_id, destination_id).expect(live, own[0], writes), own)
+            (expect(self._mailbox(live.tenant_id, destination_id), live, own[0], writes), own)
             for destination_id, own in owed.items()
         ]
 

@@ -69,7 +69,7 @@ class Recorder:
         writes = outcome_rows(live, self.context.engine_id, outcome, new)
         row = step_row(now, name, call.request_id, outcome.events, outcome.reply)
         writes.append((commits.ADD_STEP, (live.tenant_id, live.number, live.sequence, *row)))
-        postings = self.outbox.post(live, specification, subscriptions, happenings, writes)
+        postings = self.outbox.post(live, specification, subscriptions, happenings, writes, new)
         self._submit(_Step(self, job, live, answer, writes, specification, outcome, postings))
 
     def refuse(self, job: Job, live: LiveCase, refusal: Refusal) -> None:

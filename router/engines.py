@@ -16,6 +16,10 @@ class CutOff(Refusal):
     """The engine may have the call, and may still act on it."""
 
 
+def _unavailable(engine_id: int) -> Refusal:
+    return Refusal(Cause.UNAVAILABLE, f"Engine {engine_id} is not available. Try again.")
+
+
 class Engines:
     def __init__(self, secret: bytes, handle: Handler, background: Background) -> None:
         self.records: dict[int, EngineRecord] = {}
@@ -64,13 +68,9 @@ class Engines:
     async def call(self, engine_id: int, message: AnyMessage) -> AnyMessage:
         """Raises the engine's refusal, or one that says that it cannot be reached."""
         try:
-            if (link := self.links.get(engine_id)) is None:
-                raise LinkLost
-            answer = await link.call(message)
+            answer = await self.link_to(engine_id).call(message)
         except LinkLost:
-            raise CutOff(
-                Cause.UNAVAILABLE, f"Engine {engine_id} is not available. Try again."
-            ) from None
+            raise CutOff(*_unavailable(engine_id).args) from None
         except (UnicodeEncodeError, OverflowError):
             raise Refusal(
                 Cause.INVALID, "The request holds text that is not Unicode, or too large a number."
@@ -78,6 +78,11 @@ class Engines:
         if type(answer) is Refused:
             raise answer.refusal()
         return answer
+
+    def link_to(self, engine_id: int) -> Link:
+        if (link := self.links.get(engine_id)) is None or link.closed:
+            raise _unavailable(engine_id)
+        return link
 
     def is_linked(self, engine_id: int) -> bool:
         return (link := self.links.get(engine_id)) is not None and not link.closed

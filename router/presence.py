@@ -45,7 +45,7 @@ class Presence:
         self._hurry = asyncio.Event()
         self._renewed = asyncio.Event()
         self._beaten_at = 0.0
-        self._reported = -1
+        self._reported = self._pins_seen = -1
 
     def is_current(self) -> bool:
         """If not, something may have been revoked that the caches still hold."""
@@ -110,8 +110,10 @@ class Presence:
 
     async def _refresh(self, fleet_too: bool) -> None:
         read = self._database.read
-        if changed := await self._tenants.refresh() or not self.is_current():
+        changed = await self._tenants.refresh(self._database) or not self.is_current()
+        if self._pins_seen != self._tenants.seen:
             self._engines.pins = await read(read_pins)
+            self._pins_seen = self._tenants.seen
         if changed or fleet_too:
             engines, routers = await read(lambda c: (list_engines(c), list_routers(c)))
             self._engines.update(engines)

@@ -64,8 +64,10 @@ class Router:
         self.engines = Engines(self.vault.derive(SECRET_PURPOSE), self._handle, self.background)
         self.watches = Watches(self.engines)
         self.places: FIFOCache[tuple[int, int], Place] = FIFOCache(_PLACES)
+        # Behind one tenant's slow queries, the heartbeat would lapse and hold every tenant's calls.
+        self._pulse = open_database(settings.database_url)
         self.presence = Presence(
-            settings, self.database, self.tenants, self.engines, self.meter, self._bar_own_ports
+            settings, self._pulse, self.tenants, self.engines, self.meter, self._bar_own_ports
         )
         self.stopping = asyncio.Event()  # long polls end early once it is set
         self.couriers = dict(couriers)
@@ -88,6 +90,7 @@ class Router:
             self.outbound.close()
             await self.sandbox.close()
             await self.database.close()
+            await self._pulse.close()
 
     async def tenant(self, key: int | str) -> Tenant:
         """By name or id, as the first step of any request."""

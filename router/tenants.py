@@ -15,6 +15,7 @@ from store.specifications import SpecificationRecord, list_specifications
 from store.tenants import TenantRecord, changes_since, find_tenant, read_tenant
 
 _CALLS_UNDER_WAY = 256
+_LISTS_UNDER_WAY = 2
 
 
 @dataclass(slots=True, eq=False)
@@ -27,6 +28,7 @@ class Traffic:
     reserving: asyncio.Lock = field(default_factory=asyncio.Lock)
     # A flood waits here, where it costs the other tenants nothing.
     calls: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_CALLS_UNDER_WAY))
+    lists: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_LISTS_UNDER_WAY))
     open_calls: int = 0
     tokens: float = float("inf")
     tokens_at: float = field(default_factory=monotonic)
@@ -89,9 +91,9 @@ class Tenants:
                 self._known[record.name] = tenant
         return tenant
 
-    async def refresh(self) -> bool:
+    async def refresh(self, database: Database) -> bool:
         """Forget what has changed. Gives whether anything in the deployment has."""
-        revision, changed = await self._database.read(changes_since, self.seen)
+        revision, changed = await database.read(changes_since, self.seen)
         for tenant_id, newest in changed.items():
             self._revisions[tenant_id] = max(newest, self._revisions.get(tenant_id, 0))
         if changed:

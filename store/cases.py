@@ -1,7 +1,8 @@
 """Where cases are, and what their engines read of them."""
 
+from bisect import bisect_right
 from collections.abc import Sequence
-from itertools import groupby
+from itertools import accumulate, groupby
 from typing import Any
 
 from msgspec import Struct
@@ -110,8 +111,18 @@ def list_open_cases(connection: Connection, *page: int) -> list[tuple[int, int, 
     return [tuple(row) for row in connection.execute(_open_on(*page).with_only_columns(*columns))]
 
 
-def read_open_cases(connection: Connection, *page: int) -> list[StoredCase]:
-    return _assemble(connection.execute(_with_parts(_open_on(*page))).all())
+def read_open_cases(
+    connection: Connection, most_bytes: int, *page: int
+) -> tuple[list[StoredCase], bool]:
+    """A page, cut short where its cases are large, and whether more may follow."""
+    parts = select(func.sum(func.length(case_parts.c.body))).where(of_case(case_parts))
+    size = func.length(cases.c.head) + func.coalesce(parts.scalar_subquery(), 0)
+    sizes = connection.scalars(_open_on(*page).with_only_columns(size)).all()
+    *scope, limit = page
+    fitting = bisect_right(list(accumulate(sizes)), most_bytes)
+    limit = max(1, fitting) if fitting < len(sizes) else limit
+    found = _assemble(connection.execute(_with_parts(_open_on(*scope, limit))).all())
+    return found, len(found) == limit
 
 
 def count_open_cases(connection: Connection, engine_id: int) -> int:

@@ -1,5 +1,6 @@
 """The central database on PostgreSQL."""
 
+import socket
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import count
@@ -18,6 +19,7 @@ from store.servers import connect_to_any
 
 CONNECT_SECONDS = 5
 COMMIT_SECONDS = 10  # well within the time for which routers hold a call
+_LOST_SECONDS = 10
 
 _SETTINGS = {
     "application_name": "marina",
@@ -73,7 +75,9 @@ class Postgresql(Database):
             target_session_attrs="primary",
         )
         try:
-            return await connect_to_any(self._url, connect)
+            connection = await connect_to_any(self._url, connect)
+            _notice_a_lost_machine(connection)
+            return connection
         except _CONNECT_ERRORS as error:
             raise DatabaseUnavailable.because(error) from error
 
@@ -105,6 +109,16 @@ class Postgresql(Database):
 
     async def close(self) -> None:
         await self._pool.dispose()
+
+
+def _notice_a_lost_machine(connection: "asyncpg.Connection") -> None:
+    """It closes nothing, so a query would wait for good. asyncpg has no setting for this."""
+    line = connection._transport.get_extra_info("socket")  # type: ignore[attr-defined]
+    if line.family != socket.AF_UNIX and hasattr(socket, "TCP_USER_TIMEOUT"):
+        line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 2)
+        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 1)
+        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _LOST_SECONDS * 1000)
 
 
 def _refuse_if_closed(_: object, entry: ConnectionPoolEntry, __: object) -> None:

@@ -16,6 +16,8 @@ from workflow.refusals import Cause, Refusal
 WHOLE_TENANT = 0  # in place of a specification's id
 CLOSED = -1  # a ceiling that admits nothing
 
+_FARTHEST_SKIP = 10**14  # a number chosen near the highest must not use up the sequence
+
 Count = Annotated[int, Meta(ge=0, le=10**12)]
 _NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
 # Spelt out, because SQLite uses a partial index only for a literal.
@@ -115,6 +117,9 @@ def change_settings(connection: Connection, tenant_id: int, **changes: object) -
         .where(tenants.c.id == tenant_id)
         .values(settings=msgspec.to_builtins(settings))
     )
+    # Engines lock this row before the tenant's others. In any other order they would deadlock.
+    whole = (admissions.c.tenant_id == tenant_id, admissions.c.specification_id == WHOLE_TENANT)
+    connection.execute(select(admissions.c.ceiling).where(*whole).with_for_update())
     ceiling = case(
         (admissions.c.specification_id == WHOLE_TENANT, settings.quotas.open_cases),
         else_=settings.quotas.open_cases_per_specification,
@@ -138,7 +143,9 @@ def reserve_case_numbers(connection: Connection, tenant_id: int, count: int) -> 
 
 def skip_taken_numbers(connection: Connection, tenant_id: int) -> None:
     """Go on after the highest number in use, which a caller or an import may have chosen."""
-    highest = select(func.max(cases.c.number)).where(cases.c.tenant_id == tenant_id)
+    highest = select(func.max(cases.c.number)).where(
+        cases.c.tenant_id == tenant_id, cases.c.number < _FARTHEST_SKIP
+    )
     behind = (tenants.c.id == tenant_id, tenants.c.last_case < highest.scalar_subquery())
     connection.execute(update(tenants).where(*behind).values(last_case=highest.scalar_subquery()))
 

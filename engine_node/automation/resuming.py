@@ -46,7 +46,8 @@ class Resumer:
             elif rerouted := [id for id in changed if await self._is_rerouted(id, changed[id])]:
                 await self._start_idle(rerouted)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._moved.wait(), _LOOK_SECONDS)
+                async with asyncio.timeout(_LOOK_SECONDS):
+                    await self._moved.wait()
 
     async def _resume_held(self) -> None:
         context, earlier = self._context, dict(self._jobs)

@@ -19,19 +19,25 @@ MOST_CASES_WITH_ITEMS = 200_000
 async def open_cases(router: Router, tenant: Tenant, specification_id: int = 0) -> list[OpenCase]:
     """By number, without their items. Delayed launches are among them, as `scheduled`."""
     request = ListCases(tenant.id, specification_id)
-    return await patiently(lambda: _gather(router, request, MOST_CASES))
+    async with tenant.traffic.lists:
+        return await patiently(lambda: _gather(router, request, MOST_CASES))
 
 
 async def live_items(
     router: Router, tenant: Tenant, specification_id: int = 0, task: str = ""
 ) -> list[OpenCase]:
     request = ListItems(tenant.id, specification_id, task=task)
-    return await patiently(lambda: _gather(router, request, MOST_CASES_WITH_ITEMS))
+    async with tenant.traffic.lists:
+        return await patiently(lambda: _gather(router, request, MOST_CASES_WITH_ITEMS))
 
 
 async def _gather(router: Router, request: ListCases | ListItems, most: int) -> list[OpenCase]:
     """Complete, or a refusal: a case that moved meanwhile could be in two shares or in none."""
     placement, engines = await router.read(lambda c: (read_placement(c), list_engines(c)))
+    # An engine that has never had an epoch has no cases.
+    holders = [engine.id for engine in engines if engine.epoch]
+    for engine_id in holders:
+        router.engines.link_to(engine_id)  # or each repeat would set the others to work in vain
     total = 0
 
     async def share(engine_id: int) -> list[OpenCase]:
@@ -53,8 +59,12 @@ async def _gather(router: Router, request: ListCases | ListItems, most: int) -> 
                 return found
             asked = replace(request, after=page.after)
 
-    # An engine that has never had an epoch has no cases.
-    shares = await asyncio.gather(*(share(engine.id) for engine in engines if engine.epoch))
+    asking = [asyncio.create_task(share(engine_id)) for engine_id in holders]
+    try:
+        shares = await asyncio.gather(*asking)
+    finally:
+        for task in asking:
+            task.cancel()
     if await router.read(read_placement) != placement:
         raise Refusal(Cause.UNAVAILABLE, "Cases are moving between engines. Try again.")
     return list(merge(*shares, key=lambda case: case.number))

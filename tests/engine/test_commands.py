@@ -37,7 +37,9 @@ async def test_two_tenants_each_have_a_case_1_and_see_only_their_own_on_both_eng
     assert (await refusal_of(other.view(3))).message == "There is no case 3."
 
 
-async def test_a_list_longer_than_a_page_is_complete(desk, monkeypatch):
+@pytest.mark.parametrize("page_bytes", [1, 100_000])
+async def test_a_list_longer_than_a_page_is_complete(desk, monkeypatch, page_bytes):
+    monkeypatch.setattr("engine_node.listing._PAGE_BYTES", page_bytes)
     monkeypatch.setattr("engine_node.listing._CASES_PER_PAGE", 4)
     monkeypatch.setattr("engine_node.listing._SNAPSHOTS_PER_PAGE", 4)
     numbers = sorted(await asyncio.gather(*(desk.launch() for _ in range(24))))
