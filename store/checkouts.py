@@ -102,7 +102,7 @@ def _this(tenant_id: int, checkout: int) -> ColumnElement[bool]:
 def _selected() -> Select[Any]:
     own = (checkouts.c[name] for name in Checkout.__struct_fields__[:-1])
     of_case = (cases.c.tenant_id == checkouts.c.tenant_id) & (cases.c.number == checkouts.c.number)
-    return select(*own, cases.c.state).join_from(checkouts, cases, of_case)
+    return select(*own, cases.c.state.label("case_state")).join_from(checkouts, cases, of_case)
 
 
 def add_checkout(connection: Connection, tenant_id: int, checkout: Checkout) -> None:
@@ -124,7 +124,7 @@ def bundle_of(connection: Connection, tenant_id: int, checkout: int) -> bytes:
 
 def read_checkout(connection: Connection, tenant_id: int, checkout: int) -> Checkout | None:
     row = connection.execute(_selected().where(_this(tenant_id, checkout))).first()
-    return Checkout(*row) if row else None
+    return Checkout(**row._asdict()) if row else None
 
 
 def list_checkouts(
@@ -144,7 +144,7 @@ def list_checkouts(
     if before:
         query = query.where(tuple_(checkouts.c.created_at, checkouts.c.id) < before)
     query = query.order_by(checkouts.c.created_at.desc(), checkouts.c.id.desc()).limit(limit)
-    return [Checkout(*row) for row in connection.execute(query)]
+    return [Checkout(**row._asdict()) for row in connection.execute(query)]
 
 
 def mark_revoked(connection: Connection, tenant_id: int, checkout: int) -> None:

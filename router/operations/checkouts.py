@@ -49,8 +49,9 @@ async def find_checkout(
     router: Router, tenant: Tenant, person: Person | None, checkout_id: str
 ) -> Checkout:
     """A clerk finds only their own. Without a person, the caller has an API key."""
-    valid = _ID.fullmatch(checkout_id)
-    found = valid and await router.read(checkouts.read_checkout, tenant.id, int(checkout_id))
+    found = None
+    if _ID.fullmatch(checkout_id):
+        found = await router.read(checkouts.read_checkout, tenant.id, int(checkout_id))
     if not found or _own_only(person) not in (None, found.person):
         raise Refusal(Cause.NOT_FOUND, f"There is no check-out {checkout_id}.")
     return found
