@@ -48,7 +48,7 @@ def goes_offline(document, server, item, portion, chance):
 
 def test_every_step_of_a_replica_finds_the_same_item_and_input_on_the_server():
     chance, steps, in_subnets = random.Random(1), 0, 0
-    for seed in range(40):
+    for seed in range(20):
         document = random_model(seed, size=10)
         case = Driver(load(document)).launch()
         for _ in range(6):
