@@ -21,6 +21,7 @@ _BURST = 4  # faults, after which the clients must get somewhere again
 _PROGRESS = 10
 _SEARCH_SECONDS = 90
 _RECOVERY_SECONDS = 180
+_QUIET_SECONDS = 60  # twice the longest wait before a delivery is tried again
 
 
 def say(text):
@@ -50,7 +51,7 @@ class Round:
             say("the faults are over")
             with ThreadPoolExecutor() as threads:
                 list(threads.map(lambda tenant: tenant.settle(_RECOVERY_SECONDS), tenants))
-            _within(_RECOVERY_SECONDS, self._all_is_announced)
+            self._until_announced()
 
     def _inject_all(self, stage, names, count):
         random, injections = Random(self._seed), []
@@ -87,8 +88,14 @@ class Round:
             self.records[0].surprises.append(f"next to nothing in {_RECOVERY_SECONDS} s")
         return recovered
 
-    def _all_is_announced(self):
-        return not any(any(checker.missing_announcements(one)) for one in self.records)
+    def _until_announced(self):
+        """Or until what is missing has stopped arriving."""
+
+        def missing():
+            return [found for one in self.records for found in checker.missing_announcements(one)]
+
+        while (before := missing()) and _within(_QUIET_SECONDS, lambda: missing() != before):
+            continue
 
 
 def _possible(stage, names):
