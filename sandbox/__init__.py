@@ -40,7 +40,8 @@ class Sandbox:
         """Calls a module-level function in a helper. Whatever goes wrong there is a `Refusal`."""
         result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         name = getattr(function, "__qualname__", "A job")
-        self._pool.submit(Job(name, frame((function, args)), tenant, seconds, result))
+        module, message = getattr(function, "__module__", "builtins"), frame((function, args))
+        self._pool.submit(Job(name, module, message, tenant, seconds, result))
         return await result
 
     async def step(self, work: Callable[[World], Result], now: int, tenant: int) -> Result:

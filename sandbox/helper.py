@@ -4,6 +4,7 @@ It is started as a script, so that it loads neither asyncio nor anything of its 
 """
 
 import ctypes
+import importlib
 import os
 import pickle
 import resource
@@ -44,8 +45,12 @@ def _confine(parent: int) -> None:
 
 
 def _answer(job: bytes) -> bytes:
+    """A job is a function with its arguments, or the name of a module that one will need."""
     try:
-        function, args = pickle.loads(job)
+        if isinstance(asked := pickle.loads(job), str):
+            importlib.import_module(asked)
+            return frame(("returned", None))
+        function, args = asked
         return frame(("returned", function(*args)))
     except Refusal as refusal:
         return frame(("refused", refusal))

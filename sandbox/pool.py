@@ -21,7 +21,7 @@ from typing import Any
 
 from cachetools import TTLCache
 
-from sandbox.helper import HARD_MEMORY_BYTES, Outcome
+from sandbox.helper import HARD_MEMORY_BYTES, Outcome, frame
 from sandbox.process import HelperProcess, Usage
 from workflow.refusals import Cause, Refusal
 
@@ -44,6 +44,7 @@ _PATIENCE = 3
 @dataclass(eq=False, slots=True)
 class Job:
     name: str
+    module: str
     message: bytes
     tenant: int
     seconds: float
@@ -57,6 +58,7 @@ class _Helper:
     ready: bool = False
     worn: bool = False
     long: bool = False
+    modules: set[str] = field(default_factory=set)
     job: Job | None = None
     watched_since: float | None = None
     free_seconds: float = 0.0  # its processor time that the job is not charged for
@@ -99,6 +101,12 @@ class Pool:
             helper = next((h for h in self._helpers if h.ready and h.job is None), None)
             if tenant is None or helper is None:
                 break
+            if (module := self._waiting[tenant][0].module) not in helper.modules:
+                # Like its start, this must not count against the job, or make the tenant slow.
+                helper.ready = False
+                helper.modules.add(module)
+                helper.process.send(frame(module))
+                continue
             queue = self._waiting.pop(tenant)
             job = queue.popleft()
             if queue:
@@ -156,7 +164,7 @@ class Pool:
             job.retried, helper.job = True, None
             self._waiting.setdefault(job.tenant, deque()).appendleft(job)
         self._remove(helper, Refusal(Cause.LIMIT, "It crashed, most likely for lack of memory."))
-        if not helper.ready:
+        if not helper.ready and not helper.modules:
             log.error("A sandbox helper ended while it was starting.")
             self._on_failed_start()
         self._dispatch()

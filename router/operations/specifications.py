@@ -8,14 +8,10 @@ from store import specifications
 from store.specifications import SpecificationRecord
 from workflow.limits import SPECIFICATION_BYTES
 from workflow.model import Specification
-from workflow.reader import check_specifications, specification_text
+from workflow.reader import check_file
 from workflow.refusals import Cause, Refusal
 
 _CHECK_SECONDS = 30.0
-
-
-def _checked(document: bytes | str) -> tuple[str, list[Specification]]:
-    return specification_text(document), check_specifications(document)
 
 
 async def check_upload(
@@ -26,7 +22,7 @@ async def check_upload(
         raise Refusal(
             Cause.LIMIT, f"A specification may be {SPECIFICATION_BYTES >> 20} MB at most."
         )
-    return await router.sandbox.run(_checked, document, tenant=tenant.id, seconds=_CHECK_SECONDS)
+    return await router.sandbox.run(check_file, document, tenant=tenant.id, seconds=_CHECK_SECONDS)
 
 
 async def upload(

@@ -1,4 +1,5 @@
 import asyncio
+import importlib
 import os
 import signal
 import socket
@@ -163,3 +164,16 @@ def test_the_command_line_gets_the_same_limits():
             offload(jobs.spin)
         pid = offload(os.getpid)
     assert not psutil.pid_exists(pid)
+
+
+async def test_importing_a_jobs_module_does_not_count_against_the_job(tmp_path, monkeypatch):
+    (tmp_path / "slow_to_import.py").write_text(
+        "import time\nwhile time.process_time() < 1.5: pass\ndef job(): return 1\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    job = importlib.import_module("slow_to_import").job
+    sandbox = Sandbox()
+    try:
+        assert await sandbox.run(job, tenant=1, seconds=0.3) == 1
+    finally:
+        await sandbox.close()

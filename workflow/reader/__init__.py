@@ -15,7 +15,7 @@ from workflow.reader.layout import read_layouts
 from workflow.reader.specifications import read_specification
 from workflow.refusals import Cause, Fault, Refusal
 
-__all__ = ["check_specifications", "read_specifications", "specification_text"]
+__all__ = ["check_file", "check_specifications", "read_specifications", "specification_text"]
 
 _SCHEMA_VERSIONS = ("2.0", "2.1", "2.2", "3.0", "4.0")
 _BETA_NAMESPACE = "{http://www.citi.qut.edu.au/yawl}"
@@ -94,3 +94,8 @@ def _refuse(element: Element, reason: str) -> NoReturn:
     line = line_of(element)
     message = f"At line {line}: {reason}"
     raise Refusal(Cause.INVALID, message, (Fault(reason, local_name(element), line),))
+
+
+def check_file(document: bytes | str) -> tuple[str, list[Specification]]:
+    """The text to store, and what it holds."""
+    return specification_text(document), check_specifications(document)
