@@ -307,5 +307,7 @@ class Mailbox:
                     lane = self.lanes[number] = Lane(self, number, specification_id, behind=True)
                     self._carry_on(lane)
             self._left_behind = bool(self._swept_to) or self._sweep_again
+        except Refusal:  # the database is away, and the next tick tries again
+            return
         finally:
             self._sweeping = False

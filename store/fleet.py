@@ -6,7 +6,18 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, case, func, insert, select, update
+from sqlalchemy import (
+    Connection,
+    Select,
+    Table,
+    Update,
+    bindparam,
+    case,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from store.commits import Superseded
 from store.database import Database
@@ -55,6 +66,29 @@ class Claim(Struct, frozen=True):
     wait_ms: int  # until the lease of the engine's last holder has run out
 
 
+def _present(table: Table) -> Select[*tuple[Any, ...]]:
+    silence = (DatabaseNow() - table.c.heartbeat_at).label("silent_ms")
+    return select(table, silence).where(table.c.state != State.REMOVED).order_by("id")
+
+
+def _beat(table: Table) -> Update:
+    """Any further parameters are columns to set."""
+    state = case((table.c.state == State.STARTING, State.SERVING), else_=table.c.state)
+    requests = table.c.requests + bindparam("served")
+    this = update(table).where(table.c.id == bindparam("member"))
+    return this.values(heartbeat_at=DatabaseNow(), state=state, requests=requests)
+
+
+# Every process runs these several times a second, and building one costs more than running it.
+_ENGINES, _ROUTERS = _present(engines), _present(routers)
+_BEAT_ROUTER = _beat(routers).returning(routers.c.state)
+_BEAT_ENGINE = (
+    _beat(engines)
+    .where(engines.c.epoch == bindparam("held"), engines.c.state != State.REMOVED)
+    .returning(engines.c.arrivals)
+)
+
+
 def add_engine(connection: Connection, node: str = "") -> int:
     next_revision(connection)
     row = insert(engines).values(state=State.STARTING, node=node)
@@ -63,9 +97,7 @@ def add_engine(connection: Connection, node: str = "") -> int:
 
 
 def list_engines(connection: Connection) -> list[EngineRecord]:
-    silence = (DatabaseNow() - engines.c.heartbeat_at).label("silent_ms")
-    query = select(engines, silence).where(engines.c.state != State.REMOVED).order_by("id")
-    rows = connection.execute(query).all()
+    rows = connection.execute(_ENGINES).all()
     return msgspec.convert(rows, list[EngineRecord], from_attributes=True)
 
 
@@ -103,15 +135,8 @@ def beat_engine(
     connection: Connection, engine_id: int, epoch: int, served: int, report: dict[str, Any]
 ) -> int:
     """Renew the lease. Gives how often cases have arrived."""
-    state = case((engines.c.state == State.STARTING, State.SERVING), else_=engines.c.state)
-    row = connection.execute(
-        update(engines)
-        .where(engines.c.id == engine_id, engines.c.epoch == epoch)
-        .where(engines.c.state != State.REMOVED)
-        .values(heartbeat_at=DatabaseNow(), state=state, requests=engines.c.requests + served)
-        .values(**report)
-        .returning(engines.c.arrivals)
-    ).first()
+    beat = {"member": engine_id, "held": epoch, "served": served}
+    row = connection.execute(_BEAT_ENGINE, beat | report).first()
     if row is None:
         raise Superseded
     return int(row.arrivals)
@@ -150,9 +175,7 @@ def add_router(connection: Connection, node: str = "") -> int:
 
 
 def list_routers(connection: Connection) -> list[RouterRecord]:
-    silence = (DatabaseNow() - routers.c.heartbeat_at).label("silent_ms")
-    query = select(routers, silence).where(routers.c.state != State.REMOVED).order_by("id")
-    rows = connection.execute(query).all()
+    rows = connection.execute(_ROUTERS).all()
     return msgspec.convert(rows, list[RouterRecord], from_attributes=True)
 
 
@@ -169,14 +192,7 @@ def remove_routers_of(connection: Connection, node: str) -> None:
 def beat_router(
     connection: Connection, router_id: int, served: int, report: dict[str, Any]
 ) -> State:
-    state = case((routers.c.state == State.STARTING, State.SERVING), else_=routers.c.state)
-    now = connection.scalar(
-        update(routers)
-        .where(routers.c.id == router_id)
-        .values(heartbeat_at=DatabaseNow(), state=state, requests=routers.c.requests + served)
-        .values(**report)
-        .returning(routers.c.state)
-    )
+    now = connection.scalar(_BEAT_ROUTER, {"member": router_id, "served": served} | report)
     return State(now or State.REMOVED)
 
 

@@ -42,10 +42,8 @@ _COMMIT_SETTINGS = _SETTINGS | {
 }
 # SQLSTATE classes: connection, log-in, no such database, rollback, resources, shutdown, system.
 _OUTAGES = ("08", "25", "28", "3D", "40", "53", "55", "57", "58")
-_CONNECT_ERRORS = (
-    *(OSError, OverflowError, ValueError, asyncpg.PostgresError),
-    *(asyncpg.InterfaceError, asyncpg.InternalClientError),
-)
+_CLIENT_ERRORS = (asyncpg.InterfaceError, asyncpg.InternalClientError)
+_CONNECT_ERRORS = (OSError, OverflowError, ValueError, asyncpg.PostgresError, *_CLIENT_ERRORS)
 _ARRAY_TYPES = {int: "text::bigint[]", bool: "text::boolean[]", str: "text[]", bytes: "bytea[]"}
 
 _json = msgspec.json.encode
@@ -148,7 +146,7 @@ class _Channel:
             raise Contested from error
         except (asyncpg.DataError, asyncpg.ProgramLimitExceededError) as error:
             raise Rejected from error
-        except (OSError, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+        except (OSError, asyncpg.PostgresError, *_CLIENT_ERRORS) as error:
             if getattr(error, "sqlstate", "08").startswith(_OUTAGES):
                 raise DatabaseUnavailable.because(error) from error
             raise

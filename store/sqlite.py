@@ -95,6 +95,8 @@ class _Channel:
             raise Contested from error
         except (sqlite3.DataError, OverflowError) as error:
             raise Rejected from error
+        except sqlite3.OperationalError as error:
+            raise DatabaseUnavailable.because(error) from error
         finally:
             fcntl.flock(self._lock, fcntl.LOCK_UN)
 

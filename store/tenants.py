@@ -22,6 +22,7 @@ Count = Annotated[int, Meta(ge=0, le=10**12)]
 _NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
 # Spelt out, because SQLite uses a partial index only for a literal.
 _NOT_REMOVED = tenants.c.state != literal_column("'removed'")
+_REVISION = select(deployment.c.revision)
 
 
 class TenantState(StrEnum):
@@ -166,7 +167,7 @@ def revise(connection: Connection, tenant_id: int) -> int:
 
 def changes_since(connection: Connection, seen: int) -> tuple[int, dict[int, int]]:
     """The deployment's revision, and that of each tenant that has changed after `seen`."""
-    revision: int = connection.execute(select(deployment.c.revision)).scalar_one()
+    revision: int = connection.execute(_REVISION).scalar_one()
     if revision == seen:
         return revision, {}
     changed = select(tenants.c.id, tenants.c.revision).where(tenants.c.revision > seen)

@@ -128,7 +128,7 @@ async def test_a_tenant_whose_codelets_fill_every_core_does_not_stop_another(off
     async with Office.opened(office.fleet) as neighbour:
         await neighbour.upload(single("Other"))
         assert (await neighbour.result(await neighbour.launch()))["x"] == "1"
-    assert sum(call.tenant == office.name for call in workers.calls) <= 4
+    assert sum(calls[0].tenant == office.name for calls, _ in workers.batches) <= 4
 
 
 async def test_the_critical_path_goes_first(office, workers):
