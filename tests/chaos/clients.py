@@ -7,7 +7,7 @@ from functools import partial
 from random import Random
 
 from tests.chaos import models
-from tests.chaos.faces import PATIENCE_SECONDS, JsonFace, NoAnswer, YawlFace
+from tests.chaos.faces import JsonFace, NoAnswer, YawlFace
 from tests.chaos.records import SERVICE, WEBHOOK, Case, Records, Verb
 
 _THINK_SECONDS = 0.3
@@ -58,7 +58,7 @@ class Tenant:
                 habit(face)
             except NoAnswer as silence:
                 if isinstance(face, JsonFace):
-                    self.records.surprises.append(f"no answer in {PATIENCE_SECONDS} s: {silence}")
+                    self.records.surprises.append(f"a client has given up: {silence}")
             except Exception as error:
                 self.records.surprises.append(f"a client failed: {error!r}")
 

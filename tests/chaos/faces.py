@@ -11,9 +11,10 @@ from store.secrets import yawl_digest
 from tests.chaos.models import LEDGER, entries_of
 from tests.chaos.records import Command, Outcome, Read, Verb
 
-PATIENCE_SECONDS = 240
+_PATIENCE_SECONDS = 240
 _CALL_SECONDS = 60
 _HASTY_SECONDS = 1.5
+_MOST_ATTEMPTS = 2000
 _tokens = count(1)
 
 
@@ -65,7 +66,7 @@ class Face:
 
 
 def insisting(call):
-    until = time.monotonic() + PATIENCE_SECONDS
+    until = time.monotonic() + _PATIENCE_SECONDS
     while True:
         try:
             return call()
@@ -98,18 +99,22 @@ class JsonFace(Face):
             cursor = page["next_cursor"]
 
     def _command(self, command, path, body, refusals=()):
-        attempts = count()
+        attempts = 0
 
         def attempt():
+            nonlocal attempts
+            attempts += 1
             # One who gives up early sends the repeat while the first is still under way.
-            first = next(attempts) == 0
-            seconds = _HASTY_SECONDS if first and self.random.random() < 0.5 else _CALL_SECONDS
-            status, reply = self.call("POST", path, body, command.token, seconds)
-            if status == 429 and not first:  # which says nothing of the earlier attempts
-                raise NoAnswer(reply)
-            return status, reply
+            is_hasty = attempts == 1 and self.random.random() < 0.5
+            seconds = _HASTY_SECONDS if is_hasty else _CALL_SECONDS
+            return self.call("POST", path, body, command.token, seconds)
 
         status, reply = insisting(attempt)
+        while status == 429 and attempts > 1:  # which says nothing of the earlier attempts
+            if attempts > _MOST_ATTEMPTS:
+                raise NoAnswer(f"the quota never has room: {reply}")
+            time.sleep(0.2)
+            status, reply = insisting(attempt)
         succeeded = self.end(command, status < 300, reply, status in refusals)
         repeats = succeeded and self.random.random() < 0.1
         if repeats and (again := insisting(attempt)) != (status, reply):
