@@ -20,7 +20,7 @@ _PAGE_BYTES = 4 * 1024 * 1024
 
 async def list_cases(context: Context, request: ListCases) -> Page:
     scope = (context.engine_id, request.tenant_id, request.specification_id, request.after)
-    rows = await context.database.read(list_open_cases, *scope, _CASES_PER_PAGE)
+    rows = await context.database.read(list_open_cases, scope, _CASES_PER_PAGE)
     after = rows[-1][0] if len(rows) == _CASES_PER_PAGE else 0
     return Page([OpenCase(*row) for row in rows], after)
 
@@ -28,7 +28,7 @@ async def list_cases(context: Context, request: ListCases) -> Page:
 async def list_items(context: Context, request: ListItems) -> Page:
     scope = (context.engine_id, request.tenant_id, request.specification_id, request.after)
     page, more = await context.database.read(
-        read_open_cases, _PAGE_BYTES, *scope, _SNAPSHOTS_PER_PAGE
+        read_open_cases, scope, _SNAPSHOTS_PER_PAGE, _PAGE_BYTES
     )
     found = []
     for position, stored in enumerate(page, 1):

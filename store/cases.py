@@ -32,6 +32,10 @@ HAS_ENDED = cases.c.ended_at > literal_column("0")
 _HAS_ALARM = cases.c.due > literal_column("0")
 
 
+# An engine, a tenant, a specification or 0 for all, and the number to go on after.
+Scope = tuple[int, int, int, int]
+
+
 class Place(Struct, frozen=True, gc=False):
     engine_id: int
     local_id: int
@@ -94,9 +98,8 @@ def read_case(connection: Connection, tenant_id: int, number: int) -> StoredCase
     return next(iter(_assemble(rows)), None)
 
 
-def _open_on(
-    engine_id: int, tenant_id: int, specification_id: int, after: int, limit: int
-) -> Select[*tuple[Any, ...]]:
+def _open_on(scope: Scope, limit: int) -> Select[*tuple[Any, ...]]:
+    engine_id, tenant_id, specification_id, after = scope
     query = select(cases).where(
         cases.c.engine_id == engine_id, cases.c.tenant_id == tenant_id, cases.c.number > after
     )
@@ -105,23 +108,26 @@ def _open_on(
     return query.where(IS_OPEN).order_by(cases.c.number).limit(limit)
 
 
-def list_open_cases(connection: Connection, *page: int) -> list[tuple[int, int, str, int]]:
-    """Number, specification, state and start, of a page as `_open_on` chooses it."""
+def list_open_cases(
+    connection: Connection, scope: Scope, limit: int
+) -> list[tuple[int, int, str, int]]:
+    """Number, specification, state and start."""
     columns = (cases.c.number, cases.c.specification_id, cases.c.state, cases.c.started_at)
-    return [tuple(row) for row in connection.execute(_open_on(*page).with_only_columns(*columns))]
+    return [
+        tuple(row) for row in connection.execute(_open_on(scope, limit).with_only_columns(*columns))
+    ]
 
 
 def read_open_cases(
-    connection: Connection, most_bytes: int, *page: int
+    connection: Connection, scope: Scope, limit: int, most_bytes: int
 ) -> tuple[list[StoredCase], bool]:
     """A page, cut short where its cases are large, and whether more may follow."""
     parts = select(func.sum(func.length(case_parts.c.body))).where(of_case(case_parts))
     size = func.length(cases.c.head) + func.coalesce(parts.scalar_subquery(), 0)
-    sizes = connection.scalars(_open_on(*page).with_only_columns(size)).all()
-    *scope, limit = page
+    sizes = connection.scalars(_open_on(scope, limit).with_only_columns(size)).all()
     fitting = bisect_right(list(accumulate(sizes)), most_bytes)
     limit = max(1, fitting) if fitting < len(sizes) else limit
-    found = _assemble(connection.execute(_with_parts(_open_on(*scope, limit))).all())
+    found = _assemble(connection.execute(_with_parts(_open_on(scope, limit))).all())
     return found, len(found) == limit
 
 
