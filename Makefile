@@ -9,7 +9,7 @@ demo: .venv/.has-marina
 	$(BIN)/marina up --demo
 
 test: .venv/.has-dev
-	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.has-dev
 	$(BIN)/ruff check .

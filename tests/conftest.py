@@ -4,6 +4,8 @@ import pytest
 
 from tests.databases import PostgresqlServer
 
+LONGEST_FILES = {"test_replay", "test_cluster", "test_one_machine", "test_examples", "test_demo"}
+
 
 @pytest.fixture(scope="session")
 def postgresql():
@@ -40,6 +42,11 @@ async def any_fleet(database_url):
 
     async with Fleet(database_url) as running:
         yield running
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.stem not in LONGEST_FILES)
 
 
 def pytest_sessionfinish(session):

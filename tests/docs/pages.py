@@ -1,7 +1,8 @@
 """Reads the examples of a page, and runs them in order as a reader would.
 
 Every `sh` and `python` block runs, unless its first line is "# Not run by the tests: REASON".
-Variables carry over from block to block. A block must fail if the next one shows a problem.
+Variables carry over from block to block. A block must fail if the next one
+in its section shows a problem.
 """
 
 import contextlib
@@ -58,6 +59,7 @@ def examples_of(text):
         if block[2] in _LANGUAGES and not _NOT_RUN.match(code):
             shows_problem = bool(following) and following[2] not in _LANGUAGES
             shows_problem = shows_problem and "urn:marina:problem" in following[3]
+            shows_problem = shows_problem and "\n#" not in text[block.end() : following.start()]
             line = text.count("\n", 0, block.start()) + 1
             yield Example(line, _LANGUAGES[block[2]], code, shows_problem)
 
