@@ -57,6 +57,7 @@ class SettingChanges(Wish):
     title: Line = ""
     colour: str = Field(default="", pattern=r"^(#[0-9a-fA-F]{6})?$")
     codelets: list[Line] = Field(default=[], max_length=1000)
+    pools: list[Line] = Field(default=[], max_length=1000)
     run_automated_tasks: bool = False
 
 
@@ -119,6 +120,7 @@ class Tenant(Record):
     title: str
     colour: str
     codelets: list[str]
+    pools: list[str]
     run_automated_tasks: bool
     usage: Usage
 

@@ -45,6 +45,7 @@ class TenantSettings(Struct, frozen=True):
     title: str = ""
     colour: str = ""
     codelets: tuple[str, ...] = ()  # installed ones that it may use, beside those built in
+    pools: tuple[str, ...] = ()  # of nodes, to which it may send codelets
     run_automated_tasks: bool = False  # even though it has a DefaultWorklist
 
 

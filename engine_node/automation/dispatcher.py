@@ -152,6 +152,12 @@ class Dispatcher:
             if seconds := settings.number("timeout", 0, 0, LONGEST_SECONDS):
                 self._watch(job, self._time_out(job, seconds))
         else:
+            pool = job.routine.options.pool
+            if pool != EVERY_NODE and pool not in known.tenant.settings.pools:
+                raise Refusal(
+                    Cause.NOT_FOUND,
+                    f'There is no pool "{pool}" for this tenant. The operator can allow it.',
+                )
             job.rank = urgency(spec, job.item.net, job.item.task)
             if self._knows_pools.is_set():
                 self._shares.add(job)

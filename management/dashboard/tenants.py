@@ -98,6 +98,7 @@ def _as_typed(tenant: Tenant) -> dict[str, Any]:
         "title": tenant.title,
         "colour": tenant.colour,
         "codelets": ", ".join(tenant.codelets),
+        "pools": ", ".join(tenant.pools),
         "engines": list(map(str, tenant.engines)),
         "run_automated_tasks": tenant.run_automated_tasks,
     }
@@ -123,8 +124,8 @@ def _wish(typed: dict[str, Any], before: dict[str, Any]) -> SettingChanges:
     wish = {name: value for name, value in typed.items() if value != before[name]}
     if quotas := {one: wish.pop(one) or None for one in QuotaChanges.model_fields if one in wish}:
         wish["quotas"] = quotas
-    if "codelets" in wish:
-        wish["codelets"] = wish["codelets"].replace(",", " ").split()
+    for listed in wish.keys() & {"codelets", "pools"}:
+        wish[listed] = wish[listed].replace(",", " ").split()
     return SettingChanges.model_validate(wish)
 
 

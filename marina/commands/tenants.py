@@ -41,6 +41,7 @@ _SHOWN = _ADDRESSES | {
     "Pinned to engines": "engines",
     "Days to keep finished cases": "keep_finished_days",
     "Codelets": "codelets",
+    "Pools": "pools",
 }
 
 
@@ -96,6 +97,10 @@ def _numbers(word: str, **given: str | None) -> dict[str, str | None]:
     return {name: None if text == word else text for name, text in given.items() if text}
 
 
+def _names(listed: str | None) -> list[str] | None:
+    return None if listed is None else listed.replace(",", " ").split()
+
+
 def configure(
     context: Context,
     name: Name,
@@ -112,6 +117,9 @@ def configure(
     colour: Annotated[str | None, Option(help="Its portal's colour, as #rrggbb.")] = None,
     codelets: Annotated[
         str | None, Option(help="Installed codelets that it may use, separated by commas.")
+    ] = None,
+    pools: Annotated[
+        str | None, Option(help="Pools of nodes that it may use, separated by commas.")
     ] = None,
     run_automated_tasks: Annotated[
         bool | None, Option(help="Run them in Marina even though it has a DefaultWorklist.")
@@ -130,7 +138,8 @@ def configure(
         "quotas": quotas or None,
         "title": title,
         "colour": colour,
-        "codelets": None if codelets is None else codelets.replace(",", " ").split(),
+        "codelets": _names(codelets),
+        "pools": _names(pools),
         "run_automated_tasks": run_automated_tasks,
     }
     wish: dict[str, Any] = {name: value for name, value in others.items() if value is not None}

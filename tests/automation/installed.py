@@ -61,5 +61,6 @@ def tenant_of(deployment):
     """A client of a new tenant that may use them all."""
     from marina.client import Client
 
-    added = deployment.admin("POST", "/tenants", json={"name": "ede", "codelets": NAMES})
+    wish = {"name": "ede", "codelets": NAMES, "pools": ["archive"]}
+    added = deployment.admin("POST", "/tenants", json=wish)
     return Client(deployment.url, added["api_key"])

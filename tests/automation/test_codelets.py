@@ -150,6 +150,19 @@ async def test_a_task_runs_in_its_pool_with_its_cores(office, workers):
     assert [(demand.pool, demand.cores) for _, demand in workers.batches] == [("gpu", 3)]
 
 
+async def test_a_pool_is_closed_to_a_tenant_until_the_operator_allows_it(office, workers):
+    workers.nodes["vault"] = [1]
+    workers.codelets["Own"] = lambda call: {"x": 1}
+    await office.upload(single("Own", attributes={"pool": "vault"}))
+    number = await office.launch()
+    incident = await office.incident(number)
+    assert 'no pool "vault" for this tenant' in incident.message
+    assert not workers.calls
+    await office.fleet.change_settings(office.tenant.id, pools=("vault",))
+    await office.do(number, commands.RetryIncident(incident.serial))
+    assert (await office.result(number))["x"] == "1"
+
+
 async def test_a_default_worklist_keeps_automated_tasks_until_the_tenant_says_otherwise(
     office, workers
 ):

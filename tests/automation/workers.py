@@ -60,7 +60,7 @@ class Office:
     @contextlib.asynccontextmanager
     async def opened(cls, fleet):
         name = f"town{next(cls._numbers)}"
-        office = cls(fleet, await fleet.add_tenant(name, codelets=("Own", "Other")))
+        office = cls(fleet, await fleet.add_tenant(name, codelets=("Own", "Other"), pools=("gpu",)))
         yield office
         fleet.router.couriers.update(COURIERS)
         for number in office._launched:

@@ -122,6 +122,7 @@ async def test_forms_do_what_they_say_and_keep_what_was_typed(admin):
         await visitor.submit("/tenants", name="ede")
 
         typed = {"open_cases": "5", "title": "Ede", "engines": ["2"], "codelets": "a, b"}
+        typed["pools"] = "gpu"
         refused = await visitor.submit("/tenants/ede/settings", **typed, colour="green")
         assert (refused.status_code, 'value="green"' in refused.text) == (422, True)
         assert (await tenant())["title"] == ""
@@ -132,6 +133,7 @@ async def test_forms_do_what_they_say_and_keep_what_was_typed(admin):
             [2],
             ["a", "b"],
         )
+        assert saved["pools"] == ["gpu"]
         await visitor.submit("/tenants/ede/retention", days="7")
         assert (await items(admin, "/audit"))[0]["details"] == {"keep_finished_days": 7}
         assert "last one" in (await visitor.submit("/fleet/engines/2/drain")).text
