@@ -62,6 +62,7 @@ class Item(Struct, frozen=True, array_like=True, gc=False):
     blocked: bool = False  # not to be handed out: it waits for a retry or a timer
     offered: tuple[str, ...] = ()  # parties of the worklist, which mean nothing to the kernel
     draft: str | None = None
+    expiries: int = 0  # those of its failures that were leases running out
 
     @property
     def id(self) -> str:

@@ -67,6 +67,29 @@ def test_a_result_after_the_end_of_a_lease_is_refused_even_before_the_wake(case)
     assert case.complete("A", actor=WORKER2).case.due == 0
 
 
+def test_an_item_whose_leases_keep_expiring_becomes_an_incident(case):
+    def expire():
+        case.start("A", WORKER1, until=case.world.now + SECOND)
+        return case.wait(SECOND).item("A")
+
+    assert [(expire().failures, case.case.incidents) for _ in range(4)] == [
+        (failures, {}) for failures in (1, 2, 3, 4)
+    ]
+    assert expire().blocked
+    (incident,) = case.view().incidents
+    assert "5 leases have expired" in incident.message
+    case.refused(commands.StartItem(".1:A"), WORKER2)
+    case.do(commands.RetryIncident(incident.serial))
+    assert (expire().failures, case.case.incidents) == (1, {})
+
+
+def test_a_lease_that_ends_while_its_item_is_suspended_is_no_failure(case):
+    case.start("A", WORKER1, until=MONDAY + SECOND)
+    case.do(commands.SuspendItem(".1:A"), ADMIN)
+    item = case.wait(SECOND).item("A")
+    assert (item.holder, item.failures) == ("", 0)
+
+
 def test_failures_back_off_and_end_in_an_incident_that_can_be_retried(case):
     fail = commands.FailItem(".1:A", "no route to the archive", retries=2, backoff=SECOND)
     for wait in SECOND, 2 * SECOND:

@@ -24,6 +24,7 @@ from workflow.views import Items
 
 _LONGEST_BACKOFF = 86_400_000
 _REASON_LENGTH = 2000
+_MOST_EXPIRIES = 5
 
 
 def announce(step: Step, work: Work, item: Item) -> Items:
@@ -131,6 +132,21 @@ def fail_item(step: Step, command: commands.FailItem) -> Items:
         wait = max(0, command.backoff) << min(failures - 1, 32)
         step.arm(Purpose.RETRY, item.id, step.world.now + min(wait, _LONGEST_BACKOFF))
     return Items([item])
+
+
+def expire_lease(step: Step, work: Work) -> None:
+    """An item that kills its workers is never reported as failed, so this is its only limit."""
+    old = work.item
+    if old.status is not Status.EXECUTING:
+        announce(step, work, freed(step, old))
+        return
+    expiries = old.expiries + 1
+    item = replace(freed(step, old), failures=old.failures + 1, expiries=expiries)
+    item = step.change(work, replace(item, blocked=expiries >= _MOST_EXPIRIES))
+    step.events += (ItemFailed(item, "The lease expired."), ItemChanged(item, old.status))
+    if item.blocked:
+        cause = "Its workers die on it, or need longer and do not extend the lease."
+        step.raise_incident(Purpose.RETRY, item.id, f"{expiries} leases have expired. {cause}")
 
 
 def offer_item(step: Step, command: commands.OfferItem) -> Items:

@@ -8,7 +8,7 @@ from workflow.items import ENGINE, Status
 from workflow.kernel import agenda
 from workflow.kernel.case import Alarm, Purpose, Run
 from workflow.kernel.firing import end_task
-from workflow.kernel.handling import announce, freed
+from workflow.kernel.handling import announce, expire_lease
 from workflow.kernel.holders import check_running
 from workflow.kernel.lifecycle import start_case
 from workflow.kernel.reservations import release_hold
@@ -71,11 +71,11 @@ def _ring(step: Step, alarm: Alarm) -> None:
             case Purpose.RESERVATION:
                 release_hold(step, case.holds[subject])
             case Purpose.LEASE:
-                announce(step, case.works[subject], freed(step, case.works[subject].item))
+                expire_lease(step, case.works[subject])
             case Purpose.RETRY:
-                item = case.works[subject].item
-                failures = 0 if alarm.incident else item.failures
-                announce(step, case.works[subject], replace(item, blocked=False, failures=failures))
+                item = replace(case.works[subject].item, blocked=False)
+                afresh = replace(item, failures=0, expiries=0)
+                announce(step, case.works[subject], afresh if alarm.incident else item)
     finally:
         step.actor = caller
 
