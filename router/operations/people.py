@@ -1,12 +1,16 @@
 """A tenant's people: reading, importing and removing them, and their passwords."""
 
 import asyncio
+from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
 
 from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
+from sqlalchemy import Connection
 
 from router.operations.cases import run
 from router.operations.search import find_items
@@ -16,7 +20,7 @@ from router.resourcing.imports import read_people
 from router.resourcing.organisation import Organisation, login_key
 from router.router import Router
 from router.tenants import Tenant
-from store.people import Person, edit_roster, read_roster
+from store.people import Person, Roster, edit_roster, read_roster
 from store.search import ItemFilter
 from store.secrets import yawl_digest
 from workflow.commands import ReleaseItem
@@ -25,8 +29,13 @@ from workflow.refusals import Cause, Refusal
 from workflow.tables import refusal_at
 from workflow.views import Items
 
+Result = TypeVar("Result")
+
 SHORTEST_PASSWORD = 8
 MOST_PASSWORDS = 1000
+
+# Stands in for `Router.change`, for a caller that keeps its reply in the same transaction.
+Change = Callable[[Callable[[Connection, int], Any]], Awaitable[Any]]
 
 # OWASP's recommended minimum. What it hashes is YAWL's digest, so exported passwords carry over.
 _hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
@@ -40,17 +49,32 @@ async def organisation_of(router: Router, tenant: Tenant) -> Organisation:
     return organisation
 
 
-async def import_file(router: Router, tenant: Tenant, data: bytes) -> Merged:
+async def _edit(
+    router: Router, tenant: Tenant, edit: Callable[[Roster], Result], change: Change | None
+) -> Result:
+    query = partial(edit_roster, edit=edit)
+    result: Result = await (change(query) if change else router.change(tenant, query))
+    return result
+
+
+async def import_file(
+    router: Router, tenant: Tenant, data: bytes, change: Change | None = None
+) -> Merged:
     people, units, ignored = await router.sandbox.run(
         read_people, data, tenant=tenant.id, seconds=30.0
     )
     if not people and not units:
         raise Refusal(Cause.INVALID, "The file lists nobody.")
-    return replace(await put_people(router, tenant, people, units), ignored_columns=ignored)
+    return await put_people(router, tenant, people, units, ignored, change)
 
 
 async def put_people(
-    router: Router, tenant: Tenant, people: list[PersonEntry], units: list[UnitEntry]
+    router: Router,
+    tenant: Tenant,
+    people: list[PersonEntry],
+    units: list[UnitEntry],
+    ignored_columns: Sequence[str] = (),
+    change: Change | None = None,
 ) -> Merged:
     """All of them, or none."""
     edits.check_entries(people)
@@ -61,9 +85,12 @@ async def put_people(
         login: await loop.run_in_executor(_hashing, _hasher.hash, digest)
         for login, digest in digests.items()
     }
-    return await router.change(
-        tenant, edit_roster, lambda roster: edits.merge(roster, people, units, hashes)
-    )
+
+    def merge(roster: Roster) -> Merged:
+        merged = edits.merge(roster, people, units, hashes)
+        return replace(merged, ignored_columns=list(ignored_columns))
+
+    return await _edit(router, tenant, merge, change)
 
 
 def _new_digests(organisation: Organisation, people: list[PersonEntry]) -> dict[str, str]:
@@ -98,10 +125,16 @@ async def password_fits(person: Person | None, password: str) -> bool:
     return await asyncio.get_running_loop().run_in_executor(_hashing, verify)
 
 
-async def remove_person(router: Router, tenant: Tenant, person: Person, actor: Actor) -> None:
+async def remove_person(
+    router: Router, tenant: Tenant, person: Person, actor: Actor, change: Change | None = None
+) -> None:
     """Their work goes back to those to whom it was offered."""
+
+    def remove(roster: Roster) -> None:
+        roster.people.pop(person.id, None)
+
     await _release_all(router, tenant, person, actor)
-    await router.change(tenant, edit_roster, lambda roster: roster.people.pop(person.id, None))
+    await _edit(router, tenant, remove, change)
     await _release_all(router, tenant, person, actor)  # what reached them in between
 
 

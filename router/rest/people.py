@@ -59,13 +59,6 @@ class People(TypedDict):
     items: list[Person]
 
 
-class Imported(TypedDict):
-    added: int
-    updated: int
-    without_password: int
-    ignored_columns: list[str]
-
-
 def _shown(organisation: Organisation, person: stored.Person) -> Person:
     def names(kind: Kind) -> list[str]:
         return [unit.name for unit in organisation.of_kind(kind, person)]
@@ -90,15 +83,6 @@ def _entry(person: PersonRequest) -> PersonEntry:
     return PersonEntry(units=units, **person.model_dump(exclude=set(PLURALS.values())))
 
 
-def _imported(merged: Merged) -> Imported:
-    return Imported(
-        added=merged.added,
-        updated=merged.updated,
-        without_password=merged.without_password,
-        ignored_columns=merged.ignored_columns,
-    )
-
-
 @api.get("/people")
 async def list_people(call: Call) -> People:
     organisation = await people.organisation_of(call.router, call.tenant)
@@ -106,16 +90,16 @@ async def list_people(call: Call) -> People:
 
 
 @api.post("/people")
-async def put_people(call: Call, body: PeopleRequest) -> Imported:
+async def put_people(call: Call, body: PeopleRequest) -> Merged:
     """Adds people, and updates those whose login is known: all of them, or none."""
     entries = [_entry(person) for person in body.items]
-    return _imported(await people.put_people(call.router, call.tenant, entries, []))
+    return await people.put_people(call.router, call.tenant, entries, [], change=call.change)
 
 
 @api.post("/people/import", openapi_extra=_FILE_BODY)
-async def import_people(call: Call) -> Imported:
+async def import_people(call: Call) -> Merged:
     """The body is a CSV file, or the organisation export of YAWL's resource service."""
-    return _imported(await people.import_file(call.router, call.tenant, await call.body()))
+    return await people.import_file(call.router, call.tenant, await call.body(), call.change)
 
 
 @api.delete("/people/{login}", status_code=204)
@@ -125,4 +109,4 @@ async def remove_person(call: Call, login: str) -> None:
     person = organisation.by_login.get(login_key(login))
     if person is None or person is FIRST_ADMINISTRATOR:
         raise Refusal(Cause.NOT_FOUND, f"There is no person {login}.")
-    await people.remove_person(call.router, call.tenant, person, call.actor)
+    await people.remove_person(call.router, call.tenant, person, call.actor, call.change)

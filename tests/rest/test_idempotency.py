@@ -4,6 +4,7 @@ import pytest
 from sqlalchemy import select, update
 
 from router.operations import cases
+from router.rest.idempotency import Claim
 from store.idempotency import KEPT_MS, delete_expired_keys, idempotency_keys
 from store.tenants import Quotas
 from tests.rest.api import HELLO, REQUEST
@@ -53,6 +54,29 @@ async def test_concurrent_repeats_on_two_routers_take_effect_once_and_agree(api)
     assert len((await api.get("/keys"))["items"]) == 2
     assert key["key"] not in repr(await stored_keys(api))
     await repeated("DELETE", f"/keys/{key['id']}")
+    assert (await repeated("POST", "/people", {"items": [{"login": "ada"}]}))["added"] == 1
+    await repeated("DELETE", "/people/ada")
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body"),
+    [
+        ("POST", "/people", {"items": [{"login": "bo"}]}),
+        ("POST", "/people/import", b"login,shoe size\nbo,9\n"),
+        ("DELETE", "/people/ada", None),
+    ],
+)
+async def test_a_change_to_people_keeps_its_reply_in_its_own_transaction(
+    api, monkeypatch, method, path, body
+):
+    async def never_kept(_, response):
+        return response
+
+    await api.send("POST", "/people", {"items": [{"login": "ada"}]})
+    monkeypatch.setattr(Claim, "settle", never_kept)
+    first, again = [await api.send(method, path, body, key="k", via=n) for n in (0, 1)]
+    assert first.is_success
+    assert (again.status_code, again.text) == (first.status_code, first.text)
 
 
 async def test_a_repeat_gets_the_first_reply_and_another_request_a_conflict(api):
