@@ -1,7 +1,8 @@
 """Shares helper processes between tenants, and stops the jobs that pass their limits.
 
-A tenant has one quick job running at a time, and waiting tenants take turns. Most jobs end within
-a millisecond and are never looked at. One that lasts is watched:
+A tenant has one quick job running at a time, and waiting tenants take turns. While a helper is
+free for others, its next few are sent ahead, which saves a change of process for each.
+Most jobs end within a millisecond and are never looked at. One that lasts is watched:
 
 - at once, a spare helper is started for the others;
 
@@ -35,6 +36,7 @@ _SLOW_SECONDS = 0.03
 _LONG_SECONDS = 0.25
 _SLOW_TENANT_SECONDS = 60
 _JOBS_PER_TENANT = 2
+_JOBS_AHEAD, _AHEAD_BYTES = 16, 16 * 1024
 # A pool in steady use keeps a second helper warm, so that a slow job never holds the only one.
 _STEADY_USE_JOBS = 30
 # At its low priority a long job may hardly run, so it also ends at this multiple of its limit.
@@ -60,6 +62,7 @@ class _Helper:
     long: bool = False
     modules: set[str] = field(default_factory=set)
     job: Job | None = None
+    ahead: deque[Job] = field(default_factory=deque)  # of the same tenant, and already sent
     watched_since: float | None = None
     free_seconds: float = 0.0  # its processor time that the job is not charged for
 
@@ -90,9 +93,9 @@ class Pool:
         self._closed = True
         if self._tick:
             self._tick.cancel()
-        self._refuse_waiting(_closing())
         for helper in list(self._helpers):
             self._remove(helper, _closing())
+        self._refuse_waiting(_closing())
         await asyncio.gather(*self._dying)
 
     def _dispatch(self) -> None:
@@ -114,10 +117,33 @@ class Pool:
             if not job.result.done():  # else its caller was cancelled
                 helper.job, helper.watched_since = job, None
                 helper.process.send(job.message)
+        if self._waiting and any(h.ready and h.job is None for h in self._helpers):
+            for helper in self._helpers:
+                self._send_ahead(helper)
         if not self._helpers and self._waiting:
             self._add_helper()
         if self._tick is None and self._helpers:
             self._tick = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._watch)
+
+    def _send_ahead(self, helper: _Helper) -> None:
+        if helper.job is None or helper.worn or self._is_held(helper):
+            return
+        if (queue := self._waiting.get(helper.job.tenant)) is None:
+            return
+        while queue and len(helper.ahead) < _JOBS_AHEAD:
+            if queue[0].module not in helper.modules or len(queue[0].message) > _AHEAD_BYTES:
+                return
+            if not (job := queue.popleft()).result.done():
+                helper.ahead.append(job)
+                helper.process.send(job.message)
+        if not queue:
+            del self._waiting[helper.job.tenant]
+
+    def _take_back(self, helper: _Helper) -> None:
+        """Only from a helper that will not be heard again after its present job."""
+        while helper.ahead:
+            job = helper.ahead.pop()
+            self._waiting.setdefault(job.tenant, deque()).appendleft(job)
 
     def _has_room(self, tenant: int) -> bool:
         own = [helper for helper in self._helpers if helper.job and helper.job.tenant == tenant]
@@ -152,6 +178,8 @@ class Pool:
             _settle(job, outcome, value)
         if helper.long or outcome == "exhausted":
             self._remove(helper)
+        elif helper.ahead:
+            helper.job, helper.watched_since = helper.ahead.popleft(), None
         worn = [other for other in self._helpers if other.worn and other.job is None]
         if worn and any(other.ready and not (other.worn or other.long) for other in self._helpers):
             self._remove(worn[0])
@@ -162,7 +190,7 @@ class Pool:
         if job is not None and not job.retried:
             # Something else may have killed it, and a pure function can be run again.
             job.retried, helper.job = True, None
-            self._waiting.setdefault(job.tenant, deque()).appendleft(job)
+            helper.ahead.appendleft(job)
         self._remove(helper, Refusal(Cause.LIMIT, "It crashed, most likely for lack of memory."))
         if not helper.ready and not helper.modules:
             log.error("A sandbox helper ended while it was starting.")
@@ -181,6 +209,7 @@ class Pool:
 
     def _remove(self, helper: _Helper, refusal: Refusal | None = None) -> None:
         self._helpers.remove(helper)
+        self._take_back(helper)
         gone = helper.process.kill()
         self._dying.add(gone)
         gone.add_done_callback(self._dying.discard)
@@ -211,6 +240,7 @@ class Pool:
         if charged >= _LONG_SECONDS and not helper.long:
             helper.long, helper.watched_since = True, now
             helper.process.lower_priority()
+            self._take_back(helper)
         if usage.memory_bytes > MEMORY_BYTES:
             return _too_large()
         starved = helper.long and now - helper.watched_since >= _PATIENCE * job.seconds

@@ -52,6 +52,9 @@ class HelperProcess:
         self._loop.add_reader(self._socket.fileno(), self._receive)
 
     def send(self, message: bytes) -> None:
+        if self._unsent:
+            self._unsent = memoryview(b"".join((self._unsent, message)))
+            return
         self._unsent = memoryview(message)
         self._send_some()
         if self._unsent:
@@ -82,9 +85,10 @@ class HelperProcess:
             return
         received = self._received
         received += data
-        if len(received) >= HEADER.size + int.from_bytes(received[: HEADER.size]):
-            self._received = bytearray()
-            self._on_message(bytes(received[HEADER.size :]))
+        while len(received) >= (end := HEADER.size + int.from_bytes(received[: HEADER.size])):
+            message = bytes(received[HEADER.size : end])
+            del received[:end]
+            self._on_message(message)
 
     def usage(self) -> Usage:
         try:
@@ -104,6 +108,7 @@ class HelperProcess:
         """The future is done when the process is gone."""
         self._loop.remove_reader(self._socket.fileno())
         self._loop.remove_writer(self._socket.fileno())
+        self._received.clear()
         self._popen.kill()
         self._socket.close()
         return self._loop.run_in_executor(None, self._popen.wait)

@@ -132,6 +132,19 @@ async def test_a_pool_in_steady_use_keeps_a_spare_helper(sandbox):
     await until(lambda: len(sandbox.pids) == 2)
 
 
+@pytest.mark.parametrize("culprit", [jobs.spin, os.abort])
+async def test_jobs_that_were_sent_ahead_outlive_one_that_is_stopped(sandbox, culprit):
+    while len(sandbox.pids) < 2:
+        await asyncio.gather(*(sandbox.run(abs, 0, tenant=1) for _ in range(40)))
+    while len(set(await asyncio.gather(*(sandbox.run(os.getpid, tenant=n) for n in (1, 2))))) < 2:
+        await asyncio.sleep(0.02)
+    calls = [(abs, -1), (abs, -2), (culprit,), (abs, -3), (abs, -4)]
+    running = (sandbox.run(*call, tenant=1, seconds=0.4) for call in calls)
+    *before, stopped, third, fourth = await asyncio.gather(*running, return_exceptions=True)
+    assert [*before, third, fourth] == [1, 2, 3, 4]
+    assert stopped.cause is Cause.LIMIT
+
+
 async def test_tenants_take_turns(sandbox):
     finished = []
 
