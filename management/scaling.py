@@ -33,7 +33,7 @@ class _Reading:
 
 class Scaler:
     def __init__(self, least: int, most: int) -> None:
-        """A `most` of 0 means one router per core."""
+        """A `most` of 0 means one router per two cores: more would only crowd the engines."""
         self._least, self._most = least, most
         self._readings: dict[int, _Reading] = {}
         self._sampled_at = self._calm_at = self._needed_at = 0.0
@@ -50,7 +50,7 @@ class Scaler:
         # Nobody else answers on a node's own tenant port.
         doors = {node.name for node in hosts if node.tenant_port}
         least = max(self._least, len(doors))
-        most = max(least, self._most or sum(node.cores for node in hosts))
+        most = max(least, self._most or sum(node.cores for node in hosts) // 2)
         start_on = [name for name in sorted(doors) if not count[name]]
         count.update(start_on)
         wanted = min(most, max(least, len(enabled) + self._trend(now, enabled)))

@@ -22,7 +22,7 @@ Engines = Annotated[
     int | None,
     _option("engines", "N", "Engines on this node; at first one per core.", min=1, max=256),
 ]
-Routers = Annotated[str, _option("routers", "MIN:MAX", "No MAX means one per core.")]
+Routers = Annotated[str, _option("routers", "MIN:MAX", "No MAX means one per two cores.")]
 PublicUrl = Annotated[str, _option("public-url", "URL", "Where tenants reach the deployment.")]
 Networks = Annotated[
     str, _option("callback-networks", "CIDRS", "Private networks that tenants' URLs may lead into.")

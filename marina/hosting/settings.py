@@ -18,7 +18,7 @@ class Wishes(Struct, frozen=True, kw_only=True):
     port: int | None = None
     admin_port: int = 0
     engines: int | None = None
-    routers: tuple[int, int] = (1, 0)  # at most 0 means one per core
+    routers: tuple[int, int] = (1, 0)  # at most 0 means one per two cores
     policy: Policy = Policy()
     demo: bool = False
     cores: int | None = None  # for codelets
