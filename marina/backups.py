@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
-from sqlalchemy import Connection, make_url
+from sqlalchemy import Connection
 
 from marina.hosting.folder import DataFolder, keep_secret
 from store.archive import Header, Kind, Reader
@@ -12,6 +12,7 @@ from store.backup import header_for, restore_backup, write_backup
 from store.database import open_database
 from store.nodes import check_key, found_installation
 from store.secrets import Vault
+from store.suitability import check_server
 from workflow.refusals import Cause, Refusal
 
 
@@ -37,11 +38,9 @@ async def back_up(
 
     database = open_database(url)
     try:
-        address = make_url(url)
-        if address.get_backend_name() == "sqlite" and not Path(address.database or "").exists():
+        if (path := url.removeprefix("sqlite:///")) != url and not Path(path).exists():
             raise Refusal(
-                Cause.NOT_FOUND,
-                f"There is no database {address.database}. Name it with --data or --database.",
+                Cause.NOT_FOUND, f"There is no database {path}. Name it with --data or --database."
             )
         return await database.snapshot(write)
     finally:
@@ -65,6 +64,12 @@ def _key_for(folder: DataFolder, header: Header) -> str:
     return key
 
 
+def keep_key_of(file: IO[bytes], folder: DataFolder) -> None:
+    """Ahead of a restore, where the key has to be in place first."""
+    key = _key_for(folder, Reader(file, Kind.BACKUP).header)
+    keep_secret(folder.path / "key", lambda: key)
+
+
 async def restore_from(
     folder: DataFolder, url: str, file: IO[bytes], progress: Callable[[], None]
 ) -> int:
@@ -72,6 +77,7 @@ async def restore_from(
     key = _key_for(folder, reader.header)
 
     def restore(connection: Connection) -> int:
+        check_server(connection)
         rows = restore_backup(connection, reader, progress)
         found_installation(connection, Vault(key))
         if reader.header.about.get("key"):

@@ -1,9 +1,11 @@
 """The central database on PostgreSQL."""
 
+import asyncio
 import socket
 from collections.abc import Callable
 from functools import cache, partial
 from itertools import count
+from time import monotonic
 
 import asyncpg
 import msgspec
@@ -16,15 +18,22 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from store.commits import Batch, Channel, Contested, Rejected, Statement, Superseded
 from store.database import Database, DatabaseUnavailable, Result
 from store.servers import connect_to_any
+from store.suitability import KEPT_CONNECTIONS
 
 CONNECT_SECONDS = 5
 COMMIT_SECONDS = 10  # well within the time for which routers hold a call
 _LOST_SECONDS = 10
+_FULL_SECONDS = 0.05
 
 _SETTINGS = {
     "application_name": "marina",
     "synchronous_commit": "on",  # whatever the server's default is
+    "default_transaction_isolation": "read committed",
     "jit": "off",
+    # Or a node that is lost would keep its connections and snapshots for two hours.
+    "tcp_keepalives_idle": "10",
+    "tcp_keepalives_interval": "5",
+    "tcp_keepalives_count": "4",
 }
 _QUERY_SETTINGS = _SETTINGS | {
     # A frozen process must not keep the locks of its transaction.
@@ -56,8 +65,8 @@ class Postgresql(Database):
         self._pool = create_async_engine(
             "postgresql+asyncpg://",
             async_creator=lambda: self._connect(_QUERY_SETTINGS),
-            pool_size=4,
-            max_overflow=4,
+            pool_size=KEPT_CONNECTIONS,
+            max_overflow=KEPT_CONNECTIONS,
             pool_use_lifo=True,
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
@@ -79,6 +88,19 @@ class Postgresql(Database):
         except _CONNECT_ERRORS as error:
             raise DatabaseUnavailable.because(error) from error
 
+    async def _on_a_connection(self, run: Callable[[Connection], Result]) -> Result:
+        """If the server takes no more connections, one of ours will be free in a moment."""
+        until = monotonic() + CONNECT_SECONDS
+        while True:
+            try:
+                async with self._pool.connect() as connection:
+                    return await connection.run_sync(run)
+            except DatabaseUnavailable as error:
+                is_full = isinstance(error.__cause__, asyncpg.TooManyConnectionsError)
+                if not is_full or monotonic() > until:
+                    raise
+            await asyncio.sleep(_FULL_SECONDS)
+
     async def _run(
         self, query: Callable[[Connection], Result], writes: bool, atomic: bool
     ) -> Result:
@@ -92,8 +114,7 @@ class Postgresql(Database):
                 return query(connection)
 
         try:
-            async with self._pool.connect() as connection:
-                return await connection.run_sync(run)
+            return await self._on_a_connection(run)
         except DBAPIError as error:
             state = getattr(error.orig, "sqlstate", None) or ""
             if error.connection_invalidated or state.startswith(_OUTAGES):

@@ -20,6 +20,7 @@ from store.commits import Batch, Channel, Contested, Rejected, Statement, Supers
 from store.database import Database, DatabaseUnavailable, Result
 
 _READERS = 4
+_LOG_BYTES = 64 * 1024 * 1024  # the log grows during a backup, and would stay that large
 
 
 class Sqlite(Database):
@@ -41,6 +42,7 @@ class Sqlite(Database):
         connection.execute("PRAGMA journal_mode = WAL")
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA fullfsync = ON")  # without it, macOS does not flush the disk
+        connection.execute(f"PRAGMA journal_size_limit = {_LOG_BYTES}")
         return connection
 
     async def _run(

@@ -13,6 +13,7 @@ from store.audit import Deed, record_deed
 from store.fleet import Member, State
 from store.nodes import list_nodes
 from store.overview import tenant_names
+from store.suitability import check_room
 from workflow.refusals import Cause, Refusal
 
 SILENT_MS = 5000  # without a heartbeat, after which a member no longer counts as working
@@ -85,6 +86,7 @@ async def add_engine(office: Office, actor: str, node: str) -> records.Engine:
         engine_id = fleet.add_engine(connection, node)
         if len(fleet.list_engines(connection)) > MOST_ENGINES:
             raise Refusal(Cause.CONFLICT, f"A deployment can have {MOST_ENGINES} engines.")
+        check_room(connection)
         details = {"node": node} if node else {}
         record_deed(connection, Deed(actor, "engine.add", f"engine/{engine_id}", details))
         return describe_engine(connection, engine_id)

@@ -22,12 +22,14 @@ from store.nodes import (
 )
 from store.placement import drain_engine
 from store.secrets import Vault
+from store.suitability import check_room, check_server
 from store.tenants import next_revision
 from workflow.refusals import Cause, Refusal
 
 
 def prepare_database(connection: Connection, wishes: Wishes, vault: Vault) -> None:
     """A wrong key undoes the migration too, since this is one transaction."""
+    check_server(connection)
     if wishes.founds:
         migrate(connection)
         found_installation(connection, vault)
@@ -86,6 +88,8 @@ def enter(connection: Connection, node: Node) -> None:
     # With an unchanged --engines, those that the operator has added or removed since stay so.
     if not before or before.engines != node.engines:
         _resize(connection, node, list(nodes.values()), shrink=bool(before and node.engines))
+    if not before or before.engines < node.engines:  # one that only starts again is not kept out
+        check_room(connection)
 
 
 def _resize(connection: Connection, node: Node, others: list[NodeRecord], shrink: bool) -> None:
