@@ -6,8 +6,10 @@ from urllib.parse import urlsplit
 
 import typer
 
-from marina.hosting.folder import keep_secret
+from marina.hosting.folder import DataFolder, keep_secret
 from workflow.refusals import Cause, Refusal
+
+_ANY_SERVER = "*:*:*:*:"
 
 
 def make_secrets(
@@ -15,6 +17,10 @@ def make_secrets(
     public_url: Annotated[
         str, typer.Option(envvar="MARINA_PUBLIC_URL", help="Its host goes into the certificate.")
     ] = "https://localhost",
+    key_of: Annotated[
+        Path | None,
+        typer.Option(help="A backup, whose key is to be used.", exists=True, dir_okay=False),
+    ] = None,
 ) -> None:
     """Generate the secrets of a cluster. Those that exist are left as they are."""
     from marina.hosting.certificate import self_signed
@@ -24,8 +30,16 @@ def make_secrets(
     try:
         for reader in ("marina", "database", "tls"):
             (folder / reader).mkdir(mode=0o700, parents=True, exist_ok=True)
-        password = keep_secret(folder / "database" / "password")
-        keep_secret(folder / "marina" / "pgpass", lambda: f"*:*:*:*:{password}")
+        if key_of:
+            from marina.backups import keep_key_of
+
+            with key_of.open("rb") as backup:
+                keep_key_of(backup, DataFolder(folder / "marina"))
+        # The password stands in two files, and either brings back the other.
+        password, pgpass = folder / "database" / "password", folder / "marina" / "pgpass"
+        if pgpass.exists():
+            keep_secret(password, lambda: keep_secret(pgpass).removeprefix(_ANY_SERVER))
+        keep_secret(pgpass, lambda: _ANY_SERVER + keep_secret(password))
         keep_secret(folder / "marina" / "key")
         keep_secret(folder / "marina" / "admin-token")
         keep_secret(folder / "tls" / "marina.pem", lambda: self_signed(host))

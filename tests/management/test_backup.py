@@ -118,3 +118,5 @@ async def test_the_commands_write_a_private_file_and_fill_a_new_folder(fleet, tm
     code, out, _ = await marina("restore", file, "--data", new)
     assert (code, f"Restored {rows} rows" in out) == (0, True)
     assert DataFolder(new).key(create=False) == KEY
+    assert (await marina("make-secrets", tmp_path / "secrets", "--key-of", file))[0] == 0
+    assert DataFolder(tmp_path / "secrets/marina").key(create=False) == KEY

@@ -106,6 +106,9 @@ def test_the_secrets_of_a_cluster_are_private_and_made_only_once(tmp_path):
     assert len(set(secrets.values())) == 5
     assert all(stat.S_IMODE(path.stat().st_mode) == 0o600 for path in secrets)
     assert make() == secrets
+    for lost in ("database/password", "marina/pgpass"):
+        (tmp_path / lost).unlink()
+        assert make() == secrets
 
 
 @needs_namespaces
