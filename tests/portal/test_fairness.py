@@ -1,0 +1,27 @@
+"""What one tenant's callers do to a router must not hold up another's."""
+
+import asyncio
+
+import pytest
+
+from router.operations.portal_logins import identify
+from tests.portal.town import PASSWORD, Town
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+async def test_guesses_at_many_names_do_not_hold_up_the_logins_of_another_tenant(town):
+    router, neighbour = town.fleet.router, await Town.found(town.fleet)
+    await neighbour.enrol("clerk1", "Clerk")
+    besieged, quiet = await town.tenant(), await neighbour.tenant()
+    for tenant in (besieged, quiet):  # fills the caches
+        await identify(router, tenant, "nobody", "a guess", "")
+    guesses = [
+        asyncio.create_task(identify(router, besieged, f"name{n}", "a guess", ""))
+        for n in range(200)
+    ]
+    await asyncio.wait(guesses, return_when=asyncio.FIRST_COMPLETED)
+    assert await identify(router, quiet, "clerk1", PASSWORD, "")
+    waiting = sum(guess.cancel() for guess in guesses)
+    await neighbour.close()
+    assert waiting > 100
