@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from workflow.automation.codelets import is_automatic
-from workflow.expressions import reads
+from workflow.footprints import read_through, written_by
 from workflow.model import Gate, Gateway, Net, Query, Specification, Task
 
 _REMEMBERED_PAIRS = 50_000
@@ -86,23 +86,15 @@ class Branches:
 
     @cached_property
     def writes(self) -> dict[str, set[str]]:
-        return {
-            task.id: {mapping.target for mapping in task.output_mappings}
-            | ({task.instances.result_variable} - {""} if task.instances else set())
-            for task in self.net.tasks.values()
-        }
+        return {task.id: written_by(task) for task in self.net.tasks.values()}
 
     @cached_property
     def reads_at_start(self) -> dict[str, set[str]]:
-        return {task.id: self._read(_opening(task)) for task in self.net.tasks.values()}
+        return {task.id: read_through(self.net, _opening(task)) for task in self.net.tasks.values()}
 
     @cached_property
     def reads_at_end(self) -> dict[str, set[str]]:
-        return {task.id: self._read(_closing(task)) for task in self.net.tasks.values()}
-
-    def _read(self, queries: list[Query]) -> set[str]:
-        each = (reads(query, self.net.id) for query in queries)
-        return {name for read in each for name in (self.net.variables if read is None else read)}
+        return {task.id: read_through(self.net, _closing(task)) for task in self.net.tasks.values()}
 
     def holds_up(self, earlier: str, later: str) -> bool:
         """Whether a result of `later` must wait while `earlier` is under way."""

@@ -8,13 +8,13 @@ from workflow.configuring.choices import Choices
 from workflow.configuring.options import Options, options_of
 from workflow.configuring.pruning import pruned
 from workflow.documents import Element, parse
+from workflow.footprints import predicates
 from workflow.limits import SPECIFICATION_BYTES
 from workflow.model import Net, Specification
 from workflow.reader import read_specifications
 from workflow.reader.elements import attribute, child, children, required
 from workflow.refusals import Cause, Fault, Refusal
 from workflow.soundness import SECONDS, Report, Verdict, check
-from workflow.soundness.footprints import predicates
 
 _DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
 

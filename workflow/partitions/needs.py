@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from workflow.footprints import predicates, read_by, written_by
 from workflow.model import Net, Specification, Task
-from workflow.soundness.footprints import predicates, read_by, written_by
 
 TIMERS = "the state of a timer"  # is read and written like a variable
 _WORKLIST = re.compile("resourceService|worklist", re.IGNORECASE)

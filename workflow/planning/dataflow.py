@@ -1,10 +1,10 @@
 """Data dependences between the tasks of a net that its control flow leaves unordered."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from workflow.expressions import reads
+from workflow.footprints import read_by, written_by
 from workflow.model import Net, Task
 from workflow.planning.graphs import members
 from workflow.planning.outline import Guard, Node, rivals
@@ -18,7 +18,7 @@ class Dataflow:
 
 def dataflow(net: Net, nodes: Sequence[Node], guards: dict[Node, Guard]) -> Dataflow:
     """Of two tasks that share a variable that one writes, the one enabled earlier goes first."""
-    writes = {node: _written(node.task) for node in nodes if node.task}
+    writes = {node: written_by(node.task) for node in nodes if node.task}
     found = Dataflow()
     if not any(writes.values()):
         return found
@@ -39,7 +39,7 @@ def dataflow(net: Net, nodes: Sequence[Node], guards: dict[Node, Guard]) -> Data
                     racing[name] |= parallel | own
                 conflicts |= writers[name] | readers[name]
                 writers[name] |= own
-            for name in _read(net, node.task):
+            for name in read_by(net, node.task):
                 conflicts |= writers[name]
                 readers[name] |= own
             while conflicts := conflicts & apart & ~(by_any[node] | own):
@@ -63,24 +63,3 @@ def _by_depth(nodes: Sequence[Node], writes: dict[Node, set[str]]) -> list[Node]
         for target in node.successors:
             depth[target] = max(depth[target], depth[node] + 1)
     return sorted(nodes, key=lambda node: (depth[node], not writes.get(node)))
-
-
-def _written(task: Task) -> set[str]:
-    names = {mapping.target for mapping in task.output_mappings}
-    if task.instances and task.instances.result_variable:
-        names.add(task.instances.result_variable)
-    return names
-
-
-def _read(net: Net, task: Task) -> Iterable[str]:
-    queries = [mapping.query for mapping in task.input_mappings]
-    queries += [flow.predicate for flow in task.flows if flow.predicate]
-    if bounds := task.instances:
-        queries += [bounds.source, bounds.minimum, bounds.maximum, bounds.threshold]
-    names: set[str] = set()
-    for query in queries:
-        read = reads(query, net.id)
-        if read is None:
-            return net.variables
-        names |= read
-    return names

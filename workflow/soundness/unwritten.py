@@ -6,8 +6,8 @@ from functools import reduce
 from operator import and_, or_
 
 from workflow.expressions import reads
+from workflow.footprints import predicates, starting_queries, written_by
 from workflow.model import Gate, Net, Task
-from workflow.soundness.footprints import predicates, starting_queries, written_by
 from workflow.soundness.regions import following
 from workflow.soundness.reports import labels
 

@@ -1,5 +1,7 @@
 """Which of its net's variables a task reads and writes."""
 
+from collections.abc import Iterable
+
 from workflow.expressions import reads
 from workflow.model import Net, Query, Task
 
@@ -25,10 +27,11 @@ def predicates(task: Task) -> list[Query]:
     return [flow.predicate for flow in task.flows if flow.predicate]
 
 
+def read_through(net: Net, queries: Iterable[Query]) -> set[str]:
+    """All that they may read."""
+    each = (reads(query, net.id) for query in queries)
+    return {name for read in each for name in (net.variables if read is None else read)}
+
+
 def read_by(net: Net, task: Task) -> set[str]:
-    """All that it may read."""
-    names: set[str] = set()
-    for query in (*starting_queries(task), *predicates(task)):
-        read = reads(query, net.id)
-        names.update(net.variables if read is None else read)
-    return names
+    return read_through(net, (*starting_queries(task), *predicates(task)))
