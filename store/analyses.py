@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, update
 
 from store.tables import specifications
 
@@ -15,3 +15,11 @@ def known_verdicts(connection: Connection, tenant_id: int, digest: str) -> list[
     )
     rows = connection.execute(query.order_by(table.id))
     return [(row.position, row.verdict) for row in rows if row.verdict]  # JSON has a null too
+
+
+def write_verdict(connection: Connection, specification_id: int, verdict: Any) -> None:
+    connection.execute(
+        update(specifications)
+        .where(specifications.c.id == specification_id)
+        .values(verdict=verdict)
+    )

@@ -1,7 +1,6 @@
 """The files that tenants have uploaded. An unloaded one stays, for the history of its cases."""
 
 import hashlib
-from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -158,19 +157,3 @@ def launch_refusal(connection: Connection, tenant_id: int, specification_id: int
                 " Finish or cancel one, or ask the operator for a higher quota.",
             )
     return None
-
-
-def write_verdict(connection: Connection, specification_id: int, verdict: Any) -> None:
-    connection.execute(
-        update(specifications)
-        .where(specifications.c.id == specification_id)
-        .values(verdict=verdict)
-    )
-
-
-def read_verdicts(connection: Connection, tenant_id: int) -> dict[int, Any]:
-    """What the soundness check said of each loaded specification."""
-    query = select(specifications.c.id, specifications.c.verdict).where(
-        specifications.c.tenant_id == tenant_id, specifications.c.unloaded_at == 0
-    )
-    return {row.id: row.verdict for row in connection.execute(query)}

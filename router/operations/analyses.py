@@ -1,24 +1,17 @@
 """Soundness, partitions and plans of a tenant's specifications. All of it runs in the sandbox."""
 
 import hashlib
-from collections import defaultdict
 from collections.abc import Sequence
-from statistics import fmean
 
 import msgspec
 from sqlalchemy import Connection
 
-from router.operations.search import find_cases
-from router.operations.waiting_times import RECENT_CASES
+from router.operations.task_times import costs_from_history
 from router.router import Router
 from router.tenants import Tenant
-from store.analyses import known_verdicts
-from store.search import CaseFilter
-from store.specifications import SpecificationRecord, write_verdict
-from store.worklist import sample_of_events
+from store.analyses import known_verdicts, write_verdict
+from store.specifications import SpecificationRecord
 from workflow import partitions, planning, soundness
-from workflow.events import ItemChanged
-from workflow.items import Status
 from workflow.model import Specification
 from workflow.partitions import Partition
 from workflow.refusals import Cause, Refusal
@@ -28,7 +21,6 @@ from workflow.soundness.reports import undecided
 UPLOAD_SECONDS = 0.5
 _GRACE_SECONDS = 2.0
 _SECONDS = 20.0
-_MOST_STEPS = 5000
 
 
 async def _check(router: Router, tenant: Tenant, model: Specification, seconds: float) -> Report:
@@ -112,37 +104,6 @@ async def why_not(
     )
 
 
-async def costs_from_history(
-    router: Router, tenant: Tenant, record: SpecificationRecord
-) -> list[planning.Cost]:
-    """Mean seconds from start to completion, and mean numbers of instances, in recent cases."""
-    model, numbers = await router.model(tenant, record.id), set()
-    for states in ((), ("completed",)):
-        wanted = CaseFilter(specifications=(record.id,), states=states)
-        recent = await find_cases(router, tenant, wanted, limit=RECENT_CASES)
-        numbers |= {row.number for row in recent.rows}
-    seconds: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
-    rounds: defaultdict[tuple[str, str], set[object]] = defaultdict(set)
-    for happening in await router.read(sample_of_events, tenant.id, numbers, _MOST_STEPS):
-        event = happening.event
-        if isinstance(event, ItemChanged) and event.item.status is Status.COMPLETE:
-            item = event.item
-            if item.parent is not None and item.started_at:
-                seconds[item.net, item.task].append(max(0, happening.at - item.started_at) / 1000)
-                rounds[item.net, item.task].add((item.parent, item.enabled_at))
-    return [
-        planning.Cost(
-            task,
-            round(fmean(times), 3),
-            instances=round(len(times) / len(rounds[net, task]))
-            if model.task(net, task).instances
-            else 0,
-            net=net,
-        )
-        for (net, task), times in seconds.items()
-    ]
-
-
 def _plan(
     model: Specification, cores: int, costs: list[planning.Cost], charted: bool
 ) -> tuple[planning.Plan, str]:
@@ -165,5 +126,5 @@ async def plan(
     if costs:
         known = await run(planning.read_costs, costs, tenant=tenant.id, seconds=_SECONDS)
     else:
-        known = await costs_from_history(router, tenant, record)
+        known = await costs_from_history(router, tenant, record.id)
     return await run(_plan, model, cores, known, charted, tenant=tenant.id, seconds=_SECONDS)

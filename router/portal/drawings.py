@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from markupsafe import Markup
 
-from router.operations.waiting_times import Waiting
+from router.operations.task_times import Waiting
 from router.pages.formats import duration
 from router.portal.visits import Visit
 from workflow import events

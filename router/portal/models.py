@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Response
 from router.operations import analyses, specifications
 from router.operations.offering import is_for_people
 from router.operations.search import PAGE_SIZE, specification_ids
-from router.operations.waiting_times import RECENT_CASES, Waiting, waiting_times
+from router.operations.task_times import RECENT_CASES, Waiting, waiting_times
 from router.pages import download, text_of
 from router.portal import drawings, menus
 from router.portal.visits import Administrator, Visit, title_of
