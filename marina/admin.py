@@ -40,8 +40,13 @@ def command_group(app: typer.Typer, name: str, purpose: str) -> typer.Typer:
     return group
 
 
+def path_of(collection: str, name: str) -> str:
+    """The name stays one step, whatever it holds."""
+    return f"/{collection}/{quote(name, safe='', errors='replace').replace('.', '%2E') or '-'}"
+
+
 def tenant_path(name: str) -> str:
-    return f"/tenants/{quote(name, safe='', errors='replace').replace('.', '%2E') or '-'}"
+    return path_of("tenants", name)
 
 
 class Admin:

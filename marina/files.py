@@ -1,4 +1,4 @@
-"""Files that hold secrets."""
+"""Writes the files that commands make."""
 
 import contextlib
 import os
@@ -29,4 +29,15 @@ def private_file(path: Path, overwrite: bool) -> Iterator[IO[bytes]]:
         os.fsync(directory)
         os.close(directory)
     except OSError as error:
-        raise Refusal(Cause.INVALID, f"Cannot write {path}: {error.strerror}.") from None
+        raise _unwritable(path, error) from None
+
+
+def write_text(path: Path, text: str) -> None:
+    try:
+        path.write_text(text, encoding="utf-8")
+    except OSError as error:
+        raise _unwritable(path, error) from None
+
+
+def _unwritable(path: Path, error: OSError) -> Refusal:
+    return Refusal(Cause.INVALID, f"Cannot write {path}: {error.strerror}.")

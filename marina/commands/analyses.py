@@ -7,6 +7,7 @@ import typer
 from typer import Argument, Option
 
 from marina import output
+from marina.files import write_text
 from marina.output import AsJson
 from marina.tenant import read_file
 from workflow.refusals import Cause, Refusal
@@ -28,19 +29,6 @@ def register(app: typer.Typer) -> None:
         app.command()(command)
 
 
-def _write(path: Path, text: str) -> None:
-    try:
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise Refusal(Cause.INVALID, f"Cannot write {path}: {error.strerror}.") from None
-
-
-def _print_json(value: object) -> None:
-    import msgspec
-
-    typer.echo(msgspec.json.format(msgspec.json.encode(value)))
-
-
 def check(
     file: File,
     as_json: AsJson = False,
@@ -54,18 +42,18 @@ def check(
     try:
         spec, report = _worst_report(read_file(file), seconds)
         if svg and report.findings:
-            _write(svg, draw_finding(spec, report.findings[0]))
+            write_text(svg, draw_finding(spec, report.findings[0]))
         elif svg:
-            _write(svg, draw_net(spec, spec.root.id))
+            write_text(svg, draw_net(spec, spec.root.id))
     except Refusal as refusal:
         if as_json:
-            _print_json(
+            output.print_json(
                 {"verdict": "unreadable", "summary": refusal.message, "faults": refusal.faults}
             )
         output.tell(f"marina: {refusal}")
         raise typer.Exit(_UNREADABLE) from None
     if as_json:
-        _print_json(report)
+        output.print_json(report)
     else:
         typer.echo("\n".join(map(output.harmless, _lines(spec, report))))
     raise typer.Exit(_EXIT_CODES[report.verdict])
@@ -131,9 +119,9 @@ def partitions(
     else:
         found = [one for one in find_partitions(spec, max_tasks) if net in ("", one.net)]
     if svg:
-        _write(svg, draw_partitions(spec, net or spec.root.id, found))
+        write_text(svg, draw_partitions(spec, net or spec.root.id, found))
     if as_json:
-        _print_json({"partitions": found})
+        output.print_json({"partitions": found})
     elif found:
         lines = (f"{one.net}: {', '.join(one.tasks)}" for one in found)
         typer.echo("\n".join(map(output.harmless, lines)))
@@ -166,9 +154,9 @@ def configure(
     text = configuring.configure(document, configuring.read_choices(read_file(choices)))
     if svg:
         [spec] = read_specifications(text)
-        _write(svg, draw_net(spec, spec.root.id))
+        write_text(svg, draw_net(spec, spec.root.id))
     if out:
-        _write(out, text)
+        write_text(out, text)
     else:
         typer.echo(text.encode(), nl=False)
 
@@ -177,7 +165,7 @@ def _list_options(options: list["Options"], as_json: bool) -> None:
     from msgspec.structs import asdict
 
     if as_json:
-        _print_json({"options": options})
+        output.print_json({"options": options})
         return
     rows: list[tuple[object, ...]] = [("TASK", "PART", "NAME", "SET TO")]
     for one in options:

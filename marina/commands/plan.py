@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from workflow.refusals import Cause, Refusal
+from marina import output
+from marina.files import write_text
 
 if TYPE_CHECKING:
     from workflow.planning import Plan
@@ -22,14 +23,12 @@ def plan(
         Path | None,
         typer.Option(help="CSV or JSON with each task's cost.", exists=True, dir_okay=False),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the plan as JSON.")] = False,
+    as_json: output.AsJson = False,
     svg: Annotated[
         Path | None, typer.Option(help="Write a Gantt chart to this file.", dir_okay=False)
     ] = None,
 ) -> None:
     """Plan one case on several cores: schedule, critical path and degree of parallelism."""
-    import msgspec
-
     from workflow import planning
     from workflow.reader import read_specifications
 
@@ -38,14 +37,14 @@ def plan(
     if others:
         made.notes.append(f"The file has {len(others) + 1} specifications. This is the first.")
     if svg:
-        try:
-            svg.write_text(planning.gantt(made), encoding="utf-8")
-        except OSError as error:
-            raise Refusal(Cause.INVALID, f"Cannot write {svg}: {error.strerror}.") from None
-    typer.echo(msgspec.json.format(msgspec.json.encode(made)) if as_json else _report(made))
+        write_text(svg, planning.gantt(made))
+    if as_json:
+        output.print_json(made)
+    else:
+        typer.echo("\n".join(map(output.harmless, _report(made))))
 
 
-def _report(made: "Plan") -> str:
+def _report(made: "Plan") -> list[str]:
     from workflow.planning.chart import figure, headline
 
     rows = [("Start", "End", "Cores", "Task")]
@@ -56,17 +55,15 @@ def _report(made: "Plan") -> str:
                 (figure(slot.start), figure(slot.end), ",".join(map(str, slot.cores)), name)
             )
     start, end, cores = (max(len(row[column]) for row in rows) for column in range(3))
-    return "\n".join(
-        [
-            f"{headline(made)}.",
-            "",
-            *(f"{a:>{start}}  {b:>{end}}  {c:<{cores}}  {task}" for a, b, c, task in rows),
-            "",
-            f"Lower bound:           {figure(made.lower_bound)}",
-            f"Greatest parallelism:  {made.parallelism}",
-            f"Critical path:         {' > '.join(made.critical_path) or 'no tasks'}"
-            f" ({figure(made.critical_length)})",
-            *(f"Warning: {warning}" for warning in made.warnings),
-            *(f"Note: {note}" for note in made.notes),
-        ]
-    )
+    return [
+        f"{headline(made)}.",
+        "",
+        *(f"{a:>{start}}  {b:>{end}}  {c:<{cores}}  {task}" for a, b, c, task in rows),
+        "",
+        f"Lower bound:           {figure(made.lower_bound)}",
+        f"Greatest parallelism:  {made.parallelism}",
+        f"Critical path:         {' > '.join(made.critical_path) or 'no tasks'}"
+        f" ({figure(made.critical_length)})",
+        *(f"Warning: {warning}" for warning in made.warnings),
+        *(f"Note: {note}" for note in made.notes),
+    ]

@@ -2,12 +2,11 @@
 
 from pathlib import Path
 from typing import Annotated
-from urllib.parse import quote
 
 import typer
 
 from marina import output
-from marina.admin import Admin, command_group
+from marina.admin import Admin, command_group, path_of
 from marina.tenant import read_file
 
 Name = Annotated[str, typer.Argument(help="Lower-case letters, digits, - and _.")]
@@ -22,10 +21,6 @@ def register(app: typer.Typer) -> None:
     group.command()(withdraw)
 
 
-def _path(name: str) -> str:
-    return f"/references/{quote(name, safe='', errors='replace').replace('.', '%2E') or '-'}"
-
-
 def publish(
     context: typer.Context,
     name: Name,
@@ -34,7 +29,7 @@ def publish(
 ) -> None:
     """Publish a reference model, or replace one. What tenants have made of it stays."""
     admin: Admin = context.obj
-    made = admin.call("PUT", _path(name), content=read_file(file))
+    made = admin.call("PUT", path_of("references", name), content=read_file(file))
     output.report(made, f"Published {name} version {made['version']}. {made['summary']}", as_json)
 
 
@@ -48,5 +43,5 @@ def list_all(context: typer.Context, as_json: output.AsJson = False) -> None:
 def withdraw(context: typer.Context, name: Name) -> None:
     """Stop offering a reference model. What tenants have made of it stays."""
     admin: Admin = context.obj
-    with admin.stream("DELETE", _path(name)):
+    with admin.stream("DELETE", path_of("references", name)):
         typer.echo(f"Withdrew {name}.")
