@@ -203,8 +203,6 @@ class Gateway(Decomposition):
     """What an atomic task hands to a service, a person or a codelet."""
 
     service: str = ""  # the URI of a custom service
-    wsdl_location: str = ""
-    operation: str = ""
     codelet: str = ""
     automated: bool = False
 

@@ -5,7 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
-from management.dashboard.site import TWIGS, attempt, site
+from management.dashboard.site import TWIGS, site
 from management.operations import members, views
 from management.parameters import Actor, Id, TheOffice, Words
 from router.pages.site import posted, text_of
@@ -28,7 +28,7 @@ async def fleet_tree(request: Request, office: TheOffice) -> Response:
 @routes.post("/engines")
 async def add_engine(request: Request, office: TheOffice, actor: Actor) -> Response:
     action = members.add_engine(office, actor, text_of(await posted(request), "node"))
-    return await attempt(request, action, "/fleet", "An engine is starting.")
+    return await site.attempt(request, action, "/fleet", "An engine is starting.")
 
 
 @routes.get("/engines/{engine}")
@@ -48,13 +48,15 @@ async def tenant_branch(
 @routes.post("/engines/{engine}/drain")
 async def drain_engine(request: Request, office: TheOffice, actor: Actor, engine: Id) -> Response:
     notice = f"Engine {engine} is draining, and is removed when it is empty."
-    return await attempt(request, members.drain_engine(office, actor, engine), "/fleet", notice)
+    return await site.attempt(
+        request, members.drain_engine(office, actor, engine), "/fleet", notice
+    )
 
 
 @routes.post("/engines/{engine}/resume")
 async def resume_engine(request: Request, office: TheOffice, actor: Actor, engine: Id) -> Response:
     action = members.resume_engine(office, actor, engine)
-    return await attempt(request, action, "/fleet", f"Engine {engine} stays.")
+    return await site.attempt(request, action, "/fleet", f"Engine {engine} stays.")
 
 
 @routes.get("/routers/{router}")
@@ -66,10 +68,10 @@ async def show_router(request: Request, office: TheOffice, router: Id) -> Respon
 @routes.post("/routers/{router}/enable")
 async def enable_router(request: Request, office: TheOffice, actor: Actor, router: Id) -> Response:
     action = members.set_router_enabled(office, actor, router, True)
-    return await attempt(request, action, "/fleet", f"Router {router} is enabled.")
+    return await site.attempt(request, action, "/fleet", f"Router {router} is enabled.")
 
 
 @routes.post("/routers/{router}/disable")
 async def disable_router(request: Request, office: TheOffice, actor: Actor, router: Id) -> Response:
     action = members.set_router_enabled(office, actor, router, False)
-    return await attempt(request, action, "/fleet", f"Router {router} is disabled.")
+    return await site.attempt(request, action, "/fleet", f"Router {router} is disabled.")

@@ -8,7 +8,8 @@ from sqlalchemy import Connection
 from management.dashboard.site import site
 from management.office import Office
 from management.parameters import Actor, TheOffice, caller_of
-from router.pages.site import STATUSES, LoginNeeded, next_page, posted, text_of
+from router.pages.site import LoginNeeded, next_page, posted, text_of
+from router.statuses import STATUSES
 from store.audit import Deed, record_deed
 from store.operators import begin_session, end_session, has_session
 from store.secrets import token_digest

@@ -1,14 +1,12 @@
 """What all of the dashboard's pages share."""
 
-from collections.abc import Awaitable
 from datetime import datetime
 from typing import Any
 
-from fastapi import Request, Response
+from fastapi import Request
 
 from management.dashboard import charts
 from router.pages.site import Link, Site
-from workflow.refusals import Refusal
 
 ROWS = 50  # on a page
 TWIGS = 20  # that a branch of a tree loads at a time
@@ -35,12 +33,3 @@ def _milliseconds(moment: datetime | None) -> int:
 
 site = Site("marina_admin", "management.dashboard", frame=_frame)
 site.templates.filters.update(ms=_milliseconds, charts=charts.charts, sparkline=charts.sparkline)
-
-
-async def attempt(request: Request, action: Awaitable[object], path: str, notice: str) -> Response:
-    """Goes on to `path`, which says how it went."""
-    try:
-        await action
-    except Refusal as refusal:
-        return site.redirect(request, path, error=refusal.message)
-    return site.redirect(request, path, notice)

@@ -7,12 +7,13 @@ from pydantic import ValidationError
 from starlette.datastructures import UploadFile
 
 from management.api.transfers import export_tenant
-from management.dashboard.site import ROWS, TWIGS, attempt, site
+from management.dashboard.site import ROWS, TWIGS, site
 from management.office import Office
 from management.operations import members, tenants, transfers, views
 from management.parameters import Actor, AfterId, Id, TheOffice, Words
 from management.records import QuotaChanges, Rotation, SettingChanges, Tenant, TenantWish
-from router.pages.site import STATUSES, posted, text_of
+from router.pages.site import posted, text_of
+from router.statuses import STATUSES
 from store.tenants import Quotas
 from workflow.refusals import Cause, Refusal
 
@@ -156,19 +157,19 @@ async def set_retention(request: Request, office: TheOffice, actor: Actor, name:
     except ValidationError as invalid:
         return site.redirect(request, path, error=" ".join(_errors(invalid).values()))
     action = tenants.configure(office, actor, name, wish)
-    return await attempt(request, action, path, "The retention is changed.")
+    return await site.attempt(request, action, path, "The retention is changed.")
 
 
 @routes.post("/{name}/suspend")
 async def suspend(request: Request, office: TheOffice, actor: Actor, name: str) -> Response:
     action = tenants.set_suspended(office, actor, name, True)
-    return await attempt(request, action, f"/tenants/{name}", f"{name} is suspended.")
+    return await site.attempt(request, action, f"/tenants/{name}", f"{name} is suspended.")
 
 
 @routes.post("/{name}/resume")
 async def resume(request: Request, office: TheOffice, actor: Actor, name: str) -> Response:
     action = tenants.set_suspended(office, actor, name, False)
-    return await attempt(request, action, f"/tenants/{name}", f"{name} is active again.")
+    return await site.attempt(request, action, f"/tenants/{name}", f"{name} is active again.")
 
 
 @routes.post("/{name}/rotate")
@@ -186,7 +187,7 @@ async def rotate(request: Request, office: TheOffice, actor: Actor, name: str) -
 @routes.post("/{name}/remove")
 async def remove(request: Request, office: TheOffice, actor: Actor, name: str) -> Response:
     action = tenants.remove(office, actor, name, text_of(await posted(request), "confirm").strip())
-    return await attempt(request, action, "/tenants", f"{name} is removed.")
+    return await site.attempt(request, action, "/tenants", f"{name} is removed.")
 
 
 routes.post("/{name}/export")(export_tenant)

@@ -4,10 +4,9 @@ It imports no database and no Ray.
 """
 
 from router.pages.downloads import download, spreadsheet
-from router.pages.site import STATUSES, Link, LoginNeeded, Site, base_of, next_page, posted, text_of
+from router.pages.site import Link, LoginNeeded, Site, base_of, next_page, posted, text_of
 
 __all__ = [
-    "STATUSES",
     "Link",
     "LoginNeeded",
     "Site",

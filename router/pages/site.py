@@ -4,7 +4,7 @@ import hashlib
 import hmac
 import re
 import secrets
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from importlib.resources import files
 from typing import Any, NamedTuple
@@ -21,20 +21,10 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from router.pages import formats
 from router.pages.guard import Guard
 from router.pages.theme import DEFAULT_COLOUR, stylesheet
+from router.statuses import STATUSES
 from workflow.limits import CASE_DATA_BYTES
 from workflow.refusals import Cause, Refusal
 
-STATUSES = {
-    Cause.NOT_FOUND: 404,
-    Cause.INVALID: 422,
-    Cause.CONFLICT: 409,
-    Cause.FORBIDDEN: 403,
-    Cause.UNAUTHENTICATED: 401,
-    Cause.LIMIT: 413,
-    Cause.QUOTA: 429,
-    Cause.RATE: 429,
-    Cause.UNAVAILABLE: 503,
-}
 _HEADINGS = {
     403: "Not allowed",
     404: "Not found",
@@ -131,6 +121,16 @@ class Site:
             flash = f"{'error' if error else 'notice'}:{message[:_FLASH_CHARACTERS]}"
             self._set_cookie(request, response, "flash", quote(flash, safe=""))
         return response
+
+    async def attempt(
+        self, request: Request, action: Awaitable[object], path: str, notice: str
+    ) -> Response:
+        """Go to `path` either way, and say there how it went."""
+        try:
+            await action
+        except Refusal as refusal:
+            return self.redirect(request, path, error=refusal.message)
+        return self.redirect(request, path, notice)
 
     def session(self, request: Request) -> str:
         return self._cookie(request, "session")

@@ -19,11 +19,12 @@ from router.operations.offering import outside_worklist
 from router.operations.people import organisation_of
 from router.operations.portal_logins import logged_in
 from router.operations.work import actor_of
-from router.pages import STATUSES, LoginNeeded, Site, posted
+from router.pages import LoginNeeded, Site, posted
 from router.pages.theme import DEFAULT_COLOUR
 from router.portal.menus import navigation
 from router.resourcing.organisation import Organisation
 from router.router import Router
+from router.statuses import STATUSES
 from router.tenants import Tenant
 from store.people import Person
 from store.specifications import SpecificationRecord
@@ -81,12 +82,7 @@ class Visit:
         return SITE.redirect(self.request, path, notice, error)
 
     async def attempt(self, action: Awaitable[object], path: str, notice: str) -> Response:
-        """Go to `path` either way, and say there how it went."""
-        try:
-            await action
-        except Refusal as refusal:
-            return self.redirect(path, error=refusal.message)
-        return self.redirect(path, notice)
+        return await SITE.attempt(self.request, action, path, notice)
 
     async def posted(self) -> FormData:
         return await posted(self.request)

@@ -12,20 +12,10 @@ from starlette.exceptions import HTTPException
 from typing_extensions import TypedDict
 
 from router.rest.encoding import encode
+from router.statuses import STATUSES
 from workflow.refusals import Cause, Fault, Refusal
 
 MEDIA_TYPE = "application/problem+json"
-STATUSES = {
-    Cause.UNAUTHENTICATED: 401,
-    Cause.FORBIDDEN: 403,
-    Cause.NOT_FOUND: 404,
-    Cause.CONFLICT: 409,
-    Cause.LIMIT: 413,
-    Cause.INVALID: 422,
-    Cause.QUOTA: 429,
-    Cause.RATE: 429,
-    Cause.UNAVAILABLE: 503,
-}
 _HEADERS = {
     Cause.UNAUTHENTICATED: {"WWW-Authenticate": "Bearer"},
     Cause.RATE: {"Retry-After": "1"},

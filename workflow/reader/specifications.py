@@ -115,8 +115,6 @@ def _read_gateway(element: Element, findings: Findings) -> Gateway:
     return Gateway(
         **_common_fields(element, findings),
         service=attribute(service, "id"),
-        wsdl_location=text(service, "wsdlLocation"),
-        operation=text(service, "operationName"),
         codelet=text(element, "codelet"),
         automated=text(element, "externalInteraction") == "automated",
     )
