@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import os
 import signal
 import uuid
@@ -19,6 +20,8 @@ from engine_node.automation.dispatcher import automation
 from engine_node.automation.ray_workers import RayWorkers
 from engine_node.engine import Engine, EngineSettings
 
+log = logging.getLogger(__name__)
+
 
 def build_engine(settings: EngineSettings) -> Engine:
     return Engine(settings, extensions=[automation(RayWorkers())])
@@ -35,15 +38,19 @@ class EngineActor:
         return os.getpid()
 
     def serve(self, settings: EngineSettings) -> None:
-        """Until SIGTERM, or until the engine is removed or has another holder."""
+        """Until SIGTERM, or until the engine is removed or has another holder. Then it exits."""
         uvloop.run(_serve(settings))
 
 
 async def _serve(settings: EngineSettings) -> None:
     running = asyncio.create_task(build_engine(settings).run())
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, running.cancel)
-    with contextlib.suppress(asyncio.CancelledError):
+    try:
         await running
+    except Exception:
+        log.exception("engine %s has failed", settings.engine_id)
+    finally:
+        os._exit(0)  # closing the loop would wait for threads that wait for Ray's head
 
 
 _RemoteActor = ray.remote(num_cpus=0)(EngineActor)  # so that automated tasks still find cores
@@ -56,7 +63,6 @@ class Host:
         self.pid = pid
         self._actor = actor
         self._process = psutil.Process(pid)
-        self._serving: ray.ObjectRef[None] | None = None
 
     @classmethod
     def start(cls, log_path: str, home: str) -> "Host":
@@ -72,7 +78,7 @@ class Host:
             raise ChildProcessError from error
 
     def serve(self, settings: EngineSettings) -> None:
-        self._serving = self._actor.serve.remote(settings)
+        self._actor.serve.remote(settings)
 
     def is_dead(self) -> bool:
         """By the kernel's word, which is certain and needs no head."""
@@ -80,9 +86,6 @@ class Host:
             return not self._process.is_running() or self._process.status() == psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:
             return True
-
-    def is_over(self) -> bool:
-        return self.is_dead() or bool(self._serving and ray.wait([self._serving], timeout=0)[0])
 
     def ask_to_stop(self) -> None:
         with contextlib.suppress(psutil.NoSuchProcess):

@@ -54,12 +54,24 @@ class Keeper:
         self._beaten_at = self._failed_at = -math.inf
 
     async def run(self) -> None:
-        try:
-            await keep_looking(
-                self._look, _LOOK_SECONDS, lambda: self._silence.excuse(ENGINE_LEASE_MS / 1000)
-            )
-        finally:
-            await self._stop()
+        """Until cancelled. The engines serve on."""
+        await keep_looking(
+            self._look, _LOOK_SECONDS, lambda: self._silence.excuse(ENGINE_LEASE_MS / 1000)
+        )
+
+    def has_engines(self) -> bool:
+        return not all(one.host.is_dead() for one in self._running.values())
+
+    async def until_taken_over(self) -> None:
+        while self.has_engines():
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    async def stop(self) -> None:
+        for one in self._running.values():
+            one.host.ask_to_stop()
+        until = monotonic() + _STOP_SECONDS
+        while monotonic() < until and self.has_engines():
+            await asyncio.sleep(0.05)
 
     async def _look(self) -> None:
         fleet = await self._database.read(list_engines)
@@ -91,18 +103,18 @@ class Keeper:
         for engine_id in self._running.keys() - mine.keys():  # it serves until its successor does
             self._replaced.append(_Running(self._running.pop(engine_id).host))
         for old in list(self._replaced):
-            if old.host.is_over() or monotonic() - old.since > _LINGER_SECONDS:
+            if old.host.is_dead() or monotonic() - old.since > _LINGER_SECONDS:
                 old.host.kill()
                 self._replaced.remove(old)
 
     async def _bury(self, mine: dict[int, EngineRecord]) -> None:
         for engine_id, running in list(self._running.items()):
-            if running.host.is_over():
+            if running.host.is_dead():
                 log.warning("engine %s has ended, and starts again", engine_id)
-                if running.host.is_dead() and mine[engine_id].pid == running.host.pid:
+                if mine[engine_id].pid == running.host.pid:
                     address = mine[engine_id].address
                     await self._database.write_statement(release_dead_engine, engine_id, address)
-                self._running.pop(engine_id).host.kill()
+                del self._running[engine_id]
 
     def _replace_silent(self, mine: dict[int, EngineRecord]) -> None:
         running = self._running
@@ -131,14 +143,6 @@ class Keeper:
         if any(one.id in self._running for one in silent):
             return 0  # starting an actor would take the processor from an engine that is starting
         return min(max(1, len(silent)), _MOST_SPARES) - len(self._spares)
-
-    async def _stop(self) -> None:
-        hosts = [one.host for one in self._running.values()]
-        for host in hosts:
-            host.ask_to_stop()
-        until = monotonic() + _STOP_SECONDS
-        while monotonic() < until and not all(host.is_over() for host in hosts):
-            await asyncio.sleep(0.05)
 
 
 def _is_silent(engine: EngineRecord) -> bool:

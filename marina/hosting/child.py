@@ -1,7 +1,8 @@
 """How each of the supervisor's processes begins: `python -m marina.hosting.child MODULE`.
 
 Standard input is a socket to the supervisor. The orders come down it, and later the word that the
-ports are open. Signs of life go up it. When it closes the supervisor is dead, and so are we.
+ports are open. Signs of life go up it, and perhaps the wish for a successor. When it closes the
+supervisor is dead, and so are we.
 """
 
 import asyncio
@@ -21,6 +22,7 @@ import uvloop
 from engine_api.logs import log_as_json
 from engine_api.tuning import collect_seldom
 
+SUCCESSOR_WANTED = b"!"
 log = logging.getLogger("marina.hosting.child")
 
 
@@ -28,6 +30,8 @@ class Tether:
     def __init__(self) -> None:
         self.opened = threading.Event()
         self.stopping = asyncio.Event()
+        self.giving_way = asyncio.Event()  # a successor has been started
+        self._sign = b"."
         self._channel = socket.socket(fileno=os.dup(0))
         with open(os.devnull) as nothing:  # noqa: PTH123
             os.dup2(nothing.fileno(), 0)
@@ -39,7 +43,9 @@ class Tether:
         """`work` is to end soon after `stopping` is set. No thread can hold up the exit."""
 
         async def run() -> None:
-            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, self.stopping.set)
+            loop = asyncio.get_running_loop()
+            loop.add_signal_handler(signal.SIGTERM, self.stopping.set)
+            loop.add_signal_handler(signal.SIGUSR1, self.giving_way.set)
             pulse = asyncio.create_task(self._pulse())
             try:
                 await work
@@ -62,10 +68,13 @@ class Tether:
         for task in done:
             task.result()
 
+    def ask_for_successor(self) -> None:
+        self._sign = SUCCESSOR_WANTED
+
     async def _pulse(self) -> None:
         while True:
             with contextlib.suppress(OSError):
-                self._channel.send(b".", socket.MSG_DONTWAIT)
+                self._channel.send(self._sign, socket.MSG_DONTWAIT)
             await asyncio.sleep(0.9)
 
     def _listen(self) -> None:

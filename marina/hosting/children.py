@@ -12,6 +12,7 @@ from time import monotonic
 
 import msgspec
 
+from marina.hosting.child import SUCCESSOR_WANTED
 from marina.hosting.settings import Orders
 
 _START_SECONDS = 120
@@ -28,6 +29,7 @@ class Child:
         self.orders = orders
         self.failures = 0
         self.is_alive = False  # it has given a sign of life since it was last started
+        self.wants_successor = False
         self._module = module
         self._opened = opened
         self._patience = patience
@@ -45,6 +47,11 @@ class Child:
         if not (await asyncio.wait([self._task], timeout=seconds))[0]:
             self._task.cancel()
             await asyncio.wait([self._task])
+
+    def give_way(self) -> None:
+        """It may run on beside a successor until it sees fit to end, and is not started again."""
+        self._stopping.set()
+        self._signal(signal.SIGUSR1 if self.is_alive else signal.SIGKILL)
 
     async def _keep(self) -> None:
         pause = 0.0
@@ -72,7 +79,7 @@ class Child:
                 return await process.wait()
             finally:
                 watching.cancel()
-                self.is_alive = False
+                self.is_alive = self.wants_successor = False
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(process.pid, signal.SIGKILL)  # and all that it has started
                 await asyncio.wait([watching])
@@ -101,7 +108,7 @@ class Child:
                 await asyncio.sleep(1)
                 seconds_left -= 1
                 with contextlib.suppress(BlockingIOError):
-                    channel.recv(4096)
+                    self.wants_successor = SUCCESSOR_WANTED in channel.recv(4096)
                     seconds_left, self.is_alive = self._patience, True
             log.warning("%s gives no sign of life, and is killed", self._module)
             self._signal(signal.SIGKILL)

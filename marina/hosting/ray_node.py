@@ -5,11 +5,13 @@
 
 import logging
 import os
+import shlex
 from pathlib import Path
 
 import psutil
 import ray
 from ray import _raylet
+from ray._private import services
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
@@ -21,6 +23,8 @@ from store.nodes import Role
 
 _OBJECT_STORE_BYTES = 200 * 1024 * 1024
 _NOT_IN_USE = -1
+# The agent ends by itself unless its parent is the process that this variable names.
+_AGAIN_AND_AGAIN = 'while kill -0 $PPID; do RAY_RAYLET_PID=$$ "$@"; sleep 1; done'
 
 
 class RayNode(Node):
@@ -67,6 +71,12 @@ class RayNode(Node):
             if psutil.Process(process.pid).status() == psutil.STATUS_STOPPED
         }
 
+    def end_head(self) -> None:
+        """If it runs here, so that the next one can have its port."""
+        for name, process in self.live_processes():
+            if name == "gcs_server":
+                process.kill()
+
     def start_ray_processes(self) -> None:
         """The raylet would wait for its agents to name their ports, and give up after 15 s."""
         for name in (
@@ -75,7 +85,28 @@ class RayNode(Node):
             _raylet.DASHBOARD_AGENT_LISTEN_PORT_NAME,
         ):
             _raylet.persist_port(self.get_session_dir_path(), self.node_id, name, _NOT_IN_USE)
-        super().start_ray_processes()
+        start = services.start_ray_process
+        services.start_ray_process = lambda command, *more, **options: start(
+            [_without_fatal_agents(word) for word in command], *more, **options
+        )
+        try:
+            super().start_ray_processes()
+        finally:
+            services.start_ray_process = start
 
     def start_api_server(self, **_: object) -> None:
         """Even without a dashboard, that would be a process that gathers usage statistics."""
+
+
+def _without_fatal_agents(argument: str) -> str:
+    """When an agent ends, the raylet kills every worker. One is not needed, the other restarts."""
+    name, _, command = argument.partition("=")
+    if name == "--dashboard_agent_command":
+        return f"{name}={_shell('exec sleep infinity')}"  # the raylet insists on one
+    if name == "--runtime_env_agent_command":
+        return f"{name}={_shell(_AGAIN_AND_AGAIN)} {command}"
+    return argument
+
+
+def _shell(script: str) -> str:
+    return shlex.join(["sh", "-c", script, "sh"])

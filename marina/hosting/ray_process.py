@@ -1,6 +1,7 @@
 """The process that runs Ray on a node, and keeps the node's engines in it.
 
-If a part of Ray dies, this process ends, and the supervisor starts the whole of it again.
+If a part of Ray dies, or its head is a new one, the supervisor starts the whole of it again in
+another process. Engines need no Ray to serve, so this one stays until its engines are taken over.
 """
 
 import asyncio
@@ -19,6 +20,7 @@ from engine_api.silence import Silence
 from marina.hosting.addresses import resolve
 from marina.hosting.child import Tether
 from marina.hosting.folder import DataFolder
+from marina.hosting.ray_logs import forget_old_workers
 from marina.hosting.settings import Orders
 from store.database import open_database
 from store.nodes import Role, set_ray_cluster
@@ -26,6 +28,7 @@ from store.polling import keep_looking
 from store.secrets import Vault
 
 if TYPE_CHECKING:
+    from engine_node.keeper import Keeper
     from marina.hosting.ray_node import RayNode
 
 _RAY_SETTINGS = {
@@ -34,10 +37,11 @@ _RAY_SETTINGS = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # or it looks for its address by way of public DNS
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
-    # Engines come first: at full priority, spared by Ray's memory killer, and alive without a head.
+    # Engines come first: at full priority, spared by Ray's memory killer, and alive without Ray.
     "RAY_worker_niceness": "0",
     "RAY_memory_monitor_refresh_ms": "0",
     "RAY_gcs_rpc_server_reconnect_timeout_s": "604800",
+    "RAY_raylet_death_check_interval_milliseconds": "604800000",
     # A busy machine is slow to start processes.
     "RAY_agent_register_timeout_ms": "300000",
     "RAY_worker_register_timeout_seconds": "300",
@@ -54,6 +58,7 @@ _RAY_SETTINGS = {
     "RAY_ROTATION_BACKUP_COUNT": "1",
 }
 _FROZEN_SECONDS = 15
+_TIDY_SECONDS = 600
 log = logging.getLogger(__name__)
 
 
@@ -84,12 +89,17 @@ def _prepare(folder: Path, orders: Orders) -> None:
 
 
 async def _run(orders: Orders, tether: Tether, node: "RayNode", folder: Path, home: str) -> None:
-    work = [_watch(node)]
+    keeper = _keeper(orders, folder, home) if Role.ENGINE in orders.wishes.roles else None
+    work = [_watch(node), _tidy(folder / "current"), tether.giving_way.wait()]
     if Role.HEAD in orders.wishes.roles:
         work.append(_announce(orders, node))
-    if Role.ENGINE in orders.wishes.roles:
-        work.append(_keep_engines(orders, folder, home))
-    await tether.until_stopping(*work)
+    await tether.until_stopping(*work, *([keeper.run()] if keeper else []))
+    if keeper and keeper.has_engines() and not tether.stopping.is_set():
+        node.end_head()
+        tether.ask_for_successor()
+        await tether.until_stopping(keeper.until_taken_over())
+    if keeper:
+        await keeper.stop()
 
 
 async def _watch(node: "RayNode") -> None:
@@ -102,13 +112,19 @@ async def _watch(node: "RayNode") -> None:
     log.warning("Ray's %s has died", dead[0])
 
 
+async def _tidy(files: Path) -> None:
+    while True:
+        await asyncio.sleep(_TIDY_SECONDS)
+        await asyncio.to_thread(forget_old_workers, files)
+
+
 async def _announce(orders: Orders, node: "RayNode") -> None:
     """Other nodes join again when they see that the head is a new one."""
     database = open_database(orders.wishes.database_url)
     await keep_looking(partial(database.write_statement, set_ray_cluster, node.session_name), 5)
 
 
-async def _keep_engines(orders: Orders, folder: Path, home: str) -> None:
+def _keeper(orders: Orders, folder: Path, home: str) -> "Keeper":
     from engine_node.actor import Host
     from engine_node.engine import EngineSettings
     from engine_node.keeper import Keeper
@@ -122,7 +138,7 @@ async def _keep_engines(orders: Orders, folder: Path, home: str) -> None:
         host=wishes.address,
     )
     log_path = _relay_logs(folder / "current" / "engine-log")
-    await Keeper(settings, partial(Host.start, log_path, home)).run()
+    return Keeper(settings, partial(Host.start, log_path, home))
 
 
 def _relay_logs(pipe: Path) -> str:

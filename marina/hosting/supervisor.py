@@ -60,6 +60,7 @@ class Supervisor:
         self._routers: dict[int, Child] = {}
         self._management: Child | None = None
         self._ray: Child | None = None
+        self._former_rays: list[Child] = []  # their engines serve until they are taken over
         self._descendants = Descendants()
 
     async def run(self) -> None:
@@ -108,17 +109,21 @@ class Supervisor:
         if Role.MANAGEMENT in self._node.roles and not self._management:
             managing = replace(orders, admin_token=self._orders.admin_token)
             self._management = self._start("management_process", managing, Role.MANAGEMENT)
-        await self._match_ray(orders, installation)
+        self._match_ray(orders, installation)
         await self._match_routers(orders, routers)
 
-    async def _match_ray(self, orders: Orders, installation: Installation) -> None:
+    def _match_ray(self, orders: Orders, installation: Installation) -> None:
         if Role.HEAD not in self._node.roles:
             if Role.ENGINE not in self._node.roles or not installation.ray_cluster:
                 return
             orders = replace(orders, ray_cluster=installation.ray_cluster)
-        if self._ray and self._ray.orders.ray_cluster != orders.ray_cluster:
-            log.warning("Ray's head is a new one, so this node joins again")
-            await self._ray.stop(_STOP_SECONDS)
+        self._former_rays = [one for one in self._former_rays if not one.has_finished]
+        if self._ray and (
+            self._ray.wants_successor or self._ray.orders.ray_cluster != orders.ray_cluster
+        ):
+            log.warning("Ray starts anew on this node, and then takes over its engines")
+            self._ray.give_way()
+            self._former_rays.append(self._ray)
             self._ray = None
         self._ray = self._ray or self._start("ray_process", orders, Role.ENGINE)
 
@@ -169,8 +174,8 @@ class Supervisor:
         others = [self._management.stop(_STOP_SECONDS)] if self._management else []
         routers = (router.stop(_ROUTER_STOP_SECONDS) for router in self._routers.values())
         await asyncio.gather(*routers, *others)
-        if self._ray:
-            await self._ray.stop(_STOP_SECONDS)
+        rays = (self._ray, *self._former_rays)
+        await asyncio.gather(*(ray.stop(_STOP_SECONDS) for ray in rays if ray))
 
     async def _write_if_possible(self, query: Callable[[Connection, str], None], name: str) -> None:
         with contextlib.suppress(DatabaseUnavailable, TimeoutError):

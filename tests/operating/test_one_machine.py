@@ -135,15 +135,23 @@ def test_pinning_a_tenant_moves_its_cases_there_and_all_others_away(marina, traf
     wait_for(lambda: open_cases(marina)[own] == len(parked) - 1)
 
 
-def test_losing_the_head_of_ray_is_a_pause_that_loses_nothing(marina):
+def test_rays_agent_starts_again_and_the_engines_stay(marina, traffic):
     before = pids(marina.engines())
-    (head,) = marina.find("gcs_server")
-    with Traffic(marina.line) as traffic:
-        traffic.goes_on()
-        head.kill()
-        wait_for(lambda: not before & pids(marina.engines()))
-    traffic.at_worst_timed_out()
-    traffic.check_against(marina.database_url, marina.tenant)
+    (agent,) = marina.find("RuntimeEnvAgent")
+    agent.kill()
+    wait_for(lambda: set(marina.find("RuntimeEnvAgent")) - {agent})
+    assert pids(marina.engines()) == before
+
+
+@pytest.mark.parametrize("part", ["gcs_server", "raylet"])
+def test_engines_serve_without_ray_until_a_new_ray_takes_them_over(marina, traffic, part):
+    before = pids(marina.engines())
+    (former,) = marina.find("ray_process")
+    marina.find(part)[0].kill()
+    wait_for(lambda: len(marina.find("ray_process")) == 2)
+    assert not any(is_gone(psutil.Process(pid)) for pid in before)
+    wait_for(lambda: is_gone(former))
+    wait_for(lambda: not before & pids(marina.engines()))
 
 
 def test_a_killed_router_is_back_before_a_new_caller_gives_up(marina):

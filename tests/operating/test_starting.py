@@ -1,6 +1,7 @@
 """Starts that must be refused, and a first start that must call nobody."""
 
 import asyncio
+import os
 import re
 import shutil
 import signal
@@ -13,6 +14,7 @@ import pytest
 from marina.commands.make_secrets import make_secrets
 from marina.hosting.flags import parse_range
 from marina.hosting.folder import DataFolder
+from marina.hosting.ray_logs import forget_old_workers
 from store.database import open_database
 from store.migrate import migrate
 from store.nodes import found_installation
@@ -109,6 +111,19 @@ def test_the_secrets_of_a_cluster_are_private_and_made_only_once(tmp_path):
     for lost in ("database/password", "marina/pgpass"):
         (tmp_path / lost).unlink()
         assert make() == secrets
+
+
+def test_only_the_latest_logs_of_workers_that_have_ended_are_kept(tmp_path):
+    gone = range(5_000_000, 5_000_200)  # beyond any process id
+    kinds = ("worker-8f-01-{}.out", "python-core-worker-8f_{}.log", "event_CORE_WORKER_{}.log")
+    for age, pid in enumerate([*gone, os.getpid()]):
+        for kind in (*kinds, "raylet.out"):
+            (file := tmp_path / kind.format(pid)).touch()
+            os.utime(file, (0, 1000 - age))
+    forget_old_workers(tmp_path)
+    left = {file.name for file in tmp_path.iterdir()}
+    assert len(left) == 504
+    assert {"raylet.out", kinds[0].format(os.getpid()), kinds[0].format(gone[0])} < left
 
 
 @needs_namespaces
