@@ -67,7 +67,7 @@ async def open_site(server, seconds):
     cores = len(psutil.Process().cpu_affinity())
     with tempfile.TemporaryDirectory() as folder:
         database = server and server.new_database()
-        with Deployment(folder, database=database, engines=cores, routers=f"1:{cores}") as marina:
+        with Deployment(folder, database=database, engines=cores, routers="1:") as marina:
             async with Inbox() as inbox:
                 site = Site(marina, server, inbox, seconds)
                 try:

@@ -144,20 +144,17 @@ def large_data(kilobytes=4, count=10):
     return Workload("data", document, f"<Net>{lines}</Net>", dict.fromkeys(_chain(count), lines))
 
 
-def saxon_loop():
-    """Every round counts with a query that only Saxon can run."""
-    root = net(
-        "Net",
-        "start > Round > Round, end",
-        task(
-            "Round",
-            when={"Round": "/Net/n/text() != '10'"},
-            completed={"n": "<n>{for $n in /Round/n return xs:integer($n) + 1}</n>"},
-            reads="n",
-        ),
-        locals={"n": "long=0"},
-    )
-    return Workload("saxon-loop", model(root, uri="saxon-loop"))
+def saxon_sums():
+    """Every task's result goes through a query that only Saxon can run."""
+    query = "<most>{{max(for $a in /{}/amounts/item return xs:decimal($a) * 1.21)}}</most>"
+    tasks = [
+        task(name, outputs={"amounts": "List"}, completed={"most": query.format(name)})
+        for name in _chain(10)
+    ]
+    root = net("Net", _flows(*_chain(10)), *tasks, locals={"most": "decimal=0"})
+    document = model(root, uri="saxon-sums", schema=list_type())
+    amounts = f"<amounts>{_items(3, '12.50')}</amounts>"
+    return Workload("saxon-sums", document, outputs=dict.fromkeys(_chain(10), amounts))
 
 
 def saxon_text():
@@ -186,5 +183,5 @@ def patterns():
 
 OTHERS = (
     *(sequence, parallel, subnets, many_instances, cancellation, timers, large_data),
-    *(patterns, saxon_loop, saxon_text),
+    *(patterns, saxon_sums, saxon_text),
 )
