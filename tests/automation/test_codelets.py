@@ -7,7 +7,9 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 
 from engine_api.messages import MoveCases
-from router.operations.people import import_file
+from router.operations.cases import run
+from router.operations.people import import_file, organisation_of
+from router.operations.work import actor_of
 from store.destinations import DEFAULT_WORKLIST, Destination, Kind, put_destination
 from tests.automation.shapes import many, single
 from tests.automation.workers import Office
@@ -16,6 +18,7 @@ from tests.kernel.driver import listed
 from tests.models import model, net, task, timer
 from workflow import commands
 from workflow.items import Status
+from workflow.views import Items
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -212,6 +215,27 @@ async def test_the_codelets_of_yawl_go_by_their_own_names(office):
     assert [result[name] for name in ("result", "waitTime", "caseID", "userids", "roles")] == [
         *("10", "0", str(number), "clerk1,clerk2", "Clerk")
     ]
+
+
+async def test_codelets_name_who_completed_a_task_and_who_holds_a_position(office):
+    who = task("Who", codelet="TaskCompleterInfo", reads="taskName", writes="name userid")
+    desk = task("Desk", codelet="UsersWithPosition", reads="positionname", writes="userids")
+    variables = {"taskName": "string=Check", "positionname": "string=Desk"}
+    variables |= dict.fromkeys(("name", "userid", "userids"), "string")
+    flows = "start > Check > Who > Desk > end"
+    await office.upload(model(net("Net", flows, who, desk, locals=variables)))
+    router = office.fleet.router
+    people = b"login,name,positions\nclerk2,Two,Desk\nclerk1,One,Desk\nchief1,Chief,Head\n"
+    await import_file(router, await router.tenant(office.name), people)
+    tenant = await router.tenant(office.name)
+    clerk = (await organisation_of(router, tenant)).person("clerk2")
+    by_clerk, by_service = await office.launch(), await office.launch()
+    check_in = commands.CompleteItem(":Check", None, start=True, merge=True)
+    await run(router, tenant, by_clerk, actor_of(clerk), check_in, Items)
+    result = await office.result(by_clerk)
+    assert [result[n] for n in ("name", "userid", "userids")] == ["Two", "clerk2", "clerk1,clerk2"]
+    await office.do(by_service, check_in)
+    assert 'Nobody has completed a task "Check"' in (await office.incident(by_service)).message
 
 
 def calling(url, **attributes):
