@@ -17,7 +17,7 @@ from tests.fleet import eventually, serving
 from tests.kernel.driver import listed
 from tests.models import model, net, task, timer
 from workflow import commands
-from workflow.items import Status
+from workflow.items import SERVICE, Actor, Status
 from workflow.views import Items
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -234,7 +234,7 @@ async def test_codelets_name_who_completed_a_task_and_who_holds_a_position(offic
     await run(router, tenant, by_clerk, actor_of(clerk), check_in, Items)
     result = await office.result(by_clerk)
     assert [result[n] for n in ("name", "userid", "userids")] == ["Two", "clerk2", "clerk1,clerk2"]
-    await office.do(by_service, check_in)
+    await run(router, tenant, by_service, Actor("service", SERVICE), check_in, Items)
     assert 'Nobody has completed a task "Check"' in (await office.incident(by_service)).message
 
 
