@@ -1,6 +1,5 @@
 """Data in arguments: `applicant.name=Ada`, or JSON."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any
 
 from marina.tenant import read_file
 from workflow.datatypes import json_from_cells
-from workflow.limits import XML_DEPTH
+from workflow.json_text import parse_json, without_repeats
 from workflow.model import Specification, Variable
 from workflow.refusals import Cause, Refusal
 from workflow.tables import decode
@@ -18,31 +17,10 @@ Variables = Mapping[str, Variable]
 
 
 def parse_object(text: str) -> Data:
-    """Unlike most parsers, it drops no repeated key and rounds no number."""
-    try:
-        parsed = json.loads(
-            text, parse_float=Decimal, parse_constant=str, object_pairs_hook=_without_repeats
-        )
-    except json.JSONDecodeError as error:
-        line = f"line {error.lineno}, " if error.lineno > 1 else ""
-        problem = f"{error.msg.removesuffix(' at')} at {line}column {error.colno}"
-        raise Refusal(Cause.INVALID, f"This is not JSON: {problem}.") from None
-    except (ValueError, ArithmeticError):
-        raise Refusal(Cause.LIMIT, "A number in the JSON is too large.") from None
-    except RecursionError:
-        raise Refusal(Cause.LIMIT, f"The JSON is nested over {XML_DEPTH} levels deep.") from None
+    parsed = parse_json(text)
     if not isinstance(parsed, dict):
         raise Refusal(Cause.INVALID, 'The data must be one JSON object, such as {"cost": 120}.')
     return parsed
-
-
-def _without_repeats(members: list[tuple[str, Any]]) -> Data:
-    data = {}
-    for name, value in members:
-        if name in data:
-            raise Refusal(Cause.INVALID, f'"{name}" is given more than once.')
-        data[name] = value
-    return data
 
 
 def given_data(spec: Specification, variables: Variables, pairs: Sequence[str], text: str) -> Data:
@@ -52,9 +30,7 @@ def given_data(spec: Specification, variables: Variables, pairs: Sequence[str], 
     for pair in pairs:
         if "=" not in pair:
             raise Refusal(Cause.INVALID, f'Give data as NAME=VALUE, not as "{pair}".')
-    cells = _without_repeats(
-        [(name, value) for name, _, value in (p.partition("=") for p in pairs)]
-    )
+    cells = without_repeats([(name, value) for name, _, value in (p.partition("=") for p in pairs)])
     emptied = dict.fromkeys(
         name for name, value in cells.items() if name in variables and not value
     )

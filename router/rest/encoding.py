@@ -1,5 +1,6 @@
 """JSON in which a decimal stays exactly what it was."""
 
+import json
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
@@ -18,7 +19,7 @@ encode = msgspec.json.Encoder(decimal_format="number").encode
 
 def decode(body: bytes) -> Any:
     try:
-        return _decode(body.decode("utf-8-sig"))
+        return _decode(body.decode(json.detect_encoding(body)))
     except UnicodeDecodeError:
         raise Refusal(Cause.INVALID, "The body must be JSON in UTF-8.") from None
     except (msgspec.DecodeError, ArithmeticError) as error:

@@ -125,7 +125,8 @@ def test_what_depends_on_a_hidden_task_is_put_right_or_refused():
         ({"Check": {"cancellation": "blocked"}}, "cancels nothing"),
         ({"Check": {"instances": {"minimum": 2}}}, "does not have multiple instances"),
         (b"[1]", "must be an object"),
-        (b"{", "must be JSON"),
+        (b"{", "not JSON"),
+        (b'{"A": {"cancellation": "blocked"}, "A": {}}', "more than once"),
     ],
 )
 def test_a_wrong_choice_is_named(choices, words):

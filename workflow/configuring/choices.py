@@ -1,11 +1,11 @@
 """What a tenant chooses. Whatever it leaves out stays as the reference model has it."""
 
-import json
 from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Struct
 
+from workflow.json_text import parse_json
 from workflow.refusals import Cause, Refusal
 from workflow.tables import decode
 
@@ -35,10 +35,7 @@ Choices = dict[str, TaskChoice]
 
 def read_choices(given: bytes | dict[str, Any]) -> Choices:
     """From a JSON file, or from what one decodes to."""
-    try:
-        plain = json.loads(decode(given)) if isinstance(given, bytes) else given
-    except (ValueError, RecursionError) as error:
-        raise Refusal(Cause.INVALID, f"The choices must be JSON: {error}.") from None
+    plain = parse_json(decode(given)) if isinstance(given, bytes) else given
     if not isinstance(plain, dict):
         raise Refusal(Cause.INVALID, "The choices must be an object, with a member for each task.")
     return {task: _task_choice(task, choice) for task, choice in plain.items()}
@@ -47,7 +44,7 @@ def read_choices(given: bytes | dict[str, Any]) -> Choices:
 def _task_choice(task: str, choice: object) -> TaskChoice:
     try:
         return msgspec.convert(choice, TaskChoice)
-    except (msgspec.ValidationError, UnicodeError) as error:
+    except msgspec.ValidationError as error:
         raise Refusal(
             Cause.INVALID,
             f"The choices for {task!r} are wrong: {error}. Ports can be allowed or blocked,"

@@ -1,7 +1,6 @@
 """What tasks cost, as a person's file or a tenant's history gives it."""
 
 import difflib
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,6 +9,7 @@ from typing import Annotated, Any
 
 import msgspec
 
+from workflow.json_text import parse_json
 from workflow.limits import INSTANCES_PER_TASK, SPECIFICATION_BYTES
 from workflow.model import Specification, Task
 from workflow.refusals import Cause, Refusal
@@ -60,12 +60,7 @@ def _from_table(data: bytes) -> list[Cost]:
 
 
 def _from_json(text: str) -> list[Cost]:
-    try:
-        rows = json.loads(text, object_pairs_hook=_without_repeats)
-    except json.JSONDecodeError as error:
-        raise refusal_at(error.lineno, f"The JSON is not valid: {error.msg}.") from None
-    except (RecursionError, ValueError):
-        raise refusal_at(0, "The JSON is nested too deeply, or has too long a number.") from None
+    rows = parse_json(text)
     if isinstance(rows, dict):
         rows = [
             {"task": task} | (row if isinstance(row, dict) else {"cost": row})
@@ -74,15 +69,6 @@ def _from_json(text: str) -> list[Cost]:
     if not all(isinstance(row, dict) for row in rows):
         raise refusal_at(0, 'Each entry must be an object, such as {"task": "Check", "cost": 2}.')
     return [_cost({fold(key): v for key, v in row.items() if v is not None}, 0) for row in rows]
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    found: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in found and found[key] != value:
-            raise refusal_at(0, f'"{key}" is given twice, with different values.')
-        found[key] = value
-    return found
 
 
 def _cost(fields: dict[str, Any], line: int) -> Cost:
@@ -95,7 +81,7 @@ def _cost(fields: dict[str, Any], line: int) -> Cost:
         if column in _NUMBERS:
             wanted = "a whole number" if column in ("cores", "instances") else "a number"
             limit = "".join(re.findall(r"[<>]= [\d.e+]*\d", reason))
-            reason = f"{column} must be {wanted} {limit}".strip() + f", but is {fields[column]!r}"
+            reason = f"{column} must be {wanted} {limit}".strip() + f', but is "{fields[column]}"'
         elif "missing" in reason:
             reason = "the task is missing"
         raise refusal_at(line, f"{whose}, {reason}.", column) from None

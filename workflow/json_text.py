@@ -1,0 +1,40 @@
+"""Reads the JSON that people write: data, costs and choices."""
+
+import json
+from decimal import Decimal
+from typing import Any
+
+from workflow.limits import XML_DEPTH
+from workflow.refusals import Cause, Fault, Refusal
+
+
+def parse_json(text: str) -> Any:
+    """Unlike most parsers, it drops no repeated key and rounds no number."""
+    try:
+        parsed = json.loads(
+            text, parse_float=Decimal, parse_constant=str, object_pairs_hook=without_repeats
+        )
+        json.dumps(parsed, ensure_ascii=False, default=str).encode()
+    except json.JSONDecodeError as error:
+        line = f"line {error.lineno}, " if error.lineno > 1 else ""
+        message = (
+            f"This is not JSON: {error.msg.removesuffix(' at')} at {line}column {error.colno}."
+        )
+        raise Refusal(Cause.INVALID, message, (Fault(message, line=error.lineno),)) from None
+    except UnicodeEncodeError as error:
+        half = ord(error.object[error.start])
+        raise Refusal(Cause.INVALID, f"The JSON has half a character: U+{half:X}.") from None
+    except (ValueError, ArithmeticError):
+        raise Refusal(Cause.LIMIT, "A number in the JSON is too large.") from None
+    except RecursionError:
+        raise Refusal(Cause.LIMIT, f"The JSON is nested over {XML_DEPTH} levels deep.") from None
+    return parsed
+
+
+def without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
+    found: dict[str, Any] = {}
+    for name, value in members:
+        if found.setdefault(name, value) != value:
+            shown = name.encode(errors="replace").decode()
+            raise Refusal(Cause.INVALID, f'"{shown}" is given more than once.')
+    return found
