@@ -28,6 +28,7 @@ _AS_DECLARED = _parser(None)
 _DECODED = _parser("utf-8")
 _TOO_DEEP = etree.XPath(f"boolean({'/*' * (XML_DEPTH + 1)})")
 _SHORTEST_TOO_DEEP = len("<a></a>") * XML_DEPTH
+_FALSELY_WIDE = re.compile(rb"<\?xml[^>]*encoding=.utf-(16|32)", re.IGNORECASE)
 _FORBIDDEN = "\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff"
 _UNSAFE_IN_TEXT = re.compile(f"[&<>\r{_FORBIDDEN}]")
 _UNSAFE_IN_ATTRIBUTE = re.compile(f"[&<>\r\n\t\"'{_FORBIDDEN}]")
@@ -72,8 +73,13 @@ def _malformed(error: etree.XMLSyntaxError, data: bytes) -> Refusal:
         return _invalid("The document is empty.", 1)
     if "Excessive depth" in error.msg:
         return _too_deep()
-    reason = re.sub(r",? line \d+, column \d+$", "", error.msg).strip().rstrip(".")
     line = error.lineno or 1
+    if error.code == etree.ErrorTypes.ERR_INVALID_ENCODING or (
+        line == 1 and _FALSELY_WIDE.match(data)
+    ):
+        problem = f"The text at line {line} is not in the encoding that the document declares."
+        return _invalid(f'{problem} Save it as UTF-8, with encoding="UTF-8" or none.', line)
+    reason = re.sub(r",? line \d+, column \d+$", "", error.msg).strip().rstrip(".")
     return _invalid(f"The XML is not well-formed at line {line}: {reason}.", line)
 
 

@@ -14,7 +14,7 @@ from store import references
 from store.audit import Deed
 from workflow.configuring import read_reference
 from workflow.model import Specification
-from workflow.reader import check_specifications, specification_text
+from workflow.reader import check_file
 from workflow.soundness import Report, check
 
 routes = APIRouter(tags=["Reference models"])
@@ -43,9 +43,9 @@ def _shown(record: references.Reference) -> ReferenceModel:
 
 
 def _examined(document: bytes) -> tuple[str, Specification, Report]:
-    check_specifications(document)
-    model = read_reference(document)
-    return specification_text(document), model, check(model)
+    text, _ = check_file(document)
+    model = read_reference(text)
+    return text, model, check(model)
 
 
 @routes.get("/references")

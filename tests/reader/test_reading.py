@@ -117,6 +117,8 @@ SAVED = {
     "byte-order mark": ACCENTED.encode("utf-8-sig"),
     "utf-16": declared("UTF-16"),
     "utf-16 big-endian": b"\xfe\xff" + ACCENTED.replace("UTF-8", "UTF-16").encode("utf-16-be"),
+    "utf-16 without a mark": ACCENTED.replace("UTF-8", "UTF-16").encode("utf-16-be"),
+    "utf-32": declared("UTF-32"),
     "utf-16 declared as utf-8": ACCENTED.encode("utf-16"),
     "utf-16 undeclared": ACCENTED.partition("?>")[2].encode("utf-16"),
     "byte-order mark over latin-1": ACCENTED.replace("UTF-8", "ISO-8859-1").encode("utf-8-sig"),

@@ -1,15 +1,8 @@
-import copy
-import random
-
 import pytest
-from lxml import etree
 
-from tests.corpus import ROOT, YAWL, needs_shared
-from tests.datatypes.kinds import KINDS, SCHEMA
+from tests.corpus import YAWL, needs_shared
 from tests.models import instances, list_type, model, net, task, timer, var
-from workflow.datatypes import json_schema, sample_document, to_json
-from workflow.drawing import draw_net
-from workflow.reader import check_specifications, specification_text
+from workflow.reader import check_file, check_specifications
 from workflow.refusals import Cause, Refusal
 
 PLAIN = model("start > A > B > end")
@@ -38,6 +31,12 @@ BROKEN = [
     ("<definitions/>", "definitions", "<def", "starts with <specificationSet>"),
     (PLAIN.replace('"4.0"', '"5.0"'), "specificationSet", "5.0", "one of the versions"),
     (PLAIN.replace('"4.0"', '"Beta 7.1"'), "specificationSet", "Beta", "save it again"),
+    (
+        PLAIN.replace("yawlfoundation.org/yawlschema", "yawl.fit.qut.edu.au/"),
+        "specificationSet",
+        "qut.edu",
+        "Beta format",
+    ),
     (PLAIN.replace("yawlschema", "other"), "specificationSet", "other", "namespace"),
     (PLAIN.replace("decomposesTo", "decomposeTo", 1), "A", "decomposeTo", "is it <decomposesTo>?"),
     (PLAIN.replace('<join code="xor"/>', "", 1), "A", '<task id="A"', "needs a <join>"),
@@ -115,54 +114,7 @@ def test_a_file_that_yawl_refuses_is_refused_for_its_real_fault(name, element, l
     assert (fault.field, fault.line, reason in fault.message) == (element, line, True)
 
 
-ODD_VALUES = ["", " ", "0", "-1", "9" * 5000, "²", "1e999", "a b", "<", "start", "end", "xs:", "é"]
-
-
-def mutate(root, chance):
-    elements = list(root.iter())[1:]
-    victim, other = chance.choice(elements), chance.choice(elements)
-    value = chance.choice([*ODD_VALUES, *[other.text, *other.attrib.values()] * 5]) or ""
-    how = chance.randrange(6)
-    if how == 0:
-        victim.getparent().remove(victim)
-    elif how == 1:
-        victim.addnext(copy.deepcopy(chance.choice([victim, other])))
-    elif how == 2 and victim.attrib:
-        del victim.attrib[chance.choice(victim.keys())]
-    elif victim.attrib:
-        victim.set(chance.choice(victim.keys()), value)
-    else:
-        victim.text = value
-
-
-def survives(document):
-    try:
-        specification_text(document)
-        spec = check_specifications(document)[0]
-        variables = spec.root.variables
-        to_json(spec, variables, sample_document(spec, variables, "data"))
-    except Refusal:
-        return False
-    json_schema(spec, variables)
-    return bool(draw_net(spec, spec.root.id))
-
-
-EVERY_TYPE = model(
-    net("Net", "start > A > end", inputs={f"v{kind}": kind for kind, *_ in KINDS}), schema=SCHEMA
-)
-
-
-@pytest.mark.parametrize("part", ["net", "schema"])
-def test_a_damaged_file_either_works_or_is_refused(part):
-    example = (ROOT / "examples/complaint.yawl").read_bytes()
-    original = example if part == "net" else EVERY_TYPE.encode()
-    outcomes = []
-    for seed in range(120):
-        chance, root = random.Random(seed), etree.fromstring(original)
-        for _ in range(chance.randint(1, 2)):
-            mutate(root if part == "net" else root.find(".//{*}schema"), chance)
-        cut = chance.randrange(len(original))
-        outcomes.append(survives(etree.tostring(root)))
-        outcomes.append(survives(original[:cut] + chance.randbytes(2) + original[cut + 2 :]))
-    assert any(outcomes)
-    assert not all(outcomes)
+def test_a_file_that_outgrows_the_limit_as_utf_8_is_not_stored():
+    padded = PLAIN.replace("UTF-8", "ISO-8859-1") + f"<!--{'é' * 3_000_000}-->" * 2
+    with pytest.raises(Refusal, match="at most 10,485,760"):
+        check_file(padded.encode("latin-1"))

@@ -1,7 +1,7 @@
 """Turns a YAWL file into specifications, or refuses it with each fault's element and line."""
 
+import json
 import re
-from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from typing import NoReturn
 
 from workflow.documents import Element, local_name, parse
@@ -18,7 +18,7 @@ from workflow.refusals import Cause, Fault, Refusal
 __all__ = ["check_file", "check_specifications", "read_specifications", "specification_text"]
 
 _SCHEMA_VERSIONS = ("2.0", "2.1", "2.2", "3.0", "4.0")
-_BETA_NAMESPACE = "{http://www.citi.qut.edu.au/yawl}"
+_BETA_NAMESPACES = ("{http://www.citi.qut.edu.au/yawl}", "{http://www.yawl.fit.qut.edu.au/}")
 _DECLARATION = re.compile(r"\A\ufeff?(?:<\?xml\s[^>]*\?>)?")
 
 
@@ -54,9 +54,10 @@ def check_specifications(document: bytes | str) -> list[Specification]:
 def specification_text(document: bytes | str) -> str:
     """The file as its author wrote it, line for line, but declared as UTF-8."""
     if isinstance(document, bytes):
-        encoding = parse(document, SPECIFICATION_BYTES).getroottree().docinfo.encoding or "UTF-8"
-        if document.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-            encoding = "UTF-16"  # which lxml reports only where it is declared
+        declared = parse(document, SPECIFICATION_BYTES).getroottree().docinfo.encoding
+        # The first bytes count for more than the declaration, which alone lxml reports.
+        evident = json.detect_encoding(document)
+        encoding = declared if declared and evident == "utf-8" else evident
         try:
             document = document.decode(encoding)
         except (LookupError, UnicodeError):
@@ -69,7 +70,7 @@ def _schema_version(root: Element) -> str:
     version = attribute(root, "version")
     if local_name(root) != "specificationSet":
         _refuse(root, f"a YAWL file starts with <specificationSet>, not <{local_name(root)}>.")
-    if str(root.tag).startswith(_BETA_NAMESPACE) or version.startswith("Beta"):
+    if str(root.tag).startswith(_BETA_NAMESPACES) or version.startswith("Beta"):
         _refuse(
             root,
             "this file is in a Beta format from before YAWL 2.0. "
@@ -97,5 +98,6 @@ def _refuse(element: Element, reason: str) -> NoReturn:
 
 
 def check_file(document: bytes | str) -> tuple[str, list[Specification]]:
-    """The text to store, and what it holds."""
-    return specification_text(document), check_specifications(document)
+    """The text to store, and what it holds. The limit is on that text, as engines will read it."""
+    text = specification_text(document)
+    return text, check_specifications(text)
