@@ -143,9 +143,12 @@ async def tenants(site, report):
                 await site.database.write(_add_tenant, f"t{number}", files)
             )
             scripts += (Script(session, permit) for permit in permits)
-    one = await site.best(lambda: scripts[0])
     chance = random.Random(1)
-    await site.run(lambda: chance.choice(scripts), 40)
+    # Until each tenant has most likely had a case on every engine, and is in its caches.
+    unwarmed = 60_000
+    while unwarmed > 0:
+        unwarmed -= (await site.run(lambda: chance.choice(scripts))).tasks
+    one = await site.best(lambda: scripts[0])
     many = await site.best(lambda: chance.choice(scripts))
     result = f"{many.rate:,.0f} tasks/s, {many.rate / one.rate:.0%} of one tenant"
     report.row("1,000 tenants with 20 specifications", result)

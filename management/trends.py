@@ -53,8 +53,8 @@ def p99_ms(latencies: list[int]) -> float | None:
 
 def reports(connection: Connection) -> dict[Subject, Figures]:
     members: dict[str, Sequence[Member]] = {
-        "engine": list_engines(connection),
-        "router": list_routers(connection),
+        "engine": list_engines(connection, figures=True),
+        "router": list_routers(connection, figures=True),
     }
     return {
         (kind, member.id): figures

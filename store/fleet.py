@@ -2,6 +2,7 @@
 
 import asyncio
 from enum import StrEnum
+from functools import cache
 from typing import Any
 
 import msgspec
@@ -15,6 +16,7 @@ from sqlalchemy import (
     case,
     func,
     insert,
+    null,
     select,
     update,
 )
@@ -48,7 +50,7 @@ class Member(Struct, frozen=True):
     pid: int
     silent_ms: int  # since its last heartbeat
     requests: int
-    figures: dict[str, Any] | None
+    figures: dict[str, Any] | None  # only if asked for: they grow with the number of tenants
 
 
 class EngineRecord(Member, frozen=True):
@@ -66,9 +68,11 @@ class Claim(Struct, frozen=True):
     wait_ms: int  # until the lease of the engine's last holder has run out
 
 
-def _present(table: Table) -> Select[*tuple[Any, ...]]:
+@cache
+def _present(table: Table, figures: bool) -> Select[*tuple[Any, ...]]:
     silence = (DatabaseNow() - table.c.heartbeat_at).label("silent_ms")
-    return select(table, silence).where(table.c.state != State.REMOVED).order_by("id")
+    columns = [c if figures or c.name != "figures" else null().label(c.name) for c in table.c]
+    return select(*columns, silence).where(table.c.state != State.REMOVED).order_by("id")
 
 
 def _beat(table: Table) -> Update:
@@ -80,7 +84,6 @@ def _beat(table: Table) -> Update:
 
 
 # Every process runs these several times a second, and building one costs more than running it.
-_ENGINES, _ROUTERS = _present(engines), _present(routers)
 _BEAT_ROUTER = _beat(routers).returning(routers.c.state)
 _BEAT_ENGINE = (
     _beat(engines)
@@ -96,8 +99,8 @@ def add_engine(connection: Connection, node: str = "") -> int:
     return added
 
 
-def list_engines(connection: Connection) -> list[EngineRecord]:
-    rows = connection.execute(_ENGINES).all()
+def list_engines(connection: Connection, figures: bool = False) -> list[EngineRecord]:
+    rows = connection.execute(_present(engines, figures)).all()
     return msgspec.convert(rows, list[EngineRecord], from_attributes=True)
 
 
@@ -174,8 +177,8 @@ def add_router(connection: Connection, node: str = "") -> int:
     return added
 
 
-def list_routers(connection: Connection) -> list[RouterRecord]:
-    rows = connection.execute(_ROUTERS).all()
+def list_routers(connection: Connection, figures: bool = False) -> list[RouterRecord]:
+    rows = connection.execute(_present(routers, figures)).all()
     return msgspec.convert(rows, list[RouterRecord], from_attributes=True)
 
 

@@ -2,7 +2,8 @@
 
 import asyncio
 import socket
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from functools import cache, partial
 from itertools import count
 from time import monotonic
@@ -23,6 +24,7 @@ from store.suitability import KEPT_CONNECTIONS
 CONNECT_SECONDS = 5
 COMMIT_SECONDS = 10  # well within the time for which routers hold a call
 _LOST_SECONDS = 10
+_TURN_SECONDS = 0.05
 _FULL_SECONDS = 0.05
 
 _SETTINGS = {
@@ -71,6 +73,7 @@ class Postgresql(Database):
             isolation_level="AUTOCOMMIT",
             hide_parameters=True,
         )
+        self._kept = asyncio.Semaphore(KEPT_CONNECTIONS)
         event.listen(self._pool.sync_engine, "checkout", _refuse_if_closed)
 
     async def _connect(self, settings: dict[str, str]) -> "asyncpg.Connection":
@@ -88,12 +91,26 @@ class Postgresql(Database):
         except _CONNECT_ERRORS as error:
             raise DatabaseUnavailable.because(error) from error
 
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        """A further connection costs as much as twenty queries, so first wait for a kept one."""
+        try:
+            async with asyncio.timeout(_TURN_SECONDS if self._kept.locked() else None):
+                is_kept = await self._kept.acquire()
+        except TimeoutError:
+            is_kept = False
+        try:
+            yield
+        finally:
+            if is_kept:
+                self._kept.release()
+
     async def _on_a_connection(self, run: Callable[[Connection], Result]) -> Result:
         """If the server takes no more connections, one of ours will be free in a moment."""
         until = monotonic() + CONNECT_SECONDS
         while True:
             try:
-                async with self._pool.connect() as connection:
+                async with self._turn(), self._pool.connect() as connection:
                     return await connection.run_sync(run)
             except DatabaseUnavailable as error:
                 is_full = isinstance(error.__cause__, asyncpg.TooManyConnectionsError)

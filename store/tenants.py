@@ -6,7 +6,7 @@ from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
-from sqlalchemy import Connection, case, func, insert, literal_column, select, update
+from sqlalchemy import Connection, bindparam, case, func, insert, literal_column, select, update
 
 from store.destinations import Destination, list_destinations
 from store.schema import DatabaseNow
@@ -23,6 +23,13 @@ _NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
 # Spelt out, because SQLite uses a partial index only for a literal.
 _NOT_REMOVED = tenants.c.state != literal_column("'removed'")
 _REVISION = select(deployment.c.revision)
+# Built once: a quiet tenant reserves a number for every launch.
+_RESERVE = (
+    update(tenants)
+    .where(tenants.c.id == bindparam("tenant"))
+    .values(last_case=tenants.c.last_case + bindparam("count"))
+    .returning(tenants.c.last_case)
+)
 
 
 class TenantState(StrEnum):
@@ -134,12 +141,7 @@ def change_settings(connection: Connection, tenant_id: int, **changes: object) -
 
 
 def reserve_case_numbers(connection: Connection, tenant_id: int, count: int) -> range:
-    last: int = connection.execute(
-        update(tenants)
-        .where(tenants.c.id == tenant_id)
-        .values(last_case=tenants.c.last_case + count)
-        .returning(tenants.c.last_case)
-    ).scalar_one()
+    last: int = connection.execute(_RESERVE, {"tenant": tenant_id, "count": count}).scalar_one()
     return range(last - count + 1, last + 1)
 
 

@@ -104,7 +104,7 @@ def incidents(connection: Connection, name: str, after: str, limit: int) -> Page
 
 
 def _reported_failures(connection: Connection) -> Iterator[FailingDelivery]:
-    for engine in filter(is_alive, list_engines(connection)):
+    for engine in filter(is_alive, list_engines(connection, figures=True)):
         if figures := figures_of(engine):
             yield from figures.failing
 

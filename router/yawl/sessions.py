@@ -18,7 +18,7 @@ from workflow.items import SERVICE, Actor
 from workflow.refusals import Cause, Refusal
 
 IDLE_SECONDS = 3600
-RENEWAL_SECONDS = 60
+RENEWAL_SECONDS = 300
 _MOST_CACHED = 10_000
 
 
@@ -40,7 +40,7 @@ async def renewed_actor(call: Call) -> Actor:
     name = None
     if _is_genuine(call, handle):
         renewal = (call.tenant.id, handle, handle_expiry())
-        name = await patiently(lambda: database.write(credentials.renew_handle, *renewal))
+        name = await patiently(lambda: database.write_statement(credentials.renew_handle, *renewal))
     if not name:
         raise Refusal(Cause.UNAUTHENTICATED, "Invalid or expired session.")
     sessions = call.tenant.memo.setdefault(_Session, {})
