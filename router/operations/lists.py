@@ -14,6 +14,7 @@ from workflow.refusals import Cause, Refusal
 
 MOST_CASES = 1_000_000
 MOST_CASES_WITH_ITEMS = 200_000
+MOST_BYTES = 256 * 1024 * 1024  # a list is held whole, in memory that all tenants share
 
 
 async def open_cases(router: Router, tenant: Tenant, specification_id: int = 0) -> list[OpenCase]:
@@ -31,6 +32,15 @@ async def live_items(
         return await patiently(lambda: _gather(router, request, MOST_CASES_WITH_ITEMS))
 
 
+def check_list_size(size: int) -> None:
+    if size > MOST_BYTES:
+        raise Refusal(
+            Cause.LIMIT,
+            f"This list would hold more than {MOST_BYTES >> 20} MB. Ask for fewer cases at a time,"
+            " or page through the JSON API.",
+        )
+
+
 async def _gather(router: Router, request: ListCases | ListItems, most: int) -> list[OpenCase]:
     """Complete, or a refusal: a case that moved meanwhile could be in two shares or in none."""
     placement, engines = await router.read(lambda c: (read_placement(c), list_engines(c)))
@@ -38,10 +48,10 @@ async def _gather(router: Router, request: ListCases | ListItems, most: int) -> 
     holders = [engine.id for engine in engines if engine.epoch]
     for engine_id in holders:
         router.engines.link_to(engine_id)  # or each repeat would set the others to work in vain
-    total = 0
+    total = size = 0
 
     async def share(engine_id: int) -> list[OpenCase]:
-        nonlocal total
+        nonlocal total, size
         found: list[OpenCase] = []
         asked = request
         while True:
@@ -49,6 +59,9 @@ async def _gather(router: Router, request: ListCases | ListItems, most: int) -> 
             assert isinstance(page, Page)
             found += page.cases
             total += len(page.cases)
+            items = (item for case in page.cases for item in case.items)
+            size += sum(len(item.data or "") + len(item.draft or "") for item in items)
+            check_list_size(size)
             if total > most:
                 raise Refusal(
                     Cause.LIMIT,

@@ -1,24 +1,15 @@
-"""Where a running case's tokens are, in the two forms in which YAWL tells it."""
+"""Where a running case's tokens are, as YAWL tells it."""
 
-import re
 from collections import defaultdict
 
 from router.operations.process_log import FINISHED
 from router.yawl.calls import B, Call, action
 from router.yawl.cases import whole_case
-from router.yawl.lists import for_each, running_cases
-from router.yawl.markup import attributes, boolean, element, elements, given, specification_id
-from router.yawl.records import choice_group, unique_id
-from workflow.items import Item, Status
+from router.yawl.markup import attributes, element
+from workflow.items import Status
+from workflow.kernel.case import above
 from workflow.model import Net, Specification, Task
-from workflow.refusals import Cause, Refusal
-from workflow.views import CaseState, CaseView, NetView
-
-_CASES_OR_RANGE = re.compile(r"\s*([0-9]{1,15})\s*(?:-\s*([0-9]{1,15})\s*)?")
-
-
-def _above(path: str) -> str:
-    return path.rpartition(".")[0]
+from workflow.views import CaseView
 
 
 class Marking:
@@ -49,19 +40,19 @@ class Marking:
         return [f"mi_{stage}[{self.task_name(task)}]" for stage in ("active", self.stages[path])]
 
 
-def _condition_name(net: Net, condition: str, prefix: str) -> str:
+def condition_name(net: Net, condition: str, prefix: str) -> str:
     prefixes = {net.start: "InputCondition:", net.end: "OutputCondition:"}
     return prefixes.get(condition, prefix) + condition
 
 
-async def _marking(call: Call, number: int) -> Marking:
+async def marking_of(call: Call, number: int) -> Marking:
     case = await call.running_case(number)
     return Marking(await call.model(case.specification_id), number, case.reply)
 
 
 @action(B, "getCaseState")
 async def case_state(call: Call) -> str:
-    marking = await _marking(call, whole_case(call.form["caseID"]))
+    marking = await marking_of(call, whole_case(call.form["caseID"]))
     model, number = marking.model, marking.number
     pieces = []
     for view in marking.case.nets:
@@ -72,7 +63,7 @@ async def case_state(call: Call) -> str:
     inside: dict[tuple[str, str], dict[str, str]] = defaultdict(lambda: defaultdict(str))
     for path, task in marking.tasks.items():
         for place in marking.inner_places(path):
-            inside[_above(path), task.id][place] += element("identifier", f"{number}{path}")
+            inside[above(path), task.id][place] += element("identifier", f"{number}{path}")
     for view in marking.case.nets:
         for task in (model.task(view.net, name) for name in view.busy):
             named = {"id": marking.task_name(task), "name": task.decomposition}
@@ -88,7 +79,7 @@ async def case_state(call: Call) -> str:
 def _condition(net: Net, name: str, case_id: str, tokens: int) -> str:
     condition = net.conditions[name]
     named = {
-        "id": _condition_name(net, name, "Condition:"),
+        "id": condition_name(net, name, "Condition:"),
         "name": condition.name or "null",
         "documentation": condition.documentation or "null",
     }
@@ -98,125 +89,3 @@ def _condition(net: Net, name: str, case_id: str, tokens: int) -> str:
     )
     ids = element("identifier", case_id) * tokens
     return f"<condition{attributes(named)}>{ids}<flowsInto>{flows}</flowsInto></condition>"
-
-
-@action(B, "exportCaseState", "exportAllCaseStates")
-async def export(call: Call) -> str:
-    async def exported(number: int) -> str:
-        return _Export(await _marking(call, number)).case()
-
-    everything = call.form["action"] == "exportAllCaseStates"
-    ranges = [] if everything else _ranges(call.form["caseID"])
-    if everything or any(len(one) > 1 for one in ranges):
-        numbers = [case.number for case in await running_cases(call)]
-        numbers = [n for n in numbers if everything or any(n in one for one in ranges)]
-    else:
-        numbers = [one.start for one in ranges]
-    return f"<cases>{''.join(await for_each(numbers, exported))}</cases>"
-
-
-def _ranges(listed: str) -> list[range]:
-    found = [_CASES_OR_RANGE.fullmatch(part) for part in listed.split(",") if part.strip()]
-    if None in found or len(found) > 1000:
-        raise Refusal(
-            Cause.INVALID, "The field caseID must list up to 1000 cases or ranges, as in 3,7-12."
-        )
-    ends = [sorted((int(one[1]), int(one[2] or one[1]))) for one in found if one]
-    return [range(first, last + 1) for first, last in ends]
-
-
-class _Export:
-    def __init__(self, marking: Marking) -> None:
-        self._marking, self._number, self._model = marking, marking.number, marking.model
-        self._items = {item.serial: item for item in marking.case.items}
-        self._identifiers: dict[str, str] = {}
-        for net in sorted(marking.case.nets, key=lambda net: -len(net.path)):
-            self._identifiers[net.path] = self._identifier(net.path)
-
-    def case(self) -> str:
-        runners = "".join(map(self._runner, self._marking.case.nets))
-        items = "".join(map(self._item, self._items.values()))
-        return f"<case><runners>{runners}</runners><workitems>{items}</workitems></case>"
-
-    def _identifier(self, path: str) -> str:
-        if path in self._identifiers:
-            return self._identifiers[path]
-        places, children = self._marking.inner_places(path), ""
-        if view := self._marking.nets.get(path):
-            net = self._model.nets[view.net]
-            for condition, tokens in view.tokens.items():
-                places += [_condition_name(net, condition, "")] * tokens
-            places += view.busy
-            children = "".join(self._identifier(f"{path}.{n + 1}") for n in range(view.children))
-        locations = "".join(element("location", place) for place in places)
-        return (
-            f'<identifier id="{self._number}{path}"><locations>{locations}</locations>'
-            f"<children>{children}</children></identifier>"
-        )
-
-    def _runner(self, net: NetView) -> str:
-        case, path = self._marking.case, net.path
-        enabled = "".join(
-            element("task", item.task)
-            for item in self._items.values()
-            if item.path == path and item.parent is None and item.status is not Status.PARENT
-        )
-        timed = (task for task in self._model.nets[net.net].tasks.values() if task.timer)
-        states = (
-            elements(taskname=task.name or task.id, state=net.timers.get(task.id, "dormant"))
-            for task in timed
-        )
-        timers = "".join(f"<timerstate>{state}</timerstate>" for state in states)
-        return (
-            f"<runner>{element('parent', f'{self._number}{_above(path)}' if path else '')}"
-            f"{self._identifier(path)}<netdata>{net.data}</netdata>{specification_id(self._model)}"
-            + elements(
-                containingtask=self._marking.tasks[path].id if path else "",
-                starttime=net.started_at,
-                observer="" if path else case.observer,
-                executionstatus="Suspended" if case.state is CaseState.SUSPENDED else "Normal",
-            )
-            + f"<enabledtasks>{enabled}</enabledtasks>"
-            + f"<busytasks>{''.join(self._busy(net, task) for task in net.busy)}</busytasks>"
-            + f"<timerstates>{timers}</timerstates></runner>"
-        )
-
-    def _busy(self, net: NetView, name: str) -> str:
-        task, results = self._model.task(net.net, name), ""
-        if task.instances and (root := task.decomposition):
-            uid = attributes({"uid": f"{self._number}{net.path}:{name}"})
-            results = f"<midata{uid}><{root}>{''.join(net.results.get(name, []))}</{root}></midata>"
-            if root in self._model.nets:
-                results += element("finished", len(net.results.get(name, [])))
-        return f"<task>{given(name=name, timerexpiry=net.delays.get(name))}{results}</task>"
-
-    def _id(self, item: Item) -> str:
-        return f"{self._number}{item.id}!{unique_id(self._number, item.serial)}"
-
-    def _item(self, item: Item) -> str:
-        task = self._model.task(item.net, item.task)
-        gateway = self._model.gateways[task.decomposition]
-        before = Status.FIRED if item.parent is not None else Status.ENABLED
-        before = Status.EXECUTING if item.started_at else before
-        return (
-            f"<item>{element('id', self._id(item))}{specification_id(self._model)}"
-            + elements(
-                enablement=item.enabled_at,
-                firing=item.fired_at,
-                start=item.started_at,
-                status=item.status,
-                prevstatus=before if item.status is Status.SUSPENDED else "",
-                client=item.started_by,
-                allowsdynamic=boolean(task.instances and task.instances.dynamic),
-                manualresourcing=boolean(not gateway.automated),
-            )
-            + f"<data>{item.data or ''}</data>"
-            + elements(
-                timerstarted=boolean(item.timer_expiry),
-                timerexpiry=item.timer_expiry,
-                deferredgroupid=choice_group(self._number, item),
-                codelet=gateway.codelet,
-                parent="" if item.parent is None else self._id(self._items[item.parent]),
-            )
-            + "</item>"
-        )

@@ -13,7 +13,7 @@ from router.operations.process_log import (
 )
 from router.yawl.calls import B, Call, action, unless_gone
 from router.yawl.cases import whole_case
-from router.yawl.lists import for_each, running_cases
+from router.yawl.lists import describe_each, running_cases
 from router.yawl.logs import records_of
 from router.yawl.markup import elements
 from router.yawl.records import case_parameters
@@ -43,7 +43,7 @@ async def cases(call: Call) -> str:
         return f"<caseInstance>{fields}<logdataitemlist/></caseInstance>"
 
     running = {case.number: case for case in await running_cases(call)}
-    each = "".join(await for_each(running, describe))
+    each = await describe_each(running, describe)
     return f'<caseInstances startuptime="{call.tenant.record.created_at}">{each}</caseInstances>'
 
 
