@@ -121,6 +121,20 @@ def test_a_result_past_the_data_limit_is_refused(text):
     assert refused.value.cause is Cause.LIMIT
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "<a>" * 198 + "x" + "</a>" * 198,
+        "&amp;" * 110_000,
+        f"<{'a' * 1100}/>",
+        "<a" + "".join(f' a{number}="1"' for number in range(210)) + "/>",
+    ],
+    ids=["deep", "escaped", "long name", "attributes"],
+)
+def test_saxon_takes_any_data_that_is_within_the_limits(content):
+    assert ask(evaluate, "reverse(/N/v/node())", {"v": f"<v>{content}</v>"}) == content
+
+
 def test_the_most_instances_are_split_and_joined_without_saxon():
     offload, numbers = Counting(), range(INSTANCES_PER_TASK)
     source = f"<list>{''.join(f'<item>{n:05}</item>' for n in numbers)}</list>"

@@ -16,11 +16,20 @@ from workflow.refusals import Cause, Refusal
 
 Form: TypeAlias = Literal["xml", "each", "truth", "text"]
 
+# The defaults of Java's parser refuse data within Marina's limits: 100 levels, or 100,000 `&amp;`.
+_PARSER_LIMITS = (
+    "maxElementDepth",
+    "maxGeneralEntitySizeLimit",
+    "totalEntitySizeLimit",
+    "elementAttributeLimit",
+    "maxXMLNameLimit",
+)
 _SETTINGS = {
     "allowedProtocols": "none",
     "allow-external-functions": "false",
     # parse-xml() fetches a document's external entities, whatever protocols are allowed.
     "parserFeature?uri=http%3A//apache.org/xml/features/disallow-doctype-decl": "true",
+    **{f"parserProperty?uri=jdk.xml.{limit}": str(CASE_DATA_BYTES) for limit in _PARSER_LIMITS},
 }
 _BASE_URI = "urn:marina:query"
 _AS_XML = "map{'method':'xml','omit-xml-declaration':true()}"
