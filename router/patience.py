@@ -1,7 +1,8 @@
 """A router holds a call through a failover or a database restart, instead of failing it."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from time import monotonic
 from typing import TypeVar
 
@@ -23,3 +24,13 @@ async def patiently(attempt: Callable[[], Awaitable[Result]]) -> Result:
                 raise
         await asyncio.sleep(pause)
         pause = min(0.1, pause * 2)
+
+
+@contextmanager
+def ignoring_refusals() -> Iterator[None]:
+    """But not an outage, which says nothing about what was asked."""
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.cause is Cause.UNAVAILABLE:
+            raise

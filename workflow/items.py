@@ -67,3 +67,8 @@ class Item(Struct, frozen=True, array_like=True, gc=False):
     @property
     def id(self) -> str:
         return f"{self.path}:{self.task}"
+
+    @property
+    def net_path(self) -> str:
+        """That of the running net that it belongs to."""
+        return self.path if self.parent is None else self.path.rpartition(".")[0]

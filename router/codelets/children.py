@@ -3,6 +3,7 @@
 from router.codelets.attempts import Attempt, texts
 from router.operations import cases
 from router.operations.specifications import loaded
+from router.patience import ignoring_refusals
 from router.router import Router
 from router.tenants import Tenant
 from store import relatives
@@ -149,11 +150,8 @@ async def abandon(attempt: Attempt, at: int) -> None:
         change = (tenant.id, child.number, Stage.OVER, Stage.WAITING)
         await router.database.write(relatives.advance_child, *change)
     elif child.codelet == NEST and await _was_launched(router, tenant, child):
-        try:
+        with ignoring_refusals():  # it has ended by itself
             await cases.run(router, tenant, child.number, CODELET, CancelCase(), Done)
-        except Refusal as refusal:  # it has ended by itself
-            if refusal.cause is Cause.UNAVAILABLE:
-                raise
 
 
 async def child_ended(router: Router, tenant: Tenant, number: int, event: AnyEvent) -> None:

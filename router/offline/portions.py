@@ -21,10 +21,6 @@ class Portion(Struct, frozen=True):
     partition: Partition
 
 
-def net_path(item: Item) -> str:
-    return item.path if item.parent is None else above(item.path)
-
-
 def portions_with(spec: Specification, case: CaseView, item: Item) -> list[Portion]:
     """One for each task at which the work can stop, the largest first.
 
@@ -44,7 +40,7 @@ def portions_with(spec: Specification, case: CaseView, item: Item) -> list[Porti
 def _around(case: CaseView, item: Item) -> Iterator[tuple[NetView, str]]:
     """The item's net and task, and then those of each composite task above it."""
     nets = {net.path: net for net in case.nets}
-    net = nets[net_path(item)]
+    net = nets[item.net_path]
     yield net, item.task
     while net.path:
         path, net = net.path, nets[above(net.path)]
@@ -85,7 +81,7 @@ def state_of(
     items = [
         item
         for item in case.items
-        if net_path(item) in subnets or (net_path(item) == own.path and item.task in tasks)
+        if item.net_path in subnets or (item.net_path == own.path and item.task in tasks)
     ]
     return nets, items
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from engine_api.messages import Deliver
 from router.operations.cases import Once, run
 from router.operations.people import organisation_of
+from router.patience import ignoring_refusals
 from router.resourcing import allocation
 from router.resourcing.audiences import Audience, Offers, audience_of, depends_on_case
 from router.resourcing.privileges import is_free
@@ -20,7 +21,7 @@ from workflow.events import ItemEnabled
 from workflow.history import Happening
 from workflow.items import Actor, Item, Status
 from workflow.model import Resourcing, Specification, Task
-from workflow.refusals import Cause, Refusal
+from workflow.refusals import Refusal
 from workflow.views import CaseView, Items
 
 WORKLIST_ACTOR = Actor("worklist", "worklist")
@@ -69,12 +70,9 @@ async def distribute(
     router: Router, tenant: Tenant, number: int, item_id: str, once: Once | None = None
 ) -> bool:
     """Gives whether it made an offer. An item that has an offer or a holder is left alone."""
-    try:
+    with ignoring_refusals():
         return await _distribute(router, tenant, number, item_id, once)
-    except Refusal as refusal:
-        if refusal.cause is Cause.UNAVAILABLE:
-            raise
-        return False  # taken, done or cancelled meanwhile
+    return False  # taken, done or cancelled meanwhile
 
 
 async def until_distributed(
@@ -127,8 +125,7 @@ async def _audience(
     if not depends_on_case(resourcing):
         return audience_of(resourcing, {}, {})
     case = (await run(router, tenant, number, WORKLIST_ACTOR, commands.ReadCase(), CaseView)).reply
-    path = item.path if item.parent is None else item.path.rpartition(".")[0]
-    data = next((net.data for net in case.nets if net.path == path), case.data)
+    data = next((net.data for net in case.nets if net.path == item.net_path), case.data)
     return audience_of(resourcing, split_values(data)[1], case.performers)
 
 

@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 
 from router.operations.cases import run
 from router.operations.search import find_items
+from router.patience import ignoring_refusals
 from router.resourcing import edits
 from router.resourcing.edits import Merged, PersonEntry, UnitEntry
 from router.resourcing.imports import read_people
@@ -144,10 +145,7 @@ async def _release_all(router: Router, tenant: Tenant, person: Person, actor: Ac
         page = await find_items(router, tenant, ItemFilter(holder=person.holder), cursor)
         for row in page.rows:
             release = ReleaseItem(f"{row.path}:{row.task}")
-            try:
+            with ignoring_refusals():
                 await run(router, tenant, row.number, as_holder, release, Items)
-            except Refusal as refusal:
-                if refusal.cause is Cause.UNAVAILABLE:
-                    raise
         if not (cursor := page.cursor):
             return

@@ -129,7 +129,7 @@ class CaseLog:
 
     def _instance(self, item: Item) -> Instance:
         if (instance := self._items.get(item.serial)) is None:
-            net = self._net_at(item.path if item.parent is None else item.path.rpartition(".")[0])
+            net = self._net_at(item.net_path)
             instance = self._add(item.path, item.net, self.model.task(item.net, item.task), net)
             self._items[item.serial] = instance
             if item.parent is not None:

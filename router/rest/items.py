@@ -7,6 +7,7 @@ from typing_extensions import TypedDict
 
 from router.operations import data, search
 from router.operations.cases import split_item_id
+from router.patience import ignoring_refusals
 from router.rest.calls import Call
 from router.rest.cases import SpecificationSearch
 from router.rest.fields import Body, Data, ItemId, Text, whole_case
@@ -80,12 +81,8 @@ async def get_item(call: Call, item_id: ItemId) -> Item:
     item = answer.reply.items[0]
     shown = await showing.item(number, item)
     if shown["data"] is None:
-        try:
+        with ignoring_refusals():
             document = (await call.run(number, commands.ReadInput(name), views.Text)).reply.text
-        except Refusal as refusal:
-            if refusal.cause is Cause.UNAVAILABLE:
-                raise
-        else:
             shown["data"] = await showing.item_data(item, document)
     return shown
 

@@ -13,14 +13,9 @@ import pytest
 from sandbox import Sandbox, blocking_offload
 from sandbox.pool import WORN_BYTES
 from tests.corpus import ROOT
+from tests.fleet import eventually
 from tests.sandbox import jobs
 from workflow.refusals import Cause, Fault, Refusal
-
-
-async def until(condition):
-    async with asyncio.timeout(60):
-        while not condition():
-            await asyncio.sleep(0.02)
 
 
 def is_gone(pid):
@@ -73,7 +68,7 @@ async def test_a_job_is_killed_at_its_deadline(sandbox, job):
     with pytest.raises(Refusal, match=r"time limit of 0\.1 s") as refused:
         await sandbox.run(*job, tenant=1, seconds=0.1)
     assert refused.value.cause is Cause.LIMIT
-    await until(lambda: is_gone(pid))
+    await eventually(lambda: is_gone(pid))
 
 
 @pytest.mark.parametrize("megabytes", [600, 4000])
@@ -105,7 +100,7 @@ async def test_a_helper_that_has_grown_is_replaced(sandbox):
     async with asyncio.timeout(60):
         while worn in sandbox.pids:
             await sandbox.run(time.sleep, 0.01, tenant=2)
-    await until(lambda: is_gone(worn))
+    await eventually(lambda: is_gone(worn))
 
 
 async def test_endless_jobs_drop_in_priority_and_leave_a_helper_for_others(sandbox, tmp_path):
@@ -117,7 +112,7 @@ async def test_endless_jobs_drop_in_priority_and_leave_a_helper_for_others(sandb
     def lowered():
         return [pid for pid in sandbox.pids if psutil.Process(pid).nice() > os.nice(0)]
 
-    await until(lambda: len(lowered()) == 2)
+    await eventually(lambda: len(lowered()) == 2)
     warm = set(sandbox.pids) - set(lowered())
     assert await sandbox.run(os.getpid, tenant=2) in warm
     assert len(lowered()) == 2 and not any(task.done() for task in endless)
@@ -129,7 +124,7 @@ async def test_endless_jobs_drop_in_priority_and_leave_a_helper_for_others(sandb
 async def test_a_pool_in_steady_use_keeps_a_spare_helper(sandbox):
     for number in range(50):
         await sandbox.run(abs, number, tenant=1)
-    await until(lambda: len(sandbox.pids) == 2)
+    await eventually(lambda: len(sandbox.pids) == 2)
 
 
 @pytest.mark.parametrize("culprit", [jobs.spin, os.abort])
@@ -165,10 +160,10 @@ async def test_a_busy_helper_dies_with_its_parent(tmp_path):
     )
     with subprocess.Popen([sys.executable, "-c", script, marker], cwd=ROOT) as parent:
         try:
-            await until(lambda: marker.exists() and marker.read_text())
+            await eventually(lambda: marker.exists() and marker.read_text())
         finally:
             parent.kill()
-    await until(lambda: is_gone(int(marker.read_text())))
+    await eventually(lambda: is_gone(int(marker.read_text())))
 
 
 def test_the_command_line_gets_the_same_limits():
