@@ -5,6 +5,7 @@ from collections import defaultdict
 from msgspec import Struct
 from sqlalchemy import Connection, func, select
 
+from store.cases import of_case
 from store.steps import happenings_of
 from store.tables import cases, steps
 from workflow.history import Happening
@@ -25,6 +26,7 @@ class CaseChoice(Struct, frozen=True):
     specification_id: int = 0
     number: int = 0
     state: str = ""
+    only_start: bool = False  # the history may stop after the step in which the case started
 
 
 def list_logged_cases(
@@ -34,7 +36,7 @@ def list_logged_cases(
     query = select(cases.c.number, cases.c.specification_id, cases.c.state, cases.c.started_at)
     query = query.where(cases.c.tenant_id == tenant_id, cases.c.number > after)
     query = query.where(cases.c.state != CaseState.SCHEDULED.value)
-    for name in choice.__struct_fields__:
+    for name in ("specification_id", "number", "state"):
         if wanted := getattr(choice, name):
             query = query.where(cases.c[name] == wanted)
     rows = connection.execute(query.order_by(cases.c.number).limit(limit))
@@ -45,16 +47,27 @@ def read_logged_cases(
     connection: Connection, tenant_id: int, choice: CaseChoice, after: int, limit: int
 ) -> list[LoggedCase]:
     found = list_logged_cases(connection, tenant_id, choice, after, limit)
-    query = select(steps.c.number, steps.c.sequence, steps.c.at, steps.c.actor, steps.c.events)
-    query = query.where(
-        steps.c.tenant_id == tenant_id, steps.c.number.in_([case.number for case in found])
-    )
-    histories: dict[int, list[Happening]] = defaultdict(list)
-    for number, *step in connection.execute(query.order_by(steps.c.number, steps.c.sequence)):
-        histories[number] += happenings_of(*step)
+    numbers = [case.number for case in found]
+    histories = read_histories(connection, tenant_id, numbers, choice.only_start)
     for case in found:
         case.happenings = histories[case.number]
     return found
+
+
+def read_histories(
+    connection: Connection, tenant_id: int, numbers: list[int], only_start: bool
+) -> dict[int, list[Happening]]:
+    query = select(steps.c.number, steps.c.sequence, steps.c.at, steps.c.actor, steps.c.events)
+    query = query.where(steps.c.tenant_id == tenant_id, steps.c.number.in_(numbers))
+    if only_start:
+        query = query.join(cases, of_case(steps)).where(steps.c.at <= cases.c.started_at)
+    histories: dict[int, list[Happening]] = defaultdict(list)
+    for number, *step in connection.execute(query.order_by(steps.c.number, steps.c.sequence)):
+        histories[number] += happenings_of(*step)
+    # An imported case started before its first step here.
+    if only_start and (imported := [number for number in numbers if number not in histories]):
+        histories |= read_histories(connection, tenant_id, imported, only_start=False)
+    return histories
 
 
 class Durations(Struct, frozen=True):

@@ -126,8 +126,12 @@ async def net_instances(call: Call) -> AsyncIterator[bytes]:
     def rows(records: Records) -> Iterable[str]:
         return (records.instance_row(one) for one in records.log.instances if one.task is None)
 
-    versions = await _versions(call)
-    found = _of_each(call, _choices(versions), rows)
+    versions, choices = await _versions(call), []
+    for record in versions:
+        model = await call.model(record.id)
+        is_flat = not any(task.decomposition in model.nets for task in model.root.tasks.values())
+        choices.append(CaseChoice(record.id, only_start=is_flat))
+    found = _of_each(call, choices, rows)
     return await _streamed("netInstances", found, specID=versions[0].id)
 
 
@@ -236,7 +240,7 @@ async def cases_by_service(call: Call) -> AsyncIterator[bytes]:
                 yield records.event_row(entry)
 
     name = call.form["name"]
-    descriptor, choice = "CaseStart", CaseChoice()
+    descriptor, choice = "CaseStart", CaseChoice(only_start=True)
     if call.form["action"] == "getAllCasesCancelledByService":
         descriptor, choice = "CaseCancel", CaseChoice(state=CaseState.CANCELLED.value)
     return await _streamed("caseEvent", _of_each(call, [choice], rows), serviceName=name)

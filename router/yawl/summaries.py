@@ -3,7 +3,9 @@
 import re
 from time import time
 
+from engine_api.messages import OpenCase
 from router.operations.cases import split_item_id
+from router.operations.lists import check_list_size
 from router.operations.process_log import (
     FINISHED,
     OUTPUT,
@@ -13,38 +15,48 @@ from router.operations.process_log import (
 )
 from router.yawl.calls import B, Call, action, unless_gone
 from router.yawl.cases import whole_case
-from router.yawl.lists import describe_each, running_cases
+from router.yawl.lists import running_cases
 from router.yawl.logs import records_of
 from router.yawl.markup import elements
 from router.yawl.records import case_parameters
-from store.steps import read_history
+from store.process_logs import read_histories
 from workflow.events import CaseStarted
+from workflow.history import Happening
 from workflow.items import Item, Status
 from workflow.model import Mapping, Specification
 
+_CASES_PER_READ = 50
 _STATUS_NAMES = {Status.PARENT: "IsParent", Status.CANCELLED: "Deleted"}
 _OUTER_TAGS = re.compile(r"^\s*<[^>]*>|</[^>]*>\s*$")
 
 
 @action(B, "getCaseInstanceSummary")
 async def cases(call: Call) -> str:
-    async def describe(number: int) -> str:
-        model = await call.model(running[number].specification_id)
-        happenings, _ = await call.router.read(read_history, call.tenant.id, number, 0, 2)
-        starts = (one.event.data for one in happenings if type(one.event) is CaseStarted)
-        fields = elements(
-            caseid=number,
-            caseparams=next((case_parameters(model, data) for data in starts), ""),
-            specidentifier=model.identifier,
-            specversion=model.version,
-            specuri=model.uri,
-            starttime=running[number].started_at,
-        )
-        return f"<caseInstance>{fields}<logdataitemlist/></caseInstance>"
+    running, each, size = await running_cases(call), [], 0
+    for at in range(0, len(running), _CASES_PER_READ):
+        some = running[at : at + _CASES_PER_READ]
+        numbers = [case.number for case in some]
+        histories = await call.router.read(read_histories, call.tenant.id, numbers, only_start=True)
+        for case in some:
+            each.append(
+                _case(await call.model(case.specification_id), case, histories[case.number])
+            )
+            check_list_size(size := size + len(each[-1]))
+    since = call.tenant.record.created_at
+    return f'<caseInstances startuptime="{since}">{"".join(each)}</caseInstances>'
 
-    running = {case.number: case for case in await running_cases(call)}
-    each = await describe_each(running, describe)
-    return f'<caseInstances startuptime="{call.tenant.record.created_at}">{each}</caseInstances>'
+
+def _case(model: Specification, case: OpenCase, happenings: list[Happening]) -> str:
+    starts = (one.event.data for one in happenings if type(one.event) is CaseStarted)
+    fields = elements(
+        caseid=case.number,
+        caseparams=next((case_parameters(model, data) for data in starts), ""),
+        specidentifier=model.identifier,
+        specversion=model.version,
+        specuri=model.uri,
+        starttime=case.started_at,
+    )
+    return f"<caseInstance>{fields}<logdataitemlist/></caseInstance>"
 
 
 async def _items(

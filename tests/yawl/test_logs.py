@@ -114,3 +114,21 @@ async def test_the_log_of_a_specification_outlasts_its_unloading(caller):
     earlier = await log(caller, "getSpecificationStatistics", to="1000", **order)
     assert earlier.findtext(".//started") == "0"
     assert failed(await caller.call("logGateway", "getSpecificationXESLog", uri="Other"))
+
+
+@shares_a_fleet
+async def test_lists_of_starts_cover_launched_and_imported_cases(caller):
+    await caller.start(ORDER, ORDER_DATA)
+    exported = await caller.do("exportCaseState", caseID="1")
+    await caller.finish("1:Check", CHECKED)
+    await caller.do("importCases", xml=exported.replace('"1"', '"2"').replace("<id>1:", "<id>2:"))
+    roots = [
+        (await log(caller, "getCaseEvents", caseid=case)).find(".//event").get("key")
+        for case in "12"
+    ]
+    started = await log(caller, "getAllCasesStartedByService", name="admin")
+    assert started.xpath("//event/@key") == roots
+    nets = await log(caller, "getNetInstancesOfSpecification", uri="Order")
+    assert nets.xpath("//caseid/text()") == ["1", "2"]
+    summary = tree(await caller.do("getCaseInstanceSummary"))
+    assert ["rush" in one.text for one in summary.iter("caseparams") if one.text] == [True]
