@@ -9,7 +9,7 @@ import sys
 
 import uvloop
 
-from benchmarks import scale, throughput
+from benchmarks import breadth, scale, throughput
 from benchmarks.report import DATABASES, Report
 from benchmarks.site import open_site
 from tests.corpus import ROOT
@@ -22,6 +22,7 @@ GROUPS = (
         *(throughput.overhead, scale.sizes, scale.neighbours),
     ),
     (scale.memory, scale.timers),
+    (breadth.breadth,),
     (scale.million,),
     (scale.tenants,),
     (scale.soak,),

@@ -16,7 +16,7 @@ from time import perf_counter, process_time
 import msgspec
 from sqlalchemy import insert, select
 
-from benchmarks.scale import _copy_case
+from benchmarks.filling import copy_case
 from router.operations.people import put_people
 from router.resourcing.audiences import Audience
 from router.resourcing.edits import PersonEntry
@@ -33,7 +33,7 @@ VISITS = 5
 
 
 def _copy_with_offers(connection, town, number, copies):
-    last = _copy_case(connection, town.added.name, number, copies, ENGINES)
+    last = copy_case(connection, town.added.name, number, copies, ENGINES)
     serial = connection.scalar(select(offers.c.serial).where(offers.c.number == number))
     if serial is None:
         return

@@ -6,15 +6,14 @@ import random
 from time import monotonic, time
 
 import httpx
-from sqlalchemy import text
 
 from benchmarks import workloads
 from benchmarks.driver import Caller, Failure, Script
+from benchmarks.filling import copy_case, vacuum
 from store.onboarding import onboard
 from store.secrets import Vault
 from store.specifications import add_specifications
-from store.tables import cases, items, steps
-from store.tenants import TenantSettings, find_tenant, skip_taken_numbers
+from store.tenants import TenantSettings
 from tests.deployment import KEY
 from tests.models import load, model, net, task, timer
 
@@ -26,28 +25,6 @@ _SEARCHES = (
 )
 
 
-def _copy_case(connection, name, number, copies, engines):
-    """The rows of one case again under new numbers: launching them would take many minutes."""
-    tenant_id = find_tenant(connection, name).id
-    skip_taken_numbers(connection, tenant_id)
-    last = connection.scalar(text(f"SELECT last_case FROM tenants WHERE id = {tenant_id}"))
-    changed = {"number": "n", "local_id": f"{tenant_id} * 1000000000000 + n"}
-    changed["engine_id"] = f"1 + n % {engines}"
-    for table in (cases, items, steps):
-        columns = ", ".join(changed.get(column.name, f'"{column.name}"') for column in table.c)
-        connection.exec_driver_sql(
-            f"WITH RECURSIVE numbers(n) AS (SELECT CAST({last + 1} AS bigint) UNION ALL"
-            f" SELECT n + 1 FROM numbers WHERE n < {last + copies})"
-            f" INSERT INTO {table.name} SELECT {columns} FROM {table.name} CROSS JOIN numbers"
-            f" WHERE tenant_id = {tenant_id} AND number = {number}"
-        )
-    connection.exec_driver_sql(
-        f"UPDATE admissions SET open_cases = open_cases + {copies} WHERE tenant_id = {tenant_id}"
-    )
-    skip_taken_numbers(connection, tenant_id)
-    return last + copies
-
-
 async def _restart_with_copies(site, tenant, script, copies):
     """Gives the seconds from a cold start until the last copy answers."""
     with contextlib.closing(Caller(site.url)) as caller:
@@ -55,10 +32,8 @@ async def _restart_with_copies(site, tenant, script, copies):
         engines = len(site.marina.engines())
         await asyncio.sleep(1)
         site.marina.kill()
-        last = await site.database.write(_copy_case, tenant["name"], number, copies, engines)
-        if site.server:
-            for statement in ("VACUUM ANALYZE", "CHECKPOINT"):
-                await site.database.read(lambda c, sql=statement: c.exec_driver_sql(sql).close())
+        last = await site.database.write(copy_case, tenant["name"], number, copies, engines)
+        await vacuum(site)
         started = monotonic()
         await asyncio.to_thread(site.marina.start)
         await caller.call(script.session, f"action=getCaseData&caseID={last}")
