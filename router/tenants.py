@@ -29,7 +29,7 @@ class Traffic:
     # A flood waits here, where it costs the other tenants nothing.
     calls: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_CALLS_UNDER_WAY))
     lists: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_LISTS_UNDER_WAY))
-    checking_password: asyncio.Lock = field(default_factory=asyncio.Lock)
+    hashing: asyncio.Lock = field(default_factory=asyncio.Lock)
     open_calls: int = 0
     tokens: float = float("inf")
     tokens_at: float = field(default_factory=monotonic)

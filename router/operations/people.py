@@ -80,10 +80,8 @@ async def put_people(
     """All of them, or none."""
     edits.check_entries(people)
     digests = _new_digests(await organisation_of(router, tenant), people)
-    loop = asyncio.get_running_loop()
-    # One at a time, so that a login need not wait for a whole import.
     hashes = {
-        login: await loop.run_in_executor(_hashing, _hasher.hash, digest)
+        login: await _in_turn(tenant, partial(_hasher.hash, digest))
         for login, digest in digests.items()
     }
 
@@ -112,7 +110,7 @@ def _new_digests(organisation: Organisation, people: list[PersonEntry]) -> dict[
     return digests
 
 
-async def password_fits(person: Person | None, password: str) -> bool:
+async def password_fits(tenant: Tenant, person: Person | None, password: str) -> bool:
     """It takes as long for a person who does not exist."""
 
     def verify() -> bool:
@@ -123,7 +121,13 @@ async def password_fits(person: Person | None, password: str) -> bool:
             return _hasher.verify(person.password, yawl_digest(password))
         return False
 
-    return await asyncio.get_running_loop().run_in_executor(_hashing, verify)
+    return await _in_turn(tenant, verify)
+
+
+async def _in_turn(tenant: Tenant, hashing: Callable[[], Result]) -> Result:
+    """One hash at a time, so that neither an import nor a guesser holds up others' logins."""
+    async with tenant.traffic.hashing:
+        return await asyncio.get_running_loop().run_in_executor(_hashing, hashing)
 
 
 async def remove_person(

@@ -25,8 +25,7 @@ async def identify(
 
     async def check() -> bool:
         if person is not FIRST_ADMINISTRATOR:
-            async with tenant.traffic.checking_password:  # all tenants share two threads
-                return await password_fits(person, password)
+            return await password_fits(tenant, person, password)
         sealed = await _credential(router, tenant, FIRST_ADMINISTRATOR)
         expected = sealed and router.vault.unseal(sealed)
         return hmac.compare_digest(expected.encode(), yawl_digest(password).encode())

@@ -75,6 +75,11 @@ async def search(visit: Administrator, after: str = "") -> Response:
 
 @routes.get("/export")
 async def export(visit: Administrator) -> Response:
+    async with visit.tenant.traffic.lists:
+        return await _spreadsheet(visit)
+
+
+async def _spreadsheet(visit: Visit) -> Response:
     wanted, cursor = await _wanted(visit), ""
     found = await _by_number(visit, wanted.reference)
     while True:

@@ -3,8 +3,9 @@
 import asyncio
 import re
 
+from router.operations.lists import check_list_size
 from router.yawl.calls import B, Call, action
-from router.yawl.lists import describe_each, running_cases
+from router.yawl.lists import for_each, running_cases
 from router.yawl.markup import attributes, boolean, element, elements, given, specification_id
 from router.yawl.records import choice_group, unique_id
 from router.yawl.states import Marking, condition_name, marking_of
@@ -20,11 +21,13 @@ _QUICK_IDENTIFIERS = 2000
 
 @action(B, "exportCaseState", "exportAllCaseStates")
 async def export(call: Call) -> str:
+    size = 0
+
     async def exported(number: int) -> str:
-        marking = await marking_of(call, number)
-        if _count_identifiers(marking) > _QUICK_IDENTIFIERS:
-            return await asyncio.to_thread(lambda: _Export(marking).case())
-        return _Export(marking).case()
+        nonlocal size
+        text = await _written(await marking_of(call, number))
+        check_list_size(size := size + len(text))
+        return text
 
     everything = call.form["action"] == "exportAllCaseStates"
     ranges = [] if everything else _ranges(call.form["caseID"])
@@ -33,7 +36,14 @@ async def export(call: Call) -> str:
         numbers = [n for n in numbers if everything or any(n in one for one in ranges)]
     else:
         numbers = [one.start for one in ranges]
-    return f"<cases>{await describe_each(numbers, exported)}</cases>"
+    async with call.tenant.traffic.lists:
+        return f"<cases>{''.join(await for_each(numbers, exported))}</cases>"
+
+
+async def _written(marking: Marking) -> str:
+    if _count_identifiers(marking) > _QUICK_IDENTIFIERS:
+        return await asyncio.to_thread(lambda: _Export(marking).case())
+    return _Export(marking).case()
 
 
 def _count_identifiers(marking: Marking) -> int:

@@ -7,7 +7,7 @@ from itertools import islice
 
 from engine_api.messages import OpenCase
 from router.operations.cases import case_number
-from router.operations.lists import check_list_size, live_items, open_cases
+from router.operations.lists import live_items, open_cases
 from router.operations.specifications import record_of
 from router.yawl.calls import A, B, Call, Result, action, unless_gone
 from router.yawl.clients import service_at, service_named
@@ -38,18 +38,6 @@ async def for_each(
     while some := list(islice(remaining, _AT_ONCE)):
         results += await asyncio.gather(*(unless_gone(work(number)) for number in some))
     return [result for result in results if result is not None]
-
-
-async def describe_each(numbers: Iterable[int], describe: Callable[[int], Awaitable[str]]) -> str:
-    size = 0
-
-    async def counted(number: int) -> str:
-        nonlocal size
-        text = await describe(number)
-        check_list_size(size := size + len(text))
-        return text
-
-    return "".join(await for_each(numbers, counted))
 
 
 async def _each_item(
