@@ -1,9 +1,11 @@
 """The steps of cases: their history, their first replies, and what the outbox still owes."""
 
+from bisect import bisect_right
+from itertools import accumulate
 from typing import cast
 
 import msgspec
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from store.cases import of_case
 from store.tables import cases, outbox, steps
@@ -33,6 +35,18 @@ def read_history(
     rows = connection.execute(query.order_by(steps.c.sequence).limit(limit)).all()
     found = [one for row in rows for one in happenings_of(*row) if one.sequence >= start]
     return found, rows[-1].sequence + 1 if len(rows) == limit else 0
+
+
+def steps_that_fit(
+    connection: Connection, tenant_id: int, number: int, start: int, limit: int, most_bytes: int
+) -> int:
+    """A limit for `read_history`: this one, or a lower one where the events are large."""
+    query = select(func.length(steps.c.events)).where(
+        steps.c.tenant_id == tenant_id, steps.c.number == number, steps.c.sequence >= start
+    )
+    sizes = connection.scalars(query.order_by(steps.c.sequence).limit(limit)).all()
+    fitting = bisect_right(list(accumulate(sizes)), most_bytes)
+    return max(1, fitting) if fitting < len(sizes) else limit
 
 
 def step_row(

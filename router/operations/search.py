@@ -11,11 +11,12 @@ from router.tenants import Tenant
 from store import search
 from store.search import CaseFilter, CaseRow, IncidentRow, ItemFilter, ItemRow, Position
 from store.specifications import list_specifications
-from store.steps import read_history
+from store.steps import read_history, steps_that_fit
 from workflow.history import Happening
 from workflow.refusals import Cause, Fault, Refusal, no_such_case
 
 PAGE_SIZE = 50
+_HISTORY_BYTES = 16 * 1024 * 1024
 CURSOR = r"([0-9]{1,15})_(-?[0-9]{1,15})"
 
 Row = TypeVar("Row")
@@ -36,10 +37,14 @@ def position_of(cursor: str) -> Position | None:
     return int(parts[1]), int(parts[2])
 
 
+def _cursor(position: Position) -> str:
+    return "{}_{}".format(*position)
+
+
 def page_of(rows: list[Row], limit: int, position: Callable[[Row], Position]) -> Page[Row]:
     """`rows` has one more than `limit` if there is a next page."""
     more = len(rows) > limit
-    return Page(rows[:limit], "{}_{}".format(*position(rows[limit - 1])) if more else "")
+    return Page(rows[:limit], _cursor(position(rows[limit - 1])) if more else "")
 
 
 async def specification_ids(
@@ -94,12 +99,16 @@ async def find_incidents(
 async def history(
     router: Router, tenant: Tenant, number: int, cursor: str = "", limit: int = PAGE_SIZE
 ) -> Page[Happening]:
-    """Oldest first."""
+    """Oldest first. A page of large events is cut short."""
     await locate(router, tenant, number)
     _, last = position_of(cursor) or (number, 0)
     found: list[Happening] = []
     start = max(last, 0) + 1
     while start and len(found) <= limit:  # a step need not have any event
-        more, start = await router.read(read_history, tenant.id, number, start, limit + 1)
+        place = (tenant.id, number, start)
+        steps = await router.read(steps_that_fit, *place, limit + 1, _HISTORY_BYTES)
+        more, start = await router.read(read_history, *place, steps)
         found += more
+        if steps <= limit and 0 < len(found) <= limit:
+            return Page(found, _cursor((number, found[-1].sequence)))
     return page_of(found, limit, lambda happening: (number, happening.sequence))

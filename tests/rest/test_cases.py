@@ -50,6 +50,15 @@ async def test_a_case_runs_from_launch_to_output_and_leaves_a_history(api):
     assert {"complete": True} in [event.get("output") for event in history]
 
 
+async def test_a_page_of_large_events_is_cut_short_and_the_next_goes_on(api, monkeypatch):
+    await api.launch(data=REQUEST | {"applicant": "A" * 20_000})
+    await api.post("/items/1:Check/complete", {"data": {"complete": True}})
+    whole = await api.all("/cases/1/history")
+    monkeypatch.setattr("router.operations.search._HISTORY_BYTES", 10_000)
+    assert 0 < len((await api.get("/cases/1/history"))["items"]) < len(whole)
+    assert await api.all("/cases/1/history") == whole
+
+
 async def test_a_case_and_a_specification_give_their_event_logs(api):
     for case in await api.launch_many(2):
         await api.post(f"/items/{case}:Check/skip")
