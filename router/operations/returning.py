@@ -49,7 +49,7 @@ def replay_of(made: Return) -> Replay:
 
 
 async def take_back(router: Router, tenant: Tenant, person: Person | None, file: bytes) -> Returned:
-    bundle = read_bundle(file)
+    bundle = await router.sandbox.run(read_bundle, file, tenant=tenant.id, seconds=_SECONDS)
     checkout, work = await _recognise(router, tenant, person, bundle), bundle.work
     if not work.steps and not work.drafts:
         raise Refusal(

@@ -5,7 +5,9 @@ import asyncio
 import pytest
 
 from router.operations.portal_logins import identify
+from router.operations.returning import take_back
 from tests.portal.town import PASSWORD, Town
+from workflow.refusals import Refusal
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -25,3 +27,12 @@ async def test_guesses_at_many_names_do_not_hold_up_the_logins_of_another_tenant
     waiting = sum(guess.cancel() for guess in guesses)
     await neighbour.close()
     assert waiting > 100
+
+
+async def test_a_router_goes_on_while_it_reads_a_returned_file(town):
+    router, tenant = town.fleet.router, await town.tenant()
+    returning = asyncio.create_task(take_back(router, tenant, None, b"[]"))
+    await asyncio.sleep(0)
+    assert not returning.done()
+    with pytest.raises(Refusal, match="not a file of offline work"):
+        await returning
