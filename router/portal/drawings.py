@@ -15,7 +15,7 @@ from workflow.model import Net, Specification
 from workflow.views import CaseView
 
 HEAT = ("#fffbe6", "#fde9a9", "#fcc97a", "#f8a064", "#ee7a62")  # portal.css has them too
-_QUICK_TASKS = 100
+_QUICK_ARCS = 200
 _COMPLETE = (Status.COMPLETE, Status.FORCED_COMPLETE)
 _LIVE = {
     Status.ENABLED: State.ENABLED,
@@ -30,7 +30,8 @@ def chosen_net(visit: Visit, spec: Specification) -> Net:
 
 
 async def drawing(visit: Visit, spec: Specification, net: Net, overlay: Overlay) -> Markup:
-    if len(net.tasks) <= _QUICK_TASKS:
+    arcs = sum(len(one.producers) + len(one.consumers) for one in net.conditions.values())
+    if arcs <= _QUICK_ARCS:
         return Markup(draw_net(spec, net.id, overlay))
     sandbox, tenant = visit.router.sandbox, visit.tenant.id
     return Markup(await sandbox.run(draw_net, spec, net.id, overlay, tenant=tenant, seconds=20.0))

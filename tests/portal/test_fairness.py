@@ -1,12 +1,15 @@
 """What one tenant's callers do to a router must not hold up another's."""
 
 import asyncio
+from itertools import combinations
 
 import pytest
 
 from router.operations.portal_logins import identify
 from router.operations.returning import take_back
+from tests.models import model, net
 from tests.portal.town import PASSWORD, Town
+from workflow.drawing import draw_net
 from workflow.refusals import Refusal
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -36,3 +39,14 @@ async def test_a_router_goes_on_while_it_reads_a_returned_file(town):
     assert not returning.done()
     with pytest.raises(Refusal, match="not a file of offline work"):
         await returning
+
+
+async def test_a_net_with_few_tasks_and_many_flows_is_drawn_in_the_sandbox(town, monkeypatch):
+    flows = [f"T{one} > T{other}" for one, other in combinations(range(16), 2)]
+    await town.upload(model(net("Net", "; ".join(["start > T0", *flows, "T15 > end"]))))
+    sandbox, jobs = town.fleet.router.sandbox, []
+    run = sandbox.run
+    monkeypatch.setattr(sandbox, "run", lambda job, *a, **k: jobs.append(job) or run(job, *a, **k))
+    (loaded,) = (await town.tenant()).specifications
+    assert await (await town.admin()).get(f"/models/{loaded}") == 200
+    assert draw_net in jobs
