@@ -11,6 +11,7 @@ from store.secrets import Vault, token_digest, yawl_digest
 from store.tables import accounts, api_keys, handles
 
 ADMIN = "admin"
+API_KEY_PREFIX = "mk_"
 
 
 class Account(Struct, frozen=True):
@@ -90,7 +91,7 @@ def add_api_key(
     connection: Connection, tenant_id: int, name: str, read_only: bool = False
 ) -> tuple[ApiKey, str]:
     """The key's record, and the key itself, which is not kept."""
-    secret = f"mk_{secrets.token_urlsafe(32)}"
+    secret = f"{API_KEY_PREFIX}{secrets.token_urlsafe(32)}"
     row = insert(api_keys).values(
         tenant_id=tenant_id,
         name=name,

@@ -29,6 +29,7 @@ from store.tenants import TenantState, next_revision
 
 # An engine answers from memory for this long after a heartbeat, and its successor waits as long.
 ENGINE_LEASE_MS = 1500
+SILENT_MS = 5000  # without a heartbeat, after which a member no longer counts as working
 # A router answers from its caches for this long after a heartbeat.
 ROUTER_LEASE_MS = 1000
 LOCAL_IDS_PER_EPOCH = 10**9

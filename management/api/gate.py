@@ -8,6 +8,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from management.office import Office
 from management.parameters import caller_of
 from router.rest.problems import refusal_response
+from store.credentials import API_KEY_PREFIX
 from workflow.limits import SPECIFICATION_BYTES
 from workflow.refusals import Refusal
 
@@ -30,8 +31,8 @@ class Gate:
         if scope["type"] == "http" and scope["path"].startswith(GUARDED):
             request = Request(scope)
             scheme, _, token = request.headers.get("authorization", "").partition(" ")
+            bearer = token.strip() if scheme.lower() == "bearer" else ""
             try:
-                bearer = token.strip() if scheme.lower() == "bearer" else ""
                 await self._office.check_token(bearer, caller_of(request))
                 # Whatever it is called, as by `curl -d`. No browser sends a token by itself.
                 MutableHeaders(scope=scope)["content-type"] = "application/json"
@@ -39,5 +40,8 @@ class Gate:
                     one for at, one in self._by_prefix.items() if scope["path"].startswith(at)
                 )
             except Refusal as refusal:
+                if bearer.startswith(API_KEY_PREFIX):
+                    mistake = "That is a tenant's API key, and this is the operator's port."
+                    refusal = Refusal(refusal.cause, f"{refusal.message} {mistake}")
                 app = refusal_response(refusal)
         await app(scope, receive, send)

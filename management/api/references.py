@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from management.parameters import Actor, TheOffice
 from management.records import Page
-from router.rest.specifications import XML_BODY
+from router.rest.specifications import FILE_BODY
 from sandbox import Sandbox
 from store import references
 from store.audit import Deed
@@ -53,7 +53,7 @@ async def list_reference_models(office: TheOffice) -> Page[ReferenceModel]:
     return Page(items=list(map(_shown, await office.database.read(references.list_references))))
 
 
-@routes.put("/references/{name}", openapi_extra=XML_BODY)
+@routes.put("/references/{name}", openapi_extra=FILE_BODY)
 async def publish_reference_model(
     office: TheOffice, actor: Actor, name: Name, request: Request
 ) -> Published:

@@ -10,13 +10,12 @@ from management import records
 from management.office import Office
 from store import fleet, placement
 from store.audit import Deed, record_deed
-from store.fleet import Member, State
+from store.fleet import SILENT_MS, Member, State
 from store.nodes import list_nodes
 from store.overview import tenant_names
 from store.suitability import check_room
 from workflow.refusals import Cause, Refusal
 
-SILENT_MS = 5000  # without a heartbeat, after which a member no longer counts as working
 MOST_ENGINES = 1000
 
 AnyMember = TypeVar("AnyMember", bound=records.Member | Member)

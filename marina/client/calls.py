@@ -51,8 +51,10 @@ def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(kind, float_hook=Decimal)
 
 
-def path(*steps: str | int) -> str:
+def path(*steps: object) -> str:
     """Each stays one step, whatever it holds."""
+    if record := next((one for one in steps if isinstance(one, msgspec.Struct)), None):
+        raise TypeError(f"Pass the id of the {type(record).__name__}, not the record itself.")
     quoted = (quote(str(step).replace("/", "~"), safe=":", errors="replace") for step in steps)
     return "".join("/" + (step.replace(".", "%2E") or "-") for step in quoted)
 

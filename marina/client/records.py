@@ -84,6 +84,11 @@ class Lease(Record, frozen=True):
     item: Item
 
 
+class Polled(Record, frozen=True):
+    items: list[Lease]
+    warnings: list[str] = []
+
+
 class Incident(Record, frozen=True):
     id: str
     case: str
@@ -164,15 +169,21 @@ class Results(Record, frozen=True):
     results: list[Result]
 
 
-class Webhook(Record, frozen=True):
+class Failing(Record, frozen=True):
+    since: datetime
+    error: str
+
+
+class Webhook(Record, frozen=True, kw_only=True):
     id: str
     url: str
     events: list[str]
     description: str
     created_at: datetime
+    failing: Failing | None = None
 
 
-class NewWebhook(Webhook, frozen=True):
+class NewWebhook(Webhook, frozen=True, kw_only=True):
     secret: str
 
 

@@ -78,11 +78,13 @@ class Shift:
 
     async def _poll(self) -> None:
         terms = self._terms
+        warned: set[str] = set()
+        seconds = 0  # until a reply is empty, which is the one that tells of a misspelt task
         while True:
             while len(self._jobs) >= terms.concurrency:
                 await asyncio.wait(self._jobs, return_when=asyncio.FIRST_COMPLETED)
             call = poll(
-                _POLL_SECONDS,
+                seconds,
                 tasks=list(self._handlers),
                 specification=terms.specification,
                 version=terms.version,
@@ -91,14 +93,18 @@ class Shift:
                 worker=terms.name,
             )
             try:
-                leases = (await self._connection.send(call)).items
+                polled = await self._connection.send(call)
             except MarinaError as error:
                 if not isinstance(error, PASSING) and error.status < 500:
                     raise
                 log.warning("Still trying to get work. %s", error)
                 await asyncio.sleep(1)
                 continue
-            for lease in leases:
+            seconds = seconds if polled.items else _POLL_SECONDS
+            for warning in set(polled.warnings) - warned:
+                log.warning("%s The worker keeps waiting.", warning)
+                warned.add(warning)
+            for lease in polled.items:
                 self._jobs.add(job := asyncio.create_task(self._work_on(lease)))
                 job.add_done_callback(self._jobs.discard)
 

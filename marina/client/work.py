@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from marina.client.calls import Call, path
 from marina.client.connections import Resource
-from marina.client.records import Incident, Item, ItemSummary, Lease, Page, Result, Values
+from marina.client.records import Incident, Item, ItemSummary, Lease, Polled, Result, Values
 
 
 def _output(data: Values) -> dict[str, Values]:
@@ -58,9 +58,9 @@ class Items(Resource):
         return self._api.post(path("items", item, action), Item, body)
 
 
-def poll(wait_seconds: float, **members: object) -> Call[Page[Lease]]:
+def poll(wait_seconds: float, **members: object) -> Call[Polled]:
     body = {"wait_seconds": wait_seconds, **members}
-    return Call("POST", "/leases", Page[Lease], body, wait_seconds=wait_seconds)
+    return Call("POST", "/leases", Polled, body, wait_seconds=wait_seconds)
 
 
 class Leases(Resource):

@@ -19,6 +19,7 @@ Events = Annotated[
 _KEYS = {"id": "id", "name": "name", "begins": "hint", "read-only": "read_only"}
 _KEYS |= {"created": "created_at", "expires": "expires_at"}
 _WEBHOOKS = {"id": "id", "url": "url", "description": "description", "events": "events"}
+_WEBHOOKS |= {"failing": "failing.error"}
 _PEOPLE = {"login": "login", "name": "name", "roles": "roles", "administrator": "administrator"}
 
 

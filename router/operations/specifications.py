@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 
+from router.operations.misspellings import suggestion
 from router.router import Router
 from router.tenants import Tenant
 from store import specifications
@@ -50,7 +51,8 @@ def loaded(tenant: Tenant, name: str, version: str = "") -> SpecificationRecord:
         fitting = [one for one in named if version in ("", one.version)]
         if not fitting:
             which = f"{name} version {version}" if version else name
-            raise Refusal(Cause.NOT_FOUND, f"No specification {which} is loaded.")
+            hint = "" if named else suggestion(name, {one.uri: one.uri for one in records})
+            raise Refusal(Cause.NOT_FOUND, f"No specification {which} is loaded.{hint}")
         memo[name, version] = max(fitting, key=lambda one: (Decimal(one.version), one.id))
     found: SpecificationRecord = memo[name, version]
     return found

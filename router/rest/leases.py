@@ -2,13 +2,14 @@
 
 import asyncio
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, NotRequired
 
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from router.operations import leases, search
 from router.operations.leases import Leased
+from router.operations.misspellings import about_unknown_tasks
 from router.rest.batches import Results, each
 from router.rest.calls import Call
 from router.rest.encoding import moment
@@ -85,6 +86,7 @@ class Lease(TypedDict):
 
 class Leases(TypedDict):
     items: list[Lease]
+    warnings: NotRequired[Annotated[list[str], Field(description="Names that fit nothing.")]]
 
 
 async def _item(call: Call, leased: Leased) -> Item:
@@ -130,7 +132,10 @@ async def lease_items(call: Call, body: Poll) -> Leases:
     finally:
         gone.cancel()
     call.superseded = give_back
-    return {"items": [await _lease(call, leased) for leased in taken]}
+    if taken:
+        return {"items": [await _lease(call, leased) for leased in taken]}
+    warnings = await about_unknown_tasks(router, tenant, poll.tasks, poll.specifications)
+    return {"items": [], "warnings": warnings} if warnings else {"items": []}
 
 
 async def _complete(call: Call, lease_id: str, output: Output) -> Leased:

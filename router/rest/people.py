@@ -12,14 +12,12 @@ from router.resourcing.organisation import FIRST_ADMINISTRATOR, Organisation, lo
 from router.rest.calls import Call
 from router.rest.fields import MOST_IN_BATCH, Body, Label, Text
 from router.rest.routing import routes
+from router.rest.specifications import FILE_BODY
 from store import people as stored
 from store.people import Kind
 from workflow.refusals import Cause, Refusal
 
 api = routes("People")
-
-_FILE = {"schema": {"type": "string"}}
-_FILE_BODY = {"requestBody": {"content": {"text/csv": _FILE, "application/xml": _FILE}}}
 
 
 class PersonRequest(Body):
@@ -96,7 +94,7 @@ async def put_people(call: Call, body: PeopleRequest) -> Merged:
     return await people.put_people(call.router, call.tenant, entries, [], change=call.change)
 
 
-@api.post("/people/import", openapi_extra=_FILE_BODY)
+@api.post("/people/import", openapi_extra=FILE_BODY)
 async def import_people(call: Call) -> Merged:
     """The body is a CSV file, or the organisation export of YAWL's resource service."""
     return await people.import_file(call.router, call.tenant, await call.body(), call.change)

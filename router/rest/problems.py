@@ -1,6 +1,6 @@
 """Errors as RFC 9457 problems, for the JSON API and the management API alike."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from http import HTTPStatus
 from typing import Annotated, Any, NotRequired
@@ -92,12 +92,16 @@ def _error(fault: Fault) -> FieldError:
     return error
 
 
-def refusal_of(invalid: RequestValidationError) -> Refusal:
+def refusal_of(invalid: RequestValidationError, members: Sequence[str] = ()) -> Refusal:
+    """`members` are those that the body, or else the query, may have."""
     errors: list[FieldError] = []
     for found in invalid.errors()[:_MOST_ERRORS]:
         place, *steps = found["loc"]
         name = ".".join(str(step)[:100] for step in steps) or f"the {place}"
         error: FieldError = {"detail": f"{name}: {found['msg'].removeprefix('Value error, ')}."}
+        if found["type"] == "extra_forbidden":
+            known = f", only {', '.join(members)}" if members and len(steps) == 1 else ""
+            error["detail"] = f"{name} is not known here{known}."
         if place == "body":
             error["pointer"] = "#" + _pointer(steps)
         elif steps:

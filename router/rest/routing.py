@@ -11,11 +11,12 @@ import os
 from collections.abc import Awaitable, Callable, Coroutine
 from functools import wraps
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_type_hints
 
 from fastapi import APIRouter, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
+from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
 from router.rest import idempotency, problems
@@ -94,7 +95,7 @@ class TenantRoute(APIRoute):
                 await self._admit(call)
                 response = await handle(call)
             except Exception as error:
-                response = _failure(call, error)
+                response = _failure(call, error, self.endpoint)
             finally:
                 current_request.reset(context)
             if hasattr(call, "tenant"):
@@ -116,16 +117,26 @@ class TenantRoute(APIRoute):
             raise Refusal(Cause.FORBIDDEN, "This API key is read-only.")
         if "\0" in call.scope["path"]:
             raise Refusal(Cause.NOT_FOUND, "No name holds the character U+0000.")
-        if await call.body() and self.body_field:
+        body = await call.body()
+        if body.startswith(b"--") and call.headers.get("content-type", "").startswith("multipart/"):
+            advice = "With curl, that is --data-binary @FILE."
+            raise Refusal(Cause.INVALID, f"Send the content itself, not a form. {advice}")
+        if body and self.body_field:
             await call.json()
             # `curl -d` calls everything a form.
             others = [header for header in call.headers.raw if header[0] != _JSON[0]]
             call.scope["headers"][:] = [*others, _JSON]
 
 
-def _failure(call: Call, error: Exception) -> Response:
+def _members(endpoint: Endpoint) -> list[str]:
+    hints = get_type_hints(endpoint).values()
+    kinds = [kind for hint in hints for kind in (hint, *get_args(hint)) if isinstance(kind, type)]
+    return [name for kind in kinds if issubclass(kind, BaseModel) for name in kind.model_fields]
+
+
+def _failure(call: Call, error: Exception, endpoint: Endpoint) -> Response:
     if isinstance(error, RequestValidationError):
-        error = problems.refusal_of(error)
+        error = problems.refusal_of(error, _members(endpoint))
     elif isinstance(error, ClientDisconnect):
         error = Refusal(Cause.INVALID, "The request was cut off.")
     if isinstance(error, Refusal):

@@ -33,7 +33,8 @@ Named = Annotated[str, Path(description="Its `id` or `uri`, with `~` for `/`.", 
 Version = Annotated[str, Query(description="The highest that is loaded, by default.")]
 _DRAW_SECONDS = 30.0
 _TEXT = {"schema": {"type": "string"}}
-XML_BODY = {"requestBody": {"required": True, "content": {"application/xml": _TEXT}}}
+# Of this type, so that the interactive docs offer to choose a file.
+FILE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": _TEXT}}}
 # Tenants' files are shown as they are, so nothing in them may run.
 INERT = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
 
@@ -150,7 +151,7 @@ async def _page(
     return {"items": await _summaries(call, page.rows), "next_cursor": page.cursor or None}
 
 
-@api.post("/specifications", status_code=201, openapi_extra=XML_BODY)
+@api.post("/specifications", status_code=201, openapi_extra=FILE_BODY)
 async def upload_specification(call: Call) -> Uploaded:
     """The body is a `.yawl` file, as the editor saves it."""
     text, models = await specifications.check_upload(call.router, call.tenant, await call.body())

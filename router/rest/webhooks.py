@@ -5,7 +5,7 @@ import hmac
 import secrets
 import time
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, NotRequired
 
 from pydantic import Field
 from sqlalchemy import Connection
@@ -13,6 +13,7 @@ from typing_extensions import TypedDict
 
 import outbound
 from engine_api.messages import Deliver
+from router.operations.deliveries import failing_destinations
 from router.rest.calls import Call
 from router.rest.encoding import encode, moment
 from router.rest.events import EventType, show_event
@@ -41,12 +42,18 @@ class WebhookRequest(Body):
     description: Annotated[Text, Field(max_length=1000)] = ""
 
 
+class Failing(TypedDict):
+    since: datetime
+    error: str
+
+
 class Webhook(TypedDict):
     id: str
     url: str
     events: list[EventType]
     description: str
     created_at: datetime
+    failing: NotRequired[Annotated[Failing, Field(description="While deliveries to it fail.")]]
 
 
 class NewWebhook(Webhook):
@@ -65,6 +72,15 @@ def _shown(webhook: Destination) -> Webhook:
         "description": webhook.documentation,
         "created_at": moment(webhook.created_at),
     }
+
+
+async def _with_failures(call: Call, webhooks: list[Destination]) -> list[Webhook]:
+    failures = await failing_destinations(call.router, call.tenant) if webhooks else {}
+    shown = [_shown(webhook) for webhook in webhooks]
+    for webhook, one in zip(webhooks, shown, strict=True):
+        if failure := failures.get(webhook.id):
+            one["failing"] = {"since": moment(failure.since), "error": failure.error}
+    return shown
 
 
 def _named(known: list[Destination], webhook_id: str) -> Destination:
@@ -105,12 +121,12 @@ async def create_webhook(call: Call, body: WebhookRequest) -> NewWebhook:
 @api.get("/webhooks")
 async def list_webhooks(call: Call) -> Webhooks:
     known = call.tenant.record.destinations
-    return {"items": [_shown(one) for one in known if one.kind is Kind.WEBHOOK]}
+    return {"items": await _with_failures(call, [one for one in known if one.kind is Kind.WEBHOOK])}
 
 
 @api.get("/webhooks/{webhook_id}")
 async def get_webhook(call: Call, webhook_id: str) -> Webhook:
-    return _shown(_named(call.tenant.record.destinations, webhook_id))
+    return (await _with_failures(call, [_named(call.tenant.record.destinations, webhook_id)]))[0]
 
 
 @api.put("/webhooks/{webhook_id}")

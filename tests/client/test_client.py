@@ -236,3 +236,9 @@ def test_importing_the_client_loads_nothing_of_the_server():
     code = "import sys; from marina import Client, Worker; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     assert not {"workflow", "router", "store", "lxml", "ray", "typer"} & set(loaded)
+
+
+def test_a_record_in_place_of_its_id_is_named_as_the_mistake(client):
+    case = client.cases.launch("hello", REQUEST)
+    with pytest.raises(TypeError, match="the id of the Case"):
+        client.cases.get(case)

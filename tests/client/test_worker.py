@@ -22,8 +22,8 @@ PROGRAM = """
 import asyncio, sys, time
 from marina import Worker
 
-pause, grace = map(float, sys.argv[1:])
-worker = Worker(concurrency=4, lease_seconds=1.5, grace_seconds=grace)
+pause, grace, lease = map(float, sys.argv[1:])
+worker = Worker(concurrency=4, lease_seconds=lease, grace_seconds=grace)
 
 @worker.task("Check")
 def check(job):
@@ -42,9 +42,9 @@ worker.run()
 
 
 @contextlib.contextmanager
-def worker_process(client, pause, grace=60):
+def worker_process(client, pause, grace=60, lease=60):
     settings = {"MARINA_URL": client.settings.url, "MARINA_API_KEY": client.settings.api_key}
-    command = [sys.executable, "-c", PROGRAM, str(pause), str(grace)]
+    command = [sys.executable, "-c", PROGRAM, str(pause), str(grace), str(lease)]
     options = {"cwd": ROOT, "env": os.environ | settings, "stdout": subprocess.PIPE}
     with subprocess.Popen(command, **options) as process:
         try:
@@ -64,8 +64,8 @@ def work(client, case):
 def test_killed_workers_and_lost_replies_leave_every_item_completed_once(client, remote, network):
     cases, chance = launch(client, 30), random.Random(1)
     network.loss = 0.2
-    for _ in range(4):
-        with worker_process(remote, pause=0.05) as doomed:
+    for _ in range(3):  # fewer than the expiries that make an incident
+        with worker_process(remote, pause=0.05, lease=1.5) as doomed:
             for _ in range(chance.randrange(1, 9)):
                 doomed.stdout.readline()
     with worker_process(remote, pause=0.01):
@@ -207,3 +207,11 @@ async def test_cancelling_it_in_ones_own_loop_lets_its_work_finish(client):
     serving.cancel()
     await asyncio.wait([serving])
     assert serving.cancelled() and work(client, case) == [("Approve", "enabled")]
+
+
+def test_a_worker_says_when_no_model_has_its_task(client, caplog):
+    worker = Worker(client)
+    worker.task("check")(lambda job: None)
+    with worker:
+        wait_for(lambda: "Did you mean Check?" in caplog.text)
+    assert caplog.text.count("No task has the id check.") == 1

@@ -53,6 +53,8 @@ async def test_every_route_needs_the_token(admin):
             assert response.status_code == 401, path
         wrong = await stranger.get("/api/v1/tenants", headers={b"authorization": b"Bearer \xe9"})
         assert wrong.status_code == 401
+        tenant = await stranger.get("/api/v1/cases", headers={"authorization": "Bearer mk_1"})
+        assert "operator's port" in tenant.json()["detail"]
         assert (await stranger.get("/healthz")).status_code == 200
 
 

@@ -30,6 +30,13 @@ async def test_the_interactive_docs_load_nothing_from_elsewhere(api):
         assert (await api.http.get(api.fleet.url + asset)).status_code == 200
 
 
+async def test_an_upload_is_described_as_a_file(api):
+    paths = (await api.http.get(f"{api.fleet.url}/openapi.json")).json()["paths"]
+    for path in ("/specifications", "/people/import", "/returns"):
+        body = paths[f"/api/v1{path}"]["post"]["requestBody"]
+        assert list(body["content"]) == ["application/octet-stream"]
+
+
 @pytest.mark.timeout(1500)
 async def test_schemathesis_finds_no_server_error_and_no_breach(api, tmp_path, monkeypatch):
     await api.launch_many(8)

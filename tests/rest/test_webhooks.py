@@ -48,8 +48,18 @@ async def test_a_webhook_hears_only_its_events_and_takes_them_along_to_a_new_url
         webhook = await api.post("/webhooks", {"url": f"{url}/old", **wanted})
         await api.post(f"/cases/{(await api.launch())['id']}/cancel")
         await eventually(lambda: receiver.heard)
+
+        async def failing():
+            return (await api.get("/webhooks"))["items"][0].get("failing")
+
+        async def recovered():
+            return not await failing()
+
+        await eventually(failing)
+        assert "500" in (await api.get(f"/webhooks/{webhook['id']}"))["failing"]["error"]
         await api.call("PUT", f"/webhooks/{webhook['id']}", {"url": url, **wanted})
-        await eventually(lambda: len(receiver.heard) > 1)
+        await eventually(recovered)
+        assert len(receiver.heard) > 1
         await api.call("DELETE", f"/webhooks/{webhook['id']}")
     assert {one["type"] for one in receiver.verified(webhook["secret"])} == {"case.cancelled"}
     await api.get(f"/webhooks/{webhook['id']}", 404)

@@ -74,6 +74,12 @@ def find_own(step: Step, name: str, verb: str, expected: tuple[Status, ...]) -> 
 
 
 def expect(item: Item, verb: str, expected: tuple[Status, ...]) -> None:
+    if item.status is Status.PARENT and Status.PARENT not in expected:
+        raise Refusal(
+            Cause.CONFLICT,
+            f'Cannot {verb} {item.task}: its status is "{item.status}". It has been started,'
+            " and goes on as a child item with an id of its own.",
+        )
     if item.status not in expected:
         raise Refusal(
             Cause.CONFLICT,
