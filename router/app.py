@@ -7,7 +7,7 @@ from fastapi import FastAPI
 from fastapi.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
-from router import codelets, portal, rest, yawl
+from router import codelets, front_page, portal, rest, yawl
 from router.router import Router
 from router.settings import RouterSettings
 from store.fleet import State
@@ -25,6 +25,7 @@ class TenantPort(FastAPI):
         yawl.install(self)
         rest.install(self)
         portal.install(self)
+        front_page.install(self)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Ahead of FastAPI's middleware and routing, which cost as much as the call itself.

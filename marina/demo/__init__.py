@@ -67,4 +67,5 @@ def _welcome(url: str, admin_url: str, token_hint: str, logins: dict[Town, Login
         lines += [f"  API key      {login.api_key}", f"  YAWL         {url}/yawl-{town.name}"]
     key = next(iter(logins.values())).api_key
     call = f"curl -H 'Authorization: Bearer {key}' '{url}/api/v1/cases?state=open&limit=3'"
-    return "\n".join([*lines, "", "Try:", f"  {call}", "", "Ctrl-C stops Marina."])
+    lines += ["", "In a portal, log in as clerk1 to do some work, or as admin to follow the cases."]
+    return "\n".join([*lines, "Or try:", f"  {call}", "", "Ctrl-C stops Marina."])
