@@ -12,7 +12,8 @@ from store.search import CaseFilter
 from store.worklist import backlog, sample_of_events
 from workflow.events import ItemChanged
 from workflow.history import Happening
-from workflow.items import Status
+from workflow.items import Item, Status
+from workflow.model import Specification
 from workflow.planning import Cost
 
 RECENT_CASES = 50
@@ -65,7 +66,7 @@ async def costs_from_history(router: Router, tenant: Tenant, specification_id: i
         event = happening.event
         if isinstance(event, ItemChanged) and event.item.status is Status.COMPLETE:
             item = event.item
-            if item.parent is not None and item.started_at:
+            if item.parent is not None and _was_timed(model, item, happening.at):
                 seconds[item.net, item.task].append(max(0, happening.at - item.started_at) / 1000)
                 rounds[item.net, item.task].add((item.parent, item.enabled_at))
     return [
@@ -79,6 +80,12 @@ async def costs_from_history(router: Router, tenant: Tenant, specification_id: i
         )
         for (net, task), times in seconds.items()
     ]
+
+
+def _was_timed(model: Specification, item: Item, ended_at: int) -> bool:
+    """Manual work that one call starts and completes was done before, in an unknown time."""
+    gateway = model.gateways[model.task(item.net, item.task).decomposition]
+    return bool(item.started_at) and (ended_at > item.started_at or gateway.automated)
 
 
 async def _recent_events(

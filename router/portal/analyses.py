@@ -9,7 +9,6 @@ from router.operations import analyses
 from router.portal import drawings
 from router.portal.models import Model, model_page
 from workflow.drawing import Overlay, State
-from workflow.planning.chart import figure
 from workflow.refusals import Refusal
 
 routes = APIRouter(prefix="/models/{model:int}")
@@ -62,6 +61,4 @@ async def plan(model: Model, cores: int = 2) -> Response:
         )
     except Refusal as refusal:
         return model_page(model, "model_plan.html", refusal=refusal, cores=cores)
-    return model_page(
-        model, "model_plan.html", plan=made, chart=Markup(chart), cores=cores, figure=figure
-    )
+    return model_page(model, "model_plan.html", plan=made, chart=Markup(chart), cores=cores)

@@ -43,6 +43,7 @@ async def test_the_api_checks_partitions_and_plans(fleet, http):
     await api.launch()
     [lease] = await api.lease("Check")
     await api.post(f"/leases/{lease['id']}/complete", {"data": {"complete": True}})
+    await api.post(f"/items/{lease['item']['case']}:Approve/complete", {"data": {"approved": True}})
     plan = await api.get("/specifications/hello/plan", cores=3)
     [unmeasured] = [note for note in plan["notes"] if "No cost" in note]
     assert "Approve" in unmeasured and "Check" not in unmeasured
