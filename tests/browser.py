@@ -11,6 +11,16 @@ CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 WIDE = {"width": 1280, "height": 800}
 PHONE = {"width": 375, "height": 700}
 _FLAGS = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.*"]
+# The navigation takes one line, and no control sticks out of its cell.
+_SQUEEZED = """() => {
+  const box = element => element.getBoundingClientRect();
+  const links = [...document.querySelectorAll(".bar nav a")];
+  const controls = [...document.querySelectorAll("td :is(select, input)")];
+  return [
+    ...links.filter(link => box(link).top > box(links[0]).top),
+    ...controls.filter(control => box(control).right > box(control.closest("td")).right + 1),
+  ].map(element => element.outerHTML);
+}"""
 
 needs_chromium = pytest.mark.skipif(not CHROMIUM, reason="chromium is missing")
 
@@ -57,6 +67,7 @@ async def assert_usable(page):
     """At 375 px the page does not scroll sideways, and axe finds nothing serious."""
     await page.set_viewport_size(PHONE)
     width = await page.evaluate("document.documentElement.scrollWidth")
+    squeezed = await page.evaluate(_SQUEEZED)
     found = (await Axe().run(page)).response["violations"]
     await page.set_viewport_size(WIDE)
     serious = [
@@ -65,6 +76,7 @@ async def assert_usable(page):
         if one["impact"] in ("serious", "critical")
     ]
     assert serious == [], page.url
+    assert squeezed == [], page.url
     assert width <= PHONE["width"], page.url
 
 

@@ -74,6 +74,12 @@ async def find_checkouts(
     return page_of(rows, limit, lambda row: (row.created_at, row.id))
 
 
+async def still_out(router: Router, tenant: Tenant, person: Person) -> list[Checkout]:
+    """Among the person's newest, those that they have yet to return."""
+    rows = await router.read(checkouts.list_checkouts, tenant.id, person.id, 0, None, PAGE_SIZE)
+    return [row for row in rows if standing(row) is Standing.OUT]
+
+
 async def file_of(router: Router, tenant: Tenant, checkout: Checkout) -> bytes:
     """As it was handed out."""
     if bundle := await router.read(checkouts.bundle_of, tenant.id, checkout.id):

@@ -28,7 +28,8 @@ def ago(at: int) -> str:
     if not at:
         return _NONE
     passed = time.time() * 1000 - at
-    span = duration(abs(passed))
+    size, unit = next((one for one in _UNITS if abs(passed) >= one[0]), _UNITS[-1])
+    span = f"{abs(passed) // size:.0f} {unit}"
     words = f"in {span}" if passed < -1000 else "just now" if passed < 10_000 else f"{span} ago"
     return Markup('<time datetime="{}">{}</time>').format(iso(at), words)
 

@@ -16,6 +16,7 @@ from router.resourcing.audiences import Audience
 from router.resourcing.privileges import Act
 from store.people import Kind
 from workflow.refusals import Cause, Refusal
+from workflow.views import CaseState
 
 routes = APIRouter(prefix="/work/{number:int}/{serial:int}")
 
@@ -42,7 +43,8 @@ async def _form(visit: Visit, work: Work, submission: Submission | None) -> Form
 
 
 async def _page(visit: Visit, work: Work, form: Form | None, refusal: Refusal | None) -> Response:
-    acts = work.acts
+    case = await case_row(visit.router, visit.tenant, work.number)
+    acts = work.acts - {Act.START, Act.SKIP} if case.state == CaseState.SUSPENDED else work.acts
     barred = await work.barred() if Act.DELEGATE in acts else set()
     others = (p for p in visit.organisation.people.values() if p.holder != work.item.holder)
     return visit.page(
@@ -52,7 +54,7 @@ async def _page(visit: Visit, work: Work, form: Form | None, refusal: Refusal | 
         work=work,
         acts=acts,
         form=form,
-        case=await case_row(visit.router, visit.tenant, work.number),
+        case=case,
         audience=offered_to(visit.organisation, work.item.offered),
         colleagues=[(person.id, str(person)) for person in others if person.id not in barred],
         roles=[(role.id, role.name) for role in visit.organisation.of_kind(Kind.ROLE)],

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter, Response
 
-from router.operations import worklists
+from router.operations import checkouts, worklists
 from router.operations.search import Page, find_items
 from router.portal.models import model_filter, model_options
 from router.portal.visits import Administrator, Staff, Visit
@@ -49,6 +49,7 @@ async def my_work(visit: Staff, mine: str = "", after: str = "") -> Response:
     queue = person.administrator and await worklists.unassigned(router, tenant, limit=1)
     return visit.page(
         "work.html",
+        still_out=await checkouts.still_out(router, tenant, person),
         held=await described(visit, held),
         offered=await described(visit, offered),
         queue_waits=bool(queue and queue.rows),

@@ -47,6 +47,8 @@ async def test_the_clinic_visit_is_done_with_the_server_stopped_and_returned_twi
         async with page.expect_download() as download:
             await page.get_by_role("link", name="Download the file").click()
         await (await download.value).save_as(file)
+        await page.goto(f"{town.url}/work")
+        await expect(page.get_by_text(f"work of case {number} offline")).to_be_visible(**PATIENCE)
         admin = await log_in(browser, town, "admin", town.added.yawl_password)
         await admin.goto(f"{town.url}/cases/{number}")
         await expect(admin.get_by_text("Reserved for offline work")).to_be_visible(**PATIENCE)

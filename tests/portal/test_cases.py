@@ -2,7 +2,7 @@ import pytest
 
 from tests.corpus import YAWL, needs_shared
 from tests.portal.town import APPLICATION, PERMIT
-from workflow.commands import FailItem
+from workflow.commands import FailItem, SuspendCase
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -92,3 +92,14 @@ async def test_models_that_people_wrote_get_their_pages(town):
         for path in (f"/models/{record.id}", f"/models/{record.id}/people", f"/launch/{record.id}"):
             assert await admin.get(path) == 200, file
         await admin.post(f"/models/{record.id}/unload")
+
+
+async def test_work_of_a_suspended_case_has_no_button_that_would_be_refused(town):
+    await town.upload(PERMIT)
+    clerk, admin = await town.hire("clerk1", "Front office"), await town.admin()
+    await town.run(await town.launch(APPLICATION), SuspendCase())
+    [item] = await clerk.offered()
+    assert "Start" not in clerk.text
+    await admin.get(item)
+    assert "resumes its case" in admin.text
+    assert not any(label in admin.text for label in ("Start", "Skip", "Take offline"))
