@@ -277,6 +277,10 @@ class Specification:
     def decomposition(self, name: str) -> Net | Gateway | None:
         return self.gateways.get(name) or self.nets.get(name)
 
+    def parameters_of(self, task: Task) -> Decomposition:
+        """An empty task has none."""
+        return self.decomposition(task.decomposition) or Decomposition(id=task.id)
+
     def declared_variables(self) -> Iterator[tuple[Decomposition, Variable]]:
         for owner in (*self.nets.values(), *self.gateways.values()):
             own = owner.locals if isinstance(owner, Net) else {}

@@ -48,14 +48,12 @@ def list_items(
 
 
 def _task_of(client: "Client", item: str) -> "tuple[Specification, Task, Decomposition]":
-    from workflow.model import Decomposition
-
     of = client.cases.get(item.partition(":")[0].partition(".")[0])
     model = tenant.model_of(client, of.specification.id, of.specification.version)
     known = [model.task(one.net, one.task) for one in of.items if one.id == item]
     if not (task := known[0] if known else model.find_task(item.partition(":")[2])):
         raise Refusal(Cause.NOT_FOUND, f"There is no work item {item}.")
-    return model, task, model.decomposition(task.decomposition) or Decomposition(id=task.id)
+    return model, task, model.parameters_of(task)
 
 
 def show(context: Context, item: Id, as_json: AsJson = False) -> None:

@@ -10,7 +10,7 @@ from workflow.datatypes import from_json, to_json, values_from_json
 from workflow.events import AnyEvent
 from workflow.items import SERVICE, Actor, Item, Status
 from workflow.kernel import Case, apply, load_case
-from workflow.model import Decomposition, Specification, Task
+from workflow.model import Specification, Task
 from workflow.refusals import Cause, Refusal
 from workflow.tables import fold
 from workflow.world import World
@@ -77,11 +77,11 @@ class LocalCase:
     def task(self, item: Item) -> Task:
         return self.spec.task(item.net, item.task)
 
-    def declared(self, task: Task) -> Decomposition:
-        return self.spec.decomposition(task.decomposition) or Decomposition(id=task.id)
-
     def input(self, item: Item) -> Data:
-        reply, declared = self._read(commands.ReadInput(item.id)), self.declared(self.task(item))
+        reply, declared = (
+            self._read(commands.ReadInput(item.id)),
+            self.spec.parameters_of(self.task(item)),
+        )
         assert isinstance(reply, views.Text)
         return to_json(self.spec, declared.outputs | declared.inputs, reply.text)
 
@@ -93,7 +93,7 @@ class LocalCase:
         return None if document is None else to_json(self.spec, self.spec.root.outputs, document)
 
     def complete(self, item: Item, data: Data) -> None:
-        declared = self.declared(self.task(item))
+        declared = self.spec.parameters_of(self.task(item))
         document = from_json(self.spec, declared.outputs, declared.id, data)
         self._finish(item, commands.CompleteItem(item.id, document, start=True, merge=True))
 
@@ -115,7 +115,7 @@ class LocalCase:
         paths = [p for net in view.nets if net.net == task.net for p in net.busy.get(task.id, ())]
         if not paths:
             raise Refusal(Cause.CONFLICT, f"{task.id} has not begun.")
-        value = values_from_json(self.spec, self.declared(task).inputs, data).get(name)
+        value = values_from_json(self.spec, self.spec.parameters_of(task).inputs, data).get(name)
         with self._step():
             self._do(commands.AddInstance(f"{paths[0]}:{task.id}", value or f"<{name}/>"))
 

@@ -89,7 +89,7 @@ class Steps:
 
     def _complete(self, item: Item, pairs: list[str], text: str) -> None:
         case = self.case
-        outputs = case.declared(case.task(item)).outputs
+        outputs = case.spec.parameters_of(case.task(item)).outputs
         data = given_data(case.spec, outputs, pairs, text)
         if self._ask and not (pairs or text):
             self._show("Input", given := case.input(item))
@@ -102,7 +102,7 @@ class Steps:
         if not ((task := case.spec.find_task(word)) and task.instances):
             raise Refusal(Cause.INVALID, f"{word} is not a multiple-instance task.")
         name = task.instances.parameter
-        variables = {name: case.declared(task).inputs[name]}
+        variables = {name: case.spec.parameters_of(task).inputs[name]}
         asked = self._ask(variables, {}) if self._ask and not (pairs or text) else {}
         case.add_instance(task, asked or given_data(case.spec, variables, pairs, text))
 
@@ -123,7 +123,7 @@ class Steps:
         for _ in range(_MOST_AUTOMATIC_STEPS):
             if work := case.work():
                 item = self._chance.choice(work)
-                outputs = case.declared(case.task(item)).outputs
+                outputs = case.spec.parameters_of(case.task(item)).outputs
                 case.complete(item, self.made_up(outputs, case.input(item)))
                 self.say(f"Completed {item.task}.")
             elif case.due:

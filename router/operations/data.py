@@ -11,7 +11,7 @@ from router.tenants import Tenant
 from workflow.commands import ReadItems
 from workflow.datatypes import from_json, to_json
 from workflow.items import SERVICE, Actor
-from workflow.model import Decomposition, Specification, Task, Variable
+from workflow.model import Specification, Task, Variable
 from workflow.refusals import Cause, Refusal
 from workflow.views import Items
 
@@ -48,11 +48,6 @@ async def as_document(
     )
 
 
-def parameters_of(model: Specification, task: Task) -> Decomposition:
-    """An empty task has none."""
-    return model.decomposition(task.decomposition) or Decomposition(id=task.id)
-
-
 async def model_of_case(router: Router, tenant: Tenant, number: int) -> Specification:
     place = router.places.get((tenant.id, number)) or await locate(router, tenant, number)
     return await router.model(tenant, place.specification_id)
@@ -79,6 +74,6 @@ async def output_document(
 ) -> str:
     """For a merging check-in, which takes the item's input back without complaint."""
     model, task = await task_of(router, tenant, number, item, once)
-    declared = parameters_of(model, task)
+    declared = model.parameters_of(task)
     variables = declared.inputs | declared.outputs
     return await as_document(router, tenant, model, variables, declared.id, data)

@@ -147,7 +147,7 @@ async def add_instance(call: Call, item_id: ItemId, body: Instance) -> AddedInst
         raise Refusal(Cause.CONFLICT, f"{task.id} is not a multiple-instance task.")
     parameter = task.instances.parameter
     with pointing_into("value", skip=1):
-        variables = data.parameters_of(model, task).inputs
+        variables = model.parameters_of(task).inputs
         values = values_from_json(model, variables, {parameter: body.value})
         command = commands.AddInstance(name, values.get(parameter, f"<{parameter}/>"))
         added = await _act(call, number, command)

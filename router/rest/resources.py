@@ -8,7 +8,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from router.operations import specifications
-from router.operations.data import Json, Variables, as_json, parameters_of
+from router.operations.data import Json, Variables, as_json
 from router.rest.encoding import moment, moment_or_none
 from router.router import Router
 from router.tenants import Tenant
@@ -161,7 +161,7 @@ class Showing:
         return await as_json(self.router, self.tenant, self.model, variables, document)
 
     async def item_data(self, item: items.Item, document: str, output: bool = False) -> Json:
-        declared = parameters_of(self.model, self.model.task(item.net, item.task))
+        declared = self.model.parameters_of(self.model.task(item.net, item.task))
         return await self.data(
             declared.outputs if output else declared.outputs | declared.inputs, document
         )

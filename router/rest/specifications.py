@@ -10,7 +10,6 @@ from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
 from router.operations import analyses, search, specifications
-from router.operations.data import parameters_of
 from router.rest.calls import Call
 from router.rest.encoding import moment
 from router.rest.fields import Paging
@@ -253,7 +252,7 @@ async def get_task_schema(
     model = await call.router.model(call.tenant, loaded(call, specification, version).id)
     for one in (model.root, *model.nets.values()):
         if task in one.tasks and net in ("", one.id):
-            return _schemas(model, parameters_of(model, one.tasks[task]))
+            return _schemas(model, model.parameters_of(one.tasks[task]))
     raise Refusal(Cause.NOT_FOUND, f"{model.uri} has no task {task}.")
 
 
