@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 import ray
+from ray._private.worker import global_worker
 
 from engine_node.automation.calls import Call, Demand, Ending, WorkerLost
 from engine_node.automation.pools import resource_of
@@ -16,6 +17,7 @@ from engine_node.automation.worker import run_batch
 # An environment of their own keeps Ray from making an engine of a process that has been niced.
 _ENVIRONMENT = {"env_vars": {"MARINA_WORKER": "codelets"}}
 _PREFIX = resource_of("")
+_HEAD_SECONDS = 10
 _GRACE_SECONDS = 0.25  # a call that is nearly done is not worth a new worker
 
 
@@ -40,11 +42,12 @@ def _stop(submitted: "Future[ray.ObjectRef[list[Ending]]]") -> None:
 
 
 def _read_pools() -> dict[str, list[int]]:
+    """Not by `ray.nodes()`, which aborts the process if the head that answers is a new one."""
     pools = defaultdict(list)
-    for node in ray.nodes():  # type: ignore[no-untyped-call]
-        for name in node["Resources"] if node["Alive"] else ():
+    for node in global_worker.gcs_client.get_all_node_info(timeout=_HEAD_SECONDS).values():
+        for name in node.resources_total if node.state == node.ALIVE else ():
             if name.startswith(_PREFIX):
-                pools[name.removeprefix(_PREFIX)].append(int(node["Resources"].get("CPU", 0)))
+                pools[name.removeprefix(_PREFIX)].append(int(node.resources_total.get("CPU", 0)))
     return dict(pools)
 
 
