@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 import socket
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from time import monotonic
 
 from msgspec.structs import replace
@@ -61,6 +61,7 @@ class Supervisor:
         self._management: Child | None = None
         self._ray: Child | None = None
         self._former_rays: list[Child] = []  # their engines serve until they are taken over
+        self._has_looked = False
         self._descendants = Descendants()
 
     async def run(self) -> None:
@@ -78,16 +79,29 @@ class Supervisor:
             await self._write_if_possible(remove_routers_of, self._node.name)
 
     async def open_ports(self) -> None:
-        """On a node that has everything, not before everything serves."""
-        roles, until = set(self._node.roles), monotonic() + _START_SECONDS
-        while roles == set(Role) and not await self._all_serve():
+        """On a node that has everything, not before everything serves.
+
+        On a head alone, it returns when others can join.
+        """
+        roles = set(self._node.roles)
+        if roles == set(Role):
+            await self._until(self._all_serve)
+        for listener in self._listeners.values():
+            listen(listener)
+        self.opened.set()
+        if Role.HEAD in roles and roles != set(Role):
+            await self._until(self._ray_runs)
+
+    async def _until(self, condition: Callable[[], Awaitable[bool]]) -> None:
+        until = monotonic() + _START_SECONDS
+        while not await condition():
             children = (self._ray, self._management, *self._routers.values())
             if any(child and child.failures > 1 for child in children) or monotonic() > until:
                 raise Refusal(Cause.UNAVAILABLE, "Marina could not start. The log above says why.")
             await asyncio.sleep(0.1)
-        for listener in self._listeners.values():
-            listen(listener)
-        self.opened.set()
+
+    async def _ray_runs(self) -> bool:
+        return self._ray is not None and self._ray.is_alive
 
     async def _all_serve(self) -> bool:
         try:
@@ -111,6 +125,7 @@ class Supervisor:
             self._management = self._start("management_process", managing, Role.MANAGEMENT)
         self._match_ray(orders, installation)
         await self._match_routers(orders, routers)
+        self._has_looked = True
 
     def _match_ray(self, orders: Orders, installation: Installation) -> None:
         if Role.HEAD not in self._node.roles:
@@ -159,7 +174,8 @@ class Supervisor:
 
     def _is_well(self) -> bool:
         children = (self._ray, self._management, *self._routers.values())
-        return self.opened.is_set() and all(child.is_alive for child in children if child)
+        has_begun = self.opened.is_set() and self._has_looked
+        return has_begun and all(child.is_alive for child in children if child)
 
     async def _keep_ports_known(self) -> None:
         """Routers read them, so that no tenant can have Marina call itself."""
