@@ -28,6 +28,7 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 .venv/.has-marina: pyproject.toml | $(BIN)/python
+	@echo "Installing Marina in .venv, which can take a minute or two."
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
