@@ -28,6 +28,7 @@ from store.database import Query, open_database
 from store.fleet import until_routers_have_seen
 from store.models import Models
 from store.secrets import Vault
+from store.shares import SharedFairly, current_tenant
 from store.tenants import TenantState, revise
 from workflow.history import Happening
 from workflow.model import Specification
@@ -53,7 +54,7 @@ class Router:
     def __init__(self, settings: RouterSettings, couriers: Mapping[object, Courier]) -> None:
         """`couriers` are by kind of destination, or by id for those within Marina."""
         self.settings = settings
-        self.database = open_database(settings.database_url)
+        self.database = SharedFairly(open_database(settings.database_url))
         self.vault = Vault(settings.key)
         self.sandbox = Sandbox()
         self.models = Models(self.database, self.sandbox.run)
@@ -101,6 +102,7 @@ class Router:
             raise Refusal(Cause.NOT_FOUND, "There is no such tenant.")
         if tenant.record.state is TenantState.SUSPENDED:
             raise Refusal(Cause.FORBIDDEN, "This tenant is suspended. Ask the operator.")
+        current_tenant.set(tenant.id)
         return tenant
 
     async def admit(self, tenant: Tenant) -> None:
@@ -161,6 +163,7 @@ class Router:
             link.answer(call_id, Refused(Cause.UNAVAILABLE, "The router is stopping."))
 
     async def _deliver(self, link: Link, call_id: int, delivery: Deliver) -> None:
+        current_tenant.set(delivery.tenant_id)
         count, error, unreachable = 0, "", False
         try:
             if not self.presence.is_current():

@@ -16,6 +16,7 @@ from engine_node.alarms import Alarms
 from router import patience
 from router.operations import cases, lists
 from store.database import DatabaseUnavailable, open_database
+from store.shares import current_tenant
 from store.tenants import change_settings
 from tests.engine.driving import CALLER, COUNTER, Desk, Recipient
 from tests.fleet import Fleet, eventually
@@ -61,7 +62,12 @@ async def test_a_query_to_a_machine_that_is_lost_comes_to_an_end(postgresql, mon
 
 async def test_slow_queries_do_not_stop_a_routers_heartbeat(postgresql_desk):
     router, over = postgresql_desk.fleet.router, asyncio.Event()
-    slow = asyncio.gather(*(router.read(lambda _: await_only(over.wait())) for _ in range(20)))
+
+    async def hold(tenant_id):
+        current_tenant.set(tenant_id)
+        await router.read(lambda _: await_only(over.wait()))
+
+    slow = asyncio.gather(*map(hold, range(20)))
     try:
         later = router.presence.lease_until + 1
         await eventually(lambda: router.presence.lease_until > later, 15)
