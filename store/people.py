@@ -47,6 +47,7 @@ units = Table(
     words("kind"),
     words("name"),
     words("parent"),
+    words("reports_to"),
     Column("aliases", JSON, nullable=False),
 )
 
@@ -74,6 +75,7 @@ class Unit(Struct, frozen=True, kw_only=True):
     kind: Kind
     name: str
     parent: str = ""  # its members count as members of this role or group too
+    reports_to: str = ""  # of a position: the one above it
     aliases: tuple[str, ...] = ()  # what models call it, besides its name
 
 

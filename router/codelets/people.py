@@ -38,6 +38,25 @@ async def _users_with_position(attempt: Attempt) -> Values:
     return texts({"userids": _logins(_holders(organisation, {position.id} if position else set()))})
 
 
+async def _direct_reports(attempt: Attempt) -> Values:
+    organisation = await _organisation(attempt)
+    position = organisation.unit(Kind.POSITION, attempt.settings.text("positionname"))
+    units = organisation.of_kind(Kind.POSITION)
+    below = {unit.id for unit in units if position and unit.reports_to == position.id}
+    return texts({"directreportids": _logins(_holders(organisation, below))})
+
+
+async def _supervisor(attempt: Attempt) -> Values:
+    """Of several, the first by user name."""
+    organisation, login = await _organisation(attempt), attempt.settings.text("userid")
+    if (person := organisation.person(login)) is None:
+        raise Refusal(Cause.NOT_FOUND, f'There is no person "{login}".')
+    above = {position.reports_to for position in organisation.of_kind(Kind.POSITION, person)}
+    if not (supervisors := _holders(organisation, above)):
+        raise Refusal(Cause.NOT_FOUND, f'"{login}" reports to nobody.')
+    return texts({"supervisorid": min(one.login for one in supervisors)})
+
+
 async def _participant(attempt: Attempt) -> Values:
     """As in YAWL, all is empty for somebody who is not known."""
     organisation, settings = await _organisation(attempt), attempt.settings
@@ -80,8 +99,10 @@ async def _item_metadata(attempt: Attempt) -> Values:
 
 
 CODELETS: dict[str, Callable[[Attempt], Awaitable[Values]]] = {
+    "DirectReports": _direct_reports,
     "ItemMetaData": _item_metadata,
     "ParticipantInfo": _participant,
+    "SupervisorInfo": _supervisor,
     "TaskCompleterInfo": _task_completer,
     "UsersWithPosition": _users_with_position,
     "UsersWithRole": _users_with_role,

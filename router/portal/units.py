@@ -30,15 +30,19 @@ async def units(visit: Administrator, kind: Kind, after: int = 0, edit: str = ""
         edited=unit,
         parent_kind=PARENT_KINDS.get(kind),
         parents=[(one.id, one.name) for one in parents if one is not unit],
+        superiors=[
+            (one.id, one.name) for one in found if one is not unit and kind is Kind.POSITION
+        ],
     )
 
 
 @routes.post("")
 async def save(visit: Administrator, kind: Kind) -> Response:
     form = await visit.posted()
-    unit_id, name, parent = (text_of(form, field) for field in ("id", "name", "parent"))
+    unit_id, name = text_of(form, "id"), text_of(form, "name")
+    above = text_of(form, "parent"), text_of(form, "reports_to")
     change = visit.router.change(
-        visit.tenant, edit_roster, lambda roster: put_unit(roster, unit_id, kind, name, parent)
+        visit.tenant, edit_roster, lambda roster: put_unit(roster, unit_id, kind, name, *above)
     )
     return await visit.attempt(change, f"/people/units/{kind}", f"{name} is saved.")
 

@@ -38,6 +38,7 @@ class UnitEntry:
     kind: Kind
     name: str
     parent: str = ""
+    reports_to: str = ""
     alias: str = ""
 
 
@@ -80,7 +81,9 @@ def merge(
     for entry in units:
         unit = roster.units[named.id_of(entry.kind, entry.name)]
         parent = named.id_of(PARENT_KINDS[entry.kind], entry.parent) if entry.parent else ""
-        roster.units[unit.id] = replace(unit, parent=parent, aliases=_with(unit, entry.alias))
+        superior = entry.reports_to and named.id_of(Kind.POSITION, entry.reports_to)
+        aliases = _with(unit, entry.alias)
+        roster.units[unit.id] = replace(unit, parent=parent, reports_to=superior, aliases=aliases)
     known = {login_key(person.login): person for person in roster.people.values()}
     merged = Merged()
     for given in people:
@@ -121,7 +124,9 @@ def _updated(person: Person, entry: PersonEntry, named: _Named) -> Person:
     )
 
 
-def put_unit(roster: Roster, unit_id: str, kind: Kind, name: str, parent: str) -> None:
+def put_unit(
+    roster: Roster, unit_id: str, kind: Kind, name: str, parent: str, reports_to: str = ""
+) -> None:
     """Without an id it is a new one. Models still find a renamed unit by its old name."""
     _check_name(name)
     if not fold(name):
@@ -132,9 +137,13 @@ def put_unit(roster: Roster, unit_id: str, kind: Kind, name: str, parent: str) -
     above = parent and _unit(roster, parent, PARENT_KINDS.get(kind)).id
     if any(unit.id == unit_id for unit in lineage(roster.units, above)):
         raise Refusal(Cause.INVALID, f"A {kind} cannot be part of itself.")
+    if reports_to and _unit(roster, reports_to, Kind.POSITION).id == unit_id:
+        raise Refusal(Cause.INVALID, "A position cannot report to itself.")
     old = _unit(roster, unit_id, kind) if unit_id else Unit(id=_new_id(), kind=kind, name=name)
     aliases = _with(old, old.name if fold(old.name) != fold(name) else "")
-    roster.units[old.id] = replace(old, name=name.strip(), parent=parent, aliases=aliases)
+    roster.units[old.id] = replace(
+        old, name=name.strip(), parent=parent, reports_to=reports_to, aliases=aliases
+    )
     _check_size(roster)
 
 
@@ -143,6 +152,8 @@ def remove_unit(roster: Roster, unit_id: str) -> None:
     for unit in list(roster.units.values()):
         if unit.parent == unit_id:
             roster.units[unit.id] = replace(unit, parent="")
+        if unit.reports_to == unit_id:
+            roster.units[unit.id] = replace(unit, reports_to="")
     for person in list(roster.people.values()):
         if unit_id in person.units:
             left = tuple(id for id in person.units if id != unit_id)

@@ -114,6 +114,7 @@ def _from_export(data: bytes) -> Listing:
             kind=kind,
             name=_text(unit, name),
             parent=parent and names.get((PARENT_KINDS[kind], _text(unit, parent)), ""),
+            reports_to=names.get((Kind.POSITION, _text(unit, "reportstoid")), ""),
             alias=unit.get("id", ""),
         )
         for kind, (path, name, parent) in _EXPORTED.items()

@@ -238,6 +238,31 @@ async def test_codelets_name_who_completed_a_task_and_who_holds_a_position(offic
     assert 'Nobody has completed a task "Check"' in (await office.incident(by_service)).message
 
 
+HIERARCHY = b"""<orgdata><participants>
+<participant><userid>chief1</userid><positions><position>P1</position></positions></participant>
+<participant><userid>head1</userid><positions><position>P2</position></positions></participant>
+<participant><userid>clerk1</userid><positions><position>P3</position></positions></participant>
+</participants><positions>
+<position id="P3"><title>Desk</title><reportstoid>P2</reportstoid></position>
+<position id="P2"><title>Head</title><reportstoid>P1</reportstoid></position>
+<position id="P1"><title>Chief</title></position>
+</positions></orgdata>"""
+
+
+async def test_codelets_tell_who_reports_to_whom(office):
+    router = office.fleet.router
+    await import_file(router, await router.tenant(office.name), HIERARCHY)
+    below = task("Below", codelet="DirectReports", reads="positionname", writes="directreportids")
+    above = task("Above", codelet="SupervisorInfo", reads="userid", writes="supervisorid")
+    answers = dict.fromkeys(("directreportids", "supervisorid"), "string")
+    variables = {"inputs": {"positionname": "string", "userid": "string"}, "locals": answers}
+    await office.upload(model(net("Net", "start > Below > Above > end", below, above, **variables)))
+    result = await office.result(await office.launch(positionname="Chief", userid="clerk1"))
+    assert (result["directreportids"], result["supervisorid"]) == ("head1", "head1")
+    incident = await office.incident(await office.launch(positionname="Desk", userid="chief1"))
+    assert '"chief1" reports to nobody' in incident.message
+
+
 def calling(url, **attributes):
     variables = {"body": "string=a &amp; b", "response": "string"}
     attributes = {"url": url, "backoff": "0.01", **attributes}

@@ -105,6 +105,21 @@ async def test_people_and_roles_are_typed_in(town):
     assert await admin.post("/people/new", login="CLERK1") == 409
 
 
+async def test_a_position_reports_to_another_until_that_is_removed(town):
+    async def positions():
+        return {unit.name: unit for unit in (await organisation(town)).of_kind(Kind.POSITION)}
+
+    admin = await town.admin()
+    await admin.get("/people/units/position")
+    await admin.press("Add", {"name": "Head"})
+    head = (await positions())["Head"].id
+    assert admin.page.xpath("//select[@name='reports_to']/option/@value") == ["", head]
+    await admin.press("Add", {"name": "Desk", "reports_to": head})
+    assert (await positions())["Desk"].reports_to == head
+    await admin.post(f"/people/units/position/{head}/remove")
+    assert (await positions())["Desk"].reports_to == ""
+
+
 async def test_scripts_keep_people_through_the_json_api(any_town):
     town = any_town
     headers = {"Authorization": f"Bearer {town.added.api_key}"}

@@ -17,9 +17,11 @@ COOPERATING = frozenset({CHAIN, NEST, MEET})
 # These need the callback rules or the tenant's people, and only routers have those.
 ON_ROUTERS = frozenset(
     {
+        "DirectReports",
         "Http",
         "ItemMetaData",
         "ParticipantInfo",
+        "SupervisorInfo",
         "TaskCompleterInfo",
         "UsersWithPosition",
         "UsersWithRole",
