@@ -170,9 +170,9 @@ def insert_records(connection: Connection, target: TableClause, records: list[Re
     try:
         connection.execute(insert(table(target.name, *columns)), records)
     except DBAPIError as error:
-        # Classes 22 and 23: bad data, or a broken constraint. Anything else is an outage.
+        # Bad data, a broken constraint, or a key too long to index. Anything else is an outage.
         state = getattr(error.orig, "sqlstate", None) or ""
-        if state.startswith(("22", "23")) or type(error.orig).__name__ == "IntegrityError":
+        if state.startswith(("22", "23", "54")) or type(error.orig).__name__ == "IntegrityError":
             reason = str(error.orig).partition("\n")[0]
             raise Refusal(
                 Cause.INVALID, f"This database cannot store a row of {target.name}: {reason}"

@@ -10,6 +10,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from workflow.documents import Element, local_name
+from workflow.limits import NAME_CHARACTERS
 from workflow.reader.elements import YAWL, declared_type
 from workflow.reader.findings import Findings
 
@@ -32,7 +33,7 @@ _PEOPLE = "participant*=filled role*=filled"
 
 _RULES = {
     "specificationSet": "specification+ layout?=free",
-    "specification": "@uri=filled name? documentation? metaData? decomposition+ importedNet*",
+    "specification": "@uri=uri name? documentation? metaData? decomposition+ importedNet*",
     "metaData": "title? creator* subject* description? contributor* coverage? validFrom? "
     "validUntil? created? version?=versionNumber status? persistent? identifier?=xmlName",
     "NetFactsType": f"{_DECOMPOSITION} @isRootNet?=boolean localVariable* processControlElements "
@@ -120,6 +121,7 @@ _PATTERNS = {
     "integer": ("[+-]?[0-9]{1,19}", "a whole number"),
     "boolean": ("true|false|1|0", "true or false"),
     "versionNumber": (r"(?:[0-9]{1,9}(?:\.[0-9]{1,9})?)?", "a number such as 0.1"),
+    "uri": ("(?s).+", "filled in"),
     "filled": ("(?s).+", "filled in"),
     "period": (
         r"(?a)-?P(?=.)(\d+Y)?(\d+M)?(\d+D)?(T(?=.)(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?",
@@ -130,6 +132,7 @@ _PATTERNS = {
     for kind, words in _KEYWORDS.items()
 }
 _VALUES = {kind: (re.compile(pattern), wanted) for kind, (pattern, wanted) in _PATTERNS.items()}
+_NAMES = ("xmlName", "token", "uri")
 _OWNERS = [YAWL + name for name in ("task", "condition", "inputCondition", "decomposition")]
 _SCHEMA = "{http://www.w3.org/2001/XMLSchema}schema"
 
@@ -215,7 +218,9 @@ def _misplaced(child: Element, parent: Element, rule: _Rule) -> str:
 
 def _check_value(element: Element, name: str, value: str, kind: str, findings: Findings) -> None:
     pattern, wanted = _VALUES[kind]
-    if not pattern.fullmatch(value.strip()):
+    if too_long := kind in _NAMES and len(value.strip()) > NAME_CHARACTERS:
+        wanted = f"a name of at most {NAME_CHARACTERS} characters"
+    if too_long or not pattern.fullmatch(value.strip()):
         verb = f"must have as its {name}" if name else "must be"
         found = "has" if name else "is"
         _report(element, f'{verb} {wanted}, but {found} "{value[:60]}"', findings)
