@@ -4,6 +4,7 @@ import functools
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import nullcontext
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from workflow.model import Specification
 
 _RETRY_SECONDS = 3  # somebody is waiting, and Marina itself holds calls during a failover
+_FILE_BYTES = 256 * 1024 * 1024
 
 Url = Annotated[str, typer.Option("--url", envvar="MARINA_URL", help="The tenant port.")]
 Version = Annotated[str, typer.Option(help="Of the specification.")]
@@ -102,9 +104,13 @@ def first(records: Iterable[object], limit: int) -> Iterator[Any]:
 
 def read_file(file: Path) -> bytes:
     try:
-        return sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
+        with nullcontext(sys.stdin.buffer) if str(file) == "-" else file.open("rb") as stream:
+            content = stream.read(_FILE_BYTES + 1)
     except OSError as error:
         raise Refusal(Cause.INVALID, f"Cannot read {file}: {error.strerror}.") from None
+    if len(content) > _FILE_BYTES:
+        raise Refusal(Cause.LIMIT, f"{file} is over {_FILE_BYTES >> 20} MB. Is it the right file?")
+    return content
 
 
 def write_document(pieces: Iterable[bytes], file: Path | None) -> None:

@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from marina.tenant import read_file
+
 
 def register(app: typer.Typer) -> None:
     app.command()(loops)
@@ -21,7 +23,7 @@ def loops(
 
     lines = [
         f"{task.id}: {stage} {mode}"
-        for spec in read_specifications(file.read_bytes())
+        for spec in read_specifications(read_file(file))
         for task in automated_loops(spec)
         for stage, mode in classify(spec, task, cores, iterations).items()
     ]

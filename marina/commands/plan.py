@@ -7,6 +7,7 @@ import typer
 
 from marina import output
 from marina.files import write_text
+from marina.tenant import read_file
 
 if TYPE_CHECKING:
     from workflow.planning import Plan
@@ -32,8 +33,8 @@ def plan(
     from workflow import planning
     from workflow.reader import read_specifications
 
-    spec, *others = read_specifications(file.read_bytes())
-    made = planning.plan(spec, cores, planning.read_costs(costs.read_bytes()) if costs else None)
+    spec, *others = read_specifications(read_file(file))
+    made = planning.plan(spec, cores, planning.read_costs(read_file(costs)) if costs else None)
     if others:
         made.notes.append(f"The file has {len(others) + 1} specifications. This is the first.")
     if svg:

@@ -30,6 +30,12 @@ def test_a_script_takes_a_case_through_subnets_and_past_a_timer(command):
     assert sorted(asked) == ["Liable?", "Why {not}?"]
 
 
+def test_a_huge_file_is_refused_before_it_fills_the_memory(command, tmp_path):
+    with (tmp_path / "dump").open("wb") as dump:
+        dump.truncate(1 << 40)
+    assert "Is it the right file?" in command("run", dump.name, code=1)
+
+
 def test_a_script_stops_at_the_line_that_is_refused(command):
     def run(script, code):
         return command("run", HELLO, *REQUEST, stdin=script, code=code)
