@@ -10,7 +10,11 @@ x-environment: &environment
   MARINA_KEY_FILE: /secrets/marina/key
   PGPASSFILE: /secrets/marina/pgpass
 
+x-logging: &logging
+  driver: local # which rotates, unlike Docker's default
+
 x-hardened: &hardened
+  logging: *logging
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]
 
@@ -35,6 +39,7 @@ services:
   secrets:
     <<: *hardened
     image: marina
+    pull_policy: build # never a stranger's image of that name
     build: { context: ., dockerfile: deploy/Dockerfile, target: marina }
     command: [marina, make-secrets, /secrets]
     environment:
@@ -47,7 +52,8 @@ services:
 
   postgres:
     image: postgres:15
-    # An engine needs up to 9 connections, and a router up to 8.
+    logging: *logging
+    # Enough for some 40 engines and as many routers.
     command: [postgres, -c, max_connections=500, -c, shared_buffers=512MB]
     environment:
       POSTGRES_USER: marina
@@ -58,6 +64,7 @@ services:
     depends_on:
       secrets: { condition: service_completed_successfully }
     restart: unless-stopped
+    stop_grace_period: 60s # for its last checkpoint
     shm_size: 256m
     healthcheck:
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, marina]
@@ -106,7 +113,7 @@ services:
   haproxy:
     <<: *hardened
     build: { context: ., dockerfile: deploy/Dockerfile, target: balancer }
-    command: [haproxy, -db, -f, /etc/haproxy/haproxy.cfg]
+    command: [haproxy, -db, -f, /etc/haproxy/haproxy.cfg, -f, /run/haproxy]
     environment:
       MARINA_BALANCER: /run/haproxy/admin.sock
       MARINA_CERTIFICATE: /secrets/tls/marina.pem

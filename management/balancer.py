@@ -3,12 +3,14 @@
 import asyncio
 import csv
 import logging
+from pathlib import Path
 
 from store.fleet import RouterRecord, State
 
 _BACKEND = "routers"
 _OPTIONS = "check inter 1s fall 3 rise 1"
 _ANSWER_SECONDS = 2
+_REMEMBERED = "remembered"
 log = logging.getLogger(__name__)
 
 
@@ -17,9 +19,11 @@ class Balancer:
         """`address` is the path of HAProxy's socket, or HOST:PORT."""
         self._address = address
         self._failing = False
+        self._remembered: list[str] = []
 
     async def match(self, routers: list[RouterRecord]) -> None:
         """It asks what is there each time, so a HAProxy that has started again is filled again."""
+        self._remember(routers)
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
                 for command in _commands(await self.servers(), routers):
@@ -29,6 +33,19 @@ class Balancer:
             if not self._failing:
                 log.warning("the balancer at %s does not answer: %r", self._address, error)
             self._failing = True
+
+    def _remember(self, routers: list[RouterRecord]) -> None:
+        """In a file beside the socket, for a HAProxy that starts while no controller runs."""
+        serving = (one for one in routers if one.state is State.SERVING and one.address)
+        lines = [f"    server router-{one.id} {one.address}\n" for one in serving]
+        if "/" in self._address and lines and lines != self._remembered:
+            self._remembered = lines
+            draft = Path(self._address).with_name(f"{_REMEMBERED}.draft")
+            try:
+                draft.write_text(f"backend {_REMEMBERED}\n{''.join(lines)}")
+                draft.replace(draft.with_suffix(".cfg"))
+            except OSError as error:
+                log.warning("cannot leave the routers for the balancer's next start: %r", error)
 
     async def servers(self) -> dict[str, str]:
         """The status of each, such as UP, DOWN, DRAIN or MAINT."""

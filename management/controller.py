@@ -16,6 +16,7 @@ from engine_api.silence import Silence
 from management.balancer import Balancer
 from management.moves import Mover
 from management.placement import place_engines
+from management.reach import Reach
 from management.scaling import Scaler
 from store.database import DatabaseUnavailable, open_database
 from store.fleet import (
@@ -51,6 +52,7 @@ class Controller:
         self._mover = Mover(self._database, vault, self.leads)
         self._scaler = Scaler(*routers)
         self._balancer = Balancer(balancer) if balancer else None
+        self._reach = Reach()
         self._lost: Silence[str] = Silence()
         self._orphaned: Silence[int] = Silence()
 
@@ -62,6 +64,7 @@ class Controller:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(keep_looking(self._look, _LOOK_SECONDS, self._excuse_everyone))
                 tasks.create_task(self._mover.run())
+                tasks.create_task(self._reach.run())
         finally:
             with contextlib.suppress(DatabaseUnavailable, TimeoutError):
                 await asyncio.wait_for(self._database.write_statement(lead, self._name, 0), 1)
@@ -76,8 +79,11 @@ class Controller:
         if is_due and await self._database.write_statement(lead, self._name):
             self._led_at = now
         if not self.leads():
+            self._reach.nodes = []
             return
         nodes, engines, routers = await self._database.read(_survey)
+        serving = [node for node in nodes if node.state == "serving"]
+        self._reach.nodes = serving if len(serving) > 1 else []
         await self._place_engines(nodes, engines)
         await self._place_routers(nodes, routers)
         if self._balancer:
@@ -87,7 +93,8 @@ class Controller:
                 await self._database.write_statement(forget_node, node.name)
 
     async def _place_engines(self, nodes: list[NodeRecord], engines: list[EngineRecord]) -> None:
-        hosts = [node for node in nodes if node.hosts_engines]
+        cut_off = self._reach.cut_off
+        hosts = [node for node in nodes if node.hosts_engines and node.name not in cut_off]
         alive = {node.name for node in nodes if node.state == "serving"}
         names = {node.name for node in hosts}
         stranded = [one for one in engines if one.node not in names]
@@ -97,7 +104,7 @@ class Controller:
             # A node that has just started is given the time to start its first engines.
             if one.silent_ms > ENGINE_LEASE_MS and (one.epoch or one.node not in alive)
         )
-        orphans = {one.id for one in stranded if not one.node}
+        orphans = {one.id for one in stranded if not one.node or one.node in cut_off}
         orphans |= {engine_id for engine_id, seconds in overdue.items() if seconds > _DOUBT_SECONDS}
         for engine_id, node in place_engines(engines, hosts, orphans).items():
             log.info("engine %s goes to node %s", engine_id, node)
@@ -123,4 +130,4 @@ class Controller:
 def _survey(
     connection: Connection,
 ) -> tuple[list[NodeRecord], list[EngineRecord], list[RouterRecord]]:
-    return list_nodes(connection), list_engines(connection), list_routers(connection)
+    return list_nodes(connection), list_engines(connection), list_routers(connection, figures=True)

@@ -10,6 +10,7 @@ import ctypes
 import os
 import re
 import shutil
+import socket
 import ssl
 import subprocess
 import sys
@@ -142,6 +143,22 @@ class Cluster(Operator):
     def set_cable(self, name, state):
         """With "down", packets are lost without a word, as when a machine loses power."""
         ip(f"link set {name} {state}")
+
+    @contextlib.contextmanager
+    def apart_from_its_peers(self, name):
+        """It still reaches the database."""
+        routes = (f"{_SWITCH}/32 dev eth0", "blackhole 10.77.0.0/25")
+        for route in routes:
+            ip(f"route add {route}", self._machine(name))
+        try:
+            yield
+        finally:
+            for route in routes:
+                ip(f"route delete {route}", self._machine(name))
+
+    def balancer_listens(self):
+        with socket.socket() as probe:
+            return probe.connect_ex((_HOSTS["haproxy"], 8443)) == 0
 
     def logs(self):
         lines = [

@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 
+from marina.hosting.joining import check_head
 from tests.deployment import wait_for
 from tests.operating.cluster import Cluster, needs_namespaces
 from tests.operating.traffic import Line, Traffic, shares_of
@@ -66,17 +67,27 @@ def test_a_node_that_is_cut_off_loses_its_engine_and_gets_one_back_later(cluster
     traffic.check_against(cluster.database_url, cluster.tenant)
 
 
+def test_a_node_that_reaches_only_the_database_loses_its_engine_too(cluster):
+    with Traffic(cluster.line) as traffic:
+        traffic.goes_on()
+        with cluster.apart_from_its_peers("engine-2"):
+            wait_for(lambda: nodes_of(cluster.engines("serving")) == ["engine-1"] * 2)
+            traffic.goes_on()
+        wait_for(lambda: nodes_of(cluster.engines("serving")) == ["engine-1", "engine-2"])
+        traffic.goes_on()
+    traffic.check_against(cluster.database_url, cluster.tenant)
+
+
 def test_nodes_serve_without_the_head_and_join_a_new_one(cluster):
     with Traffic(cluster.line) as traffic:
         cluster.nodes["head"].kill()
         traffic.goes_on()
         before = {engine["pid"] for engine in cluster.engines()}
         cluster.start("head")
+        check_head("10.77.0.2", 6379)
         wait_for(lambda: not before & {engine["pid"] for engine in cluster.engines()})
-    traffic.at_worst_timed_out()
-    traffic.check_against(cluster.database_url, cluster.tenant)
-    with Traffic(cluster.line) as traffic:
         traffic.goes_on()
+    traffic.check_against(cluster.database_url, cluster.tenant)
 
 
 def test_losing_a_whole_node_fails_no_call(cluster):
@@ -90,13 +101,15 @@ def test_losing_a_whole_node_fails_no_call(cluster):
     traffic.check_against(cluster.database_url, cluster.tenant)
 
 
-def test_calls_go_on_without_management_and_a_new_one_fills_a_new_haproxy(cluster):
+def test_calls_go_on_without_management_even_through_a_new_haproxy(cluster):
     with Traffic(cluster.line) as traffic:
         cluster.nodes["management"].kill()
         traffic.goes_on()
     cluster.balancer.kill()
     cluster.balancer.wait()
     cluster.start_balancer()
+    wait_for(cluster.balancer_listens)
+    assert cluster.line.another().launch()
     cluster.variables["MARINA_ROUTERS"] = "2:2"
     cluster.start("management")
     cluster.until_serving(engines=2, routers=2)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from engine_api.logs import JsonLines
 from management.placement import place_engines
+from management.reach import to_blame
 from management.scaling import BUSY_SECONDS, QUIET_SECONDS, Scaler
 from store.commits import Superseded
 from store.fleet import EngineRecord, RouterRecord, State, claim_engine, list_engines
@@ -24,6 +25,12 @@ def node(name, engines=2, tenant_port=0):
 
 def engine(number, on, open_cases=0):
     return EngineRecord(number, State.SERVING, on, f"{on}:1", 1, 0, 0, None, 1, open_cases)
+
+
+def test_a_controller_that_misses_most_router_nodes_blames_nobody():
+    nodes = [node("a"), node("b"), node("c"), replace(node("d"), roles=(Role.ENGINE,))]
+    assert to_blame(nodes, {"c", "d"}) == {"c", "d"}
+    assert to_blame(nodes, {"b", "c", "d"}) == set()
 
 
 def simulate(scaler, hosts, load, seconds):

@@ -133,10 +133,6 @@ class Traffic:
         )
         assert self.failures == []
 
-    def at_worst_timed_out(self):
-        """On a slow machine, Ray may take longer to start than a router holds a call."""
-        assert all("available" in str(failure) for failure in self.failures), self.failures
-
     def take_longest_pause(self):
         longest = max(line.slowest for line in self.lines)
         for line in self.lines:
