@@ -284,3 +284,9 @@ async def test_every_state_status_and_event_has_a_public_name():
     assert set(get_args(State)) == set(STATES)
     assert set(get_args(Status)) == set(STATUS_NAMES.values())
     assert set(EventType.__members__) == {kind.__name__ for kind in get_args(AnyEvent)}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+async def test_a_body_is_read_as_windows_saves_it(api, encoding):
+    body = '{"specification": "hello",\r\n"data": {"applicant": "Zoë", "cost": 1}}\r\n'
+    assert (await api.post("/cases", body.encode(encoding)))["data"]["applicant"] == "Zoë"
