@@ -5,7 +5,6 @@ from time import monotonic
 from engine_api.link import Link
 from engine_api.messages import Notice, Watch
 from engine_node.cache import LiveCase
-from engine_node.rows import is_free
 from workflow.events import CaseCancelled, CaseCompleted, CaseDeadlocked, CaseResumed
 from workflow.kernel import Outcome
 from workflow.model import Specification
@@ -33,7 +32,7 @@ class Notices:
         free = [
             after
             for before, after in outcome.items
-            if after and is_free(after) and not (before and is_free(before))
+            if after and after.is_free and not (before and before.is_free)
         ]
         states = [state for event in outcome.events if (state := _STATE_AFTER.get(type(event)))]
         if not free and not states:

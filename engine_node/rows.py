@@ -9,12 +9,7 @@ from workflow.items import Item, Status
 from workflow.kernel import Outcome
 from workflow.views import ENDED
 
-_STARTABLE = frozenset({Status.ENABLED, Status.FIRED})
-_ACTIONABLE = _STARTABLE | {Status.EXECUTING, Status.SUSPENDED}
-
-
-def is_free(item: Item) -> bool:
-    return item.status in _STARTABLE and not item.holder and not item.blocked
+_ACTIONABLE = frozenset({Status.ENABLED, Status.FIRED, Status.EXECUTING, Status.SUSPENDED})
 
 
 def case_row(live: LiveCase, engine_id: int, head: bytes, new: bool = False) -> Write:
@@ -64,12 +59,12 @@ def _index_item(
     tenant_id, number = live.tenant_id, live.number
     # Only free items are ever listed by offer.
     if before:
-        for party in before.offered if is_free(before) else ():
+        for party in before.offered if before.is_free else ():
             writes.append((commits.DROP_OFFER, (tenant_id, party, number, before.serial)))
         if not after:
             writes.append((commits.DROP_ITEM, (tenant_id, number, before.serial)))
     if after:
-        free = is_free(after)
+        free = after.is_free
         for party in after.offered if free else ():
             writes.append((commits.PUT_OFFER, (tenant_id, party, number, after.serial)))
         row = (

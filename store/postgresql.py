@@ -96,7 +96,7 @@ class Postgresql(Database):
         """A further connection costs as much as twenty queries, so first wait for a kept one."""
         try:
             async with asyncio.timeout(_TURN_SECONDS if self._kept.locked() else None):
-                is_kept = await self._kept.acquire()
+                is_kept: bool = await self._kept.acquire()
         except TimeoutError:
             is_kept = False
         try:

@@ -1,6 +1,8 @@
 """The histories of many cases at once, for exports and statistics."""
 
+from bisect import bisect_right
 from collections import defaultdict
+from itertools import accumulate
 
 from msgspec import Struct
 from sqlalchemy import Connection, func, select
@@ -10,6 +12,8 @@ from store.steps import happenings_of
 from store.tables import cases, steps
 from workflow.history import Happening
 from workflow.views import CaseState
+
+BYTES_PER_READ = 16 * 1024 * 1024
 
 
 class LoggedCase(Struct):
@@ -46,12 +50,22 @@ def list_logged_cases(
 def read_logged_cases(
     connection: Connection, tenant_id: int, choice: CaseChoice, after: int, limit: int
 ) -> list[LoggedCase]:
+    """Fewer than `limit` where their histories are large."""
     found = list_logged_cases(connection, tenant_id, choice, after, limit)
+    if len(found) > 1 and not choice.only_start:
+        del found[_how_many_fit(connection, tenant_id, found) :]
     numbers = [case.number for case in found]
     histories = read_histories(connection, tenant_id, numbers, choice.only_start)
     for case in found:
         case.happenings = histories[case.number]
     return found
+
+
+def _how_many_fit(connection: Connection, tenant_id: int, found: list[LoggedCase]) -> int:
+    theirs = (steps.c.tenant_id == tenant_id, steps.c.number.in_([case.number for case in found]))
+    query = select(func.sum(func.length(steps.c.events))).where(*theirs)
+    sizes = connection.scalars(query.group_by(steps.c.number).order_by(steps.c.number))
+    return max(1, bisect_right(list(accumulate(sizes)), BYTES_PER_READ))
 
 
 def read_histories(

@@ -26,6 +26,9 @@ class Status(StrEnum):
     DISCARDED = "Discarded"
 
 
+_STARTABLE = frozenset({Status.ENABLED, Status.FIRED})
+
+
 class Actor(Struct, frozen=True, array_like=True):
     """`name` goes into history; `holder` is what the kernel compares with an item's holder."""
 
@@ -67,6 +70,11 @@ class Item(Struct, frozen=True, array_like=True, gc=False):
     @property
     def id(self) -> str:
         return f"{self.path}:{self.task}"
+
+    @property
+    def is_free(self) -> bool:
+        """Anyone may check it out now."""
+        return self.status in _STARTABLE and not self.holder and not self.blocked
 
     @property
     def net_path(self) -> str:

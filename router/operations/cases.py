@@ -53,6 +53,13 @@ def case_number(case_id: str) -> int:
     return int(number)
 
 
+def whole_case(case_id: str) -> int:
+    """`7.1` is a part of case 7, and must not be taken for all of it."""
+    if "." in case_id:
+        raise no_such_case(case_id)
+    return case_number(case_id)
+
+
 def split_item_id(item_id: str) -> tuple[int, str]:
     """`7.1:Check` is the item `.1:Check` of case 7."""
     if not (parts := _ITEM_ID.fullmatch(item_id)):

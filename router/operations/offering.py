@@ -9,7 +9,6 @@ from router.operations.people import organisation_of
 from router.patience import ignoring_refusals
 from router.resourcing import allocation
 from router.resourcing.audiences import Audience, Offers, audience_of, depends_on_case
-from router.resourcing.privileges import is_free
 from router.router import Router
 from router.tenants import Tenant
 from store.destinations import DEFAULT_WORKLIST, Destination, Kind
@@ -104,7 +103,7 @@ async def _distribute(
     if not (parties := offers.parties(audience)):
         return False
     offer = commands.OfferItem(item_id, parties)
-    members = offers.members(audience) if resourcing.system_allocates and is_free(item) else ()
+    members = offers.members(audience) if resourcing.system_allocates and item.is_free else ()
     if not members:
         await run(router, tenant, number, WORKLIST_ACTOR, offer, Items, once)
         return True
@@ -168,7 +167,7 @@ async def start_for(
         with suppress(Refusal):
             children = commands.ReadItems(item_id, children=True)
             others = (await run(router, tenant, number, actor, children, Items)).reply.items
-            if free := [other for other in others if is_free(other)]:
+            if free := [other for other in others if other.is_free]:
                 claims = commands.Together([commands.AssignItem(i.id, actor.holder) for i in free])
                 await run(router, tenant, number, actor, claims, Items)
     return started

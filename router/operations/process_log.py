@@ -216,6 +216,6 @@ async def case_logs(
                 else:
                     yield CaseLog(case, model, with_data)
                     await asyncio.sleep(0)
-            if len(found) < _CASES_PER_READ:
+            if choice.number:
                 break
             after = found[-1].number

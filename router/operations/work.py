@@ -15,7 +15,7 @@ from router.operations.offering import (
 from router.operations.people import organisation_of
 from router.resourcing.audiences import Audience, barred_by_four_eyes
 from router.resourcing.organisation import Organisation
-from router.resourcing.privileges import Act, acts_of, is_free, passes_draft_on
+from router.resourcing.privileges import Act, acts_of, passes_draft_on
 from router.router import Router
 from router.tenants import Tenant
 from store.people import Person
@@ -164,7 +164,7 @@ async def open_work(
     command = commands.ReadItems(f"{row.path}:{row.task}")
     item = (await run(router, tenant, number, actor_of(person), command, Items)).reply.items[0]
     offers = await offers_of(router, tenant)
-    on_offer = is_free(item) and not outside_worklist(tenant)
+    on_offer = item.is_free and not outside_worklist(tenant)
     offered = on_offer and any(offers.includes(party, person.id) for party in item.offered)
     if item.serial != serial or not (
         offered or item.holder == person.holder or person.administrator

@@ -23,10 +23,6 @@ class Act(StrEnum):
 _WAITING = (Status.ENABLED, Status.FIRED)
 
 
-def is_free(item: Item) -> bool:
-    return item.status in _WAITING and not item.holder and not item.blocked
-
-
 def granted(organisation: Organisation, resourcing: Resourcing, person: Person) -> set[str]:
     return {
         name
@@ -44,7 +40,7 @@ def acts_of(
     acts = set()
     if person.administrator:
         acts |= {Act.DELEGATE, Act.SKIP, Act.SUSPEND, Act.RELEASE if item.holder else Act.OFFER}
-    if is_free(item):
+    if item.is_free:
         acts |= {Act.CLAIM, Act.START}
     elif item.holder == person.holder:
         acts |= _of_holder(resourcing, granted(organisation, resourcing, person), item)

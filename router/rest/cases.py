@@ -7,7 +7,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from router.operations import search
-from router.operations.cases import case_number
+from router.operations.cases import case_number, whole_case
 from router.operations.data import as_document
 from router.operations.waiting import Specifications, until_case_stops
 from router.rest.batches import Results, each
@@ -23,7 +23,6 @@ from router.rest.fields import (
     Paging,
     Text,
     Time,
-    whole_case,
 )
 from router.rest.problems import pointing_into
 from router.rest.resources import (

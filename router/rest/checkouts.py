@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from router.offline.replica import Entered
 from router.operations import checkouts
-from router.operations.cases import split_item_id
+from router.operations.cases import split_item_id, whole_case
 from router.operations.checking_out import (
     DEFAULT_HOURS,
     MOST_HOURS,
@@ -23,7 +23,7 @@ from router.operations.returning import replay_of, take_back
 from router.pages import download
 from router.rest.calls import Call
 from router.rest.encoding import moment, moment_or_none
-from router.rest.fields import Body, ItemId, Paging, Parameters, Text, whole_case
+from router.rest.fields import Body, ItemId, Paging, Parameters, Text
 from router.rest.resources import Showing
 from router.rest.routing import routes
 from store import checkouts as stored

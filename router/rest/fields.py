@@ -7,9 +7,7 @@ from typing import Annotated, Any
 from fastapi import Path
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
 
-from router.operations.cases import case_number
 from router.operations.search import CURSOR, PAGE_SIZE
-from workflow.refusals import no_such_case
 
 MOST_IN_BATCH = 1000
 LONGEST_WAIT_SECONDS = 60
@@ -56,10 +54,3 @@ class Paging(Parameters):
     cursor: Annotated[str, Field(pattern=f"^({CURSOR})?$")] = ""
     """The `next_cursor` of the page before, which was asked with the same filters."""
     limit: Annotated[int, Field(ge=1, le=MOST_IN_BATCH)] = PAGE_SIZE
-
-
-def whole_case(case_id: str) -> int:
-    """`7.1` names a subnet, which must not pass for its case."""
-    if "." in case_id:
-        raise no_such_case(case_id)
-    return case_number(case_id)

@@ -7,8 +7,9 @@ from fastapi import Path, Query
 from typing_extensions import TypedDict
 
 from router.operations import search
+from router.operations.cases import whole_case
 from router.rest.calls import Call
-from router.rest.fields import Paging, Text, whole_case
+from router.rest.fields import Paging, Text
 from router.rest.resources import Incident, NextCursor, show_incident
 from router.rest.routing import routes
 from workflow.commands import RetryIncident

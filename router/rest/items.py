@@ -6,11 +6,11 @@ from fastapi import Query
 from typing_extensions import TypedDict
 
 from router.operations import data, search
-from router.operations.cases import split_item_id
+from router.operations.cases import split_item_id, whole_case
 from router.patience import ignoring_refusals
 from router.rest.calls import Call
 from router.rest.cases import SpecificationSearch
-from router.rest.fields import Body, Data, ItemId, Text, whole_case
+from router.rest.fields import Body, Data, ItemId, Text
 from router.rest.problems import pointing_into
 from router.rest.resources import Item, ItemSummary, NextCursor, Showing, item_summary, name_of
 from router.rest.routing import routes

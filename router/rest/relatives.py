@@ -6,9 +6,10 @@ from fastapi import Query
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
+from router.operations.cases import whole_case
 from router.operations.relatives import Relation, relatives_of
 from router.rest.calls import Call
-from router.rest.fields import CaseId, whole_case
+from router.rest.fields import CaseId
 from router.rest.resources import CaseSummary, case_summary, name_of
 from router.rest.routing import routes
 

@@ -7,8 +7,9 @@ from fastapi import Query, Response
 from fastapi.responses import StreamingResponse
 
 from router.operations import search, xes
+from router.operations.cases import whole_case
 from router.rest.calls import Call
-from router.rest.fields import CaseId, whole_case
+from router.rest.fields import CaseId
 from router.rest.routing import routes
 from router.rest.specifications import INERT, Named, media, name_in_path
 from workflow.refusals import Cause, Refusal

@@ -73,7 +73,7 @@ def _status_change(old: Status, new: Status) -> str:
 
 
 def _parent_of(item: Item) -> Item:
-    path, serial = item.path.rpartition(".")[0], item.parent or 0
+    path, serial = item.net_path, item.parent or 0
     parent = Item(path, item.task, item.net, serial, Status.PARENT, item.enabled_at)
     return replace(parent, timer_expiry=item.timer_expiry)
 
@@ -140,5 +140,5 @@ async def _net_data(
         if refusal.cause is not Cause.NOT_FOUND:
             raise
         return f"<{item.net}/>"
-    path = item.path if item.parent is None else item.path.rpartition(".")[0]
-    return next((net.data for net in answer.reply.nets if net.path == path), answer.reply.data)
+    nets = answer.reply.nets
+    return next((net.data for net in nets if net.path == item.net_path), answer.reply.data)

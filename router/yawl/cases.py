@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import isodate
 
 from router.operations import cases
-from router.operations.cases import case_number
+from router.operations.cases import case_number, whole_case
 from router.operations.specifications import record_of
 from router.yawl.calls import B, Call, X, action
 from router.yawl.clients import service_at
@@ -66,13 +66,6 @@ def _delay(call: Call) -> tuple[int, str]:
             " before the year 10000.",
         ) from None
     return (at, words) if at >= now_ms + _SHORTEST_DELAY_MS else (0, "")
-
-
-def whole_case(case_id: str) -> int:
-    """`7.1` is a part of case 7, and must not be taken for all of it."""
-    if "." in case_id:
-        raise no_such_case(case_id)
-    return case_number(case_id)
 
 
 def _net_named(call: Call) -> tuple[int, str]:

@@ -1,8 +1,8 @@
 """Takes over running cases in the form in which YAWL exports them."""
 
 from router.operations import cases
+from router.operations.cases import whole_case
 from router.yawl.calls import B, Call, action, loaded_specification
-from router.yawl.cases import whole_case
 from router.yawl.clients import service_named
 from router.yawl.markup import element
 from store.destinations import DEFAULT_WORKLIST

@@ -2,9 +2,9 @@
 
 from collections import defaultdict
 
+from router.operations.cases import whole_case
 from router.operations.process_log import FINISHED
 from router.yawl.calls import B, Call, action
-from router.yawl.cases import whole_case
 from router.yawl.markup import attributes, element
 from workflow.items import Status
 from workflow.kernel.case import above

@@ -4,7 +4,7 @@ import re
 from time import time
 
 from engine_api.messages import OpenCase
-from router.operations.cases import split_item_id
+from router.operations.cases import split_item_id, whole_case
 from router.operations.lists import check_list_size
 from router.operations.process_log import (
     FINISHED,
@@ -14,7 +14,6 @@ from router.operations.process_log import (
     variables_in,
 )
 from router.yawl.calls import B, Call, action, unless_gone
-from router.yawl.cases import whole_case
 from router.yawl.lists import running_cases
 from router.yawl.logs import records_of
 from router.yawl.markup import elements

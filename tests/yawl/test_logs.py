@@ -2,6 +2,7 @@ from lxml import etree
 
 from router.operations import xes
 from router.yawl.log_markup import key_of, split_key
+from store import process_logs
 from tests.models import instances, list_type, model, net, task
 from tests.yawl.calling import failed, named, shares_a_fleet, tree
 from tests.yawl.examples import CHECKED, ORDER, ORDER_DATA, REVIEWS, VOTERS
@@ -132,3 +133,14 @@ async def test_lists_of_starts_cover_launched_and_imported_cases(caller):
     assert nets.xpath("//caseid/text()") == ["1", "2"]
     summary = tree(await caller.do("getCaseInstanceSummary"))
     assert ["rush" in one.text for one in summary.iter("caseparams") if one.text] == [True]
+
+
+@shares_a_fleet
+async def test_large_histories_are_read_a_few_at_a_time(caller, monkeypatch):
+    monkeypatch.setattr(process_logs, "BYTES_PER_READ", 25_000)
+    specification = await caller.upload(ORDER)
+    for _ in range(5):
+        await caller.launch(specification, ORDER_DATA.replace("rush", "x" * 10_000))
+    wanted = (caller.tenant.id, process_logs.CaseChoice(), 0, 50)
+    assert len(await caller.fleet.database.read(process_logs.read_logged_cases, *wanted)) == 2
+    assert list(traces(await exported(caller))) == list("12345")
