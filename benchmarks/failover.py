@@ -3,6 +3,7 @@
 The parts are `sqlite`, `postgresql` and `cluster`. The last needs root, iproute2 and HAProxy.
 """
 
+import contextlib
 import os
 import shutil
 import signal
@@ -56,35 +57,52 @@ def draining(marina, line, traffic):
     show("Longest call during the drain", traffic.take_longest_pause())
 
 
-def one_machine(server=None):
+def until_taken_over(operator, fault):
+    """Engines serve on without Ray, so the pause comes when new ones take their place."""
+
+    def replace():
+        before = {engine["pid"] for engine in operator.engines()}
+        fault()
+        wait_for(lambda: not before & {engine["pid"] for engine in operator.engines()})
+
+    return replace
+
+
+@contextlib.contextmanager
+def one_machine(database, routers):
+    """Under load. Last of all an engine is killed, and one is drained."""
     with tempfile.TemporaryDirectory() as folder:
         started = time.monotonic()
-        database = server and server.new_database()
-        with Deployment(folder, database=database, routers="1:2") as marina:
+        with Deployment(folder, database=database, routers=routers) as marina:
             show("marina up serves", time.monotonic() - started)
-
-            def signal_engine(number):
-                return lambda: os.kill(marina.engines()[0]["pid"], number)
-
-            def restart_database():
-                server.stop()
-                server.start()
-
             line = Line.of(marina.add_tenant())
             with Traffic(line, CALLERS, pause=0) as traffic:
-                scaling(marina, traffic)
-                longest_pause("an engine is killed", traffic, signal_engine(signal.SIGKILL))
-                longest_pause("an engine freezes", traffic, signal_engine(signal.SIGSTOP))
-                longest_pause("Ray's head is killed", traffic, marina.find("gcs_server")[0].kill)
-                if server:
-                    longest_pause("PostgreSQL restarts", traffic, restart_database)
+                yield marina, traffic
+                longest_pause("an engine is killed", traffic, signal_engine(marina, signal.SIGKILL))
                 draining(marina, line, traffic)
-            timed("Quiet removes a router", lambda: len(marina.routers()) == 1)
+
+
+def signal_engine(marina, number):
+    return lambda: os.kill(marina.engines()[0]["pid"], number)
+
+
+def sqlite():
+    with one_machine(None, "1:1"):
+        pass
 
 
 def postgresql():
-    with PostgresqlServer() as server:
-        one_machine(server)
+    with PostgresqlServer() as server, one_machine(server.new_database(), "1:2") as (marina, load):
+
+        def restart_database():
+            server.stop()
+            server.start()
+
+        scaling(marina, load)
+        longest_pause("an engine freezes", load, signal_engine(marina, signal.SIGSTOP))
+        longest_pause("PostgreSQL restarts", load, restart_database)
+        (head,) = marina.find("gcs_server")
+        longest_pause("Ray's head is killed", load, until_taken_over(marina, head.kill))
 
 
 def cluster():
@@ -94,10 +112,8 @@ def cluster():
         nodes.until_serving(engines=2, routers=1)
 
         def replace_head():
-            before = {engine["pid"] for engine in nodes.engines()}
             nodes.nodes["head"].kill()
             nodes.start("head")
-            wait_for(lambda: not before & {engine["pid"] for engine in nodes.engines()})
 
         def lose_node():
             wait_for(lambda: len({engine["node"] for engine in nodes.engines()}) == 2)
@@ -106,11 +122,11 @@ def cluster():
 
         with Traffic(Line.of(nodes.add_tenant(), nodes.tls), CALLERS, pause=0) as traffic:
             scaling(nodes, traffic)
-            longest_pause("Ray's head is replaced", traffic, replace_head)
+            longest_pause("Ray's head is replaced", traffic, until_taken_over(nodes, replace_head))
             longest_pause("a node is lost", traffic, lose_node)
 
 
-PARTS = {"SQLite": one_machine, "PostgreSQL": postgresql, "cluster": cluster}
+PARTS = {"SQLite": sqlite, "PostgreSQL": postgresql, "cluster": cluster}
 
 
 def measure(parts=()) -> dict[str, str]:
