@@ -44,7 +44,8 @@ def _stop(submitted: "Future[ray.ObjectRef[list[Ending]]]") -> None:
 def _read_pools() -> dict[str, list[int]]:
     """Not by `ray.nodes()`, which aborts the process if the head that answers is a new one."""
     pools = defaultdict(list)
-    for node in global_worker.gcs_client.get_all_node_info(timeout=_HEAD_SECONDS).values():
+    head = global_worker.gcs_client  # type: ignore[attr-defined]
+    for node in head.get_all_node_info(timeout=_HEAD_SECONDS).values():
         for name in node.resources_total if node.state == node.ALIVE else ():
             if name.startswith(_PREFIX):
                 pools[name.removeprefix(_PREFIX)].append(int(node.resources_total.get("CPU", 0)))
