@@ -7,12 +7,12 @@ which together cost more than the work behind most replies.
 import asyncio
 from typing import Any, cast
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+from marina.hosting.request_heads import BoundedHeads
 
 _JOINED_BYTES = 64 * 1024
 
 
-class WholeReplies(HttpToolsProtocol):
+class WholeReplies(BoundedHeads):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _Joining(transport, self.loop))
