@@ -21,6 +21,7 @@ from engine_node.context import Context
 from store import commits
 from store.commits import Write
 from store.steps import owed_by_case, owing_cases, read_history
+from store.tenants import TenantState
 from workflow.history import Happening
 from workflow.refusals import Refusal
 
@@ -203,7 +204,7 @@ class Mailbox:
     def _send(self, lane: Lane) -> bool:
         routers = self._context.routers
         known = self._context.directory.cached(self.tenant_id)
-        if not routers or known is None:
+        if not routers or known is None or known.tenant.state is TenantState.SUSPENDED:
             return False
         router = routers[lane.number % len(routers)]
         happenings = lane.queue[:_EVENTS_PER_DELIVERY]

@@ -22,7 +22,8 @@ from sqlalchemy import (
 
 from store.commits import Superseded
 from store.fleet import State
-from store.tables import case_parts, cases, deployment, engines, outbox
+from store.tables import case_parts, cases, deployment, engines, outbox, tenants
+from store.tenants import TenantState
 
 DAMAGED = "damaged"  # the state of a case that is set aside, because its snapshot cannot be read
 
@@ -141,6 +142,8 @@ def next_alarms(
 ) -> list[tuple[int, Address]]:
     query = select(cases.c.due, cases.c.tenant_id, cases.c.number, cases.c.local_id)
     query = query.where(cases.c.engine_id == engine_id, _HAS_ALARM).order_by(cases.c.due)
+    suspended = select(tenants.c.id).where(tenants.c.state == TenantState.SUSPENDED)
+    query = query.where(cases.c.tenant_id.not_in(suspended))
     if except_tenants:
         query = query.where(cases.c.tenant_id.not_in(except_tenants))
     return [(due, Address(*case)) for due, *case in connection.execute(query.limit(limit))]

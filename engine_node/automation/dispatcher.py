@@ -25,6 +25,7 @@ from engine_node.cache import LiveCase
 from engine_node.epoch import Epoch, Extension
 from engine_node.subscriptions import Subscriptions
 from store.cases import Address
+from store.tenants import TenantState
 from workflow.automation.codelets import (
     CODELET,
     COOPERATING,
@@ -208,7 +209,13 @@ class Dispatcher:
         for address, results in by_case.items():
             self._context.background.start(self._report(address, results))
 
+    def _is_suspended(self, tenant_id: int) -> bool:
+        known = self._context.directory.cached(tenant_id)
+        return known is not None and known.tenant.state is TenantState.SUSPENDED
+
     async def _report(self, address: Address, results: list[CodeletResult]) -> None:
+        while self._is_suspended(address.tenant_id):  # so its cases start no further codelets
+            await asyncio.sleep(_AGAIN_SECONDS)
         while True:
             answer = await self._epoch.cases.run(address, CODELET, Report(results))
             if not isinstance(answer, Refused):

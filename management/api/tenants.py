@@ -40,7 +40,7 @@ async def configure_tenant(
 
 @routes.post("/tenants/{name}/suspend")
 async def suspend_tenant(office: TheOffice, actor: Actor, name: str) -> Tenant:
-    """Its calls are refused. Its timers and deliveries go on."""
+    """Its calls are refused. Its timers, deliveries and automated tasks wait."""
     return await tenants.set_suspended(office, actor, name, True)
 
 

@@ -161,7 +161,7 @@ def pin(
 
 
 def suspend(context: Context, name: Name, as_json: AsJson = False) -> None:
-    """Refuse a tenant's calls. Its timers and deliveries go on."""
+    """Refuse a tenant's calls. Its timers, deliveries and automated tasks wait."""
     tenant = context.obj.call("POST", f"{tenant_path(name)}/suspend")
     output.report(tenant, f"{name} is suspended.", as_json)
 

@@ -1,0 +1,52 @@
+from engine_node.automation.dispatcher import automation
+from router.operations import cases
+from store.overview import set_tenant_state
+from store.tenants import TenantState
+from tests.automation.shapes import single
+from tests.automation.workers import ThreadWorkers
+from tests.engine.driving import CALLER, Desk, Recipient
+from tests.fleet import Fleet, eventually
+from tests.models import model, net, task, timer
+from workflow.commands import Launch
+
+TIMED = model(net("Timed", "start > Wait > end", task("Wait", timer=timer("PT0.01S"))))
+
+
+async def stands_still_until_resumed(fleet, idle, busy):
+    """`busy` is the clock: its cases begin later than the suspended tenant's, and end."""
+
+    async def ended(desk):
+        found = await desk.sql(f"SELECT ended_at FROM cases WHERE tenant_id = {desk.id}")
+        return all(at for (at,) in found)
+
+    recipient, router, tenant = Recipient(fleet), fleet.router, await idle.tenant()
+    await router.change(tenant, set_tenant_state, TenantState.SUSPENDED)
+    for engine in fleet.engines.values():
+        await engine.epoch.context.directory.refresh()
+    await cases.launch(router, tenant, idle.specification.id, CALLER, Launch())
+    for _ in range(3):
+        await busy.launch()
+        await eventually(lambda: ended(busy))
+    assert (await ended(idle), recipient.heard) == (False, [])
+    await router.change(tenant, set_tenant_state, TenantState.ACTIVE)
+    await eventually(lambda: ended(idle))
+    return recipient
+
+
+async def test_timers_and_deliveries_of_a_suspended_tenant_wait(any_fleet, monkeypatch):
+    monkeypatch.setattr("engine_node.alarms._LONGEST_SLEEP_MS", 100)
+    idle, busy = [await Desk.open(any_fleet, name, TIMED) for name in ("ede", "tiel")]
+    await idle.subscribe()
+    recipient = await stands_still_until_resumed(any_fleet, idle, busy)
+    await eventually(lambda: "CaseCompleted" in dict(recipient.first_deliveries(1)).values())
+
+
+async def test_the_result_of_a_suspended_tenants_codelet_waits(sqlite_url):
+    workers = ThreadWorkers()
+    workers.codelets["Own"] = lambda call: {"x": 1}
+    async with Fleet(sqlite_url, extensions=[automation(workers)]) as fleet:
+        idle, busy = [
+            await Desk.open(fleet, name, single("Own"), codelets=("Own",))
+            for name in ("ede", "tiel")
+        ]
+        await stands_still_until_resumed(fleet, idle, busy)
