@@ -76,7 +76,7 @@ class Presence:
                 failing = False
             except (DatabaseUnavailable, TimeoutError) as error:
                 if not failing:
-                    log.warning("the router waits for the database: %s", error)
+                    log.warning("the router waits for the database: %s", str(error) or "no answer")
                 failing = True
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._hurry.wait(), _LOOK_SECONDS)

@@ -1,6 +1,7 @@
 """What a router remembers of its tenants."""
 
 import asyncio
+from asyncio import Semaphore
 from collections import deque
 from dataclasses import dataclass, field
 from time import monotonic
@@ -14,7 +15,9 @@ from store.destinations import Destination
 from store.specifications import SpecificationRecord, list_specifications
 from store.tenants import TenantRecord, changes_since, find_tenant, read_tenant
 
-_CALLS_UNDER_WAY = 256
+# Commands under way per tenant. More make larger commits, and longer waits for everyone else.
+_CALLS_ALONE, _CALLS_IN_COMPANY = 512, 32
+_COMPANY_SECONDS = 5.0
 _LISTS_UNDER_WAY = 2
 
 
@@ -25,10 +28,11 @@ class Traffic:
     numbers: deque[int] = field(default_factory=deque)  # case numbers reserved for this router
     block_size: int = 1
     block_taken_at: float = 0.0
-    reserving: asyncio.Lock = field(default_factory=asyncio.Lock)
+    reserving: asyncio.Task[None] | None = None
     # A flood waits here, where it costs the other tenants nothing.
-    calls: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_CALLS_UNDER_WAY))
-    lists: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(_LISTS_UNDER_WAY))
+    calls_alone: Semaphore = field(default_factory=lambda: Semaphore(_CALLS_ALONE))
+    calls_in_company: Semaphore = field(default_factory=lambda: Semaphore(_CALLS_IN_COMPANY))
+    lists: Semaphore = field(default_factory=lambda: Semaphore(_LISTS_UNDER_WAY))
     hashing: asyncio.Lock = field(default_factory=asyncio.Lock)
     open_calls: int = 0
     tokens: float = float("inf")
@@ -61,6 +65,15 @@ class Tenants:
         self._known: dict[int | str, Tenant] = {}
         self._loading: dict[int | str, asyncio.Task[Tenant | None]] = {}
         self._revisions: dict[int, int] = {}
+        self._last_caller = 0
+        self._company_until = 0.0
+
+    def room_for_call(self, tenant: Tenant) -> Semaphore:
+        if tenant.id != self._last_caller:
+            self._company_until = monotonic() + _COMPANY_SECONDS if self._last_caller else 0
+            self._last_caller = tenant.id
+        alone = monotonic() > self._company_until
+        return tenant.traffic.calls_alone if alone else tenant.traffic.calls_in_company
 
     def cached(self, key: int | str) -> Tenant | None:
         return self._known.get(key)

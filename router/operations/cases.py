@@ -1,5 +1,6 @@
 """Commands on one case: the way from a global id to its engine and back."""
 
+import asyncio
 import os
 import re
 from dataclasses import dataclass
@@ -23,6 +24,7 @@ from workflow.views import Reply
 HIGHEST_NUMBER = 10**15 - 1
 REFERENCE_LENGTH = 200
 _LARGEST_BLOCK = 512
+_HURRIED_SECONDS = 0.25
 _FULL_SECONDS = 2.0
 _NUMBER = re.compile(r"[1-9][0-9]{0,14}")
 _ITEM_ID = re.compile(rf"({_NUMBER.pattern})((?:\.[0-9]+)*:.+)", re.DOTALL)
@@ -185,20 +187,24 @@ def _check_launch(number: int, command: Launch | Adopt) -> None:
 
 
 async def next_number(router: Router, tenant: Tenant) -> int:
+    traffic = tenant.traffic
+    while not traffic.numbers:
+        # All who wait for a block wake together. A lock would let one go per turn of the loop.
+        if traffic.reserving is None or traffic.reserving.done():
+            traffic.reserving = asyncio.create_task(_reserve_block(router, tenant))
+        await asyncio.shield(traffic.reserving)
+    return traffic.numbers.popleft()
+
+
+async def _reserve_block(router: Router, tenant: Tenant) -> None:
     """Blocks grow with the rate of launches, so a quiet tenant's numbers have no gaps."""
     traffic = tenant.traffic
-    if not traffic.numbers:
-        async with traffic.reserving:
-            if not traffic.numbers:
-                hurried = monotonic() - traffic.block_taken_at < 0.25
-                traffic.block_size = min(_LARGEST_BLOCK, traffic.block_size * 2) if hurried else 1
-                traffic.numbers += await patiently(
-                    lambda: router.database.write_statement(
-                        reserve_case_numbers, tenant.id, traffic.block_size
-                    )
-                )
-                traffic.block_taken_at = monotonic()
-    return traffic.numbers.popleft()
+    hurried = monotonic() - traffic.block_taken_at < _HURRIED_SECONDS
+    traffic.block_size = min(_LARGEST_BLOCK, traffic.block_size * 2) if hurried else 1
+    traffic.numbers += await patiently(
+        lambda: router.database.write_statement(reserve_case_numbers, tenant.id, traffic.block_size)
+    )
+    traffic.block_taken_at = monotonic()
 
 
 async def skip_numbers_in_use(router: Router, tenant: Tenant) -> None:
@@ -218,12 +224,12 @@ def _call(
 
 
 async def _send(router: Router, tenant: Tenant, engine_id: int, call: Apply) -> object:
-    traffic = tenant.traffic
-    await traffic.calls.acquire()
+    traffic, room = tenant.traffic, router.tenants.room_for_call(tenant)
+    await room.acquire()
     traffic.open_calls += 1
     try:
         return await router.engines.call(engine_id, call)
     finally:
         call.repeated = bool(call.request_id)
         traffic.open_calls -= 1
-        traffic.calls.release()
+        room.release()
