@@ -17,7 +17,7 @@ lint: .venv/.has-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: .venv/.has-bench
+bench: .venv/.has-dev .venv/.has-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
 chaos: .venv/.has-dev

@@ -17,7 +17,7 @@ from tests.operating.cluster import Cluster, can_make_namespaces
 from tests.operating.traffic import Line, Traffic, shares_of
 
 CALLERS = 32
-PARKED = int(os.environ.get("PARKED", 10_000))  # on the engine that is drained
+PARKED = 10_000  # on the engine that is drained
 _figures = {}
 
 
@@ -52,7 +52,7 @@ def draining(marina, line, traffic):
     drained = marina.engines()[0]
     traffic.take_longest_pause()
     marina.admin("DELETE", f"/engines/{drained['id']}")
-    timed(f"Drain of {drained['open_cases']} open cases", lambda: len(marina.engines()) == 1)
+    timed(f"Drain of about {PARKED:,} open cases", lambda: len(marina.engines()) == 1)
     traffic.goes_on()
     show("Longest call during the drain", traffic.take_longest_pause())
 

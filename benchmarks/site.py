@@ -74,3 +74,7 @@ async def open_site(server, seconds):
                     yield site
                 finally:
                     await site.database.close()
+                    # A failover in the middle of a run would explain an odd figure.
+                    for line in marina.log().splitlines():
+                        if '"level": "info"' not in line:
+                            print(f"Marina logged: {line[:500]}")
