@@ -78,7 +78,7 @@ async def workers(site, report):
     await leases.upload(site.url, key)
     waits = await leases.wake_up_milliseconds(site.url, key)
     report.row("From launch to a waiting worker", f"median {median(waits):.1f} ms")
-    cases = int(site.seconds * 200)
+    cases = int(site.seconds * 500)
     best = max([await leases.tasks_per_second(site.url, key, cases) for _ in range(3)])
     report.row("JSON API, batched leases and completions", f"{best:,.0f} tasks/s")
     report.point("rates", "JSON API, batched", best)
