@@ -3,13 +3,10 @@
 import argparse
 import gc
 import importlib
-import json
-import subprocess
-import sys
 
 import uvloop
 
-from benchmarks import breadth, scale, throughput
+from benchmarks import breadth, headline, scale, throughput
 from benchmarks.report import DATABASES, Report
 from benchmarks.site import open_site
 from tests.corpus import ROOT
@@ -18,7 +15,7 @@ from tests.databases import PostgresqlServer
 # The parts of one group share a deployment, and run once on each database.
 GROUPS = (
     (
-        *(throughput.headline, throughput.models, throughput.clients, throughput.workers),
+        *(headline.headline, throughput.models, throughput.clients, throughput.workers),
         *(throughput.overhead, scale.sizes, scale.neighbours),
     ),
     (scale.memory, scale.timers),
@@ -29,16 +26,7 @@ GROUPS = (
 )
 # Modules that set up what they need themselves, and have a `measure`.
 ON_THEIR_OWN = ("failover", "parallel", "pages", "planner", "analyses")
-PARTS = ("dbos", *(part.__name__ for group in GROUPS for part in group), *ON_THEIR_OWN)
-
-
-def dbos(server, seconds, report):
-    command = [sys.executable, "-m", "benchmarks.dbos_peer", server.new_database(), str(seconds)]
-    output = subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
-    result = json.loads(output.splitlines()[-1])
-    report.column = DATABASES[0]
-    report.row("DBOS, ten empty steps", "{rate:,.0f} steps/s, {threads} threads".format(**result))
-    report.point("peers", "DBOS", result["rate"])
+PARTS = (*(part.__name__ for group in GROUPS for part in group), *ON_THEIR_OWN)
 
 
 async def run_group(parts, server, seconds, report):
@@ -59,8 +47,6 @@ def main():
     report = Report(ROOT / "benchmarks/results/figures.json")
     gc.set_threshold(50_000)
     with PostgresqlServer() as postgresql:
-        if "dbos" in wanted:
-            dbos(postgresql, given.seconds, report)
         for group in GROUPS:
             parts = [part for part in group if part.__name__ in wanted]
             for report.column, server in zip(DATABASES, (postgresql, None), strict=True):

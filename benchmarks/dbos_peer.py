@@ -1,6 +1,9 @@
-"""DBOS on a given PostgreSQL: workflows of ten empty steps. Prints steps a second, as JSON."""
+"""DBOS on a given PostgreSQL: workflows of ten empty steps.
 
-import json
+It finds its best number of threads, and prints that. Then for each line that it reads, it runs
+once and prints its steps a second.
+"""
+
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from time import monotonic
@@ -42,9 +45,10 @@ def main(database_url, seconds):
     DBOS.launch()
     rate(2, 1)
     threads = max(THREADS, key=lambda count: rate(count, seconds / 3))
-    best = max(rate(threads, seconds) for _ in range(3))
+    print(threads, flush=True)
+    for _ in sys.stdin:
+        print(rate(threads, seconds), flush=True)
     DBOS.destroy()
-    print(json.dumps({"threads": threads, "rate": best}))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,6 @@
-"""Tasks a second through each interface, and what a task costs."""
+"""Tasks a second through each interface."""
 
-import asyncio
 import contextlib
-import json
-import sys
 from statistics import median
 from time import monotonic
 
@@ -15,8 +12,6 @@ from store.cases import locate_case
 from store.fleet import list_engines
 from store.secrets import Vault
 from store.tenants import find_tenant
-from tests.corpus import SHARED, YAWL
-from tests.databases import free_port
 from tests.deployment import KEY
 from workflow.commands import ReadItems
 from workflow.items import ENGINE
@@ -24,37 +19,6 @@ from workflow.items import ENGINE
 
 def rate_and_latency(run):
     return f"{run.rate:,.0f} tasks/s, p50 {run.ms(0.5):.1f} ms, p99 {run.ms(0.99):.0f} ms"
-
-
-async def headline(site, report):
-    script = await site.install(workloads.permit())
-    best = await site.best(lambda: script)
-    report.row("Permit, push, 32 clients", rate_and_latency(best))
-    report.point("rates", "permit", best.rate)
-    before = site.cpu_seconds()
-    run = await site.run(lambda: script)
-    split = {part: spent * 1e6 / run.tasks for part, spent in (site.cpu_seconds() - before).items()}
-    for part, microseconds in split.items():
-        report.row(f"CPU per task: {part}", f"{microseconds:.0f} µs")
-        report.point("cpu", part, microseconds)
-    if SHARED.is_dir():
-        await _reference_load(site, report)
-
-
-async def _reference_load(site, report):
-    tenant, port, results = await site.tenant(), free_port(), []
-    for _ in range(3):
-        process = await asyncio.create_subprocess_exec(
-            *(sys.executable, SHARED / "tools/load.py", YAWL / "traces/made/permit.yawl.json"),
-            *(f"--url={tenant['yawl_url']}", f"--password={tenant['yawl_password']}"),
-            *(f"--port={port}", f"--seconds={site.seconds}", "--warmup=1"),
-            stdout=asyncio.subprocess.PIPE,
-        )
-        results.append(json.loads((await process.communicate())[0]))
-    best = max(results, key=lambda result: result["tasks_per_s"])
-    figures = "{tasks_per_s:,.0f} tasks/s, p50 {p50_ms:.1f} ms, p99 {p99_ms:.0f} ms"
-    report.row("The same with load.py", figures.format(**best))
-    report.point("rates", "permit (load.py)", best["tasks_per_s"])
 
 
 async def models(site, report):
