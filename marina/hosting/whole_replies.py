@@ -7,12 +7,12 @@ which together cost more than the work behind most replies.
 import asyncio
 from typing import Any, cast
 
-from marina.hosting.request_heads import BoundedHeads
+from marina.hosting.slow_callers import BoundedRequests
 
 _JOINED_BYTES = 64 * 1024
 
 
-class WholeReplies(BoundedHeads):
+class WholeReplies(BoundedRequests):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.transport = cast(asyncio.Transport, _Joining(transport, self.loop))
