@@ -43,6 +43,10 @@ def searches(size):
         CaseFilter(started_from=2, specifications=(1,)),
         CaseFilter(ended_from=2, specifications=(3,)),
         CaseFilter(ended_before=size),
+        CaseFilter(started_from=2, states=("completed",)),
+        CaseFilter(ended_from=2, states=("running",)),
+        CaseFilter(started_from=2, ended_from=2),
+        CaseFilter(started_before=9, ended_from=2),
     ):
         yield wanted, search.search_cases, (wanted,)
     for wanted in (
@@ -51,6 +55,7 @@ def searches(size):
         ItemFilter(task="Check"),
         ItemFilter(statuses=("Executing",)),
         ItemFilter(statuses=("Fired",)),
+        ItemFilter(statuses=("Fired",), task="Check"),
         ItemFilter(specifications=(2,)),
         ItemFilter(specifications=(3,)),
         ItemFilter(specifications=(3,), task="Check"),

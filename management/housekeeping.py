@@ -9,10 +9,12 @@ from engine_api.running import now_ms
 from management.office import Office
 from management.operations import transfers
 from store import erasure
+from store.cases import DAMAGED
 from store.fleet import ENGINE_LEASE_MS
 from store.jobs import Stage, end_job, list_jobs
 from store.usage import add_up_usage
 from workflow.refusals import Refusal
+from workflow.views import ENDED
 
 ABANDONED_MS = 60_000  # an import that has been silent for this long has lost its process
 _CASES_AT_ONCE = 100
@@ -76,8 +78,9 @@ async def apply_retention(office: Office) -> None:
     for tenant_id, days in (await database.read(erasure.list_retentions)).items():
         # At least a day, for which a repeated call must still find its first reply.
         before = max(0, now_ms() - max(1, days) * _DAY_MS)
-        found: list[erasure.Key] = [()]
-        while found := await database.read(
-            erasure.expired_cases, tenant_id, found[-1], before, _CASES_AT_ONCE
-        ):
-            await database.write(erasure.delete_cases, tenant_id, [one[1] for one in found])
+        for state in (*ENDED, DAMAGED):
+            found: list[erasure.Key] = [()]
+            while found := await database.read(
+                erasure.expired_cases, tenant_id, state, found[-1], before, _CASES_AT_ONCE
+            ):
+                await database.write(erasure.delete_cases, tenant_id, [one[1] for one in found])

@@ -35,6 +35,7 @@ class Destination(Struct, frozen=True):
     events: tuple[str, ...] = ()  # the class names of the events that a webhook wants
     id: int = 0
     created_at: int = 0
+    added_from: str = ""  # the address of the caller that added a listener
 
 
 def list_destinations(connection: Connection, tenant_id: int) -> list[Destination]:
@@ -42,6 +43,11 @@ def list_destinations(connection: Connection, tenant_id: int) -> list[Destinatio
         select(destinations).where(destinations.c.tenant_id == tenant_id).order_by("id")
     )
     return msgspec.convert(rows.all(), list[Destination], from_attributes=True)
+
+
+def list_foreign_service_urls(connection: Connection, tenant_id: int) -> list[str]:
+    foreign = (destinations.c.tenant_id != tenant_id, destinations.c.kind == Kind.SERVICE)
+    return list(connection.scalars(select(destinations.c.url).where(*foreign).distinct()))
 
 
 def put_destination(connection: Connection, tenant_id: int, destination: Destination) -> int:

@@ -97,12 +97,13 @@ def list_retentions(connection: Connection) -> dict[int, int]:
 
 
 def expired_cases(
-    connection: Connection, tenant_id: int, after: Key, ended_before: int, limit: int
+    connection: Connection, tenant_id: int, state: str, after: Key, ended_before: int, limit: int
 ) -> list[Key]:
     """The end and number of the next cases that ended in time and owe nobody an event."""
     key = (cases.c.ended_at, cases.c.number)
     query = select(*key).where(
         cases.c.tenant_id == tenant_id,
+        cases.c.state == state,
         HAS_ENDED,
         cases.c.ended_at < ended_before,
         ~exists().where(of_case(outbox)),

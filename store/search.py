@@ -38,6 +38,7 @@ _MOST_RANGES = 70
 # Spelt as in the partial indexes, or SQLite would not use those.
 _FREE: ColumnElement[bool] = literal_column("free")
 _TAKEN = and_(literal_column("NOT free"), items.c.holder >= "")  # or it prefers the primary key
+_FIRED = items.c.status == literal_column("'Fired'")
 _HAS_REFERENCE = cases.c.reference != literal_column("''")
 
 
@@ -132,40 +133,52 @@ def search_cases(
     if wanted.specifications == ():
         return []
     mine = _CASES.where(cases.c.tenant_id == tenant_id)
-    order, ranges = case_order(wanted), _ranges(mine, wanted)
-    if wanted.reference:
-        ranges = [mine.where(cases.c.reference == wanted.reference, _HAS_REFERENCE)]
-    if order == "number" and not wanted.reference:
-        shares = [_newest(one, wanted, after, limit, indexed=True) for one in ranges or [mine]]
-    elif ranges and _are_few(connection, *ranges):
-        shares = [_newest(one, wanted, after, limit, indexed=False) for one in ranges]
+    order = case_order(wanted)
+    if (others := _out_of_order(mine, wanted)) and _are_few(connection, *others):
+        shares = [_newest(one, wanted, after, limit, indexed=False) for one in others]
+    elif order == "number" and not wanted.specifications and not wanted.states:
+        shares = [_newest(mine, wanted, after, limit)]
     else:
-        shares = [_newest(mine, wanted, after, limit, indexed=True)]
+        shares = [_newest(one, wanted, after, limit) for one in _ranges(mine, wanted)]
     found = [CaseRow(*row) for row in connection.execute(_either(shares))]
     found.sort(key=lambda row: (getattr(row, order), row.number), reverse=True)
     return found[:limit]
 
 
 def _ranges(mine: _Query, wanted: CaseFilter) -> list[_Query]:
-    """Stretches of an index, each ordered by number, that hold all the wanted cases."""
-    states = set(wanted.states)
-    if wanted.specifications and len(wanted.specifications) * len(states or STATES) <= _MOST_RANGES:
+    """Stretches that hold all the wanted cases, and that indexes have in each order."""
+    states = sorted(set(wanted.states or STATES))
+    if wanted.specifications and len(wanted.specifications) * len(states) <= _MOST_RANGES:
         return [
             mine.where(cases.c.specification_id == specification, cases.c.state == state)
             for specification in set(wanted.specifications)
-            for state in sorted(states or STATES)
+            for state in states
         ]
-    return [mine.where(cases.c.state == state) for state in sorted(states)]
+    return [mine.where(cases.c.state == state) for state in states]
+
+
+def _out_of_order(mine: _Query, wanted: CaseFilter) -> list[_Query]:
+    """Stretches that hold all the wanted cases, of an index that has another order."""
+    if wanted.reference:
+        return [mine.where(cases.c.reference == wanted.reference, _HAS_REFERENCE)]
+    if case_order(wanted) == "ended_at" and (wanted.started_from or wanted.started_before):
+        started = _within(cases.c.started_at, wanted.started_from, wanted.started_before)
+        return [one.where(*started) for one in _ranges(mine, wanted)]
+    return []
+
+
+def _within(column: ColumnElement[int], start: int, end: int) -> list[ColumnElement[bool]]:
+    return [*([column >= start] if start else []), *([column < end] if end else [])]
 
 
 def _newest(
-    query: _Query, wanted: CaseFilter, after: Position | None, limit: int, indexed: bool
+    query: _Query, wanted: CaseFilter, after: Position | None, limit: int, indexed: bool = True
 ) -> _Query:
     """With `indexed`, the order comes from an index, and otherwise from sorting."""
     order = case_order(wanted)
 
     def column(name: str) -> ColumnElement[Any]:
-        return cases.c[name] if indexed and name == order else _unindexed(cases.c[name])
+        return cases.c[name] if indexed and name in (order, "number") else _unindexed(cases.c[name])
 
     if wanted.specifications:
         query = query.where(column("specification_id").in_(wanted.specifications))
@@ -179,8 +192,7 @@ def _newest(
     ):
         if after and name == order:
             end = min(end or after[0] + 1, after[0] + 1)
-        query = query.where(column(name) >= start) if start else query
-        query = query.where(column(name) < end) if end else query
+        query = query.where(*_within(column(name), start, end))
     if order == "ended_at":
         query = query.where(HAS_ENDED if indexed else column(order) > 0)
     keys = [column(name) for name in dict.fromkeys((order, "number"))]
@@ -204,16 +216,19 @@ def search_items(
         taken = mine.where(_unindexed(items.c.task) == wanted.task)
     if wanted.holder:
         taken = taken.where(items.c.holder == wanted.holder)
-    never_free = wanted.statuses and not {Status.ENABLED, Status.FIRED} & set(wanted.statuses)
+    never_enabled = wanted.statuses and Status.ENABLED not in wanted.statuses
     if wanted.number:
         shares = [_oldest(taken.where(items.c.number == wanted.number), after, limit)]
     elif wanted.holder:
         shares = [_oldest(taken.where(_TAKEN), after, limit)]
-    elif (wanted.task or never_free) and _are_few(
+    elif (wanted.task or never_enabled) and _are_few(
         connection, _ITEMS.where(items.c.tenant_id == tenant_id, _TAKEN)
     ):
         shares = [_oldest(taken.where(_TAKEN), after, limit, indexed=False)]
-        shares += [] if never_free else [_oldest(free.where(_FREE), after, limit)]
+        if not never_enabled:
+            shares.append(_oldest(free.where(_FREE), after, limit))
+        elif Status.FIRED in wanted.statuses:  # the only other status of a free item
+            shares.append(_oldest(taken.where(_FIRED, _FREE), after, limit))
     else:
         shares = [_oldest(taken, after, limit)]
     found = [ItemRow(*row) for row in connection.execute(_either(shares))]
@@ -255,7 +270,7 @@ def free_items(
     query = select(items.c.number, items.c.serial, items.c.path)
     query = query.where(items.c.tenant_id == tenant_id, items.c.task == task, _FREE)
     if specifications is not None:
-        query = query.where(items.c.specification_id.in_(specifications))
+        query = query.where(*_of_specifications(connection, tenant_id, specifications))
     query = _oldest(query.where(state == CaseState.RUNNING.value), after, limit)
     return [(number, serial, path) for number, serial, path in connection.execute(query)]
 

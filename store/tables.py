@@ -98,6 +98,7 @@ destinations = Table(
     Column("assignable", Boolean, nullable=False, server_default=true()),
     Column("events", JSON, nullable=False),
     number("created_at"),
+    words("added_from"),
     UniqueConstraint("tenant_id", "kind", "name"),
     sqlite_autoincrement=True,
 )
@@ -174,6 +175,9 @@ routers = Table(
     sqlite_autoincrement=True,
 )
 
+_OF_STATE = ("tenant_id", "state")
+_OF_SPECIFICATION = ("tenant_id", "specification_id", "state")
+
 # The map from a global id (tenant, number) to a local one (engine, local id), and the case itself.
 cases = Table(
     "cases",
@@ -190,11 +194,16 @@ cases = Table(
     number("due"),
     number("sequence"),
     Column("head", LargeBinary, nullable=False),
-    Index("cases_by_specification", "tenant_id", "specification_id", "state", "number"),
-    Index("cases_by_state", "tenant_id", "state", "number"),
-    Index("cases_by_start", "tenant_id", "started_at"),
+    # A search has three orders, and for each an index with the specification and one without.
+    Index("cases_by_state", *_OF_STATE, "number"),
+    Index("cases_by_specification", *_OF_SPECIFICATION, "number"),
+    Index("cases_by_start", *_OF_STATE, "started_at", "number"),
+    Index("cases_by_specification_start", *_OF_SPECIFICATION, "started_at", "number"),
+    partial_index("cases_by_end", *_OF_STATE, "ended_at", "number", where="ended_at > 0"),
+    partial_index(
+        "cases_by_specification_end", *_OF_SPECIFICATION, "ended_at", "number", where="ended_at > 0"
+    ),
     partial_index("cases_by_reference", "tenant_id", "reference", where="reference <> ''"),
-    partial_index("cases_by_end", "tenant_id", "ended_at", where="ended_at > 0"),
     partial_index(
         "cases_open", "engine_id", "tenant_id", "number", "specification_id", where="ended_at = 0"
     ),
@@ -228,6 +237,7 @@ items = Table(
     number("enabled_at"),
     partial_index("items_free", "tenant_id", "task", "number", "serial", where="free"),
     partial_index("items_taken", "tenant_id", "holder", "number", "serial", where="NOT free"),
+    partial_index("items_fired", "tenant_id", "number", "serial", where="status = 'Fired'"),
 )
 
 offers = Table(

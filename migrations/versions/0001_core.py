@@ -79,6 +79,7 @@ def upgrade() -> None:
         sa.Column("assignable", sa.Boolean(), server_default=sa.true(), nullable=False),
         sa.Column("events", sa.JSON(), nullable=False),
         sa.Column("created_at", sa.BigInteger(), server_default="0", nullable=False),
+        sa.Column("added_from", sa.Text(), server_default="", nullable=False),
         sa.PrimaryKeyConstraint("id", name=op.f("destinations_key")),
         sa.UniqueConstraint(
             "tenant_id", "kind", "name", name=op.f("destinations_tenant_id_kind_name_unique")
@@ -175,7 +176,7 @@ def upgrade() -> None:
     op.create_index(
         "cases_by_end",
         "cases",
-        ["tenant_id", "ended_at"],
+        ["tenant_id", "state", "ended_at", "number"],
         unique=False,
         postgresql_where=sa.text("ended_at > 0"),
         sqlite_where=sa.text("ended_at > 0"),
@@ -194,7 +195,26 @@ def upgrade() -> None:
         ["tenant_id", "specification_id", "state", "number"],
         unique=False,
     )
-    op.create_index("cases_by_start", "cases", ["tenant_id", "started_at"], unique=False)
+    op.create_index(
+        "cases_by_specification_end",
+        "cases",
+        ["tenant_id", "specification_id", "state", "ended_at", "number"],
+        unique=False,
+        postgresql_where=sa.text("ended_at > 0"),
+        sqlite_where=sa.text("ended_at > 0"),
+    )
+    op.create_index(
+        "cases_by_specification_start",
+        "cases",
+        ["tenant_id", "specification_id", "state", "started_at", "number"],
+        unique=False,
+    )
+    op.create_index(
+        "cases_by_start",
+        "cases",
+        ["tenant_id", "state", "started_at", "number"],
+        unique=False,
+    )
     op.create_index("cases_by_state", "cases", ["tenant_id", "state", "number"], unique=False)
     op.create_index(
         "cases_due",
@@ -235,6 +255,14 @@ def upgrade() -> None:
         sa.Column("offered", sa.Boolean(), nullable=False),
         sa.Column("enabled_at", sa.BigInteger(), server_default="0", nullable=False),
         sa.PrimaryKeyConstraint("tenant_id", "number", "serial", name=op.f("items_key")),
+    )
+    op.create_index(
+        "items_fired",
+        "items",
+        ["tenant_id", "number", "serial"],
+        unique=False,
+        postgresql_where=sa.text("status = 'Fired'"),
+        sqlite_where=sa.text("status = 'Fired'"),
     )
     op.create_index(
         "items_free",

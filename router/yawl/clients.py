@@ -1,16 +1,15 @@
-"""Actions on who may log in and who is told: accounts, services and Interface X listeners."""
+"""Actions on who may log in and who is told: accounts and services."""
 
 import re
-from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
 import outbound
 from router.tenants import Tenant
-from router.yawl.calls import A, Call, X, action
+from router.yawl.calls import A, Call, action
 from router.yawl.markup import SUCCESS, attributes, boolean, elements
-from router.yawl.sessions import handle_expiry, known_actor, renewed_actor, sealed_passwords
+from router.yawl.sessions import handle_expiry, sealed_passwords
 from store import credentials
 from store.credentials import ADMIN, Account
 from store.destinations import (
@@ -28,16 +27,16 @@ _BARE_AMPERSAND = re.compile(r"&(?!#?\w{1,8};)")  # YAWL's own client does not e
 _LONGEST = {"name": 200, "password": 200, "URL": 500, "documentation": 10_000}
 
 
-def _services(tenant: Tenant) -> list[Destination]:
+def services_of(tenant: Tenant) -> list[Destination]:
     return [one for one in tenant.record.destinations if one.kind is Kind.SERVICE]
 
 
 def service_at(tenant: Tenant, url: str) -> Destination | None:
-    return next((one for one in _services(tenant) if one.url == url), None)
+    return next((one for one in services_of(tenant) if one.url == url), None)
 
 
 def service_named(tenant: Tenant, name: str) -> Destination | None:
-    return next((one for one in _services(tenant) if one.name == name), None)
+    return next((one for one in services_of(tenant) if one.name == name), None)
 
 
 def _bounded(what: str, text: str) -> str:
@@ -48,7 +47,7 @@ def _bounded(what: str, text: str) -> str:
     return text
 
 
-async def _allowed_url(call: Call, url: str) -> str:
+async def allowed_url(call: Call, url: str) -> str:
     try:
         await call.router.outbound.check(_bounded("URL", url))
     except outbound.Barred as barred:
@@ -161,7 +160,7 @@ async def list_services(call: Call) -> str:
             assignable=boolean(service.assignable),
         )
         + "</yawlService>"
-        for service in _services(call.tenant)
+        for service in services_of(call.tenant)
     )
 
 
@@ -172,7 +171,7 @@ async def add_service(call: Call) -> str:
     service = Destination(
         Kind.SERVICE,
         _bounded("name", described.findtext("servicename", "")),
-        await _allowed_url(call, described.get("id", "")),
+        await allowed_url(call, described.get("id", "")),
         documentation=_bounded("documentation", described.findtext("documentation", "")),
         assignable=described.findtext("assignable", "").lower() == "true",
     )
@@ -206,53 +205,4 @@ async def remove_service(call: Call) -> str:
         credentials.end_handles_of(connection, tenant_id, service.name)
 
     await call.router.change(call.tenant, remove)
-    return SUCCESS
-
-
-def _origin(url: str) -> tuple[str, str | None, int]:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
-    except ValueError:
-        raise Refusal(Cause.INVALID, f"{url[:200]} is not a URL.") from None
-
-
-async def _listener_named(call: Call) -> tuple[str, Destination | None]:
-    """YAWL's own client sends no handle here, so it is known by the origin of its service."""
-    url = call.form["listenerURI"]
-    if call.form.get("sessionHandle"):
-        call.actor = known_actor(call) or await renewed_actor(call)
-        await call.router.admit(call.tenant)
-    else:
-
-        async def is_trusted() -> bool:
-            return False
-
-        # A stranger's calls are paced like wrong passwords, whatever they achieve.
-        await call.guessing.attempt((call.tenant.id, Kind.LISTENER), call.address, is_trusted)
-        if _origin(url) not in {_origin(service.url) for service in _services(call.tenant)}:
-            raise Refusal(
-                Cause.FORBIDDEN,
-                "Without a sessionHandle, a listener must have the scheme, host and port of a"
-                " registered service.",
-            )
-    listeners = (one for one in call.tenant.record.destinations if one.kind is Kind.LISTENER)
-    return url, next((one for one in listeners if one.url == url), None)
-
-
-@action(X, "addInterfaceXListener", needs_handle=False)
-async def add_listener(call: Call) -> str:
-    url, present = await _listener_named(call)
-    if present is None:
-        listener = Destination(Kind.LISTENER, url, await _allowed_url(call, url))
-        await call.router.change(call.tenant, put_destination, listener)
-    return SUCCESS
-
-
-@action(X, "removeInterfaceXListener", needs_handle=False)
-async def remove_listener(call: Call) -> str:
-    url, present = await _listener_named(call)
-    if present is None:
-        raise Refusal(Cause.NOT_FOUND, f"No listener is registered at {url}.")
-    await call.router.change(call.tenant, remove_destination, present.id)
     return SUCCESS

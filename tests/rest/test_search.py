@@ -71,7 +71,7 @@ def compare_cases(connection, chance, rows):
 
 
 def compare_items(connection, chance, rows):
-    kinds, statuses = [(), (1,), (2, 3)], [STATUSES[:1], STATUSES[2:], STATUSES[1:3]]
+    kinds, statuses = [(), (1,), (2, 3)], [STATUSES[:1], STATUSES[1:2], STATUSES[2:], STATUSES[1:3]]
     options = {"task": "AB", "holder": "x", "number": [row.number for row in rows]}
     f = ItemFilter(**sometimes(chance, specifications=kinds, statuses=statuses, **options))
     expected = [
@@ -87,6 +87,18 @@ def compare_items(connection, chance, rows):
     assert found == expected, f
 
 
+def compare_leasable(connection, chance, cases, items):
+    task, kinds = chance.choice("AB"), chance.choice([None, (), (1,), (2, 3), tuple(range(2, 40))])
+    running = {row.number for row in cases if row.state == "running"}
+    expected = [
+        (row.number, row.serial, row.path)
+        for row in items
+        if row.free and row.task == task and row.number in running
+        if kinds is None or row.specification_id in kinds
+    ]
+    assert search.free_items(connection, 1, task, kinds, None, 999) == expected, kinds
+
+
 @pytest.mark.parametrize("few", [3, 3000])
 async def test_searches_agree_with_a_plain_filter(database_url, monkeypatch, few):
     monkeypatch.setattr(search, "_FEW", few)
@@ -99,5 +111,6 @@ async def test_searches_agree_with_a_plain_filter(database_url, monkeypatch, few
         for _ in range(40):
             await database.read(compare_cases, chance, cases)
             await database.read(compare_items, chance, items)
+            await database.read(compare_leasable, chance, cases, items)
     finally:
         await database.close()
