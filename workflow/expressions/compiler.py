@@ -48,14 +48,14 @@ _WHERE, _RETURN = _token(_word("where")), _token(f"{_word('return')}|return(?=<)
 _ORDER_BY = _token(f"order[{SPACE}]+{_word('by')}")
 _IF, _THEN, _ELSE = _token(rf"if{_GAP}\("), _token(_word("then")), _token(_word("else"))
 _STRING = _token("""'([^'&]*)'(?!')|"([^"&]*)"(?!")""")
-_NUMBER = _token(rf"-?[0-9]++(\.[0-9]++)?+(?!{NAME_CHARACTER})")
-_STEPS = rf"(?:/(?:text\(\)|node\(\)|\*|{NAME}))"
+_NUMBER = _token(rf"-?[0-9]++(?>(\.[0-9]++)?)(?!{NAME_CHARACTER})")
+_STEPS = rf"(?>/(?:text\(\)|node\(\)|\*|{NAME}))"
 _PATH = _token(f"{_STEPS}++")
 _BOUND = _token(rf"\$({NAME})({_STEPS}*+)")
 _CALL = _token(rf"(?:fn:)?({NAME}){_GAP}\(")
-_START_TAG = _token(f'<({NAME})((?: (?!xml){NAME}="[^"<>&{{}}\t\n]*")*+){_GAP}(/?)>')
+_START_TAG = _token(f'<({NAME})((?> (?!xml){NAME}="[^"<>&{{}}\t\n]*")*+){_GAP}(/?)>')
 _END_TAG = re.compile(f"</({NAME}){_GAP}>")
-_CHARACTERS = re.compile("(?:[^<{}&]|&(?:amp|lt|gt|quot|apos);)++")
+_CHARACTERS = re.compile("(?>[^<{}&]|&(?:amp|lt|gt|quot|apos);)++")
 _OPEN_BRACE = re.compile(r"\{(?!\{)")
 
 # From the loosest binding to the tightest.

@@ -7,7 +7,7 @@ from workflow.expressions.compiler import NAME, NAME_CHARACTER
 _LONGEST_QUERY = 100_000
 
 _PLAIN_NAME = rf"{NAME}(?![^\x00-\x7f]|\s*+[(:#{{])"
-_STEPS_DOWN = rf"(?:/(?:text\(\)|node\(\)|\*(?!:)|@?{_PLAIN_NAME}))*+"
+_STEPS_DOWN = rf"(?>/(?:text\(\)|node\(\)|\*(?!:)|@?{_PLAIN_NAME}))*+"
 _HARMLESS = re.compile(
     rf"\${NAME}{_STEPS_DOWN}|</?{NAME}\s*+/?>"
     r"|(?<![\w.-])(?:true|false|current-date|current-time|current-dateTime|position|last)\(\)"

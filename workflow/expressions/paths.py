@@ -23,7 +23,7 @@ NODE = "node()"
 ANY = "*"
 
 # Elements without attributes in which only leaves hold text, so none lies between the outermost.
-_ONLY_ELEMENTS = re.compile(r"(?:<[^<>/!?=]++(?:/>|>(?:[^<]++</[^>]++>)?+)|</[^>]++>)*+")
+_ONLY_ELEMENTS = re.compile(r"(?><[^<>/!?=]++(?:/>|>(?>[^<]++</[^>]++>)?+)|</[^>]++>)*+")
 
 
 def _descend(start: Item, steps: Sequence[str], scope: Scope) -> Sequence[Item]:

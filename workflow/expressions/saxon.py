@@ -50,7 +50,7 @@ _CLOCK = re.compile(
     r"(?<![\w.\-])-?(?P<call>(?:Q\{[^{}]*+\}|(?!local:)\w[\w.\-]*+:|(?<!local:))"
     r"current-(?P<type>dateTime|date|time)\s*+(?:\(\s*+\)|#\s*+0))"
 )
-_PROLOG = re.compile(r"(?:\s|\(:.*?:\))*+(?:declare|import|xquery)\s+[%a-z]", re.DOTALL)
+_PROLOG = re.compile(r"(?>\s|\(:.*?:\))*+(?:declare|import|xquery)\s+[%a-z]", re.DOTALL)
 _REASON = re.compile(r"^ {2}(\S+) {2}(.+)", re.MULTILINE | re.DOTALL)
 _CACHED_DOCUMENT_CHARACTERS = 20_000
 
