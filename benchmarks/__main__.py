@@ -22,6 +22,7 @@ GROUPS = (
     (breadth.breadth,),
     (scale.million,),
     (scale.tenants,),
+    (scale.own_files,),
     (scale.soak,),
 )
 # Modules that set up what they need themselves, and have a `measure`.

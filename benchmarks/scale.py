@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import random
+from functools import lru_cache
 from time import monotonic, time
 
 import httpx
@@ -20,8 +21,10 @@ from tests.models import load, model, net, task, timer
 _SEARCHES = (
     *("cases", "cases?state=running", "cases?state=suspended", "cases?specification=permit"),
     *("cases?reference=none", "cases?started_from=2020-01-01T00:00:00Z", "incidents"),
+    "cases?started_from=2020-01-01T00:00:00Z&state=completed",
+    "cases?ended_from=2020-01-01T00:00:00Z&specification=permit",
     *("items", "items?task=Intake", "items?task=File", "items?status=executing"),
-    "items?specification=permit",
+    *("items?status=fired", "items?specification=permit"),
 )
 
 
@@ -100,33 +103,37 @@ async def timers(site, report):
     report.row("100,000 timers pending: latest of ten, as announced", f"{max(late):.0f} ms")
 
 
-def _add_tenant(connection, name, files):
+def _add_tenant(connection, name, documents, read):
     tenant = onboard(connection, name, TenantSettings(), Vault(KEY))
-    for document, specification in files:
-        add_specifications(connection, tenant.id, document, [specification])
+    for document in documents:
+        add_specifications(connection, tenant.id, document, [read(document)])
     return {"yawl_url": f"/yawl-{name}", "yawl_password": tenant.yawl_password}
 
 
-async def tenants(site, report):
-    """All load the same twenty files. Each case is of a random tenant and specification."""
+async def tenants(site, report, shared=True):
+    """Each case is of a random tenant and specification."""
     permits = [workloads.permit(f"permit{number}") for number in range(20)]
-    files = [(permit.document, load(permit.document)) for permit in permits]
-    scripts = []
+    scripts, read = [], lru_cache(len(permits))(load)
     with contextlib.closing(Caller(site.url, site.inbox)) as caller:
-        for number in range(1000):
-            session = await caller.log_in(
-                await site.database.write(_add_tenant, f"t{number}", files)
-            )
+        for name in (f"t{number}" for number in range(1000)):
+            documents = [one.document + ("" if shared else f"<!--{name}-->") for one in permits]
+            tenant = await site.database.write(_add_tenant, name, documents, read)
+            session = await caller.log_in(tenant)
             scripts += (Script(session, permit) for permit in permits)
     chance = random.Random(1)
     # Until each tenant has most likely had a case on every engine, and is in its caches.
     unwarmed = 60_000
     while unwarmed > 0:
         unwarmed -= (await site.run(lambda: chance.choice(scripts))).tasks
-    one = await site.best(lambda: scripts[0])
-    many = await site.best(lambda: chance.choice(scripts))
-    result = f"{many.rate:,.0f} tasks/s, {many.rate / one.rate:.0%} of one tenant"
-    report.row("1,000 tenants with 20 specifications", result)
+    choices = (lambda: scripts[0], lambda: chance.choice(scripts))
+    rounds = [[(await site.run(choose)).rate for choose in choices] for _ in range(3)]
+    one, many = map(max, zip(*rounds, strict=True))
+    files = "the same 20 files" if shared else "20 files of their own"
+    report.row(f"1,000 tenants with {files}", f"{many:,.0f} tasks/s, {many / one:.0%} of one")
+
+
+async def own_files(site, report):
+    await tenants(site, report, shared=False)
 
 
 async def sizes(site, report):

@@ -19,8 +19,9 @@ from workflow.refusals import Cause, Refusal
 api = routes("Analyses")
 
 Cores = Annotated[int, Query(ge=1, le=MOST_CORES, description="How many a case may use.")]
-_TEXT = {"schema": {"type": "string"}}
-_COSTS = {"requestBody": {"content": {"text/csv": _TEXT, "application/json": {"schema": {}}}}}
+_COSTS: dict[str, Any] = {
+    "requestBody": {"content": {"text/csv": {}, "application/json": {"schema": {}}}}
+}
 
 
 class Step(TypedDict):

@@ -12,7 +12,7 @@ from tests.corpus import ROOT
 
 HELLO = (ROOT / "examples" / "hello.yawl").read_bytes()
 REQUEST = {"applicant": "Ada", "cost": 120}
-# MARINA_TESTS_THOROUGH=1 replays every recorded run and fuzzes harder, which takes minutes.
+# MARINA_TESTS_THOROUGH=1 fuzzes harder, which takes minutes.
 THOROUGH = bool(os.environ.get("MARINA_TESTS_THOROUGH"))
 _tenants = count()
 

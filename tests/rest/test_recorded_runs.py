@@ -4,6 +4,7 @@ import asyncio
 import json
 from collections import Counter
 from decimal import Decimal
+from itertools import filterfalse
 from urllib.parse import quote
 
 import pytest
@@ -12,8 +13,9 @@ import outbound
 from router.rest.encoding import encode
 from router.rest.resources import STATUS_NAMES
 from tests.corpus import YAWL, needs_shared
-from tests.rest.api import THOROUGH, Api
+from tests.rest.api import Api
 from workflow.datatypes import to_json
+from workflow.documents import parse
 from workflow.reader import read_specifications
 
 pytestmark = [needs_shared, pytest.mark.asyncio(loop_scope="module")]
@@ -86,8 +88,16 @@ class Run:
     def data(self, variables, document):
         return comparable(to_json(self.spec, variables, document)) if document else None
 
+    def is_refused_for_its_order(self, step):
+        """The members of a JSON object have no order, so that mistake cannot be made here."""
+        if step["action"] != "checkin" or "refused" not in step:
+            return False
+        sent = [element.tag for element in parse(step["fields"]["data"])]
+        declared = list(self.parameters(step["task"]).outputs)
+        return sent != declared and sorted(sent) == sorted(declared)
+
     async def replay(self, steps):
-        for step in steps:
+        for step in filterfalse(self.is_refused_for_its_order, steps):
             status, reply = await self.perform(step)
             assert status in ((409, 422) if "refused" in step else (200, 201)), (step, reply)
             self.case = self.case or reply.get("id")
@@ -111,13 +121,11 @@ async def test_the_recorded_runs_pass_through_the_json_api(deployed):
             api = await Api.of_new_tenant(*deployed)
             await api.upload(document)
             spec = read_specifications(document)[0]
-            runs = trace["runs"] if THOROUGH else trace["runs"][:1]
-            await asyncio.gather(*(Run(api, client, spec).replay(run["steps"]) for run in runs))
+            runs = (Run(api, client, spec).replay(run["steps"]) for run in trace["runs"])
+            await asyncio.gather(*runs)
 
     paths = sorted((YAWL / "traces").glob("**/*.json"))
     assert len(paths) > 100
-    if not THOROUGH:
-        paths = [path for n, path in enumerate(paths) if path.parent.name == "made" or n % 8 == 0]
     outcomes = await asyncio.gather(*map(replay, paths), return_exceptions=True)
     client.close()
     assert {p.name: repr(e)[:1500] for p, e in zip(paths, outcomes, strict=True) if e} == {}
