@@ -4,17 +4,20 @@ import asyncio
 import re
 from collections import defaultdict
 from dataclasses import dataclass
+from itertools import count
 from time import monotonic, perf_counter
 from urllib.parse import quote_plus, urlencode, urlsplit
 
 from fast_query_parsers import parse_query_string
 from httptools import HttpRequestParser
 
+from benchmarks.workloads import FRESH
 from outbound.connection import Connection
 from store.secrets import yawl_digest
 
 _ITEM = re.compile(r"<taskid>([^<]*)</taskid><caseid>([^<]*)<.*?<status>([^<]*)<")
 _ANSWER = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"
+_numbers = count(1)
 
 
 class Failure(Exception):
@@ -85,7 +88,7 @@ class Caller:
         if not (self.connection and self.connection.usable):
             loop = asyncio.get_running_loop()
             _, self.connection = await loop.create_connection(Connection, *self.address)
-        body = f"sessionHandle={session.handle}&{form}"
+        body = f"sessionHandle={session.handle}&{form.replace(FRESH, str(next(_numbers)))}"
         request = (
             f"POST {session.path}/{interface} HTTP/1.1\r\nHost: marina\r\n"
             f"Content-Type: application/x-www-form-urlencoded\r\nContent-Length: {len(body)}"

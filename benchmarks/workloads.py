@@ -4,6 +4,9 @@ from dataclasses import dataclass, field
 
 from tests.models import instances, list_type, model, net, task, timer
 
+# Becomes a new number in each call, because engines remember the values that fitted their type.
+FRESH = "FRESH"
+
 
 @dataclass
 class Workload:
@@ -40,6 +43,7 @@ def permit(uri="permit"):
         + _record("Opinion", agrees="xs:boolean", why="xs:string")
     )
     agreed = "<agrees>true</agrees><why>Within the rules</why>"
+    advice = agreed.replace("the rules", f"rule {FRESH}")
     advisers = {"Safety": "safety", "Planning": "planning", "Monuments": "monuments"}
     root = net(
         "Permit",
@@ -78,15 +82,15 @@ def permit(uri="permit"):
     )
     owner = (
         "<owner><name>Bakkerij De Hoek</name><born>1987-05-06</born><plot><street>Dorpsstraat"
-        "</street><number>12</number><town>Ede</town></plot></owner><budget>45000</budget>"
+        f"</street><number>{FRESH}</number><town>Ede</town></plot></owner><budget>{FRESH}</budget>"
     )
-    outputs = {who: f"<{opinion}>{agreed}</{opinion}>" for who, opinion in advisers.items()}
+    outputs = {who: f"<{opinion}>{advice}</{opinion}>" for who, opinion in advisers.items()}
     outputs |= {
         "Intake": owner,
         "Screen": "<listed>true</listed>",
-        "Bill": "<fee>350</fee>",
+        "Bill": f"<fee>{FRESH}</fee>",
         "Rule": "<allowed>true</allowed>",
-        "Allow": "<note>Granted</note>",
+        "Allow": f"<note>Granted as {FRESH}</note>",
     }
     launch = f"<Permit>{owner}<note>A new shop front</note></Permit>"
     return Workload(uri, model(root, uri=uri, schema=schema), launch, outputs)
@@ -119,7 +123,7 @@ def many_instances(count=8):
     )
     document = model(root, uri="instances", schema=list_type())
     launch = f"<Net><parts>{_items(count)}</parts></Net>"
-    return Workload("instances", document, launch, {"Each": _items(1)}, many=("Each",))
+    return Workload("instances", document, launch, {"Each": _items(1, FRESH)}, many=("Each",))
 
 
 def cancellation():
@@ -139,7 +143,7 @@ def timers():
 def large_data(kilobytes=4, count=10):
     tasks = [task(name, reads="lines", writes="lines") for name in _chain(count)]
     root = net("Net", _flows(*_chain(count)), *tasks, inputs={"lines": "List"})
-    lines = f"<lines>{_items(kilobytes * 10, 'x' * 87)}</lines>"
+    lines = f"<lines>{_items(1, FRESH)}{_items(kilobytes * 10 - 1, 'x' * 87)}</lines>"
     document = model(root, uri="data", schema=list_type())
     return Workload("data", document, f"<Net>{lines}</Net>", dict.fromkeys(_chain(count), lines))
 
@@ -153,7 +157,7 @@ def saxon_sums():
     ]
     root = net("Net", _flows(*_chain(10)), *tasks, locals={"most": "decimal=0"})
     document = model(root, uri="saxon-sums", schema=list_type())
-    amounts = f"<amounts>{_items(3, '12.50')}</amounts>"
+    amounts = f"<amounts>{_items(3, f'{FRESH}.50')}</amounts>"
     return Workload("saxon-sums", document, outputs=dict.fromkeys(_chain(10), amounts))
 
 
@@ -164,19 +168,21 @@ def saxon_text():
     )
     tasks = [task(n, inputs={"line": "string"}, starting={"line": query}) for n in _chain(10)[::2]]
     root = net("Net", _flows(*_chain(10)), *tasks, inputs={"text": "string"})
-    return Workload("saxon-text", model(root, uri="saxon-text"), "<Net><text>a b c</text></Net>")
+    return Workload(
+        "saxon-text", model(root, uri="saxon-text"), f"<Net><text>a b {FRESH}</text></Net>"
+    )
 
 
 def patterns():
     """An XSD pattern, which is checked in the sandbox."""
     schema = (
-        '<xs:simpleType name="Postcode"><xs:restriction base="xs:string">'
-        '<xs:pattern value="[0-9]{4} ?[A-Z]{2}"/></xs:restriction></xs:simpleType>'
+        '<xs:simpleType name="Code"><xs:restriction base="xs:string">'
+        '<xs:pattern value="[0-9]+ ?[A-Z]{2}"/></xs:restriction></xs:simpleType>'
     )
     writers = _chain(10)[::2]
     tasks = [task(name, reads="code", writes="code") for name in writers]
-    root = net("Net", _flows(*_chain(10)), *tasks, inputs={"code": "Postcode"})
-    code = "<code>6711 AB</code>"
+    root = net("Net", _flows(*_chain(10)), *tasks, inputs={"code": "Code"})
+    code = f"<code>{FRESH} AB</code>"
     document = model(root, uri="patterns", schema=schema)
     return Workload("patterns", document, f"<Net>{code}</Net>", dict.fromkeys(writers, code))
 
