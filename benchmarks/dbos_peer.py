@@ -11,7 +11,7 @@ from time import monotonic
 from dbos import DBOS
 
 STEPS = 10
-THREADS = (1, 2, 4, 8, 16)
+THREADS = (1, 2, 4, 8, 16, 32)
 
 
 @DBOS.step()
@@ -44,7 +44,8 @@ def main(database_url, seconds):
     DBOS(config=config | {"run_admin_server": False, "enable_otlp": False})
     DBOS.launch()
     rate(2, 1)
-    threads = max(THREADS, key=lambda count: rate(count, seconds / 3))
+    # Several passes, or the machine's fastest moment would choose.
+    threads = max(THREADS * 3, key=lambda count: rate(count, seconds / 3))
     print(threads, flush=True)
     for _ in sys.stdin:
         print(rate(threads, seconds), flush=True)

@@ -136,6 +136,10 @@ async def own_files(site, report):
     await tenants(site, report, shared=False)
 
 
+async def _one_case_seconds(site, script):
+    return (await site.run(lambda: script, 1e-3, clients=1)).seconds
+
+
 async def sizes(site, report):
     kinds = {
         "10,000 instances": lambda scale: workloads.many_instances(1000 * scale),
@@ -143,10 +147,9 @@ async def sizes(site, report):
         "5 MB of case data": lambda scale: workloads.large_data(500 * scale, count=3),
     }
     for title, make in kinds.items():
-        seconds = []
-        for scale in (1, 10):
-            script = await site.install(make(scale))
-            seconds.append((await site.run(lambda script=script: script, 1e-3, clients=1)).seconds)
+        scripts = [await site.install(make(scale)) for scale in (1, 10)]
+        rounds = [[await _one_case_seconds(site, one) for one in scripts] for _ in range(3)]
+        seconds = map(min, zip(*rounds, strict=True))
         report.row(f"{title}: a tenth, and the whole", "{:.2f} s, {:.2f} s".format(*seconds))
 
 
