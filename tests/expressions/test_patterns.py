@@ -11,6 +11,10 @@ from re import _parser
 import pytest
 
 import workflow
+from tests.datatypes.kinds import typed
+from tests.models import list_type
+from workflow.datatypes import shape_of
+from workflow.datatypes.shortcuts import shortcut_for
 
 SAFE_BODIES = (_parser.ATOMIC_GROUP, _parser.IN, _parser.ANY, _parser.LITERAL, _parser.NOT_LITERAL)
 
@@ -38,5 +42,7 @@ def test_no_pattern_of_the_language_has_it():
         one for module in found for one in vars(importlib.import_module(module.name)).values()
     ]
     patterns = [one for one in values if isinstance(one, re.Pattern)]
+    spec, variables = typed(list_type(), v="List")
+    patterns.append(shortcut_for(shape_of(spec, variables["v"])).__self__)
     assert len(patterns) > 30
     assert [one for one in patterns if is_affected(_parser.parse(one.pattern, one.flags))] == []

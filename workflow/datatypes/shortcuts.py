@@ -67,4 +67,4 @@ def _child(child: Child, depth: int) -> str | None:
         return None
     name = re.escape(child.name)
     empty = f"|<{name}/>" if content == _TEXT else ""
-    return f"(?:(?:<{name}>(?:{content})</{name}>{empty}){_SPACE}){repeat}"
+    return f"(?>(?:<{name}>(?:{content})</{name}>{empty}){_SPACE}){repeat}"
