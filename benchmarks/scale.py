@@ -129,7 +129,10 @@ async def tenants(site, report, shared=True):
     rounds = [[(await site.run(choose)).rate for choose in choices] for _ in range(3)]
     one, many = map(max, zip(*rounds, strict=True))
     files = "the same 20 files" if shared else "20 files of their own"
-    report.row(f"1,000 tenants with {files}", f"{many:,.0f} tasks/s, {many / one:.0%} of one")
+    result = (
+        f"{many:,.0f} tasks/s, {many / one:.0%} of one; {max(site.megabytes('engines')):.0f} MB"
+    )
+    report.row(f"1,000 tenants with {files}, and the larger engine", result)
 
 
 async def own_files(site, report):

@@ -8,13 +8,16 @@ from cachetools import LRUCache
 from store.database import Database
 from store.specifications import locate_documents, read_document
 from workflow.model import Specification
-from workflow.reader import read_specifications
+from workflow.reader import read_stored
 from workflow.refusals import Cause, Refusal
 
 _DOCUMENT_BYTES = 64 * 1024 * 1024
 _KNOWN_IDS = 200_000
 _READ_SECONDS = 60.0
 _SMALL_DOCUMENT = 128 * 1024  # read sooner than a sandbox helper starts
+_TINY_DOCUMENT = 32 * 1024  # read in less time than a thread would hold the GIL at a stretch
+
+_File = tuple[int, list[Specification]]  # with the size of its document
 
 
 class Runner(Protocol):
@@ -23,15 +26,22 @@ class Runner(Protocol):
     async def __call__(self, function: Any, /, *args: Any, tenant: int, seconds: float) -> Any: ...
 
 
+class _Files(LRUCache[str, _File]):
+    def popitem(self) -> tuple[str, _File]:
+        """Derived tables point back at their model, and old cycles are seldom collected."""
+        digest, file = super().popitem()
+        for model in file[1]:
+            model.derived.clear()
+        return digest, file
+
+
 class Models:
     """Keyed by content, so that tenants who load the same file share one model."""
 
     def __init__(self, database: Database, run: Runner) -> None:
         self._database = database
         self._run = run
-        self._files: LRUCache[str, tuple[int, list[Specification]]] = LRUCache(
-            _DOCUMENT_BYTES, getsizeof=lambda file: file[0]
-        )
+        self._files = _Files(_DOCUMENT_BYTES, getsizeof=lambda file: file[0])
         self._places: dict[tuple[int, int], tuple[str, int]] = {}
         self._loading: dict[tuple[int, int], asyncio.Task[Specification]] = {}
 
@@ -70,9 +80,11 @@ class Models:
 
     async def _read(self, tenant_id: int, document: str) -> list[Specification]:
         """It passed the upload's checks, so only its size can make it slow."""
+        if len(document) <= _TINY_DOCUMENT:
+            return read_stored(document)
         if len(document) <= _SMALL_DOCUMENT:
-            return await asyncio.to_thread(read_specifications, document)
+            return await asyncio.to_thread(read_stored, document)
         models: list[Specification] = await self._run(
-            read_specifications, document, tenant=tenant_id, seconds=_READ_SECONDS
+            read_stored, document, tenant=tenant_id, seconds=_READ_SECONDS
         )
         return models

@@ -15,7 +15,13 @@ from workflow.reader.layout import read_layouts
 from workflow.reader.specifications import read_specification
 from workflow.refusals import Cause, Fault, Refusal
 
-__all__ = ["check_file", "check_specifications", "read_specifications", "specification_text"]
+__all__ = [
+    "check_file",
+    "check_specifications",
+    "read_specifications",
+    "read_stored",
+    "specification_text",
+]
 
 _SCHEMA_VERSIONS = ("2.0", "2.1", "2.2", "3.0", "4.0")
 _BETA_NAMESPACES = ("{http://www.citi.qut.edu.au/yawl}", "{http://www.yawl.fit.qut.edu.au/}")
@@ -24,13 +30,27 @@ _DECLARATION = re.compile(r"\A\ufeff?(?:<\?xml\s[^>]*\?>)?")
 
 def read_specifications(document: bytes | str) -> list[Specification]:
     """Checks the structure and the language's rules, in time linear in the file's size."""
+    root, version = _opened(document)
+    findings = Findings()
+    check_structure(root, "specificationSet", findings)
+    findings.refuse_if_faulty()
+    return _read(root, version)
+
+
+def read_stored(document: str) -> list[Specification]:
+    """A file whose structure was checked when it was uploaded."""
+    return _read(*_opened(document))
+
+
+def _opened(document: bytes | str) -> tuple[Element, str]:
     root = parse(document, SPECIFICATION_BYTES)
     version = _schema_version(root)
     if version in ("2.0", "2.1"):
         _correct_old_spelling(root)
-    findings = Findings()
-    check_structure(root, "specificationSet", findings)
-    findings.refuse_if_faulty()
+    return root, version
+
+
+def _read(root: Element, version: str) -> list[Specification]:
     layouts = read_layouts(child(root, "layout"))
     # The editor names a layout after the file, which people rename.
     only_layout = next(iter(layouts.values())) if len(layouts) == 1 else {}

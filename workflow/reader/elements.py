@@ -15,7 +15,8 @@ def children(parent: Element | None, name: str) -> Iterator[Element]:
 
 def child(parent: Element | None, *path: str) -> Element | None:
     for name in path:
-        parent = next(children(parent, name), None)
+        if parent is not None:
+            parent = next(parent.iterchildren(YAWL + name), None)
     return parent
 
 
@@ -27,7 +28,7 @@ def required(parent: Element, *path: str) -> Element:
 
 
 def raw_text(parent: Element | None, *path: str) -> str:
-    found = child(parent, *path)
+    found = child(parent, *path) if path else parent
     return "" if found is None else found.text or ""
 
 

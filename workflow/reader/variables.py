@@ -5,7 +5,7 @@ from xml.sax.saxutils import unescape
 
 from workflow.documents import Element, drop_namespaces, escape, inner_xml, parse
 from workflow.model import Variable
-from workflow.reader.elements import attribute, child, children, is_true, line_of, raw_text, text
+from workflow.reader.elements import YAWL, attribute, children, is_true, line_of, raw_text, text
 from workflow.reader.findings import Findings
 from workflow.refusals import Refusal
 
@@ -31,27 +31,29 @@ def plain_attributes(element: Element) -> dict[str, str]:
 
 
 def _read_variable(element: Element, position: int, findings: Findings) -> Variable:
-    name, global_element = text(element, "name"), text(element, "element")
+    # Most of a file is variables, and one pass over the children is quicker than ten searches.
+    parts = {str(part.tag).removeprefix(YAWL): part for part in element}
+    name, global_element = text(parts.get("name")), text(parts.get("element"))
     variable = Variable(
         name=name or global_element,
-        index=int(text(element, "index") or position),
-        type=text(element, "type").rpartition(":")[2],
-        namespace=text(element, "namespace"),
+        index=int(text(parts.get("index")) or position),
+        type=text(parts.get("type")).rpartition(":")[2],
+        namespace=text(parts.get("namespace")),
         element=bool(global_element),
-        mandatory=child(element, "mandatory") is not None,
+        mandatory="mandatory" in parts,
         optional=is_true(attribute(element, "optional")),
         attributes=plain_attributes(element),
-        documentation=raw_text(element, "documentation"),
-        log_start=raw_text(element, "logPredicate", "start"),
-        log_completion=raw_text(element, "logPredicate", "completion"),
+        documentation=raw_text(parts.get("documentation")),
+        log_start=raw_text(parts.get("logPredicate"), "start"),
+        log_completion=raw_text(parts.get("logPredicate"), "completion"),
         line=line_of(element),
     )
     if bool(name) == bool(global_element):
         findings.fault(name, variable.line, "A variable needs either a <name> or an <element>.")
-    elif name and not variable.type and child(element, "isUntyped") is None:
+    elif name and not variable.type and "isUntyped" not in parts:
         findings.fault(name, variable.line, f'The variable "{name}" needs a <type>.')
-    variable.initial_value = _read_value(child(element, "initialValue"), variable, findings)
-    variable.default_value = _read_value(child(element, "defaultValue"), variable, findings)
+    variable.initial_value = _read_value(parts.get("initialValue"), variable, findings)
+    variable.default_value = _read_value(parts.get("defaultValue"), variable, findings)
     return variable
 
 
