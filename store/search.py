@@ -163,7 +163,8 @@ def _out_of_order(mine: _Query, wanted: CaseFilter) -> list[_Query]:
         return [mine.where(cases.c.reference == wanted.reference, _HAS_REFERENCE)]
     if case_order(wanted) == "ended_at" and (wanted.started_from or wanted.started_before):
         started = _within(cases.c.started_at, wanted.started_from, wanted.started_before)
-        return [one.where(*started) for one in _ranges(mine, wanted)]
+        # Ordered, or PostgreSQL would scan the table in the hope of finding enough soon.
+        return [one.where(*started).order_by(cases.c.started_at) for one in _ranges(mine, wanted)]
     return []
 
 
@@ -198,7 +199,7 @@ def _newest(
     keys = [column(name) for name in dict.fromkeys((order, "number"))]
     if after:
         query = query.where(keys[0] < after[1] if order == "number" else tuple_(*keys) < after)
-    return query.order_by(*(key.desc() for key in keys)).limit(limit)
+    return query.order_by(None).order_by(*(key.desc() for key in keys)).limit(limit)
 
 
 def search_items(
