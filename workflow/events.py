@@ -1,6 +1,7 @@
 """What has happened to a case. Events are its history and the source of every announcement.
 
-They are stored by class name and position: add fields at the end, with a default.
+They are stored by tag and position. A tag never changes, and a new field goes at the end, with a
+default.
 """
 
 from msgspec import Struct
@@ -9,52 +10,52 @@ from workflow.items import Item, Status
 from workflow.views import Incident
 
 
-class Event(Struct, array_like=True, tag=True):
+class Event(Struct, array_like=True):
     pass
 
 
-class CaseScheduled(Event):
+class CaseScheduled(Event, tag="CaseScheduled"):
     start_at: int
 
 
-class CaseStarted(Event):
+class CaseStarted(Event, tag="CaseStarted"):
     data: str
     delayed: bool = False
     observer: str = ""
 
 
-class CaseAdopted(Event):
+class CaseAdopted(Event, tag="CaseAdopted"):
     pass
 
 
-class CaseCompleted(Event):
+class CaseCompleted(Event, tag="CaseCompleted"):
     output: str  # the root net's output parameters
     data: str = ""  # all its variables
     observer: str = ""
 
 
-class CaseCancelled(Event):
+class CaseCancelled(Event, tag="CaseCancelled"):
     observer: str = ""
 
 
-class CaseSuspended(Event):
+class CaseSuspended(Event, tag="CaseSuspended"):
     pass
 
 
-class CaseResumed(Event):
+class CaseResumed(Event, tag="CaseResumed"):
     pass
 
 
-class CaseDeadlocked(Event):
+class CaseDeadlocked(Event, tag="CaseDeadlocked"):
     tasks: tuple[str, ...]
 
 
-class CaseDataUpdated(Event):
+class CaseDataUpdated(Event, tag="CaseDataUpdated"):
     path: str
     data: str
 
 
-class NetStarted(Event):
+class NetStarted(Event, tag="NetStarted"):
     """An instance of a composite task has begun."""
 
     path: str
@@ -62,13 +63,13 @@ class NetStarted(Event):
     task: str
 
 
-class NetEnded(Event):
+class NetEnded(Event, tag="NetEnded"):
     path: str
     net: str
     cancelled: bool = False
 
 
-class TaskPassed(Event):
+class TaskPassed(Event, tag="TaskPassed"):
     """An empty or composite task has ended, which no work item shows."""
 
     path: str
@@ -80,16 +81,16 @@ class ItemEvent(Event):
     item: Item  # as it is afterwards
 
 
-class ItemEnabled(ItemEvent):
+class ItemEnabled(ItemEvent, tag="ItemEnabled"):
     again: bool = False  # only announced anew
     rejected: bool = False  # by its service, so it goes to the default worklist
 
 
-class ItemFired(ItemEvent):
+class ItemFired(ItemEvent, tag="ItemFired"):
     """An instance waits to be checked out."""
 
 
-class ItemChanged(ItemEvent):
+class ItemChanged(ItemEvent, tag="ItemChanged"):
     """Its status has changed. One that has completed still shows its input as `data`."""
 
     old: Status
@@ -97,31 +98,31 @@ class ItemChanged(ItemEvent):
     note: str = ""
 
 
-class ItemCancelled(ItemEvent):
+class ItemCancelled(ItemEvent, tag="ItemCancelled"):
     """Withdrawn or cut off. When a whole case is cancelled, `item.status` says so."""
 
 
-class ItemAssigned(ItemEvent):
+class ItemAssigned(ItemEvent, tag="ItemAssigned"):
     """Its holder or its offer has changed, or it is no longer blocked, and its status has not."""
 
 
-class ItemDataUpdated(ItemEvent):
+class ItemDataUpdated(ItemEvent, tag="ItemDataUpdated"):
     pass
 
 
-class ItemFailed(ItemEvent):
+class ItemFailed(ItemEvent, tag="ItemFailed"):
     reason: str
 
 
-class TimerExpired(ItemEvent):
+class TimerExpired(ItemEvent, tag="TimerExpired"):
     pass
 
 
-class IncidentRaised(Event):
+class IncidentRaised(Event, tag="IncidentRaised"):
     incident: Incident
 
 
-class IncidentResolved(Event):
+class IncidentResolved(Event, tag="IncidentResolved"):
     incident: Incident
 
 

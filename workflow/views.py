@@ -54,23 +54,23 @@ class NetView(Struct, array_like=True):
     children: int = 0  # the highest child number used so far
 
 
-class Reply(Struct, array_like=True, tag=True):
+class Reply(Struct, array_like=True):
+    """Stored with its step, by tag and position: add fields at the end, with a default."""
+
+
+class Done(Reply, tag="Done"):
     pass
 
 
-class Done(Reply):
-    pass
-
-
-class Items(Reply):
+class Items(Reply, tag="Items"):
     items: list[Item]
 
 
-class Text(Reply):
+class Text(Reply, tag="Text"):
     text: str
 
 
-class CaseView(Reply):
+class CaseView(Reply, tag="CaseView"):
     state: CaseState
     started_at: int
     ended_at: int
