@@ -10,14 +10,18 @@ import socket
 import ssl
 from collections import defaultdict
 from functools import cached_property, lru_cache
+from importlib.metadata import version
 from time import monotonic
 
-from outbound.connection import Connection, Response, Stale, Unreachable
+from outbound.connection import Connection, NotSent, Stale, Unreachable
+from outbound.response import Response
 from outbound.rules import Barred, Rules, Target, parse_url
 
 _CONNECT_SECONDS = 5.0
 _IDLE_SECONDS = 4.0  # below the shortest keep-alive that servers commonly allow
+_SAFELY_IDLE_SECONDS = 0.9  # below any keep-alive, so no server is about to close the connection
 _WATCH_SECONDS = 0.25
+_USER_AGENT = f"Marina/{version('yawl-marina')}"
 _IS_HEADER = re.compile(r"[\w-]+\n[\x20-\x7e]*", re.ASCII).fullmatch
 _FRAMING = frozenset({"host", "content-length", "transfer-encoding", "connection", "upgrade"})
 
@@ -44,21 +48,31 @@ class Client:
         headers: dict[str, str] | None = None,
         seconds: float = 30.0,
         body_limit: int = 0,
+        repeatable: bool = False,
     ) -> Response:
-        """Raises `Barred` or `Unreachable`. A body far beyond `body_limit` is cut short."""
+        """Raises `Barred` or `Unreachable`. A body far beyond `body_limit` is cut short.
+
+        After `Barred` or `NotSent` the server has read nothing. After any other `Unreachable` it
+        may have acted. Only a GET or a `repeatable` request is sent again by itself, when a kept
+        connection closes without an answer.
+        """
+        repeatable = repeatable or method == "GET"
         target, head = _prepare(method, url, tuple(headers.items()) if headers else ())
-        request = b"%b%d\r\n\r\n%b" % (head, len(body), body)
+        if body or method != "GET":
+            request = b"%bContent-Length: %d\r\n\r\n%b" % (head, len(body), body)
+        else:
+            request = head + b"\r\n"
         idle = self._idle[target.origin]
         while True:
             while idle and not idle[-1].usable:
                 idle.pop()
-            reused = bool(idle)
+            reused = bool(idle) and (repeatable or _is_fresh(idle[-1]))
             connection = idle.pop() if reused else await self._connect(target)
             connection.deadline = monotonic() + seconds
             try:
                 response = await connection.exchange(request, body_limit)
             except Stale:
-                if not reused:
+                if not (reused and repeatable):
                     raise
                 idle = []
             except asyncio.CancelledError:
@@ -93,7 +107,7 @@ class Client:
         try:
             found = await asyncio.wait_for(lookup, _CONNECT_SECONDS)
         except (OSError, UnicodeError):
-            raise Unreachable(f"the name {host} does not resolve") from None
+            raise NotSent(f"the name {host} does not resolve") from None
         allowed, barred = [], None
         for *_, endpoint in found:
             try:
@@ -126,16 +140,20 @@ class Client:
             later = asyncio.get_running_loop().call_later
             self._watch = self._watch or later(_WATCH_SECONDS, self._watch_deadlines)
             return connection
-        raise Unreachable(f"cannot connect to {host}:{port}: {reason}")
+        raise NotSent(f"cannot connect to {host}:{port}: {reason}")
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
         return ssl.create_default_context()
 
 
+def _is_fresh(idle: Connection) -> bool:
+    return monotonic() < idle.deadline - _IDLE_SECONDS + _SAFELY_IDLE_SECONDS
+
+
 @lru_cache(maxsize=4096)
 def _prepare(method: str, url: str, headers: tuple[tuple[str, str], ...]) -> tuple[Target, bytes]:
-    """The head of a request, up to the number in its Content-Length."""
+    """The head of a request, without its Content-Length and the empty line."""
     if method not in ("POST", "GET", "PUT", "PATCH", "DELETE"):
         raise Barred(f"The method {method!r} cannot be used.")
     target = parse_url(url)
@@ -144,4 +162,6 @@ def _prepare(method: str, url: str, headers: tuple[tuple[str, str], ...]) -> tup
         if not _IS_HEADER(f"{name}\n{value}") or name.lower() in _FRAMING:
             raise Barred(f"The header {name!r} cannot be sent.")
         head += f"{name}: {value}\r\n"
-    return target, f"{head}Content-Length: ".encode()
+    if not any(name.lower() == "user-agent" for name, _ in headers):
+        head += f"User-Agent: {_USER_AGENT}\r\n"
+    return target, head.encode()

@@ -1,27 +1,25 @@
 """One HTTP/1.1 connection that is kept alive. llhttp, through httptools, reads the responses."""
 
 import asyncio
-from dataclasses import dataclass
 from typing import cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
+
+from outbound.response import Response
 
 _HEADER_BYTES = 64 * 1024
 
 
 class Unreachable(Exception):
-    """No whole response came."""
+    """No whole response came. Unless this is a `NotSent`, the server may have acted."""
+
+
+class NotSent(Unreachable):
+    """No byte of the request was sent, so the server cannot have acted on it."""
 
 
 class Stale(Unreachable):
     """The server closed the connection without a word, as it may with one that was idle."""
-
-
-@dataclass(slots=True)
-class Response:
-    status: int
-    body: bytes
-    truncated: bool = False
 
 
 class Connection(asyncio.Protocol):
@@ -31,20 +29,20 @@ class Connection(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._parser = HttpResponseParser(self)
         self._response: asyncio.Future[Response] | None = None
-        self._body = b""
+        self._body: list[bytes] = []
+        self._headers: dict[bytes, bytes] = {}
         self._room = 0
         self._heard = False
-        self._has_length = False
         self._in_body = False
 
     def exchange(self, request: bytes, body_limit: int) -> asyncio.Future[Response]:
         self._response = self._loop.create_future()
-        self._body, self._room = b"", body_limit + _HEADER_BYTES
-        self._heard = self._has_length = self._in_body = False
+        self._body, self._headers, self._room = [], {}, body_limit + _HEADER_BYTES
+        self._heard = self._in_body = False
         if self.usable:
             self._transport.write(request)
         else:
-            self.close(Stale("it closed the connection"))
+            self.close(NotSent("it closed the connection"))
         return self._response
 
     def close(self, reason: Unreachable | None = None) -> None:
@@ -71,19 +69,23 @@ class Connection(asyncio.Protocol):
             self.close(Unreachable("its answer is too long"))
 
     def connection_lost(self, exc: Exception | None) -> None:
-        if self._in_body and not self._has_length:  # the end of the connection ends such a body
+        has_length = b"content-length" in self._headers or b"transfer-encoding" in self._headers
+        # An orderly close ends a body without a length. A reset cuts it off.
+        if self._in_body and not has_length and exc is None:
             self._finish()
-        self.close((Unreachable if self._heard else Stale)("it closed the connection"))
+        if self._heard:
+            self.close(Unreachable("it closed the connection before the end of its answer"))
+        else:
+            self.close(Stale("it closed the connection"))
 
-    def on_header(self, name: bytes, _: bytes) -> None:
-        if name.lower() in (b"content-length", b"transfer-encoding"):
-            self._has_length = True
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._headers[name.lower()] = value
 
     def on_headers_complete(self) -> None:
         self._in_body = self._parser.get_status_code() >= 200
 
     def on_body(self, body: bytes) -> None:
-        self._body += body
+        self._body.append(body)
 
     def on_message_complete(self) -> None:
         if self._in_body:
@@ -93,5 +95,6 @@ class Connection(asyncio.Protocol):
 
     def _finish(self, truncated: bool = False) -> None:
         if self._response and not self._response.done():
-            status = self._parser.get_status_code()
-            self._response.set_result(Response(status, self._body, truncated))
+            status, body = self._parser.get_status_code(), b"".join(self._body)
+            self._response.set_result(Response(status, body, truncated, self._headers))
+            self._body = []

@@ -1,6 +1,8 @@
 import asyncio
 import contextlib
+import socket
 import ssl
+import struct
 from datetime import datetime
 from ipaddress import ip_address
 
@@ -10,7 +12,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from outbound import Barred, Client, Rules, Unreachable, parse_networks
+from outbound import Barred, Client, NotSent, Rules, Unreachable, parse_networks
 from tests.databases import free_port
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
@@ -76,8 +78,75 @@ async def test_silence_and_a_closed_port_are_failures(client):
     async with server(b"") as (url, _):
         with pytest.raises(Unreachable, match="did not answer"):
             await client.request("GET", url, seconds=0.05)
-    with pytest.raises(Unreachable, match="cannot connect"):
+    with pytest.raises(NotSent, match="cannot connect"):
         await client.request("GET", f"http://127.0.0.1:{free_port()}/")
+
+
+@contextlib.asynccontextmanager
+async def server_that_drops_the_second_request():
+    requests = []
+
+    async def serve(reader, writer):
+        with contextlib.closing(writer), contextlib.suppress(asyncio.IncompleteReadError):
+            while True:
+                requests.append(await reader.readuntil(b"\r\n\r\n"))
+                if len(requests) == 2:
+                    return
+                writer.write(OK)
+
+    with contextlib.closing(await asyncio.start_server(serve, "127.0.0.1", 0)) as listening:
+        yield f"http://127.0.0.1:{listening.sockets[0].getsockname()[1]}/", requests
+
+
+@pytest.mark.parametrize("method", ["POST", "PATCH", "PUT", "DELETE"])
+async def test_a_request_that_may_have_been_read_is_not_sent_again(client, method):
+    async with server_that_drops_the_second_request() as (url, requests):
+        await client.request(method, url)
+        with pytest.raises(Unreachable) as failure:
+            await client.request(method, url)
+    assert not isinstance(failure.value, NotSent)
+    assert len(requests) == 2
+
+
+@pytest.mark.parametrize(("method", "repeatable"), [("GET", False), ("POST", True)])
+async def test_a_repeatable_request_outlives_a_kept_connection(client, method, repeatable):
+    async with server_that_drops_the_second_request() as (url, requests):
+        await client.request(method, url)
+        assert (await client.request(method, url, repeatable=repeatable)).status == 200
+    assert len(requests) == 3
+
+
+async def test_a_post_avoids_a_connection_that_the_server_may_be_closing(client):
+    async with server(OK) as (url, connections):
+        await client.request("POST", url)
+        await asyncio.sleep(1)
+        await client.request("POST", url)
+    assert [len(requests) for requests in connections] == [1, 1]
+
+
+async def test_a_body_that_is_cut_off_by_a_reset_is_a_failure(client):
+    async def serve(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.0 200 OK\r\n\r\nhalf of the ans")
+        await asyncio.sleep(0.05)
+        reset = struct.pack("ii", 1, 0)
+        writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, reset)
+        writer.transport.abort()
+
+    with contextlib.closing(await asyncio.start_server(serve, "127.0.0.1", 0)) as listening:
+        url = f"http://127.0.0.1:{listening.sockets[0].getsockname()[1]}/"
+        with pytest.raises(Unreachable, match="before the end"):
+            await client.request("GET", url, body_limit=100)
+
+
+async def test_a_request_names_marina_unless_the_caller_names_another(client):
+    async with server(OK) as (url, connections):
+        await client.request("GET", url)
+        await client.request("GET", url, headers={"user-agent": "Permits"})
+    usual, named = connections[0]
+    assert b"\r\nUser-Agent: Marina/" in usual
+    assert b"Content-Length" not in usual
+    assert named.lower().count(b"user-agent") == 1
 
 
 async def test_a_huge_answer_is_cut_short(client):
