@@ -62,12 +62,14 @@ class Recorder:
         answer = Applied(outcome.reply, live.specification_id, live.local_id if new else 0)
         if not outcome.changed:
             return self._answer_unchanged(job, live, answer, live.case.due)
-        first, name = live.sequence + 1, call.actor.name
-        happenings = [Happening(n, now, name, one) for n, one in enumerate(outcome.events, first)]
+        first, name, person = live.sequence + 1, call.actor.name, call.actor.person
+        happenings = [
+            Happening(n, now, name, one, person) for n, one in enumerate(outcome.events, first)
+        ]
         live.sequence += len(happenings) or 1
         live.stored_due = _due_to_store(live, now)
         writes = outcome_rows(live, self.context.engine_id, outcome, new)
-        row = step_row(now, name, call.request_id, outcome.events, outcome.reply)
+        row = step_row(now, call.actor, call.request_id, outcome.events, outcome.reply)
         writes.append((commits.ADD_STEP, (live.tenant_id, live.number, live.sequence, *row)))
         postings = self.outbox.post(live, specification, subscriptions, happenings, writes, new)
         self._submit(_Step(self, job, live, answer, writes, specification, outcome, postings))

@@ -8,7 +8,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, func, select
 
 from store.cases import of_case
-from store.steps import happenings_of
+from store.steps import HISTORY_COLUMNS, happenings_of
 from store.tables import cases, steps
 from workflow.history import Happening
 from workflow.views import CaseState
@@ -71,7 +71,7 @@ def _how_many_fit(connection: Connection, tenant_id: int, found: list[LoggedCase
 def read_histories(
     connection: Connection, tenant_id: int, numbers: list[int], only_start: bool
 ) -> dict[int, list[Happening]]:
-    query = select(steps.c.number, steps.c.sequence, steps.c.at, steps.c.actor, steps.c.events)
+    query = select(steps.c.number, *HISTORY_COLUMNS)
     query = query.where(steps.c.tenant_id == tenant_id, steps.c.number.in_(numbers))
     if only_start:
         query = query.join(cases, of_case(steps)).where(steps.c.at <= cases.c.started_at)

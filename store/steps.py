@@ -11,6 +11,7 @@ from store.cases import of_case
 from store.tables import cases, outbox, steps
 from workflow.events import AnyEvent, ItemEvent
 from workflow.history import Happening
+from workflow.items import Actor
 from workflow.views import AnyReply, Items
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -18,18 +19,23 @@ _decode_events = msgspec.msgpack.Decoder(list[AnyEvent]).decode
 _decode_reply = msgspec.msgpack.Decoder(AnyReply | int).decode
 
 
-def happenings_of(sequence: int, at: int, actor: str, stored: bytes) -> list[Happening]:
-    """The events of one row of `steps`."""
+HISTORY_COLUMNS = (steps.c.sequence, steps.c.at, steps.c.actor, steps.c.person, steps.c.events)
+
+
+def happenings_of(
+    sequence: int, at: int, actor: str, person: str, stored: bytes
+) -> list[Happening]:
+    """The events in the `HISTORY_COLUMNS` of one step."""
     events = _decode_events(stored)
     first = sequence - len(events) + 1
-    return [Happening(number, at, actor, event) for number, event in enumerate(events, first)]
+    return [Happening(n, at, actor, event, person) for n, event in enumerate(events, first)]
 
 
 def read_history(
     connection: Connection, tenant_id: int, number: int, start: int = 0, limit: int | None = None
 ) -> tuple[list[Happening], int]:
     """The events from sequence `start` on in `limit` steps, and where to go on; 0 at the end."""
-    query = select(steps.c.sequence, steps.c.at, steps.c.actor, steps.c.events).where(
+    query = select(*HISTORY_COLUMNS).where(
         steps.c.tenant_id == tenant_id, steps.c.number == number, steps.c.sequence >= start
     )
     rows = connection.execute(query.order_by(steps.c.sequence).limit(limit)).all()
@@ -50,10 +56,11 @@ def steps_that_fit(
 
 
 def step_row(
-    at: int, actor: str, request_id: str, events: list[AnyEvent], reply: AnyReply
-) -> tuple[int, str, str, bytes, bytes]:
+    at: int, actor: Actor, request_id: str, events: list[AnyEvent], reply: AnyReply
+) -> tuple[int, str, str, bytes, bytes, str]:
     """The columns of `steps` after its key."""
-    return at, actor, request_id, _encode(events), _encode(_position_of(reply, events) or reply)
+    stored_reply = _encode(_position_of(reply, events) or reply)
+    return at, actor.name, request_id, _encode(events), stored_reply, actor.person
 
 
 def _position_of(reply: AnyReply, events: list[AnyEvent]) -> int:

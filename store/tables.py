@@ -273,6 +273,7 @@ steps = Table(
     words("request_id"),
     Column("events", LargeBinary, nullable=False),
     Column("reply", LargeBinary, nullable=False),
+    words("person"),  # the actor's id, if it is one of the tenant's people
 )
 
 # Where in a case's steps a destination has to go on. No row means that nothing is owed.

@@ -19,7 +19,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from store.schema import DatabaseNow, key, metadata, number
 from store.search import CaseRow, ItemRow, Position
-from store.steps import happenings_of
+from store.steps import HISTORY_COLUMNS, happenings_of
 from store.tables import cases, items, offers, steps
 from workflow.history import Happening
 from workflow.items import Status
@@ -174,7 +174,7 @@ def sample_of_events(
 ) -> list[Happening]:
     """Steps that carry much data are left out."""
     query = (
-        select(steps.c.sequence, steps.c.at, steps.c.actor, steps.c.events)
+        select(*HISTORY_COLUMNS)
         .where(steps.c.tenant_id == tenant_id, steps.c.number.in_(numbers))
         .where(func.length(steps.c.events) < _LARGE_STEP_BYTES)
     )

@@ -53,6 +53,7 @@ class CaseDeadlocked(Event, tag="CaseDeadlocked"):
 class CaseDataUpdated(Event, tag="CaseDataUpdated"):
     path: str
     data: str
+    previous: str = ""  # the same variables before; empty in what 0.1.0 stored
 
 
 class NetStarted(Event, tag="NetStarted"):
@@ -107,7 +108,7 @@ class ItemAssigned(ItemEvent, tag="ItemAssigned"):
 
 
 class ItemDataUpdated(ItemEvent, tag="ItemDataUpdated"):
-    pass
+    previous: str = ""  # its data before; empty in what 0.1.0 stored
 
 
 class ItemFailed(ItemEvent, tag="ItemFailed"):

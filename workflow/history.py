@@ -10,3 +10,4 @@ class Happening(Struct, frozen=True, array_like=True):
     at: int
     actor: str
     event: AnyEvent
+    person: str = ""  # the actor's id, which unlike a user name never passes to someone else

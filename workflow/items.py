@@ -35,7 +35,16 @@ class Actor(Struct, frozen=True, array_like=True):
     name: str
     holder: str  # SERVICE, or "lease:…", "person:…", "device:…", "codelet:…"
     overrides: bool = False  # an administrator may act on what another holds
-    performer: str = ""  # the "person:…" for whom a device acts
+    performer: str = ""  # who really acts, if not the holder: the "person:…" behind a device
+
+    @property
+    def person(self) -> str:
+        return person_in(self.performer or self.holder)
+
+
+def person_in(holder: str) -> str:
+    """The person's id, or nothing if the holder is no person."""
+    return holder[7:] if holder.startswith("person:") else ""
 
 
 # YAWL's services and the tenant's API keys count as one holder.
