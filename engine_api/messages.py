@@ -135,6 +135,7 @@ class Delivered(Message):
     count: int
     error: str = ""
     unreachable: bool = False  # so the destination's other cases would fail too
+    retry_after: float = 0  # the seconds for which the destination has asked to be left alone
 
 
 AnyMessage = (

@@ -73,6 +73,8 @@ class Mailbox:
         self._under_way = 0
         self._outages = 0
         self._paused_until = 0.0
+        self._retry_at = 0.0  # as Retry-After has asked
+        self._retry_url = ""  # the URL that asked
         self._left_behind = False  # rows may exist that have no lane
         self._sweep_again = False
         self._sweeping = False
@@ -155,6 +157,8 @@ class Mailbox:
 
     def tick(self) -> None:
         now = monotonic()
+        if now < self._retry_at and self._url() != self._retry_url:
+            self._retry_at = 0.0
         self._ready.extend(
             lane for at, lane in self._retries if at <= now and not self._gives_way(lane)
         )
@@ -177,6 +181,11 @@ class Mailbox:
     def _key(self, lane: Lane) -> tuple[int, int, int]:
         return self.tenant_id, lane.number, self._destination_id
 
+    def _url(self) -> str:
+        known = self._context.directory.cached(self.tenant_id)
+        destinations = known.tenant.destinations if known else ()
+        return next((one.url for one in destinations if one.id == self._destination_id), "")
+
     def _has(self, lane: Lane) -> bool:
         return self.lanes.get(lane.number) is lane
 
@@ -189,7 +198,8 @@ class Mailbox:
         self._send_what_is_ready()
 
     def _send_what_is_ready(self) -> None:
-        if self._outages and monotonic() < self._paused_until:
+        now = monotonic()
+        if now < self._retry_at or (self._outages and now < self._paused_until):
             return
         while self._ready and self._under_way < (1 if self._outages else _UNDER_WAY):
             lane = self._ready[0]
@@ -235,6 +245,9 @@ class Mailbox:
     def _failed(self, lane: Lane, answer: Delivered) -> None:
         since = self.failure.since if self.failure else now_ms()
         self.failure = FailingDelivery(self.tenant_id, self._destination_id, answer.error, since)
+        if answer.retry_after:
+            self._retry_at = max(self._retry_at, monotonic() + answer.retry_after)
+            self._retry_url = self._url()
         if not answer.unreachable:
             self._outages = 0
             lane.failures += 1

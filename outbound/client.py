@@ -6,14 +6,15 @@ than the engine spends on the task. So this one does only what they need.
 
 import asyncio
 import re
-import socket
 import ssl
 from collections import defaultdict
+from collections.abc import Callable
 from functools import cached_property, lru_cache
 from importlib.metadata import version
 from time import monotonic
 
 from outbound.connection import Connection, NotSent, Stale, Unreachable
+from outbound.resolver import Resolver
 from outbound.response import Response
 from outbound.rules import Barred, Rules, Target, parse_url
 
@@ -27,8 +28,11 @@ _FRAMING = frozenset({"host", "content-length", "transfer-encoding", "connection
 
 
 class Client:
-    def __init__(self, rules: Rules) -> None:
+    def __init__(self, rules: Rules, current_tenant: Callable[[], int] = lambda: 0) -> None:
+        """`current_tenant` tells on whose behalf a name is looked up."""
         self.rules = rules
+        self._current_tenant = current_tenant
+        self._resolver = Resolver()
         self._idle: dict[tuple[str, int, bool], list[Connection]] = defaultdict(list)
         self._open: set[Connection] = set()
         self._watch: asyncio.TimerHandle | None = None
@@ -103,16 +107,16 @@ class Client:
 
     async def _allowed_addresses(self, target: Target) -> list[str]:
         host, port, _ = target.origin
-        lookup = asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
+        lookup = self._resolver.resolve(self._current_tenant(), host)
         try:
             found = await asyncio.wait_for(lookup, _CONNECT_SECONDS)
         except (OSError, UnicodeError):
             raise NotSent(f"the name {host} does not resolve") from None
         allowed, barred = [], None
-        for *_, endpoint in found:
+        for address in found:
             try:
-                self.rules.check(str(endpoint[0]), port)
-                allowed.append(str(endpoint[0]))
+                self.rules.check(address, port)
+                allowed.append(address)
             except Barred as error:
                 barred = error
         if barred and not allowed:

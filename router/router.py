@@ -39,11 +39,24 @@ Result = TypeVar("Result")
 
 _PLACES = 200_000
 _OVER_RATE_PAUSE_SECONDS = 0.1
+_OVERLOADED = (429, 502, 503, 504)
 log = logging.getLogger(__name__)
 
 
 class Undelivered(Exception):
     """The destination answered, but did not accept the event."""
+
+    def __init__(self, reason: str, overloaded: bool = False, retry_after: float = 0) -> None:
+        super().__init__(reason)
+        self.overloaded = overloaded  # so its other cases would fail too
+        self.retry_after = retry_after
+
+    @classmethod
+    def of(cls, response: outbound.Response) -> "Undelivered":
+        reason = f"it answered with status {response.status}"
+        if 300 <= response.status < 400:
+            reason += ", and Marina follows no redirect"
+        return cls(reason, response.status in _OVERLOADED, response.retry_after)
 
 
 # Sends one event. It raises `Undelivered`, or the outbound client's errors.
@@ -58,7 +71,9 @@ class Router:
         self.vault = Vault(settings.key)
         self.sandbox = Sandbox()
         self.models = Models(self.database, self.sandbox.run)
-        self.outbound = outbound.Client(outbound.Rules(settings.callback_networks))
+        self.outbound = outbound.Client(
+            outbound.Rules(settings.callback_networks), current_tenant.get
+        )
         self.background = Background()
         self.meter = Meter()
         self.tenants = Tenants(self.database)
@@ -164,7 +179,7 @@ class Router:
 
     async def _deliver(self, link: Link, call_id: int, delivery: Deliver) -> None:
         current_tenant.set(delivery.tenant_id)
-        count, error, unreachable = 0, "", False
+        count, error, unreachable, retry_after = 0, "", False, 0.0
         try:
             if not self.presence.is_current():
                 await self.presence.until_current()
@@ -183,9 +198,11 @@ class Router:
                 count += 1
         except (outbound.Unreachable, outbound.Barred) as failure:
             error, unreachable = str(failure), True
-        except (Undelivered, Refusal) as failure:
+        except Undelivered as failure:
+            error, unreachable, retry_after = str(failure), failure.overloaded, failure.retry_after
+        except Refusal as failure:
             error = str(failure)
         except Exception:
             log.exception("a delivery for case %s/%s failed", delivery.tenant_id, delivery.number)
             error = "Marina could not send it. The operator's log has the cause."
-        link.answer(call_id, Delivered(count, error, unreachable))
+        link.answer(call_id, Delivered(count, error, unreachable, retry_after))

@@ -36,6 +36,8 @@ class Destination(Struct, frozen=True):
     id: int = 0
     created_at: int = 0
     added_from: str = ""  # the address of the caller that added a listener
+    disabled_at: int = 0  # when a webhook answered 410 Gone
+    dropped_cases: int = 0  # that retention deleted before their events could be delivered
 
 
 def list_destinations(connection: Connection, tenant_id: int) -> list[Destination]:
@@ -72,6 +74,22 @@ def remove_destination(connection: Connection, tenant_id: int, destination_id: i
     """What it is still owed goes when the engines notice: they may be writing it right now."""
     mine = (destinations.c.tenant_id == tenant_id, destinations.c.id == destination_id)
     return connection.execute(delete(destinations).where(*mine)).rowcount > 0
+
+
+def disable_destination(connection: Connection, tenant_id: int, gone: Destination) -> bool:
+    """Whether this call disabled it. One that has got another URL meanwhile is left alone."""
+    this = update(destinations).where(
+        destinations.c.tenant_id == tenant_id,
+        destinations.c.id == gone.id,
+        destinations.c.url == gone.url,
+        destinations.c.disabled_at == 0,
+    )
+    return connection.execute(this.values(disabled_at=DatabaseNow())).rowcount > 0
+
+
+def count_dropped_cases(connection: Connection, destination_id: int, count: int) -> None:
+    this = update(destinations).where(destinations.c.id == destination_id)
+    connection.execute(this.values(dropped_cases=destinations.c.dropped_cases + count))
 
 
 def forget_owed(connection: Connection, tenant_id: int, destination_id: int) -> None:

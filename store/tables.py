@@ -99,6 +99,8 @@ destinations = Table(
     Column("events", JSON, nullable=False),
     number("created_at"),
     words("added_from"),
+    number("disabled_at"),
+    number("dropped_cases"),
     UniqueConstraint("tenant_id", "kind", "name"),
     sqlite_autoincrement=True,
 )

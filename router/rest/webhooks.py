@@ -2,9 +2,11 @@
 
 import base64
 import hmac
+import logging
 import secrets
 import time
 from datetime import datetime
+from http import HTTPStatus
 from typing import Annotated, NotRequired
 
 from pydantic import Field
@@ -24,6 +26,7 @@ from router.rest.routing import reveals_secret, routes
 from router.router import Router, Undelivered
 from router.tenants import Tenant
 from store import destinations
+from store.audit import Deed, record_deed
 from store.destinations import Destination, Kind
 from workflow.history import Happening
 from workflow.model import Specification
@@ -33,6 +36,7 @@ api = routes("Webhooks")
 
 _SECRET_PREFIX = "whsec_"
 _ANSWER_SECONDS = 15.0
+log = logging.getLogger(__name__)
 
 
 class WebhookRequest(Body):
@@ -54,6 +58,12 @@ class Webhook(TypedDict):
     description: str
     created_at: datetime
     failing: NotRequired[Annotated[Failing, Field(description="While deliveries to it fail.")]]
+    disabled_at: NotRequired[
+        Annotated[datetime, Field(description="When it answered 410. A PUT enables it again.")]
+    ]
+    dropped_cases: NotRequired[
+        Annotated[int, Field(description="That retention deleted before it got their events.")]
+    ]
 
 
 class NewWebhook(Webhook):
@@ -65,13 +75,18 @@ class Webhooks(TypedDict):
 
 
 def _shown(webhook: Destination) -> Webhook:
-    return {
+    shown: Webhook = {
         "id": webhook.name,
         "url": webhook.url,
         "events": [EventType[name] for name in webhook.events],
         "description": webhook.documentation,
         "created_at": moment(webhook.created_at),
     }
+    if webhook.disabled_at:
+        shown["disabled_at"] = moment(webhook.disabled_at)
+    if webhook.dropped_cases:
+        shown["dropped_cases"] = webhook.dropped_cases
+    return shown
 
 
 async def _with_failures(call: Call, webhooks: list[Destination]) -> list[Webhook]:
@@ -131,7 +146,7 @@ async def get_webhook(call: Call, webhook_id: str) -> Webhook:
 
 @api.put("/webhooks/{webhook_id}")
 async def change_webhook(call: Call, webhook_id: str, body: WebhookRequest) -> Webhook:
-    """It keeps its secret, and what has not been delivered goes to the new URL."""
+    """It keeps its secret, and is enabled. What has not been delivered goes to the new URL."""
     old = _named(call.tenant.record.destinations, webhook_id)
     webhook = await _checked(call, body, old.name, old.secret)
 
@@ -157,6 +172,8 @@ async def deliver(
     router: Router, tenant: Tenant, delivery: Deliver, _: Specification, happening: Happening
 ) -> None:
     webhook = tenant.destinations[delivery.destination_id]
+    if webhook.disabled_at:
+        return
     showing = await Showing.of(router, tenant, delivery.specification_id)
     event = await show_event(showing, delivery.number, happening)
     body = encode({"type": event["type"], "timestamp": event["at"], "data": event})
@@ -170,9 +187,20 @@ async def deliver(
         "webhook-timestamp": now,
         "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
     }
-    response = await router.outbound.request("POST", webhook.url, body, headers, _ANSWER_SECONDS)
+    response = await router.outbound.request(
+        "POST", webhook.url, body, headers, _ANSWER_SECONDS, repeatable=True
+    )
+    if response.status == HTTPStatus.GONE:
+        await router.change(tenant, _disable, tenant.name, webhook)
     if not 200 <= response.status < 300:
-        raise Undelivered(f"it answered with status {response.status}")
+        raise Undelivered.of(response)
+
+
+def _disable(connection: Connection, tenant_id: int, tenant: str, webhook: Destination) -> None:
+    if destinations.disable_destination(connection, tenant_id, webhook):
+        log.warning("webhook %s of %s answered 410 Gone, and is disabled", webhook.name, tenant)
+        details = {"webhook": webhook.name, "reason": "It answered 410 Gone."}
+        record_deed(connection, Deed("Marina", "webhook.disable", f"tenant/{tenant}", details))
 
 
 def _signing_key(router: Router, tenant: Tenant, webhook: Destination) -> bytes:

@@ -44,7 +44,7 @@ def _fields(**values: object) -> str:
 async def post(router: Router, url: str, form: str) -> None:
     response = await router.outbound.request("POST", url, form.encode(), _HEADERS)
     if response.status >= 300:
-        raise Undelivered(f"it answered with status {response.status}")
+        raise Undelivered.of(response)
 
 
 async def tell_service(

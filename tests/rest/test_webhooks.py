@@ -1,8 +1,12 @@
+import time
+
 import pytest
 from standardwebhooks import Webhook, WebhookVerificationError
 from starlette.requests import Request
 from starlette.responses import Response
 
+from store.audit import list_deeds
+from store.steps import owed_destinations
 from tests.fleet import eventually, serving
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -63,6 +67,69 @@ async def test_a_webhook_hears_only_its_events_and_takes_them_along_to_a_new_url
         await api.call("DELETE", f"/webhooks/{webhook['id']}")
     assert {one["type"] for one in receiver.verified(webhook["secret"])} == {"case.cancelled"}
     await api.get(f"/webhooks/{webhook['id']}", 404)
+
+
+class Scripted:
+    """Gives these responses in turn, and then 204."""
+
+    def __init__(self, *responses):
+        self.responses, self.times = list(responses), []
+
+    async def __call__(self, scope, receive, send):
+        self.times.append(time.monotonic())
+        response = self.responses.pop(0) if self.responses else Response(status_code=204)
+        await response(scope, receive, send)
+
+
+@pytest.mark.parametrize("status", [429, 500])
+async def test_a_webhook_is_left_alone_for_as_long_as_retry_after_asks(api, status):
+    receiver = Scripted(Response(status_code=status, headers={"Retry-After": "1"}))
+    async with serving(receiver, lifespan="off") as url:
+        await api.post("/webhooks", {"url": url, "events": ["case.started"]})
+        await api.launch()
+        await eventually(lambda: len(receiver.times) == 2)
+    assert receiver.times[1] - receiver.times[0] > 0.99
+
+
+async def test_a_new_url_need_not_wait_for_the_retry_after_of_the_old_one(api):
+    receiver = Scripted(Response(status_code=503, headers={"Retry-After": "3000"}))
+    async with serving(receiver, lifespan="off") as url:
+        webhook = await api.post("/webhooks", {"url": url, "events": ["case.started"]})
+        path = f"/webhooks/{webhook['id']}"
+        await api.launch()
+
+        async def failing():
+            return (await api.get(path)).get("failing")
+
+        await eventually(failing)
+        assert len(receiver.times) == 1
+        await api.call("PUT", path, {"url": f"{url}/new", "events": ["case.started"]})
+        await eventually(lambda: len(receiver.times) == 2)
+
+
+async def test_a_webhook_that_is_gone_is_disabled_until_it_is_changed(api):
+    receiver, wanted = Scripted(Response(status_code=410)), {"events": ["case.started"]}
+    async with serving(receiver, lifespan="off") as url:
+        path = f"/webhooks/{(await api.post('/webhooks', {'url': url, **wanted}))['id']}"
+        await api.launch()
+
+        async def disabled():
+            return (await api.get(path)).get("disabled_at")
+
+        async def owed_nothing():
+            owed = await api.fleet.database.read(owed_destinations)
+            return all(tenant_id != api.tenant.id for tenant_id, _ in owed)
+
+        await eventually(disabled)
+        await eventually(owed_nothing)
+        await api.launch()
+        await eventually(owed_nothing)
+        assert len(receiver.times) == 1
+        assert "disabled_at" not in await api.call("PUT", path, {"url": url, **wanted})
+        await api.launch()
+        await eventually(lambda: len(receiver.times) == 2)
+    audit = await api.fleet.database.read(list_deeds, f"tenant/{api.tenant.name}", 0, 10)
+    assert [entry.action for entry in audit] == ["webhook.disable"]
 
 
 async def test_a_url_that_marina_may_not_call_is_refused(api):
