@@ -9,7 +9,7 @@ from engine_api.messages import Applied
 from engine_api.running import now_ms
 from engine_node.cases import Cases
 from engine_node.context import Context
-from store.cases import Address, next_alarms
+from store.cases import Address, next_alarms, unreported_deadlocks
 from workflow.commands import Wake
 from workflow.items import ENGINE
 
@@ -40,6 +40,14 @@ class Alarms:
                 with contextlib.suppress(TimeoutError):
                     async with asyncio.timeout(wait / 1000):  # `wait_for` can swallow a cancel
                         await self._changed.wait()
+
+    async def report_deadlocks(self) -> None:
+        """Wakes the deadlocked cases that lack an incident, which raises it."""
+        read, engine_id = self._context.database.read, self._context.engine_id
+        while found := await read(unreported_deadlocks, engine_id, _PER_TENANT):
+            answers = await asyncio.gather(*(self._cases.run(one, ENGINE, Wake()) for one in found))
+            if not any(isinstance(answer, Applied) for answer in answers):
+                return
 
     async def _wake_what_is_due(self) -> None:
         # A tenant with many cases due at once waits for those, and holds up no other.

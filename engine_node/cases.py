@@ -25,9 +25,9 @@ from engine_node.turns import Turns
 from store.cases import Address
 from store.steps import first_reply
 from store.tenants import TenantState
-from workflow.commands import AnyCommand
+from workflow.commands import AnyCommand, StartItem
 from workflow.items import Actor
-from workflow.kernel import Case, Outcome, apply
+from workflow.kernel import Case, Obstacle, Outcome, apply
 from workflow.refusals import Cause, Refusal, no_such_case
 from workflow.world import Arguments, Automation, Result, World
 
@@ -107,10 +107,29 @@ class Cases:
         except _MustWait:
             return False
         except Exception as error:
-            self._recorder.refuse(job, live, _as_refusal(error, call))
+            self._refuse(job, live, error)
         else:
             self._recorder.record(job, live, specification, known, outcome, world.now)
         return True
+
+    def _refuse(self, job: Job, live: LiveCase, error: Exception) -> None:
+        """An obstacle becomes an incident before its caller hears of it."""
+        call = job.call
+        # A router fails the item that it could not lease, which keeps other workers off it too.
+        leasing = type(call.command) is StartItem and call.command.until
+        if not isinstance(error, Obstacle) or leasing:
+            return self._recorder.refuse(job, live, _as_refusal(error, call))
+        refused = Refused.of(error)
+
+        def answer(reported: AnyMessage) -> None:
+            job.answer(refused if type(reported) is Applied else reported)
+
+        place = (call.tenant_id, call.revision, call.number, call.local_id)
+        report = Job(Apply(*place, call.actor, error.report), answer)
+        if call.local_id in self._held:
+            self._held[call.local_id].appendleft(report)
+        else:
+            self._take(report)
 
     def _pause(self) -> None:
         if monotonic() > self._step_until:
@@ -155,7 +174,7 @@ class Cases:
         try:
             outcome = await context.sandbox.step(step, now, call.tenant_id)
         except Exception as error:
-            self._recorder.refuse(job, live, _as_refusal(error, call))
+            self._refuse(job, live, error)
         else:
             self._recorder.record(job, live, specification, known, outcome, now)
 

@@ -160,5 +160,6 @@ class Epoch:
             await self.outbox.look_for_backlog()
             read = self.context.database.read
             self.recorder.open_cases = await read(count_open_cases, self.context.engine_id)
+            await self._alarms.report_deadlocks()
             await asyncio.sleep(_HEARTBEAT_SECONDS)
             await self._arrived.wait()

@@ -60,6 +60,8 @@ class Subscriptions:
         found = self._by_event[type(event)]
         if concerns_other_cases(specification, event):
             found = [RELATED_CASES, *found]
+        if not self.default_worklist and _is_resumed(event) and _starts_work(specification):
+            found = [WORKLIST, *found]
         if self._listeners and _concerns_listeners(event):
             found = found + self._listeners
         if isinstance(event, _TO_ITS_SERVICE) and event.item.status is not Status.CANCELLED_BY_CASE:
@@ -88,6 +90,18 @@ class Subscriptions:
             return service
         offered = task.resourcing and task.resourcing.system_offers and not gateway.automated
         return WORKLIST if offered else 0
+
+
+def _is_resumed(event: AnyEvent) -> bool:
+    if type(event) is events.ItemChanged:
+        return event.old is Status.SUSPENDED and event.item.status is Status.ENABLED
+    return type(event) is events.CaseResumed
+
+
+def _starts_work(specification: Specification) -> bool:
+    """The worklist cannot start an item for its holder while it or its case is suspended."""
+    tasks = (task for net in specification.nets.values() for task in net.tasks.values())
+    return any(task.resourcing and task.resourcing.system_starts for task in tasks)
 
 
 def _concerns_listeners(event: AnyEvent) -> bool:

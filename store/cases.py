@@ -22,8 +22,9 @@ from sqlalchemy import (
 
 from store.commits import Superseded
 from store.fleet import State
-from store.tables import case_parts, cases, deployment, engines, outbox, tenants
+from store.tables import case_parts, cases, deployment, engines, incidents, outbox, tenants
 from store.tenants import TenantState
+from workflow.views import CaseState
 
 DAMAGED = "damaged"  # the state of a case that is set aside, because its snapshot cannot be read
 
@@ -147,6 +148,17 @@ def next_alarms(
     if except_tenants:
         query = query.where(cases.c.tenant_id.not_in(except_tenants))
     return [(due, Address(*case)) for due, *case in connection.execute(query.limit(limit))]
+
+
+def unreported_deadlocks(connection: Connection, engine_id: int, limit: int) -> list[Address]:
+    """Deadlocked cases with no incident, as 0.1.0 stored them."""
+    query = select(cases.c.tenant_id, cases.c.number, cases.c.local_id).where(
+        cases.c.tenant_id.in_(select(tenants.c.id).where(tenants.c.state != TenantState.REMOVED)),
+        cases.c.state == CaseState.DEADLOCKED.value,
+        cases.c.engine_id == engine_id,
+        ~exists().where(of_case(incidents)),
+    )
+    return [Address(*row) for row in connection.execute(query.limit(limit))]
 
 
 def cases_to_move(

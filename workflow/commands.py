@@ -6,7 +6,7 @@ afterwards, reads say what they reply, and the rest reply with `Done`.
 
 from msgspec import Struct
 
-from workflow.items import Item
+from workflow.items import Attempt, Item
 from workflow.views import NetView
 
 
@@ -149,6 +149,13 @@ class FailItem(ItemCommand):
     backoff: int = 1000
 
 
+class ReportObstacle(ItemCommand):
+    """Raise an incident for a start or completion that the model has just refused."""
+
+    message: str
+    attempt: Attempt
+
+
 class OfferItem(ItemCommand):
     """Set to whom it is offered. Instances inherit this from their parent."""
 
@@ -265,6 +272,7 @@ AnyCommand = (
     | AddInstance
     | ExtendLease
     | FailItem
+    | ReportObstacle
     | OfferItem
     | AssignItem
     | SaveDraft

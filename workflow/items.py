@@ -51,6 +51,9 @@ def person_in(holder: str) -> str:
 SERVICE = "service"
 ENGINE = Actor("engine", "engine", overrides=True)
 
+# The notes on an item that ended without anybody doing it.
+SKIPPED, TIMED_OUT = "skipped", "timed out"
+
 
 class Item(Struct, frozen=True, array_like=True, gc=False):
     """Stored in snapshots and history by position: add fields at the end, with a default."""
@@ -89,3 +92,10 @@ class Item(Struct, frozen=True, array_like=True, gc=False):
     def net_path(self) -> str:
         """That of the running net that it belongs to."""
         return self.path if self.parent is None else self.path.rpartition(".")[0]
+
+
+class Attempt(Struct, frozen=True, array_like=True):
+    """A refused start of an item or, with `output`, a refused completion. Stored by position."""
+
+    output: dict[str, str] | None = None
+    unknown: tuple[str, ...] = ()  # outputs that nobody gave

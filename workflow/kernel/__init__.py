@@ -2,6 +2,7 @@
 
 from workflow.kernel.case import Case
 from workflow.kernel.dispatch import Outcome, apply
+from workflow.kernel.obstacles import Obstacle
 from workflow.kernel.snapshot import DamagedCase, load_case, save_case
 
-__all__ = ["Case", "DamagedCase", "Outcome", "apply", "load_case", "save_case"]
+__all__ = ["Case", "DamagedCase", "Obstacle", "Outcome", "apply", "load_case", "save_case"]

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from workflow.items import Item
+from workflow.items import Attempt, Item
 from workflow.model import Values
 from workflow.views import CaseState, Incident, Reservation
 
@@ -96,6 +96,8 @@ class Purpose(IntEnum):
     RESERVATION = 5
     SET_TIMER = 6  # its variable could not be read; only ever an incident
     END_NET = 7  # a subnet that waited for its turn could not end; only ever an incident
+    OBSTACLE = 8  # a caller could not start or complete the item; only ever an incident
+    DEADLOCK = 9  # only ever an incident
 
 
 class Alarm(Record, tag=6, gc=False):
@@ -108,6 +110,7 @@ class Alarm(Record, tag=6, gc=False):
     subject: str  # `path:task` or, for a reservation, `path:holder`
     due: int
     incident: Incident | None = None
+    attempt: Attempt | None = None  # of an obstacle
 
 
 class Hold(Record, tag=7, gc=False):

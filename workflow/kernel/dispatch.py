@@ -14,6 +14,7 @@ from workflow.kernel import (
     automating,
     handling,
     lifecycle,
+    obstacle_incidents,
     reads,
     reservations,
     wake,
@@ -49,6 +50,8 @@ def apply(
         reply = _obey(step, command)
         if step.tables.automated and (step.log or step.look_everywhere) and not world.chooser:
             automating.Progress(step).run()
+        if case.incidents and step.events:
+            obstacle_incidents.resolve_cured(step)
         if not step.log and not step.events:
             return Outcome(reply, [], False, [], {})
         outcome = Outcome(reply, step.events, True, _changed_items(step), _changed_parts(step))
@@ -140,6 +143,7 @@ _RULES: dict[type[commands.Command], Callable[[Step, Any], AnyReply]] = {
     commands.UpdateItemData: handling.update_item_data,
     commands.ExtendLease: handling.extend_lease,
     commands.FailItem: handling.fail_item,
+    commands.ReportObstacle: obstacle_incidents.report,
     commands.OfferItem: handling.offer_item,
     commands.AssignItem: handling.assign_item,
     commands.SaveDraft: handling.save_draft,

@@ -100,11 +100,12 @@ def update_item_data(step: Step, command: commands.UpdateItemData) -> Items:
     given = values.read_values(command.data)
     values.refuse_unknown(given, parameters, what, "a parameter of this task")
     slots = {name: parameters[name] for name in given if not values.is_empty(given[name])}
-    merged = values.read_values(work.hidden or work.item.data) | given
+    previous = work.hidden or work.item.data or ""
+    merged = values.read_values(previous) | given
     merged |= values.accept_all(step, slots, given, what)
     data = mappings.item_data(table, merged)
     step.set(work, "hidden", None)
-    step.events.append(ItemDataUpdated(step.change(work, replace(work.item, data=data))))
+    step.events.append(ItemDataUpdated(step.change(work, replace(work.item, data=data)), previous))
     step.grown(work, len(data))
     return Items([work.item])
 
@@ -127,6 +128,7 @@ def fail_item(step: Step, command: commands.FailItem) -> Items:
     if item.status is not old:
         step.events.append(ItemChanged(item, old))
     if failures > command.retries:
+        step.disarm(item.id, Purpose.OBSTACLE)  # one incident for an item is enough
         step.raise_incident(Purpose.RETRY, item.id, reason)
     else:
         wait = max(0, command.backoff) << min(failures - 1, 32)

@@ -64,7 +64,7 @@ def start_case(step: Step, *, delayed: bool) -> None:
 
 def cancel_case(step: Step, command: commands.CancelCase) -> Done:
     run = step.case.runs[""]
-    step.disarm("", Purpose.LAUNCH)
+    step.disarm("", Purpose.LAUNCH, Purpose.DEADLOCK)
     clear_net(step, run, Status.CANCELLED_BY_CASE)
     data = join_values(run.net, run.values)
     step.set_case(state=CaseState.CANCELLED, ended_at=step.world.now, data=data)
@@ -103,6 +103,7 @@ def update_case_data(step: Step, command: commands.UpdateCaseData) -> Done:
     updated = {name: variables[name].empty for name in given}
     updated |= values.accept_all(step, slots, given, what)
     if updated:
+        previous = join_values(run.net, {name: run.values[name] for name in updated})
         step.assign(run, updated)
-        step.events.append(CaseDataUpdated(run.path, join_values(run.net, updated)))
+        step.events.append(CaseDataUpdated(run.path, join_values(run.net, updated), previous))
     return Done()

@@ -8,6 +8,7 @@ from workflow.kernel import mappings
 from workflow.kernel.case import Firing, Purpose, Run, Work, by_serial
 from workflow.kernel.firing import results_of
 from workflow.kernel.holders import UNFINISHED, expect, find
+from workflow.kernel.obstacles import Advancing
 from workflow.kernel.step import Step
 from workflow.kernel.turns import path_of, unfinished
 from workflow.refusals import Cause, Refusal
@@ -91,8 +92,9 @@ def read_input(step: Step, command: commands.ReadInput) -> Text:
         return Text(data)
     expect(work.item, "read the input of", UNFINISHED)
     table = step.table(work.item)
-    first = mappings.instance_inputs(step, step.case.run_of(work.item), table)[0]
-    return Text(mappings.item_data(table, first))
+    with Advancing(work.item.id):
+        first = mappings.instance_inputs(step, step.case.run_of(work.item), table)[0]
+        return Text(mappings.item_data(table, first))
 
 
 def reannounce(step: Step, command: commands.Reannounce) -> Items:

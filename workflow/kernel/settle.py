@@ -180,10 +180,22 @@ def _check_for_deadlock(step: Step) -> None:
         return
     if any(purpose is not Purpose.RESERVATION for purpose, _ in case.alarms):
         return
-    stuck = [
-        task.id
-        for run in sorted(case.runs.values(), key=by_serial)
-        for task in waiting_tasks(step.spec.nets[run.net], run.tokens)
-    ]
     step.set_case(state=CaseState.DEADLOCKED)
-    step.events.append(CaseDeadlocked(tuple(dict.fromkeys(stuck))))
+    report_deadlock(step)
+    step.events.append(CaseDeadlocked(_stuck_tasks(step)))
+
+
+def report_deadlock(step: Step) -> None:
+    tasks = ", ".join(_stuck_tasks(step)[:10])
+    waiting = f"The tokens that are left cannot enable {tasks}" if tasks else "No task can go on"
+    message = f"The case is deadlocked. {waiting}. Cancel the case, and check its model."
+    step.raise_incident(Purpose.DEADLOCK, "", message)
+
+
+def _stuck_tasks(step: Step) -> tuple[str, ...]:
+    stuck = (
+        task.id
+        for run in sorted(step.case.runs.values(), key=by_serial)
+        for task in waiting_tasks(step.spec.nets[run.net], run.tokens)
+    )
+    return tuple(dict.fromkeys(stuck))

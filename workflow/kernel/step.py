@@ -20,6 +20,7 @@ Value = TypeVar("Value")
 
 _ABSENT = object()
 _SMALL_VALUE = 512
+_OF_AN_ITEM = (Purpose.TIMEOUT, Purpose.LEASE, Purpose.RETRY, Purpose.SET_TIMER, Purpose.OBSTACLE)
 # Instances and subnets each get a copy of their input, so one step can multiply its data.
 _COPIES_BYTES = 20 * CASE_DATA_BYTES
 
@@ -160,7 +161,7 @@ class Step:
         self.drop(work)
         self.remove(self.case.works, name)
         if self.case.alarms:
-            self.disarm(name, Purpose.TIMEOUT, Purpose.LEASE, Purpose.RETRY, Purpose.SET_TIMER)
+            self.disarm(name, *_OF_AN_ITEM)
 
     def assign(self, run: Run, values: Values) -> None:
         """Overwrite variables of a net."""

@@ -4,15 +4,15 @@ from msgspec.structs import replace
 
 from workflow import commands
 from workflow.events import CaseCompleted, ItemAssigned, TimerExpired
-from workflow.items import ENGINE, Status
-from workflow.kernel import agenda
+from workflow.items import ENGINE, TIMED_OUT, Status
+from workflow.kernel import agenda, obstacle_incidents
 from workflow.kernel.case import Alarm, Purpose, Run
 from workflow.kernel.firing import end_task
 from workflow.kernel.handling import announce, expire_lease
 from workflow.kernel.holders import check_running
 from workflow.kernel.lifecycle import start_case
 from workflow.kernel.reservations import release_hold
-from workflow.kernel.settle import settle
+from workflow.kernel.settle import report_deadlock, settle
 from workflow.kernel.step import Step
 from workflow.kernel.tables import TaskTable
 from workflow.kernel.timers import set_timer, set_timer_state
@@ -25,6 +25,8 @@ def wake(step: Step, command: commands.Wake) -> Done:
     case = step.case
     if case.state is CaseState.SUSPENDED:
         return Done()
+    if case.state is CaseState.DEADLOCKED and (Purpose.DEADLOCK, "") not in case.alarms:
+        report_deadlock(step)  # 0.1.0 raised no incident
     step.woken = True
     newest = case.serial
     chained = 0  # firings caused by alarms that this very step has set
@@ -50,7 +52,12 @@ def retry_incident(step: Step, command: commands.RetryIncident) -> Done:
     check_running(step)
     alarm = case.shelves[case.homes.get(command.serial, 0)][command.serial]
     assert isinstance(alarm, Alarm)
-    _ring(step, alarm)
+    if alarm.purpose is Purpose.DEADLOCK:
+        raise Refusal(Cause.CONFLICT, case.incidents[command.serial].message)
+    if alarm.purpose is Purpose.OBSTACLE:
+        obstacle_incidents.retry(step, alarm)
+    else:
+        _ring(step, alarm)
     return Done()
 
 
@@ -92,7 +99,7 @@ def _time_out(step: Step, subject: str) -> None:
         step.events.append(TimerExpired(work.item))
         return
     status = Status.COMPLETE if item.task in run.enabled else Status.FORCED_COMPLETE
-    passed = pass_over(step, work, status, "timed out")
+    passed = pass_over(step, work, status, TIMED_OUT)
     settle(step)
     # YAWL tells of it last, but nothing may follow the end of a case.
     place = len(step.events) - isinstance(step.events[-1], CaseCompleted)

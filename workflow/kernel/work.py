@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from workflow import commands
 from workflow.documents import join_values, parse, serialize
 from workflow.events import ItemChanged, ItemFired
-from workflow.items import Item, Status
+from workflow.items import SKIPPED, Item, Status
 from workflow.kernel import mappings, values
 from workflow.kernel.case import Firing, Purpose, Run, Work, above
 from workflow.kernel.firing import (
@@ -26,6 +26,7 @@ from workflow.kernel.holders import (
     find_own,
     reserved_holder,
 )
+from workflow.kernel.obstacles import Advancing
 from workflow.kernel.settle import settle
 from workflow.kernel.step import Step
 from workflow.kernel.tables import TaskTable
@@ -43,20 +44,22 @@ _ACTIVE = (*_STARTABLE, Status.EXECUTING)
 
 def start_item(step: Step, command: commands.StartItem) -> Items:
     check_running(step)
-    work = _check_out(step, find_own(step, command.item, "start", _STARTABLE), command.until)
-    settle(step)
+    work = find_own(step, command.item, "start", _STARTABLE)
+    _check_startable(step, work.item)
+    if command.until:
+        check_future(step, command.until)
+    with Advancing(work.item.id):
+        work = begin(step, work, command.until)
+        settle(step)
     return Items([work.item])
 
 
-def _check_out(step: Step, work: Work, until: int = 0) -> Work:
-    item, case = work.item, step.case
+def _check_startable(step: Step, item: Item) -> None:
+    case = step.case
     if case.holds:
         check_not_reserved(step, case.run_of(item), item.task, step.actor.holder)
     if item.blocked and (Purpose.RETRY, item.id) in case.alarms and not step.actor.overrides:
         raise Refusal(Cause.CONFLICT, f"Cannot start {item.task}: it has failed, and must wait.")
-    if until:
-        check_future(step, until)
-    return begin(step, work, until)
 
 
 def check_future(step: Step, until: int) -> None:
@@ -64,23 +67,26 @@ def check_future(step: Step, until: int) -> None:
         raise Refusal(Cause.INVALID, "A lease or reservation must end in the future.")
 
 
-def begin(step: Step, work: Work, until: int = 0) -> Work:
-    """The executing item that an enabled or fired one becomes."""
+def begin(step: Step, work: Work, until: int = 0, note: str = "") -> Work:
+    """The executing item that an enabled or fired one becomes.
+
+    With a `note` nobody works on it: it is started only to be ended in the same step.
+    """
     item = work.item
     run, table = step.case.run_of(item), step.table(item)
     if item.parent is not None:
-        _execute(step, run, table, work, until)
+        _execute(step, run, table, work, until, note)
         return work
     step.remove(run.enabled, item.task)
     firing, inputs = start_task(step, run, table)
     parent = replace(item, status=Status.PARENT, holder="", held_until=0, blocked=False, draft=None)
     step.events.append(ItemChanged(step.change(work, parent), item.status))
-    if item.blocked:
-        step.disarm(item.id, Purpose.RETRY)
+    if step.case.alarms:
+        step.disarm(item.id, Purpose.RETRY, Purpose.OBSTACLE)
     first = _add_child(step, run, firing, item, mappings.item_data(table, inputs[0]))
     if item.draft:
         step.change(first, replace(first.item, draft=item.draft))
-    _execute(step, run, table, first, until)
+    _execute(step, run, table, first, until, note)
     for given in inputs[1:]:
         child = _add_child(step, run, firing, parent, mappings.item_data(table, given))
         step.events.append(ItemFired(child.item))
@@ -112,7 +118,7 @@ def _add_child(
     return work
 
 
-def _execute(step: Step, run: Run, table: TaskTable, work: Work, until: int) -> None:
+def _execute(step: Step, run: Run, table: TaskTable, work: Work, until: int, note: str) -> None:
     old = work.item
     reserved_until = reserved_holder(step, run, old.task)[1]
     item = replace(
@@ -135,31 +141,35 @@ def _execute(step: Step, run: Run, table: TaskTable, work: Work, until: int) -> 
     # To give an item up and take it again does not put off its deadline.
     if table.task.timer and not item.timer_expiry:
         start_timer(step, run, table, work)
-    step.events.append(ItemChanged(work.item, old.status))
+    step.events.append(ItemChanged(work.item, old.status, None, note))
 
 
 def complete_item(step: Step, command: commands.CompleteItem) -> Items:
     check_running(step)
     work = find(step, command.item)
+    name = work.item.id
     if command.start and work.item.status in _STARTABLE:
         check_holder(step, work.item, "start")
-        work = _check_out(step, work)
+        _check_startable(step, work.item)
+        with Advancing(name):
+            work = begin(step, work)
     else:
         forcible = command.force and work.item.started_at
         expect(work.item, "complete", _STARTED if forcible else _EXECUTING)
         check_holder(step, work.item, "complete")
+    table, status, unknown = step.table(work.item), Status.COMPLETE, ALL_KNOWN
     if command.force:
-        item = force(step, work, Status.FORCED_COMPLETE, command.data, command.note)
+        status = Status.FORCED_COMPLETE
+        output, unknown = values.forced(step, table, command.data, work.item.data)
+    elif step.world.chooser:
+        output = {}
+    elif command.merge:
+        output = values.merged(step, table, command.data, work.item.data)
     else:
-        table = step.table(work.item)
-        if step.world.chooser:
-            output = {}
-        elif command.merge:
-            output = values.merged(step, table, command.data, work.item.data)
-        else:
-            output = values.checked_in(step, table, command.data, command.strip)
-        item = finish(step, work, Status.COMPLETE, output, ALL_KNOWN, command.note)
-    settle(step)
+        output = values.checked_in(step, table, command.data, command.strip)
+    with Advancing(name, output, unknown):
+        item = finish(step, work, status, output, unknown, command.note)
+        settle(step)
     return Items([item])
 
 
@@ -177,7 +187,7 @@ def finish(
     document = join_values(table.task.decomposition, output)
     step.events.append(ItemChanged(item, old.status, document, note))
     if case.alarms:
-        step.disarm(item.id, Purpose.TIMEOUT, Purpose.LEASE, Purpose.SET_TIMER)
+        step.disarm(item.id, Purpose.TIMEOUT, Purpose.LEASE, Purpose.SET_TIMER, Purpose.OBSTACLE)
     performer = step.actor.performer or step.actor.holder
     if performer.startswith("person:") and status is not Status.FAILED:
         performers = case.performers.get(item.task, [])
@@ -192,8 +202,9 @@ def skip_item(step: Step, command: commands.SkipItem) -> Items:
     check_running(step)
     work = find_own(step, command.item, "skip", _ACTIVE)
     check_not_reserved(step, step.case.run_of(work.item), work.item.task, step.actor.holder)
-    item = pass_over(step, work, Status.COMPLETE, "skipped")
-    settle(step)
+    with Advancing(work.item.id, {}, frozenset(step.table(work.item).results)):
+        item = pass_over(step, work, Status.COMPLETE, SKIPPED)
+        settle(step)
     return Items([item])
 
 
@@ -204,7 +215,7 @@ def pass_over(step: Step, work: Work, status: Status, note: str) -> Item:
     instances = [work]
     if item.parent is None:
         if item.task in run.enabled:
-            begin(step, work)
+            begin(step, work, note=note)
         members = run.busy[item.task].members
         instances = [m for _, m in sorted(members.items()) if isinstance(m, Work)]
     passed = []
@@ -212,7 +223,7 @@ def pass_over(step: Step, work: Work, status: Status, note: str) -> Item:
         if item.task in run.busy and instance.item.status not in FINISHED:
             step.tick()
             if not instance.item.started_at:
-                begin(step, instance)
+                begin(step, instance, note=note)
             passed.append(force(step, instance, status, note=note))
     return passed[0]
 
@@ -221,7 +232,7 @@ def cancel_item(step: Step, command: commands.CancelItem) -> Items:
     check_running(step)
     work = find_own(step, command.item, "cancel", UNFINISHED)
     if not work.item.started_at and (command.failed or work.item.parent is None):
-        work = begin(step, work)
+        work = begin(step, work, note="cancelled")
     if command.failed:
         item = force(step, work, Status.FAILED, command.data)
     else:

@@ -1,0 +1,81 @@
+"""Keeps an incident for each work item that a caller could not start or complete.
+
+It blocks nothing. It ends when the item goes on, or when a trial shows that it could.
+"""
+
+from workflow import commands
+from workflow.events import CaseDataUpdated, ItemChanged, ItemDataUpdated, ItemEnabled
+from workflow.items import SERVICE, Attempt, Status
+from workflow.kernel.case import Alarm, Purpose, Work, by_serial
+from workflow.kernel.holders import UNFINISHED
+from workflow.kernel.obstacles import OF_THE_MODEL
+from workflow.kernel.settle import settle
+from workflow.kernel.step import Step
+from workflow.kernel.work import begin, finish
+from workflow.model import Gateway
+from workflow.refusals import Refusal
+from workflow.views import Done
+
+_MESSAGE_LENGTH = 2000
+
+
+def report(step: Step, command: commands.ReportObstacle) -> Done:
+    alarms, name = step.case.alarms, command.item
+    work = step.case.works.get(name)
+    if work is None or work.item.status not in UNFINISHED:
+        return Done()
+    if (failure := alarms.get((Purpose.RETRY, name))) and failure.incident:
+        return Done()
+    message = command.message[:_MESSAGE_LENGTH]
+    alarm = alarms.get((Purpose.OBSTACLE, name))
+    if not (alarm and alarm.incident and alarm.incident.message == message):
+        step.raise_incident(Purpose.OBSTACLE, name, message)
+        alarm = alarms[Purpose.OBSTACLE, name]
+    if alarm.attempt != command.attempt:
+        step.set(alarm, "attempt", command.attempt)
+        step.grown(alarm, sum(map(len, (command.attempt.output or {}).values())))
+    return Done()
+
+
+def retry(step: Step, alarm: Alarm) -> None:
+    """Refuses if the obstacle is still there. It does not do the work: its caller was told no."""
+    work = step.case.works[alarm.subject]
+    _try_and_undo(step, work, alarm.attempt or Attempt())
+    step.disarm(alarm.subject, Purpose.OBSTACLE)
+    # A service acts on an announcement, and does not try a second time by itself.
+    item, gateway = work.item, step.table(work.item).decomposition
+    with_service = item.holder == SERVICE and isinstance(gateway, Gateway) and gateway.service
+    if item.status is Status.ENABLED or with_service:
+        step.events.append(ItemEnabled(item, again=True))
+
+
+def resolve_cured(step: Step) -> None:
+    """After a step that may have changed the data on which an obstacle depends."""
+    corrected = any(isinstance(one, CaseDataUpdated | ItemDataUpdated) for one in step.events)
+    if not corrected and not any(
+        isinstance(one, ItemChanged) and one.output for one in step.events
+    ):
+        return
+    obstacles = [one for one in step.case.alarms.values() if one.purpose is Purpose.OBSTACLE]
+    for alarm in sorted(obstacles, key=by_serial):
+        # Instances can be thousands, too many to try at each completion of another.
+        if corrected or step.case.works[alarm.subject].item.parent is None:
+            try:
+                retry(step, alarm)
+            except Refusal as refusal:
+                if refusal.cause not in OF_THE_MODEL:
+                    raise
+
+
+def _try_and_undo(step: Step, work: Work, attempt: Attempt) -> None:
+    step.tick()
+    step.firings = step.copied = step.subnets = 0
+    mark = step.mark()
+    try:
+        if not work.item.started_at:
+            work = begin(step, work)
+        if attempt.output is not None:
+            finish(step, work, Status.COMPLETE, attempt.output, frozenset(attempt.unknown), "")
+        settle(step)
+    finally:
+        step.undo(mark)
