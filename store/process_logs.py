@@ -21,6 +21,7 @@ class LoggedCase(Struct):
     specification_id: int
     state: str
     started_at: int
+    reference: str
     happenings: list[Happening] = []
 
 
@@ -37,7 +38,7 @@ def list_logged_cases(
     connection: Connection, tenant_id: int, choice: CaseChoice, after: int, limit: int
 ) -> list[LoggedCase]:
     """Those that have started, by number, without their happenings."""
-    query = select(cases.c.number, cases.c.specification_id, cases.c.state, cases.c.started_at)
+    query = select(*(cases.c[name] for name in LoggedCase.__struct_fields__[:-1]))
     query = query.where(cases.c.tenant_id == tenant_id, cases.c.number > after)
     query = query.where(cases.c.state != CaseState.SCHEDULED.value)
     for name in ("specification_id", "number", "state"):

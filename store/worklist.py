@@ -110,6 +110,35 @@ def unoffered_items(
     return _rows(connection, query.order_by(*place).limit(limit))
 
 
+def holding_people(connection: Connection, tenant_id: int) -> list[str]:
+    """It hops through the index, one step per person who holds an item."""
+    lowest = select(func.min(items.c.holder).label("holder"))
+    lowest = lowest.where(items.c.tenant_id == tenant_id, _TAKEN)
+    found = lowest.where(items.c.holder >= "person").cte("found", recursive=True)
+    following = lowest.where(items.c.holder > found.c.holder).scalar_subquery()
+    found = found.union_all(select(following).where(found.c.holder.is_not(None)))
+    people = select(found.c.holder).where(found.c.holder.startswith("person:"))
+    return list(connection.scalars(people))
+
+
+def abandoned_items(
+    connection: Connection,
+    tenant_id: int,
+    removed: Collection[str],
+    other_than: Collection[tuple[int, str]],
+    after: Position | None,
+    limit: int,
+) -> list[ItemRow]:
+    """The oldest items that a removed person holds, or that are suspended and have no holder."""
+    place = (items.c.number, items.c.serial)
+    query = _ITEMS.where(items.c.tenant_id == tenant_id, _TAKEN, items.c.holder.in_(["", *removed]))
+    query = query.where((items.c.holder != "") | (items.c.status == Status.SUSPENDED.value))
+    if other_than:
+        query = query.where(tuple_(items.c.specification_id, items.c.task).not_in(other_than))
+    query = query.where(tuple_(*place) > (after or (0, 0)))
+    return _rows(connection, query.order_by(*place).limit(limit))
+
+
 def unoffered_tasks(connection: Connection, tenant_id: int, number: int) -> list[tuple[str, str]]:
     """Net and task of a case's free items that have no offer."""
     query = select(items.c.net, items.c.task).distinct()

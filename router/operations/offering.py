@@ -1,7 +1,6 @@
 """Offers, allocates and starts new work items, as their tasks' `<resourcing>` says."""
 
 import asyncio
-from contextlib import suppress
 
 from engine_api.messages import Deliver
 from router.operations.cases import Once, run
@@ -16,11 +15,10 @@ from store.people import Person
 from store.worklist import count_turn, queue_lengths, read_turns, unoffered_tasks
 from workflow import commands
 from workflow.documents import split_values
-from workflow.events import ItemEnabled
+from workflow.events import CaseResumed, ItemChanged, ItemEnabled
 from workflow.history import Happening
-from workflow.items import Actor, Item, Status
+from workflow.items import Actor, Item, Status, person_in
 from workflow.model import Resourcing, Specification, Task
-from workflow.refusals import Refusal
 from workflow.views import CaseView, Items
 
 WORKLIST_ACTOR = Actor("worklist", "worklist")
@@ -58,20 +56,47 @@ async def offers_of(router: Router, tenant: Tenant) -> Offers:
 async def courier(
     router: Router, tenant: Tenant, delivery: Deliver, spec: Specification, happening: Happening
 ) -> None:
-    event = happening.event
-    if isinstance(event, ItemEnabled) and not outside_worklist(tenant):
+    event, number = happening.event, delivery.number
+    if outside_worklist(tenant):
+        return
+    if isinstance(event, ItemEnabled | ItemChanged):
         # `distribute` sends it only after it has seen that no earlier attempt took effect.
         once = Once(f"worklist:{happening.sequence}", repeated=False)
-        await distribute(router, tenant, delivery.number, event.item.id, once)
+        await distribute(router, tenant, number, event.item.id, once)
+    elif isinstance(event, CaseResumed):
+        await _start_allocated(router, tenant, number)
 
 
 async def distribute(
     router: Router, tenant: Tenant, number: int, item_id: str, once: Once | None = None
 ) -> bool:
-    """Gives whether it made an offer. An item that has an offer or a holder is left alone."""
+    """Gives whether it made an offer. A repeat finishes what an earlier attempt left undone."""
+    offered = starts = False
+    with ignoring_refusals():  # it may have been taken, done or cancelled meanwhile
+        answer = await run(
+            router, tenant, number, WORKLIST_ACTOR, commands.ReadItems(item_id), Items
+        )
+        item, specification_id = answer.reply.items[0], answer.specification_id
+        task = (await router.model(tenant, specification_id)).task(item.net, item.task)
+        starts = bool(task.resourcing and task.resourcing.system_starts)
+        offered = await _offer(router, tenant, number, specification_id, item, task, once)
+    if starts:
+        await _start_allocated(router, tenant, number, item_id)
+    return offered
+
+
+async def _start_allocated(router: Router, tenant: Tenant, number: int, item_id: str = "") -> None:
+    """Starts that item, or all of the case's, where a person holds it and the system starts it."""
     with ignoring_refusals():
-        return await _distribute(router, tenant, number, item_id, once)
-    return False  # taken, done or cancelled meanwhile
+        answer = await run(
+            router, tenant, number, WORKLIST_ACTOR, commands.ReadItems(item_id), Items
+        )
+        spec = await router.model(tenant, answer.specification_id)
+        people = (await organisation_of(router, tenant)).people
+        for item in answer.reply.items:
+            if item.status is Status.ENABLED and (person := people.get(person_in(item.holder))):
+                task = spec.task(item.net, item.task)
+                await start_if_automatic(router, tenant, number, item.id, task, person)
 
 
 async def until_distributed(
@@ -85,13 +110,17 @@ async def until_distributed(
         await asyncio.sleep(pause)
 
 
-async def _distribute(
-    router: Router, tenant: Tenant, number: int, item_id: str, once: Once | None
+async def _offer(
+    router: Router,
+    tenant: Tenant,
+    number: int,
+    specification_id: int,
+    item: Item,
+    task: Task,
+    once: Once | None,
 ) -> bool:
-    answer = await run(router, tenant, number, WORKLIST_ACTOR, commands.ReadItems(item_id), Items)
-    item, specification_id = answer.reply.items[0], answer.specification_id
-    task = (await router.model(tenant, specification_id)).task(item.net, item.task)
-    resourcing = task.resourcing
+    """Offers it, and allocates it if the system does. An item that has an offer is left alone."""
+    item_id, resourcing = item.id, task.resourcing
     if (
         item.offered
         or item.status is Status.PARENT
@@ -108,13 +137,12 @@ async def _distribute(
         await run(router, tenant, number, WORKLIST_ACTOR, offer, Items, once)
         return True
     people = (await organisation_of(router, tenant)).people
-    candidates = {people[id].holder: people[id] for id in members}
+    candidates = [people[id].holder for id in members]
     # One at a time, or a burst of items would all find the same queue the shortest.
     async with tenant.memo.setdefault((distribute, specification_id, task.id), asyncio.Lock()):
-        holder = await _choose(router, tenant, specification_id, task.id, resourcing, [*candidates])
+        holder = await _choose(router, tenant, specification_id, task.id, resourcing, candidates)
         both = commands.Together([offer, commands.AssignItem(item_id, holder)])
         await run(router, tenant, number, WORKLIST_ACTOR, both, Items, once)
-    await start_if_automatic(router, tenant, number, item_id, task, candidates[holder])
     return True
 
 
@@ -149,9 +177,9 @@ async def _choose(
 async def start_if_automatic(
     router: Router, tenant: Tenant, number: int, item_id: str, task: Task, person: Person
 ) -> None:
-    """If it cannot start, it stays with the person, who is told why on trying."""
+    """If it cannot start, it stays with the person, and an obstacle becomes an incident."""
     if task.resourcing and task.resourcing.system_starts:
-        with suppress(Refusal):
+        with ignoring_refusals():
             await start_for(router, tenant, number, item_id, task, person)
 
 
@@ -164,7 +192,7 @@ async def start_for(
     started = answer.reply.items[0]
     allocated = not started.offered or (task.resourcing and task.resourcing.system_allocates)
     if task.instances and started.id != item_id and allocated:
-        with suppress(Refusal):
+        with ignoring_refusals():
             children = commands.ReadItems(item_id, children=True)
             others = (await run(router, tenant, number, actor, children, Items)).reply.items
             if free := [other for other in others if other.is_free]:

@@ -24,8 +24,8 @@ from router.tenants import Tenant
 from store.people import Person, Roster, edit_roster, read_roster
 from store.search import ItemFilter
 from store.secrets import yawl_digest
-from workflow.commands import ReleaseItem
-from workflow.items import Actor
+from workflow.commands import AnyCommand, ReleaseItem, ResumeItem, Together
+from workflow.items import Actor, Status
 from workflow.refusals import Cause, Refusal
 from workflow.tables import refusal_at
 from workflow.views import Items
@@ -143,12 +143,18 @@ async def remove_person(
     await _release_all(router, tenant, person, actor)  # what reached them in between
 
 
+def releasing(item_id: str, status: str) -> AnyCommand:
+    """Gives an item back to its audience, which is offered nothing that is suspended."""
+    release = ReleaseItem(item_id)
+    return Together([ResumeItem(item_id), release]) if status == Status.SUSPENDED else release
+
+
 async def _release_all(router: Router, tenant: Tenant, person: Person, actor: Actor) -> None:
-    as_holder, cursor = Actor(actor.name, person.holder), ""
+    as_holder, cursor = Actor(actor.name, person.holder, performer=actor.holder), ""
     while True:
         page = await find_items(router, tenant, ItemFilter(holder=person.holder), cursor)
         for row in page.rows:
-            release = ReleaseItem(f"{row.path}:{row.task}")
+            release = releasing(f"{row.path}:{row.task}", row.status)
             with ignoring_refusals():
                 await run(router, tenant, row.number, as_holder, release, Items)
         if not (cursor := page.cursor):

@@ -8,17 +8,20 @@ from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
+from router.operations.people import organisation_of
+from router.resourcing.organisation import Organisation
 from router.router import Router
 from router.tenants import Tenant
 from store.process_logs import CaseChoice, LoggedCase, read_logged_cases
 from workflow import events
-from workflow.documents import Element, parse, serialize
-from workflow.history import Happening
+from workflow.documents import Element, parse, serialize, split_values
+from workflow.history import Happening, author_of, is_nominal_start, is_passed_over, is_untouched
 from workflow.items import ENGINE, Item, Status
 from workflow.limits import CASE_DATA_BYTES
 from workflow.model import Specification, Task, Variable
 
 INPUT, OUTPUT = "InputVarAssignment", "OutputVarAssignment"
+CORRECTION, PREVIOUS, CORRECTED = "DataCorrection", "PreviousValue", "CorrectedValue"
 FINISHED = (Status.COMPLETE, Status.FORCED_COMPLETE, Status.FAILED)
 _CASES_PER_READ = 50
 _LONG_HISTORY = 500
@@ -42,6 +45,8 @@ class Entry:
     at: int
     actor: str
     data: list[Datum] = field(default_factory=list)
+    passed_over: str = ""  # why the item ended without being done
+    untouched: bool = False  # and nobody had started it
 
 
 @dataclass(slots=True, eq=False)
@@ -62,7 +67,9 @@ class Instance:
 
 
 class CaseLog:
-    def __init__(self, case: LoggedCase, model: Specification, with_data: bool) -> None:
+    def __init__(
+        self, case: LoggedCase, model: Specification, organisation: Organisation, with_data: bool
+    ) -> None:
         self.case, self.model = case, model
         self.entries: list[Entry] = []
         self.instances: list[Instance] = []
@@ -78,6 +85,7 @@ class CaseLog:
         }
         for happening in case.happenings:
             self._now = happening
+            self._actor = organisation.logged_name(*author_of(happening))
             self._retell(happening)
 
     def _add(self, path: str, net: str, task: Task | None, within: Instance | None) -> Instance:
@@ -87,7 +95,7 @@ class CaseLog:
         return instance
 
     def _log(self, instance: Instance, descriptor: str, by_actor: bool = False) -> Entry:
-        actor = self._now.actor if by_actor and self._now.actor != ENGINE.name else ""
+        actor = self._actor if by_actor and self._actor != ENGINE.name else ""
         entry = Entry(next(self._ordinals), instance, descriptor, self._now.at, actor)
         self.entries.append(entry)
         instance.entries.append(entry)
@@ -99,10 +107,20 @@ class CaseLog:
                 self._log(self._instance(event.item), Status.ENABLED)
             case events.ItemFired():
                 self._instance(event.item)
+            case events.ItemChanged() if is_nominal_start(event):
+                self._instance(event.item)
             case events.ItemChanged():
                 self._changed(self._instance(event.item), event)
             case events.ItemCancelled():
                 self._cancelled(event.item)
+            case events.ItemDataUpdated(item=item):
+                declared = self.model.parameters_of(self.model.task(item.net, item.task))
+                variables = declared.outputs | declared.inputs
+                self._corrected(self._instance(item), variables, event.previous, item.data or "")
+            case events.CaseDataUpdated():
+                net_instance = self._net_at(event.path)
+                variables = self.model.nets[split_values(event.data)[0]].variables
+                self._corrected(net_instance, variables, event.previous, event.data)
             case events.CaseStarted() | events.CaseAdopted():
                 self._log(self.root, "CaseStart", True).at = self.case.started_at
             case events.CaseCompleted():
@@ -155,6 +173,9 @@ class CaseLog:
                 entry.data.append(Datum(next(self._ordinals), "Complete", event.note, "Predicate"))
             if status is Status.EXECUTING:
                 self._log_data(instance, item.data, gateway.inputs, INPUT)
+            elif is_passed_over(event):
+                entry.passed_over, entry.untouched = event.note, is_untouched(self._now)
+                self._one_less(instance, entry)
             elif status in FINISHED:
                 self._one_less(instance)
                 self._log_data(instance, event.output, gateway.outputs, OUTPUT)
@@ -163,7 +184,7 @@ class CaseLog:
         self, instance: Instance, descriptor: str, name: str, by_actor: bool
     ) -> Entry:
         entry = self._log(instance, descriptor, by_actor)
-        entry.data.append(Datum(next(self._ordinals), name, self._now.actor, "OwnerService"))
+        entry.data.append(Datum(next(self._ordinals), name, self._actor, "OwnerService"))
         return entry
 
     def _cancelled(self, item: Item) -> None:
@@ -171,20 +192,32 @@ class CaseLog:
         self._log(instance, Status.CANCELLED if item.status is Status.PARENT else item.status)
         self._one_less(instance)
 
-    def _one_less(self, instance: Instance) -> None:
+    def _one_less(self, instance: Instance, ending: Entry | None = None) -> None:
         if (parent := instance.parent) and instance.item:
             parent.unfinished -= 1
             if not parent.unfinished and instance.item.parent not in self._cut_off:
-                self._log_with_owner(parent, Status.COMPLETE, "statusComplete", False)
+                entry = self._log_with_owner(parent, Status.COMPLETE, "statusComplete", False)
+                if ending:
+                    entry.passed_over, entry.untouched = ending.passed_over, ending.untouched
+
+    def _corrected(
+        self, instance: Instance, declared: dict[str, Variable], previous: str, data: str
+    ) -> None:
+        entry = self._log(instance, CORRECTION, True)
+        self._add_values(entry, previous, declared, PREVIOUS)
+        self._add_values(entry, data, declared, CORRECTED)
 
     def _log_data(
         self, instance: Instance, data: str | None, declared: dict[str, Variable], descriptor: str
     ) -> None:
-        if not (data and declared):
-            return
-        entry = self._log(instance, "DataValueChange")
+        if data and declared:
+            self._add_values(self._log(instance, "DataValueChange"), data, declared, descriptor)
+
+    def _add_values(
+        self, entry: Entry, data: str, declared: dict[str, Variable], descriptor: str
+    ) -> None:
         ordinals = dict(zip(declared, self._ordinals, strict=False))  # with or without data
-        for value in variables_in(data) if self._with_data else ():
+        for value in variables_in(data) if data and self._with_data else ():
             if variable := declared.get(name := str(value.tag)):
                 datum = Datum(
                     ordinals[name], name, text_of(value), descriptor, variable.type, value
@@ -204,6 +237,7 @@ async def case_logs(
     router: Router, tenant: Tenant, choices: Sequence[CaseChoice], with_data: bool = False
 ) -> AsyncIterator[CaseLog]:
     """A few cases at a time, so that neither memory nor the other tenants' calls suffer."""
+    organisation = await organisation_of(router, tenant)
     for choice in choices:
         after = 0
         while found := await router.read(
@@ -212,9 +246,9 @@ async def case_logs(
             for case in found:
                 model = await router.model(tenant, case.specification_id)
                 if len(case.happenings) > _LONG_HISTORY:
-                    yield await asyncio.to_thread(CaseLog, case, model, with_data)
+                    yield await asyncio.to_thread(CaseLog, case, model, organisation, with_data)
                 else:
-                    yield CaseLog(case, model, with_data)
+                    yield CaseLog(case, model, organisation, with_data)
                     await asyncio.sleep(0)
             if choice.number:
                 break

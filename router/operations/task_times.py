@@ -11,7 +11,7 @@ from router.tenants import Tenant
 from store.search import CaseFilter
 from store.worklist import backlog, sample_of_events
 from workflow.events import ItemChanged
-from workflow.history import Happening
+from workflow.history import Happening, is_passed_over
 from workflow.items import Item, Status
 from workflow.model import Specification
 from workflow.planning import Cost
@@ -66,7 +66,8 @@ async def costs_from_history(router: Router, tenant: Tenant, specification_id: i
         event = happening.event
         if isinstance(event, ItemChanged) and event.item.status is Status.COMPLETE:
             item = event.item
-            if item.parent is not None and _was_timed(model, item, happening.at):
+            done = item.parent is not None and not is_passed_over(event)
+            if done and _was_timed(model, item, happening.at):
                 seconds[item.net, item.task].append(max(0, happening.at - item.started_at) / 1000)
                 rounds[item.net, item.task].add((item.parent, item.enabled_at))
     return [

@@ -12,7 +12,7 @@ from router.operations.offering import (
     start_if_automatic,
     until_distributed,
 )
-from router.operations.people import organisation_of
+from router.operations.people import organisation_of, releasing
 from router.resourcing.audiences import Audience, barred_by_four_eyes
 from router.resourcing.organisation import Organisation
 from router.resourcing.privileges import Act, acts_of, passes_draft_on
@@ -28,7 +28,6 @@ from workflow.views import CaseView, Items, Text
 
 _HANDING_OUT = {Act.CLAIM, Act.START, Act.DELEGATE, Act.OFFER}
 _PLAIN: dict[Act, Callable[[str], commands.AnyCommand]] = {
-    Act.RELEASE: commands.ReleaseItem,
     Act.SUSPEND: commands.SuspendItem,
     Act.RESUME: commands.ResumeItem,
     Act.SKIP: commands.SkipItem,
@@ -104,7 +103,9 @@ class Work:
     async def do(self, act: Act) -> None:
         """Release, suspend, resume or skip."""
         await self._check(act)
-        await self._run(_PLAIN[act](self.item.id), actor_of(self.person))
+        item = self.item
+        command = releasing(item.id, item.status) if act is Act.RELEASE else _PLAIN[act](item.id)
+        await self._run(command, actor_of(self.person))
 
     async def save_draft(self, draft: str) -> None:
         await self._check(Act.FILL)

@@ -9,6 +9,7 @@ from router.operations.offering import (
     offers_of,
     outside_worklist,
 )
+from router.operations.people import organisation_of
 from router.operations.search import PAGE_SIZE, Page, find_items, page_of, position_of
 from router.router import Router
 from router.tenants import Tenant
@@ -16,6 +17,7 @@ from store import worklist
 from store.people import Person
 from store.search import ItemFilter, ItemRow, Position
 from store.specifications import read_admissions
+from workflow.items import person_in
 from workflow.model import Specification, Task
 
 REDISTRIBUTED_AT_ONCE = 500
@@ -42,7 +44,7 @@ async def offered_to(
 async def unassigned(
     router: Router, tenant: Tenant, cursor: str = "", limit: int = PAGE_SIZE
 ) -> Page[ItemRow]:
-    """The administrator's queue: manual work with no offer, or with one that reaches nobody."""
+    """The administrator's queue: manual work that is in no person's list."""
     if outside_worklist(tenant):
         return Page([], "")
     offers = await offers_of(router, tenant)
@@ -50,6 +52,12 @@ async def unassigned(
     others = await _tasks_but(router, tenant, is_for_people)
     after = position_of(cursor)
     rows += await router.read(worklist.unoffered_items, tenant.id, others, after, limit + 1)
+    people = (await organisation_of(router, tenant)).people
+    holders = await router.read(worklist.holding_people, tenant.id)
+    removed = [one for one in holders if person_in(one) not in people]
+    rows += await router.read(
+        worklist.abandoned_items, tenant.id, removed, others, after, limit + 1
+    )
     return page_of(sorted(rows, key=_position), limit, _position)
 
 

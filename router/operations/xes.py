@@ -7,12 +7,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
-from router.operations.process_log import CaseLog, Entry, case_logs
+from router.operations.process_log import CORRECTION, PREVIOUS, CaseLog, Datum, Entry, case_logs
 from router.router import Router
 from router.tenants import Tenant
 from store.process_logs import CaseChoice
 from workflow.documents import Element, local_name, quote
-from workflow.items import Status
+from workflow.items import SKIPPED, Status
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _CHUNK_CHARACTERS = 1 << 16
@@ -56,7 +56,9 @@ class Style:
 
 
 STANDARD = Style(
-    _SHARED | {"resume": "resume", Status.WITHDRAWN: "withdraw", Status.DISCARDED: "withdraw"}
+    _SHARED
+    | {CORRECTION: "unknown"}
+    | {"resume": "resume", Status.WITHDRAWN: "withdraw", Status.DISCARDED: "withdraw"}
 )
 YAWL_KNOWN = Style(_SHARED | {"NetCancel": "ate_abort"}, as_yawl=True)
 YAWL_ALL = Style(YAWL_KNOWN.transitions, "unknown", as_yawl=True)
@@ -117,24 +119,35 @@ def _timestamp(at: int) -> str:
 def _trace(log: CaseLog, style: Style) -> Iterator[str]:
     number = log.case.number
     yield f"<trace>{_attribute('concept:name', number)}"
+    if log.case.reference:
+        yield _attribute("reference", log.case.reference)
     if not style.as_yawl:
         yield _attribute("specification", log.model.uri) + _attribute("state", log.case.state)
     values = _values_by_entry(log)
     for entry in log.entries:
         instance = entry.instance
-        transition = style.transitions.get(entry.descriptor, style.otherwise)
-        if not (instance.task and transition) or entry.descriptor == "DataValueChange":
+        transition = _transition(entry, style)
+        name = CORRECTION if entry.descriptor == CORRECTION else instance.task and instance.task.id
+        if not (name and transition) or entry.descriptor == "DataValueChange":
             continue
         if not style.as_yawl and transition != "schedule" and instance.is_parent:
             continue  # its instances tell the rest
         resource = "" if style.as_yawl else _attribute("org:resource", entry.actor or "engine")
         yield (
-            f"\n<event>{_timestamp(entry.at)}{_attribute('concept:name', instance.task.id)}"
+            f"\n<event>{_timestamp(entry.at)}{_attribute('concept:name', name)}"
             f'<string key="lifecycle:transition" value="{transition}"/>'
             f'<string key="concept:instance" value="{number}{instance.path}"/>'
             f"{resource}{_data(values.get(entry.ordinal), entry)}</event>"
         )
     yield "\n</trace>\n"
+
+
+def _transition(entry: Entry, style: Style) -> str:
+    if entry.passed_over == SKIPPED:
+        return "manualskip"
+    if entry.passed_over:
+        return "autoskip" if entry.untouched else "ate_abort"
+    return style.transitions.get(entry.descriptor, style.otherwise)
 
 
 def _values_by_entry(log: CaseLog) -> dict[int, Entry]:
@@ -151,12 +164,18 @@ def _data(values: Entry | None, entry: Entry) -> str:
     pieces = [
         _attribute("logpredicate", d.value) for d in entry.data if d.descriptor == "Predicate"
     ]
-    for datum in values.data if values else ():
-        if datum.element is not None and len(datum.element):
-            pieces += _leaves(datum.name, datum.element)
-        else:
-            pieces.append(_typed(datum.name, datum.value, datum.type))
+    source = entry if entry.descriptor == CORRECTION else values
+    for datum in source.data if source else ():
+        pieces += _attributes_of(datum)
     return "".join(pieces)
+
+
+def _attributes_of(datum: Datum) -> Iterator[str]:
+    key = f"previous/{datum.name}" if datum.descriptor == PREVIOUS else datum.name
+    if datum.element is not None and len(datum.element):
+        yield from _leaves(key, datum.element)
+    else:
+        yield _typed(key, datum.value, datum.type)
 
 
 def _leaves(key: str, element: Element) -> Iterator[str]:

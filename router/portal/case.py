@@ -14,14 +14,14 @@ from router.operations.specifications import record_of
 from router.pages import download, text_of
 from router.portal import drawings, menus
 from router.portal.visits import Administrator, Visit
-from router.portal.wording import line_of
+from router.portal.wording import author, line_of
 from router.portal.worklists import described
 from store.search import CaseRow, ItemFilter
 from store.specifications import SpecificationRecord
 from workflow import commands
 from workflow.documents import split_values
-from workflow.events import ItemChanged
-from workflow.history import Happening
+from workflow.events import CaseDataUpdated, ItemChanged, ItemDataUpdated
+from workflow.history import Happening, is_passed_over
 from workflow.model import Decomposition, Specification, Variable
 from workflow.refusals import Cause, Refusal
 from workflow.views import CaseView, NetView, Reply
@@ -148,10 +148,11 @@ def _correctable(variable: Variable) -> Variable:
 async def timeline(case: Case, after: str = "") -> Response:
     visit = case.visit
     page = await history(visit.router, visit.tenant, case.row.number, after, _EVENTS_PER_PAGE)
+    spec, organisation = case.spec, visit.organisation
     lines = [
-        (happening, line, _output(case.spec, happening))
-        for happening in page.rows
-        if (line := line_of(visit.organisation, case.spec, happening.event))
+        (one.at, line, author(organisation, one), _output(spec, one), _corrections(spec, one))
+        for one in page.rows
+        if (line := line_of(organisation, spec, one))
     ]
     return case_page(case, "case_timeline.html", lines=lines, cursor=page.cursor)
 
@@ -160,8 +161,28 @@ def _output(spec: Specification, happening: Happening) -> list[Shown]:
     event = happening.event
     if not isinstance(event, ItemChanged) or not 0 < len(event.output or "") < _OUTPUT_SHOWN:
         return []
+    if is_passed_over(event):
+        return []
     gateway = spec.gateways[spec.task(event.item.net, event.item.task).decomposition]
     return show_values(spec, gateway.outputs, split_values(event.output or "")[1])
+
+
+def _corrections(spec: Specification, happening: Happening) -> list[tuple[Shown | None, Shown]]:
+    """Each changed variable before and after. What 0.1.0 stored has no value before."""
+    match event := happening.event:
+        case CaseDataUpdated():
+            net, after = split_values(event.data)
+            variables = spec.nets[net].variables
+        case ItemDataUpdated():
+            after = split_values(event.item.data or "<none/>")[1]
+            declared = spec.parameters_of(spec.task(event.item.net, event.item.task))
+            variables = declared.outputs | declared.inputs
+        case _:
+            return []
+    before = split_values(event.previous)[1] if event.previous else {}
+    changed = {n: one for n, one in variables.items() if n in after and after[n] != before.get(n)}
+    pairs = zip(show_values(spec, changed, before), show_values(spec, changed, after), strict=True)
+    return [(old if event.previous else None, new) for old, new in pairs]
 
 
 @routes.get("/files/{file_id}")

@@ -9,7 +9,7 @@ from router.pages.formats import duration
 from router.portal.visits import Visit
 from workflow import events
 from workflow.drawing import Overlay, State, draw_net
-from workflow.history import Happening
+from workflow.history import Happening, is_passed_over
 from workflow.items import Status
 from workflow.model import Net, Specification
 from workflow.views import CaseView
@@ -40,10 +40,12 @@ async def drawing(visit: Visit, spec: Specification, net: Net, overlay: Overlay)
 def progress(net: Net, case: CaseView | None, history: list[Happening]) -> Overlay:
     """All running instances of the net are shown together."""
     steps: dict[str, list[int]] = defaultdict(list)
-    finished = filter(None, (_finished_task(net, happening.event) for happening in history))
-    for step, task in enumerate(finished, 1):
+    ended = [(task, one.event) for one in history if (task := _finished_task(net, one.event))]
+    # Nobody does an empty task, which is also what a task hidden by configuration has become.
+    done = (t for t, event in ended if net.tasks[t].decomposition and not is_passed_over(event))
+    for step, task in enumerate(done, 1):
         steps[task].append(step)
-    states = dict.fromkeys(steps, State.DONE)
+    states = {task: State.DONE if task in steps else State.SKIPPED for task, _ in ended}
     tokens: Counter[str] = Counter()
     if case:
         states |= {

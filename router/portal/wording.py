@@ -2,12 +2,12 @@
 
 from router.portal.visits import title_of
 from router.resourcing.audiences import read_party
-from router.resourcing.organisation import Organisation
+from router.resourcing.organisation import Organisation, login_key
 from store.people import Kind
 from workflow import events
 from workflow.documents import split_values
-from workflow.events import AnyEvent
-from workflow.items import Item, Status
+from workflow.history import Happening, author_of, is_nominal_start, is_passed_over, is_untouched
+from workflow.items import SKIPPED, Item, Status
 from workflow.model import Specification
 
 # Text, and the tone of its mark. Other events add nothing for a reader.
@@ -27,12 +27,9 @@ _OF_CASE: dict[type, Line] = {
 _OF_ITEM: dict[type, Line] = {
     events.ItemEnabled: ("became ready", ""),
     events.ItemFired: ("got another instance", ""),
-    events.ItemCancelled: ("was withdrawn", ""),
     events.ItemDataUpdated: ("had its data corrected", "warn"),
-    events.TimerExpired: ("ran out of time", "warn"),
 }
 _OF_STATUS: dict[Status, Line] = {
-    Status.ENABLED: ("was resumed", ""),
     Status.FIRED: ("waits to be started again", ""),
     Status.EXECUTING: ("was started", "info"),
     Status.SUSPENDED: ("was suspended", "warn"),
@@ -41,11 +38,20 @@ _OF_STATUS: dict[Status, Line] = {
     Status.FAILED: ("failed", "bad"),
     Status.CANCELLED: ("was cancelled", "bad"),
 }
+_RESUMED = (Status.ENABLED, Status.FIRED, Status.EXECUTING)
 _NAMES_SHOWN = 8
 
 
-def line_of(organisation: Organisation, spec: Specification, event: AnyEvent) -> Line | None:
-    match event:
+def author(organisation: Organisation, happening: Happening) -> str:
+    """Found by id: whoever has that user name now may be someone else."""
+    name, person_id = author_of(happening)
+    if person_id:
+        return str(organisation.people.get(person_id, f"{name} (removed)"))
+    return "" if name in ("engine", "worklist", "codelet") else name
+
+
+def line_of(organisation: Organisation, spec: Specification, happening: Happening) -> Line | None:
+    match event := happening.event:
         case events.CaseDataUpdated():
             return f"Data was corrected: {', '.join(split_values(event.data)[1])}", "warn"
         case events.IncidentRaised():
@@ -53,18 +59,41 @@ def line_of(organisation: Organisation, spec: Specification, event: AnyEvent) ->
         case events.NetStarted() if event.task:
             return f"The subnet {title_of(spec.nets[event.net])} began", ""
         case events.TaskPassed():
-            return f"{title_of(spec.task(event.net, event.task))} was passed", ""
+            task = spec.task(event.net, event.task)
+            if task.decomposition:
+                return f"{title_of(task)} has ended", ""
+            # An empty task only routes or waits, also one that configuration has hidden.
+            return (f"The wait at {title_of(task)} has ended", "") if task.timer else None
+        case events.TimerExpired() if _is_automated(spec, event.item):
+            return f"The timer of {title_of(spec.task(event.item.net, event.item.task))} ended", ""
         case events.ItemEvent():
-            line = _of_item(organisation, event)
-            task = title_of(spec.task(event.item.net, event.item.task))
-            return line and (f"{task} {line[0]}", line[1])
+            line = _of_item(organisation, event, is_untouched(happening))
+            title = title_of(spec.task(event.item.net, event.item.task))
+            return line and (f"{title} {line[0]}", line[1])
     return _OF_CASE.get(type(event))
 
 
-def _of_item(organisation: Organisation, event: events.ItemEvent) -> Line | None:
+def _is_automated(spec: Specification, item: Item) -> bool:
+    return spec.gateways[spec.task(item.net, item.task).decomposition].automated
+
+
+def _of_item(organisation: Organisation, event: events.ItemEvent, untouched: bool) -> Line | None:
     match event:
-        case events.ItemChanged() if event.note == "skipped":
-            return "was skipped", "warn"
+        case events.ItemChanged() if is_nominal_start(event):
+            return None
+        case events.ItemChanged() if is_passed_over(event):
+            if event.note == SKIPPED:
+                return "was skipped", "warn"
+            return (
+                f"ran out of time before anybody {'started' if untouched else 'finished'} it",
+                "warn",
+            )
+        case events.ItemChanged(old=Status.SUSPENDED) if event.item.status in _RESUMED:
+            return "was resumed", ""
+        case events.ItemEnabled(again=True):
+            return "was announced again", ""
+        case events.ItemCancelled():
+            return None if event.item.status is Status.PARENT else ("was withdrawn", "")
         case events.ItemChanged():
             return _OF_STATUS.get(event.item.status)
         case events.ItemFailed():
@@ -77,15 +106,20 @@ def _of_item(organisation: Organisation, event: events.ItemEvent) -> Line | None
 def _whose(organisation: Organisation, item: Item) -> str:
     if item.holder:
         return f"went to {organisation.holder_name(item.holder)}"
-    return f"was offered to {offered_to(organisation, item.offered)}" if item.offered else "is free"
+    if item.offered:
+        return f"was offered to {offered_to(organisation, item.offered, past=True)}"
+    return "is free"
 
 
-def offered_to(organisation: Organisation, parties: tuple[str, ...]) -> str:
+def offered_to(organisation: Organisation, parties: tuple[str, ...], past: bool = False) -> str:
+    """In a `past` offer a user name stays as written, since it may have been someone else's."""
     names, notes = [], []
     for audience in map(read_party, parties):
         units = ((organisation.unit(Kind.ROLE, role), role) for role in audience.roles)
         names += [unit.name if unit else written for unit, written in units]
-        names += [str(organisation.person(written) or written) for written in audience.people]
+        for written in audience.people:
+            keep = past and login_key(written) in organisation.by_login
+            names.append(written if keep else str(organisation.person(written) or written))
         for one in audience.filters:
             terms = "".join(f" {'and' if join == '&' else 'or'} {name}" for join, name in one.terms)
             notes.append(f"with the {one.kind} {terms.removeprefix(' or ')}")

@@ -49,6 +49,11 @@ class Organisation:
         units = (self.units[id] for id in ids if id in self.units)
         return sorted((u for u in units if u.kind is kind), key=lambda unit: unit.name.casefold())
 
+    def logged_name(self, name: str, person_id: str) -> str:
+        """A user name as logs show it. A removed person's differs from that of a successor."""
+        removed = person_id and person_id not in self.people
+        return f"{name} (removed, {person_id[:6]})" if removed else name
+
     def holder_name(self, holder: str) -> str:
         kind, _, who = holder.partition(":")
         if kind == "person":

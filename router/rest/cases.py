@@ -39,6 +39,7 @@ from store.search import OPEN_STATES, CaseFilter
 from workflow import commands
 from workflow.commands import AnyCommand
 from workflow.documents import join_values, split_values
+from workflow.history import is_nominal_start
 from workflow.model import Net
 from workflow.refusals import Cause, Refusal
 from workflow.views import CaseView, Done
@@ -232,5 +233,6 @@ async def get_case_history(
     row = await search.case_row(router, tenant, number)
     page = await search.history(router, tenant, number, paging.cursor, paging.limit)
     showing = await Showing.of(router, tenant, row.specification_id)
-    shown = [await show_event(showing, number, happening) for happening in page.rows]
+    real = (one for one in page.rows if not is_nominal_start(one.event))
+    shown = [await show_event(showing, number, happening) for happening in real]
     return {"items": shown, "next_cursor": page.cursor or None}

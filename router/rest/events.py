@@ -7,6 +7,7 @@ from typing import Annotated, Any, NotRequired
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from router.operations.people import organisation_of
 from router.rest.encoding import moment
 from router.rest.resources import (
     STATUS_NAMES,
@@ -17,9 +18,9 @@ from router.rest.resources import (
     Status,
     show_incident,
 )
-from workflow import events
+from workflow import events, items
 from workflow.events import AnyEvent
-from workflow.history import Happening
+from workflow.history import Happening, author_of, is_untouched
 
 
 class EventType(StrEnum):
@@ -56,9 +57,11 @@ class Event(TypedDict):
     sequence: Annotated[int, Field(description="Rises within a case, not always by one.")]
     at: datetime
     actor: str
+    person: NotRequired[Annotated[str, Field(description="The actor's id, which is never reused.")]]
     item: NotRequired[Item]
     old_status: NotRequired[Status]
     data: NotRequired[dict[str, Any]]
+    previous: NotRequired[Annotated[dict[str, Any], Field(description="Before a correction.")]]
     output: NotRequired[dict[str, Any]]
     note: NotRequired[str]
     incident: NotRequired[Incident]
@@ -70,16 +73,26 @@ class Event(TypedDict):
 
 async def show_event(showing: Showing, number: int, happening: Happening) -> Event:
     event = happening.event
+    actor, person = author_of(happening)
+    if person:
+        actor = (await organisation_of(showing.router, showing.tenant)).logged_name(actor, person)
     shown: Event = {
         "type": EventType[type(event).__name__],
         "case": str(number),
         "specification": showing.name,
         "sequence": happening.sequence,
         "at": moment(happening.at),
-        "actor": happening.actor,
+        "actor": actor,
     }
+    if person:
+        shown["person"] = person
     if isinstance(event, events.ItemEvent):
         await _add_item(shown, showing, number, event)
+        if is_untouched(happening):
+            shown["item"]["started_at"] = shown["item"]["started_by"] = None
+            shown["old_status"] = STATUS_NAMES[items.Status.FIRED]
+        elif person and event.item.started_by == happening.actor:
+            shown["item"]["started_by"] = actor
     else:
         await _add_case(shown, showing, number, event)
     return shown
@@ -89,6 +102,8 @@ async def _add_item(shown: Event, showing: Showing, number: int, event: events.I
     shown["item"] = await showing.item(number, event.item)
     if isinstance(event, events.ItemFailed):
         shown["note"] = event.reason
+    elif isinstance(event, events.ItemDataUpdated) and event.previous:
+        shown["previous"] = await showing.item_data(event.item, event.previous)
     elif isinstance(event, events.ItemChanged):
         shown["old_status"] = STATUS_NAMES[event.old]
         if event.output is not None:
@@ -113,9 +128,16 @@ async def _add_case(shown: Event, showing: Showing, number: int, event: AnyEvent
             net = model.nets.get(event.data[1 : event.data.find(">")], model.root)
             shown["instance"] = f"{number}{event.path}"
             shown["data"] = await showing.data(net.variables, event.data)
-        case events.NetStarted() | events.NetEnded() | events.TaskPassed():
+            if event.previous:
+                shown["previous"] = await showing.data(net.variables, event.previous)
+        case events.TaskPassed():
             shown["instance"], shown["net"] = f"{number}{event.path}", event.net
-            if not isinstance(event, events.NetEnded):
+            shown["tasks"] = [event.task]
+            if not model.task(event.net, event.task).decomposition:
+                shown["note"] = "empty"
+        case events.NetStarted() | events.NetEnded():
+            shown["instance"], shown["net"] = f"{number}{event.path}", event.net
+            if isinstance(event, events.NetStarted):
                 shown["tasks"] = [event.task]
             elif event.cancelled:
                 shown["note"] = "cancelled"

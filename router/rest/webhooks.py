@@ -28,7 +28,7 @@ from router.tenants import Tenant
 from store import destinations
 from store.audit import Deed, record_deed
 from store.destinations import Destination, Kind
-from workflow.history import Happening
+from workflow.history import Happening, is_nominal_start
 from workflow.model import Specification
 from workflow.refusals import Cause, Refusal
 
@@ -172,7 +172,7 @@ async def deliver(
     router: Router, tenant: Tenant, delivery: Deliver, _: Specification, happening: Happening
 ) -> None:
     webhook = tenant.destinations[delivery.destination_id]
-    if webhook.disabled_at:
+    if webhook.disabled_at or is_nominal_start(happening.event):
         return
     showing = await Showing.of(router, tenant, delivery.specification_id)
     event = await show_event(showing, delivery.number, happening)

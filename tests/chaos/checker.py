@@ -145,17 +145,28 @@ def missing_announcements(records):
                 yield Violation(Kind.MISSING_ANNOUNCEMENT, what)
 
 
+def _nominal_starts(records):
+    """Services hear of a start just before an item times out, which history leaves out."""
+    return {
+        (case.id, event["sequence"] - 1)
+        for case in records.cases.values()
+        for event in _completions(case)
+        if event.get("note") == "timed out"
+    }
+
+
 def _deliveries(records):
     events = {
         (case.id, event["sequence"]): event
         for case in records.cases.values()
         for event in case.history
     }
-    heard = defaultdict(set)
+    heard, nominal = defaultdict(set), _nominal_starts(records)
     for one in records.deliveries:
         what = f"the {one.destination} got {one.sequence} of case {one.case}"
         event, before = events.get((one.case, one.sequence)), heard[one.destination, one.case]
-        if event is None or one.event not in (None, event):
+        is_known = event or (one.destination == SERVICE and (one.case, one.sequence) in nominal)
+        if not is_known or one.event not in (None, event):
             yield Violation(Kind.FALSE_ANNOUNCEMENT, f"{what}, which its history does not have")
         elif one.sequence not in before and one.sequence < max(before, default=0):
             yield Violation(Kind.OUT_OF_ORDER, f"{what} after {max(before)}")

@@ -8,6 +8,7 @@ import lxml.html
 from router.operations import cases, people
 from router.resourcing.edits import PersonEntry
 from store.people import Kind
+from store.secrets import yawl_digest
 from store.steps import owed_destinations
 from tests.corpus import ROOT
 from tests.fleet import eventually
@@ -150,6 +151,19 @@ class Town:
     async def run(self, number, command, expected=Reply):
         router, tenant = self.fleet.router, await self.tenant()
         return (await cases.run(router, tenant, number, API, command, expected)).reply
+
+    async def api(self, method, path, **options):
+        headers = {"Authorization": f"Bearer {self.added.api_key}"}
+        url = f"{self.fleet.url}/api/v1{path}"
+        return await self.stranger().http.request(method, url, headers=headers, **options)
+
+    async def yawl(self, interface, action, **fields):
+        http, url = self.stranger().http, f"{self.fleet.url}/yawl-{self.added.name}"
+        login = {"userid": "admin", "password": yawl_digest(self.added.yawl_password)}
+        connected = await http.post(f"{url}/ib", data={"action": "connect", **login})
+        handle = connected.text.removeprefix("<response>").removesuffix("</response>")
+        form = {"action": action, "sessionHandle": handle, **fields}
+        return (await http.post(f"{url}/{interface}", data=form)).text
 
     async def case(self, number):
         return await self.run(number, ReadCase(), CaseView)

@@ -11,6 +11,7 @@ class State(StrEnum):
     ENABLED = "enabled"
     BUSY = "busy"
     DONE = "done"
+    SKIPPED = "skipped"  # the case has passed it, and nobody did it
     FAILED = "failed"
     BLOCKED = "blocked"
     HIDDEN = "hidden"
@@ -38,13 +39,14 @@ class Overlay:
             return State.HIGHLIGHTED
         if source in net.conditions:
             return State.DONE if after in _STARTED else None
-        if before != State.DONE:
+        if before not in _PASSED:
             return None
         condition = net.conditions[hidden or target]
         left = any(self.states.get(task) in _STARTED for task in condition.consumers)
-        arrived = self.tokens.get(condition.id) or after in (State.ENABLED, State.DONE)
+        arrived = self.tokens.get(condition.id) or after in (State.ENABLED, *_PASSED)
         only_way = len(net.tasks[source].flows) == 1
         return State.DONE if left or arrived or only_way else None
 
 
-_STARTED = (State.BUSY, State.DONE, State.FAILED)
+_PASSED = (State.DONE, State.SKIPPED)
+_STARTED = (State.BUSY, State.FAILED, *_PASSED)

@@ -27,6 +27,7 @@ LOOKS: dict[State | None, Look] = {
     State.ENABLED: Look("#dbeafe", "#2563eb", 2.5),
     State.BUSY: Look("#fde68a", "#b45309", 2.5),
     State.DONE: Look("#dcfce7", "#15803d", 1.8),
+    State.SKIPPED: Look("#fff", "#64748b", 1.8, ' stroke-dasharray="4 3"'),
     State.FAILED: Look("#fecaca", "#b91c1c", 2.5),
     State.BLOCKED: Look("#f1f5f9", "#b6c0cd", 1.5),
     State.HIDDEN: Look("#fff", "#94a3b8", 1.5, ' stroke-dasharray="4 3"'),
