@@ -5,18 +5,24 @@ import contextlib
 import logging
 from collections.abc import Awaitable, Callable
 
+from sqlalchemy import Connection
+
 from engine_api.running import now_ms
 from management.office import Office
-from management.operations import transfers
-from store import erasure
+from management.operations import transfers, views
+from store import erasure, overview
+from store.audit import Deed, record_deed
 from store.cases import DAMAGED
+from store.destinations import count_dropped_cases
 from store.fleet import ENGINE_LEASE_MS
 from store.jobs import Stage, end_job, list_jobs
+from store.tenants import revise
 from store.usage import add_up_usage
 from workflow.refusals import Refusal
 from workflow.views import ENDED
 
 ABANDONED_MS = 60_000  # an import that has been silent for this long has lost its process
+DELIVERY_DAYS = 7  # for which a failing destination can keep a finished case from being deleted
 _CASES_AT_ONCE = 100
 _ROWS_AT_ONCE = 2000
 _DAY_MS = 86_400_000
@@ -75,12 +81,34 @@ async def _erase(office: Office, tenant_id: int) -> None:
 
 async def apply_retention(office: Office) -> None:
     database = office.database
+    failures = await database.read(lambda connection: list(views.reported_failures(connection)))
     for tenant_id, days in (await database.read(erasure.list_retentions)).items():
         # At least a day, for which a repeated call must still find its first reply.
         before = max(0, now_ms() - max(1, days) * _DAY_MS)
+        # Marina's own destinations, such as a parent case, have ids below 0 and are never given up.
+        failing = {
+            one.destination_id
+            for one in failures
+            if one.tenant_id == tenant_id and one.destination_id > 0
+        }
+        limits = (before, _CASES_AT_ONCE, failing, now_ms() - DELIVERY_DAYS * _DAY_MS)
         for state in (*ENDED, DAMAGED):
             found: list[erasure.Key] = [()]
             while found := await database.read(
-                erasure.expired_cases, tenant_id, state, found[-1], before, _CASES_AT_ONCE
+                erasure.expired_cases, tenant_id, state, found[-1], *limits
             ):
-                await database.write(erasure.delete_cases, tenant_id, [one[1] for one in found])
+                await database.write(_delete_expired, tenant_id, [one[1] for one in found])
+
+
+def _delete_expired(connection: Connection, tenant_id: int, numbers: list[int]) -> None:
+    """Tells the tenant and the operator of any events that go undelivered with these cases."""
+    if owing := erasure.count_owing(connection, tenant_id, numbers):
+        revise(connection, tenant_id)
+        tenant = overview.tenant_names(connection).get(tenant_id)
+        for destination in overview.destination_rows(connection, set(owing)):
+            name, count = destination.name, owing[destination.id]
+            count_dropped_cases(connection, destination.id, count)
+            log.warning("%s of %s never got the events of %s expired cases", name, tenant, count)
+            details = {destination.kind: name, "cases": count}
+            record_deed(connection, Deed("Marina", "events.drop", f"tenant/{tenant}", details))
+    erasure.delete_cases(connection, tenant_id, numbers)

@@ -59,11 +59,16 @@ class Admin:
     def _connected(self) -> "httpx.Client":
         import httpx
 
+        from marina.client.calls import USER_AGENT
+
         if self._client is None:
             token = self._token or self._folder.admin_token(create=False)
             self._client = httpx.Client(
                 base_url=f"{self._url}/api/v1",
-                headers={b"authorization": f"Bearer {token}".encode()},
+                headers={
+                    b"authorization": f"Bearer {token}".encode(),
+                    b"user-agent": USER_AGENT.encode(),
+                },
                 timeout=httpx.Timeout(60, connect=5),
                 trust_env=self._url.startswith("https"),  # a proxy would see the token otherwise
             )

@@ -1,9 +1,11 @@
 """Deletes a removed tenant's data, and finished cases that need not be kept, a batch at a time."""
 
+from collections import Counter
+from collections.abc import Collection
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, Table, delete, exists, select, tuple_, update
+from sqlalchemy import Connection, Table, delete, exists, or_, select, tuple_, update
 
 from store.cases import HAS_ENDED, of_case
 from store.jobs import Stage, advance_job, begin_job, jobs
@@ -97,20 +99,37 @@ def list_retentions(connection: Connection) -> dict[int, int]:
 
 
 def expired_cases(
-    connection: Connection, tenant_id: int, state: str, after: Key, ended_before: int, limit: int
+    connection: Connection,
+    tenant_id: int,
+    state: str,
+    after: Key,
+    ended_before: int,
+    limit: int,
+    failing: Collection[int] = (),
+    given_up_before: int = 0,
 ) -> list[Key]:
-    """The end and number of the next cases that ended in time and owe nobody an event."""
+    """The end and number of the next cases that ended in time and owe nobody an event.
+
+    What a case that ended before `given_up_before` owes the `failing` destinations does not count.
+    """
+    counts = or_(outbox.c.destination_id.not_in(failing), cases.c.ended_at >= given_up_before)
     key = (cases.c.ended_at, cases.c.number)
     query = select(*key).where(
         cases.c.tenant_id == tenant_id,
         cases.c.state == state,
         HAS_ENDED,
         cases.c.ended_at < ended_before,
-        ~exists().where(of_case(outbox)),
+        ~exists().where(of_case(outbox), counts),
     )
     if after:
         query = query.where(cases.c.ended_at >= after[0], tuple_(*key) > after)
     return [tuple(row) for row in connection.execute(query.order_by(*key).limit(limit))]
+
+
+def count_owing(connection: Connection, tenant_id: int, numbers: list[int]) -> Counter[int]:
+    """For each destination, how many of these cases owe it events."""
+    theirs = (outbox.c.tenant_id == tenant_id, outbox.c.number.in_(numbers))
+    return Counter(connection.scalars(select(outbox.c.destination_id).where(*theirs)))
 
 
 def delete_cases(connection: Connection, tenant_id: int, numbers: list[int]) -> None:

@@ -103,7 +103,7 @@ def incidents(connection: Connection, name: str, after: str, limit: int) -> Page
     )
 
 
-def _reported_failures(connection: Connection) -> Iterator[FailingDelivery]:
+def reported_failures(connection: Connection) -> Iterator[FailingDelivery]:
     for engine in filter(is_alive, list_engines(connection, figures=True)):
         if figures := figures_of(engine):
             yield from figures.failing
@@ -111,7 +111,7 @@ def _reported_failures(connection: Connection) -> Iterator[FailingDelivery]:
 
 def failing_deliveries(connection: Connection) -> list[records.FailingDelivery]:
     """One for each destination, with the oldest failure that an engine reports of it."""
-    newest_first = sorted(_reported_failures(connection), key=lambda one: -one.since)
+    newest_first = sorted(reported_failures(connection), key=lambda one: -one.since)
     failures = {(one.tenant_id, one.destination_id): one for one in newest_first}
     names = overview.tenant_names(connection)
     rows = overview.destination_rows(connection, {destination for _, destination in failures})

@@ -8,23 +8,26 @@ import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from decimal import Decimal
+from email.utils import mktime_tz, parsedate_tz
 from functools import cache
+from importlib.metadata import version
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
 import httpx
 import msgspec
 
-from marina.client.errors import PASSING, Invalid, MarinaError, Problem, Unavailable
+from marina.client.errors import PASSING, Invalid, MarinaError, Problem, RateLimited, Unavailable
 from marina.client.records import Results
 
 Reply = TypeVar("Reply")
 
+USER_AGENT = f"Marina-Python/{version('yawl-marina')}"
 LONGEST_WAIT_SECONDS = 60
 MOST_IN_BATCH = 1000
 _BATCH_BYTES = 4 * 1024 * 1024
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 2.0
-_GATEWAY_STATUSES = (502, 503, 504)
+_GATEWAY_STATUSES = (408, 502, 503, 504)
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -104,7 +107,9 @@ class Call(Generic[Reply]):
     def read(self, response: httpx.Response) -> Reply:
         reply: Any = response.content
         if not response.is_success:
-            raise _error_of(response)
+            error = _error_of(response)
+            error.retry_after = _seconds_until(response.headers.get("retry-after", ""))
+            raise error
         if self._reply is not bytes:
             try:
                 reply = _decoder(self._reply).decode(reply)
@@ -121,7 +126,17 @@ class Call(Generic[Reply]):
         self._failing_since = self._failing_since or time.monotonic()
         left = self._failing_since + retry_seconds - time.monotonic()
         pause, self._pause = self._pause, min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
-        return min(left, pause * random.uniform(0.5, 1.5)) if left > 0 else None
+        asked = outcome.retry_after if isinstance(outcome, MarinaError) else 0
+        return min(left, asked + pause * random.uniform(0.5, 1.5)) if left > asked else None
+
+
+def _seconds_until(retry_after: str) -> float:
+    """The header holds seconds or a date."""
+    try:
+        date = parsedate_tz(retry_after)
+        return max(0.0, mktime_tz(date) - time.time() if date else float(int(retry_after)))
+    except (ValueError, OverflowError):
+        return 0
 
 
 def _error_of(response: httpx.Response) -> MarinaError:
@@ -134,6 +149,10 @@ def _error_of(response: httpx.Response) -> MarinaError:
 def _foreign(response: httpx.Response) -> MarinaError:
     status = response.status_code
     answer = f"{response.url.netloc.decode()} answered {status} {response.reason_phrase}"
+    if status == httpx.codes.TOO_MANY_REQUESTS:
+        return RateLimited(f"{answer}.", status)
+    if response.has_redirect_location:
+        return Invalid(f"{answer}, and points to {response.headers['location']:.200}.", status)
     if status in _GATEWAY_STATUSES:
         return Unavailable(f"{answer}.", status)
     return Invalid(f"{answer}, but not as Marina does. Is that its tenant port?", status)

@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar, cast
 
 import httpx
 
-from marina.client.calls import MOST_IN_BATCH, Call, Reply, batches
+from marina.client.calls import MOST_IN_BATCH, USER_AGENT, Call, Reply, batches
 from marina.client.errors import Invalid, MarinaError, Unauthenticated, Unavailable
 from marina.client.records import Page, Result, Results
 
@@ -40,7 +40,7 @@ class Settings:
         encrypted = self.url.lower().startswith("https")
         return {
             "base_url": f"{self.url}/api/v1",
-            "headers": {"Authorization": f"Bearer {self.api_key}"},
+            "headers": {"Authorization": f"Bearer {self.api_key}", "User-Agent": USER_AGENT},
             "trust_env": encrypted,  # a proxy would see the key otherwise
             "verify": encrypted,  # loading certificates takes longer than a call
         }

@@ -17,6 +17,7 @@ class MarinaError(Exception):
     """`status` is 0 if no answer came. `request_id` finds the call in the operator's log."""
 
     kind = "internal"
+    retry_after = 0.0  # the seconds that the answer has asked to wait
 
     def __init__(
         self, detail: str, status: int = 0, errors: Sequence[FieldError] = (), request_id: str = ""

@@ -181,6 +181,8 @@ class Webhook(Record, frozen=True, kw_only=True):
     description: str
     created_at: datetime
     failing: Failing | None = None
+    disabled_at: datetime | None = None
+    dropped_cases: int = 0
 
 
 class NewWebhook(Webhook, frozen=True, kw_only=True):

@@ -98,7 +98,7 @@ class Shift:
                 if not isinstance(error, PASSING) and error.status < 500:
                     raise
                 log.warning("Still trying to get work. %s", error)
-                await asyncio.sleep(1)
+                await asyncio.sleep(max(1, error.retry_after))
                 continue
             seconds = seconds if polled.items else _POLL_SECONDS
             for warning in set(polled.warnings) - warned:

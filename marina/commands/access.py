@@ -19,7 +19,7 @@ Events = Annotated[
 _KEYS = {"id": "id", "name": "name", "begins": "hint", "read-only": "read_only"}
 _KEYS |= {"created": "created_at", "expires": "expires_at"}
 _WEBHOOKS = {"id": "id", "url": "url", "description": "description", "events": "events"}
-_WEBHOOKS |= {"failing": "failing.error"}
+_WEBHOOKS |= {"failing": "failing.error", "disabled": "disabled_at", "dropped": "dropped_cases"}
 _PEOPLE = {"login": "login", "name": "name", "roles": "roles", "administrator": "administrator"}
 
 
@@ -93,7 +93,7 @@ def change(
     description: str | None = None,
     as_json: AsJson = False,
 ) -> None:
-    """Change a webhook. What is left out stays as it is."""
+    """Change a webhook, and enable it. What is left out stays as it is."""
     webhooks = connect(context).webhooks
     old = webhooks.get(webhook)
     description = old.description if description is None else description

@@ -1,5 +1,6 @@
 """One attempt at an automated item, and the way to tell its case what came of it."""
 
+import math
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -27,6 +28,10 @@ _MAY_PASS = (Cause.QUOTA, Cause.RATE)
 
 class Setback(Exception):
     """A failure that another attempt may not have."""
+
+    def __init__(self, reason: str, retry_after: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after  # the fewest seconds until that attempt
 
 
 @dataclass
@@ -73,12 +78,14 @@ class Attempt:
         document = join_values(self.gateway.id, wanted)
         await self._report(CodeletResult(self.item.id, self.item.started_at, document))
 
-    async def fail(self, reason: str, final: bool = False) -> None:
+    async def fail(self, reason: str, final: bool = False, retry_after: float = 0) -> None:
         reason = f"The codelet {codelet_name(self.gateway)} failed. {reason}"
         result = CodeletResult(self.item.id, self.item.started_at, failure=reason)
         if not final:
             options = options_of(self.gateway)
-            result.retries, result.backoff = options.retries, options.backoff
+            # The kernel doubles the backoff for each earlier failure.
+            asked = math.ceil(retry_after * 1000 / 2 ** min(self.item.failures, 32))
+            result.retries, result.backoff = options.retries, max(options.backoff, asked)
         await self._report(result)
 
     async def _report(self, result: CodeletResult) -> None:
@@ -90,7 +97,7 @@ class Attempt:
             options_of(self.gateway)
             yield
         except Setback as setback:
-            await self.fail(str(setback))
+            await self.fail(str(setback), retry_after=setback.retry_after)
         except Refusal as refusal:
             if refusal.cause is Cause.UNAVAILABLE:
                 raise

@@ -2,7 +2,10 @@
 
 import hashlib
 
+import webencodings
+
 import outbound
+from outbound.response import charset_of
 from router.codelets.attempts import Attempt, Setback, texts
 from workflow.automation.codelets import options_of
 from workflow.documents import inner_xml, parse
@@ -18,9 +21,11 @@ async def call(attempt: Attempt) -> Values:
     settings, body = attempt.settings, _body(attempt)
     method = settings.choice("method", _METHODS, "POST" if body else "GET")
     url, seconds = settings.text("url"), options_of(attempt.gateway).timeout
+    headers = _headers(attempt, body)
+    content = _encoded(body, charset_of(headers.get("content-type", "")) or "utf-8")
     try:
         response = await attempt.router.outbound.request(
-            method, url, body.encode(), _headers(attempt, body), seconds, CASE_DATA_BYTES
+            method, url, content, headers, seconds, CASE_DATA_BYTES
         )
     except outbound.Barred as error:
         raise Refusal(Cause.FORBIDDEN, str(error)) from None
@@ -30,10 +35,25 @@ async def call(attempt: Attempt) -> Values:
     if response.truncated or len(response.body) > CASE_DATA_BYTES:
         raise Refusal(Cause.LIMIT, f"The response has more than {CASE_DATA_BYTES:,} bytes.")
     if status >= 500 or status in _WORTH_REPEATING:
-        raise Setback(f"The call was answered with status {status}.")
+        raise Setback(f"The call was answered with status {status}.", response.retry_after)
     if status >= 300 and "status" not in attempt.gateway.outputs:
         raise Refusal(Cause.INVALID, f"The call was answered with status {status}.")
-    return texts({"status": status, "response": response.body.decode(errors="replace")})
+    if "response" not in attempt.gateway.outputs:
+        return texts({"status": status})
+    try:
+        return texts({"status": status, "response": response.text(CASE_DATA_BYTES)})
+    except ValueError as error:
+        problem = f"The call was answered with status {status}, but not with text: {error}."
+        raise Refusal(Cause.INVALID, problem) from None
+
+
+def _encoded(body: str, charset: str) -> bytes:
+    try:
+        encoded: bytes = webencodings.encode(body, charset)
+    except (LookupError, UnicodeError):
+        problem = f'The body cannot be written in the charset "{charset}" of its content type.'
+        raise Refusal(Cause.INVALID, problem) from None
+    return encoded
 
 
 def _body(attempt: Attempt) -> str:

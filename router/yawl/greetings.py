@@ -18,6 +18,7 @@ from router.yawl.clients import service_at
 from router.yawl.markup import SUCCESS
 from store.fleet import ROUTER_LEASE_MS, list_routers
 from store.services import list_service_urls
+from store.shares import current_tenant
 from workflow.refusals import Cause, Refusal
 
 LOOK_SECONDS = 5.0
@@ -47,7 +48,7 @@ async def _watch_all(router: Router) -> None:
                 for service in watched.keys() - wanted:
                     watched.pop(service).cancel()
                 for service in wanted - watched.keys():
-                    watched[service] = asyncio.create_task(_watch(router, service[1]))
+                    watched[service] = asyncio.create_task(_watch(router, *service))
     finally:
         for task in watched.values():
             task.cancel()
@@ -59,7 +60,8 @@ async def _is_oldest(router: Router) -> bool:
     return min(living, default=0) == router.settings.router_id
 
 
-async def _watch(router: Router, url: str) -> None:
+async def _watch(router: Router, tenant_id: int, url: str) -> None:
+    current_tenant.set(tenant_id)
     while True:
         with contextlib.suppress(*_FAILURES):
             await post(router, url, _GREETING)

@@ -1,10 +1,11 @@
 """Codelets on real engines and routers, with threads for workers."""
 
 import asyncio
+import time
 
 import pytest
 from starlette.requests import Request
-from starlette.responses import PlainTextResponse
+from starlette.responses import PlainTextResponse, Response
 
 from engine_api.messages import MoveCases
 from router.operations.cases import run
@@ -263,8 +264,8 @@ async def test_codelets_tell_who_reports_to_whom(office):
     assert '"chief1" reports to nobody' in incident.message
 
 
-def calling(url, **attributes):
-    variables = {"body": "string=a &amp; b", "response": "string"}
+def calling(url, body="a &amp; b", **attributes):
+    variables = {"body": f"string={body}", "response": "string"}
     attributes = {"url": url, "backoff": "0.01", **attributes}
     return single("Http", "response", variables, reads="body", attributes=attributes)
 
@@ -282,6 +283,36 @@ async def test_an_http_call_is_repeated_under_one_key_until_it_succeeds(office):
         await office.upload(calling(url))
         assert (await office.result(await office.launch()))["response"] == "<a & b"
     assert len(keys) == 2 and len(set(keys)) == 1
+
+
+async def test_an_http_call_writes_and_reads_the_declared_charsets(office):
+    async def echo(scope, receive, send):
+        body = await Request(scope, receive).body()
+        await Response(body, media_type="text/plain; charset=ISO-8859-1")(scope, receive, send)
+
+    async with serving(echo, lifespan="off") as url:
+        await office.upload(calling(url, "Zoë", contentType="text/plain; charset=ISO-8859-1"))
+        assert (await office.result(await office.launch()))["response"] == "Zoë"
+
+
+async def test_an_http_response_that_is_not_text_is_an_incident(office):
+    async with serving(Response(b"Zo\xeb"), lifespan="off") as url:
+        await office.upload(calling(url))
+        assert "it is not UTF-8" in (await office.incident(await office.launch())).message
+
+
+async def test_an_http_call_is_not_repeated_before_retry_after(office):
+    times = []
+
+    async def busy(scope, receive, send):
+        times.append(time.monotonic())
+        status, headers = [(503, {}), (429, {"Retry-After": "1"}), (200, {})][len(times) - 1]
+        await Response("done", status, headers)(scope, receive, send)
+
+    async with serving(busy, lifespan="off") as url:
+        await office.upload(calling(url))
+        assert (await office.result(await office.launch()))["response"] == "done"
+    assert times[2] - times[1] > 0.99
 
 
 async def test_an_http_call_may_not_go_to_a_port_of_marina(office):

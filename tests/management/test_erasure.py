@@ -1,11 +1,15 @@
+import asyncio
+
 import pytest
 
 from management import housekeeping
 from management.office import Office
-from management.operations import tenants
+from management.operations import tenants, views
 from management.settings import ManagementSettings
+from store.audit import list_deeds
 from store.erasure import case_tables, erase_cases
 from tests.engine.driving import Desk, Recipient
+from tests.engine.test_failures import all_delivered
 from tests.fleet import KEY, eventually
 from tests.management.admin import TOKEN, administered, items, row_counts, until_no_jobs
 from workflow.refusals import Refusal
@@ -67,7 +71,12 @@ async def test_retention_deletes_only_old_finished_cases_that_owe_nothing(any_fl
     for number in (*old, recent):
         await ede.count_to(number, -1)
     await for_ever.count_to(await for_ever.launch(), -1)
-    Recipient(any_fleet).refuses = lambda delivery: True
+
+    async def is_slow(*_):
+        await delivering.wait()
+
+    delivering = asyncio.Event()
+    any_fleet.router.couriers["service"] = is_slow
     await ede.subscribe()
     owing = await ede.launch()
     await ede.count_to(owing, -1)
@@ -86,6 +95,34 @@ async def test_retention_deletes_only_old_finished_cases_that_owe_nothing(any_fl
         )
     with pytest.raises(Refusal, match="no case"):
         await ede.view(old[0])
+    delivering.set()
+
+
+async def test_a_dead_destination_holds_up_retention_for_a_week_at_most(any_fleet, office):
+    ede = await Desk.open(any_fleet, keep_finished_days=1)
+    recipient = Recipient(any_fleet)
+    recipient.refuses = lambda delivery: True
+    destination = await ede.subscribe()
+    old, recent = await ede.launch(), await ede.launch()
+    for number, days in (old, 8), (recent, 6):
+        await ede.count_to(number, -1)
+        aged = f"ended_at = ended_at - {days * 86_400_000}"
+        await ede.sql(f"UPDATE cases SET {aged} WHERE number = {number}")
+    await eventually(lambda: office.database.read(views.failing_deliveries))
+
+    await housekeeping.apply_retention(office)
+
+    assert await ede.sql("SELECT number FROM cases") == [(recent,)]
+    (entry,) = await office.database.read(list_deeds, "tenant/ede", 0, 10)
+    assert (entry.action, entry.details["cases"]) == ("events.drop", 1)
+
+    async def tenant_is_told():
+        return (await ede.tenant()).destinations[destination].dropped_cases == 1
+
+    await eventually(tenant_is_told)
+    recipient.refuses = lambda delivery: False
+    await eventually(lambda: all_delivered(ede))
+    assert {number for number, *_ in recipient.heard} == {recent}
 
 
 def test_the_rows_of_a_case_are_found_through_an_index_in_every_table():
