@@ -46,6 +46,7 @@ class CaseFilter(Struct, frozen=True, kw_only=True):
     """A time range includes its start and not its end; 0 leaves that side open."""
 
     specifications: tuple[int, ...] | None = None
+    number: int = 0
     states: tuple[str, ...] = ()
     reference: str = ""
     started_from: int = 0
@@ -159,6 +160,8 @@ def _ranges(mine: _Query, wanted: CaseFilter) -> list[_Query]:
 
 def _out_of_order(mine: _Query, wanted: CaseFilter) -> list[_Query]:
     """Stretches that hold all the wanted cases, of an index that has another order."""
+    if wanted.number:
+        return [mine.where(cases.c.number == wanted.number)]
     if wanted.reference:
         return [mine.where(cases.c.reference == wanted.reference, _HAS_REFERENCE)]
     if case_order(wanted) == "ended_at" and (wanted.started_from or wanted.started_before):

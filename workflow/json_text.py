@@ -4,6 +4,8 @@ import json
 from decimal import Decimal
 from typing import Any
 
+import msgspec
+
 from workflow.limits import XML_DEPTH
 from workflow.refusals import Cause, Fault, Refusal
 
@@ -31,10 +33,21 @@ def parse_json(text: str) -> Any:
     return parsed
 
 
+def refuse_repeated_keys(text: str, parsed: Any) -> None:
+    """For JSON that a faster parser has read, which keeps only the last value of a key.
+
+    Each member has one colon outside its strings, so a dropped one leaves fewer colons. The slow
+    parser runs only if some are missing, or if an escape in the text may stand for one.
+    """
+    if text.count(":") != msgspec.json.encode(parsed).count(b":") or "\\u003" in text:
+        json.loads(text, parse_int=str, parse_float=str, object_pairs_hook=without_repeats)
+
+
 def without_repeats(members: list[tuple[str, Any]]) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for name, value in members:
-        if found.setdefault(name, value) != value:
+        if name in found:
             shown = name.encode(errors="replace").decode()
             raise Refusal(Cause.INVALID, f'"{shown}" is given more than once.')
+        found[name] = value
     return found

@@ -61,6 +61,16 @@ async def specification_ids(
     )
 
 
+async def specification_filter(
+    router: Router, tenant: Tenant, name: str, version: str
+) -> tuple[int, ...] | None:
+    """None stands for any specification."""
+    if version and not name:
+        message = "A version can be given only together with its specification."
+        raise Refusal(Cause.INVALID, message, (Fault(message, "version"),))
+    return await specification_ids(router, tenant, name, version) if name else None
+
+
 async def case_row(router: Router, tenant: Tenant, number: int) -> CaseRow:
     valid = 0 < number <= HIGHEST_NUMBER
     if not (row := await router.read(search.find_case, tenant.id, number) if valid else None):

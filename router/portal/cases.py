@@ -2,12 +2,12 @@
 
 import asyncio
 import re
-from contextlib import suppress
 from datetime import UTC, date, datetime, time
 
 from fastapi import APIRouter, Response
+from msgspec.structs import replace
 
-from router.operations.search import case_row, find_cases, find_incidents
+from router.operations.search import find_cases, find_incidents
 from router.operations.specifications import record_of
 from router.pages import spreadsheet
 from router.pages.formats import iso
@@ -46,11 +46,12 @@ def _midnight(day: str) -> int:
         raise Refusal(Cause.INVALID, f'"{day[:40]}" is not a date such as 2030-12-31.') from None
 
 
-async def _by_number(visit: Visit, text: str) -> list[CaseRow]:
-    if re.fullmatch("[0-9]{1,15}", text):
-        with suppress(Refusal):
-            return [await case_row(visit.router, visit.tenant, int(text))]
-    return []
+async def _by_number(visit: Visit, wanted: CaseFilter) -> list[CaseRow]:
+    """The case whose number was typed in place of a reference, if it fits the other filters."""
+    if not re.fullmatch("[0-9]{1,15}", wanted.reference) or not int(wanted.reference):
+        return []
+    numbered = replace(wanted, number=int(wanted.reference), reference="")
+    return (await find_cases(visit.router, visit.tenant, numbered)).rows
 
 
 async def _records(visit: Visit, ids: set[int]) -> dict[int, SpecificationRecord]:
@@ -61,7 +62,7 @@ async def _records(visit: Visit, ids: set[int]) -> dict[int, SpecificationRecord
 async def search(visit: Administrator, after: str = "") -> Response:
     wanted = await _wanted(visit)
     page = await find_cases(visit.router, visit.tenant, wanted, after)
-    numbered = [] if after else await _by_number(visit, wanted.reference)
+    numbered = [] if after else await _by_number(visit, wanted)
     rows = list(dict.fromkeys(numbered + page.rows))
     return visit.page(
         "cases.html",
@@ -81,7 +82,7 @@ async def export(visit: Administrator) -> Response:
 
 async def _spreadsheet(visit: Visit) -> Response:
     wanted, cursor = await _wanted(visit), ""
-    found = await _by_number(visit, wanted.reference)
+    found = await _by_number(visit, wanted)
     while True:
         page = await find_cases(visit.router, visit.tenant, wanted, cursor, 1000)
         found += page.rows

@@ -56,9 +56,7 @@ class SpecificationSearch(Paging):
     """Of that specification. All versions, by default."""
 
     async def specifications(self, call: Call) -> Specifications:
-        if not self.specification:
-            return None
-        return await search.specification_ids(
+        return await search.specification_filter(
             call.router, call.tenant, self.specification, self.version
         )
 

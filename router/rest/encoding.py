@@ -7,6 +7,7 @@ from typing import Any
 
 import msgspec
 
+from workflow.json_text import refuse_repeated_keys
 from workflow.limits import XML_DEPTH
 from workflow.refusals import Cause, Refusal
 
@@ -19,13 +20,16 @@ encode = msgspec.json.Encoder(decimal_format="number").encode
 
 def decode(body: bytes) -> Any:
     try:
-        return _decode(body.decode(json.detect_encoding(body)))
+        text = body.decode(json.detect_encoding(body))
+        parsed = _decode(text)
+        refuse_repeated_keys(text, parsed)
     except UnicodeDecodeError:
         raise Refusal(Cause.INVALID, "The body must be JSON in UTF-8.") from None
     except (msgspec.DecodeError, ArithmeticError) as error:
         raise Refusal(Cause.INVALID, f"The body must be JSON. {error}") from None
     except RecursionError:
         raise Refusal(Cause.LIMIT, f"The body is nested over {XML_DEPTH} levels deep.") from None
+    return parsed
 
 
 def moment(milliseconds: int) -> datetime:

@@ -21,6 +21,7 @@ from starlette.requests import ClientDisconnect
 
 from router.rest import idempotency, problems
 from router.rest.calls import PASSING, Call
+from router.rest.queries import check_query
 from router.rest.request_ids import REQUEST_ID, current_request
 from workflow.refusals import Cause, Refusal
 
@@ -117,6 +118,7 @@ class TenantRoute(APIRoute):
             raise Refusal(Cause.FORBIDDEN, "This API key is read-only.")
         if "\0" in call.scope["path"]:
             raise Refusal(Cause.NOT_FOUND, "No name holds the character U+0000.")
+        check_query(self, call)
         body = await call.body()
         if body.startswith(b"--") and call.headers.get("content-type", "").startswith("multipart/"):
             advice = "With curl, that is --data-binary @FILE."

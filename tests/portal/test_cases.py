@@ -33,6 +33,9 @@ async def test_cases_are_found_by_number_reference_state_and_day(any_town):
 
     assert await found("q=B") == await found("state=cancelled") == ["B"]
     assert await found("q=1") == ["A", "1"]
+    assert await found("q=2&state=cancelled") == ["B"]
+    for other in ("state=running", "until=2020-01-01", "model=another"):
+        assert await found(f"q=2&{other}") == []
     assert await found("from=2020-01-01") == ["1", "B", "A"]
     assert await found("until=2020-01-01") == []
 

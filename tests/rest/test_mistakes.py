@@ -3,6 +3,7 @@
 import pytest
 
 from tests.corpus import ROOT
+from tests.management.admin import administered
 from tests.rest.api import HELLO
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -60,3 +61,42 @@ async def test_the_tenant_port_itself_leads_to_the_portal_and_the_api(api):
     for typed, path in ((f" {name.upper()}", name), ("//a.invalid", "%2F%2Fa.invalid")):
         reply = await api.http.get(f"{url}/portal", params={"tenant": typed})
         assert reply.headers["location"] == f"/portal/{path}"
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        '{"applicant":"Ada","cost":1,"cost":999}',
+        '{"applicant":"Ada","cost":1,"cost":1}',
+        r'{"applicant":"a:b","cost":1,"c\u006fst":999}',
+        r'{"applicant":"a\u003Ab","cost":1,"cost":999}',
+    ],
+)
+async def test_a_repeated_key_is_refused(api, data):
+    problem = await api.post("/cases", f'{{"specification":"hello","data":{data}}}', 422)
+    assert problem["detail"] == '"cost" is given more than once.'
+    assert await api.all("/cases") == []
+
+
+async def test_colons_in_text_are_not_taken_for_repeated_keys(api):
+    body = r'{"specification":"hello","data":{"applicant":"\"a\":1,\"a\"\u003a2","cost":1}}'
+    assert (await api.post("/cases", body))["data"]["applicant"] == '"a":1,"a":2'
+
+
+async def test_a_filter_that_would_be_dropped_is_refused(api):
+    async def cause(path, **params):
+        return (await api.get(path, 422, **params))["detail"]
+
+    assert "task is given more than once" in await cause("/items", task=["Check", "Approve"])
+    assert "together with its specification" in await cause("/cases", version="1.0")
+    assert "login is not known here" in await cause("/people", login="clerk1")
+    await api.call("DELETE", "/specifications/hello", status=422, params={"versio": "0.9"})
+    await api.get("/cases", state=["running", "completed"])
+
+
+async def test_the_management_api_drops_no_key_or_filter_either(api):
+    async with administered(api.fleet) as admin:
+        twice = await admin.post("/tenants", content='{"name": "ede", "name": "venlo"}')
+        misspelt = await admin.get("/incidents", params={"tenat": "ede"})
+    assert (twice.status_code, misspelt.status_code) == (422, 422)
+    assert "more than once" in twice.text and "only tenant, after, limit" in misspelt.text
