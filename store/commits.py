@@ -69,6 +69,7 @@ def _delete(table: Table) -> Statement:
 ADD_CASE = _insert(tables.cases)
 PUT_CASE = _put(tables.cases)
 ADD_STEP = _insert(tables.steps)
+ADD_TEXT = _insert(tables.texts, "NOTHING")
 PUT_PART, DROP_PART = _put(tables.case_parts), _delete(tables.case_parts)
 PUT_ITEM, DROP_ITEM = _put(tables.items), _delete(tables.items)
 PUT_OFFER, DROP_OFFER = _put(tables.offers), _delete(tables.offers)
@@ -86,8 +87,8 @@ COUNT_CASES = _insert(
 
 # Counters come last, because every engine wants their rows' locks.
 STATEMENTS = (
-    *(ADD_CASE, PUT_CASE, ADD_STEP, PUT_PART, DROP_PART, PUT_ITEM, DROP_ITEM, PUT_OFFER),
-    *(DROP_OFFER, PUT_INCIDENT, DROP_INCIDENT, OWE, PUT_OWED, DROP_OWED, COUNT_CASES),
+    *(ADD_CASE, PUT_CASE, ADD_STEP, ADD_TEXT, PUT_PART, DROP_PART, PUT_ITEM, DROP_ITEM),
+    *(PUT_OFFER, DROP_OFFER, PUT_INCIDENT, DROP_INCIDENT, OWE, PUT_OWED, DROP_OWED, COUNT_CASES),
 )
 
 

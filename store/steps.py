@@ -1,14 +1,16 @@
 """The steps of cases: their history, their first replies, and what the outbox still owes."""
 
 from bisect import bisect_right
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from typing import cast
+from typing import Any, cast
 
 import msgspec
 from sqlalchemy import Connection, bindparam, func, select
 
 from store.cases import of_case
 from store.tables import cases, outbox, steps
+from store.texts import with_empty_texts, with_texts
 from workflow.events import AnyEvent, ItemEvent
 from workflow.history import Happening
 from workflow.items import Actor
@@ -18,8 +20,43 @@ _encode = msgspec.msgpack.Encoder().encode
 _decode_events = msgspec.msgpack.Decoder(list[AnyEvent]).decode
 _decode_reply = msgspec.msgpack.Decoder(AnyReply | int).decode
 
+# Before the events of a step whose large texts are in `texts`. No MessagePack list begins so.
+_TEXTS_APART = b"\x02"
+_SMALL_STEP_BYTES = 4096  # up to here, texts stay in the row
 
 HISTORY_COLUMNS = (steps.c.sequence, steps.c.at, steps.c.actor, steps.c.person, steps.c.events)
+# What a step's events take once read, with and without their large texts.
+BARE_STEP_BYTES = func.length(steps.c.events)
+STEP_BYTES = BARE_STEP_BYTES + steps.c.text_size
+
+
+def happenings_in(
+    connection: Connection,
+    tenant_id: int,
+    number: int,
+    rows: Iterable[Sequence[Any]],
+    with_data: bool = True,
+) -> list[Happening]:
+    """The events in the `HISTORY_COLUMNS` of any steps of one case.
+
+    Without `with_data`, large texts that are stored apart are not read, and come out empty.
+    """
+    found: list[Happening] = []
+    apart: list[int] = []
+    for sequence, at, actor, person, stored in rows:
+        events = _decode_events(stored.removeprefix(_TEXTS_APART))
+        if stored.startswith(_TEXTS_APART):
+            apart += range(len(found), len(found) + len(events))
+        first = sequence - len(events) + 1
+        found += [Happening(n, at, actor, event, person) for n, event in enumerate(events, first)]
+    if apart:
+        bare = [found[position].event for position in apart]
+        whole = (
+            with_texts(connection, tenant_id, number, bare) if with_data else with_empty_texts(bare)
+        )
+        for position, event in zip(apart, whole, strict=True):
+            found[position] = msgspec.structs.replace(found[position], event=event)
+    return found
 
 
 def happenings_of(
@@ -39,7 +76,8 @@ def read_history(
         steps.c.tenant_id == tenant_id, steps.c.number == number, steps.c.sequence >= start
     )
     rows = connection.execute(query.order_by(steps.c.sequence).limit(limit)).all()
-    found = [one for row in rows for one in happenings_of(*row) if one.sequence >= start]
+    happenings = happenings_in(connection, tenant_id, number, rows)
+    found = [one for one in happenings if one.sequence >= start]
     return found, rows[-1].sequence + 1 if len(rows) == limit else 0
 
 
@@ -47,7 +85,7 @@ def steps_that_fit(
     connection: Connection, tenant_id: int, number: int, start: int, limit: int, most_bytes: int
 ) -> int:
     """A limit for `read_history`: this one, or a lower one where the events are large."""
-    query = select(func.length(steps.c.events)).where(
+    query = select(STEP_BYTES).where(
         steps.c.tenant_id == tenant_id, steps.c.number == number, steps.c.sequence >= start
     )
     sizes = connection.scalars(query.order_by(steps.c.sequence).limit(limit)).all()
@@ -57,10 +95,10 @@ def steps_that_fit(
 
 def step_row(
     at: int, actor: Actor, request_id: str, events: list[AnyEvent], reply: AnyReply
-) -> tuple[int, str, str, bytes, bytes, str]:
+) -> tuple[int, str, str, bytes, bytes, str, int]:
     """The columns of `steps` after its key."""
     stored_reply = _encode(_position_of(reply, events) or reply)
-    return at, actor.name, request_id, _encode(events), stored_reply, actor.person
+    return at, actor.name, request_id, _encode(events), stored_reply, actor.person, 0
 
 
 def _position_of(reply: AnyReply, events: list[AnyEvent]) -> int:
@@ -86,7 +124,10 @@ def first_reply(
         return None
     reply = _decode_reply(row.reply)
     if isinstance(reply, int):
-        reply = Items([cast(ItemEvent, _decode_events(row.events)[reply - 1]).item])
+        event = _decode_events(row.events.removeprefix(_TEXTS_APART))[reply - 1]
+        reply = Items([cast(ItemEvent, event).item])
+    if row.events.startswith(_TEXTS_APART):
+        reply = with_texts(connection, tenant_id, number, reply)
     return reply, row.specification_id
 
 

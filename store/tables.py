@@ -159,6 +159,7 @@ engines = Table(
     number("requests"),
     number("open_cases"),
     Column("figures", JSON),
+    Column("disk_full", Boolean, nullable=False, server_default=false()),  # its commits fail
     sqlite_autoincrement=True,
 )
 
@@ -276,7 +277,21 @@ steps = Table(
     Column("events", LargeBinary, nullable=False),
     Column("reply", LargeBinary, nullable=False),
     words("person"),  # the actor's id, if it is one of the tenant's people
+    number("text_size"),  # what its events gain when their large texts are put back
 )
+
+# The large texts in a case's steps, in chunks. See `store.texts`.
+texts = Table(
+    "texts",
+    metadata,
+    key("tenant_id"),
+    key("number"),
+    Column("digest", LargeBinary, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+)
+
+# The bytes that each tenant stores. See `store.storage`.
+storage = Table("storage", metadata, key("tenant_id"), number("bytes"))
 
 # Where in a case's steps a destination has to go on. No row means that nothing is owed.
 outbox = Table(
