@@ -13,7 +13,7 @@ from typing import cast
 
 import msgspec
 
-from engine_api.messages import AnyMessage
+from engine_api.messages import AnyMessage, NeedsRoom
 
 SECRET_PURPOSE = "engine link"
 _TICK_SECONDS = 1.0
@@ -70,8 +70,9 @@ class Link(asyncio.Protocol):
         answer = self._calls[self._last_id] = self._loop.create_future()
         return answer
 
-    def answer(self, call_id: int, message: AnyMessage) -> None:
-        self._send(-call_id, message)
+    def answer(self, call_id: int, message: AnyMessage, room: int = 0) -> None:
+        """An answer of more than `room` bytes is dropped, and its size is sent instead."""
+        self._send(-call_id, message, room)
 
     def tell(self, message: AnyMessage) -> None:
         self._send(0, message)
@@ -83,9 +84,11 @@ class Link(asyncio.Protocol):
             self._transport.abort()
             self.connection_lost(None)
 
-    def _send(self, call_id: int, message: AnyMessage) -> None:
+    def _send(self, call_id: int, message: AnyMessage, room: int = 0) -> None:
         # Encoded here, so that a message that cannot be encoded fails its own sender only.
         encoded = _encode((call_id, message))
+        if room and len(encoded) > room:
+            encoded = _encode((call_id, NeedsRoom(len(encoded))))
         if not self._outgoing:
             self._loop.call_soon(self._flush)
         self._outgoing.append(msgspec.Raw(encoded))

@@ -44,12 +44,19 @@ class Apply(Message):
     request_id: str = ""
     repeated: bool = False  # it may have taken effect already
     specification_id: int = 0
+    room: int = 0  # the most bytes that the answer may have; 0 for any
 
 
 class Applied(Message):
     reply: AnyReply
     specification_id: int
     local_id: int = 0  # given for a case that this very call has made
+
+
+class NeedsRoom(Message):
+    """The command has run, but its answer is larger than `room`. Repeat it with this much."""
+
+    size: int
 
 
 class Misplaced(Message):
@@ -143,6 +150,7 @@ AnyMessage = (
     | Refused
     | Apply
     | Applied
+    | NeedsRoom
     | Misplaced
     | NumberTaken
     | ListCases

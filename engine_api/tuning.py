@@ -1,6 +1,13 @@
 """Settings of the interpreter for a process on the request path."""
 
+import asyncio
+import ctypes
 import gc
+
+_TRIM_BYTES = 32 * 1024 * 1024
+_TRIM_SECONDS = 1.0
+_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc needs it, and has it
+_freed = 0
 
 
 def collect_seldom() -> None:
@@ -12,3 +19,19 @@ def settle_garbage_collector() -> None:
     """Call once all is imported. Default collections walk all of that, and double the p99."""
     gc.freeze()
     collect_seldom()
+
+
+def note_freed(size: int) -> None:
+    """Once much has been freed, gives it back to the system. glibc would keep it for good."""
+    global _freed
+    before, _freed = _freed, _freed + size
+    if before < _TRIM_BYTES <= _freed:
+        asyncio.get_running_loop().call_later(_TRIM_SECONDS, _trim)
+
+
+def _trim() -> None:
+    global _freed
+    _freed = 0
+    gc.collect(1)  # collections go by the number of objects, and large data is only a few
+    if _malloc_trim:
+        _malloc_trim(0)

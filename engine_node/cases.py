@@ -1,7 +1,8 @@
 """Runs commands on an engine's cases, one at a time per case.
 
 Most commands find their case in memory and are done on the spot. One that has to wait, for the
-database, the sandbox or its own length, holds its case meanwhile while other cases go on.
+database, the sandbox, its own length or room in its tenant's share, holds its case meanwhile
+while other cases go on.
 """
 
 import asyncio
@@ -14,6 +15,7 @@ from typing import NoReturn
 
 from cachetools import TTLCache
 
+from engine_api.memory import SMALL, Hold, initial_bytes, size_of
 from engine_api.messages import AnyMessage, Applied, Apply, Misplaced, Refused
 from engine_api.running import now_ms
 from engine_node.cache import CaseCache, LiveCase
@@ -23,11 +25,13 @@ from engine_node.recording import Job, Recorder
 from engine_node.subscriptions import Subscriptions
 from engine_node.turns import Turns
 from store.cases import Address
+from store.shares import current_tenant
 from store.steps import first_reply
 from store.tenants import TenantState
 from workflow.commands import AnyCommand, StartItem
 from workflow.items import Actor
 from workflow.kernel import Case, Obstacle, Outcome, apply
+from workflow.model import Specification
 from workflow.refusals import Cause, Refusal, no_such_case
 from workflow.world import Arguments, Automation, Result, World
 
@@ -100,6 +104,9 @@ class Cases:
         specification = context.models.cached(call.tenant_id, live.specification_id)
         if specification is None:
             return False
+        share = context.shares.steps[call.tenant_id]
+        if share.used > share.limit and _step_bytes(call, live, specification) > SMALL:
+            return False
         self._step_until = monotonic() + _ON_THE_SPOT_SECONDS
         world = World(now_ms(), _must_wait, self._pause, None, self.automation_for(known))
         try:
@@ -145,26 +152,32 @@ class Cases:
 
     async def _run_waiting(self, job: Job) -> None:
         call = job.call
+        current_tenant.set(call.tenant_id)
+        hold = Hold(self._context.shares.steps[call.tenant_id])
         try:
-            await self._step_waiting(job)
+            await self._step_waiting(job, hold)
         except Exception as error:
             job.answer(Refused.of(_as_refusal(error, call)))
         finally:
             self.turns.add_first(call.tenant_id, self._held.pop(call.local_id))
+        if hold.size > SMALL:  # its rows are in memory until then
+            await self._context.committer.barrier()
+        hold.close()
 
-    async def _step_waiting(self, job: Job) -> None:
+    async def _step_waiting(self, job: Job, hold: Hold) -> None:
         call, context = job.call, self._context
         known = await context.directory.get(call.tenant_id, call.revision)
         if known.tenant.state is TenantState.REMOVED:
             raise no_such_case(call.number)
         if call.repeated and (answer := await self._first_answer(call)):
             return job.answer(answer)
-        live = self._in_memory(call) or await load(context, self._cache, self._recorder, call)
+        live = self._in_memory(call) or await load(context, self._cache, self._recorder, call, hold)
         if live is None:
             return job.answer(Misplaced())
         if not isinstance(live, LiveCase):
             return job.answer(live)
         specification = await context.models.get(call.tenant_id, live.specification_id)
+        await hold.take(_step_bytes(call, live, specification) - hold.size)
         now = now_ms()
 
         def step(world: World) -> Outcome:
@@ -183,10 +196,15 @@ class Cases:
             return None
         self._repeated[call.request_id] = self._any_repeated = True
         await self._context.committer.barrier()
-        found = await self._context.database.read(
+        found = await self._context.tenant_database.read(
             first_reply, call.tenant_id, call.number, call.request_id
         )
         return Applied(*found) if found else None
+
+
+def _step_bytes(call: Apply, live: LiveCase, specification: Specification) -> int:
+    """What a step works on. What it makes of that is counted when it is known."""
+    return size_of(call.command) + sum(live.part_sizes.values()) + initial_bytes(specification)
 
 
 def _as_refusal(error: Exception, call: Apply) -> Refusal:

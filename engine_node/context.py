@@ -9,10 +9,12 @@ from engine_api.link import Link
 from engine_api.running import Background
 from engine_node.committer import Committer
 from engine_node.directory import Directory
+from engine_node.memory import EngineShares
 from sandbox import Sandbox
 from store.database import Database
 from store.fleet import Claim
 from store.models import Models
+from store.shares import SharedFairly
 
 
 @dataclass(slots=True, eq=False)
@@ -29,6 +31,11 @@ class Context:
     lease_until: float = 0.0
     moving: bool = False
     moves_begun: int = 0
+    shares: EngineShares = field(default_factory=EngineShares)
+    tenant_database: Database = field(init=False)  # for the reads of `current_tenant`
+
+    def __post_init__(self) -> None:
+        self.tenant_database = SharedFairly(self.database)
 
     def holds_lease(self) -> bool:
         """Without it, a successor may have changed what this engine remembers."""

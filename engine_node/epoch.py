@@ -67,11 +67,11 @@ class Epoch:
 
     def handle(self, link: Link, call_id: int, message: AnyMessage) -> None:
         if type(message) is messages.Apply:
-            started, tenant_id = monotonic(), message.tenant_id
+            started, tenant_id, room = monotonic(), message.tenant_id, message.room
 
             def answer(answer: AnyMessage) -> None:
                 self._meter.count(tenant_id, monotonic() - started)
-                link.answer(call_id, answer)
+                link.answer(call_id, answer, room)
 
             return self.cases.submit(message, answer)
         match message:

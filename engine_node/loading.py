@@ -4,6 +4,7 @@ import logging
 
 from sqlalchemy import Connection
 
+from engine_api.memory import Hold
 from engine_api.messages import Applied, Apply
 from engine_api.running import now_ms
 from engine_node.cache import CaseCache, LiveCase
@@ -21,11 +22,14 @@ log = logging.getLogger(__name__)
 
 
 async def load(
-    context: Context, cache: CaseCache, recorder: Recorder, call: Apply
+    context: Context, cache: CaseCache, recorder: Recorder, call: Apply, hold: Hold
 ) -> LiveCase | Applied | None:
     """None if the case is elsewhere, and an answer if the call has cancelled a damaged case."""
     tenant_id, number = call.tenant_id, call.number
-    stored, owed = await context.database.read(_read, tenant_id, number)
+    stored, owed = await hold.read(
+        lambda: context.tenant_database.read(_read, tenant_id, number),
+        lambda found: sum(map(len, found[0].parts.values())) if found[0] else 0,
+    )
     if stored is None:
         raise no_such_case(number)
     place = stored.place

@@ -2,7 +2,8 @@
 
 Each case has a lane, with at most one delivery under way. Memory is bounded: a lane that waits
 forgets its events and reads them again later, and when there are too many lanes, further cases are
-left behind in the database until a sweep takes them up.
+left behind in the database until a sweep takes them up. Events count against the tenant's share for
+deliveries. A lane keeps large ones only while it sends, so none holds up others while it waits.
 """
 
 import asyncio
@@ -12,15 +13,19 @@ from dataclasses import dataclass, field
 from functools import partial
 from time import monotonic
 
+from sqlalchemy import Connection
+
 from engine_api.figures import FailingDelivery
 from engine_api.link import LinkLost
+from engine_api.memory import MB, SMALL, Hold, size_of
 from engine_api.messages import AnyMessage, Deliver, Delivered
 from engine_api.running import now_ms
 from engine_node.cache import LiveCase
 from engine_node.context import Context
 from store import commits
 from store.commits import Write
-from store.steps import owed_by_case, owing_cases, read_history
+from store.shares import current_tenant
+from store.steps import owed_by_case, owing_cases, read_history, steps_that_fit
 from store.tenants import TenantState
 from workflow.history import Happening
 from workflow.refusals import Refusal
@@ -29,7 +34,7 @@ _UNDER_WAY = 32
 _LANES = 2000
 _WAITING_WITH_EVENTS = 256
 _EVENTS_PER_DELIVERY = 32
-_STEPS_PER_READ = 32
+_STEPS_PER_READ, _BYTES_PER_READ = 32, 2 * MB
 _FIRST_RETRY_SECONDS = 0.25
 _LAST_RETRY_SECONDS = 30.0
 _FAILURES_BEFORE_GIVING_WAY = 7
@@ -38,6 +43,13 @@ _FAILURES_BEFORE_GIVING_WAY = 7
 def _backoff(failures: int) -> float:
     longest = min(_LAST_RETRY_SECONDS, _FIRST_RETRY_SECONDS * 2 ** min(failures - 1, 16))
     return longest * random.uniform(0.75, 1)
+
+
+def _read_some(
+    connection: Connection, tenant_id: int, number: int, start: int
+) -> tuple[list[Happening], int]:
+    place = (connection, tenant_id, number, start)
+    return read_history(*place, steps_that_fit(*place, _STEPS_PER_READ, _BYTES_PER_READ))
 
 
 @dataclass(slots=True, eq=False)
@@ -52,11 +64,23 @@ class Lane:
     newest: int = 0  # the last sequence committed for this destination
     expected: int = 0  # steps on their way to the database
     active: bool = False  # waiting for its turn, under way, or waiting for a retry
+    sending: bool = False
     failures: int = 0
+    hold: Hold = field(init=False)  # for `queue`
+
+    def __post_init__(self) -> None:
+        self.hold = Hold(self.mailbox.share)
+
+    def has_room_for(self, happenings: list[Happening]) -> bool:
+        size, waits = size_of(happenings), self.active and not self.sending
+        if len(self.queue) >= _EVENTS_PER_DELIVERY or (waits and self.hold.size + size > SMALL):
+            return False
+        return self.hold.try_take(size)
 
     def forget_events(self) -> None:
         if self.queue:
             self.unread, self.queue, self.behind = self.queue[0].sequence, [], True
+            self.hold.resize(0)
 
 
 class Mailbox:
@@ -64,6 +88,7 @@ class Mailbox:
         self.tenant_id = tenant_id
         self.lanes: dict[int, Lane] = {}
         self.failure: FailingDelivery | None = None
+        self.share = context.shares.deliveries[tenant_id]
         self._context = context
         self._destination_id = destination_id
         self._ready: deque[Lane] = deque()
@@ -111,7 +136,7 @@ class Mailbox:
             return self.has_left_behind()
         lane.newest = happenings[-1].sequence
         if not lane.behind and lane.newest >= lane.unread:
-            if len(lane.queue) < _EVENTS_PER_DELIVERY:
+            if lane.has_room_for(happenings):
                 lane.queue += happenings
                 lane.unread = lane.newest + 1
             else:
@@ -129,10 +154,12 @@ class Mailbox:
         self._left_behind = self._sweep_again = True
 
     def release(self, number: int) -> None:
-        self.lanes.pop(number, None)
+        if lane := self.lanes.pop(number, None):
+            lane.hold.close()
 
     def close(self) -> None:
-        self.lanes.clear()
+        for number in list(self.lanes):
+            self.release(number)
 
     def is_idle(self) -> bool:
         return not (self.lanes or self._launching or self._left_behind or self._sweeping)
@@ -191,11 +218,19 @@ class Mailbox:
 
     def _carry_on(self, lane: Lane) -> None:
         lane.active = bool(lane.queue or lane.behind)
+        if lane.hold.size > SMALL:
+            return self._send_next(lane)
         if lane.active:
             if len(self._ready) > _WAITING_WITH_EVENTS:
                 lane.forget_events()
             self._ready.append(lane)
         self._send_what_is_ready()
+
+    def _send_next(self, lane: Lane) -> None:
+        self._ready.appendleft(lane)
+        self._send_what_is_ready()
+        if not lane.sending and lane.hold.size > SMALL:
+            lane.forget_events()
 
     def _send_what_is_ready(self) -> None:
         now = monotonic()
@@ -205,16 +240,24 @@ class Mailbox:
             lane = self._ready[0]
             if self._has(lane):
                 if not lane.queue:
+                    if self._is_cut_off():
+                        return
                     self._context.background.start(self._catch_up(lane))
                 elif not self._send(lane):
                     return
                 self._under_way += 1
             self._ready.popleft()
 
+    def _is_cut_off(self) -> bool:
+        """Then events that were read could not be sent."""
+        known = self._context.directory.cached(self.tenant_id)
+        suspended = known is not None and known.tenant.state is TenantState.SUSPENDED
+        return suspended or not self._context.routers
+
     def _send(self, lane: Lane) -> bool:
         routers = self._context.routers
         known = self._context.directory.cached(self.tenant_id)
-        if not routers or known is None or known.tenant.state is TenantState.SUSPENDED:
+        if known is None or self._is_cut_off():
             return False
         router = routers[lane.number % len(routers)]
         happenings = lane.queue[:_EVENTS_PER_DELIVERY]
@@ -224,16 +267,20 @@ class Mailbox:
         except LinkLost:
             routers.remove(router)
             return self._send(lane)
+        lane.sending = True
         answer.add_done_callback(partial(self._answered, lane))
         return True
 
     def _answered(self, lane: Lane, answered: asyncio.Future[AnyMessage]) -> None:
         self._under_way -= 1
+        lane.sending = False
         answer = None if answered.exception() else answered.result()
         if not isinstance(answer, Delivered):
             # The router's trouble, not the destination's.
             return self._retry(lane, 0)
         del lane.queue[: answer.count]
+        if not lane.queue:
+            lane.hold.resize(0)
         self._unsettled.add(lane)
         if answer.error:
             return self._failed(lane, answer)
@@ -262,6 +309,7 @@ class Mailbox:
         self._send_what_is_ready()
 
     async def _catch_up(self, lane: Lane) -> None:
+        current_tenant.set(self.tenant_id)
         try:
             await self._read_events(lane)
         except Refusal:
@@ -274,8 +322,7 @@ class Mailbox:
         self._under_way -= 1
         self._unsettled.add(lane)
         if lane.queue:
-            self._ready.appendleft(lane)
-            self._send_what_is_ready()
+            self._send_next(lane)
         else:
             self._carry_on(lane)
 
@@ -292,12 +339,17 @@ class Mailbox:
         known = await context.directory.get(self.tenant_id)
         specification = await context.models.get(self.tenant_id, lane.specification_id)
         newest = lane.newest
-        found, more = await context.database.read(read_history, *case, lane.unread, _STEPS_PER_READ)
-        lane.queue = [
-            happening
-            for happening in found
-            if self._destination_id in known.destinations(specification, happening.event)
-        ]
+        try:
+            found, more = await lane.hold.read(
+                lambda: context.tenant_database.read(_read_some, *case, lane.unread)
+            )
+            lane.queue = [
+                happening
+                for happening in found
+                if self._destination_id in known.destinations(specification, happening.event)
+            ]
+        finally:
+            lane.hold.resize(size_of(lane.queue) if lane.queue else 0)
         lane.unread = more or (found[-1].sequence + 1 if found else lane.unread)
         lane.behind = bool(more) or lane.newest != newest
 

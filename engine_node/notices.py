@@ -2,6 +2,8 @@
 
 from time import monotonic
 
+from msgspec.structs import replace
+
 from engine_api.link import Link
 from engine_api.messages import Notice, Watch
 from engine_node.cache import LiveCase
@@ -30,7 +32,7 @@ class Notices:
         if not watchers:
             return
         free = [
-            after
+            replace(after, data=None, draft=None) if after.data or after.draft else after
             for before, after in outcome.items
             if after and after.is_free and not (before and before.is_free)
         ]

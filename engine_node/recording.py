@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from engine_api.memory import SMALL, Hold
 from engine_api.messages import AnyMessage, Applied, Apply, NumberTaken, Refused
 from engine_api.running import now_ms
 from engine_node.cache import CaseCache, LiveCase
@@ -162,7 +163,7 @@ class _Answer(Pending):
 
 
 class _Step(_Answer):
-    __slots__ = ("opened", "outcome", "postings", "specification")
+    __slots__ = ("hold", "opened", "outcome", "postings", "specification")
 
     def __init__(
         self,
@@ -178,8 +179,14 @@ class _Step(_Answer):
         super().__init__(recorder, job, live, answer, writes)
         self.specification, self.outcome, self.postings = specification, outcome, postings
         self.opened = bool(job.call.specification_id) - (live.case.state in ENDED)
+        self.hold = None
+        if (size := sum(map(len, filter(None, outcome.parts.values())))) > SMALL:
+            self.hold = Hold(recorder.context.shares.steps[live.tenant_id])
+            self.hold.add(size)
 
     def committed(self) -> None:
+        if self.hold:
+            self.hold.close()
         super().committed()
         self.recorder.open_cases += self.opened
         for lane, happenings in self.postings:
@@ -188,6 +195,8 @@ class _Step(_Answer):
             observer(self.live, self.specification, self.outcome)
 
     def rejected(self, contested: bool) -> None:
+        if self.hold:
+            self.hold.close()
         super().rejected(contested)
         for lane, _ in self.postings:
             lane.mailbox.rejected(lane)

@@ -8,6 +8,7 @@ from fastapi.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
 from router import codelets, front_page, portal, rest, yawl
+from router.memory import serve_counted
 from router.router import Router
 from router.settings import RouterSettings
 from store.fleet import State
@@ -29,10 +30,8 @@ class TenantPort(FastAPI):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         # Ahead of FastAPI's middleware and routing, which cost as much as the call itself.
-        if scope["type"] == "http" and scope["path"].startswith(_YAWL_PREFIX):
-            await self._yawl(scope, receive, send)
-        else:
-            await super().__call__(scope, receive, send)
+        is_yawl = scope["type"] == "http" and scope["path"].startswith(_YAWL_PREFIX)
+        await serve_counted(self._yawl if is_yawl else super().__call__, scope, receive, send)
 
     async def _health(self) -> PlainTextResponse:
         router = self.marina

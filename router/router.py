@@ -14,9 +14,11 @@ from sqlalchemy import Connection
 import outbound
 from engine_api.figures import Meter
 from engine_api.link import SECRET_PURPOSE, Link
+from engine_api.memory import Hold, size_of
 from engine_api.messages import AnyMessage, Deliver, Delivered, Notice, Refused
 from engine_api.running import Background
 from router.engines import Engines
+from router.memory import holding, reply_hold
 from router.patience import patiently
 from router.presence import Presence
 from router.settings import RouterSettings
@@ -140,6 +142,18 @@ class Router:
     ) -> Result:
         return await patiently(lambda: self.database.read(query, *args, **kwargs))
 
+    async def read_large(
+        self,
+        tenant: Tenant,
+        query: Query[Arguments, Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """For a result that may hold a tenant's data. It counts against the tenant's share."""
+        return await reply_hold(tenant.traffic.shares).read(
+            lambda: self.read(query, *args, **kwargs)
+        )
+
     async def change(
         self,
         tenant: Tenant,
@@ -191,11 +205,16 @@ class Router:
             if tenant is None or courier is None:
                 raise Undelivered("it is no longer registered")
             specification = await self.model(tenant, delivery.specification_id)
-            for happening in delivery.happenings:
-                if link.closed:  # the engine has given this delivery to another router
-                    return
-                await courier(self, tenant, delivery, specification, happening)
-                count += 1
+            with holding(Hold(tenant.traffic.shares.deliveries)) as hold:
+                await hold.take(size_of(delivery))
+                for happening in delivery.happenings:
+                    if link.closed:  # the engine has given this delivery to another router
+                        return
+                    before = hold.size
+                    await courier(self, tenant, delivery, specification, happening)
+                    if hold.size != before:  # it has read the case
+                        hold.resize(before)
+                    count += 1
         except (outbound.Unreachable, outbound.Barred) as failure:
             error, unreachable = str(failure), True
         except Undelivered as failure:

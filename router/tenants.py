@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from router.memory import TenantShares
 from router.patience import patiently
 from store.database import Database
 from store.destinations import Destination
@@ -34,6 +35,7 @@ class Traffic:
     calls_in_company: Semaphore = field(default_factory=lambda: Semaphore(_CALLS_IN_COMPANY))
     lists: Semaphore = field(default_factory=lambda: Semaphore(_LISTS_UNDER_WAY))
     hashing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    shares: TenantShares = field(default_factory=TenantShares)
     open_calls: int = 0
     tokens: float = float("inf")
     tokens_at: float = field(default_factory=monotonic)

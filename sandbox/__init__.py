@@ -1,6 +1,7 @@
 """Runs pure functions on tenants' input in helper processes, under time and memory caps."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from threading import Lock
@@ -25,6 +26,7 @@ class Sandbox:
     def __init__(self, helpers: int = 3) -> None:
         self._pool = Pool(helpers)
         self._steppers: list[Stepper] = []
+        self._turns: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     @property
     def pids(self) -> list[int]:
@@ -46,7 +48,7 @@ class Sandbox:
 
     async def step(self, work: Callable[[World], Result], now: int, tenant: int) -> Result:
         """Calls `work` here, and gives way to the loop only where it offloads or pauses."""
-        stepper = self._steppers.pop() if self._steppers else Stepper(self.run)
+        stepper = self._steppers.pop() if self._steppers else Stepper(self.run, self._turns)
         wanted = stepper.begin(work, now, tenant)
         if wanted is not None:
             await stepper.carry_on(wanted)

@@ -1,7 +1,7 @@
 """Lets the kernel, which is plain functions, wait for a helper without holding up the loop."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from time import monotonic
 from typing import Any
 
@@ -15,8 +15,11 @@ _TURN_SECONDS = 0.004
 class Stepper:
     """A greenlet that does one step after another, since a new one costs more than most steps."""
 
-    def __init__(self, run: Callable[..., Awaitable[Any]]) -> None:
+    def __init__(self, run: Callable[..., Awaitable[Any]], turns: Mapping[int, asyncio.Lock]):
+        """`turns` lets one long step of a tenant compute, and grow, at a time."""
         self._run = run
+        self._turns = turns
+        self._has_turn = False
         self._greenlet = greenlet(self._work)
         self._caller = getcurrent()
         self._tenant = 0
@@ -60,13 +63,25 @@ class Stepper:
                 self._result = step[0](step[1])
             except BaseException as error:
                 self._error = error
+            self._end_turn()
             step.clear()  # an idle greenlet must not keep a case alive
             step = self._caller.switch(None)
 
     def _offload(self, function: Callable[[*Arguments], Result], *args: *Arguments) -> Result:
+        self._end_turn()
         result: Result = self._caller.switch(self._run(function, *args, tenant=self._tenant))
         return result
 
     def _pause(self) -> None:
         if monotonic() > self._turn_ends:
-            self._caller.switch(asyncio.sleep(0))
+            self._caller.switch(self._next_turn())
+
+    async def _next_turn(self) -> None:
+        if not self._has_turn:
+            self._has_turn = await self._turns[self._tenant].acquire()
+        await asyncio.sleep(0)
+
+    def _end_turn(self) -> None:
+        if self._has_turn:
+            self._has_turn = False
+            self._turns[self._tenant].release()

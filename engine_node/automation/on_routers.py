@@ -3,8 +3,10 @@
 import asyncio
 import random
 from collections import defaultdict
+from contextlib import closing
 
 from engine_api.link import LinkLost
+from engine_api.memory import Hold, size_of
 from engine_api.messages import Deliver, Delivered
 from engine_node.automation.jobs import Job
 from engine_node.context import Context
@@ -33,12 +35,17 @@ class OnRouters:
             [Happening(0, job.item.started_at, CODELET.name, ItemEnabled(job.item))],
         )
         async with self._room[tenant_id]:
-            while True:
-                try:
-                    routers = [link for link in context.routers if not link.closed]
-                    answer = await random.choice(routers).call(call) if routers else None
-                except LinkLost:
-                    answer = None
-                if isinstance(answer, Delivered) and (answer.count or answer.error):
-                    return answer.error
-                await asyncio.sleep(_NEXT_ROUTER_SECONDS)
+            with closing(Hold(context.shares.codelets[tenant_id])) as hold:
+                await hold.take(size_of(call))
+                return await self._send(call)
+
+    async def _send(self, call: Deliver) -> str:
+        while True:
+            try:
+                routers = [link for link in self._context.routers if not link.closed]
+                answer = await random.choice(routers).call(call) if routers else None
+            except LinkLost:
+                answer = None
+            if isinstance(answer, Delivered) and (answer.count or answer.error):
+                return answer.error
+            await asyncio.sleep(_NEXT_ROUTER_SECONDS)

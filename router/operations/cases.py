@@ -8,8 +8,10 @@ from itertools import count
 from time import monotonic
 from typing import Generic, TypeVar
 
-from engine_api.messages import Applied, Apply
+from engine_api.memory import SMALL, size_of
+from engine_api.messages import Applied, Apply, NeedsRoom
 from router.engines import CutOff
+from router.memory import reply_hold
 from router.patience import patiently
 from router.router import Router
 from router.tenants import Tenant
@@ -224,9 +226,26 @@ def _call(
 
 
 async def _send(router: Router, tenant: Tenant, engine_id: int, call: Apply) -> object:
+    """An answer that finds no room in the tenant's share is asked for again when there is some."""
+    hold, reserved = reply_hold(tenant.traffic.shares), 0
+    try:
+        while type(answer := await _ask(router, tenant, engine_id, call, reserved)) is NeedsRoom:
+            await hold.take(answer.size + SMALL - reserved)  # it may grow a little meanwhile
+            reserved = answer.size + SMALL
+        reserved -= size_of(answer)
+        return answer
+    finally:
+        hold.add(-reserved)
+
+
+async def _ask(
+    router: Router, tenant: Tenant, engine_id: int, call: Apply, reserved: int
+) -> object:
     traffic, room = tenant.traffic, router.tenants.room_for_call(tenant)
     await room.acquire()
     traffic.open_calls += 1
+    share = traffic.shares.replies
+    call.room = max(SMALL, reserved, (share.limit - share.used) // traffic.open_calls)
     try:
         return await router.engines.call(engine_id, call)
     finally:

@@ -5,8 +5,9 @@ A module of pages has `routes` and is listed in `_MODULES`. `menus` says how it 
 
 from fastapi import FastAPI
 from starlette.routing import Route
-from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from router.memory import count_body
 from router.operations.offering import courier
 from router.portal import (
     analyses,
@@ -24,7 +25,7 @@ from router.portal import (
     worklists,
 )
 from router.portal.visits import SITE
-from router.router import Courier
+from router.router import Courier, Router
 from store.destinations import WORKLIST
 
 COURIERS: dict[object, Courier] = {WORKLIST: courier}
@@ -51,8 +52,27 @@ def install(app: FastAPI) -> None:
     portal.state.router = app.state.router
     for module in _MODULES:
         portal.include_router(module.routes)
-    app.router.routes.append(Route("/portal/{tenant}", _StartPage(portal)))
-    app.mount("/portal/{tenant}", portal)
+    counted = _CountingBodies(portal, app.state.router)
+    app.router.routes.append(Route("/portal/{tenant}", _StartPage(counted)))
+    app.mount("/portal/{tenant}", counted)
+
+
+class _CountingBodies:
+    """Counts a form against the share of the tenant in the path, before anyone reads it."""
+
+    def __init__(self, portal: ASGIApp, router: Router) -> None:
+        self._portal = portal
+        self._router = router
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def counted() -> Message:
+            message = await receive()
+            if size := len(message.get("body", b"")):
+                tenant = await self._router.tenant(scope["path_params"]["tenant"])
+                await count_body(tenant.traffic.shares, size)
+            return message
+
+        await self._portal(scope, counted, send)
 
 
 class _StartPage:

@@ -7,6 +7,7 @@ from typing import Annotated, NotRequired, TypeVar
 from pydantic import Field
 from typing_extensions import TypedDict
 
+from router.memory import part_of_request
 from router.rest.calls import PASSING, Call
 from router.rest.problems import Problem, problem_of
 from workflow.refusals import Refusal
@@ -34,7 +35,8 @@ async def each(
 
     async def result(position: int) -> Result:
         try:
-            done = await do(position, entries[position])
+            with part_of_request(call.tenant.traffic.shares):
+                done = await do(position, entries[position])
         except Refusal as refusal:
             call.unfinished |= refusal.cause in PASSING
             return {"ok": False, "problem": problem_of(refusal)}

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 from fastapi import Request, Response
 from sqlalchemy import Connection
 
+from router.memory import count_body
 from router.operations import cases
 from router.operations.api_keys import Keyring
 from router.operations.cases import Answer, Expected, NumberInUse, Once
@@ -58,6 +59,7 @@ class Call(Request):
             async for chunk in self.stream():
                 received += chunk
                 _check_size(len(received))
+                await count_body(self.tenant.traffic.shares, len(chunk))
             self._body = bytes(received)
         return self._body
 

@@ -8,7 +8,9 @@ from starlette.requests import ClientDisconnect
 from starlette.responses import StreamingResponse
 from starlette.types import Message, Receive, Scope, Send
 
+from engine_api.memory import SMALL
 from router.guessing import Guessing
+from router.memory import count_body
 from router.router import Router
 from router.tenants import Tenant
 from router.yawl import forms
@@ -70,8 +72,10 @@ class Interfaces:
         message = await receive()
         if message["type"] == "http.request" and not message.get("more_body"):
             body: bytes = message.get("body", b"")
+            if len(body) > SMALL:
+                await count_body(tenant.traffic.shares, len(body))
         else:
-            body = await _long_body(message, scope, receive, interface)
+            body = await _long_body(tenant, message, scope, receive, interface)
         if query := scope["query_string"]:
             body += b"&" + query
         form = forms.decode(body)
@@ -87,7 +91,9 @@ class Interfaces:
         return await action.perform(call)
 
 
-async def _long_body(message: Message, scope: Scope, receive: Receive, interface: str) -> bytes:
+async def _long_body(
+    tenant: Tenant, message: Message, scope: Scope, receive: Receive, interface: str
+) -> bytes:
     document = SPECIFICATION_BYTES if interface == A else CASE_DATA_BYTES
     limit = 3 * document + _OTHER_FIELDS_BYTES  # an encoded byte takes up to three
     declared = int(dict(scope["headers"]).get(b"content-length", 0))
@@ -98,6 +104,7 @@ async def _long_body(message: Message, scope: Scope, receive: Receive, interface
             raise Refusal(
                 Cause.LIMIT, f"The request is too large: a document may be {document >> 20} MB."
             )
+        await count_body(tenant.traffic.shares, len(message.get("body", b"")))
         if not message.get("more_body"):
             return bytes(body)
         message = await receive()
