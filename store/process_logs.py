@@ -2,13 +2,13 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from itertools import accumulate
+from itertools import accumulate, groupby
 
 from msgspec import Struct
 from sqlalchemy import Connection, func, select
 
 from store.cases import of_case
-from store.steps import HISTORY_COLUMNS, happenings_of
+from store.steps import HISTORY_COLUMNS, STEP_BYTES, happenings_in
 from store.tables import cases, steps
 from workflow.history import Happening
 from workflow.views import CaseState
@@ -64,7 +64,7 @@ def read_logged_cases(
 
 def _how_many_fit(connection: Connection, tenant_id: int, found: list[LoggedCase]) -> int:
     theirs = (steps.c.tenant_id == tenant_id, steps.c.number.in_([case.number for case in found]))
-    query = select(func.sum(func.length(steps.c.events))).where(*theirs)
+    query = select(func.sum(STEP_BYTES)).where(*theirs)
     sizes = connection.scalars(query.group_by(steps.c.number).order_by(steps.c.number))
     return max(1, bisect_right(list(accumulate(sizes)), BYTES_PER_READ))
 
@@ -77,8 +77,9 @@ def read_histories(
     if only_start:
         query = query.join(cases, of_case(steps)).where(steps.c.at <= cases.c.started_at)
     histories: dict[int, list[Happening]] = defaultdict(list)
-    for number, *step in connection.execute(query.order_by(steps.c.number, steps.c.sequence)):
-        histories[number] += happenings_of(*step)
+    rows = connection.execute(query.order_by(steps.c.number, steps.c.sequence)).all()
+    for number, own in groupby(rows, lambda row: row.number):
+        histories[number] = happenings_in(connection, tenant_id, number, (row[1:] for row in own))
     # An imported case started before its first step here.
     if only_start and (imported := [number for number in numbers if number not in histories]):
         histories |= read_histories(connection, tenant_id, imported, only_start=False)

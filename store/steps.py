@@ -59,15 +59,6 @@ def happenings_in(
     return found
 
 
-def happenings_of(
-    sequence: int, at: int, actor: str, person: str, stored: bytes
-) -> list[Happening]:
-    """The events in the `HISTORY_COLUMNS` of one step."""
-    events = _decode_events(stored)
-    first = sequence - len(events) + 1
-    return [Happening(n, at, actor, event, person) for n, event in enumerate(events, first)]
-
-
 def read_history(
     connection: Connection, tenant_id: int, number: int, start: int = 0, limit: int | None = None
 ) -> tuple[list[Happening], int]:

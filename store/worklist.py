@@ -19,7 +19,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from store.schema import DatabaseNow, key, metadata, number
 from store.search import CaseRow, ItemRow, Position
-from store.steps import HISTORY_COLUMNS, happenings_of
+from store.steps import BARE_STEP_BYTES, HISTORY_COLUMNS, happenings_in
 from store.tables import cases, items, offers, steps
 from workflow.history import Happening
 from workflow.items import Status
@@ -201,14 +201,14 @@ def backlog(
 def sample_of_events(
     connection: Connection, tenant_id: int, numbers: Collection[int], most_steps: int
 ) -> list[Happening]:
-    """Steps that carry much data are left out."""
+    """Large texts are empty, and steps that are large even so are left out."""
     query = (
         select(*HISTORY_COLUMNS)
         .where(steps.c.tenant_id == tenant_id, steps.c.number.in_(numbers))
-        .where(func.length(steps.c.events) < _LARGE_STEP_BYTES)
+        .where(BARE_STEP_BYTES < _LARGE_STEP_BYTES)
     )
     rows = connection.execute(query.limit(most_steps))
-    return [happening for row in rows for happening in happenings_of(*row)]
+    return happenings_in(connection, tenant_id, 0, rows, with_data=False)
 
 
 def _rows(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[ItemRow]:
