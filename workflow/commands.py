@@ -4,6 +4,8 @@ Data is a whole XML document. Commands on an item reply with `Items` holding tha
 afterwards, reads say what they reply, and the rest reply with `Done`.
 """
 
+from enum import IntEnum
+
 from msgspec import Struct
 
 from workflow.items import Attempt, Item
@@ -82,6 +84,14 @@ class StartItem(ItemCommand):
     until: int = 0  # makes it a lease, which ends by itself
 
 
+class Keep(IntEnum):
+    """When a lease's result is kept, to complete its item once nothing is suspended any more."""
+
+    NEVER = 0
+    IF_SUSPENDED = 1  # the item or its case
+    ALWAYS = 2  # the tenant is suspended, which a case does not know
+
+
 class CompleteItem(ItemCommand):
     """Check in."""
 
@@ -92,6 +102,10 @@ class CompleteItem(ItemCommand):
     merge: bool = False
     note: str = ""  # goes into history
     strip: bool = False  # drop attributes, as YAWL does
+    keep: Keep = Keep.NEVER
+    # The input from which `data` was made. Without it, any value that a correction has replaced
+    # since the check-out counts as untouched.
+    based_on: str | None = None
 
 
 class SkipItem(ItemCommand):

@@ -42,10 +42,26 @@ def test_a_split_tries_predicates_in_order_and_then_its_default(split, n, expect
     assert case.complete("A", n=n).enabled() == list(expected)
 
 
-def test_a_cost_predicate_is_false_but_a_text_that_looks_like_one_is_a_text():
-    when = {"B": "cost() < 50", "C": "'cost()' != ''", "E": "cheapestResource(A) != ''"}
-    choice = task("A", split="or", when=when)
-    assert launched("start > A > B, C, D, E > end", choice).complete("A").enabled() == ["C"]
+@pytest.mark.parametrize("call", ["cost() < 50", "cheapestResource(A) != ''"])
+@pytest.mark.parametrize("empty", [False, True])
+def test_a_choice_on_costs_stops_with_an_incident_until_another_predicate_decides(call, empty):
+    choice = task("A", when={"B": "/Net/n = 1", "C": call}, empty=empty)
+    case = Driver(load(net("Net", "start > A > B, C, D > end", choice, locals={"n": "long=0"})))
+    case.launch().complete(*[] if empty else ["A"])
+    (incident,) = case.view().incidents
+    assert (case.items(), case.view().state, incident.task) == ([], "running", "A")
+    assert "no cost service" in case.refused(commands.RetryIncident(incident.serial)).message
+    case.do(commands.UpdateCaseData("<Net><n>1</n></Net>"))
+    case.do(commands.RetryIncident(incident.serial))
+    assert (case.enabled(), case.view().incidents) == (["B"], [])
+
+
+def test_a_case_that_waits_for_a_cost_can_be_cancelled_and_a_text_is_no_call():
+    case = launched("start > A > B, C > end", task("A", when={"B": "cost() > 1"})).complete("A")
+    case.do(commands.CancelCase())
+    assert case.view().incidents == []
+    choice = task("A", when={"B": "'cost()' != ''"})
+    assert launched("start > A > B, C > end", choice).complete("A").enabled() == ["B"]
 
 
 def test_starting_one_task_of_a_deferred_choice_withdraws_the_other():

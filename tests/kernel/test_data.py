@@ -102,12 +102,12 @@ def test_names_need_not_be_ascii():
     assert case.complete("Überprüfung", größe="Zoë").value("größe") == "Zoë"
 
 
-def test_case_data_can_be_corrected_and_a_restart_shows_it_to_the_item(case):
+def test_case_data_can_be_corrected_and_the_item_shows_it_also_after_a_restart(case):
     case.refused(commands.UpdateCaseData(document(cost="x")))
     case.refused(commands.UpdateCaseData(document(nothing=1)))
     assert case.refused(commands.UpdateCaseData(document(), ".9")).cause is Cause.NOT_FOUND
     case.do(commands.UpdateCaseData(document(note="second")))
-    assert "first" in case.item("Check").data
+    assert "second" in case.item("Check").data
     item = case.do(commands.RestartItem(".1:Check")).items[0]
     assert (item.status, "second" in item.data) == (Status.EXECUTING, True)
 

@@ -1,4 +1,5 @@
 import random
+from datetime import datetime
 
 import pytest
 
@@ -97,7 +98,58 @@ def test_a_timer_can_come_from_a_variable(value, due):
     assert case.case.due == MONDAY + due
 
 
-@pytest.mark.parametrize("wrong", ["soon", "P99999999999Y", "P1.5M"])
+MOMENTS = {
+    "2030-01-31": "2030-01-31T00:00Z",
+    "2030-01-31Z": "2030-01-31T00:00Z",
+    "2030-01-31+10:00": "2030-01-30T14:00Z",
+    "2030-01-31-05:30": "2030-01-31T05:30Z",
+    "2030-12-31T24:00:00": "2031-01-01T00:00Z",
+    "2030-01-31T24:00:00.000+14:00": "2030-01-31T10:00Z",
+    "2030-01-31T08:15:30.123456789Z": "2030-01-31T08:15:30.123Z",
+    "2030-01-31T08:15:30.5-00:00": "2030-01-31T08:15:30.500Z",
+    "2030-01-31 08:15": "2030-01-31T08:15Z",
+    "2400-02-29": "2400-02-29T00:00Z",
+    "12030-01-31": "9999-01-01T00:00Z",
+    "-0044-03-15": "1970-01-01T00:00:00.001Z",
+    "+1900000000000": "2030-03-17T17:46:40Z",
+}
+DURATIONS = {
+    "P1Y2M3DT4H5M6.7S": "2028-03-07T04:05:06.700Z",
+    "PT.5S": "2027-01-04T00:00:00.500Z",
+    "PT1M5.S": "2027-01-04T00:01:05Z",
+    "PT36H": "2027-01-05T12:00Z",
+    "-P1M": "2027-01-04T00:00Z",
+}
+QUERIES = {
+    "{current-date() + xs:dayTimeDuration('P3D')}": "2027-01-07T00:00Z",
+    "{current-dateTime() + xs:yearMonthDuration('P1M')}": "2027-02-04T00:00Z",
+}
+
+
+def milliseconds(moment):
+    return round(datetime.fromisoformat(moment).timestamp() * 1000)
+
+
+@pytest.mark.parametrize(("written", "due"), (MOMENTS | DURATIONS | QUERIES).items())
+def test_a_variable_may_hold_any_xsd_date_time_or_duration(written, due):
+    case = timed(timer(variable="when"), variables={"when": "string"}).launch(when=f" {written}\n")
+    assert case.case.due == milliseconds(due)
+
+
+@pytest.mark.parametrize(("written", "due"), (MOMENTS | DURATIONS).items())
+def test_so_may_the_file(written, due):
+    setting = timer(written) if written in DURATIONS else timer(expiry=written)
+    assert timed(setting).launch().case.due == milliseconds(due)
+
+
+def test_a_file_with_an_expiry_that_is_no_time_is_refused():
+    with pytest.raises(Refusal, match=r'<expiry> must be a date.*there is no "2030-02-30"'):
+        timed(timer(expiry="2030-02-30"))
+
+
+@pytest.mark.parametrize(
+    "wrong", ["soon", "2030-01-31x10:00", "2030-01-31T24:00:01", "P99999999999Y", "P1.5M"]
+)
 @pytest.mark.parametrize("empty", [False, True])
 def test_a_variable_that_is_no_time_is_an_incident_until_it_is_corrected(wrong, empty):
     case = timed(timer(variable="limit"), variables={"limit": "YTimerType"}, empty=empty)

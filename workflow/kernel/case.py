@@ -23,6 +23,8 @@ class Work(Record, tag=1, gc=False):
 
     item: Item
     hidden: str | None = None  # the input of an added instance, which shows only at check-out
+    outdated: tuple[Values, ...] = ()  # replaced by corrections, but its holder may still have them
+    kept: Values | None = None  # a worker's output, which waits for the end of a suspension
 
 
 class Result(Record, tag=2, gc=False):
@@ -31,6 +33,7 @@ class Result(Record, tag=2, gc=False):
     path: str
     task: str
     text: str
+    child: int = 0  # the instance's child number, if that is known
 
 
 class Firing(Record, tag=3, dict=True):
@@ -44,6 +47,7 @@ class Firing(Record, tag=3, dict=True):
     threshold: int = 0
     threshold_revision: int = -1  # of the net's data when `threshold` was worked out
     extended: bool = False  # an instance has been added
+    first_child: int = 0  # the number of the instance for the source's first entry, if known
 
     @cached_property
     def members(self) -> "dict[int, Work | Run | Result]":
@@ -98,6 +102,7 @@ class Purpose(IntEnum):
     END_NET = 7  # a subnet that waited for its turn could not end; only ever an incident
     OBSTACLE = 8  # a caller could not start or complete the item; only ever an incident
     DEADLOCK = 9  # only ever an incident
+    SPLIT = 10  # a task has ended, but its choice needs a cost service; only ever an incident
 
 
 class Alarm(Record, tag=6, gc=False):
@@ -115,6 +120,7 @@ class Alarm(Record, tag=6, gc=False):
 
 class Hold(Record, tag=7, gc=False):
     reservation: Reservation
+    outdated: dict[str, tuple[Values, ...]] = {}  # by net path: what corrections have replaced
 
     @property
     def key(self) -> str:

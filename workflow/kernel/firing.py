@@ -1,7 +1,7 @@
 """Starts and ends tasks. What that enables is noted on the step, for `settle` to follow up."""
 
 from workflow.events import NetStarted, TaskPassed
-from workflow.kernel import mappings, turns
+from workflow.kernel import corrections, mappings, turns
 from workflow.kernel.case import Firing, Pile, Purpose, Result, Run
 from workflow.kernel.step import Step
 from workflow.kernel.tables import TaskTable
@@ -102,7 +102,10 @@ def start_task(step: Step, run: Run, table: TaskTable) -> tuple[Firing, list[Val
         inputs: list[Values] = [{}] * max(1, count)
     else:
         inputs = mappings.instance_inputs(step, run, table)
-    return add_firing(step, run, task.id, len(inputs), threshold), inputs
+    firing = add_firing(step, run, task.id, len(inputs), threshold)
+    if task.instances:
+        firing.first_child = run.children + 1
+    return firing, inputs
 
 
 def fire_silent(step: Step, run: Run, table: TaskTable) -> None:
@@ -144,8 +147,11 @@ def start_subnet(step: Step, run: Run, table: TaskTable, firing: Firing, values:
 
 
 def finish_instance(
-    step: Step, run: Run, table: TaskTable, output: Values, unknown: frozenset[str] = ALL_KNOWN
+    step: Step, path: str, table: TaskTable, output: Values, unknown: frozenset[str] = ALL_KNOWN
 ) -> None:
+    """`path` is the instance's."""
+    parent, _, child = path.rpartition(".")
+    run = step.case.runs[parent]
     task = table.task
     firing = run.busy[task.id]
     values = {} if step.world.chooser else mappings.task_outputs(step, table, output, unknown)
@@ -155,7 +161,7 @@ def finish_instance(
     if not step.world.chooser:
         text = mappings.instance_result(step, task, output, unknown)
         if text is not None:
-            add_result(step, firing, text)
+            add_result(step, firing, text, int(child))
     if values:
         step.set(firing, "outputs", (firing.outputs or {}) | values)
         step.grown(firing, sum(map(len, values.values())))
@@ -165,8 +171,8 @@ def finish_instance(
         end_task(step, run, table, firing, firing.outputs or {})
 
 
-def add_result(step: Step, firing: Firing, text: str) -> None:
-    result = Result(step.next_serial(), firing.path, firing.task, text)
+def add_result(step: Step, firing: Firing, text: str, child: int = 0) -> None:
+    result = Result(step.next_serial(), firing.path, firing.task, text, child)
     step.add(result, len(text))
     step.put(firing.members, result.serial, result)
 
@@ -194,6 +200,8 @@ def end_task(step: Step, run: Run, table: TaskTable, firing: Firing, values: Val
     if table.task.instances and not step.world.chooser:
         values = values | mappings.joined_results(step, run, table.task, results_of(firing))
     if values:
+        if step.case.holds:
+            values = corrections.with_offline_corrections(step, run, table, values)
         step.assign(run, values)
     clear_task(step, run, firing, completed=True)
     _leave(step, run, table)
@@ -206,7 +214,18 @@ def _leave(step: Step, run: Run, table: TaskTable) -> None:
     for name in task.cancels_tasks:
         if name in run.busy:
             _cancel_task(step, run, run.busy[name])
-    outputs = table.all_outputs or mappings.chosen_outputs(step, run, task)
+    split(step, run, table)
+
+
+def split(step: Step, run: Run, table: TaskTable) -> None:
+    """Put out the task's tokens. If that would be a guess, it stays busy, with an incident."""
+    task = table.task
+    try:
+        outputs = table.all_outputs or mappings.chosen_outputs(step, run, task)
+    except mappings.NoCostService as lack:
+        add_firing(step, run, task.id, 0)
+        step.raise_incident(Purpose.SPLIT, f"{run.path}:{task.id}", str(lack))
+        return
     move_tokens(step, run, put_out(task, run.tokens, outputs))
     if not run.tokens.keys().isdisjoint(task.inputs):
         look_at(step, run, table)

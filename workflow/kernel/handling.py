@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from workflow import commands
 from workflow.events import ItemAssigned, ItemChanged, ItemDataUpdated, ItemFailed
 from workflow.items import Item, Status
-from workflow.kernel import mappings, values
+from workflow.kernel import corrections, mappings, values
 from workflow.kernel.case import Purpose, Work
 from workflow.kernel.holders import (
     UNFINISHED,
@@ -18,7 +18,7 @@ from workflow.kernel.holders import (
 )
 from workflow.kernel.step import Step, byte_length, check_size
 from workflow.kernel.timers import start_timer
-from workflow.kernel.work import check_future
+from workflow.kernel.work import AT_ONCE, check_future
 from workflow.refusals import Cause, Refusal
 from workflow.views import Items
 
@@ -37,9 +37,15 @@ def announce(step: Step, work: Work, item: Item) -> Items:
     return Items([item])
 
 
+def _end_lease(step: Step, item: Item) -> None:
+    step.disarm(item.id, Purpose.LEASE)
+    if (work := step.case.works[item.id]).kept is not None:
+        step.set(work, "kept", None)
+
+
 def freed(step: Step, item: Item) -> Item:
     """The item, held by nobody or by whoever has reserved it, and no longer started."""
-    step.disarm(item.id, Purpose.LEASE)
+    _end_lease(step, item)
     holder, until = reserved_holder(step, step.case.run_of(item), item.task)
     status = Status.FIRED if item.status is Status.EXECUTING else item.status
     return replace(
@@ -59,6 +65,8 @@ def resume_item(step: Step, command: commands.ResumeItem) -> Items:
         status = Status.ENABLED
     else:
         status = Status.EXECUTING if item.started_at else Status.FIRED
+    if work.kept is not None:
+        step.arm(Purpose.LEASE, item.id, AT_ONCE)
     return announce(step, work, replace(item, status=status))
 
 
@@ -73,6 +81,8 @@ def restart_item(step: Step, command: commands.RestartItem) -> Items:
     old = work.item
     if not old.started_at:
         raise Refusal(Cause.CONFLICT, f"Cannot restart {old.task}: it has not been started.")
+    if work.kept is not None:
+        raise Refusal(Cause.CONFLICT, f"Cannot restart {old.task}: it is done. Resume it.")
     run, table = step.case.run_of(old), step.table(old)
     inputs = mappings.task_inputs(step, run, table)
     if instances := table.task.instances:
@@ -104,6 +114,8 @@ def update_item_data(step: Step, command: commands.UpdateItemData) -> Items:
     merged = values.read_values(previous) | given
     merged |= values.accept_all(step, slots, given, what)
     data = mappings.item_data(table, merged)
+    if step.actor.holder != work.item.holder:
+        corrections.remember(step, table, work, values.passed_on(table, previous), given)
     step.set(work, "hidden", None)
     step.events.append(ItemDataUpdated(step.change(work, replace(work.item, data=data)), previous))
     step.grown(work, len(data))
@@ -112,7 +124,7 @@ def update_item_data(step: Step, command: commands.UpdateItemData) -> Items:
 
 def extend_lease(step: Step, command: commands.ExtendLease) -> Items:
     work = find_own(step, command.item, "extend the lease on", (Status.EXECUTING, Status.SUSPENDED))
-    if (Purpose.LEASE, work.item.id) not in step.case.alarms:
+    if (Purpose.LEASE, work.item.id) not in step.case.alarms or work.kept is not None:
         raise Refusal(Cause.CONFLICT, f"There is no lease on {work.item.task}.")
     check_future(step, command.until)
     step.arm(Purpose.LEASE, work.item.id, command.until)
@@ -120,7 +132,7 @@ def extend_lease(step: Step, command: commands.ExtendLease) -> Items:
 
 
 def fail_item(step: Step, command: commands.FailItem) -> Items:
-    work = find_own(step, command.item, "fail", (Status.ENABLED, Status.FIRED, Status.EXECUTING))
+    work = find_own(step, command.item, "fail", UNFINISHED)
     reason, failures = command.reason[:_REASON_LENGTH], work.item.failures + 1
     old = work.item.status
     item = step.change(work, replace(freed(step, work.item), failures=failures, blocked=True))
@@ -164,7 +176,7 @@ def assign_item(step: Step, command: commands.AssignItem) -> Items:
     if not command.holder:
         item = freed(step, item)
     elif command.holder != item.holder:
-        step.disarm(item.id, Purpose.LEASE)
+        _end_lease(step, item)
         item = replace(item, holder=command.holder, held_until=0)
     return announce(step, work, item if command.keep_draft else replace(item, draft=None))
 

@@ -11,20 +11,27 @@ from workflow.events import (
     CaseSuspended,
 )
 from workflow.items import Status
-from workflow.kernel import values
+from workflow.kernel import corrections, values
 from workflow.kernel.case import Purpose
 from workflow.kernel.firing import add_run, move_tokens
 from workflow.kernel.reads import find_run
 from workflow.kernel.settle import settle
 from workflow.kernel.step import Step
 from workflow.kernel.teardown import clear_net
-from workflow.kernel.timers import LATEST
 from workflow.model import Values
 from workflow.refusals import Cause, Refusal
+from workflow.times import LATEST
 from workflow.views import CaseState, Done
 
 
 def launch(step: Step, command: commands.Launch) -> Done:
+    # Only a specification that an earlier release has stored can have one.
+    if gateways := [net.data_gateway for net in step.spec.nets.values() if net.data_gateway]:
+        raise Refusal(
+            Cause.INVALID,
+            f'Cannot launch {step.spec.uri}: it takes its data from the gateway "{gateways[0]}",'
+            " which is Java code that Marina cannot run. Upload a version without it.",
+        )
     add_run(step, "", step.spec.root.id, "", _parameters(step, command.data))
     step.set_case(reference=command.reference, observer=command.observer)
     if command.start_at > LATEST:
@@ -104,6 +111,6 @@ def update_case_data(step: Step, command: commands.UpdateCaseData) -> Done:
     updated |= values.accept_all(step, slots, given, what)
     if updated:
         previous = join_values(run.net, {name: run.values[name] for name in updated})
-        step.assign(run, updated)
         step.events.append(CaseDataUpdated(run.path, join_values(run.net, updated), previous))
+        corrections.correct(step, run, updated)
     return Done()

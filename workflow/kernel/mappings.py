@@ -3,6 +3,7 @@
 import re
 
 from workflow.expressions import evaluate, evaluate_each, holds, number, reads
+from workflow.expressions.services import SERVICE_CALL, cost_calls
 from workflow.kernel.case import Firing, Run
 from workflow.kernel.step import Step, byte_length, check_size
 from workflow.kernel.tables import Slot, TaskTable
@@ -15,10 +16,10 @@ from workflow.refusals import Cause, Refusal
 _ROOT_NAME = re.compile(r"\s*<([^\s/>]+)")
 _START_TAG = re.compile(r"""<([^\s/>]+)(?:[^>"'/]|"[^"]*"|'[^']*')*""")
 _TIMER_TEST = re.compile(r"""\s*timer\s*\(([^)]+)\)\s*(!?=)\s*['"](\w+)['"]\s*""")
-# The first two choices pass over string literals.
-_SERVICE_CALL = re.compile(
-    r"""'[^']*'|"[^"]*"|(?<![\w:/$-])(timer|cost|cheapestResource|dearestResource)\s*\(([^)]*)\)"""
-)
+
+
+class NoCostService(Exception):
+    """A choice depends on what only YAWL's cost service could tell."""
 
 
 def _blamed(refusal: Refusal, what: str) -> Refusal:
@@ -41,17 +42,21 @@ def task_inputs(step: Step, run: Run, table: TaskTable) -> Values:
         if query is None:
             values[name] = ""
             continue
-        try:
-            element = _mapped(step, slot, query, run.net, run.values)
-            if element is not slot.empty or slot.required:
-                if table.checks_inputs:
-                    check(step, slot, element)
-            elif not table.silent:
-                continue
-        except Refusal as refusal:
-            raise _blamed(refusal, f"Cannot map the input {name} of {table.task.id}") from None
-        values[name] = element
+        element = task_input(step, run, table, slot, query)
+        if element is not slot.empty or slot.required or table.silent:
+            values[name] = element
     return values
+
+
+def task_input(step: Step, run: Run, table: TaskTable, slot: Slot, query: Query) -> str:
+    try:
+        element = _mapped(step, slot, query, run.net, run.values)
+        if table.checks_inputs and (element is not slot.empty or slot.required):
+            check(step, slot, element)
+    except Refusal as refusal:
+        what = f"Cannot map the input {slot.variable.name} of {table.task.id}"
+        raise _blamed(refusal, what) from None
+    return element
 
 
 def item_data(table: TaskTable, values: Values) -> str:
@@ -214,11 +219,14 @@ def _is_true(step: Step, run: Run, task: Task, predicate: Query) -> bool:
     if ("timer" in text or "cost" in text or "Resource" in text) and "(" in text:
         if test := _TIMER_TEST.fullmatch(text):
             return (_timer_state(step, run, test[1]) == test[3]) == (test[2] == "=")
-        called = {call[1] for call in _SERVICE_CALL.finditer(text) if call[1]}
-        if called - {"timer"}:
-            return False  # only a cost service could tell
-        if called:
-            predicate = Query(_with_timer_states(step, run, text), predicate.line)
+        if called := cost_calls(text):
+            raise NoCostService(
+                f"Cannot choose a flow out of {task.id}: the predicate at line {predicate.line}"
+                f" calls {called[0]}(), and there is no cost service. Correct the data so that an"
+                " earlier predicate holds, or cancel the case and use a variable in the model."
+            )
+        if (filled := _with_timer_states(step, run, text)) != text:
+            predicate = Query(filled, predicate.line)
     try:
         return holds(predicate, run.net, run.values, step.world)
     except Refusal as refusal:
@@ -226,7 +234,7 @@ def _is_true(step: Step, run: Run, task: Task, predicate: Query) -> bool:
 
 
 def _with_timer_states(step: Step, run: Run, text: str) -> str:
-    return _SERVICE_CALL.sub(
+    return SERVICE_CALL.sub(
         lambda call: f"'{_timer_state(step, run, call[2])}'" if call[1] else call[0], text
     )
 

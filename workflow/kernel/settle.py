@@ -164,7 +164,7 @@ def _end_net(step: Step, run: Run) -> None:
         for name, slot in slots.items()
         if not (slot.variable.optional and is_empty(run.values[name]))
     }
-    finish_instance(step, parent, table, accept_all(step, slots, given, f"Cannot end {net.id}"))
+    finish_instance(step, run.path, table, accept_all(step, slots, given, f"Cannot end {net.id}"))
 
 
 def _wait_at_end(step: Step, run: Run, end: str) -> None:

@@ -84,7 +84,7 @@ def _clear_firing(
     name = f"{run.path}:{firing.task}"
     parent = step.case.works.get(name)
     if parent is None:
-        step.disarm(name, Purpose.DELAY, Purpose.SET_TIMER, Purpose.END_NET)
+        step.disarm(name, Purpose.DELAY, Purpose.SET_TIMER, Purpose.END_NET, Purpose.SPLIT)
     elif completed:
         step.drop_work(parent)
     else:

@@ -1,8 +1,5 @@
 """Sets a task's timer. `wake` handles its expiry."""
 
-from datetime import UTC, datetime, timedelta
-
-import isodate
 from msgspec.structs import replace
 
 from workflow.documents import parse
@@ -12,12 +9,10 @@ from workflow.kernel.step import Step
 from workflow.kernel.tables import TaskTable
 from workflow.model import Query, Timer
 from workflow.refusals import Cause, Refusal
+from workflow.times import LATEST, length_of, read_moment
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND = timedelta(milliseconds=1)
 _DAY = 86_400_000
 _FIRST_MONDAY = 4 * _DAY
-LATEST = (datetime(9999, 1, 1, tzinfo=UTC) - _EPOCH) // _MILLISECOND
 
 
 def start_timer(step: Step, run: Run, table: TaskTable, work: Work | None) -> None:
@@ -48,7 +43,7 @@ def set_timer(step: Step, run: Run, table: TaskTable, work: Work | None) -> None
     except (ValueError, OverflowError, ArithmeticError) as problem:
         raise Refusal(
             Cause.INVALID,
-            f"The timer of {task.id} needs a duration such as P2D, a date and time, or"
+            f"The timer of {task.id} needs a duration such as P2D, a date, a date and time, or"
             f" milliseconds since 1970: {problem}",
         ) from None
     if work is None or run.timers.get(task.id) != "expired":  # for an earlier instance
@@ -91,19 +86,15 @@ def _from_variable(step: Step, run: Run, declared: Timer) -> Timer | None:
         timer.workdays = workdays.strip() not in ("false", "0")
     if expiry.lstrip("-").startswith("P"):
         timer.duration = expiry
-    elif expiry.isdigit():
-        timer.expiry = int(expiry)
     else:
-        moment = datetime.fromisoformat(expiry)
-        timer.expiry = (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) // _MILLISECOND
+        timer.expiry = read_moment(expiry)
     return timer
 
 
 def _expiry(timer: Timer, now: int) -> int:
     if timer.expiry is not None:
         return max(1, min(timer.expiry, LATEST))
-    start = _EPOCH + now * _MILLISECOND
-    span: int = (start + isodate.parse_duration(timer.duration) - start) // _MILLISECOND
+    span = length_of(timer.duration, now)
     if span <= 0:
         return max(1, now)
     return min(after_working_time(now, span) if timer.workdays else now + span, LATEST)

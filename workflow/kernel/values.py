@@ -133,7 +133,7 @@ def checked_in(step: Step, table: TaskTable, data: str | None, strip: bool) -> V
     return accept_all(step, table.results, given, what, strip)
 
 
-def _passed_on(table: TaskTable, inputs: str | None) -> Values:
+def passed_on(table: TaskTable, inputs: str | None) -> Values:
     shown = read_values(inputs)
     return {name: _without_copied(shown[name], table.parameters.get(name)) for name in shown}
 
@@ -143,7 +143,7 @@ def merged(step: Step, table: TaskTable, data: str | None, inputs: str | None) -
     what = f"Cannot complete {table.task.id}"
     refuse_unknown(given, table.results | table.parameters, what, "a parameter of this task")
     if not given.keys() >= table.results.keys():
-        given = _passed_on(table, inputs) | given
+        given = passed_on(table, inputs) | given
     return accept_all(step, table.results, given, what)
 
 
@@ -157,7 +157,7 @@ def forced(
     given = read_values(data)
     slots = {name: slot for name, slot in table.results.items() if name in given}
     known = accept_all(step, slots, given, f"Cannot complete {table.task.id}", strip)
-    passed = _passed_on(table, inputs) if len(known) < len(table.results) else {}
+    passed = passed_on(table, inputs) if len(known) < len(table.results) else {}
     values: Values = {}
     unknown = set()
     for name, slot in table.results.items():

@@ -6,19 +6,22 @@ from workflow import commands
 from workflow.events import CaseCompleted, ItemAssigned, TimerExpired
 from workflow.items import ENGINE, TIMED_OUT, Status
 from workflow.kernel import agenda, obstacle_incidents
-from workflow.kernel.case import Alarm, Purpose, Run
-from workflow.kernel.firing import end_task
-from workflow.kernel.handling import announce, expire_lease
+from workflow.kernel.case import Alarm, Purpose, Run, Work
+from workflow.kernel.firing import ALL_KNOWN, end_task, split
+from workflow.kernel.handling import announce, expire_lease, fail_item
 from workflow.kernel.holders import check_running
 from workflow.kernel.lifecycle import start_case
 from workflow.kernel.reservations import release_hold
 from workflow.kernel.settle import report_deadlock, settle
 from workflow.kernel.step import Step
 from workflow.kernel.tables import TaskTable
+from workflow.kernel.teardown import clear_task
 from workflow.kernel.timers import set_timer, set_timer_state
-from workflow.kernel.work import pass_over
+from workflow.kernel.work import finish, pass_over
 from workflow.refusals import Cause, Refusal
 from workflow.views import CaseState, Done
+
+KEPT = "finished by its worker during a suspension"
 
 
 def wake(step: Step, command: commands.Wake) -> Done:
@@ -77,6 +80,10 @@ def _ring(step: Step, alarm: Alarm) -> None:
                 _set_timer_again(step, subject)
             case Purpose.RESERVATION:
                 release_hold(step, case.holds[subject])
+            case Purpose.SPLIT:
+                _split_again(step, subject, alarm)
+            case Purpose.LEASE if case.works[subject].kept is not None:
+                _complete_with_kept(step, case.works[subject])
             case Purpose.LEASE:
                 expire_lease(step, case.works[subject])
             case Purpose.RETRY:
@@ -104,6 +111,30 @@ def _time_out(step: Step, subject: str) -> None:
     # YAWL tells of it last, but nothing may follow the end of a case.
     place = len(step.events) - isinstance(step.events[-1], CaseCompleted)
     step.events.insert(place, TimerExpired(work.item if status is Status.COMPLETE else passed))
+
+
+def _complete_with_kept(step: Step, work: Work) -> None:
+    """If the model refuses the output, the item fails, as it would have in its worker's hands."""
+    if work.item.status is Status.SUSPENDED:
+        return
+    mark = step.mark()
+    try:
+        finish(step, work, Status.COMPLETE, work.kept or {}, ALL_KNOWN, KEPT)
+        settle(step)
+    except Refusal as refusal:
+        if refusal.cause is Cause.UNAVAILABLE:
+            raise
+        step.undo(mark)
+        fail_item(step, commands.FailItem(work.item.id, refusal.message))
+
+
+def _split_again(step: Step, subject: str, alarm: Alarm) -> None:
+    run, table = _delayed_task(step, subject)
+    clear_task(step, run, run.busy[table.task.id], completed=True)
+    split(step, run, table)
+    if alarm.incident and (Purpose.SPLIT, subject) in step.case.alarms:
+        raise Refusal(Cause.INVALID, alarm.incident.message)
+    settle(step)
 
 
 def _delayed_task(step: Step, subject: str) -> tuple[Run, TaskTable]:

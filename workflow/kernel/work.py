@@ -6,7 +6,7 @@ from workflow import commands
 from workflow.documents import join_values, parse, serialize
 from workflow.events import ItemChanged, ItemFired
 from workflow.items import SKIPPED, Item, Status
-from workflow.kernel import mappings, values
+from workflow.kernel import corrections, mappings, values
 from workflow.kernel.case import Firing, Purpose, Run, Work, above
 from workflow.kernel.firing import (
     ALL_KNOWN,
@@ -31,11 +31,13 @@ from workflow.kernel.settle import settle
 from workflow.kernel.step import Step
 from workflow.kernel.tables import TaskTable
 from workflow.kernel.teardown import FINISHED, cut_off
-from workflow.kernel.timers import LATEST, start_timer
+from workflow.kernel.timers import start_timer
 from workflow.model import Instances, Values
 from workflow.refusals import Cause, Refusal
-from workflow.views import Done, Items
+from workflow.times import LATEST
+from workflow.views import CaseState, Done, Items
 
+AT_ONCE = 1  # as the time of an alarm, which then rings before all others
 _STARTABLE = (Status.ENABLED, Status.FIRED)
 _EXECUTING = (Status.EXECUTING,)
 _STARTED = (Status.EXECUTING, Status.SUSPENDED)
@@ -134,6 +136,8 @@ def _execute(step: Step, run: Run, table: TaskTable, work: Work, until: int, not
     step.change(work, item)
     if work.hidden:
         step.set(work, "hidden", None)
+    if work.outdated and not old.draft and not reserved_until:  # it begins from the present input
+        step.set(work, "outdated", ())
     if old.blocked:
         step.disarm(item.id, Purpose.RETRY)
     if until and not reserved_until:
@@ -145,6 +149,11 @@ def _execute(step: Step, run: Run, table: TaskTable, work: Work, until: int, not
 
 
 def complete_item(step: Step, command: commands.CompleteItem) -> Items:
+    if command.keep:
+        work = find(step, command.item)
+        suspended = step.case.state is CaseState.SUSPENDED or work.item.status is Status.SUSPENDED
+        if suspended or command.keep is commands.Keep.ALWAYS:
+            return _keep_output(step, work, command)
     check_running(step)
     work = find(step, command.item)
     name = work.item.id
@@ -158,6 +167,8 @@ def complete_item(step: Step, command: commands.CompleteItem) -> Items:
         expect(work.item, "complete", _STARTED if forcible else _EXECUTING)
         check_holder(step, work.item, "complete")
     table, status, unknown = step.table(work.item), Status.COMPLETE, ALL_KNOWN
+    if command.based_on is not None:
+        corrections.rebase(step, work, command.based_on)
     if command.force:
         status = Status.FORCED_COMPLETE
         output, unknown = values.forced(step, table, command.data, work.item.data)
@@ -173,6 +184,19 @@ def complete_item(step: Step, command: commands.CompleteItem) -> Items:
     return Items([item])
 
 
+def _keep_output(step: Step, work: Work, command: commands.CompleteItem) -> Items:
+    """The lease's alarm now completes the item. It rings as soon as nothing is suspended."""
+    item = work.item
+    check_holder(step, item, "complete")
+    if (Purpose.LEASE, item.id) not in step.case.alarms or work.kept is not None:
+        raise Refusal(Cause.CONFLICT, f"There is no lease on {item.task}.")
+    output = values.merged(step, step.table(item), command.data, item.data)
+    step.set(work, "kept", output)
+    step.grown(work, sum(map(len, output.values())))
+    step.arm(Purpose.LEASE, item.id, AT_ONCE)
+    return Items([step.change(work, replace(item, held_until=0))])
+
+
 def force(step: Step, work: Work, status: Status, data: str | None = None, note: str = "") -> Item:
     output, unknown = values.forced(step, step.table(work.item), data, work.item.data)
     return finish(step, work, status, output, unknown, note)
@@ -183,6 +207,10 @@ def finish(
 ) -> Item:
     old, case = work.item, step.case
     table = step.table(old)
+    if work.outdated:
+        output = corrections.with_corrections(step, table, work, output)
+    if work.kept is not None:
+        step.set(work, "kept", None)
     item = step.change(work, replace(old, status=status, held_until=0, draft=None))
     document = join_values(table.task.decomposition, output)
     step.events.append(ItemChanged(item, old.status, document, note))
@@ -194,7 +222,7 @@ def finish(
         if performer not in performers[-1:]:
             others = [other for other in performers if other != performer]
             step.put(case.performers, item.task, [*others, performer])
-    finish_instance(step, case.run_of(item), table, output, unknown)
+    finish_instance(step, item.path, table, output, unknown)
     return item
 
 
@@ -220,7 +248,7 @@ def pass_over(step: Step, work: Work, status: Status, note: str) -> Item:
         instances = [m for _, m in sorted(members.items()) if isinstance(m, Work)]
     passed = []
     for instance in instances:
-        if item.task in run.busy and instance.item.status not in FINISHED:
+        if instance.item.id in step.case.works and instance.item.status not in FINISHED:
             step.tick()
             if not instance.item.started_at:
                 begin(step, instance, note=note)

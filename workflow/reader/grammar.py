@@ -62,7 +62,7 @@ _RULES = {
     "mappings": "mapping*",
     "mapping": "expression mapsTo=token",
     "expression": "@query",
-    "timer": "netparam? trigger?=timerTrigger expiry?=integer duration?=period durationparams? "
+    "timer": "netparam? trigger?=timerTrigger expiry? duration?=period durationparams? "
     "workdays?=boolean",
     "durationparams": "ticks=integer interval=timeUnit",
     "resourcing": "offer allocate start=initiated secondary? privileges?",
@@ -124,7 +124,7 @@ _PATTERNS = {
     "uri": ("(?s).+", "filled in"),
     "filled": ("(?s).+", "filled in"),
     "period": (
-        r"(?a)-?P(?=.)(\d+Y)?(\d+M)?(\d+D)?(T(?=.)(\d+H)?(\d+M)?(\d+(\.\d+)?S)?)?",
+        r"(?a)-?P(?=.)(\d+Y)?(\d+M)?(\d+D)?(T(?=.)(\d+H)?(\d+M)?((\d+\.?\d*|\.\d+)S)?)?",
         "a duration such as P2DT12H",
     ),
 } | {

@@ -24,6 +24,7 @@ from workflow.reader.elements import (
 )
 from workflow.reader.findings import Findings
 from workflow.reader.resourcing import read_resourcing
+from workflow.times import read_moment
 
 _TICKS = {"YEAR": "P{}Y", "MONTH": "P{}M", "DAY": "P{}D", "HOUR": "PT{}H", "MIN": "PT{}M"}
 
@@ -96,10 +97,20 @@ def _timer(element: Element | None, task_id: str, findings: Findings) -> Timer |
     return Timer(
         trigger="OnExecuting" if trigger == "OnExecuting" else "OnEnabled",
         variable=variable,
-        expiry=int(expiry) if expiry else None,
+        expiry=_expiry(element, task_id, findings) if expiry else None,
         duration=duration or ticks,
         workdays=is_true(text(element, "workdays")),
     )
+
+
+def _expiry(timer: Element, task_id: str, findings: Findings) -> int | None:
+    try:
+        return read_moment(text(timer, "expiry"))
+    except ValueError as problem:
+        wanted = "a date, a date and time, or milliseconds since 1970"
+        message = f'In the task "{task_id}", <expiry> must be {wanted}, but {problem}.'
+        findings.fault(task_id, line_of(required(timer, "expiry")), message)
+        return None
 
 
 def _ticks(element: Element | None) -> str:
