@@ -22,7 +22,7 @@ from store.search import CaseRow, ItemRow, Position
 from store.steps import BARE_STEP_BYTES, HISTORY_COLUMNS, happenings_in
 from store.tables import cases, items, offers, steps
 from workflow.history import Happening
-from workflow.items import Status
+from workflow.items import Item, Status
 
 turns = Table(
     "turns",
@@ -33,6 +33,10 @@ turns = Table(
     Column("holder", Text, primary_key=True),
     number("times"),
     number("last_at"),
+    number("piled_at"),
+    number("done"),
+    number("waited"),
+    number("worked"),
 )
 
 _ITEMS = select(*(items.c[name] for name in ItemRow.__struct_fields__))
@@ -45,8 +49,20 @@ _LARGE_STEP_BYTES = 50_000
 
 
 class Turn(NamedTuple):
-    times: int = 0
+    """One person's dealings with one task."""
+
+    times: int = 0  # that it was allocated to them
     last_at: int = 0
+    piled_at: int = 0
+    done: int = 0
+    waited: int = 0  # before they started it, in milliseconds over all that they have done
+    worked: int = 0
+
+
+class Pile(NamedTuple):
+    specification_id: int
+    task: str
+    holder: str
 
 
 class Backlog(NamedTuple):
@@ -167,16 +183,47 @@ def read_turns(
         turns.c.specification_id == specification_id,
         turns.c.task == task,
     )
-    return {row.holder: Turn(row.times, row.last_at) for row in connection.execute(query)}
+    return {
+        row.holder: Turn(*(getattr(row, name) for name in Turn._fields))
+        for row in connection.execute(query)
+    }
 
 
 def count_turn(
     connection: Connection, tenant_id: int, specification_id: int, task: str, holder: str
 ) -> None:
+    which = (tenant_id, specification_id, task, holder)
+    _change_turn(connection, which, {"times": 1}, {"last_at": DatabaseNow()})
+
+
+def count_completion(
+    connection: Connection, tenant_id: int, specification_id: int, item: Item, now: int
+) -> None:
+    waited, worked = item.started_at - item.enabled_at, max(0, now - item.started_at)
+    which = (tenant_id, specification_id, item.task, item.holder)
+    _change_turn(connection, which, {"done": 1, "waited": waited, "worked": worked}, {})
+
+
+def set_piled(connection: Connection, tenant_id: int, pile: Pile, piled: bool) -> None:
+    _change_turn(connection, (tenant_id, *pile), {}, {"piled_at": DatabaseNow() if piled else 0})
+
+
+def read_piles(connection: Connection, tenant_id: int) -> list[Pile]:
+    query = select(*(turns.c[name] for name in Pile._fields)).order_by(turns.c.piled_at)
+    query = query.where(turns.c.tenant_id == tenant_id, turns.c.piled_at > 0)
+    return [Pile(*row) for row in connection.execute(query)]
+
+
+def _change_turn(
+    connection: Connection,
+    which: tuple[int, int, str, str],
+    added: dict[str, int],
+    replaced: dict[str, Any],
+) -> None:
     insert = postgresql.insert if connection.dialect.name == "postgresql" else sqlite.insert
-    which = {"specification_id": specification_id, "task": task, "holder": holder}
-    first = insert(turns).values(tenant_id=tenant_id, times=1, last_at=DatabaseNow(), **which)
-    again = {"times": turns.c.times + 1, "last_at": DatabaseNow()}
+    named = dict(zip(turns.primary_key.columns.keys(), which, strict=True))
+    first = insert(turns).values(**named, **added, **replaced)
+    again = {name: turns.c[name] + amount for name, amount in added.items()} | replaced
     connection.execute(first.on_conflict_do_update(index_elements=turns.primary_key, set_=again))
 
 
