@@ -13,6 +13,7 @@ import msgspec
 
 from tests.chaos import checker
 from tests.chaos.faults import FAULTS
+from tests.chaos.records import Verb
 from tests.chaos.round import Round
 from tests.databases import postgresql_programs
 
@@ -28,6 +29,7 @@ def _options():
     parser.add_argument("--only", **kinds, default=FAULTS, help=f"of {', '.join(FAULTS)}")
     parser.add_argument("--without", **kinds, default=[])
     parser.add_argument("--no-fencing", action="store_true", help="the checker must then fail")
+    parser.add_argument("--fail-fast", action="store_true", help="stop at the first violation")
     parser.add_argument("--keep", action="store_true", help="keep the logs of a round that passes")
     options = parser.parse_args()
     if options.faults < 0:
@@ -50,12 +52,14 @@ def _report(played):
     _tally("commands", (command.outcome for one in tenants for command in one.commands))
     _tally("cases", (case.model for case in cases))
     _tally("deliveries", (delivery.destination for one in tenants for delivery in one.deliveries))
+    noise = (c.outcome for one in tenants for c in one.commands if c.verb is Verb.NOISE)
+    _tally("noisy launches", noise)
     print(f"{sum(len(one.reads) for one in tenants)} reads")
     print(f"{sum(bool(case.data.get('met')) for case in cases)} cases met another")
     for one in tenants:
         if one.quota:
             print(f"{checker.most_open(one)} cases open at most, under a quota of {one.quota}")
-    violations = [(one.tenant, *found) for one in tenants for found in checker.check(one)]
+    violations = played.violations()
     shown = Counter()
     for tenant, kind, detail in violations:
         shown[kind] += 1
@@ -71,7 +75,7 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="marina-chaos-"))
     print(f"Seed {options.seed}, on {options.database}, with logs in {folder}", flush=True)
     names = [name for name in options.only if name not in options.without]
-    played = Round(options.seed, folder)
+    played = Round(options.seed, folder, options.fail_fast)
     try:
         played.play(options.database, names, options.faults, not options.no_fencing)
     finally:

@@ -8,6 +8,8 @@ from typing import NamedTuple
 from tests.chaos.models import (
     CHILD,
     CHILD_TASKS,
+    DESK,
+    DESK_TASKS,
     FAMILY,
     FAMILY_TASKS,
     LEDGER,
@@ -34,6 +36,7 @@ class Kind(StrEnum):
     OUT_OF_ORDER = "out of order"
     OVER_QUOTA = "over quota"
     STUCK = "stuck"
+    STRANDED = "stranded"
     WRONG_RESULT = "wrong result"
     WRONG_MEETING = "wrong meeting"
     WRONG_ANSWER = "wrong answer"
@@ -46,9 +49,14 @@ class Violation(NamedTuple):
 
 def check(records):
     checks = (_commands, _ends, _reads, _histories, missing_announcements, _deliveries)
-    checks += (_quota, _families, _meetings)
+    checks += (_quota, _families, _meetings, _desks, _contradictions)
     found = [Violation(Kind.WRONG_ANSWER, surprise) for surprise in records.surprises]
     return found + [violation for one in checks for violation in one(records)]
+
+
+def check_meanwhile(records):
+    """What shows while the clients are still at work, without the cases as they end up."""
+    return [*_reads(records), *_contradictions(records)]
 
 
 def _of_model(records, *models):
@@ -67,11 +75,11 @@ def _completions(case):
 
 def _commands(records):
     effects = defaultdict(list)  # token -> the cases in which it shows
-    for case in _of_model(records, LEDGER, FAMILY):
+    for case in _of_model(records, LEDGER, FAMILY, DESK):
         for token in (case.data["token"], *(_entries(case) if case.model == LEDGER else ())):
             effects[token].append(case.id)
     for command in records.commands:
-        if command.verb in (Verb.START, Verb.CANCEL):
+        if command.verb in (Verb.START, Verb.CANCEL, Verb.NOISE):
             continue
         cases = effects.pop(command.token, [])
         what = f"{command.verb} {command.token} of case {command.case or '?'} shows in {cases}"
@@ -102,11 +110,11 @@ def _ends(records):
 
 def _reads(records):
     """A client reads only a ledger of its own, and before it ends it."""
-    posts = defaultdict(list)
+    reads, posts = records.reads.copy(), defaultdict(list)
     for command in records.commands:
         if command.verb is Verb.POST and command.outcome is Outcome.ACKNOWLEDGED:
             posts[command.case].append(command)
-    for read in records.reads:
+    for read in reads:
         known = {post.token for post in posts[read.case] if post.answered < read.sent}
         case = records.cases.get(read.case)
         if read.entries is None or not known <= set(read.entries):
@@ -138,7 +146,7 @@ def _is_for(destination, event):
 def missing_announcements(records):
     heard = {(one.destination, one.case, one.sequence) for one in records.deliveries.copy()}
     for case in records.cases.values():
-        for destination in (SERVICE, WEBHOOK):
+        for destination in records.destinations:
             owed = (event["sequence"] for event in case.history if _is_for(destination, event))
             if missing := [one for one in owed if (destination, case.id, one) not in heard]:
                 what = f"the {destination} lacks {missing} of case {case.id}"
@@ -171,6 +179,14 @@ def _deliveries(records):
         elif one.sequence not in before and one.sequence < max(before, default=0):
             yield Violation(Kind.OUT_OF_ORDER, f"{what} after {max(before)}")
         before.add(one.sequence)
+
+
+def _contradictions(records):
+    first = {}
+    for one in records.deliveries.copy():
+        if one.event and first.setdefault((one.case, one.sequence), one.event) != one.event:
+            what = f"the webhook got two different events {one.sequence} of case {one.case}"
+            yield Violation(Kind.FALSE_ANNOUNCEMENT, what)
 
 
 def most_open(records):
@@ -222,3 +238,14 @@ def _meetings(records):
             if partner is family or seen != (True, family.id, family.data["token"]):
                 what = f"case {family.id} met {family.data['partners']}, which has {seen}"
                 yield Violation(Kind.WRONG_MEETING, what)
+
+
+def _desks(records):
+    for desk in _of_model(records, DESK):
+        changed = (event["item"] for event in desk.history if event["type"] == "item.changed")
+        started = [item for item in changed if item["status"] == "executing"]
+        tasks = Counter(item["task"] for item in started if item["holder"].startswith("person:"))
+        for task in DESK_TASKS:
+            if tasks[task] != 1:
+                what = f"{task} of case {desk.id} was started for a person {tasks[task]} times"
+                yield Violation(Kind.DOUBLED if tasks[task] else Kind.STRANDED, what)

@@ -15,13 +15,18 @@ _THINK_SECONDS = 0.3
 
 class Tenant:
     def __init__(self, marina, listener, name, seed, quota=None):
+        self.name, self._handle = name, ""
         self.records = listener.records[name] = Records(name, quota)
         self._random = Random(f"{seed} {name}")
         self._ending = threading.Event()
         self._threads = []
         settings = {"run_automated_tasks": True, "quotas": {"open_cases": quota}}
         self._secrets = marina.admin("POST", "/tenants", json={"name": name, **settings})
-        self._json, yawl = self._face(JsonFace), self._face(YawlFace)
+        self._json = self._face(JsonFace)
+        self._set_up(listener)
+
+    def _set_up(self, listener):
+        name, yawl = self.name, self._face(YawlFace)
         for number, document in enumerate(models.documents()):
             self._json.must("POST", "/specifications", document.encode(), f"model{number}")
         self._json.must("POST", "/webhooks", {"url": listener.url(name, WEBHOOK)}, "webhook")
@@ -36,13 +41,15 @@ class Tenant:
     def _face(self, kind):
         return kind(self._secrets, self.records, Random(self._random.random()))
 
-    def start(self):
+    def _habits(self):
+        """For each client, its interface and what it does over and over."""
         if self.records.quota:  # more clients than it has room for
-            habits = [(JsonFace, self._keep_a_ledger)] * (self.records.quota + 2)
-        else:
-            habits = [(kind, self._keep_a_ledger) for kind in (JsonFace, YawlFace) * 2]
-            habits += [(kind, self._found_a_family) for kind in (JsonFace, YawlFace)]
-        for kind, habit in habits:
+            return [(JsonFace, self._keep_a_ledger)] * (self.records.quota + 2)
+        habits = [(kind, self._keep_a_ledger) for kind in (JsonFace, YawlFace) * 2]
+        return habits + [(kind, self._found_a_family) for kind in (JsonFace, YawlFace)]
+
+    def start(self):
+        for kind, habit in self._habits():
             face = self._face(kind)
             face.handle = self._handle
             self._threads.append(threading.Thread(target=self._work, args=(habit, face)))
@@ -86,20 +93,26 @@ class Tenant:
                 self._face(JsonFace).call("GET", f"/cases/{case}?wait_seconds=5")
 
     def settle(self, seconds):
-        """End the ledgers that are left, give the other cases time, and record them all."""
+        """Cancel the cases that cannot end by themselves, wait for the rest, and record all."""
         for thread in self._threads:
             thread.join()
         until = time.monotonic() + seconds
         while time.monotonic() < until and (left := self._open_cases()):
             for case in left:
-                if case["specification"]["uri"] == models.LEDGER:
+                if self._may_cancel(case):
                     self._json.cancel(case["id"], may_have_ended=True)
             time.sleep(1)
         for summary in self._json.pages("/cases"):
-            number, model = summary["id"], summary["specification"]["uri"]
-            case = self._json.must("GET", f"/cases/{number}")
-            history = list(self._json.pages(f"/cases/{number}/history"))
-            self.records.cases[number] = Case(number, model, case["state"], case["data"], history)
+            self.records.cases[summary["id"]] = self._record(summary)
+
+    def _may_cancel(self, case):
+        return case["specification"]["uri"] == models.LEDGER
+
+    def _record(self, summary):
+        number, model = summary["id"], summary["specification"]["uri"]
+        case = self._json.must("GET", f"/cases/{number}")
+        history = list(self._json.pages(f"/cases/{number}/history"))
+        return Case(number, model, case["state"], case["data"], history)
 
     def _open_cases(self):
         return self._json.must("GET", "/cases?state=open&limit=1000")["items"]

@@ -28,6 +28,9 @@ class Face:
         address = urlsplit(tenant["yawl_url"]).netloc
         self._connection = http.client.HTTPConnection(address, timeout=_CALL_SECONDS)
 
+    def close(self):
+        self._connection.close()
+
     def _connect(self):
         try:
             self._connection.connect()
@@ -79,9 +82,12 @@ def insisting(call):
 class JsonFace(Face):
     """Repeats a command under its idempotency key until it has an answer."""
 
+    @property
+    def authorization(self):
+        return {"Authorization": f"Bearer {self.tenant['api_key']}"}
+
     def call(self, method, path, body=None, key="", seconds=_CALL_SECONDS):
-        headers = {"Authorization": f"Bearer {self.tenant['api_key']}"}
-        headers |= {"Idempotency-Key": key} if key else {}
+        headers = self.authorization | ({"Idempotency-Key": key} if key else {})
         content = json.dumps(body).encode() if isinstance(body, dict) else body
         status, text = self.send(method, f"/api/v1{path}", content, headers, seconds)
         return status, json.loads(text)

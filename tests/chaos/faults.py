@@ -19,6 +19,7 @@ from tests.deployment import is_gone
 
 POSTGRESQL, ROOT = "PostgreSQL", "root, iproute2 and nftables"
 _TRAP_SECONDS = 5
+_REPLACEMENT_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -104,17 +105,40 @@ def swap_engine(stage, random):
     return True
 
 
-def cut_engine_link(stage, random):
+@contextlib.contextmanager
+def _cut_off(stage, engine, random):
     """Packets to the engine, or those from it, are lost without a word."""
     assert stage.is_isolated
-    if not (engines := stage.engines()):
-        return False
-    port = random.choice(engines).address.rpartition(":")[2]
+    port = engine.address.rpartition(":")[2]
     table = f"table inet cut{random.getrandbits(32)}"
     rule = f"tcp {random.choice(['sport', 'dport'])} {port} drop"
     run("nft", f"{table} {{ chain lose {{ type filter hook input priority 0; {rule}; }}; }}")
-    time.sleep(2 * _a_while(random))
-    run("nft", f"delete {table}")
+    try:
+        yield
+    finally:
+        run("nft", f"delete {table}")
+
+
+def cut_engine_link(stage, random):
+    if not (engines := stage.engines()):
+        return False
+    with _cut_off(stage, random.choice(engines), random):
+        time.sleep(2 * _a_while(random))
+    return True
+
+
+def cut_until_replaced(stage, random):
+    """Its heartbeats go on, so only the routers can tell."""
+    if not (engines := stage.engines()):
+        return False
+    engine, until = random.choice(engines), time.monotonic() + _REPLACEMENT_SECONDS
+    with _cut_off(stage, engine, random):
+        while time.monotonic() < until:
+            addresses = {one.address for one in stage.engines()}
+            if addresses and engine.address not in addresses:
+                return True
+            time.sleep(0.5)
+    stage.surprises.append(f"engine {engine.id}, which no router reached, was not replaced")
     return True
 
 
@@ -198,7 +222,8 @@ FAULTS = {
     "freeze-worker": Fault(partial(freeze, "worker"), 8),
     "swap-engine": Fault(swap_engine, 6),
     "fail-listener": Fault(fail_listener, 6),
-    "cut-engine-link": Fault(cut_engine_link, 14, ROOT),
+    "cut-engine-link": Fault(cut_engine_link, 11, ROOT),
+    "cut-engine-link-until-replaced": Fault(cut_until_replaced, 3, ROOT),
     "fill-disk": Fault(fill_disk, 5, ROOT),
     "cut-engine-from-database": Fault(partial(cut_database_link, "engine"), 10, POSTGRESQL),
     "cut-router-from-database": Fault(partial(cut_database_link, "router"), 10, POSTGRESQL),

@@ -9,6 +9,8 @@ from lxml import etree
 
 from tests.chaos.records import WEBHOOK, Delivery
 
+_DEAD = "dead"
+
 
 class Listener(ThreadingHTTPServer):
     request_queue_size = 512
@@ -21,6 +23,9 @@ class Listener(ThreadingHTTPServer):
 
     def url(self, tenant, destination):
         return f"http://127.0.0.1:{self.server_port}/{tenant}/{destination}"
+
+    def dead_url(self):
+        return self.url("nobody", _DEAD)
 
     def __exit__(self, *_):
         self.shutdown()
@@ -42,7 +47,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         length = int(self.headers["Content-Length"] or 0)
         body = self.rfile.read(length)
-        if self.server.outages or not length or len(body) < length:
+        is_down = self.server.outages or self.path.endswith(_DEAD)
+        if is_down or not length or len(body) < length:
             return self._answer(500)
         _, tenant, destination = self.path.split("/")
         if delivery := _delivery(destination, body.decode()):

@@ -1,8 +1,10 @@
 """Models in whose data a command or a codelet that is lost or doubled shows."""
 
-from tests.models import model, net, task, timer
+from tests.models import model, net, offer, task, timer
 
 LEDGER, FAMILY, CHILD = "Ledger", "Family", "Child"
+DESK, ENDLESS = "Desk", "Endless"
+DESK_TASKS = {"Intake": "RandomChoice", "Advice": "ShortestQueue", "Filing": "RoundRobinByTime"}
 MANUAL_TASKS = ("Post", "Tick", "Pause")
 CHILD_TASKS = ("Chained", "Queued", "Nested")
 FAMILY_TASKS = ("Double", "Pause", *CHILD_TASKS, "Meet", "Redouble")
@@ -95,3 +97,21 @@ def _child():
 
 def documents():
     return [model(root) for root in (_ledger(), _child(), _family())]
+
+
+def desk():
+    """Three tasks at once, each of which the worklist allocates and starts."""
+    tasks = (
+        task(name, resourcing=offer("Clerk", allocator=allocator, start="system"))
+        for name, allocator in DESK_TASKS.items()
+    )
+    flows = f"start > Open > {', '.join(DESK_TASKS)} > Close > end"
+    around = task("Open", empty=True), task("Close", join="and", empty=True)
+    return model(net(DESK, flows, *tasks, *around, inputs={"token": "string"}))
+
+
+def endless():
+    """An automated loop whose exit has been forgotten."""
+    again = task("Again", automated=True, reads="text", writes="text", when={"end": "false()"})
+    flows, inputs = "start > Again > Again, end", {"text": "string", "rounds": "long"}
+    return model(net(ENDLESS, flows, again, inputs=inputs))

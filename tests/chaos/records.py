@@ -19,6 +19,7 @@ class Verb(StrEnum):
     POST = "post"
     CLOSE = "close"  # the last entry, which completes the ledger
     CANCEL = "cancel"
+    NOISE = "noise"  # a noisy tenant's launch, whose effect is not checked
 
 
 @dataclass
@@ -63,6 +64,7 @@ class Records:
 
     tenant: str
     quota: int | None = None
+    destinations: tuple[str, ...] = (SERVICE, WEBHOOK)
     commands: list[Command] = field(default_factory=list)
     reads: list[Read] = field(default_factory=list)
     deliveries: list[Delivery] = field(default_factory=list)

@@ -12,6 +12,8 @@ import psutil
 from tests.chaos import checker
 from tests.chaos.clients import Tenant
 from tests.chaos.faults import FAULTS, POSTGRESQL, ROOT, deal
+from tests.chaos.noise import NoisyTenant
+from tests.chaos.office import Office
 from tests.chaos.records import Outcome, Verb
 from tests.chaos.stage import Stage
 
@@ -29,10 +31,20 @@ def say(text):
 
 
 class Round:
-    def __init__(self, seed, folder):
+    def __init__(self, seed, folder, fail_fast=False):
         self.injected = Counter()
         self.records = []
-        self._seed, self._folder = seed, folder
+        self._seed, self._folder, self._fail_fast = seed, folder, fail_fast
+        self._has_failed = False
+
+    def violations(self):
+        check = checker.check_meanwhile if self._has_failed else checker.check
+        return [(one.tenant, *found) for one in self.records for found in check(one)]
+
+    def _stops_early(self):
+        if self._fail_fast and not self._has_failed:
+            self._has_failed = any(map(checker.check_meanwhile, self.records))
+        return self._has_failed
 
     def play(self, database, names, count, fencing):
         with contextlib.ExitStack() as stack:
@@ -41,6 +53,8 @@ class Round:
                 Tenant(stage.marina, stage.listener, name, self._seed, quota)
                 for name, quota in _QUOTAS.items()
             ]
+            tenants.append(Office(stage.marina, stage.listener, "office", self._seed))
+            tenants.append(NoisyTenant(stage.marina, stage.listener, "noisy", self._seed))
             self.records = [tenant.records for tenant in tenants]
             with contextlib.ExitStack() as load:
                 for tenant in tenants:
@@ -48,6 +62,9 @@ class Round:
                     tenant.start()
                 self._inject_all(stage, _possible(stage, names), count)
                 self._until_progress()
+            self.records[0].surprises += stage.surprises
+            if self._stops_early():
+                return
             say("the faults are over")
             with ThreadPoolExecutor() as threads:
                 list(threads.map(lambda tenant: tenant.settle(_RECOVERY_SECONDS), tenants))
@@ -57,7 +74,7 @@ class Round:
         random, injections = Random(self._seed), []
         with ThreadPoolExecutor(64) as threads:
             for number, name in enumerate(deal(names, count, random)):
-                if number % _BURST == 0 and not self._until_progress():
+                if (number % _BURST == 0 and not self._until_progress()) or self._stops_early():
                     break
                 own = Random(random.random())
                 injections.append(threads.submit(self._inject, stage, number + 1, name, own))
@@ -83,8 +100,11 @@ class Round:
                 for command in records.commands
             )
 
+        def goes_on():
+            return acknowledged() >= wanted or self._stops_early()
+
         wanted = acknowledged() + _PROGRESS
-        if not (recovered := _within(_RECOVERY_SECONDS, lambda: acknowledged() >= wanted)):
+        if not (recovered := _within(_RECOVERY_SECONDS, goes_on)):
             self.records[0].surprises.append(f"next to nothing in {_RECOVERY_SECONDS} s")
         return recovered
 

@@ -38,6 +38,7 @@ class Stage:
 
     def __init__(self, stack, folder, database, fencing):
         self.is_isolated = can_isolate()
+        self.surprises = []  # what Marina should have done about a fault, and did not
         self.database_turn, self.fleet_turn = threading.Lock(), threading.Lock()
         self.disk = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="marina-disk-")))
         self.disk.chmod(0o755)

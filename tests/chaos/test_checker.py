@@ -5,8 +5,8 @@ from itertools import count
 
 import pytest
 
-from tests.chaos.checker import Kind, check
-from tests.chaos.models import CHILD, CHILD_TASKS, FAMILY, FAMILY_TASKS, LEDGER
+from tests.chaos.checker import Kind, check, check_meanwhile
+from tests.chaos.models import CHILD, CHILD_TASKS, DESK, DESK_TASKS, FAMILY, FAMILY_TASKS, LEDGER
 from tests.chaos.records import (
     SERVICE,
     WEBHOOK,
@@ -124,6 +124,19 @@ def with_deliveries(change):
     return lambda records: change(records.deliveries)
 
 
+def with_desk(*started):
+    def add(records):
+        items = ({"task": task, "status": "executing", "holder": "person:1"} for task in started)
+        events = [
+            {"type": "item.changed", "item": item, "sequence": sequence}
+            for sequence, item in enumerate(items, 1)
+        ]
+        records.commands.append(Command(Verb.LAUNCH, "desk"))
+        put(records, Case("8", DESK, "completed", {"token": "desk"}, events))
+
+    return add
+
+
 def launch_before_the_close(records):
     command(records, "second").answered = command(records, "z").sent - 0.5
 
@@ -131,6 +144,7 @@ def launch_before_the_close(records):
 HARMLESS = {
     "nothing": lambda records: None,
     "a command without an answer that took effect": with_entries("a", "cut-off", "z"),
+    "allocated work that was all started": with_desk(*DESK_TASKS),
     "a read that began before the answer": with_read(8.5, []),
     "an old announcement again": with_deliveries(lambda all_: all_.append(all_[0])),
     "a timeout at the meeting point": lambda records: [
@@ -182,6 +196,8 @@ HARMFUL = {
     ),
     "one case too many": (Kind.OVER_QUOTA, launch_before_the_close),
     "a timer that never ends": (Kind.STUCK, with_state("3", "running")),
+    "allocated work that was never started": (Kind.STRANDED, with_desk("Intake", "Advice")),
+    "allocated work started twice": (Kind.DOUBLED, with_desk(*DESK_TASKS, "Intake")),
     "a codelet that counts twice": (Kind.WRONG_RESULT, with_data("3", n=16)),
     "a meeting that one party missed": (Kind.WRONG_MEETING, with_data("4", met=False)),
     "a meeting with the wrong data": (Kind.WRONG_MEETING, with_data("4", offer="f4")),
@@ -200,6 +216,15 @@ def test_the_checker_finds(records, name):
     kind, spoil = HARMFUL[name]
     spoil(records)
     assert {violation.kind for violation in check(records)} == {kind}
+
+
+@pytest.mark.parametrize("name", ["a read of the past", "an announcement of something else"])
+def test_the_checker_finds_while_the_round_is_under_way(records, name):
+    kind, spoil = HARMFUL[name]
+    records.cases.clear()
+    assert check_meanwhile(records) == []
+    spoil(records)
+    assert [violation.kind for violation in check_meanwhile(records)] == [kind]
 
 
 def test_every_kind_of_violation_is_tried():

@@ -1,6 +1,7 @@
 """The chaos command itself, briefly."""
 
 import re
+import shutil
 import subprocess
 import sys
 from collections import Counter
@@ -22,20 +23,54 @@ ANYWHERE = (
 AS_ROOT = ("cut-engine-link", "fill-disk")
 
 
-@pytest.mark.skipif(not postgresql_programs(), reason="PostgreSQL is not installed")
-@pytest.mark.timeout(900)
-def test_a_short_round_finds_no_violation():
-    kinds = ANYWHERE + (AS_ROOT if can_isolate() else ())
-    command = [sys.executable, "-m", "tests.chaos", "--seed", "1", "--faults", str(len(kinds))]
+needs_postgresql = pytest.mark.skipif(
+    not postgresql_programs(), reason="PostgreSQL is not installed"
+)
+
+
+def play(kinds, faults, *options):
+    """The exit status and the report."""
+    command = [
+        sys.executable,
+        "-m",
+        "tests.chaos",
+        "--seed",
+        "1",
+        "--faults",
+        str(faults),
+        *options,
+    ]
     with subprocess.Popen([*command, "--only", *kinds], cwd=ROOT, stdout=subprocess.PIPE) as played:
         try:
             report = played.communicate()[0].decode()
         finally:
             played.terminate()  # on which it stops all that it has started
-    assert played.returncode == 0, report
+    return played.returncode, report
+
+
+@needs_postgresql
+@pytest.mark.timeout(900)
+def test_a_short_round_finds_no_violation():
+    kinds = ANYWHERE + (AS_ROOT if can_isolate() else ())
+    status, report = play(kinds, len(kinds))
+    assert status == 0, report
     assert f"\n{len(kinds)} faults:" in report
-    for seen in ("acknowledged", "refused", "Child", "service", "webhook", "reads", "cases met"):
+    load = ("acknowledged", "refused", "Child", "Desk", "Endless", "noisy launches")
+    for seen in (*load, "service", "webhook", "reads", "cases met"):
         assert re.search(rf"[1-9]\d* {seen}", report), report
+
+
+@needs_postgresql
+@pytest.mark.timeout(900)
+def test_a_short_round_without_fencing_fails():
+    """Only these faults leave an old epoch able to write. They go on until the damage shows."""
+    kinds = ("freeze-engine-until-replaced", "delay-commit")
+    status, report = play(kinds, 60, "--no-fencing", "--fail-fast")
+    assert status == 1, report
+    assert re.search(
+        r"violations: .*(stale read|false announcement|lost|forked history)", report
+    ), report
+    shutil.rmtree(re.search("with logs in (.+)", report)[1])
 
 
 def test_a_seed_fixes_the_faults_and_a_full_round_has_every_kind():
