@@ -20,7 +20,7 @@ ENDED = frozenset({CaseState.COMPLETED, CaseState.CANCELLED})
 
 
 class Incident(Struct, frozen=True, array_like=True):
-    """A failure that had no caller to tell. It can be retried."""
+    """Something that keeps a case from going on."""
 
     serial: int
     at: int

@@ -132,6 +132,8 @@ class NewCase(Record, frozen=True):
     data: Values = {}
     reference: str = ""
     start_at: datetime | None = None
+    person: str | None = None
+    previous: Data | None = None
 
 
 class Event(Record, frozen=True, omit_defaults=True):

@@ -1,4 +1,4 @@
-"""Routes for incidents: failures that had no caller to tell."""
+"""Routes for incidents: what keeps cases from going on."""
 
 import re
 from typing import Annotated
