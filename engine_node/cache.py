@@ -9,6 +9,7 @@ _BUDGET_BYTES = 48 * 1024 * 1024
 # What a case takes in memory, estimated from its snapshot.
 _BYTES_PER_CASE = 2000
 _BYTES_PER_STORED_BYTE = 4
+_BYTES_PER_DIGEST = 100
 
 
 @dataclass(slots=True, eq=False)
@@ -21,6 +22,7 @@ class LiveCase:
     sequence: int = 0
     stored_due: int = 0
     part_sizes: dict[int, int] = field(default_factory=dict)
+    digests: set[bytes] = field(default_factory=set)  # of the texts that its steps have stored
     weight: int = 0
     uncommitted: int = 0  # steps that the database does not show yet
     spoiled: bool = False  # one of those was rejected, so this copy is of no use
@@ -35,6 +37,7 @@ class CaseCache:
     def keep(self, live: LiveCase) -> None:
         self.drop(live.local_id)
         live.weight = _BYTES_PER_CASE + _BYTES_PER_STORED_BYTE * sum(live.part_sizes.values())
+        live.weight += _BYTES_PER_DIGEST * len(live.digests)
         while self._cases and self._weight + live.weight > _BUDGET_BYTES:
             oldest = next(iter(self._cases.values()))
             if oldest.uncommitted:

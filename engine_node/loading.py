@@ -13,6 +13,7 @@ from engine_node.recording import Recorder
 from store import damage
 from store.cases import DAMAGED, StoredCase, read_case
 from store.steps import owed_by_case
+from store.texts import LARGE_TEXT, stored_digests
 from workflow.commands import CancelCase
 from workflow.kernel import Case, DamagedCase, load_case
 from workflow.refusals import Cause, Refusal, no_such_case
@@ -26,7 +27,7 @@ async def load(
 ) -> LiveCase | Applied | None:
     """None if the case is elsewhere, and an answer if the call has cancelled a damaged case."""
     tenant_id, number = call.tenant_id, call.number
-    stored, owed = await hold.read(
+    stored, owed, digests = await hold.read(
         lambda: context.tenant_database.read(_read, tenant_id, number),
         lambda found: sum(map(len, found[0].parts.values())) if found[0] else 0,
     )
@@ -48,7 +49,7 @@ async def load(
         return Applied(Done(), place.specification_id)
     sizes = {part: len(body) for part, body in stored.parts.items()}
     ids = (tenant_id, number, call.local_id, place.specification_id)
-    live = LiveCase(*ids, case, stored.sequence, stored.due, sizes)
+    live = LiveCase(*ids, case, stored.sequence, stored.due, sizes, digests)
     if not place.ended:
         recorder.outbox.recall(live, owed)
         cache.keep(live)
@@ -57,8 +58,12 @@ async def load(
 
 def _read(
     connection: Connection, tenant_id: int, number: int
-) -> tuple[StoredCase | None, dict[int, int]]:
-    return read_case(connection, tenant_id, number), owed_by_case(connection, tenant_id, number)
+) -> tuple[StoredCase | None, dict[int, int], set[bytes]]:
+    stored = read_case(connection, tenant_id, number)
+    is_open = stored and not stored.place.ended
+    may_have_texts = stored and is_open and sum(map(len, stored.parts.values())) > LARGE_TEXT
+    digests = stored_digests(connection, tenant_id, number) if may_have_texts else set()
+    return stored, owed_by_case(connection, tenant_id, number), digests
 
 
 async def open_stored(context: Context, tenant_id: int, stored: StoredCase) -> Case | None:

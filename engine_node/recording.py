@@ -12,11 +12,10 @@ from engine_node.context import Context
 from engine_node.outbox import Outbox, Posting
 from engine_node.rows import case_row, outcome_rows
 from engine_node.subscriptions import Subscriptions
-from store import commits
 from store.cases import locate_case
 from store.commits import Write
 from store.specifications import launch_refusal
-from store.steps import first_reply, step_row
+from store.steps import first_reply, step_rows
 from workflow.commands import Wake
 from workflow.history import Happening
 from workflow.kernel import Outcome, save_case
@@ -70,8 +69,11 @@ class Recorder:
         live.sequence += len(happenings) or 1
         live.stored_due = _due_to_store(live, now)
         writes = outcome_rows(live, self.context.engine_id, outcome, new)
-        row = step_row(now, call.actor, call.request_id, outcome.events, outcome.reply)
-        writes.append((commits.ADD_STEP, (live.tenant_id, live.number, live.sequence, *row)))
+        key = (live.tenant_id, live.number, live.sequence)
+        history, _ = step_rows(
+            key, now, call.actor, call.request_id, outcome.events, outcome.reply, live.digests
+        )
+        writes += history
         postings = self.outbox.post(live, specification, subscriptions, happenings, writes, new)
         self._submit(_Step(self, job, live, answer, writes, specification, outcome, postings))
 

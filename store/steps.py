@@ -9,12 +9,13 @@ import msgspec
 from sqlalchemy import Connection, bindparam, func, select
 
 from store.cases import of_case
+from store.commits import ADD_STEP, ADD_TEXT, Write
 from store.tables import cases, outbox, steps
-from store.texts import with_empty_texts, with_texts
+from store.texts import TextWriter, with_empty_texts, with_texts
 from workflow.events import AnyEvent, ItemEvent
 from workflow.history import Happening
 from workflow.items import Actor
-from workflow.views import AnyReply, Items
+from workflow.views import AnyReply, Done, Items
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_events = msgspec.msgpack.Decoder(list[AnyEvent]).decode
@@ -22,6 +23,8 @@ _decode_reply = msgspec.msgpack.Decoder(AnyReply | int).decode
 
 # Before the events of a step whose large texts are in `texts`. No MessagePack list begins so.
 _TEXTS_APART = b"\x02"
+_DONE = Done()
+ROW_BYTES = 100  # what a row counts for beside its content, for its keys and indexes
 _SMALL_STEP_BYTES = 4096  # up to here, texts stay in the row
 
 HISTORY_COLUMNS = (steps.c.sequence, steps.c.at, steps.c.actor, steps.c.person, steps.c.events)
@@ -84,12 +87,31 @@ def steps_that_fit(
     return max(1, fitting) if fitting < len(sizes) else limit
 
 
-def step_row(
-    at: int, actor: Actor, request_id: str, events: list[AnyEvent], reply: AnyReply
-) -> tuple[int, str, str, bytes, bytes, str, int]:
-    """The columns of `steps` after its key."""
-    stored_reply = _encode(_position_of(reply, events) or reply)
-    return at, actor.name, request_id, _encode(events), stored_reply, actor.person, 0
+def step_rows(
+    key: tuple[int, int, int],
+    at: int,
+    actor: Actor,
+    request_id: str,
+    events: list[AnyEvent],
+    reply: AnyReply,
+    digests: set[bytes],
+) -> tuple[list[Write], int]:
+    """The rows that store a step, and their bytes. `digests` are of the texts that its case has."""
+    # Without a request id, nobody can ask for the reply again.
+    kept = (_position_of(reply, events) or reply) if request_id else _DONE
+    stored, stored_reply = _encode(events), _encode(kept)
+    writes: list[Write] = []
+    size, text_size = ROW_BYTES, 0
+    if len(stored) + len(stored_reply) > _SMALL_STEP_BYTES:
+        writer = TextWriter(digests)
+        stored = _TEXTS_APART + _encode(writer.without_texts(events))
+        text_size = writer.size
+        stored_reply = _encode(writer.without_texts(kept))
+        writes = [(ADD_TEXT, (*key[:2], *row)) for row in writer.rows]
+        size += sum(ROW_BYTES + len(body) for _, body in writer.rows)
+    row = (*key, at, actor.name, request_id, stored, stored_reply, actor.person, text_size)
+    writes.append((ADD_STEP, row))
+    return writes, size + len(stored) + len(stored_reply)
 
 
 def _position_of(reply: AnyReply, events: list[AnyEvent]) -> int:

@@ -1,0 +1,88 @@
+"""A step stores what changed in a case's data, and its history still reads whole."""
+
+import random
+
+import pytest
+from msgspec.structs import replace
+
+from router.operations.cases import Once
+from store.steps import read_history, steps_that_fit
+from tests.engine.driving import Desk
+from tests.kernel.driver import document
+from tests.models import model, net, task
+from workflow.commands import CompleteItem, Launch, SaveDraft, StartItem, SuspendItem
+from workflow.events import CaseStarted, ItemChanged
+from workflow.items import Status
+
+EDITING = model(
+    net(
+        "Text",
+        "start > Edit > Edit, end",
+        task("Edit", reads="text", writes="text", when={"Edit": "/Text/text != 'done'"}),
+        inputs={"text": "string"},
+    )
+)
+MB = 1_000_000
+
+
+def prose(size, seed=0):
+    return random.Random(seed).randbytes(size // 2).hex()
+
+
+@pytest.fixture
+async def desk(any_fleet):
+    return await Desk.open(any_fleet, document=EDITING)
+
+
+async def edit(desk, number, text, once=None):
+    return await desk.run(number, CompleteItem(":Edit", document(text=text), start=True), once)
+
+
+async def history_bytes(desk):
+    (steps,), (texts,) = (
+        (await desk.sql("SELECT sum(length(events) + length(reply)) FROM steps"))[0],
+        (await desk.sql("SELECT sum(length(body)) FROM texts"))[0],
+    )
+    return steps + texts
+
+
+async def test_small_changes_to_large_data_store_little_and_read_back_whole(desk):
+    chance, versions = random.Random(1), [prose(MB)]
+    number = await desk.launch(Launch(document(text=versions[0])))
+    for round in range(10):
+        at = chance.randrange(MB)
+        versions.append(f"{versions[-1][:at]}één €{round}{versions[-1][at + round :]}")
+        await edit(desk, number, versions[-1])
+        if round == 4:
+            await desk.fleet.restart()
+    assert await history_bytes(desk) < 1.6 * MB
+
+    read = desk.fleet.database.read
+    events = [one.event for one in (await read(read_history, desk.id, number))[0]]
+    assert [e.data for e in events if type(e) is CaseStarted] == [
+        f"<Text><text>{versions[0]}</text></Text>"
+    ]
+    done = [e for e in events if type(e) is ItemChanged and e.item.status is Status.COMPLETE]
+    documents = [f"<Edit><text>{text}</text></Edit>" for text in versions]
+    assert [e.item.data for e in done] == documents[:-1]
+    assert [e.output for e in done] == documents[1:]
+    # A reader is told what steps take once read, not what they take in the database.
+    assert await read(steps_that_fit, desk.id, number, 0, 100, 5 * MB) == 2
+
+
+async def test_a_repeated_request_gets_its_large_reply_again(desk):
+    number = await desk.launch(Launch(document(text=prose(50_000))))
+    started = await desk.run(number, StartItem(":Edit"), Once("start"))
+    draft = SaveDraft(started.items[0].id, prose(50_000, seed=2))
+    saved = await desk.run(number, draft, Once("save"))
+    assert await desk.run(number, StartItem(":Edit"), Once("start")) == started
+    assert await desk.run(number, draft, Once("save")) == saved
+
+
+async def test_a_text_that_looks_like_a_reference_stays_text(desk):
+    number = await desk.launch(Launch(document(text=prose(50_000))))
+    (item,) = (await desk.run(number, StartItem(":Edit"))).items
+    await desk.run(number, SaveDraft(item.id, "\0abcd"))
+    await desk.run(number, SuspendItem(item.id))
+    history, _ = await desk.fleet.database.read(read_history, desk.id, number)
+    assert history[-1].event.item == replace(item, status=Status.SUSPENDED, draft="\0abcd")
