@@ -24,6 +24,7 @@ from engine_node.cache import LiveCase
 from engine_node.context import Context
 from store import commits
 from store.commits import Write
+from store.destinations import WORKLIST
 from store.shares import current_tenant
 from store.steps import owed_by_case, owing_cases, read_history, steps_that_fit
 from store.tenants import TenantState
@@ -251,8 +252,9 @@ class Mailbox:
     def _is_cut_off(self) -> bool:
         """Then events that were read could not be sent."""
         known = self._context.directory.cached(self.tenant_id)
-        suspended = known is not None and known.tenant.state is TenantState.SUSPENDED
-        return suspended or not self._context.routers
+        state = known.tenant.state if known else None
+        held = state is TenantState.HELD and self._destination_id != WORKLIST
+        return held or state is TenantState.SUSPENDED or not self._context.routers
 
     def _send(self, lane: Lane) -> bool:
         routers = self._context.routers

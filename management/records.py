@@ -110,7 +110,7 @@ class Usage(Record):
 class Tenant(Record):
     id: int
     name: str
-    state: Literal["active", "suspended", "importing"]
+    state: Literal["active", "held", "suspended", "importing"]
     created_at: Moment
     yawl_url: str
     portal_url: str

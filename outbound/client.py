@@ -13,7 +13,7 @@ from functools import cached_property, lru_cache
 from importlib.metadata import version
 from time import monotonic
 
-from outbound.connection import Connection, NotSent, Stale, Unreachable
+from outbound.connection import Connection, ConnectionRefused, NotSent, Stale, Unreachable
 from outbound.resolver import Resolver
 from outbound.response import Response
 from outbound.rules import Barred, Rules, Target, parse_url
@@ -126,7 +126,7 @@ class Client:
     async def _connect(self, target: Target) -> Connection:
         """To the very address that was checked, so that a second look-up cannot differ."""
         host, port, secure = target.origin
-        reason = ""
+        reason, failure = "", NotSent
         for address in await self._allowed_addresses(target):
             connecting = asyncio.get_running_loop().create_connection(
                 Connection,
@@ -139,12 +139,13 @@ class Client:
                 _, connection = await asyncio.wait_for(connecting, _CONNECT_SECONDS)
             except OSError as error:
                 reason = error.strerror or str(error) or "timed out"
+                failure = ConnectionRefused if type(error) is ConnectionRefusedError else NotSent
                 continue
             self._open.add(connection)
             later = asyncio.get_running_loop().call_later
             self._watch = self._watch or later(_WATCH_SECONDS, self._watch_deadlines)
             return connection
-        raise NotSent(f"cannot connect to {host}:{port}: {reason}")
+        raise failure(f"cannot connect to {host}:{port}: {reason}")
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:

@@ -18,6 +18,10 @@ class NotSent(Unreachable):
     """No byte of the request was sent, so the server cannot have acted on it."""
 
 
+class ConnectionRefused(NotSent):
+    """The host is there, and nothing listens on the port."""
+
+
 class Stale(Unreachable):
     """The server closed the connection without a word, as it may with one that was idle."""
 

@@ -143,8 +143,8 @@ def next_alarms(
 ) -> list[tuple[int, Address]]:
     query = select(cases.c.due, cases.c.tenant_id, cases.c.number, cases.c.local_id)
     query = query.where(cases.c.engine_id == engine_id, _HAS_ALARM).order_by(cases.c.due)
-    suspended = select(tenants.c.id).where(tenants.c.state == TenantState.SUSPENDED)
-    query = query.where(cases.c.tenant_id.not_in(suspended))
+    paused = tenants.c.state.in_((TenantState.SUSPENDED, TenantState.HELD))
+    query = query.where(cases.c.tenant_id.not_in(select(tenants.c.id).where(paused)))
     if except_tenants:
         query = query.where(cases.c.tenant_id.not_in(except_tenants))
     return [(due, Address(*case)) for due, *case in connection.execute(query.limit(limit))]

@@ -77,6 +77,11 @@ def renew_handle(connection: Connection, tenant_id: int, handle: str, until: int
     return name
 
 
+def logged_in_names(connection: Connection, tenant_id: int) -> set[str]:
+    live = (handles.c.tenant_id == tenant_id, handles.c.expires_at >= DatabaseNow())
+    return set(connection.scalars(select(handles.c.name).where(*live).distinct()))
+
+
 def end_handle(connection: Connection, tenant_id: int, handle: str) -> None:
     this = (handles.c.tenant_id == tenant_id, handles.c.digest == token_digest(handle))
     connection.execute(delete(handles).where(*this))

@@ -47,11 +47,6 @@ def list_destinations(connection: Connection, tenant_id: int) -> list[Destinatio
     return msgspec.convert(rows.all(), list[Destination], from_attributes=True)
 
 
-def list_foreign_service_urls(connection: Connection, tenant_id: int) -> list[str]:
-    foreign = (destinations.c.tenant_id != tenant_id, destinations.c.kind == Kind.SERVICE)
-    return list(connection.scalars(select(destinations.c.url).where(*foreign).distinct()))
-
-
 def put_destination(connection: Connection, tenant_id: int, destination: Destination) -> int:
     """One of the same kind and name is replaced, and leaves its undelivered events to this one."""
     fields = msgspec.structs.asdict(destination)

@@ -19,6 +19,21 @@ def yawl_digest(password: str) -> str:
     return base64.b64encode(hashlib.sha1(password.encode()).digest()).decode()
 
 
+# What YAWL's engine, services and sample people come with. Anyone can look them up.
+_STOCK_PASSWORDS = (
+    *("", "YAWL", "yawl", "apple", "resource", "yCost", "yDemo", "yDigitalSignature", "yDocStore"),
+    *("yEditor", "yMail", "yMonitor", "yProclet", "yScheduling", "ySMS", "yTwitter", "yWorklet"),
+    *("yWSInvoker", "yYUI"),
+)
+_PUBLIC_DIGESTS = frozenset({*map(yawl_digest, _STOCK_PASSWORDS), *filter(None, _STOCK_PASSWORDS)})
+PUBLIC_PASSWORD = "This password comes with YAWL, so anyone can know it."
+
+
+def is_public(digest: str) -> bool:
+    """Whether it stands for a password that YAWL ships with. Such a password never logs in."""
+    return digest in _PUBLIC_DIGESTS
+
+
 class Vault:
     """Everything that comes from the deployment's key."""
 

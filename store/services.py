@@ -1,5 +1,7 @@
 """The YAWL services of all tenants together."""
 
+from typing import NamedTuple
+
 from sqlalchemy import Connection, select
 
 from store.destinations import Kind
@@ -7,12 +9,17 @@ from store.tables import destinations, tenants
 from store.tenants import TenantState
 
 
-def list_service_urls(connection: Connection) -> set[tuple[int, str]]:
-    """The id and URL of each service that can log in."""
+class Service(NamedTuple):
+    id: int
+    tenant_id: int
+    url: str
+
+
+def list_services(connection: Connection) -> dict[Service, TenantState]:
+    """Each service that can log in, with the state of its tenant."""
     rows = connection.execute(
-        select(destinations.c.id, destinations.c.url)
+        select(destinations.c.id, destinations.c.tenant_id, destinations.c.url, tenants.c.state)
         .join(tenants, tenants.c.id == destinations.c.tenant_id)
         .where(destinations.c.kind == Kind.SERVICE.value, destinations.c.secret != "")
-        .where(tenants.c.state == TenantState.ACTIVE.value)
     )
-    return {(row.id, row.url) for row in rows}
+    return {Service(*service): TenantState(state) for *service, state in rows}

@@ -34,6 +34,7 @@ _RESERVE = (
 
 class TenantState(StrEnum):
     ACTIVE = "active"
+    HELD = "held"  # during an import from YAWL: it is served, but does nothing by itself
     SUSPENDED = "suspended"
     REMOVED = "removed"  # the row stays, without data, so that every cache hears of it
 

@@ -41,7 +41,7 @@ from workflow.commands import CodeletResult, Report
 from workflow.items import Item
 from workflow.kernel import Outcome
 from workflow.kernel.tables import tables_of
-from workflow.model import Specification
+from workflow.model import Gateway, Specification
 from workflow.refusals import Cause, Refusal
 
 _POOLS_SECONDS = 2.0
@@ -61,7 +61,10 @@ class _ForTenant:
     """The kernel's `Automation`."""
 
     def __init__(self, known: Subscriptions, workers: Workers) -> None:
-        self.known, self.runs, self._workers = known, known.automates, workers
+        self.known, self._workers = known, workers
+
+    def runs(self, gateway: Gateway) -> bool:
+        return self.known.tenant.state is not TenantState.HELD and self.known.automates(gateway)
 
     @property
     def cores(self) -> int:

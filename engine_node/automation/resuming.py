@@ -64,7 +64,11 @@ class Resumer:
         """Whether the change may have given Marina items that were a service's."""
         tenant = (await self._context.directory.get(tenant_id, revision)).tenant
         before = self._routes.get(tenant_id)
-        self._routes[tenant_id] = (tenant.settings.run_automated_tasks, tenant.destinations)
+        self._routes[tenant_id] = (
+            tenant.state,
+            tenant.settings.run_automated_tasks,
+            tenant.destinations,
+        )
         return self._routes[tenant_id] != before
 
     async def _start_idle(self, tenants: list[int] | None) -> None:

@@ -15,6 +15,7 @@ _PATIENCE_SECONDS = 120
 
 def register(app: typer.Typer) -> None:
     app.command("import-yawl")(import_yawl)
+    app.command("finish-import")(finish_import)
 
 
 def _password(name: str, variable: str, whose: str) -> typer.models.OptionInfo:
@@ -60,12 +61,39 @@ def import_yawl(
             things = list(move.things())
         except Failed as failure:
             raise Refusal(Cause.INVALID, f"Cannot list what there is to copy: {failure}") from None
-        with progress_bar("Checking" if dry_run else "Copying") as advance:
-            for done, thing in enumerate(things, 1):
-                move.carry(thing)
-                advance(done, len(things))
-    _show(move.report, dry_run)
+        try:
+            with progress_bar("Checking" if dry_run else "Copying") as advance:
+                for done, thing in enumerate(things, 1):
+                    move.carry(thing)
+                    advance(done, len(things))
+        finally:  # new passwords are shown only once, so also when the run breaks off
+            _show(move.report, dry_run)
+        if marina.text("ia", "isTenantHeld") == "true":
+            typer.echo(
+                "The tenant is held: no timer ends and no service is called. Stop YAWL, point the"
+                f" services at Marina, then run: marina finish-import {marina.url}"
+            )
     raise typer.Exit(1 if move.report.left else 0)
+
+
+def finish_import(
+    target: Annotated[str, typer.Argument(help="The tenant's yawl_url.")],
+    password: Annotated[str, _password("--password", "MARINA_YAWL_PASSWORD", "Marina")],
+    user: Annotated[str, typer.Option(help="An account of the tenant's.")] = "admin",
+) -> None:
+    """Start the timers and announcements of a tenant that import-yawl has held."""
+    import httpx
+
+    from marina.moving_in.engines import Engine, Failed
+
+    with httpx.Client(timeout=_PATIENCE_SECONDS) as http:
+        try:
+            reply = Engine(http, target, user, password).tree("ia", "releaseTenant")
+        except Failed as failure:
+            raise Refusal(Cause.CONFLICT, f"Cannot release the tenant: {failure}") from None
+    for warning in reply.iter("warning"):
+        typer.echo(f"Note: {warning.text}")
+    typer.echo("The tenant is running.")
 
 
 def _show(report: "Report", dry_run: bool) -> None:
@@ -77,6 +105,9 @@ def _show(report: "Report", dry_run: bool) -> None:
         typer.echo(f"Not carried: {line}")
     for line in report.notes:
         typer.echo(f"Note: {line}")
+    for name, password in report.new_passwords.items():
+        new = "It will get a new one." if dry_run else f"Its new password is {password}"
+        typer.echo(f"{name} has a password that YAWL ships with. {new}")
     typer.echo(
         "YAWL's interfaces do not give these, so they stay behind: the log of past events,"
         " delayed launches that are not yet due, and Interface X listeners."

@@ -1,7 +1,5 @@
 """A logged-in connection to YAWL's interfaces, whether YAWL or Marina serves them."""
 
-import base64
-import hashlib
 import html
 import re
 from xml.etree import ElementTree
@@ -9,6 +7,7 @@ from xml.etree.ElementTree import Element
 
 import httpx
 
+from store.secrets import yawl_digest
 from workflow.refusals import Cause, Refusal
 
 _DECLARATION = re.compile(r"\A\s*<\?xml[^>]*\?>\s*")
@@ -19,17 +18,13 @@ class Failed(Exception):
     """The engine answered, but with a failure or with XML that cannot be read."""
 
 
-def digest_of(password: str) -> str:
-    return base64.b64encode(hashlib.sha1(password.encode()).digest()).decode()
-
-
 class Engine:
     def __init__(self, http: httpx.Client, url: str, user: str, password: str) -> None:
         self._http = http
         self.url = url.rstrip("/").removesuffix("/ib").removesuffix("/ia")
         self._handle = ""
         try:
-            self._handle = self.text("ib", "connect", userid=user, password=digest_of(password))
+            self._handle = self.text("ib", "connect", userid=user, password=yawl_digest(password))
         except Failed as failure:
             raise Refusal(
                 Cause.UNAUTHENTICATED, f"Cannot log in at {self.url} as {user}: {failure}"

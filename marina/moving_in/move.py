@@ -1,5 +1,6 @@
 """What is copied, in which order, and what is said of each thing. YAWL is only read."""
 
+import secrets
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -7,13 +8,11 @@ from functools import partial
 from xml.etree.ElementTree import Element, tostring
 from xml.sax.saxutils import escape
 
-from marina.moving_in.engines import Engine, Failed, digest_of, tree_of
-from workflow.reader import read_specifications
-from workflow.refusals import Refusal
+from marina.moving_in.engines import Engine, Failed, tree_of
+from marina.moving_in.targets import DryTarget, Target, key_of
+from store.secrets import is_public, yawl_digest
 
 COPIED, PRESENT, LEFT = "copied", "already there", "not carried"
-_STOCK_PASSWORDS = {digest_of(word) for word in ("YAWL", "resource", "yWorklet", "yEditor")}
-Key = tuple[str, str]  # a specification's identifier or URI, and its version
 
 
 @dataclass
@@ -21,6 +20,7 @@ class Report:
     counts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
     left: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    new_passwords: dict[str, str] = field(default_factory=dict)  # by account or service
 
 
 @dataclass
@@ -33,8 +33,10 @@ class Thing:
 class Move:
     def __init__(self, yawl: Engine, marina: Engine, dry_run: bool, urls: dict[str, str]) -> None:
         self.report = Report()
-        self._yawl, self._marina, self._dry_run, self._urls = yawl, marina, dry_run, urls
-        self._loaded = {_key(one) for one in marina.tree("ia", "getList")}
+        self._yawl, self._marina, self._urls = yawl, marina, urls
+        self._target = DryTarget(marina) if dry_run else Target(marina)
+        self._must_hold = True
+        self._loaded = {key_of(one) for one in marina.tree("ia", "getList")}
         self._accounts = {one.findtext("username") for one in marina.tree("ia", "getAccounts")}
         self._services = {
             one.findtext("servicename"): one.get("id")
@@ -51,7 +53,9 @@ class Move:
             yield Thing("account", one.findtext("username", ""), partial(self._account, one))
         for one in read("ia", "getYAWLServices"):
             yield Thing("service", one.findtext("servicename", ""), partial(self._service, one))
-        running = [one.text or "" for one in read("ib", "getAllRunningCases").iter("caseID")]
+        running = _running_cases(self._yawl)
+        # An earlier run has held the tenant. If that was released since, people are at work in it.
+        self._must_hold = not any(map(self._was_copied, running & _running_cases(self._marina)))
         for case_id in sorted(running, key=lambda one: (len(one), one)):
             yield Thing("case", case_id, partial(self._case, case_id))
 
@@ -63,9 +67,11 @@ class Move:
             self.report.left.append(f"{thing.kind} {thing.name}: {failure}")
         self.report.counts[thing.kind][outcome] += 1
 
-    def _write(self, interface: str, action: str, **fields: str) -> None:
-        if not self._dry_run:
-            self._marina.text(interface, action, **fields)
+    def _hold(self) -> None:
+        """Before the first thing that could make Marina call a service or end a timer."""
+        if self._must_hold:
+            self._target.hold()
+            self._must_hold = False
 
     def _moved(self, xml: str, before: str) -> str:
         """With the services' URLs that stand behind `before` changed."""
@@ -74,7 +80,7 @@ class Move:
         return xml
 
     def _specification(self, summary: Element) -> bool:
-        if _key(summary) in self._loaded:
+        if key_of(summary) in self._loaded:
             return False
         uri, identifier = summary.findtext("uri", ""), summary.findtext("id", "")
         named = {"specuri": uri, "specversion": summary.findtext("specversion", "")}
@@ -83,10 +89,8 @@ class Move:
         document = self._moved(
             self._yawl.text("ib", "getSpecification", **named), '<yawlService id="'
         )
-        if self._dry_run:
-            _check(document)
-        self._write("ia", "upload", specXML=document)
-        self._loaded.add(_key(summary))
+        self._target.add_specification(key_of(summary), document)
+        self._loaded.add(key_of(summary))
         if gateway := summary.findtext("externalDataGateway"):
             self.report.notes.append(f"{uri} names the data gateway {gateway}, which is not run.")
         return True
@@ -99,45 +103,66 @@ class Move:
             )
             return False
         documentation = account.findtext("documentation", "")
-        self._write("ia", "createAccount", userID=name, password=password, doco=documentation)
-        self._note_password(name, password)
+        new = _replacement(password)
+        digest = yawl_digest(new) if new else password
+        self._target.add_account({"userID": name, "password": digest, "doco": documentation})
+        if new:
+            self.report.new_passwords[name] = new
         return True
 
     def _service(self, service: Element) -> bool:
-        name, moved = service.findtext("servicename", ""), self._moved(_xml(service), ' id="')
+        name = service.findtext("servicename", "")
+        (moved,) = tree_of(self._moved(_xml(service), ' id="'))
         if name in self._services:
-            if self._services[name] != tree_of(moved)[0].get("id"):
+            if self._services[name] != moved.get("id"):
                 raise Failed(f"the tenant has a service of that name at {self._services[name]}.")
             return False
-        self._write("ia", "newYAWLService", service=moved)
-        self._note_password(name, service.findtext("servicepassword", ""))
+        if new := _replacement(moved.findtext("servicepassword", "")):
+            next(moved.iter("servicepassword")).text = yawl_digest(new)
+        self._hold()
+        self._target.add_service(_xml(moved))
+        if new:
+            self.report.new_passwords[name] = new
         return True
-
-    def _note_password(self, name: str, digest: str) -> None:
-        if digest in _STOCK_PASSWORDS:
-            self.report.notes.append(f"{name} has a password that YAWL ships with. Change it.")
 
     def _case(self, case_id: str) -> bool:
         exported = self._yawl.text("ib", "exportCaseState", caseID=case_id)
         case = tree_of(exported)
-        root = next((one for one in case.iter("runner") if not one.findtext("parent")), None)
-        if root is None:
+        if (root := _root_of(case)) is None:
             raise Failed("it has ended in YAWL meanwhile.")
         if (started := self._start_of(case_id)) is not None:
             if started != root.findtext("starttime"):
                 raise Failed("the tenant has another case with that number.")
             return False
         name = root.findtext("specificationid/identifier") or root.findtext("specificationid/uri")
-        if (name, root.findtext("specificationid/version")) not in self._loaded:
+        key = (name or "", root.findtext("specificationid/version", ""))
+        if key not in self._loaded:
             raise Failed("its specification was not carried.")
-        self._write("ib", "importCases", xml=self._moved(exported, "<observer>"))
+        self._hold()
+        self._target.add_case(key, self._moved(exported, "<observer>"))
         for item in case.iterfind("cases/case/workitems/item"):
-            if item.findtext("status") == "Fired" and item.find("data/*") is None:
-                self.report.notes.append(
-                    f"{item.findtext('id', '').rpartition('!')[0]} was added by hand, and YAWL does"
-                    " not export its value. Set it with updateWorkItemData after its check-out."
-                )
+            self._note_item(item)
         return True
+
+    def _note_item(self, item: Element) -> None:
+        name, status = item.findtext("id", "").rpartition("!")[0], item.findtext("status")
+        if status == "Fired" and item.find("data/*") is None:
+            self.report.notes.append(
+                f"{name} was added by hand, and YAWL does not export its value."
+                " Set it with updateWorkItemData after its check-out."
+            )
+        elif status == "Suspended":
+            self.report.notes.append(
+                f"{name} is suspended, and YAWL's resource service drops such items from its"
+                " worklists when it restarts. Unsuspend it before the copy."
+            )
+
+    def _was_copied(self, case_id: str) -> bool:
+        try:
+            root = _root_of(self._yawl.tree("ib", "exportCaseState", caseID=case_id))
+        except Failed:  # the report names it when its turn comes
+            return False
+        return root is not None and root.findtext("starttime") == self._start_of(case_id)
 
     def _start_of(self, case_id: str) -> str | None:
         """The log also knows a case that was imported before and has ended since."""
@@ -148,17 +173,18 @@ class Move:
         return log.findtext("caseEvent/event/timestamp")
 
 
-def _key(summary: Element) -> Key:
-    name = summary.findtext("id") or summary.findtext("uri", "")
-    return name, summary.findtext("specversion", "")
+def _running_cases(engine: Engine) -> set[str]:
+    return {one.text or "" for one in engine.tree("ib", "getAllRunningCases").iter("caseID")}
+
+
+def _root_of(export: Element) -> Element | None:
+    return next((one for one in export.iter("runner") if not one.findtext("parent")), None)
+
+
+def _replacement(digest: str) -> str:
+    """A new password if this one is publicly known, and otherwise none."""
+    return secrets.token_hex(16) if is_public(digest) else ""
 
 
 def _xml(element: Element) -> str:
     return tostring(element, encoding="unicode")
-
-
-def _check(document: str) -> None:
-    try:
-        read_specifications(document)
-    except Refusal as refusal:
-        raise Failed(refusal.message) from None

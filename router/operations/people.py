@@ -23,7 +23,7 @@ from router.router import Router
 from router.tenants import Tenant
 from store.people import Person, Roster, edit_roster, read_roster
 from store.search import ItemFilter
-from store.secrets import yawl_digest
+from store.secrets import PUBLIC_PASSWORD, is_public, yawl_digest
 from workflow.commands import AnyCommand, ReleaseItem, ResumeItem, Together
 from workflow.items import Actor, Status
 from workflow.refusals import Cause, Refusal
@@ -99,9 +99,11 @@ def _new_digests(organisation: Organisation, people: list[PersonEntry]) -> dict[
         if 0 < len(entry.password) < SHORTEST_PASSWORD:
             problem = f"A password needs at least {SHORTEST_PASSWORD} characters."
             raise refusal_at(entry.line, problem, "password")
+        if entry.password and is_public(yawl_digest(entry.password)):
+            raise refusal_at(entry.line, f"{PUBLIC_PASSWORD} Choose another.", "password")
         if entry.password:
             digests[entry.login] = yawl_digest(entry.password)
-        elif entry.yawl_digest and not (known and known.password):
+        elif entry.yawl_digest and not (is_public(entry.yawl_digest) or (known and known.password)):
             digests[entry.login] = entry.yawl_digest
     if len(digests) > MOST_PASSWORDS:
         raise Refusal(

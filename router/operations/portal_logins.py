@@ -11,7 +11,7 @@ from router.router import Router
 from router.tenants import Tenant
 from store.credentials import ADMIN, list_accounts
 from store.people import Login, Person, add_login, expire_login, find_login
-from store.secrets import token_digest, yawl_digest
+from store.secrets import is_public, token_digest, yawl_digest
 
 IDLE_MS = 12 * 3_600_000
 _RENEW_AFTER_MS = 600_000
@@ -24,6 +24,8 @@ async def identify(
     person = (await organisation_of(router, tenant)).by_login.get(login_key(login))
 
     async def check() -> bool:
+        if is_public(yawl_digest(password)):  # it may have come with an export from YAWL
+            return False
         if person is not FIRST_ADMINISTRATOR:
             return await password_fits(tenant, person, password)
         sealed = await _credential(router, tenant, FIRST_ADMINISTRATOR)

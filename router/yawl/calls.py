@@ -32,6 +32,11 @@ class Call:
     guessing: Guessing
     actor: Actor = STRANGER
 
+    @property
+    def audited_actor(self) -> str:
+        """The caller, as the operator's audit log names it."""
+        return f"{self.actor.name or 'no login'} (YAWL interface, {self.address})"
+
     def run(
         self, number: int, command: AnyCommand, expected: type[Expected]
     ) -> Awaitable[Answer[Expected]]:

@@ -1,6 +1,9 @@
 """Actions on who may log in and who is told: accounts and services."""
 
+import contextlib
 import re
+from collections.abc import Callable
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 from sqlalchemy import Connection
@@ -11,6 +14,7 @@ from router.yawl.calls import A, Call, action
 from router.yawl.markup import SUCCESS, attributes, boolean, elements
 from router.yawl.sessions import handle_expiry, sealed_passwords
 from store import credentials
+from store.audit import Deed, record_deed
 from store.credentials import ADMIN, Account
 from store.destinations import (
     Destination,
@@ -19,6 +23,7 @@ from store.destinations import (
     put_destination,
     remove_destination,
 )
+from store.secrets import PUBLIC_PASSWORD, is_public
 from workflow.documents import escape, parse
 from workflow.refusals import Cause, Refusal
 
@@ -37,6 +42,27 @@ def service_at(tenant: Tenant, url: str) -> Destination | None:
 
 def service_named(tenant: Tenant, name: str) -> Destination | None:
     return next((one for one in services_of(tenant) if one.name == name), None)
+
+
+def listeners_of(tenant: Tenant) -> list[Destination]:
+    return [one for one in tenant.record.destinations if one.kind is Kind.LISTENER]
+
+
+def listener_urls_of(service: Destination) -> set[str]:
+    """Where YAWL's worklet service would listen if it were this one. A fragment is optional."""
+    parts = urlsplit(service.url)
+    if "/ib" not in parts.path:
+        return set()
+    url = parts._replace(path=parts.path.replace("/ib", "/ix", 1))
+    return {url.geturl(), url._replace(fragment="").geturl()}
+
+
+def audit_destination(call: Call, connection: Connection, verb: str, one: Destination) -> None:
+    """A service or listener receives case data. Its URL is logged without login and query."""
+    parts = urlsplit(one.url)
+    details = {"url": f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"}
+    subject = f"tenant/{call.tenant.name}"
+    record_deed(connection, Deed(call.audited_actor, f"{one.kind}.{verb}", subject, details))
 
 
 def _bounded(what: str, text: str) -> str:
@@ -66,6 +92,29 @@ def _sealed_for(call: Call, connection: Connection, name: str, password: str) ->
         handle = call.form["sessionHandle"]
         credentials.add_handle(connection, tenant_id, handle, name, handle_expiry())
     return vault.seal(_bounded("password", password))
+
+
+def _refuse_public(password: str) -> None:
+    """For a change of password. YAWL's tools register with stock ones, which is let through."""
+    if is_public(password):
+        raise Refusal(Cause.INVALID, f"{PUBLIC_PASSWORD} Choose another.")
+
+
+class _RolledBack(Exception):
+    pass
+
+
+async def _change_or_check(call: Call, change: Callable[[Connection, int], None]) -> None:
+    """Marina's own actions `check…` make the change and undo it, for a dry run of an import."""
+    if not call.form["action"].startswith("check"):
+        return await call.router.change(call.tenant, change)
+
+    def attempt(connection: Connection) -> None:
+        change(connection, call.tenant.id)
+        raise _RolledBack
+
+    with contextlib.suppress(_RolledBack):
+        await call.router.database.write(attempt)
 
 
 def _account(connection: Connection, tenant_id: int, name: str) -> Account:
@@ -98,7 +147,7 @@ async def password_of(call: Call) -> str:
     return escape(call.router.vault.unseal(account.secret))
 
 
-@action(A, "createAccount", "updateAccount")
+@action(A, "createAccount", "checkAccount", "updateAccount")
 async def put_account(call: Call) -> str:
     form = call.form
     name, password = _bounded("name", form["userID"]), form["password"]
@@ -106,6 +155,9 @@ async def put_account(call: Call) -> str:
 
     def put(connection: Connection, tenant_id: int) -> None:
         if form["action"] == "updateAccount":
+            _refuse_public(password)
+            if service_named(call.tenant, name):  # one that cannot log in cannot change it itself
+                return _set_password(call, connection, name, password)
             _account(connection, tenant_id, name)
         elif name in (taken := sealed_passwords(connection, tenant_id)):
             raise Refusal(Cause.CONFLICT, f"A client or service named {name} already exists.")
@@ -114,23 +166,24 @@ async def put_account(call: Call) -> str:
         account = Account(name, _sealed_for(call, connection, name, password), documentation)
         credentials.put_account(connection, tenant_id, account)
 
-    await call.router.change(call.tenant, put)
+    await _change_or_check(call, put)
     return SUCCESS
+
+
+def _set_password(call: Call, connection: Connection, name: str, password: str) -> None:
+    tenant_id, secret = call.tenant.id, _sealed_for(call, connection, name, password)
+    if service := service_named(call.tenant, name):
+        put_destination(connection, tenant_id, replace(service, secret=secret))
+    else:
+        account = replace(_account(connection, tenant_id, name), secret=secret)
+        credentials.put_account(connection, tenant_id, account)
 
 
 @action(A, "newPassword")
 async def change_own_password(call: Call) -> str:
     name, password = call.actor.name, call.form["password"]
-
-    def change(connection: Connection, tenant_id: int) -> None:
-        secret = _sealed_for(call, connection, name, password)
-        if service := service_named(call.tenant, name):
-            put_destination(connection, tenant_id, replace(service, secret=secret))
-        else:
-            account = replace(_account(connection, tenant_id, name), secret=secret)
-            credentials.put_account(connection, tenant_id, account)
-
-    await call.router.change(call.tenant, change)
+    _refuse_public(password)
+    await call.router.change(call.tenant, lambda c, _: _set_password(call, c, name, password))
     return SUCCESS
 
 
@@ -164,7 +217,7 @@ async def list_services(call: Call) -> str:
     )
 
 
-@action(A, "newYAWLService")
+@action(A, "newYAWLService", "checkYAWLService")
 async def add_service(call: Call) -> str:
     described = parse(_BARE_AMPERSAND.sub("&amp;", call.form["service"]))
     password = described.findtext("servicepassword", "")
@@ -189,9 +242,12 @@ async def add_service(call: Call) -> str:
         else:  # it only listens, and cannot log in
             secret = ""
             credentials.end_handles_of(connection, tenant_id, service.name)
+        if replaced := service_named(call.tenant, service.name):
+            _remove_listener_of(call, connection, replaced)
         put_destination(connection, tenant_id, replace(service, secret=secret))
+        audit_destination(call, connection, "add", service)
 
-    await call.router.change(call.tenant, add)
+    await _change_or_check(call, add)
     return SUCCESS
 
 
@@ -203,6 +259,16 @@ async def remove_service(call: Call) -> str:
     def remove(connection: Connection, tenant_id: int) -> None:
         remove_destination(connection, tenant_id, service.id)
         credentials.end_handles_of(connection, tenant_id, service.name)
+        audit_destination(call, connection, "remove", service)
+        _remove_listener_of(call, connection, service)
 
     await call.router.change(call.tenant, remove)
     return SUCCESS
+
+
+def _remove_listener_of(call: Call, connection: Connection, service: Destination) -> None:
+    """Or case data would go on to an address that the tenant has given up."""
+    for listener in listeners_of(call.tenant):
+        if listener.url in listener_urls_of(service):
+            remove_destination(connection, call.tenant.id, listener.id)
+            audit_destination(call, connection, "remove", listener)

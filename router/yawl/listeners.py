@@ -1,39 +1,23 @@
 """Actions on Interface X listeners.
 
-YAWL's own client sends no handle with them, so a caller without one may do what that client needs,
-and nothing that would bring events to a stranger or keep them from the tenant.
+YAWL's worklet service adds its listener without a handle, at the URL under which it is registered
+with `/ix` for `/ib`. That is all that a caller without a handle may do.
 """
 
-import re
-from urllib.parse import urlsplit
+from sqlalchemy import Connection
 
 from router.yawl.calls import Call, X, action
-from router.yawl.clients import allowed_url, services_of
-from router.yawl.markup import SUCCESS
-from router.yawl.sessions import known_actor, renewed_actor
-from store.destinations import (
-    Destination,
-    Kind,
-    list_foreign_service_urls,
-    put_destination,
-    remove_destination,
+from router.yawl.clients import (
+    allowed_url,
+    audit_destination,
+    listener_urls_of,
+    listeners_of,
+    services_of,
 )
+from router.yawl.markup import SUCCESS, elements
+from router.yawl.sessions import known_actor, renewed_actor
+from store.destinations import Destination, Kind, put_destination, remove_destination
 from workflow.refusals import Cause, Refusal
-
-_LAST_NAME = re.compile(r"/\w*$")
-
-
-def _origin(url: str) -> tuple[str, str | None, int]:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme, parts.hostname, parts.port or (443 if parts.scheme == "https" else 80)
-    except ValueError:
-        raise Refusal(Cause.INVALID, f"{url[:200]} is not a URL.") from None
-
-
-def _folder(url: str) -> tuple[str, str]:
-    parts = urlsplit(url)
-    return _LAST_NAME.sub("", parts.path), parts.query
 
 
 async def _is_stranger(call: Call) -> bool:
@@ -50,48 +34,49 @@ async def _is_stranger(call: Call) -> bool:
     return True
 
 
-async def _belongs_to_a_service(call: Call, url: str) -> bool:
-    """The origin tells, unless tenants share it, as with several services in one Tomcat."""
-    origin = _origin(url)
-    own = {_folder(one.url) for one in services_of(call.tenant) if _origin(one.url) == origin}
-    if not own or _folder(url) in own:
-        return bool(own)
-    foreign = await call.router.read(list_foreign_service_urls, call.tenant.id)
-    return origin not in map(_origin, foreign)
-
-
 def _listener_at(call: Call, url: str) -> Destination | None:
-    listeners = (one for one in call.tenant.record.destinations if one.kind is Kind.LISTENER)
-    return next((one for one in listeners if one.url == url), None)
+    return next((one for one in listeners_of(call.tenant) if one.url == url), None)
 
 
 @action(X, "addInterfaceXListener", needs_handle=False)
 async def add_listener(call: Call) -> str:
-    url = call.form["listenerURI"]
-    if await _is_stranger(call) and not await _belongs_to_a_service(call, url):
+    url, services = call.form["listenerURI"], services_of(call.tenant)
+    if await _is_stranger(call) and not any(url in listener_urls_of(one) for one in services):
         raise Refusal(
             Cause.FORBIDDEN,
-            "Without a sessionHandle, a listener must stand beside a registered service, as"
-            " http://host/worklets/ix does beside http://host/worklets/ib.",
+            "Without a sessionHandle, only the listener of a registered service can be added, as"
+            " http://host/worklets/ix is that of http://host/worklets/ib.",
         )
+    listener = Destination(Kind.LISTENER, url, url, added_from=call.address)
+
+    def add(connection: Connection, tenant_id: int) -> None:
+        put_destination(connection, tenant_id, listener)
+        audit_destination(call, connection, "add", listener)
+
     if _listener_at(call, url) is None:
         await allowed_url(call, url)
-        listener = Destination(Kind.LISTENER, url, url, added_from=call.address)
-        await call.router.change(call.tenant, put_destination, listener)
+        await call.router.change(call.tenant, add)
     return SUCCESS
 
 
-@action(X, "removeInterfaceXListener", needs_handle=False)
+@action(X, "removeInterfaceXListener")
 async def remove_listener(call: Call) -> str:
-    url = call.form["listenerURI"]
-    is_stranger, listener = await _is_stranger(call), _listener_at(call, url)
-    if is_stranger and not (listener and listener.added_from == call.address):
-        raise Refusal(
-            Cause.FORBIDDEN,
-            "Without a sessionHandle, a listener can be removed only from the address that added"
-            " it.",
-        )
-    if listener is None:
+    if (listener := _listener_at(call, url := call.form["listenerURI"])) is None:
         raise Refusal(Cause.NOT_FOUND, f"No listener is registered at {url}.")
-    await call.router.change(call.tenant, remove_destination, listener.id)
+
+    def remove(connection: Connection, tenant_id: int) -> None:
+        if remove_destination(connection, tenant_id, listener.id):
+            audit_destination(call, connection, "remove", listener)
+
+    await call.router.change(call.tenant, remove)
     return SUCCESS
+
+
+@action(X, "getInterfaceXListeners")
+async def list_listeners(call: Call) -> str:
+    """Marina's own action."""
+    described = (
+        elements(uri=one.url, addedFrom=one.added_from, addedAtMs=one.created_at)
+        for one in listeners_of(call.tenant)
+    )
+    return "".join(f"<listener>{fields}</listener>" for fields in described)

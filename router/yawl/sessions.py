@@ -12,8 +12,10 @@ from router.patience import patiently
 from router.yawl.calls import A, B, Call, E, action
 from router.yawl.markup import SUCCESS
 from store import credentials
-from store.destinations import Kind, list_destinations
-from store.secrets import yawl_digest
+from store.destinations import DEFAULT_WORKLIST, Kind, list_destinations
+from store.holds import set_held
+from store.secrets import PUBLIC_PASSWORD, is_public, yawl_digest
+from store.tenants import TenantState
 from workflow.items import SERVICE, Actor
 from workflow.refusals import Cause, Refusal
 
@@ -41,7 +43,7 @@ async def renewed_actor(call: Call) -> Actor:
     if _is_genuine(call, handle):
         renewal = (call.tenant.id, handle, handle_expiry())
         name = await patiently(lambda: database.write_statement(credentials.renew_handle, *renewal))
-    if not name:
+    if not name or await _has_public_password(call, name):  # an earlier release let those in
         raise Refusal(Cause.UNAUTHENTICATED, "Invalid or expired session.")
     sessions = call.tenant.memo.setdefault(_Session, {})
     if len(sessions) >= _MOST_CACHED:
@@ -75,6 +77,19 @@ def sealed_passwords(connection: Connection, tenant_id: int) -> dict[str, str]:
     return {one.name: one.secret for one in services} | {one.name: one.secret for one in accounts}
 
 
+async def _sealed_password(call: Call, name: str) -> str | None:
+    tenant = call.tenant
+    if sealed_passwords not in tenant.memo:
+        tenant.memo[sealed_passwords] = await call.router.read(sealed_passwords, tenant.id)
+    sealed: str | None = tenant.memo[sealed_passwords].get(name)
+    return sealed
+
+
+async def _has_public_password(call: Call, name: str) -> bool:
+    sealed = await _sealed_password(call, name)
+    return bool(sealed and is_public(call.router.vault.unseal(sealed)))
+
+
 @action(A, "connect", needs_handle=False)
 @action(B, "connect", needs_handle=False)
 @action(E, "connect", needs_handle=False)
@@ -82,9 +97,12 @@ async def connect(call: Call) -> str:
     router, tenant, form = call.router, call.tenant, call.form
     name = form.get("userID") or form["userid"]
     digest = yawl_digest(form["password"]) if form.flag("encrypt") else form["password"]
-    if sealed_passwords not in tenant.memo:
-        tenant.memo[sealed_passwords] = await router.read(sealed_passwords, tenant.id)
-    sealed = tenant.memo[sealed_passwords].get(name)
+    if is_public(digest):
+        raise Refusal(
+            Cause.UNAUTHENTICATED,
+            f"{PUBLIC_PASSWORD} It cannot log in. Set another with Interface A's updateAccount.",
+        )
+    sealed = await _sealed_password(call, name)
 
     async def is_right() -> bool:
         expected = router.vault.unseal(sealed) if sealed else ""
@@ -100,6 +118,8 @@ async def connect(call: Call) -> str:
     if await call.guessing.attempt((tenant.id, name), call.address, is_right):
         await router.admit(tenant)
         if handle := await patiently(lambda: router.database.write(issue)):
+            if name == DEFAULT_WORKLIST and tenant.record.state is TenantState.HELD:
+                await router.change(tenant, set_held, False, name)  # it has switched to Marina
             return handle
     raise Refusal(Cause.UNAUTHENTICATED, "Unknown service or client, or incorrect password.")
 

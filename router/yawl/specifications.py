@@ -171,7 +171,7 @@ async def task_information(call: Call) -> str:
 @action(B, "getResourcingSpecs")
 async def resourcing(call: Call) -> str:
     _, task = await _task(call)
-    plain = task.resourcing.xml if task.resourcing else ""
+    plain = task.resourcing.xml if task.resourcing else "null"  # then it is offered to everyone
     return plain.replace("<resourcing", f'<resourcing xmlns="{_NAMESPACE}"', 1)
 
 

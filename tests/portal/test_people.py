@@ -12,7 +12,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 EXPORT = f"""<orgdata>
 <participants><participant id="PA-1">
-  <userid>clerk1</userid><password>{yawl_digest("apple")}</password>
+  <userid>clerk1</userid><password>{yawl_digest("pear")}</password>
   <firstname>Clerk</firstname><lastname>One</lastname><isAdministrator>false</isAdministrator>
   <roles><role>RO-2</role></roles><positions><position>PO-1</position></positions>
   <capabilities><capability>CA-1</capability></capabilities><privileges>00000010</privileges>
@@ -43,12 +43,23 @@ async def test_an_export_brings_passwords_hierarchies_and_the_ids_that_models_us
     rule = offer("RO-1", filters={"OrgFilter": {"OrgGroup": "Town hall", "Position": "Desk"}})
     await town.upload(model(net("Net", "start > A > end", task("A", resourcing=rule))))
     await town.launch()
-    clerk = await town.log_in("Clerk1", "apple")
+    clerk = await town.log_in("Clerk1", "pear")
     assert len(await clerk.offered()) == 1
     assert await clerk.get("/launch") == 200
     await import_as(admin, EXPORT)
     assert "0 people added, 1 updated" in admin.text
     assert (await organisation(town)).person("PA-1").password.startswith("$argon2id$")
+
+
+async def test_a_stock_password_opens_no_account_even_if_it_was_imported_before(town, monkeypatch):
+    admin, stock = await town.admin(), EXPORT.replace(yawl_digest("pear"), yawl_digest("apple"))
+    await import_as(admin, stock)
+    assert not (await organisation(town)).person("PA-1").password
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("router.operations.people.is_public", lambda digest: False)
+        await import_as(admin, stock)
+    assert (await organisation(town)).person("PA-1").password
+    assert (await town.log_in("clerk1", "apple")).response.status_code == 401
 
 
 async def test_a_csv_file_as_a_spreadsheet_saves_it_reads_like_a_clean_one():

@@ -1,11 +1,8 @@
 import socket
 
-import httpx
-
-from router.yawl import greetings
-from tests.fleet import Fleet, eventually
+from tests.fleet import eventually
 from tests.models import model, net, task
-from tests.yawl.calling import Caller, Service, failed, shares_a_fleet, tree
+from tests.yawl.calling import Service, failed, shares_a_fleet, tree
 from tests.yawl.examples import CHECKED, ORDER, ORDER_DATA
 
 pytestmark = shares_a_fleet
@@ -125,64 +122,3 @@ async def test_a_service_cannot_be_registered_against_the_callback_rules(caller)
         assert failed(await caller.register(url))
         assert failed(await caller.call("ix", "addInterfaceXListener", listenerURI=url))
     assert await caller.do("getYAWLServices", "ia") == ""
-
-
-async def test_without_a_handle_a_listener_needs_the_origin_of_a_service(
-    caller, worklist, other_service
-):
-    def add(url):
-        return caller.post("ix", {"action": "addInterfaceXListener", "listenerURI": url})
-
-    assert failed(await add(other_service.url))
-    assert not failed(await add(worklist.url.replace("/ib", "/ix")))
-    await caller.start(ORDER, ORDER_DATA)
-    assert (await worklist.hears("0 1"))["data"] == ORDER_DATA
-    assert ORDER_DATA in (await worklist.hears("1 1:Check"))["data"]
-
-
-async def test_a_stranger_cannot_listen_from_another_tenants_part_of_a_shared_server(
-    caller, http, service
-):
-    def add(path):
-        form = {"action": "addInterfaceXListener", "listenerURI": f"{server}{path}"}
-        return caller.post("ix", form)
-
-    server = service.url.removesuffix("/ib")
-    await caller.register(f"{server}/ede/ib#resource")
-    assert not failed(await add("/worklets/ix"))
-    await (await Caller.of_new_tenant(caller.fleet, http)).register(f"{server}/tiel/ib")
-    for path in ("/tiel/ix", "/ede/../tiel/ix", "/ede/..%2Ftiel", "/ede/ix?to=tiel", "/ix"):
-        assert failed(await add(path)), path
-    assert not failed(await add("/ede/ix"))
-
-
-async def test_without_a_handle_only_who_added_a_listener_removes_it(caller, worklist):
-    form = {"listenerURI": worklist.url.replace("/ib", "/ix")}
-    removal = form | {"action": "removeInterfaceXListener"}
-    assert not failed(await caller.post("ix", form | {"action": "addInterfaceXListener"}))
-    elsewhere = httpx.AsyncHTTPTransport(local_address="127.0.0.2")
-    async with httpx.AsyncClient(transport=elsewhere) as stranger:
-        reply = await stranger.post(f"{caller.url}/ix", data=removal)
-    assert "only from the address that added it" in reply.text
-    assert not failed(await caller.post("ix", removal))
-    assert failed(await caller.call("ix", "removeInterfaceXListener", **form))
-
-
-async def test_a_service_is_greeted_once_each_time_that_it_comes_up(
-    sqlite_url, http, service, monkeypatch
-):
-    async def a_few_looks():
-        calls = service.calls
-        await eventually(lambda: service.calls >= calls + 4)
-
-    monkeypatch.setattr(greetings, "LOOK_SECONDS", 0.05)
-    async with Fleet(sqlite_url, engines=1, routers=2) as fleet:
-        caller = await Caller.of_new_tenant(fleet, http)
-        await caller.register(service.url, password="secret")
-        await a_few_looks()
-        assert service.heard == ["EngineInitialised"]
-        service.status = 503
-        await a_few_looks()
-        service.status = 200
-        await a_few_looks()
-        assert service.heard == ["EngineInitialised"] * 2

@@ -3,6 +3,7 @@ import json
 import re
 from urllib.parse import parse_qsl
 
+import pytest
 from lxml import etree
 from starlette.requests import Request
 from starlette.responses import Response
@@ -10,10 +11,11 @@ from typer.testing import CliRunner
 
 from marina.cli import build
 from store.secrets import yawl_digest
+from store.tenants import Quotas
 from tests.corpus import YAWL, needs_shared
 from tests.fleet import serving
-from tests.models import instances, list_type, model, net, task
-from tests.yawl.calling import Caller, failed, id_of, shares_a_fleet, tree
+from tests.models import instances, list_type, model, net, task, timer
+from tests.yawl.calling import Caller, failed, id_of, named, shares_a_fleet, tree
 from tests.yawl.examples import ORDER, ORDER_DATA, REVIEWS, VOTERS, VOTES
 from tests.yawl.recordings import lines_of, normal, specification_text
 from workflow.reader import read_specifications
@@ -35,6 +37,16 @@ async def half_finished(source):
     await source.launch(await source.upload(REVIEWS), f"<Reviews>{VOTERS}</Reviews>", caseid="40")
     await source.finish("40.1:Read", "<Read><item>read</item></Read>")
     await source.do("createAccount", "ia", userID="clerk1", password=yawl_digest("resource"))
+    await source.do("createAccount", "ia", userID="clerk2", password=yawl_digest("her own"))
+
+
+def finish_import(caller):
+    arguments = ["finish-import", caller.url, "--password", caller.tenant.yawl_password]
+    return asyncio.to_thread(CliRunner().invoke, build(), arguments)
+
+
+def new_password(result, name):
+    return re.search(rf"(?m)^{name} has .* Its new password is (\w+)$", result.stdout)[1]
 
 
 async def test_an_engine_is_copied_and_its_cases_go_on(caller, service, other_service):
@@ -53,16 +65,80 @@ async def test_an_engine_is_copied_and_its_cases_go_on(caller, service, other_se
     assert "clerk1 has a password that YAWL ships with" in first.stdout
     exports = [await one.do("exportAllCaseStates") for one in (source, caller)]
     assert normal(exports[0]) == normal(exports[1])
-    assert not failed(await caller.connect("clerk1", "resource"))
+    assert "1.2:Vote is suspended" in first.stdout
+    assert failed(await caller.connect("clerk1", "resource"))
+    assert not failed(await caller.connect("clerk1", new_password(first, "clerk1")))
+    assert not failed(await caller.connect("clerk2", "her own"))
+    assert "The tenant is running." in (await finish_import(caller)).stdout
     await caller.do("unsuspend", workItemID="1.2:Vote")
     await caller.do("checkin", workItemID="1.2:Vote", data="<Vote><item>no</item></Vote>")
     assert "<item>yes</item><item>no</item>" in (await service.hears("CaseCompleted 1"))["casedata"]
+
+    await source.launch(named("Votes"), f"<Votes>{VOTERS}</Votes>", caseid="20")
+    late = await import_yawl(*arguments)
+    assert "1 copied" in late.stdout
+    assert await caller.do("isTenantHeld", "ia") == "false"
 
     second = await import_yawl(*arguments)
     assert second.exit_code == 0, second.output
     assert "copied" not in second.stdout
     assert await caller.items("1") == {}
     assert await caller.start(ORDER, ORDER_DATA) == "41"
+
+
+@pytest.mark.parametrize("released_by", ["the command", "the worklist's login"])
+async def test_an_imported_tenant_is_held_until_its_services_have_switched(
+    caller, service, other_service, released_by
+):
+    source = await Caller.of_new_tenant(caller.fleet, caller.http)
+    await source.do("holdTenant", "ia")  # which keeps the overdue timer for the copy
+    await source.register(other_service.url, password="resource")
+    overdue = model(net("Timed", "start > Wait > Late > end", task("Wait", timer=timer(expiry=9))))
+    await source.start(overdue)
+    moved = ("--move-url", f"{other_service.url}={service.url}")
+    result = await import_yawl(source.url, source.tenant.yawl_password, caller, *moved)
+    assert "The tenant is held" in result.stdout, result.output
+    await caller.start(ORDER, ORDER_DATA)
+
+    running = await Caller.of_new_tenant(caller.fleet, caller.http)
+    await running.register(other_service.url)
+    await running.start(overdue)
+    for _ in caller.fleet.engines:
+        await other_service.hears(f"TimerExpiry {await running.launch(named('Timed'))}:Wait")
+    assert (await caller.items("1"), service.heard) == ({"1:Wait": "Enabled"}, [])
+
+    if released_by == "the command":
+        await finish_import(caller)
+        assert service.heard[0] == "EngineInitialised"
+    else:
+        await caller.connect("DefaultWorklist", new_password(result, "DefaultWorklist"))
+    await service.hears("ItemEnabled 1:Late")
+    await service.hears("ItemEnabled 2:Check")
+
+
+async def test_a_dry_run_finds_what_the_real_run_does(caller, service):
+    def left_behind(result):
+        return re.findall(r"(?m)^Not carried: (.*?):", result.stdout)
+
+    source = await Caller.of_new_tenant(caller.fleet, caller.http)
+    await source.register(service.url, "barred")
+    await source.upload(ORDER)
+    for _ in range(4):
+        await source.launch(named("Order"), ORDER_DATA)
+    await source.start(VOTES, f"<Votes>{VOTERS}</Votes>")
+    await source.upload(REVIEWS)
+    # Under the same id and version, the tenant has a model that case 5 does not fit.
+    await caller.upload(model(net("Votes", "start > Other > end")))
+    quotas = Quotas(specifications=2, open_cases_per_specification=3)
+    await caller.fleet.change_settings(caller.tenant.id, quotas=quotas)
+    arguments = (source.url, source.tenant.yawl_password, caller)
+    arguments += ("--move-url", f"{service.url}=file:///ib")
+
+    dry = await import_yawl(*arguments, "--dry-run")
+    expected = ["specification Reviews version 0.1", "service barred", "case 4", "case 5"]
+    assert (dry.exit_code, left_behind(dry)) == (1, expected), dry.output
+    assert await caller.do("isTenantHeld", "ia") == "false"
+    assert left_behind(await import_yawl(*arguments)) == expected
 
 
 async def test_what_cannot_be_carried_is_named_and_the_rest_is_copied(caller):

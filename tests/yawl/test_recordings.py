@@ -18,6 +18,8 @@ from workflow.reader import read_specifications
 pytestmark = needs_shared
 
 FAILURE = "<response><failure><reason>…</reason></failure></response>"
+# Those of the recordings are publicly known, and so do not log in.
+PASSWORDS = {"YAWL": "our admin", "resource": "our worklist"}
 
 
 class Replay:
@@ -31,6 +33,9 @@ class Replay:
 
     def localised(self, line):
         text = json.dumps(line)
+        for stock, own in PASSWORDS.items():
+            text = text.replace(yawl_digest(stock), yawl_digest(own))
+            text = text.replace(f'"password": "{stock}"', f'"password": "{own}"')
         for origin, service in self.services.items():
             text = text.replace(origin, service.url.removesuffix("/ib"))
         return json.loads(text)
@@ -115,7 +120,7 @@ def in_essence(reply):
 
 async def as_recorded(fleet, http):
     caller = await Caller.of_new_tenant(fleet, http)
-    password = yawl_digest("YAWL")
+    password = yawl_digest(PASSWORDS["YAWL"])
     await caller.do(
         "updateAccount", "ia", userID="admin", password=password, doco="generic admin user"
     )
@@ -165,7 +170,7 @@ async def test_every_recorded_action_and_announcement_is_the_same(any_fleet):
         origins = {"http://127.0.0.1:9191": worklist, "http://127.0.0.1:9192": listener}
         replay = Replay(caller, origins)
         url = worklist.url.replace("/ib", "/resourceService/ib")
-        await caller.register(url, password="resource")
+        await caller.register(url, password=PASSWORDS["resource"])
         await caller.do("announceEngineInitialised", "ia", serviceURI=url)
         # YAWL spent the first number on a launch that it refused.
         await next_number(any_fleet.router, await any_fleet.router.tenant(caller.tenant.name))
@@ -180,7 +185,7 @@ async def test_the_resource_service_gets_what_it_got_from_yawl(fleet):
         caller = await as_recorded(fleet, http)
         replay = Replay(caller, {"http://127.0.0.1:8081": worklist})
         await caller.register(
-            worklist.url.replace("/ib", "/resourceService/ib"), password="resource"
+            worklist.url.replace("/ib", "/resourceService/ib"), password=PASSWORDS["resource"]
         )
         lines = [replay.localised(line) for line in lines]
         for number, line in enumerate(lines):

@@ -28,6 +28,27 @@ async def test_no_password_but_the_tenants_own_logs_in(caller):
     assert await works(caller, await caller.do("connect", userid="admin", **plain))
 
 
+@pytest.mark.parametrize("stock", ["resource", "yWorklet", "yMail", "yDocStore", "yYUI", "YAWL"])
+async def test_a_stock_password_logs_nobody_in_until_it_is_changed(caller, service, stock):
+    await caller.register(service.url, "stock", stock)
+    await caller.do("createAccount", "ia", userID="editor", password=yawl_digest(stock))
+    for name in ("stock", "editor"):
+        assert "comes with YAWL" in await caller.connect(name, stock)
+        await caller.do("updateAccount", "ia", userID=name, password=yawl_digest("our own"))
+        assert await works(caller, await caller.connect(name, "our own"))
+    assert failed(await caller.call("ia", "newPassword", password=yawl_digest(stock)))
+    assert await works(caller, await caller.connect("admin", caller.tenant.yawl_password))
+
+
+async def test_a_handle_that_a_stock_password_once_got_ends(caller, service, monkeypatch):
+    await caller.register(service.url, "stock", "resource")
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(sessions, "is_public", lambda digest: False)
+        handle = await caller.connect("stock", "resource")
+    assert not failed(handle)
+    assert not await works(caller, handle)
+
+
 async def test_a_service_without_a_password_cannot_log_in(caller, service):
     await caller.register(service.url, "mute")
     assert failed(await caller.call("ib", "connect", userid="mute", password=""))

@@ -114,6 +114,7 @@ def _adopt_item(step: Step, given: Item) -> None:
         started_at=started_at if started or given.status in FINISHED else 0,
         holder=given.holder or (SERVICE if started and started_at else ""),
         held_until=0,
+        timer_expiry=given.timer_expiry or (parent.item.timer_expiry if parent else 0),
         blocked=False,
     )
     hidden = None
