@@ -2,6 +2,7 @@
 
 import time
 from bisect import bisect_left
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +33,7 @@ class Figures(Struct):
     backlog: dict[int, int]  # by tenant: a router's open calls, an engine's waiting work
     failing: list[FailingDelivery] = []
     waited_seconds: float = 0.0  # for a processor
+    unreachable: list[str] = []  # of a router: the addresses of live engines that it cannot reach
 
 
 class Meter:
@@ -56,12 +58,17 @@ class Meter:
     def report_is_due(self) -> bool:
         return time.monotonic() - self._reported_at >= _REPORT_SECONDS
 
-    def report(self, backlog: dict[int, int], failing: list[FailingDelivery]) -> Any:
+    def report(
+        self,
+        backlog: dict[int, int],
+        failing: list[FailingDelivery],
+        unreachable: Iterable[str] = (),
+    ) -> Any:
         """`Figures`, ready to be stored as JSON."""
         self._reported_at = time.monotonic()
         uptime = self._reported_at - self._started
         work = (self._latencies, self._tenants, backlog, failing)
-        figures = Figures(uptime, time.process_time(), *work, _waited_seconds())
+        figures = Figures(uptime, time.process_time(), *work, _waited_seconds(), list(unreachable))
         return msgspec.to_builtins(figures, str_keys=True)
 
 

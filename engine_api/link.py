@@ -44,6 +44,7 @@ class Link(asyncio.Protocol):
         self._calls: dict[int, asyncio.Future[AnyMessage]] = {}
         self._last_id = 0
         self._silent_ticks = 0
+        self._has_heard = False
 
     @classmethod
     async def open(cls, address: str, secret: bytes, handle: Handler) -> "Link":
@@ -61,6 +62,11 @@ class Link(asyncio.Protocol):
     @property
     def calls_under_way(self) -> int:
         return len(self._calls)
+
+    @property
+    def is_answering(self) -> bool:
+        """Being connected is not enough: a proxy or a full queue accepts without the other side."""
+        return self._has_heard and not self.closed and self._silent_ticks <= 2
 
     def call(self, message: AnyMessage) -> asyncio.Future[AnyMessage]:
         if self.closed:
@@ -126,7 +132,7 @@ class Link(asyncio.Protocol):
         received += data
         if self._expected_secret and not self._admit():
             return
-        self._silent_ticks = 0
+        self._silent_ticks, self._has_heard = 0, True
         while len(received) >= 4 and len(received) >= (end := 4 + int.from_bytes(received[:4])):
             messages = _decode(received[4:end])
             del received[:end]

@@ -1,8 +1,9 @@
 """Runs the engines that are assigned to this node, with or without management.
 
-An engine whose process is gone is taken up at once by a spare actor. One that has gone silent is
-replaced only after a while, and after twice as long each time, because an overloaded machine looks
-the same. Its old actor is left to find out by itself that its epoch is over.
+An engine whose process is gone is taken up at once by a spare actor. One that has gone silent, or
+that most routers cannot reach, is replaced only after a while, and after twice as long each time,
+because an overloaded machine looks the same. Its old actor is left to find out by itself that its
+epoch is over.
 """
 
 import asyncio
@@ -17,7 +18,13 @@ from engine_api.silence import Silence
 from engine_node.actor import Host
 from engine_node.engine import EngineSettings
 from store.database import open_database
-from store.fleet import ENGINE_LEASE_MS, EngineRecord, list_engines, release_dead_engine
+from store.fleet import (
+    ENGINE_LEASE_MS,
+    EngineRecord,
+    list_engines,
+    release_dead_engine,
+    unreachable_engines,
+)
 from store.nodes import beat_hosting
 from store.polling import keep_looking
 
@@ -74,11 +81,13 @@ class Keeper:
             await asyncio.sleep(0.05)
 
     async def _look(self) -> None:
-        fleet = await self._database.read(list_engines)
+        fleet, unreachable = await self._database.read(
+            lambda connection: (list_engines(connection), unreachable_engines(connection))
+        )
         mine = {one.id: one for one in fleet if one.node == self._settings.node}
         self._tidy(mine)
         await self._bury(mine)
-        self._replace_silent(mine)
+        self._replace_silent(mine, unreachable)
         waiting = [engine_id for engine_id in mine if engine_id not in self._running]
         while waiting and self._spares:
             self._start(waiting.pop(0))
@@ -116,16 +125,19 @@ class Keeper:
                     await self._database.write_statement(release_dead_engine, engine_id, address)
                 del self._running[engine_id]
 
-    def _replace_silent(self, mine: dict[int, EngineRecord]) -> None:
+    def _replace_silent(self, mine: dict[int, EngineRecord], unreachable: set[str]) -> None:
         running = self._running
         overdue = self._silence.look(
-            running[engine_id] for engine_id in running if _is_silent(mine[engine_id])
+            running[engine_id]
+            for engine_id in running
+            if _is_silent(mine[engine_id]) or mine[engine_id].address in unreachable
         )
         for engine_id, one in list(running.items()):
             if one not in overdue and monotonic() - one.since > _FORGIVEN_SECONDS:
                 del self._false_starts[engine_id]
             if overdue.get(one, 0) > _PATIENCE_SECONDS * 2 ** min(self._false_starts[engine_id], 4):
-                log.warning("engine %s is silent, and is replaced", engine_id)
+                fault = "is silent" if _is_silent(mine[engine_id]) else "cannot be reached"
+                log.warning("engine %s %s, and is replaced", engine_id, fault)
                 self._false_starts[engine_id] += 1
                 self._replaced.append(_Running(running.pop(engine_id).host))
 

@@ -16,7 +16,7 @@ from engine_api.silence import Silence
 from management.balancer import Balancer
 from management.moves import Mover
 from management.placement import place_engines
-from management.reach import Reach
+from management.reach import Reach, UnreachableHosts
 from management.scaling import Scaler
 from store.database import DatabaseUnavailable, open_database
 from store.fleet import (
@@ -28,6 +28,7 @@ from store.fleet import (
     list_engines,
     list_routers,
     set_router_state,
+    unreachable_engines,
 )
 from store.nodes import CONTROLLER_LEASE_MS, NodeRecord, Role, forget_node, lead, list_nodes
 from store.placement import assign_engine
@@ -53,6 +54,7 @@ class Controller:
         self._scaler = Scaler(*routers)
         self._balancer = Balancer(balancer) if balancer else None
         self._reach = Reach()
+        self._unreachable = UnreachableHosts()
         self._lost: Silence[str] = Silence()
         self._orphaned: Silence[int] = Silence()
 
@@ -94,6 +96,10 @@ class Controller:
 
     async def _place_engines(self, nodes: list[NodeRecord], engines: list[EngineRecord]) -> None:
         cut_off = self._reach.cut_off
+        able = {node.name for node in nodes if node.hosts_engines} - cut_off
+        if len(able) > 1:
+            unreachable = await self._database.read(unreachable_engines)
+            cut_off = cut_off | self._unreachable.look(engines, unreachable, able)
         hosts = [node for node in nodes if node.hosts_engines and node.name not in cut_off]
         alive = {node.name for node in nodes if node.state == "serving"}
         names = {node.name for node in hosts}

@@ -2,13 +2,18 @@
 
 import asyncio
 import logging
+import math
+
+from cachetools import TTLCache
 
 from engine_api.silence import Silence
+from store.fleet import EngineRecord
 from store.nodes import NodeRecord, Role
 
 _CONNECT_SECONDS = 1.0
 _PAUSE_SECONDS = 0.5
 _DOUBT_SECONDS = 1.4  # as `Silence` counts them: three probes in a row
+_AVOID_SECONDS = 600
 log = logging.getLogger(__name__)
 
 
@@ -29,6 +34,26 @@ class Reach:
                 log.warning("node %s reaches the database, but cannot be reached", name)
             self.cut_off = cut_off
             await asyncio.sleep(_PAUSE_SECONDS)
+
+
+class UnreachableHosts:
+    """The nodes on which routers could reach neither an engine nor its replacement."""
+
+    def __init__(self) -> None:
+        self._first_address: TTLCache[tuple[int, str], str] = TTLCache(math.inf, _AVOID_SECONDS)
+        self._avoided: TTLCache[str, bool] = TTLCache(math.inf, _AVOID_SECONDS)
+
+    def look(self, engines: list[EngineRecord], unreachable: set[str], hosts: set[str]) -> set[str]:
+        """The nodes to take engines from: none, unless one of `hosts` is left to take them."""
+        for engine in engines:
+            if engine.address in unreachable and engine.node not in self._avoided:
+                # Each process has a port of its own. After a move the old address lingers a while.
+                place = (engine.id, engine.address.rpartition(":")[0])
+                if engine.address != self._first_address.setdefault(place, engine.address):
+                    log.warning("routers cannot reach the engines of node %s", engine.node)
+                    self._avoided[engine.node] = True
+                    self._first_address[place] = engine.address
+        return set(self._avoided) if hosts.difference(self._avoided) else set()
 
 
 def to_blame(nodes: list[NodeRecord], silent: set[str]) -> set[str]:

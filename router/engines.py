@@ -1,15 +1,19 @@
 """A router's links to the engines, and its choice of one for a new case."""
 
+import logging
 import random
 from collections import Counter
 
 from engine_api.link import Handler, Link, LinkLost
 from engine_api.messages import AnyMessage, Hello, Refused
 from engine_api.running import Background
+from engine_api.silence import Silence
 from store.fleet import ENGINE_LEASE_MS, EngineRecord, State
 from workflow.refusals import Cause, Refusal
 
 _CALLS_THAT_MATTER = 16
+_UNREACHABLE_SECONDS = 3.0
+log = logging.getLogger(__name__)
 
 
 class CutOff(Refusal):
@@ -25,6 +29,8 @@ class Engines:
         self.records: dict[int, EngineRecord] = {}
         self.links: dict[int, Link] = {}
         self.pins: dict[int, frozenset[int]] = {}
+        self.unreachable: set[str] = set()  # addresses of engines that are alive in the database
+        self._silence: Silence[str] = Silence()
         self._secret = secret
         self._handle = handle
         self._background = background
@@ -40,6 +46,20 @@ class Engines:
             if now is None or now.address != before[engine_id].address:
                 self.links.pop(engine_id).close()
         self.connect()
+        self._find_unreachable()
+
+    def _find_unreachable(self) -> None:
+        silent = {
+            record.address: record.id
+            for record in self.records.values()
+            if record.silent_ms <= ENGINE_LEASE_MS
+            and not ((link := self.links.get(record.id)) and link.is_answering)
+        }
+        seconds = self._silence.look(silent)
+        found = {address for address in silent if seconds[address] > _UNREACHABLE_SECONDS}
+        for address in found - self.unreachable:
+            log.warning("engine %s is alive, but cannot be reached at %s", silent[address], address)
+        self.unreachable = found
 
     def connect(self) -> None:
         for record in self.records.values():
@@ -109,7 +129,7 @@ class Engines:
 
     def _load(self, record: EngineRecord) -> tuple[bool, int, int]:
         return (
-            record.silent_ms > ENGINE_LEASE_MS,
+            record.silent_ms > ENGINE_LEASE_MS or record.address in self.unreachable,
             self.links[record.id].calls_under_way // _CALLS_THAT_MATTER,
             record.open_cases + self._launched[record.id],
         )

@@ -101,7 +101,7 @@ class Presence:
         if self._meter.report_is_due():
             traffic = self._tenants.traffic.items()
             backlog = {tenant_id: one.open_calls for tenant_id, one in traffic if one.open_calls}
-            report["figures"] = self._meter.report(backlog, [])
+            report["figures"] = self._meter.report(backlog, [], self._engines.unreachable)
             report |= {"node": settings.node, "address": settings.address}
         self.state = await self._database.write_statement(
             beat_router, settings.router_id, self._meter.take_served(), report

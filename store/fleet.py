@@ -1,6 +1,7 @@
 """The rows through which engines and routers find each other and show that they are alive."""
 
 import asyncio
+from collections import Counter
 from enum import StrEnum
 from functools import cache
 from typing import Any
@@ -90,6 +91,9 @@ _BEAT_ENGINE = (
     _beat(engines)
     .where(engines.c.epoch == bindparam("held"), engines.c.state != State.REMOVED)
     .returning(engines.c.arrivals)
+)
+_UNREACHABLE = select(routers.c.figures["unreachable"]).where(
+    routers.c.state != State.REMOVED, routers.c.heartbeat_at > DatabaseNow() - 2 * ROUTER_LEASE_MS
 )
 
 
@@ -181,6 +185,13 @@ def add_router(connection: Connection, node: str = "") -> int:
 def list_routers(connection: Connection, figures: bool = False) -> list[RouterRecord]:
     rows = connection.execute(_present(routers, figures)).all()
     return msgspec.convert(rows, list[RouterRecord], from_attributes=True)
+
+
+def unreachable_engines(connection: Connection) -> set[str]:
+    """The addresses of the engines that more than half of the live routers cannot reach."""
+    reports = connection.scalars(_UNREACHABLE).all()
+    counts = Counter(address for report in reports for address in report or ())
+    return {address for address, count in counts.items() if 2 * count > len(reports)}
 
 
 def set_router_state(connection: Connection, router_id: int, state: State) -> None:

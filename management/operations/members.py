@@ -33,10 +33,12 @@ def _fields(member: Member) -> dict[str, object]:
 def describe_engines(connection: Connection) -> list[records.Engine]:
     pins = fleet.read_pins(connection)
     names = tenant_names(connection) if pins else {}
-    described = []
+    described, unreachable = [], fleet.unreachable_engines(connection)
     for engine in fleet.list_engines(connection):
         pinned = sorted(name for one, name in names.items() if engine.id in pins.get(one, ()))
         fields = _fields(engine) | {"pinned_tenants": pinned}
+        if fields["state"] == "serving" and engine.address in unreachable:
+            fields["state"] = "silent"
         described.append(records.Engine.model_validate(fields))
     return described
 

@@ -110,8 +110,8 @@ async def lease_items(call: Call, body: Poll) -> Leases:
         lease_ms=int(body.lease_seconds * 1000),
         wait_seconds=body.wait_seconds,
     )
-    if name := body.specification:
-        poll.specifications = await search.specification_ids(router, tenant, name, body.version)
+    name = body.specification
+    poll.specifications = await search.specification_filter(router, tenant, name, body.version)
     gone = asyncio.create_task(call.until_disconnected())
     taken: list[Leased] = []
 
