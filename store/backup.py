@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import IO, Any
 
 from alembic import command
-from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import (
     Connection,
@@ -19,7 +18,6 @@ from sqlalchemy import (
     Table,
     delete,
     func,
-    inspect,
     null,
     select,
     update,
@@ -27,8 +25,9 @@ from sqlalchemy import (
 
 from store.archive import Header, Kind, Reader, Record, Writer, insert_records, records_of, too_new
 from store.fleet import State
-from store.migrate import alembic_config, all_tables, migrate
+from store.migrate import alembic_config, all_tables, applied_revisions, migrate
 from store.schema import DatabaseNow
+from store.suitability import lift_time_limits
 from store.tables import engines, routers
 from workflow.refusals import Cause, Refusal
 
@@ -37,7 +36,7 @@ _ROWS_AT_ONCE = 1000
 
 
 def header_for(connection: Connection, kind: Kind, about: Record) -> Header:
-    schema = sorted(MigrationContext.configure(connection).get_current_heads())
+    schema = sorted(applied_revisions(connection))
     if not schema:
         raise Refusal(Cause.CONFLICT, "This database holds no deployment.")
     return Header(kind, schema, connection.execute(select(DatabaseNow())).scalar_one(), about)
@@ -88,14 +87,12 @@ def write_backup(
 
 def restore_backup(connection: Connection, reader: Reader, progress: Callable[[], None]) -> int:
     """Into an empty database, in one transaction. Gives the number of rows."""
+    lift_time_limits(connection)
     check_schema(connection, reader.header)
-    if set(inspect(connection).get_table_names()) & set(all_tables().tables):
+    if applied_revisions(connection):
         raise Refusal(
             Cause.CONFLICT, "This database already holds a deployment. Restore into an empty one."
         )
-    on_postgresql = connection.dialect.name == "postgresql"
-    if on_postgresql:
-        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
     for revision in reader.header.schema:
         command.upgrade(alembic_config(connection), revision)
     tables, restored = _stored_tables(connection), {}
@@ -107,7 +104,7 @@ def restore_backup(connection: Connection, reader: Reader, progress: Callable[[]
         insert_records(connection, tables[frame.table], records)
         restored[frame.table] += len(records)
         progress()
-    for name in restored if on_postgresql else ():
+    for name in restored if connection.dialect.name == "postgresql" else ():
         _continue_ids(connection, tables[name])
     migrate(connection)
     _forget_processes(connection)

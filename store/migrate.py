@@ -7,13 +7,15 @@ from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, MetaData, func, select
+from sqlalchemy import Connection, MetaData, func, inspect, select
 
 import store
 from store.schema import metadata
+from store.suitability import lift_time_limits
 from workflow.refusals import Cause, Refusal
 
 _MIGRATION_LOCK = int.from_bytes(b"marina")
+_IN_EVERY_SCHEMA = {"deployment", "admissions", "case_parts"}
 
 
 def all_tables() -> MetaData:
@@ -29,10 +31,24 @@ def alembic_config(connection: Connection) -> Config:
     return config
 
 
+def applied_revisions(connection: Connection) -> set[str]:
+    """None in a new database. One in which another program's tables are in the way is refused."""
+    present = set(inspect(connection).get_table_names())
+    if present >= _IN_EVERY_SCHEMA:
+        return set(MigrationContext.configure(connection).get_current_heads())
+    if taken := present & {"alembic_version", *all_tables().tables}:
+        raise Refusal(
+            Cause.CONFLICT,
+            f"This database belongs to another program: it has a table {min(taken)} that Marina"
+            " did not make. Give Marina a database of its own.",
+        )
+    return set()
+
+
 def is_current(connection: Connection) -> bool:
     """Whether all migrations have run. A database from a newer Marina is refused."""
     scripts = ScriptDirectory.from_config(alembic_config(connection))
-    applied = set(MigrationContext.configure(connection).get_current_heads())
+    applied = applied_revisions(connection)
     if unknown := applied - {script.revision for script in scripts.walk_revisions()}:
         raise Refusal(
             Cause.CONFLICT,
@@ -43,8 +59,8 @@ def is_current(connection: Connection) -> bool:
 
 
 def migrate(connection: Connection) -> None:
+    lift_time_limits(connection)
     if connection.dialect.name == "postgresql":
-        connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
     if not is_current(connection):
         command.upgrade(alembic_config(connection), "head")

@@ -1,4 +1,9 @@
-"""The central database on PostgreSQL."""
+"""The central database on PostgreSQL.
+
+A pooler such as PgBouncer refuses or drops settings at login, and may give each transaction to
+another session. So behind one, all work is a transaction that makes its own settings, and no
+prepared statement has a name.
+"""
 
 import asyncio
 import socket
@@ -7,6 +12,7 @@ from contextlib import asynccontextmanager
 from functools import cache, partial
 from itertools import count
 from time import monotonic
+from typing import Any
 
 import asyncpg
 import msgspec
@@ -18,31 +24,29 @@ from sqlalchemy.pool import ConnectionPoolEntry
 
 from store.commits import Batch, Channel, Contested, Rejected, Statement, Superseded
 from store.database import Database, DatabaseUnavailable, Result
+from store.postgresql_url import CONNECT_SECONDS, Keepalives, read_url
 from store.servers import connect_to_any
-from store.suitability import KEPT_CONNECTIONS
+from store.suitability import BEHIND_POOLER, KEPT_CONNECTIONS, lift_time_limits
 
-CONNECT_SECONDS = 5
 COMMIT_SECONDS = 10  # well within the time for which routers hold a call
-_LOST_SECONDS = 10
 _TURN_SECONDS = 0.05
 _FULL_SECONDS = 0.05
 
-_SETTINGS = {
-    "application_name": "marina",
-    "synchronous_commit": "on",  # whatever the server's default is
+_SESSION_SETTINGS = {
     "default_transaction_isolation": "read committed",
-    "jit": "off",
     # Or a node that is lost would keep its connections and snapshots for two hours.
     "tcp_keepalives_idle": "10",
     "tcp_keepalives_interval": "5",
     "tcp_keepalives_count": "4",
 }
-_QUERY_SETTINGS = _SETTINGS | {
+_SETTINGS = {
+    "synchronous_commit": "on",  # whatever the server's default is
+    "jit": "off",
     # A frozen process must not keep the locks of its transaction.
     "idle_in_transaction_session_timeout": "5s",
-    # A plan that was made while a table was small must not outlive its growth.
-    "plan_cache_mode": "force_custom_plan",
 }
+# A plan that was made while a table was small must not outlive its growth.
+_QUERY_SETTINGS = _SETTINGS | {"plan_cache_mode": "force_custom_plan"}
 # A commit reaches rows by key only, so one plan serves for good if it may not scan.
 _COMMIT_SETTINGS = _SETTINGS | {
     "plan_cache_mode": "force_generic_plan",
@@ -60,10 +64,29 @@ _ARRAY_TYPES = {int: "text::bigint[]", bool: "text::boolean[]", str: "text[]", b
 _json = msgspec.json.encode
 
 
+def _set(scope: str, settings: dict[str, str]) -> str:
+    return "; ".join(f"SET {scope} {name} = '{value}'" for name, value in settings.items())
+
+
+def _set_locally(settings: dict[str, str]) -> str:
+    """The same as one statement, which is all that SQLAlchemy sends at a time."""
+    calls = (f"set_config('{name}', '{value}', true)" for name, value in settings.items())
+    return f"SELECT {', '.join(calls)}"
+
+
+_SET_FOR_QUERY = _set_locally(_QUERY_SETTINGS)
+_BEGIN_COMMIT = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_set('LOCAL', _COMMIT_SETTINGS)}"
+
+
+class _PoolerConnection(asyncpg.Connection):
+    """Marks a connection to a pooler. asyncpg makes `isinstance` true for any connection."""
+
+
 class Postgresql(Database):
     def __init__(self, url: str) -> None:
         """In libpq's form, which may name several hosts. The one that is primary is used."""
-        self._url = url
+        self._options = read_url(url)
+        self._expects_pooler = True  # the safe guess, until a connection has shown
         self._pool = create_async_engine(
             "postgresql+asyncpg://",
             async_creator=lambda: self._connect(_QUERY_SETTINGS),
@@ -77,19 +100,43 @@ class Postgresql(Database):
         event.listen(self._pool.sync_engine, "checkout", _refuse_if_closed)
 
     async def _connect(self, settings: dict[str, str]) -> "asyncpg.Connection":
-        connect = partial(
-            asyncpg.connect,
-            timeout=CONNECT_SECONDS,
-            server_settings=settings,
-            statement_cache_size=512,
-            target_session_attrs="primary",
-        )
         try:
-            connection = await connect_to_any(self._url, connect)
-            _notice_a_lost_machine(connection)
-            return connection
+            for_pooler = self._expects_pooler
+            connection = await self._connect_as(for_pooler, settings)
+            if connection is None:
+                self._expects_pooler = not for_pooler
+                connection = await self._connect_as(not for_pooler, settings)
         except _CONNECT_ERRORS as error:
             raise DatabaseUnavailable.because(error) from error
+        if connection is None:
+            raise DatabaseUnavailable.because(OSError("its servers have just changed"))
+        return connection
+
+    async def _connect_as(
+        self, for_pooler: bool, settings: dict[str, str]
+    ) -> "asyncpg.Connection | None":
+        """None if `for_pooler` was the wrong guess."""
+        seconds = self._options.connect_seconds
+        connect = partial(
+            asyncpg.connect,
+            timeout=seconds,
+            connection_class=_PoolerConnection if for_pooler else asyncpg.Connection,
+            statement_cache_size=0 if for_pooler else 512,
+            target_session_attrs="primary",
+        )
+        connection = await connect_to_any(self._options, connect)
+        try:
+            _notice_a_lost_machine(connection, self._options.keepalives)
+            if await _leads_to_pooler(connection, seconds) != for_pooler:
+                await connection.close(timeout=seconds)
+                return None
+            if not for_pooler:
+                all_settings = _set("SESSION", _SESSION_SETTINGS | settings)
+                await connection.execute(all_settings, timeout=seconds)
+            return connection
+        except BaseException:
+            connection.terminate()
+            raise
 
     @asynccontextmanager
     async def _turn(self) -> AsyncIterator[None]:
@@ -122,12 +169,17 @@ class Postgresql(Database):
         self, query: Callable[[Connection], Result], writes: bool, atomic: bool
     ) -> Result:
         def run(connection: Connection) -> Result:
-            if atomic:
-                level = "READ COMMITTED" if writes else "REPEATABLE READ"
+            pooled = type(connection.connection.driver_connection) is _PoolerConnection
+            connection.info[BEHIND_POOLER] = pooled
+            is_snapshot = atomic and not writes
+            if atomic or pooled:
+                level = "REPEATABLE READ" if is_snapshot else "READ COMMITTED"
                 connection.execution_options(isolation_level=level)
             with connection.begin():
-                if atomic and not writes:  # a long export blocks nobody
-                    connection.exec_driver_sql("SET LOCAL idle_in_transaction_session_timeout = 0")
+                if pooled:
+                    connection.exec_driver_sql(_SET_FOR_QUERY)
+                if is_snapshot:  # a long export blocks nobody
+                    lift_time_limits(connection)
                 return query(connection)
 
         try:
@@ -147,14 +199,26 @@ class Postgresql(Database):
         await self._pool.dispose()
 
 
-def _notice_a_lost_machine(connection: "asyncpg.Connection") -> None:
+async def _leads_to_pooler(connection: "asyncpg.Connection", seconds: float) -> bool:
+    """A pooler greets its client with a process id of its own making."""
+    same = f"SELECT WHERE pg_backend_pid() = {connection.get_server_pid()}"
+    return await connection.execute(same, timeout=seconds) != "SELECT 1"
+
+
+def _notice_a_lost_machine(connection: "asyncpg.Connection", keepalives: Keepalives) -> None:
     """It closes nothing, so a query would wait for good. asyncpg has no setting for this."""
     line = connection._transport.get_extra_info("socket")  # type: ignore[attr-defined]
-    if line.family != socket.AF_UNIX and hasattr(socket, "TCP_USER_TIMEOUT"):
-        line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 2)
-        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPINTVL, 1)
-        line.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _LOST_SECONDS * 1000)
+    if line.family == socket.AF_UNIX:
+        return
+    line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, keepalives.enabled)
+    for name, value in (
+        ("TCP_KEEPIDLE", keepalives.idle_seconds),
+        ("TCP_KEEPINTVL", keepalives.interval_seconds),
+        ("TCP_KEEPCNT", keepalives.count),
+        ("TCP_USER_TIMEOUT", keepalives.user_timeout_ms),
+    ):
+        if value and hasattr(socket, name):
+            line.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 def _refuse_if_closed(_: object, entry: ConnectionPoolEntry, __: object) -> None:
@@ -164,11 +228,13 @@ def _refuse_if_closed(_: object, entry: ConnectionPoolEntry, __: object) -> None
 
 
 class _Channel:
-    """Commits are single autocommit statements, so a frozen engine holds no lock."""
+    """Commits are single statements. Without a pooler, a frozen engine thus holds no lock."""
 
     def __init__(self, connection: "asyncpg.Connection", engine_id: int, epoch: int) -> None:
         self._connection = connection
         self._fence = (engine_id, epoch)
+        pooled = type(connection) is _PoolerConnection
+        self._execute = self._in_transaction if pooled else connection.fetchval
 
     async def commit(self, batch: Batch) -> None:
         arrays = [
@@ -177,7 +243,7 @@ class _Channel:
             for as_text, values in zip(_as_text(statement), zip(*rows, strict=True), strict=True)
         ]
         try:
-            held = await self._connection.fetchval(
+            held = await self._execute(
                 _fenced_sql(tuple(batch)), *self._fence, *arrays, timeout=COMMIT_SECONDS
             )
         except asyncpg.IntegrityConstraintViolationError as error:
@@ -190,6 +256,18 @@ class _Channel:
             raise
         if not held:
             raise Superseded
+
+    async def _in_transaction(self, sql: str, *arguments: object, timeout: float) -> Any:
+        """After a timeout the engine closes the channel, which ends the transaction."""
+        async with asyncio.timeout(timeout):
+            await self._connection.execute(_BEGIN_COMMIT)
+            try:
+                held = await self._connection.fetchval(sql, *arguments)
+            except Exception:
+                await self._connection.execute("ROLLBACK")
+                raise
+            await self._connection.execute("COMMIT")
+            return held
 
     def close(self) -> None:
         self._connection.terminate()

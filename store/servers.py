@@ -2,34 +2,28 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from urllib.parse import parse_qs, urlsplit
 
 import asyncpg
 
-_PORT = "5432"
+from store.postgresql_url import ConnectionOptions, read_url
 
 
 def servers_of(url: str) -> list[tuple[str, int]]:
-    """Those that are reached over TCP. Raises `ValueError`."""
-    parts = urlsplit(url)
-    query = {name: values[-1] for name, values in parse_qs(parts.query).items()}
-    hosts = (parts.netloc.rpartition("@")[2] or query.get("host", "")).split(",")
-    ports = query.get("port", _PORT).split(",")
-    addresses = (urlsplit(f"//{host}") for host in hosts)
-    return [
-        (address.hostname, address.port or int(ports[position % len(ports)]))
-        for position, address in enumerate(addresses)
-        if address.hostname and "%" not in address.hostname
-    ]
+    """Those that are reached over TCP."""
+    servers = read_url(url).servers if url.startswith(("postgresql://", "postgres://")) else []
+    return [(host, port) for host, port in servers if not host.startswith("/")]
 
 
 async def connect_to_any(
-    url: str, connect: Callable[..., Awaitable["asyncpg.Connection"]]
+    options: ConnectionOptions, connect: Callable[..., Awaitable["asyncpg.Connection"]]
 ) -> "asyncpg.Connection":
     """Asks all at once. The driver asks in turn, and so never gets past a machine that is lost."""
-    if len(servers := servers_of(url)) < 2:
-        return await connect(url)
-    attempts = [asyncio.ensure_future(connect(url, host=host, port=port)) for host, port in servers]
+    if not options.servers:
+        return await connect(options.dsn)
+    attempts = [
+        asyncio.ensure_future(connect(options.dsn, host=host, port=port))
+        for host, port in options.servers
+    ]
     chosen = None
     try:
         for attempt in asyncio.as_completed(attempts):

@@ -18,13 +18,21 @@ from sqlalchemy.exc import OperationalError
 
 from store.commits import Batch, Channel, Contested, Rejected, Statement, Superseded
 from store.database import Database, DatabaseUnavailable, Result
+from workflow.refusals import Cause, Refusal
 
+_OLDEST = (3, 35)  # the first with RETURNING
 _READERS = 4
 _LOG_BYTES = 64 * 1024 * 1024  # the log grows during a backup, and would stay that large
 
 
 class Sqlite(Database):
     def __init__(self, path: str) -> None:
+        if sqlite3.sqlite_version_info < _OLDEST:
+            raise Refusal(
+                Cause.CONFLICT,
+                f"This Python has SQLite {sqlite3.sqlite_version}, and Marina needs 3.35 or later."
+                " Install a Python with a later one, or use PostgreSQL with --database.",
+            )
         self._path = path
         self._lock_path = Path(f"{path}-writers")
         self._readers = ThreadPoolExecutor(_READERS, "database-reader")

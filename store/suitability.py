@@ -7,6 +7,7 @@ from store.nodes import list_nodes
 from workflow.refusals import Cause, Refusal
 
 KEPT_CONNECTIONS = 4  # by each pool. Under load it opens as many again, if the server has room
+BEHIND_POOLER = "behind_pooler"  # in a connection's `info`
 _POOLS_OF_ROLE = {"engine": 1, "head": 1, "management": 2}  # beside the supervisor's
 
 
@@ -29,7 +30,7 @@ def check_server(connection: Connection) -> None:
 
 def check_room(connection: Connection) -> None:
     """Call after a node or an engine was added, in the same transaction."""
-    if connection.dialect.name != "postgresql":
+    if connection.dialect.name != "postgresql" or connection.info[BEHIND_POOLER]:
         return
     nodes = [node for node in list_nodes(connection) if node.state == "serving"]
     engines, routers = len(list_engines(connection)), len(list_routers(connection))
@@ -42,6 +43,16 @@ def check_room(connection: Connection) -> None:
             f"With {engines} engines, this deployment needs {needed} connections, but PostgreSQL"
             f" allows {allowed}. Set its max_connections to {2 * needed}, or run fewer engines.",
         )
+
+
+def lift_time_limits(connection: Connection) -> None:
+    """For the rest of a transaction that may rightly be long, whatever its role's limits are."""
+    if connection.dialect.name != "postgresql":
+        return
+    limits = ["statement_timeout", "lock_timeout", "idle_in_transaction_session_timeout"]
+    if (connection.dialect.server_version_info or ()) >= (17,):
+        limits.append("transaction_timeout")
+    connection.execute(select(*(func.set_config(name, "0", True) for name in limits)))
 
 
 def _setting(connection: Connection, name: str) -> str:

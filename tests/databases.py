@@ -1,11 +1,13 @@
 """Real databases for tests: a SQLite file, or a PostgreSQL server in a temporary folder."""
 
+import contextlib
 import os
 import pwd
 import shutil
 import socket
 import subprocess
 import tempfile
+import time
 import uuid
 from pathlib import Path
 
@@ -60,3 +62,32 @@ class PostgresqlServer:
     def __exit__(self, *_):
         self.stop()
         shutil.rmtree(self.folder)
+
+
+@contextlib.contextmanager
+def pgbouncer(server, mode):
+    """Gives the port of a PgBouncer before this server. Unless told, it keeps its own defaults."""
+    if not (program := shutil.which("pgbouncer", path=f"{os.environ['PATH']}:/usr/sbin")):
+        pytest.skip("PgBouncer is not installed")
+    port = free_port()
+    (users := server.folder / "pgbouncer-users").write_text('"marina" ""\n')
+    (settings := server.folder / f"pgbouncer-{port}.ini").write_text(
+        f"[databases]\n* = host=127.0.0.1 port={server.port}\n[pgbouncer]\n"
+        f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
+        f"auth_type = trust\nauth_file = {users}\npool_mode = {mode}\n"
+        # Few sessions, in turn, so that no client keeps one by luck.
+        f"default_pool_size = {3 if mode == 'transaction' else 60}\nserver_round_robin = 1\n"
+    )
+    with subprocess.Popen([program, "--quiet", settings], user=server.user) as process:
+        try:
+            while not _listens(port):
+                assert process.poll() is None
+                time.sleep(0.02)
+            yield port
+        finally:
+            process.terminate()
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0

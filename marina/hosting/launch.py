@@ -83,8 +83,7 @@ def _own_endpoints(
     """Those known at the start. Routers learn the ports of Ray and of other nodes as they go."""
     named = [("127.0.0.1", listener.getsockname()[1]) for listener in listeners.values()]
     named += [wishes.head] if wishes.head else []
-    with contextlib.suppress(ValueError):  # opening the database will say what is wrong
-        named += servers_of(wishes.database_url)
+    named += servers_of(wishes.database_url)
     if (balancer := wishes.policy.balancer) and "/" not in balancer:
         named.append(split_address(balancer))
     endpoints = []

@@ -57,14 +57,17 @@ _RAY_SETTINGS = {
     "RAY_ROTATION_MAX_BYTES": "5000000",
     "RAY_ROTATION_BACKUP_COUNT": "1",
 }
+_DATABASE_FILES = (".pgpass", ".postgresql", ".pg_service.conf")
 _FROZEN_SECONDS = 15
 _TIDY_SECONDS = 600
 log = logging.getLogger(__name__)
 
 
 def main(orders: Orders, tether: Tether) -> None:
-    folder, home = DataFolder(Path(orders.wishes.data)).ray, os.environ.get("HOME", "")
+    folder = DataFolder(Path(orders.wishes.data)).ray
+    home = os.path.expanduser("~")  # noqa: PTH111  # Path would raise for a user without one
     _prepare(folder, orders)
+    _link_database_files(folder, Path(home))
     from marina.hosting.ray_node import RayNode  # Ray reads its settings when it is imported
 
     head = orders.wishes.head
@@ -86,6 +89,14 @@ def _prepare(folder: Path, orders: Orders) -> None:
         HOME=str(folder),
         RAY_AUTH_TOKEN=Vault(orders.key).derive("ray").hex(),
     )
+
+
+def _link_database_files(ray_home: Path, home: Path) -> None:
+    """The database driver looks for them in `HOME`, which in this process is Ray's."""
+    for name in _DATABASE_FILES:
+        (ray_home / name).unlink(missing_ok=True)
+        if os.access(home / name, os.F_OK):
+            (ray_home / name).symlink_to((home / name).absolute())
 
 
 async def _run(orders: Orders, tether: Tether, node: "RayNode", folder: Path, home: str) -> None:
