@@ -101,6 +101,21 @@ class Timer:
     workdays: bool = False
 
 
+# What the built-in worklist can apply: filters with their parameters, and allocators.
+FILTERS = {"CapabilityFilter": {"Capability"}, "OrgFilter": {"Position", "OrgGroup"}}
+ALLOCATORS = (
+    "RandomChoice",
+    "ShortestQueue",
+    "RoundRobinByTime",
+    "RoundRobinByAllocationTime",
+    "RoundRobinByLeastFrequency",
+    "RoundRobinByExperience",
+    "FastestResource",
+    "FastestToStart",
+    "FastestToComplete",
+)
+
+
 @dataclass(eq=False, slots=True, kw_only=True)
 class Selector:
     """A filter, constraint or allocator of the resource service."""
@@ -130,6 +145,8 @@ class Resourcing:
     familiar_task: str = ""
     allocator: Selector | None = None
     privileges: dict[str, Privilege] = field(default_factory=dict)
+    secondary: tuple[tuple[str, str], ...] = ()  # what else the work needs: its kind and name
+    unknown: tuple[str, ...] = ()  # in words, the filters and constraints that cannot be applied
     xml: str = ""  # the `<resourcing>` element, for resource services
 
 

@@ -8,6 +8,7 @@ from router.operations.people import organisation_of
 from router.patience import ignoring_refusals
 from router.resourcing import allocation
 from router.resourcing.audiences import Audience, Offers, audience_of, depends_on_case
+from router.resourcing.privileges import is_pileable, may_pile
 from router.router import Router
 from router.tenants import Tenant
 from store.destinations import DEFAULT_WORKLIST, Destination, Kind
@@ -132,7 +133,16 @@ async def _offer(
     if not (parties := offers.parties(audience)):
         return False
     offer = commands.OfferItem(item_id, parties)
-    members = offers.members(audience) if resourcing.system_allocates and item.is_free else ()
+    if item.is_free and is_pileable(resourcing):
+        reached = offers.members(audience)
+        if piler := await _piler(router, tenant, specification_id, task, resourcing, reached):
+            with ignoring_refusals():  # then it is offered as usual
+                actor = Actor(piler.login, piler.holder)
+                started = commands.Together([offer, commands.StartItem(item_id)])
+                await run(router, tenant, number, actor, started, Items, once)
+                return True
+    allocator = allocation.allocator_of(resourcing)
+    members = offers.members(audience) if allocator and item.is_free else ()
     if not members:
         await run(router, tenant, number, WORKLIST_ACTOR, offer, Items, once)
         return True
@@ -140,10 +150,27 @@ async def _offer(
     candidates = [people[id].holder for id in members]
     # One at a time, or a burst of items would all find the same queue the shortest.
     async with tenant.memo.setdefault((distribute, specification_id, task.id), asyncio.Lock()):
-        holder = await _choose(router, tenant, specification_id, task.id, resourcing, candidates)
+        holder = await _choose(router, tenant, specification_id, task.id, allocator, candidates)
         both = commands.Together([offer, commands.AssignItem(item_id, holder)])
         await run(router, tenant, number, WORKLIST_ACTOR, both, Items, once)
     return True
+
+
+async def _piler(
+    router: Router,
+    tenant: Tenant,
+    specification_id: int,
+    task: Task,
+    resourcing: Resourcing,
+    reached: frozenset[str],
+) -> Person | None:
+    """Who piled the task first, of those who may do this item."""
+    organisation = await organisation_of(router, tenant)
+    turns = await router.read(read_turns, tenant.id, specification_id, task.id)
+    for _, id in sorted((t.piled_at, person_in(h)) for h, t in turns.items() if t.piled_at):
+        if id in reached and may_pile(organisation, resourcing, organisation.people[id]):
+            return organisation.people[id]
+    return None
 
 
 async def _audience(
@@ -161,10 +188,9 @@ async def _choose(
     tenant: Tenant,
     specification_id: int,
     task: str,
-    resourcing: Resourcing,
+    allocator: str,
     holders: list[str],
 ) -> str:
-    allocator = resourcing.allocator.name if resourcing.allocator else allocation.RANDOM
     if allocator in allocation.BY_TURNS:
         turns = await router.read(read_turns, tenant.id, specification_id, task)
         holder = allocation.choose(allocator, holders, turns, {})
@@ -190,7 +216,9 @@ async def start_for(
     actor = Actor(person.login, person.holder)
     answer = await run(router, tenant, number, actor, commands.StartItem(item_id), Items)
     started = answer.reply.items[0]
-    allocated = not started.offered or (task.resourcing and task.resourcing.system_allocates)
+    allocated = not started.offered or (
+        task.resourcing and allocation.allocator_of(task.resourcing)
+    )
     if task.instances and started.id != item_id and allocated:
         with ignoring_refusals():
             children = commands.ReadItems(item_id, children=True)

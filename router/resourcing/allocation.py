@@ -4,22 +4,36 @@ import random
 from collections.abc import Callable, Mapping, Sequence
 
 from store.worklist import Turn
+from workflow.model import ALLOCATORS, Resourcing
 
 RANDOM = "RandomChoice"
 
 # Whoever ranks lowest is next.
-BY_TURNS: dict[str, Callable[[Turn], tuple[int, ...]]] = {
+BY_TURNS: dict[str, Callable[[Turn], tuple[float, ...]]] = {
     "RoundRobinByTime": lambda turn: (turn.last_at, turn.times),
     "RoundRobinByAllocationTime": lambda turn: (turn.last_at, turn.times),
     "RoundRobinByLeastFrequency": lambda turn: (turn.times, turn.last_at),
-    "RoundRobinByExperience": lambda turn: (-turn.times, turn.last_at),
+    "RoundRobinByExperience": lambda turn: (-turn.done, turn.last_at),
+    "FastestResource": lambda turn: _by_speed(turn, turn.waited + turn.worked),
+    "FastestToStart": lambda turn: _by_speed(turn, turn.waited),
+    "FastestToComplete": lambda turn: _by_speed(turn, turn.worked),
 }
+
+
+def _by_speed(turn: Turn, total: int) -> tuple[float, ...]:
+    """As in YAWL, whoever has never done the task comes after all who have."""
+    return (0, total / turn.done) if turn.done else (1, turn.last_at)
+
+
+def allocator_of(resourcing: Resourcing) -> str:
+    """Empty if people choose for themselves, as they do when the allocator is not known."""
+    name = resourcing.allocator.name if resourcing.allocator else RANDOM
+    return name if resourcing.system_allocates and name in ALLOCATORS else ""
 
 
 def choose(
     allocator: str, holders: Sequence[str], turns: Mapping[str, Turn], queues: Mapping[str, int]
 ) -> str:
-    """Allocators that go by cost, speed or risk, of which nothing is known, go by queue."""
     shuffled = random.sample(holders, len(holders))
     if allocator == RANDOM:
         return shuffled[0]

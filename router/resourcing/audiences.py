@@ -20,7 +20,6 @@ PERSON = "person"
 Performers = Mapping[str, list[str]]
 
 _FILTERED = {"Capability": Kind.CAPABILITY, "Position": Kind.POSITION, "OrgGroup": Kind.GROUP}
-_KNOWN = {"CapabilityFilter", "OrgFilter", "SeparationOfDuties", "PiledExecution"}
 _VARIABLE = re.compile(r"\$\{(.*)\}")
 _PARTY_BYTES = 2000  # PostgreSQL indexes no more than 2,700
 _PEOPLE_PER_PARTY = 50
@@ -42,7 +41,7 @@ class Audience(Struct, frozen=True, omit_defaults=True):
 
 def audience_of(resourcing: Resourcing, values: Values, performers: Performers) -> Audience:
     """`values` are the variables of the task's net."""
-    if unknown_rules(resourcing):
+    if resourcing.unknown:
         return Audience()
     barred = tuple(sorted(barred_by_four_eyes(resourcing, performers)))
     if resourcing.familiar_task:
@@ -72,9 +71,7 @@ def barred_by_four_eyes(resourcing: Resourcing, performers: Performers) -> set[s
 
 
 def unknown_rules(resourcing: Resourcing) -> list[str]:
-    """A resource service's own plug-ins. Passing over one could offer work to the wrong people."""
-    selectors = (*resourcing.filters, *resourcing.constraints)
-    return [selector.name for selector in selectors if selector.name not in _KNOWN]
+    return list(resourcing.unknown)
 
 
 def references(spec: Specification) -> dict[tuple[str, str], list[str]]:
@@ -91,6 +88,9 @@ def _mentions(resourcing: Resourcing) -> Iterator[tuple[str, str]]:
     for source in sources:
         yield from ((Kind.ROLE, role) for role in source.roles)
         yield from ((PERSON, person) for person in source.participants)
+    for kind, name in resourcing.secondary:
+        if kind in ("participant", "role"):
+            yield (Kind.ROLE if kind == "role" else PERSON), name
     for one in _filters(resourcing):
         yield from ((one.kind, name) for _, name in one.terms if not _VARIABLE.fullmatch(name))
 

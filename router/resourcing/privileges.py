@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from router.resourcing.allocation import allocator_of
 from router.resourcing.organisation import Organisation
 from store.people import Kind, Person
 from workflow.items import Item, Status
@@ -52,7 +53,7 @@ def acts_of(
 
 def _of_holder(resourcing: Resourcing, privileges: set[str], item: Item) -> set[Act]:
     # Where a model is silent on privileges, what one has claimed one may give back.
-    own_choice = not resourcing.privileges and not resourcing.system_allocates
+    own_choice = not resourcing.privileges and not allocator_of(resourcing)
     passing_on = {"canDelegate", "canReallocateStateless", "canReallocateStateful"}
     allowed = {
         Act.START: item.status in _WAITING,
@@ -63,6 +64,20 @@ def _of_holder(resourcing: Resourcing, privileges: set[str], item: Item) -> set[
         Act.SKIP: "canSkip" in privileges,
     }
     return {act for act, may in allowed.items() if may}
+
+
+def is_pileable(resourcing: Resourcing) -> bool:
+    return "canPile" in resourcing.privileges or _has_pile_constraint(resourcing)
+
+
+def may_pile(organisation: Organisation, resourcing: Resourcing, person: Person) -> bool:
+    if "canPile" in resourcing.privileges:
+        return "canPile" in granted(organisation, resourcing, person)
+    return _has_pile_constraint(resourcing)
+
+
+def _has_pile_constraint(resourcing: Resourcing) -> bool:
+    return any(one.name == "PiledExecution" for one in resourcing.constraints)
 
 
 def passes_draft_on(organisation: Organisation, resourcing: Resourcing, person: Person) -> bool:

@@ -17,6 +17,13 @@ _NOT_XQUERY = re.compile(r"(?<![\w:/$-])(?:timer|cost|cheapestResource|dearestRe
 def check_contents(spec: Specification) -> None:
     findings = Findings()
     _check_queries(spec, findings)
+    for net in spec.nets.values():
+        if net.data_gateway:
+            message = (
+                f'The net "{net.id}" has the <externalDataGateway> "{net.data_gateway}", which is'
+                " Java code that Marina cannot run. Use an automated task in its place."
+            )
+            findings.fault(net.id, net.line, message)
     if error := schema_error(spec):
         line, reason = error
         findings.fault("schema", line, f"The data schema is not valid: {reason}")

@@ -19,7 +19,9 @@ from workflow.reader.elements import (
     texts,
 )
 from workflow.reader.findings import Findings
+from workflow.reader.ignored import warn_of_ignored
 from workflow.reader.nets import Wiring
+from workflow.reader.resourcing import unknown_rules
 from workflow.reader.rules import check_rules
 from workflow.reader.variables import by_index, plain_attributes, read_variables
 
@@ -53,10 +55,15 @@ def read_specification(
     check_rules(spec, findings)
     _check_type_names(spec, findings)
     findings.refuse_if_faulty()
+    task_ids = {name for net in nets.values() for name in net.tasks}
     for net in nets.values():
         for task in net.tasks.values():
             _arrange_input_mappings(spec, task)
-    spec.warnings = tuple(findings.warnings)
+            if task.resourcing and task.resourcing.system_offers:
+                task.resourcing.unknown = tuple(unknown_rules(task.resourcing, task_ids))
+    ignored = Findings()
+    warn_of_ignored(element, spec, ignored)
+    spec.warnings = (*ignored.warnings, *findings.warnings)
     return spec
 
 
