@@ -70,6 +70,13 @@ class Wake(Command):
     """Do all that is due: timers, ends of leases and reservations, retries, a delayed launch."""
 
 
+class RaiseIncident(Command):
+    """Show a fault that happened outside the case. It stops nothing, and a retry dismisses it."""
+
+    subject: str  # without a colon; it replaces an earlier incident with the same subject
+    message: str
+
+
 class RetryIncident(Command):
     serial: int
 
@@ -136,6 +143,7 @@ class CancelItem(ItemCommand):
 
     data: str | None = None
     failed: bool = False
+    only_executing: bool = False  # leave any other item as it is, as YAWL does
 
 
 class UpdateItemData(ItemCommand):
@@ -273,6 +281,7 @@ AnyCommand = (
     | ResumeCase
     | UpdateCaseData
     | Wake
+    | RaiseIncident
     | RetryIncident
     | StartItem
     | CompleteItem

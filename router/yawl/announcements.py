@@ -1,21 +1,26 @@
 """Events as YAWL announces them: to services on Interface B, and to listeners on Interface X."""
 
+import contextlib
+import logging
+from http import HTTPStatus
+
 from msgspec.structs import replace
 
+import outbound
 from engine_api.messages import Deliver
 from router.operations import cases
 from router.router import Router, Undelivered
 from router.tenants import Tenant
-from router.yawl.clients import service_named
+from router.yawl.clients import service_named, without_secrets
 from router.yawl.forms import encode
 from router.yawl.records import case_parameters, work_item
 from workflow import events
-from workflow.commands import ReadCase
+from workflow.commands import RaiseIncident, ReadCase
 from workflow.history import Happening
 from workflow.items import ENGINE, Item, Status
 from workflow.model import Specification
 from workflow.refusals import Cause, Refusal
-from workflow.views import CaseView
+from workflow.views import CaseView, Done
 
 _HEADERS = {"Content-Type": "application/x-www-form-urlencoded; charset=UTF-8"}
 _DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\r\n'
@@ -34,6 +39,7 @@ _CASE_ACTIONS: dict[type, str] = {
     events.CaseDeadlocked: "announceCaseDeadlocked",
 }
 _CASE_CONSTRAINTS, _ITEM_CONSTRAINTS, _ITEM_ABORT, _TIMEOUT, _CASE_CANCELLED = 0, 1, 2, 3, 6
+log = logging.getLogger(__name__)
 
 
 def _fields(**values: object) -> str:
@@ -126,7 +132,40 @@ async def tell_listener(
     else:
         form = _fields(action=_CASE_CANCELLED, caseID=number)
     url = tenant.destinations[delivery.destination_id].url
-    await post(router, url, f"{form}&sequence={happening.sequence}")
+    if failure := await _post_once(router, url, f"{form}&sequence={happening.sequence}"):
+        await _report_listener(router, tenant, delivery, happening, failure)
+
+
+async def _post_once(router: Router, url: str, form: str) -> str:
+    """Raises, for a retry, only if the listener cannot have acted. Gives any other failure.
+
+    A listener runs rules, which launch cases and change data, and it knows no repeat as one.
+    """
+    try:
+        response = await router.outbound.request("POST", url, form.encode(), _HEADERS)
+    except outbound.NotSent:
+        raise
+    except outbound.Unreachable as failure:
+        return str(failure)
+    if 300 <= response.status < 500 or response.status == HTTPStatus.SERVICE_UNAVAILABLE:
+        raise Undelivered.of(response)
+    return str(Undelivered.of(response)) if response.status >= 500 else ""
+
+
+async def _report_listener(
+    router: Router, tenant: Tenant, delivery: Deliver, happening: Happening, failure: str
+) -> None:
+    event, number = happening.event, delivery.number
+    about = f"{number}{event.item.id}" if isinstance(event, events.ItemEvent) else f"case {number}"
+    url = without_secrets(tenant.destinations[delivery.destination_id].url)
+    message = (
+        f"The Interface X listener {url} failed on an announcement about {about}: {failure}."
+        " It may have acted in part, so the announcement is not sent again."
+    )
+    log.warning("tenant %s: %s", tenant.name, message)
+    incident = RaiseIncident(f"listener {delivery.destination_id}", message)
+    with contextlib.suppress(Refusal):  # the case may have ended, and an error here is a retry
+        await cases.run(router, tenant, number, ENGINE, incident, Done)
 
 
 async def _net_data(

@@ -9,6 +9,7 @@ from router.operations.cases import case_number, whole_case
 from router.operations.specifications import record_of
 from router.yawl.calls import B, Call, X, action
 from router.yawl.clients import service_at
+from router.yawl.corrections import correct
 from router.yawl.markup import SUCCESS, element, specification_id
 from router.yawl.specifications import definition
 from store.specifications import SpecificationRecord
@@ -94,8 +95,7 @@ async def data(call: Call) -> str:
 @action(X, "updateCaseData")
 async def update_data(call: Call) -> str:
     number, path = _net_named(call)
-    await call.run(number, UpdateCaseData(call.form["data"], path), Done)
-    return "true"
+    return await correct(call, number, lambda data: UpdateCaseData(data, path))
 
 
 async def _specification_of(call: Call) -> SpecificationRecord:

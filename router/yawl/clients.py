@@ -57,10 +57,21 @@ def listener_urls_of(service: Destination) -> set[str]:
     return {url.geturl(), url._replace(fragment="").geturl()}
 
 
+def handles_exceptions(tenant: Tenant, name: str) -> bool:
+    """Whether this is a service whose listener is registered on Interface X."""
+    service = service_named(tenant, name)
+    urls = listener_urls_of(service) if service else set()
+    return any(one.url in urls for one in listeners_of(tenant))
+
+
+def without_secrets(url: str) -> str:
+    """For logs and messages: a login or a token may stand before the host, or in the query."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
 def audit_destination(call: Call, connection: Connection, verb: str, one: Destination) -> None:
-    """A service or listener receives case data. Its URL is logged without login and query."""
-    parts = urlsplit(one.url)
-    details = {"url": f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"}
+    details = {"url": without_secrets(one.url)}
     subject = f"tenant/{call.tenant.name}"
     record_deed(connection, Deed(call.audited_actor, f"{one.kind}.{verb}", subject, details))
 

@@ -2,19 +2,29 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from router.operations.cases import split_item_id
 from router.yawl.calls import A, B, Call, X, action, unless_gone
+from router.yawl.clients import handles_exceptions
+from router.yawl.corrections import correct
 from router.yawl.markup import SUCCESS, element
 from router.yawl.records import work_items
 from workflow import commands
 from workflow.commands import AnyCommand
 from workflow.items import Item, Status
+from workflow.refusals import Cause, Refusal
 from workflow.views import ENDED, CaseView, Items, Reply, Text
 
 
 def _named(call: Call) -> tuple[int, str]:
     """Interface X spells the field differently."""
     return split_item_id(call.form.get("workitemID") or call.form["workItemID"])
+
+
+def _override_holder(call: Call) -> None:
+    """Exception handling acts on an item whoever holds it, such as a person in the portal."""
+    call.actor = replace(call.actor, overrides=True)
 
 
 async def _items_after(call: Call, number: int, command: AnyCommand) -> str:
@@ -33,8 +43,19 @@ async def _read(call: Call) -> tuple[int, Item]:
 
 
 @action(B, "checkout", "startOne")
-@action(X, "startWorkItem", "continueWorkItem")
 async def check_out(call: Call) -> str:
+    try:
+        return await _success_with_item(call, commands.StartItem)
+    except Refusal as refusal:
+        # The worklet service checks an item out here before it completes or cancels it.
+        if refusal.cause is Cause.CONFLICT and handles_exceptions(call.tenant, call.actor.name):
+            return await take_over(call)
+        raise
+
+
+@action(X, "startWorkItem", "continueWorkItem")
+async def take_over(call: Call) -> str:
+    _override_holder(call)
     return await _success_with_item(call, commands.StartItem)
 
 
@@ -52,6 +73,7 @@ async def check_in(call: Call) -> str:
 
 @action(X, "completeWorkItem")
 async def force_completion(call: Call) -> str:
+    _override_holder(call)
     return await _complete(call, force=True)
 
 
@@ -62,17 +84,20 @@ async def skip(call: Call) -> str:
 
 @action(B, "suspend")
 async def suspend(call: Call) -> str:
+    _override_holder(call)
     return await _success_with_item(call, commands.SuspendItem)
 
 
 @action(B, "unsuspend")
 @action(X, "unsuspendWorkItem")
 async def unsuspend(call: Call) -> str:
+    _override_holder(call)
     return await _success_with_item(call, commands.ResumeItem)
 
 
 @action(X, "restartWorkItem")
 async def restart(call: Call) -> str:
+    _override_holder(call)
     return await _success_with_item(call, commands.RestartItem)
 
 
@@ -85,9 +110,10 @@ async def roll_back(call: Call) -> str:
 
 @action(X, "cancelWorkItem")
 async def cancel(call: Call) -> str:
+    _override_holder(call)
     number, item = _named(call)
-    command = commands.CancelItem(item, call.form.get("data") or None, call.form.flag("fail"))
-    await call.run(number, command, Items)
+    data, failed = call.form.get("data") or None, call.form.flag("fail")
+    await call.run(number, commands.CancelItem(item, data, failed, only_executing=True), Items)
     case = await call.run(number, commands.ReadCase(detail=False), CaseView)
     return (
         element("success", "Case cancelled as a result") if case.reply.state in ENDED else SUCCESS
@@ -96,9 +122,9 @@ async def cancel(call: Call) -> str:
 
 @action(X, "updateWorkItemData")
 async def update_data(call: Call) -> str:
+    _override_holder(call)
     number, item = _named(call)
-    await call.run(number, commands.UpdateItemData(item, call.form["data"]), Items)
-    return "true"
+    return await correct(call, number, lambda data: commands.UpdateItemData(item, data))
 
 
 @action(B, "createInstance")

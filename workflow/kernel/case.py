@@ -103,6 +103,7 @@ class Purpose(IntEnum):
     OBSTACLE = 8  # a caller could not start or complete the item; only ever an incident
     DEADLOCK = 9  # only ever an incident
     SPLIT = 10  # a task has ended, but its choice needs a cost service; only ever an incident
+    OUTSIDE = 11  # a fault outside the case, which stops nothing; only ever an incident
 
 
 class Alarm(Record, tag=6, gc=False):

@@ -129,6 +129,7 @@ _RULES: dict[type[commands.Command], Callable[[Step, Any], AnyReply]] = {
     commands.ResumeCase: lifecycle.resume_case,
     commands.UpdateCaseData: lifecycle.update_case_data,
     commands.Wake: wake.wake,
+    commands.RaiseIncident: lifecycle.raise_incident,
     commands.RetryIncident: wake.retry_incident,
     commands.StartItem: work.start_item,
     commands.CompleteItem: work.complete_item,

@@ -23,6 +23,8 @@ from workflow.refusals import Cause, Refusal
 from workflow.times import LATEST
 from workflow.views import CaseState, Done
 
+_MESSAGE_LENGTH = 2000
+
 
 def launch(step: Step, command: commands.Launch) -> Done:
     # Only a specification that an earlier release has stored can have one.
@@ -76,6 +78,11 @@ def cancel_case(step: Step, command: commands.CancelCase) -> Done:
     data = join_values(run.net, run.values)
     step.set_case(state=CaseState.CANCELLED, ended_at=step.world.now, data=data)
     step.events.append(CaseCancelled(step.case.observer))
+    return Done()
+
+
+def raise_incident(step: Step, command: commands.RaiseIncident) -> Done:
+    step.raise_incident(Purpose.OUTSIDE, command.subject, command.message[:_MESSAGE_LENGTH])
     return Done()
 
 

@@ -64,6 +64,10 @@ def _clear_run(step: Step, run: Run, status: Status) -> list[Run]:
     for hold in sorted(case.holds.values(), key=by_serial):
         if hold.reservation.path == run.path:
             drop_hold(step, hold)
+    if case.incidents and not run.path:
+        for alarm in sorted(case.alarms.values(), key=by_serial):
+            if alarm.purpose is Purpose.OUTSIDE:
+                step.disarm(alarm.subject, alarm.purpose)
     step.drop(run)
     step.remove(case.runs, run.path)
     return subnets

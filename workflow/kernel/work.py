@@ -258,6 +258,12 @@ def pass_over(step: Step, work: Work, status: Status, note: str) -> Item:
 
 def cancel_item(step: Step, command: commands.CancelItem) -> Items:
     check_running(step)
+    if command.only_executing:
+        item = find(step, command.item).item
+        if command.failed:
+            expect(item, "fail", _EXECUTING)
+        elif item.status is not Status.EXECUTING:
+            return Items([item])
     work = find_own(step, command.item, "cancel", UNFINISHED)
     if not work.item.started_at and (command.failed or work.item.parent is None):
         work = begin(step, work, note="cancelled")
