@@ -45,6 +45,7 @@ tenants = Table(
     number("revision"),
     number("created_at"),
     number("last_case"),
+    number("timed_ids_since"),
     Column("settings", JSON, nullable=False),
     partial_index("tenants_by_name", "name", where="state <> 'removed'", unique=True),
     Index("tenants_by_revision", "revision"),

@@ -65,6 +65,8 @@ class TenantRecord(Struct, frozen=True):
     created_at: int
     settings: TenantSettings
     destinations: list[Destination]
+    # From when webhook ids and idempotency keys hold a time. Repeats of what 0.1.0 has sent do not.
+    timed_ids_since: int
 
 
 def add_tenant(connection: Connection, name: str, settings: TenantSettings) -> int:
@@ -116,6 +118,7 @@ def read_tenant(connection: Connection, tenant_id: int) -> TenantRecord:
         row.created_at,
         msgspec.convert(row.settings, TenantSettings),
         list_destinations(connection, tenant_id),
+        row.timed_ids_since,
     )
 
 

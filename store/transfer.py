@@ -26,6 +26,7 @@ from store.fleet import State, list_engines, read_pins
 from store.jobs import Stage, advance_job, begin_job, end_job
 from store.overview import set_tenant_state
 from store.placement import usable_by
+from store.schema import DatabaseNow
 from store.secrets import Vault
 from store.tables import admissions, api_keys, cases, engines, tenants
 from store.tenants import TenantSettings, TenantState, add_tenant, revise
@@ -41,6 +42,7 @@ class Origin(Struct):
     created_at: int
     last_case: int
     settings: TenantSettings
+    timed_ids_since: int | None = None  # an archive of 0.1.0 has none
 
 
 class Plan(Struct):
@@ -90,7 +92,13 @@ def _unsealed(row: Sequence[Any], sealed: list[int], vault: Vault) -> list[Any]:
 def begin_import(connection: Connection, name: str, origin: Origin, rows: int) -> int:
     tenant_id = add_tenant(connection, name, origin.settings)
     _engines_for(connection, tenant_id)
-    history = {"created_at": origin.created_at, "last_case": origin.last_case}
+    history = {
+        "created_at": origin.created_at,
+        "last_case": origin.last_case,
+        "timed_ids_since": DatabaseNow()
+        if origin.timed_ids_since is None
+        else origin.timed_ids_since,
+    }
     this = update(tenants).where(tenants.c.id == tenant_id)
     connection.execute(this.values(state=TenantState.SUSPENDED, **history))
     begin_job(connection, tenant_id, Stage.LOADING, rows)

@@ -65,9 +65,18 @@ def _body(attempt: Attempt) -> str:
     return inner_xml(element) if len(element) else element.text or ""
 
 
+def _idempotency_key(attempt: Attempt) -> str:
+    """An item's id recurs after a restore, and an import may rename its tenant. Times stay."""
+    tenant, item = attempt.tenant.record, attempt.item
+    if item.enabled_at >= tenant.timed_ids_since:
+        call = f"{tenant.created_at} {attempt.number}{item.id} {item.enabled_at}"
+    else:
+        call = f"{tenant.name} {attempt.number}{item.id}"
+    return hashlib.sha256(call.encode()).hexdigest()[:32]
+
+
 def _headers(attempt: Attempt, body: str) -> dict[str, str]:
-    item = f"{attempt.tenant.name} {attempt.number}{attempt.item.id}"
-    headers = {"idempotency-key": hashlib.sha256(item.encode()).hexdigest()[:32]}
+    headers = {"idempotency-key": _idempotency_key(attempt)}
     if body:
         headers["content-type"] = attempt.settings.text("contentType", "application/json")
     for line in filter(str.strip, attempt.settings.text("headers", "").splitlines()):

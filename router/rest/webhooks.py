@@ -178,6 +178,8 @@ async def deliver(
     event = await show_event(showing, delivery.number, happening)
     body = encode({"type": event["type"], "timestamp": event["at"], "data": event})
     message_id = f"msg_{webhook.name}_{delivery.number}_{happening.sequence}"
+    if happening.at >= tenant.record.timed_ids_since:  # numbers recur after a restore, times do not
+        message_id += f"_{happening.at}"
     now = str(int(time.time()))
     key = _signing_key(router, tenant, webhook)
     signature = hmac.digest(key, f"{message_id}.{now}.".encode() + body, "sha256")
