@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from router.yawl.markup import attributes, boolean, element, elements, given, log_predicate
 from workflow.documents import escape, join_values, split_values
-from workflow.items import Item
+from workflow.items import ENGINE, Item
 from workflow.model import Specification, Task
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
@@ -46,7 +46,9 @@ def work_item(specification: Specification, number: int, item: Item) -> str:
     if item.fired_at:
         times += _moment("firingTime", item.fired_at)
     if item.started_at:
-        times += _moment("startTime", item.started_at) + _started_by(item.started_by)
+        times += _moment("startTime", item.started_at)
+        if item.holder != ENGINE.holder:  # nobody has started an item that timed out
+            times += _started_by(item.started_by)
     if item.timer_expiry and trigger:
         times += f"{trigger}<timerexpiry>{item.timer_expiry}</timerexpiry>"
     return (

@@ -92,6 +92,30 @@ def test_the_kernel_does_what_yawl_did(path):
         driver = Driver(spec)
         play(driver, run["steps"])
         if "announced" in run:
-            heard = Counter(filter(None, map(announcement, driver.events)))
-            assert not Counter(run["announced"]) - heard
-            assert all(name in run["announced"] for name in heard if "announceCase" in name)
+            assert_announced(spec, run["announced"], driver.events)
+
+
+def assert_announced(spec, recorded, happened):
+    """Exactly as often as recorded, and no item is announced as enabled or cancelled twice."""
+    for kind in (events.ItemEnabled, events.ItemCancelled):
+        serials = [event.item.serial for event in happened if type(event) is kind]
+        assert len(serials) == len(set(serials))
+    heard = Counter(filter(None, map(announcement, happened)))
+    for name in heard:
+        if name.startswith("announceItemCancelled"):  # the recordings list these once per task
+            heard[name] = 1
+    # YAWL leaves these in worklists, and Marina announces them on purpose.
+    unrecorded = set(kept_quiet_by_yawl(spec, happened)) - recorded.keys()
+    assert heard == Counter(recorded) + Counter(unrecorded)
+
+
+def kept_quiet_by_yawl(spec, happened):
+    """Withdrawals at the end of a net, and those of items whose own service is not registered."""
+    net_is_ending = False
+    for event in reversed(happened):
+        if type(event) is not events.ItemCancelled:
+            net_is_ending = type(event) in (events.NetEnded, events.CaseCompleted)
+        elif event.item.status is Status.WITHDRAWN:
+            task = spec.task(event.item.net, event.item.task)
+            if net_is_ending or spec.gateways[task.decomposition].service:
+                yield announcement(event)

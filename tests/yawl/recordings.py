@@ -13,6 +13,25 @@ _TIME = re.compile(r"(?i).*time(ms|stamp)?|enablement|firing|start|timerexpiry")
 _KEY = re.compile(r"(?i).*key|specID")
 _ESCAPED_DOCUMENTS = ("caseparams", "originalValue", "value")
 _FIELDS_WITH_XML = ("workItem", "casedata", "data")
+# Each cause of a recorded failure, in YAWL's words and in Marina's.
+_CAUSES = {
+    "wrong login": ("Incorrect Password|Unknown service or client: ", "or incorrect password"),
+    "no session": ("Invalid or expired session", "Invalid or expired session"),
+    "no such action": ("Invalid action or exception", "There is no action"),
+    "already loaded": ("with an identical id", "is already loaded"),
+    "invalid data": ("Schema validation failed", r"Cannot launch \w+: "),
+    "no such specification": ("No specification found", "No specification .* is loaded"),
+    "no such item": (
+        r"No work item found|WorkItem with ID .* not found|No records for|No rows returned",
+        "no such work item|There is no work item",
+    ),
+    "started already": ("does not permit starting", 'its status is "Is parent"'),
+    "has open cases": ("cases are currently active", r"it has \d+ open cases"),
+    "no such case": (
+        r"Case \[\d+\] not found|There is no active case",
+        "There is no case|The case has been (cancelled|completed)",
+    ),
+}
 
 
 def lines_of(name):
@@ -31,8 +50,14 @@ def parsed(reply):
 def normal(reply):
     """Indented lines, so that a difference is easy to see."""
     if re.match("(<response>)?<failure>", reply):
-        return ["a failure", *re.findall("^<response>|<verificationMessages>", reply)]
+        return [_cause(reply), *re.findall("^<response>|<verificationMessages>", reply)]
     return _lines(parsed(reply))
+
+
+def _cause(failure):
+    """One that is not in the table stays as it is, and so equals no other."""
+    causes = [name for name, words in _CAUSES.items() if re.search("|".join(words), failure)]
+    return f"a failure: {', '.join(causes) or failure}"
 
 
 def _blanked(name, text):
@@ -63,8 +88,41 @@ def _lines(element):
 
 def normal_announcement(form):
     form = {name: value for name, value in form.items() if name != "sequence"}
-    if form["action"] == "announceItemStatus":
-        # YAWL writes the item on another thread, before or after the change: both are recorded.
-        changing = "status|data|startTime|startTimeMs|startedBy|timertrigger|timerexpiry"
-        form["workItem"] = re.sub(rf"(?s)<({changing})>.*?</\1>", "", form["workItem"])
     return {name: normal(v) if name in _FIELDS_WITH_XML else v for name, v in form.items()}
+
+
+def with_settled_items(lines):
+    """The recording, with each status announcement showing its item as it is after the change.
+
+    YAWL writes the item on another thread, before, during or after the change. Where it was too
+    early, the item is taken from the reply to the call or from the next line that has it.
+    """
+    for position, line in enumerate(lines):
+        form = line.get("form", {})
+        if form.get("action") != "announceItemStatus":
+            continue
+        item, status = parsed(form["workItem"])[0], form["newStatus"]
+        assert item.findtext("status") in (form["oldStatus"], status)
+        if status in ("Fired", "Executing") and not _has_settled(item, status):
+            call = max(n for n in range(position) if lines[n]["to"] == "engine")
+            later = _appearances(lines[call:], item)
+            item = next(one for one in later if _has_settled(one, status))
+        item.find("status").text = status
+        form["workItem"] = etree.tostring(item, encoding="unicode", with_tail=False)
+    return lines
+
+
+def _has_settled(item, status):
+    started = item.find("startTime") is not None and item.find("data") is not None
+    return started == (status == "Executing")
+
+
+def _appearances(lines, item):
+    for line in lines:
+        for text in (line.get("reply", ""), line.get("form", {}).get("workItem", "")):
+            for found in re.findall("(?s)<workItem[ >].*?</workItem>", text):
+                other = parsed(found)[0]
+                if all(
+                    other.findtext(name) == item.findtext(name) for name in ("caseid", "taskid")
+                ):
+                    yield other

@@ -12,14 +12,26 @@ from store.secrets import yawl_digest
 from tests.corpus import needs_shared
 from tests.fleet import eventually
 from tests.yawl.calling import Caller, Service, failed, in_short, new_http
-from tests.yawl.recordings import lines_of, normal, normal_announcement, parsed, specification_text
+from tests.yawl.recordings import (
+    lines_of,
+    normal,
+    normal_announcement,
+    parsed,
+    specification_text,
+    with_settled_items,
+)
 from workflow.reader import read_specifications
 
 pytestmark = needs_shared
 
-FAILURE = "<response><failure><reason>…</reason></failure></response>"
+UNKNOWN_ACTION = "<response><failure><reason>There is no action</reason></failure></response>"
 # Those of the recordings are publicly known, and so do not log in.
 PASSWORDS = {"YAWL": "our admin", "resource": "our worklist"}
+
+
+@pytest.fixture(autouse=True)
+def no_unasked_greetings(monkeypatch):
+    monkeypatch.setattr("router.yawl.greetings.LOOK_SECONDS", 3600)
 
 
 class Replay:
@@ -95,10 +107,7 @@ class Replay:
         )
 
     def conclude(self):
-        extra = [in_short(form) for form in self.unmatched()]
-        self.differences += [
-            f"{one} is not recorded" for one in extra if one != "EngineInitialised"
-        ]
+        self.differences += [f"{in_short(form)} is not recorded" for form in self.unmatched()]
         if self.differences:
             pytest.fail("\n".join(self.differences), pytrace=False)
 
@@ -138,7 +147,9 @@ def on_purpose(lines):
         at = next(n for n, one in enumerate(lines) if one is line) + 1
         lines[at:at] = [{"to": "default worklist", "form": form} for form in added]
 
-    the("noSuchAction")["reply"] = FAILURE
+    the("noSuchAction")["reply"] = UNKNOWN_ACTION
+    # Of an item in a case that does not exist, Marina says that the case is missing.
+    the("checkout", workItemID="999:Nothing")["reply"] = the("cancelCase", caseID="2")["reply"]
     # A deadlocked case is not announced as completed, and stays until it is cancelled.
     lines.remove(the("announceCaseCompleted", caseID="5"))
     the("cancelCase", caseID="5")["reply"] = "<response><success/></response>"
@@ -152,10 +163,11 @@ def on_purpose(lines):
     listing["reply"] = re.sub(
         r"(?s)<workItem>(?=[^/]*/taskid><caseid>7\.1).*?</workItem>", item, listing["reply"]
     )
+    fired = item.replace("<status>Executing<", "<status>Fired<")
     change = {"action": "announceItemStatus", "workItem": item}
     after(
         restart,
-        change | {"oldStatus": "Executing", "newStatus": "Fired"},
+        change | {"oldStatus": "Executing", "newStatus": "Fired", "workItem": fired},
         change | {"oldStatus": "Fired", "newStatus": "Executing"},
     )
     # YAWL sends the very same announcement twice here, which says no more than once.
@@ -164,7 +176,7 @@ def on_purpose(lines):
 
 
 async def test_every_recorded_action_and_announcement_is_the_same(any_fleet):
-    lines = on_purpose(lines_of("actions.jsonl"))
+    lines = on_purpose(with_settled_items(lines_of("actions.jsonl")))
     async with new_http() as http, Service.running() as worklist, Service.running() as listener:
         caller = await as_recorded(any_fleet, http)
         origins = {"http://127.0.0.1:9191": worklist, "http://127.0.0.1:9192": listener}
@@ -180,7 +192,7 @@ async def test_every_recorded_action_and_announcement_is_the_same(any_fleet):
 
 
 async def test_the_resource_service_gets_what_it_got_from_yawl(fleet):
-    lines = lines_of("resource-service.jsonl")
+    lines = with_settled_items(lines_of("resource-service.jsonl"))
     async with new_http() as http, Service.running() as worklist:
         caller = await as_recorded(fleet, http)
         replay = Replay(caller, {"http://127.0.0.1:8081": worklist})
