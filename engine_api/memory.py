@@ -72,7 +72,7 @@ class Share:
 
 
 class Hold:
-    __slots__ = ("_closed", "_whole", "share", "size")
+    __slots__ = ("_closed", "_parts", "_whole", "share", "size")
 
     def __init__(self, share: Share, whole: "Hold | None" = None) -> None:
         """`whole` is the hold of the work that waits for this part of it."""
@@ -80,6 +80,10 @@ class Hold:
         self.size = 0
         self._whole = whole
         self._closed = False
+        self._parts: set[Hold] | None = None
+        if whole:
+            whole._parts = whole._parts or set()
+            whole._parts.add(self)
 
     def is_part_of(self, other: "Hold") -> bool:
         return self._whole is not None and (self._whole is other or self._whole.is_part_of(other))
@@ -102,6 +106,11 @@ class Hold:
         self.add(size - self.size)
 
     def close(self) -> None:
+        """Closes its parts too: a stream that is cut off does not reach the end of its own."""
+        while self._parts:
+            self._parts.pop().close()
+        if self._whole and self._whole._parts:
+            self._whole._parts.discard(self)
         self.add(-self.size)
         self._closed = True
 

@@ -13,8 +13,6 @@ from dataclasses import dataclass, field
 from functools import partial
 from time import monotonic
 
-from sqlalchemy import Connection
-
 from engine_api.figures import FailingDelivery
 from engine_api.link import LinkLost
 from engine_api.memory import MB, SMALL, Hold, size_of
@@ -26,7 +24,7 @@ from store import commits
 from store.commits import Write
 from store.destinations import WORKLIST
 from store.shares import current_tenant
-from store.steps import owed_by_case, owing_cases, read_history, steps_that_fit
+from store.steps import owed_by_case, owing_cases, read_history_page
 from store.tenants import TenantState
 from workflow.history import Happening
 from workflow.refusals import Refusal
@@ -44,13 +42,6 @@ _FAILURES_BEFORE_GIVING_WAY = 7
 def _backoff(failures: int) -> float:
     longest = min(_LAST_RETRY_SECONDS, _FIRST_RETRY_SECONDS * 2 ** min(failures - 1, 16))
     return longest * random.uniform(0.75, 1)
-
-
-def _read_some(
-    connection: Connection, tenant_id: int, number: int, start: int
-) -> tuple[list[Happening], int]:
-    place = (connection, tenant_id, number, start)
-    return read_history(*place, steps_that_fit(*place, _STEPS_PER_READ, _BYTES_PER_READ))
 
 
 @dataclass(slots=True, eq=False)
@@ -343,7 +334,9 @@ class Mailbox:
         newest = lane.newest
         try:
             found, more = await lane.hold.read(
-                lambda: context.tenant_database.read(_read_some, *case, lane.unread)
+                lambda: context.tenant_database.read(
+                    read_history_page, *case, lane.unread, _STEPS_PER_READ, _BYTES_PER_READ
+                )
             )
             lane.queue = [
                 happening

@@ -15,6 +15,7 @@ from workflow.world import Arguments, Offload, Result, World
 __all__ = ["Sandbox", "blocking_offload"]
 
 _IDLE_STEPPERS = 64
+_LARGE_JOB_BYTES, _LARGE_JOBS_PER_TENANT = 64 * 1024, 3
 
 
 class Sandbox:
@@ -27,6 +28,9 @@ class Sandbox:
         self._pool = Pool(helpers)
         self._steppers: list[Stepper] = []
         self._turns: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._large_jobs: dict[int, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_LARGE_JOBS_PER_TENANT)
+        )
 
     @property
     def pids(self) -> list[int]:
@@ -42,8 +46,12 @@ class Sandbox:
         """Calls a module-level function in a helper. Whatever goes wrong there is a `Refusal`."""
         result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
         name = getattr(function, "__qualname__", "A job")
-        module, message = getattr(function, "__module__", "builtins"), frame((function, args))
-        self._pool.submit(Job(name, module, message, tenant, seconds, result))
+        # A job is a copy of its arguments, so behind large ones it waits before it is made.
+        async with self._large_jobs[tenant]:
+            module, message = getattr(function, "__module__", "builtins"), frame((function, args))
+            self._pool.submit(Job(name, module, message, tenant, seconds, result))
+            if len(message) > _LARGE_JOB_BYTES:
+                return await result
         return await result
 
     async def step(self, work: Callable[[World], Result], now: int, tenant: int) -> Result:

@@ -1,6 +1,7 @@
 """A bounded cache of stored specifications, read and ready to run."""
 
 import asyncio
+from collections import defaultdict
 from typing import Any, Protocol
 
 from cachetools import LRUCache
@@ -12,6 +13,9 @@ from workflow.reader import read_stored
 from workflow.refusals import Cause, Refusal
 
 _DOCUMENT_BYTES = 64 * 1024 * 1024
+_TENANT_BYTES = 128 * 1024 * 1024  # of models in memory, as `_weight` estimates them
+_BYTES_PER_TAG = 320
+_LOADS_PER_TENANT = 2
 _KNOWN_IDS = 200_000
 _READ_SECONDS = 60.0
 _SMALL_DOCUMENT = 128 * 1024  # read sooner than a sandbox helper starts
@@ -26,13 +30,33 @@ class Runner(Protocol):
     async def __call__(self, function: Any, /, *args: Any, tenant: int, seconds: float) -> Any: ...
 
 
+def _weight(document: str) -> int:
+    return len(document) + _BYTES_PER_TAG * document.count("<")
+
+
 class _Files(LRUCache[str, _File]):
-    def popitem(self) -> tuple[str, _File]:
+    """A tenant that passes its share loses the files that it loaded first, and no other's."""
+
+    def __init__(self) -> None:
+        super().__init__(_DOCUMENT_BYTES, getsizeof=lambda file: file[0])
+        self._weights: dict[int, dict[str, int]] = defaultdict(dict)  # by tenant and digest
+        self._loaded_by: dict[str, int] = {}
+
+    def add(self, tenant_id: int, digest: str, document: str, models: list[Specification]) -> None:
+        if digest in self:  # another tenant has loaded it meanwhile
+            return
+        own, weight = self._weights[tenant_id], _weight(document)
+        while own and sum(own.values()) + weight > _TENANT_BYTES:
+            del self[next(iter(own))]
+        self[digest] = len(document), models
+        own[digest], self._loaded_by[digest] = weight, tenant_id
+
+    def __delitem__(self, digest: str) -> None:
         """Derived tables point back at their model, and old cycles are seldom collected."""
-        digest, file = super().popitem()
-        for model in file[1]:
+        for model in self[digest][1]:
             model.derived.clear()
-        return digest, file
+        del self._weights[self._loaded_by.pop(digest)][digest]
+        super().__delitem__(digest)
 
 
 class Models:
@@ -41,7 +65,10 @@ class Models:
     def __init__(self, database: Database, run: Runner) -> None:
         self._database = database
         self._run = run
-        self._files = _Files(_DOCUMENT_BYTES, getsizeof=lambda file: file[0])
+        self._files = _Files()
+        self._loads: dict[int, asyncio.Semaphore] = defaultdict(
+            lambda: asyncio.Semaphore(_LOADS_PER_TENANT)
+        )
         self._places: dict[tuple[int, int], tuple[str, int]] = {}
         self._loading: dict[tuple[int, int], asyncio.Task[Specification]] = {}
 
@@ -72,11 +99,13 @@ class Models:
             self._places.update(((tenant_id, one), place) for one, place in found.items())
             place = found[specification_id]
         digest, position = place
-        file = self._files.get(digest)
-        if file is None:
+        async with self._loads[tenant_id]:
+            if file := self._files.get(digest):
+                return file[1][position]
             document = await read(read_document, specification_id)
-            file = self._files[digest] = len(document), await self._read(tenant_id, document)
-        return file[1][position]
+            models = await self._read(tenant_id, document)
+        self._files.add(tenant_id, digest, document, models)
+        return models[position]
 
     async def _read(self, tenant_id: int, document: str) -> list[Specification]:
         """It passed the upload's checks, so only its size can make it slow."""

@@ -1,19 +1,20 @@
 """The histories of many cases at once, for exports and statistics."""
 
 from bisect import bisect_right
-from collections import defaultdict
 from itertools import accumulate, groupby
+from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Connection, func, select
+from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from store.cases import of_case
-from store.steps import HISTORY_COLUMNS, STEP_BYTES, happenings_in
+from store.steps import HISTORY_COLUMNS, STEP_BYTES, happenings_in, read_history
 from store.tables import cases, steps
 from workflow.history import Happening
 from workflow.views import CaseState
 
-BYTES_PER_READ = 16 * 1024 * 1024
+BYTES_PER_READ = 4 * 1024 * 1024
+_IMPORTED_PER_READ = 8  # the size of their first steps is not known beforehand
 
 
 class LoggedCase(Struct):
@@ -22,7 +23,7 @@ class LoggedCase(Struct):
     state: str
     started_at: int
     reference: str
-    happenings: list[Happening] = []
+    happenings: list[Happening] | None = None  # also if they are too many for one read
 
 
 class CaseChoice(Struct, frozen=True):
@@ -53,37 +54,43 @@ def read_logged_cases(
 ) -> list[LoggedCase]:
     """Fewer than `limit` where their histories are large."""
     found = list_logged_cases(connection, tenant_id, choice, after, limit)
-    if len(found) > 1 and not choice.only_start:
-        del found[_how_many_fit(connection, tenant_id, found) :]
     numbers = [case.number for case in found]
     histories = read_histories(connection, tenant_id, numbers, choice.only_start)
-    for case in found:
-        case.happenings = histories[case.number]
-    return found
-
-
-def _how_many_fit(connection: Connection, tenant_id: int, found: list[LoggedCase]) -> int:
-    theirs = (steps.c.tenant_id == tenant_id, steps.c.number.in_([case.number for case in found]))
-    query = select(func.sum(STEP_BYTES)).where(*theirs)
-    sizes = connection.scalars(query.group_by(steps.c.number).order_by(steps.c.number))
-    return max(1, bisect_right(list(accumulate(sizes)), BYTES_PER_READ))
+    for case, history in zip(found, histories, strict=False):
+        case.happenings = history
+    return found[: len(histories)]
 
 
 def read_histories(
     connection: Connection, tenant_id: int, numbers: list[int], only_start: bool
-) -> dict[int, list[Happening]]:
-    query = select(steps.c.number, *HISTORY_COLUMNS)
-    query = query.where(steps.c.tenant_id == tenant_id, steps.c.number.in_(numbers))
-    if only_start:
-        query = query.join(cases, of_case(steps)).where(steps.c.at <= cases.c.started_at)
-    histories: dict[int, list[Happening]] = defaultdict(list)
-    rows = connection.execute(query.order_by(steps.c.number, steps.c.sequence)).all()
-    for number, own in groupby(rows, lambda row: row.number):
-        histories[number] = happenings_in(connection, tenant_id, number, (row[1:] for row in own))
+) -> list[list[Happening] | None]:
+    """Of as many of the first cases as fit in one read. None if the first alone is too long."""
+
+    def of_cases(*columns: ColumnElement[Any]) -> Select[*tuple[Any, ...]]:
+        query = select(steps.c.number, *columns).select_from(steps)
+        query = query.where(steps.c.tenant_id == tenant_id, steps.c.number.in_(numbers))
+        if only_start:
+            return query.join(cases, of_case(steps)).where(steps.c.at <= cases.c.started_at)
+        return query
+
+    sizes = dict(connection.execute(of_cases(func.sum(STEP_BYTES)).group_by(steps.c.number)).all())
+    totals = accumulate(
+        sizes.get(number, BYTES_PER_READ // _IMPORTED_PER_READ) for number in numbers
+    )
+    fitting = bisect_right(list(totals), BYTES_PER_READ)
+    if numbers and not fitting and not only_start:
+        return [None]
+    numbers = numbers[: fitting or 1]
+    rows = connection.execute(of_cases(*HISTORY_COLUMNS).order_by(steps.c.number, steps.c.sequence))
+    histories = {
+        number: happenings_in(connection, tenant_id, number, (row[1:] for row in own))
+        for number, own in groupby(rows.all(), lambda row: row.number)
+    }
     # An imported case started before its first step here.
-    if only_start and (imported := [number for number in numbers if number not in histories]):
-        histories |= read_histories(connection, tenant_id, imported, only_start=False)
-    return histories
+    return [
+        histories.get(number) or read_history(connection, tenant_id, number, limit=1)[0]
+        for number in numbers
+    ]
 
 
 class Durations(Struct, frozen=True):

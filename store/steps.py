@@ -75,6 +75,14 @@ def read_history(
     return found, rows[-1].sequence + 1 if len(rows) == limit else 0
 
 
+def read_history_page(
+    connection: Connection, tenant_id: int, number: int, start: int, limit: int, most_bytes: int
+) -> tuple[list[Happening], int]:
+    """As `read_history`, with fewer steps where they are large."""
+    place = (connection, tenant_id, number, start)
+    return read_history(*place, steps_that_fit(*place, limit, most_bytes))
+
+
 def steps_that_fit(
     connection: Connection, tenant_id: int, number: int, start: int, limit: int, most_bytes: int
 ) -> int:

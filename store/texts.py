@@ -44,7 +44,7 @@ class TextWriter:
         self._references: dict[str, str] = {}
 
     def without_texts(self, value: Value) -> Value:
-        return _map_texts(value, self._reference)
+        return map_texts(value, self._reference)
 
     def _reference(self, text: str) -> str:
         if len(text) < LARGE_TEXT and not text.startswith(_REFERENCE):
@@ -88,7 +88,7 @@ def with_texts(connection: Connection, tenant_id: int, number: int, value: Value
             wanted[text] = bytes.fromhex(text[1:])
         return text
 
-    _map_texts(value, note)
+    map_texts(value, note)
     bodies = _read_rows(connection, tenant_id, number, wanted.values())
     chunks = {reference: _chunks_of(digest, bodies[digest]) for reference, digest in wanted.items()}
     further = {digest for listed in chunks.values() for digest in listed} - bodies.keys()
@@ -97,11 +97,11 @@ def with_texts(connection: Connection, tenant_id: int, number: int, value: Value
         reference: b"".join(memoryview(bodies[digest])[1:] for digest in listed).decode()
         for reference, listed in chunks.items()
     }
-    return _map_texts(value, lambda text: found.get(text, text))
+    return map_texts(value, lambda text: found.get(text, text))
 
 
 def with_empty_texts(value: Value) -> Value:
-    return _map_texts(value, lambda text: "" if text.startswith(_REFERENCE) else text)
+    return map_texts(value, lambda text: "" if text.startswith(_REFERENCE) else text)
 
 
 def _chunks_of(digest: bytes, body: bytes) -> list[bytes]:
@@ -122,16 +122,16 @@ def _read_rows(
     return found
 
 
-def _map_texts(value: Any, change: Callable[[str], str]) -> Any:
+def map_texts(value: Any, change: Callable[[str], str]) -> Any:
     """A copy of events or a reply, with `change` applied to each document in them."""
     if type(value) is list:
-        return [_map_texts(one, change) for one in value]
+        return [map_texts(one, change) for one in value]
     if not isinstance(value, Struct):
         return value
     changes = {}
     for name in _fields_with_texts(type(value)):
         if old := getattr(value, name):
-            new = change(old) if name in _TEXT_FIELDS else _map_texts(old, change)
+            new = change(old) if name in _TEXT_FIELDS else map_texts(old, change)
             if new is not old:
                 changes[name] = new
     return replace(value, **changes) if changes else value

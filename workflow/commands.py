@@ -89,6 +89,7 @@ class StartItem(ItemCommand):
     """Check out. The reply holds the executing item: the first child, if this one was enabled."""
 
     until: int = 0  # makes it a lease, which ends by itself
+    most_bytes: int = 0  # an item with more data is left alone, and refused with `Cause.RATE`
 
 
 class Keep(IntEnum):

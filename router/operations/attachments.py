@@ -39,7 +39,7 @@ async def give_to_case(
 
 async def find_attachment(router: Router, tenant: Tenant, file_id: str) -> Attachment:
     wanted = int(file_id) if _ID.fullmatch(file_id) else 0
-    file = await router.read(attachments.read_attachment, tenant.id, wanted)
+    file = await router.read_large(tenant, attachments.read_attachment, tenant.id, wanted)
     if not file:
         raise Refusal(Cause.NOT_FOUND, _NO_FILE)
     return file

@@ -13,6 +13,7 @@ from time import monotonic
 import msgspec
 
 from engine_api.running import now_ms
+from router.memory import PAGE_BYTES, reply_hold
 from router.operations.cases import Answer, Once, run, split_item_id
 from router.operations.data import Json, output_document
 from router.operations.waiting import (
@@ -37,6 +38,9 @@ _LEASE_ID = re.compile(r"([0-9a-f]{20})-(.+)", re.DOTALL)
 _LOST = (Cause.CONFLICT, Cause.FORBIDDEN, Cause.NOT_FOUND)
 _OVERTIME_SECONDS = 5.0  # for trying items that others keep winning
 _STALE_SECONDS = 0.02
+_FIRST_WAVE = 4  # while the size of the items is not known
+_ITEM_BYTES = 200  # without its data
+_TOO_LARGE = Cause.RATE  # as `StartItem` refuses an item that passes `most_bytes`
 _GUARD_MS = 60_000
 
 
@@ -129,27 +133,64 @@ def _pick(room: WaitingRoom, backlogs: list[Backlog], most: int) -> list[ItemKey
 async def _try_all(
     room: WaitingRoom, tenant: Tenant, poll: Poll, backlogs: list[Backlog], keys: list[ItemKey]
 ) -> list[Leased]:
-    token = secrets.token_hex(10)
     try:
-        tried = await asyncio.gather(
-            *(_try(room.router, tenant, poll, Lease(token, *key)) for key in keys)
-        )
+        leased, untried = await _fill_page(room.router, tenant, poll, backlogs, keys)
     finally:
         room.trying.difference_update(keys)
-    leased = [one for one in tried if one]
-    if len(leased) * 2 < len(keys):  # others are ahead, so the rest is likely gone too
+    if untried:
+        for backlog in backlogs:
+            backlog.begun_at = 0.0
+            backlog.wake_one()
+    elif len(leased) * 2 < len(keys):  # others are ahead, so the rest is likely gone too
         for backlog in backlogs:
             if backlog.ready and backlog.begun_at < monotonic() - _STALE_SECONDS:
                 backlog.begun_at = 0.0
     return leased
 
 
-async def _try(router: Router, tenant: Tenant, poll: Poll, lease: Lease) -> Leased | None:
+async def _fill_page(
+    router: Router, tenant: Tenant, poll: Poll, backlogs: list[Backlog], keys: list[ItemKey]
+) -> tuple[list[Leased], list[ItemKey]]:
+    """Leases items until their data fills a page, and gives the keys that found no room too.
+
+    Each item of a wave gets an equal part of what is left, and its engine leaves a larger one
+    alone. So nothing is leased that the reply cannot hold.
+    """
+    token, hold = secrets.token_hex(10), reply_hold(tenant.traffic.shares)
+    leased: list[Leased] = []
+    left, expected = PAGE_BYTES, max(backlog.item_bytes for backlog in backlogs)
+    while keys and (left > expected or not leased):
+        width = max(1, left // (2 * expected)) if expected else _FIRST_WAVE
+        wave, keys = keys[:width], keys[width:]
+        most = left // len(wave) if leased or len(wave) > 1 else 0  # a lone item always fits
+        # The wait for room comes first, so that it takes nothing from the leases' time.
+        await hold.take(reserved := expected * len(wave))
+        tried = await asyncio.gather(
+            *(_try(router, tenant, poll, Lease(token, *key), most) for key in wave)
+        )
+        hold.add(-reserved)
+        leased += (started := [one for one in tried if isinstance(one, Leased)])
+        sizes = [_ITEM_BYTES + len(one.item.data or "") for one in started]
+        left -= sum(sizes)
+        if too_large := [key for key, one in zip(wave, tried, strict=True) if one is _TOO_LARGE]:
+            keys, expected = too_large + keys, 2 * most
+        else:
+            expected = max(sizes, default=expected or _ITEM_BYTES)
+    for backlog in backlogs:
+        backlog.item_bytes = expected
+    return leased, keys
+
+
+async def _try(
+    router: Router, tenant: Tenant, poll: Poll, lease: Lease, most_bytes: int
+) -> Leased | Cause | None:
     actor, until = lease.actor(poll.worker), now_ms() + poll.lease_ms
     try:
-        start = commands.StartItem(lease.item, until)
+        start = commands.StartItem(lease.item, until, most_bytes)
         return _leased(lease, await run(router, tenant, lease.number, actor, start, Items))
     except Refusal as refusal:
+        if refusal.cause is _TOO_LARGE:
+            return _TOO_LARGE
         # Its input cannot be made. As an incident it is seen, and is out of the others' way.
         if refusal.cause in (Cause.INVALID, Cause.LIMIT) and now_ms() < until:
             with contextlib.suppress(Refusal):

@@ -1,11 +1,14 @@
 """Lists of a tenant's open cases: fan out to every engine, merge, and filter."""
 
 import asyncio
+from functools import partial
 from heapq import merge
+from sys import getsizeof
 
 from msgspec.structs import replace
 
-from engine_api.messages import ListCases, ListItems, OpenCase, Page
+from engine_api.messages import AnyMessage, ListCases, ListItems, OpenCase, Page
+from router.memory import reply_hold
 from router.patience import patiently
 from router.router import Router
 from router.tenants import Tenant
@@ -20,16 +23,27 @@ MOST_BYTES = 256 * 1024 * 1024  # a list is held whole, in memory that all tenan
 async def open_cases(router: Router, tenant: Tenant, specification_id: int = 0) -> list[OpenCase]:
     """By number, without their items. Delayed launches are among them, as `scheduled`."""
     request = ListCases(tenant.id, specification_id)
-    async with tenant.traffic.lists:
-        return await patiently(lambda: _gather(router, request, MOST_CASES))
+    return await _listed(router, tenant, request, MOST_CASES)
 
 
 async def live_items(
     router: Router, tenant: Tenant, specification_id: int = 0, task: str = ""
 ) -> list[OpenCase]:
     request = ListItems(tenant.id, specification_id, task=task)
-    async with tenant.traffic.lists:
-        return await patiently(lambda: _gather(router, request, MOST_CASES_WITH_ITEMS))
+    return await _listed(router, tenant, request, MOST_CASES_WITH_ITEMS)
+
+
+async def _listed(
+    router: Router, tenant: Tenant, request: ListCases | ListItems, most: int
+) -> list[OpenCase]:
+    hold = reply_hold(tenant.traffic.shares)
+    before = hold.size
+
+    async def attempt() -> list[OpenCase]:
+        hold.resize(before)
+        return await _gather(router, tenant, request, most)
+
+    return await patiently(attempt)
 
 
 def check_list_size(size: int) -> None:
@@ -41,7 +55,9 @@ def check_list_size(size: int) -> None:
         )
 
 
-async def _gather(router: Router, request: ListCases | ListItems, most: int) -> list[OpenCase]:
+async def _gather(
+    router: Router, tenant: Tenant, request: ListCases | ListItems, most: int
+) -> list[OpenCase]:
     """Complete, or a refusal: a case that moved meanwhile could be in two shares or in none."""
     placement, engines = await router.read(lambda c: (read_placement(c), list_engines(c)))
     # An engine that has never had an epoch has no cases.
@@ -49,18 +65,23 @@ async def _gather(router: Router, request: ListCases | ListItems, most: int) -> 
     for engine_id in holders:
         router.engines.link_to(engine_id)  # or each repeat would set the others to work in vain
     total = size = 0
+    hold = reply_hold(tenant.traffic.shares)
+
+    async def ask(engine_id: int, asked: ListCases | ListItems) -> AnyMessage:
+        async with tenant.traffic.lists:
+            return await router.engines.call(engine_id, asked)
 
     async def share(engine_id: int) -> list[OpenCase]:
         nonlocal total, size
         found: list[OpenCase] = []
         asked = request
         while True:
-            page = await router.engines.call(engine_id, asked)
+            page = await hold.read(partial(ask, engine_id, asked))
             assert isinstance(page, Page)
             found += page.cases
             total += len(page.cases)
             items = (item for case in page.cases for item in case.items)
-            size += sum(len(item.data or "") + len(item.draft or "") for item in items)
+            size += sum(getsizeof(text) for one in items for text in (one.data, one.draft) if text)
             check_list_size(size)
             if total > most:
                 raise Refusal(

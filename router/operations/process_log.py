@@ -3,16 +3,14 @@
 Everything gets the next `ordinal` of its case. History only grows, so an ordinal never changes.
 """
 
-import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections import deque
 from dataclasses import dataclass, field
 from itertools import count
+from operator import attrgetter
+from typing import NamedTuple
 
-from router.operations.people import organisation_of
 from router.resourcing.organisation import Organisation
-from router.router import Router
-from router.tenants import Tenant
-from store.process_logs import CaseChoice, LoggedCase, read_logged_cases
+from store.process_logs import LoggedCase
 from workflow import events
 from workflow.documents import Element, parse, serialize, split_values
 from workflow.history import Happening, author_of, is_nominal_start, is_passed_over, is_untouched
@@ -23,8 +21,6 @@ from workflow.model import Specification, Task, Variable
 INPUT, OUTPUT = "InputVarAssignment", "OutputVarAssignment"
 CORRECTION, PREVIOUS, CORRECTED = "DataCorrection", "PreviousValue", "CorrectedValue"
 FINISHED = (Status.COMPLETE, Status.FORCED_COMPLETE, Status.FAILED)
-_CASES_PER_READ = 50
-_LONG_HISTORY = 500
 
 
 @dataclass(slots=True)
@@ -44,6 +40,7 @@ class Entry:
     descriptor: str
     at: int
     actor: str
+    sequence: int  # of its event
     data: list[Datum] = field(default_factory=list)
     passed_over: str = ""  # why the item ended without being done
     untouched: bool = False  # and nobody had started it
@@ -66,27 +63,50 @@ class Instance:
     unfinished: int = 0
 
 
+class Values(NamedTuple):
+    """Where in history an entry's data is."""
+
+    entry: Entry
+    source: str  # the path of the document in its event
+    declared: dict[str, Variable]
+    ordinals: dict[str, int]
+    descriptor: str
+
+
 class CaseLog:
-    def __init__(
-        self, case: LoggedCase, model: Specification, organisation: Organisation, with_data: bool
-    ) -> None:
+    """Its entries lack the case's data until `add_data` is given the events that have it."""
+
+    def __init__(self, case: LoggedCase, model: Specification, organisation: Organisation) -> None:
+        happenings = case.happenings or []
         self.case, self.model = case, model
         self.entries: list[Entry] = []
         self.instances: list[Instance] = []
-        self._with_data = with_data
+        self.lacking: deque[Values] = deque()
         self._ordinals = count()
         self.root = self._add("", model.root.id, None, None)
         self._nets = {"": self.root}
         self._items: dict[int, Instance] = {}
         self._cut_off = {
-            one.event.item.serial
-            for one in case.happenings
-            if type(one.event) is events.ItemCancelled
+            one.event.item.serial for one in happenings if type(one.event) is events.ItemCancelled
         }
-        for happening in case.happenings:
+        for happening in happenings:
             self._now = happening
             self._actor = organisation.logged_name(*author_of(happening))
             self._retell(happening)
+
+    def add_data(self, happenings: list[Happening]) -> None:
+        """`happenings` go on from those of the last call."""
+        by_sequence = {one.sequence: one.event for one in happenings}
+        while self.lacking and self.lacking[0].entry.sequence in by_sequence:
+            entry, source, declared, ordinals, descriptor = self.lacking.popleft()
+            document = attrgetter(source)(by_sequence[entry.sequence])
+            for value in variables_in(document) if document else ():
+                if variable := declared.get(name := str(value.tag)):
+                    entry.data.append(
+                        Datum(
+                            ordinals[name], name, text_of(value), descriptor, variable.type, value
+                        )
+                    )
 
     def _add(self, path: str, net: str, task: Task | None, within: Instance | None) -> Instance:
         self.instances.append(instance := Instance(next(self._ordinals), path, net, task, within))
@@ -96,7 +116,9 @@ class CaseLog:
 
     def _log(self, instance: Instance, descriptor: str, by_actor: bool = False) -> Entry:
         actor = self._actor if by_actor and self._actor != ENGINE.name else ""
-        entry = Entry(next(self._ordinals), instance, descriptor, self._now.at, actor)
+        entry = Entry(
+            next(self._ordinals), instance, descriptor, self._now.at, actor, self._now.sequence
+        )
         self.entries.append(entry)
         instance.entries.append(entry)
         return entry
@@ -116,11 +138,11 @@ class CaseLog:
             case events.ItemDataUpdated(item=item):
                 declared = self.model.parameters_of(self.model.task(item.net, item.task))
                 variables = declared.outputs | declared.inputs
-                self._corrected(self._instance(item), variables, event.previous, item.data or "")
+                self._corrected(self._instance(item), variables, "item.data")
             case events.CaseDataUpdated():
                 net_instance = self._net_at(event.path)
                 variables = self.model.nets[split_values(event.data)[0]].variables
-                self._corrected(net_instance, variables, event.previous, event.data)
+                self._corrected(net_instance, variables, "data")
             case events.CaseStarted() | events.CaseAdopted():
                 self._log(self.root, "CaseStart", True).at = self.case.started_at
             case events.CaseCompleted():
@@ -172,13 +194,13 @@ class CaseLog:
             if event.note:
                 entry.data.append(Datum(next(self._ordinals), "Complete", event.note, "Predicate"))
             if status is Status.EXECUTING:
-                self._log_data(instance, item.data, gateway.inputs, INPUT)
+                self._log_data(instance, "item.data", gateway.inputs, INPUT)
             elif is_passed_over(event):
                 entry.passed_over, entry.untouched = event.note, is_untouched(self._now)
                 self._one_less(instance, entry)
             elif status in FINISHED:
                 self._one_less(instance)
-                self._log_data(instance, event.output, gateway.outputs, OUTPUT)
+                self._log_data(instance, "output", gateway.outputs, OUTPUT)
 
     def _log_with_owner(
         self, instance: Instance, descriptor: str, name: str, by_actor: bool
@@ -200,29 +222,22 @@ class CaseLog:
                 if ending:
                     entry.passed_over, entry.untouched = ending.passed_over, ending.untouched
 
-    def _corrected(
-        self, instance: Instance, declared: dict[str, Variable], previous: str, data: str
-    ) -> None:
+    def _corrected(self, instance: Instance, declared: dict[str, Variable], source: str) -> None:
         entry = self._log(instance, CORRECTION, True)
-        self._add_values(entry, previous, declared, PREVIOUS)
-        self._add_values(entry, data, declared, CORRECTED)
+        self._add_values(entry, "previous", declared, PREVIOUS)
+        self._add_values(entry, source, declared, CORRECTED)
 
     def _log_data(
-        self, instance: Instance, data: str | None, declared: dict[str, Variable], descriptor: str
+        self, instance: Instance, source: str, declared: dict[str, Variable], descriptor: str
     ) -> None:
-        if data and declared:
-            self._add_values(self._log(instance, "DataValueChange"), data, declared, descriptor)
+        if attrgetter(source)(self._now.event) and declared:
+            self._add_values(self._log(instance, "DataValueChange"), source, declared, descriptor)
 
     def _add_values(
-        self, entry: Entry, data: str, declared: dict[str, Variable], descriptor: str
+        self, entry: Entry, source: str, declared: dict[str, Variable], descriptor: str
     ) -> None:
-        ordinals = dict(zip(declared, self._ordinals, strict=False))  # with or without data
-        for value in variables_in(data) if data and self._with_data else ():
-            if variable := declared.get(name := str(value.tag)):
-                datum = Datum(
-                    ordinals[name], name, text_of(value), descriptor, variable.type, value
-                )
-                entry.data.append(datum)
+        ordinals = dict(zip(declared, self._ordinals, strict=False))
+        self.lacking.append(Values(entry, source, declared, ordinals, descriptor))
 
 
 def variables_in(document: str) -> list[Element]:
@@ -231,25 +246,3 @@ def variables_in(document: str) -> list[Element]:
 
 def text_of(variable: Element) -> str:
     return serialize(variable) if len(variable) else variable.text or ""
-
-
-async def case_logs(
-    router: Router, tenant: Tenant, choices: Sequence[CaseChoice], with_data: bool = False
-) -> AsyncIterator[CaseLog]:
-    """A few cases at a time, so that neither memory nor the other tenants' calls suffer."""
-    organisation = await organisation_of(router, tenant)
-    for choice in choices:
-        after = 0
-        while found := await router.read(
-            read_logged_cases, tenant.id, choice, after, _CASES_PER_READ
-        ):
-            for case in found:
-                model = await router.model(tenant, case.specification_id)
-                if len(case.happenings) > _LONG_HISTORY:
-                    yield await asyncio.to_thread(CaseLog, case, model, organisation, with_data)
-                else:
-                    yield CaseLog(case, model, organisation, with_data)
-                    await asyncio.sleep(0)
-            if choice.number:
-                break
-            after = found[-1].number

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from router.memory import PAGE_BYTES
 from router.operations.cases import HIGHEST_NUMBER, locate
 from router.router import Router
 from router.tenants import Tenant
@@ -16,7 +17,6 @@ from workflow.history import Happening
 from workflow.refusals import Cause, Fault, Refusal, no_such_case
 
 PAGE_SIZE = 50
-_HISTORY_BYTES = 16 * 1024 * 1024
 CURSOR = r"([0-9]{1,15})_(-?[0-9]{1,15})"
 
 Row = TypeVar("Row")
@@ -116,8 +116,8 @@ async def history(
     start = max(last, 0) + 1
     while start and len(found) <= limit:  # a step need not have any event
         place = (tenant.id, number, start)
-        steps = await router.read(steps_that_fit, *place, limit + 1, _HISTORY_BYTES)
-        more, start = await router.read(read_history, *place, steps)
+        steps = await router.read(steps_that_fit, *place, limit + 1, PAGE_BYTES)
+        more, start = await router.read_large(tenant, read_history, *place, steps)
         found += more
         if steps <= limit and 0 < len(found) <= limit:
             return Page(found, _cursor((number, found[-1].sequence)))

@@ -6,6 +6,7 @@ from router.operations.misspellings import suggestion
 from router.router import Router
 from router.tenants import Tenant
 from store import specifications
+from store.shares import current_tenant
 from store.specifications import SpecificationRecord
 from workflow.limits import SPECIFICATION_BYTES
 from workflow.model import Specification
@@ -69,4 +70,5 @@ async def record_of(router: Router, tenant: Tenant, specification_id: int) -> Sp
 
 
 async def document_of(router: Router, record: SpecificationRecord) -> str:
-    return await router.read(specifications.read_document, record.id)
+    tenant = await router.tenant(current_tenant.get())
+    return await router.read_large(tenant, specifications.read_document, record.id)

@@ -35,6 +35,7 @@ class Backlog:
         self.waiters: dict[asyncio.Event, None] = {}
         self.begun_at = 0.0  # when it was last read from the start
         self.used_at = monotonic()
+        self.item_bytes = 0  # the size of the items that were leased last
         self._room = room
         self._task = task
         self._specifications = specifications

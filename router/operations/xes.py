@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
-from router.operations.process_log import CORRECTION, PREVIOUS, CaseLog, Datum, Entry, case_logs
+from router.operations.case_logs import case_logs, entries_with_data
+from router.operations.process_log import CORRECTION, PREVIOUS, CaseLog, Datum, Entry
 from router.router import Router
 from router.tenants import Tenant
 from store.process_logs import CaseChoice
@@ -76,13 +77,17 @@ async def export(
     """One trace per case: of these specifications, or that one case, or else of all."""
     choices = [CaseChoice(one, number) for one in specification_ids or (0,)]
     chunk = _head(name or tenant.name)
-    async for log in case_logs(router, tenant, choices, with_data):
-        for piece in _trace(log, style):
-            chunk += piece
-            if len(chunk) >= _CHUNK_CHARACTERS:
-                yield chunk.encode()
-                chunk = ""
-                await asyncio.sleep(0)
+    async for log in case_logs(router, tenant, choices, with_data, data_later=True):
+        chunk += _trace_head(log, style)
+        values = _values_by_entry(log)
+        async for entries in entries_with_data(router, tenant, log, with_data):
+            for event in _events(log, entries, values, style):
+                chunk += event
+                if len(chunk) >= _CHUNK_CHARACTERS:
+                    yield chunk.encode()
+                    chunk = ""
+                    await asyncio.sleep(0)
+        chunk += "\n</trace>\n"
     yield f"{chunk}</log>\n".encode()
 
 
@@ -116,15 +121,20 @@ def _timestamp(at: int) -> str:
     return f'<date key="time:timestamp" value="{moment.removesuffix("+00:00")}Z"/>'
 
 
-def _trace(log: CaseLog, style: Style) -> Iterator[str]:
-    number = log.case.number
-    yield f"<trace>{_attribute('concept:name', number)}"
+def _trace_head(log: CaseLog, style: Style) -> str:
+    head = f"<trace>{_attribute('concept:name', log.case.number)}"
     if log.case.reference:
-        yield _attribute("reference", log.case.reference)
+        head += _attribute("reference", log.case.reference)
     if not style.as_yawl:
-        yield _attribute("specification", log.model.uri) + _attribute("state", log.case.state)
-    values = _values_by_entry(log)
-    for entry in log.entries:
+        head += _attribute("specification", log.model.uri) + _attribute("state", log.case.state)
+    return head
+
+
+def _events(
+    log: CaseLog, entries: list[Entry], values: dict[int, Entry], style: Style
+) -> Iterator[str]:
+    number = log.case.number
+    for entry in entries:
         instance = entry.instance
         transition = _transition(entry, style)
         name = CORRECTION if entry.descriptor == CORRECTION else instance.task and instance.task.id
@@ -139,7 +149,6 @@ def _trace(log: CaseLog, style: Style) -> Iterator[str]:
             f'<string key="concept:instance" value="{number}{instance.path}"/>'
             f"{resource}{_data(values.get(entry.ordinal), entry)}</event>"
         )
-    yield "\n</trace>\n"
 
 
 def _transition(entry: Entry, style: Style) -> str:

@@ -4,6 +4,8 @@ from typing import Annotated
 
 from pydantic import Field
 
+from engine_api.memory import initial_bytes
+from router.memory import reply_hold
 from router.operations import specifications
 from router.operations.cases import REFERENCE_LENGTH
 from router.operations.data import as_document
@@ -108,6 +110,7 @@ async def check_launches(call: Call, body: LaunchBatch) -> Results:
     _, model = await _model(call, body)
 
     async def check(_: int, case: NewCase) -> None:
+        await reply_hold(call.tenant.traffic.shares).take(initial_bytes(model))
         with pointing_into("data"):
             command = await _command(call, model, case)
             await check_launch(call.router, call.tenant, model, call.actor, command)

@@ -19,14 +19,22 @@ api = routes("Event logs")
 WithData = Annotated[bool, Query(description="Whether events carry their data.")]
 
 
-def _log(chunks: AsyncIterator[bytes]) -> Response:
-    return StreamingResponse(chunks, headers=INERT, media_type="application/xml")
+async def _log(chunks: AsyncIterator[bytes]) -> Response:
+    """A refusal that comes before the first chunk is still answered as a problem."""
+    first = await anext(chunks)
+
+    async def all_chunks() -> AsyncIterator[bytes]:
+        yield first
+        async for chunk in chunks:
+            yield chunk
+
+    return StreamingResponse(all_chunks(), headers=INERT, media_type="application/xml")
 
 
 @api.get("/cases/{case_id}/xes", **media("application/xml"))
 async def export_case_log(call: Call, case_id: CaseId, data: WithData = True) -> Response:
     case = await search.case_row(call.router, call.tenant, whole_case(case_id))
-    return _log(xes.export(call.router, call.tenant, number=case.number, with_data=data))
+    return await _log(xes.export(call.router, call.tenant, number=case.number, with_data=data))
 
 
 @api.get("/specifications/{specification}/xes", **media("application/xml"))
@@ -40,4 +48,4 @@ async def export_specification_log(
     ids = await search.specification_ids(call.router, call.tenant, name, version)
     if not ids:
         raise Refusal(Cause.NOT_FOUND, f"There is no specification {name} {version}".strip() + ".")
-    return _log(xes.export(call.router, call.tenant, ids, with_data=data))
+    return await _log(xes.export(call.router, call.tenant, ids, with_data=data))

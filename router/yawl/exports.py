@@ -2,10 +2,12 @@
 
 import asyncio
 import re
+from sys import getsizeof
 
+from router.memory import reply_hold
 from router.operations.lists import check_list_size
 from router.yawl.calls import B, Call, action
-from router.yawl.lists import for_each, running_cases
+from router.yawl.lists import Reply, as_reply, for_each, running_cases
 from router.yawl.markup import attributes, boolean, element, elements, given, specification_id
 from router.yawl.records import choice_group, unique_id
 from router.yawl.states import Marking, condition_name, marking_of
@@ -20,13 +22,15 @@ _QUICK_IDENTIFIERS = 2000
 
 
 @action(B, "exportCaseState", "exportAllCaseStates")
-async def export(call: Call) -> str:
-    size = 0
+async def export(call: Call) -> Reply:
+    size, hold = 0, reply_hold(call.tenant.traffic.shares)
 
     async def exported(number: int) -> str:
         nonlocal size
+        check_list_size(size)  # another case may have passed it
         text = await _written(await marking_of(call, number))
-        check_list_size(size := size + len(text))
+        check_list_size(size := size + getsizeof(text))
+        await hold.take(len(text))
         return text
 
     everything = call.form["action"] == "exportAllCaseStates"
@@ -36,8 +40,7 @@ async def export(call: Call) -> str:
         numbers = [n for n in numbers if everything or any(n in one for one in ranges)]
     else:
         numbers = [one.start for one in ranges]
-    async with call.tenant.traffic.lists:
-        return f"<cases>{''.join(await for_each(numbers, exported))}</cases>"
+    return as_reply(["<cases>", *await for_each(call, numbers, exported), "</cases>"])
 
 
 async def _written(marking: Marking) -> str:

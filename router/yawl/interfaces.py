@@ -25,6 +25,7 @@ _XML = "text/xml; charset=UTF-8"
 _CONTENT_TYPE = (b"content-type", _XML.encode())
 # A document that names the XHTML namespace would otherwise run its scripts in a browser.
 _INERT = (b"content-security-policy", b"sandbox")
+_INERT_HEADERS = {_INERT[0].decode(): _INERT[1].decode()}
 _OTHER_FIELDS_BYTES = 1 << 16
 _STATUS = {Cause.NOT_FOUND: 404, Cause.UNAVAILABLE: 503}
 log = logging.getLogger(__name__)
@@ -62,7 +63,7 @@ class Interfaces:
             await send({"type": "http.response.start", "status": status, "headers": headers})
             await send({"type": "http.response.body", "body": body})
         else:
-            await StreamingResponse(reply, media_type=_XML)(scope, receive, send)
+            await StreamingResponse(reply, 200, _INERT_HEADERS, _XML)(scope, receive, send)
         if tenant:
             self._router.meter.count(tenant.id, monotonic() - began)
 

@@ -4,10 +4,12 @@ import asyncio
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from itertools import islice
+from sys import getsizeof
 
 from engine_api.messages import OpenCase
+from router.memory import part_of_request
 from router.operations.cases import case_number
-from router.operations.lists import live_items, open_cases
+from router.operations.lists import check_list_size, live_items, open_cases
 from router.operations.specifications import record_of
 from router.yawl.calls import A, B, Call, Result, action, unless_gone
 from router.yawl.clients import service_at, service_named
@@ -21,7 +23,10 @@ from workflow.refusals import Cause, Refusal
 from workflow.views import CaseState, Items
 
 _AT_ONCE = 32
-_BETWEEN_PAUSES = 500
+_ITEM_CHARACTERS = 500  # without its data
+_CHUNK_CHARACTERS = 1 << 18
+
+Reply = str | AsyncIterator[bytes]
 
 
 async def running_cases(call: Call, specification_id: int = 0) -> list[OpenCase]:
@@ -29,36 +34,65 @@ async def running_cases(call: Call, specification_id: int = 0) -> list[OpenCase]
     return [case for case in found if case.state != CaseState.SCHEDULED]
 
 
+def as_reply(pieces: list[str]) -> Reply:
+    """A long list is sent in chunks, to spare its copies. It is complete before the first."""
+    if sum(map(len, pieces)) <= _CHUNK_CHARACTERS:
+        return "".join(pieces)
+
+    async def chunks() -> AsyncIterator[bytes]:
+        chunk = "<response>"
+        pieces.reverse()
+        while pieces:
+            chunk += pieces.pop()
+            if len(chunk) >= _CHUNK_CHARACTERS:
+                yield chunk.encode()
+                chunk = ""
+        yield f"{chunk}</response>".encode()
+
+    return chunks()
+
+
 async def for_each(
-    numbers: Iterable[int], work: Callable[[int], Awaitable[Result]]
+    call: Call, numbers: Iterable[int], work: Callable[[int], Awaitable[Result]]
 ) -> list[Result]:
     """The results for those of the cases that have not ended meanwhile."""
+
+    async def one(number: int) -> Result | None:
+        with part_of_request(call.tenant.traffic.shares):
+            return await unless_gone(work(number))
+
     results: list[Result | None] = []
     remaining = iter(numbers)
     while some := list(islice(remaining, _AT_ONCE)):
-        results += await asyncio.gather(*(unless_gone(work(number)) for number in some))
+        results += await asyncio.gather(*map(one, some))
     return [result for result in results if result is not None]
 
 
 async def _each_item(
     call: Call, cases: list[OpenCase]
 ) -> AsyncIterator[tuple[Specification, int, Item]]:
-    for position, case in enumerate(cases, 1):
+    """Empties `cases` as it goes, so that a list is not held twice."""
+    cases.reverse()
+    size = 0
+    while cases:
+        case = cases.pop()
         specification = await call.model(case.specification_id)
         for item in case.items:
             yield specification, case.number, item
-        if position % _BETWEEN_PAUSES == 0:  # other tenants' calls go in between
-            await asyncio.sleep(0)
+            size += _ITEM_CHARACTERS + len(item.data or "")
+            if size >= _CHUNK_CHARACTERS:  # other tenants' calls go in between
+                size = 0
+                await asyncio.sleep(0)
 
 
-async def _describe(call: Call, specification_id: int = 0, task: str = "") -> str:
+async def _describe(call: Call, specification_id: int = 0, task: str = "") -> list[str]:
     cases = await live_items(call.router, call.tenant, specification_id, task)
-    return "".join([work_item(*found) async for found in _each_item(call, cases)])
+    return [work_item(*found) async for found in _each_item(call, cases)]
 
 
 @action(B, "getLiveItems")
-async def all_items(call: Call) -> str:
-    return await _describe(call)
+async def all_items(call: Call) -> Reply:
+    return as_reply(await _describe(call))
 
 
 @action(B, "")
@@ -72,15 +106,19 @@ async def available_item_ids(call: Call) -> str:
 
 
 @action(B, "getWorkItemsWithIdentifier")
-async def items_by_identifier(call: Call) -> str:
+async def items_by_identifier(call: Call) -> Reply:
     kind, name = call.form["idType"].lower(), call.form["id"]
     if kind == "case":
         return await unless_gone(_items_of_case(call, name)) or ""
     if kind == "task":
-        return await _describe(call, task=name) if name else ""
+        return as_reply(await _describe(call, task=name)) if name else ""
     if kind == "spec":
         versions = [one.id for one in call.tenant.specifications.values() if one.uri == name]
-        return "".join([await _describe(call, version) for version in versions])
+        pieces: list[str] = []
+        for version in versions:
+            pieces += await _describe(call, version)
+            check_list_size(sum(map(getsizeof, pieces)))
+        return as_reply(pieces)
     raise Refusal(Cause.INVALID, "The field idType must be case, spec or task.")
 
 
@@ -94,7 +132,7 @@ async def _items_of_case(call: Call, case_id: str) -> str:
 
 
 @action(B, "getWorkItemsForService")
-async def items_of_service(call: Call) -> str:
+async def items_of_service(call: Call) -> Reply:
     tenant = call.tenant
     if (service := service_at(tenant, call.form["serviceuri"])) is None:
         return ""
@@ -104,7 +142,7 @@ async def items_of_service(call: Call) -> str:
         gateway = model.gateways[model.task(item.net, item.task).decomposition]
         if (service_at(tenant, gateway.service) or default) is service:
             found.append(work_item(model, number, item))
-    return "".join(found)
+    return as_reply(found)
 
 
 def _case_ids(cases: list[OpenCase]) -> str:
@@ -143,10 +181,15 @@ _REANNOUNCED = {
 @action(A, *_REANNOUNCED)
 async def reannounce(call: Call) -> str:
     status = _REANNOUNCED[call.form["action"]]
-    cases = await live_items(call.router, call.tenant)
-    answers = await for_each(
-        (case.number for case in cases if any(item.status is status for item in case.items)),
-        lambda number: call.run(number, Reannounce(status=status), Items),
-    )
-    count = sum(len(answer.reply.items) for answer in answers)
+
+    async def announce(number: int) -> int:
+        return len((await call.run(number, Reannounce(status=status), Items)).reply.items)
+
+    with part_of_request(call.tenant.traffic.shares):
+        numbers = [
+            case.number
+            for case in await live_items(call.router, call.tenant)
+            if any(item.status is status for item in case.items)
+        ]
+    count = sum(await for_each(call, numbers, announce))
     return element("success", f"{count} {status.lower()} work items reannounced")

@@ -3,8 +3,9 @@
 from collections.abc import AsyncIterator, Callable, Iterable
 
 from router.operations import xes
+from router.operations.case_logs import case_logs
 from router.operations.cases import HIGHEST_NUMBER, case_number, split_item_id
-from router.operations.process_log import Instance, case_logs
+from router.operations.process_log import Instance
 from router.yawl.calls import Call, E, action, same_version
 from router.yawl.log_markup import Catalogue, Records, key_of, service_key, split_key
 from router.yawl.markup import attributes, element, elements

@@ -1,9 +1,11 @@
 """The summaries of running cases that YAWL's monitor service shows."""
 
 import re
+from sys import getsizeof
 from time import time
 
 from engine_api.messages import OpenCase
+from router.memory import part_of_request, reply_hold
 from router.operations.cases import split_item_id, whole_case
 from router.operations.lists import check_list_size
 from router.operations.process_log import (
@@ -14,7 +16,7 @@ from router.operations.process_log import (
     variables_in,
 )
 from router.yawl.calls import B, Call, action, unless_gone
-from router.yawl.lists import running_cases
+from router.yawl.lists import Reply, as_reply, running_cases
 from router.yawl.logs import records_of
 from router.yawl.markup import elements
 from router.yawl.records import case_parameters
@@ -30,19 +32,20 @@ _OUTER_TAGS = re.compile(r"^\s*<[^>]*>|</[^>]*>\s*$")
 
 
 @action(B, "getCaseInstanceSummary")
-async def cases(call: Call) -> str:
-    running, each, size = await running_cases(call), [], 0
-    for at in range(0, len(running), _CASES_PER_READ):
-        some = running[at : at + _CASES_PER_READ]
+async def cases(call: Call) -> Reply:
+    running, size, tenant = await running_cases(call), 0, call.tenant
+    each: list[str] = []
+    hold = reply_hold(tenant.traffic.shares)
+    while some := running[len(each) : len(each) + _CASES_PER_READ]:
         numbers = [case.number for case in some]
-        histories = await call.router.read(read_histories, call.tenant.id, numbers, only_start=True)
-        for case in some:
-            each.append(
-                _case(await call.model(case.specification_id), case, histories[case.number])
-            )
-            check_list_size(size := size + len(each[-1]))
-    since = call.tenant.record.created_at
-    return f'<caseInstances startuptime="{since}">{"".join(each)}</caseInstances>'
+        with part_of_request(tenant.traffic.shares):
+            starts = await call.router.read_large(tenant, read_histories, tenant.id, numbers, True)
+            for case, start in zip(some, starts, strict=False):
+                each.append(_case(await call.model(case.specification_id), case, start or []))
+                check_list_size(size := size + getsizeof(each[-1]))
+                await hold.take(len(each[-1]))
+    since = tenant.record.created_at
+    return as_reply([f'<caseInstances startuptime="{since}">', *each, "</caseInstances>"])
 
 
 def _case(model: Specification, case: OpenCase, happenings: list[Happening]) -> str:
@@ -59,11 +62,11 @@ def _case(model: Specification, case: OpenCase, happenings: list[Happening]) -> 
 
 
 async def _items(
-    call: Call, number: int
+    call: Call, number: int, with_data: bool = False
 ) -> tuple[Specification, dict[str, tuple[Item, Instance | None]]]:
     """By id, the latest item that a running case has had, and what is logged of it."""
     case = await call.running_case(number)
-    log = (await records_of(call, number, with_data=True)).log
+    log = (await records_of(call, number, with_data)).log
     logged = {one.item.serial: one for one in log.instances if one.item}
     items = [one.item for one in logged.values() if one.item] + case.reply.items
     return log.model, {item.id: (item, logged.get(item.serial)) for item in items}
@@ -115,7 +118,7 @@ async def parameters(call: Call) -> str:
 
 async def _parameters(call: Call, item_id: str) -> str:
     number, name = split_item_id(item_id)
-    model, items = await _items(call, number)
+    model, items = await _items(call, number, with_data=True)
     if name not in items:
         return ""
     item, logged = items[name]
