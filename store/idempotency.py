@@ -88,6 +88,10 @@ def keep_reply(
     return connection.execute(statement, {"tenant": tenant_id, "key": digest} | values).rowcount > 0
 
 
+def delete_key(connection: Connection, tenant_id: int, digest: str) -> None:
+    connection.execute(delete(_keys).where(_THIS_KEY), {"tenant": tenant_id, "key": digest})
+
+
 def replace_case_number(
     connection: Connection, tenant_id: int, digest: str, position: int, taken: int, fresh: int
 ) -> int:

@@ -1,6 +1,7 @@
 """Logging in with the admin token. A new token ends every session."""
 
 import secrets
+from collections.abc import AsyncIterator
 
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
@@ -8,7 +9,7 @@ from sqlalchemy import Connection
 from management.dashboard.site import site
 from management.office import Office
 from management.parameters import Actor, TheOffice, caller_of
-from router.pages.site import LoginNeeded, next_page, posted, text_of
+from router.pages.site import LoginNeeded, posted, text_of
 from router.statuses import STATUSES
 from store.audit import Deed, record_deed
 from store.operators import begin_session, end_session, has_session
@@ -24,16 +25,18 @@ def _digest(office: Office, session: str) -> str:
     return token_digest(f"{session} {office.settings.admin_token}")
 
 
-async def require_login(request: Request, office: TheOffice) -> None:
+async def require_login(request: Request, office: TheOffice) -> AsyncIterator[None]:
     session = site.session(request)
     if not session or not await office.database.read(has_session, _digest(office, session)):
         raise LoginNeeded
     request.state.logged_in = True
+    async with site.handling(request):
+        yield
 
 
 @routes.get("/login")
 async def login_form(request: Request) -> Response:
-    return site.page(request, "login.html", error="")
+    return site.page(request, "login.html")
 
 
 @routes.post("/login")
@@ -50,7 +53,7 @@ async def log_in(request: Request, office: TheOffice, actor: Actor) -> Response:
         record_deed(connection, Deed(actor, "dashboard.login", "dashboard"))
 
     await office.database.write(begin)
-    response = site.redirect(request, next_page(request))
+    response = await site.after_login(request, "/")
     site.set_session(request, response, session)
     return response
 

@@ -6,6 +6,7 @@ from typing import Any
 from fastapi import Request
 
 from management.dashboard import charts
+from router.form_store import OPERATOR, DatabaseFormStore
 from router.pages.site import Link, Site
 
 ROWS = 50  # on a page
@@ -27,9 +28,14 @@ def _frame(request: Request) -> dict[str, Any]:
     return {"navigation": _NAVIGATION, "user": "Operator", "trends": request.app.state.trends}
 
 
+def _store(request: Request) -> DatabaseFormStore:
+    office = request.app.state.office
+    return DatabaseFormStore(office.database, office.vault, OPERATOR)
+
+
 def _milliseconds(moment: datetime | None) -> int:
     return round(moment.timestamp() * 1000) if moment else 0
 
 
-site = Site("marina_admin", "management.dashboard", frame=_frame)
+site = Site("marina_admin", "management.dashboard", frame=_frame, store=_store)
 site.templates.filters.update(ms=_milliseconds, charts=charts.charts, sparkline=charts.sparkline)

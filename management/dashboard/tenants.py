@@ -1,5 +1,6 @@
 """The functional view, and all that can be done to a tenant."""
 
+import re
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
@@ -12,7 +13,8 @@ from management.office import Office
 from management.operations import members, tenants, transfers, views
 from management.parameters import Actor, AfterId, Id, TheOffice, Words
 from management.records import QuotaChanges, Rotation, SettingChanges, Tenant, TenantWish
-from router.pages.site import posted, text_of
+from router.pages import merge, posted, seen_in, text_of
+from router.pages.formats import field_label
 from router.statuses import STATUSES
 from store.tenants import Quotas
 from workflow.refusals import Cause, Refusal
@@ -45,9 +47,9 @@ async def add(request: Request, office: TheOffice, actor: Actor) -> Response:
         added = await tenants.add(office, actor, TenantWish.model_validate(typed))
     except ValidationError as invalid:
         errors = " ".join(f"The {name}: {text}" for name, text in _errors(invalid).items())
-        return site.redirect(request, "/tenants", error=errors)
+        return await site.refuse(request, "/tenants", errors)
     except Refusal as refusal:
-        return site.redirect(request, "/tenants", error=refusal.message)
+        return await site.refuse(request, "/tenants", refusal.message)
     return site.page(request, "credentials.html", 201, credentials=added, new=True)
 
 
@@ -60,7 +62,7 @@ async def import_archive(request: Request, office: TheOffice, actor: Actor) -> R
         name = text_of(form, "name").strip()
         imported = await transfers.import_tenant(office, actor, archive.file, name)
     except Refusal as refusal:
-        return site.redirect(request, "/tenants", error=refusal.message)
+        return await site.refuse(request, "/tenants", refusal.message)
     notice = " ".join([f"{imported.tenant.name} is imported.", *imported.notes])
     return site.redirect(request, f"/tenants/{imported.tenant.name}", notice)
 
@@ -109,7 +111,8 @@ async def _settings_page(
     request: Request, office: Office, name: str, status: int = 200, **outcome: Any
 ) -> Response:
     tenant = await tenants.show(office, name)
-    values = {"shown": _as_typed(tenant), "errors": {}, "refusal": None} | outcome
+    stored = _as_typed(tenant)
+    values = {"shown": stored, "seen": stored, "errors": {}, "refusal": None} | outcome
     engines = await office.database.read(members.describe_engines)
     context = {"tenant": tenant, "engines": engines, "defaults": Quotas()}
     return site.page(request, "settings.html", status, **context, **values)
@@ -120,10 +123,16 @@ async def settings(request: Request, office: TheOffice, name: str) -> Response:
     return await _settings_page(request, office, name)
 
 
-def _wish(typed: dict[str, Any], before: dict[str, Any]) -> SettingChanges:
-    """Only what differs, so that the audit log says what was changed."""
-    wish = {name: value for name, value in typed.items() if value != before[name]}
-    if quotas := {one: wish.pop(one) or None for one in QuotaChanges.model_fields if one in wish}:
+def _whole(text: str) -> int | None:
+    """Pydantic would read `1.000` as 1."""
+    if text and not re.fullmatch("[0-9]{1,18}", text):
+        raise Refusal(Cause.INVALID, f'Write a whole number with digits only, not "{text[:40]}".')
+    return int(text) if text else None
+
+
+def _wish(changes: dict[str, Any]) -> SettingChanges:
+    wish = dict(changes)
+    if quotas := {one: _whole(wish.pop(one)) for one in QuotaChanges.model_fields if one in wish}:
         wish["quotas"] = quotas
     for listed in wish.keys() & {"codelets", "pools"}:
         wish[listed] = wish[listed].replace(",", " ").split()
@@ -137,8 +146,11 @@ async def configure(request: Request, office: TheOffice, actor: Actor, name: str
         "engines": form.getlist("engines"),
         "run_automated_tasks": "run_automated_tasks" in form,
     }
+    merged = merge(seen_in(form), typed, before)
+    typed = merged.values
     try:
-        await tenants.configure(office, actor, name, _wish(typed, before))
+        merged.check({field: field_label(field) for field in before})
+        await tenants.configure(office, actor, name, _wish(merged.changes))
     except ValidationError as invalid:
         refused = Refusal(Cause.INVALID, "Nothing was saved. Correct the marked fields.")
         outcome = {"errors": _errors(invalid), "refusal": refused}
@@ -151,11 +163,21 @@ async def configure(request: Request, office: TheOffice, actor: Actor, name: str
 
 @routes.post("/{name}/retention")
 async def set_retention(request: Request, office: TheOffice, actor: Actor, name: str) -> Response:
-    days, path = text_of(await posted(request), "days").strip(), f"/tenants/{name}/settings"
+    form, path = await posted(request), f"/tenants/{name}/settings"
+    stored = {"days": str((await tenants.show(office, name)).keep_finished_days or "")}
+    merged = merge(seen_in(form), {"days": text_of(form, "days").strip()}, stored)
     try:
-        wish = SettingChanges.model_validate({"keep_finished_days": days or None})
+        merged.check({"days": "Days to keep them"})
+        wish = SettingChanges.model_validate({"keep_finished_days": _whole(merged.values["days"])})
     except ValidationError as invalid:
-        return site.redirect(request, path, error=" ".join(_errors(invalid).values()))
+        return await site.refuse(request, path, " ".join(_errors(invalid).values()))
+    except Refusal as refusal:
+        if not merged.conflicts:
+            return await site.refuse(request, path, refusal.message)
+        refused = Refusal(
+            refusal.cause, "The retention was changed meanwhile, and stays so.", refusal.faults
+        )
+        return await _settings_page(request, office, name, 409, refusal=refused)
     action = tenants.configure(office, actor, name, wish)
     return await site.attempt(request, action, path, "The retention is changed.")
 
@@ -181,7 +203,7 @@ async def rotate(request: Request, office: TheOffice, actor: Actor, name: str) -
     except ValidationError:
         return site.redirect(request, f"/tenants/{name}/settings", error="Choose what to replace.")
     fresh = await tenants.rotate(office, actor, name, wish)
-    return site.page(request, "credentials.html", credentials=fresh, new=False)
+    return site.page(request, "credentials.html", 201, credentials=fresh, new=False)
 
 
 @routes.post("/{name}/remove")

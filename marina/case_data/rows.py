@@ -91,7 +91,7 @@ def _table_entries(
 
     def read(cells: dict[str, str]) -> tuple[Data, str]:
         plain = {name: column.plain(cells[name], shown) for name, column in columns.items()}
-        return json_from_cells(spec, inputs, plain), cells.get(key, "")
+        return json_from_cells(spec, inputs, plain, plain_numbers=True), cells.get(key, "")
 
     return ((row.line, partial(read, row.cells)) for row in table.rows)
 

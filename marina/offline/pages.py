@@ -13,9 +13,10 @@ from starlette.routing import Mount
 
 from engine_api.running import now_ms
 from marina.offline.desk import Desk
-from router.forms import Form, Submission, read_submission, readable, show_values
+from router.forms import Form, readable, show_values, submission_of
 from router.offline.bundle import Fields
-from router.pages import Site, download, posted
+from router.pages import Site, download
+from router.pages.repeats import MemoryFormStore
 from workflow.documents import split_values
 from workflow.items import Item
 from workflow.model import Task
@@ -49,7 +50,7 @@ def application(desk: Desk, secret: str) -> Starlette:
     A cookie would not do: a browser sends it to every port of 127.0.0.1.
     """
     site = _SITE.application()
-    site.state.desk = desk
+    site.state.desk, site.state.form_store = desk, MemoryFormStore()
     site.include_router(routes)
     hosts = Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
     return Starlette(routes=[Mount(f"/{secret}", site)], middleware=[hosts])
@@ -57,7 +58,7 @@ def application(desk: Desk, secret: str) -> Starlette:
 
 async def _in_turn(request: Request) -> AsyncIterator[Desk]:
     desk: Desk = request.app.state.desk
-    async with desk.turn:
+    async with desk.turn, _SITE.handling(request):
         yield desk
 
 
@@ -82,11 +83,11 @@ def _open_item(desk: Desk, serial: int) -> Item:
     raise Refusal(Cause.NOT_FOUND, "This work item is done, or no longer needed.")
 
 
-def _draft_of(desk: Desk, item: Item) -> Submission | None:
+def _draft_of(desk: Desk, item: Item) -> Fields | None:
     if item.id in desk.bundle.work.drafts:
-        return Submission(dict(desk.bundle.work.drafts[item.id]))
+        return desk.bundle.work.drafts[item.id]
     with suppress(msgspec.DecodeError):  # one that was begun in the portal
-        return Submission(msgspec.json.decode(item.draft or "", type=Fields))
+        return msgspec.json.decode(item.draft or "", type=Fields)
     return None
 
 
@@ -98,27 +99,23 @@ def _form_page(request: Request, desk: Desk, item: Item, form: Form) -> Response
     )
 
 
-@routes.get("/work/{serial:int}")
-async def show_form(request: Request, desk: AtDesk, serial: int) -> Response:
-    item = _open_item(desk, serial)
-    form = await desk.run(lambda world: desk.replica.form(item, _draft_of(desk, item), world))
-    return _form_page(request, desk, item, form)
-
-
-@routes.post("/work/{serial:int}")
+@routes.api_route("/work/{serial:int}", methods=["GET", "POST"])
 async def fill_in(request: Request, desk: AtDesk, serial: int) -> Response:
     item = _open_item(desk, serial)
-    submission = await read_submission(await posted(request), desk.attach)
-    form = await desk.run(lambda world: desk.replica.form(item, submission, world))
+    submission, draft = await submission_of(request, desk.attach), _draft_of(desk, item)
+    form = await desk.run(lambda world: desk.replica.form(item, submission, world, draft))
+    if request.method == "GET" or not submission or form.has_conflicts:
+        return _form_page(request, desk, item, form)
     try:
         if submission.action == "submit" and form.is_sound:
-            await desk.complete(item.id, submission.fields)
+            await desk.complete(item.id, form.fields)
             done = f"{_title(desk.replica.task(item))} is complete, and saved in the file."
-            return _SITE.redirect(request, "/", done)
+            return _SITE.redirect(request, "/", done + form.numbers_read)
     except Refusal as refusal:
         form.blame(refusal)
     try:
-        desk.save_draft(item.id, submission.fields)
+        desk.save_draft(item.id, form.draft)
+        form.note_saved()
     except Refusal as refusal:
         form.refusal = form.refusal or refusal
     if submission.action and form.is_sound:

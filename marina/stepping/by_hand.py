@@ -12,6 +12,8 @@ from marina.case_data.showing import questions
 from marina.case_data.typed import Data, Variables, as_cells
 from marina.stepping.steps import Steps, moment
 from workflow.datatypes import json_from_cells
+from workflow.datatypes.cells import column_shape
+from workflow.datatypes.typed_numbers import readings_of, spelt_out
 from workflow.model import Specification
 from workflow.refusals import Refusal
 from workflow.views import ENDED
@@ -25,7 +27,7 @@ def ask(spec: Specification, variables: Variables, given: Data) -> Data:
         cells = {column: text for column, text in as_cells({name: given.get(name)}) if text}
         for column, kind in questions(spec, one).items():
             _ask_for(spec, one, cells, column, kind)
-        data |= json_from_cells(spec, one, cells)
+        data |= json_from_cells(spec, one, cells, plain_numbers=True)
     return data
 
 
@@ -35,12 +37,17 @@ def _ask_for(
     default = cells.get(column, "")
     question = output.harmless(f"  {column} ({kind}){f' [{default}]' if default else ''}: ")
     while True:
-        cells[column] = input(question) or default
+        answer = input(question)
+        cells[column] = answer or default
         try:
-            json_from_cells(spec, variable, {column: cells[column]})
+            json_from_cells(spec, variable, {column: cells[column]}, plain_numbers=not answer)
         except Refusal as refusal:
             output.tell(f"  {refusal}")
         else:
+            readings = readings_of(answer, column_shape(spec, variable, column))
+            if readings and readings[0] != answer.strip():
+                cells[column] = readings[0]
+                output.tell(f"  Read as {spelt_out(readings[0])}.")
             return
 
 

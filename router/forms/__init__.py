@@ -9,6 +9,14 @@ To use it, name this package in the `Site`, and call the macros of forms.html.
 from router.forms.display import Shown, show_values
 from router.forms.form import Form
 from router.forms.labels import readable
-from router.forms.submission import Submission, read_submission
+from router.forms.submission import Submission, read_submission, submission_of
 
-__all__ = ["Form", "Shown", "Submission", "read_submission", "readable", "show_values"]
+__all__ = [
+    "Form",
+    "Shown",
+    "Submission",
+    "read_submission",
+    "readable",
+    "show_values",
+    "submission_of",
+]

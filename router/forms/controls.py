@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from workflow.datatypes.builtin import SIMPLE_TYPES
 from workflow.datatypes.shapes import Simple
+from workflow.datatypes.typed_numbers import is_number, readings_of, spelt_out
 
 _FREE_TEXT = ("string", "normalizedString", "token", "anySimpleType", "anyURI")
 _DAY, _TIME = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d(:\d\d)?"
@@ -25,8 +26,7 @@ BOUNDS = {
     "fractionDigits": "up to {} decimals",
 }
 _WITHOUT_SECONDS = re.compile(r"(?:^|T)\d\d:\d\d$")
-# "1,500" could be either of two numbers, and is left for the validator to refuse.
-_DECIMAL_COMMA = re.compile(r"[+-]?\d+,(\d{1,2}|\d{4,})")
+MEANT = "!"  # after a key: the field that says which of two readings of a number holds
 _LONG_TEXT = 120
 _READABLE_PATTERN = 30
 
@@ -42,6 +42,7 @@ class Control:
     fixed: bool = False
     multiline: bool = False
     is_xml: bool = False
+    meant: str = ""
     advice: str = ""
     error: str = ""
 
@@ -91,6 +92,29 @@ class Control:
         return " · ".join(filter(None, (self.advice.strip(), said[:1].upper() + said[1:])))
 
     @property
+    def is_number(self) -> bool:
+        return is_number(self.shape)
+
+    @property
+    def readings(self) -> list[str]:
+        """The numbers that the text can be: two as long as its user has not said which."""
+        found = readings_of(self.text, self.shape)
+        return [self.meant] if self.meant in found else found
+
+    @property
+    def choices(self) -> list[tuple[str, str]]:
+        """Value and label of each reading, if there are two."""
+        return [(one, spelt_out(one)) for one in self.readings] if len(self.readings) > 1 else []
+
+    @property
+    def understood(self) -> str:
+        """The number that the text was read as, unless that is plain to see."""
+        found = readings_of(self.text, self.shape)
+        if found in ([], [self.text.strip()]) or self.choices:
+            return ""
+        return spelt_out(self.value)
+
+    @property
     def value(self) -> str:
         """The text as XSD writes it."""
         shape, text = self.shape, self.text
@@ -100,8 +124,8 @@ class Control:
         if shape.kind == "boolean":
             unticked = "" if self.optional else "false"
             return {"1": "true", "0": "false", "": unticked}.get(text, text)
-        if shape.kind in ("decimal", "float") and _DECIMAL_COMMA.fullmatch(text):
-            return text.replace(",", ".")
+        if len(readings := self.readings) == 1:
+            return readings[0]
         if shape.base in ("time", "dateTime") and _WITHOUT_SECONDS.search(text):
             return f"{text}:00"
         return text

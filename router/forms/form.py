@@ -4,24 +4,30 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+import msgspec
+
 from router.forms import rules
-from router.forms.controls import Control
+from router.forms.changes import Version, merged_fields
+from router.forms.controls import MEANT, Control
 from router.forms.display import Shown, show
 from router.forms.filling import fields_from, xml_fields
 from router.forms.labels import is_set, label_of
 from router.forms.parts import Builder, Entry, Fields, Slot, TooLarge
 from router.forms.submission import PREFIX, Submission
 from router.forms.writing import Writer
+from router.pages.merging import conflict, in_words
 from workflow.datatypes import check_value, shape_of
 from workflow.datatypes.shapes import Child
 from workflow.documents import join_values, parse, split_values
 from workflow.expressions import holds
 from workflow.model import Decomposition, Query, Specification, Values, Variable
 from workflow.refusals import Refusal
+from workflow.tables import number_readings
 from workflow.world import World
 
 _ENTRIES_AT_FIRST = 2500
 _MOST_ENTRIES = 4000
+_GIVEN = "_given"  # in a draft: the values of the data that it was made from
 
 
 @dataclass
@@ -35,6 +41,9 @@ class Form:
 
     Make it within `Sandbox.step`, or with a blocking `World`: a model's queries and patterns run.
     If the submission's action is `submit`, the answers are checked against their types.
+
+    A `draft` changes only what its writer changed in the data, and a submission only what its
+    user changed in the draft. So nobody's later change to another field is undone.
     """
 
     def __init__(
@@ -46,11 +55,21 @@ class Form:
         data: str | None,
         world: World,
         submission: Submission | None = None,
+        draft: Fields | None = None,
     ) -> None:
         self._spec, self._owner, self._world = spec, owner, world
         self._given = split_values(data)[1] if data else {}
         self._writer = Writer()
         self._values: Values = {}
+        self._draft, self._drafted_from = draft, _drafted_from(draft or {})
+        self._given_values: Fields = {}
+        self._sent_values: Fields = {}
+        self._merged_values: Fields = {}
+        self._disputed: set[str] = set()
+        self._conflicts: dict[str, str] = {}
+        self._background = bool(submission and submission.background)
+        self.fields: Fields = {}  # those of the draft and the submission, merged
+        self.seen: Fields = {}  # what is stored, for the next submission to bring back
         self.focus = submission.focus if submission else ""
         self.shown: list[Shown] = []
         self.questions: list[Question] = []
@@ -60,6 +79,11 @@ class Form:
             world.pause()
         ordered = {name: self._values[name] for name in outputs if self._values.get(name)}
         self.document = join_values(owner.id, ordered)
+        if self._conflicts:
+            self.refusal = conflict(self._conflicts)
+            for part in self._parts():
+                if part.key in self._disputed and part.label in self._conflicts:
+                    part.error = f"Changed elsewhere to {in_words(self._conflicts[part.label])}."
         if submission:
             for part in self._parts():
                 part.error = submission.refused_files.get(part.key, part.error)
@@ -69,6 +93,28 @@ class Form:
     @property
     def is_sound(self) -> bool:
         return not self.refusal and not self.errors
+
+    @property
+    def has_conflicts(self) -> bool:
+        """It must then not be saved. Its user has to see them, and send it again."""
+        return bool(self._conflicts)
+
+    @property
+    def draft(self) -> Fields:
+        return self.fields | {_GIVEN: msgspec.json.encode(self._given_values).decode()}
+
+    def note_saved(self) -> None:
+        """Call it once `draft` is stored. A page that is not rendered anew has only its own."""
+        self.seen = self._sent_values if self._background else self._merged_values
+
+    @property
+    def numbers_read(self) -> str:
+        """Sentences that say how the numbers were read that could be misread, for a notice."""
+        controls = (part for part in self._parts() if isinstance(part, Control))
+        typed = (one for one in controls if one.value != self._given_values.get(one.key))
+        return "".join(
+            f" {one.label} was read as {one.understood}." for one in typed if one.understood
+        )
 
     @property
     def errors(self) -> list[Control | Entry]:
@@ -141,18 +187,53 @@ class Form:
         shape, key = shape_of(self._spec, variable), f"{PREFIX}/{variable.name}"
         child = Child(name=variable.name, shape=shape, minimum=int(not variable.optional))
 
-        def build(fields: Fields, most: int) -> Slot:
-            return Builder(fields, most).slot(child, key, label_of(variable))
+        def build(fields: Fields, most: int = _MOST_ENTRIES) -> Version:
+            own = {name: text for name, text in fields.items() if _belongs(name, key)}
+            return Version(own, Builder(own, most).slot(child, key, label_of(variable)))
 
-        if submission:
-            return build(submission.fields, _MOST_ENTRIES)
         element = parse(value or "<blank/>")
         try:
-            return build(fields_from(shape, element, key) if value else {}, _ENTRIES_AT_FIRST)
+            fields = fields_from(shape, element, key) if value else {}
+            given = build(with_points(fields), _ENTRIES_AT_FIRST)
         except TooLarge:
-            return build(xml_fields(element, key), _MOST_ENTRIES)
+            given = build(xml_fields(element, key))
+        stored, disputed = given, set[str]()
+        if self._draft is not None:
+            stored = build(self._draft)
+            if self._drafted_from is not None:
+                fields, disputed = merged_fields(self._drafted_from, stored, given)
+                stored = build(fields)
+        # Where draft and data disagree, the form shows the draft's value and names the data's.
+        # Its user has then seen the latter, and may overrule it.
+        stored_values = stored.values | {k: given.values[k] for k in disputed if k in given.values}
+        merged, conflicts = stored, given.told(disputed)
+        if submission:
+            merged = sent = build(submission.fields)
+            self._sent_values |= sent.values
+            seen = submission.seen
+            disputed = {
+                k for k in disputed if seen and seen.get(k) != given.values.get(k, seen.get(k))
+            }
+            conflicts = given.told(disputed)
+            if seen is not None:
+                stored.values = stored_values
+                fields, clashing = merged_fields(seen, sent, stored)
+                merged = sent if fields == sent.fields else build(fields)
+                conflicts = stored.told(clashing) | conflicts
+                disputed |= clashing
+        self._given_values |= given.values
+        self._merged_values |= merged.values
+        self._disputed |= disputed
+        self._conflicts |= conflicts
+        self.fields |= merged.fields
+        self.seen |= stored_values
+        return merged.slot
 
     def _check(self) -> None:
+        for control in self._writer.controls:
+            if control.choices:
+                either = " or ".join(label for _, label in control.choices)
+                control.error = f"{control.text.strip()} could be {either}. Choose which you mean."
         for question in self.questions:
             try:
                 if value := self._values[question.variable.name]:
@@ -171,3 +252,19 @@ def _parts_of(slots: list[Slot]) -> Iterator[Control | Entry]:
         for entry in slot.entries.values():
             yield from filter(None, (entry, entry.control, *entry.attributes.values()))
             yield from _parts_of(entry.slots)
+
+
+def with_points(fields: Fields) -> Fields:
+    """For fields that nobody can be asked about: in XML, `1.250` has a decimal point."""
+    doubtful = (key for key, text in fields.items() if len(number_readings(text.strip())) > 1)
+    return {key + MEANT: fields[key].strip() for key in doubtful if "." in fields[key]} | fields
+
+
+def _belongs(name: str, key: str) -> bool:
+    return name.startswith(key) and name[len(key) :][:1] in "/[#?!"
+
+
+def _drafted_from(draft: Fields) -> Fields | None:
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(draft.get(_GIVEN, ""), type=Fields)
+    return None

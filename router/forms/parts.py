@@ -7,7 +7,7 @@ entries, `…?` holds the chosen branch of a choice, and `…/$xml` a part that 
 from collections import Counter
 from dataclasses import dataclass, field
 
-from router.forms.controls import Control
+from router.forms.controls import MEANT, Control
 from router.forms.labels import readable
 from workflow.datatypes.shapes import Attribute, Child, Complex, Group, Shape, Simple, Wildcard
 from workflow.refusals import Cause, Refusal
@@ -165,6 +165,7 @@ class Builder:
             label=label,
             shape=shape,
             text=default if declared.fixed else self._fields.get(key, default),
+            meant=self._fields.get(key + MEANT, default),
             optional=optional,
             fixed=declared.fixed,
             advice=declared.documentation,

@@ -16,6 +16,11 @@ class Writer:
         self._parts: dict[str, Control | Entry] = {}  # by path, each step with its number
         self._seen: Counter[str] = Counter()
 
+    @property
+    def controls(self) -> list[Control]:
+        """Those that it has written, which leaves out the branches that are not chosen."""
+        return [part for part in self._parts.values() if isinstance(part, Control)]
+
     def slot(self, slot: Slot, path: str = "") -> str:
         return "".join(self._entry(entry, path) for entry in slot.entries.values())
 

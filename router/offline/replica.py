@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from router.forms import Form, Submission
+from router.forms.form import with_points
 from router.offline.bundle import Fields, Package, Step, Work
 from workflow import commands, views
 from workflow.items import SERVICE, Actor, Item, Status
@@ -77,14 +78,18 @@ class Replica:
         assert isinstance(reply, views.Text)
         return reply.text
 
-    def form(self, item: Item, submission: Submission | None, world: World) -> Form:
+    def form(
+        self, item: Item, submission: Submission | None, world: World, draft: Fields | None = None
+    ) -> Form:
         gateway, given = self.gateway(item), self.input(item, world)
-        return Form(self.spec, gateway, gateway.inputs, gateway.outputs, given, world, submission)
+        return Form(
+            self.spec, gateway, gateway.inputs, gateway.outputs, given, world, submission, draft
+        )
 
     def complete(self, step: Step, world: World) -> None:
         world.now = step.at
         item = self.item(step.item)
-        form = self.form(item, Submission(dict(step.fields), "submit"), world)
+        form = self.form(item, Submission(with_points(step.fields), "submit"), world)
         if not form.is_sound:
             faults = (f"{part.label}: {part.error}" for part in form.errors)
             raise form.refusal or Refusal(Cause.INVALID, " ".join(faults))
@@ -94,7 +99,7 @@ class Replica:
 
     def drafted(self, item_id: str, fields: Fields, world: World) -> Entered:
         item = self.item(item_id)
-        return self._entered(item, None, fields, self.form(item, Submission(dict(fields)), world))
+        return self._entered(item, None, fields, self.form(item, None, world, fields))
 
     def _entered(self, item: Item, at: int | None, fields: Fields, form: Form) -> Entered:
         alike = (one for one in self._items if one.task == item.task)

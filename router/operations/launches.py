@@ -1,12 +1,21 @@
-"""A launch that is only tried out."""
+"""A launch that is only tried out, and one that happens once however often it is asked for."""
+
+import secrets
+from dataclasses import dataclass
 
 from engine_api.running import now_ms
+from router.operations import cases
+from router.patience import patiently
 from router.router import Router
 from router.tenants import Tenant
+from store import idempotency
+from store.secrets import token_digest
+from store.steps import first_reply
 from workflow.commands import Launch
 from workflow.items import Actor
 from workflow.kernel import Case, apply
 from workflow.model import Specification
+from workflow.refusals import Cause, Refusal
 
 
 async def check_launch(
@@ -16,3 +25,46 @@ async def check_launch(
     await router.sandbox.step(
         lambda world: apply(model, Case(), command, actor, world), now_ms(), tenant.id
     )
+
+
+@dataclass(frozen=True)
+class Launched:
+    number: int
+    earlier: bool  # by an earlier attempt, so this one has done nothing
+    differs: bool  # an earlier attempt had other content, and the case may have that
+
+
+async def launch_once(
+    router: Router,
+    tenant: Tenant,
+    specification_id: int,
+    actor: Actor,
+    command: Launch,
+    key: str,
+    content_hash: str,
+) -> Launched:
+    """All attempts under one key share a case number and a request id."""
+    row, write = (tenant.id, token_digest(key)), router.database.write_statement
+    spare = await cases.next_number(router, tenant)
+    mine = idempotency.KeyUse(content_hash, secrets.token_hex(12), [spare])
+    use = await patiently(lambda: write(idempotency.claim_key, *row, mine))
+    once = cases.Once(use.request_id, repeated=use.request_id != mine.request_id)
+    (number,), differs = use.case_numbers, use.request_hash != content_hash
+    if once.repeated:
+        tenant.traffic.numbers.appendleft(spare)
+        if await router.read(first_reply, tenant.id, number, once.request_id):
+            return Launched(number, True, differs)
+    while True:
+        try:
+            await cases.launch_as(router, tenant, number, specification_id, actor, command, once)
+            return Launched(number, False, differs)
+        except cases.NumberInUse:
+            await cases.skip_numbers_in_use(router, tenant)
+            choice = (0, number, await cases.next_number(router, tenant))
+            number = await router.database.write(idempotency.replace_case_number, *row, *choice)
+        except Refusal as refusal:
+            if refusal.cause is not Cause.UNAVAILABLE and not once.repeated:  # surely not launched
+                await write(idempotency.delete_key, *row)
+                if refusal.cause is Cause.INVALID:
+                    tenant.traffic.numbers.appendleft(number)
+            raise

@@ -108,7 +108,7 @@ class Work:
         await self._run(command, actor_of(self.person))
 
     async def save_draft(self, draft: str) -> None:
-        await self._check(Act.FILL)
+        """The kernel takes it from the holder, also while the item is suspended."""
         await self._run(commands.SaveDraft(self.item.id, draft), self._own)
 
     async def complete(self, data: str) -> None:

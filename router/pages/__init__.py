@@ -4,7 +4,8 @@ It imports no database and no Ray.
 """
 
 from router.pages.downloads import download, spreadsheet
-from router.pages.site import Link, LoginNeeded, Site, base_of, next_page, posted, text_of
+from router.pages.merging import merge, seen_in
+from router.pages.site import Link, LoginNeeded, Site, base_of, posted, text_of
 
 __all__ = [
     "Link",
@@ -12,8 +13,9 @@ __all__ = [
     "Site",
     "base_of",
     "download",
-    "next_page",
+    "merge",
     "posted",
+    "seen_in",
     "spreadsheet",
     "text_of",
 ]

@@ -1,5 +1,6 @@
 """Template filters. Times are milliseconds since 1970, and 0 means none."""
 
+import re
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -49,6 +50,15 @@ def counted(count: int, singular: str, plural: str = "") -> str:
     return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
 
 
+def field_label(name: str) -> str:
+    """`data/bill/line[2]/unit_price` is "Bill / line 2 / unit price"."""
+    steps = (
+        re.sub(r"~\d*|\$xml|[@\]]", "", step) for step in name.removeprefix("data/").split("/")
+    )
+    words = re.sub(r"[_\[]", " ", " / ".join(filter(None, steps)))
+    return words[:1].upper() + words[1:]
+
+
 def _short(value: float) -> str:
     return f"{value:.{int(value < 10)}f}".removesuffix(".0")
 
@@ -58,5 +68,6 @@ def _moment(at: int) -> datetime:
 
 
 FILTERS: dict[str, Callable[..., str]] = {
-    function.__name__: function for function in (iso, when, ago, duration, number, counted)
+    function.__name__: function
+    for function in (iso, when, ago, duration, number, counted, field_label)
 }

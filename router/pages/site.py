@@ -5,12 +5,13 @@ import hmac
 import re
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib.resources import files
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlencode
 
 import jinja2
+import msgspec
 from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.datastructures import FormData
@@ -20,7 +21,9 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from router.pages import formats
 from router.pages.guard import Guard
+from router.pages.repeats import FormStore, Reply, fingerprint, first_reply
 from router.pages.theme import DEFAULT_COLOUR, stylesheet
+from router.pages.unsent import Unsent, decode_unsent, unsent_of
 from router.statuses import STATUSES
 from workflow.limits import CASE_DATA_BYTES
 from workflow.refusals import Cause, Refusal
@@ -37,6 +40,7 @@ _MEDIA = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _FOREVER = {"cache-control": "public, max-age=31536000, immutable"}
 _FIELDS = 20_000
 _FLASH_CHARACTERS = 300
+_REPEATED = "The form was sent twice, and has acted once."
 
 
 class Link(NamedTuple):
@@ -45,7 +49,14 @@ class Link(NamedTuple):
 
 
 class LoginNeeded(Exception):
-    """Answered with a redirect to `/login?next=…`."""
+    """Answered with the site's login.html, which leads back to the page or form."""
+
+
+class _Answered(Exception):
+    """The kit answers this request itself, and the endpoint must not run."""
+
+    def __init__(self, response: Response) -> None:
+        self.response = response
 
 
 class Site:
@@ -53,14 +64,21 @@ class Site:
 
     `frame` gives the variables of base.html for a request: `brand`, `colour`, `navigation` (a
     list of `Link`) and `user`. Error pages use it too, so it must not fail.
+
+    A site with forms gives their `store`, and runs its endpoints within `handling`.
     """
 
     def __init__(
-        self, name: str, *packages: str, frame: Callable[[Request], Mapping[str, Any]]
+        self,
+        name: str,
+        *packages: str,
+        frame: Callable[[Request], Mapping[str, Any]],
+        store: Callable[[Request], FormStore] = lambda request: request.app.state.form_store,
     ) -> None:
         roots = [files(package) for package in (*packages, "router.pages")]
         self._name = name
         self._frame = frame
+        self._store = store
         self._static = {
             file.name: file.read_bytes()
             for root in reversed(roots)
@@ -76,6 +94,7 @@ class Site:
             auto_reload=False,
         )
         self.templates.filters.update(formats.FILTERS)
+        self._has_login = "login.html" in self.templates.list_templates()
         self._version = hashlib.sha256(b"".join(self._static.values())).hexdigest()[:10]
 
     def application(self) -> FastAPI:
@@ -83,11 +102,13 @@ class Site:
         app = FastAPI(openapi_url=None, dependencies=[Depends(self._check)])
         app.add_middleware(Guard)
         app.add_route("/static/{name}", self._serve_static)
-        for kind in (Refusal, LoginNeeded, HTTPException, RequestValidationError, Exception):
+        expected = (Refusal, LoginNeeded, _Answered, HTTPException, RequestValidationError)
+        for kind in (*expected, Exception):
             app.add_exception_handler(kind, self._explain)
         return app
 
     def page(self, request: Request, template: str, status: int = 200, **values: Any) -> Response:
+        """Status 201 says that a form has acted, so that a repeat gets this page again."""
         base = base_of(request)
         visitor = self._cookie(request, "visitor") or secrets.token_urlsafe(16)
         kind, _, flash = unquote(self._cookie(request, "flash")).partition(":")
@@ -101,13 +122,21 @@ class Site:
             "here": _path_of(request),
             "static": lambda name: f"{base}/static/{name}?v={self._version}",
             "query_with": lambda **changes: _query_with(request, changes),
-            "csrf_token": self._token(request, visitor),
+            "csrf_token": f"{self._token(request, visitor)}.{secrets.token_urlsafe(12)}",
+            "page_address": _page_address(request),
+            "unsent": unsent_in(request),
+            "restored": restored_in(request),
             "flash": flash,
             "flash_is_error": kind == "error",
             **self._frame(request),
             **values,
         }
-        response = HTMLResponse(self.templates.get_template(template).render(context), status)
+        text = self.templates.get_template(template).render(context)
+        response = HTMLResponse(text, status)
+        if status == 201:
+            request.state.reply = Reply(page=text)
+        if restored_in(request):
+            self._set_cookie(request, response, "unsent", "")
         if visitor != self._cookie(request, "visitor"):
             self._set_cookie(request, response, "visitor", visitor)
         if flash:
@@ -117,6 +146,7 @@ class Site:
     def redirect(self, request: Request, path: str, notice: str = "", error: str = "") -> Response:
         """To a path below the site's base, with a message that the next page shows once."""
         response = RedirectResponse(base_of(request) + path, 303)
+        request.state.reply = None if error else Reply(path, notice)
         if message := error or notice:
             flash = f"{'error' if error else 'notice'}:{message[:_FLASH_CHARACTERS]}"
             self._set_cookie(request, response, "flash", quote(flash, safe=""))
@@ -129,8 +159,71 @@ class Site:
         try:
             await action
         except Refusal as refusal:
-            return self.redirect(request, path, error=refusal.message)
+            return await self.refuse(request, path, refusal.message)
         return self.redirect(request, path, notice)
+
+    async def refuse(self, request: Request, path: str, error: str) -> Response:
+        """Back to the form with what was typed in it, or to `path` if nothing was."""
+        if (unsent := unsent_in(request)) and unsent.page != "/":
+            return await self._back_to_form(request, unsent, error)
+        return self.redirect(request, path, error=error)
+
+    async def after_login(self, request: Request, start_page: str) -> Response:
+        """To the form or page that asked for the login."""
+        if unsent := unsent_in(request):
+            return await self._back_to_form(request, unsent)
+        wanted = _own(request.query_params.get("next", ""))
+        return self.redirect(request, start_page if wanted == "/" else wanted)
+
+    async def _back_to_form(self, request: Request, unsent: Unsent, error: str = "") -> Response:
+        """Only for somebody who has logged in, since it stores what they have sent."""
+        store, ticket, page = self._store(request), secrets.token_urlsafe(16), _own(unsent.page)
+        key = f"{ticket} {page.partition('?')[0]}"
+        await store.claim(key)
+        await store.put(key, unsent.encode())
+        notice = "What you entered is back in its form. It has not been sent yet."
+        notice += f" Choose {', '.join(unsent.files)} again." if unsent.files else ""
+        response = self.redirect(request, page, notice, error)
+        self._set_cookie(request, response, "unsent", ticket)
+        return response
+
+    @asynccontextmanager
+    async def handling(self, request: Request) -> AsyncIterator[None]:
+        """Around an endpoint, once the login is checked: repeats, and the way back to a form."""
+        store = self._store(request)
+        if request.method != "POST":
+            if ticket := self._cookie(request, "unsent"):
+                key = f"{ticket} {_path_of(request)}"
+                request.state.restored = decode_unsent(await store.claim(key) or "")
+                await store.delete(key)
+            yield
+            return
+        form = await posted(request)
+        if "_unsent" in form and (unsent := unsent_in(request)):
+            raise _Answered(await self._back_to_form(request, unsent))
+        if "_background" in form:  # a script saves a draft, which is safe to repeat
+            yield
+            return
+        sent = (text_of(form, "csrf_token"), _address_of(request), fingerprint(form))
+        key = " ".join((self.session(request), *sent))
+        if first := await first_reply(store, key):
+            raise _Answered(
+                HTMLResponse(first.page)
+                if first.page
+                else self.redirect(
+                    request, first.path, first.notice and f"{first.notice} {_REPEATED}"
+                )
+            )
+        try:
+            yield
+        finally:
+            reply = getattr(request.state, "reply", None)
+            with suppress(Refusal):  # the key stays claimed, so a repeat still does nothing
+                await (
+                    store.put(key, msgspec.json.encode(reply).decode())
+                    if reply
+                    else store.delete(key)
+                )
 
     def session(self, request: Request) -> str:
         return self._cookie(request, "session")
@@ -165,17 +258,20 @@ class Site:
             yield
             return
         async with _form_of(request) as form:
-            visitor = self._cookie(request, "visitor")
+            if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
+                raise Refusal(Cause.FORBIDDEN, "This form came from another site.")
+            visitor, token = self._cookie(request, "visitor"), text_of(form, "csrf_token")
             expected = self._token(request, visitor).encode()
-            if (
-                not visitor
-                or request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none")
-                or not hmac.compare_digest(text_of(form, "csrf_token").encode(), expected)
-            ):
+            genuine = visitor and hmac.compare_digest(token.partition(".")[0].encode(), expected)
+            if genuine or _has_own_origin(request):
+                _note_typed(request, form)
+            if not genuine:
+                if unsent_in(request) and not self.session(request) and self._has_login:
+                    raise LoginNeeded
                 raise Refusal(
                     Cause.FORBIDDEN,
-                    "This form is out of date or came from another site. "
-                    "Go back, reload the page and try again.",
+                    "This form is out of date, because you have logged in or out since you "
+                    "opened it. Nothing was done.",
                 )
             if any("\0" in f"{name}{value}" for name, value in form.multi_items()):
                 raise Refusal(Cause.INVALID, "Text may not contain the NUL character.")
@@ -191,10 +287,14 @@ class Site:
         return Response(self._static[name], headers=_FOREVER, media_type=media_type)
 
     async def _explain(self, request: Request, error: Exception) -> Response:
+        if isinstance(error, _Answered):
+            return error.response
         if isinstance(error, LoginNeeded):
-            wanted = _path_of(request) + (f"?{query}" if (query := request.url.query) else "")
-            come_back = request.method == "GET" and wanted != "/"
-            return self.redirect(request, "/login" + f"?{urlencode({'next': wanted})}" * come_back)
+            wanted = _page_address(request)
+            login = "/login" + f"?{urlencode({'next': wanted})}" * (wanted != "/")
+            if unsent_in(request):
+                return self.page(request, "login.html", 401, action=login)
+            return self.redirect(request, login)
         status, message = 500, "Marina could not make this page. The operator's log has the cause."
         if isinstance(error, Refusal):
             status, message = STATUSES[error.cause], error.message
@@ -236,10 +336,44 @@ def text_of(form: FormData, name: str) -> str:
     return value if isinstance(value, str) else ""
 
 
-def next_page(request: Request) -> str:
-    """Where to go after a login: always a page of this site."""
-    wanted = request.query_params.get("next", "")
-    return wanted if re.fullmatch(r"(/[\w-]+)+(\?[!-~]*)?", wanted, re.ASCII) else "/"
+def unsent_in(request: Request) -> Unsent | None:
+    """What was typed in the form that this request sends, carries or brings back."""
+    unsent: Unsent | None = getattr(request.state, "unsent", None)
+    return unsent or restored_in(request)
+
+
+def restored_in(request: Request) -> Unsent | None:
+    """What is to be put back into a form on the page that this request asks for."""
+    return getattr(request.state, "restored", None)
+
+
+def _note_typed(request: Request, form: FormData) -> None:
+    request.state.page = _own(text_of(form, "_page"))
+    if "_unsent" in form:
+        request.state.unsent = decode_unsent(text_of(form, "_unsent"))
+    elif _path_of(request) != "/login":
+        request.state.unsent = unsent_of(form, request.state.page, _path_of(request))
+
+
+def _has_own_origin(request: Request) -> bool:
+    """Or another site could fill in a form for its visitor to send. Not all browsers say."""
+    origin = request.headers.get("origin")
+    vouched = request.headers.get("sec-fetch-site") == "same-origin"
+    return vouched or origin is None or origin.partition("://")[2] == request.headers.get("host")
+
+
+def _own(address: str) -> str:
+    """Always a page of this site."""
+    return address if re.fullmatch(r"(/[\w-]+)+(\?[!-~]*)?", address, re.ASCII) else "/"
+
+
+def _page_address(request: Request) -> str:
+    """Where a GET finds the page, also when it is the answer to its form."""
+    return getattr(request.state, "page", "/") if request.method == "POST" else _address_of(request)
+
+
+def _address_of(request: Request) -> str:
+    return _path_of(request) + (f"?{query}" if (query := request.url.query) else "")
 
 
 def _path_of(request: Request) -> str:

@@ -120,6 +120,9 @@ async def correct(case: Case, variable: str, path: str = "") -> Response:
     """One variable at a time, so that what the case has changed meanwhile is not undone."""
     instance = next((net for net in (await case.view()).nets if net.path == path), None)
     net = instance and case.spec.nets[instance.net]
+    if case.row.ended_at:
+        message = f"The case is {case.row.state}, so its data can no longer be corrected."
+        raise Refusal(Cause.CONFLICT, message)
     if not instance or not net or variable not in net.variables:
         raise Refusal(Cause.NOT_FOUND, "The case no longer has that variable.")
     submission = await case.visit.submission(case.row.number)
@@ -130,7 +133,9 @@ async def correct(case: Case, variable: str, path: str = "") -> Response:
     try:
         if submission and submission.action == "submit" and form.is_sound:
             await case.run(commands.UpdateCaseData(form.document, path))
-            return case.visit.redirect(f"{case.path}/data", "The data is corrected.")
+            return case.visit.redirect(
+                f"{case.path}/data", f"The data is corrected.{form.numbers_read}"
+            )
     except Refusal as refusal:
         form.blame(refusal)
     return case_page(case, "case_correct.html", form=form, status=200 if form.is_sound else 422)

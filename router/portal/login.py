@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from router.operations.people import organisation_of, put_people
 from router.operations.portal_logins import identify, log_in, log_out
-from router.pages import next_page, posted, text_of
+from router.pages import posted, text_of
 from router.portal.visits import SITE, Staff, tenant_of
 from router.resourcing.edits import PersonEntry
 from router.resourcing.organisation import FIRST_ADMINISTRATOR
@@ -21,17 +21,17 @@ def _address(request: Request) -> str:
 @routes.get("/login")
 async def login_form(request: Request) -> Response:
     await tenant_of(request)
-    return SITE.page(request, "login.html", login="", wrong=False, next=next_page(request))
+    return SITE.page(request, "login.html")
 
 
 @routes.post("/login")
 async def login(request: Request) -> Response:
     router, tenant, form = request.app.state.router, await tenant_of(request), await posted(request)
-    name, wanted = text_of(form, "login"), next_page(request)
+    name = text_of(form, "login")
     person = await identify(router, tenant, name, text_of(form, "password"), _address(request))
     if person is None:
-        return SITE.page(request, "login.html", 401, login=name, wrong=True, next=wanted)
-    response = SITE.redirect(request, "/work" if wanted == "/" else wanted)
+        return SITE.page(request, "login.html", 401, login=name)
+    response = await SITE.after_login(request, "/work")
     SITE.set_session(request, response, await log_in(router, tenant, person))
     return response
 

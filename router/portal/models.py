@@ -10,7 +10,7 @@ from router.operations import analyses, specifications
 from router.operations.offering import is_for_people
 from router.operations.search import PAGE_SIZE, specification_ids
 from router.operations.task_times import RECENT_CASES, Waiting, waiting_times
-from router.pages import download, text_of
+from router.pages import download, merge, seen_in, text_of
 from router.portal import drawings, menus
 from router.portal.visits import Administrator, Visit, title_of
 from router.resourcing import audiences, edits
@@ -163,6 +163,15 @@ def _references(model: OpenedModel) -> list[Reference]:
 
 @routes.get("/{model:int}/people")
 async def mapping(model: Model) -> Response:
+    return _mapping_page(model, {})
+
+
+def _targets(references: list[Reference]) -> dict[str, str]:
+    return {f"to{position}": one.target for position, one in enumerate(references)}
+
+
+def _mapping_page(model: Model, typed: dict[str, str], refusal: Refusal | None = None) -> Response:
+    references = _references(model)
     organisation, spec = model.visit.organisation, model.spec
     options = {PERSON: [(person.id, str(person)) for person in organisation.staff]} | {
         kind: [
@@ -176,7 +185,10 @@ async def mapping(model: Model) -> Response:
     return model_page(
         model,
         "model_people.html",
-        references=_references(model),
+        refusal=refusal,
+        references=references,
+        seen=_targets(references),
+        typed=_targets(references) | typed,
         options=options,
         by_hand=[
             task for task in manual if not (task.resourcing and task.resourcing.system_offers)
@@ -192,11 +204,23 @@ async def mapping(model: Model) -> Response:
 @routes.post("/{model:int}/people")
 async def map_names(model: Model) -> Response:
     visit, form = model.visit, await model.visit.posted()
-    chosen = {
-        (reference.kind, reference.written): text_of(form, f"to{position}")
-        for position, reference in enumerate(_references(model))
-        if f"to{position}" in form and text_of(form, f"to{position}") != reference.target
-    }
+    references, organisation = _references(model), visit.organisation
+    stored = _targets(references)
+    typed = {name: text_of(form, name) for name in stored if name in form}
+    merged = merge(seen_in(form), typed, {name: stored[name] for name in typed})
+    named = dict(zip(stored, references, strict=True))
+    try:
+        merged.check(
+            {name: one.written for name, one in named.items()},
+            lambda id: (
+                organisation.units[id].name
+                if id in organisation.units
+                else organisation.people.get(id)
+            ),
+        )
+    except Refusal as refusal:
+        return _mapping_page(model, merged.values, refusal)
+    chosen = {(named[name].kind, named[name].written): to for name, to in merged.changes.items()}
 
     def edit(roster: Roster) -> None:
         edits.map_names(roster, chosen)

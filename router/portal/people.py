@@ -1,11 +1,14 @@
 """The pages on which administrators keep the tenant's people."""
 
+from typing import Any
+
 from fastapi import APIRouter, Response
+from msgspec.structs import replace
 from starlette.datastructures import FormData
 
 from router.operations import people
 from router.operations.search import PAGE_SIZE
-from router.pages import spreadsheet, text_of
+from router.pages import merge, seen_in, spreadsheet, text_of
 from router.pages.formats import counted
 from router.portal.visits import Administrator, Visit
 from router.resourcing.edits import PersonEntry
@@ -15,6 +18,13 @@ from store.people import Kind, Person
 from workflow.refusals import Cause, Refusal
 
 routes = APIRouter(prefix="/people")
+
+_LABELS = {
+    "name": "Full name",
+    "email": "Email",
+    "administrator": "Is an administrator",
+    "launches": "May launch cases",
+}
 
 
 @routes.get("")
@@ -70,44 +80,47 @@ def _person(visit: Visit, person_id: str) -> Person:
     return visit.organisation.people[person_id]
 
 
+def _values(person: Person) -> dict[str, Any]:
+    return {name: getattr(person, name) for name in _LABELS} | {"units": list(person.units)}
+
+
 @routes.get("/{person_id}")
 async def person_page(visit: Administrator, person_id: str) -> Response:
-    return visit.page("person.html", person=_person(visit, person_id), kinds=PLURALS)
+    person = _person(visit, person_id)
+    return visit.page("person.html", person=person, seen=_values(person), kinds=PLURALS)
 
 
-def _typed(old: Person, form: FormData) -> Person:
-    return Person(
-        id=old.id,
-        login=old.login or text_of(form, "login").strip(),
-        name=text_of(form, "name").strip(),
-        email=text_of(form, "email").strip(),
-        administrator="administrator" in form,
-        launches="launches" in form,
-        units=tuple(map(str, form.getlist("units"))),
-    )
+def _typed(form: FormData) -> dict[str, Any]:
+    return {
+        "name": text_of(form, "name").strip(),
+        "email": text_of(form, "email").strip(),
+        "administrator": "administrator" in form,
+        "launches": "launches" in form,
+        "units": list(map(str, form.getlist("units"))),
+    }
 
 
 @routes.post("/{person_id}")
 async def save(visit: Administrator, person_id: str) -> Response:
     old, form, organisation = _person(visit, person_id), await visit.posted(), visit.organisation
-    person = _typed(old, form)
-    entry = PersonEntry(
-        login=person.login,
-        name=person.name,
-        email=person.email,
-        administrator=person.administrator,
-        launches=person.launches,
-        units={kind: [unit.name for unit in organisation.of_kind(kind, person)] for kind in Kind},
-        password=text_of(form, "password"),
-    )
-    entry.units[Kind.ROLE] += split_names(text_of(form, "new_roles"))
+    merged, roles = merge(seen_in(form), _typed(form), _values(old)), text_of(form, "new_roles")
+    login = old.login or text_of(form, "login").strip()
+    person = replace(old, login=login, **merged.values | {"units": tuple(merged.values["units"])})
+    changes = {name: value for name, value in merged.changes.items() if name in _LABELS}
+    entry = PersonEntry(login=login, password=text_of(form, "password"), **changes)
+    if "units" in merged.changes or roles:
+        entry.units = {
+            kind: [unit.name for unit in organisation.of_kind(kind, person)] for kind in Kind
+        }
+        entry.units[Kind.ROLE] += split_names(roles)
     try:
-        if not old.login and login_key(person.login) in organisation.by_login:
-            raise Refusal(Cause.CONFLICT, f'The user name "{person.login}" is taken.')
+        merged.check(_LABELS)
+        if not old.login and login_key(login) in organisation.by_login:
+            raise Refusal(Cause.CONFLICT, f'The user name "{login}" is taken.')
         await people.put_people(visit.router, visit.tenant, [entry], [])
     except Refusal as refusal:
-        roles = text_of(form, "new_roles")
-        return visit.page("person.html", refusal, person=person, kinds=PLURALS, new_roles=roles)
+        shown: dict[str, Any] = {"person": person, "seen": _values(old), "new_roles": roles}
+        return visit.page("person.html", refusal, kinds=PLURALS, **shown)
     return visit.redirect("/people", f"{person} is saved.")
 
 

@@ -1,41 +1,58 @@
 """The settings that a tenant keeps itself."""
 
 import re
+from typing import Any
 
 from fastapi import APIRouter, Response
 
-from router.pages import text_of
-from router.portal.visits import COLOUR, Administrator
+from router.pages import merge, seen_in, text_of
+from router.pages.theme import DEFAULT_COLOUR
+from router.portal.visits import COLOUR, Administrator, Visit
 from store.tenants import change_settings
+from workflow.refusals import Cause, Refusal
 
 routes = APIRouter(prefix="/settings")
 
 _TITLE_LENGTH = 80
 _MOST_DAYS = 36_500
+_LABELS = {"title": "Name", "colour": "Colour", "days": "Days to keep them"}
+
+
+def _stored(visit: Visit) -> dict[str, str]:
+    now = visit.tenant.record.settings
+    colour = (now.colour or DEFAULT_COLOUR).lower()  # as a colour picker sends it
+    return {"title": now.title, "colour": colour, "days": str(now.keep_finished_days or "")}
 
 
 @routes.get("")
 async def settings(visit: Administrator) -> Response:
-    now = visit.tenant.record.settings
-    typed = {"title": now.title, "colour": now.colour, "days": now.keep_finished_days or ""}
-    return visit.page("settings.html", typed=typed, errors={})
+    return visit.page("settings.html", typed=_stored(visit), seen=_stored(visit), errors={})
+
+
+def _errors(changes: dict[str, str]) -> dict[str, str]:
+    errors, days = {}, changes.get("days")
+    if len(changes.get("title", "")) > _TITLE_LENGTH:
+        errors["title"] = f"Use at most {_TITLE_LENGTH} characters."
+    if "colour" in changes and not COLOUR.fullmatch(changes["colour"]):
+        errors["colour"] = "Give a colour such as #14507a."
+    if days and not (re.fullmatch("[0-9]{1,5}", days) and 1 <= int(days) <= _MOST_DAYS):
+        errors["days"] = f"Give a whole number from 1 to {_MOST_DAYS}, or nothing."
+    return errors
 
 
 @routes.post("")
 async def save(visit: Administrator) -> Response:
-    form = await visit.posted()
-    typed = {name: text_of(form, name).strip() for name in ("title", "colour", "days")}
-    title, colour, days = typed.values()
-    errors = {}
-    if len(title) > _TITLE_LENGTH:
-        errors["title"] = f"Use at most {_TITLE_LENGTH} characters."
-    if not COLOUR.fullmatch(colour):
-        errors["colour"] = "Give a colour such as #14507a."
-    if days and not (re.fullmatch("[0-9]{1,5}", days) and 1 <= int(days) <= _MOST_DAYS):
-        errors["days"] = f"Give a whole number from 1 to {_MOST_DAYS}, or nothing."
-    if errors:
-        return visit.page("settings.html", status=422, typed=typed, errors=errors)
-    keep = int(days) if days else None
-    changes = {"title": title, "colour": colour, "keep_finished_days": keep}
+    form, stored = await visit.posted(), _stored(visit)
+    merged = merge(seen_in(form), {name: text_of(form, name).strip() for name in stored}, stored)
+    changes: dict[str, Any] = merged.changes
+    errors = _errors(changes)
+    try:
+        merged.check(_LABELS)
+        if errors:
+            raise Refusal(Cause.INVALID, "Nothing was saved. Correct the marked fields.")
+    except Refusal as refusal:
+        return visit.page("settings.html", refusal, typed=merged.values, seen=stored, errors=errors)
+    if "days" in changes:
+        changes["keep_finished_days"] = int(changes.pop("days") or 0) or None
     await visit.router.change(visit.tenant, lambda c, id: change_settings(c, id, **changes))
     return visit.redirect("/settings", "The settings are saved.")

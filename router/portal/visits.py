@@ -13,14 +13,17 @@ from fastapi import Depends, Request, Response
 from starlette.datastructures import FormData, UploadFile
 
 from engine_api.running import now_ms
-from router.forms import Form, Submission, read_submission, readable
+from router.form_store import DatabaseFormStore
+from router.forms import Form, Submission, readable, submission_of
 from router.operations.attachments import attach
 from router.operations.offering import outside_worklist
 from router.operations.people import organisation_of
 from router.operations.portal_logins import logged_in
 from router.operations.work import actor_of
 from router.pages import LoginNeeded, Site, posted
+from router.pages.site import restored_in
 from router.pages.theme import DEFAULT_COLOUR
+from router.pages.unsent import Unsent
 from router.portal.menus import navigation
 from router.resourcing.organisation import Organisation
 from router.router import Router
@@ -52,12 +55,17 @@ def _frame(request: Request) -> dict[str, Any]:
     }
 
 
+def _store(request: Request) -> DatabaseFormStore:
+    router: Router = request.app.state.router
+    return DatabaseFormStore(router.database, router.vault, request.state.tenant.id)
+
+
 def title_of(thing: Task | Decomposition | Specification | SpecificationRecord) -> str:
     plain = thing.id if isinstance(thing, Task | Decomposition) else thing.uri
     return thing.name.strip() or readable(plain)
 
 
-SITE = Site("marina_portal", "router.portal", "router.forms", frame=_frame)
+SITE = Site("marina_portal", "router.portal", "router.forms", frame=_frame, store=_store)
 SITE.templates.filters["named"] = title_of
 
 
@@ -72,6 +80,10 @@ class Visit:
     @property
     def actor(self) -> Actor:
         return actor_of(self.person)
+
+    @property
+    def restored(self) -> Unsent | None:
+        return restored_in(self.request)
 
     def page(self, template: str, refusal: Refusal | None = None, **values: Any) -> Response:
         status = STATUSES[refusal.cause] if refusal else values.pop("status", 200)
@@ -93,15 +105,15 @@ class Visit:
             raise Refusal(Cause.INVALID, "Choose a file first.")
         return await upload.read()
 
-    async def submission(self, number: int) -> Submission | None:
-        """Of a generated form, whose files go to that case."""
-        if self.request.method != "POST":
-            return None
+    async def submission(self, number: int | None) -> Submission | None:
+        """Of a generated form. Its files go to that case, or nowhere."""
+        if number is None:
+            return await submission_of(self.request, None)
 
         async def keep(name: str, content: bytes) -> int:
             return await attach(self.router, self.tenant, self.person, number, name, content)
 
-        return await read_submission(await self.posted(), keep)
+        return await submission_of(self.request, keep)
 
     async def form(
         self,
@@ -111,9 +123,10 @@ class Visit:
         outputs: Mapping[str, Variable],
         data: str | None,
         submission: Submission | None,
+        draft: dict[str, str] | None = None,
     ) -> Form:
         return await self.router.sandbox.step(
-            lambda world: Form(spec, owner, inputs, outputs, data, world, submission),
+            lambda world: Form(spec, owner, inputs, outputs, data, world, submission, draft),
             now_ms(),
             self.tenant.id,
         )
@@ -133,7 +146,8 @@ async def _staff(request: Request) -> AsyncIterator[Visit]:
         raise LoginNeeded
     await router.admit(tenant)
     try:
-        yield Visit(request, router, tenant, await organisation_of(router, tenant), person)
+        async with SITE.handling(request):
+            yield Visit(request, router, tenant, await organisation_of(router, tenant), person)
     finally:
         router.meter.count(tenant.id, monotonic() - started)
 

@@ -8,6 +8,7 @@ from router.operations import checkouts, worklists
 from router.operations.search import Page, find_items
 from router.portal.models import model_filter, model_options
 from router.portal.visits import Administrator, Staff, Visit
+from store.drafts import left_drafts
 from store.search import CaseRow, ItemFilter, ItemRow
 from store.worklist import case_rows
 from workflow.model import Specification, Task
@@ -52,6 +53,7 @@ async def my_work(visit: Staff, mine: str = "", after: str = "") -> Response:
         still_out=await checkouts.still_out(router, tenant, person),
         held=await described(visit, held),
         offered=await described(visit, offered),
+        drafts=await router.read(left_drafts, tenant.id, person.holder, _PERSONAL_PAGE),
         queue_waits=bool(queue and queue.rows),
         has_models=bool(tenant.specifications),
     )

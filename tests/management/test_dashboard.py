@@ -154,3 +154,48 @@ async def test_forms_do_what_they_say_and_keep_what_was_typed(admin):
         await visitor.submit("/fleet/routers/2/disable")
         assert "Enable" in (await visitor.get("/fleet/routers/2")).text
         assert "Waiting for a node" in (await visitor.submit("/fleet/engines")).text
+
+
+@needs_chromium
+async def test_reloading_new_secrets_replaces_nothing_again(admin):
+    await admin.post("/tenants", json={"name": "ede"})
+    async with browsing() as browser:
+        page = await logged_in(browser, admin, "/tenants/ede/settings")
+        await page.get_by_role("button", name="Rotate secrets").click()
+        await page.get_by_role("dialog").get_by_role("button", name="Rotate secrets").click()
+        key = await page.get_by_role("textbox", name="API key").input_value()
+        await page.reload()
+        assert await page.get_by_role("textbox", name="API key").input_value() == key
+    assert await status_with_key(admin.fleet, key) == 200
+    assert [one["action"] for one in await items(admin, "/audit")].count("tenant.rotate") == 1
+
+
+@needs_chromium
+async def test_typed_values_outlast_a_refusal_another_tab_and_an_ended_login(admin):
+    await admin.post("/tenants", json={"name": "ede"})
+    async with browsing() as browser:
+        page = await logged_in(browser, admin, "/tenants")
+        await page.get_by_role("button", name="Add tenant").click()
+        await page.keyboard.type("ede\n")
+        await expect(page.get_by_role("dialog")).to_contain_text("already", **PATIENT)
+        await expect(page.get_by_role("dialog").locator("[name=name]")).to_have_value("ede")
+
+        await page.goto(f"{admin.url}/tenants/ede/settings")
+        await admin.patch("/tenants/ede", json={"quotas": {"open_cases": 5}})
+        await page.get_by_label("Title").fill("Ede")
+        await page.context.clear_cookies()
+        await page.get_by_role("button", name="Save settings").click()
+        await page.get_by_label("Admin token").fill(TOKEN)
+        await page.keyboard.press("Enter")
+        await page.get_by_role("button", name="Save settings").click()
+        await expect(page.get_by_role("status")).to_contain_text("are saved", **PATIENT)
+    saved = (await admin.get("/tenants/ede")).json()
+    assert (saved["title"], saved["quotas"]["open_cases"]) == ("Ede", 5)
+
+
+async def test_a_thousand_days_are_not_read_as_one(admin):
+    await admin.post("/tenants", json={"name": "ede"})
+    async with Visitor(base_url=admin.url) as visitor:
+        await visitor.submit("/login", token=TOKEN)
+        assert "digits only" in (await visitor.submit("/tenants/ede/retention", days="1.000")).text
+    assert (await admin.get("/tenants/ede")).json()["keep_finished_days"] is None

@@ -8,11 +8,12 @@ from tests.corpus import ROOT, YAWL, needs_shared
 from tests.datatypes.kinds import KINDS, typed
 from tests.models import var
 from tests.portal.paper import Paper
-from workflow.datatypes import check_value, sample_document, to_json
+from workflow.datatypes import check_value, from_text_cells, sample_document, to_json
 from workflow.datatypes.samples import _text as sample_text
 from workflow.documents import split_values
 from workflow.model import Decomposition
 from workflow.reader import read_specifications
+from workflow.refusals import Refusal
 from workflow.world import World
 
 OWNER = Decomposition(id="T")
@@ -75,10 +76,44 @@ async def test_only_the_chosen_branch_counts_and_the_other_keeps_its_text():
     assert sheet.fields["data/to/mail"] == "kept"
 
 
-async def test_a_number_that_can_be_read_in_two_ways_is_refused():
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("12,5", "12.5"),
+        ("0,125", "0.125"),
+        ("1.250,50", "1250.50"),
+        ("1,250.50", "1250.50"),
+        ("1 500", "1500"),
+        ("-1.234.567", "-1234567"),
+    ],
+)
+async def test_a_number_with_one_reading_is_taken_and_read_back(text, value):
     sheet = paper(fee="decimal")
-    assert await sheet.send({"data/fee": "1,500"}) is None
-    assert "such as 12.5" in sheet.errors["data/fee"]
+    assert await sheet.send({"data/fee": text}) == f"<T><fee>{value}</fee></T>"
+    assert f"Read as {value.removesuffix('0') if '.' in value else value}<" in sheet.html
+
+
+@pytest.mark.parametrize("kind", ["decimal", "double", "long"])
+@pytest.mark.parametrize("text", ["1,500", "1.500"])
+async def test_a_number_with_two_readings_is_asked_about(kind, text):
+    sheet = paper(fee=kind)
+    assert await sheet.send({"data/fee": text}) is None
+    assert "could be 1500 or 1.5." in sheet.errors["data/fee"]
+    assert await sheet.send({"data/fee!": "1500"}) == "<T><fee>1500</fee></T>"
+    assert await sheet.send({"data/fee": "2.500"}) is None
+
+
+async def test_a_stored_number_is_not_asked_about():
+    sheet = paper("<fee>1.250</fee>", fee="decimal")
+    assert await sheet.send() == "<T><fee>1.250</fee></T>"
+
+
+def test_typed_cells_follow_the_same_rule_for_numbers():
+    spec, variables = typed(fee="decimal")
+    document = from_text_cells(spec, variables, "T", {"fee": "1.250,5"})
+    assert document == "<T><fee>1250.5</fee></T>"
+    with pytest.raises(Refusal, match=r"could be 1234 or 1\.2340"):
+        from_text_cells(spec, variables, "T", {"fee": "1.234"})
 
 
 async def test_pickers_may_leave_out_the_seconds():

@@ -22,6 +22,10 @@ def two_tasks(second, flows="start > A > B > end", *more):
     return model(net("Net", flows, *tasks))
 
 
+def option(visitor, text):
+    return {"to": visitor.page.xpath("string(//option[.=$text]/@value)", text=text)}
+
+
 async def who_is_offered(*visitors):
     return [bool(await visitor.offered()) for visitor in visitors]
 
@@ -183,7 +187,7 @@ async def test_a_draft_survives_release_and_delegation(town):
     await first.press("Save draft", {"data/note": "half done"})
     await first.press("Release")
     await first.post(f"{(await first.offered())[0]}/start")
-    await first.press("Delegate")
+    await first.press("Delegate", option(first, "clerk2"))
     assert await first.held() == []
     await other.get((await other.held())[0])
     await other.press("Complete")
@@ -214,9 +218,9 @@ async def test_an_administrator_hands_out_manual_work_that_has_no_rule(any_town)
     await town.launch()
     first, second = await admin.unassigned()
     await admin.get(first)
-    await admin.press("Assign")
+    await admin.press("Assign", option(admin, "clerk1"))
     await admin.get(second)
-    await admin.press("Offer")
+    await admin.press("Offer", option(admin, "Clerk"))
     assert (await clerk.held(), await clerk.offered()) == ([first], [second])
     assert await admin.unassigned() == []
 

@@ -9,6 +9,7 @@ from workflow.datatypes.json_in import from_json, unknown
 from workflow.datatypes.json_out import scalar
 from workflow.datatypes.messages import fault_at, refuse, shown, wanted
 from workflow.datatypes.shapes import ANYTHING, Shape, Simple
+from workflow.datatypes.typed_numbers import readings_of, spelt_out
 from workflow.limits import XML_DEPTH
 from workflow.model import Specification, Variable
 from workflow.refusals import Fault, Refusal
@@ -42,8 +43,12 @@ def from_text_cells(
 
 
 def json_from_cells(
-    spec: Specification, variables: Mapping[str, Variable], cells: Mapping[str, str]
+    spec: Specification,
+    variables: Mapping[str, Variable],
+    cells: Mapping[str, str],
+    plain_numbers: bool = False,
 ) -> dict[str, Any]:
+    """With `plain_numbers`, the caller has settled that a point marks the decimals."""
     top = _top(spec, variables)
     data: dict[str, Any] = {}
     faults: list[Fault] = []
@@ -54,7 +59,7 @@ def json_from_cells(
         try:
             steps, field, shape = _locate(column.strip(), top)
             if text.strip() or _is_needed(data, steps):
-                _put(data, steps, _typed(text, shape, field), field)
+                _put(data, steps, _typed(text, shape, field, plain_numbers), field)
         except Refusal as refusal:
             faults += refusal.faults
     if faults:
@@ -146,10 +151,17 @@ def _leaf(steps: list[_Step], field: str, shape: Shape) -> tuple[list[_Step], st
     raise refuse([fault_at(field, f"has parts, so it needs a column for each, like {example}")])
 
 
-def _typed(text: str, shape: Simple, field: str) -> Any:
+def _typed(text: str, shape: Simple, field: str, plain_numbers: bool) -> Any:
     plain = text if shape.base == "string" and not shape.enumeration else text.strip()
     if shape.kind == "boolean":
         plain = _WORDS.get(plain.lower(), plain.lower())
+    elif not plain_numbers and (readings := readings_of(text, shape)):
+        if len(readings) > 1:
+            either = " or ".join(map(spelt_out, readings))
+            raise refuse(
+                [fault_at(field, f"is {shown(text)}, which could be {either}. Write one of those")]
+            )
+        plain = readings[0]
     elif shape.base in ("time", "dateTime"):
         plain = _WITHOUT_SECONDS.sub(r"\g<0>:00", plain.replace(" ", "T", 1), 1)
     elif shape.enumeration and plain not in shape.enumeration:

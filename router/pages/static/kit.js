@@ -15,6 +15,12 @@ if (!("commandForElement" in HTMLButtonElement.prototype)) {
   });
 }
 
+// A dialog whose form has been brought back.
+for (const dialog of document.querySelectorAll("dialog[open]")) {
+  dialog.close();
+  dialog.showModal();
+}
+
 // A double click posts once.
 document.addEventListener("submit", (event) => {
   const form = event.target;
