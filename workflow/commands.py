@@ -223,6 +223,7 @@ class CodeletResult(Struct, array_like=True):
     failure: str = ""
     retries: int = 0
     backoff: int = 0
+    took: int | None = None  # milliseconds without its time in queues, if that is known
 
 
 class Report(Command):

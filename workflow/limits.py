@@ -2,6 +2,11 @@
 
 SPECIFICATION_BYTES = 10 * 1024 * 1024
 CASE_DATA_BYTES = 5 * 1024 * 1024
+CASE_BYTES = 64 * 1024 * 1024  # as stored, over all its nets and instances
+NET_DEPTH = 2000
+UNATTENDED_TASKS = 100_000  # in loops, without input from outside
+UNCHANGED_TASKS = 1000  # of those, in one net whose data stays the same
+FAMILY_DATA_BYTES = 1024 * 1024 * 1024  # passed to the cases that one case leads to
 XML_DEPTH = 200
 QUERY_SECONDS = 2.0
 FIRINGS_PER_STEP = 10_000

@@ -69,3 +69,4 @@ class World:
     pause: Callable[[], None] = _carry_on
     chooser: Chooser | None = None  # for replaying what an analysis has found
     automation: Automation | None = None
+    no_loops: str = ""  # if codelets and timers may not go on in loops, the reason

@@ -207,6 +207,7 @@ class Dispatcher:
                 result.backoff = options.backoff
             else:
                 routine.note(item.task, ending.seconds)
+                result.took = round(ending.seconds * 1000)
             if not job.dropped:
                 by_case[job.address].append(result)
         for address, results in by_case.items():

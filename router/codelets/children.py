@@ -13,6 +13,7 @@ from workflow.automation.codelets import CHAIN, CODELET, NEST, RELATIVE
 from workflow.commands import CancelCase, Launch, ReadCase
 from workflow.documents import join_values, split_values
 from workflow.events import AnyEvent, CaseCompleted
+from workflow.limits import FAMILY_DATA_BYTES
 from workflow.refusals import Cause, Refusal
 from workflow.views import ENDED, CaseState, CaseView, Done
 
@@ -59,8 +60,9 @@ async def _add_child(attempt: Attempt) -> Child:
     _specification_id(attempt)  # so that a missing one costs no case number
     root, depth, position = await router.read(relatives.next_in_family, tenant.id, attempt.number)
     deepest = settings.count("depth", _DEPTH, 1, _FAMILY)
-    if depth > deepest or position > _FAMILY:
-        what = f"a chain of {deepest:,}" if depth > deepest else f"{_FAMILY:,}"
+    most = min(_FAMILY, FAMILY_DATA_BYTES // len(attempt.item.data or " "))
+    if depth > deepest or position > most:
+        what = f"a chain of {deepest:,}" if depth > deepest else f"{position - 1:,}"
         raise Refusal(
             Cause.LIMIT,
             f"Case {root} has already led to {what} cases. Look for a specification that"

@@ -15,7 +15,7 @@ from workflow.automation.branches import branches_of
 from workflow.automation.codelets import CODELET, MEET, has_result, is_running
 from workflow.automation.loops import loop_of
 from workflow.items import Item, Status
-from workflow.kernel import mappings, turns, values
+from workflow.kernel import mappings, runaway, turns, values
 from workflow.kernel.case import Purpose, Run, Work, above, by_serial
 from workflow.kernel.firing import ALL_KNOWN
 from workflow.kernel.handling import announce, fail_item
@@ -40,6 +40,8 @@ def report(step: Step, command: commands.Report) -> Done:
             continue
         if work.item.started_at != result.started_at:
             continue
+        took = step.world.now - result.started_at if result.took is None else result.took
+        runaway.note_wait(step, took)
         if result.failure:
             _fail(step, work, result.failure, result.retries, result.backoff)
         else:
@@ -214,6 +216,8 @@ def _start(step: Step, work: Work) -> None:
     if task.instances:
         loop_of(step.spec, task)  # refuses wrong settings before any instance exists
     if turns.admit(step, work):
+        item = work.item
+        runaway.count_task(step, step.case.run_of(item), item.task, item.parent is not None)
         begin(step, work)
         settle(step)
     else:

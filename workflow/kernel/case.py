@@ -69,6 +69,8 @@ class Run(Record, tag=4, dict=True):
     revision: int = 0
     children: int = 0
     wide: bool = False  # each marked condition has a Pile, and `tokens` is not stored
+    checksum: int = 0  # of `values`, when a task last ran in a loop
+    unchanged: int = 0  # how many have run since with that checksum
 
     @cached_property
     def piles(self) -> "dict[str, Pile]":
@@ -117,6 +119,7 @@ class Alarm(Record, tag=6, gc=False):
     due: int
     incident: Incident | None = None
     attempt: Attempt | None = None  # of an obstacle
+    set_at: int = 0
 
 
 class Hold(Record, tag=7, gc=False):
@@ -139,6 +142,14 @@ class Pile(Record, tag=8, gc=False):
 AnyRecord = Work | Result | Firing | Run | LargeValue | Alarm | Hold | Pile
 
 
+class Unattended(Struct, frozen=True, array_like=True, gc=False):
+    """The tasks that have run in loops since the last input from outside, or wait."""
+
+    since: int  # the case's serial then
+    tasks: int = 0
+    weight: int = 0  # the same, with large data counting for more
+
+
 class Case:
     """Blank until it is launched or adopted. Only `apply` changes it."""
 
@@ -154,13 +165,16 @@ class Case:
         "large",
         "observer",
         "output",
+        "part_sizes",
         "performers",
         "reference",
         "runs",
         "serial",
         "shelves",
+        "size",
         "started_at",
         "state",
+        "unattended",
         "works",
     )
 
@@ -174,10 +188,13 @@ class Case:
         self.data = ""  # once it has ended
         self.output: str | None = None
         self.performers: dict[str, list[str]] = {}
+        self.unattended: Unattended | None = None
         self.shelves: dict[int, dict[int, AnyRecord]] = {0: {}}  # by snapshot part, then serial
 
         # The rest follows from the records.
         self.due = 0  # when it next needs a Wake; 0 for never
+        self.part_sizes: dict[int, int] = {}  # as stored, but for part 0
+        self.size = 0  # their sum
         self.homes: dict[int, int] = {}  # serial -> part, unless that is 0
         self.runs: dict[str, Run] = {}
         self.works: dict[str, Work] = {}

@@ -17,6 +17,7 @@ from workflow.kernel import (
     obstacle_incidents,
     reads,
     reservations,
+    runaway,
     wake,
     work,
 )
@@ -60,6 +61,11 @@ def apply(
         if step.woken:
             agenda.rebuild(case)
         raise
+    for part in step.dirty:
+        case.size -= case.part_sizes.pop(part, 0)
+        if stored := outcome.parts[part]:
+            case.part_sizes[part] = len(stored)
+            case.size += len(stored)
     if case.agenda:
         agenda.update_due(case)
     else:
@@ -98,6 +104,8 @@ def _obey(step: Step, command: commands.Command) -> AnyReply:
         if kind not in _AFTER_THE_END:
             cause = Cause.NOT_FOUND if hasattr(command, "item") else Cause.CONFLICT
             raise Refusal(cause, f"The case has been {case.state}.")
+    if case.unattended and kind in runaway.OUTSIDE_INPUT:
+        step.set_case(unattended=None)
     return _RULES[kind](step, command)
 
 

@@ -9,7 +9,7 @@ from workflow.kernel.teardown import clear_task
 from workflow.kernel.timers import start_timer
 from workflow.kernel.tokens import join_options, put_out, take_in
 from workflow.kernel.values import accept_all, is_empty
-from workflow.limits import INSTANCES_PER_TASK
+from workflow.limits import INSTANCES_PER_TASK, NET_DEPTH
 from workflow.model import Values
 from workflow.refusals import Cause, Refusal
 
@@ -129,6 +129,12 @@ def fire_silent(step: Step, run: Run, table: TaskTable) -> None:
 
 def start_subnet(step: Step, run: Run, table: TaskTable, firing: Firing, values: Values) -> None:
     task = table.task
+    if run.path.count(".") >= NET_DEPTH:
+        raise Refusal(
+            Cause.LIMIT,
+            f"{task.id} would start a net more than {NET_DEPTH:,} levels deep."
+            " Look for a recursion that never ends.",
+        )
     step.count_copy(sum(map(len, values.values())), task.id)
     if task.instances:
         step.subnets += 1

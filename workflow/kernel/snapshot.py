@@ -21,6 +21,7 @@ from workflow.kernel.case import (
     Pile,
     Result,
     Run,
+    Unattended,
     Work,
     above,
     by_serial,
@@ -49,6 +50,7 @@ class _Head(msgspec.Struct, array_like=True):
     performers: dict[str, list[str]]
     elsewhere: int  # how many records the other parts hold
     records: list[AnyRecord]
+    unattended: Unattended | None = None
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -74,6 +76,7 @@ def save_head(case: Case) -> bytes:
             case.performers,
             len(case.homes),
             _stored(case, 0),
+            case.unattended,
         )
     )
 
@@ -122,6 +125,9 @@ def _load(parts: dict[int, bytes]) -> Case:
     case.started_at, case.ended_at = head.started_at, head.ended_at
     case.reference, case.observer = head.reference, head.observer
     case.data, case.output, case.performers = head.data, head.output, head.performers
+    case.unattended = head.unattended
+    case.part_sizes = {part: len(stored) for part, stored in parts.items() if part}
+    case.size = sum(case.part_sizes.values())
     everything: list[AnyRecord] = []
     for part, stored in parts.items():
         records = _decode_records(stored[1:]) if part else head.records

@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 from workflow.events import AnyEvent, IncidentRaised, IncidentResolved
 from workflow.items import Actor, Item
 from workflow.kernel import agenda
-from workflow.kernel.case import Alarm, AnyRecord, Case, LargeValue, Purpose, Run, Work
+from workflow.kernel.case import Alarm, AnyRecord, Case, LargeValue, Purpose, Result, Run, Work
 from workflow.kernel.snapshot import HEAD_RECORDS, LARGE, part_for
 from workflow.kernel.tables import Tables, TaskTable, tables_of
-from workflow.limits import CASE_DATA_BYTES, FIRINGS_PER_STEP
+from workflow.limits import CASE_BYTES, CASE_DATA_BYTES, FIRINGS_PER_STEP
 from workflow.model import Specification, Values
 from workflow.refusals import Cause, Refusal
 from workflow.views import Incident
@@ -20,6 +20,7 @@ Value = TypeVar("Value")
 
 _ABSENT = object()
 _SMALL_VALUE = 512
+_RECORD_BYTES = 100  # what a record takes beside its data, roughly
 _OF_AN_ITEM = (Purpose.TIMEOUT, Purpose.LEASE, Purpose.RETRY, Purpose.SET_TIMER, Purpose.OBSTACLE)
 # Instances and subnets each get a copy of their input, so one step can multiply its data.
 _COPIES_BYTES = 20 * CASE_DATA_BYTES
@@ -35,8 +36,10 @@ class Step:
         "ending",
         "events",
         "firings",
+        "growth",
         "log",
         "look_everywhere",
+        "looped",
         "moved",
         "review",
         "silent",
@@ -56,6 +59,8 @@ class Step:
         self.before: dict[int, tuple[str, Item | None]] = {}  # by serial, with the item's id
         self.dirty: set[int] = set()  # snapshot parts other than the head
         self.ticks = self.firings = self.subnets = self.copied = 0
+        self.growth = 0  # of the case's size, as an estimate
+        self.looped = 0  # the bytes of data that tasks in loops have worked on
         self.woken = False  # the agenda has lost entries that an undo must bring back
         self.look_everywhere = False  # for automated work that can go on
 
@@ -83,11 +88,11 @@ class Step:
         if self.case.homes:
             self.touch(record)
 
-    def mark(self) -> tuple[int, int, int]:
-        return len(self.log), len(self.events), self.case.serial
+    def mark(self) -> tuple[int, int, int, int]:
+        return len(self.log), len(self.events), self.case.serial, self.growth
 
-    def undo(self, mark: tuple[int, int, int]) -> None:
-        changes, events, self.case.serial = mark
+    def undo(self, mark: tuple[int, int, int, int]) -> None:
+        changes, events, self.case.serial, self.growth = mark
         del self.events[events:]
         while len(self.log) > changes:
             target, key, old = self.log.pop()
@@ -109,6 +114,7 @@ class Step:
         case = self.case
         shelf = case.shelves[0]
         if size > LARGE or len(shelf) >= HEAD_RECORDS:
+            self._grow(record, _size_of(record))
             part = part_for(record.serial, size > LARGE)
             if part not in case.shelves:
                 self.put(case.shelves, part, {})
@@ -125,6 +131,7 @@ class Step:
         shelf = case.shelves[part]
         self.log.append((shelf, record.serial, shelf.pop(record.serial)))
         if part:
+            self.growth -= _size_of(record)
             self.remove(case.homes, record.serial)
             self.dirty.add(part)
             self.tick()
@@ -132,9 +139,24 @@ class Step:
                 self.remove(case.shelves, part)
 
     def grown(self, record: AnyRecord, size: int) -> None:
+        """The record has gained this much data, or has had its data replaced by as much."""
+        replaced = self.case.part_sizes.get(part_for(record.serial, large=True), 0)
+        if record.serial in self.case.homes:
+            self._grow(record, _size_of(record) - replaced if replaced else size)
         if size > LARGE:
             self.drop(record)
             self.add(record, size)
+
+    def _grow(self, record: AnyRecord, size: int) -> None:
+        """For records outside part 0, which is always small. An incident is never refused."""
+        self.growth += size
+        too_large = self.growth > 0 and self.case.size + self.growth > CASE_BYTES
+        if too_large and type(record) is not Alarm:
+            raise Refusal(
+                Cause.LIMIT,
+                f"The case would take more than {CASE_BYTES >> 20} MB over all its nets and"
+                " instances. Map only what each needs, and look for a recursion that never ends.",
+            )
 
     def touch(self, record: AnyRecord) -> None:
         if part := self.case.homes.get(record.serial):
@@ -169,6 +191,8 @@ class Step:
         for name, text in values.items():
             size += byte_length(text) - byte_length(run.values.get(name, ""))
         check_size(size, f"The data of {run.net}")
+        if size <= LARGE and run.serial in self.case.homes:
+            self._grow(run, size - run.size)
         self.set(run, "size", size)
         self.set(run, "revision", run.revision + 1)
         for name, text in values.items():
@@ -206,7 +230,7 @@ class Step:
 
     def _add_alarm(self, purpose: Purpose, subject: str, due: int) -> Alarm:
         self.disarm(subject, purpose)
-        alarm = Alarm(self.next_serial(), purpose, subject, due)
+        alarm = Alarm(self.next_serial(), purpose, subject, due, set_at=self.world.now)
         self.add(alarm)
         self.put(self.case.alarms, (purpose, subject), alarm)
         return alarm
@@ -246,6 +270,13 @@ class Step:
                 f"The instances of {task} would get more than {_COPIES_BYTES >> 20} MB of input"
                 " between them. Map only what each instance needs.",
             )
+
+
+def _size_of(record: AnyRecord) -> int:
+    if type(record) is Work:
+        item = record.item
+        return _RECORD_BYTES + len(record.hidden or item.data or "") + len(item.draft or "")
+    return _RECORD_BYTES + (len(record.text) if isinstance(record, LargeValue | Result) else 0)
 
 
 def byte_length(text: str) -> int:

@@ -1,9 +1,11 @@
 """What the kernel works out once about a specification, a net at a time."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from workflow.automation.codelets import is_automatic
 from workflow.documents import quote
+from workflow.kernel.cycles import repeating_tasks
 from workflow.kernel.tokens import is_silent
 from workflow.model import (
     Decomposition,
@@ -67,6 +69,10 @@ class Tables(dict[str, NetTable]):
         self.spec = spec
         self.kinds: dict[object, object] = {}
         self.automated = any(map(is_automatic, spec.gateways.values()))
+
+    @cached_property
+    def repeating(self) -> frozenset[tuple[str, str]]:
+        return repeating_tasks(self.spec)
 
     def __missing__(self, name: str) -> NetTable:
         net = self.spec.nets[name]

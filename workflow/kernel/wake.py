@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from workflow import commands
 from workflow.events import CaseCompleted, ItemAssigned, TimerExpired
 from workflow.items import ENGINE, TIMED_OUT, Status
-from workflow.kernel import agenda, obstacle_incidents
+from workflow.kernel import agenda, obstacle_incidents, runaway
 from workflow.kernel.case import Alarm, Purpose, Run, Work
 from workflow.kernel.firing import ALL_KNOWN, end_task, split
 from workflow.kernel.handling import announce, expire_lease, fail_item
@@ -18,10 +18,14 @@ from workflow.kernel.tables import TaskTable
 from workflow.kernel.teardown import clear_task
 from workflow.kernel.timers import set_timer, set_timer_state
 from workflow.kernel.work import finish, pass_over
+from workflow.limits import FIRINGS_PER_STEP
 from workflow.refusals import Cause, Refusal
 from workflow.views import CaseState, Done
 
 KEPT = "finished by its worker during a suspension"
+# A loop of timers that are due at once goes on in another step, which bounds each step's events.
+_FIRINGS_PER_WAKE = FIRINGS_PER_STEP // 2
+_BYTES_PER_WAKE = 2 * 1024 * 1024
 
 
 def wake(step: Step, command: commands.Wake) -> Done:
@@ -34,6 +38,8 @@ def wake(step: Step, command: commands.Wake) -> Done:
     newest = case.serial
     chained = 0  # firings caused by alarms that this very step has set
     while (alarm := agenda.earliest(case)) and alarm.due <= step.world.now:
+        if chained > _FIRINGS_PER_WAKE or (chained and step.looped > _BYTES_PER_WAKE):
+            break
         step.tick()
         step.firings = chained if alarm.serial > newest else 0
         step.copied = step.subnets = 0
@@ -68,6 +74,8 @@ def _ring(step: Step, alarm: Alarm) -> None:
     case, subject = step.case, alarm.subject
     caller, step.actor = step.actor, ENGINE
     step.disarm(subject, alarm.purpose)
+    if alarm.purpose in (Purpose.TIMEOUT, Purpose.DELAY):
+        runaway.note_wait(step, alarm.due - alarm.set_at)
     try:
         match alarm.purpose:
             case Purpose.LAUNCH:
@@ -105,6 +113,7 @@ def _time_out(step: Step, subject: str) -> None:
             step.events.append(ItemAssigned(step.change(work, replace(item, blocked=False))))
         step.events.append(TimerExpired(work.item))
         return
+    runaway.count_task(step, run, item.task, item.parent is not None)
     status = Status.COMPLETE if item.task in run.enabled else Status.FORCED_COMPLETE
     passed = pass_over(step, work, status, TIMED_OUT)
     settle(step)
@@ -145,6 +154,7 @@ def _delayed_task(step: Step, subject: str) -> tuple[Run, TaskTable]:
 
 def _end_delay(step: Step, subject: str) -> None:
     run, table = _delayed_task(step, subject)
+    runaway.count_task(step, run, table.task.id)
     set_timer_state(step, run, table.task.id, "expired")
     end_task(step, run, table, run.busy[table.task.id], {})
     settle(step)
