@@ -123,7 +123,7 @@ async def run_flood(marina, flood, watch):
     limits, quiet, failure = httpx.Limits(max_connections=None), [], ""
     async with httpx.AsyncClient(trust_env=False, timeout=1200, limits=limits) as http:
         tenant = Tenant(marina.url, marina.add_tenant("noisy"), http)
-        stages = flood(tenant)
+        before, stages = watch.now(), flood(tenant)
         await anext(stages)
         with quiet_tenant(marina, quiet):
             started = time.monotonic()
@@ -136,7 +136,8 @@ async def run_flood(marina, flood, watch):
     peaks, (slowest, failures) = watch.peaks, quiet
     figures = (
         f"router {peaks['router']} MB, engine {peaks['engine']} MB, others {peaks['other']} MB,"
-        f" afterwards {watch.now()} MB; quiet tenant {slowest} ms, {failures} failed;"
+        f" largest {before} MB before and {watch.now()} MB after;"
+        f" quiet tenant {slowest} ms, {failures} failed;"
         f" {seconds:.0f} s, {tenant.refused} refused{failure}"
     )
     figures += "".join(f"; KILLED: {kind}" for kind in watch.killed)
