@@ -64,9 +64,15 @@ class People(Resource):
         """Adds them, and updates those whose login is known: all of them, or none."""
         return self._api.post("/people", Imported, {"items": tuple(people)})
 
-    def import_file(self, file: File) -> Imported:
-        """CSV, or the organisation export of YAWL's resource service."""
-        return self._api.post("/people/import", Imported, content_of(file))
+    def import_file(self, file: File, *, dry_run: bool = False, fingerprint: str = "") -> Imported:
+        """CSV, or the organisation export of YAWL's resource service.
+
+        With the `fingerprint` of a dry run, it makes exactly the changes that were shown, or none.
+        """
+        query = {"dry_run": dry_run or None, "fingerprint": fingerprint}
+        return self._api.send(
+            Call("POST", "/people/import", Imported, content_of(file), query=query)
+        )
 
     def remove(self, login: str) -> None:
         self._api.delete(path("people", login))

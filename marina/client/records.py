@@ -237,7 +237,24 @@ class NewPerson(Record, frozen=True, omit_defaults=True):
     groups: list[str] | None = None
 
 
+class Change(Record, frozen=True):
+    subject: str
+    field: str
+    before: str
+    after: str
+
+
+class Addition(Record, frozen=True):
+    subject: str
+    values: dict[str, str]
+
+
 class Imported(Record, frozen=True):
     added: int
     updated: int
     without_password: int
+    ignored_columns: list[str] = []
+    changes: list[Change] = []
+    new: list[Addition] = []
+    passwords_kept: int = 0
+    fingerprint: str = ""

@@ -1,14 +1,18 @@
 """`marina keys`, `marina webhooks` and `marina people`."""
 
+import sys
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Context, Option
 
 from marina import output
-from marina.output import AsJson
+from marina.output import AsJson, Yes
 from marina.tenant import add_group, connect, plain, read_file
+
+if TYPE_CHECKING:
+    from marina.client.records import Imported
 
 KeyId = Annotated[str, Argument(help="The id that `marina keys list` shows.")]
 WebhookId = Annotated[str, Argument(help="The id that `marina webhooks list` shows.")]
@@ -116,12 +120,42 @@ def list_people(context: Context, as_json: AsJson = False) -> None:
 def import_people(
     context: Context,
     file: Annotated[Path, Argument(help="CSV, or an export of YAWL's resource service.")],
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show what would change.")] = False,
+    yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
-    """Add and update people: all of the file's, or none."""
+    """Add and update people: all of the file's, or none. It shows the changes first."""
+    people, content = connect(context).people, read_file(file)
+    preview = people.import_file(content, dry_run=True)
+    if not as_json:
+        _print_preview(preview)
+    if dry_run:
+        sentence = f"Would add {preview.added} and update {preview.updated}."
+        return output.report(plain(preview), sentence, as_json)
+    if preview.changes and not (yes or as_json) and sys.stdin.isatty():
+        typer.confirm("Make these changes?", abort=True, err=True)
     with output.progress_bar(f"Importing {file}"):
-        done = connect(context).people.import_file(read_file(file))
+        done = people.import_file(content, fingerprint=preview.fingerprint)
     output.report(plain(done), f"Added {done.added} and updated {done.updated}.", as_json)
+
+
+def _print_preview(preview: "Imported") -> None:
+    rows = [
+        (
+            one.subject,
+            "new",
+            "",
+            ", ".join(f"{name}: {value}" for name, value in one.values.items()),
+        )
+        for one in preview.new
+    ]
+    rows += [(one.subject, one.field, one.before, one.after) for one in preview.changes]
+    if rows:
+        output.print_rows([("WHO", "WHAT", "BEFORE", "AFTER"), *rows])
+    if preview.passwords_kept:
+        output.tell(f"People who keep the password that they have: {preview.passwords_kept}.")
+    if preview.ignored_columns:
+        output.tell(f"These columns are not used: {', '.join(preview.ignored_columns)}.")
 
 
 def remove(context: Context, login: str, as_json: AsJson = False) -> None:

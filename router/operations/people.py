@@ -1,10 +1,9 @@
 """A tenant's people: reading, importing and removing them, and their passwords."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -16,8 +15,9 @@ from router.operations.cases import run
 from router.operations.search import find_items
 from router.patience import ignoring_refusals
 from router.resourcing import edits
+from router.resourcing.changes import Imported, import_into
 from router.resourcing.edits import Merged, PersonEntry, UnitEntry
-from router.resourcing.imports import read_people
+from router.resourcing.imports import Listing, read_people
 from router.resourcing.organisation import Organisation, login_key
 from router.router import Router
 from router.tenants import Tenant
@@ -27,7 +27,7 @@ from store.secrets import PUBLIC_PASSWORD, is_public, yawl_digest
 from workflow.commands import AnyCommand, ReleaseItem, ResumeItem, Together
 from workflow.items import Actor, Status
 from workflow.refusals import Cause, Refusal
-from workflow.tables import refusal_at
+from workflow.tables import fold, refusal_at
 from workflow.views import Items
 
 Result = TypeVar("Result")
@@ -58,15 +58,41 @@ async def _edit(
     return result
 
 
+async def preview_file(router: Router, tenant: Tenant, data: bytes) -> Imported:
+    """What `import_file` would do now. It refuses what that would refuse, and changes nothing."""
+    listing = await _read_file(router, tenant, data)
+    digests = _new_digests(await organisation_of(router, tenant), listing.people)
+    roster = await router.read(read_roster, tenant.id)
+    return await asyncio.to_thread(import_into, roster, listing, digests)
+
+
 async def import_file(
-    router: Router, tenant: Tenant, data: bytes, change: Change | None = None
-) -> Merged:
-    people, units, ignored = await router.sandbox.run(
-        read_people, data, tenant=tenant.id, seconds=30.0
-    )
-    if not people and not units:
+    router: Router, tenant: Tenant, data: bytes, change: Change | None = None, fingerprint: str = ""
+) -> Imported:
+    """All or nothing. With a preview's `fingerprint`, only if the changes are still those."""
+    listing = await _read_file(router, tenant, data)
+    hashes = await _new_hashes(router, tenant, listing.people)
+
+    def merge(roster: Roster) -> Imported:
+        imported = import_into(roster, listing, hashes)
+        if fingerprint not in ("", imported.fingerprint):
+            raise Refusal(
+                Cause.CONFLICT,
+                "People have changed since the preview, so nothing was imported. Check it again.",
+            )
+        return imported
+
+    return await _edit(router, tenant, merge, change)
+
+
+async def _read_file(router: Router, tenant: Tenant, data: bytes) -> Listing:
+    units = (await organisation_of(router, tenant)).units.values()
+    known = {(unit.kind, fold(unit.name)) for unit in units}
+    listing = await router.sandbox.run(read_people, data, known, tenant=tenant.id, seconds=30.0)
+    if not listing.people and not listing.units:
         raise Refusal(Cause.INVALID, "The file lists nobody.")
-    return await put_people(router, tenant, people, units, ignored, change)
+    edits.check_entries(listing.people)
+    return listing
 
 
 async def put_people(
@@ -74,28 +100,29 @@ async def put_people(
     tenant: Tenant,
     people: list[PersonEntry],
     units: list[UnitEntry],
-    ignored_columns: Sequence[str] = (),
     change: Change | None = None,
 ) -> Merged:
     """All of them, or none."""
     edits.check_entries(people)
+    hashes = await _new_hashes(router, tenant, people)
+    merge = partial(edits.merge, people=people, units=units, hashes=hashes)
+    return await _edit(router, tenant, merge, change)
+
+
+async def _new_hashes(router: Router, tenant: Tenant, people: list[PersonEntry]) -> dict[str, str]:
     digests = _new_digests(await organisation_of(router, tenant), people)
-    hashes = {
+    return {
         login: await _in_turn(tenant, partial(_hasher.hash, digest))
         for login, digest in digests.items()
     }
-
-    def merge(roster: Roster) -> Merged:
-        merged = edits.merge(roster, people, units, hashes)
-        return replace(merged, ignored_columns=list(ignored_columns))
-
-    return await _edit(router, tenant, merge, change)
 
 
 def _new_digests(organisation: Organisation, people: list[PersonEntry]) -> dict[str, str]:
     digests = {}
     for entry in people:
         known = organisation.by_login.get(login_key(entry.login))
+        if entry.keeps_password and known and known.password:
+            continue
         if 0 < len(entry.password) < SHORTEST_PASSWORD:
             problem = f"A password needs at least {SHORTEST_PASSWORD} characters."
             raise refusal_at(entry.line, problem, "password")
@@ -103,7 +130,7 @@ def _new_digests(organisation: Organisation, people: list[PersonEntry]) -> dict[
             raise refusal_at(entry.line, f"{PUBLIC_PASSWORD} Choose another.", "password")
         if entry.password:
             digests[entry.login] = yawl_digest(entry.password)
-        elif entry.yawl_digest and not (is_public(entry.yawl_digest) or (known and known.password)):
+        elif entry.yawl_digest and not is_public(entry.yawl_digest):
             digests[entry.login] = entry.yawl_digest
     if len(digests) > MOST_PASSWORDS:
         raise Refusal(

@@ -9,7 +9,6 @@ from starlette.datastructures import FormData
 from router.operations import people
 from router.operations.search import PAGE_SIZE
 from router.pages import merge, seen_in, spreadsheet, text_of
-from router.pages.formats import counted
 from router.portal.visits import Administrator, Visit
 from router.resourcing.edits import PersonEntry
 from router.resourcing.imports import COLUMNS, PLURALS, joined_names, split_names
@@ -29,10 +28,10 @@ _LABELS = {
 
 @routes.get("")
 async def staff(visit: Administrator, q: str = "", after: int = 0) -> Response:
-    return _list(visit, q, max(after, 0))
+    return list_page(visit, q, max(after, 0))
 
 
-def _list(visit: Visit, wanted: str, start: int, refusal: Refusal | None = None) -> Response:
+def list_page(visit: Visit, wanted: str, start: int, refusal: Refusal | None = None) -> Response:
     organisation, key, end = visit.organisation, wanted.strip().casefold(), start + PAGE_SIZE
     units = {id for id, unit in organisation.units.items() if key in unit.name.casefold()}
     found = [
@@ -44,20 +43,6 @@ def _list(visit: Visit, wanted: str, start: int, refusal: Refusal | None = None)
     return visit.page(
         "people.html", refusal, people=found[start:end], cursor=cursor, q=wanted, kinds=PLURALS
     )
-
-
-@routes.post("/import")
-async def import_file(visit: Administrator) -> Response:
-    try:
-        merged = await people.import_file(visit.router, visit.tenant, await visit.file())
-    except Refusal as refusal:
-        return _list(visit, "", 0, refusal)
-    notice = f"{counted(merged.added, 'person', 'people')} added, {merged.updated} updated."
-    if merged.without_password:
-        notice += f" {merged.without_password} cannot log in until you give them a password."
-    if merged.ignored_columns:
-        notice += f" These columns were not used: {', '.join(merged.ignored_columns)}."
-    return visit.redirect("/people", notice)
 
 
 @routes.get("/export")

@@ -28,7 +28,8 @@ class PersonEntry:
     launches: bool | None = None
     units: dict[Kind, list[str]] = field(default_factory=dict)  # by name; new ones are added
     password: str = ""
-    yawl_digest: str = ""  # a password from an export, for someone who has none yet
+    yawl_digest: str = ""  # a password from an export
+    keeps_password: bool = False  # the one given is only for someone who has none yet
     alias: str = ""
     line: int = 0
 
@@ -79,19 +80,22 @@ def merge(
     """Add and update; nobody is removed. `hashes` are of new passwords, by the entry's login."""
     named = _Named(roster)
     for entry in units:
+        named.follow_renaming(entry)
+    for entry in units:
         unit = roster.units[named.id_of(entry.kind, entry.name)]
         parent = named.id_of(PARENT_KINDS[entry.kind], entry.parent) if entry.parent else ""
         superior = entry.reports_to and named.id_of(Kind.POSITION, entry.reports_to)
         aliases = _with(unit, entry.alias)
-        roster.units[unit.id] = replace(unit, parent=parent, reports_to=superior, aliases=aliases)
+        above = {"parent": parent or unit.parent, "reports_to": superior or unit.reports_to}
+        roster.units[unit.id] = replace(unit, aliases=aliases, **above)
     known = {login_key(person.login): person for person in roster.people.values()}
     merged = Merged()
     for given in people:
         old = known.get(login_key(given.login))
         person = _updated(old or Person(id=_new_id(), login=given.login.strip()), given, named)
-        roster.people[person.id] = replace(
-            person, password=hashes.get(given.login, person.password)
-        )
+        if not (given.keeps_password and person.password):
+            person = replace(person, password=hashes.get(given.login, person.password))
+        roster.people[person.id] = person
         merged.added += old is None
         merged.updated += old is not None
         merged.without_password += not roster.people[person.id].password
@@ -103,6 +107,14 @@ class _Named:
     def __init__(self, roster: Roster) -> None:
         self.units = roster.units
         self._ids = {(unit.kind, fold(unit.name)): unit.id for unit in roster.units.values()}
+        self._aliased = {
+            (unit.kind, alias): unit.id for unit in roster.units.values() for alias in unit.aliases
+        }
+
+    def follow_renaming(self, entry: UnitEntry) -> None:
+        """A unit that was renamed since the last import is still known by its exported id."""
+        if unit_id := self._aliased.get((entry.kind, entry.alias)):
+            self._ids.setdefault((entry.kind, fold(entry.name)), unit_id)
 
     def id_of(self, kind: Kind, name: str) -> str:
         if (kind, fold(name)) not in self._ids:

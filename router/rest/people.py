@@ -2,10 +2,12 @@
 
 from typing import Annotated
 
+from fastapi import Query
 from pydantic import Field
 from typing_extensions import TypedDict
 
 from router.operations import people
+from router.resourcing.changes import Imported
 from router.resourcing.edits import Merged, PersonEntry
 from router.resourcing.imports import PLURALS
 from router.resourcing.organisation import FIRST_ADMINISTRATOR, Organisation, login_key
@@ -95,9 +97,21 @@ async def put_people(call: Call, body: PeopleRequest) -> Merged:
 
 
 @api.post("/people/import", openapi_extra=FILE_BODY)
-async def import_people(call: Call) -> Merged:
-    """The body is a CSV file, or the organisation export of YAWL's resource service."""
-    return await people.import_file(call.router, call.tenant, await call.body(), call.change)
+async def import_people(
+    call: Call,
+    dry_run: Annotated[bool, Query(description="Only show what would change.")] = False,
+    fingerprint: Annotated[
+        str, Query(description="That of a dry run. If the changes would now differ, 409.")
+    ] = "",
+) -> Imported:
+    """The body is a CSV file, or the organisation export of YAWL's resource service.
+
+    Nobody's password is replaced, and what the file leaves empty stays as it is.
+    """
+    router, tenant, data = call.router, call.tenant, await call.body()
+    if dry_run:
+        return await people.preview_file(router, tenant, data)
+    return await people.import_file(router, tenant, data, call.change, fingerprint)
 
 
 @api.delete("/people/{login}", status_code=204)

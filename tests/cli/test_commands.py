@@ -76,6 +76,8 @@ def test_keys_webhooks_and_people_are_managed(marina, monkeypatch):
     marina("webhooks", "delete", hook)
     assert marina("webhooks", "list", "--json") == []
     marina("people", "import", "-", stdin="login,roles\nclerk1,Clerk\n")
+    shown = marina("people", "import", "-", "--dry-run", stdin="login,roles\nclerk1,Head\n")
+    assert re.search("clerk1 +roles +Clerk +Head", shown)
     assert re.search("clerk1 .* Clerk", marina("people", "list"))
     marina("people", "remove", "clerk1")
     key = marina("keys", "create", "reports", "--read-only", "--json")

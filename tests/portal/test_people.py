@@ -27,9 +27,19 @@ EXPORT = f"""<orgdata>
 </orggroups></orgdata>"""
 
 
-async def import_as(admin, content):
+async def preview_as(admin, content):
     await admin.get("/people")
     return await admin.press("Import", files={"file": ("people", content)})
+
+
+async def import_as(admin, content):
+    status = await preview_as(admin, content)
+    return await admin.press("Confirm") if status == 200 else status
+
+
+def changes_shown(admin):
+    rows = admin.page.xpath("//*[@aria-label='Changes']//tbody/tr")
+    return [[cell.text_content() for cell in row] for row in rows]
 
 
 async def organisation(town):
@@ -60,6 +70,67 @@ async def test_a_stock_password_opens_no_account_even_if_it_was_imported_before(
         await import_as(admin, stock)
     assert (await organisation(town)).person("PA-1").password
     assert (await town.log_in("clerk1", "apple")).response.status_code == 401
+
+
+async def test_importing_again_keeps_chosen_passwords_and_what_is_left_empty(town):
+    head, admin = "login,email,password,roles,administrator\n", await town.admin()
+    await import_as(admin, head + "clerk1,c@ede.test,the first one,Clerk,yes")
+    await town.enrol("clerk1", "Clerk")  # which sets PASSWORD
+    before = (await organisation(town)).staff
+    await preview_as(admin, head + "clerk1,,the first one,,")
+    assert "Nothing would change" in admin.text and "not used for 1 person" in admin.text
+    assert "the first one" not in admin.response.text
+    await admin.press("Confirm")
+    assert (await organisation(town)).staff == before
+    await import_as(admin, head + "clerk1,-,,-,no")
+    (clerk,) = (await organisation(town)).staff
+    assert (clerk.email, clerk.units, clerk.administrator) == ("", (), False)
+    assert (await town.log_in("clerk1")).path == "/work"
+
+
+async def test_an_import_makes_only_the_changes_that_it_has_shown(town):
+    await town.enrol("clerk1", "Clerk")
+    admin, before = await town.admin(), (await organisation(town)).staff
+    await preview_as(admin, "login,roles\nclerk1,Inspector")
+    assert changes_shown(admin) == [["clerk1", "Roles", "Clerk", "Inspector"]]
+    assert (await organisation(town)).staff == before
+    await town.enrol("clerk1", "Clerk", "Manager")
+    assert await admin.press("Confirm") == 409
+    assert changes_shown(admin) == [["clerk1", "Roles", "Clerk; Manager", "Inspector"]]
+    await admin.press("Confirm")
+    assert len((await organisation(town)).members(Kind.ROLE, "Inspector")) == 1
+    assert await admin.post("/people/import/confirm", sealed="é") == 422
+
+
+async def test_an_export_imported_again_keeps_what_was_added_or_renamed_here(town):
+    admin = await town.admin()
+    export = EXPORT.replace("<positions><position>PO-1</position></positions>", "<positions/>")
+    await import_as(admin, export)
+    await town.enrol("clerk1", "Junior", position=["Desk"])
+    ids = {unit.name: unit.id for unit in (await organisation(town)).units.values()}
+    await admin.post("/people/units/role", id=ids["Junior"], name="Trainee", parent=ids["Clerk"])
+    await admin.post("/people/units/role", name="Staff")
+    staff = (await organisation(town)).unit(Kind.ROLE, "Staff").id
+    await admin.post("/people/units/role", id=ids["Clerk"], name="Clerk", parent=staff)
+    await preview_as(admin, export)
+    assert "Nothing would change" in admin.text
+
+
+@pytest.mark.parametrize(
+    ("content", "known", "roles"),
+    [
+        ("login;roles\na;Permits, Supervision and Law", [], ["Permits, Supervision and Law"]),
+        ("login;roles\na;Cafe\u0301s", [], ["Cafés"]),
+        ("login\troles\na\tPermits, north", [], ["Permits, north"]),
+        ("login;roles\na;Permits, north|Clerk", [], ["Permits, north", "Clerk"]),
+        ("login;roles\na;Clerk,Head\nb;Clerk", ["head"], ["Clerk", "Head"]),
+        ('login,roles\na,"Clerk,Head"', [], ["Clerk", "Head"]),
+        ('login,roles\na,"Permits, north"', ["permits,north"], ["Permits, north"]),
+    ],
+)
+async def test_a_comma_may_be_part_of_a_name(content, known, roles):
+    listing = read_people(content.encode(), {(Kind.ROLE, name) for name in known})
+    assert listing.people[0].units == {Kind.ROLE: roles}
 
 
 async def test_a_csv_file_as_a_spreadsheet_saves_it_reads_like_a_clean_one():
@@ -145,6 +216,11 @@ async def test_scripts_keep_people_through_the_json_api(any_town):
             "without_password": 0,
             "ignored_columns": [],
         }
+        file, dry = "login,roles\nclerk1,Head", {"dry_run": True}
+        shown = (await api.post("/people/import", content=file, params=dry)).json()["changes"]
+        assert shown == [
+            {"subject": "clerk1", "field": "roles", "before": "Clerk", "after": "Head"}
+        ]
         imported = await api.post(
             "/people/import", content="login;groups;Room\nclerk1;North;2\nclerk2;;"
         )
