@@ -1,0 +1,21 @@
+import pytest
+
+from store.holds import set_held
+from tests.automation.shapes import single
+from workflow.items import Status
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+async def test_a_held_tenants_automated_tasks_start_at_its_release(any_office, workers):
+    async def hold(held):
+        router = any_office.fleet.router
+        await router.change(await router.tenant(any_office.name), set_held, held, "test")
+
+    workers.codelets["Own"] = lambda call: {"x": 1}
+    await any_office.upload(single("Own"))
+    await hold(True)
+    number = await any_office.launch()
+    assert [item.status for item in (await any_office.view(number)).items] == [Status.ENABLED]
+    await hold(False)
+    assert (await any_office.result(number))["x"] == "1"
