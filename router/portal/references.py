@@ -2,13 +2,14 @@
 
 from typing import Any
 
+import msgspec
 from fastapi import APIRouter, Response
 from markupsafe import Markup
 from starlette.datastructures import FormData
 
 from router.operations import references
 from router.operations.references import OpenedReference
-from router.pages import text_of
+from router.pages import merge, seen_in, text_of
 from router.portal import drawings
 from router.portal.visits import Administrator, Visit, title_of
 from store.references import list_references, read_choices
@@ -44,14 +45,18 @@ async def configure(visit: Administrator, name: str) -> Response:
     if text_of(form, "published") != str(opened.record.published_at):
         return visit.redirect(f"/references/{name}", error="This model has just been replaced.")
     given = _entered(form, references.options(opened, {}))
+    seen, saved = seen_in(form), opened.saved or {}
     if "adopt" not in form:
-        return await _page(visit, opened, given)
+        return await _page(visit, opened, given, seen=seen)
     try:
+        merged = merge(seen, msgspec.to_builtins(configuring.read_choices(given)), saved)
+        given, seen = {task: choice for task, choice in merged.values.items() if choice}, saved
+        merged.check({}, lambda choice: "configured otherwise" if choice else "not configured")
         choices = configuring.read_choices(given)
         made = await references.prepare(router, tenant, opened, choices)
         record = await router.change(tenant, references.adopt, name, choices, made)
     except Refusal as refusal:
-        return await _page(visit, opened, given, refusal)
+        return await _page(visit, opened, given, refusal, seen)
     notice = f"{title_of(record)} version {record.version} is now one of your models."
     return visit.redirect(f"/models/{record.id}", notice)
 
@@ -84,7 +89,11 @@ def _number(text: str) -> int | str:
 
 
 async def _page(
-    visit: Visit, opened: OpenedReference, given: dict[str, Any], refusal: Refusal | None = None
+    visit: Visit,
+    opened: OpenedReference,
+    given: dict[str, Any],
+    refusal: Refusal | None = None,
+    seen: dict[str, Any] | None = None,
 ) -> Response:
     """Choices that are refused stay in the form, to be corrected."""
     net, made = drawings.chosen_net(visit, opened.model), None
@@ -108,6 +117,7 @@ async def _page(
         reference=opened,
         presets=references.options(opened, {}),
         given=given,
+        seen=(opened.saved or {}) if seen is None else seen,
         made=made,
         net=net,
         drawing=drawing,

@@ -6,6 +6,8 @@ import pytest
 
 from router.operations.people import organisation_of
 from store.people import Kind
+from store.references import read_choices
+from tests.analysis.test_on_the_server import publish
 from tests.portal.test_forms import paper
 from tests.portal.test_typed_work import at_work, form_of
 from tests.portal.town import APPLICATION, PERMIT
@@ -131,3 +133,16 @@ async def test_two_tabs_on_one_role_and_on_a_models_names(town):
     await first.press("Save mapping", {"to0": desk})
     await second.press("Save mapping", {"to1": staff})
     assert second.page.xpath("//option[@selected]/@value") == [desk, staff]
+
+
+async def test_two_tabs_on_the_choices_in_a_reference_model(town):
+    def choose(visitor, task, setting):
+        lists = visitor.page.xpath("//tr[th[contains(., $task)]]//select/@name", task=task)
+        return visitor.press("Use this model", {lists[0]: setting})
+
+    await publish(town.fleet)
+    first, second = await two_tabs(await town.admin(), "/references/permit")
+    await choose(first, "payment", "hidden")
+    await choose(second, "heritage", "blocked")
+    saved = await town.fleet.database.read(read_choices, town.added.id)
+    assert set(saved["permit"]) == {"Payment", "Heritage"}
