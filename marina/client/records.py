@@ -132,8 +132,6 @@ class NewCase(Record, frozen=True):
     data: Values = {}
     reference: str = ""
     start_at: datetime | None = None
-    person: str | None = None
-    previous: Data | None = None
 
 
 class Event(Record, frozen=True, omit_defaults=True):
@@ -153,6 +151,8 @@ class Event(Record, frozen=True, omit_defaults=True):
     net: str | None = None
     tasks: list[str] | None = None
     start_at: datetime | None = None
+    person: str | None = None
+    previous: Data | None = None
 
 
 class Result(Record, frozen=True, omit_defaults=True):

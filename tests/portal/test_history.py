@@ -213,7 +213,8 @@ async def test_a_correction_shows_both_values(town, correction, kind):
     logged = next(one for one in await xes(town, number) if one["concept:name"] == "DataCorrection")
     assert (logged["previous/cost"], logged["cost"]) == ("48000", "84000")
     log = await process_log(town, number)
-    assert log.xpath("//event[descriptor='DataCorrection']//value/text()") == ["48000", "84000"]
+    first = log.xpath("//event[descriptor='DataCorrection']")[0]
+    assert first.xpath(".//value/text()") == ["48000", "84000"]
 
 
 async def test_a_trace_has_the_reference_of_its_case(town):

@@ -71,4 +71,5 @@ async def test_what_fell_due_during_an_outage_happens_once_afterwards(caller, wo
         await worklist.hears(f"TimerExpiry {case}:Wait")
         assert await caller.items(case) == {f"{case}:Late": "Enabled"}
         events = tree(await caller.do("getCaseEvents", "logGateway", caseid=case))
-        assert events.xpath("//descriptor/text()").count("Executing") == 1
+        logged = events.xpath("//descriptor/text()")
+    assert (logged.count("Fired"), logged.count("Executing")) == (1, 0)
