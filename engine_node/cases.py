@@ -110,6 +110,7 @@ class Cases:
         self._step_until = monotonic() + _ON_THE_SPOT_SECONDS
         world = World(now_ms(), _must_wait, self._pause, None, self.automation_for(known))
         try:
+            world.no_loops = context.storage.check(known.tenant, call)
             outcome = apply(specification, live.case, call.command, call.actor, world)
         except _MustWait:
             return False
@@ -182,6 +183,7 @@ class Cases:
 
         def step(world: World) -> Outcome:
             world.automation = self.automation_for(known)
+            world.no_loops = context.storage.check(known.tenant, call)
             return apply(specification, live.case, call.command, call.actor, world)
 
         try:

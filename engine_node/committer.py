@@ -1,9 +1,15 @@
 """Group commit: whatever is waiting goes into the next commit, and there is no timer."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
+from time import monotonic
 
 from store.commits import Channel, Contested, Rejected, Write, merge
+from store.database import DiskFull
+
+_DISK_FULL_SECONDS = 60  # for which that is reported, unless a commit succeeds first
+log = logging.getLogger(__name__)
 
 
 class Pending:
@@ -24,6 +30,12 @@ class Pending:
     def rejected(self, contested: bool) -> None:
         raise Rejected("the engine's own bookkeeping")
 
+    def found_disk_full(self) -> bool:
+        """Nothing was written. Gives whether to try again with the next commit."""
+        if not self.writes:
+            self.committed()
+        return bool(self.writes)
+
 
 class _Barrier(Pending):
     def __init__(self) -> None:
@@ -41,6 +53,15 @@ class Committer:
         self._waiting: list[Pending] = []
         self._has_work = asyncio.Event()
         self._failure: Exception | None = None
+        self._disk_full_until = 0.0
+        self.postponed: list[Pending] = []  # the engine's own writes, which found the disk full
+
+    def is_disk_full(self) -> bool:
+        return monotonic() < self._disk_full_until
+
+    def try_postponed(self) -> None:
+        if self.postponed:
+            self._has_work.set()
 
     def submit(self, pending: Pending) -> None:
         if not self._waiting:
@@ -65,6 +86,8 @@ class Committer:
             if self._failure:
                 raise self._failure
             group, self._waiting = self._waiting, []
+            if self.postponed:
+                group, self.postponed = self.postponed + group, []
             await self._commit(group)
 
     async def _commit(self, group: list[Pending]) -> None:
@@ -76,7 +99,15 @@ class Committer:
                 sound.append(pending)
         try:
             if batch := merge([pending.writes for pending in sound]):
+                if self.postponed:  # by the first half of this group, and order matters
+                    raise DiskFull
                 await self._channel.commit(batch)
+                self._disk_full_until = 0.0
+        except DiskFull:
+            if not self.is_disk_full():
+                log.error("the database's disk is full, so this engine only reads")
+            self._disk_full_until = monotonic() + _DISK_FULL_SECONDS
+            self.postponed += [pending for pending in sound if pending.found_disk_full()]
         except Rejected as error:
             # Surely not committed. Halving finds the loser, which is dropped alone.
             if len(sound) == 1:

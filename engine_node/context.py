@@ -10,6 +10,7 @@ from engine_api.running import Background
 from engine_node.committer import Committer
 from engine_node.directory import Directory
 from engine_node.memory import EngineShares
+from engine_node.storage import StorageMeter
 from sandbox import Sandbox
 from store.database import Database
 from store.fleet import Claim
@@ -33,8 +34,10 @@ class Context:
     moves_begun: int = 0
     shares: EngineShares = field(default_factory=EngineShares)
     tenant_database: Database = field(init=False)  # for the reads of `current_tenant`
+    storage: StorageMeter = field(init=False)
 
     def __post_init__(self) -> None:
+        self.storage = StorageMeter(self.database)
         self.tenant_database = SharedFairly(self.database)
 
     def holds_lease(self) -> bool:

@@ -106,6 +106,7 @@ class Engine:
                 # So that a clean stop repeats no announcement.
                 with contextlib.suppress(Exception):
                     await asyncio.wait_for(channel.commit(epoch.outbox.last_words()), 1)
+                    await asyncio.wait_for(context.storage.save(), 1)
                 raise
 
     def _accept(self) -> Link:

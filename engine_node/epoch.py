@@ -19,7 +19,8 @@ from engine_node.notices import Notices
 from engine_node.outbox import Outbox
 from engine_node.recording import Recorder
 from store.cases import cases_to_move, count_open_cases, move_cases
-from store.fleet import ENGINE_LEASE_MS, beat_engine
+from store.database import DiskFull
+from store.fleet import ENGINE_LEASE_MS, beat_engine, check_epoch
 from workflow.refusals import Refusal
 
 _HEARTBEAT_SECONDS = 0.4
@@ -49,6 +50,7 @@ class Epoch:
     async def run(self, extensions: Sequence[Extension], serving: Callable[[], None]) -> None:
         """Ends only by raising."""
         try:
+            await self.context.storage.load()
             await self._beat()
             async with asyncio.TaskGroup() as tasks:
                 for extension in extensions:
@@ -59,6 +61,7 @@ class Epoch:
                 tasks.create_task(self._take_stock())
                 tasks.create_task(self._alarms.run())
                 tasks.create_task(self.outbox.run())
+                tasks.create_task(self.context.storage.run())
                 serving()
         finally:
             self.context.lease_until = 0
@@ -113,6 +116,9 @@ class Epoch:
                 for address in leaving:
                     self.cache.drop(address.local_id)
                 await context.committer.barrier()
+                if context.committer.postponed:
+                    self._arrived.set()
+                    return messages.Moved(0)
                 fence = (context.engine_id, context.claim.epoch)
                 try:
                     moved = await context.database.write(
@@ -132,14 +138,19 @@ class Epoch:
     async def _beat(self) -> None:
         context, started = self.context, monotonic()
         report: dict[str, Any] = {"open_cases": self.recorder.open_cases}
+        report["disk_full"] = context.committer.is_disk_full()
+        context.committer.try_postponed()
         if self._meter.report_is_due():
             backlog = Counter(self.cases.turns.lengths()) + Counter(self.outbox.backlog())
             report["figures"] = self._meter.report(dict(backlog), self.outbox.failing())
         fence = (context.engine_id, context.claim.epoch)
         async with asyncio.timeout(_SILENCE_SECONDS):
-            arrivals = await context.database.write_statement(
-                beat_engine, *fence, self._meter.take_served(), report
-            )
+            try:
+                arrivals = await context.database.write_statement(
+                    beat_engine, *fence, self._meter.take_served(), report
+                )
+            except DiskFull:  # then no successor can claim the engine either
+                arrivals = await context.database.read(check_epoch, *fence)
         context.lease_until = started + ENGINE_LEASE_MS / 1000
         if arrivals != self._arrivals:
             self._arrivals = arrivals

@@ -10,10 +10,11 @@ from engine_node.cache import CaseCache, LiveCase
 from engine_node.committer import Pending
 from engine_node.context import Context
 from engine_node.outbox import Outbox, Posting
-from engine_node.rows import case_row, outcome_rows
+from engine_node.rows import case_row, outcome_rows, snapshot_growth
 from engine_node.subscriptions import Subscriptions
 from store.cases import locate_case
 from store.commits import Write
+from store.database import DISK_FULL
 from store.specifications import launch_refusal
 from store.steps import first_reply, step_rows
 from workflow.commands import Wake
@@ -27,6 +28,7 @@ _TRY_AGAIN = Refused(Cause.UNAVAILABLE, "The engine is not sure of the case. Try
 _UNSTORABLE = Refused(
     Cause.INVALID, "The database cannot store this: a name or text is too long, or holds a NUL."
 )
+_DISK_FULL = Refused(Cause.UNAVAILABLE, DISK_FULL)
 _FAILED_WAKE_MS = 60_000
 
 # Called after the commit. The case itself may by then be further on.
@@ -68,14 +70,17 @@ class Recorder:
         ]
         live.sequence += len(happenings) or 1
         live.stored_due = _due_to_store(live, now)
+        growth = snapshot_growth(live, outcome)
         writes = outcome_rows(live, self.context.engine_id, outcome, new)
         key = (live.tenant_id, live.number, live.sequence)
-        history, _ = step_rows(
+        history, size = step_rows(
             key, now, call.actor, call.request_id, outcome.events, outcome.reply, live.digests
         )
         writes += history
         postings = self.outbox.post(live, specification, subscriptions, happenings, writes, new)
-        self._submit(_Step(self, job, live, answer, writes, specification, outcome, postings))
+        step = _Step(self, job, live, answer, writes, specification, outcome, postings)
+        step.growth = growth + size
+        self._submit(step)
 
     def refuse(self, job: Job, live: LiveCase, refusal: Refusal) -> None:
         self._answer_unchanged(job, live, Refused.of(refusal), now_ms() + _FAILED_WAKE_MS)
@@ -152,7 +157,11 @@ class _Answer(Pending):
         sure = self.writes or recorder.context.holds_lease()
         self.job.answer(self.answer if sure else _TRY_AGAIN)
 
-    def rejected(self, contested: bool) -> None:
+    def found_disk_full(self) -> bool:
+        self.rejected(False, _DISK_FULL if self.writes else _TRY_AGAIN)
+        return False
+
+    def rejected(self, contested: bool, refusal: Refused = _UNSTORABLE) -> None:
         live, recorder = self.live, self.recorder
         if live.spoiled:
             return self.job.answer(_TRY_AGAIN)
@@ -161,11 +170,11 @@ class _Answer(Pending):
         if contested and self.job.call.specification_id:
             recorder.context.background.start(recorder.explain_rejected_launch(self.job))
         else:
-            self.job.answer(_UNSTORABLE)
+            self.job.answer(refusal)
 
 
 class _Step(_Answer):
-    __slots__ = ("hold", "opened", "outcome", "postings", "specification")
+    __slots__ = ("growth", "hold", "opened", "outcome", "postings", "specification")
 
     def __init__(
         self,
@@ -181,6 +190,7 @@ class _Step(_Answer):
         super().__init__(recorder, job, live, answer, writes)
         self.specification, self.outcome, self.postings = specification, outcome, postings
         self.opened = bool(job.call.specification_id) - (live.case.state in ENDED)
+        self.growth = 0  # of what its tenant stores
         self.hold = None
         if (size := sum(map(len, filter(None, outcome.parts.values())))) > SMALL:
             self.hold = Hold(recorder.context.shares.steps[live.tenant_id])
@@ -191,14 +201,15 @@ class _Step(_Answer):
             self.hold.close()
         super().committed()
         self.recorder.open_cases += self.opened
+        self.recorder.context.storage.count(self.live.tenant_id, self.growth)
         for lane, happenings in self.postings:
             lane.mailbox.committed(lane, happenings)
         for observer in self.recorder.observers:
             observer(self.live, self.specification, self.outcome)
 
-    def rejected(self, contested: bool) -> None:
+    def rejected(self, contested: bool, refusal: Refused = _UNSTORABLE) -> None:
         if self.hold:
             self.hold.close()
-        super().rejected(contested)
+        super().rejected(contested, refusal)
         for lane, _ in self.postings:
             lane.mailbox.rejected(lane)

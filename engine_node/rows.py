@@ -3,6 +3,7 @@
 from engine_node.cache import LiveCase
 from store import commits
 from store.commits import Write
+from store.steps import ROW_BYTES
 from store.tenants import WHOLE_TENANT
 from workflow.events import IncidentRaised, IncidentResolved
 from workflow.items import Item, Status
@@ -21,14 +22,25 @@ def case_row(live: LiveCase, engine_id: int, head: bytes, new: bool = False) -> 
     )
 
 
+def snapshot_growth(live: LiveCase, outcome: Outcome) -> int:
+    """In bytes. Ask before `outcome_rows`."""
+    growth = 0
+    for part, body in outcome.parts.items():
+        old = live.part_sizes.get(part)
+        growth += (ROW_BYTES + len(body) if body else 0) - (ROW_BYTES + old if old else 0)
+    return growth
+
+
 def outcome_rows(live: LiveCase, engine_id: int, outcome: Outcome, new: bool) -> list[Write]:
     tenant_id, number = live.tenant_id, live.number
     writes: list[Write] = []
     for part, body in outcome.parts.items():
-        live.part_sizes[part] = len(body or b"")
         if body is None:
+            live.part_sizes.pop(part, None)
             writes.append((commits.DROP_PART, (tenant_id, number, part)))
-        elif part:
+            continue
+        live.part_sizes[part] = len(body)
+        if part:
             writes.append((commits.PUT_PART, (tenant_id, number, part, body)))
         else:
             writes.append(case_row(live, engine_id, body, new))

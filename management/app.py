@@ -17,8 +17,9 @@ from management.office import Office
 from management.parameters import TheOffice
 from management.settings import ManagementSettings
 from management.trends import SAMPLE_SECONDS, Trends
-from store.database import DatabaseUnavailable
-from store.fleet import read_placement
+from store.database import DISK_FULL, DatabaseUnavailable, DiskFull
+from store.fleet import ENGINE_LEASE_MS, list_engines
+from store.tenants import next_revision
 
 
 def create_app(settings: ManagementSettings) -> FastAPI:
@@ -42,7 +43,13 @@ def create_app(settings: ManagementSettings) -> FastAPI:
 
 async def _health(office: TheOffice) -> PlainTextResponse:
     try:
-        await office.database.read(read_placement)
+        engines = await office.database.read(list_engines)
+        if any(one.disk_full for one in engines):
+            raise DiskFull
+        if any(one.silent_ms > ENGINE_LEASE_MS and one.epoch for one in engines):
+            await office.database.write(next_revision)  # on a full disk they cannot say so
+    except DiskFull:
+        return PlainTextResponse(DISK_FULL, 503)
     except DatabaseUnavailable:
         return PlainTextResponse("waiting for the database", 503)
     return PlainTextResponse("ok")

@@ -71,11 +71,16 @@ def _of_tenants(connection: Connection) -> Iterator[Metric]:
         overview.count_incidents(connection),
     )
     failing = Counter(one.tenant for one in views.failing_deliveries(connection))
+    quotas = [Quotas(**row.settings.get("quotas", {})) for row in rows]
     columns = {
         ("open_cases", "Cases that have not ended."): [row.open_cases for row in rows],
         ("open_cases_quota", "The most open cases it may have."): [
-            row.settings.get("quotas", {}).get("open_cases", Quotas().open_cases) for row in rows
+            one.open_cases for one in quotas
         ],
+        ("storage_bytes", "Its cases, history, attachments and specifications."): [
+            row.storage_bytes for row in rows
+        ],
+        ("storage_quota_bytes", "The most it may store."): [one.storage_bytes for one in quotas],
         ("cases_launched_total", "Cases ever launched."): [row.launched for row in rows],
         ("specifications", "Loaded specifications."): [row.specifications for row in rows],
         ("incidents", "Open incidents."): [incidents.get(row.id, 0) for row in rows],

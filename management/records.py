@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
 
 from store.jobs import Stage
 
@@ -27,6 +27,9 @@ def _no_truth_value(value: object) -> object:
 Moment = Annotated[datetime | None, BeforeValidator(_moment)]
 Count = Annotated[int, Field(ge=0, le=10**12), BeforeValidator(_no_truth_value)]
 Days = Annotated[int, Field(ge=1, le=36_500), BeforeValidator(_no_truth_value)]
+Bytes = Annotated[
+    ByteSize, Field(ge=0, le=2**60), BeforeValidator(_no_truth_value), AfterValidator(int)
+]
 Id = Annotated[int, Field(ge=1, le=2**62)]
 Line = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]*$")]
 
@@ -42,6 +45,7 @@ class QuotaChanges(Wish):
     open_cases_per_specification: Count | None = None
     specifications: Count | None = None
     requests_per_second: Count | None = None
+    storage_bytes: Bytes | None = Field(default=None, description='Or with a unit, as "50 GiB".')
 
 
 class SettingChanges(Wish):
@@ -98,6 +102,7 @@ class Quotas(Record):
     open_cases_per_specification: int
     specifications: int
     requests_per_second: int
+    storage_bytes: int
 
 
 class Usage(Record):
@@ -105,6 +110,7 @@ class Usage(Record):
     launched_cases: int
     specifications: int
     requests: int
+    storage_bytes: int
 
 
 class Tenant(Record):

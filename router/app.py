@@ -11,6 +11,7 @@ from router import codelets, front_page, portal, rest, yawl
 from router.memory import serve_counted
 from router.router import Router
 from router.settings import RouterSettings
+from store.database import DISK_FULL
 from store.fleet import State
 
 _YAWL_PREFIX = "/yawl-"
@@ -35,12 +36,14 @@ class TenantPort(FastAPI):
 
     async def _health(self) -> PlainTextResponse:
         router = self.marina
-        if not router.presence.is_current():
+        if not router.presence.is_current() and not router.presence.reads_only:
             return PlainTextResponse("waiting for the database", 503)
         if router.presence.state is not State.SERVING or router.stopping.is_set():
             return PlainTextResponse("not taking new callers", 503)
         if not router.engines.any_linked():
             return PlainTextResponse("waiting for an engine", 503)
+        if router.presence.reads_only or any(e.disk_full for e in router.engines.records.values()):
+            return PlainTextResponse(DISK_FULL)  # a 503 would take the reads away too
         return PlainTextResponse("ok")
 
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from time import monotonic
 from typing import TypeVar
 
+from store.database import DISK_FULL
 from workflow.refusals import Cause, Refusal
 
 HOLD_SECONDS = 25.0
@@ -21,6 +22,8 @@ async def patiently(attempt: Callable[[], Awaitable[Result]]) -> Result:
         except Refusal as refusal:
             until = until or monotonic() + HOLD_SECONDS
             if refusal.cause is not Cause.UNAVAILABLE or monotonic() > until:
+                raise
+            if refusal.message == DISK_FULL:  # that will not pass in a moment
                 raise
         await asyncio.sleep(pause)
         pause = min(0.1, pause * 2)

@@ -13,7 +13,7 @@ from router.engines import Engines
 from router.patience import HOLD_SECONDS
 from router.settings import RouterSettings
 from router.tenants import Tenants
-from store.database import Database, DatabaseUnavailable
+from store.database import Database, DatabaseUnavailable, DiskFull
 from store.fleet import ROUTER_LEASE_MS, State, beat_router, list_engines, list_routers, read_pins
 from workflow.refusals import Cause, Refusal
 
@@ -36,6 +36,7 @@ class Presence:
         self.state = State.STARTING  # as management wants it
         self.routers_serving = 1
         self.lease_until = 0.0
+        self.reads_only = False  # its heartbeat finds the disk full
         self._settings = settings
         self._database = database
         self._tenants = tenants
@@ -55,6 +56,9 @@ class Presence:
         try:
             async with asyncio.timeout(HOLD_SECONDS):
                 while not self.is_current():
+                    if self.reads_only:  # nobody waits for it to see a change, so each call looks
+                        await self._tenants.refresh(self._database)
+                        return
                     await self._renewed.wait()
         except TimeoutError:
             raise Refusal(Cause.UNAVAILABLE, "The database is not available. Try again.") from None
@@ -77,7 +81,7 @@ class Presence:
             except (DatabaseUnavailable, TimeoutError) as error:
                 if not failing:
                     log.warning("the router waits for the database: %s", str(error) or "no answer")
-                failing = True
+                failing, self.reads_only = True, False
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._hurry.wait(), _LOOK_SECONDS)
 
@@ -89,9 +93,17 @@ class Presence:
             if self._tenants.seen == self._reported:
                 return
         # The beat comes first: whoever revokes either sees it and waits, or committed before it.
-        await self._beat()
+        try:
+            await self._beat()
+            self.reads_only = False
+        except DiskFull:
+            if not self.reads_only:
+                log.error("the database's disk is full, so this router only reads")
+            self.reads_only = True
         await self._refresh(fleet_too=True)
-        self._beaten_at, self.lease_until = started, started + ROUTER_LEASE_MS / 1000
+        self._beaten_at = started
+        if not self.reads_only:
+            self.lease_until = started + ROUTER_LEASE_MS / 1000
         self._renewed.set()
         self._renewed.clear()
 

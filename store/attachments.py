@@ -18,6 +18,7 @@ from sqlalchemy import (
 )
 
 from store.schema import DatabaseNow, key, metadata, number, words
+from store.storage import add_bytes, measure, take_room
 
 LAUNCHING = -1  # in place of a case's number: the launch may have happened, so the file is kept
 _UNLAUNCHED_MS = 86_400_000
@@ -48,11 +49,14 @@ def add_attachment(connection: Connection, tenant_id: int, file: Attachment, roo
     """Gives its id, or 0 if the person's files in that case would take more than `room`."""
     mine = attachments.c.tenant_id == tenant_id
     abandoned = (attachments.c.number == 0, attachments.c.added_at < DatabaseNow() - _UNLAUNCHED_MS)
-    connection.execute(delete(attachments).where(mine, *abandoned))
+    if freed := measure(connection, attachments, mine, *abandoned):
+        connection.execute(delete(attachments).where(mine, *abandoned))
+        add_bytes(connection, {tenant_id: -freed})
     theirs = (attachments.c.number == file.number, attachments.c.person == file.person)
     used = connection.scalar(select(func.sum(attachments.c.size)).where(mine, *theirs)) or 0
     if used + len(file.content) > room:
         return 0
+    take_room(connection, tenant_id, len(file.content))
     new_id = 1 + secrets.randbits(52)
     connection.execute(
         insert(attachments).values(

@@ -25,6 +25,7 @@ from sqlalchemy import (
 
 from store.attachments import attachments
 from store.schema import DatabaseNow, key, metadata, number, words
+from store.storage import take_room
 from store.tables import cases
 
 checkouts = Table(
@@ -201,5 +202,6 @@ def add_returned_files(
     taken = set(connection.scalars(known.where(attachments.c.id.in_(files))))
     for file_id in files.keys() - taken:
         name, content = files[file_id]
+        take_room(connection, tenant_id, len(content))
         file = {"id": file_id, "name": name, "size": len(content), "content": content}
         connection.execute(insert(attachments).values(added_at=DatabaseNow(), **owner, **file))

@@ -4,6 +4,8 @@ A query is a plain function whose first argument is a SQLAlchemy connection. It 
 thread, and must not keep the connection.
 """
 
+import errno
+import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
@@ -24,8 +26,28 @@ class DatabaseUnavailable(Refusal):
     @classmethod
     def because(cls, error: BaseException) -> "DatabaseUnavailable":
         cause = getattr(error, "orig", None) or error
+        if _is_disk_full(cause):
+            return DiskFull()
         reason = str(cause).partition("\n")[0] or type(cause).__name__
         return cls(Cause.UNAVAILABLE, f"The database is not available: {reason}")
+
+
+DISK_FULL = "The database's disk is full, so nothing can be changed. Reading still works."
+
+
+class DiskFull(DatabaseUnavailable):
+    """Nothing was written."""
+
+    def __init__(self) -> None:
+        super().__init__(Cause.UNAVAILABLE, DISK_FULL)
+
+
+def _is_disk_full(error: BaseException) -> bool:
+    if getattr(error, "sqlstate", "") == "53100":
+        return getattr(error, "severity", None) != "PANIC"  # then the server stops mid-commit
+    if isinstance(error, sqlite3.Error):
+        return getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL
+    return isinstance(error, OSError) and error.errno == errno.ENOSPC
 
 
 class Database(ABC):

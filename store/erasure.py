@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Table, delete, exists, or_, select, tuple_, u
 from store.cases import HAS_ENDED, of_case
 from store.jobs import Stage, advance_job, begin_job, jobs
 from store.migrate import all_tables
+from store.storage import add_bytes, measure
 from store.tables import admissions, cases, engines, offers, outbox, steps, tenants
 from store.tenants import CLOSED, WHOLE_TENANT, TenantState, revise
 
@@ -133,6 +134,10 @@ def count_owing(connection: Connection, tenant_id: int, numbers: list[int]) -> C
 
 
 def delete_cases(connection: Connection, tenant_id: int, numbers: list[int]) -> None:
+    freed = 0
     for table in case_tables():
         theirs = (table.c.tenant_id == tenant_id, table.c.number.in_(numbers))
+        freed += measure(connection, table, *theirs)
         connection.execute(delete(table).where(*theirs))
+    if freed:
+        add_bytes(connection, {tenant_id: -freed})

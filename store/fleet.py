@@ -58,6 +58,7 @@ class Member(Struct, frozen=True):
 class EngineRecord(Member, frozen=True):
     epoch: int
     open_cases: int
+    disk_full: bool = False
 
 
 class RouterRecord(Member, frozen=True):
@@ -148,6 +149,15 @@ def beat_engine(
     if row is None:
         raise Superseded
     return int(row.arrivals)
+
+
+def check_epoch(connection: Connection, engine_id: int, epoch: int) -> int:
+    """What `beat_engine` gives, without writing."""
+    held = (engines.c.id == engine_id, engines.c.epoch == epoch, engines.c.state != State.REMOVED)
+    arrivals: int | None = connection.scalar(select(engines.c.arrivals).where(*held))
+    if arrivals is None:
+        raise Superseded
+    return arrivals
 
 
 def release_engine(connection: Connection, engine_id: int, holder: str) -> None:

@@ -7,7 +7,16 @@ from sqlalchemy import Connection, Row, and_, func, select, tuple_, update
 
 from store.cases import IS_OPEN
 from store.jobs import jobs
-from store.tables import admissions, cases, destinations, incidents, outbox, specifications, tenants
+from store.tables import (
+    admissions,
+    cases,
+    destinations,
+    incidents,
+    outbox,
+    specifications,
+    storage,
+    tenants,
+)
 from store.tenants import WHOLE_TENANT, TenantState
 
 Rows = Sequence[Row[*tuple[Any, ...]]]
@@ -20,7 +29,9 @@ _LOADED = select(func.count()).where(
 _TENANTS = (
     select(tenants, admissions.c.open_cases, admissions.c.launched, jobs.c.stage)
     .add_columns(_LOADED.scalar_subquery().label("specifications"))
+    .add_columns(func.coalesce(storage.c.bytes, 0).label("storage_bytes"))
     .join_from(tenants, admissions, _WHOLE)
+    .outerjoin(storage, storage.c.tenant_id == tenants.c.id)
     .outerjoin(jobs, jobs.c.tenant == tenants.c.id)
     .where(_PRESENT)
     .order_by(tenants.c.name)

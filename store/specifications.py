@@ -7,6 +7,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, insert, select, update
 
 from store.schema import DatabaseNow
+from store.storage import take_room
 from store.tables import admissions, specifications
 from store.tenants import CLOSED, WHOLE_TENANT, open_admission, read_tenant
 from workflow.model import Specification
@@ -95,6 +96,7 @@ def add_specifications(
                 Cause.QUOTA,
                 f"This tenant may have {quotas.specifications} specifications. Unload one first.",
             )
+        take_room(connection, tenant_id, len(document.encode()))
         taken.add((key, model.version))
         row = insert(specifications).values(
             tenant_id=tenant_id,

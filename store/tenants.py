@@ -44,6 +44,7 @@ class Quotas(Struct, frozen=True):
     open_cases_per_specification: Count = 10_000_000
     specifications: Count = 10_000
     requests_per_second: Count = 50_000
+    storage_bytes: Annotated[int, Meta(ge=0)] = 20 * 2**30
 
 
 class TenantSettings(Struct, frozen=True):

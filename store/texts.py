@@ -8,7 +8,7 @@ In an event, a NUL and that digest stand in the text's place.
 from collections.abc import Callable, Collection, Iterable
 from functools import cache
 from hashlib import sha256
-from typing import Any, TypeVar
+from typing import TypeVar, cast
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -115,17 +115,18 @@ def _read_rows(
 ) -> dict[bytes, bytes]:
     query = select(texts.c.digest, texts.c.body)
     query = query.where(texts.c.tenant_id == tenant_id, texts.c.number == number)
-    listed, found = list(digests), {}
+    listed = list(digests)
+    found: dict[bytes, bytes] = {}
     for at in range(0, len(listed), _DIGESTS_PER_QUERY):
         these = texts.c.digest.in_(listed[at : at + _DIGESTS_PER_QUERY])
         found |= dict(connection.execute(query.where(these)).all())
     return found
 
 
-def map_texts(value: Any, change: Callable[[str], str]) -> Any:
+def map_texts(value: Value, change: Callable[[str], str]) -> Value:
     """A copy of events or a reply, with `change` applied to each document in them."""
-    if type(value) is list:
-        return [map_texts(one, change) for one in value]
+    if isinstance(value, list):
+        return cast(Value, [map_texts(one, change) for one in value])
     if not isinstance(value, Struct):
         return value
     changes = {}

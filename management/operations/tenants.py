@@ -40,6 +40,7 @@ def _describe(connection: Connection, office: Office, rows: overview.Rows) -> li
                 launched_cases=row.launched,
                 specifications=row.specifications,
                 requests=requests.get(row.id, 0),
+                storage_bytes=row.storage_bytes,
             ),
             **_urls(office, row.name),
             **msgspec.structs.asdict(msgspec.convert(row.settings, TenantSettings)),

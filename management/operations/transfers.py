@@ -18,7 +18,8 @@ from store.backup import check_schema
 from store.database import DatabaseUnavailable
 from store.erasure import mark_removed
 from store.jobs import Stage, advance_job
-from store.tenants import next_revision
+from store.storage import count_imported, measure_tenant
+from store.tenants import next_revision, revise
 from store.transfer import Loader, Origin
 
 _CASES_AT_ONCE = 1000
@@ -53,11 +54,14 @@ async def import_tenant(office: Office, actor: str, file: IO[bytes], name: str) 
     loader = Loader(tenant_id, office.vault)
 
     def complete(connection: Connection) -> None:
+        revise(connection, tenant_id)
         loader.complete(connection)
+        count_imported(connection, tenant_id, size)
         record_deed(connection, tenant_deed(actor, "import", name, cases=loader.loaded["cases"]))
 
     try:
         await _load(office, loader, Reader(file, Kind.TENANT))
+        size = await office.database.snapshot(measure_tenant, tenant_id)
         await office.database.write(complete)
     except BaseException:
         with contextlib.suppress(DatabaseUnavailable):  # housekeeping will find it abandoned

@@ -34,10 +34,12 @@ _SHOWN = _ADDRESSES | {
     "Launched cases": "usage.launched_cases",
     "Specifications": "usage.specifications",
     "Requests": "usage.requests",
+    "Bytes stored": "usage.storage_bytes",
     "Most open cases": "quotas.open_cases",
     "Most per specification": "quotas.open_cases_per_specification",
     "Most specifications": "quotas.specifications",
     "Most requests a second": "quotas.requests_per_second",
+    "Most bytes stored": "quotas.storage_bytes",
     "Pinned to engines": "engines",
     "Days to keep finished cases": "keep_finished_days",
     "Codelets": "codelets",
@@ -110,6 +112,9 @@ def configure(
     ] = None,
     specifications: Annotated[str | None, _number_or("default", "Most specifications.")] = None,
     requests_per_second: Annotated[str | None, _number_or("default", "Most requests.")] = None,
+    storage: Annotated[
+        str | None, _number_or("default", "Most bytes stored, or with a unit, as 50GiB.")
+    ] = None,
     keep_finished_days: Annotated[
         str | None, _number_or("forever", "Delete finished cases after this many days.")
     ] = None,
@@ -133,6 +138,7 @@ def configure(
         open_cases_per_specification=open_cases_per_specification,
         specifications=specifications,
         requests_per_second=requests_per_second,
+        storage_bytes=storage,
     )
     others = {
         "quotas": quotas or None,
