@@ -58,7 +58,10 @@ async def test_a_removal_that_was_cut_off_ends_with_only_tombstones(any_fleet, o
 
         await eventually(engines_have_recounted)
 
-    late_step = f"INSERT INTO steps SELECT {ede.id}, 1, 1, 1, '', '', head, head FROM cases LIMIT 1"
+    late_step = (
+        "INSERT INTO steps (tenant_id, number, sequence, events, reply)"
+        f" SELECT {ede.id}, 1, 1, head, head FROM cases LIMIT 1"
+    )
     await venlo.sql(late_step)
     await housekeeping.carry_on_jobs(office)
     assert await row_counts(any_fleet, ede.id) == {"admissions": 2}
