@@ -90,6 +90,9 @@ class Call(Generic[Reply]):
         idempotency_key: str | None = None,
         wait_seconds: float = 0,
     ) -> None:
+        for members in (body, query):
+            if isinstance(members, Mapping) and isinstance(members.get("version"), float):
+                raise TypeError('Pass a version as text, such as "0.10": a float makes that 0.1.')
         self.method, self.path, self.wait_seconds = method, path, wait_seconds
         self.content = body if body is None or isinstance(body, bytes) else encode(body)
         self.query = {

@@ -3,6 +3,7 @@
 from router.codelets.attempts import Attempt, texts
 from router.operations import cases
 from router.operations.specifications import loaded
+from router.operations.versions import version_of_number
 from router.patience import ignoring_refusals
 from router.router import Router
 from router.tenants import Tenant
@@ -87,8 +88,11 @@ async def _add_child(attempt: Attempt) -> Child:
 
 
 def _specification_id(attempt: Attempt) -> int:
-    settings = attempt.settings
-    return loaded(attempt.tenant, settings.text("specification"), settings.text("version", "")).id
+    name, version = attempt.settings.text("specification"), attempt.settings.text("version", "")
+    parameter = attempt.gateway.inputs.get("version")
+    if version and parameter and parameter.type in ("decimal", "double", "float"):
+        version = version_of_number(attempt.tenant, name, version)
+    return loaded(attempt.tenant, name, version).id
 
 
 async def _launch(attempt: Attempt, child: Child) -> None:

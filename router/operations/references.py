@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -19,6 +18,7 @@ from workflow.drawing import Overlay, State, draw_net
 from workflow.model import Specification
 from workflow.reader import check_specifications
 from workflow.soundness import Verdict, draw_finding
+from workflow.versions import next_version, version_order
 
 _SECONDS = 40.0
 
@@ -72,10 +72,9 @@ async def preview(
     """Changes nothing. With `net`, it is drawn."""
     model = reference.model
     earlier = await router.read(list_specifications, tenant.id, unloaded_too=True)
-    versions = [
-        Decimal(one.version) for one in earlier if one.key == (model.identifier or model.uri)
-    ]
-    version = str(max([Decimal(model.version), *(one + Decimal("0.1") for one in versions)]))
+    key = model.identifier or model.uri
+    following = [next_version(one.version) for one in earlier if one.key == key]
+    version = max([model.version, *following], key=version_order)
     return await router.sandbox.run(
         _preview, reference.document, choices, version, net, tenant=tenant.id, seconds=_SECONDS
     )

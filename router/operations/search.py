@@ -15,6 +15,7 @@ from store.specifications import list_specifications
 from store.steps import read_history, steps_that_fit
 from workflow.history import Happening
 from workflow.refusals import Cause, Fault, Refusal, no_such_case
+from workflow.versions import normal_version
 
 PAGE_SIZE = 50
 CURSOR = r"([0-9]{1,15})_(-?[0-9]{1,15})"
@@ -57,7 +58,7 @@ async def specification_ids(
     return tuple(
         record.id
         for record in memo[specification_ids]
-        if name in (record.key, record.uri) and version in ("", record.version)
+        if name in (record.key, record.uri) and normal_version(version) in ("", record.version)
     )
 
 

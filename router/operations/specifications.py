@@ -1,7 +1,5 @@
 """Uploading, finding and unloading specifications. None of it needs an engine."""
 
-from decimal import Decimal
-
 from router.operations.misspellings import suggestion
 from router.router import Router
 from router.tenants import Tenant
@@ -12,6 +10,7 @@ from workflow.limits import SPECIFICATION_BYTES
 from workflow.model import Specification
 from workflow.reader import check_file
 from workflow.refusals import Cause, Refusal
+from workflow.versions import normal_version, version_order
 
 _CHECK_SECONDS = 30.0
 
@@ -49,12 +48,12 @@ def loaded(tenant: Tenant, name: str, version: str = "") -> SpecificationRecord:
         records = tenant.specifications.values()
         named = [one for one in records if one.key == name]
         named = named or [one for one in records if one.uri == name]
-        fitting = [one for one in named if version in ("", one.version)]
+        fitting = [one for one in named if normal_version(version) in ("", one.version)]
         if not fitting:
             which = f"{name} version {version}" if version else name
             hint = "" if named else suggestion(name, {one.uri: one.uri for one in records})
             raise Refusal(Cause.NOT_FOUND, f"No specification {which} is loaded.{hint}")
-        memo[name, version] = max(fitting, key=lambda one: (Decimal(one.version), one.id))
+        memo[name, version] = max(fitting, key=lambda one: (version_order(one.version), one.id))
     found: SpecificationRecord = memo[name, version]
     return found
 

@@ -1,7 +1,6 @@
 """The pages of a tenant's models."""
 
 from dataclasses import dataclass
-from decimal import Decimal
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Response
@@ -21,6 +20,7 @@ from store.specifications import SpecificationRecord, read_admissions
 from workflow.model import Specification
 from workflow.refusals import Cause, Refusal
 from workflow.tables import fold
+from workflow.versions import version_order
 
 routes = APIRouter(prefix="/models")
 _NEW = "new"
@@ -57,7 +57,8 @@ def loaded_record(visit: Visit, model: int) -> SpecificationRecord:
 
 def _by_title(visit: Visit) -> list[SpecificationRecord]:
     records = visit.tenant.specifications.values()
-    return sorted(records, key=lambda one: (title_of(one).casefold(), -Decimal(one.version)))
+    newest_first = sorted(records, key=lambda one: version_order(one.version), reverse=True)
+    return sorted(newest_first, key=lambda one: title_of(one).casefold())
 
 
 def newest_versions(visit: Visit) -> list[SpecificationRecord]:

@@ -5,9 +5,11 @@ from decimal import Decimal
 from typing import Annotated, Any
 
 from fastapi import Path
-from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
 from router.operations.search import CURSOR, PAGE_SIZE
+from router.operations.versions import version_of_number
+from router.tenants import Tenant
 
 MOST_IN_BATCH = 1000
 LONGEST_WAIT_SECONDS = 60
@@ -39,6 +41,22 @@ def _whole(value: Any) -> Any:
     return int(value) if small and value == value.to_integral_value() else value
 
 
+def _text_or_number(value: Any) -> str | Decimal:
+    if isinstance(value, str):
+        return value
+    if type(value) in (int, Decimal):
+        return Decimal(value)
+    raise ValueError('Input should be a version such as "0.10"')
+
+
+def version_in(tenant: Tenant, name: str, given: str | Decimal) -> str:
+    """Of a `VersionMember`."""
+    return given if isinstance(given, str) else version_of_number(tenant, name, str(given))
+
+
+VersionMember = Annotated[
+    str | Decimal, PlainValidator(_text_or_number, json_schema_input_type=str | float)
+]
 WHOLE = BeforeValidator(_whole)
 Time = Annotated[AwareDatetime, BeforeValidator(_time)]
 Text = Annotated[str, Field(pattern=_NO_NUL)]

@@ -14,7 +14,17 @@ from router.rest.batches import Results, each
 from router.rest.calls import Call
 from router.rest.cases import show_case
 from router.rest.encoding import milliseconds_of
-from router.rest.fields import MOST_IN_BATCH, Body, Data, Name, Text, Time, Wait
+from router.rest.fields import (
+    MOST_IN_BATCH,
+    Body,
+    Data,
+    Name,
+    Text,
+    Time,
+    VersionMember,
+    Wait,
+    version_in,
+)
 from router.rest.problems import pointing_into, refusal_at
 from router.rest.resources import Case
 from router.rest.routing import launches, only_reads, routes
@@ -29,7 +39,7 @@ api = routes("Cases")
 class OfSpecification(Body):
     specification: Annotated[Name, Field(examples=["hello"])]
     """Its `id` or `uri`."""
-    version: Text = ""
+    version: VersionMember = ""
     """The highest that is loaded, by default."""
 
 
@@ -58,7 +68,8 @@ class LaunchBatch(OfSpecification):
 
 async def _model(call: Call, body: OfSpecification) -> tuple[int, Specification]:
     try:
-        record = specifications.loaded(call.tenant, body.specification, body.version)
+        version = version_in(call.tenant, body.specification, body.version)
+        record = specifications.loaded(call.tenant, body.specification, version)
     except Refusal as refusal:
         raise refusal_at("specification", refusal.message, refusal.cause) from None
     return record.id, await call.router.model(call.tenant, record.id)

@@ -1,7 +1,6 @@
 """Routes for specifications."""
 
 from datetime import datetime
-from decimal import Decimal
 from typing import Annotated, Any
 
 from fastapi import Path, Query, Response
@@ -25,6 +24,7 @@ from workflow import model as language
 from workflow.datatypes import json_schema
 from workflow.drawing import draw_net
 from workflow.refusals import Cause, Refusal
+from workflow.versions import version_order
 
 api = routes("Specifications")
 
@@ -199,7 +199,7 @@ async def unload(call: Call, specification: Named, version: Version = "") -> Non
 
 def _versions(call: Call, record: SpecificationRecord) -> list[SpecificationRecord]:
     alike = [one for one in call.tenant.specifications.values() if one.key == record.key]
-    return sorted(alike, key=lambda one: Decimal(one.version))
+    return sorted(alike, key=lambda one: version_order(one.version))
 
 
 @api.get("/specifications/{specification}/versions")

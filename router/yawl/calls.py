@@ -2,7 +2,6 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from dataclasses import dataclass
-from decimal import Decimal, InvalidOperation
 from typing import TypeVar
 
 from router.guessing import Guessing
@@ -55,7 +54,7 @@ class Call:
     def specification(self) -> SpecificationRecord:
         form = self.form
         name = form.get("specidentifier") or form["specuri"]
-        return loaded_specification(self.tenant, name, form.get("specversion", ""))
+        return specifications.loaded(self.tenant, name, form.get("specversion", ""))
 
 
 async def unless_gone(work: Awaitable[Result]) -> Result | None:
@@ -66,29 +65,6 @@ async def unless_gone(work: Awaitable[Result]) -> Result | None:
         if refusal.cause is not Cause.NOT_FOUND:
             raise
         return None
-
-
-def loaded_specification(tenant: Tenant, name: str, version: str) -> SpecificationRecord:
-    if record := tenant.by_key.get((name, version)):
-        return record
-    spellings = (
-        one.version for one in tenant.specifications.values() if name in (one.key, one.uri)
-    )
-    version = next((one for one in spellings if same_version(one, version)), version)
-    return specifications.loaded(tenant, name, version)
-
-
-def same_version(one: str, other: str) -> bool:
-    """YAWL reads a version as two whole numbers, so 1 is 1.0, but 0.10 is not 0.1."""
-    try:
-        return _numbers(one) == _numbers(other)
-    except InvalidOperation:
-        return False
-
-
-def _numbers(version: str) -> tuple[Decimal, Decimal]:
-    major, _, minor = version.partition(".")
-    return Decimal(major), Decimal(minor or 0)
 
 
 Perform = Callable[[Call], Awaitable[str | AsyncIterator[bytes]]]

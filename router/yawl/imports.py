@@ -1,7 +1,8 @@
 """Actions that take over running cases from a YAWL engine."""
 
 from router.operations import cases
-from router.yawl.calls import A, B, Call, action, loaded_specification
+from router.operations.specifications import loaded
+from router.yawl.calls import A, B, Call, action
 from router.yawl.clients import service_named
 from router.yawl.exported_cases import ExportedCase, cases_in
 from router.yawl.markup import element, elements
@@ -37,7 +38,7 @@ async def import_cases(call: Call) -> str:
 
 
 async def _import(call: Call, case: ExportedCase) -> None:
-    record = loaded_specification(call.tenant, case.specification, case.version)
+    record = loaded(call.tenant, case.specification, case.version)
     command = case.command(await call.model(record.id))
     await cases.launch_as(call.router, call.tenant, case.number, record.id, call.actor, command)
     if not service_named(call.tenant, DEFAULT_WORKLIST):  # Marina's own worklist has to offer them

@@ -6,13 +6,14 @@ from router.operations import xes
 from router.operations.case_logs import case_logs
 from router.operations.cases import HIGHEST_NUMBER, case_number, split_item_id
 from router.operations.process_log import Instance
-from router.yawl.calls import Call, E, action, same_version
+from router.yawl.calls import Call, E, action
 from router.yawl.log_markup import Catalogue, Records, key_of, service_key, split_key
 from router.yawl.markup import attributes, element, elements
 from router.yawl.sessions import sealed_passwords
 from store.process_logs import CaseChoice, Durations, count_cases, list_logged_cases
 from store.specifications import SpecificationRecord, list_specifications
 from workflow.refusals import Cause, Refusal
+from workflow.versions import normal_version
 from workflow.views import ENDED, CaseState
 
 _IDS_PER_READ = 5000
@@ -89,11 +90,11 @@ async def _versions(call: Call) -> Versions:
         key = form.number("key")
         return _first(one for one in await _all_versions(call) if key in [r.id for r in one])
     field = "identifier" if form.get("identifier") else "uri"
-    name, version = form[field], form.get("version", "0.1")
+    name, version = form[field], normal_version(form.get("version", "0.1"))
     return _first(
         versions
         for versions in await _all_versions(call)
-        if getattr(versions[0], field) == name and same_version(versions[0].version, version)
+        if getattr(versions[0], field) == name and versions[0].version == version
     )
 
 

@@ -7,6 +7,7 @@ from tests.browser import assert_usable, browsing, needs_chromium
 from tests.management.admin import TOKEN, administered, marina
 from tests.portal.town import Town
 from tests.rest.api import HELLO, Api
+from workflow.versions import version_order
 
 
 @pytest.fixture
@@ -62,7 +63,7 @@ async def test_two_tenants_configure_one_reference_model_differently(any_fleet, 
     assert "would deadlock" in stuck["detail"]
     first = await one.post(path, {"choices": {}}, 201)
     second = await one.post(path, {"choices": NO_HERITAGE}, 201)
-    assert float(second["version"]) > float(first["version"])
+    assert version_order(second["version"]) > version_order(first["version"])
     await other.post(path, {"choices": NO_FEE}, 201)
 
     async def kinds(api):

@@ -239,3 +239,30 @@ async def test_the_case_page_links_parent_and_child(office):
             await page.get_by_role("row", name=relation).get_by_role("link").click()
             await page.wait_for_url(f"{portal}/cases/{other}")
         await assert_usable(page)
+
+
+@pytest.mark.parametrize(
+    ("given", "outcome"),
+    [("string=", "0.10"), ("string=0.1", "0.1"), ("decimal=0.10", "0.10"), ("double=0.1", "")],
+)
+async def test_a_child_is_of_the_version_that_is_meant(office, given, outcome):
+    for version in ("0.10", "0.9", "0.1"):
+        locals_ = {"version": f"string={version}"}
+        await office.upload(
+            model(net("Child", "start > Work > end", locals=locals_), version=version)
+        )
+    call = task(
+        "Call",
+        codelet="Chain",
+        reads="version",
+        writes="case",
+        attributes={"specification": "Child"},
+    )
+    variables = {"version": given, "case": "string"}
+    await office.upload(model(net("Net", "start > Call > end", call, locals=variables)))
+    number = await office.launch()
+    if outcome:
+        child = await office.view(int((await office.result(number))["case"]))
+        assert f"<version>{outcome}</version>" in child.data
+    else:
+        assert "could also mean 0.10" in (await office.incident(number)).message

@@ -174,6 +174,14 @@ def test_lists_and_batches_go_on_past_one_request(client):
     assert sorted(one.id for one in client.cases.search()) == sorted(one.id for one in launched)
 
 
+def test_a_version_that_is_a_float_is_refused_since_it_has_lost_its_zeros(client):
+    with pytest.raises(TypeError, match="as text"):
+        client.specifications.unload("hello", 1.0)
+    with pytest.raises(TypeError, match="as text"):
+        client.cases.launch("hello", REQUEST, version=1.0)
+    assert client.specifications.get("hello", "1").version == "1.0"
+
+
 def test_values_keep_their_digits_and_types(client):
     @dataclass
     class Reading:

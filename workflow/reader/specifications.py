@@ -24,6 +24,7 @@ from workflow.reader.nets import Wiring
 from workflow.reader.resourcing import unknown_rules
 from workflow.reader.rules import check_rules
 from workflow.reader.variables import by_index, plain_attributes, read_variables
+from workflow.versions import normal_version
 
 
 def read_specification(
@@ -38,7 +39,7 @@ def read_specification(
     schema = element.find(XSD + "schema")
     spec = Specification(
         uri=attribute(element, "uri"),
-        version=_version(text(meta, "version")),
+        version=normal_version(text(meta, "version") or "0.1"),
         identifier=text(meta, "identifier"),
         schema_version=schema_version,
         name=raw_text(element, "name") or title,
@@ -65,11 +66,6 @@ def read_specification(
     warn_of_ignored(element, spec, ignored)
     spec.warnings = (*ignored.warnings, *findings.warnings)
     return spec
-
-
-def _version(written: str) -> str:
-    major, _, minor = (written or "0.1").partition(".")
-    return f"{int(major)}.{int(minor or 0)}"
 
 
 def _standalone(schema: Element) -> str:
