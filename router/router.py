@@ -110,14 +110,14 @@ class Router:
             await self.database.close()
             await self._pulse.close()
 
-    async def tenant(self, key: int | str) -> Tenant:
+    async def tenant(self, key: int | str, even_suspended: bool = False) -> Tenant:
         """By name or id, as the first step of any request."""
         if not self.presence.is_current():
             await self.presence.until_current()
         tenant = self.tenants.cached(key) or await self.tenants.get(key)
         if tenant is None or tenant.record.state is TenantState.REMOVED:
             raise Refusal(Cause.NOT_FOUND, "There is no such tenant.")
-        if tenant.record.state is TenantState.SUSPENDED:
+        if tenant.record.state is TenantState.SUSPENDED and not even_suspended:
             raise Refusal(Cause.FORBIDDEN, "This tenant is suspended. Ask the operator.")
         current_tenant.set(tenant.id)
         return tenant

@@ -21,6 +21,7 @@ class Launch(Command):
     reference: str = ""  # the caller's own name for the case
     observer: str = ""  # the URI of the service to tell when the case completes
     start_at: int = 0  # in the future, for a delayed launch
+    log: str = ""  # for the process log
 
 
 class Adopt(Command):
@@ -90,6 +91,7 @@ class StartItem(ItemCommand):
 
     until: int = 0  # makes it a lease, which ends by itself
     most_bytes: int = 0  # an item with more data is left alone, and refused with `Cause.RATE`
+    log: str = ""  # for the process log
 
 
 class Keep(IntEnum):

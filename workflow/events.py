@@ -16,12 +16,14 @@ class Event(Struct, array_like=True):
 
 class CaseScheduled(Event, tag="CaseScheduled"):
     start_at: int
+    log: str = ""  # what the caller wants in the process log
 
 
 class CaseStarted(Event, tag="CaseStarted"):
     data: str
     delayed: bool = False
     observer: str = ""
+    log: str = ""  # what the caller wants in the process log
 
 
 class CaseAdopted(Event, tag="CaseAdopted"):
@@ -97,6 +99,7 @@ class ItemChanged(ItemEvent, tag="ItemChanged"):
     old: Status
     output: str | None = None
     note: str = ""
+    log: str = ""  # what whoever starts it wants in the process log
 
 
 class ItemCancelled(ItemEvent, tag="ItemCancelled"):

@@ -33,6 +33,7 @@ class ReferenceModel(BaseModel):
 class Published(ReferenceModel):
     verdict: str
     summary: str
+    warnings: list[str]
 
 
 def _shown(record: references.Reference) -> ReferenceModel:
@@ -68,7 +69,8 @@ async def publish_reference_model(
         await sandbox.close()
     deed = Deed(actor, "reference.publish", f"reference/{name}", {"version": model.version})
     record = await office.act(deed, lambda c: references.publish_reference(c, name, text, model))
-    return Published(**dict(_shown(record)), verdict=report.verdict, summary=report.summary)
+    verdict = {"verdict": report.verdict, "summary": report.summary}
+    return Published(**dict(_shown(record)), **verdict, warnings=list(model.warnings))
 
 
 @routes.delete("/references/{name}", status_code=204)

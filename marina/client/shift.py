@@ -13,7 +13,7 @@ import msgspec
 
 from marina.client.calls import MOST_IN_BATCH, encode
 from marina.client.connections import AsyncConnection
-from marina.client.errors import PASSING, Invalid, MarinaError, TooLarge
+from marina.client.errors import PASSING, Forbidden, Invalid, MarinaError, TooLarge
 from marina.client.holding import Holding, log
 from marina.client.jobs import Handler, Job, TaskFailed
 from marina.client.records import Lease
@@ -80,6 +80,7 @@ class Shift:
         terms = self._terms
         warned: set[str] = set()
         seconds = 0  # until a reply is empty, which is the one that tells of a misspelt task
+        admitted = False  # so a refusal is not of the key, but of a tenant that is now suspended
         while True:
             while len(self._jobs) >= terms.concurrency:
                 await asyncio.wait(self._jobs, return_when=asyncio.FIRST_COMPLETED)
@@ -95,11 +96,13 @@ class Shift:
             try:
                 polled = await self._connection.send(call)
             except MarinaError as error:
-                if not isinstance(error, PASSING) and error.status < 500:
+                suspended = admitted and isinstance(error, Forbidden)
+                if not (suspended or isinstance(error, PASSING)) and error.status < 500:
                     raise
                 log.warning("Still trying to get work. %s", error)
                 await asyncio.sleep(max(1, error.retry_after))
                 continue
+            admitted = True
             seconds = seconds if polled.items else _POLL_SECONDS
             for warning in set(polled.warnings) - warned:
                 log.warning("%s The worker keeps waiting.", warning)

@@ -76,6 +76,8 @@ def _worst_report(document: bytes, seconds: float) -> tuple["Specification", "Re
                 reports.append(undecided(refusal.message))
     gravity = ["unsound", "undecided", "sound"]
     spec, report = min(zip(specs, reports, strict=True), key=lambda p: gravity.index(p[1].verdict))
+    about_the_file = (warning for one in specs for warning in one.warnings)
+    report = replace(report, warnings=(*report.warnings, *about_the_file))
     if len(specs) > 1:
         which = f' Of the file\'s {len(specs)} specifications, none does worse than "{spec.uri}".'
         report = replace(report, warnings=(which.strip(), *report.warnings))

@@ -31,6 +31,8 @@ def publish(
     admin: Admin = context.obj
     made = admin.call("PUT", path_of("references", name), content=read_file(file))
     output.report(made, f"Published {name} version {made['version']}. {made['summary']}", as_json)
+    for warning in made["warnings"]:
+        output.tell(f"Warning: {warning}")
 
 
 def list_all(context: typer.Context, as_json: output.AsJson = False) -> None:

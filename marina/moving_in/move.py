@@ -89,10 +89,9 @@ class Move:
         document = self._moved(
             self._yawl.text("ib", "getSpecification", **named), '<yawlService id="'
         )
-        self._target.add_specification(key_of(summary), document)
+        warnings = self._target.add_specification(key_of(summary), document)
         self._loaded.add(key_of(summary))
-        if gateway := summary.findtext("externalDataGateway"):
-            self.report.notes.append(f"{uri} names the data gateway {gateway}, which is not run.")
+        self.report.notes += [f"{uri}: {warning}" for warning in warnings]
         return True
 
     def _account(self, account: Element) -> bool:

@@ -30,8 +30,10 @@ class Target:
     def hold(self) -> None:
         self._marina.text("ia", "holdTenant")
 
-    def add_specification(self, key: Key, document: str) -> None:
-        self._marina.text("ia", "upload", specXML=document)
+    def add_specification(self, key: Key, document: str) -> list[str]:
+        """Gives the warnings about it."""
+        reply = self._marina.tree("ia", "upload", specXML=document)
+        return [one.findtext("message", "") for one in reply.iter("warning")]
 
     def add_account(self, fields: dict[str, str]) -> None:
         self._marina.text("ia", "createAccount", **fields)
@@ -63,12 +65,13 @@ class DryTarget(Target):
     def hold(self) -> None:
         pass
 
-    def add_specification(self, key: Key, document: str) -> None:
+    def add_specification(self, key: Key, document: str) -> list[str]:
         with _as_failure():
             model = check_file(document)[1][0]
         self._check_quota("specifications", self._specifications, "specifications")
         self._models[key] = model
         self._specifications += 1
+        return list(model.warnings)
 
     def add_account(self, fields: dict[str, str]) -> None:
         self._marina.text("ia", "checkAccount", **fields)

@@ -33,6 +33,8 @@ class Wishes:
 
 def run_file(document: bytes, wishes: Wishes) -> None:
     spec = _chosen(read_specifications(document), wishes.specification)
+    for warning in spec.warnings:
+        output.tell(f"Warning: {warning}")
     typing = sys.stdin.isatty() and wishes.script is None and not (wishes.auto or wishes.as_json)
     with blocking_offload() as offload:
         case = LocalCase(spec, World(time.time_ns() // 1_000_000, offload))

@@ -22,19 +22,22 @@ class Keyring:
         self._router = router
         self._owners: LRUCache[str, int] = LRUCache(_KNOWN_KEYS)
 
-    async def authenticate(self, secret: str) -> tuple[Tenant, ApiKey]:
+    async def authenticate(
+        self, secret: str, even_suspended: bool = False
+    ) -> tuple[Tenant, ApiKey]:
         digest = token_digest(secret)
         tenant_id = self._owners.get(digest) or (await self._find(secret)).tenant_id
         self._owners[digest] = tenant_id
         try:
-            tenant = await self._router.tenant(tenant_id)
+            tenant = await self._router.tenant(tenant_id, even_suspended)
         except Refusal as refusal:
             if refusal.cause is not Cause.NOT_FOUND:
                 raise
             self._owners.pop(digest, None)
             if (await self._find(secret)).tenant_id == tenant_id:
                 raise _unknown_key() from None
-            return await self.authenticate(secret)  # its tenant was removed, and imported again
+            # Its tenant was removed, and imported again.
+            return await self.authenticate(secret, even_suspended)
         known: dict[str, ApiKey] = tenant.memo.setdefault(Keyring, {})
         # Read after the tenant, so that a later revocation replaces this very memo.
         key = known.get(digest) or known.setdefault(digest, await self._find(secret))

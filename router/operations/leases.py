@@ -27,8 +27,9 @@ from router.operations.waiting import (
 )
 from router.router import Router
 from router.tenants import Tenant
+from store.tenants import TenantState
 from workflow import commands
-from workflow.commands import AnyCommand
+from workflow.commands import AnyCommand, Keep
 from workflow.items import Actor, Item
 from workflow.refusals import Cause, Refusal
 from workflow.views import Items
@@ -214,7 +215,8 @@ async def extend(
 async def complete(router: Router, tenant: Tenant, name: str, lease: Lease, data: Json) -> Leased:
     once = _ending(lease, ("complete", data))
     document = await output_document(router, tenant, lease.number, lease.item, data, once)
-    command = commands.CompleteItem(lease.item, document, merge=True)
+    keep = Keep.IF_SUSPENDED if tenant.record.state is TenantState.ACTIVE else Keep.ALWAYS
+    command = commands.CompleteItem(lease.item, document, merge=True, keep=keep)
     return await _end(router, tenant, name, lease, command, once)
 
 
@@ -265,7 +267,7 @@ async def _as_holder(
         answer = await run(router, tenant, lease.number, lease.actor(name), command, Items, once)
     except Refusal as refusal:
         if refusal.cause in (Cause.FORBIDDEN, Cause.CONFLICT):
-            why = f"The lease is over, or its work is suspended. {refusal}"
+            why = f"The lease is over. {refusal}"
             raise Refusal(Cause.CONFLICT, why) from None
         raise
     return _leased(lease, answer)

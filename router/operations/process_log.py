@@ -9,6 +9,7 @@ from itertools import count
 from operator import attrgetter
 from typing import NamedTuple
 
+from router.operations import log_predicates
 from router.resourcing.organisation import Organisation
 from store.process_logs import LoggedCase
 from workflow import events
@@ -16,11 +17,12 @@ from workflow.documents import Element, parse, serialize, split_values
 from workflow.history import Happening, author_of, is_nominal_start, is_passed_over, is_untouched
 from workflow.items import ENGINE, Item, Status
 from workflow.limits import CASE_DATA_BYTES
-from workflow.model import Specification, Task, Variable
+from workflow.model import Gateway, Specification, Task, Variable
 
 INPUT, OUTPUT = "InputVarAssignment", "OutputVarAssignment"
 CORRECTION, PREVIOUS, CORRECTED = "DataCorrection", "PreviousValue", "CorrectedValue"
 FINISHED = (Status.COMPLETE, Status.FORCED_COMPLETE, Status.FAILED)
+_ON_COMPLETION = "OnCompletion"
 
 
 @dataclass(slots=True)
@@ -84,6 +86,7 @@ class CaseLog:
         self.lacking: deque[Values] = deque()
         self._ordinals = count()
         self.root = self._add("", model.root.id, None, None)
+        self._launch_log = ""
         self._nets = {"": self.root}
         self._items: dict[int, Instance] = {}
         self._cut_off = {
@@ -123,6 +126,25 @@ class CaseLog:
         instance.entries.append(entry)
         return entry
 
+    def _log_net(
+        self, instance: Instance, descriptor: str, when: str, by_actor: bool = False
+    ) -> Entry:
+        entry, net = self._log(instance, descriptor, by_actor), self.model.nets[instance.net]
+        if predicate := net.log_completion if when == _ON_COMPLETION else net.log_start:
+            self._add_predicate(entry, when, predicate, log_predicates.of_net(self.model, net))
+        return entry
+
+    def _add_predicate(
+        self, entry: Entry, name: str, predicate: str, terms: log_predicates.Terms
+    ) -> None:
+        text = log_predicates.fill_in(predicate, entry.at, terms)
+        entry.data.append(Datum(next(self._ordinals), name, text, "Predicate"))
+
+    def _add_sent(self, entry: Entry, name: str, sent: str, terms: log_predicates.Terms) -> None:
+        for one in log_predicates.sent_items(sent, name):
+            text = log_predicates.fill_in(one.value, entry.at, terms) if terms else one.value
+            entry.data.append(Datum(next(self._ordinals), one.name, text, one.descriptor, one.type))
+
     def _retell(self, happening: Happening) -> None:
         match event := happening.event:
             case events.ItemEnabled(again=False):
@@ -144,9 +166,13 @@ class CaseLog:
                 variables = self.model.nets[split_values(event.data)[0]].variables
                 self._corrected(net_instance, variables, "data")
             case events.CaseStarted() | events.CaseAdopted():
-                self._log(self.root, "CaseStart", True).at = self.case.started_at
+                entry = self._log_net(self.root, "CaseStart", "OnLaunch", True)
+                entry.at = self.case.started_at
+                self._add_sent(entry, "OnLaunch", self._launch_log or getattr(event, "log", ""), {})
+            case events.CaseScheduled():
+                self._launch_log = event.log
             case events.CaseCompleted():
-                self._log(self.root, "CaseComplete")
+                self._log_net(self.root, "CaseComplete", _ON_COMPLETION)
             case events.CaseCancelled():
                 self._log(self.root, "CaseCancel", True)
             case events.NetStarted(path=path, net=net):
@@ -155,13 +181,13 @@ class CaseLog:
                 task = task or self.model.find_task(event.task)
                 self._log(composite := self._add(path, above.net, task, above), "NetUnfold")
                 self._nets[path] = self._add(path, net, None, composite)
-                self._log(self._nets[path], "NetStart")
+                self._log_net(self._nets[path], "NetStart", "OnNetStart")
             case events.NetEnded(path=path) if path in self._nets:
                 subnet = self._nets[path]
                 if event.cancelled:
                     self._log(subnet.within or subnet, "NetCancel")
                 else:
-                    self._log(subnet, "NetComplete")
+                    self._log_net(subnet, "NetComplete", _ON_COMPLETION)
 
     def _net_at(self, path: str) -> Instance:
         """An imported case has subnets that began before its history."""
@@ -191,8 +217,10 @@ class CaseLog:
             self._log_with_owner(instance, "resume", "resume", True)
         elif status is not Status.CANCELLED:  # which `ItemCancelled` tells as well
             entry = self._log_with_owner(instance, status, f"status{status}", True)
-            if event.note:
-                entry.data.append(Datum(next(self._ordinals), "Complete", event.note, "Predicate"))
+            if said := event.log or event.note or _predicate_for(gateway, status):
+                terms = log_predicates.of_item(self.model, self.case.number, item, entry.at)
+                name = status if status is Status.EXECUTING else Status.COMPLETE
+                self._add_sent(entry, name, said, terms)
             if status is Status.EXECUTING:
                 self._log_data(instance, "item.data", gateway.inputs, INPUT)
             elif is_passed_over(event):
@@ -231,13 +259,26 @@ class CaseLog:
         self, instance: Instance, source: str, declared: dict[str, Variable], descriptor: str
     ) -> None:
         if attrgetter(source)(self._now.event) and declared:
-            self._add_values(self._log(instance, "DataValueChange"), source, declared, descriptor)
+            entry, is_input = self._log(instance, "DataValueChange"), descriptor == INPUT
+            self._add_values(entry, source, declared, descriptor)
+            for name, variable in declared.items():
+                if predicate := variable.log_start if is_input else variable.log_completion:
+                    owner = instance.task.decomposition if instance.task else instance.net
+                    terms = log_predicates.of_parameter(owner, variable, is_input)
+                    kind = "StartPredicate" if is_input else "CompletionPredicate"
+                    self._add_predicate(entry, f"{kind}#{name}", predicate, terms)
 
     def _add_values(
         self, entry: Entry, source: str, declared: dict[str, Variable], descriptor: str
     ) -> None:
         ordinals = dict(zip(declared, self._ordinals, strict=False))
         self.lacking.append(Values(entry, source, declared, ordinals, descriptor))
+
+
+def _predicate_for(gateway: Gateway, status: Status) -> str:
+    if status is Status.EXECUTING:
+        return gateway.log_start
+    return gateway.log_completion if status is Status.COMPLETE else ""
 
 
 def variables_in(document: str) -> list[Element]:

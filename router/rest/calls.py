@@ -43,14 +43,14 @@ class Call(Request):
     # Undoes what this attempt has done, if its caller gets a concurrent repeat's reply instead.
     superseded: Callable[[], Awaitable[object]] | None = None
 
-    async def authenticate(self) -> None:
+    async def authenticate(self, even_suspended: bool = False) -> None:
         scheme, _, secret = self.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not secret.strip():
             raise Refusal(
                 Cause.UNAUTHENTICATED, 'Send an API key in the header "Authorization: Bearer KEY".'
             )
         keyring: Keyring = self.app.state.keyring
-        self.tenant, self.key = await keyring.authenticate(secret.strip())
+        self.tenant, self.key = await keyring.authenticate(secret.strip(), even_suspended)
 
     async def body(self) -> bytes:
         if not hasattr(self, "_body"):

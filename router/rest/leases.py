@@ -17,7 +17,7 @@ from router.rest.fields import MOST_IN_BATCH, WHOLE, Body, Label, Name, Text, Wa
 from router.rest.items import Output
 from router.rest.problems import pointing_into
 from router.rest.resources import Item, Showing
-from router.rest.routing import routes
+from router.rest.routing import concerns_work_under_way, routes
 from workflow.refusals import Cause, Refusal
 
 api = routes("Workers")
@@ -162,43 +162,54 @@ async def _release(call: Call, lease_id: str) -> Leased:
 
 
 @api.post("/leases/batch/complete")
+@concerns_work_under_way
 async def complete_leases(call: Call, body: Completions) -> Results:
     return await each(call, body.leases, lambda _, one: _complete(call, one.id, one))
 
 
 @api.post("/leases/batch/fail")
+@concerns_work_under_way
 async def fail_leases(call: Call, body: Failures) -> Results:
     return await each(call, body.leases, lambda _, one: _fail(call, one.id, one))
 
 
 @api.post("/leases/batch/extend")
+@concerns_work_under_way
 async def extend_leases(call: Call, body: Extensions) -> Results:
     return await each(call, body.ids, lambda position, one: _extend(call, one, body, position))
 
 
 @api.post("/leases/batch/release")
+@concerns_work_under_way
 async def release_leases(call: Call, body: LeaseIds) -> Results:
     return await each(call, body.ids, lambda _, one: _release(call, one))
 
 
 @api.post("/leases/{lease_id}/complete")
+@concerns_work_under_way
 async def complete_lease(call: Call, lease_id: str, body: Output | None = None) -> Item:
-    """Sending the same result again is harmless, and succeeds, with or without a key."""
+    """Sending the same result again is harmless, and succeeds, with or without a key.
+
+    While the item, its case or its tenant is suspended, the result is kept for the resume.
+    """
     return await _item(call, await _complete(call, lease_id, body or Output()))
 
 
 @api.post("/leases/{lease_id}/fail")
+@concerns_work_under_way
 async def fail_lease(call: Call, lease_id: str, body: Failure) -> Item:
     """The item is free again after a pause, or becomes an incident."""
     return await _item(call, await _fail(call, lease_id, body))
 
 
 @api.post("/leases/{lease_id}/extend")
+@concerns_work_under_way
 async def extend_lease(call: Call, lease_id: str, body: Term | None = None) -> Lease:
     return await _lease(call, await _extend(call, lease_id, body or Term()))
 
 
 @api.post("/leases/{lease_id}/release")
+@concerns_work_under_way
 async def release_lease(call: Call, lease_id: str) -> Item:
     """Give the item back at once. That is no failure."""
     return await _item(call, await _release(call, lease_id))

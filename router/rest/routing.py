@@ -40,6 +40,7 @@ _JSON = (b"content-type", b"application/json")
 log = logging.getLogger(__name__)
 
 _only_reading: set[Endpoint] = set()
+_under_way: set[Endpoint] = set()
 _revealing: set[Endpoint] = set()
 _launching: dict[Endpoint, Callable[[Any], int]] = {}
 
@@ -47,6 +48,12 @@ _launching: dict[Endpoint, Callable[[Any], int]] = {}
 def only_reads(endpoint: Marked) -> Marked:
     """For a POST that changes nothing, which a read-only key may therefore send."""
     _only_reading.add(endpoint)
+    return endpoint
+
+
+def concerns_work_under_way(endpoint: Marked) -> Marked:
+    """A suspended tenant may still call it, so that its workers lose nothing."""
+    _under_way.add(endpoint)
     return endpoint
 
 
@@ -79,6 +86,7 @@ def routes(tag: str) -> APIRouter:
 class TenantRoute(APIRoute):
     def __init__(self, path: str, endpoint: Endpoint, **options: Any) -> None:
         self.writes = set(options["methods"]) != {"GET"} and endpoint not in _only_reading
+        self.even_suspended = endpoint in _under_way
         if self.writes:
             extra = options.get("openapi_extra") or {}
             options["openapi_extra"] = extra | {"parameters": [_KEY_PARAMETER]}
@@ -112,7 +120,7 @@ class TenantRoute(APIRoute):
         return serve
 
     async def _admit(self, call: Call) -> None:
-        await call.authenticate()
+        await call.authenticate(self.even_suspended)
         await call.router.admit(call.tenant)
         if self.writes and call.key.read_only:
             raise Refusal(Cause.FORBIDDEN, "This API key is read-only.")

@@ -2,8 +2,6 @@
 
 from datetime import UTC, datetime
 
-import isodate
-
 from router.operations import cases
 from router.operations.cases import case_number, whole_case
 from router.operations.specifications import record_of
@@ -15,6 +13,7 @@ from router.yawl.specifications import definition
 from store.specifications import SpecificationRecord
 from workflow.commands import CancelCase, Launch, UpdateCaseData
 from workflow.refusals import Cause, Refusal, no_such_case
+from workflow.times import length_of
 from workflow.views import Done
 
 _SHORTEST_DELAY_MS = 100  # YAWL launches at once below this
@@ -23,7 +22,7 @@ _SHORTEST_DELAY_MS = 100  # YAWL launches at once below this
 @action(B, "launchCase")
 async def launch(call: Call) -> str:
     form, record = call.form, call.specification()
-    command = Launch(form.get("caseParams") or None)
+    command = Launch(form.get("caseParams") or None, log=form.get("logData", ""))
     if observer := form.get("completionObserverURI"):
         command.observer = observer if service_at(call.tenant, observer) else ""
     scheduled = ""
@@ -58,7 +57,7 @@ def _delay(call: Call) -> tuple[int, str]:
             at = form.number("start")
             words = f"at {datetime.fromtimestamp(at / 1000, UTC):%a %b %d %H:%M:%S UTC %Y}"
         else:
-            at = int((now + isodate.parse_duration(form["wait"])).timestamp() * 1000)
+            at = now_ms + length_of(form["wait"].strip(), now_ms)
             words = f"after a duration of {form['wait']}"
     except (ValueError, ArithmeticError, OSError):
         raise Refusal(

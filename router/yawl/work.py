@@ -45,7 +45,8 @@ async def _read(call: Call) -> tuple[int, Item]:
 @action(B, "checkout", "startOne")
 async def check_out(call: Call) -> str:
     try:
-        return await _success_with_item(call, commands.StartItem)
+        log = call.form.get("logPredicate", "")
+        return await _success_with_item(call, lambda item: commands.StartItem(item, log=log))
     except Refusal as refusal:
         # The worklet service checks an item out here before it completes or cancels it.
         if refusal.cause is Cause.CONFLICT and handles_exceptions(call.tenant, call.actor.name):

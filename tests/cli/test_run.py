@@ -7,6 +7,7 @@ import pytest
 
 from tests.client.background import HELLO
 from tests.corpus import ROOT
+from tests.models import model, net, task
 
 COMPLAINT = ROOT / "examples" / "complaint.yawl"
 REQUEST = ("applicant=Ada", "cost=120")
@@ -62,3 +63,10 @@ def test_at_a_terminal_it_asks_for_each_value_and_forgives_mistakes():
     assert done.stdout.count("cost (a whole number): ") == done.stdout.count("Completed Check") == 2
     assert "cannot be done now" in done.stderr
     assert not {"ray", "sqlalchemy", "httpx"} & set(done.stderr.split())
+
+
+def test_running_or_checking_a_file_names_what_is_ignored(command, tmp_path):
+    own_form = task("A", xml="<customForm>http://forms.example/a</customForm>")
+    (file := tmp_path / "form.yawl").write_text(model(net("Net", "start > A > end", own_form)))
+    assert "in place of a custom form" in command("run", file, "--auto")
+    assert "in place of a custom form" in command("check", file)

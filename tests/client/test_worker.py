@@ -14,9 +14,15 @@ import pytest
 
 from marina import TaskFailed, Worker
 from marina.client import NewCase, Unauthenticated
+from router.operations import cases
+from store.overview import set_tenant_state
+from store.tenants import TenantState
 from tests.client.background import REQUEST
 from tests.corpus import ROOT
 from tests.deployment import wait_for
+from tests.kernel.driver import ADMIN
+from workflow import commands
+from workflow.views import Reply
 
 PROGRAM = """
 import asyncio, sys, time
@@ -215,3 +221,56 @@ def test_a_worker_says_when_no_model_has_its_task(client, caplog):
     with worker:
         wait_for(lambda: "Did you mean Check?" in caplog.text)
     assert caplog.text.count("No task has the id check.") == 1
+
+
+@pytest.mark.parametrize("what", ["case", "item", "tenant"])
+def test_a_suspension_while_the_function_runs_loses_nothing(background, tenant, client, what):
+    fleet, (case,) = background.fleet, launch(client)
+    calls, may_end = [], threading.Event()
+    worker = Worker(client.settings.url, client.settings.api_key, concurrency=2)
+
+    @worker.task("Check")
+    def check(job):
+        calls.append(job.item.id)
+        may_end.wait(60)
+        return {"complete": True}
+
+    async def set_state(state):
+        await fleet.router.change(
+            await fleet.router.tenant(tenant.id, True), set_tenant_state, state
+        )
+
+    def as_administrator(command):
+        found = background.do(fleet.router.tenant(tenant.id, True))
+        return background.do(cases.run(fleet.router, found, int(case), ADMIN, command, Reply)).reply
+
+    def switch(suspended):
+        if what == "tenant":
+            background.do(set_state(TenantState.SUSPENDED if suspended else TenantState.ACTIVE))
+        elif what == "case":
+            as_administrator(commands.SuspendCase() if suspended else commands.ResumeCase())
+        else:
+            as_administrator(
+                (commands.SuspendItem if suspended else commands.ResumeItem)(".1:Check")
+            )
+
+    def is_kept():
+        return not as_administrator(commands.ReadItems(".1:Check")).items[0].held_until
+
+    thread = threading.Thread(target=worker.run, daemon=True)
+    thread.start()
+    try:
+        wait_for(lambda: calls)
+        switch(suspended=True)
+        may_end.set()
+        wait_for(is_kept)
+        switch(suspended=False)
+        wait_for(lambda: [item.task for item in client.items.search(case=case)] == ["Approve"])
+        assert len(calls) == 1
+        assert "item.failed" not in {event.type for event in client.cases.history(case)}
+        launch(client)
+        wait_for(lambda: len(calls) == 2)
+    finally:
+        may_end.set()
+        worker.stop()
+        thread.join()

@@ -1,6 +1,7 @@
 from lxml import etree
 
 from router.operations import xes
+from router.operations.case_logs import case_logs
 from router.yawl.log_markup import key_of, split_key
 from store import process_logs
 from tests.models import instances, list_type, model, net, task
@@ -144,3 +145,46 @@ async def test_large_histories_are_read_a_few_at_a_time(caller, monkeypatch):
     wanted = (caller.tenant.id, process_logs.CaseChoice(), 0, 50)
     assert len(await caller.fleet.database.read(process_logs.read_logged_cases, *wanted)) == 2
     assert list(traces(await exported(caller))) == list("12345")
+
+
+async def logged_data(caller, descriptor):
+    router = caller.fleet.router
+    tenant = await router.tenant(caller.tenant.name)
+    (case,) = [one async for one in case_logs(router, tenant, [process_logs.CaseChoice(number=1)])]
+    data = (datum for entry in case.entries for datum in entry.data)
+    return {one.name: one.value for one in data if one.descriptor == descriptor}
+
+
+@shares_a_fleet
+async def test_what_a_service_sends_with_a_launch_or_a_check_out_is_logged(caller):
+    item = "<name>desk</name><value>R &amp; D</value><descriptor>launched</descriptor>"
+    sent = f"<logdataitemlist><logdataitem>{item}</logdataitem></logdataitemlist>"
+    await caller.launch(await caller.upload(ORDER), ORDER_DATA, logData=sent)
+    await caller.do("checkout", workItemID="1:Check", logPredicate="Ada took ${task:id}")
+    assert await logged_data(caller, "launched") == {"desk": "R & D"}
+    assert await logged_data(caller, "Predicate") == {"Executing": "Ada took Check"}
+
+
+@shares_a_fleet
+async def test_the_models_log_predicates_are_filled_in(caller):
+    def logged(start, completion):
+        texts = f"<start>{start}</start><completion>{completion}</completion>"
+        return f"<logPredicate>{texts}</logPredicate>"
+
+    check = task("A", writes="ok", attributes={"desk": "7"})
+    text = model(net("Logged", "start > A > end", check, locals={"ok": "boolean"}))
+    for place, predicate in {
+        "<processControlElements>": logged("Began ${decomp:name}", "Ended ${nothing}"),
+        "<externalInteraction>": logged("${item:id} at ${item:attribute:desk}", "${item:status}"),
+        "</outputParam>": logged("", "${parameter:name} is a ${parameter:datatype}"),
+    }.items():
+        text = text.replace(place, predicate + place)
+    await caller.launch(await caller.upload(text))
+    await caller.finish("1:A", "<A><ok>true</ok></A>")
+    assert await logged_data(caller, "Predicate") == {
+        "OnLaunch": "Began Logged",
+        "Executing": "1.1:A at 7",
+        "Complete": "Complete",
+        "CompletionPredicate#ok": "ok is a boolean",
+        "OnCompletion": "Ended n/a",
+    }

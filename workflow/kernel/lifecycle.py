@@ -41,9 +41,9 @@ def launch(step: Step, command: commands.Launch) -> Done:
     if command.start_at > step.world.now:
         step.set_case(started_at=command.start_at)
         step.arm(Purpose.LAUNCH, "", command.start_at)
-        step.events.append(CaseScheduled(command.start_at))
+        step.events.append(CaseScheduled(command.start_at, command.log))
     else:
-        start_case(step, delayed=False)
+        start_case(step, delayed=False, log=command.log)
     return Done()
 
 
@@ -62,11 +62,12 @@ def _parameters(step: Step, data: str | None) -> Values:
     return values.accept_all(step, slots, given, what)
 
 
-def start_case(step: Step, *, delayed: bool) -> None:
+def start_case(step: Step, *, delayed: bool, log: str = "") -> None:
     run, now = step.case.runs[""], step.world.now
     step.set_case(state=CaseState.RUNNING, started_at=now)
     step.set(run, "started_at", now)
-    step.events.append(CaseStarted(join_values(run.net, run.values), delayed, step.case.observer))
+    data = join_values(run.net, run.values)
+    step.events.append(CaseStarted(data, delayed, step.case.observer, log))
     move_tokens(step, run, {step.spec.root.start: 1})
     settle(step)
 

@@ -53,6 +53,9 @@ def start_item(step: Step, command: commands.StartItem) -> Items:
     with Advancing(work.item.id):
         work = begin(step, work, command.until)
         settle(step)
+    for event in step.events if command.log else ():
+        if type(event) is ItemChanged and event.item is work.item:
+            event.log = command.log
     if 0 < command.most_bytes < len(work.item.data or ""):
         raise Refusal(Cause.RATE, f"The reply has no room for the data of {work.item.task}.")
     return Items([work.item])

@@ -1,0 +1,37 @@
+"""An administrator corrects a case while a clerk has its form open."""
+
+import pytest
+
+from tests.models import model, net, offer, task
+from workflow.commands import UpdateCaseData
+from workflow.documents import parse
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+CHECK = task("A", resourcing=offer("Clerk"), reads="cost note", writes="cost note")
+MODEL = model(
+    net("Net", "start > A > B > end", CHECK, locals={"cost": "long=48000", "note": "string"})
+)
+
+
+@pytest.mark.parametrize("meanwhile", ["nothing", "draft", "release", "revert"])
+async def test_only_a_clerk_who_has_seen_the_correction_can_undo_it(town, meanwhile):
+    await town.upload(MODEL)
+    clerk, number = await town.hire("clerk1", "Clerk"), await town.launch()
+    await clerk.get("/work")
+    await clerk.press("Start")
+    path = clerk.path
+    if meanwhile in ("draft", "release"):
+        await clerk.press("Save draft", {"data/note[1]": "seen"})
+    if meanwhile == "release":
+        await clerk.press("Release")
+    await town.run(number, UpdateCaseData("<Net><cost>84000</cost></Net>"))
+    if meanwhile == "release":
+        await clerk.press("Start")
+    if meanwhile != "nothing":
+        await clerk.get(path)
+        assert clerk.page.xpath("//input[@name='data/cost[1]']/@value") == ["84000"]
+    await clerk.press("Complete", {"data/cost[1]": "48000"} if meanwhile == "revert" else {})
+    assert "is complete" in clerk.text
+    expected = "48000" if meanwhile == "revert" else "84000"
+    assert parse((await town.case(number)).data).findtext("cost") == expected
