@@ -69,8 +69,12 @@ async def publish_reference_model(
         await sandbox.close()
     deed = Deed(actor, "reference.publish", f"reference/{name}", {"version": model.version})
     record = await office.act(deed, lambda c: references.publish_reference(c, name, text, model))
-    verdict = {"verdict": report.verdict, "summary": report.summary}
-    return Published(**dict(_shown(record)), **verdict, warnings=list(model.warnings))
+    return Published(
+        **dict(_shown(record)),
+        verdict=report.verdict,
+        summary=report.summary,
+        warnings=list(model.warnings),
+    )
 
 
 @routes.delete("/references/{name}", status_code=204)

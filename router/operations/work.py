@@ -1,8 +1,10 @@
 """What a person does with one work item."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
+from engine_api.running import now_ms
 from router.operations.cases import HIGHEST_NUMBER, run
 from router.operations.offering import (
     is_for_people,
@@ -13,13 +15,14 @@ from router.operations.offering import (
     until_distributed,
 )
 from router.operations.people import organisation_of, releasing
+from router.resourcing import allocation
 from router.resourcing.audiences import Audience, barred_by_four_eyes
 from router.resourcing.organisation import Organisation
 from router.resourcing.privileges import Act, acts_of, passes_draft_on
 from router.router import Router
 from router.tenants import Tenant
 from store.people import Person
-from store.worklist import find_item
+from store.worklist import count_completion, find_item
 from workflow import commands
 from workflow.items import Actor, Item, Status
 from workflow.model import Gateway, Resourcing, Specification, Task
@@ -111,9 +114,15 @@ class Work:
         """The kernel takes it from the holder, also while the item is suspended."""
         await self._run(commands.SaveDraft(self.item.id, draft), self._own)
 
-    async def complete(self, data: str) -> None:
+    async def complete(self, data: str, is_current: bool = False) -> None:
+        """`is_current` says that the person has seen the item's present input."""
         await self._check(Act.FILL, self.person)
-        await self._run(commands.CompleteItem(self.item.id, data), self._own)
+        based_on = self.item.data if is_current else None
+        await self._run(commands.CompleteItem(self.item.id, data, based_on=based_on), self._own)
+        if allocation.allocator_of(self.resourcing) in allocation.BY_COMPLETIONS:
+            done = (self.tenant.id, self.specification_id, self.item, now_ms())
+            with suppress(Refusal):  # the work is done, whatever becomes of the figures
+                await self.router.database.write(count_completion, *done)
         await until_distributed(self.router, self.tenant, self.spec, self.number)
 
     async def barred(self) -> set[str]:

@@ -6,6 +6,7 @@ import msgspec
 from fastapi import APIRouter, Response
 
 from router.forms import Form, Submission
+from router.operations import piles
 from router.operations.attachments import fetch
 from router.operations.offering import offers_of
 from router.operations.search import case_row
@@ -75,6 +76,8 @@ async def _page(visit: Visit, work: Work, form: Form | None, refusal: Refusal | 
         audience=offered_to(visit.organisation, work.item.offered),
         colleagues=await _colleagues(visit, work) if Act.DELEGATE in acts else {},
         roles=_roles(visit, work),
+        can_pile=await piles.can_begin(work),
+        secondary=_secondary(visit, work),
     )
 
 
@@ -92,6 +95,16 @@ def _roles(visit: Visit, work: Work) -> Options:
     named = (organisation.unit(Kind.ROLE, role) for role in work.resourcing.roles)
     roles = {role.id: role.name for role in organisation.of_kind(Kind.ROLE)}
     return _fitting_first(roles, {role.id for role in named if role})
+
+
+def _secondary(visit: Visit, work: Work) -> list[str]:
+    """Whom and what the task needs besides its holder."""
+    organisation, names = visit.organisation, []
+    for kind, written in work.resourcing.secondary:
+        role = organisation.unit(Kind.ROLE, written) if kind == "role" else None
+        person = organisation.person(written) if kind == "participant" else None
+        names.append(role.name if role else str(person or written))
+    return names
 
 
 def _fitting_first(names: dict[str, str], fitting: set[str]) -> Options:
@@ -132,7 +145,7 @@ async def fill_in(visit: Staff, number: int, serial: int) -> Response:
         try:
             if work.item.status is Status.SUSPENDED:
                 raise Refusal(Cause.CONFLICT, _SUSPENDED)
-            await work.complete(form.document)
+            await work.complete(form.document, is_current=submission.seen is not None)
         except Refusal as refusal:
             if refusal.cause is Cause.UNAVAILABLE:
                 raise

@@ -197,7 +197,7 @@ def _mapping_page(model: Model, typed: dict[str, str], refusal: Refusal | None =
         plug_ins=[
             (task, rules)
             for task in manual
-            if task.resourcing and (rules := audiences.unknown_rules(task.resourcing))
+            if task.resourcing and (rules := task.resourcing.unknown)
         ],
     )
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from fastapi import APIRouter, Response
 
-from router.operations import checkouts, worklists
+from router.operations import checkouts, piles, worklists
 from router.operations.search import Page, find_items
 from router.portal.models import model_filter, model_options
 from router.portal.visits import Administrator, Staff, Visit
@@ -54,6 +54,7 @@ async def my_work(visit: Staff, mine: str = "", after: str = "") -> Response:
         held=await described(visit, held),
         offered=await described(visit, offered),
         drafts=await router.read(left_drafts, tenant.id, person.holder, _PERSONAL_PAGE),
+        piles=await piles.listed(router, tenant, person),
         queue_waits=bool(queue and queue.rows),
         has_models=bool(tenant.specifications),
     )

@@ -8,6 +8,13 @@ from workflow.model import ALLOCATORS, Resourcing
 
 RANDOM = "RandomChoice"
 
+BY_COMPLETIONS = (
+    "RoundRobinByExperience",
+    "FastestResource",
+    "FastestToStart",
+    "FastestToComplete",
+)
+
 # Whoever ranks lowest is next.
 BY_TURNS: dict[str, Callable[[Turn], tuple[float, ...]]] = {
     "RoundRobinByTime": lambda turn: (turn.last_at, turn.times),

@@ -70,10 +70,6 @@ def barred_by_four_eyes(resourcing: Resourcing, performers: Performers) -> set[s
     return {person for task in tasks for person in _ids(performers, task)}
 
 
-def unknown_rules(resourcing: Resourcing) -> list[str]:
-    return list(resourcing.unknown)
-
-
 def references(spec: Specification) -> dict[tuple[str, str], list[str]]:
     """Each kind and name of a person or unit that the model mentions, with the tasks that do."""
     found: dict[tuple[str, str], list[str]] = {}

@@ -227,7 +227,7 @@ def test_a_worker_says_when_no_model_has_its_task(client, caplog):
 def test_a_suspension_while_the_function_runs_loses_nothing(background, tenant, client, what):
     fleet, (case,) = background.fleet, launch(client)
     calls, may_end = [], threading.Event()
-    worker = Worker(client.settings.url, client.settings.api_key, concurrency=2)
+    worker = Worker(client, concurrency=2)
 
     @worker.task("Check")
     def check(job):

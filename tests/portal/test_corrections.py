@@ -22,7 +22,7 @@ async def test_only_a_clerk_who_has_seen_the_correction_can_undo_it(town, meanwh
     await clerk.press("Start")
     path = clerk.path
     if meanwhile in ("draft", "release"):
-        await clerk.press("Save draft", {"data/note[1]": "seen"})
+        await clerk.press("Save draft", {"data/note": "seen"})
     if meanwhile == "release":
         await clerk.press("Release")
     await town.run(number, UpdateCaseData("<Net><cost>84000</cost></Net>"))
@@ -30,8 +30,8 @@ async def test_only_a_clerk_who_has_seen_the_correction_can_undo_it(town, meanwh
         await clerk.press("Start")
     if meanwhile != "nothing":
         await clerk.get(path)
-        assert clerk.page.xpath("//input[@name='data/cost[1]']/@value") == ["84000"]
-    await clerk.press("Complete", {"data/cost[1]": "48000"} if meanwhile == "revert" else {})
+        assert clerk.page.xpath("//input[@name='data/cost']/@value") == ["84000"]
+    await clerk.press("Complete", {"data/cost": "48000"} if meanwhile == "revert" else {})
     assert "is complete" in clerk.text
     expected = "48000" if meanwhile == "revert" else "84000"
     assert parse((await town.case(number)).data).findtext("cost") == expected

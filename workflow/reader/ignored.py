@@ -56,8 +56,10 @@ def _in_elements(specification: Element) -> Iterator[Ignored]:
 
 
 def _in_attributes(spec: Specification) -> Iterator[Ignored]:
-    declared = [(owner, owner.attributes) for owner in spec.gateways.values()]
-    declared += ((owner, variable.attributes) for owner, variable in spec.declared_variables())
+    declared = [
+        *((owner, owner.attributes) for owner in spec.gateways.values()),
+        *((owner, variable.attributes) for owner, variable in spec.declared_variables()),
+    ]
     for owner, attributes in declared:
         if any(map(_LOOKS.fullmatch, attributes)):
             yield "The portal's forms ignore fonts, colours, lines and images", owner.id, owner.line
