@@ -5,6 +5,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from router.operations.cases import split_item_id
+from router.operations.offering import outside_worklist
 from router.yawl.calls import A, B, Call, X, action, unless_gone
 from router.yawl.clients import handles_exceptions
 from router.yawl.corrections import correct
@@ -12,7 +13,7 @@ from router.yawl.markup import SUCCESS, element
 from router.yawl.records import work_items
 from workflow import commands
 from workflow.commands import AnyCommand
-from workflow.items import Item, Status
+from workflow.items import Attempt, Item, Status
 from workflow.refusals import Cause, Refusal
 from workflow.views import ENDED, CaseView, Items, Reply, Text
 
@@ -182,6 +183,9 @@ async def reject(call: Call) -> str:
     steps: list[AnyCommand] = [commands.Reannounce(item.id, rejected=True)]
     if item.status is Status.EXECUTING:
         steps.insert(0, commands.ReleaseItem(item.id))
+    if not outside_worklist(call.tenant):
+        message = f"The service {call.actor.name} rejected {item.task}, and no worklist takes it."
+        steps.append(commands.ReportObstacle(item.id, message, Attempt()))
     if item.status is not Status.PARENT:
-        await call.run(number, commands.Together(steps), Items)
+        await call.run(number, commands.Together(steps), Reply)
     return element("success", "workitem rejection successful")

@@ -75,6 +75,13 @@ def test_a_completion_that_the_model_refuses_is_not_done_behind_its_callers_back
     assert case.complete("A").enabled() == ["B"]
 
 
+def test_a_correction_cures_a_completion_that_hands_the_old_value_back():
+    case = uncompletable(reads="n", writes="n")
+    run_into(case, commands.CompleteItem(case.start("A").id, document(n=0)))
+    case.do(commands.UpdateCaseData(document(n=4)))
+    assert case.view().incidents == []
+
+
 def test_a_completion_with_other_data_ends_the_incident():
     case = uncompletable(writes="n")
     run_into(case, commands.CompleteItem(case.start("A").id, document(n=0)))

@@ -131,6 +131,19 @@ async def test_whoever_runs_into_an_obstacle_leaves_one_incident(town, who):
     assert "Cannot map the input r of A" in admin.text
 
 
+@pytest.mark.parametrize("item", [":A", ".1:A"])
+async def test_an_item_that_its_service_rejects_is_an_incident_until_it_is_done(town, item):
+    await town.upload(one_task(""))
+    number = await town.launch()
+    if item != ":A":
+        await town.yawl("ib", "checkout", workItemID=f"{number}:A")
+    await town.yawl("ib", "rejectAnnouncedEnabledTask", workItemID=f"{number}{item}")
+    [incident] = await incidents(town)
+    assert (incident.item, "rejected A" in incident.message) == (item, True)
+    await town.run(number, commands.CompleteItem(item, start=True))
+    assert await incidents(town) == []
+
+
 async def test_a_deadlock_that_was_stored_without_an_incident_gets_one(tmp_path, monkeypatch):
     tasks = task("A", empty=True, when={"b": "true()"}), task("J", join="and")
     async with Fleet(f"sqlite:///{tmp_path}/marina.db", engines=1) as fleet:

@@ -8,12 +8,11 @@ from workflow.events import CaseDataUpdated, ItemChanged, ItemDataUpdated, ItemE
 from workflow.items import SERVICE, Attempt, Status
 from workflow.kernel.case import Alarm, Purpose, Work, by_serial
 from workflow.kernel.holders import UNFINISHED
-from workflow.kernel.obstacles import OF_THE_MODEL
 from workflow.kernel.settle import settle
 from workflow.kernel.step import Step
 from workflow.kernel.work import begin, finish
 from workflow.model import Gateway
-from workflow.refusals import Refusal
+from workflow.refusals import Cause, Refusal
 from workflow.views import Done
 
 _MESSAGE_LENGTH = 2000
@@ -45,7 +44,7 @@ def retry(step: Step, alarm: Alarm) -> None:
     # A service acts on an announcement, and does not try a second time by itself.
     item, gateway = work.item, step.table(work.item).decomposition
     with_service = item.holder == SERVICE and isinstance(gateway, Gateway) and gateway.service
-    if item.status is Status.ENABLED or with_service:
+    if item.status is Status.ENABLED or item.is_free or with_service:
         step.events.append(ItemEnabled(item, again=True))
 
 
@@ -63,7 +62,7 @@ def resolve_cured(step: Step) -> None:
             try:
                 retry(step, alarm)
             except Refusal as refusal:
-                if refusal.cause not in OF_THE_MODEL:
+                if refusal.cause is Cause.UNAVAILABLE:
                     raise
 
 
