@@ -7,7 +7,7 @@ from lxml import etree
 
 from tests.corpus import YAWL, needs_shared
 from tests.models import model, net, task, timer
-from tests.yawl.calling import shares_a_fleet, tree
+from tests.yawl.calling import failed, shares_a_fleet, tree
 
 pytestmark = shares_a_fleet
 ROUNDS = model(
@@ -54,6 +54,7 @@ async def test_an_ended_subnet_is_left_out_with_the_items_that_yawl_forgot_in_it
     exported.find(".//workitems").extend(first_round.findall(".//item"))
     await caller.do("importCases", xml=etree.tostring(exported, encoding="unicode"))
     assert await caller.items("2") == {"2.3:Inner": "Enabled"}
+    assert failed(await caller.call("ib", "getCaseData", caseID="2.1"))
     await caller.finish("2.3:Inner")
     assert await tasks_of(caller, "2") == ["Again", "Done"]
 
