@@ -123,13 +123,14 @@ class Tenant:
 
     async def _token(self, path):
         page = (await self.http.get(self.url + path)).raise_for_status()
-        return re.search(r'name="csrf_token" value="(\w+)"', page.text)[1]
+        return re.search(r'name="csrf_token" value="([^"]+)"', page.text)[1]
 
 
 async def _in_pieces(content):
-    """So that many calls share one body, and this process stays small."""
-    for start in range(0, len(content), 1 << 18):
-        yield content[start : start + (1 << 18)]
+    """So that many calls share one body, or the parts in a tuple, and this process stays small."""
+    for part in content if isinstance(content, tuple) else (content,):
+        for start in range(0, len(part), 1 << 18):
+            yield part[start : start + (1 << 18)]
 
 
 class Receiver:
@@ -160,7 +161,7 @@ async def webhooks(tenant):
         for _ in range(3):
             await tenant.post("/webhooks", {"url": url, "events": ["item.changed"]})
         for number in range(1, 65):
-            for _ in range(5):  # a start and a completion each
+            for _ in range(10):
                 body = json.dumps({"data": {"text": text(MB)}}).encode()
                 await tenant.drain("POST", f"/api/v1/items/{number}:Edit/complete", body)
         history = await tenant.call("GET", "/cases/1/history?limit=1000")
@@ -256,18 +257,46 @@ async def models(tenant):
         await tenant.post("/cases", {"specification": f"Model{number}"})
 
 
+_EACH = task("Each", reads="text", instances=instances("parts"))
+_MANY = model(
+    net("Many", "start > Each > end", _EACH, inputs={"text": "string", "parts": "List"}),
+    schema=list_type(),
+)
+
+
+async def _launch_many(tenant, size, count):
+    data = {"text": text(size), "parts": {"item": list(map(str, range(count)))}}
+    await tenant.post("/cases", {"specification": "Many", "data": data})
+
+
 @flood("40 cases start 200 instances of 20 KB each at once, and are read")
 async def many_instances(tenant):
-    many = task("Each", reads="text", instances=instances("parts"))
-    root = net("Many", "start > Each > end", many, inputs={"text": "string", "parts": "List"})
-    await tenant.upload(model(root, schema=list_type()))
+    await tenant.upload(_MANY)
     for _ in range(40):
-        data = {"text": text(20_000), "parts": {"item": list(map(str, range(200)))}}
-        await tenant.post("/cases", {"specification": "Many", "data": data})
+        await _launch_many(tenant, 20_000, 200)
     yield
     numbers = range(1, 41)
     await tenant.at_once(tenant.drain("POST", f"/api/v1/items/{n}:Each/start") for n in numbers)
     await tenant.at_once(tenant.drain("GET", f"/api/v1/cases/{n}") for n in numbers)
+
+
+@flood("One case starts 50 instances of 1 MB each, and is read ten times at once")
+async def large_case(tenant):
+    await tenant.upload(_MANY)
+    await _launch_many(tenant, MB, 50)
+    yield
+    await tenant.drain("POST", "/api/v1/items/1:Each/start")
+    await tenant.at_once(tenant.drain("GET", "/api/v1/cases/1") for _ in range(10))
+
+
+@flood("200 automated items of 4.5 MB wait")
+async def automated(tenant):
+    wait = task("Pause", reads="text", codelet="Wait", attributes={"seconds": "3600"})
+    await tenant.upload(model(net("Notes", "start > Pause > end", wait, inputs={"text": "string"})))
+    yield
+    await tenant.launch(200, 4_500_000)
+    assert len((await tenant.call("GET", "/items?status=executing&limit=1000"))["items"]) == 200
+    assert not (await tenant.call("GET", "/incidents"))["items"]
 
 
 @flood("60 attachments of 9 MB are uploaded in the portal at once, and one is fetched 100 times")
@@ -286,7 +315,9 @@ async def attachments(tenant):
     await tenant.drain("POST", path, body, headers=headers)
     file = (await tenant.call("GET", "/cases/1"))["data"]["file"]["id"]
     yield
-    await tenant.at_once(tenant.drain("POST", path, body, headers=headers) for _ in range(60))
+    before, after = body.split(token.encode())  # a form acts once, so each needs its own token
+    forms = [(before, f"{token}{number}".encode(), after) for number in range(60)]
+    await tenant.at_once(tenant.drain("POST", path, form, headers=headers) for form in forms)
     await tenant.at_once(tenant.drain("GET", f"/api/v1/attachments/{file}") for _ in range(100))
 
 

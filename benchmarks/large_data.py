@@ -148,13 +148,14 @@ async def run_flood(marina, flood, watch):
 def measure_row(name, server):
     database = server and server.new_database()
     with tempfile.TemporaryDirectory() as folder, Deployment(folder, database=database) as marina:
-        with contextlib.closing(MemoryWatch(marina)) as watch:
-            watch.start()
-            result = asyncio.run(run_flood(marina, FLOODS[name][1], watch))
-        for line in marina.log().splitlines():
-            if '"level": "error"' in line:
-                print(f"Marina logged: {line[:2000]}")
-        return result
+        (watch := MemoryWatch(marina)).start()
+        try:
+            return asyncio.run(run_flood(marina, FLOODS[name][1], watch))
+        finally:
+            watch.close()
+            for line in marina.log().splitlines():
+                if '"level": "error"' in line:
+                    print(f"Marina logged: {line[:200]} … {line[-1000:]}")
 
 
 def measure() -> dict[str, str]:

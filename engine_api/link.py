@@ -109,7 +109,7 @@ class Link(asyncio.Protocol):
 
     def _write(self, frame: bytes) -> None:
         if not self._transport.is_closing():
-            self._transport.write(len(frame).to_bytes(4) + frame)
+            self._transport.writelines((len(frame).to_bytes(4), frame))
 
     def _tick(self) -> None:
         """TCP alone would not notice a frozen peer or a cut cable."""
@@ -134,7 +134,7 @@ class Link(asyncio.Protocol):
             return
         self._silent_ticks, self._has_heard = 0, True
         while len(received) >= 4 and len(received) >= (end := 4 + int.from_bytes(received[:4])):
-            messages = _decode(received[4:end])
+            messages = _decode(memoryview(received)[4:end])
             del received[:end]
             for call_id, message in messages:
                 if call_id >= 0:

@@ -3,11 +3,14 @@
 import asyncio
 import ctypes
 import gc
+import sys
 
 _TRIM_BYTES = 32 * 1024 * 1024
 _TRIM_SECONDS = 1.0
 _malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc needs it, and has it
 _freed = 0
+_QUICK_OBJECTS = 300_000  # a full collection of these takes about 30 ms
+_settled_objects = 0
 
 
 def collect_seldom() -> None:
@@ -17,7 +20,9 @@ def collect_seldom() -> None:
 
 def settle_garbage_collector() -> None:
     """Call once all is imported. Default collections walk all of that, and double the p99."""
+    global _settled_objects
     gc.freeze()
+    _settled_objects = sys.getallocatedblocks()
     collect_seldom()
 
 
@@ -32,6 +37,7 @@ def note_freed(size: int) -> None:
 def _trim() -> None:
     global _freed
     _freed = 0
-    gc.collect(1)  # collections go by the number of objects, and large data is only a few
+    # Collections go by the number of objects, and large data is only a few.
+    gc.collect(2 if sys.getallocatedblocks() - _settled_objects < _QUICK_OBJECTS else 1)
     if _malloc_trim:
         _malloc_trim(0)

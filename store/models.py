@@ -13,7 +13,7 @@ from workflow.reader import read_stored
 from workflow.refusals import Cause, Refusal
 
 _DOCUMENT_BYTES = 64 * 1024 * 1024
-_TENANT_BYTES = 128 * 1024 * 1024  # of models in memory, as `_weight` estimates them
+_TENANT_BYTES = 96 * 1024 * 1024  # of models in memory, as `_weight` estimates them
 _BYTES_PER_TAG = 320
 _LOADS_PER_TENANT = 2
 _KNOWN_IDS = 200_000

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Coroutine, Mapping
 from typing import Any
 
-from engine_api.messages import Refused
+from engine_api.messages import Applied, Refused
 from engine_api.running import now_ms
 from engine_node.automation.calls import Ending, Workers
 from engine_node.automation.jobs import Job, measured_in, routine_of
@@ -37,12 +37,13 @@ from workflow.automation.codelets import (
     is_running,
 )
 from workflow.automation.urgency import urgency
-from workflow.commands import CodeletResult, Report
+from workflow.commands import CodeletResult, ReadItems, Report
 from workflow.items import Item
 from workflow.kernel import Outcome
 from workflow.kernel.tables import tables_of
 from workflow.model import Gateway, Specification
 from workflow.refusals import Cause, Refusal
+from workflow.views import Items
 
 _POOLS_SECONDS = 2.0
 _AGAIN_SECONDS = 0.25
@@ -79,8 +80,8 @@ class Dispatcher:
         self._epoch, self._context, self._workers = epoch, epoch.context, workers
         self._jobs: dict[tuple[int, int], Job] = {}  # by local id and serial
         self._tenants: dict[int, _ForTenant] = {}
-        self._shares = Shares(workers, epoch.context.background, self._ended)
-        self._routers = OnRouters(epoch.context)
+        self._shares = Shares(workers, epoch.context.background, self._ended, self._read_item)
+        self._routers = OnRouters(epoch.context, self._read_item)
         self._knows_pools = asyncio.Event()
 
     async def run(self) -> None:
@@ -133,6 +134,7 @@ class Dispatcher:
             job = Job(address, model_id, item, routine_of(spec, item), known.tenant.name)
             self._jobs[address.local_id, item.serial] = job
             self._begin(job, spec, known)
+            job.forget_large_data()
         except Exception as error:  # one item must not stop the engine
             if not isinstance(error, Refusal):
                 log.exception("a codelet of case %s/%s failed", address.tenant_id, address.number)
@@ -167,6 +169,16 @@ class Dispatcher:
                 self._shares.add(job)
             else:
                 self._context.background.start(self._add_later(job))
+
+    async def _read_item(self, job: Job) -> Item | None:
+        while job.forgotten:
+            answer = await self._epoch.cases.run(job.address, CODELET, ReadItems(job.item.id))
+            if isinstance(answer, Applied) and isinstance(answer.reply, Items):
+                return next(iter(answer.reply.items), None)
+            if not isinstance(answer, Refused) or answer.cause is not Cause.UNAVAILABLE:
+                return None
+            await asyncio.sleep(_AGAIN_SECONDS)
+        return job.item
 
     async def _add_later(self, job: Job) -> None:
         await self._knows_pools.wait()

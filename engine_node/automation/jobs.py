@@ -1,7 +1,10 @@
 """An attempt at an automated item, as its engine remembers it."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+
+from msgspec.structs import replace
 
 from engine_node.automation.calls import pack
 from store.cases import Address
@@ -10,6 +13,7 @@ from workflow.items import Item
 from workflow.model import Gateway, Specification
 
 _NEWEST_WEIGHT = 0.25
+_KEPT_CHARACTERS = 4096
 
 
 @dataclass(slots=True, eq=False)
@@ -58,8 +62,23 @@ class Job:
     dropped: bool = False  # its item has ended, or its case has left
     alone: bool = False  # it was in a batch whose worker died
     running: asyncio.Task[None] | None = field(default=None, repr=False)  # for this job only
+    forgotten: int = 0  # the size of the item's data, if that has to be read again
+
+    @property
+    def size(self) -> int:
+        return self.forgotten or len(self.item.data or "")
+
+    def forget_large_data(self) -> None:
+        """Any number of jobs may wait, and their cases have the data."""
+        if self.size > _KEPT_CHARACTERS:
+            self.forgotten, self.item = self.size, replace(self.item, data=None)
 
     def drop(self) -> None:
         self.dropped = True
         if self.running:
             self.running.cancel()
+
+
+# Gives a job's item with its data, or None if its case no longer has it.
+ReadItem = Callable[[Job], Awaitable[Item | None]]
+GONE = "Its work item could not be read."

@@ -6,9 +6,9 @@ from collections import defaultdict
 from contextlib import closing
 
 from engine_api.link import LinkLost
-from engine_api.memory import Hold, size_of
+from engine_api.memory import Hold
 from engine_api.messages import Deliver, Delivered
-from engine_node.automation.jobs import Job
+from engine_node.automation.jobs import GONE, Job, ReadItem
 from engine_node.context import Context
 from store.destinations import ROUTER_CODELETS
 from workflow.automation.codelets import CODELET
@@ -20,7 +20,8 @@ _NEXT_ROUTER_SECONDS = 0.25
 
 
 class OnRouters:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: Context, read: ReadItem) -> None:
+        self._read = read
         self._context = context
         self._room: dict[int, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(_CALLS_PER_TENANT)
@@ -30,14 +31,14 @@ class OnRouters:
         """Gives why it failed, or nothing."""
         context, tenant_id = self._context, job.address.tenant_id
         revision = (await context.directory.get(tenant_id)).tenant.revision
-        call = Deliver(
-            *(tenant_id, revision, ROUTER_CODELETS, job.address.number, job.specification_id),
-            [Happening(0, job.item.started_at, CODELET.name, ItemEnabled(job.item))],
-        )
+        ids = (tenant_id, revision, ROUTER_CODELETS, job.address.number, job.specification_id)
         async with self._room[tenant_id]:
             with closing(Hold(context.shares.codelets[tenant_id])) as hold:
-                await hold.take(size_of(call))
-                return await self._send(call)
+                await hold.take(job.size)
+                if not (item := await self._read(job)):
+                    return GONE
+                enabled = Happening(0, item.started_at, CODELET.name, ItemEnabled(item))
+                return await self._send(Deliver(*ids, [enabled]))
 
     async def _send(self, call: Deliver) -> str:
         while True:

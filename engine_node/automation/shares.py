@@ -14,7 +14,8 @@ from time import monotonic
 
 from engine_api.running import Background
 from engine_node.automation.calls import Call, Demand, Ending, WorkerLost, Workers
-from engine_node.automation.jobs import Job
+from engine_node.automation.jobs import GONE, Job, ReadItem
+from workflow.items import Item
 
 _BATCH_SECONDS = 0.02
 _BATCH_CALLS = 200
@@ -44,7 +45,10 @@ class _Share:
 
 
 class Shares:
-    def __init__(self, workers: Workers, background: Background, ended: Ended) -> None:
+    def __init__(
+        self, workers: Workers, background: Background, ended: Ended, read: ReadItem
+    ) -> None:
+        self._read = read
         self._workers, self._background, self._ended = workers, background, ended
         self._pools: dict[str, dict[int, _Share]] = {}
         self._busy: Counter[str] = Counter()
@@ -118,8 +122,15 @@ class Shares:
         self._ended(list(zip(live, endings, strict=False)))
 
     async def _call(self, batch: list[Job], demand: Demand) -> list[Ending]:
+        calls = []
+        for job in batch:
+            if not (item := await self._read(job)):
+                break
+            calls.append(_call_of(job, item))
+        if not calls:
+            return [Ending(failure=GONE)]
         try:
-            return await self._workers.run([_call_of(job) for job in batch], demand)
+            return await self._workers.run(calls, demand)
         except WorkerLost as lost:
             if len(batch) == 1:
                 return [Ending(failure=f"Its worker died, or was stopped at the timeout ({lost}).")]
@@ -134,7 +145,7 @@ def _take(share: _Share, first: Job, most: int) -> list[Job]:
     while len(batch) < min(most, _BATCH_CALLS) and (job := share.first()):
         known = None if job.alone else job.routine.measured.get(job.item.task)
         seconds += _BATCH_SECONDS if known is None else known
-        size += len(job.item.data or "")
+        size += job.size
         fits = seconds < _BATCH_SECONDS and size < _BATCH_BYTES
         if batch and not (fits and job.routine.options.cores == first.routine.options.cores):
             break
@@ -142,8 +153,8 @@ def _take(share: _Share, first: Job, most: int) -> list[Job]:
     return batch
 
 
-def _call_of(job: Job) -> Call:
-    item, routine = job.item, job.routine
+def _call_of(job: Job, item: Item) -> Call:
+    routine = job.routine
     return Call(
         routine.codelet,
         job.tenant,

@@ -1,6 +1,7 @@
 """Codelets on real engines and routers, with threads for workers."""
 
 import asyncio
+import gc
 import time
 
 import pytest
@@ -8,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
 from engine_api.messages import MoveCases
+from engine_node.automation.jobs import Job
 from router.operations.cases import run
 from router.operations.people import import_file, organisation_of
 from router.operations.work import actor_of
@@ -32,6 +34,17 @@ async def test_a_codelet_gets_typed_inputs_and_gives_outputs(office, workers):
     assert [(call.tenant, call.item) for call in workers.calls] == [
         (office.name, f"{number}.1:Run")
     ]
+
+
+async def test_a_job_that_waits_keeps_no_large_data_and_still_gets_it(office, workers):
+    workers.codelets["Own"] = lambda call: {"x": str(len(call.inputs["x"]))}
+    workers.gates["Own"] = asyncio.Event()
+    await office.upload(single("Own", reads="x", variables={"x": f"string={'a' * 50_000}"}))
+    numbers = [await office.launch() for _ in range(3)]
+    jobs = [one for one in gc.get_objects() if type(one) is Job and one.tenant == office.name]
+    assert [job.item.data for job in jobs] == [None] * 3
+    workers.gates["Own"].set()
+    assert [(await office.result(number))["x"] for number in numbers] == ["50000"] * 3
 
 
 async def test_an_automated_task_without_a_codelet_completes_after_its_timer(office):
