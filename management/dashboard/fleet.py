@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from management.dashboard.site import TWIGS, site
 from management.operations import members, views
 from management.parameters import Actor, Id, TheOffice, Words
-from router.pages.site import posted, text_of
+from router.pages import posted, text_of
 
 routes = APIRouter(prefix="/fleet")
 

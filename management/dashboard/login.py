@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 from management.dashboard.site import site
 from management.office import Office
 from management.parameters import Actor, TheOffice, caller_of
-from router.pages.site import LoginNeeded, posted, text_of
+from router.pages import LoginNeeded, posted, text_of
 from router.statuses import STATUSES
 from store.audit import Deed, record_deed
 from store.operators import begin_session, end_session, has_session

@@ -9,7 +9,7 @@ from starlette.requests import Request
 
 from router.forms.parts import Fields
 from router.pages import posted, seen_in
-from router.pages.site import restored_in
+from router.pages.requests import restored_in
 from workflow.refusals import Refusal
 
 PREFIX = "data"

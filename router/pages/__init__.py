@@ -5,7 +5,8 @@ It imports no database and no Ray.
 
 from router.pages.downloads import download, spreadsheet
 from router.pages.merging import merge, seen_in
-from router.pages.site import Link, LoginNeeded, Site, base_of, posted, text_of
+from router.pages.requests import base_of, posted, text_of
+from router.pages.site import Link, LoginNeeded, Site
 
 __all__ = [
     "Link",

@@ -14,18 +14,30 @@ import jinja2
 import msgspec
 from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from starlette.datastructures import FormData
 from starlette.exceptions import HTTPException
-from starlette.requests import ClientDisconnect
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from router.pages import formats
 from router.pages.guard import Guard
 from router.pages.repeats import FormStore, Reply, fingerprint, first_reply
+from router.pages.requests import (
+    address_of,
+    base_of,
+    form_of,
+    has_own_origin,
+    note_typed,
+    own_page,
+    page_address,
+    path_of,
+    posted,
+    query_with,
+    restored_in,
+    text_of,
+    unsent_in,
+)
 from router.pages.theme import DEFAULT_COLOUR, stylesheet
-from router.pages.unsent import Unsent, decode_unsent, unsent_of
+from router.pages.unsent import Unsent, decode_unsent
 from router.statuses import STATUSES
-from workflow.limits import CASE_DATA_BYTES
 from workflow.refusals import Cause, Refusal
 
 _HEADINGS = {
@@ -38,7 +50,6 @@ _HEADINGS = {
 }
 _MEDIA = {"css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _FOREVER = {"cache-control": "public, max-age=31536000, immutable"}
-_FIELDS = 20_000
 _FLASH_CHARACTERS = 300
 _REPEATED = "The form was sent twice, and has acted once."
 
@@ -119,11 +130,11 @@ class Site:
             "user": "",
             "request": request,
             "base": base,
-            "here": _path_of(request),
+            "here": path_of(request),
             "static": lambda name: f"{base}/static/{name}?v={self._version}",
-            "query_with": lambda **changes: _query_with(request, changes),
+            "query_with": lambda **changes: query_with(request, changes),
             "csrf_token": f"{self._token(request, visitor)}.{secrets.token_urlsafe(12)}",
-            "page_address": _page_address(request),
+            "page_address": page_address(request),
             "unsent": unsent_in(request),
             "restored": restored_in(request),
             "flash": flash,
@@ -172,16 +183,16 @@ class Site:
         """To the form or page that asked for the login."""
         if unsent := unsent_in(request):
             return await self._back_to_form(request, unsent)
-        wanted = _own(request.query_params.get("next", ""))
+        wanted = own_page(request.query_params.get("next", ""))
         return self.redirect(request, start_page if wanted == "/" else wanted)
 
     async def _back_to_form(self, request: Request, unsent: Unsent, error: str = "") -> Response:
         """Only for somebody who has logged in, since it stores what they have sent."""
-        store, ticket, page = self._store(request), secrets.token_urlsafe(16), _own(unsent.page)
+        store, ticket, page = self._store(request), secrets.token_urlsafe(16), own_page(unsent.page)
         key = f"{ticket} {page.partition('?')[0]}"
         await store.claim(key)
         await store.put(key, unsent.encode())
-        notice = "What you entered is back in its form. It has not been sent yet."
+        notice = "What you entered is below. It has not been sent yet."
         notice += f" Choose {', '.join(unsent.files)} again." if unsent.files else ""
         response = self.redirect(request, page, notice, error)
         self._set_cookie(request, response, "unsent", ticket)
@@ -193,7 +204,7 @@ class Site:
         store = self._store(request)
         if request.method != "POST":
             if ticket := self._cookie(request, "unsent"):
-                key = f"{ticket} {_path_of(request)}"
+                key = f"{ticket} {path_of(request)}"
                 request.state.restored = decode_unsent(await store.claim(key) or "")
                 await store.delete(key)
             yield
@@ -204,7 +215,7 @@ class Site:
         if "_background" in form:  # a script saves a draft, which is safe to repeat
             yield
             return
-        sent = (text_of(form, "csrf_token"), _address_of(request), fingerprint(form))
+        sent = (text_of(form, "csrf_token"), address_of(request), fingerprint(form))
         key = " ".join((self.session(request), *sent))
         if first := await first_reply(store, key):
             raise _Answered(
@@ -257,14 +268,14 @@ class Site:
         if request.method in ("GET", "HEAD"):
             yield
             return
-        async with _form_of(request) as form:
+        async with form_of(request) as form:
             if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
                 raise Refusal(Cause.FORBIDDEN, "This form came from another site.")
             visitor, token = self._cookie(request, "visitor"), text_of(form, "csrf_token")
             expected = self._token(request, visitor).encode()
             genuine = visitor and hmac.compare_digest(token.partition(".")[0].encode(), expected)
-            if genuine or _has_own_origin(request):
-                _note_typed(request, form)
+            if genuine or has_own_origin(request):
+                note_typed(request, form)
             if not genuine:
                 if unsent_in(request) and not self.session(request) and self._has_login:
                     raise LoginNeeded
@@ -290,7 +301,7 @@ class Site:
         if isinstance(error, _Answered):
             return error.response
         if isinstance(error, LoginNeeded):
-            wanted = _page_address(request)
+            wanted = page_address(request)
             login = "/login" + f"?{urlencode({'next': wanted})}" * (wanted != "/")
             if unsent_in(request):
                 return self.page(request, "login.html", 401, action=login)
@@ -307,79 +318,3 @@ class Site:
         return self.page(
             request, "error.html", status, heading=heading, message=message, faults=faults
         )
-
-
-@asynccontextmanager
-async def _form_of(request: Request) -> AsyncIterator[FormData]:
-    try:
-        form = await request.form(max_fields=_FIELDS, max_part_size=CASE_DATA_BYTES)
-    except (ClientDisconnect, ValueError):
-        raise Refusal(Cause.INVALID, "The form did not arrive whole. Send it again.") from None
-    try:
-        yield form
-    finally:
-        await form.close()
-
-
-def base_of(request: Request) -> str:
-    """Where the site is mounted, such as `/portal/ede`, or nothing."""
-    return quote(request.scope.get("root_path", ""))
-
-
-async def posted(request: Request) -> FormData:
-    """The form of a POST. Its token has been checked."""
-    return await request.form()
-
-
-def text_of(form: FormData, name: str) -> str:
-    value = form.get(name)
-    return value if isinstance(value, str) else ""
-
-
-def unsent_in(request: Request) -> Unsent | None:
-    """What was typed in the form that this request sends, carries or brings back."""
-    unsent: Unsent | None = getattr(request.state, "unsent", None)
-    return unsent or restored_in(request)
-
-
-def restored_in(request: Request) -> Unsent | None:
-    """What is to be put back into a form on the page that this request asks for."""
-    return getattr(request.state, "restored", None)
-
-
-def _note_typed(request: Request, form: FormData) -> None:
-    request.state.page = _own(text_of(form, "_page"))
-    if "_unsent" in form:
-        request.state.unsent = decode_unsent(text_of(form, "_unsent"))
-    elif _path_of(request) != "/login":
-        request.state.unsent = unsent_of(form, request.state.page, _path_of(request))
-
-
-def _has_own_origin(request: Request) -> bool:
-    """Or another site could fill in a form for its visitor to send. Not all browsers say."""
-    origin = request.headers.get("origin")
-    vouched = request.headers.get("sec-fetch-site") == "same-origin"
-    return vouched or origin is None or origin.partition("://")[2] == request.headers.get("host")
-
-
-def _own(address: str) -> str:
-    """Always a page of this site."""
-    return address if re.fullmatch(r"(/[\w-]+)+(\?[!-~]*)?", address, re.ASCII) else "/"
-
-
-def _page_address(request: Request) -> str:
-    """Where a GET finds the page, also when it is the answer to its form."""
-    return getattr(request.state, "page", "/") if request.method == "POST" else _address_of(request)
-
-
-def _address_of(request: Request) -> str:
-    return _path_of(request) + (f"?{query}" if (query := request.url.query) else "")
-
-
-def _path_of(request: Request) -> str:
-    return quote(request.scope["path"]).removeprefix(base_of(request)) or "/"
-
-
-def _query_with(request: Request, changes: Mapping[str, object]) -> str:
-    values = {**request.query_params, **changes}
-    return "?" + urlencode({name: value for name, value in values.items() if value})

@@ -21,7 +21,7 @@ from router.operations.people import organisation_of
 from router.operations.portal_logins import logged_in
 from router.operations.work import actor_of
 from router.pages import LoginNeeded, Site, posted
-from router.pages.site import restored_in
+from router.pages.requests import restored_in
 from router.pages.theme import DEFAULT_COLOUR
 from router.pages.unsent import Unsent
 from router.portal.menus import navigation
