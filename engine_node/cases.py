@@ -9,14 +9,14 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from time import monotonic
 from typing import NoReturn
 
 from cachetools import TTLCache
 
 from engine_api.memory import SMALL, Hold, initial_bytes, size_of
-from engine_api.messages import AnyMessage, Applied, Apply, Misplaced, Refused
+from engine_api.messages import AnyMessage, Applied, Apply, Refused
 from engine_api.running import now_ms
 from engine_node.cache import CaseCache, LiveCase
 from engine_node.context import Context
@@ -24,7 +24,7 @@ from engine_node.loading import load
 from engine_node.recording import Job, Recorder
 from engine_node.subscriptions import Subscriptions
 from engine_node.turns import Turns
-from store.cases import Address
+from store.cases import LARGE_CASE_BYTES, Address
 from store.shares import current_tenant
 from store.steps import first_reply
 from store.tenants import TenantState
@@ -36,6 +36,9 @@ from workflow.refusals import Cause, Refusal, no_such_case
 from workflow.world import Arguments, Automation, Result, World
 
 _ON_THE_SPOT_SECONDS = 0.003
+_FATAL_LAUNCH = Refused(
+    Cause.LIMIT, "An engine has ended twice while working on this case. Tell the operator."
+)
 log = logging.getLogger(__name__)
 
 
@@ -63,6 +66,8 @@ class Cases:
 
     def submit(self, call: Apply, answer: Callable[[AnyMessage], None]) -> None:
         if call.specification_id:
+            if call.repeated and (call.tenant_id, call.number) in self._context.marks.culprits:
+                return answer(_FATAL_LAUNCH)
             call.local_id = next(self._local_ids)
         self.turns.add(call.tenant_id, Job(call, answer))
 
@@ -91,7 +96,9 @@ class Cases:
             return
         if self._any_repeated and call.request_id in self._repeated:
             call.repeated = True
-        if call.repeated or not self._run_on_the_spot(job):
+        marks = self._context.marks
+        is_suspect = marks.suspects and marks.is_suspect((call.tenant_id, call.number))
+        if call.repeated or is_suspect or not self._run_on_the_spot(job):
             self._held[call.local_id] = deque()
             self._context.background.start(self._run_waiting(job))
 
@@ -109,6 +116,7 @@ class Cases:
             return False
         self._step_until = monotonic() + _ON_THE_SPOT_SECONDS
         world = World(now_ms(), _must_wait, self._pause, None, self.automation_for(known))
+        context.marks.running(call.tenant_id, call.number)
         try:
             world.no_loops = context.storage.check(known.tenant, call)
             outcome = apply(specification, live.case, call.command, call.actor, world)
@@ -118,6 +126,8 @@ class Cases:
             self._refuse(job, live, error)
         else:
             self._recorder.record(job, live, specification, known, outcome, world.now)
+        finally:
+            context.marks.idle()
         return True
 
     def _refuse(self, job: Job, live: LiveCase, error: Exception) -> None:
@@ -152,31 +162,41 @@ class Cases:
         return live if asked_for else None
 
     async def _run_waiting(self, job: Job) -> None:
-        call = job.call
+        marks = self._context.marks
+        is_suspect = marks.is_suspect((job.call.tenant_id, job.call.number))
+        async with marks.suspects_turn if is_suspect else nullcontext():
+            await self._run_until_committed(job, is_suspect)
+
+    async def _run_until_committed(self, job: Job, is_suspect: bool) -> None:
+        call, marks, changed = job.call, self._context.marks, False
+        case = (call.tenant_id, call.number)
         current_tenant.set(call.tenant_id)
         hold = Hold(self._context.shares.steps[call.tenant_id])
         try:
-            await self._step_waiting(job, hold)
+            changed = await self._step_waiting(job, hold)
         except Exception as error:
             job.answer(Refused.of(_as_refusal(error, call)))
         finally:
             self.turns.add_first(call.tenant_id, self._held.pop(call.local_id))
         if hold.size > SMALL:  # its rows are in memory until then
-            await self._context.committer.barrier()
+            with marks.large(case) if changed and hold.size > LARGE_CASE_BYTES else nullcontext():
+                await self._context.committer.barrier()
         hold.close()
+        if is_suspect and changed:
+            marks.clear(case)
 
-    async def _step_waiting(self, job: Job, hold: Hold) -> None:
+    async def _step_waiting(self, job: Job, hold: Hold) -> bool:
+        """Gives whether the step has changed the case."""
         call, context = job.call, self._context
         known = await context.directory.get(call.tenant_id, call.revision)
         if known.tenant.state is TenantState.REMOVED:
             raise no_such_case(call.number)
         if call.repeated and (answer := await self._first_answer(call)):
-            return job.answer(answer)
-        live = self._in_memory(call) or await load(context, self._cache, self._recorder, call, hold)
+            job.answer(answer)
+            return False
+        live = self._in_memory(call) or await load(context, self._cache, self._recorder, job, hold)
         if live is None:
-            return job.answer(Misplaced())
-        if not isinstance(live, LiveCase):
-            return job.answer(live)
+            return False
         specification = await context.models.get(call.tenant_id, live.specification_id)
         await hold.take(_step_bytes(call, live, specification) - hold.size)
         now = now_ms()
@@ -184,14 +204,20 @@ class Cases:
         def step(world: World) -> Outcome:
             world.automation = self.automation_for(known)
             world.no_loops = context.storage.check(known.tenant, call)
-            return apply(specification, live.case, call.command, call.actor, world)
+            with context.marks.running_in(world, call.tenant_id, call.number):
+                return apply(specification, live.case, call.command, call.actor, world)
 
         try:
             outcome = await context.sandbox.step(step, now, call.tenant_id)
         except Exception as error:
             self._refuse(job, live, error)
-        else:
+            return False
+        context.marks.running(call.tenant_id, call.number)
+        try:
             self._recorder.record(job, live, specification, known, outcome, now)
+        finally:
+            context.marks.idle()
+        return outcome.changed
 
     async def _first_answer(self, call: Apply) -> Applied | None:
         if not call.request_id:

@@ -8,6 +8,7 @@ from time import monotonic
 from engine_api.link import Link
 from engine_api.running import Background
 from engine_node.committer import Committer
+from engine_node.crash_marks import CrashMarks
 from engine_node.directory import Directory
 from engine_node.memory import EngineShares
 from engine_node.storage import StorageMeter
@@ -27,6 +28,7 @@ class Context:
     models: Models
     committer: Committer
     directory: Directory
+    marks: CrashMarks
     background: Background = field(default_factory=Background)
     routers: list[Link] = field(default_factory=list)
     lease_until: float = 0.0

@@ -7,13 +7,16 @@ import os
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from weakref import WeakSet
 
 from engine_api.figures import Meter
 from engine_api.link import SECRET_PURPOSE, Link
 from engine_api.messages import AnyMessage
+from engine_api.running import now_ms
 from engine_node.committer import Committer
 from engine_node.context import Context
+from engine_node.crash_marks import CrashMarks
 from engine_node.directory import Directory
 from engine_node.epoch import Epoch, Extension
 from sandbox import Sandbox
@@ -22,6 +25,7 @@ from store.database import DatabaseUnavailable, open_database
 from store.fleet import claim_engine, release_engine
 from store.models import Models
 from store.secrets import Vault
+from store.set_aside import set_aside
 
 _RECLAIM_SECONDS = 0.2
 log = logging.getLogger(__name__)
@@ -34,6 +38,7 @@ class EngineSettings:
     key: str
     node: str = "local"
     host: str = "127.0.0.1"  # where routers reach it
+    folder: Path | None = None  # for what it leaves its next process on this node
 
 
 class Engine:
@@ -49,6 +54,7 @@ class Engine:
         self._meter = Meter()
         self._holder = uuid.uuid4().hex
         self._has_claimed = False
+        self._marks: CrashMarks | None = None
         self._links: WeakSet[Link] = WeakSet()
 
     async def run(self) -> None:
@@ -97,8 +103,9 @@ class Engine:
         self._has_claimed = True
         with contextlib.closing(await database.channel(settings.engine_id, claim.epoch)) as channel:
             await asyncio.sleep(claim.wait_ms / 1000)
+            marks = self._marks = self._marks or await self._take_over_marks()
             shared = (database, self._sandbox, self._models, Committer(channel))
-            context = Context(settings.engine_id, claim, *shared, Directory(database))
+            context = Context(settings.engine_id, claim, *shared, Directory(database), marks)
             epoch = self.epoch = Epoch(context, self._meter)
             try:
                 await epoch.run(self._extensions, self.serving.set)
@@ -108,6 +115,16 @@ class Engine:
                     await asyncio.wait_for(channel.commit(epoch.outbox.last_words()), 1)
                     await asyncio.wait_for(context.storage.save(), 1)
                 raise
+
+    async def _take_over_marks(self) -> CrashMarks:
+        engine_id, folder = self.settings.engine_id, self.settings.folder
+        marks = CrashMarks(folder and folder / f"engine-{engine_id}.marks")
+        marks.read_predecessor()
+        for case in marks.culprits:
+            log.error("case %s/%s has ended engine %s twice, and is set aside", *case, engine_id)
+            await self.database.write(set_aside, engine_id, *case, now_ms())
+        marks.begin()
+        return marks
 
     def _accept(self) -> Link:
         link = Link(self._handle, self._secret)

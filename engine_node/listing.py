@@ -32,6 +32,8 @@ async def list_items(context: Context, request: ListItems) -> Page:
     )
     found = []
     for position, stored in enumerate(page, 1):
+        if stored.is_set_aside:
+            continue
         if case := await open_stored(context, request.tenant_id, stored):
             specification_id = stored.place.specification_id
             specification = await context.models.get(request.tenant_id, specification_id)

@@ -5,11 +5,12 @@ import logging
 from sqlalchemy import Connection
 
 from engine_api.memory import Hold
-from engine_api.messages import Applied, Apply
+from engine_api.messages import Applied, Misplaced
 from engine_api.running import now_ms
+from engine_node import set_aside
 from engine_node.cache import CaseCache, LiveCase
 from engine_node.context import Context
-from engine_node.recording import Recorder
+from engine_node.recording import Job, Recorder
 from store import damage
 from store.cases import DAMAGED, StoredCase, read_case
 from store.steps import owed_by_case
@@ -19,24 +20,27 @@ from workflow.kernel import Case, DamagedCase, load_case
 from workflow.refusals import Cause, Refusal, no_such_case
 from workflow.views import Done
 
+# A case, what it owes each destination, and the digests of its stored texts.
+_Found = tuple[StoredCase, dict[int, int], set[bytes]]
 log = logging.getLogger(__name__)
 
 
 async def load(
-    context: Context, cache: CaseCache, recorder: Recorder, call: Apply, hold: Hold
-) -> LiveCase | Applied | None:
-    """None if the case is elsewhere, and an answer if the call has cancelled a damaged case."""
+    context: Context, cache: CaseCache, recorder: Recorder, job: Job, hold: Hold
+) -> LiveCase | None:
+    """None if it has dealt with the job: the case is elsewhere, damaged or set aside."""
+    call = job.call
     tenant_id, number = call.tenant_id, call.number
-    stored, owed, digests = await hold.read(
-        lambda: context.tenant_database.read(_read, tenant_id, number),
-        lambda found: sum(map(len, found[0].parts.values())) if found[0] else 0,
-    )
-    if stored is None:
-        raise no_such_case(number)
+    stored, owed, digests = await _read_whole(context, tenant_id, number, hold)
     place = stored.place
     # A case that has ended never changes again, so any engine can answer for it.
     if not place.ended and (place.engine_id, place.local_id) != (context.engine_id, call.local_id):
+        job.answer(Misplaced())
         return None
+    if taken_back := stored.is_set_aside:
+        if not await set_aside.obey(context, recorder, job, stored):
+            return None
+        stored, owed, digests = await _read_whole(context, tenant_id, number, hold)
     case = await open_stored(context, tenant_id, stored)
     if case is None:
         if place.ended or not isinstance(call.command, CancelCase):
@@ -46,29 +50,44 @@ async def load(
             )
         await context.database.write(damage.cancel, tenant_id, number, now_ms())
         recorder.open_cases -= 1
-        return Applied(Done(), place.specification_id)
+        job.answer(Applied(Done(), place.specification_id))
+        return None
     sizes = {part: len(body) for part, body in stored.parts.items()}
     ids = (tenant_id, number, call.local_id, place.specification_id)
     live = LiveCase(*ids, case, stored.sequence, stored.due, sizes, digests)
     if not place.ended:
         recorder.outbox.recall(live, owed)
         cache.keep(live)
+    if taken_back:
+        recorder.alarm_set(0)
+        job.answer(Applied(Done(), place.specification_id))
+        return None
     return live
 
 
-def _read(
-    connection: Connection, tenant_id: int, number: int
-) -> tuple[StoredCase | None, dict[int, int], set[bytes]]:
-    stored = read_case(connection, tenant_id, number)
-    is_open = stored and not stored.place.ended
-    may_have_texts = stored and is_open and sum(map(len, stored.parts.values())) > LARGE_TEXT
+async def _read_whole(context: Context, tenant_id: int, number: int, hold: Hold) -> _Found:
+    async def read() -> _Found:
+        found = await context.tenant_database.read(_read, tenant_id, number, False)
+        if not found[0].is_large or found[0].is_set_aside:
+            return found
+        with context.marks.large((tenant_id, number)):
+            return await context.tenant_database.read(_read, tenant_id, number, True)
+
+    return await hold.read(read, lambda found: sum(map(len, found[0].parts.values())))
+
+
+def _read(connection: Connection, tenant_id: int, number: int, large_too: bool) -> _Found:
+    stored = read_case(connection, tenant_id, number, large_too)
+    if stored is None:
+        raise no_such_case(number)
+    may_have_texts = not stored.place.ended and sum(map(len, stored.parts.values())) > LARGE_TEXT
     digests = stored_digests(connection, tenant_id, number) if may_have_texts else set()
     return stored, owed_by_case(connection, tenant_id, number), digests
 
 
 async def open_stored(context: Context, tenant_id: int, stored: StoredCase) -> Case | None:
     try:
-        case = load_case(stored.parts)
+        case = _decode(context, tenant_id, stored)
     except DamagedCase as error:
         if stored.state != DAMAGED and not stored.place.ended:
             log.error("case %s/%s is damaged and set aside", tenant_id, stored.number)
@@ -82,3 +101,11 @@ async def open_stored(context: Context, tenant_id: int, stored: StoredCase) -> C
         )
         stored.due = case.due
     return case
+
+
+def _decode(context: Context, tenant_id: int, stored: StoredCase) -> Case:
+    context.marks.running(tenant_id, stored.number)
+    try:
+        return load_case(stored.parts)
+    finally:
+        context.marks.idle()

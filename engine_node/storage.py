@@ -36,6 +36,7 @@ class StorageMeter:
         self._unsaved: defaultdict[int, int] = defaultdict(int)
         self._over_quota: set[int] = set()
         self._save_now = asyncio.Event()
+        self._saving: asyncio.Task[None] | None = None
 
     async def load(self) -> None:
         self._used = await self._database.read(read_storage)
@@ -74,6 +75,13 @@ class StorageMeter:
                 self._used |= await self._database.read(read_storage, watched)
 
     async def save(self) -> None:
+        """A write goes on when its caller is cancelled, so that a stop counts each byte once."""
+        if self._saving and not self._saving.done():
+            await asyncio.shield(self._saving)
+        self._saving = asyncio.create_task(self._write())
+        await asyncio.shield(self._saving)
+
+    async def _write(self) -> None:
         if not (saving := dict(self._unsaved)):
             return
         self._used |= await self._database.write_statement(add_bytes, saving)

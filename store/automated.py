@@ -4,7 +4,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Select, select, text
 
-from store.cases import IS_OPEN, Address, of_case
+from store.cases import IS_OPEN, IS_SET_ASIDE, Address, of_case
 from store.tables import admissions, cases, items, specifications, tenants
 
 # Spelt as in the partial indexes, or SQLite would not use them.
@@ -14,7 +14,7 @@ _FREE, _TAKEN = text("free"), text("NOT free")
 def _cases_on(engine_id: int) -> Select[*tuple[Any, ...]]:
     chosen = select(cases.c.tenant_id, cases.c.number, cases.c.local_id, cases.c.specification_id)
     here = chosen.select_from(items.join(cases, of_case(items)))
-    return here.where(cases.c.engine_id == engine_id, IS_OPEN).distinct()
+    return here.where(cases.c.engine_id == engine_id, IS_OPEN, ~IS_SET_ASIDE).distinct()
 
 
 def _addresses(

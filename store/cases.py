@@ -13,7 +13,9 @@ from sqlalchemy import (
     Table,
     and_,
     bindparam,
+    case,
     exists,
+    false,
     func,
     literal_column,
     select,
@@ -26,7 +28,9 @@ from store.tables import case_parts, cases, deployment, engines, incidents, outb
 from store.tenants import TenantState
 from workflow.views import CaseState
 
-DAMAGED = "damaged"  # the state of a case that is set aside, because its snapshot cannot be read
+DAMAGED = "damaged"  # the state of a case that cannot be read, or that kills its engine
+SET_ASIDE = 0  # the serial of the incident of the latter. The kernel's own are positive.
+LARGE_CASE_BYTES = 1024 * 1024
 
 # Literals, because only they let a prepared statement use a partial index.
 IS_OPEN = cases.c.ended_at == literal_column("0")
@@ -52,6 +56,8 @@ class StoredCase(Struct):
     due: int
     sequence: int
     parts: dict[int, bytes]
+    is_set_aside: bool = False  # then `parts` has only the head
+    is_large: bool = False  # the same; never set with `large_too`
 
 
 class Address(Struct, frozen=True):
@@ -65,6 +71,10 @@ def of_case(table: Table) -> ColumnElement[bool]:
     return and_(table.c.tenant_id == cases.c.tenant_id, table.c.number == cases.c.number)
 
 
+IS_SET_ASIDE = exists().where(of_case(incidents), incidents.c.serial == SET_ASIDE)
+_PARTS_BYTES = func.coalesce(
+    select(func.sum(func.length(case_parts.c.body))).where(of_case(case_parts)).scalar_subquery(), 0
+)
 _THIS_CASE = and_(cases.c.tenant_id == bindparam("tenant"), cases.c.number == bindparam("case"))
 _LOCATE = select(cases.c.engine_id, cases.c.local_id, cases.c.specification_id, HAS_ENDED)
 
@@ -74,10 +84,15 @@ def locate_case(connection: Connection, tenant_id: int, number: int) -> Place | 
     return next((Place(*found) for found in row.all()), None)
 
 
-def _with_parts(chosen: Select[*tuple[Any, ...]]) -> Select[*tuple[Any, ...]]:
+def _with_parts(chosen: Select[*tuple[Any, ...]], large_too: bool) -> Select[*tuple[Any, ...]]:
     """One statement, so that no commit comes between a case's head and its other parts."""
-    head = chosen.subquery()
+    is_large = false() if large_too else _PARTS_BYTES > LARGE_CASE_BYTES
+    flags = (IS_SET_ASIDE.label("is_set_aside"), is_large.label("is_large"))
+    # With a limit, the database works these out once and not for each part.
+    head = chosen.add_columns(*flags).subquery()
     joined = and_(case_parts.c.tenant_id == head.c.tenant_id, case_parts.c.number == head.c.number)
+    # A range of keys, so that parts that are not wanted are not even visited.
+    joined &= case_parts.c.part <= case((head.c.is_set_aside | head.c.is_large, 0), else_=2**62)
     query = select(head, case_parts.c.part, case_parts.c.body).outerjoin(case_parts, joined)
     return query.order_by(head.c.number)
 
@@ -88,15 +103,20 @@ def _assemble(rows: Sequence[Any]) -> list[StoredCase]:
         first, *rest = group
         parts = {0: first.head} | {row.part: row.body for row in (first, *rest) if row.part}
         place = Place(first.engine_id, first.local_id, first.specification_id, first.ended_at > 0)
-        stored.append(StoredCase(number, place, first.state, first.due, first.sequence, parts))
+        columns = (first.state, first.due, first.sequence)
+        flags = (bool(first.is_set_aside), bool(first.is_large))
+        stored.append(StoredCase(number, place, *columns, parts, *flags))
     return stored
 
 
-_READ_CASE = _with_parts(select(cases).where(_THIS_CASE))
+_ONE_CASE = select(cases).where(_THIS_CASE).limit(literal_column("1"))
+_READ_CASE = {large_too: _with_parts(_ONE_CASE, large_too) for large_too in (False, True)}
 
 
-def read_case(connection: Connection, tenant_id: int, number: int) -> StoredCase | None:
-    rows = connection.execute(_READ_CASE, {"tenant": tenant_id, "case": number}).all()
+def read_case(
+    connection: Connection, tenant_id: int, number: int, large_too: bool = True
+) -> StoredCase | None:
+    rows = connection.execute(_READ_CASE[large_too], {"tenant": tenant_id, "case": number}).all()
     return next(iter(_assemble(rows)), None)
 
 
@@ -124,12 +144,11 @@ def read_open_cases(
     connection: Connection, scope: Scope, limit: int, most_bytes: int
 ) -> tuple[list[StoredCase], bool]:
     """A page, cut short where its cases are large, and whether more may follow."""
-    parts = select(func.sum(func.length(case_parts.c.body))).where(of_case(case_parts))
-    size = func.length(cases.c.head) + func.coalesce(parts.scalar_subquery(), 0)
+    size = func.length(cases.c.head) + _PARTS_BYTES
     sizes = connection.scalars(_open_on(scope, limit).with_only_columns(size)).all()
     fitting = bisect_right(list(accumulate(sizes)), most_bytes)
     limit = max(1, fitting) if fitting < len(sizes) else limit
-    found = _assemble(connection.execute(_with_parts(_open_on(scope, limit))).all())
+    found = _assemble(connection.execute(_with_parts(_open_on(scope, limit), large_too=True)).all())
     return found, len(found) == limit
 
 
@@ -147,7 +166,7 @@ def next_alarms(
     query = query.where(cases.c.tenant_id.not_in(select(tenants.c.id).where(paused)))
     if except_tenants:
         query = query.where(cases.c.tenant_id.not_in(except_tenants))
-    return [(due, Address(*case)) for due, *case in connection.execute(query.limit(limit))]
+    return [(due, Address(*ids)) for due, *ids in connection.execute(query.limit(limit))]
 
 
 def unreported_deadlocks(connection: Connection, engine_id: int, limit: int) -> list[Address]:
@@ -202,8 +221,8 @@ def move_cases(
         .where(_THIS_CASE, cases.c.engine_id == source)
         .values(engine_id=target, local_id=bindparam("local")),
         [
-            {"tenant": case.tenant_id, "case": case.number, "local": local}
-            for local, case in enumerate(moving, last + 1)
+            {"tenant": one.tenant_id, "case": one.number, "local": local}
+            for local, one in enumerate(moving, last + 1)
         ],
     )
     return True

@@ -10,12 +10,12 @@ from workflow.views import CaseState
 _INCIDENT = -1  # the kernel's own serials are positive
 
 
-def _of(table: Table, tenant_id: int, number: int) -> ColumnElement[bool]:
+def of_this_case(table: Table, tenant_id: int, number: int) -> ColumnElement[bool]:
     return and_(table.c.tenant_id == tenant_id, table.c.number == number)
 
 
 def set_aside(connection: Connection, tenant_id: int, number: int, reason: str, at: int) -> None:
-    sound = update(cases).where(_of(cases, tenant_id, number), cases.c.state != DAMAGED)
+    sound = update(cases).where(of_this_case(cases, tenant_id, number), cases.c.state != DAMAGED)
     if connection.execute(sound.values(state=DAMAGED, due=0)).rowcount:
         message = f"The stored case cannot be read: {reason}"
         connection.execute(
@@ -27,10 +27,12 @@ def set_aside(connection: Connection, tenant_id: int, number: int, reason: str, 
 
 def take_back(connection: Connection, tenant_id: int, number: int, state: str, due: int) -> None:
     """For a case that someone has repaired."""
-    damaged = update(cases).where(_of(cases, tenant_id, number), cases.c.state == DAMAGED)
+    damaged = update(cases).where(of_this_case(cases, tenant_id, number), cases.c.state == DAMAGED)
     connection.execute(damaged.values(state=state, due=due))
     connection.execute(
-        delete(incidents).where(_of(incidents, tenant_id, number), incidents.c.serial == _INCIDENT)
+        delete(incidents).where(
+            of_this_case(incidents, tenant_id, number), incidents.c.serial == _INCIDENT
+        )
     )
 
 
@@ -38,14 +40,14 @@ def cancel(connection: Connection, tenant_id: int, number: int, at: int) -> None
     """Its snapshot stays, for whoever wants to look at it."""
     specification_id = connection.scalar(
         update(cases)
-        .where(_of(cases, tenant_id, number), cases.c.state == DAMAGED)
+        .where(of_this_case(cases, tenant_id, number), cases.c.state == DAMAGED)
         .values(state=CaseState.CANCELLED, ended_at=at)
         .returning(cases.c.specification_id)
     )
     if specification_id is None:
         return
     for table in (items, offers, incidents):
-        connection.execute(delete(table).where(_of(table, tenant_id, number)))
+        connection.execute(delete(table).where(of_this_case(table, tenant_id, number)))
     for scope in (WHOLE_TENANT, specification_id):
         connection.execute(
             update(admissions)

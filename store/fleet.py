@@ -88,11 +88,8 @@ def _beat(table: Table) -> Update:
 
 # Every process runs these several times a second, and building one costs more than running it.
 _BEAT_ROUTER = _beat(routers).returning(routers.c.state)
-_BEAT_ENGINE = (
-    _beat(engines)
-    .where(engines.c.epoch == bindparam("held"), engines.c.state != State.REMOVED)
-    .returning(engines.c.arrivals)
-)
+_IS_HELD = (engines.c.epoch == bindparam("held"), engines.c.state != State.REMOVED)
+_BEAT_ENGINE = _beat(engines).where(*_IS_HELD).returning(engines.c.arrivals)
 _UNREACHABLE = select(routers.c.figures["unreachable"]).where(
     routers.c.state != State.REMOVED, routers.c.heartbeat_at > DatabaseNow() - 2 * ROUTER_LEASE_MS
 )
@@ -153,8 +150,8 @@ def beat_engine(
 
 def check_epoch(connection: Connection, engine_id: int, epoch: int) -> int:
     """What `beat_engine` gives, without writing."""
-    held = (engines.c.id == engine_id, engines.c.epoch == epoch, engines.c.state != State.REMOVED)
-    arrivals: int | None = connection.scalar(select(engines.c.arrivals).where(*held))
+    query = select(engines.c.arrivals).where(engines.c.id == engine_id, *_IS_HELD)
+    arrivals: int | None = connection.scalar(query, {"held": epoch})
     if arrivals is None:
         raise Superseded
     return arrivals

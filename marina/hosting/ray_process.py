@@ -147,6 +147,7 @@ def _keeper(orders: Orders, folder: Path, home: str) -> "Keeper":
         key=orders.key,
         node=wishes.name,
         host=wishes.address,
+        folder=folder,
     )
     log_path = _relay_logs(folder / "current" / "engine-log")
     return Keeper(settings, partial(Host.start, log_path, home))

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 import msgspec
 from msgspec.structs import replace
 
+from workflow.documents import join_values
 from workflow.items import Status
 from workflow.kernel import agenda
 from workflow.kernel.case import (
@@ -118,14 +119,41 @@ def load_case(parts: dict[int, bytes]) -> Case:
         raise DamagedCase(f"The case refers to {problem}, which it does not hold.") from problem
 
 
-def _load(parts: dict[int, bytes]) -> Case:
+def parts_of_root(head: bytes) -> list[int]:
+    """Those that hold the root net's large variables."""
+    return [part_for(serial, large=True) for serial in _root(_decode_head(head[1:])).apart.values()]
+
+
+def load_as_cancelled(parts: dict[int, bytes], now: int) -> Case:
+    """What a cancellation leaves of an open case, from only part 0 and the `parts_of_root`."""
     head = _decode_head(parts[0][1:])
+    root, case = _root(head), _blank_from(head)
+    records = [record for part in parts if part for record in _decode_records(parts[part][1:])]
+    large = {record.name: record.text for record in records if type(record) is LargeValue}
+    case.state, case.ended_at = CaseState.CANCELLED, now
+    case.data = join_values(root.net, root.values | large)
+    return case
+
+
+def _root(head: _Head) -> Run:
+    """It is a case's first record, so it is always in part 0."""
+    return next(record for record in head.records if type(record) is Run and not record.path)
+
+
+def _blank_from(head: _Head) -> Case:
+    """A case with its own fields, and no records yet."""
     case = Case()
     case.state, case.serial = head.state, head.serial
     case.started_at, case.ended_at = head.started_at, head.ended_at
     case.reference, case.observer = head.reference, head.observer
     case.data, case.output, case.performers = head.data, head.output, head.performers
     case.unattended = head.unattended
+    return case
+
+
+def _load(parts: dict[int, bytes]) -> Case:
+    head = _decode_head(parts[0][1:])
+    case = _blank_from(head)
     case.part_sizes = {part: len(stored) for part, stored in parts.items() if part}
     case.size = sum(case.part_sizes.values())
     everything: list[AnyRecord] = []

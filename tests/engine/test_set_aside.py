@@ -1,0 +1,149 @@
+"""A case that kills its engine is set aside after the second time, and no other is."""
+
+import asyncio
+import contextlib
+import sys
+
+import pytest
+
+from engine_node.crash_marks import CrashMarks
+from router.operations import lists, specifications
+from store.cases import SET_ASIDE
+from store.storage import measure_tenant, read_storage
+from tests.corpus import ROOT
+from tests.engine.driving import Desk, Recipient
+from tests.engine.test_stored_texts import EDITING, MB, edit, prose
+from tests.fleet import Fleet, eventually
+from tests.kernel.driver import document
+from workflow.commands import CancelCase, Launch, ResumeCase, RetryIncident, SuspendCase
+from workflow.refusals import Refusal
+
+
+@contextlib.asynccontextmanager
+async def fragile_engine(fleet, folder):
+    """In place of the fleet's engine. Like a keeper, this starts it again whenever it ends."""
+    await fleet.stop_engine(1)
+    (folder / "fatal").touch()
+    command = (sys.executable, "-m", "tests.engine.fragile", fleet.database_url, "1", folder)
+
+    async def keep():
+        while True:
+            process = await asyncio.create_subprocess_exec(*command, cwd=ROOT)
+            try:
+                await process.wait()
+            finally:
+                if process.returncode is None:
+                    process.kill()
+                    await process.wait()
+
+    keeping = asyncio.create_task(keep())
+    try:
+        yield lambda: len((folder / "deaths").read_text())
+    finally:
+        keeping.cancel()
+        await asyncio.wait([keeping])
+
+
+async def answer_to(attempt):
+    """The refusal's message, or "". On a slow machine, restarts outlast one call."""
+    while True:
+        try:
+            await attempt()
+            return ""
+        except Refusal as refusal:
+            if refusal.cause != "unavailable":
+                return refusal.message
+
+
+async def test_a_case_that_kills_its_engine_on_loading_can_be_suspended_and_cancelled(
+    database_url, tmp_path
+):
+    async with Fleet(database_url, engines=1) as fleet:
+        desk, recipient = await Desk.open(fleet, document=EDITING), Recipient(fleet)
+        await desk.subscribe()
+        launches = [Launch(document(text=prose(2 * MB)), name) for name in ("load", "sound")]
+        fatal, sound = [await desk.launch(one) for one in launches]
+
+        async with fragile_engine(fleet, tmp_path) as deaths:
+            answers = await asyncio.gather(
+                answer_to(lambda: desk.view(fatal)), answer_to(lambda: desk.view(sound))
+            )
+            assert ["set aside" in one for one in answers] == [True, False]
+            assert await desk.sql("SELECT number, serial FROM incidents") == [(fatal, SET_ASIDE)]
+            listed = await lists.live_items(fleet.router, await desk.tenant())
+            assert [case.number for case in listed] == [sound]
+            for command, state in ((SuspendCase(), "suspended"), (ResumeCase(), "damaged")):
+                await desk.run(fatal, command)
+                assert await desk.sql(f"SELECT state FROM cases WHERE number = {fatal}") == [
+                    (state,)
+                ]
+
+            await desk.run(fatal, CancelCase())
+            view = await desk.view(fatal)
+            assert (view.state, view.reference) == ("cancelled", "load")
+            assert view.data == f"<Text><text>{prose(2 * MB)}</text></Text>"
+            await eventually(lambda: "CaseCancelled" in str(recipient.first_deliveries(fatal)))
+            await edit(desk, sound, "done")
+            for table in ("incidents", "items", "case_parts"):
+                assert await desk.sql(f"SELECT * FROM {table}") == []
+            await specifications.unload(fleet.router, await desk.tenant(), desk.specification)
+            assert deaths() == 2
+
+            def is_counted(connection):
+                return read_storage(connection)[desk.id] == measure_tenant(connection, desk.id)
+
+            await eventually(lambda: fleet.database.snapshot(is_counted))
+
+
+async def test_a_case_whose_step_kills_its_engine_goes_on_when_retried(sqlite_url, tmp_path):
+    async with Fleet(sqlite_url, engines=1) as fleet:
+        desk = await Desk.open(fleet, document=EDITING)
+        fatal = await desk.launch(Launch(reference="step"))
+        async with fragile_engine(fleet, tmp_path) as deaths:
+            assert "set aside" in await answer_to(lambda: edit(desk, fatal, "done"))
+            assert deaths() == 2
+            (tmp_path / "fatal").unlink()
+            await desk.run(fatal, RetryIncident(SET_ASIDE))
+            assert await desk.sql("SELECT state FROM cases") == [("running",)]
+            await edit(desk, fatal, "done")
+            assert await desk.sql("SELECT * FROM incidents") == []
+
+
+async def test_a_launch_that_kills_its_engine_is_refused(sqlite_url, tmp_path, monkeypatch):
+    monkeypatch.setattr("router.patience.HOLD_SECONDS", 200)
+    async with Fleet(sqlite_url, engines=1) as fleet:
+        desk = await Desk.open(fleet, document=EDITING)
+        async with fragile_engine(fleet, tmp_path) as deaths:
+            with pytest.raises(Refusal, match="ended twice"):
+                await desk.launch(Launch(reference="step"))
+            assert deaths() == 2
+            await desk.launch()
+
+
+def successor(path):
+    marks = CrashMarks(path)
+    marks.read_predecessor()
+    marks.begin()
+    return marks
+
+
+def test_a_case_is_not_blamed_for_ends_that_have_another_cause(tmp_path):
+    path, busy, other = tmp_path / "marks", (1, 7), (2, 7)
+    marks = successor(path)
+    for _ in range(3):  # it is at work at every end, but gets on in between
+        marks.running(*busy)
+        marks = successor(path)
+        assert (marks.is_suspect(busy), marks.culprits) == (True, set())
+        marks.clear(busy)
+
+    marks.running(*busy)
+    marks = successor(path)
+    with marks.large(other):
+        marks = successor(path)
+    assert (marks.suspects.keys(), marks.culprits) == ({busy, other}, set())
+    marks.running(*other)
+    marks.idle()
+    marks = successor(path)
+    assert marks.culprits == set()
+    marks.running(*other)
+    assert successor(path).culprits == {other}
