@@ -13,7 +13,17 @@ from router.operations.misspellings import about_unknown_tasks
 from router.rest.batches import Results, each
 from router.rest.calls import Call
 from router.rest.encoding import moment
-from router.rest.fields import MOST_IN_BATCH, WHOLE, Body, Label, Name, Text, Wait
+from router.rest.fields import (
+    MOST_IN_BATCH,
+    WHOLE,
+    Body,
+    Label,
+    Name,
+    Text,
+    VersionMember,
+    Wait,
+    version_in,
+)
 from router.rest.items import Output
 from router.rest.problems import pointing_into
 from router.rest.resources import Item, Showing
@@ -34,7 +44,7 @@ class Poll(Term):
     tasks: Annotated[list[Name], Field(min_length=1, max_length=100, examples=[["Check"]])]
     specification: Text = ""
     """Its `id` or `uri`. Tasks of any specification, by default."""
-    version: Text = ""
+    version: VersionMember = ""
     limit: Annotated[int, Field(ge=1, le=MOST_IN_BATCH), WHOLE] = 1
     wait_seconds: Wait = 0
     """Hold the reply until there is work, for this long at most."""
@@ -111,7 +121,8 @@ async def lease_items(call: Call, body: Poll) -> Leases:
         wait_seconds=body.wait_seconds,
     )
     name = body.specification
-    poll.specifications = await search.specification_filter(router, tenant, name, body.version)
+    version = version_in(tenant, name, body.version)
+    poll.specifications = await search.specification_filter(router, tenant, name, version)
     gone = asyncio.create_task(call.until_disconnected())
     taken: list[Leased] = []
 

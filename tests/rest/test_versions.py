@@ -54,6 +54,8 @@ async def test_any_spelling_names_the_same_version(api):
 
 async def test_a_json_number_is_read_by_its_digits_unless_it_may_have_lost_some(api):
     assert [await launched(api, one) for one in ("0.10", "0.9")] == ["0.10", "0.9"]
+    poll = '{"tasks": ["Work"], "specification": "Net", "limit": 9, "version": 0.10}'
+    assert [one["item"]["case"] for one in (await api.post("/leases", poll))["items"]] == ["1"]
     problem = await api.post("/cases", {"specification": "Net", "version": 0.10}, 422)
     assert "could also mean 0.10" in problem["detail"]
     await api.post("/cases", {"specification": "Net", "version": True}, 422)
