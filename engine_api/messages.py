@@ -143,6 +143,7 @@ class Delivered(Message):
     error: str = ""
     unreachable: bool = False  # so the destination's other cases would fail too
     retry_after: float = 0  # the seconds for which the destination has asked to be left alone
+    overloaded: bool = False  # so it should get one delivery at a time
 
 
 AnyMessage = (

@@ -89,6 +89,7 @@ class Mailbox:
         self._launching: set[Lane] = set()
         self._under_way = 0
         self._outages = 0
+        self._overloaded = False
         self._paused_until = 0.0
         self._retry_at = 0.0  # as Retry-After has asked
         self._retry_url = ""  # the URL that asked
@@ -228,7 +229,8 @@ class Mailbox:
         now = monotonic()
         if now < self._retry_at or (self._outages and now < self._paused_until):
             return
-        while self._ready and self._under_way < (1 if self._outages else _UNDER_WAY):
+        at_once = 1 if self._outages or self._overloaded else _UNDER_WAY
+        while self._ready and self._under_way < at_once:
             lane = self._ready[0]
             if self._has(lane):
                 if not lane.queue:
@@ -272,6 +274,7 @@ class Mailbox:
             # The router's trouble, not the destination's.
             return self._retry(lane, 0)
         del lane.queue[: answer.count]
+        self._overloaded = answer.overloaded
         if not lane.queue:
             lane.hold.resize(0)
         self._unsettled.add(lane)

@@ -48,6 +48,8 @@ class Subscriptions:
             elif destination.kind is Kind.LISTENER:
                 wanted = _TO_LISTENERS
                 self._listeners.append(destination.id)
+            elif destination.disabled_at:
+                wanted = ()
             else:
                 wanted = tuple(getattr(events, name) for name in destination.events)
             for kind in wanted:

@@ -50,7 +50,7 @@ class Undelivered(Exception):
 
     def __init__(self, reason: str, overloaded: bool = False, retry_after: float = 0) -> None:
         super().__init__(reason)
-        self.overloaded = overloaded  # so its other cases would fail too
+        self.overloaded = overloaded
         self.retry_after = retry_after
 
     @classmethod
@@ -193,7 +193,7 @@ class Router:
 
     async def _deliver(self, link: Link, call_id: int, delivery: Deliver) -> None:
         current_tenant.set(delivery.tenant_id)
-        count, error, unreachable, retry_after = 0, "", False, 0.0
+        count, error, unreachable, retry_after, overloaded = 0, "", False, 0.0, False
         try:
             if not self.presence.is_current():
                 await self.presence.until_current()
@@ -218,10 +218,10 @@ class Router:
         except (outbound.Unreachable, outbound.Barred) as failure:
             error, unreachable = str(failure), True
         except Undelivered as failure:
-            error, unreachable, retry_after = str(failure), failure.overloaded, failure.retry_after
+            error, retry_after, overloaded = str(failure), failure.retry_after, failure.overloaded
         except Refusal as failure:
             error = str(failure)
         except Exception:
             log.exception("a delivery for case %s/%s failed", delivery.tenant_id, delivery.number)
             error = "Marina could not send it. The operator's log has the cause."
-        link.answer(call_id, Delivered(count, error, unreachable, retry_after))
+        link.answer(call_id, Delivered(count, error, unreachable, retry_after, overloaded))

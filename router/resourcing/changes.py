@@ -42,7 +42,10 @@ def import_into(roster: Roster, listing: Listing, hashes: dict[str, str]) -> Imp
     with_password = {login_key(one.login) for one in before.people.values() if one.password}
     given = {login_key(one.login) for one in listing.people if one.password or one.yawl_digest}
     return Imported(
-        **vars(merged) | {"ignored_columns": listing.ignored_columns},
+        added=merged.added,
+        updated=merged.updated,
+        without_password=merged.without_password,
+        ignored_columns=listing.ignored_columns,
         changes=changes,
         new=new,
         passwords_kept=len(given & with_password),

@@ -5,6 +5,7 @@ import pytest
 
 from engine_node import mailbox
 from outbound import Unreachable
+from router.router import Undelivered
 from store.destinations import remove_destination
 from tests.engine.driving import Recipient
 from tests.engine.test_failures import all_delivered
@@ -80,6 +81,23 @@ async def test_a_case_that_its_service_rejects_holds_up_no_other(desk, recipient
         one for engine in desk.fleet.engines.values() for one in engine.epoch.outbox.failing()
     ]
     assert [(one.destination_id, one.error) for one in failing] == [(recipient.id, "HTTP 500")]
+
+
+async def test_an_overloaded_service_gets_one_delivery_at_a_time_from_each_engine(desk, recipient):
+    under_way, counts = set(), []
+
+    async def overloaded(router, tenant, delivery, *_):
+        under_way.add(delivery.number)
+        counts.append(len(under_way))
+        await asyncio.sleep(0.01)
+        under_way.remove(delivery.number)
+        raise Undelivered("HTTP 429", overloaded=True)
+
+    desk.fleet.router.couriers["service"] = overloaded
+    await asyncio.gather(*(desk.launch() for _ in range(12)))
+    launched = len(counts)
+    await eventually(lambda: len(counts) > launched + 40)
+    assert max(counts[-20:]) <= len(desk.fleet.engines)
 
 
 async def test_a_service_that_is_removed_is_owed_nothing(desk, recipient):

@@ -49,15 +49,17 @@ def paged(connection, query, wanted, position):
 
 
 def compare_cases(connection, chance, rows):
-    times = dict.fromkeys(CaseFilter.__struct_fields__[3:], range(1, 21))
+    times = dict.fromkeys(CaseFilter.__struct_fields__[-4:], range(1, 21))
     states = [("running",), ("completed", "damaged"), OPEN_STATES]
     kinds = [(), (1,), (2, 3), tuple(range(2, 40))]
-    f = CaseFilter(**sometimes(chance, specifications=kinds, states=states, reference="a", **times))
+    options = {"reference": "a", "number": [0, 0, chance.choice(rows).number], **times}
+    f = CaseFilter(**sometimes(chance, specifications=kinds, states=states, **options))
     expected = [
         row
         for row in rows
         if (f.specifications is None or row.specification_id in f.specifications)
         and row.state in (f.states or STATES)
+        and f.number in (0, row.number)
         and f.reference in ("", row.reference)
         and f.started_from <= row.started_at < (f.started_before or 99)
         and (f.ended_from or bool(f.ended_before)) <= row.ended_at < (f.ended_before or 99)
