@@ -7,6 +7,7 @@ import time
 from itertools import count
 from urllib.parse import urlencode, urlsplit
 
+from store.database import DISK_FULL
 from store.secrets import yawl_digest
 from tests.chaos.models import LEDGER, entries_of
 from tests.chaos.records import Command, Outcome, Read, Verb
@@ -20,6 +21,10 @@ _tokens = count(1)
 
 class NoAnswer(Exception):
     """The call may or may not have taken effect."""
+
+
+class DiskWasFull(NoAnswer):
+    """A refusal, after which a client gives its case up as it does after silence."""
 
 
 class Face:
@@ -163,6 +168,8 @@ class YawlFace(Face):
         text = text.removeprefix("<response>").removesuffix("</response>")
         if "<failure>" in text and re.search("Try again|not available", text):
             raise NoAnswer(text)
+        if DISK_FULL in text:
+            raise DiskWasFull(text)
         return "<failure>" not in text, text
 
     def must(self, action, interface="ib", **fields):
@@ -175,7 +182,11 @@ class YawlFace(Face):
         self.handle = self.must("connect", userid="admin", password=password)
 
     def _command(self, command, action, may_be_refused=False, **fields):
-        succeeded, text = self.call(action, **fields)
+        try:
+            succeeded, text = self.call(action, **fields)
+        except DiskWasFull:
+            self.end(command, False, DISK_FULL, may_be_refused=True)
+            raise
         return text if self.end(command, succeeded, text, may_be_refused) else ""
 
     def launch(self, model):

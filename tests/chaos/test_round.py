@@ -20,7 +20,7 @@ ANYWHERE = (
     *("freeze-engine-until-replaced", "freeze-router", "swap-engine", "fail-listener"),
     *("restart-database", "lose-commit-reply", "delay-commit", "lose-transaction-reply"),
 )
-AS_ROOT = ("cut-engine-link", "fill-disk")
+AS_ROOT = ("cut-engine-link", "cut-engine-link-until-replaced", "fill-disk")
 
 
 needs_postgresql = pytest.mark.skipif(
