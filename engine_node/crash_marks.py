@@ -77,7 +77,7 @@ class CrashMarks:
     def running_in(self, world: World, tenant_id: int, number: int) -> Iterator[None]:
         """For a step that can wait. It is not marked while other cases have their turn."""
 
-        def unmarked(wait: Callable[..., Any]) -> Callable[..., Any]:
+        def unmarked(wait: Callable[..., Any]) -> Any:
             def waiting(*args: Any) -> Any:
                 self.idle()
                 try:
