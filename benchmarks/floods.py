@@ -334,14 +334,14 @@ async def yawl_launches(tenant):
     await tenant.at_once(tenant.yawl(form, "under way") for _ in range(100))
 
 
-@flood("YAWL's lists of 50 cases of 4.5 MB, each twice at once")
+@flood("YAWL's lists of 28 cases of 4.5 MB, each twice at once")
 async def yawl_lists(tenant):
     await tenant.upload(notes())
-    await tenant.launch(50, 4_500_000)
-    for number in range(1, 51):
+    await tenant.launch(28, 4_500_000)
+    for number in range(1, 29):
         await tenant.drain("POST", f"/api/v1/items/{number}:Edit/start")
     actions = ("getLiveItems", "exportAllCaseStates", "getCaseInstanceSummary")
     forms = [await tenant.form(action=action) for action in actions]
     yield
-    assert (await tenant.yawl(forms[0]))[0] > 50 * 4_500_000
+    assert (await tenant.yawl(forms[0]))[0] > 28 * 4_500_000
     await tenant.at_once(tenant.yawl(form, "would hold more than") for form in forms * 2)

@@ -53,6 +53,9 @@ class Share:
     def waiting(self) -> int:
         return len(self._waiting)
 
+    def is_full(self) -> bool:
+        return self.used > self.limit
+
     def _admits(self, hold: "Hold", size: int) -> bool:
         chain = self._overdrawing
         if self.used + size <= self.limit or (chain and chain[-1] is hold):

@@ -111,8 +111,7 @@ class Cases:
         specification = context.models.cached(call.tenant_id, live.specification_id)
         if specification is None:
             return False
-        share = context.shares.steps[call.tenant_id]
-        if share.used > share.limit and _step_bytes(call, live, specification) > SMALL:
+        if context.shares.writes[call.tenant_id].is_full():
             return False
         self._step_until = monotonic() + _ON_THE_SPOT_SECONDS
         world = World(now_ms(), _must_wait, self._pause, None, self.automation_for(known))
@@ -199,6 +198,8 @@ class Cases:
             return False
         specification = await context.models.get(call.tenant_id, live.specification_id)
         await hold.take(_step_bytes(call, live, specification) - hold.size)
+        while context.shares.writes[call.tenant_id].is_full():  # even a small step may write much
+            await context.committer.barrier()
         now = now_ms()
 
         def step(world: World) -> Outcome:

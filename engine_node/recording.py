@@ -193,7 +193,7 @@ class _Step(_Answer):
         self.growth = 0  # of what its tenant stores
         self.hold = None
         if (size := sum(map(len, filter(None, outcome.parts.values())))) > SMALL:
-            self.hold = Hold(recorder.context.shares.steps[live.tenant_id])
+            self.hold = Hold(recorder.context.shares.writes[live.tenant_id])
             self.hold.add(size)
 
     def committed(self) -> None:

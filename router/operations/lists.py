@@ -17,7 +17,7 @@ from workflow.refusals import Cause, Refusal
 
 MOST_CASES = 1_000_000
 MOST_CASES_WITH_ITEMS = 200_000
-MOST_BYTES = 256 * 1024 * 1024  # a list is held whole, in memory that all tenants share
+MOST_BYTES = 128 * 1024 * 1024  # a list is held whole, in memory that all tenants share
 
 
 async def open_cases(router: Router, tenant: Tenant, specification_id: int = 0) -> list[OpenCase]:

@@ -144,7 +144,11 @@ async def lease_items(call: Call, body: Poll) -> Leases:
         gone.cancel()
     call.superseded = give_back
     if taken:
-        return {"items": [await _lease(call, leased) for leased in taken]}
+        try:
+            return {"items": [await _lease(call, leased) for leased in taken]}
+        except Refusal:  # or they would stay leased to nobody
+            await give_back()
+            raise
     warnings = await about_unknown_tasks(router, tenant, poll.tasks, poll.specifications)
     return {"items": [], "warnings": warnings} if warnings else {"items": []}
 

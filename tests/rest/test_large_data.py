@@ -20,7 +20,11 @@ SIZE, SHARE = 200_000, 500_000
 async def api(sqlite_url, monkeypatch):
     for name in (
         *("router.memory.BODY_BYTES", "router.memory.REPLY_BYTES", "router.memory.DELIVERY_BYTES"),
-        *("engine_node.memory.STEP_BYTES", "engine_node.memory.DELIVERY_BYTES"),
+        *(
+            "engine_node.memory.STEP_BYTES",
+            "engine_node.memory.WRITE_BYTES",
+            "engine_node.memory.DELIVERY_BYTES",
+        ),
         *("router.operations.leases.PAGE_BYTES", "router.operations.case_logs.PAGE_BYTES"),
         *("store.process_logs.BYTES_PER_READ", "engine_node.mailbox._BYTES_PER_READ"),
     ):
@@ -42,6 +46,7 @@ def shares_of(api):
         "replies": router.replies,
         "delivering": router.deliveries,
         "steps": engine.steps[api.tenant.id],
+        "writes": engine.writes[api.tenant.id],
         "owed": engine.deliveries[api.tenant.id],
     }
 
@@ -141,7 +146,7 @@ async def test_a_poll_for_small_items_is_not_cut_short(api):
 async def test_a_batch_on_a_model_with_a_large_initial_value_is_committed_in_parts(api):
     await api.upload(notes(text(SIZE)))
     assert len(await api.launch_many(40, "Notes", {})) == 40
-    assert SIZE < peak(api, "steps") <= 2 * (SHARE + SIZE)
+    assert SIZE < peak(api, "writes") < 2 * SHARE + SIZE
 
 
 async def test_webhooks_that_come_back_get_their_backlog_a_little_at_a_time(api):
