@@ -2,13 +2,15 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from decimal import Decimal
 from difflib import SequenceMatcher
 
 from workflow.documents import Element, parse, serialize
+from workflow.refusals import Cause, Refusal
 
+_MOST_PAIRINGS = 30_000
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d{1,3})?", re.ASCII)
 _UTC = re.compile(r"(?<=:\d\d)(\.0+)?[+-]00:00$|(?<=:\d\d)\.0+(Z)$")
 _EMPTY = ("", ())
@@ -118,7 +120,30 @@ def _pair(old: list[Element], new: list[Element], repeating: set[object]) -> dic
         if moved.isdisjoint(before) and all(o.tag == n.tag for o, n in zip(old, new, strict=True)):
             return dict(zip(old, new, strict=True))
     pairs: dict[Element, Element] = {}
-    for _, start, end, first, last in SequenceMatcher(None, before, after).get_opcodes():
+    start, end, last = 0, len(old), len(new)
+    while start < min(end, last) and before[start] == after[start]:
+        pairs[old[start]] = new[start]
+        start += 1
+    while start < min(end, last) and before[end - 1] == after[last - 1]:
+        end, last = end - 1, last - 1
+        pairs[old[end]] = new[last]
+    old, new = old[start:end], new[start:last]
+    blocks = _differences(before[start:end], after[start:last])
+    for _, start, end, first, last in blocks:
         candidates = zip(old[start:end], new[first:last], strict=False)
         pairs |= {one: other for one, other in candidates if one.tag == other.tag}
     return pairs
+
+
+def _differences(
+    before: list[object], after: list[object]
+) -> Sequence[tuple[str, int, int, int, int]]:
+    """The time this takes grows with the ways in which equal entries could be paired."""
+    counts = Counter(after)
+    if sum(counts[key] for key in before) > len(before) + _MOST_PAIRINGS:
+        raise Refusal(
+            Cause.CONFLICT,
+            "A long list with many equal entries was both corrected and changed in work under"
+            " way. The two changes cannot be told apart, so neither is applied over the other.",
+        )
+    return SequenceMatcher(None, before, after).get_opcodes()

@@ -12,7 +12,7 @@ from workflow.automation.codelets import CODELET
 from workflow.documents import parse
 from workflow.items import Actor, Status
 from workflow.merging import merge, same
-from workflow.refusals import Cause
+from workflow.refusals import Cause, Refusal
 
 COST = {"cost": "decimal=48000", "note": "string=new"}
 DEVICE = Actor("laptop", "device:1")
@@ -213,3 +213,13 @@ def test_edits_to_different_cells_of_a_table_all_survive():
             return table([n + 10 * o if o in by else n for n, o in zip(base, owners, strict=True)])
 
         assert same(merge(table(base), edited(1), edited(2)), edited(1, 2))
+
+
+def test_long_lists_are_merged_unless_their_entries_cannot_be_told_apart():
+    def merged(*lists):
+        return merge(*(f"<v>{listed(*entries)}</v>" for entries in lists))
+
+    base = [n % 150 for n in range(5000)]
+    assert merged(base, [-1, *base], base[:-1]) == f"<v>{listed(-1, *base[:-1])}</v>"
+    with pytest.raises(Refusal, match="cannot be told apart"):
+        merged(base, [-1, *base], [n * 7 % 150 for n in base[5:]])

@@ -43,7 +43,7 @@ async def test_an_offer_follows_the_roles_members_as_they_come_and_go(any_town):
 
 
 async def people_in(town, login, *roles):
-    csv = f"login,roles\n{login},{'|'.join(roles)}\n".encode()
+    csv = f"login,roles\n{login},{'|'.join(roles) or '-'}\n".encode()
     await people.import_file(town.fleet.router, await town.tenant(), csv)
 
 
