@@ -308,7 +308,7 @@ async def attachments(tenant):
     request = tenant.http.build_request(
         "POST",
         tenant.url + path,
-        data={"csrf_token": token, "action": "submit"},
+        data={"csrf_token": token, "do": "submit"},
         files={"data/file": ("plan.pdf", secrets.token_bytes(9 * MB))},
     )
     body, headers = request.read(), {"Content-Type": request.headers["Content-Type"]}
