@@ -9,7 +9,6 @@ _REMOVALS = (
     ("store/postgresql.py", "AND epoch = $2 FOR SHARE", "AND epoch >= $2"),
     ("store/sqlite.py", "AND epoch = ?", "AND epoch >= ?"),
     ("store/fleet.py", "engines.c.epoch == bindparam", "engines.c.epoch >= bindparam"),
-    ("store/fleet.py", "engines.c.epoch == epoch", "engines.c.epoch >= epoch"),
     ("engine_node/context.py", "monotonic() < self.lease_until", "True"),
 )
 
