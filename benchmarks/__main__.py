@@ -26,7 +26,7 @@ GROUPS = (
     (scale.soak,),
 )
 # Modules that set up what they need themselves, and have a `measure`.
-ON_THEIR_OWN = ("failover", "parallel", "pages", "planner", "analyses", "large_data")
+ON_THEIR_OWN = ("failover", "parallel", "pages", "planner", "analyses", "large_data", "runaway")
 PARTS = (*(part.__name__ for group in GROUPS for part in group), *ON_THEIR_OWN)
 
 

@@ -10,7 +10,7 @@ from engine_node.cache import CaseCache, LiveCase
 from engine_node.committer import Pending
 from engine_node.context import Context
 from engine_node.outbox import Outbox, Posting
-from engine_node.rows import case_row, outcome_rows, snapshot_growth
+from engine_node.rows import case_row, outcome_rows
 from engine_node.subscriptions import Subscriptions
 from store.cases import locate_case
 from store.commits import Write
@@ -70,8 +70,7 @@ class Recorder:
         ]
         live.sequence += len(happenings) or 1
         live.stored_due = _due_to_store(live, now)
-        growth = snapshot_growth(live, outcome)
-        writes = outcome_rows(live, self.context.engine_id, outcome, new)
+        writes, growth = outcome_rows(live, self.context.engine_id, outcome, new)
         key = (live.tenant_id, live.number, live.sequence)
         history, size = step_rows(
             key, now, call.actor, call.request_id, outcome.events, outcome.reply, live.digests

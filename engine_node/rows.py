@@ -22,24 +22,22 @@ def case_row(live: LiveCase, engine_id: int, head: bytes, new: bool = False) -> 
     )
 
 
-def snapshot_growth(live: LiveCase, outcome: Outcome) -> int:
-    """In bytes. Ask before `outcome_rows`."""
+def outcome_rows(
+    live: LiveCase, engine_id: int, outcome: Outcome, new: bool
+) -> tuple[list[Write], int]:
+    """Also gives the bytes by which the snapshot has grown."""
+    tenant_id, number, sizes = live.tenant_id, live.number, live.part_sizes
     growth = 0
-    for part, body in outcome.parts.items():
-        old = live.part_sizes.get(part)
-        growth += (ROW_BYTES + len(body) if body else 0) - (ROW_BYTES + old if old else 0)
-    return growth
-
-
-def outcome_rows(live: LiveCase, engine_id: int, outcome: Outcome, new: bool) -> list[Write]:
-    tenant_id, number = live.tenant_id, live.number
     writes: list[Write] = []
     for part, body in outcome.parts.items():
+        if part in sizes:
+            growth -= ROW_BYTES + sizes[part]
         if body is None:
-            live.part_sizes.pop(part, None)
+            sizes.pop(part, None)
             writes.append((commits.DROP_PART, (tenant_id, number, part)))
             continue
-        live.part_sizes[part] = len(body)
+        sizes[part] = size = len(body)
+        growth += ROW_BYTES + size
         if part:
             writes.append((commits.PUT_PART, (tenant_id, number, part, body)))
         else:
@@ -62,7 +60,7 @@ def outcome_rows(live: LiveCase, engine_id: int, outcome: Outcome, new: bool) ->
     if new or ended:
         for scope in (WHOLE_TENANT, live.specification_id):
             writes.append((commits.COUNT_CASES, (tenant_id, scope, new - ended, int(new))))
-    return writes
+    return writes, growth
 
 
 def _index_item(

@@ -42,8 +42,8 @@ class StorageMeter:
         self._used = await self._database.read(read_storage)
 
     def count(self, tenant_id: int, size: int) -> None:
-        self._unsaved[tenant_id] += size
-        if self._unsaved[tenant_id] > _SAVE_BYTES:
+        self._unsaved[tenant_id] = unsaved = self._unsaved[tenant_id] + size
+        if unsaved > _SAVE_BYTES:
             self._save_now.set()
 
     def check(self, tenant: TenantRecord, call: Apply) -> str:

@@ -1,5 +1,6 @@
 """What the operator sends and sees, in the API and on the dashboard alike."""
 
+import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime
 from typing import Annotated, Any, Generic, Literal, Self, TypeVar
@@ -24,11 +25,18 @@ def _no_truth_value(value: object) -> object:
     return value
 
 
+def _whole_size(value: object) -> object:
+    """Pydantic would read `1,5 GB` as one byte."""
+    if isinstance(value, str) and not re.fullmatch(r" *[0-9]{1,19} *[A-Za-z]* *", value):
+        raise ValueError("write a whole number of bytes, or one with a unit, as 50 GiB")
+    return _no_truth_value(value)
+
+
 Moment = Annotated[datetime | None, BeforeValidator(_moment)]
 Count = Annotated[int, Field(ge=0, le=10**12), BeforeValidator(_no_truth_value)]
 Days = Annotated[int, Field(ge=1, le=36_500), BeforeValidator(_no_truth_value)]
 Bytes = Annotated[
-    ByteSize, Field(ge=0, le=2**60), BeforeValidator(_no_truth_value), AfterValidator(int)
+    ByteSize, Field(ge=0, le=2**60), BeforeValidator(_whole_size), AfterValidator(int)
 ]
 Id = Annotated[int, Field(ge=1, le=2**62)]
 Line = Annotated[str, Field(max_length=200, pattern=r"^[^\x00-\x1f]*$")]

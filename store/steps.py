@@ -109,17 +109,18 @@ def step_rows(
     kept = (_position_of(reply, events) or reply) if request_id else _DONE
     stored, stored_reply = _encode(events), _encode(kept)
     writes: list[Write] = []
-    size, text_size = ROW_BYTES, 0
-    if len(stored) + len(stored_reply) > _SMALL_STEP_BYTES:
+    size, text_size = len(stored) + len(stored_reply), 0
+    if size > _SMALL_STEP_BYTES:
         writer = TextWriter(digests)
         stored = _TEXTS_APART + _encode(writer.without_texts(events))
         text_size = writer.size
         stored_reply = _encode(writer.without_texts(kept))
         writes = [(ADD_TEXT, (*key[:2], *row)) for row in writer.rows]
+        size = len(stored) + len(stored_reply)
         size += sum(ROW_BYTES + len(body) for _, body in writer.rows)
     row = (*key, at, actor.name, request_id, stored, stored_reply, actor.person, text_size)
     writes.append((ADD_STEP, row))
-    return writes, size + len(stored) + len(stored_reply)
+    return writes, ROW_BYTES + size
 
 
 def _position_of(reply: AnyReply, events: list[AnyEvent]) -> int:

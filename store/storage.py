@@ -5,11 +5,23 @@ rows in the tables of `_SIZES` adjusts the tenant's total, so nothing has to mea
 """
 
 from collections.abc import Collection, Mapping
+from functools import cache
 from typing import Any
 
 from msgspec.structs import replace
-from sqlalchemy import ColumnElement, Connection, LargeBinary, Table, case, cast, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    LargeBinary,
+    Table,
+    case,
+    cast,
+    func,
+    literal_column,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.sql.dml import ReturningInsert
 
 from store.schema import metadata
 from store.steps import ROW_BYTES
@@ -17,6 +29,7 @@ from store.tables import storage
 from store.tenants import Quotas, change_settings, read_tenant
 from workflow.refusals import Cause, Refusal
 
+_ONE_STATEMENT = {"insertmanyvalues_page_size": 16_000}
 # By table, the columns that hold its content.
 _SIZES = {
     "cases": ("head",),
@@ -48,14 +61,21 @@ def read_storage(
 
 def add_bytes(connection: Connection, added: Mapping[int, int]) -> dict[int, int]:
     """Adds to tenants' totals, or takes from them, in one statement. Gives the new totals."""
-    dialect = postgresql if connection.dialect.name == "postgresql" else sqlite
     # Sorted, so that engines lock these rows in one order and cannot deadlock.
-    statement = dialect.insert(storage).values(sorted(added.items()))
+    rows = [{"tenant_id": tenant_id, "bytes": size} for tenant_id, size in sorted(added.items())]
+    adding = _adding(connection.dialect.name)
+    return dict(connection.execute(adding, rows, execution_options=_ONE_STATEMENT).all())
+
+
+@cache
+def _adding(dialect: str) -> ReturningInsert[int, int]:
+    """Built once: every busy engine runs it each second."""
+    statement = (postgresql if dialect == "postgresql" else sqlite).insert(storage)
     total = storage.c.bytes + statement.excluded.bytes
-    statement = statement.on_conflict_do_update(
-        index_elements=["tenant_id"], set_={"bytes": case((total > 0, total), else_=0)}
-    )
-    return dict(connection.execute(statement.returning(*storage.c)).all())
+    changes = {"bytes": case((total > literal_column("0"), total), else_=literal_column("0"))}
+    upsert = statement.on_conflict_do_update(index_elements=["tenant_id"], set_=changes)
+    adding: ReturningInsert[int, int] = upsert.returning(storage.c.tenant_id, storage.c.bytes)
+    return adding
 
 
 def take_room(connection: Connection, tenant_id: int, size: int) -> None:

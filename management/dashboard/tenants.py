@@ -132,8 +132,11 @@ def _whole(text: str) -> int | None:
 
 def _wish(changes: dict[str, Any]) -> SettingChanges:
     wish = dict(changes)
-    if quotas := {one: _whole(wish.pop(one)) for one in QuotaChanges.model_fields if one in wish}:
-        wish["quotas"] = quotas
+    if typed := {one: wish.pop(one) for one in QuotaChanges.model_fields if one in wish}:
+        wish["quotas"] = {  # a size may have a unit
+            one: (text or None) if one == "storage_bytes" else _whole(text)
+            for one, text in typed.items()
+        }
     for listed in wish.keys() & {"codelets", "pools"}:
         wish[listed] = wish[listed].replace(",", " ").split()
     return SettingChanges.model_validate(wish)

@@ -116,7 +116,7 @@ async def test_the_quota_may_have_a_unit(admin, given, stored):
     await admin.post("/tenants", json={"name": "ede", "quotas": {"storage_bytes": 5}})
     changed = await admin.patch("/tenants/ede", json={"quotas": {"storage_bytes": given}})
     assert changed.json()["quotas"]["storage_bytes"] == stored
-    for wrong in ("much", -1, True):
+    for wrong in ("much", "1,5 GB", "1.000", "5 apples", -1, True):
         refused = await admin.patch("/tenants/ede", json={"quotas": {"storage_bytes": wrong}})
         assert refused.is_client_error
 
