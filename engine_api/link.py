@@ -13,7 +13,8 @@ from typing import cast
 
 import msgspec
 
-from engine_api.messages import AnyMessage, NeedsRoom
+from engine_api.memory import SMALL, size_of
+from engine_api.messages import AnyMessage, Applied, Deliver, NeedsRoom
 
 SECRET_PURPOSE = "engine link"
 _TICK_SECONDS = 1.0
@@ -25,6 +26,12 @@ _decode = msgspec.msgpack.Decoder(list[tuple[int, AnyMessage]]).decode
 log = logging.getLogger(__name__)
 
 Handler = Callable[["Link", int, AnyMessage], None]
+
+
+def _note_sizes(messages: list[tuple[int, AnyMessage]], frame_bytes: int) -> None:
+    for _, message in messages:
+        if isinstance(message, Applied | Deliver):
+            message.size = frame_bytes if len(messages) == 1 else size_of(message)
 
 
 class LinkLost(Exception):
@@ -136,6 +143,8 @@ class Link(asyncio.Protocol):
         while len(received) >= 4 and len(received) >= (end := 4 + int.from_bytes(received[:4])):
             messages = _decode(memoryview(received)[4:end])
             del received[:end]
+            if end > SMALL:
+                _note_sizes(messages, end)
             for call_id, message in messages:
                 if call_id >= 0:
                     self._handle(self, call_id, message)

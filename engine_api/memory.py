@@ -82,9 +82,9 @@ class Hold:
         self.share = share
         self.size = 0
         self._whole = whole
-        self._closed = False
+        self._closed: bool = whole._closed if whole else False
         self._parts: set[Hold] | None = None
-        if whole:
+        if whole and not self._closed:
             whole._parts = whole._parts or set()
             whole._parts.add(self)
 

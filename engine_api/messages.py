@@ -51,6 +51,7 @@ class Applied(Message):
     reply: AnyReply
     specification_id: int
     local_id: int = 0  # given for a case that this very call has made
+    size: int = 0  # set by the link that receives it, if it came in a large frame
 
 
 class NeedsRoom(Message):
@@ -136,6 +137,7 @@ class Deliver(Message):
     number: int
     specification_id: int
     happenings: list[Happening]
+    size: int = 0  # as of `Applied`
 
 
 class Delivered(Message):

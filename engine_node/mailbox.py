@@ -20,6 +20,7 @@ from engine_api.messages import AnyMessage, Deliver, Delivered
 from engine_api.running import now_ms
 from engine_node.cache import LiveCase
 from engine_node.context import Context
+from engine_node.subscriptions import Subscriptions
 from store import commits
 from store.commits import Write
 from store.destinations import WORKLIST
@@ -31,8 +32,10 @@ from workflow.refusals import Refusal
 
 _UNDER_WAY = 32
 _LANES = 2000
+_ACTIVE = TenantState.ACTIVE  # an enum's member is slow to look up
 _WAITING_WITH_EVENTS = 256
 _EVENTS_PER_DELIVERY = 32
+_UNCOUNTED_BYTES = 2048  # the limits above bound these
 _STEPS_PER_READ, _BYTES_PER_READ = 32, 2 * MB
 _FIRST_RETRY_SECONDS = 0.25
 _LAST_RETRY_SECONDS = 30.0
@@ -64,10 +67,12 @@ class Lane:
         self.hold = Hold(self.mailbox.share)
 
     def has_room_for(self, happenings: list[Happening]) -> bool:
-        size, waits = size_of(happenings), self.active and not self.sending
-        if len(self.queue) >= _EVENTS_PER_DELIVERY or (waits and self.hold.size + size > SMALL):
+        if len(self.queue) >= _EVENTS_PER_DELIVERY:
             return False
-        return self.hold.try_take(size)
+        if (size := size_of(happenings)) <= _UNCOUNTED_BYTES:
+            return True
+        waits = self.active and not self.sending
+        return not (waits and self.hold.size + size > SMALL) and self.hold.try_take(size)
 
     def forget_events(self) -> None:
         if self.queue:
@@ -234,7 +239,7 @@ class Mailbox:
             lane = self._ready[0]
             if self._has(lane):
                 if not lane.queue:
-                    if self._is_cut_off():
+                    if self._is_cut_off(self._context.directory.cached(self.tenant_id)):
                         return
                     self._context.background.start(self._catch_up(lane))
                 elif not self._send(lane):
@@ -242,17 +247,18 @@ class Mailbox:
                 self._under_way += 1
             self._ready.popleft()
 
-    def _is_cut_off(self) -> bool:
+    def _is_cut_off(self, known: Subscriptions | None) -> bool:
         """Then events that were read could not be sent."""
-        known = self._context.directory.cached(self.tenant_id)
         state = known.tenant.state if known else None
+        if state is _ACTIVE:
+            return not self._context.routers
         held = state is TenantState.HELD and self._destination_id != WORKLIST
         return held or state is TenantState.SUSPENDED or not self._context.routers
 
     def _send(self, lane: Lane) -> bool:
         routers = self._context.routers
         known = self._context.directory.cached(self.tenant_id)
-        if known is None or self._is_cut_off():
+        if known is None or self._is_cut_off(known):
             return False
         router = routers[lane.number % len(routers)]
         happenings = lane.queue[:_EVENTS_PER_DELIVERY]
@@ -275,7 +281,7 @@ class Mailbox:
             return self._retry(lane, 0)
         del lane.queue[: answer.count]
         self._overloaded = answer.overloaded
-        if not lane.queue:
+        if lane.hold.size and not lane.queue:
             lane.hold.resize(0)
         self._unsettled.add(lane)
         if answer.error:

@@ -8,7 +8,7 @@ from fastapi.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
 from router import codelets, front_page, portal, rest, yawl
-from router.memory import serve_counted
+from router.memory import Holds, Stalled, in_slices
 from router.router import Router
 from router.settings import RouterSettings
 from store.database import DISK_FULL
@@ -30,9 +30,19 @@ class TenantPort(FastAPI):
         front_page.install(self)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # Ahead of FastAPI's middleware and routing, which cost as much as the call itself.
-        is_yawl = scope["type"] == "http" and scope["path"].startswith(_YAWL_PREFIX)
-        await serve_counted(self._yawl if is_yawl else super().__call__, scope, receive, send)
+        if scope["type"] != "http":
+            return await super().__call__(scope, receive, send)
+        holds = Holds()
+        try:
+            # Ahead of FastAPI's middleware and routing, which cost as much as the call itself.
+            if scope["path"].startswith(_YAWL_PREFIX):
+                await self._yawl(scope, receive, send)
+            else:
+                await super().__call__(scope, receive, in_slices(send))
+        except* Stalled:
+            pass  # the server closes a connection whose reply is unfinished
+        finally:
+            holds.close()
 
     async def _health(self) -> PlainTextResponse:
         router = self.marina

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import Message, Send
 
 from engine_api.memory import MB, Hold, Share
 from router.patience import HOLD_SECONDS
@@ -30,49 +30,50 @@ class TenantShares:
     deliveries: Share = field(default_factory=lambda: Share(DELIVERY_BYTES))
 
 
-class _Holds:
-    """Of one request. They are made when its tenant is known."""
+class Holds:
+    """Of the request or delivery in this task. They are made only once something is large."""
 
-    __slots__ = ("body", "reply")
+    __slots__ = ("body", "of_delivery", "reply")
 
-    def __init__(self, reply: Hold | None = None) -> None:
+    def __init__(self, of_delivery: bool = False) -> None:
         self.body: Hold | None = None
-        self.reply = reply
+        self.reply: Hold | None = None
+        self.of_delivery = of_delivery
+        _current.set(self)
 
     def close(self) -> None:
         if self.body:
             self.body.close()
         if self.reply:
             self.reply.close()
+        self.body = self.reply = _CLOSED  # for tasks that outlive the work that started them
 
 
-_current: ContextVar[_Holds | None] = ContextVar("holds", default=None)
+_current: ContextVar[Holds | None] = ContextVar("holds", default=None)
+_CLOSED = Hold(Share(0))
+_CLOSED.close()
 
 
 def reply_hold(shares: TenantShares) -> Hold:
     """For what the current work reads. It is given back when that work ends."""
     if (holds := _current.get()) is None:  # Marina's own work, which no tenant can multiply
-        return Hold(Share(REPLY_BYTES))
+        return _CLOSED
     if holds.reply is None:
-        holds.reply = Hold(shares.replies)
+        holds.reply = Hold(shares.deliveries if holds.of_delivery else shares.replies)
     return holds.reply
 
 
 @contextlib.contextmanager
-def holding(hold: Hold) -> Iterator[Hold]:
-    """What is read in here counts against this hold, which is closed afterwards."""
-    token = _current.set(_Holds(hold))
-    try:
-        yield hold
-    finally:
-        hold.close()
-        _current.reset(token)
-
-
-def part_of_request(shares: TenantShares) -> contextlib.AbstractContextManager[Hold]:
+def part_of_request(shares: TenantShares) -> Iterator[None]:
     """For one entry of a batch or list: what it reads is given back when it is done."""
-    whole = reply_hold(shares)
-    return holding(Hold(whole.share, whole))
+    outer, whole = _current.get(), reply_hold(shares)
+    holds = Holds()
+    holds.reply = Hold(whole.share, whole)
+    try:
+        yield
+    finally:
+        holds.close()
+        _current.set(outer)
 
 
 async def count_body(shares: TenantShares, size: int) -> None:
@@ -93,24 +94,18 @@ async def count_body(shares: TenantShares, size: int) -> None:
     )
 
 
-class _Stalled(Exception):
+class Stalled(Exception):
     """The caller has stopped reading its reply."""
 
 
-async def serve_counted(app: ASGIApp, scope: Scope, receive: Receive, send: Send) -> None:
-    """Serves a request, and keeps its holds until the caller has taken the reply."""
+def in_slices(send: Send) -> Send:
+    """A `send` that returns only when the caller has taken a large body, so its hold lasts."""
 
     def sending(message: Message) -> Awaitable[None]:
         is_long = "more_body" in message or len(message.get("body", b"")) > _SLICE_BYTES
         return _send_in_slices(send, message) if is_long else send(message)
 
-    _current.set(holds := _Holds())  # each request has a task, and so a context, of its own
-    try:
-        await app(scope, receive, sending)
-    except* _Stalled:
-        pass  # the server closes a connection whose reply is unfinished
-    finally:
-        holds.close()
+    return sending
 
 
 async def _send_in_slices(send: Send, message: Message) -> None:
@@ -123,6 +118,6 @@ async def _send_in_slices(send: Send, message: Message) -> None:
             async with asyncio.timeout(_SLICE_SECONDS):
                 await send({**message, "body": body[start:end], "more_body": more})
         except TimeoutError:
-            raise _Stalled from None
+            raise Stalled from None
         if end <= len(body):
             await asyncio.sleep(0)

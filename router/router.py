@@ -14,11 +14,10 @@ from sqlalchemy import Connection
 import outbound
 from engine_api.figures import Meter
 from engine_api.link import SECRET_PURPOSE, Link
-from engine_api.memory import Hold, size_of
 from engine_api.messages import AnyMessage, Deliver, Delivered, Notice, Refused
 from engine_api.running import Background
 from router.engines import Engines
-from router.memory import holding, reply_hold
+from router.memory import Holds, reply_hold
 from router.patience import patiently
 from router.presence import Presence
 from router.settings import RouterSettings
@@ -193,6 +192,7 @@ class Router:
 
     async def _deliver(self, link: Link, call_id: int, delivery: Deliver) -> None:
         current_tenant.set(delivery.tenant_id)
+        holds = Holds(of_delivery=True)
         count, error, unreachable, retry_after, overloaded = 0, "", False, 0.0, False
         try:
             if not self.presence.is_current():
@@ -205,16 +205,13 @@ class Router:
             if tenant is None or courier is None:
                 raise Undelivered("it is no longer registered")
             specification = await self.model(tenant, delivery.specification_id)
-            with holding(Hold(tenant.traffic.shares.deliveries)) as hold:
-                await hold.take(size_of(delivery))
-                for happening in delivery.happenings:
-                    if link.closed:  # the engine has given this delivery to another router
-                        return
-                    before = hold.size
-                    await courier(self, tenant, delivery, specification, happening)
-                    if hold.size != before:  # it has read the case
-                        hold.resize(before)
-                    count += 1
+            if delivery.size:
+                await reply_hold(tenant.traffic.shares).take(delivery.size)
+            for happening in delivery.happenings:
+                if link.closed:  # the engine has given this delivery to another router
+                    return
+                await courier(self, tenant, delivery, specification, happening)
+                count += 1
         except (outbound.Unreachable, outbound.Barred) as failure:
             error, unreachable = str(failure), True
         except Undelivered as failure:
@@ -224,4 +221,6 @@ class Router:
         except Exception:
             log.exception("a delivery for case %s/%s failed", delivery.tenant_id, delivery.number)
             error = "Marina could not send it. The operator's log has the cause."
+        finally:
+            holds.close()
         link.answer(call_id, Delivered(count, error, unreachable, retry_after, overloaded))

@@ -8,7 +8,7 @@ from itertools import count
 from time import monotonic
 from typing import Generic, TypeVar
 
-from engine_api.memory import SMALL, size_of
+from engine_api.memory import SMALL
 from engine_api.messages import Applied, Apply, NeedsRoom
 from router.engines import CutOff
 from router.memory import reply_hold
@@ -225,30 +225,29 @@ def _call(
     return call
 
 
-async def _send(router: Router, tenant: Tenant, engine_id: int, call: Apply) -> object:
-    """An answer that finds no room in the tenant's share is asked for again when there is some."""
-    hold, reserved = reply_hold(tenant.traffic.shares), 0
-    try:
-        while type(answer := await _ask(router, tenant, engine_id, call, reserved)) is NeedsRoom:
-            await hold.take(answer.size + SMALL - reserved)  # it may grow a little meanwhile
-            reserved = answer.size + SMALL
-        reserved -= size_of(answer)
-        return answer
-    finally:
-        hold.add(-reserved)
-
-
-async def _ask(
-    router: Router, tenant: Tenant, engine_id: int, call: Apply, reserved: int
+async def _send(
+    router: Router, tenant: Tenant, engine_id: int, call: Apply, reserved: int = 0
 ) -> object:
+    """An answer that finds no room in the tenant's share is asked for again when there is some."""
     traffic, room = tenant.traffic, router.tenants.room_for_call(tenant)
     await room.acquire()
     traffic.open_calls += 1
     share = traffic.shares.replies
-    call.room = max(SMALL, reserved, (share.limit - share.used) // traffic.open_calls)
+    free = (share.limit - share.used) // traffic.open_calls
+    call.room = reserved or (free if free > SMALL else SMALL)
     try:
-        return await router.engines.call(engine_id, call)
+        answer = await router.engines.call(engine_id, call)
     finally:
         call.repeated = bool(call.request_id)
         traffic.open_calls -= 1
         room.release()
+    if type(answer) is Applied and answer.size:
+        reply_hold(traffic.shares).add(answer.size)
+    elif type(answer) is NeedsRoom:
+        hold, needed = reply_hold(traffic.shares), answer.size + SMALL  # it may grow meanwhile
+        await hold.take(needed)
+        try:
+            return await _send(router, tenant, engine_id, call, needed)
+        finally:
+            hold.add(-needed)
+    return answer

@@ -10,7 +10,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from engine_api.memory import SMALL
 from router.guessing import Guessing
-from router.memory import count_body
+from router.memory import count_body, in_slices
 from router.router import Router
 from router.tenants import Tenant
 from router.yawl import forms
@@ -61,9 +61,13 @@ class Interfaces:
             body = (reply if interface == E else f"<response>{reply}</response>").encode()
             headers = [_CONTENT_TYPE, _INERT, (b"content-length", b"%d" % len(body))]
             await send({"type": "http.response.start", "status": status, "headers": headers})
+            if len(body) > SMALL:
+                send = in_slices(send)
             await send({"type": "http.response.body", "body": body})
         else:
-            await StreamingResponse(reply, 200, _INERT_HEADERS, _XML)(scope, receive, send)
+            await StreamingResponse(reply, 200, _INERT_HEADERS, _XML)(
+                scope, receive, in_slices(send)
+            )
         if tenant:
             self._router.meter.count(tenant.id, monotonic() - began)
 
