@@ -115,8 +115,12 @@ class Link(asyncio.Protocol):
             self._outgoing, self._outgoing_bytes = [], 0
 
     def _write(self, frame: bytes) -> None:
-        if not self._transport.is_closing():
+        if self._transport.is_closing():
+            return
+        if len(frame) > SMALL:  # spares a copy, but is slower for a short frame
             self._transport.writelines((len(frame).to_bytes(4), frame))
+        else:
+            self._transport.write(len(frame).to_bytes(4) + frame)
 
     def _tick(self) -> None:
         """TCP alone would not notice a frozen peer or a cut cable."""
