@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# An install copies these, even an editable one.
+EXAMPLES := $(wildcard examples/*)
 # Without cached bytecode, each of Marina's many processes would compile it all again.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -27,11 +29,11 @@ $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Marina needs Python 3.11 or later.")'
 	$(PYTHON) -m venv .venv
 
-.venv/.has-marina: pyproject.toml | $(BIN)/python
+.venv/.has-marina: pyproject.toml $(EXAMPLES) | $(BIN)/python
 	@echo "Installing Marina in .venv, which can take a minute or two."
 	$(BIN)/pip install --quiet --editable .
 	@touch $@
 
-.venv/.has-%: pyproject.toml | $(BIN)/python
+.venv/.has-%: pyproject.toml $(EXAMPLES) | $(BIN)/python
 	$(BIN)/pip install --quiet --editable '.[$*]'
 	@touch $@ .venv/.has-marina

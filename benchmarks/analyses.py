@@ -4,14 +4,14 @@ import time
 from collections import Counter
 from collections.abc import Callable
 
+from marina.analysis.partitions import find_partitions
+from marina.analysis.soundness import check
+from marina.core.model import Specification
+from marina.core.reader import read_specifications
 from tests.analysis.nets import wide
 from tests.corpus import YAWL
 from tests.models import load
 from tests.random_nets import random_model
-from workflow.model import Specification
-from workflow.partitions import find_partitions
-from workflow.reader import read_specifications
-from workflow.soundness import check
 
 
 def _timed(work: Callable[[Specification], object], spec: Specification) -> tuple[object, float]:

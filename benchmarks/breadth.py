@@ -17,7 +17,7 @@ import httpx
 from benchmarks import workloads
 from benchmarks.driver import Caller
 from benchmarks.filling import copy_case, vacuum
-from router.yawl import ACTIONS
+from marina_router.yawl import ACTIONS
 from tests.deployment import ADMIN_TOKEN
 
 SIZES = (1_000, 10_000)  # of open cases, and of finished ones

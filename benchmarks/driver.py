@@ -12,8 +12,8 @@ from fast_query_parsers import parse_query_string
 from httptools import HttpRequestParser
 
 from benchmarks.workloads import FRESH
-from outbound.connection import Connection
-from store.secrets import yawl_digest
+from marina.store.secrets import yawl_digest
+from marina_router.delivery.outbound.connection import Connection
 
 _ITEM = re.compile(r"<taskid>([^<]*)</taskid><caseid>([^<]*)<.*?<status>([^<]*)<")
 _ANSWER = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"

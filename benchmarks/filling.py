@@ -2,9 +2,9 @@
 
 from sqlalchemy import text
 
-from store.search import find_case
-from store.tables import cases, items, steps
-from store.tenants import find_tenant, skip_taken_numbers
+from marina.store.search import find_case
+from marina.store.tables import cases, items, steps
+from marina.store.tenants import find_tenant, skip_taken_numbers
 
 
 def copy_case(connection, name, number, copies, engines):

@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 
 import httpx
 
-from store.secrets import yawl_digest
+from marina.store.secrets import yawl_digest
 from tests.fleet import eventually
 from tests.models import instances, list_type, model, net, task, var
 

@@ -5,10 +5,10 @@ import time
 from collections.abc import Iterator
 from statistics import mean
 
+from marina.analysis.planning import Cost, plan
+from marina.core.model import Specification
 from tests.models import load, net, task
 from tests.planning.problems import random_graph, shortest_makespan
-from workflow.model import Specification
-from workflow.planning import Cost, plan
 
 
 def large_nets(size: int) -> Iterator[tuple[str, Specification, list[Cost]]]:

@@ -11,10 +11,10 @@ import httpx
 from benchmarks import workloads
 from benchmarks.driver import Caller, Failure, Script
 from benchmarks.filling import copy_case, vacuum
-from store.onboarding import onboard
-from store.secrets import Vault
-from store.specifications import add_specifications
-from store.tenants import TenantSettings
+from marina.store.onboarding import onboard
+from marina.store.secrets import Vault
+from marina.store.specifications import add_specifications
+from marina.store.tenants import TenantSettings
 from tests.deployment import KEY
 from tests.models import load, model, net, task, timer
 

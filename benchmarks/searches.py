@@ -7,10 +7,10 @@ import argparse
 import asyncio
 from time import perf_counter
 
-from store import search
-from store.database import open_database
-from store.migrate import migrate
-from store.search import OPEN_STATES, CaseFilter, ItemFilter
+from marina.store import search
+from marina.store.database import open_database
+from marina.store.migrate import migrate
+from marina.store.search import OPEN_STATES, CaseFilter, ItemFilter
 
 # The older half is of specification 1 and has completed. Specification 3 and suspension are rare.
 CASES = """

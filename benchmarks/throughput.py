@@ -6,15 +6,15 @@ from time import monotonic
 
 from benchmarks import leases, workloads
 from benchmarks.driver import Caller
-from engine_api.link import SECRET_PURPOSE, Link
-from engine_api.messages import Apply
-from store.cases import locate_case
-from store.fleet import list_engines
-from store.secrets import Vault
-from store.tenants import find_tenant
+from marina.core.commands import ReadItems
+from marina.core.items import ENGINE
+from marina.protocol.link import SECRET_PURPOSE, Link
+from marina.protocol.messages import Apply
+from marina.store.cases import locate_case
+from marina.store.fleet import list_engines
+from marina.store.secrets import Vault
+from marina.store.tenants import find_tenant
 from tests.deployment import KEY
-from workflow.commands import ReadItems
-from workflow.items import ENGINE
 
 
 def rate_and_latency(run):

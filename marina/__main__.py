@@ -1,3 +1,3 @@
-from marina.cli import main
+from marina.cli.main import main
 
 main()

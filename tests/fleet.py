@@ -7,17 +7,17 @@ import time
 
 import uvicorn
 
-from engine_node.engine import Engine, EngineSettings
-from outbound import parse_networks
-from router.app import TenantPort
-from router.operations import specifications
-from router.settings import RouterSettings
-from store import fleet
-from store.database import open_database
-from store.migrate import migrate
-from store.onboarding import onboard
-from store.secrets import Vault
-from store.tenants import TenantSettings, change_settings, revise
+from marina.store import fleet
+from marina.store.database import open_database
+from marina.store.migrate import migrate
+from marina.store.onboarding import onboard
+from marina.store.secrets import Vault
+from marina.store.tenants import TenantSettings, change_settings, revise
+from marina_engine.engine import Engine, EngineSettings
+from marina_router.app import TenantPort
+from marina_router.delivery.outbound import parse_networks
+from marina_router.services import specifications
+from marina_router.settings import RouterSettings
 
 KEY = "a key for tests"
 
@@ -117,7 +117,7 @@ class Fleet:
         (task := self._running.pop(engine_id)).cancel()
         await asyncio.wait([task])
 
-    async def start_router(self, couriers=None):
+    async def start_router(self, event_senders=None):
         listener = socket.create_server(("127.0.0.1", 0))
         address = f"127.0.0.1:{listener.getsockname()[1]}"
         app = TenantPort(
@@ -130,7 +130,7 @@ class Fleet:
                 callback_networks=self._networks,
             )
         )
-        app.marina.couriers.update(couriers or {})
+        app.marina.event_senders.update(event_senders or {})
         stack = self._servers[app.marina] = contextlib.AsyncExitStack()
         self.urls.append(await stack.enter_async_context(serving(app, listener)))
         self.routers.append(app.marina)

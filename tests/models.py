@@ -20,8 +20,8 @@ import re
 from dataclasses import dataclass, field
 from itertools import pairwise, product
 
-from workflow.documents import escape, quote
-from workflow.reader import read_specifications
+from marina.core.documents import escape, quote
+from marina.core.reader import read_specifications
 
 XSD = "http://www.w3.org/2001/XMLSchema"
 

@@ -20,7 +20,7 @@ def random_model(seed, *, sound=True, size=12, without=""):
 
 
 def random_output(spec, task, chance):
-    """Data with which to complete an item of this `workflow.model.Task` of a random net."""
+    """Data with which to complete an item of this `marina.core.model.Task` of a random net."""
     called = spec.gateways[task.decomposition]
     values = "".join(f"<{name}>{chance.randrange(60)}</{name}>" for name in called.outputs)
     return f"<{called.id}>{values}</{called.id}>"

@@ -10,9 +10,9 @@ from typing import Self, TypeVar
 
 from marina.client.client import Client
 from marina.client.connections import AsyncConnection
-from marina.client.holding import log
+from marina.client.held_leases import log
 from marina.client.jobs import Handler, Job
-from marina.client.shift import Shift, Terms
+from marina.client.worker_run import WorkerOptions, WorkerRun
 
 Function = TypeVar("Function", bound=Callable[[Job], object])
 
@@ -46,7 +46,9 @@ class Worker:
         if concurrency < 1:
             raise ValueError("concurrency must be at least 1.")
         self._client = client
-        self._terms = Terms(name, specification, version, concurrency, lease_seconds, grace_seconds)
+        self._terms = WorkerOptions(
+            name, specification, version, concurrency, lease_seconds, grace_seconds
+        )
         self._handlers: dict[str, Handler] = {}
         self._stops = 0
         self._wake: Callable[[], object] | None = None
@@ -95,13 +97,16 @@ class Worker:
         if not self._handlers:
             raise ValueError("The worker has no tasks. Give it some with @worker.task(NAME).")
         connection = AsyncConnection((self._client or Client()).settings)
-        shift, loop = Shift(connection, self._handlers, self._terms), asyncio.get_running_loop()
-        self._wake = lambda: loop.call_soon_threadsafe(shift.stop, self._stops > 1)
+        worker_run, loop = (
+            WorkerRun(connection, self._handlers, self._terms),
+            asyncio.get_running_loop(),
+        )
+        self._wake = lambda: loop.call_soon_threadsafe(worker_run.stop, self._stops > 1)
         log.info("Doing %s for %s.", ", ".join(self._handlers), connection.settings.url)
         try:
             async with connection.http:
                 if not self._stops:
-                    await shift.run()
+                    await worker_run.run()
         finally:
             self._wake, self._stops = None, 0
 

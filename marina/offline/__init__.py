@@ -1,1 +1,1 @@
-"""`marina offline`: the portal's forms for one file, with no network, Ray or database."""
+"""Offline work: the bundle, and the runner that shows its forms with no network or database."""

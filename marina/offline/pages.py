@@ -11,23 +11,23 @@ from starlette.middleware import Middleware
 from starlette.middleware.trustedhost import TrustedHostMiddleware
 from starlette.routing import Mount
 
-from engine_api.running import now_ms
-from marina.offline.desk import Desk
-from router.forms import Form, readable, show_values, submission_of
-from router.offline.bundle import Fields
-from router.pages import Site, download
-from router.pages.repeats import MemoryFormStore
-from workflow.documents import split_values
-from workflow.items import Item
-from workflow.model import Task
-from workflow.refusals import Cause, Refusal
+from marina.core.documents import split_values
+from marina.core.items import Item
+from marina.core.model import Task
+from marina.core.refusals import Cause, Refusal
+from marina.offline.bundle import Fields
+from marina.offline.work_file import WorkFile
+from marina.runtime.background import now_ms
+from marina.web.forms import Form, readable, show_values, submission_of
+from marina.web.pages import Site, download
+from marina.web.pages.repeats import MemoryFormStore
 
 routes = APIRouter()
 
 
 def _frame(request: Request) -> dict[str, Any]:
-    desk: Desk = request.app.state.desk
-    package, spec = desk.bundle.checkout, desk.replica.spec
+    work_file: WorkFile = request.app.state.work_file
+    package, spec = work_file.bundle.checkout, work_file.replica.spec
     return {
         "brand": f"{package.tenant.capitalize()}, offline",
         "package": package,
@@ -40,59 +40,59 @@ def _title(task: Task) -> str:
     return task.name.strip() or readable(task.id)
 
 
-_SITE = Site("marina_offline", "marina.offline", "router.forms", frame=_frame)
+_SITE = Site("marina_offline", "marina.offline", "marina.web.forms", frame=_frame)
 _SITE.templates.filters["named"] = _title
 
 
-def application(desk: Desk, secret: str) -> Starlette:
+def application(work_file: WorkFile, secret: str) -> Starlette:
     """All is below a path that other pages and other users of this machine cannot guess.
 
     A cookie would not do: a browser sends it to every port of 127.0.0.1.
     """
     site = _SITE.application()
-    site.state.desk, site.state.form_store = desk, MemoryFormStore()
+    site.state.work_file, site.state.form_store = work_file, MemoryFormStore()
     site.include_router(routes)
     hosts = Middleware(TrustedHostMiddleware, allowed_hosts=["127.0.0.1", "localhost"])
     return Starlette(routes=[Mount(f"/{secret}", site)], middleware=[hosts])
 
 
-async def _in_turn(request: Request) -> AsyncIterator[Desk]:
-    desk: Desk = request.app.state.desk
-    async with desk.turn, _SITE.handling(request):
-        yield desk
+async def _in_turn(request: Request) -> AsyncIterator[WorkFile]:
+    work_file: WorkFile = request.app.state.work_file
+    async with work_file.turn, _SITE.handling(request):
+        yield work_file
 
 
-AtDesk = Annotated[Desk, Depends(_in_turn)]
+AtDesk = Annotated[WorkFile, Depends(_in_turn)]
 
 
 @routes.get("/")
-async def overview(request: Request, desk: AtDesk) -> Response:
-    replica, done = desk.replica, []
+async def overview(request: Request, work_file: AtDesk) -> Response:
+    replica, done = work_file.replica, []
     for one in replica.done:
         values = split_values(one.document)[1]
         shown = show_values(replica.spec, replica.gateway(one).outputs, values)
         done.append((replica.task(one), one.at, shown))
-    return _SITE.page(request, "overview.html", desk=desk, done=done)
+    return _SITE.page(request, "overview.html", work_file=work_file, done=done)
 
 
-def _open_item(desk: Desk, serial: int) -> Item:
+def _open_item(work_file: WorkFile, serial: int) -> Item:
     """By serial, so that a form that is sent twice cannot reach the next round of a loop."""
-    for item in desk.replica.open_items:
+    for item in work_file.replica.open_items:
         if item.serial == serial:
             return item
     raise Refusal(Cause.NOT_FOUND, "This work item is done, or no longer needed.")
 
 
-def _draft_of(desk: Desk, item: Item) -> Fields | None:
-    if item.id in desk.bundle.work.drafts:
-        return desk.bundle.work.drafts[item.id]
+def _draft_of(work_file: WorkFile, item: Item) -> Fields | None:
+    if item.id in work_file.bundle.work.drafts:
+        return work_file.bundle.work.drafts[item.id]
     with suppress(msgspec.DecodeError):  # one that was begun in the portal
         return msgspec.json.decode(item.draft or "", type=Fields)
     return None
 
 
-def _form_page(request: Request, desk: Desk, item: Item, form: Form) -> Response:
-    task, gateway = desk.replica.task(item), desk.replica.gateway(item)
+def _form_page(request: Request, work_file: WorkFile, item: Item, form: Form) -> Response:
+    task, gateway = work_file.replica.task(item), work_file.replica.gateway(item)
     status = 200 if form.is_sound else 422
     return _SITE.page(
         request, "task.html", status, item=item, task=task, gateway=gateway, form=form
@@ -100,31 +100,33 @@ def _form_page(request: Request, desk: Desk, item: Item, form: Form) -> Response
 
 
 @routes.api_route("/work/{serial:int}", methods=["GET", "POST"])
-async def fill_in(request: Request, desk: AtDesk, serial: int) -> Response:
-    item = _open_item(desk, serial)
-    submission, draft = await submission_of(request, desk.attach), _draft_of(desk, item)
-    form = await desk.run(lambda world: desk.replica.form(item, submission, world, draft))
+async def fill_in(request: Request, work_file: AtDesk, serial: int) -> Response:
+    item = _open_item(work_file, serial)
+    submission, draft = await submission_of(request, work_file.attach), _draft_of(work_file, item)
+    form = await work_file.run(
+        lambda context: work_file.replica.form(item, submission, context, draft)
+    )
     if request.method == "GET" or not submission or form.has_conflicts:
-        return _form_page(request, desk, item, form)
+        return _form_page(request, work_file, item, form)
     try:
         if submission.action == "submit" and form.is_sound:
-            await desk.complete(item.id, form.fields)
-            done = f"{_title(desk.replica.task(item))} is complete, and saved in the file."
+            await work_file.complete(item.id, form.fields)
+            done = f"{_title(work_file.replica.task(item))} is complete, and saved in the file."
             return _SITE.redirect(request, "/", done + form.numbers_read)
     except Refusal as refusal:
         form.blame(refusal)
     try:
-        desk.save_draft(item.id, form.draft)
+        work_file.save_draft(item.id, form.draft)
         form.note_saved()
     except Refusal as refusal:
         form.refusal = form.refusal or refusal
     if submission.action and form.is_sound:
         return _SITE.redirect(request, f"/work/{serial}", "Your draft is saved.")
-    return _form_page(request, desk, item, form)
+    return _form_page(request, work_file, item, form)
 
 
 @routes.get("/files/{file_id:int}")
-async def attachment(desk: AtDesk, file_id: int) -> Response:
-    if file := desk.files.get(file_id):
+async def attachment(work_file: AtDesk, file_id: int) -> Response:
+    if file := work_file.files.get(file_id):
         return download(file.name, file.content)
     raise Refusal(Cause.NOT_FOUND, "This attachment was too large to take offline.")

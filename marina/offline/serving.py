@@ -8,22 +8,22 @@ from pathlib import Path
 
 import typer
 
-from marina.hosting.serving import Server
-from marina.offline.desk import Desk
+from marina.cli.output import tell
+from marina.core.refusals import Cause, Refusal
+from marina.node.serving import Server
 from marina.offline.pages import application
-from marina.output import tell
-from sandbox import Sandbox
-from workflow.refusals import Cause, Refusal
+from marina.offline.work_file import WorkFile
+from marina.runtime.sandbox import Sandbox
 
 
 async def serve(file: Path, port: int) -> None:
     sandbox, stopping = Sandbox(helpers=1), asyncio.Event()
     try:
-        desk, secret = Desk(file, sandbox), secrets.token_urlsafe(16)
-        await desk.open()
+        work_file, secret = WorkFile(file, sandbox), secrets.token_urlsafe(16)
+        await work_file.open()
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        server = Server(application(desk, secret))
+        server = Server(application(work_file, secret))
         with _listen(port) as listener:
             async with server.running():
                 await server.open_door(listener)

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
+from marina.core.expressions import reads
+from marina.core.kernel.tokens import is_enabled
+from marina.core.model import Condition
 from tests.analysis import exhaustive
-from workflow.expressions import reads
-from workflow.kernel.tokens import is_enabled
-from workflow.model import Condition
 
 
 def is_partition(spec, states, names):
@@ -45,8 +45,8 @@ def _undisturbed(spec, state, group, before, last):
             return False
     alone = {c: n for c, n in tokens.items() if c in group}, busy.keys() & group
     return not active & {before, net.end} and all(
-        is_enabled(spec, task, tokens, busy, exhaustive.WORLD)
-        == is_enabled(spec, task, *alone, exhaustive.WORLD)
+        is_enabled(spec, task, tokens, busy, exhaustive.CONTEXT)
+        == is_enabled(spec, task, *alone, exhaustive.CONTEXT)
         for task in tasks
     )
 

@@ -1,9 +1,9 @@
 """A plain search of every state of a whole case, subnets included, with no reduction."""
 
-from workflow.kernel import tokens as rules
-from workflow.world import World
+from marina.core.kernel import tokens as rules
+from marina.core.step_context import StepContext
 
-WORLD = World(0)
+CONTEXT = StepContext(0)
 
 
 class TooMany(Exception):
@@ -40,7 +40,7 @@ def moves(spec, net, state, all_wait=False):
                 )
         elif task.id in busy:
             yield from leave(task, tokens, 0, task)
-        elif rules.is_enabled(spec, task, tokens, busy, WORLD):
+        elif rules.is_enabled(spec, task, tokens, busy, CONTEXT):
             silent = int(rules.is_silent(spec, task) and not all_wait)
             for inputs in rules.join_options(task, tokens):
                 left = rules.changed(tokens, rules.take_in(tokens, inputs))

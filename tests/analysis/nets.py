@@ -2,8 +2,8 @@
 
 import random
 
+from marina.core.refusals import Refusal
 from tests.models import load, net, offer, task, timer
-from workflow.refusals import Refusal
 
 
 def tangle(seed, size=6, subnet=True):

@@ -3,11 +3,11 @@
 from collections import deque
 from copy import deepcopy
 
+from marina.core import commands
+from marina.core.items import Status
+from marina.core.kernel.case import above
 from tests.kernel.driver import Driver
 from tests.models import load
-from workflow import commands
-from workflow.items import Status
-from workflow.kernel.case import above
 
 
 class RunIsOver(Exception):

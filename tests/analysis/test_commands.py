@@ -3,11 +3,11 @@ import json
 import pytest
 from typer.testing import CliRunner
 
-from marina.cli import build
+from marina.cli.main import build
+from marina.core.documents import parse
 from tests.analysis.test_configuring import NO_HERITAGE
 from tests.corpus import ROOT
 from tests.models import load, model, net, task
-from workflow.documents import parse
 
 STUCK = model(
     net(

@@ -4,13 +4,13 @@ from collections import Counter
 import pytest
 from lxml import etree
 
+from marina.analysis.configuring import configure, options_of, read_choices, read_reference
+from marina.core.reader import check_specifications
+from marina.core.refusals import Refusal
 from tests.corpus import ROOT, YAWL, needs_shared
 from tests.kernel.driver import Driver
 from tests.models import instances, list_type, load, model, net, offer, task, timer
 from tests.random_nets import random_model
-from workflow.configuring import configure, options_of, read_choices, read_reference
-from workflow.reader import check_specifications
-from workflow.refusals import Refusal
 
 PERMIT = (ROOT / "examples" / "permit.yawl").read_bytes()
 OPEN = "<configuration/>"

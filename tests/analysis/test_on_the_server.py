@@ -1,13 +1,13 @@
 import httpx
 import pytest
 
+from marina.core.versions import version_order
 from tests.analysis.test_commands import CLINIC, STUCK
 from tests.analysis.test_configuring import NO_FEE, NO_HERITAGE, PERMIT
 from tests.browser import assert_usable, browsing, needs_chromium
 from tests.management.admin import TOKEN, administered, marina
 from tests.portal.town import Town
 from tests.rest.api import HELLO, Api
-from workflow.versions import version_order
 
 
 @pytest.fixture
@@ -18,7 +18,7 @@ async def http():
 
 @pytest.fixture(autouse=True)
 def unhurried_uploads(monkeypatch):
-    monkeypatch.setattr("router.operations.analyses.UPLOAD_SECONDS", 60)
+    monkeypatch.setattr("marina_router.services.analyses.UPLOAD_SECONDS", 60)
 
 
 async def publish(fleet):

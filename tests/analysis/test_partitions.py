@@ -4,6 +4,12 @@ from itertools import combinations
 
 import pytest
 
+from marina.analysis.partitions import find_partitions, why_not
+from marina.analysis.soundness import check
+from marina.core import commands
+from marina.core.items import Actor, Status
+from marina.core.reader import read_specifications
+from marina.core.refusals import Refusal
 from tests.analysis import exhaustive
 from tests.analysis.definition import is_partition
 from tests.analysis.nets import tangle, wide
@@ -11,12 +17,6 @@ from tests.corpus import ROOT, YAWL, needs_shared
 from tests.kernel.driver import CLIENT, DAY, MONDAY, Driver, document
 from tests.models import instances, list_type, load, net, offer, task, timer
 from tests.random_nets import random_model
-from workflow import commands
-from workflow.items import Actor, Status
-from workflow.partitions import find_partitions, why_not
-from workflow.reader import read_specifications
-from workflow.refusals import Refusal
-from workflow.soundness import check
 
 DEVICE = Actor("doctor1", "device:1")
 

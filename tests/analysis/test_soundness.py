@@ -1,14 +1,14 @@
 import pytest
 
+from marina.analysis.soundness import check, draw_finding
+from marina.core.documents import parse
+from marina.core.reader import read_specifications
 from tests.analysis import exhaustive
 from tests.analysis.nets import tangle, wide
 from tests.analysis.replaying import assert_replays
 from tests.corpus import ROOT
 from tests.models import instances, list_type, load, net, task, timer
 from tests.random_nets import random_model
-from workflow.documents import parse
-from workflow.reader import read_specifications
-from workflow.soundness import check, draw_finding
 
 UNHURRIED = 600
 

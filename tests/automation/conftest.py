@@ -3,7 +3,7 @@
 import pytest
 import pytest_asyncio
 
-from engine_node.automation.dispatcher import automation
+from marina_engine.automation.dispatcher import automation
 from tests.automation.workers import Office, ThreadWorkers
 from tests.fleet import Fleet
 

@@ -8,20 +8,20 @@ import pytest
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse, Response
 
-from engine_api.messages import MoveCases
-from engine_node.automation.jobs import Job
-from router.operations.cases import run
-from router.operations.people import import_file, organisation_of
-from router.operations.work import actor_of
-from store.destinations import DEFAULT_WORKLIST, Destination, Kind, put_destination
+from marina.core import commands
+from marina.core.items import SERVICE, Actor, Status
+from marina.core.views import Items
+from marina.protocol.messages import MoveCases
+from marina.store.destinations import DEFAULT_WORKLIST, Destination, Kind, put_destination
+from marina_engine.automation.jobs import CodeletAttempt
+from marina_router.services.cases import run
+from marina_router.services.people import import_file, organisation_of
+from marina_router.services.work import actor_of
 from tests.automation.shapes import many, single
 from tests.automation.workers import Office
 from tests.fleet import eventually, serving
 from tests.kernel.driver import listed
 from tests.models import model, net, task, timer
-from workflow import commands
-from workflow.items import SERVICE, Actor, Status
-from workflow.views import Items
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -41,7 +41,9 @@ async def test_a_job_that_waits_keeps_no_large_data_and_still_gets_it(office, wo
     workers.gates["Own"] = asyncio.Event()
     await office.upload(single("Own", reads="x", variables={"x": f"string={'a' * 50_000}"}))
     numbers = [await office.launch() for _ in range(3)]
-    jobs = [one for one in gc.get_objects() if type(one) is Job and one.tenant == office.name]
+    jobs = [
+        one for one in gc.get_objects() if type(one) is CodeletAttempt and one.tenant == office.name
+    ]
     assert [job.item.data for job in jobs] == [None] * 3
     workers.gates["Own"].set()
     assert [(await office.result(number))["x"] for number in numbers] == ["50000"] * 3

@@ -5,15 +5,15 @@ import asyncio
 import httpx
 import pytest
 
-from router.codelets import COURIERS
-from router.router import Undelivered
-from store.destinations import RELATED_CASES
+from marina.core import commands
+from marina.store.destinations import RELATED_CASES
+from marina_router.routing.router import Undelivered
+from marina_router.services.codelets import EVENT_SENDERS
 from tests.automation.workers import Office
 from tests.browser import assert_usable, browsing
 from tests.fleet import eventually
 from tests.kernel.driver import listed
 from tests.models import instances, list_type, model, net, task
-from workflow import commands
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -63,9 +63,9 @@ def deliver_everything_twice(office):
     """As when a router dies after it has acted, and before the engine hears of it."""
     seen, repeated = set(), set()
 
-    async def forgetful(router, tenant, delivery, spec, happening):
-        await COURIERS[RELATED_CASES](router, tenant, delivery, spec, happening)
-        key = (delivery.number, happening.sequence)
+    async def forgetful(router, tenant, delivery, spec, history_event):
+        await EVENT_SENDERS[RELATED_CASES](router, tenant, delivery, spec, history_event)
+        key = (delivery.number, history_event.sequence)
         if tenant.id != office.tenant.id:
             return
         if key not in seen:
@@ -73,7 +73,7 @@ def deliver_everything_twice(office):
             raise Undelivered("the acknowledgement is lost")
         repeated.add(key)
 
-    office.fleet.router.couriers[RELATED_CASES] = forgetful
+    office.fleet.router.event_senders[RELATED_CASES] = forgetful
     return lambda: seen and seen == repeated
 
 
@@ -206,11 +206,11 @@ async def test_nobody_meets_another_tenant_or_a_case_that_has_left(office):
 async def test_a_cancelled_case_leaves_its_meeting_point(office):
     seen = []
 
-    async def noting(router, tenant, delivery, spec, happening):
-        await COURIERS[RELATED_CASES](router, tenant, delivery, spec, happening)
-        seen.extend([happening] * (tenant.id == office.tenant.id))
+    async def noting(router, tenant, delivery, spec, history_event):
+        await EVENT_SENDERS[RELATED_CASES](router, tenant, delivery, spec, history_event)
+        seen.extend([history_event] * (tenant.id == office.tenant.id))
 
-    office.fleet.router.couriers[RELATED_CASES] = noting
+    office.fleet.router.event_senders[RELATED_CASES] = noting
     await office.upload(meeting())
     await office.do(await office.launch(key="a", offer=1), commands.CancelCase())
     await eventually(lambda: len(seen) == 2)

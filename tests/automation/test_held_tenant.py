@@ -1,8 +1,8 @@
 import pytest
 
-from store.holds import set_held
+from marina.core.items import Status
+from marina.store.holds import set_held
 from tests.automation.shapes import single
-from workflow.items import Status
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -5,16 +5,16 @@ import zlib
 
 import pytest
 
+from marina.core import commands
+from marina.core.automation.codelets import CODELET, has_result, is_automatic, is_running
+from marina.core.automation.loops import Mode, classify
+from marina.core.documents import parse
+from marina.core.items import Status
+from marina.core.refusals import Refusal
 from tests.automation import shapes
 from tests.automation.shapes import robot
 from tests.kernel.driver import ADMIN, Driver, listed
 from tests.models import copy, load, net, task, var
-from workflow import commands
-from workflow.automation.codelets import CODELET, has_result, is_automatic, is_running
-from workflow.automation.loops import Mode, classify
-from workflow.documents import parse
-from workflow.items import Status
-from workflow.refusals import Refusal
 
 
 class Machine:
@@ -30,7 +30,7 @@ class Machine:
 class Automated(Driver):
     def __init__(self, spec, reload=True):
         super().__init__(spec, reload=reload)
-        self.world.automation = Machine()
+        self.context.automation = Machine()
 
     def running(self, name=None):
         live = (item for _, item in sorted(self.index.items()))

@@ -4,15 +4,15 @@ import asyncio
 import contextlib
 from itertools import count
 
-from engine_node.automation.library import BUILT_IN
-from engine_node.automation.worker import run_call
-from router.codelets import COURIERS
-from router.operations import cases, search, specifications
+from marina.core import commands
+from marina.core.documents import parse
+from marina.core.views import CaseView, Reply
+from marina_engine.automation.library import BUILT_IN
+from marina_engine.automation.worker import run_call
+from marina_router.services import cases, search, specifications
+from marina_router.services.codelets import EVENT_SENDERS
 from tests.fleet import eventually
 from tests.kernel.driver import ADMIN, document
-from workflow import commands
-from workflow.documents import parse
-from workflow.views import CaseView, Reply
 
 
 class ThreadWorkers:
@@ -62,7 +62,7 @@ class Office:
         name = f"town{next(cls._numbers)}"
         office = cls(fleet, await fleet.add_tenant(name, codelets=("Own", "Other"), pools=("gpu",)))
         yield office
-        fleet.router.couriers.update(COURIERS)
+        fleet.router.event_senders.update(EVENT_SENDERS)
         for number in office._launched:
             if not (await office.view(number)).ended_at:
                 await office.do(number, commands.CancelCase())

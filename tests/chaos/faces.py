@@ -7,8 +7,8 @@ import time
 from itertools import count
 from urllib.parse import urlencode, urlsplit
 
-from store.database import DISK_FULL
-from store.secrets import yawl_digest
+from marina.store.database import DISK_FULL
+from marina.store.secrets import yawl_digest
 from tests.chaos.models import LEDGER, entries_of
 from tests.chaos.records import Command, Outcome, Read, Verb
 

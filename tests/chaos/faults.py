@@ -12,7 +12,7 @@ from functools import partial
 import httpx
 import psutil
 
-from store.postgresql import COMMIT_SECONDS
+from marina.store.postgresql import COMMIT_SECONDS
 from tests.chaos.proxy import Trap, commit_reply, commit_request, reply_with
 from tests.chaos.stage import DISK_BYTES, run
 from tests.deployment import is_gone

@@ -11,8 +11,8 @@ from unittest import mock
 
 import psutil
 
-from store.database import DatabaseUnavailable
-from store.fleet import list_engines
+from marina.store.database import DatabaseUnavailable
+from marina.store.fleet import list_engines
 from tests.chaos.listener import Listener
 from tests.chaos.proxy import Proxy
 from tests.chaos.unfenced import copy_without_fencing

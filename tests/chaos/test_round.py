@@ -80,5 +80,5 @@ def test_a_seed_fixes_the_faults_and_a_full_round_has_every_kind():
 
 
 def test_the_fence_can_still_be_removed_from_a_copy(tmp_path):
-    commits = "store/postgresql.py"
+    commits = "marina/store/postgresql.py"
     assert (copy_without_fencing(tmp_path) / commits).read_text() != (ROOT / commits).read_text()

@@ -5,8 +5,14 @@ from decimal import Decimal
 
 import pytest
 
-from marina import cli
-from tests.client.background import background, client, network, remote, tenant  # noqa: F401
+from marina.cli import main
+from tests.client.background import (
+    background,  # noqa: F401
+    client,  # noqa: F401
+    network,  # noqa: F401
+    remote,  # noqa: F401
+    tenant,  # noqa: F401
+)
 
 
 @pytest.fixture
@@ -17,7 +23,7 @@ def command(monkeypatch, capsys):
         monkeypatch.setattr(sys, "argv", ["marina", *map(str, arguments)])
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin.encode())))
         with pytest.raises(SystemExit) as exited:
-            cli.main()
+            main.main()
         out, errors = capsys.readouterr()
         assert exited.value.code == code, out + errors
         return json.loads(out, parse_float=Decimal) if "--json" in arguments else out + errors

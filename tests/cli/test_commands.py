@@ -2,7 +2,7 @@ import re
 import subprocess
 import sys
 
-from marina import tenant
+from marina.cli import tenant
 from tests.client.background import HELLO, REQUEST
 from tests.corpus import ROOT
 from tests.databases import free_port

@@ -5,9 +5,10 @@ from collections import Counter
 import httpx
 import pytest
 
-from marina import Client, demo
-from marina.demo.office import Office
-from marina.demo.towns import TOWNS
+from marina import Client
+from marina.cli import demo
+from marina.cli.demo.simulation import TownSimulation
+from marina.cli.demo.towns import TOWNS
 from tests.deployment import Operator
 from tests.management.admin import TOKEN, administered
 from tests.portal.town import Visitor
@@ -52,7 +53,7 @@ def test_the_demo_fills_two_towns_once_and_keeps_them_busy(background, admin_url
             assert {"Heritage", "Invoice", "Payment"} - done_by_hand == set(town.choices)
 
     with Client(url, login["api_key"]) as client:
-        waiting, office = list(client.items.search()), Office(town, client)
+        waiting, office = list(client.items.search()), TownSimulation(town, client)
         for _ in range(60):
             office.take_a_step()
         online = Counter(c.state for c in client.cases.search() if "online" in c.reference)

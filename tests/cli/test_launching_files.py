@@ -7,15 +7,15 @@ from decimal import Decimal
 import pytest
 from sqlalchemy import delete
 
-from marina.case_data import launching
-from marina.case_data.notation import Conventions
-from marina.case_data.rows import Layout, read_rows
-from store import idempotency
-from store.tenants import Quotas
+from marina.cli.case_data import launching
+from marina.cli.case_data.notation import Conventions
+from marina.cli.case_data.rows import Layout, read_rows
+from marina.core.reader import read_specifications
+from marina.store import idempotency
+from marina.store.tenants import Quotas
 from tests.corpus import ROOT
 from tests.deployment import wait_for
 from tests.models import model, net
-from workflow.reader import read_specifications
 
 INPUTS = {"name": "string", "price": "decimal", "count": "long", "day": "date"}
 ORDER = model(net("Order", "start > Pack > end", inputs=INPUTS), uri="order").encode()

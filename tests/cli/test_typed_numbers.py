@@ -1,6 +1,6 @@
 from decimal import Decimal
 
-from marina.stepping.by_hand import ask
+from marina.cli.stepping.interactive import ask
 from tests.client.background import HELLO
 from tests.datatypes.kinds import typed
 

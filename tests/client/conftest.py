@@ -1,1 +1,7 @@
-from tests.client.background import background, client, network, remote, tenant  # noqa: F401
+from tests.client.background import (
+    background,  # noqa: F401
+    client,  # noqa: F401
+    network,  # noqa: F401
+    remote,  # noqa: F401
+    tenant,  # noqa: F401
+)

@@ -10,8 +10,8 @@ import pytest
 from marina import Client
 from marina import client as sdk
 from marina.client import NewCase, NewPerson
-from router.rest import ROUTES
-from store.tenants import Quotas
+from marina.store.tenants import Quotas
+from marina_router.rest import ROUTES
 from tests.client.background import REQUEST
 from tests.corpus import ROOT
 from tests.databases import free_port
@@ -243,7 +243,9 @@ def test_a_rate_limit_is_waited_out(client, background, tenant):
 def test_importing_the_client_loads_nothing_of_the_server():
     code = "import sys; from marina import Client, Worker; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
-    assert not {"workflow", "router", "store", "lxml", "ray", "typer"} & set(loaded)
+    assert not {"marina.core", "marina_router", "marina.store", "lxml", "ray", "typer"} & set(
+        loaded
+    )
 
 
 def test_a_record_in_place_of_its_id_is_named_as_the_mistake(client):

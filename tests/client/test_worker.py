@@ -14,15 +14,15 @@ import pytest
 
 from marina import TaskFailed, Worker
 from marina.client import NewCase, Unauthenticated
-from router.operations import cases
-from store.overview import set_tenant_state
-from store.tenants import TenantState
+from marina.core import commands
+from marina.core.views import Reply
+from marina.store.overview import set_tenant_state
+from marina.store.tenants import TenantState
+from marina_router.services import cases
 from tests.client.background import REQUEST
 from tests.corpus import ROOT
 from tests.deployment import wait_for
 from tests.kernel.driver import ADMIN
-from workflow import commands
-from workflow.views import Reply
 
 PROGRAM = """
 import asyncio, sys, time

@@ -7,9 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jsonschema import Draft202012Validator
 
-from tests.corpus import YAWL, needs_shared
-from tests.datatypes.kinds import KINDS, typed
-from workflow.datatypes import (
+from marina.core.datatypes import (
     check_value,
     from_json,
     from_text_cells,
@@ -19,12 +17,14 @@ from workflow.datatypes import (
     shape_of,
     to_json,
 )
-from workflow.datatypes.builtin import SIMPLE_TYPES
-from workflow.datatypes.shapes import Simple
-from workflow.documents import parse, split_values
-from workflow.reader import read_specifications
-from workflow.refusals import Cause, Refusal
-from workflow.world import World
+from marina.core.datatypes.builtin import SIMPLE_TYPES
+from marina.core.datatypes.shapes import Simple
+from marina.core.documents import parse, split_values
+from marina.core.reader import read_specifications
+from marina.core.refusals import Cause, Refusal
+from marina.core.step_context import StepContext
+from tests.corpus import YAWL, needs_shared
+from tests.datatypes.kinds import KINDS, typed
 
 ENCODER = msgspec.json.Encoder(decimal_format="number")
 DECODER = msgspec.json.Decoder(float_hook=Decimal)
@@ -38,7 +38,7 @@ def over_the_wire(value):
 
 def check_all(spec, variables, document):
     for name, element in split_values(document)[1].items():
-        check_value(spec, variables[name], element, World(0))
+        check_value(spec, variables[name], element, StepContext(0))
 
 
 def faults_of(call, *arguments):

@@ -4,21 +4,21 @@ import random
 import pytest
 from lxml import etree
 
+from marina.core.datatypes import check_value, shape_of
+from marina.core.datatypes.builtin import SIMPLE_TYPES
+from marina.core.datatypes.fast_paths import shortcut_for
+from marina.core.reader import check_specifications
+from marina.core.refusals import Refusal
+from marina.core.step_context import StepContext
 from tests.datatypes.kinds import typed
 from tests.models import list_type, model, net
-from workflow.datatypes import check_value, shape_of
-from workflow.datatypes.builtin import SIMPLE_TYPES
-from workflow.datatypes.shortcuts import shortcut_for
-from workflow.reader import check_specifications
-from workflow.refusals import Refusal
-from workflow.world import World
 
 XS = 'xmlns:xs="http://www.w3.org/2001/XMLSchema"'
 
 
-def check(kind, content, world=None, attributes="", **options):
+def check(kind, content, context=None, attributes="", **options):
     spec, variables = typed(v=kind, **options)
-    check_value(spec, variables["v"], f"<v{attributes}>{content}</v>", world or World(0))
+    check_value(spec, variables["v"], f"<v{attributes}>{content}</v>", context or StepContext(0))
 
 
 @pytest.mark.parametrize(
@@ -75,7 +75,7 @@ def test_every_built_in_type_is_judged_as_lxml_judges_it():
         for content in contents:
             element = f"<{name}>{content}</{name}>"
             try:
-                check_value(spec, variable, element, World(0))
+                check_value(spec, variable, element, StepContext(0))
                 accepted = True
             except Refusal:
                 accepted = False
@@ -155,7 +155,7 @@ def test_only_what_a_tenant_can_make_slow_is_offloaded(kind, options, content, o
         jobs.append(function)
         return function(*arguments)
 
-    check(kind, content, World(0, offload), **options)
+    check(kind, content, StepContext(0, offload), **options)
     assert bool(jobs) == offloaded
 
 
@@ -177,7 +177,9 @@ def test_a_schema_may_use_its_own_namespaces_and_yawls_types(opening):
     text = model(net("Net", "start > A > end", inputs={"v": "T"}))
     spec = check_specifications(text.replace(f"<xs:schema {XS}></xs:schema>", schema))[0]
     with pytest.raises(Refusal) as caught:
-        check_value(spec, spec.root.inputs["v"], "<v><a>1</a><b>x</b><c><name/></c></v>", World(0))
+        check_value(
+            spec, spec.root.inputs["v"], "<v><a>1</a><b>x</b><c><name/></c></v>", StepContext(0)
+        )
     assert [fault.field for fault in caught.value.faults] == ["v/b"]
 
 

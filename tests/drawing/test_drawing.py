@@ -3,13 +3,13 @@ from itertools import combinations
 import pytest
 from lxml import etree
 
+from marina.analysis.drawing import Overlay, State, draw_net
+from marina.analysis.drawing.layout import HALF, plan_net
+from marina.core.reader import read_specifications
+from marina.core.refusals import Refusal
 from tests.corpus import ROOT, YAWL, needs_shared
 from tests.models import load, net, task
 from tests.random_nets import random_model
-from workflow.drawing import Overlay, State, draw_net
-from workflow.drawing.plan import HALF, plan_net
-from workflow.reader import read_specifications
-from workflow.refusals import Refusal
 
 SHAPES = {"svg", "title", "desc", "g", "a", "rect", "circle", "path", "text"}
 

@@ -1,13 +1,13 @@
 """Drives a tenant through the router's operations, below any face."""
 
-from router.operations import cases
-from router.router import Undelivered
-from store.cases import locate_case
-from store.destinations import DEFAULT_WORKLIST, Destination, Kind, put_destination
+from marina.core.commands import CompleteItem, Launch, ReadCase
+from marina.core.items import SERVICE, Actor
+from marina.core.views import CaseView, Reply
+from marina.store.cases import locate_case
+from marina.store.destinations import DEFAULT_WORKLIST, Destination, Kind, put_destination
+from marina_router.routing.router import Undelivered
+from marina_router.services import cases
 from tests.models import model, net, task
-from workflow.commands import CompleteItem, Launch, ReadCase
-from workflow.items import SERVICE, Actor
-from workflow.views import CaseView, Reply
 
 CALLER = Actor("admin", SERVICE)
 COUNTER = model(
@@ -76,12 +76,14 @@ class Recipient:
         self.refuses = lambda delivery: False
         self.error = Undelivered("HTTP 500")
         for router in fleet.routers:
-            router.couriers[Kind.SERVICE] = self
+            router.event_senders[Kind.SERVICE] = self
 
-    async def __call__(self, router, tenant, delivery, specification, happening):
+    async def __call__(self, router, tenant, delivery, specification, history_event):
         if self.refuses(delivery):
             raise self.error
-        self.heard.append((delivery.number, happening.sequence, type(happening.event).__name__))
+        self.heard.append(
+            (delivery.number, history_event.sequence, type(history_event.event).__name__)
+        )
 
     def first_deliveries(self, number):
         return list(dict.fromkeys(one[1:] for one in self.heard if one[0] == number))

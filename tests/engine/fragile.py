@@ -10,8 +10,8 @@ import signal
 import sys
 from pathlib import Path
 
-from engine_node import cases, loading
-from engine_node.engine import Engine, EngineSettings
+from marina_engine import cases, loading
+from marina_engine.engine import Engine, EngineSettings
 from tests.fleet import KEY
 
 

@@ -2,17 +2,18 @@ import asyncio
 
 import pytest
 
-from engine_node import cache
-from router.operations import cases, lists, specifications
-from store.specifications import read_admissions
-from store.tenants import Quotas
+from marina.core.commands import CancelCase, Launch, StartItem
+from marina.core.items import Actor
+from marina.core.refusals import Cause, Refusal
+from marina.core.views import Reply
+from marina.store.specifications import read_admissions
+from marina.store.tenants import Quotas
+from marina_engine import cache
+from marina_router.routing import fan_out
+from marina_router.services import cases, specifications
 from tests.engine.driving import CALLER, Desk
 from tests.fleet import Fleet, eventually
 from tests.models import model, net, task, timer
-from workflow.commands import CancelCase, Launch, StartItem
-from workflow.items import Actor
-from workflow.refusals import Cause, Refusal
-from workflow.views import Reply
 
 
 async def refusal_of(work):
@@ -30,7 +31,7 @@ async def test_two_tenants_each_have_a_case_1_and_see_only_their_own_on_both_eng
     assert {(await desk.place(n)).engine_id for n in range(1, 7)} == set(desk.fleet.engines)
     assert "<n>0</n>" in (await desk.view(1)).data
     for one, numbers in ((desk, [1, 2, 3, 4, 5, 6]), (other, [1, 2])):
-        for listing in (lists.open_cases, lists.live_items):
+        for listing in (fan_out.open_cases, fan_out.live_items):
             found = await listing(desk.fleet.router, await one.tenant())
             assert [case.number for case in found] == numbers
             assert {case.specification_id for case in found} == {one.specification.id}
@@ -39,25 +40,25 @@ async def test_two_tenants_each_have_a_case_1_and_see_only_their_own_on_both_eng
 
 @pytest.mark.parametrize("page_bytes", [1, 100_000])
 async def test_a_list_longer_than_a_page_is_complete(desk, monkeypatch, page_bytes):
-    monkeypatch.setattr("engine_node.listing._PAGE_BYTES", page_bytes)
-    monkeypatch.setattr("engine_node.listing._CASES_PER_PAGE", 4)
-    monkeypatch.setattr("engine_node.listing._SNAPSHOTS_PER_PAGE", 4)
+    monkeypatch.setattr("marina_engine.listing._PAGE_BYTES", page_bytes)
+    monkeypatch.setattr("marina_engine.listing._CASES_PER_PAGE", 4)
+    monkeypatch.setattr("marina_engine.listing._SNAPSHOTS_PER_PAGE", 4)
     numbers = sorted(await asyncio.gather(*(desk.launch() for _ in range(24))))
-    for listing in (lists.open_cases, lists.live_items):
+    for listing in (fan_out.open_cases, fan_out.live_items):
         found = await listing(desk.fleet.router, await desk.tenant())
         assert [case.number for case in found] == numbers
 
 
 async def test_a_list_fails_rather_than_leave_out_an_engine(desk, monkeypatch):
-    monkeypatch.setattr("router.patience.HOLD_SECONDS", 0.2)
+    monkeypatch.setattr("marina.runtime.retry.HOLD_SECONDS", 0.2)
     await desk.fleet.stop_engine((await desk.place(await desk.launch())).engine_id)
-    refusal = await refusal_of(lists.open_cases(desk.fleet.router, await desk.tenant()))
+    refusal = await refusal_of(fan_out.open_cases(desk.fleet.router, await desk.tenant()))
     assert refusal.cause is Cause.UNAVAILABLE
 
 
 async def test_a_repeated_request_gets_its_first_reply_even_after_a_restart(desk):
     number = await desk.launch()
-    once = cases.Once("the same")
+    once = cases.IdempotentRequest("the same")
     replies = await asyncio.gather(*(desk.run(number, StartItem(":Add"), once) for _ in range(3)))
     await desk.run(number, CancelCase())
     await desk.fleet.restart()
@@ -68,16 +69,18 @@ async def test_a_repeated_request_gets_its_first_reply_even_after_a_restart(desk
 
 async def test_an_original_that_arrives_after_its_repeat_does_nothing(desk):
     number = await desk.launch()
-    await desk.count_to(number, 1, cases.Once("late", repeated=True))
+    await desk.count_to(number, 1, cases.IdempotentRequest("late", repeated=True))
     await desk.count_to(number, 2)
-    await desk.count_to(number, 1, cases.Once("late", repeated=False))
+    await desk.count_to(number, 1, cases.IdempotentRequest("late", repeated=False))
     assert "<n>2</n>" in (await desk.view(number)).data
 
 
 async def test_a_launch_repeated_on_several_engines_at_once_makes_one_case(desk):
     router, tenant = desk.fleet.router, await desk.tenant()
     launch = (router, tenant, 9, desk.specification.id, CALLER, Launch())
-    await asyncio.gather(*(cases.launch_as(*launch, cases.Once("one")) for _ in range(6)))
+    await asyncio.gather(
+        *(cases.launch_as(*launch, cases.IdempotentRequest("one")) for _ in range(6))
+    )
     assert await desk.sql("SELECT number FROM cases") == [(9,)]
     assert (await refusal_of(cases.launch_as(*launch))).message == "There already is a case 9."
 
@@ -160,7 +163,7 @@ async def test_a_damaged_case_is_set_aside_and_reported_and_the_rest_run(desk):
     await desk.sql(f"UPDATE cases SET head = {garbage} WHERE number = {broken}")
     await desk.fleet.start()
 
-    listed = await lists.live_items(desk.fleet.router, await desk.tenant())
+    listed = await fan_out.live_items(desk.fleet.router, await desk.tenant())
     assert [case.number for case in listed] == [sound]
     assert "damaged" in (await refusal_of(desk.view(broken))).message
     assert await desk.sql("SELECT number FROM incidents") == [(broken,)]

@@ -2,17 +2,17 @@ import asyncio
 
 import pytest
 
-from engine_api.link import SECRET_PURPOSE, Link, LinkLost
-from engine_api.messages import Apply, ListCases, MoveCases, Page
-from engine_node.engine import Engine
-from store.cases import holds_nothing
-from store.fleet import State, set_engine_state
-from store.tenants import Quotas
+from marina.core.commands import CancelCase
+from marina.core.refusals import Cause, Refusal
+from marina.protocol.link import SECRET_PURPOSE, Link, LinkLost
+from marina.protocol.messages import Apply, ListCases, MoveCases, Page
+from marina.store.cases import holds_nothing
+from marina.store.fleet import State, set_engine_state
+from marina.store.tenants import Quotas
+from marina_engine.engine import Engine
 from tests.databases import PostgresqlServer
 from tests.engine.driving import Desk, Recipient
 from tests.fleet import Fleet, eventually
-from workflow.commands import CancelCase
-from workflow.refusals import Cause, Refusal
 
 
 async def steps_of(desk, number):

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from router.operations import cases
+from marina_router.services import cases
 from tests.engine.driving import COUNTER, Desk
 from tests.fleet import Fleet
 

@@ -3,10 +3,10 @@ import random
 
 import pytest
 
-from engine_node import mailbox
-from outbound import Unreachable
-from router.router import Undelivered
-from store.destinations import remove_destination
+from marina.store.destinations import remove_destination
+from marina_engine import mailbox
+from marina_router.delivery.outbound import Unreachable
+from marina_router.routing.router import Undelivered
 from tests.engine.driving import Recipient
 from tests.engine.test_failures import all_delivered
 from tests.fleet import eventually
@@ -17,7 +17,7 @@ ROUND = ["ItemEnabled", "ItemChanged", "ItemChanged", "ItemChanged"]
 @pytest.fixture
 async def recipient(desk, monkeypatch):
     monkeypatch.setattr(mailbox, "_LAST_RETRY_SECONDS", 0.05)
-    monkeypatch.setattr("engine_node.outbox._SETTLE_SECONDS", 0.02)
+    monkeypatch.setattr("marina_engine.outbox._SETTLE_SECONDS", 0.02)
     recipient = Recipient(desk.fleet)
     recipient.id = await desk.subscribe()
     return recipient
@@ -93,7 +93,7 @@ async def test_an_overloaded_service_gets_one_delivery_at_a_time_from_each_engin
         under_way.remove(delivery.number)
         raise Undelivered("HTTP 429", overloaded=True)
 
-    desk.fleet.router.couriers["service"] = overloaded
+    desk.fleet.router.event_senders["service"] = overloaded
     await asyncio.gather(*(desk.launch() for _ in range(12)))
     launched = len(counts)
     await eventually(lambda: len(counts) > launched + 40)

@@ -9,19 +9,20 @@ import sys
 import pytest
 from sqlalchemy.util import await_only
 
-from engine_api.link import Link
-from engine_api.messages import ListCases
-from engine_node import mailbox
-from engine_node.alarms import Alarms
-from router import patience
-from router.operations import cases, lists
-from store.database import DatabaseUnavailable, open_database
-from store.shares import current_tenant
-from store.tenants import change_settings
+from marina.core.commands import Launch
+from marina.core.refusals import Refusal
+from marina.protocol.link import Link
+from marina.protocol.messages import ListCases
+from marina.runtime import retry
+from marina.store.database import DatabaseUnavailable, open_database
+from marina.store.fair_share import current_tenant
+from marina.store.tenants import change_settings
+from marina_engine import mailbox
+from marina_engine.alarms import Alarms
+from marina_router.routing import fan_out
+from marina_router.services import cases
 from tests.engine.driving import CALLER, COUNTER, Desk, Recipient
 from tests.fleet import Fleet, eventually
-from workflow.commands import Launch
-from workflow.refusals import Refusal
 
 SO_ATTACH_FILTER = 26
 
@@ -46,7 +47,7 @@ def hear_nothing_more(line):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's socket filters")
 async def test_a_query_to_a_machine_that_is_lost_comes_to_an_end(postgresql, monkeypatch):
-    monkeypatch.setattr("store.postgresql._LOST_SECONDS", 1, raising=False)
+    monkeypatch.setattr("marina.store.postgresql._LOST_SECONDS", 1, raising=False)
     database = open_database(postgresql.new_database())
 
     def ask_in_vain(connection):
@@ -69,8 +70,8 @@ async def test_slow_queries_do_not_stop_a_routers_heartbeat(postgresql_desk):
 
     slow = asyncio.gather(*map(hold, range(20)))
     try:
-        later = router.presence.lease_until + 1
-        await eventually(lambda: router.presence.lease_until > later, 15)
+        later = router.heartbeat.lease_until + 1
+        await eventually(lambda: router.heartbeat.lease_until > later, 15)
     finally:
         over.set()
         await slow
@@ -79,7 +80,7 @@ async def test_slow_queries_do_not_stop_a_routers_heartbeat(postgresql_desk):
 async def test_cases_that_keep_failing_leave_room_for_others(lone_desk, monkeypatch):
     monkeypatch.setattr(mailbox, "_LANES", 4)
     monkeypatch.setattr(mailbox, "_LAST_RETRY_SECONDS", 0.08)  # still several rounds of settling
-    monkeypatch.setattr("engine_node.outbox._SETTLE_SECONDS", 0.01)
+    monkeypatch.setattr("marina_engine.outbox._SETTLE_SECONDS", 0.01)
     recipient = Recipient(lone_desk.fleet)
     recipient.refuses = lambda delivery: delivery.number <= 6
     await lone_desk.subscribe()
@@ -97,9 +98,9 @@ async def test_a_list_that_waits_for_one_engine_leaves_the_others_alone(fleet, m
     epoch, asked = fleet.engines[1].epoch, []
     handle = epoch.handle
     epoch.handle = lambda *call: (asked.append(type(call[2])), handle(*call))
-    monkeypatch.setattr(patience, "HOLD_SECONDS", 0.5)
+    monkeypatch.setattr(retry, "HOLD_SECONDS", 0.5)
     with pytest.raises(Refusal, match="Engine 2"):
-        await lists.open_cases(fleet.router, await desk.tenant())
+        await fan_out.open_cases(fleet.router, await desk.tenant())
     assert ListCases not in asked
 
 

@@ -6,17 +6,18 @@ import sys
 
 import pytest
 
-from engine_node.crash_marks import CrashMarks
-from router.operations import lists, specifications
-from store.cases import SET_ASIDE
-from store.storage import measure_tenant, read_storage
+from marina.core.commands import CancelCase, Launch, ResumeCase, RetryIncident, SuspendCase
+from marina.core.refusals import Refusal
+from marina.store.cases import SET_ASIDE
+from marina.store.storage import measure_tenant, read_storage
+from marina_engine.crash_marks import CrashMarks
+from marina_router.routing import fan_out
+from marina_router.services import specifications
 from tests.corpus import ROOT
 from tests.engine.driving import Desk, Recipient
 from tests.engine.test_stored_texts import EDITING, MB, edit, prose
 from tests.fleet import Fleet, eventually
 from tests.kernel.driver import document
-from workflow.commands import CancelCase, Launch, ResumeCase, RetryIncident, SuspendCase
-from workflow.refusals import Refusal
 
 
 @contextlib.asynccontextmanager
@@ -70,7 +71,7 @@ async def test_a_case_that_kills_its_engine_on_loading_can_be_suspended_and_canc
             )
             assert ["set aside" in one for one in answers] == [True, False]
             assert await desk.sql("SELECT number, serial FROM incidents") == [(fatal, SET_ASIDE)]
-            listed = await lists.live_items(fleet.router, await desk.tenant())
+            listed = await fan_out.live_items(fleet.router, await desk.tenant())
             assert [case.number for case in listed] == [sound]
             for command, state in ((SuspendCase(), "suspended"), (ResumeCase(), "damaged")):
                 await desk.run(fatal, command)
@@ -110,7 +111,7 @@ async def test_a_case_whose_step_kills_its_engine_goes_on_when_retried(sqlite_ur
 
 
 async def test_a_launch_that_kills_its_engine_is_refused(sqlite_url, tmp_path, monkeypatch):
-    monkeypatch.setattr("router.patience.HOLD_SECONDS", 200)
+    monkeypatch.setattr("marina.runtime.retry.HOLD_SECONDS", 200)
     async with Fleet(sqlite_url, engines=1) as fleet:
         desk = await Desk.open(fleet, document=EDITING)
         async with fragile_engine(fleet, tmp_path) as deaths:

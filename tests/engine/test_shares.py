@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from engine_api.memory import MB, SMALL, Hold, Share
+from marina.runtime.memory import MB, SMALL, Hold, Share
 
 
 async def test_small_work_passes_large_work_that_waits():

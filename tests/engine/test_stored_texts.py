@@ -5,14 +5,14 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from router.operations.cases import Once
-from store.steps import read_history, steps_that_fit
+from marina.core.commands import CompleteItem, Launch, SaveDraft, StartItem, SuspendItem
+from marina.core.events import CaseStarted, ItemChanged
+from marina.core.items import Status
+from marina.store.steps import read_history, steps_that_fit
+from marina_router.services.cases import IdempotentRequest
 from tests.engine.driving import Desk
 from tests.kernel.driver import document
 from tests.models import model, net, task
-from workflow.commands import CompleteItem, Launch, SaveDraft, StartItem, SuspendItem
-from workflow.events import CaseStarted, ItemChanged
-from workflow.items import Status
 
 EDITING = model(
     net(
@@ -72,11 +72,11 @@ async def test_small_changes_to_large_data_store_little_and_read_back_whole(desk
 
 async def test_a_repeated_request_gets_its_large_reply_again(desk):
     number = await desk.launch(Launch(document(text=prose(50_000))))
-    started = await desk.run(number, StartItem(":Edit"), Once("start"))
+    started = await desk.run(number, StartItem(":Edit"), IdempotentRequest("start"))
     draft = SaveDraft(started.items[0].id, prose(50_000, seed=2))
-    saved = await desk.run(number, draft, Once("save"))
-    assert await desk.run(number, StartItem(":Edit"), Once("start")) == started
-    assert await desk.run(number, draft, Once("save")) == saved
+    saved = await desk.run(number, draft, IdempotentRequest("save"))
+    assert await desk.run(number, StartItem(":Edit"), IdempotentRequest("start")) == started
+    assert await desk.run(number, draft, IdempotentRequest("save")) == saved
 
 
 async def test_a_text_that_looks_like_a_reference_stays_text(desk):

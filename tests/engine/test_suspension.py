@@ -1,13 +1,13 @@
-from engine_node.automation.dispatcher import automation
-from router.operations import cases
-from store.overview import set_tenant_state
-from store.tenants import TenantState
+from marina.core.commands import Launch
+from marina.store.overview import set_tenant_state
+from marina.store.tenants import TenantState
+from marina_engine.automation.dispatcher import automation
+from marina_router.services import cases
 from tests.automation.shapes import single
 from tests.automation.workers import ThreadWorkers
 from tests.engine.driving import CALLER, Desk, Recipient
 from tests.fleet import Fleet, eventually
 from tests.models import model, net, task, timer
-from workflow.commands import Launch
 
 TIMED = model(net("Timed", "start > Wait > end", task("Wait", timer=timer("PT0.01S"))))
 
@@ -34,7 +34,7 @@ async def stands_still_until_resumed(fleet, idle, busy):
 
 
 async def test_timers_and_deliveries_of_a_suspended_tenant_wait(any_fleet, monkeypatch):
-    monkeypatch.setattr("engine_node.alarms._LONGEST_SLEEP_MS", 100)
+    monkeypatch.setattr("marina_engine.alarms._LONGEST_SLEEP_MS", 100)
     idle, busy = [await Desk.open(any_fleet, name, TIMED) for name in ("ede", "tiel")]
     await idle.subscribe()
     recipient = await stands_still_until_resumed(any_fleet, idle, busy)

@@ -1,6 +1,6 @@
 """Random queries in and around the compiled subset, and data with the values that trip it up."""
 
-from workflow.documents import escape
+from marina.core.documents import escape
 
 TEXTS = [
     *["", "", "true", "false", "1", "0", " true ", "TRUE", "-0", "007", "2", "3", "-7", "12.50"],

@@ -4,14 +4,14 @@ from collections import Counter
 import pytest
 from lxml import etree
 
+from marina.core.documents import join_values
+from marina.core.expressions import evaluate, evaluate_each, holds, reads, saxon, syntax_error
+from marina.core.model import Query
+from marina.core.reader import read_specifications
+from marina.core.refusals import Refusal
+from marina.core.step_context import StepContext
 from tests.corpus import YAWL, needs_shared
 from tests.expressions import random_queries
-from workflow.documents import join_values
-from workflow.expressions import evaluate, evaluate_each, holds, reads, saxon, syntax_error
-from workflow.model import Query
-from workflow.reader import read_specifications
-from workflow.refusals import Refusal
-from workflow.world import World
 
 
 class Offloaded(Exception):
@@ -37,12 +37,12 @@ def by_saxon(text, form, document, now):
 
 
 def compiled(query, form, values, now):
-    world = World(now, no_saxon)
+    context = StepContext(now, no_saxon)
     if form == "each":
-        return [canonical(item) for item in evaluate_each(query, "N", values, world)]
+        return [canonical(item) for item in evaluate_each(query, "N", values, context)]
     if form == "xml":
-        return canonical(evaluate(query, "N", values, world))
-    return holds(query, "N", values, world)
+        return canonical(evaluate(query, "N", values, context))
+    return holds(query, "N", values, context)
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -105,7 +105,7 @@ def test_nearly_all_real_mappings_need_no_saxon():
                 for task in net.tasks.values():
                     for mapping in task.input_mappings + task.output_mappings:
                         try:
-                            evaluate(mapping.query, net.id, {}, World(0, no_saxon))
+                            evaluate(mapping.query, net.id, {}, StepContext(0, no_saxon))
                             tally["compiled"] += 1
                         except Offloaded:
                             tally["saxon"] += 1

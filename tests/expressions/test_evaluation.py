@@ -2,11 +2,11 @@ import pickle
 
 import pytest
 
-from workflow.expressions import evaluate, evaluate_each, holds, number, reads, syntax_error
-from workflow.limits import INSTANCES_PER_TASK
-from workflow.model import Query
-from workflow.refusals import Cause, Refusal
-from workflow.world import World
+from marina.core.expressions import evaluate, evaluate_each, holds, number, reads, syntax_error
+from marina.core.limits import INSTANCES_PER_TASK
+from marina.core.model import Query
+from marina.core.refusals import Cause, Refusal
+from marina.core.step_context import StepContext
 
 VALUES = {
     "n": "<n>9</n>",
@@ -28,7 +28,7 @@ class Counting:
 
 
 def ask(function, text, values=VALUES, offload=None):
-    return function(Query(text, 12), "N", values, World(NOW, offload or Counting()))
+    return function(Query(text, 12), "N", values, StepContext(NOW, offload or Counting()))
 
 
 @pytest.mark.parametrize(
@@ -156,8 +156,8 @@ def test_a_compiled_query_with_too_much_to_do_moves_to_the_sandbox():
 def test_a_long_compiled_query_pauses():
     pauses = []
     values = {"list": f"<list>{'<i>1</i>' * 9000}</list>"}
-    world = World(0, pause=lambda: pauses.append(1))
-    assert number(Query("sum(/N/list/i)"), "N", values, world) == 9000
+    context = StepContext(0, pause=lambda: pauses.append(1))
+    assert number(Query("sum(/N/list/i)"), "N", values, context) == 9000
     assert len(pauses) > 5
 
 
@@ -194,5 +194,5 @@ def test_what_a_query_reads(text, expected):
 
 def test_a_query_that_has_run_still_pickles():
     query = Query("<a>{count(/N/n)}</a>")
-    evaluate(query, "N", VALUES, World(0))
-    assert evaluate(pickle.loads(pickle.dumps(query)), "N", VALUES, World(0)) == "<a>1</a>"
+    evaluate(query, "N", VALUES, StepContext(0))
+    assert evaluate(pickle.loads(pickle.dumps(query)), "N", VALUES, StepContext(0)) == "<a>1</a>"

@@ -10,11 +10,11 @@ from re import _parser
 
 import pytest
 
-import workflow
+from marina import core
+from marina.core.datatypes import shape_of
+from marina.core.datatypes.fast_paths import shortcut_for
 from tests.datatypes.kinds import typed
 from tests.models import list_type
-from workflow.datatypes import shape_of
-from workflow.datatypes.shortcuts import shortcut_for
 
 SAFE_BODIES = (_parser.ATOMIC_GROUP, _parser.IN, _parser.ANY, _parser.LITERAL, _parser.NOT_LITERAL)
 
@@ -37,7 +37,7 @@ def test_the_fault_is_recognised(pattern, affected):
 
 
 def test_no_pattern_of_the_language_has_it():
-    found = pkgutil.walk_packages(workflow.__path__, "workflow.")
+    found = pkgutil.walk_packages(core.__path__, "marina.core.")
     values = [
         one for module in found for one in vars(importlib.import_module(module.name)).values()
     ]

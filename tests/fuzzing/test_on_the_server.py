@@ -11,7 +11,8 @@ import lxml.html
 import msgspec
 import pytest
 
-from router.offline.bundle import digest
+from marina.core.limits import NAME_CHARACTERS
+from marina.offline.bundle import digest
 from tests.datatypes.kinds import KINDS, SCHEMA
 from tests.fleet import Fleet
 from tests.fuzzing.mutations import as_bytes, damaged_text, damaged_value, odd_text
@@ -21,7 +22,6 @@ from tests.models import model, net, offer, task, timer
 from tests.offline.field import CLINIC, api_of, check_out, laptop_with, schedule_visit
 from tests.portal.town import APPLICATION, PERMIT, Town, values_of
 from tests.rest.api import THOROUGH
-from workflow.limits import NAME_CHARACTERS
 
 
 @pytest.fixture

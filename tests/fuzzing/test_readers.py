@@ -8,27 +8,33 @@ from functools import cache
 import pytest
 from lxml import etree
 
-from marina.case_data.rows import Layout, read_rows
-from marina.case_data.typed import parse_object
-from marina.stepping.local_case import LocalCase
-from marina.stepping.steps import Steps
-from router.resourcing.imports import read_people
-from router.rest.encoding import encode
+from marina.analysis import configuring, planning, soundness
+from marina.analysis.drawing import draw_net
+from marina.analysis.partitions import find_partitions
+from marina.cli.case_data.rows import Layout, read_rows
+from marina.cli.case_data.typed import parse_object
+from marina.cli.stepping.local_case import LocalCase
+from marina.cli.stepping.steps import Steps
+from marina.core.datatypes import (
+    check_value,
+    json_schema,
+    sample_document,
+    to_json,
+    values_from_json,
+)
+from marina.core.documents import join_values
+from marina.core.expressions import evaluate, evaluate_each, holds, number, reads
+from marina.core.model import Query
+from marina.core.reader import check_file
+from marina.core.refusals import Cause, Refusal
+from marina.core.step_context import StepContext
+from marina.web.json_encoding import encode
+from marina_router.services.resourcing.imports import read_people
 from tests.corpus import ROOT
 from tests.datatypes.kinds import KINDS, SCHEMA
 from tests.fuzzing.mutations import as_bytes, damage_xml, damaged_text, damaged_value
 from tests.models import load, model, net
 from tests.rest.api import THOROUGH
-from workflow import configuring, planning, soundness
-from workflow.datatypes import check_value, json_schema, sample_document, to_json, values_from_json
-from workflow.documents import join_values
-from workflow.drawing import draw_net
-from workflow.expressions import evaluate, evaluate_each, holds, number, reads
-from workflow.model import Query
-from workflow.partitions import find_partitions
-from workflow.reader import check_file
-from workflow.refusals import Cause, Refusal
-from workflow.world import World
 
 EXAMPLES = [path.read_bytes() for path in sorted((ROOT / "examples").glob("*.yawl"))]
 PERMIT = (ROOT / "examples/permit.yawl").read_bytes()
@@ -81,7 +87,7 @@ def use(document):
     with contextlib.suppress(Refusal):
         configuring.configure(document, {})
     to_json(spec, variables, sample_document(spec, variables, "data"))
-    steps = Steps(LocalCase(spec, World(NOW)), 0, True, None)
+    steps = Steps(LocalCase(spec, StepContext(NOW)), 0, True, None)
     steps.case.launch(steps.made_up(spec.root.inputs, {}))
     steps.go_to_end()
 
@@ -103,7 +109,7 @@ def queries(chance):
     text = damaged_text(chance.choice(QUERIES), chance).encode(errors="ignore").decode()
     query = Query("".join(filter(str.isprintable, text)))  # a query comes out of XML
     reads(query, "N")
-    chance.choice([evaluate, evaluate_each, holds, number])(query, "N", VALUES, World(NOW))
+    chance.choice([evaluate, evaluate_each, holds, number])(query, "N", VALUES, StepContext(NOW))
 
 
 def _convert(data):
@@ -111,7 +117,7 @@ def _convert(data):
     variables = spec.root.inputs
     values = values_from_json(spec, variables, data)
     for name, value in values.items():
-        check_value(spec, variables[name], value, World(NOW))
+        check_value(spec, variables[name], value, StepContext(NOW))
     encode(to_json(spec, variables, join_values("Net", values)))
 
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from workflow import commands
-from workflow.documents import join_values, parse
-from workflow.items import SERVICE, Actor, Status
-from workflow.kernel import Case, apply, load_case
-from workflow.refusals import Refusal
-from workflow.world import World, in_process
+from marina.core import commands
+from marina.core.documents import join_values, parse
+from marina.core.items import SERVICE, Actor, Status
+from marina.core.kernel import Case, apply, load_case
+from marina.core.refusals import Refusal
+from marina.core.step_context import StepContext, in_process
 
 MONDAY = 1_799_020_800_000  # 2027-01-04, 00:00 UTC
 SECOND, HOUR, DAY = 1000, 3_600_000, 86_400_000
@@ -20,7 +20,7 @@ class Driver:
 
     def __init__(self, spec, *, reload=True, offload=in_process, chooser=None):
         self.spec, self.reload = spec, reload
-        self.world = World(MONDAY, offload, chooser=chooser)
+        self.context = StepContext(MONDAY, offload, chooser=chooser)
         self.case = Case()
         self.parts = {}
         self.events = []
@@ -29,7 +29,7 @@ class Driver:
     def do(self, command, actor=CLIENT):
         if self.reload and self.parts:
             self.case = load_case(self.parts)
-        self.last = apply(self.spec, self.case, command, actor, self.world)
+        self.last = apply(self.spec, self.case, command, actor, self.context)
         self.events += self.last.events
         for part, stored in self.last.parts.items():
             if stored is None:
@@ -44,7 +44,7 @@ class Driver:
 
     def view(self):
         """Of the case in memory, so that it shows what a refusal left behind."""
-        return apply(self.spec, self.case, commands.ReadCase(), CLIENT, self.world).reply
+        return apply(self.spec, self.case, commands.ReadCase(), CLIENT, self.context).reply
 
     def refused(self, command, actor=CLIENT):
         before = self.view(), self.case.due
@@ -80,9 +80,9 @@ class Driver:
         return self
 
     def wait(self, milliseconds):
-        self.world.now += milliseconds
+        self.context.now += milliseconds
         self.do(commands.Wake())
-        assert not 0 < self.case.due <= self.world.now
+        assert not 0 < self.case.due <= self.context.now
         return self
 
     def value(self, name):

@@ -1,12 +1,12 @@
 import pytest
 
+from marina.core import commands, events
+from marina.core.items import Status
+from marina.core.kernel.tokens import split_allows, split_options
+from marina.core.refusals import Cause, Refusal
+from marina.core.views import CaseState
 from tests.kernel.driver import Driver, listed
 from tests.models import instances, list_type, load, net, task
-from workflow import commands, events
-from workflow.items import Status
-from workflow.kernel.tokens import split_allows, split_options
-from workflow.refusals import Cause, Refusal
-from workflow.views import CaseState
 
 
 def launched(flows, *tasks, **variables):
@@ -202,7 +202,7 @@ def test_an_added_instance_must_fit_and_shows_its_data_at_check_out():
 
 def test_a_long_step_lets_the_engine_pause():
     case, pauses = many(range(2000)), []
-    case.world.pause = lambda: pauses.append(1)
+    case.context.pause = lambda: pauses.append(1)
     case.start("M")
     assert len(pauses) > 20
 

@@ -4,15 +4,15 @@ import random
 
 import pytest
 
+from marina.core import commands
+from marina.core.automation.codelets import CODELET
+from marina.core.documents import parse
+from marina.core.items import Actor, Status
+from marina.core.merging import merge, same
+from marina.core.refusals import Cause, Refusal
 from tests.automation.test_order import Automated
 from tests.kernel.driver import ADMIN, CLIENT, HOUR, MONDAY, Driver, document, listed
 from tests.models import copy, instances, list_type, load, net, task, timer, var
-from workflow import commands
-from workflow.automation.codelets import CODELET
-from workflow.documents import parse
-from workflow.items import Actor, Status
-from workflow.merging import merge, same
-from workflow.refusals import Cause, Refusal
 
 COST = {"cost": "decimal=48000", "note": "string=new"}
 DEVICE = Actor("laptop", "device:1")

@@ -1,11 +1,11 @@
 import pytest
 
+from marina.core import commands, events
+from marina.core.items import Status
+from marina.core.refusals import Cause, Refusal
+from marina.core.views import CaseState
 from tests.kernel.driver import Driver, document
 from tests.models import load, net, task, var
-from workflow import commands, events
-from workflow.items import Status
-from workflow.refusals import Cause, Refusal
-from workflow.views import CaseState
 
 ORDER = net(
     "Order",

@@ -1,11 +1,11 @@
 import pytest
 
+from marina.core import commands, events
+from marina.core.items import Actor, Status
+from marina.core.refusals import Cause
+from marina.core.views import CaseState
 from tests.kernel.driver import ADMIN, CLIENT, HOUR, MONDAY, SECOND, Driver, document, listed
 from tests.models import instances, list_type, load, net, task
-from workflow import commands, events
-from workflow.items import Actor, Status
-from workflow.refusals import Cause
-from workflow.views import CaseState
 
 CLERK1, CLERK2 = Actor("clerk1", "person:1"), Actor("clerk2", "person:2")
 WORKER1, WORKER2 = Actor("worker", "lease:1"), Actor("worker", "lease:2")
@@ -58,7 +58,7 @@ def test_a_result_after_the_end_of_a_lease_is_refused_even_before_the_wake(case)
     case.start("A", WORKER1, until=MONDAY + SECOND)
     case.do(commands.ExtendLease(".1:A", MONDAY + HOUR), WORKER1)
     assert case.case.due == MONDAY + HOUR
-    case.world.now += HOUR
+    case.context.now += HOUR
     assert "expired" in case.refused(commands.CompleteItem(".1:A"), WORKER1).message
     case.refused(commands.ExtendLease(".1:A", MONDAY + 2 * HOUR), WORKER1)
     assert (case.wait(0).item("A").status, case.item("A").holder) == (Status.FIRED, "")
@@ -69,7 +69,7 @@ def test_a_result_after_the_end_of_a_lease_is_refused_even_before_the_wake(case)
 
 def test_an_item_whose_leases_keep_expiring_becomes_an_incident(case):
     def expire():
-        case.start("A", WORKER1, until=case.world.now + SECOND)
+        case.start("A", WORKER1, until=case.context.now + SECOND)
         return case.wait(SECOND).item("A")
 
     assert [(expire().failures, case.case.incidents) for _ in range(4)] == [
@@ -95,7 +95,7 @@ def test_failures_back_off_and_end_in_an_incident_that_can_be_retried(case):
     for wait in SECOND, 2 * SECOND:
         case.start("A", WORKER1)
         case.do(fail, WORKER1)
-        assert case.case.due == case.world.now + wait
+        assert case.case.due == case.context.now + wait
         case.refused(commands.StartItem(".1:A"), WORKER2)
         assert case.wait(wait).last.events == [events.ItemAssigned(case.item("A"))]
     case.start("A", WORKER1)
@@ -155,7 +155,7 @@ def test_offline_steps_take_effect_together_or_not_at_all(case):
 
 def test_a_reservation_ends_by_itself(case):
     case.do(commands.Reserve(("A",), MONDAY + HOUR), LAPTOP)
-    case.world.now += HOUR
+    case.context.now += HOUR
     assert "expired" in case.refused(offline("A"), LAPTOP).message
     assert case.wait(0).item("A").holder == ""
     assert "expired" in case.refused(offline("A"), LAPTOP).message

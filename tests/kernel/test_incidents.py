@@ -2,12 +2,12 @@
 
 import pytest
 
+from marina.core import commands, events
+from marina.core.items import Status
+from marina.core.kernel import Obstacle
+from marina.core.views import CaseState
 from tests.kernel.driver import CLIENT, Driver, document
 from tests.models import load, net, task
-from workflow import commands, events
-from workflow.items import Status
-from workflow.kernel import Obstacle
-from workflow.views import CaseState
 
 RATIO = "<ratio>{12 idiv xs:long(/Net/n)}</ratio>"
 

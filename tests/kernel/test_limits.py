@@ -2,14 +2,14 @@
 
 import pytest
 
+from marina.core import commands, limits
+from marina.core.kernel import runaway, save_case
+from marina.core.kernel.cycles import repeating_tasks
+from marina.core.refusals import Cause, Refusal
+from marina.core.views import CaseState
 from tests.automation.test_order import Automated
 from tests.kernel.driver import Driver, document, listed
 from tests.models import instances, list_type, load, net, task, timer
-from workflow import commands, limits
-from workflow.kernel import runaway, save_case
-from workflow.kernel.cycles import repeating_tasks
-from workflow.refusals import Cause, Refusal
-from workflow.views import CaseState
 
 MB = 1_000_000
 TEXT = {"text": "string"}
@@ -31,11 +31,11 @@ def run(case, most=200_000, took=0):
     """Answers codelets and wakes the case until it stands still. Gives the number of steps."""
     for steps in range(most):
         case.events.clear()
-        case.world.now += took
+        case.context.now += took
         if running := case.running():
             case.answer(running[0])
         elif case.case.due:
-            case.world.now = max(case.world.now, case.case.due)
+            case.context.now = max(case.context.now, case.case.due)
             case.do(commands.Wake())
         else:
             return steps
@@ -171,7 +171,7 @@ def test_a_recursion_with_large_data_stops_at_its_size():
 
 @pytest.mark.parametrize("size", [4000, 100_000])
 def test_drafts_cannot_take_a_case_past_its_size(monkeypatch, size):
-    monkeypatch.setattr("workflow.kernel.step.CASE_BYTES", MB)
+    monkeypatch.setattr("marina.core.kernel.step.CASE_BYTES", MB)
     root = net("Net", "start > M > end", task("M", instances=instances("l")), inputs={"l": "List"})
     case = Driver(load(root, schema=list_type()), reload=False).launch(l=listed(*"a" * 400))
     case.start("M")

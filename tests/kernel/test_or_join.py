@@ -3,12 +3,12 @@ from collections import Counter
 
 import pytest
 
+from marina.core.kernel import or_join
+from marina.core.kernel.tokens import changed, is_enabled, put_out, split_options, take_in
+from marina.core.model import Gate
+from marina.core.step_context import StepContext
 from tests.kernel.driver import Driver
 from tests.models import load, net, task
-from workflow.kernel import or_join
-from workflow.kernel.tokens import changed, is_enabled, put_out, split_options, take_in
-from workflow.model import Gate
-from workflow.world import World
 
 
 def tangle(chance):
@@ -66,7 +66,7 @@ def test_the_or_join_agrees_with_a_search_of_all_reachable_markings():
             )
             busy = chance.sample(names, chance.randint(0, 1))
             expected = waits_by_brute_force(spec, names, tokens | dict.fromkeys(busy, 1))
-            enabled = is_enabled(spec, spec.task("Net", "J"), tokens, busy, World(0))
+            enabled = is_enabled(spec, spec.task("Net", "J"), tokens, busy, StepContext(0))
             assert expected in (None, not enabled), (seed, tokens, busy)
             verdicts[expected] += 1
     assert min(verdicts[True], verdicts[False]) > 200

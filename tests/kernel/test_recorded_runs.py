@@ -7,12 +7,12 @@ from functools import partial
 
 import pytest
 
+from marina.core import commands, events
+from marina.core.items import Status
+from marina.core.reader import read_specifications
+from marina.core.views import ENDED
 from tests.corpus import YAWL, needs_shared
 from tests.kernel.driver import Driver
-from workflow import commands, events
-from workflow.items import Status
-from workflow.reader import read_specifications
-from workflow.views import ENDED
 
 pytestmark = needs_shared
 TRACES = sorted((YAWL / "traces").glob("*/*.json"))

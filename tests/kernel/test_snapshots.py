@@ -4,21 +4,21 @@ from collections import Counter
 import pytest
 from msgspec.structs import replace
 
+from marina.core import commands
+from marina.core.items import Actor, Status
+from marina.core.kernel import DamagedCase, firing, load_case, save_case, step
+from marina.core.model import Timer
+from marina.core.refusals import Refusal
+from marina.core.views import ENDED, CaseState, NetView
 from tests.kernel.driver import ADMIN, CLIENT, HOUR, Driver, document, listed
 from tests.models import instances, list_type, load, net, task
 from tests.random_nets import random_model, random_output
-from workflow import commands
-from workflow.items import Actor, Status
-from workflow.kernel import DamagedCase, firing, load_case, save_case, step
-from workflow.model import Timer
-from workflow.refusals import Refusal
-from workflow.views import ENDED, CaseState, NetView
 
 ACTORS = [CLIENT] * 5 + [ADMIN] * 3 + [Actor("clerk1", "person:1")]
 
 
 def random_command(case, chance):
-    view, soon = case.view(), case.world.now + HOUR
+    view, soon = case.view(), case.context.now + HOUR
     if view.state is CaseState.SUSPENDED and chance.random() < 0.5:
         return commands.ResumeCase()
     if not view.items:
@@ -72,7 +72,7 @@ def test_reloading_after_every_step_changes_nothing_and_neither_does_a_refusal(b
             if kept.case.state in ENDED:
                 assert (list(reloaded.parts), kept.index, kept.case.due) == ([0], {}, 0)
                 break
-            kept.world.now = reloaded.world.now = kept.world.now + chance.randrange(HOUR // 2)
+            kept.context.now = reloaded.context.now = kept.context.now + chance.randrange(HOUR // 2)
             command, actor = random_command(kept, chance), chance.choice(ACTORS)
             try:
                 reply = kept.do(command, actor)

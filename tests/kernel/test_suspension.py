@@ -2,12 +2,12 @@
 
 import pytest
 
+from marina.core import commands, events
+from marina.core.items import Actor
+from marina.core.refusals import Cause
 from tests.automation.test_order import Automated
 from tests.kernel.driver import ADMIN, DAY, HOUR, MONDAY, Driver, document
 from tests.models import load, net, task
-from workflow import commands, events
-from workflow.items import Actor
-from workflow.refusals import Cause
 
 WORKER = Actor("worker", "lease:1")
 ITEM = ".1:A"

@@ -3,13 +3,13 @@ from datetime import datetime
 
 import pytest
 
+from marina.core import commands, events
+from marina.core.items import Status
+from marina.core.kernel.timers import after_working_time
+from marina.core.refusals import Cause, Refusal
+from marina.core.views import CaseState
 from tests.kernel.driver import DAY, HOUR, MONDAY, Driver, document, listed
 from tests.models import instances, list_type, load, net, task, timer
-from workflow import commands, events
-from workflow.items import Status
-from workflow.kernel.timers import after_working_time
-from workflow.refusals import Cause, Refusal
-from workflow.views import CaseState
 
 LATE = {"Late": "timer(A) = 'expired'"}
 
@@ -212,7 +212,7 @@ def two_timers(offload):
     flows = "start > S > B, A; A > A2 > end; B > B2 > end"
     root = net("Net", flows, slow, task("B", timer=timer("PT1H")), locals={"n": "long"})
     case = Driver(load(root), reload=False).launch().complete("S")
-    case.world.offload = offload
+    case.context.offload = offload
     return case
 
 
@@ -223,7 +223,7 @@ def test_a_timeout_that_fails_is_undone_alone_and_becomes_an_incident():
     case = two_timers(too_slow).wait(HOUR)
     (incident,) = case.view().incidents
     assert (case.enabled(), incident.task, case.case.due) == (["A", "B2"], "A", 0)
-    case.world.offload = lambda function, *args: function(*args)
+    case.context.offload = lambda function, *args: function(*args)
     case.do(commands.RetryIncident(incident.serial))
     assert (case.enabled(), case.value("n")) == (["A2", "B2"], "6")
 
@@ -237,7 +237,7 @@ def test_a_wake_that_is_abandoned_can_be_done_again():
     with pytest.raises(KeyboardInterrupt):
         case.wait(HOUR)
     assert case.view() == before
-    case.world.offload = lambda function, *args: function(*args)
+    case.context.offload = lambda function, *args: function(*args)
     assert case.wait(0).enabled() == ["A2", "B2"]
 
 

@@ -9,10 +9,10 @@ from subprocess import DEVNULL, PIPE
 import httpx
 from sqlalchemy import func, select
 
-from management.app import create_app
-from management.settings import ManagementSettings
-from store.erasure import tenant_tables
-from store.secrets import yawl_digest
+from marina.store.erasure import tenant_tables
+from marina.store.secrets import yawl_digest
+from marina_management.app import create_app
+from marina_management.settings import ManagementSettings
 from tests.fleet import KEY, eventually, serving
 
 TOKEN = "a-token-for-tests"

@@ -5,13 +5,13 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from management.operations import tenants
-from store.nodes import Node, Role, beat_hosting, beat_node
-from store.usage import add_up_usage
+from marina.core.refusals import Cause, Refusal
+from marina.store.nodes import Node, Role, beat_hosting, beat_node
+from marina.store.usage import add_up_usage
+from marina_management.services import tenants
 from tests.engine.driving import Desk, Recipient
 from tests.fleet import eventually
 from tests.management.admin import can_log_in, items, status_with_key
-from workflow.refusals import Cause, Refusal
 
 
 async def test_a_new_tenant_works_until_it_is_suspended_or_its_secrets_are_rotated(admin):

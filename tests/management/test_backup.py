@@ -4,19 +4,19 @@ import json
 import pytest
 from alembic import command
 
-from marina.backups import back_up, restore_from
-from marina.hosting.folder import DataFolder
-from store.archive import Kind, Reader
-from store.backup import header_for, restore_backup, write_backup
-from store.database import open_database
-from store.fleet import list_engines, list_routers
-from store.migrate import alembic_config, is_current
-from store.nodes import found_installation
-from store.tenants import TenantSettings, add_tenant, find_tenant
+from marina.cli.backups import back_up, restore_from
+from marina.core.refusals import Refusal
+from marina.node.folder import DataFolder
+from marina.store.archive import Kind, Reader
+from marina.store.backup import header_for, restore_backup, write_backup
+from marina.store.database import open_database
+from marina.store.fleet import list_engines, list_routers
+from marina.store.migrate import alembic_config, is_current
+from marina.store.nodes import found_installation
+from marina.store.tenants import TenantSettings, add_tenant, find_tenant
 from tests.engine.driving import Desk
 from tests.fleet import KEY, Fleet
 from tests.management.admin import can_log_in, marina
-from workflow.refusals import Refusal
 
 
 def unseen(*_):

@@ -3,8 +3,8 @@ import json
 
 import pytest
 
-from marina import output
-from store.placement import remove_drained_engine
+from marina.cli import output
+from marina.store.placement import remove_drained_engine
 from tests.databases import free_port
 from tests.fleet import eventually
 from tests.management.admin import TOKEN, marina, status_with_key

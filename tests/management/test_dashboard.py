@@ -4,8 +4,8 @@ import re
 import httpx
 from playwright.async_api import expect
 
-from management.dashboard import fleet, overview, tenants
-from store.placement import remove_drained_engine
+from marina.store.placement import remove_drained_engine
+from marina_management.dashboard import fleet, overview, tenants
 from tests.browser import assert_usable, browsing, needs_chromium, tab_to
 from tests.engine.driving import Desk, Recipient
 from tests.fleet import eventually

@@ -2,17 +2,17 @@ import asyncio
 
 import pytest
 
-from management import housekeeping
-from management.office import Office
-from management.operations import tenants, views
-from management.settings import ManagementSettings
-from store.audit import list_deeds
-from store.erasure import case_tables, erase_cases
+from marina.core.refusals import Refusal
+from marina.store.audit import list_audit_entries
+from marina.store.erasure import case_tables, erase_cases
+from marina_management import housekeeping
+from marina_management.context import ManagementContext
+from marina_management.services import tenants, views
+from marina_management.settings import ManagementSettings
 from tests.engine.driving import Desk, Recipient
 from tests.engine.test_failures import all_delivered
 from tests.fleet import KEY, eventually
 from tests.management.admin import TOKEN, administered, items, row_counts, until_no_jobs
-from workflow.refusals import Refusal
 
 
 @pytest.fixture(autouse=True)
@@ -24,7 +24,7 @@ def small_batches(monkeypatch):
 @pytest.fixture
 async def office(any_fleet):
     """One that does no housekeeping by itself."""
-    office = Office(
+    office = ManagementContext(
         ManagementSettings(database_url=any_fleet.database_url, key=KEY, admin_token=TOKEN)
     )
     yield office
@@ -79,7 +79,7 @@ async def test_retention_deletes_only_old_finished_cases_that_owe_nothing(any_fl
         await delivering.wait()
 
     delivering = asyncio.Event()
-    any_fleet.router.couriers["service"] = is_slow
+    any_fleet.router.event_senders["service"] = is_slow
     await ede.subscribe()
     owing = await ede.launch()
     await ede.count_to(owing, -1)
@@ -116,7 +116,7 @@ async def test_a_dead_destination_holds_up_retention_for_a_week_at_most(any_flee
     await housekeeping.apply_retention(office)
 
     assert await ede.sql("SELECT number FROM cases") == [(recent,)]
-    (entry,) = await office.database.read(list_deeds, "tenant/ede", 0, 10)
+    (entry,) = await office.database.read(list_audit_entries, "tenant/ede", 0, 10)
     assert (entry.action, entry.details["cases"]) == ("events.drop", 1)
 
     async def tenant_is_told():

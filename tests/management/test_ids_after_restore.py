@@ -11,10 +11,10 @@ from sqlalchemy import update
 from starlette.requests import Request
 from starlette.responses import Response
 
-from engine_node.automation.dispatcher import automation
-from marina.backups import back_up, restore_from
-from marina.hosting.folder import DataFolder
-from store.tables import tenants
+from marina.cli.backups import back_up, restore_from
+from marina.node.folder import DataFolder
+from marina.store.tables import tenants
+from marina_engine.automation.dispatcher import automation
 from tests.automation.workers import ThreadWorkers
 from tests.fleet import KEY, Fleet, eventually, serving
 from tests.management.admin import administered

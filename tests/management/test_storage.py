@@ -10,14 +10,16 @@ import pytest
 from alembic import command
 from sqlalchemy import select
 
-from engine_node.automation.dispatcher import automation
-from store import erasure
-from store.attachments import Attachment, add_attachment
-from store.database import DISK_FULL, open_database
-from store.migrate import alembic_config, migrate
-from store.storage import measure_tenant, read_storage
-from store.tables import tenants
-from store.tenants import Quotas
+from marina.core.commands import CancelCase, Launch, RetryIncident, SuspendCase
+from marina.core.refusals import Cause, Refusal
+from marina.store import erasure
+from marina.store.attachments import Attachment, add_attachment
+from marina.store.database import DISK_FULL, open_database
+from marina.store.migrate import alembic_config, migrate
+from marina.store.storage import measure_tenant, read_storage
+from marina.store.tables import tenants
+from marina.store.tenants import Quotas
+from marina_engine.automation.dispatcher import automation
 from tests.automation.workers import Office, ThreadWorkers
 from tests.engine.driving import Desk, Recipient
 from tests.engine.test_stored_texts import EDITING, MB, edit, prose
@@ -25,8 +27,6 @@ from tests.fleet import Fleet, eventually
 from tests.kernel.driver import document
 from tests.management.admin import administered
 from tests.models import model, net, task
-from workflow.commands import CancelCase, Launch, RetryIncident, SuspendCase
-from workflow.refusals import Cause, Refusal
 
 
 async def refusal_of(call):

@@ -9,11 +9,12 @@ import msgspec
 import pytest
 from sqlalchemy import UniqueConstraint
 
-from management import housekeeping
-from management.operations import transfers
-from store import archive, transfer
-from store.archive import Header, Kind, Reader, Writer
-from store.steps import read_history
+from marina.core.refusals import Refusal
+from marina.store import archive, transfer
+from marina.store.archive import Header, Kind, Reader, Writer
+from marina.store.steps import read_history
+from marina_management import housekeeping
+from marina_management.services import transfers
 from tests import fleet as fleets
 from tests.engine.driving import COUNTER, Desk, Recipient
 from tests.fleet import Fleet, eventually
@@ -26,7 +27,6 @@ from tests.management.admin import (
     until_no_jobs,
 )
 from tests.models import model, net, task, timer
-from workflow.refusals import Refusal
 
 WAITING = model(net("Wait", "start > Idle > Then > end", task("Idle", timer=timer("PT3S"))))
 
@@ -211,9 +211,9 @@ def test_every_tenant_table_can_be_carried_to_another_deployment():
 def test_the_first_export_imports_nothing_while_other_threads_query(sqlite_url):
     script = f"""
 import sys
-from management.office import ManagementSettings, Office
-from store.transfer import plans
-Office(ManagementSettings(database_url={sqlite_url!r}, key="key", admin_token="token"))
+from marina_management.context import ManagementContext, ManagementSettings
+from marina.store.transfer import plans
+ManagementContext(ManagementSettings(database_url={sqlite_url!r}, key="key", admin_token="token"))
 before = set(sys.modules)
 plans()
 print(sorted(set(sys.modules) - before))

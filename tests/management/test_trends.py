@@ -1,8 +1,8 @@
 import pytest
 
-from engine_api.figures import LATENCY_BOUNDS, Figures, Tally
-from management.dashboard.charts import charts
-from management.trends import WHOLE, Point, Trends, p99_ms
+from marina.runtime.metrics import LATENCY_BOUNDS, Metrics, RequestCount
+from marina_management.dashboard.charts import charts
+from marina_management.trends import WHOLE, Point, Trends, p99_ms
 
 ROUTER, ENGINE = ("router", 1), ("engine", 1)
 
@@ -10,7 +10,9 @@ ROUTER, ENGINE = ("router", 1), ("engine", 1)
 def figures(uptime, requests, backlog=0):
     """Of tenant 7, whose requests take 4 ms each."""
     latencies = [requests if bound == 0.005 else 0 for bound in (*LATENCY_BOUNDS, None)]
-    return Figures(uptime, 0, latencies, {7: Tally(requests, requests * 0.004)}, {7: backlog})
+    return Metrics(
+        uptime, 0, latencies, {7: RequestCount(requests, requests * 0.004)}, {7: backlog}
+    )
 
 
 def test_rates_come_from_the_members_own_clocks_and_nothing_counts_twice():

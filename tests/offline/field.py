@@ -4,13 +4,13 @@ import contextlib
 
 import httpx
 
-from marina.offline.desk import Desk
+from marina.core.commands import CompleteItem
 from marina.offline.pages import application
+from marina.offline.work_file import WorkFile
 from tests.corpus import ROOT
 from tests.fleet import serving
 from tests.portal.town import Visitor
 from tests.rest.api import Api
-from workflow.commands import CompleteItem
 
 CLINIC = (ROOT / "examples" / "clinic.yawl").read_bytes()
 VISIT = {
@@ -62,7 +62,7 @@ class Laptop(Visitor):
 
 @contextlib.asynccontextmanager
 async def laptop_with(path, town):
-    desk = Desk(path, town.fleet.router.sandbox)
+    desk = WorkFile(path, town.fleet.router.sandbox)
     await desk.open()
     async with serving(application(desk, "secret")) as url:
         laptop = Laptop(f"{url}/secret")

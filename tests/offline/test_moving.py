@@ -2,7 +2,7 @@ import asyncio
 
 from typer.testing import CliRunner
 
-from marina.cli import build
+from marina.cli.main import build
 from tests import fleet as fleets
 from tests.fleet import Fleet
 from tests.management.admin import administered

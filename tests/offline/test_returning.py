@@ -4,12 +4,12 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from router.offline.bundle import Step, Work, read_bundle, write_bundle
+from marina.core.reader import read_specifications
+from marina.offline.bundle import Step, Work, read_bundle, write_bundle
 from tests.fleet import eventually
 from tests.models import model, net, offer, task, var
 from tests.offline.field import CLINIC, api_of, check_out, laptop_with, schedule_visit
 from tests.portal.town import Town
-from workflow.reader import read_specifications
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

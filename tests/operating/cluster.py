@@ -20,7 +20,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from management.balancer import Balancer
+from marina_management.balancer import Balancer
 from tests.corpus import ROOT
 from tests.databases import PostgresqlServer
 from tests.deployment import Operator, Supervised, wait_for

@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from marina.hosting.joining import check_head
+from marina.node.registration import check_head
 from tests.deployment import wait_for
 from tests.operating.cluster import Cluster, needs_namespaces
 from tests.operating.traffic import Line, Traffic, shares_of

@@ -6,15 +6,15 @@ import socket
 
 import pytest
 
-from marina.backups import back_up
-from marina.hosting.folder import DataFolder
-from store.database import DatabaseUnavailable, open_database
-from store.fleet import add_engine
-from store.migrate import is_current, migrate
-from store.servers import servers_of
-from store.suitability import check_room, check_server
+from marina.cli.backups import back_up
+from marina.core.refusals import Refusal
+from marina.node.folder import DataFolder
+from marina.store.database import DatabaseUnavailable, open_database
+from marina.store.fleet import add_engine
+from marina.store.migrate import is_current, migrate
+from marina.store.postgresql_checks import check_room, check_server
+from marina.store.postgresql_hosts import servers_of
 from tests.databases import PostgresqlServer, free_port
-from workflow.refusals import Refusal
 
 
 @pytest.mark.parametrize(

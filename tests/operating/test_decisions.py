@@ -7,16 +7,16 @@ from itertools import count
 import pytest
 from msgspec.structs import replace
 
-from engine_api.logs import JsonLines
-from management.placement import place_engines
-from management.reach import to_blame
-from management.scaling import BUSY_SECONDS, QUIET_SECONDS, Scaler
-from store.commits import Superseded
-from store.fleet import EngineRecord, RouterRecord, State, claim_engine, list_engines
-from store.nodes import NodeRecord, Role, found_installation, lead
-from store.placement import assign_engine, drain_engine, remove_drained_engine
+from marina.core.refusals import Refusal
+from marina.runtime.logs import JsonLines
+from marina.store.commits import StaleEpoch
+from marina.store.fleet import EngineRecord, RouterRecord, State, claim_engine, list_engines
+from marina.store.nodes import NodeRecord, Role, found_installation, lead
+from marina.store.placement import assign_engine, drain_engine, remove_drained_engine
+from marina_management.placement import place_engines
+from marina_management.reachability import to_blame
+from marina_management.scaling import BUSY_SECONDS, QUIET_SECONDS, Scaler
 from tests.engine.driving import Desk
-from workflow.refusals import Refusal
 
 
 def node(name, engines=2, tenant_port=0):
@@ -131,13 +131,13 @@ async def test_an_engine_is_removed_only_when_empty_and_never_the_last(any_fleet
     await desk.count_to(case, -1)
     late = await database.channel(full, any_fleet.engines[full].epoch.context.claim.epoch)
     assert await database.write(remove_drained_engine, full)
-    with pytest.raises(Superseded):
+    with pytest.raises(StaleEpoch):
         await late.commit({})
     late.close()
     assert [one.id for one in await database.read(list_engines)] == [other]
 
     await database.write(assign_engine, other, "there")
-    with pytest.raises(Superseded):
+    with pytest.raises(StaleEpoch):
         await database.write(claim_engine, other, "a holder", False, {"node": "here"})
 
 

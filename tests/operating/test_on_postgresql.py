@@ -7,17 +7,17 @@ import time
 import psutil
 import pytest
 
-from engine_api.link import SECRET_PURPOSE, Link, LinkLost
-from engine_api.messages import Apply
-from store.cases import locate_case
-from store.database import open_database
-from store.secrets import Vault
-from store.tenants import find_tenant
+from marina.core.commands import CancelCase, ReadCase
+from marina.core.items import SERVICE, Actor
+from marina.protocol.link import SECRET_PURPOSE, Link, LinkLost
+from marina.protocol.messages import Apply
+from marina.store.cases import locate_case
+from marina.store.database import open_database
+from marina.store.secrets import Vault
+from marina.store.tenants import find_tenant
 from tests.databases import PostgresqlServer
 from tests.deployment import KEY, Deployment, is_gone, wait_for
 from tests.operating.traffic import TASKS, Line, Traffic
-from workflow.commands import CancelCase, ReadCase
-from workflow.items import SERVICE, Actor
 
 pytestmark = pytest.mark.xdist_group("postgresql")
 

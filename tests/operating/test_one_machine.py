@@ -9,7 +9,7 @@ import httpx
 import psutil
 import pytest
 
-from store.nodes import list_nodes
+from marina.store.nodes import list_nodes
 from tests.deployment import Deployment, is_gone, wait_for
 from tests.operating.traffic import TASKS, Line, Traffic, read_database, shares_of
 

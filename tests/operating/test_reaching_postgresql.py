@@ -9,19 +9,19 @@ import asyncpg
 import httpx
 import pytest
 
-from marina.backups import back_up, restore_from
-from marina.hosting.certificate import self_signed
-from marina.hosting.folder import DataFolder
-from store.database import DatabaseUnavailable, open_database
-from store.migrate import migrate
-from store.postgresql_url import read_url
-from store.suitability import BEHIND_POOLER
-from store.tenants import Quotas
+from marina.cli.backups import back_up, restore_from
+from marina.core.refusals import Cause, Refusal
+from marina.node.certificate import self_signed
+from marina.node.folder import DataFolder
+from marina.store.database import DatabaseUnavailable, open_database
+from marina.store.migrate import migrate
+from marina.store.postgresql_checks import BEHIND_POOLER
+from marina.store.postgresql_url import read_url
+from marina.store.tenants import Quotas
 from tests.databases import PostgresqlServer, pgbouncer
 from tests.deployment import Deployment
 from tests.engine.driving import Desk
 from tests.fleet import KEY, Fleet, eventually
-from workflow.refusals import Cause, Refusal
 
 # A deferred trigger runs at the commit, and so sees the setting that the commit has.
 WATCH_COMMITS = """

@@ -5,7 +5,7 @@ import pytest
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse
 
-from marina.hosting.whole_replies import WholeReplies
+from marina.node.write_coalescing import CoalescedWrites
 from tests.fleet import serving
 
 
@@ -18,7 +18,7 @@ async def measure_body(scope, receive, send):
 
 @pytest.fixture
 async def line():
-    options = {"http": WholeReplies, "lifespan": "off", "timeout_keep_alive": 1}
+    options = {"http": CoalescedWrites, "lifespan": "off", "timeout_keep_alive": 1}
     async with serving(measure_body, **options) as url:
         reader, writer = await asyncio.open_connection("127.0.0.1", url.rpartition(":")[2])
         yield reader, writer
@@ -27,7 +27,7 @@ async def line():
 
 @pytest.mark.parametrize("sent", [b"", b"GET / HTTP/1.1\r\nHost:"])
 async def test_a_caller_that_never_finishes_a_head_is_let_go(line, sent, monkeypatch):
-    monkeypatch.setattr("marina.hosting.slow_callers._HEAD_SECONDS", 0.05)
+    monkeypatch.setattr("marina.node.request_limits._HEAD_SECONDS", 0.05)
     reader, writer = line
     writer.write(sent)
     assert await asyncio.wait_for(reader.read(), 20) == b""
@@ -45,7 +45,7 @@ async def test_a_head_may_come_in_pieces_but_not_without_end(line):
 
 
 async def test_a_caller_whose_body_stalls_is_let_go(line, monkeypatch):
-    monkeypatch.setattr("marina.hosting.slow_callers._BODY_SECONDS", 0.05)
+    monkeypatch.setattr("marina.node.request_limits._BODY_SECONDS", 0.05)
     reader, writer = line
     writer.write(b"POST / HTTP/1.1\r\nContent-Length: 99999\r\n\r\n" + b"x" * 50_000)
     assert await asyncio.wait_for(reader.read(), 20) == b""
@@ -53,7 +53,7 @@ async def test_a_caller_whose_body_stalls_is_let_go(line, monkeypatch):
 
 @pytest.mark.parametrize("size", [10, 2_000_000])
 async def test_a_caller_is_not_let_go_for_the_time_that_marina_takes(line, monkeypatch, size):
-    monkeypatch.setattr("marina.hosting.slow_callers._BODY_SECONDS", 0.3)
+    monkeypatch.setattr("marina.node.request_limits._BODY_SECONDS", 0.3)
     reader, writer = line
     writer.write(b"POST /?after=1 HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % size)
     await asyncio.sleep(0.02)

@@ -11,19 +11,19 @@ import stat
 import psutil
 import pytest
 
-from marina.commands.make_secrets import make_secrets
-from marina.hosting.flags import parse_range
-from marina.hosting.folder import DataFolder
-from marina.hosting.ray_logs import forget_old_workers
-from store.database import open_database
-from store.migrate import migrate
-from store.nodes import found_installation
-from store.secrets import Vault
+from marina.cli.commands.make_secrets import make_secrets
+from marina.core.refusals import Refusal
+from marina.node.flags import parse_range
+from marina.node.folder import DataFolder
+from marina.node.ray_logs import forget_old_workers
+from marina.store.database import open_database
+from marina.store.migrate import migrate
+from marina.store.nodes import found_installation
+from marina.store.secrets import Vault
 from tests.databases import free_port
 from tests.deployment import Deployment, Supervised, is_gone, wait_for
 from tests.operating.cluster import alone_on_the_network, needs_namespaces
 from tests.operating.traffic import Line, Traffic
-from workflow.refusals import Refusal
 
 
 def refusal(marina):

@@ -7,12 +7,12 @@ import socket
 
 from msgspec.structs import replace
 
-from engine_node.engine import Engine, EngineSettings
-from engine_node.keeper import Keeper
-from management.operations.members import describe_engine
-from management.reach import UnreachableHosts
-from store import fleet as members
-from store.fleet import EngineRecord, State
+from marina.store import fleet as members
+from marina.store.fleet import EngineRecord, State
+from marina_engine.engine import Engine, EngineSettings
+from marina_engine.supervisor import EngineSupervisor
+from marina_management.reachability import UnreachableHosts
+from marina_management.services.members import describe_engine
 from tests.engine.driving import Desk
 from tests.fleet import KEY, Fleet, eventually
 
@@ -38,15 +38,15 @@ class TaskHost:
 async def kept_engine(fleet):
     engine_id = await fleet.database.write(members.add_engine, "local")
     settings = EngineSettings(engine_id=0, database_url=fleet.database_url, key=KEY)
-    keeper = Keeper(settings, TaskHost)
-    keeping = asyncio.create_task(keeper.run())
+    engine_supervisor = EngineSupervisor(settings, TaskHost)
+    keeping = asyncio.create_task(engine_supervisor.run())
     try:
         await eventually(lambda: fleet.router.engines.is_linked(engine_id))
         yield engine_id
     finally:
         keeping.cancel()
-        await keeper.stop()
-        await keeper._database.close()
+        await engine_supervisor.stop()
+        await engine_supervisor._database.close()
 
 
 async def test_an_engine_that_routers_cannot_reach_is_shown_logged_and_replaced(sqlite_url, caplog):

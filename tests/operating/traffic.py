@@ -10,13 +10,13 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode, urlsplit
 
-from store.database import open_database
-from store.secrets import yawl_digest
-from store.steps import read_history
-from store.tenants import find_tenant
+from marina.core.events import CaseStarted, ItemChanged
+from marina.store.database import open_database
+from marina.store.secrets import yawl_digest
+from marina.store.steps import read_history
+from marina.store.tenants import find_tenant
 from tests.deployment import wait_for
 from tests.models import model
-from workflow.events import CaseStarted, ItemChanged
 
 TASKS = ("First", "Second", "Third")
 _MODEL = model(" > ".join(("start", *TASKS, "end")), uri="three")

@@ -12,7 +12,14 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from outbound import Barred, Client, NotSent, Rules, Unreachable, parse_networks
+from marina_router.delivery.outbound import (
+    Client,
+    ForbiddenUrl,
+    NotSent,
+    Rules,
+    Unreachable,
+    parse_networks,
+)
 from tests.databases import free_port
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
@@ -167,7 +174,7 @@ async def test_a_redirect_is_not_followed(client):
 async def test_loopback_is_not_called_by_default_under_any_name():
     async with server(OK) as (url, visits):
         for host in ("127.0.0.1", "localhost", "2130706433"):
-            with pytest.raises(Barred):
+            with pytest.raises(ForbiddenUrl):
                 await Client(Rules()).request("GET", url.replace("127.0.0.1", host))
     assert visits == []
 
@@ -175,7 +182,7 @@ async def test_loopback_is_not_called_by_default_under_any_name():
 @pytest.mark.parametrize("headers", [{"A": "b\r\nC: d"}, {"Content-Length": "0"}, {"A B": "c"}])
 async def test_a_header_cannot_change_the_request(client, headers):
     async with server(OK) as (url, visits):
-        with pytest.raises(Barred):
+        with pytest.raises(ForbiddenUrl):
             await client.request("GET", url, headers=headers)
     assert visits == []
 

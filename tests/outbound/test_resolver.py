@@ -9,9 +9,9 @@ import threading
 import pytest
 import uvloop
 
-from outbound import Client, Rules, parse_networks
-from outbound.resolver import LOOKUPS_PER_TENANT
-from store.shares import current_tenant
+from marina.store.fair_share import current_tenant
+from marina_router.delivery.outbound import Client, Rules, parse_networks
+from marina_router.delivery.outbound.resolver import LOOKUPS_PER_TENANT
 from tests.corpus import ROOT
 from tests.fleet import eventually
 from tests.operating.cluster import can_make_namespaces

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from itertools import combinations, count, product
 
+from marina.analysis.planning import Cost
 from tests.models import load, net, task
-from workflow.planning import Cost
 
 
 @dataclass

@@ -4,10 +4,10 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from marina.commands.plan import register
+from marina.analysis.planning import plan, read_costs
+from marina.cli.commands.plan import register
+from marina.core.refusals import Refusal
 from tests.models import load, model, net, task
-from workflow.planning import plan, read_costs
-from workflow.refusals import Refusal
 
 NET = net("Net", "start > A > B > C > end", task("A", name="Check café"), task("C", name="b"))
 

@@ -1,10 +1,10 @@
 import pytest
 from lxml import etree
 
+from marina.analysis.planning import Cost, gantt, plan, priorities
+from marina.core.refusals import Refusal
 from tests.models import instances, list_type, load, net, task
 from tests.planning.feasibility import check_on_its_own_terms
-from workflow.planning import Cost, gantt, plan, priorities
-from workflow.refusals import Refusal
 
 
 def parallel(*tasks, **variables):

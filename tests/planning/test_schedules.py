@@ -5,11 +5,11 @@ from statistics import mean
 import msgspec
 import pytest
 
+from marina.analysis.planning import Plan, plan, priorities
+from marina.core.reader import read_specifications
 from tests.corpus import YAWL, needs_shared
 from tests.planning.feasibility import check_against, check_on_its_own_terms
 from tests.planning.problems import random_blocks, random_graph, shortest_makespan
-from workflow.planning import Plan, plan, priorities
-from workflow.reader import read_specifications
 
 
 @pytest.mark.parametrize("multi_core", [False, True])

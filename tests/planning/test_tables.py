@@ -1,7 +1,7 @@
 import pytest
 
-from workflow.refusals import Refusal
-from workflow.tables import read_table
+from marina.core.refusals import Refusal
+from marina.core.spreadsheets import read_table
 
 COLUMNS = ("name", "full_name", "cost")
 CLEAN = 'name,full_name\nzoë,"Doe, Z."\nbob,\n'

@@ -10,7 +10,7 @@ from tests.portal.town import Town
 @pytest.fixture(autouse=True)
 def prompt_acknowledgements(monkeypatch):
     """`Town.settled` waits for them."""
-    monkeypatch.setattr("engine_node.outbox._SETTLE_SECONDS", 0.03)
+    monkeypatch.setattr("marina_engine.outbox._SETTLE_SECONDS", 0.03)
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")

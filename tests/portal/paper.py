@@ -4,12 +4,12 @@ import lxml.html
 from starlette.datastructures import FormData
 from starlette.requests import Request
 
-from router.forms import Form, read_submission
-from router.pages import Site
+from marina.core.step_context import StepContext
+from marina.web.forms import Form, read_submission
+from marina.web.pages import Site
 from tests.portal.town import values_of
-from workflow.world import World
 
-SITE = Site("paper", "router.forms", frame=lambda _: {})
+SITE = Site("paper", "marina.web.forms", frame=lambda _: {})
 _PAGE = SITE.templates.from_string(
     """{% extends "base.html" %}{% import "forms.html" as forms with context %}
     {% block title %}{{ title }}{% endblock %}{% block head %}{{ forms.head() }}{% endblock %}
@@ -22,7 +22,7 @@ _REQUEST = {"type": "http", "method": "GET", "path": "/", "query_string": b"", "
 
 class Paper:
     def __init__(self, spec, owner, inputs, outputs, data=None):
-        self._arguments = spec, owner, inputs, outputs, data, World(0)
+        self._arguments = spec, owner, inputs, outputs, data, StepContext(0)
         self._show(None)
 
     def _show(self, submission):

@@ -5,10 +5,10 @@ import random
 import pytest
 from starlette.routing import compile_path
 
-from router import portal
-from router.operations import attachments
-from router.pages.guard import REQUEST_BYTES
-from router.pages.theme import contrast, stylesheet
+from marina.web.pages.middleware import REQUEST_BYTES
+from marina.web.pages.theme import contrast, stylesheet
+from marina_router import portal
+from marina_router.services import attachments
 from tests.models import model, net, offer, task, var
 from tests.portal.town import APPLICATION, PASSWORD, PERMIT, Town
 

@@ -1,8 +1,8 @@
 import pytest
 
+from marina.core.commands import FailItem, SuspendCase
 from tests.corpus import YAWL, needs_shared
 from tests.portal.town import APPLICATION, PERMIT
-from workflow.commands import FailItem, SuspendCase
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

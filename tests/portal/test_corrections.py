@@ -2,9 +2,9 @@
 
 import pytest
 
+from marina.core.commands import UpdateCaseData
+from marina.core.documents import parse
 from tests.models import model, net, offer, task
-from workflow.commands import UpdateCaseData
-from workflow.documents import parse
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -5,12 +5,12 @@ from itertools import combinations
 
 import pytest
 
-from router.operations.portal_logins import identify
-from router.operations.returning import take_back
+from marina.analysis.drawing import draw_net
+from marina.core.refusals import Refusal
+from marina_router.services.offline.returns import take_back
+from marina_router.services.portal_logins import identify
 from tests.models import model, net
 from tests.portal.town import PASSWORD, Town
-from workflow.drawing import draw_net
-from workflow.refusals import Refusal
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

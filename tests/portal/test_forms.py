@@ -4,17 +4,17 @@ import sys
 
 import pytest
 
+from marina.core.datatypes import check_value, from_text_cells, sample_document, to_json
+from marina.core.datatypes.samples import _text as sample_text
+from marina.core.documents import split_values
+from marina.core.model import Decomposition
+from marina.core.reader import read_specifications
+from marina.core.refusals import Refusal
+from marina.core.step_context import StepContext
 from tests.corpus import ROOT, YAWL, needs_shared
 from tests.datatypes.kinds import KINDS, typed
 from tests.models import var
 from tests.portal.paper import Paper
-from workflow.datatypes import check_value, from_text_cells, sample_document, to_json
-from workflow.datatypes.samples import _text as sample_text
-from workflow.documents import split_values
-from workflow.model import Decomposition
-from workflow.reader import read_specifications
-from workflow.refusals import Refusal
-from workflow.world import World
 
 OWNER = Decomposition(id="T")
 
@@ -186,7 +186,7 @@ async def test_whatever_is_posted_gives_a_valid_document_or_an_error():
         if document := await sheet.send(
             {chance.choice(keys): chance.choice(junk) for _ in range(3)}
         ):
-            check_value(spec, variable, split_values(document)[1][name], World(0))
+            check_value(spec, variable, split_values(document)[1][name], StepContext(0))
             accepted += 1
     assert accepted > 10
 
@@ -216,12 +216,12 @@ async def test_every_manual_task_in_the_corpus_has_a_form_that_can_be_submitted(
             values = split_values(await fill_in(sheet))[1]
             for name, variable in gateway.outputs.items():
                 if name in values or not variable.optional:
-                    check_value(spec, variable, values[name], World(0))
+                    check_value(spec, variable, values[name], StepContext(0))
         count += 1
     assert count > 500
 
 
 def test_pages_and_forms_import_no_database_and_no_ray():
-    script = "import sys, router.pages, router.forms; print(*sys.modules)"
+    script = "import sys, marina.web.pages, marina.web.forms; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
-    assert not {"sqlalchemy", "store", "ray"} & set(loaded)
+    assert not {"sqlalchemy", "marina.store", "ray"} & set(loaded)

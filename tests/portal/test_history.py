@@ -8,15 +8,15 @@ from sqlalchemy import update
 from starlette.requests import Request
 from starlette.responses import Response
 
-from engine_node.automation.dispatcher import automation
-from router.operations import people
-from store.tables import steps
+from marina.analysis.configuring.variants import configure
+from marina.core import commands
+from marina.store.tables import steps
+from marina_engine.automation.dispatcher import automation
+from marina_router.services import people
 from tests.automation.workers import ThreadWorkers
 from tests.fleet import Fleet, eventually, serving
 from tests.models import model, net, offer, task, timer
 from tests.portal.town import API, Town
-from workflow import commands
-from workflow.configuring.variants import configure
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -4,12 +4,12 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import expect
 
-from router.portal.menus import MODEL_TABS
+from marina.core.commands import FailItem
+from marina_router.portal.menus import MODEL_TABS
 from tests.browser import assert_usable, browsing, needs_chromium, tab_to
 from tests.datatypes.kinds import SCHEMA
 from tests.models import model, net
 from tests.portal.town import APPLICATION, PASSWORD, PERMIT
-from workflow.commands import FailItem
 
 pytestmark = [needs_chromium, pytest.mark.asyncio(loop_scope="module")]
 PATIENCE = {"timeout": 60_000}

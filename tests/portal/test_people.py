@@ -1,10 +1,10 @@
 import httpx
 import pytest
 
-from router.operations.people import organisation_of
-from router.resourcing.imports import read_people
-from store.people import Kind
-from store.secrets import yawl_digest
+from marina.store.people import Kind
+from marina.store.secrets import yawl_digest
+from marina_router.services.people import organisation_of
+from marina_router.services.resourcing.imports import read_people
 from tests.models import model, net, offer, task
 from tests.portal.town import PASSWORD
 
@@ -66,7 +66,7 @@ async def test_a_stock_password_opens_no_account_even_if_it_was_imported_before(
     await import_as(admin, stock)
     assert not (await organisation(town)).person("PA-1").password
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("router.operations.people.is_public", lambda digest: False)
+        earlier_release.setattr("marina_router.services.people.is_public", lambda digest: False)
         await import_as(admin, stock)
     assert (await organisation(town)).person("PA-1").password
     assert (await town.log_in("clerk1", "apple")).response.status_code == 401

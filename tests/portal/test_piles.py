@@ -2,9 +2,9 @@
 
 import pytest
 
+from marina.core.items import Status
 from tests.models import offer
 from tests.portal.test_resourcing import one_task, two_tasks
-from workflow.items import Status
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

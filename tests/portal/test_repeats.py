@@ -4,12 +4,12 @@ import asyncio
 
 import pytest
 
-from router.operations import cases
-from router.operations.search import find_cases
-from store.search import CaseFilter
+from marina.core.refusals import Cause, Refusal
+from marina.store.search import CaseFilter
+from marina_router.services import cases
+from marina_router.services.search import find_cases
 from tests.models import model, net, offer, task
 from tests.portal.town import values_of
-from workflow.refusals import Cause, Refusal
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 SIMPLE = model(

@@ -3,11 +3,11 @@ from collections import Counter
 
 import pytest
 
-from router.operations import people
-from store.destinations import Destination, Kind, put_destination, remove_destination
+from marina.core.commands import Reannounce
+from marina.core.items import Status
+from marina.store.destinations import Destination, Kind, put_destination, remove_destination
+from marina_router.services import people
 from tests.models import instances, list_type, model, net, offer, task
-from workflow.commands import Reannounce
-from workflow.items import Status
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

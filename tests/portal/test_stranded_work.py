@@ -2,15 +2,15 @@
 
 import pytest
 
-from router.operations import offering, people
-from router.operations.search import find_incidents
-from store.people import edit_roster
+from marina.core import commands
+from marina.core.items import Status
+from marina.core.refusals import Cause, Refusal
+from marina.store.people import edit_roster
+from marina_router.services import offering, people
+from marina_router.services.search import find_incidents
 from tests.fleet import Fleet, eventually
 from tests.models import model, net, offer, task
 from tests.portal.town import API, Town
-from workflow import commands
-from workflow.items import Status
-from workflow.refusals import Cause, Refusal
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -150,7 +150,7 @@ async def test_a_deadlock_that_was_stored_without_an_incident_gets_one(tmp_path,
         town = await Town.found(fleet)
         await town.upload(model(net("Net", "start > A > b, c > J > end", *tasks)))
         with monkeypatch.context() as earlier:
-            earlier.setattr("workflow.kernel.settle.report_deadlock", lambda step: None)
+            earlier.setattr("marina.core.kernel.settle.report_deadlock", lambda step: None)
             number = await town.launch()
         assert await incidents(town) == []
         await fleet.restart()

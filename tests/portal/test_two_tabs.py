@@ -4,14 +4,14 @@ import copy
 
 import pytest
 
-from router.operations.people import organisation_of
-from store.people import Kind
-from store.references import read_choices
+from marina.core.commands import UpdateItemData
+from marina.store.people import Kind
+from marina.store.reference_models import read_choices
+from marina_router.services.people import organisation_of
 from tests.analysis.test_on_the_server import publish
 from tests.portal.test_forms import paper
 from tests.portal.test_typed_work import at_work, form_of
 from tests.portal.town import APPLICATION, PERMIT
-from workflow.commands import UpdateItemData
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from router.operations import work
+from marina.core import commands
+from marina.core.refusals import Cause, Refusal
+from marina_router.services import work
 from tests.fleet import eventually
 from tests.models import model, net, offer, task, timer
 from tests.portal.town import PASSWORD, values_of
-from workflow import commands
-from workflow.refusals import Cause, Refusal
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 TEXT = "Two hours of <b>work</b>,\nin two lines."

@@ -3,12 +3,18 @@
 import pytest
 from playwright.async_api import expect
 
+from marina.core.commands import CancelCase
 from tests.browser import assert_usable, needs_chromium
-from tests.portal.test_in_a_browser import PATIENCE, browser, button, complete, log_in  # noqa: F401
+from tests.portal.test_in_a_browser import (
+    PATIENCE,
+    browser,  # noqa: F401
+    button,
+    complete,
+    log_in,
+)
 from tests.portal.test_repeats import count_cases
 from tests.portal.test_typed_work import at_work, report
 from tests.portal.town import PASSWORD
-from workflow.commands import CancelCase
 
 pytestmark = [needs_chromium, pytest.mark.asyncio(loop_scope="module")]
 

@@ -5,16 +5,16 @@ import itertools
 import httpx
 import lxml.html
 
-from router.operations import cases, people
-from router.resourcing.edits import PersonEntry
-from store.people import Kind
-from store.secrets import yawl_digest
-from store.steps import owed_destinations
+from marina.core.commands import Launch, ReadCase
+from marina.core.items import SERVICE, Actor
+from marina.core.views import CaseView, Reply
+from marina.store.people import Kind
+from marina.store.secrets import yawl_digest
+from marina.store.steps import owed_destinations
+from marina_router.services import cases, people
+from marina_router.services.resourcing.edits import PersonEntry
 from tests.corpus import ROOT
 from tests.fleet import eventually
-from workflow.commands import Launch, ReadCase
-from workflow.items import SERVICE, Actor
-from workflow.views import CaseView, Reply
 
 PASSWORD = "a long password"
 PERMIT = (ROOT / "examples" / "permit.yawl").read_bytes()

@@ -2,8 +2,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from workflow.documents import FORBIDDEN_CHARACTER, escape, join_values, parse, quote, split_values
-from workflow.refusals import Cause, Refusal
+from marina.core.documents import (
+    FORBIDDEN_CHARACTER,
+    escape,
+    join_values,
+    parse,
+    quote,
+    split_values,
+)
+from marina.core.refusals import Cause, Refusal
 
 
 def test_values_are_split_without_comments_prefixes_or_cdata():

@@ -2,12 +2,12 @@ import random
 
 import pytest
 
+from marina.core import commands
+from marina.core.datatypes import sample_document, to_json
+from marina.core.items import Status
+from marina.core.reader import read_specifications
 from tests.corpus import ROOT
 from tests.kernel.driver import DAY, Driver
-from workflow import commands
-from workflow.datatypes import sample_document, to_json
-from workflow.items import Status
-from workflow.reader import read_specifications
 
 
 def launched(name):

@@ -2,11 +2,11 @@
 
 import pytest
 
+from marina.core import commands
+from marina.core.reader import check_specifications, read_stored
+from marina.core.refusals import Refusal
 from tests.kernel.driver import Driver
 from tests.models import model, net, offer, task
-from workflow import commands
-from workflow.reader import check_specifications, read_stored
-from workflow.refusals import Refusal
 
 SECONDARY = "<secondary><nonHumanResource>Van</nonHumanResource></secondary></resourcing>"
 BLOCKED = '<configuration><join><port value="blocked"/></join></configuration>'

@@ -6,13 +6,13 @@ import sys
 import pytest
 from lxml import etree
 
+from marina.core.datatypes import check_value
+from marina.core.model import Gate
+from marina.core.reader import check_specifications, read_specifications, specification_text
+from marina.core.step_context import StepContext
 from tests.corpus import ROOT, YAWL, needs_shared
 from tests.models import instances, list_type, load, model, net, offer, task, timer, var
 from tests.random_nets import random_model
-from workflow.datatypes import check_value
-from workflow.model import Gate
-from workflow.reader import check_specifications, read_specifications, specification_text
-from workflow.world import World
 
 EXAMPLES = sorted((ROOT / "examples").glob("*.yawl"))
 ACCENTED = model(net("Net", "start > Prüfen > end", task("Prüfen", name="Größe prüfen")))
@@ -182,7 +182,7 @@ def test_a_configuration_is_read_as_its_schema_version_spells_it():
 
 def test_a_specification_still_pickles_after_use():
     spec = load(net("Net", "start > A > end", inputs={"d": "YDocumentType"}))
-    check_value(spec, spec.root.inputs["d"], "<d><name/></d>", World(0))
+    check_value(spec, spec.root.inputs["d"], "<d><name/></d>", StepContext(0))
     copy = pickle.loads(pickle.dumps(spec))
     assert (copy.root is copy.nets["Net"], copy.derived) == (True, {})
 
@@ -199,7 +199,7 @@ def test_reading_does_not_import_saxon():
         "import sys; from tests.models import load; load('start > A > end'); print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
-    assert "workflow.reader" in modules
+    assert "marina.core.reader" in modules
     assert "saxonche" not in modules
 
 

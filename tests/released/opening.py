@@ -7,9 +7,9 @@ import sqlite3
 from pathlib import Path
 from types import SimpleNamespace
 
-from engine_node.automation.dispatcher import automation
-from marina.backups import restore_from
-from marina.hosting.folder import DataFolder
+from marina.cli.backups import restore_from
+from marina.node.folder import DataFolder
+from marina_engine.automation.dispatcher import automation
 from tests.automation.workers import ThreadWorkers
 from tests.fleet import Fleet
 from tests.management.admin import administered

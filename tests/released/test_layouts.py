@@ -9,11 +9,11 @@ from typing import get_args
 import pytest
 from msgspec.structs import fields
 
-from workflow.events import AnyEvent
-from workflow.items import Item
-from workflow.kernel.case import AnyRecord
-from workflow.kernel.snapshot import _Head
-from workflow.views import AnyReply, Incident, NetView, Reservation
+from marina.core.events import AnyEvent
+from marina.core.items import Item
+from marina.core.kernel.case import AnyRecord
+from marina.core.kernel.snapshot import _Head
+from marina.core.views import AnyReply, Incident, NetView, Reservation
 
 RELEASED = Path(__file__).with_name("layouts.txt").read_text().splitlines()
 TAGGED = {"event": AnyEvent, "reply": AnyReply, "record": AnyRecord}

@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from marina.demo.towns import answer
-from router.rest.encoding import encode
+from marina.cli.demo.towns import answer
+from marina.web.json_encoding import encode
 from tests.fleet import eventually, serving
 from tests.management.admin import can_log_in
 from tests.offline.field import VISIT, api_of, laptop_with

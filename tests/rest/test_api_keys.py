@@ -1,9 +1,9 @@
 import pytest
 from sqlalchemy import update
 
-from store import fleet
-from store.tables import tenants
-from store.tenants import TenantState, revise
+from marina.store import fleet
+from marina.store.tables import tenants
+from marina.store.tenants import TenantState, revise
 from tests.fleet import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

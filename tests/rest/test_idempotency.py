@@ -3,13 +3,13 @@ import asyncio
 import pytest
 from sqlalchemy import select, update
 
-from router.operations import cases
-from router.rest.idempotency import Claim
-from store.idempotency import KEPT_MS, delete_expired_keys, idempotency_keys
-from store.tenants import Quotas
+from marina.core.commands import Launch
+from marina.core.items import ENGINE
+from marina.store.idempotency import KEPT_MS, delete_expired_keys, idempotency_keys
+from marina.store.tenants import Quotas
+from marina_router.rest.idempotency import Claim
+from marina_router.services import cases
 from tests.rest.api import HELLO, REQUEST
-from workflow.commands import Launch
-from workflow.items import ENGINE
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -7,8 +7,8 @@ from urllib.parse import urlencode
 import pytest
 import pytest_asyncio
 
-from router.rest import ROUTES
-from store.attachments import Attachment, add_attachment
+from marina.store.attachments import Attachment, add_attachment
+from marina_router.rest import ROUTES
 from tests.fleet import serving
 from tests.models import model, net, task
 from tests.rest.api import Api

@@ -9,7 +9,7 @@ import pytest
 import pytest_asyncio
 
 from benchmarks.floods import Receiver, notes, text
-from engine_api.memory import SMALL, Hold
+from marina.runtime.memory import SMALL, Hold
 from tests.fleet import Fleet, eventually
 from tests.rest.api import Api
 
@@ -19,14 +19,21 @@ SIZE, SHARE = 200_000, 500_000
 @pytest_asyncio.fixture
 async def api(sqlite_url, monkeypatch):
     for name in (
-        *("router.memory.BODY_BYTES", "router.memory.REPLY_BYTES", "router.memory.DELIVERY_BYTES"),
         *(
-            "engine_node.memory.STEP_BYTES",
-            "engine_node.memory.WRITE_BYTES",
-            "engine_node.memory.DELIVERY_BYTES",
+            "marina_router.routing.memory.BODY_BYTES",
+            "marina_router.routing.memory.REPLY_BYTES",
+            "marina_router.routing.memory.DELIVERY_BYTES",
         ),
-        *("router.operations.leases.PAGE_BYTES", "router.operations.case_logs.PAGE_BYTES"),
-        *("store.process_logs.BYTES_PER_READ", "engine_node.mailbox._BYTES_PER_READ"),
+        *(
+            "marina_engine.memory.STEP_BYTES",
+            "marina_engine.memory.WRITE_BYTES",
+            "marina_engine.memory.DELIVERY_BYTES",
+        ),
+        *(
+            "marina_router.services.leases.PAGE_BYTES",
+            "marina_router.services.case_logs.PAGE_BYTES",
+        ),
+        *("marina.store.process_logs.BYTES_PER_READ", "marina_engine.mailbox._BYTES_PER_READ"),
     ):
         monkeypatch.setattr(name, SHARE)
     async with (
@@ -90,7 +97,7 @@ async def test_a_command_whose_reply_has_to_wait_takes_effect_once(api):
 async def test_a_body_without_room_gets_429_while_small_ones_and_other_tenants_pass(
     api, monkeypatch
 ):
-    monkeypatch.setattr("router.memory.HOLD_SECONDS", 0.05)
+    monkeypatch.setattr("marina_router.routing.memory.HOLD_SECONDS", 0.05)
     other = await Api.of_new_tenant(api.fleet, api.http)
     for one in (api, other):
         await one.upload(notes())
@@ -108,7 +115,7 @@ async def test_a_body_without_room_gets_429_while_small_ones_and_other_tenants_p
 
 
 async def test_a_caller_that_stops_reading_is_let_go(api, monkeypatch):
-    monkeypatch.setattr("router.memory._SLICE_SECONDS", 0.2)
+    monkeypatch.setattr("marina_router.routing.memory._SLICE_SECONDS", 0.2)
     await api.upload(notes())
     await launch(api, 1, 4_000_000)
     await api.post("/items/1:Edit/start")
@@ -180,15 +187,15 @@ async def test_a_long_history_gives_the_same_log_as_if_it_were_read_at_once(api,
     shares_of(api)["replies"].peak = 0
     in_pages = await logs()
     assert peak(api, "replies") < SHARE + 3 * SIZE < 12 * SIZE < len(in_pages[1])
-    monkeypatch.setattr("router.operations.case_logs.MOST_BYTES", 1000)
+    monkeypatch.setattr("marina_router.services.case_logs.MOST_BYTES", 1000)
     refusal = json.loads((await logs())[0])
     assert refusal["status"] == 413 and "The log of case 1" in refusal["detail"]
-    monkeypatch.setattr("store.process_logs.BYTES_PER_READ", 100 * SHARE)
+    monkeypatch.setattr("marina.store.process_logs.BYTES_PER_READ", 100 * SHARE)
     assert in_pages == await logs()
 
 
 async def test_a_tenant_with_many_models_loses_only_its_own_from_the_cache(api, monkeypatch):
-    monkeypatch.setattr("store.models._TENANT_BYTES", SHARE)
+    monkeypatch.setattr("marina.store.model_cache._TENANT_BYTES", SHARE)
     other, models = await Api.of_new_tenant(api.fleet, api.http), api.fleet.router.models
     await other.upload()
     await other.launch()

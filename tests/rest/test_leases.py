@@ -6,7 +6,7 @@ from collections import Counter
 import httpx
 import pytest
 
-from router.operations import leases, waiting
+from marina_router.services import leases, long_polls
 from tests.fleet import eventually
 from tests.models import model, net, task
 
@@ -19,14 +19,14 @@ async def until_waiting(api, workers, via=0):
     traffic = (await api.fleet.routers[via].tenant(api.tenant.id)).traffic
 
     def waiters():
-        room = waiting._rooms.get(traffic)
+        room = long_polls._rooms.get(traffic)
         return len(room.backlog("Check", None).waiters) if room else 0
 
     await eventually(lambda: waiters() == workers)
 
 
 async def test_a_backlog_is_leased_and_completed_in_batches(api, monkeypatch):
-    monkeypatch.setattr(waiting, "_WINDOW", 4)
+    monkeypatch.setattr(long_polls, "_WINDOW", 4)
     await api.launch_many(10)
     leased = []
     while batch := await api.lease("Check", "Other", limit=3, specification="hello"):
@@ -96,7 +96,7 @@ async def test_an_item_whose_input_cannot_be_made_does_not_starve_the_rest(api):
 
 
 async def test_a_notice_wakes_one_waiting_worker_and_a_suspended_case_none(api, monkeypatch):
-    monkeypatch.setattr(waiting, "LOOK_SECONDS", 100)
+    monkeypatch.setattr(long_polls, "LOOK_SECONDS", 100)
     monkeypatch.setattr(leases, "LOOK_SECONDS", 100)
     tried, attempt = [], leases._try
     monkeypatch.setattr(leases, "_try", lambda *args: tried.append(args) or attempt(*args))

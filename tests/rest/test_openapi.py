@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-import outbound
+from marina_router.delivery import outbound
 from tests.fleet import serving
 from tests.rest.api import THOROUGH
 from tests.rest.test_webhooks import Receiver
@@ -51,7 +51,7 @@ async def test_schemathesis_finds_no_server_error_and_no_breach(api, tmp_path, m
 
         async def check_without_a_look_up(url):
             outbound.rules.parse_url(url)
-            raise outbound.Barred("A URL that the fuzzer has made up is never called.")
+            raise outbound.ForbiddenUrl("A URL that the fuzzer has made up is never called.")
 
         monkeypatch.setattr(router.outbound, "check", check_without_a_look_up)
         fuzzer = await asyncio.create_subprocess_exec(

@@ -9,14 +9,14 @@ from urllib.parse import quote
 
 import pytest
 
-import outbound
-from router.rest.encoding import encode
-from router.rest.resources import STATUS_NAMES
+from marina.core.datatypes import to_json
+from marina.core.documents import parse
+from marina.core.reader import read_specifications
+from marina.web.json_encoding import encode
+from marina_router.delivery import outbound
+from marina_router.rest.resources import STATUS_NAMES
 from tests.corpus import YAWL, needs_shared
 from tests.rest.api import Api
-from workflow.datatypes import to_json
-from workflow.documents import parse
-from workflow.reader import read_specifications
 
 pytestmark = [needs_shared, pytest.mark.asyncio(loop_scope="module")]
 

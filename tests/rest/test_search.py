@@ -6,10 +6,10 @@ import msgspec
 import pytest
 from sqlalchemy import insert
 
-from store import search, tables
-from store.database import open_database
-from store.migrate import migrate
-from store.search import OPEN_STATES, STATES, CaseFilter, CaseRow, ItemFilter, ItemRow
+from marina.store import search, tables
+from marina.store.database import open_database
+from marina.store.migrate import migrate
+from marina.store.search import OPEN_STATES, STATES, CaseFilter, CaseRow, ItemFilter, ItemRow
 
 STATUSES = ("Enabled", "Fired", "Executing", "Suspended")
 

@@ -4,14 +4,17 @@ import pytest
 import pytest_asyncio
 from lxml import etree
 
-from store.references import publish_reference
-from store.secrets import yawl_digest
+from marina.core.reader import read_specifications
+from marina.core.versions import normal_version
+from marina.store.reference_models import publish_reference
+from marina.store.secrets import yawl_digest
 from tests.models import model
 from tests.offline.field import api_of
-from tests.portal.conftest import shared_fleet, town  # noqa: F401
+from tests.portal.conftest import (
+    shared_fleet,  # noqa: F401
+    town,  # noqa: F401
+)
 from tests.portal.town import PERMIT
-from workflow.reader import read_specifications
-from workflow.versions import normal_version
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -5,8 +5,8 @@ from standardwebhooks import Webhook, WebhookVerificationError
 from starlette.requests import Request
 from starlette.responses import Response
 
-from store.audit import list_deeds
-from store.steps import owed_destinations
+from marina.store.audit import list_audit_entries
+from marina.store.steps import owed_destinations
 from tests.fleet import eventually, serving
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -128,7 +128,7 @@ async def test_a_webhook_that_is_gone_is_disabled_until_it_is_changed(api):
         assert "disabled_at" not in await api.call("PUT", path, {"url": url, **wanted})
         await api.launch()
         await eventually(lambda: len(receiver.times) == 2)
-    audit = await api.fleet.database.read(list_deeds, f"tenant/{api.tenant.name}", 0, 10)
+    audit = await api.fleet.database.read(list_audit_entries, f"tenant/{api.tenant.name}", 0, 10)
     assert [entry.action for entry in audit] == ["webhook.disable"]
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from sandbox import Sandbox
+from marina.runtime.sandbox import Sandbox
 
 
 @pytest.fixture

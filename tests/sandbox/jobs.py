@@ -4,7 +4,7 @@ import os
 import time
 from pathlib import Path
 
-from workflow.refusals import Cause, Fault, Refusal
+from marina.core.refusals import Cause, Fault, Refusal
 
 _kept = []
 

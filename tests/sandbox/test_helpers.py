@@ -10,12 +10,12 @@ import time
 import psutil
 import pytest
 
-from sandbox import Sandbox, blocking_offload
-from sandbox.pool import WORN_BYTES
+from marina.core.refusals import Cause, Fault, Refusal
+from marina.runtime.sandbox import Sandbox, blocking_offload
+from marina.runtime.sandbox.pool import WORN_BYTES
 from tests.corpus import ROOT
 from tests.fleet import eventually
 from tests.sandbox import jobs
-from workflow.refusals import Cause, Fault, Refusal
 
 
 def is_gone(pid):
@@ -27,7 +27,7 @@ def is_gone(pid):
 
 async def test_one_helper_starts_with_the_first_job_and_ends_with_the_sandbox():
     sandbox = Sandbox()
-    assert await sandbox.step(lambda world: world.now, 7, tenant=1) == 7
+    assert await sandbox.step(lambda step_context: step_context.now, 7, tenant=1) == 7
     assert sandbox.pids == []
     # Starting takes longer than this limit.
     pids = {await sandbox.run(os.getpid, tenant=1, seconds=0.05) for _ in range(20)}

@@ -2,11 +2,11 @@ import socket
 
 import pytest
 
-from sandbox import blocking_offload
-from workflow.expressions import evaluate
-from workflow.model import Query
-from workflow.refusals import Cause, Refusal
-from workflow.world import World
+from marina.core.expressions import evaluate
+from marina.core.model import Query
+from marina.core.refusals import Cause, Refusal
+from marina.core.step_context import StepContext
+from marina.runtime.sandbox import blocking_offload
 
 SECRET = "s3cr3t-value"
 READERS = [
@@ -37,7 +37,7 @@ def offload():
 
 
 def ask(offload, text):
-    return evaluate(Query(text), "N", {}, World(0, offload))
+    return evaluate(Query(text), "N", {}, StepContext(0, offload))
 
 
 def told(offload, text):

@@ -5,15 +5,15 @@ import weakref
 
 import pytest
 
+from marina.core.refusals import Refusal
 from tests.sandbox import jobs
-from workflow.refusals import Refusal
 
 
 async def test_steps_that_offload_interleave_and_keep_their_own_results(sandbox):
-    def work(world):
+    def work(step_context):
         with pytest.raises(Refusal):
-            world.offload(jobs.refuse)
-        return world.offload(abs, -world.now) + world.offload(abs, -1)
+            step_context.offload(jobs.refuse)
+        return step_context.offload(abs, -step_context.now) + step_context.offload(abs, -1)
 
     steps = (sandbox.step(work, now, tenant=now % 3) for now in range(100))
     assert await asyncio.gather(*steps) == list(range(1, 101))
@@ -21,17 +21,17 @@ async def test_steps_that_offload_interleave_and_keep_their_own_results(sandbox)
 
 async def test_a_step_raises_what_its_work_raises(sandbox):
     with pytest.raises(ZeroDivisionError):
-        await sandbox.step(lambda world: 1 / 0, 0, tenant=1)
-    assert await sandbox.step(lambda world: 2, 0, tenant=1) == 2
+        await sandbox.step(lambda step_context: 1 / 0, 0, tenant=1)
+    assert await sandbox.step(lambda step_context: 2, 0, tenant=1) == 2
 
 
 async def test_a_cancelled_step_unwinds_and_goes_no_further(sandbox):
     trail = []
 
-    def work(world):
+    def work(step_context):
         try:
             trail.append("began")
-            world.offload(time.sleep, 0.05)
+            step_context.offload(time.sleep, 0.05)
             trail.append("went on")
         finally:
             trail.append("unwound")
@@ -41,7 +41,7 @@ async def test_a_cancelled_step_unwinds_and_goes_no_further(sandbox):
     step.cancel()
     with pytest.raises(asyncio.CancelledError):
         await step
-    assert await sandbox.step(lambda world: world.offload(abs, -3), 0, tenant=1) == 3
+    assert await sandbox.step(lambda step_context: step_context.offload(abs, -3), 0, tenant=1) == 3
     assert trail == ["began", "unwound"]
 
 
@@ -49,10 +49,10 @@ async def test_a_long_step_lets_the_loop_run_when_it_pauses(sandbox):
     served = []
     asyncio.get_running_loop().call_soon(served.append, "another case")
 
-    def work(world):
+    def work(step_context):
         time.sleep(0.01)
         before = list(served)
-        world.pause()
+        step_context.pause()
         return before, list(served)
 
     assert await sandbox.step(work, 0, tenant=1) == ([], ["another case"])
@@ -62,7 +62,7 @@ async def test_nothing_of_a_finished_step_is_kept(sandbox):
     for _ in range(2):
         case = set()
         alive = weakref.ref(case)
-        await sandbox.step(lambda world, case=case: case, 0, tenant=1)
+        await sandbox.step(lambda step_context, case=case: case, 0, tenant=1)
         del case
         gc.collect()
         assert alive() is None

@@ -2,11 +2,11 @@ import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.runtime.migration import MigrationContext
 
-from store.archive import Kind
-from store.backup import header_for
-from store.database import open_database
-from store.migrate import all_tables, is_current, migrate
-from workflow.refusals import Refusal
+from marina.core.refusals import Refusal
+from marina.store.archive import Kind
+from marina.store.backup import header_for
+from marina.store.database import open_database
+from marina.store.migrate import all_tables, is_current, migrate
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 import gc
 import re
 
+from marina.core.model import Specification
 from tests.engine.driving import COUNTER, Desk
 from tests.fleet import Fleet
-from workflow.model import Specification
 
 
 def models_in_memory():
@@ -12,7 +12,7 @@ def models_in_memory():
 
 async def test_a_model_that_leaves_the_cache_is_freed_without_a_collection(sqlite_url, monkeypatch):
     document = re.sub(r'uri="\w+"', 'uri="evicted"', COUNTER)
-    monkeypatch.setattr("store.models._DOCUMENT_BYTES", len(document) * 3)
+    monkeypatch.setattr("marina.store.model_cache._DOCUMENT_BYTES", len(document) * 3)
     async with Fleet(sqlite_url, engines=1) as fleet:
         desks = [await Desk.open(fleet, f"t{n}", f"{document}<!--{n}-->") for n in range(20)]
         gc.collect()

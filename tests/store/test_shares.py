@@ -6,7 +6,7 @@ import threading
 import httpx
 from sqlalchemy.util import await_only
 
-from store import search
+from marina.store import search
 from tests.fleet import eventually
 
 

@@ -11,8 +11,8 @@ from lxml import etree
 from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 
-import outbound
-from store.secrets import yawl_digest
+from marina.store.secrets import yawl_digest
+from marina_router.delivery import outbound
 from tests.fleet import eventually, serving
 
 shares_a_fleet = pytest.mark.asyncio(loop_scope="module")

@@ -6,12 +6,12 @@ from urllib.parse import parse_qsl, urlencode
 from hypothesis import given, settings, strategies
 from lxml import etree
 
-from router.yawl import ACTIONS, forms
-from router.yawl.engine import REFUSED_BY_DESIGN
+from marina.core.limits import CASE_DATA_BYTES
+from marina_router.yawl import ACTIONS, forms
+from marina_router.yawl.engine import REFUSED_BY_DESIGN
 from tests.corpus import ROOT
 from tests.yawl.calling import Caller, failed, new_http, shares_a_fleet, tree
 from tests.yawl.examples import CHECKED, ORDER, ORDER_DATA, REVIEWS, VOTERS
-from workflow.limits import CASE_DATA_BYTES
 
 TEXT = strategies.text(strategies.characters(exclude_categories=["Cs"], exclude_characters="\0"))
 

@@ -5,13 +5,13 @@ import socket
 
 import pytest
 
-from router.operations import cases
+from marina.core import commands
+from marina.core.items import ENGINE, Actor
+from marina.core.views import Reply
+from marina_router.services import cases
 from tests.fleet import eventually
 from tests.yawl.calling import Service, failed, named, shares_a_fleet
 from tests.yawl.examples import CHECKED, ORDER, ORDER_DATA
-from workflow import commands
-from workflow.items import ENGINE, Actor
-from workflow.views import Reply
 
 pytestmark = shares_a_fleet
 CLERK = Actor("clerk", "person:7")

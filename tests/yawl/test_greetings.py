@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from router.yawl import greetings
+from marina_router.yawl import startup_announcements
 from tests.fleet import Fleet, eventually
 from tests.yawl.calling import Caller, Service, new_http
 
@@ -13,7 +13,7 @@ GREETED = ["EngineInitialised"]
 
 @pytest.fixture
 async def caller(sqlite_url, monkeypatch):
-    monkeypatch.setattr(greetings, "LOOK_SECONDS", 0.05)
+    monkeypatch.setattr(startup_announcements, "LOOK_SECONDS", 0.05)
     async with Fleet(sqlite_url, engines=1, routers=2) as fleet, new_http() as http:
         yield await Caller.of_new_tenant(fleet, http)
 
@@ -43,13 +43,13 @@ async def test_a_service_is_greeted_when_it_is_new_and_after_each_stop(caller, s
 
 
 async def test_a_service_whose_port_was_closed_is_greeted(caller, monkeypatch):
-    seen, probe = [], greetings._probe
+    seen, probe = [], startup_announcements._probe
 
     async def noting(*arguments):
         seen.append(await probe(*arguments))
         return seen[-1]
 
-    monkeypatch.setattr(greetings, "_probe", noting)
+    monkeypatch.setattr(startup_announcements, "_probe", noting)
     await caller.do("holdTenant", "ia")  # so that it is not greeted for being new
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
@@ -65,7 +65,7 @@ async def test_a_stall_is_no_restart_whatever_a_proxy_makes_of_it(caller, servic
     for statuses in ([200], [504, 200], [503, 200]):
         service.awake.clear()
         with monkeypatch.context() as impatient:
-            impatient.setattr(greetings, "PROBE_SECONDS", 0.05)
+            impatient.setattr(startup_announcements, "PROBE_SECONDS", 0.05)
             await a_few_looks(service)
         service.status = statuses[0]
         service.awake.set()

@@ -6,9 +6,9 @@ import pytest
 import pytest_asyncio
 from sqlalchemy import select
 
-from router.yawl import ACTIONS
-from router.yawl.log_markup import service_key
-from store.migrate import all_tables
+from marina.store.migrate import all_tables
+from marina_router.yawl import ACTIONS
+from marina_router.yawl.log_markup import service_key
 from tests.yawl.calling import Caller, Service, failed, new_http, shares_a_fleet, tree
 from tests.yawl.examples import VOTERS, VOTES
 

@@ -1,4 +1,4 @@
-from store.audit import list_deeds
+from marina.store.audit import list_audit_entries
 from tests.yawl.calling import failed, shares_a_fleet, tree
 from tests.yawl.examples import ORDER, ORDER_DATA
 
@@ -41,7 +41,9 @@ async def test_a_listener_goes_with_its_service_and_all_is_audited(caller, workl
         await as_stranger(caller, "add", url)
     await caller.do("removeYAWLService", "ia", serviceURI=worklist.url)
     assert await listed(caller) == []
-    entries = await caller.fleet.database.read(list_deeds, f"tenant/{caller.tenant.name}", 0, 9)
+    entries = await caller.fleet.database.read(
+        list_audit_entries, f"tenant/{caller.tenant.name}", 0, 9
+    )
     admin = "admin (YAWL interface, 127.0.0.1)"
     assert [(one.actor, one.action, one.details["url"]) for one in reversed(entries)] == [
         (admin, "service.add", worklist.url),

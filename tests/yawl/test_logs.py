@@ -1,9 +1,9 @@
 from lxml import etree
 
-from router.operations import xes
-from router.operations.case_logs import case_logs
-from router.yawl.log_markup import key_of, split_key
-from store import process_logs
+from marina.store import process_logs
+from marina_router.services import xes
+from marina_router.services.case_logs import case_logs
+from marina_router.yawl.log_markup import key_of, split_key
 from tests.models import instances, list_type, model, net, task
 from tests.yawl.calling import failed, named, shares_a_fleet, tree
 from tests.yawl.examples import CHECKED, ORDER, ORDER_DATA, REVIEWS, VOTERS
@@ -142,7 +142,7 @@ async def test_large_histories_are_read_a_few_at_a_time(caller, monkeypatch):
     specification = await caller.upload(ORDER)
     for _ in range(5):
         await caller.launch(specification, ORDER_DATA.replace("rush", "x" * 10_000))
-    wanted = (caller.tenant.id, process_logs.CaseChoice(), 0, 50)
+    wanted = (caller.tenant.id, process_logs.CaseSelection(), 0, 50)
     assert len(await caller.fleet.database.read(process_logs.read_logged_cases, *wanted)) == 2
     assert list(traces(await exported(caller))) == list("12345")
 
@@ -150,7 +150,9 @@ async def test_large_histories_are_read_a_few_at_a_time(caller, monkeypatch):
 async def logged_data(caller, descriptor):
     router = caller.fleet.router
     tenant = await router.tenant(caller.tenant.name)
-    (case,) = [one async for one in case_logs(router, tenant, [process_logs.CaseChoice(number=1)])]
+    (case,) = [
+        one async for one in case_logs(router, tenant, [process_logs.CaseSelection(number=1)])
+    ]
     data = (datum for entry in case.entries for datum in entry.data)
     return {one.name: one.value for one in data if one.descriptor == descriptor}
 

@@ -9,17 +9,17 @@ from starlette.requests import Request
 from starlette.responses import Response
 from typer.testing import CliRunner
 
-from marina.cli import build
-from store.secrets import yawl_digest
-from store.tenants import Quotas
+from marina.cli.main import build
+from marina.core.reader import read_specifications
+from marina.core.refusals import Refusal
+from marina.store.secrets import yawl_digest
+from marina.store.tenants import Quotas
 from tests.corpus import YAWL, needs_shared
 from tests.fleet import serving
 from tests.models import instances, list_type, model, net, task, timer
 from tests.yawl.calling import Caller, failed, id_of, named, shares_a_fleet, tree
 from tests.yawl.examples import ORDER, ORDER_DATA, REVIEWS, VOTERS, VOTES
 from tests.yawl.recordings import lines_of, normal, specification_text
-from workflow.reader import read_specifications
-from workflow.refusals import Refusal
 
 pytestmark = shares_a_fleet
 

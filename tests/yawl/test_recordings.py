@@ -7,8 +7,9 @@ from time import monotonic
 
 import pytest
 
-from router.operations.cases import next_number
-from store.secrets import yawl_digest
+from marina.core.reader import read_specifications
+from marina.store.secrets import yawl_digest
+from marina_router.services.cases import next_number
 from tests.corpus import needs_shared
 from tests.fleet import eventually
 from tests.yawl.calling import Caller, Service, failed, in_short, new_http
@@ -20,7 +21,6 @@ from tests.yawl.recordings import (
     specification_text,
     with_settled_items,
 )
-from workflow.reader import read_specifications
 
 pytestmark = needs_shared
 
@@ -31,7 +31,7 @@ PASSWORDS = {"YAWL": "our admin", "resource": "our worklist"}
 
 @pytest.fixture(autouse=True)
 def no_unasked_greetings(monkeypatch):
-    monkeypatch.setattr("router.yawl.greetings.LOOK_SECONDS", 3600)
+    monkeypatch.setattr("marina_router.yawl.startup_announcements.LOOK_SECONDS", 3600)
 
 
 class Replay:

@@ -2,13 +2,13 @@
 
 from sqlalchemy import insert, select, update
 
-from engine_node import loading
-from store.tables import cases
+from marina.core.kernel import load_case
+from marina.store.tables import cases
+from marina_engine import loading
 from tests.fleet import eventually
 from tests.models import model, net, task, timer, var
 from tests.yawl.calling import failed, id_of, shares_a_fleet, tree
 from tests.yawl.examples import ORDER, ORDER_DATA, REVIEWS, VOTERS, VOTES
-from workflow.kernel import load_case
 
 pytestmark = shares_a_fleet
 

@@ -4,14 +4,14 @@ from time import monotonic
 import pytest
 from sqlalchemy import update
 
-from router import guessing
-from router.guessing import Guessing
-from router.yawl import sessions
-from store.secrets import yawl_digest
-from store.tables import handles
-from store.tenants import Quotas
+from marina.core.refusals import Refusal
+from marina.store.secrets import yawl_digest
+from marina.store.tables import handles
+from marina.store.tenants import Quotas
+from marina.web import login_throttle
+from marina.web.login_throttle import LoginThrottle
+from marina_router.yawl import sessions
 from tests.yawl.calling import Caller, failed, shares_a_fleet
-from workflow.refusals import Refusal
 
 pytestmark = shares_a_fleet
 
@@ -129,8 +129,8 @@ async def test_wrong_passwords_are_slowed_down_even_if_sent_at_once(caller):
 
 
 async def test_a_guesser_is_refused_while_the_rightful_caller_elsewhere_gets_in(monkeypatch):
-    monkeypatch.setattr(guessing, "_LONGEST_PAUSE_SECONDS", 0)
-    pacing, stuck = Guessing(), asyncio.Event()
+    monkeypatch.setattr(login_throttle, "_LONGEST_PAUSE_SECONDS", 0)
+    pacing, stuck = LoginThrottle(), asyncio.Event()
 
     async def wrong():
         return False
@@ -138,7 +138,7 @@ async def test_a_guesser_is_refused_while_the_rightful_caller_elsewhere_gets_in(
     async def right():
         return True
 
-    for _ in range(guessing.FREE_MISTAKES + 1):
+    for _ in range(login_throttle.FREE_MISTAKES + 1):
         await pacing.attempt("admin", "stranger", wrong)
     queue = [
         asyncio.create_task(pacing.attempt("admin", "stranger", stuck.wait)) for _ in range(20)

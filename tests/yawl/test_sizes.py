@@ -14,7 +14,7 @@ NOTES = model(net("Net", "start > Read > end", task("Read", reads="n"), inputs={
     "action", ["getLiveItems", "exportAllCaseStates", "getCaseInstanceSummary"]
 )
 async def test_a_list_with_too_much_data_is_refused(caller, monkeypatch, action):
-    monkeypatch.setattr("router.operations.lists.MOST_BYTES", 250_000)
+    monkeypatch.setattr("marina_router.routing.fan_out.MOST_BYTES", 250_000)
     specification = await caller.upload(NOTES)
 
     async def add_case():

@@ -1,9 +1,9 @@
 import re
 
+from marina.core.reader import read_specifications
 from tests.corpus import YAWL, needs_shared
 from tests.models import model
 from tests.yawl.calling import failed, named, shares_a_fleet, tree
-from workflow.reader import read_specifications
 
 pytestmark = shares_a_fleet
 

@@ -12,14 +12,15 @@ import tempfile
 import time
 from pathlib import Path
 
-from sqlalchemy.ext.compiler import compiles
-
 from engine_node.automation.dispatcher import automation
 from marina.backups import back_up, restore_from
 from marina.hosting.folder import DataFolder
 from router.operations import checking_out, leases
+from sqlalchemy.ext.compiler import compiles
 from store.nodes import found_installation
 from store.schema import DatabaseNow
+from workflow.commands import CompleteItem
+
 from tests.automation.workers import ThreadWorkers
 from tests.corpus import ROOT
 from tests.databases import PostgresqlServer
@@ -29,7 +30,6 @@ from tests.models import model, net, task
 from tests.offline.field import api_of, laptop_with, schedule_visit
 from tests.portal.town import APPLICATION, Town
 from tests.rest.test_webhooks import Receiver
-from workflow.commands import CompleteItem
 
 HERE = Path(__file__).parent
 # All happens on 1 January 2024. What must not be due lasts for two centuries.

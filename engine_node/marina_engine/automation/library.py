@@ -1,0 +1,56 @@
+"""The codelets that workers run: those built in, and those that the operator has installed."""
+
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack
+from functools import cache
+from importlib.metadata import entry_points
+from typing import Any
+
+from marina.core.documents import local_name, parse
+from marina.core.expressions import evaluate
+from marina.core.model import Query
+from marina.core.refusals import Cause, Refusal
+from marina.core.step_context import Offload, StepContext
+from marina.runtime.sandbox import blocking_offload
+from marina_engine.automation.calls import Codelet, CodeletCall
+
+ENTRY_POINTS = "marina.codelets"
+
+_for_life = ExitStack()
+_installed: dict[str, Codelet] = {}
+
+
+def add(call: CodeletCall) -> Mapping[str, Any]:
+    a, b = call.inputs.get("a"), call.inputs.get("b")
+    if not isinstance(a, int) or not isinstance(b, int):
+        raise Refusal(Cause.INVALID, "It needs the whole numbers a and b as inputs.")
+    return {"c": a + b}
+
+
+def xquery(call: CodeletCall) -> str:
+    document = parse(call.xml)
+    text = document.findtext("query") or call.attributes.get("query")
+    if not text:
+        raise Refusal(Cause.INVALID, "It needs an input parameter or extended attribute query.")
+    root, step_context = local_name(document), StepContext(time.time_ns() // 1_000_000, _sandbox())
+    return (
+        f"<{root}><result>{evaluate(Query(text), root, call.xml, step_context)}</result></{root}>"
+    )
+
+
+@cache
+def _sandbox() -> Offload:
+    return _for_life.enter_context(blocking_offload())
+
+
+BUILT_IN: dict[str, Codelet] = {"ExampleCodelet": add, "XQuery": xquery, "XQueryEvaluator": xquery}
+
+
+def find_codelet(name: str) -> Codelet:
+    if name not in BUILT_IN and name not in _installed:
+        offered = entry_points(group=ENTRY_POINTS, name=name)
+        if not offered:
+            raise Refusal(Cause.NOT_FOUND, "It is not installed on this node. Ask the operator.")
+        _installed[name] = offered[name].load()
+    return BUILT_IN.get(name) or _installed[name]

@@ -1,0 +1,119 @@
+"""Finds automated items that have no job: after a crash, a move, or a change to their tenant."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable
+
+from marina.core.automation.codelets import CODELET
+from marina.core.commands import Automate, ReadItems, Together
+from marina.core.items import Item
+from marina.core.model import Specification
+from marina.core.refusals import Cause, Refusal
+from marina.core.views import Items
+from marina.protocol.messages import AnyMessage, Applied, Apply, Refused
+from marina.store.automated_items import held_by, idle_tasks, with_idle_task
+from marina.store.cases import Address
+from marina.store.tenants import changes_since
+from marina_engine.automation.jobs import CodeletAttempt
+from marina_engine.epoch import Epoch
+
+_LOOK_SECONDS = 1.0
+_AT_ONCE = 100
+
+TakeUp = Callable[[Address, int, Specification, Item], None]
+
+
+class Resumer:
+    def __init__(
+        self, epoch: Epoch, jobs: dict[tuple[int, int], CodeletAttempt], take_up: TakeUp
+    ) -> None:
+        self._epoch, self._context = epoch, epoch.context
+        self._jobs, self._take_up = jobs, take_up
+        self._visited: set[int] = set()
+        self._routes: dict[int, object] = {}
+        self._moved = asyncio.Event()
+        self._moved.set()
+        epoch.arrival_hooks.append(self._moved.set)
+
+    async def run(self) -> None:
+        seen = 0
+        while True:
+            seen, changed = await self._context.database.read(changes_since, seen)
+            if self._moved.is_set():
+                await self._context.directory.refresh()
+                self._routes.clear()
+                self._moved.clear()
+                await self._resume_held()
+                await self._start_idle(None)
+            elif rerouted := [id for id in changed if await self._is_rerouted(id, changed[id])]:
+                await self._start_idle(rerouted)
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_LOOK_SECONDS):
+                    await self._moved.wait()
+
+    async def _resume_held(self) -> None:
+        context, earlier = self._context, dict(self._jobs)
+        here = await context.database.read(held_by, context.engine_id, CODELET.holder)
+        staying = {address.local_id for address, _ in here}
+        for key, job in earlier.items():
+            if key[0] not in staying and self._jobs.get(key) is job:
+                self._jobs.pop(key).drop()
+        fresh = [case for case in here if case[0].local_id not in self._visited]
+        self._visited = staying
+        await self._visit_all(fresh)
+
+    async def _is_rerouted(self, tenant_id: int, revision: int) -> bool:
+        """Whether the change may have given Marina items that were a service's."""
+        tenant = (await self._context.directory.get(tenant_id, revision)).tenant
+        before = self._routes.get(tenant_id)
+        self._routes[tenant_id] = (
+            tenant.state,
+            tenant.settings.run_automated_tasks,
+            tenant.destinations,
+        )
+        return self._routes[tenant_id] != before
+
+    async def _start_idle(self, tenants: list[int] | None) -> None:
+        context, read = self._context, self._context.database.read
+        for tenant_id, model_id, net, task in await read(idle_tasks, context.engine_id, tenants):
+            known = await context.directory.get(tenant_id)
+            if spec := await self._model(tenant_id, model_id):
+                gateway = spec.gateways.get(spec.task(net, task).decomposition)
+                if gateway and known.automates(gateway):
+                    found = await read(with_idle_task, context.engine_id, tenant_id, model_id, task)
+                    await self._visit_all(found)
+
+    async def _model(self, tenant_id: int, model_id: int) -> Specification | None:
+        """One that cannot be read must not keep the others from resuming."""
+        try:
+            return await self._context.models.get(tenant_id, model_id)
+        except Refusal as refusal:
+            if refusal.cause is Cause.UNAVAILABLE:
+                raise
+            return None
+
+    async def _visit_all(self, cases: list[tuple[Address, int]]) -> None:
+        for start in range(0, len(cases), _AT_ONCE):
+            await asyncio.gather(*(self._visit(*case) for case in cases[start : start + _AT_ONCE]))
+
+    async def _visit(self, address: Address, model_id: int) -> None:
+        spec = await self._model(address.tenant_id, model_id)
+        while spec and not await self._look_at(address, model_id, spec):
+            await asyncio.sleep(_LOOK_SECONDS)
+
+    def _look_at(self, address: Address, model: int, spec: Specification) -> asyncio.Future[bool]:
+        settled: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+
+        # Not after an await: by then a later step may have ended the items.
+        def answered(answer: AnyMessage) -> None:
+            if isinstance(answer, Applied) and isinstance(answer.reply, Items):
+                for item in answer.reply.items:
+                    self._take_up(address, model, spec, item)
+            if not settled.done():
+                again = isinstance(answer, Refused) and answer.cause is Cause.UNAVAILABLE
+                settled.set_result(not again)
+
+        command = Together([Automate(), ReadItems()])
+        call = Apply(address.tenant_id, 0, address.number, address.local_id, CODELET, command)
+        self._epoch.cases.submit(call, answered)
+        return settled

@@ -1,0 +1,69 @@
+"""Runs a batch of calls, in the main thread of a worker process."""
+
+import faulthandler
+import os
+import signal
+import sys
+from collections.abc import Callable
+from time import monotonic
+from typing import NoReturn
+
+from marina.core.refusals import Cause, Refusal
+from marina_engine.automation.calls import CallResult, Codelet, CodeletCall
+from marina_engine.automation.library import find_codelet
+
+_NICENESS = 10
+_BATCH_SECONDS = 0.1  # then the rest goes back, for other workers and other tenants
+_GRACE_SECONDS = 5
+
+
+class _TimedOut(BaseException):
+    """Not an `Exception`, so that a codelet does not swallow it."""
+
+
+def _time_out(*_: object) -> NoReturn:
+    raise _TimedOut
+
+
+def run_batch(calls: list[CodeletCall]) -> list[CallResult]:
+    os.nice(max(0, _NICENESS - os.nice(0)))
+    signal.signal(signal.SIGALRM, _time_out)
+    # Native code hears no signal, so in the end the process goes.
+    longest = max(call.timeout for call in calls) + _BATCH_SECONDS + _GRACE_SECONDS
+    faulthandler.dump_traceback_later(longest, exit=True, file=sys.__stderr__ or 2)
+    endings, until = [], monotonic() + _BATCH_SECONDS
+    try:
+        for call in calls:
+            endings.append(_run_timed(call))
+            if monotonic() > until:
+                break
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+    return endings
+
+
+def _run_timed(call: CodeletCall) -> CallResult:
+    try:
+        try:
+            signal.setitimer(signal.ITIMER_REAL, call.timeout)
+            return run_call(call)
+        finally:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+    except _TimedOut:
+        return CallResult(
+            failure=f"It did not end within {call.timeout:g} s.", seconds=call.timeout
+        )
+
+
+def run_call(call: CodeletCall, find: Callable[[str], Codelet] = find_codelet) -> CallResult:
+    started = monotonic()
+    try:
+        codelet = find(call.codelet)
+        started = monotonic()
+        ending = CallResult(call.document(codelet(call)))
+    except Refusal as refusal:
+        ending = CallResult(failure=refusal.message, final=refusal.cause is not Cause.UNAVAILABLE)
+    except (Exception, SystemExit) as error:
+        ending = CallResult(failure=f"{type(error).__name__}: {error}")
+    ending.seconds = monotonic() - started
+    return ending

@@ -1,0 +1,115 @@
+"""Gets committed events to their destinations, at least once and in order within a case.
+
+The events are in the cases' steps. The outbox adds one row per case and destination, which says
+from where on they are still owed. Acknowledgements move those rows on with a later commit.
+"""
+
+import asyncio
+
+from marina.core.history import HistoryEvent
+from marina.core.model import Specification
+from marina.runtime.metrics import FailingDelivery
+from marina.store.cases import Address
+from marina.store.commits import Batch, Write, merge
+from marina.store.destinations import forget_owed
+from marina.store.steps import owed_destinations
+from marina.store.tenants import TenantState
+from marina_engine.cache import LiveCase
+from marina_engine.committer import PendingWrites
+from marina_engine.context import EpochContext
+from marina_engine.mailbox import CaseQueue, Mailbox
+from marina_engine.subscriptions import Subscriptions
+
+_SETTLE_SECONDS = 0.25
+
+Posting = tuple[CaseQueue, list[HistoryEvent]]
+
+
+class Outbox:
+    def __init__(self, context: EpochContext) -> None:
+        self._context = context
+        self._mailboxes: dict[tuple[int, int], Mailbox] = {}
+
+    def _mailbox(self, tenant_id: int, destination_id: int) -> Mailbox:
+        key = (tenant_id, destination_id)
+        return self._mailboxes.get(key) or self._mailboxes.setdefault(
+            key, Mailbox(self._context, *key)
+        )
+
+    def post(
+        self,
+        live: LiveCase,
+        specification: Specification,
+        subscriptions: Subscriptions,
+        history_events: list[HistoryEvent],
+        writes: list[Write],
+        new: bool,
+    ) -> list[Posting]:
+        """Adds to a step's writes. The postings go to their mailboxes once those are committed."""
+        owed: dict[int, list[HistoryEvent]] = {}
+        for history_event in history_events:
+            for destination_id in subscriptions.destinations(specification, history_event.event):
+                owed.setdefault(destination_id, []).append(history_event)
+        expect = Mailbox.expect_launch if new else Mailbox.expect
+        return [
+            (expect(self._mailbox(live.tenant_id, destination_id), live, own[0], writes), own)
+            for destination_id, own in owed.items()
+        ]
+
+    def recall(self, live: LiveCase, owed: dict[int, int]) -> None:
+        """A case that was loaded may owe events from before, which must go first."""
+        for destination_id in owed:
+            mailbox = self._mailbox(live.tenant_id, destination_id)
+            if live.number not in mailbox.lanes:
+                mailbox.has_left_behind()
+
+    async def look_for_backlog(self) -> None:
+        for tenant_id, destination_id in await self._context.database.read(owed_destinations):
+            self._mailbox(tenant_id, destination_id).has_left_behind()
+
+    def release(self, leaving: list[Address]) -> None:
+        """Leave these cases' rows to another engine."""
+        self.settle()
+        for (tenant_id, _), mailbox in self._mailboxes.items():
+            for address in leaving:
+                if address.tenant_id == tenant_id:
+                    mailbox.release(address.number)
+
+    def final_log_lines(self) -> Batch:
+        return merge([mailbox.settle(stopping=True) for mailbox in self._mailboxes.values()])
+
+    def settle(self) -> None:
+        writes = [write for mailbox in self._mailboxes.values() for write in mailbox.settle()]
+        if writes:
+            self._context.committer.submit(PendingWrites(writes))
+
+    async def run(self) -> None:
+        while True:
+            for key, mailbox in list(self._mailboxes.items()):
+                known = await self._context.directory.get(mailbox.tenant_id)
+                if known.tenant.state is TenantState.REMOVED or not known.exists(key[1]):
+                    await self._abandon(key)
+                elif mailbox.is_idle():
+                    del self._mailboxes[key]
+                else:
+                    mailbox.tick()
+            self.settle()
+            await asyncio.sleep(_SETTLE_SECONDS)
+
+    async def _abandon(self, key: tuple[int, int]) -> None:
+        # The destination may be newer than this engine's knowledge of its tenant.
+        await self._context.directory.refresh()
+        known = await self._context.directory.get(key[0])
+        if known.tenant.state is TenantState.REMOVED or not known.exists(key[1]):
+            self._mailboxes.pop(key).close()
+            await self._context.committer.barrier()
+            await self._context.database.write_statement(forget_owed, *key)
+
+    def backlog(self) -> dict[int, int]:
+        waiting: dict[int, int] = {}
+        for mailbox in self._mailboxes.values():
+            waiting[mailbox.tenant_id] = waiting.get(mailbox.tenant_id, 0) + mailbox.waiting()
+        return waiting
+
+    def failing(self) -> list[FailingDelivery]:
+        return [mailbox.failure for mailbox in self._mailboxes.values() if mailbox.failure]

@@ -1,0 +1,216 @@
+"""Commits a step, and only then lets anyone know of it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from marina.core.commands import Wake
+from marina.core.history import HistoryEvent
+from marina.core.kernel import Outcome, save_case
+from marina.core.model import Specification
+from marina.core.refusals import Cause, Refusal
+from marina.core.views import ENDED
+from marina.protocol.messages import AnyMessage, Applied, Apply, NumberTaken, Refused
+from marina.runtime.background import now_ms
+from marina.runtime.memory import SMALL, Hold
+from marina.store.cases import locate_case
+from marina.store.commits import Write
+from marina.store.database import DISK_FULL
+from marina.store.specifications import launch_refusal
+from marina.store.steps import first_reply, step_rows
+from marina_engine.cache import CaseCache, LiveCase
+from marina_engine.committer import PendingWrites
+from marina_engine.context import EpochContext
+from marina_engine.outbox import Outbox, Posting
+from marina_engine.rows import case_row, outcome_rows
+from marina_engine.subscriptions import Subscriptions
+
+_TRY_AGAIN = Refused(Cause.UNAVAILABLE, "The engine is not sure of the case. Try again.")
+_UNSTORABLE = Refused(
+    Cause.INVALID, "The database cannot store this: a name or text is too long, or holds a NUL."
+)
+_DISK_FULL = Refused(Cause.UNAVAILABLE, DISK_FULL)
+_FAILED_WAKE_MS = 60_000
+
+# Called after the commit. The case itself may by then be further on.
+Observer = Callable[[LiveCase, Specification, Outcome], None]
+
+
+@dataclass(slots=True)
+class QueuedCommand:
+    call: Apply
+    answer: Callable[[AnyMessage], None]
+
+
+class Recorder:
+    def __init__(self, context: EpochContext, cache: CaseCache, outbox: Outbox) -> None:
+        self.context = context
+        self.cache = cache
+        self.outbox = outbox
+        self.observers: list[Observer] = []
+        self.alarm_set: Callable[[int], None] = lambda due: None
+        self.open_cases = 0
+
+    def record(
+        self,
+        job: QueuedCommand,
+        live: LiveCase,
+        specification: Specification,
+        subscriptions: Subscriptions,
+        outcome: Outcome,
+        now: int,
+    ) -> None:
+        call = job.call
+        new = bool(call.specification_id)
+        answer = Applied(outcome.reply, live.specification_id, live.local_id if new else 0)
+        if not outcome.changed:
+            return self._answer_unchanged(job, live, answer, live.case.due)
+        first, name, person = live.sequence + 1, call.actor.name, call.actor.person
+        history_events = [
+            HistoryEvent(n, now, name, one, person) for n, one in enumerate(outcome.events, first)
+        ]
+        live.sequence += len(history_events) or 1
+        live.stored_due = _due_to_store(live, now)
+        writes, growth = outcome_rows(live, self.context.engine_id, outcome, new)
+        key = (live.tenant_id, live.number, live.sequence)
+        history, size = step_rows(
+            key, now, call.actor, call.request_id, outcome.events, outcome.reply, live.digests
+        )
+        writes += history
+        postings = self.outbox.post(live, specification, subscriptions, history_events, writes, new)
+        step = _Step(self, job, live, answer, writes, specification, outcome, postings)
+        step.growth = growth + size
+        self._submit(step)
+
+    def refuse(self, job: QueuedCommand, live: LiveCase, refusal: Refusal) -> None:
+        self._answer_unchanged(job, live, Refused.of(refusal), now_ms() + _FAILED_WAKE_MS)
+
+    def _answer_unchanged(
+        self, job: QueuedCommand, live: LiveCase, answer: AnyMessage, due: int
+    ) -> None:
+        if type(job.call.command) is Wake and live.stored_due:
+            live.stored_due = due
+            row = case_row(live, self.context.engine_id, save_case(live.case)[0])
+            self._submit(_Answer(self, job, live, answer, [row]))
+        elif live.uncommitted:
+            self._submit(_Answer(self, job, live, answer, ()))
+        else:
+            sure = self.context.holds_lease() and not live.spoiled
+            job.answer(answer if sure else _TRY_AGAIN)
+
+    def _submit(self, pending: "_Answer") -> None:
+        pending.live.uncommitted += 1
+        if not pending.live.spoiled:
+            self.cache.keep(pending.live)
+        self.context.committer.submit(pending)
+
+    async def explain_rejected_launch(self, job: QueuedCommand) -> None:
+        call, read = job.call, self.context.database.read
+        answer: AnyMessage
+        try:
+            if found := await read(first_reply, call.tenant_id, call.number, call.request_id):
+                answer = Applied(*found)
+            elif await read(locate_case, call.tenant_id, call.number):
+                answer = NumberTaken()
+            else:
+                refusal = await read(launch_refusal, call.tenant_id, call.specification_id)
+                # Otherwise there is room again by now.
+                answer = Refused.of(refusal) if refusal else _TRY_AGAIN
+        except Refusal as outage:
+            answer = Refused.of(outage)
+        job.answer(answer)
+
+
+def _due_to_store(live: LiveCase, now: int) -> int:
+    """Waking too early is harmless, and a column that stays as it is spares every index."""
+    due, stored = live.case.due, live.stored_due
+    if live.case.state in ENDED:
+        return 0
+    return stored if now < stored and (not due or stored <= due) else due
+
+
+class _Answer(PendingWrites):
+    """An answer that waits for the commit of the state that it saw."""
+
+    __slots__ = ("answer", "job", "live", "recorder")
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        job: QueuedCommand,
+        live: LiveCase,
+        answer: AnyMessage,
+        writes: Sequence[Write],
+    ) -> None:
+        self.recorder, self.job, self.live = recorder, job, live
+        self.answer, self.writes = answer, writes
+
+    def is_void(self) -> bool:
+        return self.live.spoiled
+
+    def committed(self) -> None:
+        live, recorder = self.live, self.recorder
+        live.uncommitted -= 1
+        if live.stored_due:
+            recorder.alarm_set(live.stored_due)
+        if not live.uncommitted and live.case.state in ENDED:
+            recorder.cache.drop(live.local_id)
+        # A commit that wrote has passed the fence itself.
+        sure = self.writes or recorder.context.holds_lease()
+        self.job.answer(self.answer if sure else _TRY_AGAIN)
+
+    def found_disk_full(self) -> bool:
+        self.rejected(False, _DISK_FULL if self.writes else _TRY_AGAIN)
+        return False
+
+    def rejected(self, contested: bool, refusal: Refused = _UNSTORABLE) -> None:
+        live, recorder = self.live, self.recorder
+        if live.spoiled:
+            return self.job.answer(_TRY_AGAIN)
+        live.spoiled = True
+        recorder.cache.drop(live.local_id)
+        if contested and self.job.call.specification_id:
+            recorder.context.background.start(recorder.explain_rejected_launch(self.job))
+        else:
+            self.job.answer(refusal)
+
+
+class _Step(_Answer):
+    __slots__ = ("growth", "hold", "opened", "outcome", "postings", "specification")
+
+    def __init__(
+        self,
+        recorder: Recorder,
+        job: QueuedCommand,
+        live: LiveCase,
+        answer: AnyMessage,
+        writes: Sequence[Write],
+        specification: Specification,
+        outcome: Outcome,
+        postings: list[Posting],
+    ) -> None:
+        super().__init__(recorder, job, live, answer, writes)
+        self.specification, self.outcome, self.postings = specification, outcome, postings
+        self.opened = bool(job.call.specification_id) - (live.case.state in ENDED)
+        self.growth = 0  # of what its tenant stores
+        self.hold = None
+        if (size := sum(map(len, filter(None, outcome.parts.values())))) > SMALL:
+            self.hold = Hold(recorder.context.shares.writes[live.tenant_id])
+            self.hold.add(size)
+
+    def committed(self) -> None:
+        if self.hold:
+            self.hold.close()
+        super().committed()
+        self.recorder.open_cases += self.opened
+        self.recorder.context.storage.count(self.live.tenant_id, self.growth)
+        for lane, history_events in self.postings:
+            lane.mailbox.committed(lane, history_events)
+        for observer in self.recorder.observers:
+            observer(self.live, self.specification, self.outcome)
+
+    def rejected(self, contested: bool, refusal: Refused = _UNSTORABLE) -> None:
+        if self.hold:
+            self.hold.close()
+        super().rejected(contested, refusal)
+        for lane, _ in self.postings:
+            lane.mailbox.rejected(lane)

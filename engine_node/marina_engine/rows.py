@@ -1,0 +1,85 @@
+"""Turns a step of the kernel into the rows that store it."""
+
+from marina.core.events import IncidentRaised, IncidentResolved
+from marina.core.items import Item, Status
+from marina.core.kernel import Outcome
+from marina.core.views import ENDED
+from marina.store import commits
+from marina.store.commits import Write
+from marina.store.steps import ROW_BYTES
+from marina.store.tenants import WHOLE_TENANT
+from marina_engine.cache import LiveCase
+
+_ACTIONABLE = frozenset({Status.ENABLED, Status.FIRED, Status.EXECUTING, Status.SUSPENDED})
+
+
+def case_row(live: LiveCase, engine_id: int, head: bytes, new: bool = False) -> Write:
+    case = live.case
+    return commits.ADD_CASE if new else commits.PUT_CASE, (
+        *(live.tenant_id, live.number, engine_id, live.local_id, live.specification_id),
+        *(case.state.value, case.reference, case.started_at, case.ended_at),
+        *(live.stored_due, live.sequence, head),
+    )
+
+
+def outcome_rows(
+    live: LiveCase, engine_id: int, outcome: Outcome, new: bool
+) -> tuple[list[Write], int]:
+    """Also gives the bytes by which the snapshot has grown."""
+    tenant_id, number, sizes = live.tenant_id, live.number, live.part_sizes
+    growth = 0
+    writes: list[Write] = []
+    for part, body in outcome.parts.items():
+        if part in sizes:
+            growth -= ROW_BYTES + sizes[part]
+        if body is None:
+            sizes.pop(part, None)
+            writes.append((commits.DROP_PART, (tenant_id, number, part)))
+            continue
+        sizes[part] = size = len(body)
+        growth += ROW_BYTES + size
+        if part:
+            writes.append((commits.PUT_PART, (tenant_id, number, part, body)))
+        else:
+            writes.append(case_row(live, engine_id, body, new))
+    for before, after in outcome.items:
+        _index_item(
+            live,
+            before if before and before.status in _ACTIONABLE else None,
+            after if after and after.status in _ACTIONABLE else None,
+            writes,
+        )
+    for event in outcome.events:
+        if type(event) is IncidentRaised:
+            one = event.incident
+            row = (tenant_id, number, one.serial, one.at, one.message, one.task, one.item)
+            writes.append((commits.PUT_INCIDENT, row))
+        elif type(event) is IncidentResolved:
+            writes.append((commits.DROP_INCIDENT, (tenant_id, number, event.incident.serial)))
+    ended = live.case.state in ENDED
+    if new or ended:
+        for scope in (WHOLE_TENANT, live.specification_id):
+            writes.append((commits.COUNT_CASES, (tenant_id, scope, new - ended, int(new))))
+    return writes, growth
+
+
+def _index_item(
+    live: LiveCase, before: Item | None, after: Item | None, writes: list[Write]
+) -> None:
+    tenant_id, number = live.tenant_id, live.number
+    # Only free items are ever listed by offer.
+    if before:
+        for party in before.offered if before.is_free else ():
+            writes.append((commits.DROP_OFFER, (tenant_id, party, number, before.serial)))
+        if not after:
+            writes.append((commits.DROP_ITEM, (tenant_id, number, before.serial)))
+    if after:
+        free = after.is_free
+        for party in after.offered if free else ():
+            writes.append((commits.PUT_OFFER, (tenant_id, party, number, after.serial)))
+        row = (
+            *(tenant_id, number, after.serial, live.specification_id),
+            *(after.path, after.net, after.task, after.status.value, after.holder),
+            *(free, bool(after.offered), after.enabled_at),
+        )
+        writes.append((commits.PUT_ITEM, row))

@@ -1,0 +1,91 @@
+"""Counts the bytes that an engine stores for each tenant, and holds tenants to their quota.
+
+The counts go to the database apart from the commits, where every engine would want the same row.
+So an engine that is killed leaves the last moment uncounted, and a quota can be passed by as much.
+"""
+
+import asyncio
+import contextlib
+from collections import defaultdict
+
+from marina.core import commands
+from marina.core.automation.codelets import CODELET
+from marina.core.items import ENGINE
+from marina.protocol.messages import Apply
+from marina.store.database import Database, DiskFull
+from marina.store.storage import add_bytes, read_storage, storage_full
+from marina.store.tenants import TenantRecord
+
+_SAVE_SECONDS = 1.0
+_SAVE_BYTES = 4 * 1024 * 1024  # so much is saved at once, for the other engines to see
+_FOR_OPEN_CASES = 1.1  # of the quota
+_ALWAYS_ALLOWED = (
+    commands.Read,
+    commands.CancelCase,
+    commands.SuspendCase,
+    commands.OfferItem,
+    commands.AssignItem,
+    commands.ReleaseItem,
+)
+
+
+class StorageMeter:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._used: dict[int, int] = {}  # as the database last gave it
+        self._unsaved: defaultdict[int, int] = defaultdict(int)
+        self._over_quota: set[int] = set()
+        self._save_now = asyncio.Event()
+        self._saving: asyncio.Task[None] | None = None
+
+    async def load(self) -> None:
+        self._used = await self._database.read(read_storage)
+
+    def count(self, tenant_id: int, size: int) -> None:
+        self._unsaved[tenant_id] = unsaved = self._unsaved[tenant_id] + size
+        if unsaved > _SAVE_BYTES:
+            self._save_now.set()
+
+    def check(self, tenant: TenantRecord, call: Apply) -> str:
+        """Refuses a command that may not run. Gives the reason if only loops must stop."""
+        used = self._used.get(tenant.id, 0) + self._unsaved.get(tenant.id, 0)
+        quota = tenant.settings.quotas.storage_bytes
+        if used < quota:
+            return ""
+        self._over_quota.add(tenant.id)
+        if call.specification_id:
+            raise storage_full(used, quota)
+        if used < quota * _FOR_OPEN_CASES:
+            return ""
+        # Timers and codelets have nobody to try again, and without loops their work is finite.
+        if call.actor in (ENGINE, CODELET) or isinstance(call.command, _ALWAYS_ALLOWED):
+            return storage_full(used, quota).message
+        raise storage_full(used, quota)
+
+    async def run(self) -> None:
+        while True:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_SAVE_SECONDS):
+                    await self._save_now.wait()
+            self._save_now.clear()
+            with contextlib.suppress(DiskFull):
+                await self.save()
+            if watched := list(self._over_quota):  # to see room that has come free
+                self._over_quota.clear()
+                self._used |= await self._database.read(read_storage, watched)
+
+    async def save(self) -> None:
+        """A write goes on when its caller is cancelled, so that a stop counts each byte once."""
+        if self._saving and not self._saving.done():
+            await asyncio.shield(self._saving)
+        self._saving = asyncio.create_task(self._write())
+        await asyncio.shield(self._saving)
+
+    async def _write(self) -> None:
+        if not (saving := dict(self._unsaved)):
+            return
+        self._used |= await self._database.write_statement(add_bytes, saving)
+        for tenant_id, size in saving.items():
+            self._unsaved[tenant_id] -= size
+            if not self._unsaved[tenant_id]:
+                del self._unsaved[tenant_id]

@@ -1,1 +1,0 @@
-"""Example models, which the demo and the docs use."""

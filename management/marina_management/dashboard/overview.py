@@ -1,0 +1,63 @@
+"""The first page, and those of incidents, failing deliveries and the audit log."""
+
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from sqlalchemy import Connection
+
+from marina.store import overview
+from marina.store.jobs import list_jobs
+from marina_management.dashboard.site import ROWS, site
+from marina_management.parameters import AfterId, AfterIncident, TheOffice, Words
+from marina_management.services import members, views
+from marina_management.trends import WHOLE, Trends
+
+_BUSIEST = 8
+
+routes = APIRouter()
+
+
+def _at_a_glance(connection: Connection) -> dict[str, Any]:
+    return {
+        "tenants": overview.tenant_rows(connection, "", "", None),
+        "engines": members.describe_engines(connection),
+        "routers": members.describe_routers(connection),
+        "nodes": views.nodes(connection),
+        "incidents": sum(overview.count_incidents(connection).values()),
+        "failing": views.failing_deliveries(connection),
+        "jobs": list_jobs(connection),
+    }
+
+
+@routes.get("/")
+async def first_page(request: Request, management: TheOffice) -> Response:
+    seen = await management.database.read(_at_a_glance)
+    trends: Trends = request.app.state.trends
+    by_load = sorted(
+        seen["tenants"],
+        key=lambda one: (-trends.latest(("tenant", one.id)).throughput, -one.open_cases),
+    )
+    busiest = sorted(by_load[:_BUSIEST], key=lambda one: one.name)  # so that rows keep their place
+    return site.page(request, "overview.html", whole=WHOLE, busiest=busiest, **seen)
+
+
+@routes.get("/incidents")
+async def incidents(
+    request: Request, management: TheOffice, tenant: Words = "", after: AfterIncident = ""
+) -> Response:
+    page = await management.database.read(views.incidents, tenant, after, ROWS)
+    return site.page(request, "incidents.html", page=page, tenant=tenant)
+
+
+@routes.get("/deliveries")
+async def deliveries(request: Request, management: TheOffice) -> Response:
+    failing = await management.database.read(views.failing_deliveries)
+    return site.page(request, "deliveries.html", failing=failing)
+
+
+@routes.get("/audit")
+async def audit(
+    request: Request, management: TheOffice, subject: Words = "", after: AfterId = 0
+) -> Response:
+    page = await management.database.read(views.audit, subject, after, ROWS)
+    return site.page(request, "audit.html", page=page, subject=subject)

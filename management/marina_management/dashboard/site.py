@@ -1,0 +1,41 @@
+"""What all of the dashboard's pages share."""
+
+from datetime import datetime
+from typing import Any
+
+from fastapi import Request
+
+from marina.store.form_store import OPERATOR, DatabaseFormStore
+from marina.web.pages.site import Link, Site
+from marina_management.dashboard import charts
+
+ROWS = 50  # on a page
+TWIGS = 20  # that a branch of a tree loads at a time
+
+_NAVIGATION = [
+    Link("Overview", "/"),
+    Link("Tenants", "/tenants"),
+    Link("Fleet", "/fleet"),
+    Link("Incidents", "/incidents"),
+    Link("Deliveries", "/deliveries"),
+    Link("Audit log", "/audit"),
+]
+
+
+def _frame(request: Request) -> dict[str, Any]:
+    if not getattr(request.state, "logged_in", False):
+        return {}
+    return {"navigation": _NAVIGATION, "user": "Operator", "trends": request.app.state.trends}
+
+
+def _store(request: Request) -> DatabaseFormStore:
+    management = request.app.state.management
+    return DatabaseFormStore(management.database, management.vault, OPERATOR)
+
+
+def _milliseconds(moment: datetime | None) -> int:
+    return round(moment.timestamp() * 1000) if moment else 0
+
+
+site = Site("marina_admin", "marina_management.dashboard", frame=_frame, store=_store)
+site.templates.filters.update(ms=_milliseconds, charts=charts.charts, sparkline=charts.sparkline)

@@ -1,0 +1,225 @@
+"""The functional view, and all that can be done to a tenant."""
+
+import re
+from typing import Any
+
+from fastapi import APIRouter, Request, Response
+from pydantic import ValidationError
+from starlette.datastructures import UploadFile
+
+from marina.core.refusals import Cause, Refusal
+from marina.store.tenants import Quotas
+from marina.web.pages import merge, posted, seen_in, text_of
+from marina.web.pages.formats import field_label
+from marina.web.statuses import STATUSES
+from marina_management.api.transfers import export_tenant
+from marina_management.context import ManagementContext
+from marina_management.dashboard.site import ROWS, TWIGS, site
+from marina_management.parameters import Actor, AfterId, Id, TheOffice, Words
+from marina_management.records import QuotaChanges, Rotation, SettingChanges, Tenant, TenantRequest
+from marina_management.services import members, tenants, transfers, views
+
+routes = APIRouter(prefix="/tenants")
+
+
+@routes.get("")
+async def tenant_tree(
+    request: Request, management: TheOffice, containing: str = "", after: Words = ""
+) -> Response:
+    page = await tenants.list_tenants(management, containing.strip(), after, ROWS)
+    jobs = await tenants.jobs(management)
+    return site.page(request, "tenants.html", page=page, containing=containing, jobs=jobs)
+
+
+def _errors(invalid: ValidationError) -> dict[str, str]:
+    """By the name of the form's field."""
+    return {
+        next(step for step in reversed(error["loc"]) if isinstance(step, str)): f"{error['msg']}."
+        for error in invalid.errors()
+    }
+
+
+@routes.post("")
+async def add(request: Request, management: TheOffice, actor: Actor) -> Response:
+    form = await posted(request)
+    typed = {name: text for name in ("name", "title") if (text := text_of(form, name).strip())}
+    try:
+        added = await tenants.add(management, actor, TenantRequest.model_validate(typed))
+    except ValidationError as invalid:
+        errors = " ".join(f"The {name}: {text}" for name, text in _errors(invalid).items())
+        return await site.refuse(request, "/tenants", errors)
+    except Refusal as refusal:
+        return await site.refuse(request, "/tenants", refusal.message)
+    return site.page(request, "credentials.html", 201, credentials=added, new=True)
+
+
+@routes.post("/import")
+async def import_archive(request: Request, management: TheOffice, actor: Actor) -> Response:
+    form = await posted(request)
+    try:
+        if not isinstance(archive := form.get("archive"), UploadFile):
+            raise Refusal(Cause.INVALID, "Choose an archive.")
+        name = text_of(form, "name").strip()
+        imported = await transfers.import_tenant(management, actor, archive.file, name)
+    except Refusal as refusal:
+        return await site.refuse(request, "/tenants", refusal.message)
+    notice = " ".join([f"{imported.tenant.name} is imported.", *imported.notes])
+    return site.redirect(request, f"/tenants/{imported.tenant.name}", notice)
+
+
+@routes.get("/{name}")
+async def show(request: Request, management: TheOffice, name: str) -> Response:
+    tenant, days = (
+        await tenants.show(management, name),
+        await tenants.daily_usage(management, name, 30),
+    )
+    return site.page(request, "tenant.html", tenant=tenant, days=days)
+
+
+@routes.get("/{name}/specifications")
+async def specification_branch(
+    request: Request, management: TheOffice, name: str, engine: AfterId = 0, after: AfterId = 0
+) -> Response:
+    page = await management.database.read(views.specifications, name, engine, after, TWIGS)
+    return site.page(request, "branch.html", kind="specification", page=page, engine=engine)
+
+
+@routes.get("/{name}/specifications/{specification}")
+async def case_branch(
+    request: Request,
+    management: TheOffice,
+    name: str,
+    specification: Id,
+    engine: AfterId = 0,
+    after: AfterId = 0,
+) -> Response:
+    page = await management.database.read(views.cases, name, specification, engine, after, TWIGS)
+    return site.page(request, "branch.html", kind="case", page=page)
+
+
+def _as_typed(tenant: Tenant) -> dict[str, Any]:
+    """Its settings as the form shows them. A quota at its default is empty."""
+    quotas = {name: "" if n == getattr(Quotas(), name) else str(n) for name, n in tenant.quotas}
+    return quotas | {
+        "title": tenant.title,
+        "colour": tenant.colour,
+        "codelets": ", ".join(tenant.codelets),
+        "pools": ", ".join(tenant.pools),
+        "engines": list(map(str, tenant.engines)),
+        "run_automated_tasks": tenant.run_automated_tasks,
+    }
+
+
+async def _settings_page(
+    request: Request, management: ManagementContext, name: str, status: int = 200, **outcome: Any
+) -> Response:
+    tenant = await tenants.show(management, name)
+    stored = _as_typed(tenant)
+    values = {"shown": stored, "seen": stored, "errors": {}, "refusal": None} | outcome
+    engines = await management.database.read(members.describe_engines)
+    context = {"tenant": tenant, "engines": engines, "defaults": Quotas()}
+    return site.page(request, "settings.html", status, **context, **values)
+
+
+@routes.get("/{name}/settings")
+async def settings(request: Request, management: TheOffice, name: str) -> Response:
+    return await _settings_page(request, management, name)
+
+
+def _whole(text: str) -> int | None:
+    """Pydantic would read `1.000` as 1."""
+    if text and not re.fullmatch("[0-9]{1,18}", text):
+        raise Refusal(Cause.INVALID, f'Write a whole number with digits only, not "{text[:40]}".')
+    return int(text) if text else None
+
+
+def _wish(changes: dict[str, Any]) -> SettingChanges:
+    body = dict(changes)
+    if typed := {one: body.pop(one) for one in QuotaChanges.model_fields if one in body}:
+        body["quotas"] = {  # a size may have a unit
+            one: (text or None) if one == "storage_bytes" else _whole(text)
+            for one, text in typed.items()
+        }
+    for listed in body.keys() & {"codelets", "pools"}:
+        body[listed] = body[listed].replace(",", " ").split()
+    return SettingChanges.model_validate(body)
+
+
+@routes.post("/{name}/settings")
+async def configure(request: Request, management: TheOffice, actor: Actor, name: str) -> Response:
+    form, before = await posted(request), _as_typed(await tenants.show(management, name))
+    typed = {field: text_of(form, field).strip() for field in before} | {
+        "engines": form.getlist("engines"),
+        "run_automated_tasks": "run_automated_tasks" in form,
+    }
+    merged = merge(seen_in(form), typed, before)
+    typed = merged.values
+    try:
+        merged.check({field: field_label(field) for field in before})
+        await tenants.configure(management, actor, name, _wish(merged.changes))
+    except ValidationError as invalid:
+        refused = Refusal(Cause.INVALID, "Nothing was saved. Correct the marked fields.")
+        outcome = {"errors": _errors(invalid), "refusal": refused}
+        return await _settings_page(request, management, name, 422, shown=typed, **outcome)
+    except Refusal as refusal:
+        status = STATUSES[refusal.cause]
+        return await _settings_page(request, management, name, status, shown=typed, refusal=refusal)
+    return site.redirect(request, f"/tenants/{name}/settings", "The settings are saved.")
+
+
+@routes.post("/{name}/retention")
+async def set_retention(
+    request: Request, management: TheOffice, actor: Actor, name: str
+) -> Response:
+    form, path = await posted(request), f"/tenants/{name}/settings"
+    stored = {"days": str((await tenants.show(management, name)).keep_finished_days or "")}
+    merged = merge(seen_in(form), {"days": text_of(form, "days").strip()}, stored)
+    try:
+        merged.check({"days": "Days to keep them"})
+        body = SettingChanges.model_validate({"keep_finished_days": _whole(merged.values["days"])})
+    except ValidationError as invalid:
+        return await site.refuse(request, path, " ".join(_errors(invalid).values()))
+    except Refusal as refusal:
+        if not merged.conflicts:
+            return await site.refuse(request, path, refusal.message)
+        refused = Refusal(
+            refusal.cause, "The retention was changed meanwhile, and stays so.", refusal.faults
+        )
+        return await _settings_page(request, management, name, 409, refusal=refused)
+    action = tenants.configure(management, actor, name, body)
+    return await site.attempt(request, action, path, "The retention is changed.")
+
+
+@routes.post("/{name}/suspend")
+async def suspend(request: Request, management: TheOffice, actor: Actor, name: str) -> Response:
+    action = tenants.set_suspended(management, actor, name, True)
+    return await site.attempt(request, action, f"/tenants/{name}", f"{name} is suspended.")
+
+
+@routes.post("/{name}/resume")
+async def resume(request: Request, management: TheOffice, actor: Actor, name: str) -> Response:
+    action = tenants.set_suspended(management, actor, name, False)
+    return await site.attempt(request, action, f"/tenants/{name}", f"{name} is active again.")
+
+
+@routes.post("/{name}/rotate")
+async def rotate(request: Request, management: TheOffice, actor: Actor, name: str) -> Response:
+    form = await posted(request)
+    typed = {"secrets": form.getlist("secrets"), "grace_seconds": text_of(form, "grace") or 0}
+    try:
+        body = Rotation.model_validate(typed)
+    except ValidationError:
+        return site.redirect(request, f"/tenants/{name}/settings", error="Choose what to replace.")
+    fresh = await tenants.rotate(management, actor, name, body)
+    return site.page(request, "credentials.html", 201, credentials=fresh, new=False)
+
+
+@routes.post("/{name}/remove")
+async def remove(request: Request, management: TheOffice, actor: Actor, name: str) -> Response:
+    action = tenants.remove(
+        management, actor, name, text_of(await posted(request), "confirm").strip()
+    )
+    return await site.attempt(request, action, "/tenants", f"{name} is removed.")
+
+
+routes.post("/{name}/export")(export_tenant)

@@ -1,0 +1,33 @@
+"""What routes of the API and of the dashboard take from a request."""
+
+from typing import Annotated
+
+from fastapi import Depends, Path, Query, Request
+
+from marina_management.context import ManagementContext
+from marina_management.services.views import INCIDENT_CURSOR
+
+_LARGEST_ID = 2**62
+_NAME = r"^[\x20-\x7e]{0,200}$"
+
+
+async def management_of(request: Request) -> ManagementContext:
+    management: ManagementContext = request.app.state.management
+    return management
+
+
+def caller_of(request: Request) -> str:
+    return request.client.host if request.client else "unknown"
+
+
+async def _actor_of(request: Request) -> str:
+    return f"{request.app.state.face} from {caller_of(request)}"
+
+
+TheOffice = Annotated[ManagementContext, Depends(management_of)]
+Actor = Annotated[str, Depends(_actor_of)]
+Id = Annotated[int, Path(ge=1, le=_LARGEST_ID)]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+AfterId = Annotated[int, Query(ge=0, le=_LARGEST_ID)]
+AfterIncident = Annotated[str, Query(pattern=INCIDENT_CURSOR)]
+Words = Annotated[str, Query(pattern=_NAME)]

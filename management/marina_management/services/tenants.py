@@ -1,0 +1,205 @@
+"""Adds, changes and removes tenants."""
+
+from typing import Any
+
+import msgspec
+from sqlalchemy import Connection
+
+from marina.core.refusals import Cause, Refusal
+from marina.runtime.background import now_ms
+from marina.store import credentials, overview, usage
+from marina.store.audit import AuditEntry
+from marina.store.erasure import mark_removed
+from marina.store.jobs import list_jobs, stage_of
+from marina.store.onboarding import onboard
+from marina.store.tenants import (
+    Quotas,
+    TenantRecord,
+    TenantSettings,
+    TenantState,
+    change_settings,
+    revise,
+)
+from marina_management import records
+from marina_management.context import ManagementContext, tenant_named
+from marina_management.records import Credentials, Page, Rotation, SettingChanges, TenantRequest
+from marina_management.services.members import check_pins
+
+
+def tenant_audit_entry(actor: str, action: str, name: str, **details: Any) -> AuditEntry:
+    return AuditEntry(actor, f"tenant.{action}", f"tenant/{name}", details)
+
+
+def _urls(management: ManagementContext, name: str) -> dict[str, Any]:
+    base = management.settings.public_url.rstrip("/")
+    return {"name": name, "yawl_url": f"{base}/yawl-{name}", "portal_url": f"{base}/portal/{name}"}
+
+
+def _describe(
+    connection: Connection, management: ManagementContext, rows: overview.Rows
+) -> list[records.Tenant]:
+    requests = usage.total_requests(connection, [row.id for row in rows])
+    return [
+        records.Tenant(
+            id=row.id,
+            state="importing" if row.stage else row.state,
+            created_at=row.created_at,
+            usage=records.Usage(
+                open_cases=row.open_cases,
+                launched_cases=row.launched,
+                specifications=row.specifications,
+                requests=requests.get(row.id, 0),
+                storage_bytes=row.storage_bytes,
+            ),
+            **_urls(management, row.name),
+            **msgspec.structs.asdict(msgspec.convert(row.settings, TenantSettings)),
+        )
+        for row in rows
+    ]
+
+
+async def list_tenants(
+    management: ManagementContext, containing: str = "", after: str = "", limit: int = 100
+) -> Page[records.Tenant]:
+    def read(connection: Connection) -> list[records.Tenant]:
+        rows = overview.tenant_rows(connection, containing, after, limit + 1)
+        return _describe(connection, management, rows)
+
+    return Page[records.Tenant].of(
+        await management.database.read(read), limit, lambda one: one.name
+    )
+
+
+async def show(management: ManagementContext, name: str) -> records.Tenant:
+    def read(connection: Connection) -> records.Tenant:
+        row = overview.tenant_row(connection, tenant_named(connection, name).id)
+        return _describe(connection, management, [row])[0]
+
+    return await management.database.snapshot(read)
+
+
+async def daily_usage(
+    management: ManagementContext, name: str, days: int
+) -> list[records.DailyUsage]:
+    counted = await management.database.read(
+        lambda c: usage.requests_by_day(c, tenant_named(c, name).id, days)
+    )
+    return [records.DailyUsage(day=day, requests=count) for day, count in counted.items()]
+
+
+def _applied(
+    connection: Connection, tenant_id: int, settings: TenantSettings, wished: dict[str, Any]
+) -> TenantSettings:
+    changed = msgspec.to_builtins(settings) | wished
+    quotas = msgspec.to_builtins(settings.quotas)
+    for name, value in wished.get("quotas", {}).items():
+        quotas[name] = getattr(Quotas(), name) if value is None else value
+    changed |= {"quotas": quotas, "engines": sorted(set(changed["engines"]))}
+    result = msgspec.convert(changed, TenantSettings)
+    if result.engines != settings.engines:
+        check_pins(connection, tenant_id, frozenset(result.engines))
+    return result
+
+
+async def add(management: ManagementContext, actor: str, body: TenantRequest) -> Credentials:
+    wished = body.model_dump(exclude_unset=True, exclude={"name"})
+    added = await management.act(
+        tenant_audit_entry(actor, "add", body.name, **wished),
+        lambda c: onboard(c, body.name, _applied(c, 0, TenantSettings(), wished), management.vault),
+    )
+    secrets = {"api_key": added.api_key, "yawl_password": added.yawl_password}
+    return Credentials(**_urls(management, body.name), **secrets)
+
+
+def settled_tenant(connection: Connection, name: str) -> TenantRecord:
+    tenant = tenant_named(connection, name)
+    if stage_of(connection, tenant.id):
+        raise Refusal(Cause.CONFLICT, f'"{name}" is still being imported. Wait for that to end.')
+    return tenant
+
+
+def _revised(connection: Connection, name: str) -> TenantRecord:
+    tenant = settled_tenant(connection, name)
+    revise(connection, tenant.id)
+    return tenant
+
+
+async def configure(
+    management: ManagementContext, actor: str, name: str, body: SettingChanges
+) -> records.Tenant:
+    wished = body.model_dump(exclude_unset=True)
+
+    def change(connection: Connection) -> None:
+        tenant = _revised(connection, name)
+        settings = _applied(connection, tenant.id, tenant.settings, wished)
+        change_settings(connection, tenant.id, **msgspec.structs.asdict(settings))
+
+    await management.act(tenant_audit_entry(actor, "configure", name, **wished), change)
+    return await show(management, name)
+
+
+async def set_suspended(
+    management: ManagementContext, actor: str, name: str, suspended: bool
+) -> records.Tenant:
+    state = TenantState.SUSPENDED if suspended else TenantState.ACTIVE
+    await management.act(
+        tenant_audit_entry(actor, "suspend" if suspended else "resume", name),
+        lambda c: overview.set_tenant_state(c, _revised(c, name).id, state),
+    )
+    return await show(management, name)
+
+
+async def rotate(
+    management: ManagementContext, actor: str, name: str, body: Rotation
+) -> Credentials:
+    def change(connection: Connection) -> dict[str, str]:
+        tenant_id, fresh = _revised(connection, name).id, {}
+        if "api_key" in body.secrets:
+            _retire_keys(connection, tenant_id, body.grace_seconds)
+            _, fresh["api_key"] = credentials.add_api_key(connection, tenant_id, "rotated key")
+        if "yawl_password" in body.secrets:
+            password = credentials.reset_admin_password(connection, tenant_id, management.vault)
+            fresh["yawl_password"] = password
+        return fresh
+
+    fresh = await management.act(
+        tenant_audit_entry(actor, "rotate", name, **body.model_dump()), change
+    )
+    return Credentials(**_urls(management, name), **fresh)
+
+
+def _retire_keys(connection: Connection, tenant_id: int, grace_seconds: int) -> None:
+    until = now_ms() + grace_seconds * 1000
+    for key in credentials.list_api_keys(connection, tenant_id):
+        if not grace_seconds:
+            credentials.revoke_api_key(connection, tenant_id, key.id)
+        elif not 0 < key.expires_at < until:
+            credentials.expire_api_key(connection, tenant_id, key.id, until)
+
+
+async def remove(
+    management: ManagementContext, actor: str, name: str, confirmation: str
+) -> records.JobProgress:
+    """The tenant is gone on return. Housekeeping then deletes its data."""
+
+    def change(connection: Connection) -> records.JobProgress:
+        tenant = tenant_named(connection, name)
+        if confirmation != name:
+            raise Refusal(
+                Cause.INVALID,
+                f'Removing "{name}" deletes all its cases and history for good.'
+                " Confirm it by giving the tenant's name. Nothing was removed.",
+            )
+        mark_removed(connection, tenant.id)
+        (job,) = (one for one in list_jobs(connection) if one.tenant == tenant.id)
+        return records.JobProgress.model_validate(job)
+
+    job = await management.act(tenant_audit_entry(actor, "remove", name), change)
+    management.job_added.set()
+    return job
+
+
+async def jobs(management: ManagementContext) -> list[records.JobProgress]:
+    return [
+        records.JobProgress.model_validate(job) for job in await management.database.read(list_jobs)
+    ]

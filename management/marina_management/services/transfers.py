@@ -1,0 +1,115 @@
+"""Exports a tenant, and imports one wholly or not at all."""
+
+import asyncio
+import contextlib
+from typing import IO
+
+import msgspec
+from sqlalchemy import Connection
+
+from marina.runtime.retry import with_retries
+from marina.store import transfer
+from marina.store.archive import Kind, Reader, Record, damaged
+from marina.store.audit import record_audit_entry
+from marina.store.backup import check_schema
+from marina.store.database import DatabaseUnavailable
+from marina.store.erasure import mark_removed
+from marina.store.jobs import Stage, advance_job
+from marina.store.storage import count_imported, measure_tenant
+from marina.store.tenants import next_revision, revise
+from marina.store.transfer import Loader, Origin
+from marina_management.context import ManagementContext
+from marina_management.records import Imported
+from marina_management.services.tenants import settled_tenant, show, tenant_audit_entry
+
+_CASES_AT_ONCE = 1000
+
+
+async def export(management: ManagementContext, actor: str, name: str, file: IO[bytes]) -> None:
+    await management.act(
+        tenant_audit_entry(actor, "export", name), lambda c: settled_tenant(c, name)
+    )
+    await management.database.snapshot(
+        lambda c: transfer.export_tenant(c, settled_tenant(c, name).id, management.vault, file)
+    )
+
+
+def _survey(file: IO[bytes]) -> tuple[Origin, int]:
+    """Reads it all, so that a damaged archive is refused before anything is written."""
+    reader = Reader(file, Kind.TENANT)
+    try:
+        origin = msgspec.convert(reader.header.about, Origin)
+    except msgspec.ValidationError as error:
+        raise damaged(error) from None
+    return origin, sum(len(frame.rows) for frame in reader)
+
+
+async def import_tenant(
+    management: ManagementContext, actor: str, file: IO[bytes], name: str
+) -> Imported:
+    """Under its own name if `name` is empty."""
+    await management.database.read(check_schema, Reader(file, Kind.TENANT).header)
+    origin, rows = await asyncio.to_thread(_survey, file)
+    name, notes = name or origin.name, []
+    if origin.settings.engines:
+        origin.settings = msgspec.structs.replace(origin.settings, engines=())
+        notes.append("It was pinned to engines of the other deployment, and is not pinned here.")
+    tenant_id = await management.database.write(transfer.begin_import, name, origin, rows)
+    loader = Loader(tenant_id, management.vault)
+
+    def complete(connection: Connection) -> None:
+        revise(connection, tenant_id)
+        loader.complete(connection)
+        count_imported(connection, tenant_id, size)
+        record_audit_entry(
+            connection, tenant_audit_entry(actor, "import", name, cases=loader.loaded["cases"])
+        )
+
+    try:
+        await _load(management, loader, Reader(file, Kind.TENANT))
+        size = await management.database.snapshot(measure_tenant, tenant_id)
+        await management.database.write(complete)
+    except BaseException:
+        with contextlib.suppress(DatabaseUnavailable):  # housekeeping will find it abandoned
+            await abandon(management, tenant_id)
+        raise
+    await place(management, tenant_id)
+    if loader.keys_left_out:
+        notes.append("Its API keys belong to another tenant here. Rotate its secrets for new ones.")
+    return Imported(tenant=await show(management, name), rows=loader.loaded, notes=notes)
+
+
+async def _load(management: ManagementContext, loader: Loader, reader: Reader) -> None:
+    frames = iter(reader)
+
+    def following() -> tuple[str, list[Record]] | None:
+        frame = next(frames, None)
+        return (frame.table, loader.translate(frame)) if frame else None
+
+    while batch := await asyncio.to_thread(following):
+        await management.database.write(loader.load, *batch)
+
+
+async def abandon(management: ManagementContext, tenant_id: int) -> None:
+    """Undoes an import that has not completed."""
+
+    def undo(connection: Connection) -> None:
+        next_revision(connection)  # the lock that comes first
+        if advance_job(connection, tenant_id, Stage.LOADING, 0):
+            mark_removed(connection, tenant_id)
+
+    await management.database.write(undo)
+    management.job_added.set()
+
+
+async def place(management: ManagementContext, tenant_id: int) -> None:
+    write, after = management.database.write, 0
+
+    async def place_more() -> int:
+        return await write(transfer.place_cases, tenant_id, after, _CASES_AT_ONCE)
+
+    while last := await with_retries(place_more):
+        after = last
+    await management.until_seen(
+        await with_retries(lambda: write(transfer.open_imported, tenant_id))
+    )

@@ -1,0 +1,137 @@
+"""The functional view (tenant, specification, case), the software view (node, engine, tenant,
+specification, case), and what needs the operator's attention."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+import msgspec
+from sqlalchemy import Connection
+
+from marina.core.refusals import Cause, Refusal
+from marina.runtime.metrics import FailingDelivery, Metrics
+from marina.store import overview
+from marina.store.audit import list_audit_entries
+from marina.store.fleet import Member, list_engines, list_routers
+from marina.store.nodes import list_nodes
+from marina.store.specifications import SpecificationRecord, find_specification
+from marina_management import records
+from marina_management.context import tenant_named
+from marina_management.records import Page
+from marina_management.services.members import describe_engine, is_alive
+
+
+def figures_of(member: Member) -> Metrics | None:
+    return msgspec.convert(member.figures, Metrics | None, str_keys=True)
+
+
+def nodes(connection: Connection) -> list[records.Node]:
+    engines, routers = list_engines(connection), list_routers(connection)
+    return [
+        records.Node(
+            name=node.name,
+            state=node.state,
+            address=node.address,
+            roles=list(node.roles),
+            cores=node.cores,
+            engines=[one.id for one in engines if one.node == node.name],
+            routers=[one.id for one in routers if one.node == node.name],
+        )
+        for node in list_nodes(connection)
+    ]
+
+
+def tenants_on(
+    connection: Connection, engine_id: int, after: str, limit: int
+) -> Page[records.TenantShare]:
+    describe_engine(connection, engine_id)
+    counts = overview.open_cases_by_tenant(connection, engine_id)
+    shares = [
+        records.TenantShare(name=name, open_cases=counts[tenant_id])
+        for tenant_id, name in overview.tenant_names(connection).items()
+        if tenant_id in counts and name > after
+    ]
+    shares.sort(key=lambda one: one.name)
+    return Page[records.TenantShare].of(shares, limit, lambda one: one.name)
+
+
+def specifications(
+    connection: Connection, name: str, engine_id: int, after: int, limit: int
+) -> Page[records.Specification]:
+    """With an engine, those that have open cases there, and how many."""
+    tenant_id, counts = tenant_named(connection, name).id, None
+    if engine_id:
+        describe_engine(connection, engine_id)
+        counts = overview.open_cases_by_specification(connection, engine_id, tenant_id)
+    rows = overview.specification_rows(connection, tenant_id, counts, after, limit + 1)
+    found = [records.Specification.model_validate(row) for row in rows]
+    for one in found:
+        one.open_cases = counts[one.id] if counts else one.open_cases
+    return Page[records.Specification].of(found, limit, lambda one: one.id)
+
+
+def specification(
+    connection: Connection, name: str, specification_id: int
+) -> tuple[int, SpecificationRecord]:
+    tenant_id = tenant_named(connection, name).id
+    if found := find_specification(connection, tenant_id, specification_id):
+        return tenant_id, found
+    raise Refusal(Cause.NOT_FOUND, f'"{name}" has no specification {specification_id}.')
+
+
+def cases(
+    connection: Connection, name: str, specification_id: int, engine_id: int, after: int, limit: int
+) -> Page[records.Case]:
+    tenant_id, _ = specification(connection, name, specification_id)
+    if engine_id:
+        describe_engine(connection, engine_id)
+    rows = overview.case_rows(connection, tenant_id, specification_id, engine_id, after, limit + 1)
+    found = [records.Case.model_validate(row) for row in rows]
+    return Page[records.Case].of(found, limit, lambda one: one.number)
+
+
+INCIDENT_CURSOR = r"^([0-9]{1,18}\.[0-9]{1,18}\.-?[0-9]{1,18})?$"
+
+
+def incidents(connection: Connection, name: str, after: str, limit: int) -> Page[records.Incident]:
+    tenant_id = tenant_named(connection, name).id if name else 0
+    position = tuple(int(part) for part in after.split(".") if part)
+    rows = overview.incident_rows(connection, tenant_id, position, limit + 1)
+    return Page[records.Incident].of(
+        [records.Incident.model_validate(row) for row in rows],
+        limit,
+        lambda one: f"{one.tenant_id}.{one.number}.{one.serial}",
+    )
+
+
+def reported_failures(connection: Connection) -> Iterator[FailingDelivery]:
+    for engine in filter(is_alive, list_engines(connection, figures=True)):
+        if figures := figures_of(engine):
+            yield from figures.failing
+
+
+def failing_deliveries(connection: Connection) -> list[records.FailingDelivery]:
+    """One for each destination, with the oldest failure that an engine reports of it."""
+    newest_first = sorted(reported_failures(connection), key=lambda one: -one.since)
+    failures = {(one.tenant_id, one.destination_id): one for one in newest_first}
+    names = overview.tenant_names(connection)
+    rows = overview.destination_rows(connection, {destination for _, destination in failures})
+    known = {row.id: {"kind": row.kind, "name": row.name, "url": row.url} for row in rows}
+    tenant_ids = {tenant_id for tenant_id, _ in failures} & names.keys()
+    owing = {one: overview.count_owing_cases(connection, one) for one in tenant_ids}
+    return [
+        records.FailingDelivery(
+            tenant=names[tenant_id],
+            error=failure.error,
+            since=datetime.fromtimestamp(failure.since / 1000, UTC),
+            waiting_cases=owing[tenant_id].get(destination_id, 0),
+            **known.get(destination_id, {"kind": "built-in", "name": "Marina", "url": ""}),
+        )
+        for (tenant_id, destination_id), failure in sorted(failures.items())
+        if tenant_id in names and (destination_id < 0 or destination_id in known)
+    ]
+
+
+def audit(connection: Connection, subject: str, after: int, limit: int) -> Page[records.AuditEntry]:
+    audit_entries = list_audit_entries(connection, subject, after, limit + 1)
+    entries = [records.AuditEntry.model_validate(audit_entry) for audit_entry in audit_entries]
+    return Page[records.AuditEntry].of(entries, limit, lambda one: one.id)

@@ -1,0 +1,1 @@
+"""The `marina` command line."""

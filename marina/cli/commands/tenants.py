@@ -1,0 +1,274 @@
+"""`marina tenants`: the operator's commands for tenants."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Context, Option
+
+from marina.cli import output
+from marina.cli.admin import Admin, command_group, tenant_path
+from marina.cli.files import private_file
+from marina.cli.output import AsJson, Yes
+from marina.core.refusals import Cause, Refusal
+
+Name = Annotated[str, Argument(help="The tenant's name.")]
+_LISTED = {
+    "name": "name",
+    "state": "state",
+    "open cases": "usage.open_cases",
+    "launched": "usage.launched_cases",
+    "specifications": "usage.specifications",
+    "requests": "usage.requests",
+    "pinned to": "engines",
+}
+_ADDRESSES = {"Name": "name", "YAWL URL": "yawl_url", "Portal": "portal_url"}
+_SECRETS = {"API key": "api_key", "Password of admin": "yawl_password"}
+_SHOWN = _ADDRESSES | {
+    "Title": "title",
+    "State": "state",
+    "Created": "created_at",
+    "Open cases": "usage.open_cases",
+    "Launched cases": "usage.launched_cases",
+    "Specifications": "usage.specifications",
+    "Requests": "usage.requests",
+    "Bytes stored": "usage.storage_bytes",
+    "Most open cases": "quotas.open_cases",
+    "Most per specification": "quotas.open_cases_per_specification",
+    "Most specifications": "quotas.specifications",
+    "Most requests a second": "quotas.requests_per_second",
+    "Most bytes stored": "quotas.storage_bytes",
+    "Pinned to engines": "engines",
+    "Days to keep finished cases": "keep_finished_days",
+    "Codelets": "codelets",
+    "Pools": "pools",
+}
+
+
+def register(app: typer.Typer) -> None:
+    group = command_group(app, "tenants", "Add, change, move and remove tenants.")
+    group.command("list")(list_tenants)
+    group.command("set")(configure)
+    for command in (add, show, usage, pin, suspend, resume, rotate, remove, export):
+        group.command()(command)
+    group.command("import")(import_tenant)
+
+
+def list_tenants(context: Context, as_json: AsJson = False) -> None:
+    """List tenants with their usage."""
+    none = "There are no tenants. Add one with: marina tenants add NAME"
+    output.print_table(context.obj.items("/tenants"), _LISTED, as_json, none)
+
+
+def _print_credentials(credentials: dict[str, Any], as_json: bool) -> None:
+    fresh = {label: field for label, field in _SECRETS.items() if field in credentials}
+    output.print_record(credentials, _ADDRESSES | fresh, as_json)
+    if not as_json:
+        output.tell("Keep these now. They are not shown again.")
+
+
+def add(
+    context: Context,
+    name: Name,
+    title: Annotated[str, Option(help="The name that its portal shows.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Add a tenant, and print its credentials."""
+    wish = {"name": name} | ({"title": title} if title else {})
+    _print_credentials(context.obj.call("POST", "/tenants", wish), as_json)
+
+
+def show(context: Context, name: Name, as_json: AsJson = False) -> None:
+    """Show a tenant's settings and usage."""
+    output.print_record(context.obj.call("GET", tenant_path(name)), _SHOWN, as_json)
+
+
+def usage(context: Context, name: Name, days: int = 30, as_json: AsJson = False) -> None:
+    """Show a tenant's requests by day."""
+    counted = context.obj.items(f"{tenant_path(name)}/usage", days=days)
+    output.print_table(counted, {"day": "day", "requests": "requests"}, as_json, "")
+
+
+def _number_or(word: str, purpose: str) -> Any:
+    return Option(metavar=f"N|{word}", help=purpose)
+
+
+def _numbers(word: str, **given: str | None) -> dict[str, str | None]:
+    return {name: None if text == word else text for name, text in given.items() if text}
+
+
+def _names(listed: str | None) -> list[str] | None:
+    return None if listed is None else listed.replace(",", " ").split()
+
+
+def configure(
+    context: Context,
+    name: Name,
+    open_cases: Annotated[str | None, _number_or("default", "Most open cases in all.")] = None,
+    open_cases_per_specification: Annotated[
+        str | None, _number_or("default", "Most open cases of one specification.")
+    ] = None,
+    specifications: Annotated[str | None, _number_or("default", "Most specifications.")] = None,
+    requests_per_second: Annotated[str | None, _number_or("default", "Most requests.")] = None,
+    storage: Annotated[
+        str | None, _number_or("default", "Most bytes stored, or with a unit, as 50GiB.")
+    ] = None,
+    keep_finished_days: Annotated[
+        str | None, _number_or("forever", "Delete finished cases after this many days.")
+    ] = None,
+    title: Annotated[str | None, Option(help="The name that its portal shows.")] = None,
+    colour: Annotated[str | None, Option(help="Its portal's colour, as #rrggbb.")] = None,
+    codelets: Annotated[
+        str | None, Option(help="Installed codelets that it may use, separated by commas.")
+    ] = None,
+    pools: Annotated[
+        str | None, Option(help="Pools of nodes that it may use, separated by commas.")
+    ] = None,
+    run_automated_tasks: Annotated[
+        bool | None, Option(help="Run them in Marina even though it has a DefaultWorklist.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Change quotas, retention and other settings."""
+    quotas = _numbers(
+        "default",
+        open_cases=open_cases,
+        open_cases_per_specification=open_cases_per_specification,
+        specifications=specifications,
+        requests_per_second=requests_per_second,
+        storage_bytes=storage,
+    )
+    others = {
+        "quotas": quotas or None,
+        "title": title,
+        "colour": colour,
+        "codelets": _names(codelets),
+        "pools": _names(pools),
+        "run_automated_tasks": run_automated_tasks,
+    }
+    wish: dict[str, Any] = {name: value for name, value in others.items() if value is not None}
+    if not (wish := wish | _numbers("forever", keep_finished_days=keep_finished_days)):
+        raise typer.BadParameter("Name at least one setting.")
+    output.print_record(context.obj.call("PATCH", tenant_path(name), wish), _SHOWN, as_json)
+
+
+def pin(
+    context: Context,
+    name: Name,
+    engines: Annotated[list[int] | None, Argument(help="Engine ids. None unpins it.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Give a tenant engines of its own."""
+    tenant = context.obj.call("PATCH", tenant_path(name), {"engines": engines or []})
+    where = f"engines {', '.join(map(str, tenant['engines']))}" if engines else "the shared engines"
+    output.report(tenant, f"{name} now runs on {where}.", as_json)
+
+
+def suspend(context: Context, name: Name, as_json: AsJson = False) -> None:
+    """Refuse a tenant's calls. Its timers, deliveries and automated tasks wait."""
+    tenant = context.obj.call("POST", f"{tenant_path(name)}/suspend")
+    output.report(tenant, f"{name} is suspended.", as_json)
+
+
+def resume(context: Context, name: Name, as_json: AsJson = False) -> None:
+    """Serve a suspended tenant again."""
+    tenant = context.obj.call("POST", f"{tenant_path(name)}/resume")
+    output.report(tenant, f"{name} is active.", as_json)
+
+
+def rotate(
+    context: Context,
+    name: Name,
+    api_key: Annotated[bool, Option("--api-key", help="Only its API keys.")] = False,
+    password: Annotated[bool, Option("--password", help="Only the password of admin.")] = False,
+    grace: Annotated[int, Option(help="Seconds for which old API keys go on working.")] = 0,
+    as_json: AsJson = False,
+) -> None:
+    """Replace a tenant's API keys and the password of its YAWL user admin."""
+    wish: dict[str, Any] = {"grace_seconds": grace}
+    if api_key != password:
+        wish["secrets"] = ["api_key" if api_key else "yawl_password"]
+    _print_credentials(context.obj.call("POST", f"{tenant_path(name)}/rotate", wish), as_json)
+
+
+def remove(context: Context, name: Name, yes: Yes = False, as_json: AsJson = False) -> None:
+    """Remove a tenant with all its data, for good."""
+    admin: Admin = context.obj
+    confirmation = name
+    if not yes:
+        open_cases = admin.call("GET", tenant_path(name))["usage"]["open_cases"]
+        if not sys.stdin.isatty():
+            raise Refusal(Cause.INVALID, f"This deletes all data of {name}. Confirm with --yes.")
+        question = f"This deletes {open_cases} open cases and all history. Type the tenant's name"
+        confirmation = typer.prompt(question, err=True)
+    admin.call("DELETE", tenant_path(name), params={"confirm": confirmation})
+    with output.progress_bar(f"Deleting the data of {name}") as advance:
+        for job in admin.follow("/jobs", lambda j: (j["name"], j["stage"]) == (name, "removing")):
+            advance(job["done"], job["total"] or None)
+    output.report({"name": name, "state": "removed"}, f"{name} is removed.", as_json)
+
+
+def export(
+    context: Context,
+    name: Name,
+    file: Annotated[Path | None, Argument(help="NAME.marina by default.")] = None,
+    force: Annotated[bool, Option("--force", help="Overwrite the file.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write a whole tenant to an archive, while it runs."""
+    file = file or Path(f"{name}.marina")
+    with (
+        private_file(file, force) as archive,
+        output.progress_bar(f"Packing {name}") as advance,
+        context.obj.stream("GET", f"{tenant_path(name)}/archive", timeout=None) as response,
+    ):
+        for chunk in response.iter_bytes():
+            archive.write(chunk)
+            advance(archive.tell(), int(response.headers["content-length"]), "Receiving")
+    written = {"name": name, "file": str(file), "bytes": file.stat().st_size}
+    output.report(written, f"Wrote {file}. It holds the tenant's data and secrets.", as_json)
+
+
+def import_tenant(
+    context: Context,
+    file: Annotated[Path, Argument(help="An exported tenant.", exists=True, dir_okay=False)],
+    name: Annotated[str, Option(help="Another name than it had.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """Add a tenant from an archive, wholly or not at all."""
+    with output.progress_bar("Sending") as advance:
+        imported = _send_archive(context.obj, file, name, advance)
+    tenant, cases = imported["tenant"], imported["rows"].get("cases", 0)
+    sentence = f"Imported {tenant['name']}: {cases} cases, {tenant['usage']['open_cases']} open."
+    output.report(imported, sentence, as_json)
+    for note in imported["notes"]:
+        output.tell(note)
+
+
+def _send_archive(admin: Admin, file: Path, name: str, advance: output.Progress) -> Any:
+    import threading
+    from concurrent.futures import Future, wait
+
+    def chunks() -> Iterator[bytes]:
+        with file.open("rb") as archive:
+            while chunk := archive.read(1 << 20):
+                yield chunk
+                advance(archive.tell(), file.stat().st_size)
+
+    def send() -> None:
+        try:
+            options = {"params": {"name": name}, "content": chunks(), "timeout": None}
+            answer.set_result(admin.call("POST", "/imports", **options))
+        except Exception as error:
+            answer.set_exception(error)
+
+    answer: Future[Any] = Future()
+    others = {job["name"] for job in admin.items("/jobs") if job["stage"] != "removing"}
+    threading.Thread(target=send, daemon=True).start()  # unlike a pool's, Ctrl-C leaves it behind
+    while not wait([answer], 0.25).done:
+        for job in admin.items("/jobs"):
+            if job["stage"] != "removing" and job["name"] not in others:
+                advance(job["done"], job["total"], job["stage"].capitalize())
+    return answer.result()

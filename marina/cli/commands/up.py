@@ -1,0 +1,137 @@
+"""`marina up` and `marina node`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from marina.node.folder import DEFAULT
+
+
+def _option(name: str, value: str, text: str, **limits: Any) -> Any:
+    variable = "MARINA_" + name.upper().replace("-", "_")
+    return typer.Option(f"--{name}", envvar=variable, metavar=value, help=text, **limits)
+
+
+_PORTS = {"min": 0, "max": 65535}
+Data = Annotated[Path, _option("data", "DIR", "The folder for the database, secrets and Ray.")]
+Database = Annotated[str, _option("database", "URL", "postgresql://… Without it, SQLite.")]
+Host = Annotated[str, _option("host", "IP", "Where the tenant and admin ports listen.")]
+AdminPort = Annotated[int, _option("admin-port", "PORT", "The operator's port.", **_PORTS)]
+Engines = Annotated[
+    int | None,
+    _option("engines", "N", "Engines on this node; at first one per core.", min=1, max=256),
+]
+Routers = Annotated[str, _option("routers", "MIN:MAX", "No MAX means one per two cores.")]
+PublicUrl = Annotated[str, _option("public-url", "URL", "Where tenants reach the deployment.")]
+Networks = Annotated[
+    str, _option("callback-networks", "CIDRS", "Private networks that tenants' URLs may lead into.")
+]
+Balancer = Annotated[
+    str, _option("balancer", "SOCKET", "HAProxy's runtime API: a path, or HOST:PORT.")
+]
+Name = Annotated[str, _option("name", "NAME", "This node's name; by default from its host name.")]
+Cores = Annotated[
+    int | None, _option("cores", "N", "Cores for codelets; by default all.", min=1, max=4096)
+]
+Pools = Annotated[
+    list[str] | None, _option("pool", "NAME", "Run the codelets of this pool; can be repeated.")
+]
+
+
+def up(
+    port: Annotated[int, _option("port", "PORT", "The tenants' port.", **_PORTS)] = 8080,
+    admin_port: AdminPort = 8081,
+    data: Data = DEFAULT,
+    database: Database = "",
+    engines: Engines = None,
+    cores: Cores = None,
+    pool: Pools = None,
+    routers: Routers = "1:",
+    host: Host = "127.0.0.1",
+    public_url: PublicUrl = "",
+    callback_networks: Networks = "",
+    cluster: Annotated[
+        str,
+        _option("cluster", "HOST:PORT", "Let other nodes join at this address of this machine."),
+    ] = "",
+    balancer: Balancer = "",
+    name: Name = "",
+    demo: Annotated[bool, _option("demo", "", "Add two example tenants with some cases.")] = False,
+) -> None:
+    """Run everything on this machine, until SIGTERM or Ctrl-C."""
+    from marina.node import addresses, flags, launch, settings
+    from marina.store.nodes import Role
+
+    node_config = settings.NodeConfig(
+        roles=tuple(Role),
+        data=str(data),
+        database_url=database,
+        head=addresses.split_address(cluster) if cluster else None,
+        name=name,
+        host=host,
+        port=port,
+        admin_port=admin_port,
+        engines=engines,
+        cores=cores,
+        pools=tuple(pool or ()),
+        routers=flags.parse_range(routers),
+        policy=flags.parse_policy(public_url, callback_networks, balancer),
+        demo=demo,
+    )
+    launch.launch(node_config)
+
+
+def node(
+    join: Annotated[str, _option("join", "HOST:PORT", "The address of the deployment's head.")],
+    role: Annotated[
+        list[str], _option("role", "ROLE", "engine, router, head or management; can be repeated.")
+    ],
+    database: Annotated[str, _option("database", "URL", "The deployment's postgresql://…")] = "",
+    data: Data = DEFAULT,
+    address: Annotated[
+        str,
+        _option("address", "IP", "Where other nodes reach this one; by default as the head does."),
+    ] = "",
+    name: Name = "",
+    engines: Engines = None,
+    cores: Cores = None,
+    pool: Pools = None,
+    host: Host = "127.0.0.1",
+    port: Annotated[
+        int | None, _option("port", "PORT", "A tenant port beside the balancer's.", **_PORTS)
+    ] = None,
+    admin_port: AdminPort = 8081,
+    routers: Routers = "1:",
+    public_url: PublicUrl = "",
+    callback_networks: Networks = "",
+    balancer: Balancer = "",
+) -> None:
+    """Add this machine to a deployment. It needs the deployment's database and MARINA_KEY.
+
+    The options from --admin-port on are for the management role, and hold for all nodes.
+    """
+    from marina.node import addresses, flags, launch, settings
+
+    node_config = settings.NodeConfig(
+        roles=flags.parse_roles(role),
+        data=str(data),
+        database_url=database,
+        head=addresses.split_address(join),
+        address=address,
+        name=name,
+        host=host,
+        port=port,
+        admin_port=admin_port,
+        engines=engines,
+        cores=cores,
+        pools=tuple(pool or ()),
+        routers=flags.parse_range(routers),
+        policy=flags.parse_policy(public_url, callback_networks, balancer),
+    )
+    launch.launch(node_config)
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(up)
+    app.command()(node)

@@ -1,0 +1,85 @@
+"""Launches a town's cases and does their work, as its own software might."""
+
+import contextlib
+import random
+from datetime import UTC, datetime, timedelta
+
+from marina.cli.demo.towns import Town, answer, request
+from marina.client import Case, Client, Conflict, Invalid, NotFound
+
+_TO_THE_END = 50
+# A specification, how many of its tasks are done, and what then becomes of the case.
+_CASES = (
+    *[("permit", _TO_THE_END, "")] * 3,
+    ("complaint", _TO_THE_END, ""),
+    ("permit", 2, "cancelled"),
+    ("permit", 3, "suspended"),
+    ("permit", 0, "incident"),
+    *[("permit", steps, "") for steps in (0, 0, 1, 2, 3, 4, 5, 6, 7)],
+    *[("complaint", steps, "") for steps in (0, 1, 3, 5, 6)],
+    ("permit", 0, "scheduled"),
+    *[("clinic", steps, "") for steps in (0, 1, 1)],
+)
+_ONLINE = "online-"  # begins the references of the cases that keep coming in
+_MOST_ONLINE = 4
+_LEFT_ALONE = ("Lapse", "Object")  # a timer, and the way back
+
+
+class TownSimulation:
+    def __init__(self, town: Town, client: Client) -> None:
+        self.town, self._client = town, client
+        self._chance = random.Random(town.name)
+        self._online: list[str] = []
+
+    def catch_up(self) -> None:
+        """Makes the cases that a visitor finds. They stay as they are until somebody acts."""
+        cases = self._client.cases
+        for number, (specification, steps, fate) in enumerate(_CASES, 1):
+            reference = f"{specification}-{number:03}"
+            if not any(cases.search(reference=reference)):
+                self._make(specification, reference, steps, fate)
+        running = cases.search(state="running")
+        self._online = [case.id for case in running if case.reference.startswith(_ONLINE)]
+
+    def _make(self, specification: str, reference: str, steps: int, fate: str) -> None:
+        client, next_week = self._client, datetime.now(UTC) + timedelta(days=7)
+        case = self._launch(specification, reference, next_week if fate == "scheduled" else None)
+        for _ in range(steps):
+            if not self._work_on(client.cases.get(case.id)):
+                break
+        if fate == "cancelled":
+            client.cases.cancel(case.id)
+        elif fate == "suspended":
+            client.cases.suspend(case.id)
+        elif fate == "incident":
+            for lease in client.leases.take("Register", specification="permit", worker="scanner"):
+                client.leases.fail(lease.id, "The drawings could not be read.", retries=0)
+
+    def _launch(self, specification: str, reference: str, start_at: datetime | None = None) -> Case:
+        data = request(specification, self.town, self._chance)
+        return self._client.cases.launch(
+            specification, data, reference=reference, start_at=start_at
+        )
+
+    def _work_on(self, case: Case) -> bool:
+        """False if there is nothing to do. What a person has claimed is theirs."""
+        free = (item for item in case.items if item.status == "enabled" and not item.holder)
+        items = [item for item in free if item.task not in _LEFT_ALONE]
+        if not items or case.state != "running":
+            return False
+        item = self._client.items.get(self._chance.choice(items).id)
+        self._client.items.complete(item.id, answer(item.task, item.data or {}, self._chance))
+        return True
+
+    def take_a_step(self) -> None:
+        """In one of a few cases of its own, which a new one replaces when it is over."""
+        chance = self._chance
+        if len(self._online) < _MOST_ONLINE:
+            reference = f"{_ONLINE}{chance.randrange(10**6):06}"
+            specification = chance.choice(("permit", "permit", "complaint"))
+            self._online.append(self._launch(specification, reference).id)
+            return
+        case = self._online.pop(chance.randrange(len(self._online)))
+        with contextlib.suppress(Conflict, Invalid, NotFound):  # a visitor has been at it
+            if self._work_on(self._client.cases.get(case)):
+                self._online.append(case)

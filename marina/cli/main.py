@@ -1,0 +1,33 @@
+"""The `marina` command."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from marina.cli import commands
+from marina.cli.output import EXIT_CODES, tell
+from marina.core.refusals import Refusal
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        help="YAWL in the cloud.",
+        no_args_is_help=True,
+        add_completion=False,
+        rich_markup_mode=None,
+        pretty_exceptions_enable=False,
+    )
+    app.callback()(lambda: None)
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main() -> None:
+    try:
+        build()()
+    except Refusal as refusal:
+        tell(f"marina: {refusal}")
+        sys.exit(EXIT_CODES[refusal.cause])

@@ -1,0 +1,86 @@
+"""One run, from the file to the verdict."""
+
+import sys
+import time
+from dataclasses import dataclass
+from functools import partial
+
+from marina.cli import output
+from marina.cli.case_data.display import print_data
+from marina.cli.case_data.typed import given_data
+from marina.cli.stepping import interactive
+from marina.cli.stepping.local_case import LocalCase
+from marina.cli.stepping.steps import Steps
+from marina.core.model import Specification
+from marina.core.reader import read_specifications
+from marina.core.refusals import Cause, Refusal
+from marina.core.spreadsheets import decode
+from marina.core.step_context import StepContext
+from marina.core.views import CaseState
+from marina.runtime.sandbox import blocking_offload
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    specification: str
+    pairs: list[str]
+    data: str
+    script: bytes | None
+    auto: bool
+    seed: int
+    as_json: bool
+
+
+def run_file(document: bytes, options: RunOptions) -> None:
+    spec = _chosen(read_specifications(document), options.specification)
+    for warning in spec.warnings:
+        output.tell(f"Warning: {warning}")
+    typing = sys.stdin.isatty() and options.script is None and not (options.auto or options.as_json)
+    with blocking_offload() as offload:
+        case = LocalCase(spec, StepContext(time.time_ns() // 1_000_000, offload))
+        ask = partial(interactive.ask, spec) if typing else None
+        steps = Steps(case, options.seed, options.as_json, ask)
+        steps.say(f"{spec.name or spec.uri}, version {spec.version}")
+        given = given_data(spec, spec.root.inputs, options.pairs, options.data)
+        missing = {name: one for name, one in spec.root.inputs.items() if name not in given}
+        fill = ask or (steps.made_up if options.auto else None)
+        case.launch((fill(missing, {}) if fill else {}) | given)
+        steps.tell_news()
+        if typing:
+            interactive.converse(steps)
+        elif options.script is not None or not options.auto:
+            _follow(steps, sys.stdin.buffer.read() if options.script is None else options.script)
+        if options.auto:
+            steps.go_to_end()
+        _conclude(case, options.as_json)
+
+
+def _chosen(specs: list[Specification], uri: str) -> Specification:
+    fitting = [spec for spec in specs if uri in ("", spec.uri)]
+    if len(fitting) != 1:
+        held = ", ".join(spec.uri for spec in specs)
+        raise Refusal(Cause.INVALID, f"Name one with --specification. The file holds: {held}.")
+    return fitting[0]
+
+
+def _follow(steps: Steps, script: bytes) -> None:
+    for number, line in enumerate(decode(script).splitlines(), 1):
+        if line.strip() == "quit":
+            return
+        try:
+            steps.take(line)
+        except Refusal as refusal:
+            raise Refusal(refusal.cause, f"Line {number}: {refusal}") from None
+
+
+def _conclude(case: LocalCase, as_json: bool) -> None:
+    state, work = case.view.state, [item.task for item in case.work()]
+    if as_json:
+        course = {"state": state.value, "done": case.done, "work": work}
+        output.print_json(course | {"data": case.data(), "output": case.output()})
+    elif state is CaseState.COMPLETED:
+        output.report({}, "The case is completed.", False)
+        print_data("Output", case.output())
+    if state is not CaseState.COMPLETED:
+        rest = f" Still to do: {', '.join(work)}." if work else ""
+        raise Refusal(Cause.CONFLICT, f"The case is {state.value}.{rest}")

@@ -1,0 +1,160 @@
+"""The steps that a person or a script can take, one to a line."""
+
+import random
+import shlex
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+import typer
+
+from marina.cli import output
+from marina.cli.case_data.display import print_data
+from marina.cli.case_data.typed import Data, Variables, given_data
+from marina.cli.stepping.local_case import LocalCase
+from marina.core import events
+from marina.core.datatypes import sample_value
+from marina.core.items import Item
+from marina.core.refusals import Cause, Refusal
+
+HELP = """\
+TASK [NAME=VALUE]...      Complete a task, by its number or name. JSON works as data too
+show TASK                 Its input
+start TASK                Only check it out
+skip TASK                 Go on without it
+add TASK NAME=VALUE...    Add an instance to a multiple-instance task
+wait                      Move the clock on to the next timer
+data                      The case's variables
+undo                      Take back the last step
+auto                      Go on to the end with made-up data
+quit"""
+_MOST_AUTOMATIC_STEPS = 1000
+
+# Gets the values of these variables from a person, with the given ones as defaults.
+Ask = Callable[[Variables, Data], Data]
+
+
+def moment(milliseconds: int) -> str:
+    try:
+        return f"{datetime.fromtimestamp(milliseconds / 1000, UTC):%Y-%m-%d %H:%M:%SZ}"
+    except (ValueError, OverflowError, OSError):
+        return "a very distant day"
+
+
+class Steps:
+    def __init__(self, case: LocalCase, seed: int, quiet: bool, ask: Ask | None) -> None:
+        self.case, self._quiet, self._ask = case, quiet, ask
+        self._chance = random.Random(seed)
+
+    def say(self, text: str) -> None:
+        if not self._quiet:
+            typer.echo(output.harmless(text))
+
+    def take(self, line: str) -> None:
+        words, text = _split(line)
+        case = self.case
+        match words:
+            case []:
+                pass
+            case ["help" | "?"]:
+                output.tell(HELP)
+            case ["data"]:
+                self._show("Data", case.data())
+            case ["wait"]:
+                self._wait()
+            case ["undo"]:
+                case.undo()
+            case ["auto"]:
+                self.go_to_end()
+            case ["show", word]:
+                self._show("Input", case.input(case.find(word)))
+            case ["start", word]:
+                case.start(case.find(word))
+            case ["skip", word]:
+                case.skip(item := case.find(word))
+                self.say(f"Skipped {item.task}.")
+            case ["add", word, *pairs]:
+                self._add(word, pairs, text)
+            case ["do", word, *pairs] | [word, *pairs]:
+                self._complete(case.find(word), pairs, text)
+        self.tell_news()
+
+    def _show(self, heading: str, data: Data) -> None:
+        if not self._quiet:
+            print_data(heading, data)
+
+    def _wait(self) -> None:
+        self.case.wait()
+        self.say(f"It is now {moment(self.case.context.now)}.")
+
+    def _complete(self, item: Item, pairs: list[str], text: str) -> None:
+        case = self.case
+        outputs = case.spec.parameters_of(case.task(item)).outputs
+        data = given_data(case.spec, outputs, pairs, text)
+        if self._ask and not (pairs or text):
+            self._show("Input", given := case.input(item))
+            data = self._ask(outputs, given)
+        case.complete(item, data)
+        self.say(f"Completed {item.task}.")
+
+    def _add(self, word: str, pairs: list[str], text: str) -> None:
+        case = self.case
+        if not ((task := case.spec.find_task(word)) and task.instances):
+            raise Refusal(Cause.INVALID, f"{word} is not a multiple-instance task.")
+        name = task.instances.parameter
+        variables = {name: case.spec.parameters_of(task).inputs[name]}
+        asked = self._ask(variables, {}) if self._ask and not (pairs or text) else {}
+        case.add_instance(task, asked or given_data(case.spec, variables, pairs, text))
+
+    def made_up(self, variables: Variables, given: Data) -> Data:
+        """For those that have no value yet. Each yes or no is drawn anew, so that loops end."""
+        known = {n: v for n, v in given.items() if v not in (None, "") and n in variables}
+        samples = {name: sample_value(self.case.spec, one) for name, one in variables.items()}
+        drawn: Data = self._drawn(samples | known)
+        return drawn
+
+    def _drawn(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: self._drawn(part) for name, part in value.items()}
+        return self._chance.random() < 0.5 if isinstance(value, bool) else value
+
+    def go_to_end(self) -> None:
+        case = self.case
+        for _ in range(_MOST_AUTOMATIC_STEPS):
+            if work := case.work():
+                item = self._chance.choice(work)
+                outputs = case.spec.parameters_of(case.task(item)).outputs
+                case.complete(item, self.made_up(outputs, case.input(item)))
+                self.say(f"Completed {item.task}.")
+            elif case.due:
+                self._wait()
+            else:
+                return
+            self.tell_news()
+
+    def tell_news(self) -> None:
+        """What happened without being asked for."""
+        for event in self.case.news:
+            match event:
+                case events.ItemCancelled():
+                    self.say(f"  {event.item.task} is no longer needed.")
+                case events.TimerExpired():
+                    self.say(f"  The timer of {event.item.task} has run out.")
+                case events.IncidentRaised():
+                    self.say(f"  Incident: {event.incident.message}")
+                case events.CaseDeadlocked():
+                    self.say(f"  Stuck for good, before {', '.join(event.tasks) or 'the end'}.")
+        self.case.news.clear()
+
+
+def _split(line: str) -> tuple[list[str], str]:
+    """Its words, and the JSON that follows them."""
+    if line.lstrip().startswith("#"):
+        return [], ""
+    words, brace, text = line.partition(" {")
+    if "=" in words:
+        words, brace, text = line, "", ""
+    try:
+        return shlex.split(words), brace + text
+    except ValueError:
+        raise Refusal(Cause.INVALID, "A quote is opened and never closed.") from None

@@ -1,0 +1,59 @@
+"""A logged-in connection to YAWL's interfaces, whether YAWL or Marina serves them."""
+
+import html
+import re
+from xml.etree import ElementTree
+from xml.etree.ElementTree import Element
+
+import httpx
+
+from marina.core.refusals import Cause, Refusal
+from marina.store.secrets import yawl_digest
+
+_DECLARATION = re.compile(r"\A\s*<\?xml[^>]*\?>\s*")
+_TAG = re.compile(r"<[^>]*>")
+
+
+class Failed(Exception):
+    """The engine answered, but with a failure or with XML that cannot be read."""
+
+
+class Engine:
+    def __init__(self, http: httpx.Client, url: str, user: str, password: str) -> None:
+        self._http = http
+        self.url = url.rstrip("/").removesuffix("/ib").removesuffix("/ia")
+        self._handle = ""
+        try:
+            self._handle = self.text("ib", "connect", userid=user, password=yawl_digest(password))
+        except Failed as failure:
+            raise Refusal(
+                Cause.UNAUTHENTICATED, f"Cannot log in at {self.url} as {user}: {failure}"
+            ) from None
+
+    def text(self, interface: str, action: str, **fields: str) -> str:
+        form = {"action": action, "sessionHandle": self._handle, **fields}
+        try:
+            response = self._http.post(f"{self.url}/{interface}", data=form)
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise Refusal(Cause.UNAVAILABLE, f"Cannot reach {self.url}: {error}") from None
+        if response.status_code != 200:
+            raise Failed(f"{action} was answered with HTTP {response.status_code}.")
+        reply = response.text.strip()
+        if interface != "logGateway":
+            if not reply.startswith("<response>"):
+                raise Failed("what answers there is not a YAWL engine.")
+            reply = reply.removeprefix("<response>").removesuffix("</response>")
+        if reply.startswith("<failure>"):
+            raise Failed(" ".join(html.unescape(_TAG.sub(" ", reply)).split()))
+        return _DECLARATION.sub("", reply)
+
+    def tree(self, interface: str, action: str, **fields: str) -> Element:
+        return tree_of(self.text(interface, action, **fields))
+
+
+def tree_of(reply: str) -> Element:
+    """A root that holds whatever the reply does."""
+    try:
+        return ElementTree.fromstring(f"<reply>{reply}</reply>")
+    except ElementTree.ParseError as error:
+        raise Failed(f"the engine's reply is not well-formed XML: {error}.") from None

@@ -1,0 +1,191 @@
+"""What is copied, in which order, and what is said of each thing. YAWL is only read."""
+
+import secrets
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from xml.etree.ElementTree import Element, tostring
+from xml.sax.saxutils import escape
+
+from marina.cli.yawl_import.engines import Engine, Failed, tree_of
+from marina.cli.yawl_import.targets import DryTarget, Target, key_of
+from marina.store.secrets import is_public, yawl_digest
+
+COPIED, PRESENT, LEFT = "copied", "already there", "not carried"
+
+
+@dataclass
+class Report:
+    counts: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+    left: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    new_passwords: dict[str, str] = field(default_factory=dict)  # by account or service
+
+
+@dataclass
+class ImportStep:
+    kind: str
+    name: str
+    copy: Callable[[], bool]  # False if it is there already
+
+
+class YawlImport:
+    def __init__(self, yawl: Engine, marina: Engine, dry_run: bool, urls: dict[str, str]) -> None:
+        self.report = Report()
+        self._yawl, self._marina, self._urls = yawl, marina, urls
+        self._target = DryTarget(marina) if dry_run else Target(marina)
+        self._must_hold = True
+        self._loaded = {key_of(one) for one in marina.tree("ia", "getList")}
+        self._accounts = {one.findtext("username") for one in marina.tree("ia", "getAccounts")}
+        self._services = {
+            one.findtext("servicename"): one.get("id")
+            for one in marina.tree("ia", "getYAWLServices")
+        }
+
+    def things(self) -> Iterator[ImportStep]:
+        """Services come before cases, so that no announcement goes astray."""
+        read = self._yawl.tree
+        for one in read("ia", "getList"):
+            name = f"{one.findtext('uri')} version {one.findtext('specversion')}"
+            yield ImportStep("specification", name, partial(self._specification, one))
+        for one in read("ia", "getAccounts"):
+            yield ImportStep("account", one.findtext("username", ""), partial(self._account, one))
+        for one in read("ia", "getYAWLServices"):
+            yield ImportStep(
+                "service", one.findtext("servicename", ""), partial(self._service, one)
+            )
+        running = _running_cases(self._yawl)
+        # An earlier run has held the tenant. If that was released since, people are at work in it.
+        self._must_hold = not any(map(self._was_copied, running & _running_cases(self._marina)))
+        for case_id in sorted(running, key=lambda one: (len(one), one)):
+            yield ImportStep("case", case_id, partial(self._case, case_id))
+
+    def carry(self, thing: ImportStep) -> None:
+        try:
+            outcome = COPIED if thing.copy() else PRESENT
+        except Failed as failure:
+            outcome = LEFT
+            self.report.left.append(f"{thing.kind} {thing.name}: {failure}")
+        self.report.counts[thing.kind][outcome] += 1
+
+    def _hold(self) -> None:
+        """Before the first thing that could make Marina call a service or end a timer."""
+        if self._must_hold:
+            self._target.hold()
+            self._must_hold = False
+
+    def _moved(self, xml: str, before: str) -> str:
+        """With the services' URLs that stand behind `before` changed."""
+        for old, new in self._urls.items():
+            xml = xml.replace(before + escape(old), before + escape(new))
+        return xml
+
+    def _specification(self, summary: Element) -> bool:
+        if key_of(summary) in self._loaded:
+            return False
+        uri, identifier = summary.findtext("uri", ""), summary.findtext("id", "")
+        named = {"specuri": uri, "specversion": summary.findtext("specversion", "")}
+        if identifier not in ("", uri):  # YAWL gives the URI for a file that has none
+            named["specidentifier"] = identifier
+        document = self._moved(
+            self._yawl.text("ib", "getSpecification", **named), '<yawlService id="'
+        )
+        warnings = self._target.add_specification(key_of(summary), document)
+        self._loaded.add(key_of(summary))
+        self.report.notes += [f"{uri}: {warning}" for warning in warnings]
+        return True
+
+    def _account(self, account: Element) -> bool:
+        name, password = account.findtext("username", ""), account.findtext("password", "")
+        if name in self._accounts:
+            self.report.notes.append(
+                f"The account {name} keeps the password that it has in Marina."
+            )
+            return False
+        documentation = account.findtext("documentation", "")
+        new = _replacement(password)
+        digest = yawl_digest(new) if new else password
+        self._target.add_account({"userID": name, "password": digest, "doco": documentation})
+        if new:
+            self.report.new_passwords[name] = new
+        return True
+
+    def _service(self, service: Element) -> bool:
+        name = service.findtext("servicename", "")
+        (moved,) = tree_of(self._moved(_xml(service), ' id="'))
+        if name in self._services:
+            if self._services[name] != moved.get("id"):
+                raise Failed(f"the tenant has a service of that name at {self._services[name]}.")
+            return False
+        if new := _replacement(moved.findtext("servicepassword", "")):
+            next(moved.iter("servicepassword")).text = yawl_digest(new)
+        self._hold()
+        self._target.add_service(_xml(moved))
+        if new:
+            self.report.new_passwords[name] = new
+        return True
+
+    def _case(self, case_id: str) -> bool:
+        exported = self._yawl.text("ib", "exportCaseState", caseID=case_id)
+        case = tree_of(exported)
+        if (root := _root_of(case)) is None:
+            raise Failed("it has ended in YAWL meanwhile.")
+        if (started := self._start_of(case_id)) is not None:
+            if started != root.findtext("starttime"):
+                raise Failed("the tenant has another case with that number.")
+            return False
+        name = root.findtext("specificationid/identifier") or root.findtext("specificationid/uri")
+        key = (name or "", root.findtext("specificationid/version", ""))
+        if key not in self._loaded:
+            raise Failed("its specification was not carried.")
+        self._hold()
+        self._target.add_case(key, self._moved(exported, "<observer>"))
+        for item in case.iterfind("cases/case/workitems/item"):
+            self._note_item(item)
+        return True
+
+    def _note_item(self, item: Element) -> None:
+        name, status = item.findtext("id", "").rpartition("!")[0], item.findtext("status")
+        if status == "Fired" and item.find("data/*") is None:
+            self.report.notes.append(
+                f"{name} was added by hand, and YAWL does not export its value."
+                " Set it with updateWorkItemData after its check-out."
+            )
+        elif status == "Suspended":
+            self.report.notes.append(
+                f"{name} is suspended, and YAWL's resource service drops such items from its"
+                " worklists when it restarts. Unsuspend it before the copy."
+            )
+
+    def _was_copied(self, case_id: str) -> bool:
+        try:
+            root = _root_of(self._yawl.tree("ib", "exportCaseState", caseID=case_id))
+        except Failed:  # the report names it when its turn comes
+            return False
+        return root is not None and root.findtext("starttime") == self._start_of(case_id)
+
+    def _start_of(self, case_id: str) -> str | None:
+        """The log also knows a case that was imported before and has ended since."""
+        try:
+            log = self._marina.tree("logGateway", "getCaseEvent", caseid=case_id, event="CaseStart")
+        except Failed:
+            return None
+        return log.findtext("caseEvent/event/timestamp")
+
+
+def _running_cases(engine: Engine) -> set[str]:
+    return {one.text or "" for one in engine.tree("ib", "getAllRunningCases").iter("caseID")}
+
+
+def _root_of(export: Element) -> Element | None:
+    return next((one for one in export.iter("runner") if not one.findtext("parent")), None)
+
+
+def _replacement(digest: str) -> str:
+    """A new password if this one is publicly known, and otherwise none."""
+    return secrets.token_hex(16) if is_public(digest) else ""
+
+
+def _xml(element: Element) -> str:
+    return tostring(element, encoding="unicode")

@@ -1,0 +1,120 @@
+"""Where an import writes: to the tenant or, in a dry run, to checks that find the same faults."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Iterator
+from time import time
+from xml.etree.ElementTree import Element
+
+from marina.cli.yawl_import.engines import Engine, Failed, tree_of
+from marina.core.items import SERVICE, Actor
+from marina.core.kernel import Case, apply
+from marina.core.model import Specification
+from marina.core.reader import check_file, read_specifications
+from marina.core.refusals import Refusal
+from marina.core.step_context import StepContext
+from marina_router.yawl.exported_cases import ExportedCase, cases_in
+
+Key = tuple[str, str]  # a specification's identifier or URI, and its version
+
+
+def key_of(summary: Element) -> Key:
+    name = summary.findtext("id") or summary.findtext("uri", "")
+    return name, summary.findtext("specversion", "")
+
+
+class Target:
+    def __init__(self, marina: Engine) -> None:
+        self._marina = marina
+
+    def hold(self) -> None:
+        self._marina.text("ia", "holdTenant")
+
+    def add_specification(self, key: Key, document: str) -> list[str]:
+        """Gives the warnings about it."""
+        reply = self._marina.tree("ia", "upload", specXML=document)
+        return [one.findtext("message", "") for one in reply.iter("warning")]
+
+    def add_account(self, fields: dict[str, str]) -> None:
+        self._marina.text("ia", "createAccount", **fields)
+
+    def add_service(self, service: str) -> None:
+        self._marina.text("ia", "newYAWLService", service=service)
+
+    def add_case(self, key: Key, export: str) -> None:
+        self._marina.text("ib", "importCases", xml=export)
+
+
+class DryTarget(Target):
+    """Marina checks accounts and services. Files and cases go through its own code, here."""
+
+    def __init__(self, marina: Engine) -> None:
+        super().__init__(marina)
+        quotas = marina.tree("ia", "getQuotas")[0]
+        self._quotas = {one.tag: int(one.text) for one in quotas if one.text}
+        self._open_cases = Counter(
+            {
+                key_of(one): int(one.findtext("openCases", ""))
+                for one in quotas.iter("specification")
+            }
+        )
+        self._specifications = len(self._open_cases)
+        self._models: dict[Key, Specification] = {}
+        self._claimed: set[str] = set()
+
+    def hold(self) -> None:
+        pass
+
+    def add_specification(self, key: Key, document: str) -> list[str]:
+        with _as_failure():
+            model = check_file(document)[1][0]
+        self._check_quota("specifications", self._specifications, "specifications")
+        self._models[key] = model
+        self._specifications += 1
+        return list(model.warnings)
+
+    def add_account(self, fields: dict[str, str]) -> None:
+        self._marina.text("ia", "checkAccount", **fields)
+        self._claim(f"the name {fields['userID']}")
+
+    def add_service(self, service: str) -> None:
+        self._marina.text("ia", "checkYAWLService", service=service)
+        (described,) = tree_of(service)
+        name, url = described.findtext("servicename"), described.get("id")
+        self._claim(f"the name {name}", f"the URL {url}")
+
+    def add_case(self, key: Key, export: str) -> None:
+        with _as_failure():
+            model, context = self._model(key), StepContext(int(time() * 1000))
+            for case in cases_in(export):
+                apply(model, Case(), ExportedCase(case).command(model), Actor("", SERVICE), context)
+        per_specification = "open cases per specification"
+        self._check_quota("casesPerSpecification", self._open_cases[key], per_specification)
+        self._check_quota("cases", self._quotas["openCases"], "open cases in all")
+        self._open_cases[key] += 1
+        self._quotas["openCases"] += 1
+
+    def _model(self, key: Key) -> Specification:
+        if key not in self._models:  # the tenant has it already
+            named = {"specidentifier": key[0], "specversion": key[1]}
+            document = self._marina.text("ib", "getSpecification", **named)
+            self._models[key] = read_specifications(document)[0]
+        return self._models[key]
+
+    def _check_quota(self, quota: str, used: int, words: str) -> None:
+        if used >= (limit := self._quotas[quota]):
+            raise Failed(f"This tenant may have at most {limit} {words}.")
+
+    def _claim(self, *unique: str) -> None:
+        """Marina has kept nothing of what was checked before, so it cannot see these clashes."""
+        if taken := self._claimed.intersection(unique):
+            raise Failed(f"another account or service has {min(taken)}.")
+        self._claimed.update(unique)
+
+
+@contextlib.contextmanager
+def _as_failure() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        raise Failed(refusal.message) from None

@@ -1,0 +1,185 @@
+"""One run of a worker, from its first poll until its last job has ended."""
+
+import asyncio
+import contextlib
+import inspect
+import threading
+import traceback
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future
+from dataclasses import dataclass
+
+import msgspec
+
+from marina.client.calls import MOST_IN_BATCH, encode
+from marina.client.connections import AsyncConnection
+from marina.client.errors import PASSING, Forbidden, Invalid, MarinaError, TooLarge
+from marina.client.held_leases import HeldLeases, log
+from marina.client.jobs import Handler, Job, TaskFailed
+from marina.client.records import Lease
+from marina.client.work import poll
+
+_POLL_SECONDS = 25  # less than a balancer waits
+_REASON_LENGTH = 2000
+_FAREWELL_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class WorkerOptions:
+    name: str | None
+    specification: str
+    version: str
+    concurrency: int
+    lease_seconds: float
+    grace_seconds: float
+
+
+class WorkerRun:
+    def __init__(
+        self, connection: AsyncConnection, handlers: Mapping[str, Handler], terms: WorkerOptions
+    ) -> None:
+        self._connection, self._handlers, self._terms = connection, handlers, terms
+        self._holding = HeldLeases(connection, terms.lease_seconds)
+        self._jobs: set[asyncio.Task[None]] = set()
+        self._stopping, self._hurrying = asyncio.Event(), asyncio.Event()
+
+    def stop(self, at_once: bool) -> None:
+        self._stopping.set()
+        if at_once:
+            self._hurrying.set()
+
+    async def run(self) -> None:
+        engine_supervisor = asyncio.create_task(self._holding.keep_alive())
+        polling = asyncio.create_task(self._poll())
+        polling.add_done_callback(lambda _: self._stopping.set())
+        try:
+            await self._stopping.wait()
+        finally:
+            polling.cancel()
+            try:
+                await self._wind_down()
+            finally:
+                self._holding.abandon()
+                for task in (engine_supervisor, *self._jobs):
+                    task.cancel()
+        with contextlib.suppress(asyncio.CancelledError):
+            await polling  # raises what has ended it, such as a key that was revoked
+
+    async def _wind_down(self) -> None:
+        done = asyncio.gather(*self._jobs, return_exceptions=True)
+        hurry = asyncio.ensure_future(self._hurrying.wait())
+        either: list[asyncio.Future[object]] = [done, hurry]  # type: ignore[list-item]
+        grace = self._terms.grace_seconds
+        await asyncio.wait(either, timeout=grace, return_when=asyncio.FIRST_COMPLETED)
+        hurry.cancel()
+        for give_up in list(self._holding.on_loss.values()):
+            give_up()
+        await asyncio.wait([done], timeout=_FAREWELL_SECONDS)
+
+    async def _poll(self) -> None:
+        terms = self._terms
+        warned: set[str] = set()
+        seconds = 0  # until a reply is empty, which is the one that tells of a misspelt task
+        admitted = False  # so a refusal is not of the key, but of a tenant that is now suspended
+        while True:
+            while len(self._jobs) >= terms.concurrency:
+                await asyncio.wait(self._jobs, return_when=asyncio.FIRST_COMPLETED)
+            call = poll(
+                seconds,
+                tasks=list(self._handlers),
+                specification=terms.specification,
+                version=terms.version,
+                limit=min(terms.concurrency - len(self._jobs), MOST_IN_BATCH),
+                lease_seconds=terms.lease_seconds,
+                worker=terms.name,
+            )
+            try:
+                polled = await self._connection.send(call)
+            except MarinaError as error:
+                suspended = admitted and isinstance(error, Forbidden)
+                if not (suspended or isinstance(error, PASSING)) and error.status < 500:
+                    raise
+                log.warning("Still trying to get work. %s", error)
+                await asyncio.sleep(max(1, error.retry_after))
+                continue
+            admitted = True
+            seconds = seconds if polled.items else _POLL_SECONDS
+            for warning in set(polled.warnings) - warned:
+                log.warning("%s The worker keeps waiting.", warning)
+                warned.add(warning)
+            for lease in polled.items:
+                self._jobs.add(job := asyncio.create_task(self._work_on(lease)))
+                job.add_done_callback(self._jobs.discard)
+
+    async def _work_on(self, lease: Lease) -> None:
+        handler, job = self._handlers[lease.item.task], Job(lease.item)
+        running = asyncio.create_task(_output_of(handler, job))
+        self._holding.on_loss[lease.id] = running.cancel
+        try:
+            await asyncio.wait([running])
+            if running.cancelled():
+                job.cancelled.set()
+                log.warning("Gave up %s: its lease is over, or the worker stops.", job.item.id)
+                await self._holding.end("release", lease.id)
+            elif error := running.exception() or await self._complete(lease, running.result()):
+                await self._fail(lease, handler, error)
+        finally:
+            running.cancel()
+            self._holding.on_loss.pop(lease.id, None)
+
+    async def _complete(self, lease: Lease, output: msgspec.Raw) -> Exception | None:
+        """Gives the failure, if it is the output that was refused."""
+        error = await self._holding.end("complete", {"id": lease.id, "data": output})
+        if isinstance(error, Invalid | TooLarge):
+            return TaskFailed(f"The worker's result was refused. {error}")
+        if error:
+            log.warning("The result of %s was not taken. %s", lease.item.id, error)
+        return None
+
+    async def _fail(self, lease: Lease, handler: Handler, error: BaseException) -> None:
+        told = error if isinstance(error, TaskFailed) else None
+        reason = str(told or "") or "".join(traceback.format_exception_only(error)).strip()
+        log.error("%s failed: %s", lease.item.id, reason, exc_info=None if told else error)
+        failure = {
+            "id": lease.id,
+            "reason": reason[:_REASON_LENGTH].replace("\0", "").encode(errors="replace").decode(),
+            "retries": 0 if told and not told.retry else handler.retries,
+            "backoff_seconds": handler.backoff_seconds,
+        }
+        await self._holding.end("fail", failure)
+
+
+async def _output_of(handler: Handler, job: Job) -> msgspec.Raw:
+    """Checked and encoded here, so that one bad result cannot spoil a batch."""
+    try:
+        async with asyncio.timeout(handler.timeout_seconds) as timer:
+            function = handler.function
+            plain = not inspect.iscoroutinefunction(function)
+            output = await _in_thread(function, job) if plain else function(job)
+            output = await output if inspect.isawaitable(output) else output
+    except TimeoutError:
+        if not timer.expired():
+            raise
+        job.cancelled.set()
+        raise TaskFailed(f"It took over {handler.timeout_seconds:g} s.") from None
+    encoded = encode({} if output is None else output)
+    if not encoded.startswith(b"{"):
+        raise TypeError(f"A task returns a dict, a dataclass or None, not {type(output).__name__}.")
+    return msgspec.Raw(encoded)
+
+
+async def _in_thread(function: Callable[[Job], object], job: Job) -> object:
+    """A pool's thread would keep the process from ending while an abandoned function runs."""
+    result: Future[object] = Future()
+
+    def call() -> None:
+        try:
+            result.set_result(function(job))
+        except (StopIteration, SystemExit) as error:  # these would end more than the job
+            result.set_exception(RuntimeError(f"The function raised {error!r}."))
+        except BaseException as error:
+            result.set_exception(error)
+
+    result.set_running_or_notify_cancel()
+    threading.Thread(target=call, name=f"marina {job.item.id}", daemon=True).start()
+    return await asyncio.wrap_future(result)

@@ -1,0 +1,155 @@
+"""The fixed order in which automated tasks on parallel branches commit.
+
+Tasks are ranked branch by branch. A result waits while a task of lower rank is under way whose
+branch has yet to touch the same variables, so the outcome never depends on which was quicker.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import cached_property
+
+from marina.core.automation.codelets import is_automatic
+from marina.core.footprints import read_through, written_by
+from marina.core.model import Gate, Gateway, Net, Query, Specification, Task
+
+_REMEMBERED_PAIRS = 50_000
+
+
+def branches_of(spec: Specification, net: str) -> "Branches":
+    known: Branches | None = spec.derived.get((Branches, net))
+    if known is None:
+        known = spec.derived[Branches, net] = Branches(spec, spec.nets[net])
+    return known
+
+
+class Branches:
+    def __init__(self, spec: Specification, net: Net) -> None:
+        self.spec, self.net = spec, net
+        self.following = {
+            task.id: self._consumers(flow.condition for flow in task.flows)
+            for task in net.tasks.values()
+        }
+        self._reach: dict[str, frozenset[str]] = {}
+        self._holds_up: dict[tuple[str, str], bool] = {}
+
+    def _consumers(self, conditions: Iterable[str]) -> list[str]:
+        return sorted({task for name in conditions for task in self.net.conditions[name].consumers})
+
+    @cached_property
+    def rank(self) -> dict[str, int]:
+        """Reverse postorder, which keeps each branch together."""
+        left: list[str] = []
+        seen = set()
+        stack = [("", self._consumers([self.net.start]))]
+        while stack:
+            task, unvisited = stack[-1]
+            if not unvisited:
+                left.append(task)
+                stack.pop()
+            elif (successor := unvisited.pop()) not in seen:
+                seen.add(successor)
+                stack.append((successor, list(self.following[successor])))
+        return {task: place for place, task in enumerate(reversed(left[:-1]))}
+
+    @cached_property
+    def gateways(self) -> list[Gateway]:
+        """Of this net and those below it, if all are automatic. Otherwise none."""
+        found: dict[str, Gateway] = {}
+        nets = [self.net]
+        for net in nets:
+            for task in net.tasks.values():
+                called = self.spec.decomposition(task.decomposition)
+                if isinstance(called, Gateway):
+                    found[called.id] = called
+                elif called and called not in nets:
+                    nets.append(called)
+        return list(found.values()) if all(map(is_automatic, found.values())) else []
+
+    def gateways_of(self, task: str) -> list[Gateway]:
+        called = self.spec.decomposition(self.net.tasks[task].decomposition)
+        if isinstance(called, Gateway):
+            return [called] if is_automatic(called) else []
+        return branches_of(self.spec, called.id).gateways if called else []
+
+    def walk(self, start: str, onward: Callable[[str], bool]) -> list[str]:
+        found, seen = [start], {start}
+        for task in found:
+            fresh = [one for one in self.following[task] if one not in seen and onward(one)]
+            seen.update(fresh)
+            found += fresh
+        return found
+
+    def reach(self, task: str) -> frozenset[str]:
+        """The task and all that may come after it."""
+        if task not in self._reach:
+            self._reach[task] = frozenset(self.walk(task, lambda _: True))
+        return self._reach[task]
+
+    @cached_property
+    def writes(self) -> dict[str, set[str]]:
+        return {task.id: written_by(task) for task in self.net.tasks.values()}
+
+    @cached_property
+    def reads_at_start(self) -> dict[str, set[str]]:
+        return {task.id: read_through(self.net, _opening(task)) for task in self.net.tasks.values()}
+
+    @cached_property
+    def reads_at_end(self) -> dict[str, set[str]]:
+        return {task.id: read_through(self.net, _closing(task)) for task in self.net.tasks.values()}
+
+    def holds_up(self, earlier: str, later: str) -> bool:
+        """Whether a result of `later` must wait while `earlier` is under way."""
+        if self.rank[earlier] >= self.rank[later]:
+            return False
+        if (earlier, later) not in self._holds_up:
+            if len(self._holds_up) > _REMEMBERED_PAIRS:
+                self._holds_up.clear()
+            self._holds_up[earlier, later] = self._clashes(earlier, later)
+        return self._holds_up[earlier, later]
+
+    def _clashes(self, earlier: str, later: str) -> bool:
+        rank, tasks = self.rank, self.net.tasks
+        if any(earlier in tasks[one].cancels_tasks for one in self._set_off(later, earlier)):
+            return False  # the model wants them to race
+        branch = self.walk(earlier, lambda task: rank[task] < rank[later] and self._is_prompt(task))
+        # A branch that goes round until another has set a variable must get to see it.
+        polls = any(rank[to] <= rank[task] for task in branch for to in self.following[task])
+        written, read = self.writes[later], self._read_by_commit(later, earlier)
+        return any(
+            self.writes[task] & (written | read)
+            or (written and not polls and written & self._read_by_commit(task, later))
+            for task in branch
+        )
+
+    def _is_prompt(self, name: str) -> bool:
+        """It waits for no person, service or timer."""
+        task = self.net.tasks[name]
+        return not task.timer and bool(not task.decomposition or self.gateways_of(name))
+
+    def _set_off(self, task: str, rival: str) -> list[str]:
+        """The task and what starts as it ends, short of joins that wait for the rival anyway."""
+        tasks = self.net.tasks
+
+        def starts(name: str) -> bool:
+            joins = tasks[name].join is not Gate.XOR and len(tasks[name].inputs) > 1
+            return not (joins and name in self.reach(rival))
+
+        passed = self.walk(task, lambda name: not tasks[name].decomposition and starts(name))
+        return passed + [to for one in passed for to in self.following[one] if starts(to)]
+
+    def _read_by_commit(self, task: str, rival: str) -> set[str]:
+        read = set(self.reads_at_end[task])
+        for name in self._set_off(task, rival)[1:]:
+            empty = not self.net.tasks[name].decomposition
+            read |= (self.reads_at_end if empty else self.reads_at_start)[name]
+        return read
+
+
+def _opening(task: Task) -> list[Query]:
+    many = task.instances
+    bounds = [many.source, many.minimum, many.maximum] if many else []
+    return [*(mapping.query for mapping in task.input_mappings), *bounds]
+
+
+def _closing(task: Task) -> list[Query]:
+    threshold = [task.instances.threshold] if task.instances else []
+    return [*(flow.predicate for flow in task.flows if flow.predicate), *threshold]

@@ -1,0 +1,135 @@
+"""Which codelet a task names, and the extended attributes that say how to run it."""
+
+import math
+from dataclasses import dataclass
+
+from marina.core.documents import parse
+from marina.core.events import AnyEvent, CaseCancelled, CaseCompleted, ItemCancelled, ItemChanged
+from marina.core.items import Actor, Item, Status
+from marina.core.model import Decomposition, Gateway, Specification
+from marina.core.refusals import Cause, Refusal
+
+CODELET = Actor("codelet", "codelet:marina")
+RELATIVE = "marina:relative"  # the observer of a case that another case has launched
+
+CHAIN, NEST, MEET = "Chain", "Nest", "Meet"
+COOPERATING = frozenset({CHAIN, NEST, MEET})
+# These need the callback rules or the tenant's people, and only routers have those.
+ON_ROUTERS = frozenset(
+    {
+        "DirectReports",
+        "Http",
+        "ItemMetaData",
+        "ParticipantInfo",
+        "SupervisorInfo",
+        "TaskCompleterInfo",
+        "UsersWithPosition",
+        "UsersWithRole",
+    }
+)
+
+LONGEST_SECONDS = 366 * 86_400
+_YAWL_PACKAGE = "org.yawlfoundation.yawl.resourcing.codelets."
+_STARTED = (Status.EXECUTING, Status.SUSPENDED)
+
+
+def is_automatic(gateway: Gateway) -> bool:
+    """An automated task that names only a service is for that service, or for a worker."""
+    return gateway.automated and bool(gateway.codelet or not gateway.service)
+
+
+def codelet_name(gateway: Gateway) -> str:
+    return gateway.codelet.removeprefix(_YAWL_PACKAGE)
+
+
+def gateway_of(spec: Specification, item: Item) -> Gateway:
+    return spec.gateways[spec.task(item.net, item.task).decomposition]
+
+
+def has_result(item: Item) -> bool:
+    """Its codelet has ended, and the result waits in `draft` for its turn."""
+    return item.blocked and item.draft is not None and item.holder == CODELET.holder
+
+
+def is_running(item: Item) -> bool:
+    return item.holder == CODELET.holder and item.status in _STARTED and bool(item.started_at)
+
+
+def concerns_other_cases(spec: Specification, event: AnyEvent) -> bool:
+    if type(event) is ItemChanged:
+        item = event.item
+        begins = event.old is Status.FIRED and item.holder == CODELET.holder and is_running(item)
+        done_by_codelet = item.status is Status.COMPLETE and not event.note
+        if not begins and (event.old not in _STARTED or item.status in _STARTED or done_by_codelet):
+            return False
+    elif type(event) is not ItemCancelled or event.item.holder != CODELET.holder:
+        ended = type(event) is CaseCompleted or type(event) is CaseCancelled
+        return ended and getattr(event, "observer", "") == RELATIVE
+    return gateway_of(spec, event.item).codelet in COOPERATING
+
+
+class Settings:
+    """A setting is an input parameter of the item, or else an extended attribute."""
+
+    def __init__(self, owner: Decomposition, data: str | None = None) -> None:
+        self._owner, self._data = owner, data
+
+    def text(self, name: str, default: str | None = None) -> str:
+        given = ""
+        if self._data and name in self._owner.inputs:
+            given = parse(self._data).findtext(name) or ""
+        if found := given.strip() or self._owner.attributes.get(name, "").strip():
+            return found
+        if default is None:
+            message = f"{self._owner.id} needs an input parameter or extended attribute {name}."
+            raise Refusal(Cause.INVALID, message)
+        return default
+
+    def number(self, name: str, default: float | None, least: float, most: float) -> float:
+        text = self.text(name, None if default is None else "")
+        if not text and default is not None:
+            return default
+        try:
+            value = float(text)
+        except ValueError:
+            value = math.nan
+        if not least <= value <= most:
+            raise self._wrong(name, f"a number from {least:,} to {most:,}", text)
+        return value
+
+    def count(self, name: str, default: int, least: int, most: int) -> int:
+        value = self.number(name, default, least, most)
+        if value % 1:
+            raise self._wrong(name, "a whole number", self.text(name))
+        return int(value)
+
+    def choice(self, name: str, options: tuple[str, ...], default: str) -> str:
+        text = self.text(name, default)
+        if text != default and text.upper() not in options:
+            raise self._wrong(name, f"one of {', '.join(options)}", text)
+        return text.upper()
+
+    def _wrong(self, name: str, expected: str, found: str) -> Refusal:
+        message = f'The {name} of {self._owner.id} must be {expected}, but is "{found[:40]}".'
+        return Refusal(Cause.INVALID, message)
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    timeout: float  # seconds; 0 for none
+    retries: int
+    backoff: int  # milliseconds
+    cores: int
+    pool: str
+
+
+def options_of(gateway: Gateway) -> Options:
+    settings = Settings(gateway if gateway.codelet else Decomposition(id=gateway.id))
+    patient = gateway.codelet in COOPERATING
+    return Options(
+        settings.number("timeout", 0 if patient else 300, 0.001, LONGEST_SECONDS),
+        settings.count("retries", 0 if gateway.codelet in (NEST, MEET) else 3, 0, 1000),
+        round(settings.number("backoff", 1, 0.001, 86_400) * 1000),
+        settings.count("cores", 1, 1, 4096),
+        settings.text("pool", ""),
+    )

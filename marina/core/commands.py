@@ -1,0 +1,316 @@
+"""What can be asked of a case. `item` is an id within the case, such as `.1:Check`.
+
+Data is a whole XML document. Commands on an item reply with `Items` holding that item as it is
+afterwards, reads say what they reply, and the rest reply with `Done`.
+"""
+
+from enum import IntEnum
+
+from msgspec import Struct
+
+from marina.core.items import Attempt, Item
+from marina.core.views import NetView
+
+
+class Command(Struct, array_like=True, tag=True):
+    pass
+
+
+class Launch(Command):
+    data: str | None = None
+    reference: str = ""  # the caller's own name for the case
+    observer: str = ""  # the URI of the service to tell when the case completes
+    start_at: int = 0  # in the future, for a delayed launch
+    log: str = ""  # for the process log
+
+
+class Adopt(Command):
+    """Begin as a case that another engine has half finished. Nothing is announced as new.
+
+    `nets` has the root (path "") and each running subnet, whose path is its instance's. `busy`
+    must name every busy task; its paths matter only for composite tasks, and there tell which
+    task a subnet belongs to. `results` holds the children of YAWL's `<midata>` root. `tokens`
+    counts conditions only. Leave out the subnets that have finished; each needs an entry in
+    `results`, an empty one if the task has no output query.
+    Variables that `data` leaves out get their initial value.
+
+    `items` has the enabled items, the parents, and all their children, finished ones too. They
+    are linked by path and task, so `serial`, `parent` and `net` may be anything. A suspended child
+    goes back to Executing if it has `started_at`, and otherwise to Fired. An executing item with
+    no holder goes to YAWL's services. A child without `data` gets it from the input mappings.
+    `timer_expiry` sets the timer again. An enabled task that has no item gets one, announced.
+    """
+
+    nets: list[NetView]
+    items: list[Item]
+    suspended: bool = False
+    observer: str = ""
+    children: dict[str, int] = {}  # net path -> the highest child number used so far
+
+
+class CancelCase(Command):
+    pass
+
+
+class SuspendCase(Command):
+    pass
+
+
+class ResumeCase(Command):
+    pass
+
+
+class UpdateCaseData(Command):
+    """Overwrite the variables that `data` names, in the net instance at `path`."""
+
+    data: str
+    path: str = ""
+
+
+class Wake(Command):
+    """Do all that is due: timers, ends of leases and reservations, retries, a delayed launch."""
+
+
+class RaiseIncident(Command):
+    """Show a fault that happened outside the case. It stops nothing, and a retry dismisses it."""
+
+    subject: str  # without a colon; it replaces an earlier incident with the same subject
+    message: str
+
+
+class RetryIncident(Command):
+    serial: int
+
+
+class ItemCommand(Command):
+    item: str
+
+
+class StartItem(ItemCommand):
+    """Check out. The reply holds the executing item: the first child, if this one was enabled."""
+
+    until: int = 0  # makes it a lease, which ends by itself
+    most_bytes: int = 0  # an item with more data is left alone, and refused with `Cause.RATE`
+    log: str = ""  # for the process log
+
+
+class Keep(IntEnum):
+    """When a lease's result is kept, to complete its item once nothing is suspended any more."""
+
+    NEVER = 0
+    IF_SUSPENDED = 1  # the item or its case
+    ALWAYS = 2  # the tenant is suspended, which a case does not know
+
+
+class CompleteItem(ItemCommand):
+    """Check in."""
+
+    data: str | None = None
+    force: bool = False
+    start: bool = False  # check it out first, if nobody has
+    # Outputs that `data` leaves out take the item's input of that name; order does not matter.
+    merge: bool = False
+    note: str = ""  # goes into history
+    strip: bool = False  # drop attributes, as YAWL does
+    keep: Keep = Keep.NEVER
+    # The input from which `data` was made. Without it, any value that a correction has replaced
+    # since the check-out counts as untouched.
+    based_on: str | None = None
+
+
+class SkipItem(ItemCommand):
+    pass
+
+
+class SuspendItem(ItemCommand):
+    pass
+
+
+class ResumeItem(ItemCommand):
+    pass
+
+
+class ReleaseItem(ItemCommand):
+    """Give it up: its holder goes, and an executing item is Fired again (YAWL's rollback)."""
+
+
+class RestartItem(ItemCommand):
+    """Begin a started item again, with fresh input and a fresh timer."""
+
+
+class CancelItem(ItemCommand):
+    """Drop it, and with its last instance the task, which puts out no token.
+
+    With `failed` it ends as Failed instead, and the case goes on as after a forced completion.
+    """
+
+    data: str | None = None
+    failed: bool = False
+    only_executing: bool = False  # leave any other item as it is, as YAWL does
+
+
+class UpdateItemData(ItemCommand):
+    data: str
+
+
+class AddInstance(ItemCommand):
+    """`item` is any instance of the task, atomic or composite, or its parent.
+
+    The reply holds the new item, or none if the task is composite.
+    """
+
+    value: str  # the instance parameter's element
+
+
+class ExtendLease(ItemCommand):
+    until: int
+
+
+class FailItem(ItemCommand):
+    """Free the item. It is blocked for `backoff` ms, doubled per failure, then an incident."""
+
+    reason: str
+    retries: int = 0
+    backoff: int = 1000
+
+
+class ReportObstacle(ItemCommand):
+    """Raise an incident for a start or completion that the model has just refused."""
+
+    message: str
+    attempt: Attempt
+
+
+class OfferItem(ItemCommand):
+    """Set to whom it is offered. Instances inherit this from their parent."""
+
+    parties: tuple[str, ...]
+
+
+class AssignItem(ItemCommand):
+    """Hand it, started or not, to a holder. Claiming is assigning it to oneself."""
+
+    holder: str
+    keep_draft: bool = True
+
+
+class SaveDraft(ItemCommand):
+    draft: str  # not validated
+
+
+class Reannounce(Command):
+    """Announce again one item, or all with a status. Replies with `Items`."""
+
+    item: str = ""
+    status: str = ""
+    rejected: bool = False  # by its service, so it goes to the default worklist
+
+
+class Reserve(Command):
+    """Keep tasks of one net instance for the actor. Replies with `CaseView`."""
+
+    tasks: tuple[str, ...]
+    until: int
+    path: str = ""
+
+
+class EndReservation(Command):
+    holder: str
+
+
+class CodeletResult(Struct, array_like=True):
+    item: str
+    started_at: int  # tells the attempts at one item apart
+    data: str = ""
+    failure: str = ""
+    retries: int = 0
+    backoff: int = 0
+    took: int | None = None  # milliseconds without its time in queues, if that is known
+
+
+class Report(Command):
+    """Results of codelets. Each is kept until its turn; a late or repeated one is ignored."""
+
+    results: list[CodeletResult]
+
+
+class Automate(Command):
+    """Start the automated items that were enabled while they were somebody else's."""
+
+
+class Together(Command):
+    """All of these or none, with the reply of the last.
+
+    Child numbers differ between an offline copy and the server. So `*:Task` names the one
+    unfinished item of a task that the actor has reserved, and `*2:Task` its second instance.
+    """
+
+    commands: list["AnyCommand"]
+
+
+class Read(Command):
+    """A command that never changes its case."""
+
+
+class ReadCase(Read):
+    """Replies with `CaseView`. Without `detail`, its nets and items are left empty."""
+
+    detail: bool = True
+
+
+class ReadItems(Read):
+    """Replies with `Items`: all live items, or the one named, or its children."""
+
+    item: str = ""
+    children: bool = False
+
+
+class ReadInput(Read):
+    """Replies with the `Text` that the item has, or would get if it were checked out now."""
+
+    item: str
+
+
+class CheckAddInstance(Read):
+    """Refused if `AddInstance` would be, whatever the value."""
+
+    item: str
+
+
+AnyCommand = (
+    Launch
+    | Adopt
+    | CancelCase
+    | SuspendCase
+    | ResumeCase
+    | UpdateCaseData
+    | Wake
+    | RaiseIncident
+    | RetryIncident
+    | StartItem
+    | CompleteItem
+    | SkipItem
+    | SuspendItem
+    | ResumeItem
+    | ReleaseItem
+    | RestartItem
+    | CancelItem
+    | UpdateItemData
+    | AddInstance
+    | ExtendLease
+    | FailItem
+    | ReportObstacle
+    | OfferItem
+    | AssignItem
+    | SaveDraft
+    | Reannounce
+    | Reserve
+    | EndReservation
+    | Report
+    | Automate
+    | Together
+    | ReadCase
+    | ReadItems
+    | ReadInput
+    | CheckAddInstance
+)

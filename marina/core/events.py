@@ -1,0 +1,156 @@
+"""What has happened to a case. Events are its history and the source of every announcement.
+
+They are stored by tag and position. A tag never changes, and a new field goes at the end, with a
+default.
+"""
+
+from msgspec import Struct
+
+from marina.core.items import Item, Status
+from marina.core.views import Incident
+
+
+class Event(Struct, array_like=True):
+    pass
+
+
+class CaseScheduled(Event, tag="CaseScheduled"):
+    start_at: int
+    log: str = ""  # what the caller wants in the process log
+
+
+class CaseStarted(Event, tag="CaseStarted"):
+    data: str
+    delayed: bool = False
+    observer: str = ""
+    log: str = ""  # what the caller wants in the process log
+
+
+class CaseAdopted(Event, tag="CaseAdopted"):
+    pass
+
+
+class CaseCompleted(Event, tag="CaseCompleted"):
+    output: str  # the root net's output parameters
+    data: str = ""  # all its variables
+    observer: str = ""
+
+
+class CaseCancelled(Event, tag="CaseCancelled"):
+    observer: str = ""
+
+
+class CaseSuspended(Event, tag="CaseSuspended"):
+    pass
+
+
+class CaseResumed(Event, tag="CaseResumed"):
+    pass
+
+
+class CaseDeadlocked(Event, tag="CaseDeadlocked"):
+    tasks: tuple[str, ...]
+
+
+class CaseDataUpdated(Event, tag="CaseDataUpdated"):
+    path: str
+    data: str
+    previous: str = ""  # the same variables before; empty in what 0.1.0 stored
+
+
+class NetStarted(Event, tag="NetStarted"):
+    """An instance of a composite task has begun."""
+
+    path: str
+    net: str
+    task: str
+
+
+class NetEnded(Event, tag="NetEnded"):
+    path: str
+    net: str
+    cancelled: bool = False
+
+
+class TaskPassed(Event, tag="TaskPassed"):
+    """An empty or composite task has ended, which no work item shows."""
+
+    path: str
+    net: str
+    task: str
+
+
+class ItemEvent(Event):
+    item: Item  # as it is afterwards
+
+
+class ItemEnabled(ItemEvent, tag="ItemEnabled"):
+    again: bool = False  # only announced anew
+    rejected: bool = False  # by its service, so it goes to the default worklist
+
+
+class ItemFired(ItemEvent, tag="ItemFired"):
+    """An instance waits to be checked out."""
+
+
+class ItemChanged(ItemEvent, tag="ItemChanged"):
+    """Its status has changed. One that has completed still shows its input as `data`."""
+
+    old: Status
+    output: str | None = None
+    note: str = ""
+    log: str = ""  # what whoever starts it wants in the process log
+
+
+class ItemCancelled(ItemEvent, tag="ItemCancelled"):
+    """Withdrawn or cut off. When a whole case is cancelled, `item.status` says so."""
+
+
+class ItemAssigned(ItemEvent, tag="ItemAssigned"):
+    """Its holder or its offer has changed, or it is no longer blocked, and its status has not."""
+
+
+class ItemDataUpdated(ItemEvent, tag="ItemDataUpdated"):
+    previous: str = ""  # its data before; empty in what 0.1.0 stored
+
+
+class ItemFailed(ItemEvent, tag="ItemFailed"):
+    reason: str
+
+
+class TimerExpired(ItemEvent, tag="TimerExpired"):
+    pass
+
+
+class IncidentRaised(Event, tag="IncidentRaised"):
+    incident: Incident
+
+
+class IncidentResolved(Event, tag="IncidentResolved"):
+    incident: Incident
+
+
+AnyEvent = (
+    CaseScheduled
+    | CaseStarted
+    | CaseAdopted
+    | CaseCompleted
+    | CaseCancelled
+    | CaseSuspended
+    | CaseResumed
+    | CaseDeadlocked
+    | CaseDataUpdated
+    | NetStarted
+    | NetEnded
+    | TaskPassed
+    | ItemEnabled
+    | ItemFired
+    | ItemChanged
+    | ItemCancelled
+    | ItemAssigned
+    | ItemDataUpdated
+    | ItemFailed
+    | TimerExpired
+    | IncidentRaised
+    | IncidentResolved
+)

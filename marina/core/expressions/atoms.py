@@ -1,0 +1,132 @@
+"""XQuery's atomic values as Python's, with the casts, comparisons and arithmetic between them.
+
+`str`, `bool`, `int` and `float` stand for xs:string, xs:boolean, xs:integer and xs:double. Where
+the rule is an error, or is subtle enough that Saxon might differ, these functions decline.
+"""
+
+import math
+import operator
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, TypeAlias
+
+SPACE = " \t\r\n"
+# A double holds this many digits exactly, so every way to read or print them agrees.
+DIGITS = 15
+
+_PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class NeedsSaxon(Exception):
+    """This query, or this query on this data, is for Saxon."""
+
+
+class Untyped(str):
+    """The value of a node, which takes the type of whatever it meets."""
+
+    __slots__ = ()
+
+
+class DecimalLiteral(float):
+    """An xs:decimal. It is as good as a double only in a comparison or beside a double."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Moment:
+    """A date or time, which can only be printed."""
+
+    text: str
+
+
+Atom: TypeAlias = str | bool | int | float | Moment
+Operator: TypeAlias = Callable[[Any, Any], Any]
+
+
+def date_time(now: int) -> str:
+    """Milliseconds since 1970 as a canonical xs:dateTime."""
+    stamp = (_EPOCH + timedelta(milliseconds=now)).isoformat(timespec="milliseconds")
+    return stamp.removesuffix("+00:00").rstrip("0").rstrip(".") + "Z"
+
+
+def as_text(atom: Atom) -> str:
+    if isinstance(atom, str):
+        return atom
+    if isinstance(atom, bool):
+        return "true" if atom else "false"
+    if isinstance(atom, Moment):
+        return atom.text
+    if isinstance(atom, int):
+        return str(atom)
+    if math.isnan(atom):
+        return "NaN"
+    text = repr(atom).removesuffix(".0")
+    if type(atom) is DecimalLiteral or abs(atom) >= 1e6 or "e" in text or len(text) > DIGITS:
+        raise NeedsSaxon
+    return text
+
+
+def as_double(atom: Atom) -> float:
+    if isinstance(atom, str):
+        text = atom.strip(SPACE)
+        if len(text) > DIGITS or not _PLAIN_NUMBER.fullmatch(text):
+            raise NeedsSaxon
+        return float(text)
+    if isinstance(atom, Moment):
+        raise NeedsSaxon
+    return float(atom)
+
+
+def as_number(atom: Atom) -> int | float:
+    """An operand of arithmetic."""
+    if type(atom) is Untyped:
+        return as_double(atom)
+    if isinstance(atom, str | bool | Moment):
+        raise NeedsSaxon
+    return atom
+
+
+def _as_boolean(atom: Atom) -> bool:
+    if isinstance(atom, bool):
+        return atom
+    if type(atom) is Untyped and (text := atom.strip(SPACE)) in _BOOLEANS:
+        return _BOOLEANS[text]
+    raise NeedsSaxon
+
+
+def compare(relation: Operator, left: Atom, right: Atom) -> bool:
+    """One pair of a general comparison."""
+    if isinstance(left, str) and isinstance(right, str):
+        return bool(relation(left, right))
+    if isinstance(left, bool) or isinstance(right, bool):
+        return bool(relation(_as_boolean(left), _as_boolean(right)))
+    first, second = as_number(left), as_number(right)
+    if first == 0 == second and "-0.0" in (repr(first), repr(second)):
+        raise NeedsSaxon  # Saxon orders the two zeros when it compares a node with a number
+    return bool(relation(first, second))
+
+
+def remainder(left: float, right: float) -> float:
+    """`mod` takes the sign of its left side, as C's does."""
+    if math.isinf(left):
+        raise NeedsSaxon
+    return math.fmod(left, right)
+
+
+def calculate(operation: Operator, left: Atom, right: Atom) -> int | float:
+    first, second = as_number(left), as_number(right)
+    if second == 0 and operation in (remainder, operator.truediv):
+        raise NeedsSaxon
+    if type(first) is float or type(second) is float:
+        return float(operation(first, second))
+    if type(first) is not int or type(second) is not int or operation is operator.truediv:
+        raise NeedsSaxon  # the result is a decimal
+    result = int(operation(first, second))
+    if abs(result) >= 10**DIGITS:
+        raise NeedsSaxon
+    return result

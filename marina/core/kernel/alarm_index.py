@@ -1,0 +1,35 @@
+"""Finds a case's earliest alarm without looking at them all."""
+
+from heapq import heappop, heappush
+
+from marina.core.kernel.case import Alarm, Case
+from marina.core.views import CaseState
+
+
+def schedule(case: Case, alarm: Alarm) -> None:
+    heappush(case.agenda, (alarm.due, alarm.serial, alarm.purpose, alarm.subject))
+
+
+def rebuild(case: Case) -> None:
+    case.agenda = []
+    for alarm in case.alarms.values():
+        if alarm.incident is None:
+            schedule(case, alarm)
+
+
+def earliest(case: Case) -> Alarm | None:
+    """Forgets the entries of alarms that have gone, so an undo past this needs a `rebuild`."""
+    while case.agenda:
+        due, serial, purpose, subject = case.agenda[0]
+        alarm = case.alarms.get((purpose, subject))
+        if alarm and alarm.serial == serial and alarm.due == due and alarm.incident is None:
+            return alarm
+        heappop(case.agenda)
+    return None
+
+
+def update_due(case: Case) -> None:
+    if len(case.agenda) > 2 * len(case.alarms) + 16:
+        rebuild(case)
+    alarm = earliest(case)
+    case.due = alarm.due if alarm and case.state is not CaseState.SUSPENDED else 0

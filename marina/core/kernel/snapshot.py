@@ -1,0 +1,207 @@
+"""A case as numbered parts of MessagePack, each behind one byte for the format's version.
+
+Part 0 has the case's own fields and its first few dozen records. Further records share even
+parts by serial, and a large record has an odd part to itself.
+"""
+
+from collections.abc import Iterable
+
+import msgspec
+from msgspec.structs import replace
+
+from marina.core.documents import join_values
+from marina.core.items import Status
+from marina.core.kernel import alarm_index
+from marina.core.kernel.case import (
+    Alarm,
+    AnyRecord,
+    Case,
+    ConditionTokens,
+    Firing,
+    Hold,
+    LargeValue,
+    NetInstance,
+    Result,
+    Unattended,
+    Work,
+    above,
+    by_serial,
+)
+from marina.core.views import ENDED, CaseState
+
+_VERSION = b"\x01"
+HEAD_RECORDS = 48
+LARGE = 8192  # characters
+_BUCKET_SERIALS = 32
+
+
+class DamagedCase(Exception):
+    """The stored parts are not those of a case."""
+
+
+class _Head(msgspec.Struct, array_like=True):
+    state: CaseState
+    serial: int
+    started_at: int
+    ended_at: int
+    reference: str
+    observer: str
+    data: str
+    output: str | None
+    performers: dict[str, list[str]]
+    elsewhere: int  # how many records the other parts hold
+    records: list[AnyRecord]
+    unattended: Unattended | None = None
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_head = msgspec.msgpack.Decoder(_Head).decode
+_decode_records = msgspec.msgpack.Decoder(list[AnyRecord]).decode
+
+
+def part_for(serial: int, large: bool) -> int:
+    return 2 * serial + 1 if large else 2 * (serial // _BUCKET_SERIALS) + 2
+
+
+def save_head(case: Case) -> bytes:
+    return _VERSION + _encode(
+        _Head(
+            case.state,
+            case.serial,
+            case.started_at,
+            case.ended_at,
+            case.reference,
+            case.observer,
+            case.data,
+            case.output,
+            case.performers,
+            len(case.homes),
+            _stored(case, 0),
+            case.unattended,
+        )
+    )
+
+
+def save_part(case: Case, part: int) -> bytes:
+    return _VERSION + _encode(_stored(case, part)) if part else save_head(case)
+
+
+def save_case(case: Case) -> dict[int, bytes]:
+    return {part: save_part(case, part) for part in case.shelves}
+
+
+def _stored(case: Case, part: int) -> list[AnyRecord]:
+    records = case.shelves[part].values()
+    if not case.homes:  # then it is small enough to write as it is
+        return list(records)
+    return [_slimmed(record) if type(record) is NetInstance else record for record in records]
+
+
+def _slimmed(run: NetInstance) -> NetInstance:
+    """Without what other records hold."""
+    if not run.apart and not run.wide:
+        return run
+    values = run.values | dict.fromkeys(run.apart, "")
+    return replace(run, values=values, tokens={} if run.wide else run.tokens)
+
+
+def load_case(parts: dict[int, bytes]) -> Case:
+    if 0 not in parts:
+        raise DamagedCase("Part 0 of the case is missing.")
+    for part, stored in parts.items():
+        if stored[:1] != _VERSION:
+            raise DamagedCase(f"Part {part} of the case is in a format that is not known here.")
+    try:
+        return _load(parts)
+    except (msgspec.DecodeError, UnicodeDecodeError) as problem:
+        raise DamagedCase(f"The case cannot be decoded: {problem}") from problem
+    except KeyError as problem:
+        raise DamagedCase(f"The case refers to {problem}, which it does not hold.") from problem
+
+
+def parts_of_root(head: bytes) -> list[int]:
+    """Those that hold the root net's large variables."""
+    return [part_for(serial, large=True) for serial in _root(_decode_head(head[1:])).apart.values()]
+
+
+def load_as_cancelled(parts: dict[int, bytes], now: int) -> Case:
+    """What a cancellation leaves of an open case, from only part 0 and the `parts_of_root`."""
+    head = _decode_head(parts[0][1:])
+    root, case = _root(head), _blank_from(head)
+    records = [record for part in parts if part for record in _decode_records(parts[part][1:])]
+    large = {record.name: record.text for record in records if type(record) is LargeValue}
+    case.state, case.ended_at = CaseState.CANCELLED, now
+    case.data = join_values(root.net, root.values | large)
+    return case
+
+
+def _root(head: _Head) -> NetInstance:
+    """It is a case's first record, so it is always in part 0."""
+    return next(
+        record for record in head.records if type(record) is NetInstance and not record.path
+    )
+
+
+def _blank_from(head: _Head) -> Case:
+    """A case with its own fields, and no records yet."""
+    case = Case()
+    case.state, case.serial = head.state, head.serial
+    case.started_at, case.ended_at = head.started_at, head.ended_at
+    case.reference, case.observer = head.reference, head.observer
+    case.data, case.output, case.performers = head.data, head.output, head.performers
+    case.unattended = head.unattended
+    return case
+
+
+def _load(parts: dict[int, bytes]) -> Case:
+    head = _decode_head(parts[0][1:])
+    case = _blank_from(head)
+    case.part_sizes = {part: len(stored) for part, stored in parts.items() if part}
+    case.size = sum(case.part_sizes.values())
+    everything: list[AnyRecord] = []
+    for part, stored in parts.items():
+        records = _decode_records(stored[1:]) if part else head.records
+        case.shelves[part] = {record.serial: record for record in records}
+        if part:
+            case.homes.update(dict.fromkeys(case.shelves[part], part))
+        everything += records
+    if len(case.homes) != head.elsewhere:
+        raise DamagedCase(f"Expected {head.elsewhere} further records, found {len(case.homes)}.")
+    _index(case, sorted(everything, key=by_serial))
+    if case.serial and case.state not in ENDED and "" not in case.runs:
+        raise DamagedCase("The case is open, but has no root net.")
+    alarm_index.rebuild(case)
+    alarm_index.update_due(case)
+    return case
+
+
+def _index(case: Case, records: Iterable[AnyRecord]) -> None:
+    """Each record is younger than those it belongs to."""
+    for record in records:
+        match record:
+            case Work(item=item):
+                case.works[item.id] = record
+                if item.parent is not None:
+                    case.run_of(item).busy[item.task].members[record.serial] = record
+                elif item.status is not Status.PARENT:
+                    case.run_of(item).enabled[item.task] = record
+            case NetInstance():
+                case.runs[record.path] = record
+                if record.path:
+                    case.runs[above(record.path)].busy[record.task].members[record.serial] = record
+            case Firing():
+                case.runs[record.path].busy[record.task] = record
+            case Result():
+                case.runs[record.path].busy[record.task].members[record.serial] = record
+            case LargeValue():
+                case.large[record.serial] = record
+                case.runs[record.path].values[record.name] = record.text
+            case ConditionTokens():
+                case.runs[record.path].piles[record.condition] = record
+                case.runs[record.path].tokens[record.condition] = record.count
+            case Alarm():
+                case.alarms[record.purpose, record.subject] = record
+                if record.incident:
+                    case.incidents[record.serial] = record.incident
+            case Hold():
+                case.holds[record.key] = record

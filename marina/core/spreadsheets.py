@@ -1,0 +1,194 @@
+"""Reads a table as people and spreadsheets save it: CSV with any usual separator.
+
+The header is the row that names the most expected columns, so titles above it do no harm.
+"""
+
+import csv
+import io
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+from marina.core.refusals import Cause, Fault, Refusal
+
+_SEPARATORS = ",;\t|"
+_SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
+_HEADER_WITHIN_LINES = 50
+_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_INVISIBLE = re.compile("[\u200b\u2060\ufeff\x1a]")
+_GROUPING = re.compile(r"(?<=\d)[ '\u2019\xa0\u202f](?=\d{3}\b)")
+# How a number is written where the decimal mark is a point, and where it is a comma.
+_NOTATIONS = {
+    mark: re.compile(
+        rf"[+-]?(?:[1-9]\d{{0,2}}(?:\{group}\d{{3}})+|\d+|(?=\{mark}\d))"
+        rf"(?:\{mark}\d*)?(?:[eE][+-]?\d+)?",
+        re.ASCII,
+    )
+    for mark, group in (".,", ",.")
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    line: int
+    cells: dict[str, str]  # by column, trimmed; every column of the table is there
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    columns: list[str]  # the expected ones as the caller spells them, the others as the file does
+    rows: list[Row]
+    header_line: int
+    separator: str
+
+    def numbers(self, columns: Sequence[str]) -> list[dict[str, float]]:
+        """For each row, the numbers in those of these columns that it fills.
+
+        `1,5` and `1.5` are both one and a half. `1,500` is read as the other numbers suggest.
+        """
+        readings = [
+            {name: _readings(row, name) for name in columns if row.cells.get(name)}
+            for row in self.rows
+        ]
+        marks = {mark for row in readings for r in row.values() if len(r) == 1 for mark in r}
+        return [
+            {name: self._choose(row, name, reading, marks) for name, reading in found.items()}
+            for row, found in zip(self.rows, readings, strict=True)
+        ]
+
+    def _choose(self, row: Row, column: str, readings: dict[str, float], marks: set[str]) -> float:
+        if len(set(readings.values())) == 1:
+            return next(iter(readings.values()))
+        if len(marks) == 1:
+            return readings[next(iter(marks))]
+        if not marks and self.separator == "," and "," not in row.cells[column]:
+            return readings["."]
+        low, high = sorted(readings.values())
+        problem = f'{column} "{row.cells[column]}" could be {low:g} or {high:g}'
+        advice = "Leave out the thousands separator, or add a fourth decimal."
+        raise refusal_at(row.line, f"{problem}. {advice}", column)
+
+
+def refusal_at(line: int, problem: str, column: str = "") -> Refusal:
+    message = f"Line {line}: {problem}" if line else problem
+    return Refusal(Cause.INVALID, message, (Fault(message, column, line),))
+
+
+def decode(data: bytes) -> str:
+    """UTF-8, UTF-16 or UTF-32. The older code pages cannot be told from one another."""
+    if data.startswith(_WORKBOOKS):
+        raise refusal_at(0, 'This is a workbook, not text. Save its sheet as "CSV UTF-8".')
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise refusal_at(line, 'The text is not UTF-8. Save the file as "CSV UTF-8".') from None
+
+
+def fold(name: str) -> str:
+    """What is left of a name when case, accents' encoding, spaces and hyphens do not count."""
+    return re.sub(r"[\s_\-]+", "", unicodedata.normalize("NFKC", _trim(name)).casefold())
+
+
+def read_table(data: bytes, expected: Sequence[str], required: Sequence[str] = ()) -> Table:
+    """`expected` is every column that the caller knows; others are kept, for it to judge."""
+    text = decode(data)
+    declared = _SEPARATOR_LINE.match(text)
+    lines = io.StringIO(text, newline=None).readlines()
+    known = _Columns(expected)
+    line, separator = _find_header(lines, declared[1] if declared else _SEPARATORS, known)
+    records = _records(lines, line, separator)
+    _, header = next(records)
+    names = [known.find(cell) or cell for cell in header]
+    _check_header(line, names, required)
+    rows = [_row(at, names, cells) for at, cells in records if any(cells) and cells != header]
+    return Table([name for name in names if name], rows, line, separator)
+
+
+class _Columns:
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names = names
+        self._folded: dict[str, list[str]] = {}
+        for name in dict.fromkeys(names):
+            self._folded.setdefault(fold(name), []).append(name)
+
+    def find(self, cell: str) -> str | None:
+        alike = self._folded.get(fold(cell), [])
+        return alike[0] if len(alike) == 1 else cell if cell in alike else None
+
+
+def _find_header(lines: list[str], separators: str, known: _Columns) -> tuple[int, str]:
+    best, place = 0, None
+    filled = ((at, line) for at, line in enumerate(lines, 1) if line.strip())
+    for at, line in islice(filled, _HEADER_WITHIN_LINES):
+        for separator in separators:
+            cut = line[: csv.field_size_limit()]
+            cells = next(csv.reader([cut], delimiter=separator, skipinitialspace=True))
+            score = len({known.find(_trim(cell)) for cell in cells} - {None})
+            if score > best:
+                best, place = score, (at, separator)
+    if place is None:
+        found = "has no header row" if "".join(lines).strip() else "is empty"
+        raise refusal_at(0, f"The file {found}. Its columns can be: {', '.join(known.names)}.")
+    return place
+
+
+def _records(lines: list[str], first: int, separator: str) -> Iterator[tuple[int, list[str]]]:
+    # A quote that is never closed swallows the rest of the file, and so this added line too.
+    body = [*lines[first - 1 :], "\n"]
+    reader = csv.reader(body, delimiter=separator, skipinitialspace=True)
+    line = first
+    try:
+        for cells in reader:
+            if cells and reader.line_num == len(body):
+                raise refusal_at(line, "A quote is opened and never closed.")
+            yield line, [_trim(cell) for cell in cells]
+            line = first + reader.line_num
+    except csv.Error:
+        raise refusal_at(line, "A cell is too long. Is a quote left open?") from None
+
+
+def _check_header(line: int, names: list[str], required: Sequence[str]) -> None:
+    seen = set()
+    for name in filter(None, names):
+        if name in seen:
+            raise refusal_at(line, f'The column "{name}" appears twice.', name)
+        seen.add(name)
+    for name in required:
+        if name not in seen:
+            found = ", ".join(filter(None, names))
+            raise refusal_at(line, f'The column "{name}" is missing. The header has: {found}.')
+
+
+def _row(line: int, names: list[str], cells: list[str]) -> Row:
+    if any(cells[len(names) :]):
+        problem = f"The row has {len(cells)} cells, but the header has {len(names)}."
+        raise refusal_at(line, f"{problem} Put quotes around a value that holds the separator.")
+    cells += [""] * (len(names) - len(cells))
+    return Row(line, {name: cell for name, cell in zip(names, cells, strict=False) if name})
+
+
+def _trim(cell: str) -> str:
+    return _INVISIBLE.sub("", cell).strip()
+
+
+def number_readings(cell: str) -> dict[str, str]:
+    """The number, written plainly, under each decimal mark that the cell can have."""
+    text = _GROUPING.sub("", cell).replace("\u2212", "-")
+    return {
+        mark: text.replace("," if mark == "." else ".", "").replace(",", ".")
+        for mark, notation in _NOTATIONS.items()
+        if notation.fullmatch(text)
+    }
+
+
+def _readings(row: Row, column: str) -> dict[str, float]:
+    readings = {mark: float(text) for mark, text in number_readings(row.cells[column]).items()}
+    if not readings or not all(map(math.isfinite, readings.values())):
+        problem = f'{column} must be a number, but is "{row.cells[column][:40]}".'
+        raise refusal_at(row.line, problem, column)
+    return readings

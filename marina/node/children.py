@@ -1,0 +1,121 @@
+"""The supervisor's end of a process that it keeps running. `child.py` is the other."""
+
+import asyncio
+import contextlib
+import logging
+import os
+import signal
+import socket
+import subprocess
+import sys
+from time import monotonic
+
+import msgspec
+
+from marina.node.child import SUCCESSOR_WANTED
+from marina.node.settings import ProcessConfig
+
+_START_SECONDS = 120
+_LONGEST_PAUSE_SECONDS = 10
+_STEADY_SECONDS = 20
+_SECRET_VARIABLES = ("MARINA_KEY", "MARINA_ADMIN_TOKEN", "MARINA_DATABASE")
+log = logging.getLogger(__name__)
+
+
+class Child:
+    """Runs `marina.node.<module>`, and again whenever it dies or stops giving signs of life."""
+
+    def __init__(
+        self, module: str, config: ProcessConfig, opened: asyncio.Event, patience: int
+    ) -> None:
+        self.config = config
+        self.failures = 0
+        self.is_alive = False  # it has given a sign of life since it was last started
+        self.wants_successor = False
+        self._module = module
+        self._opened = opened
+        self._patience = patience
+        self._process: asyncio.subprocess.Process | None = None
+        self._stopping = asyncio.Event()
+        self._task = asyncio.create_task(self._keep())
+
+    @property
+    def has_finished(self) -> bool:
+        return self._task.done()
+
+    async def stop(self, seconds: float) -> None:
+        self._stopping.set()
+        self._signal(signal.SIGTERM)
+        if not (await asyncio.wait([self._task], timeout=seconds))[0]:
+            self._task.cancel()
+            await asyncio.wait([self._task])
+
+    def give_way(self) -> None:
+        """It may run on beside a successor until it sees fit to end, and is not started again."""
+        self._stopping.set()
+        self._signal(signal.SIGUSR1 if self.is_alive else signal.SIGKILL)
+
+    async def _keep(self) -> None:
+        pause = 0.0
+        while not self._stopping.is_set():
+            started = monotonic()
+            status = await self._run()
+            if self._stopping.is_set() or (status == 0 and self.config.router_id):
+                return  # a router that has drained
+            self.failures += 1
+            log.warning("%s ended with status %s, and starts again", self._module, status)
+            steady = monotonic() - started > _STEADY_SECONDS
+            pause = 0.0 if steady else min(_LONGEST_PAUSE_SECONDS, pause * 2 + 0.1)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._stopping.wait(), pause)
+
+    async def _run(self) -> int:
+        ours, theirs = socket.socketpair()
+        with ours:
+            with theirs:
+                process = self._process = await self._spawn(theirs)
+            watching = asyncio.create_task(self._watch(ours))
+            try:
+                if self._stopping.is_set():
+                    self._signal(signal.SIGTERM)
+                return await process.wait()
+            finally:
+                watching.cancel()
+                self.is_alive = self.wants_successor = False
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(process.pid, signal.SIGKILL)  # and all that it has started
+                await asyncio.wait([watching])
+                await process.wait()
+
+    async def _spawn(self, channel: socket.socket) -> asyncio.subprocess.Process:
+        listener = self.config.listener
+        return await asyncio.create_subprocess_exec(
+            *(sys.executable, "-P", "-m", "marina.node.child", self._module),
+            stdin=channel.fileno(),
+            stdout=subprocess.DEVNULL,
+            pass_fds=[listener] if listener >= 0 else [],
+            env={name: one for name, one in os.environ.items() if name not in _SECRET_VARIABLES},
+            process_group=0,  # Ctrl-C is for the supervisor, which stops them in order
+        )
+
+    async def _watch(self, channel: socket.socket) -> None:
+        """Counts its own seconds, so that a pause of the whole machine condemns nobody."""
+        channel.setblocking(False)
+        with contextlib.suppress(ConnectionError):
+            channel.sendall(msgspec.json.encode(self.config) + b"\n")
+            await self._opened.wait()
+            channel.sendall(b"open\n")
+            seconds_left = _START_SECONDS
+            while seconds_left:
+                await asyncio.sleep(1)
+                seconds_left -= 1
+                with contextlib.suppress(BlockingIOError):
+                    self.wants_successor = SUCCESSOR_WANTED in channel.recv(4096)
+                    seconds_left, self.is_alive = self._patience, True
+            log.warning("%s gives no sign of life, and is killed", self._module)
+            self._signal(signal.SIGKILL)
+
+    def _signal(self, number: int) -> None:
+        if self._process and self._process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._process.pid, number)

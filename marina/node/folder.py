@@ -1,0 +1,83 @@
+"""The data folder: the default database, the generated secrets, and Ray's files."""
+
+import fcntl
+import os
+import secrets
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from marina.cli.files import private_file
+from marina.core.refusals import Cause, Refusal
+
+DEFAULT = Path("marina-data")
+
+
+def keep_secret(path: Path, make: Callable[[], str] = secrets.token_hex) -> str:
+    """What the file holds. If there is none, it is made, for its owner's eyes only."""
+    if not path.exists():
+        with private_file(path, overwrite=False) as file:
+            file.write(f"{make()}\n".encode())
+    return path.read_text(encoding="utf-8-sig").strip()
+
+
+class DataFolder:
+    def __init__(self, path: Path = DEFAULT) -> None:
+        self.path = path.absolute()
+        self.ray = self.path / "ray"
+        self.health = self.path / "healthy"  # touched every second while the node is well
+        self._admin_url = self.path / "admin-url"
+
+    @property
+    def database_url(self) -> str:
+        return f"sqlite:///{self.path}/marina.db"
+
+    def key(self, create: bool = True) -> str:
+        return self._secret("MARINA_KEY", "key", create)
+
+    def admin_token(self, create: bool = True) -> str:
+        return self._secret("MARINA_ADMIN_TOKEN", "admin-token", create)
+
+    def admin_token_source(self) -> str:
+        if os.environ.get("MARINA_ADMIN_TOKEN", "").strip():
+            return "MARINA_ADMIN_TOKEN"
+        return os.environ.get("MARINA_ADMIN_TOKEN_FILE") or str(self.path / "admin-token")
+
+    def admin_url(self) -> str:
+        """Where management last listened, if it ran from this folder."""
+        return self._admin_url.read_text() if self._admin_url.exists() else ""
+
+    def remember_admin_url(self, url: str) -> None:
+        self._admin_url.write_text(url)
+
+    def _secret(self, variable: str, name: str, create: bool) -> str:
+        if given := os.environ.get(variable, "").strip():
+            return given
+        named = os.environ.get(f"{variable}_FILE")
+        path = Path(named) if named else self.path / name
+        try:
+            if not path.exists() and (named or not create):
+                raise Refusal(Cause.INVALID, f"Set {variable}: there is no file {path}.")
+            secret = keep_secret(path)
+        except (OSError, UnicodeError) as error:
+            raise Refusal(Cause.INVALID, f"Cannot read {path}: {error}") from None
+        if not secret:
+            raise Refusal(Cause.INVALID, f"The file {path} is empty.")
+        return secret
+
+    @contextmanager
+    def lock(self) -> Iterator[None]:
+        """Make the folder, and keep other programs out of it."""
+        try:
+            self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+            file = (self.path / "lock").open("a")
+        except OSError as error:
+            message = f"Cannot use the data folder {self.path}: {error.strerror}."
+            raise Refusal(Cause.INVALID, message) from None
+        with file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                message = f"The data folder {self.path} is in use by another Marina."
+                raise Refusal(Cause.CONFLICT, message) from None
+            yield

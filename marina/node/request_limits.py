@@ -1,0 +1,60 @@
+"""Bounds the time and memory that a caller can take before its request is whole.
+
+uvicorn has no limit for a head or for a body that stalls, and its idle timeout begins only after a
+first reply.
+"""
+
+import asyncio
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+_HEAD_SECONDS = 30
+_HEAD_BYTES = 1024 * 1024
+_BODY_SECONDS, _LEAST_BODY_BYTES = 30, 8 * 1024  # slower than any modem
+
+
+class RequestLimits(HttpToolsProtocol):
+    _head_bytes = 0
+    _head_timer: asyncio.TimerHandle | None = None
+    _last_whole: object = None
+    _body_bytes = 0  # since the last look
+    _body_timer: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.timeout_keep_alive_task = self.loop.call_later(
+            self.timeout_keep_alive, self.timeout_keep_alive_handler
+        )
+
+    def data_received(self, data: bytes) -> None:
+        super().data_received(data)
+        if self.cycle is None or self.cycle.scope is not self.scope:  # within a head
+            self._head_bytes += len(data)
+            if not self._head_timer:
+                self._head_timer = self.loop.call_later(_HEAD_SECONDS, self.transport.close)
+            if self._head_bytes > _HEAD_BYTES and not self.transport.is_closing():
+                self.send_400_response("The request's head is larger than 1 MB.")
+            return
+        if self._head_timer:
+            self._head_timer.cancel()
+            self._head_timer, self._head_bytes = None, 0
+        if self._last_whole is not self.scope:  # within a body
+            self._body_bytes += len(data)
+            if not self._body_timer:
+                self._body_timer = self.loop.call_later(_BODY_SECONDS, self._look_at_body)
+        elif self._body_timer:
+            self._body_timer.cancel()
+            self._body_timer, self._body_bytes = None, 0
+
+    def on_message_complete(self) -> None:
+        self._last_whole = self.scope
+        super().on_message_complete()
+
+    def _look_at_body(self) -> None:
+        held_back = self.flow.read_paused or self.cycle.waiting_for_100_continue
+        if self._body_bytes < _LEAST_BODY_BYTES and not held_back:
+            self.transport.close()
+        elif not self.transport.is_closing():
+            # A caller that we hold back may be let through only just before the next look.
+            self._body_bytes = _LEAST_BODY_BYTES if held_back else 0
+            self._body_timer = self.loop.call_later(_BODY_SECONDS, self._look_at_body)

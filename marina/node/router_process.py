@@ -1,0 +1,139 @@
+"""The process of one router: when it takes callers, how it shares them, and how it drains.
+
+The routers of a machine accept from one socket, which their supervisor holds. Behind the balancer
+each also has a port of its own.
+"""
+
+import asyncio
+import contextlib
+import random
+import socket
+from dataclasses import replace
+from time import monotonic
+
+from marina.node.addresses import BACKLOG
+from marina.node.child import SupervisorLink
+from marina.node.serving import Server
+from marina.node.settings import ProcessConfig
+from marina.store.database import DatabaseUnavailable
+from marina.store.fleet import State, list_routers, set_router_state
+from marina.store.nodes import list_nodes
+from marina.store.polling import keep_looking
+from marina_router.app import TenantPort
+from marina_router.delivery.outbound import parse_networks
+from marina_router.settings import RouterSettings
+
+_TICK_SECONDS = 0.1
+_SHARE_SECONDS = 1.0
+_FAIR_MARGIN = 1.2
+_REQUESTS_THAT_MATTER = 20
+_BALANCER_SECONDS = 3  # for the balancer to hear that a router drains
+_IDLE_SECONDS = 10  # a connection that has not been used for this long is closed
+_CALL_SECONDS = 30
+
+
+class RouterProcess:
+    def __init__(self, config: ProcessConfig) -> None:
+        node_config, policy = config.node_config, config.policy
+        self._config = config
+        self._shared = socket.socket(fileno=config.listener) if config.listener >= 0 else None
+        if self._shared and not policy.balancer:
+            self._own, (host, port, *_) = None, self._shared.getsockname()
+        else:
+            self._own = socket.create_server((node_config.address, 0), backlog=BACKLOG)
+            host, port = self._own.getsockname()
+        app = TenantPort(
+            RouterSettings(
+                router_id=config.router_id,
+                database_url=node_config.database_url,
+                key=config.key,
+                node=node_config.name,
+                address=f"{host}:{port}",
+                public_url=policy.public_url,
+                callback_networks=parse_networks(policy.callback_networks),
+                own_endpoints=config.own_endpoints,
+            )
+        )
+        self._router = app.marina
+        self._server = Server(app)
+        self._served: dict[int, int] = {}
+
+    async def run(self, supervisor_link: SupervisorLink) -> None:
+        async with self._server.running():
+            await supervisor_link.until_stopping(
+                self._follow_state(supervisor_link), keep_looking(self._look_around, _SHARE_SECONDS)
+            )
+            if self._own:
+                await self._leave_balancer()
+            if self._own or not supervisor_link.stopping.is_set():
+                await self._drain()
+            self._router.stopping.set()
+
+    async def _follow_state(self, supervisor_link: SupervisorLink) -> None:
+        """Returns when the router is to drain."""
+        router = self._router
+        await asyncio.to_thread(supervisor_link.opened.wait)
+        for _ in range(20):  # so that its first answer to /healthz is not a needless no
+            if not router.engines.any_linked():
+                await asyncio.sleep(_TICK_SECONDS / 2)
+        if self._own:
+            await self._server.open_door(self._own, for_balancer=True)
+        while router.heartbeat.state not in (State.DRAINING, State.REMOVED):
+            if router.heartbeat.state is State.DISABLED:
+                self._turn_callers_away()
+            elif self._shared:
+                await self._server.open_door(self._shared)
+            await asyncio.sleep(_TICK_SECONDS)
+
+    def _turn_callers_away(self) -> None:
+        """Each connection is closed by its next reply, which says so."""
+        if self._shared:
+            self._server.close_door(self._shared)
+        for connection in self._server.connections:
+            connection.retire(within=0)
+
+    async def _leave_balancer(self) -> None:
+        draining = (set_router_state, self._config.router_id, State.DRAINING)
+        with contextlib.suppress(DatabaseUnavailable, TimeoutError):
+            await asyncio.wait_for(self._router.database.write_statement(*draining), 2)
+        await asyncio.sleep(_BALANCER_SECONDS)
+        assert self._own
+        self._server.close_door(self._own)
+        self._own.close()
+
+    async def _drain(self) -> None:
+        started = monotonic()
+        self._turn_callers_away()
+        await asyncio.sleep(_TICK_SECONDS)  # one that was just accepted is not listed yet
+        while self._server.connections and monotonic() < started + _IDLE_SECONDS + _CALL_SECONDS:
+            self._turn_callers_away()
+            if monotonic() > started + _IDLE_SECONDS:
+                self._router.stopping.set()
+                for connection in self._server.connections:
+                    connection.shutdown()
+            await asyncio.sleep(_TICK_SECONDS)
+
+    async def _look_around(self) -> None:
+        router = self._router
+        routers, nodes = await router.database.read(lambda c: (list_routers(c), list_nodes(c)))
+        ports = ((node.address, port) for node in nodes for port in node.ports)
+        router.settings = replace(
+            router.settings, own_endpoints=(*self._config.own_endpoints, *ports)
+        )
+        here = (one for one in routers if one.node == self._config.node_config.name)
+        before = self._served
+        self._served = {one.id: one.requests for one in here if one.state is State.SERVING}
+        recent = {one: self._served[one] - before[one] for one in self._served.keys() & before}
+        if self._shared and (mine := recent.get(self._config.router_id, 0)):
+            self._share(mine, sum(recent.values()) / len(recent))
+
+    def _share(self, mine: int, fair: float) -> None:
+        """Send some of its callers back to the shared socket, if it has more than its share."""
+        busy = [one for one in self._server.connections if one.cycle]
+        if mine > fair * _FAIR_MARGIN + _REQUESTS_THAT_MATTER:
+            for connection in random.sample(busy, int(len(busy) * (1 - fair / mine))):
+                connection.retire(within=0)
+
+
+def main(config: ProcessConfig, supervisor_link: SupervisorLink) -> None:
+    supervisor_link.run(RouterProcess(config).run(supervisor_link))

@@ -1,0 +1,198 @@
+"""Keeps the processes of one node running, as its roles and the database's routers ask."""
+
+import asyncio
+import contextlib
+import logging
+import socket
+from collections.abc import Awaitable, Callable
+from time import monotonic
+
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from marina.core.refusals import Cause, Refusal
+from marina.node.addresses import listen
+from marina.node.children import Child
+from marina.node.folder import DataFolder
+from marina.node.machine import Descendants
+from marina.node.settings import ProcessConfig
+from marina.store.database import Database, DatabaseUnavailable
+from marina.store.fleet import (
+    ENGINE_LEASE_MS,
+    Member,
+    RouterRecord,
+    State,
+    list_engines,
+    list_routers,
+    remove_routers_of,
+    set_router_state,
+)
+from marina.store.nodes import Installation, Node, Role, beat_node, mark_stopped, read_installation
+from marina.store.polling import keep_looking
+
+_LOOK_SECONDS = 0.25
+_BEAT_SECONDS = 0.9
+_PORTS_SECONDS = 5
+_WRITERS_SECONDS = 1.5
+_START_SECONDS = 180
+_ROUTER_PATIENCE = 10
+_PATIENCE = 30
+_ROUTER_STOP_SECONDS = 25
+_STOP_SECONDS = 6
+log = logging.getLogger(__name__)
+
+
+class Supervisor:
+    def __init__(
+        self,
+        node: Node,
+        config: ProcessConfig,
+        database: Database,
+        folder: DataFolder,
+        listeners: dict[Role, socket.socket],
+    ) -> None:
+        self.opened = asyncio.Event()
+        self._node = node
+        self._config = config
+        self._database = database
+        self._folder = folder
+        self._listeners = listeners
+        self._routers: dict[int, Child] = {}
+        self._management: Child | None = None
+        self._ray: Child | None = None
+        self._former_rays: list[Child] = []  # their engines serve until they are taken over
+        self._has_looked = False
+        self._descendants = Descendants()
+
+    async def run(self) -> None:
+        """Until cancelled. Then it stops all that it started."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(keep_looking(self._beat, _BEAT_SECONDS))
+                tasks.create_task(keep_looking(self._look, _LOOK_SECONDS))
+                tasks.create_task(self._keep_ports_known())
+        finally:
+            self._folder.health.unlink(missing_ok=True)
+            # So that the controller sends nothing more here, and need not wait to replace it.
+            await self._write_if_possible(mark_stopped, self._node.name)
+            await self._stop()
+            await self._write_if_possible(remove_routers_of, self._node.name)
+
+    async def open_ports(self) -> None:
+        """On a node that has everything, not before everything serves.
+
+        On a head alone, it returns when others can join.
+        """
+        roles = set(self._node.roles)
+        if roles == set(Role):
+            await self._until(self._all_serve)
+        for listener in self._listeners.values():
+            listen(listener)
+        self.opened.set()
+        if Role.HEAD in roles and roles != set(Role):
+            await self._until(self._ray_runs)
+
+    async def _until(self, condition: Callable[[], Awaitable[bool]]) -> None:
+        until = monotonic() + _START_SECONDS
+        while not await condition():
+            children = (self._ray, self._management, *self._routers.values())
+            if any(child and child.failures > 1 for child in children) or monotonic() > until:
+                raise Refusal(Cause.UNAVAILABLE, "Marina could not start. The log above says why.")
+            await asyncio.sleep(0.1)
+
+    async def _ray_runs(self) -> bool:
+        return self._ray is not None and self._ray.is_alive
+
+    async def _all_serve(self) -> bool:
+        try:
+            engines = await self._database.read(list_engines)
+            routers = await self._database.read(list_routers)
+        except DatabaseUnavailable:
+            return False
+        here = [router for router in routers if router.node == self._node.name]
+        members: list[Member] = [*engines, *here]
+        return bool(here) and all(
+            one.state is not State.STARTING and one.silent_ms < ENGINE_LEASE_MS for one in members
+        )
+
+    async def _look(self) -> None:
+        installation, routers = await self._database.read(
+            lambda c: (read_installation(c), list_routers(c))
+        )
+        config = replace(self._config, policy=installation.policy, admin_token="")
+        if Role.MANAGEMENT in self._node.roles and not self._management:
+            managing = replace(config, admin_token=self._config.admin_token)
+            self._management = self._start("management_process", managing, Role.MANAGEMENT)
+        self._match_ray(config, installation)
+        await self._match_routers(config, routers)
+        self._has_looked = True
+
+    def _match_ray(self, config: ProcessConfig, installation: Installation) -> None:
+        if Role.HEAD not in self._node.roles:
+            if Role.ENGINE not in self._node.roles or not installation.ray_cluster:
+                return
+            config = replace(config, ray_cluster=installation.ray_cluster)
+        self._former_rays = [one for one in self._former_rays if not one.has_finished]
+        if self._ray and (
+            self._ray.wants_successor or self._ray.config.ray_cluster != config.ray_cluster
+        ):
+            log.warning("Ray starts anew on this node, and then takes over its engines")
+            self._ray.give_way()
+            self._former_rays.append(self._ray)
+            self._ray = None
+        self._ray = self._ray or self._start("ray_process", config, Role.ENGINE)
+
+    async def _match_routers(self, config: ProcessConfig, routers: list[RouterRecord]) -> None:
+        mine = {router.id: router for router in routers if router.node == self._node.name}
+        self._routers = {key: one for key, one in self._routers.items() if not one.has_finished}
+        for router_id in mine.keys() - self._routers.keys():
+            if mine[router_id].state is State.DRAINING:
+                await self._database.write_statement(set_router_state, router_id, State.REMOVED)
+            else:
+                routing = replace(config, router_id=router_id)
+                self._routers[router_id] = self._start("router_process", routing, Role.ROUTER)
+
+    def _start(self, module: str, config: ProcessConfig, role: Role) -> Child:
+        if listener := self._listeners.get(role):
+            config = replace(config, listener=listener.fileno())
+        patience = _ROUTER_PATIENCE if role is Role.ROUTER else _PATIENCE
+        return Child(module, config, self.opened, patience)
+
+    async def _beat(self) -> None:
+        """On SQLite, a process that is frozen while it writes would stop all others for good."""
+        beating = asyncio.ensure_future(self._database.write_statement(beat_node, self._node))
+        try:
+            while not (await asyncio.wait([beating], timeout=_WRITERS_SECONDS))[0]:
+                if self._config.node_config.database_url.startswith("sqlite"):
+                    self._descendants.kill_frozen()
+        finally:
+            beating.cancel()
+        beating.result()
+        with contextlib.suppress(OSError):  # a full disk is for the database to report
+            if self._is_well():
+                self._folder.health.touch()
+
+    def _is_well(self) -> bool:
+        children = (self._ray, self._management, *self._routers.values())
+        has_begun = self.opened.is_set() and self._has_looked
+        return has_begun and all(child.is_alive for child in children if child)
+
+    async def _keep_ports_known(self) -> None:
+        """Routers read them, so that no tenant can have Marina call itself."""
+        await self.opened.wait()
+        while True:
+            ports = await asyncio.to_thread(self._descendants.listening_ports)
+            self._node = replace(self._node, ports=ports)
+            await asyncio.sleep(_PORTS_SECONDS)
+
+    async def _stop(self) -> None:
+        """Routers go first, so that the calls that they hold still find engines."""
+        others = [self._management.stop(_STOP_SECONDS)] if self._management else []
+        routers = (router.stop(_ROUTER_STOP_SECONDS) for router in self._routers.values())
+        await asyncio.gather(*routers, *others)
+        rays = (self._ray, *self._former_rays)
+        await asyncio.gather(*(ray.stop(_STOP_SECONDS) for ray in rays if ray))
+
+    async def _write_if_possible(self, query: Callable[[Connection, str], None], name: str) -> None:
+        with contextlib.suppress(DatabaseUnavailable, TimeoutError):
+            await asyncio.wait_for(self._database.write_statement(query, name), 1)

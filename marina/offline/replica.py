@@ -1,0 +1,128 @@
+"""A checked-out partition, run as a case of its own: on the laptop, and again on its return."""
+
+from msgspec import Struct
+
+from marina.core import commands, views
+from marina.core.items import SERVICE, Actor, Item, Status
+from marina.core.kernel import Case, apply
+from marina.core.model import Gateway, Specification, Task
+from marina.core.reader import read_specifications
+from marina.core.refusals import Cause, Refusal
+from marina.core.step_context import StepContext
+from marina.offline.bundle import Fields, Package, Step, Work
+from marina.web.forms import Form, Submission
+from marina.web.forms.form import with_points
+
+_ACTOR = Actor("offline", SERVICE)
+_OPEN = (Status.ENABLED, Status.FIRED, Status.EXECUTING)
+_THE_STEPS_FAULT = (Cause.NOT_FOUND, Cause.CONFLICT, Cause.FORBIDDEN)
+
+
+class Entered(Struct, frozen=True):
+    """What was entered for one work item."""
+
+    name: str  # by which the kernel finds the item among those reserved, such as `*1:Check`
+    net: str
+    task: str
+    at: int | None  # by the laptop's clock; None for a draft
+    fields: Fields
+    document: str
+
+
+class Replica:
+    def __init__(self, package: Package, steps: list[Step], context: StepContext) -> None:
+        self.spec: Specification = read_specifications(package.model)[0]
+        self.done: list[Entered] = []
+        self._case = Case()
+        self._apply(commands.Adopt(package.nets, package.items), context)
+        # Adopting numbers the items anew, but positions are counted in the server's order.
+        theirs = {item.id: item.serial for item in package.items}
+        self._ranks = {item.serial: theirs[item.id] for item in self._items if item.id in theirs}
+        for number, step in enumerate(steps, 1):
+            try:
+                self.complete(step, context)
+            except Refusal as refusal:
+                cause = Cause.INVALID if refusal.cause in _THE_STEPS_FAULT else refusal.cause
+                raise Refusal(
+                    cause, f"Step {number} of this file is not possible. {refusal}"
+                ) from None
+
+    @property
+    def _items(self) -> list[Item]:
+        return [work.item for work in self._case.works.values()]
+
+    @property
+    def open_items(self) -> list[Item]:
+        return sorted((item for item in self._items if item.status in _OPEN), key=self._rank)
+
+    def _rank(self, item: Item) -> tuple[bool, int]:
+        return item.serial not in self._ranks, self._ranks.get(item.serial, item.serial)
+
+    def _apply(self, command: commands.AnyCommand, context: StepContext) -> views.AnyReply:
+        return apply(self.spec, self._case, command, _ACTOR, context).reply
+
+    def item(self, item_id: str) -> Item:
+        work = self._case.works.get(item_id)
+        if work is None or work.item.status not in _OPEN:
+            raise Refusal(Cause.NOT_FOUND, "That work item is not open.")
+        return work.item
+
+    def task(self, of: Item | Entered) -> Task:
+        return self.spec.task(of.net, of.task)
+
+    def gateway(self, of: Item | Entered) -> Gateway:
+        return self.spec.gateways[self.task(of).decomposition]
+
+    def input(self, item: Item, context: StepContext) -> str:
+        reply = self._apply(commands.ReadInput(item.id), context)
+        assert isinstance(reply, views.Text)
+        return reply.text
+
+    def form(
+        self,
+        item: Item,
+        submission: Submission | None,
+        context: StepContext,
+        draft: Fields | None = None,
+    ) -> Form:
+        gateway, given = self.gateway(item), self.input(item, context)
+        return Form(
+            self.spec, gateway, gateway.inputs, gateway.outputs, given, context, submission, draft
+        )
+
+    def complete(self, step: Step, context: StepContext) -> None:
+        context.now = step.at
+        item = self.item(step.item)
+        form = self.form(item, Submission(with_points(step.fields), "submit"), context)
+        if not form.is_sound:
+            faults = (f"{part.label}: {part.error}" for part in form.errors)
+            raise form.refusal or Refusal(Cause.INVALID, " ".join(faults))
+        entered = self._entered(item, step.at, step.fields, form)
+        self._apply(commands.CompleteItem(item.id, form.document, start=True), context)
+        self.done.append(entered)
+
+    def drafted(self, item_id: str, fields: Fields, context: StepContext) -> Entered:
+        item = self.item(item_id)
+        return self._entered(item, None, fields, self.form(item, None, context, fields))
+
+    def _entered(self, item: Item, at: int | None, fields: Fields, form: Form) -> Entered:
+        alike = (one for one in self._items if one.task == item.task)
+        ranks = (self._rank(one) for one in alike if one.status is not Status.PARENT)
+        position = sum(rank <= self._rank(item) for rank in ranks)
+        return Entered(f"*{position}:{item.task}", item.net, item.task, at, fields, form.document)
+
+
+class Replay(Struct, frozen=True):
+    entered: list[Entered]  # the steps in their order, and then the drafts
+    finished: bool
+
+
+def replay(package: Package, work: Work) -> Replay:
+    """For the sandbox."""
+    context = StepContext(package.created_at)
+    replica = Replica(package, work.steps, context)
+    still_open = {item.id for item in replica.open_items}
+    if not still_open.issuperset(work.drafts):
+        raise Refusal(Cause.INVALID, "This file has a draft of a work item that is not open.")
+    drafts = [replica.drafted(item, fields, context) for item, fields in work.drafts.items()]
+    return Replay(replica.done + drafts, not still_open)

@@ -1,0 +1,101 @@
+"""Which parts of a running case can go offline with a work item, and their state."""
+
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from marina.analysis.partitions import Partition, find_partitions, requirements
+from marina.core.documents import join_values, split_values
+from marina.core.items import Item
+from marina.core.kernel.case import above
+from marina.core.model import Specification
+from marina.core.views import CaseView, NetView
+from marina.offline.excerpt import conditions_within, tasks_within
+
+
+class RunningPartition(Struct, frozen=True):
+    """A partition in one running net."""
+
+    path: str
+    partition: Partition
+
+
+def running_partitions_with(
+    spec: Specification, case: CaseView, item: Item
+) -> list[RunningPartition]:
+    """One for each task at which the work can stop, the largest first.
+
+    A partition that is under way counts too. That is how one goes offline whose entry is an empty
+    or composite task, and so is never enabled.
+    """
+    partitions = sorted(find_partitions(spec), key=lambda one: len(one.tasks))
+    found: dict[tuple[str, str], RunningPartition] = {}
+    for net, task in _around(case, item):
+        for one in partitions:
+            wanted = (net.path, one.exit) not in found and one.net == net.net and task in one.tasks
+            if wanted and _stands_alone(spec, one):
+                found[net.path, one.exit] = RunningPartition(net.path, one)
+    return sorted(found.values(), key=lambda one: (len(one.path), -len(one.partition.tasks)))
+
+
+def _around(case: CaseView, item: Item) -> Iterator[tuple[NetView, str]]:
+    """The item's net and task, and then those of each composite task above it."""
+    nets = {net.path: net for net in case.nets}
+    net = nets[item.net_path]
+    yield net, item.task
+    while net.path:
+        path, net = net.path, nets[above(net.path)]
+        yield net, next(task for task, paths in net.busy.items() if path in paths)
+
+
+def _stands_alone(spec: Specification, partition: Partition) -> bool:
+    """An excerpt lacks the rest of its net, so it can neither call that nor ask for its timers."""
+    net = spec.nets[partition.net]
+    return not any(
+        task.decomposition == net.id
+        or (task.net == net.id and requirements.TIMERS in requirements.reads(net, task))
+        for task in tasks_within(spec, partition)
+    )
+
+
+def state_of(
+    spec: Specification, case: CaseView, running_partition: RunningPartition
+) -> tuple[list[NetView], list[Item]]:
+    """The running nets and the items that belong to it. Its own net is the first."""
+    partition = running_partition.partition
+    whole = next(net for net in case.nets if net.path == running_partition.path)
+    tasks, conditions = set(partition.tasks), conditions_within(spec.nets[whole.net], partition)
+    values = split_values(whole.data)[1]
+    own = replace(
+        whole,
+        tokens={name: count for name, count in whole.tokens.items() if name in conditions},
+        busy={task: paths for task, paths in whole.busy.items() if task in tasks},
+        data=join_values(whole.net, {n: v for n, v in values.items() if n in partition.reads}),
+        timers={},
+        results={task: texts for task, texts in whole.results.items() if task in tasks},
+        delays={},
+    )
+    by_path, nets = {net.path: net for net in case.nets}, [own]
+    for net in nets:  # grows as it is read
+        nets += [by_path[path] for paths in net.busy.values() for path in paths if path in by_path]
+    subnets = {net.path for net in nets[1:]}
+    items = [
+        item
+        for item in case.items
+        if item.net_path in subnets or (item.net_path == own.path and item.task in tasks)
+    ]
+    return nets, items
+
+
+def as_a_case(nets: list[NetView], items: list[Item]) -> tuple[list[NetView], list[Item]]:
+    """With the first net as the root, and without the names of people."""
+    depth = len(nets[0].path)
+    return [
+        replace(
+            net,
+            path=net.path[depth:],
+            busy={task: [path[depth:] for path in paths] for task, paths in net.busy.items()},
+        )
+        for net in nets
+    ], [replace(one, path=one.path[depth:], holder="", started_by="", offered=()) for one in items]

@@ -1,0 +1,169 @@
+"""What routers and management ask of engines, what engines ask of routers, and the answers."""
+
+from msgspec import Struct
+
+from marina.core.commands import AnyCommand
+from marina.core.history import HistoryEvent
+from marina.core.items import Actor, Item
+from marina.core.refusals import Cause, Fault, Refusal
+from marina.core.views import AnyReply
+
+
+class Message(Struct, array_like=True, tag=True, gc=False):
+    pass
+
+
+class Hello(Message):
+    """A router's first words: it is ready to be given deliveries."""
+
+
+class Refused(Message):
+    """Any call can be answered with this."""
+
+    cause: Cause
+    message: str
+    faults: tuple[Fault, ...] = ()
+
+    @classmethod
+    def of(cls, refusal: Refusal) -> "Refused":
+        return cls(refusal.cause, refusal.message, refusal.faults)
+
+    def refusal(self) -> Refusal:
+        return Refusal(self.cause, self.message, self.faults)
+
+
+class Apply(Message):
+    """Run a command on a case. With a `specification_id`, the case is a new one."""
+
+    tenant_id: int
+    revision: int  # of the tenant, as the router knows it
+    number: int
+    local_id: int
+    actor: Actor
+    command: AnyCommand
+    request_id: str = ""
+    repeated: bool = False  # it may have taken effect already
+    specification_id: int = 0
+    room: int = 0  # the most bytes that the answer may have; 0 for any
+
+
+class Applied(Message):
+    reply: AnyReply
+    specification_id: int
+    local_id: int = 0  # given for a case that this very call has made
+    size: int = 0  # set by the link that receives it, if it came in a large frame
+
+
+class NeedsRoom(Message):
+    """The command has run, but its answer is larger than `room`. Repeat it with this much."""
+
+    size: int
+
+
+class CaseNotHere(Message):
+    """The case is not here under that local id. Nothing was done."""
+
+
+class NumberTaken(Message):
+    pass
+
+
+class PageRequest(Message):
+    """The engine's open cases of one tenant, by number."""
+
+    tenant_id: int
+    specification_id: int = 0  # 0 for all
+    after: int = 0
+
+
+class ListCases(PageRequest):
+    pass
+
+
+class ListItems(PageRequest):
+    task: str = ""
+
+
+class OpenCase(Struct, array_like=True, gc=False):
+    number: int
+    specification_id: int
+    state: str
+    started_at: int
+    items: list[Item] = []
+
+
+class Page(Message):
+    cases: list[OpenCase]
+    after: int  # 0 on the last page
+
+
+class MoveCases(Message):
+    target: int
+    limit: int
+    tenant_id: int = 0  # 0 for any
+
+
+class Moved(Message):
+    count: int
+
+
+class Watch(Message):
+    """Send notices about a tenant's cases for the next `seconds`."""
+
+    tenant_id: int
+    seconds: float
+
+
+class Watching(Message):
+    pass
+
+
+class Notice(Message):
+    """A hint that follows a commit. It can be lost, so nothing may depend on it alone."""
+
+    tenant_id: int
+    number: int
+    specification_id: int
+    free_items: list[Item]
+    state: str
+
+
+class Deliver(Message):
+    """Send these to their destination, in order, stopping at the first that fails."""
+
+    tenant_id: int
+    revision: int
+    destination_id: int
+    number: int
+    specification_id: int
+    history_events: list[HistoryEvent]
+    size: int = 0  # as of `Applied`
+
+
+class Delivered(Message):
+    count: int
+    error: str = ""
+    unreachable: bool = False  # so the destination's other cases would fail too
+    retry_after: float = 0  # the seconds for which the destination has asked to be left alone
+    overloaded: bool = False  # so it should get one delivery at a time
+
+
+AnyMessage = (
+    Hello
+    | Refused
+    | Apply
+    | Applied
+    | NeedsRoom
+    | CaseNotHere
+    | NumberTaken
+    | ListCases
+    | ListItems
+    | Page
+    | MoveCases
+    | Moved
+    | Watch
+    | Watching
+    | Notice
+    | Deliver
+    | Delivered
+)

@@ -1,0 +1,1 @@
+"""What every process needs: logs, metrics, retries, background tasks and the sandbox."""

@@ -1,0 +1,39 @@
+"""A router holds a call through a failover or a database restart, instead of failing it."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from time import monotonic
+from typing import TypeVar
+
+from marina.core.refusals import Cause, Refusal
+from marina.store.database import DISK_FULL
+
+HOLD_SECONDS = 25.0
+Result = TypeVar("Result")
+
+
+async def with_retries(attempt: Callable[[], Awaitable[Result]]) -> Result:
+    """Only for work that is safe to repeat."""
+    until, pause = 0.0, 0.005
+    while True:
+        try:
+            return await attempt()
+        except Refusal as refusal:
+            until = until or monotonic() + HOLD_SECONDS
+            if refusal.cause is not Cause.UNAVAILABLE or monotonic() > until:
+                raise
+            if refusal.message == DISK_FULL:  # that will not pass in a moment
+                raise
+        await asyncio.sleep(pause)
+        pause = min(0.1, pause * 2)
+
+
+@contextmanager
+def ignoring_refusals() -> Iterator[None]:
+    """But not an outage, which says nothing about what was asked."""
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.cause is Cause.UNAVAILABLE:
+            raise

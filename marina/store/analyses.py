@@ -1,0 +1,25 @@
+"""Verdicts that have been reached before."""
+
+from typing import Any
+
+from sqlalchemy import Connection, select, update
+
+from marina.store.tables import specifications
+
+
+def known_verdicts(connection: Connection, tenant_id: int, digest: str) -> list[tuple[int, Any]]:
+    """By position in a file with this content, the oldest first. Only the tenant's own count."""
+    table = specifications.c
+    query = select(table.position, table.verdict).where(
+        table.tenant_id == tenant_id, table.digest == digest, table.verdict.is_not(None)
+    )
+    rows = connection.execute(query.order_by(table.id))
+    return [(row.position, row.verdict) for row in rows if row.verdict]  # JSON has a null too
+
+
+def write_verdict(connection: Connection, specification_id: int, verdict: Any) -> None:
+    connection.execute(
+        update(specifications)
+        .where(specifications.c.id == specification_id)
+        .values(verdict=verdict)
+    )

@@ -1,0 +1,207 @@
+"""Partitions that are checked out for offline work, and the work that has come back."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict
+from sqlalchemy import (
+    JSON,
+    Column,
+    ColumnElement,
+    Connection,
+    Index,
+    LargeBinary,
+    Select,
+    Table,
+    Text,
+    delete,
+    insert,
+    select,
+    tuple_,
+    update,
+)
+
+from marina.store.attachments import attachments
+from marina.store.schema import DatabaseNow, key, metadata, number, words
+from marina.store.storage import take_room
+from marina.store.tables import cases
+
+checkouts = Table(
+    "checkouts",
+    metadata,
+    key("tenant_id"),
+    key("id"),  # random
+    number("number"),
+    number("specification_id"),
+    words("person"),  # empty for an API key
+    words("taker"),
+    words("net"),
+    Column("tasks", JSON, nullable=False),
+    number("created_at"),
+    number("expires_at"),
+    words("state"),
+    number("ended_at"),
+    Column("bundle", LargeBinary, nullable=False),  # empty until the tasks are reserved
+    Index("checkouts_by_case", "tenant_id", "number"),
+    Index("checkouts_by_time", "tenant_id", "created_at", "id"),
+    Index("checkouts_by_person", "tenant_id", "person", "created_at", "id"),
+)
+checkout_returns = Table(
+    "checkout_returns",
+    metadata,
+    key("tenant_id"),
+    key("checkout"),
+    Column("digest", Text, primary_key=True),
+    number("number"),
+    number("at"),
+    words("refusal"),  # empty for the work that took effect
+    Column("replay", LargeBinary, nullable=False),
+    Index("checkout_returns_by_case", "tenant_id", "number"),
+)
+
+MOST_RETURNS = 10
+
+
+class State(StrEnum):
+    OUT = "out"
+    RETURNED = "returned"
+    REVOKED = "revoked"
+
+
+class Checkout(Struct, frozen=True):
+    id: int
+    number: int
+    specification_id: int
+    person: str
+    taker: str
+    net: str
+    tasks: list[str]
+    created_at: int
+    expires_at: int
+    state: str = State.OUT
+    ended_at: int = 0
+    case_state: str = ""
+
+    @property
+    def holder(self) -> str:
+        return f"device:{self.id}"
+
+
+class Return(Struct, frozen=True):
+    digest: str
+    at: int
+    refusal: str
+    replay: bytes
+
+
+def _this(tenant_id: int, checkout: int) -> ColumnElement[bool]:
+    return (checkouts.c.tenant_id == tenant_id) & (checkouts.c.id == checkout)
+
+
+def _selected() -> Select[Any]:
+    own = (checkouts.c[name] for name in Checkout.__struct_fields__[:-1])
+    of_case = (cases.c.tenant_id == checkouts.c.tenant_id) & (cases.c.number == checkouts.c.number)
+    return select(*own, cases.c.state.label("case_state")).join_from(checkouts, cases, of_case)
+
+
+def add_checkout(connection: Connection, tenant_id: int, checkout: Checkout) -> None:
+    columns = {name: value for name, value in asdict(checkout).items() if name in checkouts.c}
+    connection.execute(insert(checkouts).values(tenant_id=tenant_id, bundle=b"", **columns))
+
+
+def remove_checkout(connection: Connection, tenant_id: int, checkout: int) -> None:
+    connection.execute(delete(checkouts).where(_this(tenant_id, checkout)))
+
+
+def keep_bundle(connection: Connection, tenant_id: int, checkout: int, bundle: bytes) -> None:
+    connection.execute(update(checkouts).where(_this(tenant_id, checkout)).values(bundle=bundle))
+
+
+def bundle_of(connection: Connection, tenant_id: int, checkout: int) -> bytes:
+    return connection.scalar(select(checkouts.c.bundle).where(_this(tenant_id, checkout))) or b""
+
+
+def read_checkout(connection: Connection, tenant_id: int, checkout: int) -> Checkout | None:
+    row = connection.execute(_selected().where(_this(tenant_id, checkout))).first()
+    return Checkout(**row._asdict()) if row else None
+
+
+def list_checkouts(
+    connection: Connection,
+    tenant_id: int,
+    person: str | None,
+    case: int,
+    before: tuple[int, int] | None,
+    limit: int,
+) -> list[Checkout]:
+    """The newest first."""
+    query = _selected().where(checkouts.c.tenant_id == tenant_id)
+    if person is not None:
+        query = query.where(checkouts.c.person == person)
+    if case:
+        query = query.where(checkouts.c.number == case)
+    if before:
+        query = query.where(tuple_(checkouts.c.created_at, checkouts.c.id) < before)
+    query = query.order_by(checkouts.c.created_at.desc(), checkouts.c.id.desc()).limit(limit)
+    return [Checkout(**row._asdict()) for row in connection.execute(query)]
+
+
+def mark_revoked(connection: Connection, tenant_id: int, checkout: int) -> None:
+    still_out = update(checkouts).where(_this(tenant_id, checkout), checkouts.c.state == State.OUT)
+    connection.execute(still_out.values(state=State.REVOKED, ended_at=DatabaseNow()))
+
+
+def returns_of(connection: Connection, tenant_id: int, checkout: int) -> list[Return]:
+    table = checkout_returns.c
+    query = select(*(table[name] for name in Return.__struct_fields__))
+    query = query.where(table.tenant_id == tenant_id, table.checkout == checkout)
+    return [Return(*row) for row in connection.execute(query.order_by(table.at, table.digest))]
+
+
+def _lock(connection: Connection, tenant_id: int, checkout: int) -> None:
+    connection.execute(select(checkouts.c.id).where(_this(tenant_id, checkout)).with_for_update())
+
+
+def record_return(connection: Connection, tenant_id: int, checkout: Checkout, made: Return) -> None:
+    """The same work again replaces its earlier refusal, but never its having taken effect."""
+    _lock(connection, tenant_id, checkout.id)
+    table = checkout_returns.c
+    same = (
+        table.tenant_id == tenant_id,
+        table.checkout == checkout.id,
+        table.digest == made.digest,
+    )
+    if connection.scalar(select(table.refusal).where(*same)) == "":
+        return
+    connection.execute(delete(checkout_returns).where(*same))
+    keys = {"tenant_id": tenant_id, "checkout": checkout.id, "number": checkout.number}
+    connection.execute(insert(checkout_returns).values(keys | asdict(made)))
+    if not made.refusal:
+        this = update(checkouts).where(_this(tenant_id, checkout.id))
+        connection.execute(this.values(state=State.RETURNED, ended_at=made.at))
+
+
+def attachment_sizes(connection: Connection, tenant_id: int, case: int) -> dict[int, int]:
+    query = select(attachments.c.id, attachments.c.size).order_by(attachments.c.size)
+    query = query.where(attachments.c.tenant_id == tenant_id, attachments.c.number == case)
+    return {row.id: row.size for row in connection.execute(query)}
+
+
+def add_returned_files(
+    connection: Connection,
+    tenant_id: int,
+    checkout: Checkout,
+    files: Mapping[int, tuple[str, bytes]],
+) -> None:
+    """Under the ids that the data names them by. An id that is taken keeps its file."""
+    _lock(connection, tenant_id, checkout.id)
+    owner = {"tenant_id": tenant_id, "number": checkout.number, "person": checkout.person}
+    known = select(attachments.c.id).where(attachments.c.tenant_id == tenant_id)
+    taken = set(connection.scalars(known.where(attachments.c.id.in_(files))))
+    for file_id in files.keys() - taken:
+        name, content = files[file_id]
+        take_room(connection, tenant_id, len(content))
+        file = {"id": file_id, "name": name, "size": len(content), "content": content}
+        connection.execute(insert(attachments).values(added_at=DatabaseNow(), **owner, **file))

@@ -1,0 +1,131 @@
+"""YAWL accounts, their session handles, and API keys."""
+
+import secrets
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import Connection, delete, insert, select, update
+
+from marina.store.schema import DatabaseNow
+from marina.store.secrets import Vault, token_digest, yawl_digest
+from marina.store.tables import accounts, api_keys, handles
+
+ADMIN = "admin"
+API_KEY_PREFIX = "mk_"
+
+
+class Account(Struct, frozen=True):
+    name: str
+    secret: str  # YAWL's digest of the password, sealed by the vault
+    documentation: str = ""
+
+
+class ApiKey(Struct, frozen=True):
+    id: int
+    tenant_id: int
+    name: str
+    hint: str  # enough of the key to recognise it by
+    read_only: bool
+    created_at: int
+    expires_at: int
+
+
+def list_accounts(connection: Connection, tenant_id: int) -> list[Account]:
+    rows = connection.execute(
+        select(accounts).where(accounts.c.tenant_id == tenant_id).order_by("name")
+    )
+    return msgspec.convert(rows.all(), list[Account], from_attributes=True)
+
+
+def put_account(connection: Connection, tenant_id: int, account: Account) -> None:
+    remove_account(connection, tenant_id, account.name)
+    connection.execute(insert(accounts), {"tenant_id": tenant_id} | msgspec.structs.asdict(account))
+
+
+def remove_account(connection: Connection, tenant_id: int, name: str) -> bool:
+    named = (accounts.c.tenant_id == tenant_id, accounts.c.name == name)
+    return connection.execute(delete(accounts).where(*named)).rowcount > 0
+
+
+def reset_admin_password(connection: Connection, tenant_id: int, vault: Vault) -> str:
+    password = secrets.token_hex(16)
+    sealed = vault.seal(yawl_digest(password))
+    put_account(connection, tenant_id, Account(ADMIN, sealed, "generic admin user"))
+    end_handles_of(connection, tenant_id, ADMIN)
+    return password
+
+
+def add_handle(connection: Connection, tenant_id: int, handle: str, name: str, until: int) -> None:
+    expired = (handles.c.tenant_id == tenant_id, handles.c.expires_at < DatabaseNow())
+    connection.execute(delete(handles).where(*expired))
+    connection.execute(
+        insert(handles).values(
+            tenant_id=tenant_id, digest=token_digest(handle), name=name, expires_at=until
+        )
+    )
+
+
+def renew_handle(connection: Connection, tenant_id: int, handle: str, until: int) -> str | None:
+    """The name that a live handle was given to."""
+    name: str | None = connection.scalar(
+        update(handles)
+        .where(handles.c.tenant_id == tenant_id, handles.c.digest == token_digest(handle))
+        .where(handles.c.expires_at >= DatabaseNow())
+        .values(expires_at=until)
+        .returning(handles.c.name)
+    )
+    return name
+
+
+def logged_in_names(connection: Connection, tenant_id: int) -> set[str]:
+    live = (handles.c.tenant_id == tenant_id, handles.c.expires_at >= DatabaseNow())
+    return set(connection.scalars(select(handles.c.name).where(*live).distinct()))
+
+
+def end_handle(connection: Connection, tenant_id: int, handle: str) -> None:
+    this = (handles.c.tenant_id == tenant_id, handles.c.digest == token_digest(handle))
+    connection.execute(delete(handles).where(*this))
+
+
+def end_handles_of(connection: Connection, tenant_id: int, name: str) -> None:
+    theirs = (handles.c.tenant_id == tenant_id, handles.c.name == name)
+    connection.execute(delete(handles).where(*theirs))
+
+
+def add_api_key(
+    connection: Connection, tenant_id: int, name: str, read_only: bool = False
+) -> tuple[ApiKey, str]:
+    """The key's record, and the key itself, which is not kept."""
+    secret = f"{API_KEY_PREFIX}{secrets.token_urlsafe(32)}"
+    row = insert(api_keys).values(
+        tenant_id=tenant_id,
+        name=name,
+        digest=token_digest(secret),
+        hint=secret[:7],
+        read_only=read_only,
+        created_at=DatabaseNow(),
+    )
+    added = connection.execute(row.returning(api_keys)).one()
+    return msgspec.convert(added, ApiKey, from_attributes=True), secret
+
+
+def find_api_key(connection: Connection, secret: str) -> ApiKey | None:
+    row = connection.execute(select(api_keys).where(api_keys.c.digest == token_digest(secret)))
+    return msgspec.convert(row.first(), ApiKey | None, from_attributes=True)
+
+
+def list_api_keys(connection: Connection, tenant_id: int) -> list[ApiKey]:
+    rows = connection.execute(
+        select(api_keys).where(api_keys.c.tenant_id == tenant_id).order_by("id")
+    )
+    return msgspec.convert(rows.all(), list[ApiKey], from_attributes=True)
+
+
+def expire_api_key(connection: Connection, tenant_id: int, key_id: int, at: int) -> bool:
+    this = (api_keys.c.tenant_id == tenant_id, api_keys.c.id == key_id)
+    return connection.execute(update(api_keys).where(*this).values(expires_at=at)).rowcount > 0
+
+
+def revoke_api_key(connection: Connection, tenant_id: int, key_id: int) -> bool:
+    this = (api_keys.c.tenant_id == tenant_id, api_keys.c.id == key_id)
+    return connection.execute(delete(api_keys).where(*this)).rowcount > 0

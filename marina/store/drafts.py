@@ -1,0 +1,63 @@
+"""Each person's own copy of what they last typed for a work item, which outlives the item."""
+
+from msgspec import Struct, structs
+from sqlalchemy import Column, Connection, Index, Table, Text, delete, exists, select
+from sqlalchemy.dialects import postgresql, sqlite
+
+from marina.store.schema import key, metadata, number, words
+from marina.store.tables import items
+
+drafts = Table(
+    "drafts",
+    metadata,
+    key("tenant_id"),
+    key("number"),
+    key("serial"),
+    Column("holder", Text, primary_key=True),
+    words("title"),
+    number("saved_at"),
+    words("content"),
+    Index("drafts_by_holder", "tenant_id", "holder", "saved_at"),
+)
+
+
+class Draft(Struct, frozen=True):
+    number: int
+    serial: int
+    holder: str
+    title: str
+    saved_at: int
+    content: str = ""
+
+
+def put_draft(connection: Connection, tenant_id: int, draft: Draft) -> None:
+    insert = postgresql.insert if connection.dialect.name == "postgresql" else sqlite.insert
+    first = insert(drafts).values(tenant_id=tenant_id, **structs.asdict(draft))
+    again = {name: first.excluded[name] for name in ("saved_at", "content")}
+    connection.execute(first.on_conflict_do_update(index_elements=drafts.primary_key, set_=again))
+
+
+def find_draft(
+    connection: Connection, tenant_id: int, case: int, serial: int, holder: str
+) -> Draft | None:
+    query = select(*(drafts.c[name] for name in Draft.__struct_fields__))
+    query = query.filter_by(tenant_id=tenant_id, number=case, serial=serial, holder=holder)
+    row = connection.execute(query).first()
+    return Draft(*row) if row else None
+
+
+def delete_draft(
+    connection: Connection, tenant_id: int, case: int, serial: int, holder: str
+) -> None:
+    connection.execute(
+        delete(drafts).filter_by(tenant_id=tenant_id, number=case, serial=serial, holder=holder)
+    )
+
+
+def left_drafts(connection: Connection, tenant_id: int, holder: str, limit: int) -> list[Draft]:
+    """The newest whose items the person no longer holds, without their content."""
+    same = (items.c[name] == drafts.c[name] for name in ("tenant_id", "number", "serial", "holder"))
+    query = select(*(drafts.c[name] for name in Draft.__struct_fields__[:-1]))
+    query = query.filter_by(tenant_id=tenant_id, holder=holder).where(~exists().where(*same))
+    rows = connection.execute(query.order_by(drafts.c.saved_at.desc()).limit(limit))
+    return [Draft(*row) for row in rows]

@@ -1,0 +1,143 @@
+"""Deletes a removed tenant's data, and finished cases that need not be kept, a batch at a time."""
+
+from collections import Counter
+from collections.abc import Collection
+from functools import cache
+from typing import Any
+
+from sqlalchemy import Connection, Table, delete, exists, or_, select, tuple_, update
+
+from marina.store.cases import HAS_ENDED, of_case
+from marina.store.jobs import Stage, advance_job, begin_job, jobs
+from marina.store.migrate import all_tables
+from marina.store.storage import add_bytes, measure
+from marina.store.tables import admissions, cases, engines, offers, outbox, steps, tenants
+from marina.store.tenants import CLOSED, WHOLE_TENANT, TenantState, revise
+
+Key = tuple[Any, ...]
+
+
+@cache
+def tenant_tables() -> list[Table]:
+    return [table for table in all_tables().sorted_tables if "tenant_id" in table.c]
+
+
+def case_tables() -> list[Table]:
+    """Offers cannot be found by case, and a finished case has none."""
+    return [table for table in tenant_tables() if "number" in table.c and table is not offers]
+
+
+def erasable_tables() -> list[Table]:
+    """Closed admissions stay, to bar a late launch."""
+    return [table for table in tenant_tables() if table is not admissions]
+
+
+def mark_removed(connection: Connection, tenant_id: int) -> int:
+    """Frees the name and the pinned engines, and leaves the rest to a job. Gives the revision."""
+    revision = revise(connection, tenant_id)
+    this = update(tenants).where(tenants.c.id == tenant_id)
+    connection.execute(this.values(state=TenantState.REMOVED, settings={}))
+    whole = (admissions.c.tenant_id == tenant_id, admissions.c.specification_id == WHOLE_TENANT)
+    launched = connection.scalar(select(admissions.c.launched).where(*whole))
+    begin_job(connection, tenant_id, Stage.REMOVING, launched or 0)
+    # In the order in which engines lock these rows.
+    theirs = select(admissions).where(admissions.c.tenant_id == tenant_id)
+    connection.execute(theirs.order_by(admissions.c.specification_id).with_for_update())
+    connection.execute(
+        update(admissions)
+        .where(admissions.c.tenant_id == tenant_id)
+        .values(ceiling=CLOSED, open_cases=0, launched=0)
+    )
+    return revision
+
+
+def erase_cases(connection: Connection, tenant_id: int, after: int, limit: int) -> int:
+    """The next cases with their rows. Gives the last one's number, or 0 if there was none."""
+    following = select(cases.c.number).where(cases.c.tenant_id == tenant_id, cases.c.number > after)
+    numbers = list(connection.scalars(following.order_by(cases.c.number).limit(limit)))
+    advance_job(connection, tenant_id, Stage.REMOVING, len(numbers))
+    delete_cases(connection, tenant_id, numbers)
+    return max(numbers, default=0)
+
+
+def erase_rows(connection: Connection, table: Table, tenant_id: int, after: Key, limit: int) -> Key:
+    """Gives the last key that it deleted, or () if there was none."""
+    key = tuple_(*table.primary_key)
+    rest = [table.c.tenant_id == tenant_id, *([key > after] if after else [])]
+    following = select(*table.primary_key).where(*rest).order_by(*table.primary_key)
+    keys = connection.execute(following.limit(limit)).all()
+    if not keys:
+        return ()
+    connection.execute(delete(table).where(*rest, key <= tuple(keys[-1])))
+    return tuple(keys[-1])
+
+
+def recount_engines(connection: Connection) -> None:
+    """An engine counts its open cases anew when it hears of arrivals."""
+    for engine_id in connection.scalars(select(engines.c.id).order_by("id")).all():
+        this = update(engines).where(engines.c.id == engine_id)
+        connection.execute(this.values(arrivals=engines.c.arrivals + 1))
+
+
+def resume_late_writes(connection: Connection) -> None:
+    """An engine that was frozen during a removal may have committed one more step since."""
+    late = select(tenants.c.id).where(
+        tenants.c.state == TenantState.REMOVED,
+        exists().where(steps.c.tenant_id == tenants.c.id),
+        ~exists().where(jobs.c.tenant == tenants.c.id),
+    )
+    for tenant_id in connection.scalars(late).all():
+        begin_job(connection, tenant_id, Stage.REMOVING, 0)
+
+
+def list_retentions(connection: Connection) -> dict[int, int]:
+    """For how many days each tenant that has said so keeps its finished cases."""
+    days = tenants.c.settings["keep_finished_days"]
+    query = select(tenants.c.id, days).where(
+        tenants.c.state != TenantState.REMOVED, ~exists().where(jobs.c.tenant == tenants.c.id)
+    )
+    return {tenant_id: kept for tenant_id, kept in connection.execute(query) if kept is not None}
+
+
+def expired_cases(
+    connection: Connection,
+    tenant_id: int,
+    state: str,
+    after: Key,
+    ended_before: int,
+    limit: int,
+    failing: Collection[int] = (),
+    given_up_before: int = 0,
+) -> list[Key]:
+    """The end and number of the next cases that ended in time and owe nobody an event.
+
+    What a case that ended before `given_up_before` owes the `failing` destinations does not count.
+    """
+    counts = or_(outbox.c.destination_id.not_in(failing), cases.c.ended_at >= given_up_before)
+    key = (cases.c.ended_at, cases.c.number)
+    query = select(*key).where(
+        cases.c.tenant_id == tenant_id,
+        cases.c.state == state,
+        HAS_ENDED,
+        cases.c.ended_at < ended_before,
+        ~exists().where(of_case(outbox), counts),
+    )
+    if after:
+        query = query.where(cases.c.ended_at >= after[0], tuple_(*key) > after)
+    return [tuple(row) for row in connection.execute(query.order_by(*key).limit(limit))]
+
+
+def count_owing(connection: Connection, tenant_id: int, numbers: list[int]) -> Counter[int]:
+    """For each destination, how many of these cases owe it events."""
+    theirs = (outbox.c.tenant_id == tenant_id, outbox.c.number.in_(numbers))
+    return Counter(connection.scalars(select(outbox.c.destination_id).where(*theirs)))
+
+
+def delete_cases(connection: Connection, tenant_id: int, numbers: list[int]) -> None:
+    freed = 0
+    for table in case_tables():
+        theirs = (table.c.tenant_id == tenant_id, table.c.number.in_(numbers))
+        freed += measure(connection, table, *theirs)
+        connection.execute(delete(table).where(*theirs))
+    if freed:
+        add_bytes(connection, {tenant_id: -freed})

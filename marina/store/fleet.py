@@ -1,0 +1,231 @@
+"""The rows through which engines and routers find each other and show that they are alive."""
+
+import asyncio
+from collections import Counter
+from enum import StrEnum
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import (
+    Connection,
+    Select,
+    Table,
+    Update,
+    bindparam,
+    case,
+    func,
+    insert,
+    null,
+    select,
+    update,
+)
+
+from marina.store.commits import StaleEpoch
+from marina.store.database import Database
+from marina.store.schema import DatabaseNow
+from marina.store.tables import deployment, engines, routers, tenants
+from marina.store.tenants import TenantState, next_revision
+
+# An engine answers from memory for this long after a heartbeat, and its successor waits as long.
+ENGINE_LEASE_MS = 1500
+SILENT_MS = 5000  # without a heartbeat, after which a member no longer counts as working
+# A router answers from its caches for this long after a heartbeat.
+ROUTER_LEASE_MS = 1000
+LOCAL_IDS_PER_EPOCH = 10**9
+
+
+class State(StrEnum):
+    STARTING = "starting"
+    SERVING = "serving"
+    DRAINING = "draining"  # an engine gets no new cases, a router no new callers
+    DISABLED = "disabled"
+    REMOVED = "removed"
+
+
+class Member(Struct, frozen=True):
+    id: int
+    state: State
+    node: str
+    address: str
+    pid: int
+    silent_ms: int  # since its last heartbeat
+    requests: int
+    figures: dict[str, Any] | None  # only if asked for: they grow with the number of tenants
+
+
+class EngineRecord(Member, frozen=True):
+    epoch: int
+    open_cases: int
+    disk_full: bool = False
+
+
+class RouterRecord(Member, frozen=True):
+    seen_revision: int
+
+
+class EpochClaim(Struct, frozen=True):
+    epoch: int
+    local_ids: range
+    wait_ms: int  # until the lease of the engine's last holder has run out
+
+
+@cache
+def _present(table: Table, figures: bool) -> Select[*tuple[Any, ...]]:
+    silence = (DatabaseNow() - table.c.heartbeat_at).label("silent_ms")
+    columns = [c if figures or c.name != "figures" else null().label(c.name) for c in table.c]
+    return select(*columns, silence).where(table.c.state != State.REMOVED).order_by("id")
+
+
+def _beat(table: Table) -> Update:
+    """Any further parameters are columns to set."""
+    state = case((table.c.state == State.STARTING, State.SERVING), else_=table.c.state)
+    requests = table.c.requests + bindparam("served")
+    this = update(table).where(table.c.id == bindparam("member"))
+    return this.values(heartbeat_at=DatabaseNow(), state=state, requests=requests)
+
+
+# Every process runs these several times a second, and building one costs more than running it.
+_BEAT_ROUTER = _beat(routers).returning(routers.c.state)
+_IS_HELD = (engines.c.epoch == bindparam("held"), engines.c.state != State.REMOVED)
+_BEAT_ENGINE = _beat(engines).where(*_IS_HELD).returning(engines.c.arrivals)
+_UNREACHABLE = select(routers.c.figures["unreachable"]).where(
+    routers.c.state != State.REMOVED, routers.c.heartbeat_at > DatabaseNow() - 2 * ROUTER_LEASE_MS
+)
+
+
+def add_engine(connection: Connection, node: str = "") -> int:
+    next_revision(connection)
+    row = insert(engines).values(state=State.STARTING, node=node)
+    added: int = connection.execute(row.returning(engines.c.id)).scalar_one()
+    return added
+
+
+def list_engines(connection: Connection, figures: bool = False) -> list[EngineRecord]:
+    rows = connection.execute(_present(engines, figures)).all()
+    return msgspec.convert(rows, list[EngineRecord], from_attributes=True)
+
+
+def set_engine_state(connection: Connection, engine_id: int, state: State) -> None:
+    next_revision(connection)
+    connection.execute(update(engines).where(engines.c.id == engine_id).values(state=state))
+
+
+def claim_engine(
+    connection: Connection, engine_id: int, holder: str, again: bool, whereabouts: dict[str, Any]
+) -> EpochClaim:
+    """Take a new epoch, which waits for a commit under way and bars all later ones.
+
+    Only on the node that the engine is assigned to, and with `again`, only if no other holder has
+    come between.
+    """
+    next_revision(connection)
+    this = engines.c.id == engine_id
+    silence = (DatabaseNow() - engines.c.heartbeat_at).label("silent_ms")
+    row = connection.execute(select(engines, silence).where(this).with_for_update()).one()
+    elsewhere = row.node not in ("", whereabouts["node"])
+    if row.state == State.REMOVED or elsewhere or (again and row.holder != holder):
+        raise StaleEpoch
+    last_local = row.last_local + LOCAL_IDS_PER_EPOCH
+    connection.execute(
+        update(engines)
+        .where(this)
+        .values(epoch=row.epoch + 1, holder=holder, last_local=last_local, **whereabouts)
+    )
+    wait_ms = min(ENGINE_LEASE_MS, max(0, ENGINE_LEASE_MS - row.silent_ms))
+    return EpochClaim(row.epoch + 1, range(row.last_local + 1, last_local + 1), wait_ms)
+
+
+def beat_engine(
+    connection: Connection, engine_id: int, epoch: int, served: int, report: dict[str, Any]
+) -> int:
+    """Renew the lease. Gives how often cases have arrived."""
+    beat = {"member": engine_id, "held": epoch, "served": served}
+    row = connection.execute(_BEAT_ENGINE, beat | report).first()
+    if row is None:
+        raise StaleEpoch
+    return int(row.arrivals)
+
+
+def check_epoch(connection: Connection, engine_id: int, epoch: int) -> int:
+    """What `beat_engine` gives, without writing."""
+    query = select(engines.c.arrivals).where(engines.c.id == engine_id, *_IS_HELD)
+    arrivals: int | None = connection.scalar(query, {"held": epoch})
+    if arrivals is None:
+        raise StaleEpoch
+    return arrivals
+
+
+def release_engine(connection: Connection, engine_id: int, holder: str) -> None:
+    """For a holder that has stopped answering, so that its successor need not wait."""
+    held = update(engines).where(engines.c.id == engine_id, engines.c.holder == holder)
+    connection.execute(held.values(heartbeat_at=0))
+
+
+def release_dead_engine(connection: Connection, engine_id: int, address: str) -> None:
+    """The same, by one who has seen that the process at this address is gone."""
+    held = update(engines).where(engines.c.id == engine_id, engines.c.address == address)
+    connection.execute(held.values(heartbeat_at=0))
+
+
+def read_placement(connection: Connection) -> int:
+    version: int = connection.execute(select(deployment.c.placement)).scalar_one()
+    return version
+
+
+def read_pins(connection: Connection) -> dict[int, frozenset[int]]:
+    """The engines of each tenant that is pinned."""
+    pins = tenants.c.settings["engines"]
+    query = select(tenants.c.id, pins).where(
+        tenants.c.state != TenantState.REMOVED, func.json_array_length(pins) > 0
+    )
+    return {tenant_id: frozenset(pinned) for tenant_id, pinned in connection.execute(query)}
+
+
+def add_router(connection: Connection, node: str = "") -> int:
+    row = insert(routers).values(state=State.STARTING, node=node)
+    added: int = connection.execute(row.returning(routers.c.id)).scalar_one()
+    return added
+
+
+def list_routers(connection: Connection, figures: bool = False) -> list[RouterRecord]:
+    rows = connection.execute(_present(routers, figures)).all()
+    return msgspec.convert(rows, list[RouterRecord], from_attributes=True)
+
+
+def unreachable_engines(connection: Connection) -> set[str]:
+    """The addresses of the engines that more than half of the live routers cannot reach."""
+    reports = connection.scalars(_UNREACHABLE).all()
+    counts = Counter(address for report in reports for address in report or ())
+    return {address for address, count in counts.items() if 2 * count > len(reports)}
+
+
+def set_router_state(connection: Connection, router_id: int, state: State) -> None:
+    present = (routers.c.id == router_id, routers.c.state != State.REMOVED)
+    connection.execute(update(routers).where(*present).values(state=state))
+
+
+def remove_routers_of(connection: Connection, node: str) -> None:
+    present = (routers.c.node == node, routers.c.state != State.REMOVED)
+    connection.execute(update(routers).where(*present).values(state=State.REMOVED))
+
+
+def beat_router(
+    connection: Connection, router_id: int, served: int, report: dict[str, Any]
+) -> State:
+    now = connection.scalar(_BEAT_ROUTER, {"member": router_id, "served": served} | report)
+    return State(now or State.REMOVED)
+
+
+async def until_routers_have_seen(database: Database, revision: int) -> None:
+    """A router that does not say so in time has stopped serving from its caches."""
+    while await database.read(_routers_behind, revision):
+        await asyncio.sleep(0.02)
+
+
+def _routers_behind(connection: Connection, revision: int) -> bool:
+    behind = select(routers.c.id).where(
+        routers.c.seen_revision < revision, routers.c.heartbeat_at > DatabaseNow() - ROUTER_LEASE_MS
+    )
+    return connection.execute(behind.limit(1)).first() is not None

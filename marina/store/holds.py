@@ -1,0 +1,18 @@
+"""Holds a tenant still while it is copied from a YAWL engine that its services still belong to."""
+
+from sqlalchemy import Connection, update
+
+from marina.store.audit import AuditEntry, record_audit_entry
+from marina.store.tables import tenants
+from marina.store.tenants import TenantState
+
+
+def set_held(connection: Connection, tenant_id: int, held: bool, actor: str) -> None:
+    """It does nothing the second time, and nothing to a suspended tenant. Call `revise` first."""
+    old, new = TenantState.ACTIVE, TenantState.HELD
+    if not held:
+        old, new = new, old
+    this = update(tenants).where(tenants.c.id == tenant_id, tenants.c.state == old)
+    if name := connection.scalar(this.values(state=new).returning(tenants.c.name)):
+        action = "tenant.hold" if held else "tenant.release"
+        record_audit_entry(connection, AuditEntry(actor, action, f"tenant/{name}"))

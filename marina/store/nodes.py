@@ -1,0 +1,170 @@
+"""The machines of a deployment, what they have to agree on, and which controller leads."""
+
+import hmac
+from enum import StrEnum
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import JSON, Column, Connection, Table, Text, delete, insert, or_, select, update
+
+from marina.core.refusals import Cause, Refusal
+from marina.store.schema import DatabaseNow, key, metadata, number, words
+from marina.store.secrets import Vault
+from marina.store.tenants import next_revision
+
+# A node beats every second, and so does the leading controller.
+NODE_LEASE_MS = 2500
+CONTROLLER_LEASE_MS = 3000
+
+nodes = Table(
+    "nodes",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("roles", JSON, nullable=False),
+    words("address"),
+    number("pid"),
+    number("cores"),
+    number("engines"),
+    number("tenant_port"),
+    Column("ports", JSON, nullable=False),
+    number("heartbeat_at"),
+    number("hosting_at"),  # when it last showed that it can start engines
+    info={"transient": True},
+)
+
+installation = Table(
+    "installation",
+    metadata,
+    key("id"),
+    words("key_check"),
+    Column("policy", JSON, nullable=False),
+    words("ray_cluster"),  # changes whenever Ray's head starts
+    words("controller"),
+    number("controller_until"),
+    info={"transient": True},
+)
+
+
+class Role(StrEnum):
+    ENGINE = "engine"
+    ROUTER = "router"
+    HEAD = "head"
+    MANAGEMENT = "management"
+
+
+class Node(Struct, frozen=True):
+    name: str
+    roles: tuple[Role, ...]
+    address: str  # its IP address
+    pid: int  # of its supervisor
+    cores: int
+    engines: int  # how many it is meant for
+    tenant_port: int  # that its routers share; 0 if only the balancer reaches them
+    ports: tuple[int, ...]  # all that its processes listen on
+
+
+class NodeRecord(Node, frozen=True):
+    heartbeat_at: int  # 0 after a clean stop
+    silent_ms: int
+    not_hosting_ms: int
+
+    @property
+    def state(self) -> str:
+        if not self.heartbeat_at:
+            return "stopped"
+        return "serving" if self.silent_ms < NODE_LEASE_MS else "lost"
+
+    @property
+    def hosts_engines(self) -> bool:
+        return self.state == "serving" and self.not_hosting_ms < NODE_LEASE_MS
+
+
+class Policy(Struct, frozen=True):
+    """What management is told, and every router has to follow."""
+
+    public_url: str = ""
+    callback_networks: str = ""
+    balancer: str = ""
+
+
+class Installation(Struct, frozen=True):
+    policy: Policy
+    ray_cluster: str
+
+
+def found_installation(connection: Connection, vault: Vault) -> None:
+    """Tie a new database to this key, or check that an old one is tied to it."""
+    next_revision(connection)  # one founder at a time
+    if connection.scalar(select(installation.c.id)) is None:
+        connection.execute(insert(installation).values(id=1, key_check=_check(vault), policy={}))
+    check_key(connection, vault)
+
+
+def check_key(connection: Connection, vault: Vault) -> None:
+    recorded = connection.scalar(select(installation.c.key_check))
+    if recorded and not hmac.compare_digest(recorded, _check(vault)):
+        raise Refusal(
+            Cause.CONFLICT,
+            "This database belongs to another key. Set MARINA_KEY to the content of the file"
+            ' "key" in the data folder that it was first used with.',
+        )
+
+
+def _check(vault: Vault) -> str:
+    return vault.derive("key check").hex()
+
+
+def read_installation(connection: Connection) -> Installation:
+    row = connection.execute(select(installation.c.policy, installation.c.ray_cluster)).first()
+    if row is None:
+        raise Refusal(Cause.CONFLICT, "This database holds no deployment. Start its head first.")
+    return Installation(msgspec.convert(row.policy, Policy), row.ray_cluster)
+
+
+def set_policy(connection: Connection, policy: Policy) -> None:
+    connection.execute(update(installation).values(policy=msgspec.to_builtins(policy)))
+
+
+def set_ray_cluster(connection: Connection, cluster: str) -> None:
+    connection.execute(update(installation).values(ray_cluster=cluster))
+
+
+def lead(connection: Connection, controller: str, lease_ms: int = CONTROLLER_LEASE_MS) -> bool:
+    """Take or renew the controllers' lease, unless another holds it."""
+    free = or_(
+        installation.c.controller == controller, installation.c.controller_until < DatabaseNow()
+    )
+    taken = update(installation).where(free)
+    taken = taken.values(controller=controller, controller_until=DatabaseNow() + lease_ms)
+    return connection.execute(taken).rowcount == 1
+
+
+def list_nodes(connection: Connection) -> list[NodeRecord]:
+    query = select(
+        nodes,
+        (DatabaseNow() - nodes.c.heartbeat_at).label("silent_ms"),
+        (DatabaseNow() - nodes.c.hosting_at).label("not_hosting_ms"),
+    )
+    rows = connection.execute(query.order_by(nodes.c.name)).all()
+    return msgspec.convert(rows, list[NodeRecord], from_attributes=True)
+
+
+def beat_node(connection: Connection, node: Node) -> None:
+    """Also brings back a node that was forgotten while it was cut off."""
+    values = msgspec.to_builtins(node) | {"heartbeat_at": DatabaseNow()}
+    if not connection.execute(
+        update(nodes).where(nodes.c.name == node.name).values(values)
+    ).rowcount:
+        connection.execute(insert(nodes).values(values))
+
+
+def beat_hosting(connection: Connection, name: str) -> None:
+    connection.execute(update(nodes).where(nodes.c.name == name).values(hosting_at=DatabaseNow()))
+
+
+def mark_stopped(connection: Connection, name: str) -> None:
+    connection.execute(update(nodes).where(nodes.c.name == name).values(heartbeat_at=0))
+
+
+def forget_node(connection: Connection, name: str) -> None:
+    connection.execute(delete(nodes).where(nodes.c.name == name))

@@ -1,0 +1,153 @@
+"""A tenant's people, the units they belong to, and their logins to the portal."""
+
+from collections.abc import Callable
+from enum import StrEnum
+from typing import TypeVar
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    Connection,
+    Table,
+    Text,
+    bindparam,
+    delete,
+    insert,
+    select,
+    update,
+)
+
+from marina.store.schema import key, metadata, number, words
+
+Result = TypeVar("Result")
+
+people = Table(
+    "people",
+    metadata,
+    key("tenant_id"),
+    Column("id", Text, primary_key=True),
+    words("login"),
+    words("name"),
+    words("email"),
+    words("password"),
+    Column("administrator", Boolean, nullable=False),
+    Column("launches", Boolean, nullable=False),
+    Column("units", JSON, nullable=False),
+    Column("aliases", JSON, nullable=False),
+)
+
+units = Table(
+    "units",
+    metadata,
+    key("tenant_id"),
+    Column("id", Text, primary_key=True),
+    words("kind"),
+    words("name"),
+    words("parent"),
+    words("reports_to"),
+    Column("aliases", JSON, nullable=False),
+)
+
+logins = Table(
+    "logins",
+    metadata,
+    key("tenant_id"),
+    Column("digest", Text, primary_key=True),
+    words("person"),
+    words("stamp"),
+    number("expires_at"),
+    info={"transient": True},
+)
+
+
+class Kind(StrEnum):
+    ROLE = "role"
+    POSITION = "position"
+    CAPABILITY = "capability"
+    GROUP = "group"
+
+
+class Unit(Struct, frozen=True, kw_only=True):
+    id: str
+    kind: Kind
+    name: str
+    parent: str = ""  # its members count as members of this role or group too
+    reports_to: str = ""  # of a position: the one above it
+    aliases: tuple[str, ...] = ()  # what models call it, besides its name
+
+
+class Person(Struct, frozen=True, kw_only=True):
+    id: str
+    login: str
+    name: str = ""
+    email: str = ""
+    password: str = ""  # an Argon2 hash; without one there is no logging in
+    administrator: bool = False
+    launches: bool = False
+    units: tuple[str, ...] = ()
+    aliases: tuple[str, ...] = ()
+
+    def __str__(self) -> str:
+        return self.name or self.login
+
+    @property
+    def holder(self) -> str:
+        return f"person:{self.id}"
+
+
+class Roster(Struct):
+    people: dict[str, Person]  # by id, as are the units
+    units: dict[str, Unit]
+
+
+class Login(Struct, frozen=True):
+    person: str
+    stamp: str  # of the password, so that a new one ends all logins
+    expires_at: int
+
+
+def read_roster(connection: Connection, tenant_id: int) -> Roster:
+    def by_id(table: Table) -> dict[str, object]:
+        rows = connection.execute(select(table).where(table.c.tenant_id == tenant_id))
+        return {row.id: row for row in rows}
+
+    return msgspec.convert(
+        {"people": by_id(people), "units": by_id(units)}, Roster, from_attributes=True
+    )
+
+
+def edit_roster(connection: Connection, tenant_id: int, edit: Callable[[Roster], Result]) -> Result:
+    """Store what `edit` changes. Call `revise` first, which makes this the only edit under way."""
+    before = read_roster(connection, tenant_id)
+    after = Roster(dict(before.people), dict(before.units))
+    result = edit(after)
+    for table in (people, units):
+        old, new = getattr(before, table.name), getattr(after, table.name)
+        if stale := [{"old": id} for id, record in old.items() if new.get(id) != record]:
+            this = (table.c.tenant_id == tenant_id, table.c.id == bindparam("old"))
+            connection.execute(delete(table).where(*this), stale)
+        if fresh := [record for id, record in new.items() if old.get(id) != record]:
+            rows = [{"tenant_id": tenant_id, **msgspec.to_builtins(one)} for one in fresh]
+            connection.execute(insert(table), rows)
+    return result
+
+
+def add_login(connection: Connection, tenant_id: int, digest: str, login: Login, now: int) -> None:
+    expired = (logins.c.tenant_id == tenant_id, logins.c.expires_at < now)
+    connection.execute(delete(logins).where(*expired))
+    row = {"tenant_id": tenant_id, "digest": digest, **msgspec.structs.asdict(login)}
+    connection.execute(insert(logins), row)
+
+
+def find_login(connection: Connection, tenant_id: int, digest: str) -> Login | None:
+    this = (logins.c.tenant_id == tenant_id, logins.c.digest == digest)
+    row = connection.execute(select(logins).where(*this)).first()
+    return Login(row.person, row.stamp, row.expires_at) if row else None
+
+
+def expire_login(connection: Connection, tenant_id: int, digest: str, at: int) -> None:
+    this = (logins.c.tenant_id == tenant_id, logins.c.digest == digest)
+    connection.execute(update(logins).where(*this, logins.c.expires_at > 0).values(expires_at=at))

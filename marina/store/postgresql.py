@@ -1,0 +1,310 @@
+"""The central database on PostgreSQL.
+
+A pooler such as PgBouncer refuses or drops settings at login, and may give each transaction to
+another session. So behind one, all work is a transaction that makes its own settings, and no
+prepared statement has a name.
+"""
+
+import asyncio
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import cache, partial
+from itertools import count
+from time import monotonic
+from typing import Any
+
+import asyncpg
+import msgspec
+from sqlalchemy import Connection, event
+from sqlalchemy.exc import DBAPIError, DisconnectionError
+from sqlalchemy.exc import TimeoutError as PoolTimeout
+from sqlalchemy.ext.asyncio import create_async_engine
+from sqlalchemy.pool import ConnectionPoolEntry
+
+from marina.store.commits import (
+    Batch,
+    CommitChannel,
+    ConstraintConflict,
+    RowRejected,
+    StaleEpoch,
+    Statement,
+)
+from marina.store.database import Database, DatabaseUnavailable, Result
+from marina.store.postgresql_checks import BEHIND_POOLER, KEPT_CONNECTIONS, lift_time_limits
+from marina.store.postgresql_hosts import connect_to_any
+from marina.store.postgresql_url import CONNECT_SECONDS, Keepalives, read_url
+
+COMMIT_SECONDS = 10  # well within the time for which routers hold a call
+_TURN_SECONDS = 0.05
+_FULL_SECONDS = 0.05
+
+_SESSION_SETTINGS = {
+    "default_transaction_isolation": "read committed",
+    # Or a node that is lost would keep its connections and snapshots for two hours.
+    "tcp_keepalives_idle": "10",
+    "tcp_keepalives_interval": "5",
+    "tcp_keepalives_count": "4",
+}
+_SETTINGS = {
+    "synchronous_commit": "on",  # whatever the server's default is
+    "jit": "off",
+    # A frozen process must not keep the locks of its transaction.
+    "idle_in_transaction_session_timeout": "5s",
+}
+# A plan that was made while a table was small must not outlive its growth.
+_QUERY_SETTINGS = _SETTINGS | {"plan_cache_mode": "force_custom_plan"}
+# A commit reaches rows by key only, so one plan serves for good if it may not scan.
+_COMMIT_SETTINGS = _SETTINGS | {
+    "plan_cache_mode": "force_generic_plan",
+    "enable_seqscan": "off",
+    "enable_bitmapscan": "off",
+    "enable_hashjoin": "off",
+    "enable_mergejoin": "off",
+}
+# SQLSTATE classes: connection, log-in, no such database, rollback, resources, shutdown, system.
+_OUTAGES = ("08", "25", "28", "3D", "40", "53", "55", "57", "58")
+_CLIENT_ERRORS = (asyncpg.InterfaceError, asyncpg.InternalClientError)
+_CONNECT_ERRORS = (OSError, OverflowError, ValueError, asyncpg.PostgresError, *_CLIENT_ERRORS)
+_ARRAY_TYPES = {int: "text::bigint[]", bool: "text::boolean[]", str: "text[]", bytes: "bytea[]"}
+
+_json = msgspec.json.encode
+
+
+def _set(scope: str, settings: dict[str, str]) -> str:
+    return "; ".join(f"SET {scope} {name} = '{value}'" for name, value in settings.items())
+
+
+def _set_locally(settings: dict[str, str]) -> str:
+    """The same as one statement, which is all that SQLAlchemy sends at a time."""
+    calls = (f"set_config('{name}', '{value}', true)" for name, value in settings.items())
+    return f"SELECT {', '.join(calls)}"
+
+
+_SET_FOR_QUERY = _set_locally(_QUERY_SETTINGS)
+_BEGIN_COMMIT = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_set('LOCAL', _COMMIT_SETTINGS)}"
+
+
+class _PoolerConnection(asyncpg.Connection):
+    """Marks a connection to a pooler. asyncpg makes `isinstance` true for any connection."""
+
+
+class Postgresql(Database):
+    def __init__(self, url: str) -> None:
+        """In libpq's form, which may name several hosts. The one that is primary is used."""
+        self._options = read_url(url)
+        self._expects_pooler = True  # the safe guess, until a connection has shown
+        self._pool = create_async_engine(
+            "postgresql+asyncpg://",
+            async_creator=lambda: self._connect(_QUERY_SETTINGS),
+            pool_size=KEPT_CONNECTIONS,
+            max_overflow=KEPT_CONNECTIONS,
+            pool_use_lifo=True,
+            isolation_level="AUTOCOMMIT",
+            hide_parameters=True,
+        )
+        self._kept = asyncio.Semaphore(KEPT_CONNECTIONS)
+        event.listen(self._pool.sync_engine, "checkout", _refuse_if_closed)
+
+    async def _connect(self, settings: dict[str, str]) -> "asyncpg.Connection":
+        try:
+            for_pooler = self._expects_pooler
+            connection = await self._connect_as(for_pooler, settings)
+            if connection is None:
+                self._expects_pooler = not for_pooler
+                connection = await self._connect_as(not for_pooler, settings)
+        except _CONNECT_ERRORS as error:
+            raise DatabaseUnavailable.because(error) from error
+        if connection is None:
+            raise DatabaseUnavailable.because(OSError("its servers have just changed"))
+        return connection
+
+    async def _connect_as(
+        self, for_pooler: bool, settings: dict[str, str]
+    ) -> "asyncpg.Connection | None":
+        """None if `for_pooler` was the wrong guess."""
+        seconds = self._options.connect_seconds
+        connect = partial(
+            asyncpg.connect,
+            timeout=seconds,
+            connection_class=_PoolerConnection if for_pooler else asyncpg.Connection,
+            statement_cache_size=0 if for_pooler else 512,
+            target_session_attrs="primary",
+        )
+        connection = await connect_to_any(self._options, connect)
+        try:
+            _notice_a_lost_machine(connection, self._options.keepalives)
+            if await _leads_to_pooler(connection, seconds) != for_pooler:
+                await connection.close(timeout=seconds)
+                return None
+            if not for_pooler:
+                all_settings = _set("SESSION", _SESSION_SETTINGS | settings)
+                await connection.execute(all_settings, timeout=seconds)
+            return connection
+        except BaseException:
+            connection.terminate()
+            raise
+
+    @asynccontextmanager
+    async def _turn(self) -> AsyncIterator[None]:
+        """A further connection costs as much as twenty queries, so first wait for a kept one."""
+        try:
+            async with asyncio.timeout(_TURN_SECONDS if self._kept.locked() else None):
+                is_kept: bool = await self._kept.acquire()
+        except TimeoutError:
+            is_kept = False
+        try:
+            yield
+        finally:
+            if is_kept:
+                self._kept.release()
+
+    async def _on_a_connection(self, run: Callable[[Connection], Result]) -> Result:
+        """If the server takes no more connections, one of ours will be free in a moment."""
+        until = monotonic() + CONNECT_SECONDS
+        while True:
+            try:
+                async with self._turn(), self._pool.connect() as connection:
+                    return await connection.run_sync(run)
+            except DatabaseUnavailable as error:
+                is_full = isinstance(error.__cause__, asyncpg.TooManyConnectionsError)
+                if not is_full or monotonic() > until:
+                    raise
+            await asyncio.sleep(_FULL_SECONDS)
+
+    async def _run(
+        self, query: Callable[[Connection], Result], writes: bool, atomic: bool
+    ) -> Result:
+        def run(connection: Connection) -> Result:
+            pooled = type(connection.connection.driver_connection) is _PoolerConnection
+            connection.info[BEHIND_POOLER] = pooled
+            is_snapshot = atomic and not writes
+            if atomic or pooled:
+                level = "REPEATABLE READ" if is_snapshot else "READ COMMITTED"
+                connection.execution_options(isolation_level=level)
+            with connection.begin():
+                if pooled:
+                    connection.exec_driver_sql(_SET_FOR_QUERY)
+                if is_snapshot:  # a long export blocks nobody
+                    lift_time_limits(connection)
+                return query(connection)
+
+        try:
+            return await self._on_a_connection(run)
+        except DBAPIError as error:
+            state = getattr(error.orig, "sqlstate", None) or ""
+            if error.connection_invalidated or state.startswith(_OUTAGES):
+                raise DatabaseUnavailable.because(error) from error
+            raise
+        except (OSError, PoolTimeout, asyncpg.PostgresError, asyncpg.InterfaceError) as error:
+            raise DatabaseUnavailable.because(error) from error
+
+    async def channel(self, engine_id: int, epoch: int) -> CommitChannel:
+        return _Channel(await self._connect(_COMMIT_SETTINGS), engine_id, epoch)
+
+    async def close(self) -> None:
+        await self._pool.dispose()
+
+
+async def _leads_to_pooler(connection: "asyncpg.Connection", seconds: float) -> bool:
+    """A pooler greets its client with a process id of its own making."""
+    same = f"SELECT WHERE pg_backend_pid() = {connection.get_server_pid()}"
+    return await connection.execute(same, timeout=seconds) != "SELECT 1"
+
+
+def _notice_a_lost_machine(connection: "asyncpg.Connection", keepalives: Keepalives) -> None:
+    """It closes nothing, so a query would wait for good. asyncpg has no setting for this."""
+    line = connection._transport.get_extra_info("socket")  # type: ignore[attr-defined]
+    if line.family == socket.AF_UNIX:
+        return
+    line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, keepalives.enabled)
+    for name, value in (
+        ("TCP_KEEPIDLE", keepalives.idle_seconds),
+        ("TCP_KEEPINTVL", keepalives.interval_seconds),
+        ("TCP_KEEPCNT", keepalives.count),
+        ("TCP_USER_TIMEOUT", keepalives.user_timeout_ms),
+    ):
+        if value and hasattr(socket, name):
+            line.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
+
+
+def _refuse_if_closed(_: object, entry: ConnectionPoolEntry, __: object) -> None:
+    """After a restart of the server the pool then connects anew, and no ping is needed."""
+    if entry.driver_connection is None or entry.driver_connection.is_closed():
+        raise DisconnectionError
+
+
+class _Channel:
+    """Commits are single statements. Without a pooler, a frozen engine thus holds no lock."""
+
+    def __init__(self, connection: "asyncpg.Connection", engine_id: int, epoch: int) -> None:
+        self._connection = connection
+        self._fence = (engine_id, epoch)
+        pooled = type(connection) is _PoolerConnection
+        self._execute = self._in_transaction if pooled else connection.fetchval
+
+    async def commit(self, batch: Batch) -> None:
+        arrays = [
+            _array_literal(values) if as_text else values
+            for statement, rows in batch.items()
+            for as_text, values in zip(_as_text(statement), zip(*rows, strict=True), strict=True)
+        ]
+        try:
+            held = await self._execute(
+                _fenced_sql(tuple(batch)), *self._fence, *arrays, timeout=COMMIT_SECONDS
+            )
+        except asyncpg.IntegrityConstraintViolationError as error:
+            raise ConstraintConflict from error
+        except (asyncpg.DataError, asyncpg.ProgramLimitExceededError) as error:
+            raise RowRejected from error
+        except (OSError, asyncpg.PostgresError, *_CLIENT_ERRORS) as error:
+            if getattr(error, "sqlstate", "08").startswith(_OUTAGES):
+                raise DatabaseUnavailable.because(error) from error
+            raise
+        if not held:
+            raise StaleEpoch
+
+    async def _in_transaction(self, sql: str, *arguments: object, timeout: float) -> Any:
+        """After a timeout the engine closes the channel, which ends the transaction."""
+        async with asyncio.timeout(timeout):
+            await self._connection.execute(_BEGIN_COMMIT)
+            try:
+                held = await self._connection.fetchval(sql, *arguments)
+            except Exception:
+                await self._connection.execute("ROLLBACK")
+                raise
+            await self._connection.execute("COMMIT")
+            return held
+
+    def close(self) -> None:
+        self._connection.terminate()
+
+
+def _array_literal(values: tuple[int, ...]) -> str:
+    """asyncpg inspects each element of an array, which costs ten times as much as this."""
+    return f"{{{_json(values)[1:-1].decode()}}}"
+
+
+@cache
+def _as_text(statement: Statement) -> tuple[bool, ...]:
+    return tuple(column.type.python_type in (int, bool) for column in statement.columns)
+
+
+@cache
+def _fenced_sql(statements: tuple[Statement, ...]) -> str:
+    numbers = count(3)
+    parts: list[str] = []
+    for statement in statements:
+        arrays = (
+            f"${next(numbers)}::{_ARRAY_TYPES[c.type.python_type]}" for c in statement.columns
+        )
+        rows = f"SELECT * FROM unnest({', '.join(arrays)}) WHERE EXISTS (TABLE fence)"
+        table, names = statement.table.name, statement.names()
+        if statement.deletes:
+            sql = f"DELETE FROM {table} WHERE ({names}) IN ({rows})"
+        else:
+            sql = f"INSERT INTO {table} ({names}) {rows} {statement.on_conflict}"
+        parts.append(f"write{len(parts)} AS ({sql})")
+    fence = "fence AS MATERIALIZED (SELECT FROM engines WHERE id = $1 AND epoch = $2 FOR SHARE)"
+    # PostgreSQL runs writes that nothing reads from last to first.
+    return f"WITH {', '.join([fence, *reversed(parts)])} SELECT count(*) FROM fence"

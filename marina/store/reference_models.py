@@ -1,0 +1,95 @@
+"""The reference models that the operator publishes, and what each tenant last chose for them."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import JSON, Column, Connection, Table, Text, delete, insert, select
+
+from marina.core.model import Specification
+from marina.core.refusals import Cause, Refusal
+from marina.store.schema import DatabaseNow, key, metadata, number, words
+
+reference_models = Table(
+    "reference_models",
+    metadata,
+    Column("name", Text, primary_key=True),
+    words("title"),
+    words("documentation"),
+    words("version"),
+    number("published_at"),
+    words("document"),
+)
+configurations = Table(
+    "configurations",
+    metadata,
+    key("tenant_id"),
+    Column("reference", Text, primary_key=True),
+    Column("choices", JSON, nullable=False),
+)
+
+NAME = "^[a-z0-9][a-z0-9_-]{0,62}$"
+
+
+class ReferenceModelRecord(Struct, frozen=True):
+    name: str
+    title: str
+    documentation: str
+    version: str
+    published_at: int
+
+
+_REFERENCE = select(*(reference_models.c[name] for name in ReferenceModelRecord.__struct_fields__))
+
+
+def no_such_reference(name: str) -> Refusal:
+    return Refusal(Cause.NOT_FOUND, f"There is no reference model {name!r}.")
+
+
+def list_references(connection: Connection) -> list[ReferenceModelRecord]:
+    rows = connection.execute(_REFERENCE.order_by(reference_models.c.name)).all()
+    return msgspec.convert(rows, list[ReferenceModelRecord], from_attributes=True)
+
+
+def find_reference(connection: Connection, name: str) -> tuple[ReferenceModelRecord, str]:
+    """With its file."""
+    query = select(reference_models).where(reference_models.c.name == name)
+    if row := connection.execute(query).first():
+        return msgspec.convert(row, ReferenceModelRecord, from_attributes=True), row.document
+    raise no_such_reference(name)
+
+
+def publish_reference(
+    connection: Connection, name: str, document: str, model: Specification
+) -> ReferenceModelRecord:
+    """It replaces one of the same name. Tenants' specifications are copies, and stay."""
+    connection.execute(delete(reference_models).where(reference_models.c.name == name))
+    connection.execute(
+        insert(reference_models).values(
+            name=name,
+            title=model.name or model.title or model.uri,
+            documentation=model.documentation,
+            version=model.version,
+            published_at=DatabaseNow(),
+            document=document,
+        )
+    )
+    return find_reference(connection, name)[0]
+
+
+def withdraw_reference(connection: Connection, name: str) -> None:
+    if not connection.execute(delete(reference_models).filter_by(name=name)).rowcount:
+        raise no_such_reference(name)
+
+
+def read_choices(connection: Connection, tenant_id: int) -> dict[str, Any]:
+    """By reference model."""
+    query = select(configurations).where(configurations.c.tenant_id == tenant_id)
+    return {row.reference: row.choices for row in connection.execute(query)}
+
+
+def write_choices(connection: Connection, tenant_id: int, name: str, choices: Any) -> None:
+    """Call `revise` first, so that one writer at a time gets here."""
+    connection.execute(delete(configurations).filter_by(tenant_id=tenant_id, reference=name))
+    row = {"tenant_id": tenant_id, "reference": name, "choices": choices}
+    connection.execute(insert(configurations).values(row))

@@ -1,0 +1,294 @@
+"""Pages of a tenant's cases, work items and incidents, read from indexed columns.
+
+SQLite has no statistics, and PostgreSQL's lag behind a burst of launches. So each query here leaves
+its planner one good index: `_unindexed` hides a column from the others.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    and_,
+    false,
+    func,
+    literal_column,
+    select,
+    true,
+    tuple_,
+    union_all,
+)
+
+from marina.core.items import Status
+from marina.core.views import ENDED, CaseState
+from marina.store.cases import DAMAGED, HAS_ENDED, of_case
+from marina.store.tables import cases, incidents, items
+
+STATES = (*(state.value for state in CaseState), DAMAGED)
+OPEN_STATES = tuple(state for state in STATES if state not in ENDED)
+
+Position = tuple[int, int]  # of a row in its list's order
+_Query = Select[*tuple[Any, ...]]
+
+_FEW = 3000  # rows that are quicker to sort than to look for
+_MOST_RANGES = 70
+# Spelt as in the partial indexes, or SQLite would not use those.
+_FREE: ColumnElement[bool] = literal_column("free")
+_TAKEN = and_(literal_column("NOT free"), items.c.holder >= "")  # or it prefers the primary key
+_FIRED = items.c.status == literal_column("'Fired'")
+_HAS_REFERENCE = cases.c.reference != literal_column("''")
+
+
+class CaseFilter(Struct, frozen=True, kw_only=True):
+    """A time range includes its start and not its end; 0 leaves that side open."""
+
+    specifications: tuple[int, ...] | None = None
+    number: int = 0
+    states: tuple[str, ...] = ()
+    reference: str = ""
+    started_from: int = 0
+    started_before: int = 0
+    ended_from: int = 0
+    ended_before: int = 0
+
+
+class ItemFilter(Struct, frozen=True, kw_only=True):
+    specifications: tuple[int, ...] | None = None
+    number: int = 0
+    task: str = ""
+    statuses: tuple[str, ...] = ()
+    holder: str = ""
+
+
+class CaseRow(Struct, frozen=True, gc=False):
+    number: int
+    specification_id: int
+    state: str
+    reference: str
+    started_at: int
+    ended_at: int
+
+
+class ItemRow(Struct, frozen=True, gc=False):
+    number: int
+    serial: int
+    specification_id: int
+    path: str
+    net: str
+    task: str
+    status: str
+    holder: str
+    free: bool
+    enabled_at: int
+
+
+class IncidentRow(Struct, frozen=True, gc=False):
+    number: int
+    serial: int
+    at: int
+    message: str
+    task: str
+    item: str
+    specification_id: int
+
+
+_CASES = select(*(cases.c[name] for name in CaseRow.__struct_fields__))
+_ITEMS = select(*(items.c[name] for name in ItemRow.__struct_fields__))
+
+
+def _unindexed(column: ColumnElement[Any]) -> ColumnElement[Any]:
+    return column + literal_column("0" if column.type.python_type is int else "''")
+
+
+def _are_few(connection: Connection, *queries: _Query) -> bool:
+    one = true().label("one")
+    some = [q.with_only_columns(one, maintain_column_froms=True).limit(_FEW) for q in queries]
+    count = select(func.count()).select_from(_either(some).subquery())
+    return connection.execute(count).scalar_one() < _FEW
+
+
+def _either(queries: Sequence[_Query]) -> _Query:
+    """One statement, so that a row that changes meanwhile is in exactly one of them."""
+    return select(union_all(*(select(query.subquery()) for query in queries)).subquery())
+
+
+def find_case(connection: Connection, tenant_id: int, number: int) -> CaseRow | None:
+    query = _CASES.where(cases.c.tenant_id == tenant_id, cases.c.number == number)
+    return next((CaseRow(*row) for row in connection.execute(query).all()), None)
+
+
+def case_order(wanted: CaseFilter) -> str:
+    """The column that a search goes down by, before the number."""
+    if wanted.ended_from or wanted.ended_before:
+        return "ended_at"
+    return "started_at" if wanted.started_from or wanted.started_before else "number"
+
+
+def search_cases(
+    connection: Connection, tenant_id: int, wanted: CaseFilter, after: Position | None, limit: int
+) -> list[CaseRow]:
+    """Newest first."""
+    if wanted.specifications == ():
+        return []
+    mine = _CASES.where(cases.c.tenant_id == tenant_id)
+    order = case_order(wanted)
+    if (others := _out_of_order(mine, wanted)) and _are_few(connection, *others):
+        shares = [_newest(one, wanted, after, limit, indexed=False) for one in others]
+    elif order == "number" and not wanted.specifications and not wanted.states:
+        shares = [_newest(mine, wanted, after, limit)]
+    else:
+        shares = [_newest(one, wanted, after, limit) for one in _ranges(mine, wanted)]
+    found = [CaseRow(*row) for row in connection.execute(_either(shares))]
+    found.sort(key=lambda row: (getattr(row, order), row.number), reverse=True)
+    return found[:limit]
+
+
+def _ranges(mine: _Query, wanted: CaseFilter) -> list[_Query]:
+    """Stretches that hold all the wanted cases, and that indexes have in each order."""
+    states = sorted(set(wanted.states or STATES))
+    if wanted.specifications and len(wanted.specifications) * len(states) <= _MOST_RANGES:
+        return [
+            mine.where(cases.c.specification_id == specification, cases.c.state == state)
+            for specification in set(wanted.specifications)
+            for state in states
+        ]
+    return [mine.where(cases.c.state == state) for state in states]
+
+
+def _out_of_order(mine: _Query, wanted: CaseFilter) -> list[_Query]:
+    """Stretches that hold all the wanted cases, of an index that has another order."""
+    if wanted.number:
+        return [mine.where(cases.c.number == wanted.number)]
+    if wanted.reference:
+        return [mine.where(cases.c.reference == wanted.reference, _HAS_REFERENCE)]
+    if case_order(wanted) == "ended_at" and (wanted.started_from or wanted.started_before):
+        started = _within(cases.c.started_at, wanted.started_from, wanted.started_before)
+        # Ordered, or PostgreSQL would scan the table in the hope of finding enough soon.
+        return [one.where(*started).order_by(cases.c.started_at) for one in _ranges(mine, wanted)]
+    return []
+
+
+def _within(column: ColumnElement[int], start: int, end: int) -> list[ColumnElement[bool]]:
+    return [*([column >= start] if start else []), *([column < end] if end else [])]
+
+
+def _newest(
+    query: _Query, wanted: CaseFilter, after: Position | None, limit: int, indexed: bool = True
+) -> _Query:
+    """With `indexed`, the order comes from an index, and otherwise from sorting."""
+    order = case_order(wanted)
+
+    def column(name: str) -> ColumnElement[Any]:
+        return cases.c[name] if indexed and name in (order, "number") else _unindexed(cases.c[name])
+
+    if wanted.specifications:
+        query = query.where(column("specification_id").in_(wanted.specifications))
+    if wanted.states:
+        query = query.where(column("state").in_(wanted.states))
+    if wanted.reference:
+        query = query.where(column("reference") == wanted.reference)
+    for name, start, end in (
+        ("started_at", wanted.started_from, wanted.started_before),
+        ("ended_at", wanted.ended_from, wanted.ended_before),
+    ):
+        if after and name == order:
+            end = min(end or after[0] + 1, after[0] + 1)
+        query = query.where(*_within(column(name), start, end))
+    if order == "ended_at":
+        query = query.where(HAS_ENDED if indexed else column(order) > 0)
+    keys = [column(name) for name in dict.fromkeys((order, "number"))]
+    if after:
+        query = query.where(keys[0] < after[1] if order == "number" else tuple_(*keys) < after)
+    return query.order_by(None).order_by(*(key.desc() for key in keys)).limit(limit)
+
+
+def search_items(
+    connection: Connection, tenant_id: int, wanted: ItemFilter, after: Position | None, limit: int
+) -> list[ItemRow]:
+    """By case and age. Only items that someone can still act on are listed."""
+    mine = _ITEMS.where(items.c.tenant_id == tenant_id)
+    if wanted.specifications is not None:
+        mine = mine.where(*_of_specifications(connection, tenant_id, wanted.specifications))
+    if wanted.statuses:
+        mine = mine.where(items.c.status.in_(wanted.statuses))
+    free = taken = mine
+    if wanted.task:
+        free = mine.where(items.c.task == wanted.task)
+        taken = mine.where(_unindexed(items.c.task) == wanted.task)
+    if wanted.holder:
+        taken = taken.where(items.c.holder == wanted.holder)
+    never_enabled = wanted.statuses and Status.ENABLED not in wanted.statuses
+    if wanted.number:
+        shares = [_oldest(taken.where(items.c.number == wanted.number), after, limit)]
+    elif wanted.holder:
+        shares = [_oldest(taken.where(_TAKEN), after, limit)]
+    elif (wanted.task or never_enabled) and _are_few(
+        connection, _ITEMS.where(items.c.tenant_id == tenant_id, _TAKEN)
+    ):
+        shares = [_oldest(taken.where(_TAKEN), after, limit, indexed=False)]
+        if not never_enabled:
+            shares.append(_oldest(free.where(_FREE), after, limit))
+        elif Status.FIRED in wanted.statuses:  # the only other status of a free item
+            shares.append(_oldest(taken.where(_FIRED, _FREE), after, limit))
+    else:
+        shares = [_oldest(taken, after, limit)]
+    found = [ItemRow(*row) for row in connection.execute(_either(shares))]
+    return sorted(found, key=lambda row: (row.number, row.serial))[:limit]
+
+
+def _of_specifications(
+    connection: Connection, tenant_id: int, specifications: tuple[int, ...]
+) -> list[ColumnElement[bool]]:
+    """Items have no index by specification, so their cases tell where to look."""
+    theirs = items.c.specification_id.in_(specifications)
+    numbers = select(cases.c.number).where(cases.c.tenant_id == tenant_id)
+    ranges = _ranges(numbers, CaseFilter(specifications=specifications, states=OPEN_STATES))
+    first = _either([one.order_by(cases.c.number).limit(_FEW) for one in ranges])
+    found = connection.scalars(first).all()
+    if not found:
+        return [false()]
+    return [
+        theirs,
+        items.c.number.in_(found) if len(found) < _FEW else items.c.number >= min(found),
+    ]
+
+
+def _oldest(query: _Query, after: Position | None, limit: int, indexed: bool = True) -> _Query:
+    key = (items.c.number if indexed else _unindexed(items.c.number), items.c.serial)
+    return (query.where(tuple_(*key) > after) if after else query).order_by(*key).limit(limit)
+
+
+def free_items(
+    connection: Connection,
+    tenant_id: int,
+    task: str,
+    specifications: tuple[int, ...] | None,
+    after: Position | None,
+    limit: int,
+) -> list[tuple[int, int, str]]:
+    """Case number, serial and path of the oldest items that a worker could lease."""
+    state = select(cases.c.state).where(of_case(items)).scalar_subquery()
+    query = select(items.c.number, items.c.serial, items.c.path)
+    query = query.where(items.c.tenant_id == tenant_id, items.c.task == task, _FREE)
+    if specifications is not None:
+        query = query.where(*_of_specifications(connection, tenant_id, specifications))
+    query = _oldest(query.where(state == CaseState.RUNNING.value), after, limit)
+    return [(number, serial, path) for number, serial, path in connection.execute(query)]
+
+
+def search_incidents(
+    connection: Connection, tenant_id: int, number: int, after: Position | None, limit: int
+) -> list[IncidentRow]:
+    """By case; of all cases if `number` is 0."""
+    specification = select(cases.c.specification_id).where(of_case(incidents)).scalar_subquery()
+    key = (incidents.c.number, incidents.c.serial)
+    query = select(*(incidents.c[name] for name in IncidentRow.__struct_fields__[:-1]))
+    query = query.add_columns(specification).where(incidents.c.tenant_id == tenant_id)
+    if number:
+        query = query.where(incidents.c.number == number)
+    if after:
+        query = query.where(tuple_(*key) > after)
+    return [IncidentRow(*row) for row in connection.execute(query.order_by(*key).limit(limit))]

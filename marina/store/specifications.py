@@ -1,0 +1,161 @@
+"""The files that tenants have uploaded. An unloaded one stays, for the history of its cases."""
+
+import hashlib
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import Connection, insert, select, update
+
+from marina.core.model import Specification
+from marina.core.refusals import Cause, Refusal
+from marina.store.schema import DatabaseNow
+from marina.store.storage import take_room
+from marina.store.tables import admissions, specifications
+from marina.store.tenants import CLOSED, WHOLE_TENANT, open_admission, read_tenant
+
+
+class SpecificationRecord(Struct, frozen=True):
+    id: int  # internal, and never reused
+    key: str
+    identifier: str
+    uri: str
+    version: str
+    name: str
+    documentation: str
+    digest: str
+    position: int
+    uploaded_at: int
+    unloaded_at: int
+
+    def __str__(self) -> str:
+        return f"{self.uri} version {self.version}"
+
+
+class Admission(Struct, frozen=True):
+    open_cases: int
+    launched: int
+    ceiling: int
+
+
+_RECORD = select(*(specifications.c[name] for name in SpecificationRecord.__struct_fields__))
+
+
+def list_specifications(
+    connection: Connection, tenant_id: int, unloaded_too: bool = False
+) -> list[SpecificationRecord]:
+    query = _RECORD.where(specifications.c.tenant_id == tenant_id).order_by(specifications.c.id)
+    if not unloaded_too:
+        query = query.where(specifications.c.unloaded_at == 0)
+    rows = connection.execute(query).all()
+    return msgspec.convert(rows, list[SpecificationRecord], from_attributes=True)
+
+
+def find_specification(
+    connection: Connection, tenant_id: int, specification_id: int
+) -> SpecificationRecord | None:
+    mine = (specifications.c.tenant_id == tenant_id, specifications.c.id == specification_id)
+    row = connection.execute(_RECORD.where(*mine)).first()
+    return msgspec.convert(row, SpecificationRecord, from_attributes=True) if row else None
+
+
+def locate_documents(
+    connection: Connection, tenant_id: int, first: int
+) -> dict[int, tuple[str, int]]:
+    """The digest and position of one specification, and of others that may be needed soon."""
+    table = specifications.c
+    query = select(table.id, table.digest, table.position).where(table.tenant_id == tenant_id)
+    query = query.where((table.id == first) | (table.unloaded_at == 0))
+    rows = connection.execute(query.order_by(table.id != first).limit(100))
+    return {row.id: (row.digest, row.position) for row in rows}
+
+
+def read_document(connection: Connection, specification_id: int) -> str:
+    query = select(specifications.c.document).where(specifications.c.id == specification_id)
+    document: str = connection.execute(query).scalar_one()
+    return document
+
+
+def add_specifications(
+    connection: Connection, tenant_id: int, document: str, models: list[Specification]
+) -> list[SpecificationRecord]:
+    """All that one file holds, or none. Call `revise` first, which keeps the quota exact."""
+    quotas = read_tenant(connection, tenant_id).settings.quotas
+    taken = {(record.key, record.version) for record in list_specifications(connection, tenant_id)}
+    digest = hashlib.sha256(document.encode()).hexdigest()
+    added = []
+    for position, model in enumerate(models):
+        key = model.identifier or model.uri
+        if (key, model.version) in taken:
+            raise Refusal(
+                Cause.CONFLICT,
+                f"{model.uri} version {model.version} is already loaded."
+                " Unload it, or give the new file a higher version.",
+            )
+        if len(taken) >= quotas.specifications:
+            raise Refusal(
+                Cause.QUOTA,
+                f"This tenant may have {quotas.specifications} specifications. Unload one first.",
+            )
+        take_room(connection, tenant_id, len(document.encode()))
+        taken.add((key, model.version))
+        row = insert(specifications).values(
+            tenant_id=tenant_id,
+            key=key,
+            identifier=model.identifier,
+            uri=model.uri,
+            version=model.version,
+            name=model.name or model.title,
+            documentation=model.documentation,
+            digest=digest,
+            position=position,
+            uploaded_at=DatabaseNow(),
+            document=document,
+        )
+        stored = connection.execute(row.returning(*_RECORD.selected_columns)).one()
+        open_admission(connection, tenant_id, stored.id, quotas.open_cases_per_specification)
+        added.append(msgspec.convert(stored, SpecificationRecord, from_attributes=True))
+    return added
+
+
+def unload_specification(
+    connection: Connection, tenant_id: int, record: SpecificationRecord
+) -> None:
+    """Closing its admission waits for, and then bars, every launch."""
+    open_cases = connection.scalar(
+        update(admissions)
+        .where(admissions.c.tenant_id == tenant_id, admissions.c.specification_id == record.id)
+        .values(ceiling=CLOSED)
+        .returning(admissions.c.open_cases)
+    )
+    if open_cases:
+        raise Refusal(
+            Cause.CONFLICT,
+            f"Cannot unload {record}: it has {open_cases} open cases. Finish or cancel them first.",
+        )
+    connection.execute(
+        update(specifications)
+        .where(specifications.c.id == record.id, specifications.c.unloaded_at == 0)
+        .values(unloaded_at=DatabaseNow())
+    )
+
+
+def read_admissions(connection: Connection, tenant_id: int) -> dict[int, Admission]:
+    """By specification, with the tenant's total under `WHOLE_TENANT`."""
+    rows = connection.execute(select(admissions).where(admissions.c.tenant_id == tenant_id))
+    return {r.specification_id: Admission(r.open_cases, r.launched, r.ceiling) for r in rows}
+
+
+def launch_refusal(connection: Connection, tenant_id: int, specification_id: int) -> Refusal | None:
+    """Why a launch would not be admitted now."""
+    counts = read_admissions(connection, tenant_id)
+    for key, scope in ((specification_id, "per specification"), (WHOLE_TENANT, "in all")):
+        admission = counts.get(key)
+        if admission is None or admission.ceiling == CLOSED:
+            return Refusal(Cause.NOT_FOUND, "The specification is no longer loaded.")
+        if admission.open_cases >= admission.ceiling:
+            return Refusal(
+                Cause.QUOTA,
+                f"This tenant may have at most {admission.ceiling} open cases {scope}."
+                " Finish or cancel one, or ask the operator for a higher quota.",
+            )
+    return None

@@ -1,0 +1,117 @@
+"""The bytes that each tenant stores, and its quota for them.
+
+A row counts as its content and `ROW_BYTES` more, for its keys and indexes. Whoever adds or deletes
+rows in the tables of `_SIZES` adjusts the tenant's total, so nothing has to measure a whole tenant.
+"""
+
+from collections.abc import Collection, Mapping
+from functools import cache
+from typing import Any
+
+from msgspec.structs import replace
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    LargeBinary,
+    Table,
+    case,
+    cast,
+    func,
+    literal_column,
+    select,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.sql.dml import ReturningInsert
+
+from marina.core.refusals import Cause, Refusal
+from marina.store.schema import metadata
+from marina.store.steps import ROW_BYTES
+from marina.store.tables import storage
+from marina.store.tenants import Quotas, change_settings, read_tenant
+
+_ONE_STATEMENT = {"insertmanyvalues_page_size": 16_000}
+# By table, the columns that hold its content.
+_SIZES = {
+    "cases": ("head",),
+    "case_parts": ("body",),
+    "steps": ("events", "reply"),
+    "texts": ("body",),
+    "attachments": ("content",),
+    "specifications": ("document",),
+}
+
+
+def storage_full(used: int, quota: int) -> Refusal:
+    return Refusal(
+        Cause.QUOTA,
+        f"This tenant stores {used:,} bytes, and its storage quota is {quota:,}. Ask the operator"
+        " for a higher quota, or to keep finished cases for a shorter time.",
+    )
+
+
+def read_storage(
+    connection: Connection, tenant_ids: Collection[int] | None = None
+) -> dict[int, int]:
+    """A tenant that has never stored anything is left out."""
+    query = select(storage.c.tenant_id, storage.c.bytes)
+    if tenant_ids is not None:
+        query = query.where(storage.c.tenant_id.in_(tenant_ids))
+    return dict(connection.execute(query).all())
+
+
+def add_bytes(connection: Connection, added: Mapping[int, int]) -> dict[int, int]:
+    """Adds to tenants' totals, or takes from them, in one statement. Gives the new totals."""
+    # Sorted, so that engines lock these rows in one order and cannot deadlock.
+    rows = [{"tenant_id": tenant_id, "bytes": size} for tenant_id, size in sorted(added.items())]
+    adding = _adding(connection.dialect.name)
+    return dict(connection.execute(adding, rows, execution_options=_ONE_STATEMENT).all())
+
+
+@cache
+def _adding(dialect: str) -> ReturningInsert[int, int]:
+    """Built once: every busy engine runs it each second."""
+    statement = (postgresql if dialect == "postgresql" else sqlite).insert(storage)
+    total = storage.c.bytes + statement.excluded.bytes
+    changes = {"bytes": case((total > literal_column("0"), total), else_=literal_column("0"))}
+    upsert = statement.on_conflict_do_update(index_elements=["tenant_id"], set_=changes)
+    adding: ReturningInsert[int, int] = upsert.returning(storage.c.tenant_id, storage.c.bytes)
+    return adding
+
+
+def take_room(connection: Connection, tenant_id: int, size: int) -> None:
+    """Counts a row that this transaction adds, and refuses it if it does not fit the quota."""
+    quota = read_tenant(connection, tenant_id).settings.quotas.storage_bytes
+    used = add_bytes(connection, {tenant_id: ROW_BYTES + size})[tenant_id]
+    if used > quota:
+        raise storage_full(used - ROW_BYTES - size, quota)
+
+
+def measure(connection: Connection, table: Table, *where: ColumnElement[bool]) -> int:
+    """What these rows count for."""
+    if table.name not in _SIZES:
+        return 0
+    size = sum(_length(connection, table.c[name]) for name in _SIZES[table.name]) + ROW_BYTES
+    return int(connection.scalar(select(func.sum(size)).where(*where)) or 0)
+
+
+def _length(connection: Connection, column: ColumnElement[Any]) -> ColumnElement[int]:
+    if connection.dialect.name == "postgresql":
+        return func.octet_length(column)
+    is_binary = isinstance(column.type, LargeBinary)
+    return func.length(column if is_binary else cast(column, LargeBinary))
+
+
+def measure_tenant(connection: Connection, tenant_id: int) -> int:
+    """Reads all its rows."""
+    tables = (metadata.tables[name] for name in _SIZES)
+    return sum(measure(connection, table, table.c.tenant_id == tenant_id) for table in tables)
+
+
+def count_imported(connection: Connection, tenant_id: int, size: int) -> None:
+    """As at an upgrade, the default quota must not stop a tenant that has never had one."""
+    add_bytes(
+        connection, {tenant_id: size - read_storage(connection, [tenant_id]).get(tenant_id, 0)}
+    )
+    quotas = read_tenant(connection, tenant_id).settings.quotas
+    if quotas.storage_bytes == Quotas().storage_bytes < 2 * size:
+        change_settings(connection, tenant_id, quotas=replace(quotas, storage_bytes=2 * size))

@@ -1,0 +1,305 @@
+"""The tables of tenants, the fleet and cases.
+
+Those that engines write have no foreign keys, which would cost a look-up for every row. Every
+table that holds a tenant's data has a `tenant_id`, which is how export and removal find it.
+"""
+
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    CheckConstraint,
+    Column,
+    Index,
+    LargeBinary,
+    Table,
+    Text,
+    UniqueConstraint,
+    false,
+    text,
+    true,
+)
+
+from marina.store.schema import identity, key, metadata, number, words
+
+
+def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(
+        name, *columns, unique=unique, postgresql_where=text(where), sqlite_where=text(where)
+    )
+
+
+deployment = Table(
+    "deployment",
+    metadata,
+    key("id"),
+    number("revision"),  # rises with every change that routers and engines may have cached
+    number("placement"),  # rises whenever cases move
+)
+
+tenants = Table(
+    "tenants",
+    metadata,
+    identity(),
+    words("name"),
+    words("state"),
+    number("revision"),
+    number("created_at"),
+    number("last_case"),
+    number("timed_ids_since"),
+    Column("settings", JSON, nullable=False),
+    partial_index("tenants_by_name", "name", where="state <> 'removed'", unique=True),
+    Index("tenants_by_revision", "revision"),
+    sqlite_autoincrement=True,
+)
+
+accounts = Table(
+    "accounts",
+    metadata,
+    key("tenant_id"),
+    Column("name", Text, primary_key=True),
+    words("secret"),
+    words("documentation"),
+)
+
+handles = Table(
+    "handles",
+    metadata,
+    key("tenant_id"),
+    Column("digest", Text, primary_key=True),
+    words("name"),
+    number("expires_at"),
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    identity(),
+    number("tenant_id"),
+    words("name"),
+    words("digest"),
+    words("hint"),
+    Column("read_only", Boolean, nullable=False, server_default=false()),
+    number("created_at"),
+    number("expires_at"),
+    UniqueConstraint("digest"),
+    Index("api_keys_by_tenant", "tenant_id"),
+    sqlite_autoincrement=True,
+)
+
+destinations = Table(
+    "destinations",
+    metadata,
+    identity(),
+    number("tenant_id"),
+    words("kind"),
+    words("name"),
+    words("url"),
+    words("secret"),
+    words("documentation"),
+    Column("assignable", Boolean, nullable=False, server_default=true()),
+    Column("events", JSON, nullable=False),
+    number("created_at"),
+    words("added_from"),
+    number("disabled_at"),
+    number("dropped_cases"),
+    UniqueConstraint("tenant_id", "kind", "name"),
+    sqlite_autoincrement=True,
+)
+
+specifications = Table(
+    "specifications",
+    metadata,
+    identity(),
+    number("tenant_id"),
+    words("key"),  # the identifier, or the URI of a file that has none
+    words("identifier"),
+    words("uri"),
+    words("version"),
+    words("name"),
+    words("documentation"),
+    words("digest"),
+    number("position"),  # among the specifications of its file
+    number("uploaded_at"),
+    number("unloaded_at"),
+    Column("verdict", JSON),
+    words("document"),
+    partial_index(
+        "specifications_loaded", "tenant_id", "key", "version", where="unloaded_at = 0", unique=True
+    ),
+    Index("specifications_by_tenant", "tenant_id"),
+    sqlite_autoincrement=True,
+)
+
+# One row per specification, and one with specification 0 for the tenant as a whole. A commit that
+# would launch past a ceiling sets `admitted` to false, which the database refuses.
+admissions = Table(
+    "admissions",
+    metadata,
+    key("tenant_id"),
+    key("specification_id"),
+    number("open_cases"),
+    number("launched"),
+    number("ceiling"),
+    Column("admitted", Boolean, nullable=False, server_default=true()),
+    CheckConstraint("admitted", name="admissions_within_ceiling"),
+)
+
+engines = Table(
+    "engines",
+    metadata,
+    identity(),
+    words("state"),
+    words("node"),
+    words("address"),
+    number("pid"),
+    number("epoch"),
+    words("holder"),
+    number("heartbeat_at"),
+    number("last_local"),
+    number("arrivals"),  # rises whenever cases are moved here
+    number("requests"),
+    number("open_cases"),
+    Column("figures", JSON),
+    Column("disk_full", Boolean, nullable=False, server_default=false()),  # its commits fail
+    sqlite_autoincrement=True,
+)
+
+routers = Table(
+    "routers",
+    metadata,
+    identity(),
+    words("state"),
+    words("node"),
+    words("address"),
+    number("pid"),
+    number("heartbeat_at"),
+    number("seen_revision"),
+    number("requests"),
+    Column("figures", JSON),
+    sqlite_autoincrement=True,
+)
+
+_OF_STATE = ("tenant_id", "state")
+_OF_SPECIFICATION = ("tenant_id", "specification_id", "state")
+
+# The map from a global id (tenant, number) to a local one (engine, local id), and the case itself.
+cases = Table(
+    "cases",
+    metadata,
+    key("tenant_id"),
+    key("number"),
+    number("engine_id"),
+    number("local_id"),
+    number("specification_id"),
+    words("state"),
+    words("reference"),
+    number("started_at"),
+    number("ended_at"),
+    number("due"),
+    number("sequence"),
+    Column("head", LargeBinary, nullable=False),
+    # A search has three orders, and for each an index with the specification and one without.
+    Index("cases_by_state", *_OF_STATE, "number"),
+    Index("cases_by_specification", *_OF_SPECIFICATION, "number"),
+    Index("cases_by_start", *_OF_STATE, "started_at", "number"),
+    Index("cases_by_specification_start", *_OF_SPECIFICATION, "started_at", "number"),
+    partial_index("cases_by_end", *_OF_STATE, "ended_at", "number", where="ended_at > 0"),
+    partial_index(
+        "cases_by_specification_end", *_OF_SPECIFICATION, "ended_at", "number", where="ended_at > 0"
+    ),
+    partial_index("cases_by_reference", "tenant_id", "reference", where="reference <> ''"),
+    partial_index(
+        "cases_open", "engine_id", "tenant_id", "number", "specification_id", where="ended_at = 0"
+    ),
+    partial_index("cases_due", "engine_id", "due", where="due > 0"),
+)
+
+case_parts = Table(
+    "case_parts",
+    metadata,
+    key("tenant_id"),
+    key("number"),
+    key("part"),
+    Column("body", LargeBinary, nullable=False),
+)
+
+# An index of the items that someone can still act on. The items themselves are in the snapshot.
+items = Table(
+    "items",
+    metadata,
+    key("tenant_id"),
+    key("number"),
+    key("serial"),
+    number("specification_id"),
+    words("path"),
+    words("net"),
+    words("task"),
+    words("status"),
+    words("holder"),
+    Column("free", Boolean, nullable=False),  # nobody holds it, and it can be checked out now
+    Column("offered", Boolean, nullable=False),
+    number("enabled_at"),
+    partial_index("items_free", "tenant_id", "task", "number", "serial", where="free"),
+    partial_index("items_taken", "tenant_id", "holder", "number", "serial", where="NOT free"),
+    partial_index("items_fired", "tenant_id", "number", "serial", where="status = 'Fired'"),
+)
+
+offers = Table(
+    "offers",
+    metadata,
+    key("tenant_id"),
+    Column("party", Text, primary_key=True),
+    key("number"),
+    key("serial"),
+)
+
+incidents = Table(
+    "incidents",
+    metadata,
+    key("tenant_id"),
+    key("number"),
+    key("serial"),
+    number("at"),
+    words("message"),
+    words("task"),
+    words("item"),
+)
+
+# One row per command that changed a case: its history, its announcements and its first reply.
+steps = Table(
+    "steps",
+    metadata,
+    key("tenant_id"),
+    key("number"),
+    key("sequence"),  # of the step's last event
+    number("at"),
+    words("actor"),
+    words("request_id"),
+    Column("events", LargeBinary, nullable=False),
+    Column("reply", LargeBinary, nullable=False),
+    words("person"),  # the actor's id, if it is one of the tenant's people
+    number("text_size"),  # what its events gain when their large texts are put back
+)
+
+# The large texts in a case's steps, in chunks. See `marina.store.texts`.
+texts = Table(
+    "texts",
+    metadata,
+    key("tenant_id"),
+    key("number"),
+    Column("digest", LargeBinary, primary_key=True),
+    Column("body", LargeBinary, nullable=False),
+)
+
+# The bytes that each tenant stores. See `marina.store.storage`.
+storage = Table("storage", metadata, key("tenant_id"), number("bytes"))
+
+# Where in a case's steps a destination has to go on. No row means that nothing is owed.
+outbox = Table(
+    "outbox",
+    metadata,
+    key("tenant_id"),
+    key("number"),
+    key("destination_id"),
+    number("sequence"),
+)

@@ -1,0 +1,182 @@
+"""Tenants, their settings, and the revision that tells caches when those have changed."""
+
+import re
+from enum import StrEnum
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+from sqlalchemy import Connection, bindparam, case, func, insert, literal_column, select, update
+
+from marina.core.refusals import Cause, Refusal
+from marina.store.destinations import Destination, list_destinations
+from marina.store.schema import DatabaseNow
+from marina.store.tables import admissions, cases, deployment, tenants
+
+WHOLE_TENANT = 0  # in place of a specification's id
+CLOSED = -1  # a ceiling that admits nothing
+
+_FARTHEST_SKIP = 10**14  # a number chosen near the highest must not use up the sequence
+
+Count = Annotated[int, Meta(ge=0, le=10**12)]
+_NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
+# Spelt out, because SQLite uses a partial index only for a literal.
+_NOT_REMOVED = tenants.c.state != literal_column("'removed'")
+_REVISION = select(deployment.c.revision)
+# Built once: a quiet tenant reserves a number for every launch.
+_RESERVE = (
+    update(tenants)
+    .where(tenants.c.id == bindparam("tenant"))
+    .values(last_case=tenants.c.last_case + bindparam("count"))
+    .returning(tenants.c.last_case)
+)
+
+
+class TenantState(StrEnum):
+    ACTIVE = "active"
+    HELD = "held"  # during an import from YAWL: it is served, but does nothing by itself
+    SUSPENDED = "suspended"
+    REMOVED = "removed"  # the row stays, without data, so that every cache hears of it
+
+
+class Quotas(Struct, frozen=True):
+    open_cases: Count = 10_000_000
+    open_cases_per_specification: Count = 10_000_000
+    specifications: Count = 10_000
+    requests_per_second: Count = 50_000
+    storage_bytes: Annotated[int, Meta(ge=0)] = 20 * 2**30
+
+
+class TenantSettings(Struct, frozen=True):
+    quotas: Quotas = Quotas()
+    engines: tuple[int, ...] = ()  # pins the tenant to these, and keeps others off them
+    keep_finished_days: Count | None = None
+    title: str = ""
+    colour: str = ""
+    codelets: tuple[str, ...] = ()  # installed ones that it may use, beside those built in
+    pools: tuple[str, ...] = ()  # of nodes, to which it may send codelets
+    run_automated_tasks: bool = False  # even though it has a DefaultWorklist
+
+
+class TenantRecord(Struct, frozen=True):
+    id: int
+    name: str
+    state: TenantState
+    revision: int
+    created_at: int
+    settings: TenantSettings
+    destinations: list[Destination]
+    # From when webhook ids and idempotency keys hold a time. Repeats of what 0.1.0 has sent do not.
+    timed_ids_since: int
+
+
+def add_tenant(connection: Connection, name: str, settings: TenantSettings) -> int:
+    if not _NAME.fullmatch(name):
+        raise Refusal(
+            Cause.INVALID,
+            "A tenant's name is 1 to 40 lower-case letters, digits and hyphens,"
+            " and does not begin with a hyphen.",
+        )
+    revision = next_revision(connection)
+    if find_tenant(connection, name):
+        raise Refusal(Cause.CONFLICT, f'There already is a tenant named "{name}".')
+    row = insert(tenants).values(
+        name=name,
+        state=TenantState.ACTIVE,
+        revision=revision,
+        created_at=DatabaseNow(),
+        settings=msgspec.to_builtins(settings),
+    )
+    tenant_id: int = connection.execute(row.returning(tenants.c.id)).scalar_one()
+    open_admission(connection, tenant_id, WHOLE_TENANT, settings.quotas.open_cases)
+    return tenant_id
+
+
+def open_admission(
+    connection: Connection, tenant_id: int, specification_id: int, ceiling: int
+) -> None:
+    connection.execute(
+        insert(admissions).values(
+            tenant_id=tenant_id, specification_id=specification_id, ceiling=ceiling
+        )
+    )
+
+
+def find_tenant(connection: Connection, name: str) -> TenantRecord | None:
+    if not _NAME.fullmatch(name):
+        return None
+    found = connection.scalar(select(tenants.c.id).where(tenants.c.name == name, _NOT_REMOVED))
+    return read_tenant(connection, found) if found else None
+
+
+def read_tenant(connection: Connection, tenant_id: int) -> TenantRecord:
+    row = connection.execute(select(tenants).where(tenants.c.id == tenant_id)).one()
+    return TenantRecord(
+        row.id,
+        row.name,
+        TenantState(row.state),
+        row.revision,
+        row.created_at,
+        msgspec.convert(row.settings, TenantSettings),
+        list_destinations(connection, tenant_id),
+        row.timed_ids_since,
+    )
+
+
+def change_settings(connection: Connection, tenant_id: int, **changes: object) -> None:
+    """Call `revise` first, which also makes this the only change under way."""
+    settings = msgspec.structs.replace(read_tenant(connection, tenant_id).settings, **changes)
+    connection.execute(
+        update(tenants)
+        .where(tenants.c.id == tenant_id)
+        .values(settings=msgspec.to_builtins(settings))
+    )
+    # Engines lock this row before the tenant's others. In any other order they would deadlock.
+    whole = (admissions.c.tenant_id == tenant_id, admissions.c.specification_id == WHOLE_TENANT)
+    connection.execute(select(admissions.c.ceiling).where(*whole).with_for_update())
+    ceiling = case(
+        (admissions.c.specification_id == WHOLE_TENANT, settings.quotas.open_cases),
+        else_=settings.quotas.open_cases_per_specification,
+    )
+    connection.execute(
+        update(admissions)
+        .where(admissions.c.tenant_id == tenant_id, admissions.c.ceiling != CLOSED)
+        .values(ceiling=ceiling)
+    )
+
+
+def reserve_case_numbers(connection: Connection, tenant_id: int, count: int) -> range:
+    last: int = connection.execute(_RESERVE, {"tenant": tenant_id, "count": count}).scalar_one()
+    return range(last - count + 1, last + 1)
+
+
+def skip_taken_numbers(connection: Connection, tenant_id: int) -> None:
+    """Go on after the highest number in use, which a caller or an import may have chosen."""
+    highest = select(func.max(cases.c.number)).where(
+        cases.c.tenant_id == tenant_id, cases.c.number < _FARTHEST_SKIP
+    )
+    behind = (tenants.c.id == tenant_id, tenants.c.last_case < highest.scalar_subquery())
+    connection.execute(update(tenants).where(*behind).values(last_case=highest.scalar_subquery()))
+
+
+def next_revision(connection: Connection) -> int:
+    """Its row lock makes revisions commit in order."""
+    raised = update(deployment).values(revision=deployment.c.revision + 1)
+    revision: int = connection.execute(raised.returning(deployment.c.revision)).scalar_one()
+    return revision
+
+
+def revise(connection: Connection, tenant_id: int) -> int:
+    """Begin a transaction that changes what is cached of a tenant."""
+    revision = next_revision(connection)
+    connection.execute(update(tenants).where(tenants.c.id == tenant_id).values(revision=revision))
+    return revision
+
+
+def changes_since(connection: Connection, seen: int) -> tuple[int, dict[int, int]]:
+    """The deployment's revision, and that of each tenant that has changed after `seen`."""
+    revision: int = connection.execute(_REVISION).scalar_one()
+    if revision == seen:
+        return revision, {}
+    changed = select(tenants.c.id, tenants.c.revision).where(tenants.c.revision > seen)
+    return revision, {row.id: row.revision for row in connection.execute(changed)}

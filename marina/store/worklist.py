@@ -1,0 +1,262 @@
+"""What the built-in worklist reads from the engines' indexes, and whose turn it is."""
+
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Select,
+    Table,
+    Text,
+    func,
+    literal_column,
+    select,
+    tuple_,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+
+from marina.core.history import HistoryEvent
+from marina.core.items import Item, Status
+from marina.store.schema import DatabaseNow, key, metadata, number
+from marina.store.search import CaseRow, ItemRow, Position
+from marina.store.steps import BARE_STEP_BYTES, HISTORY_COLUMNS, happenings_in
+from marina.store.tables import cases, items, offers, steps
+
+turns = Table(
+    "turns",
+    metadata,
+    key("tenant_id"),
+    key("specification_id"),
+    Column("task", Text, primary_key=True),
+    Column("holder", Text, primary_key=True),
+    number("times"),
+    number("last_at"),
+    number("piled_at"),
+    number("done"),
+    number("waited"),
+    number("worked"),
+)
+
+_ITEMS = select(*(items.c[name] for name in ItemRow.__struct_fields__))
+# Spelt as in the partial indexes, or SQLite would not use those.
+_FREE: ColumnElement[bool] = literal_column("free")
+_TAKEN: ColumnElement[bool] = literal_column("NOT free")
+_UNOFFERED = (~items.c.offered, items.c.free.is_(True))
+_PARTIES_AT_ONCE = 5000
+_LARGE_STEP_BYTES = 50_000
+
+
+class AllocationCount(NamedTuple):
+    """One person's dealings with one task."""
+
+    times: int = 0  # that it was allocated to them
+    last_at: int = 0
+    piled_at: int = 0
+    done: int = 0
+    waited: int = 0  # before they started it, in milliseconds over all that they have done
+    worked: int = 0
+
+
+class Pile(NamedTuple):
+    specification_id: int
+    task: str
+    holder: str
+
+
+class Backlog(NamedTuple):
+    net: str
+    task: str
+    waiting: bool  # not yet started
+    size: int
+    enabled_sum: int
+
+
+def find_item(connection: Connection, tenant_id: int, at: Position) -> ItemRow | None:
+    this = (items.c.tenant_id == tenant_id, items.c.number == at[0], items.c.serial == at[1])
+    return next(iter(_rows(connection, _ITEMS.where(*this))), None)
+
+
+def offered_parties(connection: Connection, tenant_id: int) -> list[str]:
+    """It hops through the index, one step per party."""
+    lowest = select(func.min(offers.c.party).label("party")).where(offers.c.tenant_id == tenant_id)
+    found = lowest.cte("found", recursive=True)
+    following = lowest.where(offers.c.party > found.c.party).scalar_subquery()
+    found = found.union_all(select(following).where(found.c.party.is_not(None)))
+    return list(connection.scalars(select(found.c.party).where(found.c.party.is_not(None))))
+
+
+def offered_items(
+    connection: Connection,
+    tenant_id: int,
+    parties: Sequence[str],
+    after: Position | None,
+    limit: int,
+) -> list[ItemRow]:
+    """The oldest free items on offer to any of these."""
+    place = (offers.c.number, offers.c.serial)
+    this = (items.c.tenant_id == tenant_id, items.c.number == place[0], items.c.serial == place[1])
+    # A subquery, since planners that choose a join's order themselves scan all the items.
+    is_free = select(items.c.free).where(*this).scalar_subquery()
+    query = select(*place).where(offers.c.tenant_id == tenant_id, is_free)
+    query = query.where(tuple_(*place) > (after or (0, 0))).order_by(*place).limit(limit)
+    found: dict[Position, ItemRow] = {}
+    for start in range(0, len(parties), _PARTIES_AT_ONCE):
+        first = query.where(offers.c.party.in_(parties[start : start + _PARTIES_AT_ONCE]))
+        theirs = tuple_(items.c.number, items.c.serial).in_(first.correlate(None))
+        rows = _rows(connection, _ITEMS.where(items.c.tenant_id == tenant_id, theirs))
+        found |= {(row.number, row.serial): row for row in rows}
+    return [found[place] for place in sorted(found)[:limit]]
+
+
+def unoffered_items(
+    connection: Connection,
+    tenant_id: int,
+    other_than: Collection[tuple[int, str]],
+    after: Position | None,
+    limit: int,
+) -> list[ItemRow]:
+    """The oldest free items with no offer, leaving out tasks given by specification and id."""
+    place = (items.c.number, items.c.serial)
+    query = _ITEMS.where(items.c.tenant_id == tenant_id, *_UNOFFERED)
+    if other_than:
+        query = query.where(tuple_(items.c.specification_id, items.c.task).not_in(other_than))
+    query = query.where(tuple_(*place) > (after or (0, 0)))
+    return _rows(connection, query.order_by(*place).limit(limit))
+
+
+def holding_people(connection: Connection, tenant_id: int) -> list[str]:
+    """It hops through the index, one step per person who holds an item."""
+    lowest = select(func.min(items.c.holder).label("holder"))
+    lowest = lowest.where(items.c.tenant_id == tenant_id, _TAKEN)
+    found = lowest.where(items.c.holder >= "person").cte("found", recursive=True)
+    following = lowest.where(items.c.holder > found.c.holder).scalar_subquery()
+    found = found.union_all(select(following).where(found.c.holder.is_not(None)))
+    people = select(found.c.holder).where(found.c.holder.startswith("person:"))
+    return list(connection.scalars(people))
+
+
+def abandoned_items(
+    connection: Connection,
+    tenant_id: int,
+    removed: Collection[str],
+    other_than: Collection[tuple[int, str]],
+    after: Position | None,
+    limit: int,
+) -> list[ItemRow]:
+    """The oldest items that a removed person holds, or that are suspended and have no holder."""
+    place = (items.c.number, items.c.serial)
+    query = _ITEMS.where(items.c.tenant_id == tenant_id, _TAKEN, items.c.holder.in_(["", *removed]))
+    query = query.where((items.c.holder != "") | (items.c.status == Status.SUSPENDED.value))
+    if other_than:
+        query = query.where(tuple_(items.c.specification_id, items.c.task).not_in(other_than))
+    query = query.where(tuple_(*place) > (after or (0, 0)))
+    return _rows(connection, query.order_by(*place).limit(limit))
+
+
+def unoffered_tasks(connection: Connection, tenant_id: int, number: int) -> list[tuple[str, str]]:
+    """Net and task of a case's free items that have no offer."""
+    query = select(items.c.net, items.c.task).distinct()
+    query = query.where(items.c.tenant_id == tenant_id, items.c.number == number, *_UNOFFERED)
+    return [(net, task) for net, task in connection.execute(query)]
+
+
+def case_rows(
+    connection: Connection, tenant_id: int, numbers: Collection[int]
+) -> dict[int, CaseRow]:
+    query = select(*(cases.c[name] for name in CaseRow.__struct_fields__))
+    query = query.where(cases.c.tenant_id == tenant_id, cases.c.number.in_(numbers))
+    return {row.number: CaseRow(*row) for row in connection.execute(query)}
+
+
+def queue_lengths(connection: Connection, tenant_id: int) -> dict[str, int]:
+    query = select(items.c.holder, func.count()).where(items.c.tenant_id == tenant_id, _TAKEN)
+    return {row[0]: row[1] for row in connection.execute(query.group_by(items.c.holder))}
+
+
+def read_turns(
+    connection: Connection, tenant_id: int, specification_id: int, task: str
+) -> dict[str, AllocationCount]:
+    query = select(turns).where(
+        turns.c.tenant_id == tenant_id,
+        turns.c.specification_id == specification_id,
+        turns.c.task == task,
+    )
+    return {
+        row.holder: AllocationCount(*(getattr(row, name) for name in AllocationCount._fields))
+        for row in connection.execute(query)
+    }
+
+
+def count_turn(
+    connection: Connection, tenant_id: int, specification_id: int, task: str, holder: str
+) -> None:
+    which = (tenant_id, specification_id, task, holder)
+    _change_turn(connection, which, {"times": 1}, {"last_at": DatabaseNow()})
+
+
+def count_completion(
+    connection: Connection, tenant_id: int, specification_id: int, item: Item, now: int
+) -> None:
+    waited, worked = item.started_at - item.enabled_at, max(0, now - item.started_at)
+    which = (tenant_id, specification_id, item.task, item.holder)
+    _change_turn(connection, which, {"done": 1, "waited": waited, "worked": worked}, {})
+
+
+def set_piled(connection: Connection, tenant_id: int, pile: Pile, piled: bool) -> None:
+    _change_turn(connection, (tenant_id, *pile), {}, {"piled_at": DatabaseNow() if piled else 0})
+
+
+def read_piles(connection: Connection, tenant_id: int) -> list[Pile]:
+    query = select(*(turns.c[name] for name in Pile._fields)).order_by(turns.c.piled_at)
+    query = query.where(turns.c.tenant_id == tenant_id, turns.c.piled_at > 0)
+    return [Pile(*row) for row in connection.execute(query)]
+
+
+def _change_turn(
+    connection: Connection,
+    which: tuple[int, int, str, str],
+    added: dict[str, int],
+    replaced: dict[str, Any],
+) -> None:
+    insert = postgresql.insert if connection.dialect.name == "postgresql" else sqlite.insert
+    named = dict(zip(turns.primary_key.columns.keys(), which, strict=True))
+    first = insert(turns).values(**named, **added, **replaced)
+    again = {name: turns.c[name] + amount for name, amount in added.items()} | replaced
+    connection.execute(first.on_conflict_do_update(index_elements=turns.primary_key, set_=again))
+
+
+def backlog(
+    connection: Connection, tenant_id: int, specification_id: int, ids_repeat: bool
+) -> list[Backlog]:
+    """Unless task ids repeat between nets, the free items are counted in their index's order."""
+    task = (items.c.task, items.c.net) if ids_repeat else (items.c.task,)
+    totals = (func.min(items.c.net), items.c.task, func.count(), func.sum(items.c.enabled_at))
+    query = select(*totals).where(
+        items.c.tenant_id == tenant_id, items.c.specification_id == specification_id
+    )
+    waits = items.c.status.in_((Status.ENABLED.value, Status.FIRED.value))
+    shares = ((True, (_FREE,)), (True, (_TAKEN, waits)), (False, (_TAKEN, ~waits)))
+    return [
+        Backlog(net, name, waiting, count, int(enabled_sum))
+        for waiting, which in shares
+        for net, name, count, enabled_sum in connection.execute(query.where(*which).group_by(*task))
+    ]
+
+
+def sample_of_events(
+    connection: Connection, tenant_id: int, numbers: Collection[int], most_steps: int
+) -> list[HistoryEvent]:
+    """Large texts are empty, and steps that are large even so are left out."""
+    query = (
+        select(*HISTORY_COLUMNS)
+        .where(steps.c.tenant_id == tenant_id, steps.c.number.in_(numbers))
+        .where(BARE_STEP_BYTES < _LARGE_STEP_BYTES)
+    )
+    rows = connection.execute(query.limit(most_steps))
+    return happenings_in(connection, tenant_id, 0, rows, with_data=False)
+
+
+def _rows(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[ItemRow]:
+    return [ItemRow(*row) for row in connection.execute(query).all()]

@@ -1,0 +1,1 @@
+"""Pages, forms and error replies for the portal, the dashboard and offline work."""

@@ -1,0 +1,69 @@
+"""The tenant port: three faces on one router."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from fastapi import FastAPI
+from fastapi.responses import PlainTextResponse
+from starlette.types import Receive, Scope, Send
+
+from marina.store.database import DISK_FULL
+from marina.store.fleet import State
+from marina_router import front_page, portal, rest, yawl
+from marina_router.routing.memory import Holds, Stalled, in_slices
+from marina_router.routing.router import Router
+from marina_router.services import codelets
+from marina_router.settings import RouterSettings
+
+_YAWL_PREFIX = "/yawl-"
+
+
+class TenantPort(FastAPI):
+    def __init__(self, settings: RouterSettings) -> None:
+        super().__init__(lifespan=_running, docs_url=None, redoc_url=None)
+        event_senders = {
+            **yawl.EVENT_SENDERS,
+            **rest.EVENT_SENDERS,
+            **portal.EVENT_SENDERS,
+            **codelets.EVENT_SENDERS,
+        }
+        self.marina = self.state.router = Router(settings, event_senders)
+        self._yawl = yawl.Interfaces(self.marina)
+        self.add_api_route("/healthz", self._health, include_in_schema=False)
+        yawl.install(self)
+        rest.install(self)
+        portal.install(self)
+        front_page.install(self)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await super().__call__(scope, receive, send)
+        holds = Holds()
+        try:
+            # Ahead of FastAPI's middleware and routing, which cost as much as the call itself.
+            if scope["path"].startswith(_YAWL_PREFIX):
+                await self._yawl(scope, receive, send)
+            else:
+                await super().__call__(scope, receive, in_slices(send))
+        except* Stalled:
+            pass  # the server closes a connection whose reply is unfinished
+        finally:
+            holds.close()
+
+    async def _health(self) -> PlainTextResponse:
+        router = self.marina
+        if not router.heartbeat.is_current() and not router.heartbeat.reads_only:
+            return PlainTextResponse("waiting for the database", 503)
+        if router.heartbeat.state is not State.SERVING or router.stopping.is_set():
+            return PlainTextResponse("not taking new callers", 503)
+        if not router.engines.any_linked():
+            return PlainTextResponse("waiting for an engine", 503)
+        if router.heartbeat.reads_only or any(e.disk_full for e in router.engines.records.values()):
+            return PlainTextResponse(DISK_FULL)  # a 503 would take the reads away too
+        return PlainTextResponse("ok")
+
+
+@asynccontextmanager
+async def _running(app: TenantPort) -> AsyncIterator[None]:
+    async with app.marina.running():
+        yield

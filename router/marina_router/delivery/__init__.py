@@ -1,0 +1,1 @@
+"""Sends committed events to tenants' services, listeners and webhooks."""

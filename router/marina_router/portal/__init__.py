@@ -1,0 +1,90 @@
+"""The portal at /portal/{tenant}: a thin face on `marina_router.services`.
+
+A module of pages has `routes` and is listed in `_MODULES`. `menus` says how it gets a tab.
+"""
+
+from fastapi import FastAPI
+from starlette.routing import Route
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from marina.store.destinations import WORKLIST
+from marina_router.portal import (
+    analyses,
+    case,
+    cases,
+    checkouts,
+    configuring,
+    items,
+    launching,
+    login,
+    models,
+    people,
+    people_import,
+    piles,
+    settings,
+    units,
+    worklists,
+)
+from marina_router.portal.request_context import SITE
+from marina_router.routing.memory import count_body
+from marina_router.routing.router import EventSender, Router
+from marina_router.services.offering import event_sender
+
+EVENT_SENDERS: dict[object, EventSender] = {WORKLIST: event_sender}
+
+_MODULES = (
+    login,
+    worklists,
+    items,
+    piles,
+    launching,
+    cases,
+    case,
+    models,
+    units,
+    people_import,
+    people,
+    settings,
+    analyses,
+    configuring,
+    checkouts,
+)
+
+
+def install(app: FastAPI) -> None:
+    portal = SITE.application()
+    portal.state.router = app.state.router
+    for module in _MODULES:
+        portal.include_router(module.routes)
+    counted = _CountingBodies(portal, app.state.router)
+    app.router.routes.append(Route("/portal/{tenant}", _StartPage(counted)))
+    app.mount("/portal/{tenant}", counted)
+
+
+class _CountingBodies:
+    """Counts a form against the share of the tenant in the path, before anyone reads it."""
+
+    def __init__(self, portal: ASGIApp, router: Router) -> None:
+        self._portal = portal
+        self._router = router
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def counted() -> Message:
+            message = await receive()
+            if size := len(message.get("body", b"")):
+                tenant = await self._router.tenant(scope["path_params"]["tenant"])
+                await count_body(tenant.traffic.shares, size)
+            return message
+
+        await self._portal(scope, counted, send)
+
+
+class _StartPage:
+    """Serves the address without its last slash, which a mount would only redirect."""
+
+    def __init__(self, portal: ASGIApp) -> None:
+        self._portal = portal
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        path = scope["path"]
+        await self._portal({**scope, "root_path": path, "path": f"{path}/"}, receive, send)

@@ -1,0 +1,211 @@
+"""The pages of one case."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Depends, Response
+
+from marina.core import commands
+from marina.core.documents import split_values
+from marina.core.events import CaseDataUpdated, ItemChanged, ItemDataUpdated
+from marina.core.history import HistoryEvent, is_passed_over
+from marina.core.model import Decomposition, Specification, Variable
+from marina.core.refusals import Cause, Refusal
+from marina.core.views import CaseView, NetView, Reply
+from marina.store.search import CaseRow, ItemFilter
+from marina.store.specifications import SpecificationRecord
+from marina.web.forms import DisplayValue, show_values
+from marina.web.pages import download, text_of
+from marina_router.portal import drawings, menus
+from marina_router.portal.descriptions import author, line_of
+from marina_router.portal.request_context import Administrator, RequestContext
+from marina_router.portal.worklists import described
+from marina_router.services.attachments import fetch
+from marina_router.services.cases import HIGHEST_NUMBER, run
+from marina_router.services.related_cases import related_cases_of
+from marina_router.services.search import case_row, find_items, history
+from marina_router.services.specifications import record_of
+
+routes = APIRouter(prefix="/cases/{number:int}")
+
+_EVENTS_DRAWN = 2000
+_EVENTS_PER_PAGE = 200
+_NETS_SHOWN = 20
+_OUTPUT_SHOWN = 20_000
+_ACTS: dict[str, tuple[commands.AnyCommand, str]] = {
+    "suspend": (commands.SuspendCase(), "suspended"),
+    "resume": (commands.ResumeCase(), "resumed"),
+    "cancel": (commands.CancelCase(), "cancelled"),
+}
+
+
+@dataclass
+class OpenedCase:
+    context: RequestContext
+    row: CaseRow
+    record: SpecificationRecord
+    spec: Specification
+
+    @property
+    def path(self) -> str:
+        return f"/cases/{self.row.number}"
+
+    async def view(self) -> CaseView:
+        view = await self.run(commands.ReadCase())
+        assert isinstance(view, CaseView)
+        return view
+
+    async def run(self, command: commands.AnyCommand) -> Reply:
+        router, tenant, actor = self.context.router, self.context.tenant, self.context.actor
+        return (await run(router, tenant, self.row.number, actor, command, Reply)).reply
+
+
+async def _opened(context: Administrator, number: int) -> OpenedCase:
+    router, tenant = context.router, context.tenant
+    row = await case_row(router, tenant, number)
+    record = await record_of(router, tenant, row.specification_id)
+    return OpenedCase(context, row, record, await router.model(tenant, record.id))
+
+
+Case = Annotated[OpenedCase, Depends(_opened)]
+
+
+def case_page(case: OpenedCase, template: str, **values: Any) -> Response:
+    tabs = menus.below(case.path, menus.CASE_TABS)
+    return case.context.page(template, case=case, tabs=tabs, **values)
+
+
+@routes.get("")
+async def overview(case: Case, after: str = "") -> Response:
+    context, number = case.context, case.row.number
+    view, unreadable = None, None
+    try:
+        view = await case.view()
+    except Refusal as refusal:  # a damaged case still has its history
+        unreadable = refusal
+    past = await history(context.router, context.tenant, number, limit=_EVENTS_DRAWN)
+    items = await find_items(context.router, context.tenant, ItemFilter(number=number), after)
+    net = drawings.chosen_net(context, case.spec)
+    return case_page(
+        case,
+        "case.html",
+        view=view,
+        unreadable=unreadable,
+        net=net,
+        drawing=await drawings.drawing(
+            context, case.spec, net, drawings.progress(net, view, past.rows)
+        ),
+        relatives=await related_cases_of(context.router, context.tenant, number, limit=101),
+        partly_drawn=bool(past.cursor),
+        items=await described(context, items),
+    )
+
+
+def _nets(case: OpenedCase, view: CaseView) -> list[NetView]:
+    return view.nets or [NetView("", case.spec.root.id, {}, {}, view.data or "<none/>")]
+
+
+@routes.get("/data")
+async def data(case: Case) -> Response:
+    spec, nets = case.spec, _nets(case, await case.view())
+    shown = [
+        (net, show_values(spec, spec.nets[net.net].variables, split_values(net.data)[1]))
+        for net in nets[:_NETS_SHOWN]
+    ]
+    return case_page(case, "case_data.html", nets=shown, left_out=len(nets) - len(shown))
+
+
+@routes.api_route("/correct", methods=["GET", "POST"])
+async def correct(case: Case, variable: str, path: str = "") -> Response:
+    """One variable at a time, so that what the case has changed meanwhile is not undone."""
+    instance = next((net for net in (await case.view()).nets if net.path == path), None)
+    net = instance and case.spec.nets[instance.net]
+    if case.row.ended_at:
+        message = f"The case is {case.row.state}, so its data can no longer be corrected."
+        raise Refusal(Cause.CONFLICT, message)
+    if not instance or not net or variable not in net.variables:
+        raise Refusal(Cause.NOT_FOUND, "The case no longer has that variable.")
+    submission = await case.context.submission(case.row.number)
+    asked = {variable: _correctable(net.variables[variable])}
+    form = await case.context.form(
+        case.spec, Decomposition(id=net.id), {}, asked, instance.data, submission
+    )
+    try:
+        if submission and submission.action == "submit" and form.is_sound:
+            await case.run(commands.UpdateCaseData(form.document, path))
+            return case.context.redirect(
+                f"{case.path}/data", f"The data is corrected.{form.numbers_read}"
+            )
+    except Refusal as refusal:
+        form.blame(refusal)
+    return case_page(case, "case_correct.html", form=form, status=200 if form.is_sound else 422)
+
+
+def _correctable(variable: Variable) -> Variable:
+    """What hides a variable from a clerk, or fills it in, does not apply to a correction."""
+    kept = {k: v for k, v in variable.attributes.items() if k in ("label", "tooltip", "textarea")}
+    return replace(
+        variable, attributes=kept, optional=False, initial_value=None, default_value=None
+    )
+
+
+@routes.get("/timeline")
+async def timeline(case: Case, after: str = "") -> Response:
+    context = case.context
+    page = await history(context.router, context.tenant, case.row.number, after, _EVENTS_PER_PAGE)
+    spec, organisation = case.spec, context.organisation
+    lines = [
+        (one.at, line, author(organisation, one), _output(spec, one), _corrections(spec, one))
+        for one in page.rows
+        if (line := line_of(organisation, spec, one))
+    ]
+    return case_page(case, "case_timeline.html", lines=lines, cursor=page.cursor)
+
+
+def _output(spec: Specification, history_event: HistoryEvent) -> list[DisplayValue]:
+    event = history_event.event
+    if not isinstance(event, ItemChanged) or not 0 < len(event.output or "") < _OUTPUT_SHOWN:
+        return []
+    if is_passed_over(event):
+        return []
+    gateway = spec.gateways[spec.task(event.item.net, event.item.task).decomposition]
+    return show_values(spec, gateway.outputs, split_values(event.output or "")[1])
+
+
+def _corrections(
+    spec: Specification, history_event: HistoryEvent
+) -> list[tuple[DisplayValue | None, DisplayValue]]:
+    """Each changed variable before and after. What 0.1.0 stored has no value before."""
+    match event := history_event.event:
+        case CaseDataUpdated():
+            net, after = split_values(event.data)
+            variables = spec.nets[net].variables
+        case ItemDataUpdated():
+            after = split_values(event.item.data or "<none/>")[1]
+            declared = spec.parameters_of(spec.task(event.item.net, event.item.task))
+            variables = declared.outputs | declared.inputs
+        case _:
+            return []
+    before = split_values(event.previous)[1] if event.previous else {}
+    changed = {n: one for n, one in variables.items() if n in after and after[n] != before.get(n)}
+    pairs = zip(show_values(spec, changed, before), show_values(spec, changed, after), strict=True)
+    return [(old if event.previous else None, new) for old, new in pairs]
+
+
+@routes.get("/files/{file_id}")
+async def attachment(context: Administrator, file_id: str) -> Response:
+    file = await fetch(context.router, context.tenant, context.person, file_id)
+    return download(file.name, file.content)
+
+
+@routes.post("/incidents/{serial:int}/retry")
+async def retry(case: Case, serial: int) -> Response:
+    back = "/cases/incidents" if text_of(await case.context.posted(), "back") else case.path
+    command = commands.RetryIncident(min(serial, HIGHEST_NUMBER))
+    return await case.context.attempt(case.run(command), back, "It is being tried again.")
+
+
+@routes.post("/state/{act}")
+async def change_state(case: Case, act: Literal["suspend", "resume", "cancel"]) -> Response:
+    command, done = _ACTS[act]
+    return await case.context.attempt(case.run(command), case.path, f"The case is {done}.")

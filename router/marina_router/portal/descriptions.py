@@ -1,0 +1,141 @@
+"""Events and offers in words."""
+
+from marina.core import events
+from marina.core.documents import split_values
+from marina.core.history import (
+    HistoryEvent,
+    author_of,
+    is_nominal_start,
+    is_passed_over,
+    is_untouched,
+)
+from marina.core.items import SKIPPED, Item, Status
+from marina.core.model import Specification
+from marina.store.people import Kind
+from marina_router.portal.request_context import title_of
+from marina_router.services.resourcing.audiences import read_party
+from marina_router.services.resourcing.organisation import Organisation, login_key
+
+# Text, and the tone of its mark. Other events add nothing for a reader.
+Line = tuple[str, str]
+
+_OF_CASE: dict[type, Line] = {
+    events.CaseScheduled: ("The case was scheduled", ""),
+    events.CaseStarted: ("The case was launched", "info"),
+    events.CaseAdopted: ("The case was taken over from another engine", "info"),
+    events.CaseCompleted: ("The case was completed", "good"),
+    events.CaseCancelled: ("The case was cancelled", "bad"),
+    events.CaseSuspended: ("The case was suspended", "warn"),
+    events.CaseResumed: ("The case was resumed", "info"),
+    events.CaseDeadlocked: ("The case is deadlocked", "bad"),
+    events.IncidentResolved: ("An incident was resolved", "good"),
+}
+_OF_ITEM: dict[type, Line] = {
+    events.ItemEnabled: ("became ready", ""),
+    events.ItemFired: ("got another instance", ""),
+    events.ItemDataUpdated: ("had its data corrected", "warn"),
+}
+_OF_STATUS: dict[Status, Line] = {
+    Status.FIRED: ("waits to be started again", ""),
+    Status.EXECUTING: ("was started", "info"),
+    Status.SUSPENDED: ("was suspended", "warn"),
+    Status.COMPLETE: ("was completed", "good"),
+    Status.FORCED_COMPLETE: ("was completed by force", "warn"),
+    Status.FAILED: ("failed", "bad"),
+    Status.CANCELLED: ("was cancelled", "bad"),
+}
+_RESUMED = (Status.ENABLED, Status.FIRED, Status.EXECUTING)
+_NAMES_SHOWN = 8
+
+
+def author(organisation: Organisation, history_event: HistoryEvent) -> str:
+    """Found by id: whoever has that user name now may be someone else."""
+    name, person_id = author_of(history_event)
+    if person_id:
+        return str(organisation.people.get(person_id, f"{name} (removed)"))
+    return "" if name in ("engine", "worklist", "codelet") else name
+
+
+def line_of(
+    organisation: Organisation, spec: Specification, history_event: HistoryEvent
+) -> Line | None:
+    match event := history_event.event:
+        case events.CaseDataUpdated():
+            return f"Data was corrected: {', '.join(split_values(event.data)[1])}", "warn"
+        case events.IncidentRaised():
+            return f"Incident: {event.incident.message}", "bad"
+        case events.NetStarted() if event.task:
+            return f"The subnet {title_of(spec.nets[event.net])} began", ""
+        case events.TaskPassed():
+            task = spec.task(event.net, event.task)
+            if task.decomposition:
+                return f"{title_of(task)} has ended", ""
+            # An empty task only routes or waits, also one that configuration has hidden.
+            return (f"The wait at {title_of(task)} has ended", "") if task.timer else None
+        case events.TimerExpired() if _is_automated(spec, event.item):
+            return f"The timer of {title_of(spec.task(event.item.net, event.item.task))} ended", ""
+        case events.ItemEvent():
+            line = _of_item(organisation, event, is_untouched(history_event))
+            title = title_of(spec.task(event.item.net, event.item.task))
+            return line and (f"{title} {line[0]}", line[1])
+    return _OF_CASE.get(type(event))
+
+
+def _is_automated(spec: Specification, item: Item) -> bool:
+    return spec.gateways[spec.task(item.net, item.task).decomposition].automated
+
+
+def _of_item(organisation: Organisation, event: events.ItemEvent, untouched: bool) -> Line | None:
+    match event:
+        case events.ItemChanged() if is_nominal_start(event):
+            return None
+        case events.ItemChanged() if is_passed_over(event):
+            if event.note == SKIPPED:
+                return "was skipped", "warn"
+            return (
+                f"ran out of time before anybody {'started' if untouched else 'finished'} it",
+                "warn",
+            )
+        case events.ItemChanged(old=Status.SUSPENDED) if event.item.status in _RESUMED:
+            return "was resumed", ""
+        case events.ItemEnabled(again=True):
+            return "was announced again", ""
+        case events.ItemCancelled():
+            return None if event.item.status is Status.PARENT else ("was withdrawn", "")
+        case events.ItemChanged():
+            return _OF_STATUS.get(event.item.status)
+        case events.ItemFailed():
+            return f"failed: {event.reason}", "bad"
+        case events.ItemAssigned():
+            return _whose(organisation, event.item), ""
+    return _OF_ITEM.get(type(event))
+
+
+def _whose(organisation: Organisation, item: Item) -> str:
+    if item.holder:
+        return f"went to {organisation.holder_name(item.holder)}"
+    if item.offered:
+        return f"was offered to {offered_to(organisation, item.offered, past=True)}"
+    return "is free"
+
+
+def offered_to(organisation: Organisation, parties: tuple[str, ...], past: bool = False) -> str:
+    """In a `past` offer a user name stays as written, since it may have been someone else's."""
+    names, notes = [], []
+    for audience in map(read_party, parties):
+        units = ((organisation.unit(Kind.ROLE, role), role) for role in audience.roles)
+        names += [unit.name if unit else written for unit, written in units]
+        for written in audience.people:
+            keep = past and login_key(written) in organisation.by_login
+            names.append(written if keep else str(organisation.person(written) or written))
+        for one in audience.filters:
+            terms = "".join(f" {'and' if join == '&' else 'or'} {name}" for join, name in one.terms)
+            notes.append(f"with the {one.kind} {terms.removeprefix(' or ')}")
+        if barred := [organisation.holder_name(f"person:{id}") for id in audience.barred]:
+            notes.append(f"but not {_some(barred)}")
+    return ", ".join(filter(None, (_some(names), *notes)))
+
+
+def _some(names: list[str]) -> str:
+    more = len(names) - _NAMES_SHOWN
+    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,80 @@
+"""Nets on the portal's pages, and what is shown on top of them."""
+
+from collections import Counter, defaultdict
+
+from markupsafe import Markup
+
+from marina.analysis.drawing import Overlay, State, draw_net
+from marina.core import events
+from marina.core.history import HistoryEvent, is_passed_over
+from marina.core.items import Status
+from marina.core.model import Net, Specification
+from marina.core.views import CaseView
+from marina.web.pages.formats import duration
+from marina_router.portal.request_context import RequestContext
+from marina_router.services.task_times import Waiting
+
+HEAT = ("#fffbe6", "#fde9a9", "#fcc97a", "#f8a064", "#ee7a62")  # portal.css has them too
+_QUICK_ARCS = 200
+_COMPLETE = (Status.COMPLETE, Status.FORCED_COMPLETE)
+_LIVE = {
+    Status.ENABLED: State.ENABLED,
+    Status.FIRED: State.BUSY,
+    Status.EXECUTING: State.BUSY,
+    Status.SUSPENDED: State.BUSY,
+}
+
+
+def chosen_net(context: RequestContext, spec: Specification) -> Net:
+    return spec.nets.get(context.request.query_params.get("net", ""), spec.root)
+
+
+async def drawing(
+    context: RequestContext, spec: Specification, net: Net, overlay: Overlay
+) -> Markup:
+    arcs = sum(len(one.producers) + len(one.consumers) for one in net.conditions.values())
+    if arcs <= _QUICK_ARCS:
+        return Markup(draw_net(spec, net.id, overlay))
+    sandbox, tenant = context.router.sandbox, context.tenant.id
+    return Markup(await sandbox.run(draw_net, spec, net.id, overlay, tenant=tenant, seconds=20.0))
+
+
+def progress(net: Net, case: CaseView | None, history: list[HistoryEvent]) -> Overlay:
+    """All running instances of the net are shown together."""
+    steps: dict[str, list[int]] = defaultdict(list)
+    ended = [(task, one.event) for one in history if (task := _finished_task(net, one.event))]
+    # Nobody does an empty task, which is also what a task hidden by configuration has become.
+    done = (t for t, event in ended if net.tasks[t].decomposition and not is_passed_over(event))
+    for step, task in enumerate(done, 1):
+        steps[task].append(step)
+    states = {task: State.DONE if task in steps else State.SKIPPED for task, _ in ended}
+    tokens: Counter[str] = Counter()
+    if case:
+        states |= {
+            i.task: _LIVE[i.status] for i in case.items if i.net == net.id and i.status in _LIVE
+        }
+        for instance in (one for one in case.nets if one.net == net.id):
+            tokens.update(instance.tokens)
+            states |= dict.fromkeys(instance.busy, State.BUSY)
+        states |= {one.task: State.FAILED for one in case.incidents if one.task in states}
+        tokens.update([net.end] if case.output is not None and states else [])
+    return Overlay(tokens=tokens, states=states, steps=steps)
+
+
+def _finished_task(net: Net, event: events.AnyEvent) -> str:
+    if isinstance(event, events.ItemChanged) and event.item.status in _COMPLETE:
+        return event.item.task if event.item.net == net.id else ""
+    return event.task if isinstance(event, events.TaskPassed) and event.net == net.id else ""
+
+
+def heat(net: Net, times: dict[tuple[str, str], Waiting]) -> Overlay:
+    """Colours are relative to the slowest task of the whole model."""
+    means = {key: one.mean for key, one in times.items() if one.mean is not None}
+    slowest = max(means.values(), default=0) or 1
+    here = {task: mean for (owner, task), mean in means.items() if owner == net.id}
+    return Overlay(
+        colours={
+            task: HEAT[round(mean / slowest * (len(HEAT) - 1))] for task, mean in here.items()
+        },
+        captions={task: duration(mean) for task, mean in here.items()},
+    )

@@ -1,0 +1,220 @@
+"""The page of one work item: its form, and all that can be done with it."""
+
+from contextlib import suppress
+
+import msgspec
+from fastapi import APIRouter, Response
+
+from marina.core.items import Status
+from marina.core.refusals import Cause, Refusal
+from marina.core.views import CaseState
+from marina.store.people import Kind
+from marina.web.forms import Form, Submission
+from marina.web.pages import download, text_of
+from marina_router.portal import drafts
+from marina_router.portal.descriptions import offered_to
+from marina_router.portal.request_context import RequestContext, Staff, title_of
+from marina_router.services import piles
+from marina_router.services.attachments import fetch
+from marina_router.services.offering import offers_of
+from marina_router.services.resourcing.audiences import Audience, read_party
+from marina_router.services.resourcing.privileges import ItemAction
+from marina_router.services.search import case_row
+from marina_router.services.work import Work, open_work
+
+routes = APIRouter(prefix="/work/{number:int}/{serial:int}")
+
+Options = dict[str, list[tuple[str, str]]]  # values and labels, by group
+
+_SUSPENDED = (
+    "This work item is suspended. Your draft is saved, and you can complete it once it is resumed."
+)
+_DONE = {
+    ItemAction.CLAIM: "is now yours",
+    ItemAction.RELEASE: "is released",
+    ItemAction.DELEGATE: "is handed over",
+    ItemAction.OFFER: "is on offer",
+    ItemAction.SUSPEND: "is suspended",
+    ItemAction.RESUME: "is resumed",
+    ItemAction.SKIP: "is skipped",
+}
+
+
+async def _open(context: RequestContext, number: int, serial: int) -> Work:
+    return await open_work(context.router, context.tenant, context.person, number, serial)
+
+
+async def _form(context: RequestContext, work: Work, submission: Submission | None) -> Form:
+    gateway, data = work.gateway, await work.input()
+    outputs = gateway.outputs if _is_being_filled(work) else {}
+    draft = None
+    with suppress(msgspec.DecodeError):
+        draft = msgspec.json.decode(work.item.draft or "", type=dict[str, str])
+    return await context.form(work.spec, gateway, gateway.inputs, outputs, data, submission, draft)
+
+
+def _is_being_filled(work: Work) -> bool:
+    """Also while it is suspended: its holder can then save a draft, though not complete it."""
+    started = work.item.status in (Status.EXECUTING, Status.SUSPENDED) and work.item.started_at
+    return work.item.holder == work.person.holder and bool(started)
+
+
+async def _page(
+    context: RequestContext, work: Work, form: Form | None, refusal: Refusal | None
+) -> Response:
+    case = await case_row(context.router, context.tenant, work.number)
+    acts = (
+        work.acts - {ItemAction.START, ItemAction.SKIP}
+        if case.state == CaseState.SUSPENDED
+        else work.acts
+    )
+    filling, refused = _is_being_filled(work), form and not form.is_sound
+    return context.page(
+        "item.html",
+        refusal,
+        **({"status": 422} if refused and context.request.method == "POST" else {}),
+        work=work,
+        acts=acts,
+        form=form,
+        filling=filling,
+        own_draft=None if filling else await drafts.find(context, work.number, work.item.serial),
+        case=case,
+        audience=offered_to(context.organisation, work.item.offered),
+        colleagues=await _colleagues(context, work) if ItemAction.DELEGATE in acts else {},
+        roles=_roles(context, work),
+        can_pile=await piles.can_begin(work),
+        secondary=_secondary(context, work),
+    )
+
+
+async def _colleagues(context: RequestContext, work: Work) -> Options:
+    offers, barred = await offers_of(context.router, context.tenant), await work.barred()
+    audiences = [read_party(party) for party in work.item.offered]
+    fitting = {id for audience in audiences for id in offers.members(audience)}
+    people = context.organisation.people.values()
+    others = (one for one in people if one.holder != work.item.holder and one.id not in barred)
+    return _fitting_first({one.id: str(one) for one in others}, fitting)
+
+
+def _roles(context: RequestContext, work: Work) -> Options:
+    organisation = context.organisation
+    named = (organisation.unit(Kind.ROLE, role) for role in work.resourcing.roles)
+    roles = {role.id: role.name for role in organisation.of_kind(Kind.ROLE)}
+    return _fitting_first(roles, {role.id for role in named if role})
+
+
+def _secondary(context: RequestContext, work: Work) -> list[str]:
+    """Whom and what the task needs besides its holder."""
+    organisation, names = context.organisation, []
+    for kind, written in work.resourcing.secondary:
+        role = organisation.unit(Kind.ROLE, written) if kind == "role" else None
+        person = organisation.person(written) if kind == "participant" else None
+        names.append(role.name if role else str(person or written))
+    return names
+
+
+def _fitting_first(names: dict[str, str], fitting: set[str]) -> Options:
+    groups: Options = {"Fit this task": [], "Others": []}
+    for id, name in sorted(names.items(), key=lambda one: one[1].casefold()):
+        groups["Fit this task" if id in fitting else "Others"].append((id, name))
+    return {label: options for label, options in groups.items() if options}
+
+
+@routes.get("")
+async def item(context: Staff, number: int, serial: int) -> Response:
+    try:
+        work = await _open(context, number, serial)
+    except Refusal as refusal:
+        return await drafts.gone_page(context, number, serial, refusal)
+    own = await drafts.find(context, number, serial)
+    try:
+        form = await _form(
+            context, work, await context.submission(None) or (own.pending if own else None)
+        )
+    except Refusal as refusal:  # its input cannot be worked out, but it can still be skipped
+        return await _page(context, work, None, refusal)
+    return await _page(context, work, form, None)
+
+
+@routes.post("")
+async def fill_in(context: Staff, number: int, serial: int) -> Response:
+    try:
+        work = await _open(context, number, serial)
+        if not _is_being_filled(work):
+            raise Refusal(Cause.CONFLICT, "This work item is no longer in your hands.")
+    except Refusal as refusal:
+        return await drafts.gone_page(context, number, serial, refusal)
+    submission = await context.submission(number)
+    assert submission
+    form = await _form(context, work, submission)
+    if submission.action == "submit" and form.is_sound:
+        try:
+            if work.item.status is Status.SUSPENDED:
+                raise Refusal(Cause.CONFLICT, _SUSPENDED)
+            await work.complete(form.document, is_current=submission.seen is not None)
+        except Refusal as refusal:
+            if refusal.cause is Cause.UNAVAILABLE:
+                raise
+            form.blame(refusal)
+        else:
+            await drafts.discard(context, number, serial)
+            done = f"{title_of(work.task)} of case {number} is complete."
+            return context.redirect("/work", done + form.numbers_read)
+    if (submission.action or submission.background) and not form.has_conflicts:
+        try:
+            await work.save_draft(msgspec.json.encode(form.draft).decode())
+        except Refusal as refusal:
+            if refusal.cause in (Cause.NOT_FOUND, Cause.FORBIDDEN):  # it has only just gone
+                return await drafts.gone_page(context, number, serial, refusal)
+            form.refusal = form.refusal or refusal
+        else:
+            form.note_saved()
+            await drafts.keep(
+                context, number, serial, title_of(work.task), drafts.Content(form.fields)
+            )
+    if submission.action and form.is_sound:
+        return context.redirect(f"/work/{number}/{serial}", "Your draft is saved.")
+    return await _page(context, work, form, None)
+
+
+@routes.post("/discard")
+async def discard_draft(context: Staff, number: int, serial: int) -> Response:
+    await drafts.discard(context, number, serial)
+    return context.redirect("/work", "Your text is discarded.")
+
+
+@routes.get("/files/{file_id}")
+async def attachment(context: Staff, number: int, serial: int, file_id: str) -> Response:
+    work = await _open(context, number, serial)
+    seen = f"{await work.input()} {work.item.draft}"
+    file = await fetch(context.router, context.tenant, context.person, file_id, number, seen)
+    return download(file.name, file.content)
+
+
+@routes.post("/{act}")
+async def act_on(context: Staff, number: int, serial: int, act: ItemAction) -> Response:
+    form = await context.posted()
+    back = "/work/unassigned" if text_of(form, "back") else "/work"
+    try:
+        work = await _open(context, number, serial)
+        if act is ItemAction.START:
+            return context.redirect(f"/work/{number}/{(await work.start()).serial}")
+        await _act(context, work, act, text_of(form, "to"))
+    except Refusal as refusal:
+        return context.redirect(back, error=refusal.message)
+    if act in (ItemAction.SUSPEND, ItemAction.RESUME):
+        back = f"/work/{number}/{serial}"
+    return context.redirect(back, f"{title_of(work.task)} of case {number} {_DONE[act]}.")
+
+
+async def _act(context: RequestContext, work: Work, act: ItemAction, to: str) -> None:
+    if act is ItemAction.CLAIM:
+        await work.claim()
+    elif act is ItemAction.DELEGATE and to in context.organisation.people:
+        await work.delegate(context.organisation.people[to])
+    elif act is ItemAction.OFFER and to in context.organisation.units:
+        await work.offer(Audience(roles=(to,)))
+    elif act in (ItemAction.DELEGATE, ItemAction.OFFER, ItemAction.FILL):
+        raise Refusal(Cause.INVALID, "Choose who is to get it.")
+    else:
+        await work.do(act)

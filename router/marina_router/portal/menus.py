@@ -1,0 +1,41 @@
+"""The portal's navigation.
+
+To give a case or a model another tab, add a line here. Its route renders with `case.case_page` or
+`models.model_page`, and its template extends case_frame.html or model_frame.html.
+"""
+
+from marina.store.people import Person
+from marina.web.pages import Link
+
+# Paths are below /cases/{number} and /models/{id}.
+CASE_TABS = [
+    Link("Overview", ""),
+    Link("Data", "/data"),
+    Link("Timeline", "/timeline"),
+]
+MODEL_TABS = [
+    Link("Overview", ""),
+    Link("Roles and people", "/people"),
+    Link("Soundness", "/soundness"),
+    Link("Offline", "/partitions"),
+    Link("Plan", "/plan"),
+]
+
+_FOR_ADMINISTRATORS = [
+    Link("Cases", "/cases"),
+    Link("Models", "/models"),
+    Link("People", "/people"),
+    Link("Settings", "/settings"),
+]
+
+
+def navigation(person: Person) -> list[Link]:
+    links = [Link("Work", "/work")]
+    if person.administrator or person.launches:
+        links.append(Link("Launch", "/launch"))
+    links.append(Link("Offline", "/offline"))
+    return links + _FOR_ADMINISTRATORS if person.administrator else links
+
+
+def below(path: str, tabs: list[Link]) -> list[Link]:
+    return [Link(tab.label, path + tab.path) for tab in tabs]

@@ -1,0 +1,173 @@
+"""One request to the portal, and who makes it.
+
+An endpoint takes a `Staff`, `Launcher` or `Administrator`, which is all its access control.
+"""
+
+import re
+from collections.abc import AsyncIterator, Awaitable, Mapping
+from dataclasses import dataclass
+from time import monotonic
+from typing import Annotated, Any
+
+from fastapi import Depends, Request, Response
+from starlette.datastructures import FormData, UploadFile
+
+from marina.core.items import Actor
+from marina.core.model import Decomposition, Specification, Task, Variable
+from marina.core.refusals import Cause, Refusal
+from marina.runtime.background import now_ms
+from marina.store.form_store import DatabaseFormStore
+from marina.store.people import Person
+from marina.store.specifications import SpecificationRecord
+from marina.web.forms import Form, Submission, readable, submission_of
+from marina.web.pages import LoginNeeded, Site, posted
+from marina.web.pages.requests import restored_in
+from marina.web.pages.theme import DEFAULT_COLOUR
+from marina.web.pages.unsent import Unsent
+from marina.web.statuses import STATUSES
+from marina_router.portal.menus import navigation
+from marina_router.routing.router import Router
+from marina_router.routing.tenants import Tenant
+from marina_router.services.attachments import attach
+from marina_router.services.offering import outside_worklist
+from marina_router.services.people import organisation_of
+from marina_router.services.portal_logins import logged_in
+from marina_router.services.resourcing.organisation import Organisation
+from marina_router.services.work import actor_of
+
+COLOUR = re.compile("#[0-9a-fA-F]{6}")
+
+
+def _frame(request: Request) -> dict[str, Any]:
+    router: Router = request.app.state.router
+    tenant = getattr(request.state, "tenant", None)
+    tenant = tenant or router.tenants.cached(request.path_params["tenant"])
+    if tenant is None:
+        return {}
+    settings, person = tenant.record.settings, getattr(request.state, "person", None)
+    return {
+        "brand": settings.title or tenant.name.capitalize(),
+        "colour": settings.colour if COLOUR.fullmatch(settings.colour) else DEFAULT_COLOUR,
+        "navigation": navigation(person) if person else [],
+        "user": str(person or ""),
+        "me": person,
+        "outside_worklist": outside_worklist(tenant),
+    }
+
+
+def _store(request: Request) -> DatabaseFormStore:
+    router: Router = request.app.state.router
+    return DatabaseFormStore(router.database, router.vault, request.state.tenant.id)
+
+
+def title_of(thing: Task | Decomposition | Specification | SpecificationRecord) -> str:
+    plain = thing.id if isinstance(thing, Task | Decomposition) else thing.uri
+    return thing.name.strip() or readable(plain)
+
+
+SITE = Site("marina_portal", "marina_router.portal", "marina.web.forms", frame=_frame, store=_store)
+SITE.templates.filters["named"] = title_of
+
+
+@dataclass
+class RequestContext:
+    request: Request
+    router: Router
+    tenant: Tenant
+    organisation: Organisation
+    person: Person
+
+    @property
+    def actor(self) -> Actor:
+        return actor_of(self.person)
+
+    @property
+    def restored(self) -> Unsent | None:
+        return restored_in(self.request)
+
+    def page(self, template: str, refusal: Refusal | None = None, **values: Any) -> Response:
+        status = STATUSES[refusal.cause] if refusal else values.pop("status", 200)
+        values |= {"refusal": refusal, "organisation": self.organisation}
+        return SITE.page(self.request, template, status, **values)
+
+    def redirect(self, path: str, notice: str = "", error: str = "") -> Response:
+        return SITE.redirect(self.request, path, notice, error)
+
+    async def attempt(self, action: Awaitable[object], path: str, notice: str) -> Response:
+        return await SITE.attempt(self.request, action, path, notice)
+
+    async def posted(self) -> FormData:
+        return await posted(self.request)
+
+    async def file(self) -> bytes:
+        upload = (await self.posted()).get("file")
+        if not isinstance(upload, UploadFile) or not upload.filename:
+            raise Refusal(Cause.INVALID, "Choose a file first.")
+        return await upload.read()
+
+    async def submission(self, number: int | None) -> Submission | None:
+        """Of a generated form. Its files go to that case, or nowhere."""
+        if number is None:
+            return await submission_of(self.request, None)
+
+        async def keep(name: str, content: bytes) -> int:
+            return await attach(self.router, self.tenant, self.person, number, name, content)
+
+        return await submission_of(self.request, keep)
+
+    async def form(
+        self,
+        spec: Specification,
+        owner: Decomposition,
+        inputs: Mapping[str, Variable],
+        outputs: Mapping[str, Variable],
+        data: str | None,
+        submission: Submission | None,
+        draft: dict[str, str] | None = None,
+    ) -> Form:
+        return await self.router.sandbox.step(
+            lambda context: Form(spec, owner, inputs, outputs, data, context, submission, draft),
+            now_ms(),
+            self.tenant.id,
+        )
+
+
+async def tenant_of(request: Request) -> Tenant:
+    router: Router = request.app.state.router
+    tenant = request.state.tenant = await router.tenant(request.path_params["tenant"])
+    return tenant
+
+
+async def _staff(request: Request) -> AsyncIterator[RequestContext]:
+    router: Router = request.app.state.router
+    started, tenant = monotonic(), await tenant_of(request)
+    person = request.state.person = await logged_in(router, tenant, SITE.session(request))
+    if person is None:
+        raise LoginNeeded
+    await router.admit(tenant)
+    try:
+        async with SITE.handling(request):
+            yield RequestContext(
+                request, router, tenant, await organisation_of(router, tenant), person
+            )
+    finally:
+        router.meter.count(tenant.id, monotonic() - started)
+
+
+Staff = Annotated[RequestContext, Depends(_staff)]
+
+
+async def _launcher(context: Staff) -> RequestContext:
+    if not context.person.launches and not context.person.administrator:
+        raise Refusal(Cause.FORBIDDEN, "You may not launch cases. Ask an administrator.")
+    return context
+
+
+async def _administrator(context: Staff) -> RequestContext:
+    if not context.person.administrator:
+        raise Refusal(Cause.FORBIDDEN, "This page is for administrators.")
+    return context
+
+
+Launcher = Annotated[RequestContext, Depends(_launcher)]
+Administrator = Annotated[RequestContext, Depends(_administrator)]

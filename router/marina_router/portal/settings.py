@@ -1,0 +1,60 @@
+"""The settings that a tenant keeps itself."""
+
+import re
+from typing import Any
+
+from fastapi import APIRouter, Response
+
+from marina.core.refusals import Cause, Refusal
+from marina.store.tenants import change_settings
+from marina.web.pages import merge, seen_in, text_of
+from marina.web.pages.theme import DEFAULT_COLOUR
+from marina_router.portal.request_context import COLOUR, Administrator, RequestContext
+
+routes = APIRouter(prefix="/settings")
+
+_TITLE_LENGTH = 80
+_MOST_DAYS = 36_500
+_LABELS = {"title": "Name", "colour": "Colour", "days": "Days to keep them"}
+
+
+def _stored(context: RequestContext) -> dict[str, str]:
+    now = context.tenant.record.settings
+    colour = (now.colour or DEFAULT_COLOUR).lower()  # as a colour picker sends it
+    return {"title": now.title, "colour": colour, "days": str(now.keep_finished_days or "")}
+
+
+@routes.get("")
+async def settings(context: Administrator) -> Response:
+    return context.page("settings.html", typed=_stored(context), seen=_stored(context), errors={})
+
+
+def _errors(changes: dict[str, str]) -> dict[str, str]:
+    errors, days = {}, changes.get("days")
+    if len(changes.get("title", "")) > _TITLE_LENGTH:
+        errors["title"] = f"Use at most {_TITLE_LENGTH} characters."
+    if "colour" in changes and not COLOUR.fullmatch(changes["colour"]):
+        errors["colour"] = "Give a colour such as #14507a."
+    if days and not (re.fullmatch("[0-9]{1,5}", days) and 1 <= int(days) <= _MOST_DAYS):
+        errors["days"] = f"Give a whole number from 1 to {_MOST_DAYS}, or nothing."
+    return errors
+
+
+@routes.post("")
+async def save(context: Administrator) -> Response:
+    form, stored = await context.posted(), _stored(context)
+    merged = merge(seen_in(form), {name: text_of(form, name).strip() for name in stored}, stored)
+    changes: dict[str, Any] = merged.changes
+    errors = _errors(changes)
+    try:
+        merged.check(_LABELS)
+        if errors:
+            raise Refusal(Cause.INVALID, "Nothing was saved. Correct the marked fields.")
+    except Refusal as refusal:
+        return context.page(
+            "settings.html", refusal, typed=merged.values, seen=stored, errors=errors
+        )
+    if "days" in changes:
+        changes["keep_finished_days"] = int(changes.pop("days") or 0) or None
+    await context.router.change(context.tenant, lambda c, id: change_settings(c, id, **changes))
+    return context.redirect("/settings", "The settings are saved.")

@@ -1,0 +1,85 @@
+"""Lists of work: a person's own, the administrator's queue, and all of it."""
+
+from dataclasses import dataclass
+
+from fastapi import APIRouter, Response
+
+from marina.core.model import Specification, Task
+from marina.store.drafts import left_drafts
+from marina.store.search import CaseRow, ItemFilter, ItemRow
+from marina.store.worklist import case_rows
+from marina_router.portal.models import model_filter, model_options
+from marina_router.portal.request_context import Administrator, RequestContext, Staff
+from marina_router.services import piles, worklists
+from marina_router.services.offline import checkouts
+from marina_router.services.search import Page, find_items
+
+routes = APIRouter()
+_PERSONAL_PAGE = 25
+
+
+@dataclass
+class Listed:
+    row: ItemRow
+    spec: Specification
+    task: Task
+    case: CaseRow
+
+
+async def described(context: RequestContext, page: Page[ItemRow]) -> Page[Listed]:
+    router, tenant = context.router, context.tenant
+    numbers = {row.number for row in page.rows}
+    cases = await router.read(case_rows, tenant.id, numbers) if numbers else {}
+    listed = []
+    for row in page.rows:
+        if row.number in cases:
+            spec = await router.model(tenant, row.specification_id)
+            listed.append(Listed(row, spec, spec.task(row.net, row.task), cases[row.number]))
+    return Page(listed, page.cursor)
+
+
+@routes.get("/")
+async def start_page(context: Staff) -> Response:
+    return context.redirect("/work")
+
+
+@routes.get("/work")
+async def my_work(context: Staff, mine: str = "", after: str = "") -> Response:
+    router, tenant, person = context.router, context.tenant, context.person
+    held = await worklists.held_by(router, tenant, person, mine, _PERSONAL_PAGE)
+    offered = await worklists.offered_to(router, tenant, person, after, _PERSONAL_PAGE)
+    queue = person.administrator and await worklists.unassigned(router, tenant, limit=1)
+    return context.page(
+        "work.html",
+        still_out=await checkouts.still_out(router, tenant, person),
+        held=await described(context, held),
+        offered=await described(context, offered),
+        drafts=await router.read(left_drafts, tenant.id, person.holder, _PERSONAL_PAGE),
+        piles=await piles.listed(router, tenant, person),
+        queue_waits=bool(queue and queue.rows),
+        has_models=bool(tenant.specifications),
+    )
+
+
+@routes.get("/work/unassigned")
+async def unassigned(context: Administrator, after: str = "") -> Response:
+    page = await worklists.unassigned(context.router, context.tenant, after)
+    return context.page("unassigned.html", items=await described(context, page))
+
+
+@routes.post("/work/unassigned")
+async def redistribute(context: Administrator) -> Response:
+    count = await worklists.redistribute(context.router, context.tenant)
+    more = " There may be more: do it again." * (count >= worklists.REDISTRIBUTED_AT_ONCE)
+    return context.redirect("/work/unassigned", f"Work items newly offered: {count}.{more}")
+
+
+@routes.get("/work/all")
+async def all_work(
+    context: Administrator, model: str = "", who: str = "", after: str = ""
+) -> Response:
+    holder = who and f"person:{who}"
+    wanted = ItemFilter(specifications=await model_filter(context, model), holder=holder)
+    page = await described(context, await find_items(context.router, context.tenant, wanted, after))
+    models = model_options(context)
+    return context.page("all_work.html", items=page, models=models, model=model, who=who)

@@ -1,0 +1,104 @@
+"""Makes a write take effect once per `Idempotency-Key`.
+
+The key is claimed before anything else, which fixes a request id and any case numbers. Every
+attempt, on whichever router, sends its commands under those, so engines give it their first
+replies. A write that needs no engine keeps its reply in its own transaction.
+"""
+
+import asyncio
+import contextlib
+import secrets
+
+from fastapi import Response
+from sqlalchemy import Connection
+
+from marina.core.refusals import Cause, Refusal
+from marina.runtime.retry import with_retries
+from marina.store import idempotency
+from marina.store.database import DatabaseUnavailable
+from marina.store.idempotency import KeyUse
+from marina.store.secrets import token_digest
+from marina.web import problems
+from marina_router.routing.router import Router
+from marina_router.routing.tenants import Tenant
+from marina_router.services.cases import next_number
+
+HEADER = "Idempotency-Key"
+KEY_LENGTH = 255
+_SWEEP_SECONDS = 60
+_SWEEP_ROWS = 1000
+
+
+class Claim:
+    def __init__(self, router: Router, tenant: Tenant, key: str, holds_secret: bool) -> None:
+        if not 0 < len(key) <= KEY_LENGTH:
+            raise _refusal(Cause.INVALID, f"An {HEADER} has 1 to {KEY_LENGTH} characters.")
+        self.use = KeyUse("", "", [])
+        self.repeated = False
+        self.answered = False  # by this very attempt
+        self._router = router
+        self._tenant = tenant
+        self._key = (tenant.id, token_digest(key))
+        self._holds_secret = holds_secret
+
+    async def make(self, request_hash: str, launches: int) -> Response | None:
+        """The first reply, if there has been one."""
+        router, tenant = self._router, self._tenant
+        numbers = [await next_number(router, tenant) for _ in range(launches)]
+        mine = KeyUse(request_hash, secrets.token_hex(12), numbers)
+        self.use = await with_retries(
+            lambda: router.database.write_statement(idempotency.claim_key, *self._key, mine)
+        )
+        self.repeated = self.use.request_id != mine.request_id
+        if self.repeated:
+            tenant.traffic.numbers.extendleft(reversed(numbers))
+        if self.use.request_hash != request_hash:
+            raise _refusal(Cause.CONFLICT, f"This {HEADER} has been used for another request.")
+        return self._replay(self.use) if self.use.status else None
+
+    def request_id(self, position: int) -> str:
+        return f"{self.use.request_id}.{position}"
+
+    async def replace_number(self, position: int, taken: int) -> int:
+        router = self._router
+        choice = (position, taken, await next_number(router, self._tenant))
+        return await with_retries(
+            lambda: router.database.write(idempotency.replace_case_number, *self._key, *choice)
+        )
+
+    def keep(self, connection: Connection, status: int, body: bytes) -> bool:
+        """False if another attempt has been answered first."""
+        secret = self._router.vault.seal(body.decode()) if self._holds_secret else ""
+        return idempotency.keep_reply(
+            connection, *self._key, status, b"" if secret else body, secret
+        )
+
+    async def settle(self, response: Response) -> Response:
+        """The reply that all attempts give: this one, unless another came first."""
+        if self.answered:
+            return response
+        router, reply = self._router, (response.status_code, bytes(response.body))
+        if await with_retries(lambda: router.database.write_statement(self.keep, *reply)):
+            return response
+        first = await router.read(idempotency.read_key, *self._key)
+        return self._replay(first) if first else response
+
+    def _replay(self, use: KeyUse) -> Response:
+        body = self._router.vault.unseal(use.secret) if use.secret else use.reply
+        media_type = problems.MEDIA_TYPE if use.status >= 400 else "application/json"
+        headers = {"Idempotency-Replayed": "true"}
+        return Response(body, use.status, headers, media_type if body else None)
+
+
+def _refusal(cause: Cause, message: str) -> Refusal:
+    return problems.PointedRefusal(cause, message, [{"detail": message, "parameter": HEADER}])
+
+
+async def delete_expired_keys(router: Router) -> None:
+    while True:
+        await asyncio.sleep(_SWEEP_SECONDS)
+        with contextlib.suppress(DatabaseUnavailable):
+            while await router.database.write_statement(
+                idempotency.delete_expired_keys, _SWEEP_ROWS
+            ):
+                pass

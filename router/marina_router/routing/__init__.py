@@ -1,0 +1,1 @@
+"""Routes commands to engines: the id map, the links, fan-out and the tenant cache."""

@@ -1,0 +1,139 @@
+"""A router's links to the engines, and its choice of one for a new case."""
+
+import logging
+import random
+from collections import Counter
+
+from marina.core.refusals import Cause, Refusal
+from marina.protocol.link import Handler, Link, LinkLost
+from marina.protocol.messages import AnyMessage, Hello, Refused
+from marina.runtime.background import BackgroundTasks
+from marina.runtime.failure_detector import FailureDetector
+from marina.store.fleet import ENGINE_LEASE_MS, EngineRecord, State
+
+_CALLS_THAT_MATTER = 16
+_UNREACHABLE_SECONDS = 3.0
+log = logging.getLogger(__name__)
+
+
+class OutcomeUnknown(Refusal):
+    """The engine may have the call, and may still act on it."""
+
+
+def _unavailable(engine_id: int) -> Refusal:
+    return Refusal(Cause.UNAVAILABLE, f"Engine {engine_id} is not available. Try again.")
+
+
+class Engines:
+    def __init__(self, secret: bytes, handle: Handler, background: BackgroundTasks) -> None:
+        self.records: dict[int, EngineRecord] = {}
+        self.links: dict[int, Link] = {}
+        self.pins: dict[int, frozenset[int]] = {}
+        self.unreachable: set[str] = set()  # addresses of engines that are alive in the database
+        self._silence: FailureDetector[str] = FailureDetector()
+        self._secret = secret
+        self._handle = handle
+        self._background = background
+        self._connecting: set[int] = set()
+        self._launched: Counter[int] = Counter()
+
+    def update(self, records: list[EngineRecord]) -> None:
+        before, self.records = self.records, {record.id: record for record in records}
+        self._launched.clear()
+        for engine_id in list(self.links):
+            now = self.records.get(engine_id)
+            # Its last holder may be frozen, and would leave calls waiting.
+            if now is None or now.address != before[engine_id].address:
+                self.links.pop(engine_id).close()
+        self.connect()
+        self._find_unreachable()
+
+    def _find_unreachable(self) -> None:
+        silent = {
+            record.address: record.id
+            for record in self.records.values()
+            if record.silent_ms <= ENGINE_LEASE_MS
+            and not ((link := self.links.get(record.id)) and link.is_answering)
+        }
+        seconds = self._silence.look(silent)
+        found = {address for address in silent if seconds[address] > _UNREACHABLE_SECONDS}
+        for address in found - self.unreachable:
+            log.warning("engine %s is alive, but cannot be reached at %s", silent[address], address)
+        self.unreachable = found
+
+    def connect(self) -> None:
+        for record in self.records.values():
+            link = self.links.get(record.id)
+            if (
+                record.address
+                and (link is None or link.closed)
+                and record.id not in self._connecting
+            ):
+                self._connecting.add(record.id)
+                self._background.start(self._connect(record))
+
+    async def _connect(self, record: EngineRecord) -> None:
+        try:
+            link = await Link.open(record.address, self._secret, self._handle)
+        except LinkLost:
+            return
+        finally:
+            self._connecting.discard(record.id)
+        if (now := self.records.get(record.id)) and now.address == record.address:
+            link.tell(Hello())
+            self.links[record.id] = link
+        else:
+            link.close()
+
+    async def call(self, engine_id: int, message: AnyMessage) -> AnyMessage:
+        """Raises the engine's refusal, or one that says that it cannot be reached."""
+        try:
+            answer = await self.link_to(engine_id).call(message)
+        except LinkLost:
+            raise OutcomeUnknown(*_unavailable(engine_id).args) from None
+        except (UnicodeEncodeError, OverflowError):
+            raise Refusal(
+                Cause.INVALID, "The request holds text that is not Unicode, or too large a number."
+            ) from None
+        if type(answer) is Refused:
+            raise answer.refusal()
+        return answer
+
+    def link_to(self, engine_id: int) -> Link:
+        if (link := self.links.get(engine_id)) is None or link.closed:
+            raise _unavailable(engine_id)
+        return link
+
+    def is_linked(self, engine_id: int) -> bool:
+        return (link := self.links.get(engine_id)) is not None and not link.closed
+
+    def any_linked(self) -> int:
+        return random.choice([one for one in self.links if self.is_linked(one)] or [0])
+
+    def choose(self, tenant_id: int) -> int:
+        """The least busy engine that may take the tenant's case, and of equals the emptiest."""
+        pinned = self.pins.get(tenant_id)
+        reserved = frozenset().union(*self.pins.values())
+        candidates = [
+            record
+            for record in self.records.values()
+            if record.state is State.SERVING
+            and self.is_linked(record.id)
+            and (record.id in pinned if pinned else record.id not in reserved)
+        ]
+        if not candidates:
+            raise Refusal(Cause.UNAVAILABLE, "No engine is available for a new case. Try again.")
+        chosen = min(candidates, key=self._load).id
+        self._launched[chosen] += 1
+        return chosen
+
+    def _load(self, record: EngineRecord) -> tuple[bool, int, int]:
+        return (
+            record.silent_ms > ENGINE_LEASE_MS or record.address in self.unreachable,
+            self.links[record.id].calls_under_way // _CALLS_THAT_MATTER,
+            record.open_cases + self._launched[record.id],
+        )
+
+    def close(self) -> None:
+        for link in self.links.values():
+            link.close()

@@ -1,0 +1,228 @@
+"""A router: its connections and caches, and the steps that every face takes with a request."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from ipaddress import ip_address
+from time import monotonic
+from typing import Concatenate, ParamSpec, TypeVar
+
+from cachetools import FIFOCache
+from sqlalchemy import Connection
+
+from marina.core.history import HistoryEvent
+from marina.core.model import Specification
+from marina.core.refusals import Cause, Refusal
+from marina.protocol.link import SECRET_PURPOSE, Link
+from marina.protocol.messages import AnyMessage, Deliver, Delivered, Notice, Refused
+from marina.runtime.background import BackgroundTasks
+from marina.runtime.metrics import MetricsRecorder
+from marina.runtime.retry import with_retries
+from marina.runtime.sandbox import Sandbox
+from marina.store.cases import Place
+from marina.store.database import Query, open_database
+from marina.store.fair_share import FairShareDatabase, current_tenant
+from marina.store.fleet import until_routers_have_seen
+from marina.store.model_cache import ModelCache
+from marina.store.secrets import Vault
+from marina.store.tenants import TenantState, revise
+from marina_router.delivery import outbound
+from marina_router.routing.engines import Engines
+from marina_router.routing.heartbeat import Heartbeat
+from marina_router.routing.memory import Holds, reply_hold
+from marina_router.routing.tenants import Tenant, TenantCache
+from marina_router.routing.watches import Watches
+from marina_router.settings import RouterSettings
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+_PLACES = 200_000
+_OVER_RATE_PAUSE_SECONDS = 0.1
+_OVERLOADED = (429, 502, 503, 504)
+log = logging.getLogger(__name__)
+
+
+class Undelivered(Exception):
+    """The destination answered, but did not accept the event."""
+
+    def __init__(self, reason: str, overloaded: bool = False, retry_after: float = 0) -> None:
+        super().__init__(reason)
+        self.overloaded = overloaded
+        self.retry_after = retry_after
+
+    @classmethod
+    def of(cls, response: outbound.Response) -> "Undelivered":
+        reason = f"it answered with status {response.status}"
+        if 300 <= response.status < 400:
+            reason += ", and Marina follows no redirect"
+        return cls(reason, response.status in _OVERLOADED, response.retry_after)
+
+
+# Sends one event. It raises `Undelivered`, or the outbound client's errors.
+EventSender = Callable[["Router", Tenant, Deliver, Specification, HistoryEvent], Awaitable[None]]
+
+
+class Router:
+    def __init__(
+        self, settings: RouterSettings, event_senders: Mapping[object, EventSender]
+    ) -> None:
+        """`event_senders` are by kind of destination, or by id for those within Marina."""
+        self.settings = settings
+        self.database = FairShareDatabase(open_database(settings.database_url))
+        self.vault = Vault(settings.key)
+        self.sandbox = Sandbox()
+        self.models = ModelCache(self.database, self.sandbox.run)
+        self.outbound = outbound.Client(
+            outbound.Rules(settings.callback_networks), current_tenant.get
+        )
+        self.background = BackgroundTasks()
+        self.meter = MetricsRecorder()
+        self.tenants = TenantCache(self.database)
+        self.engines = Engines(self.vault.derive(SECRET_PURPOSE), self._handle, self.background)
+        self.watches = Watches(self.engines)
+        self.places: FIFOCache[tuple[int, int], Place] = FIFOCache(_PLACES)
+        # Behind one tenant's slow queries, the heartbeat would lapse and hold every tenant's calls.
+        self._pulse = open_database(settings.database_url)
+        self.heartbeat = Heartbeat(
+            settings, self._pulse, self.tenants, self.engines, self.meter, self._bar_own_ports
+        )
+        self.stopping = asyncio.Event()  # long polls end early once it is set
+        self.event_senders = dict(event_senders)
+        self._deliveries = BackgroundTasks()
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        self._bar_own_ports([])
+        self.background.start(self.heartbeat.run())
+        try:
+            yield
+        finally:
+            self.stopping.set()
+            for _ in range(100):  # a delivery that is cut off would be made twice
+                if self._deliveries:
+                    await asyncio.sleep(0.02)
+            await self._deliveries.cancel()
+            await self.background.cancel()
+            self.engines.close()
+            self.outbound.close()
+            await self.sandbox.close()
+            await self.database.close()
+            await self._pulse.close()
+
+    async def tenant(self, key: int | str, even_suspended: bool = False) -> Tenant:
+        """By name or id, as the first step of any request."""
+        if not self.heartbeat.is_current():
+            await self.heartbeat.until_current()
+        tenant = self.tenants.cached(key) or await self.tenants.get(key)
+        if tenant is None or tenant.record.state is TenantState.REMOVED:
+            raise Refusal(Cause.NOT_FOUND, "There is no such tenant.")
+        if tenant.record.state is TenantState.SUSPENDED and not even_suspended:
+            raise Refusal(Cause.FORBIDDEN, "This tenant is suspended. Ask the operator.")
+        current_tenant.set(tenant.id)
+        return tenant
+
+    async def admit(self, tenant: Tenant) -> None:
+        """Count a request against its tenant's rate. Only after it is authenticated."""
+        traffic, now = tenant.traffic, monotonic()
+        allowed = tenant.record.settings.quotas.requests_per_second
+        rate = allowed / self.heartbeat.routers_serving
+        burst = max(rate, 1) if allowed else 0
+        traffic.tokens = min(burst, traffic.tokens + (now - traffic.tokens_at) * rate)
+        traffic.tokens_at = now
+        if traffic.tokens < 1:
+            await asyncio.sleep(_OVER_RATE_PAUSE_SECONDS)  # or refusals would be a flood too
+            raise Refusal(
+                Cause.RATE, f"This tenant may make {allowed} requests a second. Slow down."
+            )
+        traffic.tokens -= 1
+
+    async def read(
+        self, query: Query[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Result:
+        return await with_retries(lambda: self.database.read(query, *args, **kwargs))
+
+    async def read_large(
+        self,
+        tenant: Tenant,
+        query: Query[Arguments, Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """For a result that may hold a tenant's data. It counts against the tenant's share."""
+        return await reply_hold(tenant.traffic.shares).read(
+            lambda: self.read(query, *args, **kwargs)
+        )
+
+    async def change(
+        self,
+        tenant: Tenant,
+        query: Callable[Concatenate[Connection, int, Arguments], Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """Change what routers cache of a tenant. Returns when none serves the old state."""
+
+        def revised(connection: Connection) -> tuple[int, Result]:
+            return revise(connection, tenant.id), query(connection, tenant.id, *args, **kwargs)
+
+        revision, result = await self.database.write(revised)
+        await self.heartbeat.until_seen(revision)
+        await with_retries(lambda: until_routers_have_seen(self.database, revision))
+        return result
+
+    async def model(self, tenant: Tenant, specification_id: int) -> Specification:
+        return self.models.cached(tenant.id, specification_id) or await with_retries(
+            lambda: self.models.get(tenant.id, specification_id)
+        )
+
+    def _bar_own_ports(self, addresses: list[str]) -> None:
+        endpoints = list(self.settings.own_endpoints)
+        for host, _, port in (address.rpartition(":") for address in addresses):
+            with contextlib.suppress(ValueError):
+                endpoints.append((str(ip_address(host)), int(port)))
+        self.outbound.rules.bar_own(endpoints)
+
+    def _handle(self, link: Link, call_id: int, message: AnyMessage) -> None:
+        if type(message) is Notice:
+            self.watches.heard(message)
+        elif type(message) is Deliver and not self.stopping.is_set():
+            self._deliveries.start(self._deliver(link, call_id, message))
+        else:
+            link.answer(call_id, Refused(Cause.UNAVAILABLE, "The router is stopping."))
+
+    async def _deliver(self, link: Link, call_id: int, delivery: Deliver) -> None:
+        current_tenant.set(delivery.tenant_id)
+        holds = Holds(of_delivery=True)
+        count, error, unreachable, retry_after, overloaded = 0, "", False, 0.0, False
+        try:
+            if not self.heartbeat.is_current():
+                await self.heartbeat.until_current()
+            tenant = await self.tenants.get(delivery.tenant_id, delivery.revision)
+            destination = tenant and tenant.destinations.get(delivery.destination_id)
+            event_sender = self.event_senders.get(
+                destination.kind if destination else delivery.destination_id
+            )
+            if tenant is None or event_sender is None:
+                raise Undelivered("it is no longer registered")
+            specification = await self.model(tenant, delivery.specification_id)
+            if delivery.size:
+                await reply_hold(tenant.traffic.shares).take(delivery.size)
+            for history_event in delivery.history_events:
+                if link.closed:  # the engine has given this delivery to another router
+                    return
+                await event_sender(self, tenant, delivery, specification, history_event)
+                count += 1
+        except (outbound.Unreachable, outbound.ForbiddenUrl) as failure:
+            error, unreachable = str(failure), True
+        except Undelivered as failure:
+            error, retry_after, overloaded = str(failure), failure.retry_after, failure.overloaded
+        except Refusal as failure:
+            error = str(failure)
+        except Exception:
+            log.exception("a delivery for case %s/%s failed", delivery.tenant_id, delivery.number)
+            error = "Marina could not send it. The operator's log has the cause."
+        finally:
+            holds.close()
+        link.answer(call_id, Delivered(count, error, unreachable, retry_after, overloaded))

@@ -1,0 +1,107 @@
+"""Whose an API key is, and how one is replaced."""
+
+from cachetools import LRUCache
+from sqlalchemy import Connection
+
+from marina.core.refusals import Cause, Refusal
+from marina.runtime.background import now_ms
+from marina.store import credentials
+from marina.store.credentials import ApiKey
+from marina.store.secrets import token_digest
+from marina_router.routing.router import Router
+from marina_router.routing.tenants import Tenant
+
+MOST_KEYS = 200
+_KNOWN_KEYS = 100_000
+
+
+class Keyring:
+    """A key keeps its tenant while that exists. Whether it is good is cached with the tenant."""
+
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        self._owners: LRUCache[str, int] = LRUCache(_KNOWN_KEYS)
+
+    async def authenticate(
+        self, secret: str, even_suspended: bool = False
+    ) -> tuple[Tenant, ApiKey]:
+        digest = token_digest(secret)
+        tenant_id = self._owners.get(digest) or (await self._find(secret)).tenant_id
+        self._owners[digest] = tenant_id
+        try:
+            tenant = await self._router.tenant(tenant_id, even_suspended)
+        except Refusal as refusal:
+            if refusal.cause is not Cause.NOT_FOUND:
+                raise
+            self._owners.pop(digest, None)
+            if (await self._find(secret)).tenant_id == tenant_id:
+                raise _unknown_key() from None
+            # Its tenant was removed, and imported again.
+            return await self.authenticate(secret, even_suspended)
+        known: dict[str, ApiKey] = tenant.memo.setdefault(Keyring, {})
+        # Read after the tenant, so that a later revocation replaces this very memo.
+        key = known.get(digest) or known.setdefault(digest, await self._find(secret))
+        if _has_expired(key):
+            raise _unknown_key()
+        return tenant, key
+
+    async def _find(self, secret: str) -> ApiKey:
+        if key := await self._router.read(credentials.find_api_key, secret):
+            return key
+        raise _unknown_key()
+
+
+def _unknown_key() -> Refusal:
+    return Refusal(Cause.UNAUTHENTICATED, "This API key is unknown, revoked or expired.")
+
+
+def _has_expired(key: ApiKey) -> bool:
+    return 0 < key.expires_at <= now_ms()
+
+
+def live_keys(connection: Connection, tenant_id: int) -> list[ApiKey]:
+    return [
+        key for key in credentials.list_api_keys(connection, tenant_id) if not _has_expired(key)
+    ]
+
+
+def create(
+    connection: Connection, tenant_id: int, name: str, read_only: bool
+) -> tuple[ApiKey, str]:
+    """Run it, like the two below, under `Router.change`."""
+    for key in filter(_has_expired, credentials.list_api_keys(connection, tenant_id)):
+        credentials.revoke_api_key(connection, tenant_id, key.id)
+    if len(live_keys(connection, tenant_id)) >= MOST_KEYS:
+        raise Refusal(Cause.QUOTA, f"A tenant can have {MOST_KEYS} API keys. Revoke one first.")
+    return credentials.add_api_key(connection, tenant_id, name, read_only)
+
+
+def rotate(
+    connection: Connection, tenant_id: int, key_id: str, grace_ms: int
+) -> tuple[ApiKey, str]:
+    """A new key with the same name and rights. The old one lasts for `grace_ms` at most."""
+    old = _named(live_keys(connection, tenant_id), key_id)
+    end = now_ms() + grace_ms
+    if grace_ms:
+        credentials.expire_api_key(connection, tenant_id, old.id, min(end, old.expires_at or end))
+    else:
+        credentials.revoke_api_key(connection, tenant_id, old.id)
+    return create(connection, tenant_id, old.name, old.read_only)
+
+
+def revoke(connection: Connection, tenant_id: int, key_id: str) -> None:
+    keys = live_keys(connection, tenant_id)
+    key = _named(keys, key_id)
+    if [one for one in keys if not one.read_only and not one.expires_at] == [key]:
+        raise Refusal(
+            Cause.CONFLICT,
+            "This is the last key that can make keys. Rotate it, or create another first.",
+        )
+    credentials.revoke_api_key(connection, tenant_id, key.id)
+
+
+def _named(keys: list[ApiKey], key_id: str) -> ApiKey:
+    for key in keys:
+        if str(key.id) == key_id:
+            return key
+    raise Refusal(Cause.NOT_FOUND, f"There is no API key {key_id}.")

@@ -1,0 +1,253 @@
+"""Commands on one case: the way from a global id to its engine and back."""
+
+import asyncio
+import os
+import re
+from dataclasses import dataclass
+from itertools import count
+from time import monotonic
+from typing import Generic, TypeVar
+
+from marina.core.commands import Adopt, AnyCommand, Launch, Read
+from marina.core.items import Actor
+from marina.core.refusals import Cause, Refusal, no_such_case
+from marina.core.views import Reply
+from marina.protocol.messages import Applied, Apply, NeedsRoom
+from marina.runtime.memory import SMALL
+from marina.runtime.retry import with_retries
+from marina.store.cases import Place, locate_case
+from marina.store.specifications import launch_refusal
+from marina.store.tenants import reserve_case_numbers, skip_taken_numbers
+from marina_router.routing.engines import OutcomeUnknown
+from marina_router.routing.memory import reply_hold
+from marina_router.routing.router import Router
+from marina_router.routing.tenants import Tenant
+
+HIGHEST_NUMBER = 10**15 - 1
+REFERENCE_LENGTH = 200
+_LARGEST_BLOCK = 512
+_HURRIED_SECONDS = 0.25
+_FULL_SECONDS = 2.0
+_NUMBER = re.compile(r"[1-9][0-9]{0,14}")
+_ITEM_ID = re.compile(rf"({_NUMBER.pattern})((?:\.[0-9]+)*:.+)", re.DOTALL)
+_PROCESS = os.urandom(8).hex()
+_requests = count()
+
+Expected = TypeVar("Expected", bound=Reply)
+
+
+@dataclass(slots=True, frozen=True)
+class IdempotentRequest:
+    """A caller's own name for a command, under which it takes effect at most once on its case."""
+
+    request_id: str
+    repeated: bool = True  # False only where this is surely the first attempt
+
+
+@dataclass(slots=True)
+class Answer(Generic[Expected]):
+    specification_id: int
+    reply: Expected
+
+
+def case_number(case_id: str) -> int:
+    """Of a global id such as `7`, or `7.1` for a part of that case."""
+    if not _NUMBER.fullmatch(number := case_id.partition(".")[0]):
+        raise no_such_case(case_id)
+    return int(number)
+
+
+def whole_case(case_id: str) -> int:
+    """`7.1` is a part of case 7, and must not be taken for all of it."""
+    if "." in case_id:
+        raise no_such_case(case_id)
+    return case_number(case_id)
+
+
+def split_item_id(item_id: str) -> tuple[int, str]:
+    """`7.1:Check` is the item `.1:Check` of case 7."""
+    if not (parts := _ITEM_ID.fullmatch(item_id)):
+        raise Refusal(
+            Cause.NOT_FOUND, f"There is no work item {item_id}. An id looks like 7:Check."
+        )
+    return int(parts[1]), parts[2]
+
+
+async def run(
+    router: Router,
+    tenant: Tenant,
+    number: int,
+    actor: Actor,
+    command: AnyCommand,
+    expected: type[Expected],
+    once: IdempotentRequest | None = None,
+) -> Answer[Expected]:
+    call = _call(tenant, number, actor, command, once)
+
+    async def attempt() -> Applied:
+        place = router.places.get((tenant.id, number))
+        if place is None or not router.engines.is_linked(place.engine_id):
+            place = await locate(router, tenant, number)
+        call.local_id = place.local_id
+        engine_id = place.engine_id
+        if place.ended and not router.engines.is_linked(engine_id):
+            engine_id = router.engines.any_linked()
+        answer = await _send(router, tenant, engine_id, call)
+        if type(answer) is not Applied:
+            router.places.pop((tenant.id, number), None)
+            raise Refusal(Cause.UNAVAILABLE, f"Case {number} is moving. Try again.")
+        return answer
+
+    applied = await with_retries(attempt)
+    assert isinstance(applied.reply, expected)
+    return Answer(applied.specification_id, applied.reply)
+
+
+async def locate(router: Router, tenant: Tenant, number: int) -> Place:
+    valid = 0 < number <= HIGHEST_NUMBER
+    place = await router.read(locate_case, tenant.id, number) if valid else None
+    if place is None:
+        raise no_such_case(number)
+    router.places[tenant.id, number] = place
+    return place
+
+
+class NumberInUse(Refusal):
+    pass
+
+
+async def launch(
+    router: Router, tenant: Tenant, specification_id: int, actor: Actor, command: Launch
+) -> int:
+    """Under the tenant's next free number, which it returns."""
+    while True:
+        number = await next_number(router, tenant)
+        try:
+            await launch_as(router, tenant, number, specification_id, actor, command)
+            return number
+        except NumberInUse:
+            await skip_numbers_in_use(router, tenant)
+        except Refusal as refusal:
+            if refusal.cause is Cause.INVALID:  # surely unused, so leave no gap
+                tenant.traffic.numbers.appendleft(number)
+            raise
+
+
+async def launch_as(
+    router: Router,
+    tenant: Tenant,
+    number: int,
+    specification_id: int,
+    actor: Actor,
+    command: Launch | Adopt,
+    once: IdempotentRequest | None = None,
+) -> None:
+    """A repeat under `once` must bring the same number."""
+    _check_launch(number, command)
+    # A launch that the commit rejects is costly for the engine's other tenants.
+    doubtful = monotonic() < tenant.traffic.full_until and not (once and once.repeated)
+    if doubtful and (refusal := await router.read(launch_refusal, tenant.id, specification_id)):
+        raise refusal
+    call = _call(tenant, number, actor, command, once)
+    call.specification_id = specification_id
+    cut_off = False
+
+    async def attempt() -> None:
+        nonlocal cut_off
+        engine_id = router.engines.choose(tenant.id)
+        try:
+            answer = await _send(router, tenant, engine_id, call)
+        except OutcomeUnknown:
+            cut_off = True
+            raise
+        if type(answer) is not Applied:
+            raise NumberInUse(Cause.CONFLICT, f"There already is a case {number}.")
+        if answer.local_id:
+            router.places[tenant.id, number] = Place(engine_id, answer.local_id, specification_id)
+
+    try:
+        await with_retries(attempt)
+    except Refusal as refusal:
+        if refusal.cause is Cause.QUOTA:
+            tenant.traffic.full_until = monotonic() + _FULL_SECONDS
+            if cut_off:  # a frozen engine that wakes may find room for the first attempt
+                message = f"Case {number} may yet start, but the quota is full. Try again."
+                raise Refusal(Cause.UNAVAILABLE, message) from None
+        raise
+
+
+def _check_launch(number: int, command: Launch | Adopt) -> None:
+    if not 0 < number <= HIGHEST_NUMBER:
+        raise Refusal(Cause.INVALID, f"A case number is between 1 and {HIGHEST_NUMBER}.")
+    if type(command) is Launch:
+        if len(command.reference) > REFERENCE_LENGTH or "\0" in command.reference:
+            raise Refusal(
+                Cause.INVALID, f"A reference is text of at most {REFERENCE_LENGTH} characters."
+            )
+        if not 0 <= command.start_at <= HIGHEST_NUMBER:
+            raise Refusal(Cause.INVALID, "The time of the launch is out of range.")
+
+
+async def next_number(router: Router, tenant: Tenant) -> int:
+    traffic = tenant.traffic
+    while not traffic.numbers:
+        # All who wait for a block wake together. A lock would let one go per turn of the loop.
+        if traffic.reserving is None or traffic.reserving.done():
+            traffic.reserving = asyncio.create_task(_reserve_block(router, tenant))
+        await asyncio.shield(traffic.reserving)
+    return traffic.numbers.popleft()
+
+
+async def _reserve_block(router: Router, tenant: Tenant) -> None:
+    """Blocks grow with the rate of launches, so a quiet tenant's numbers have no gaps."""
+    traffic = tenant.traffic
+    hurried = monotonic() - traffic.block_taken_at < _HURRIED_SECONDS
+    traffic.block_size = min(_LARGEST_BLOCK, traffic.block_size * 2) if hurried else 1
+    traffic.numbers += await with_retries(
+        lambda: router.database.write_statement(reserve_case_numbers, tenant.id, traffic.block_size)
+    )
+    traffic.block_taken_at = monotonic()
+
+
+async def skip_numbers_in_use(router: Router, tenant: Tenant) -> None:
+    tenant.traffic.numbers.clear()
+    await with_retries(lambda: router.database.write_statement(skip_taken_numbers, tenant.id))
+
+
+def _call(
+    tenant: Tenant, number: int, actor: Actor, command: AnyCommand, once: IdempotentRequest | None
+) -> Apply:
+    call = Apply(tenant.id, tenant.record.revision, number, 0, actor, command)
+    if once:
+        call.request_id, call.repeated = once.request_id, once.repeated
+    elif not isinstance(command, Read):
+        call.request_id = f"{_PROCESS}{next(_requests):x}"
+    return call
+
+
+async def _send(
+    router: Router, tenant: Tenant, engine_id: int, call: Apply, reserved: int = 0
+) -> object:
+    """An answer that finds no room in the tenant's share is asked for again when there is some."""
+    traffic, room = tenant.traffic, router.tenants.room_for_call(tenant)
+    await room.acquire()
+    traffic.open_calls += 1
+    share = traffic.shares.replies
+    free = (share.limit - share.used) // traffic.open_calls
+    call.room = reserved or (free if free > SMALL else SMALL)
+    try:
+        answer = await router.engines.call(engine_id, call)
+    finally:
+        call.repeated = bool(call.request_id)
+        traffic.open_calls -= 1
+        room.release()
+    if type(answer) is Applied and answer.size:
+        reply_hold(traffic.shares).add(answer.size)
+    elif type(answer) is NeedsRoom:
+        hold, needed = reply_hold(traffic.shares), answer.size + SMALL  # it may grow meanwhile
+        await hold.take(needed)
+        try:
+            return await _send(router, tenant, engine_id, call, needed)
+        finally:
+            hold.add(-needed)
+    return answer

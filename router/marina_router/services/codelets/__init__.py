@@ -1,0 +1,53 @@
+"""The codelets that need a router: for its callback rules, its people, or other cases."""
+
+from marina.core.automation.codelets import MEET, codelet_name, gateway_of, is_running
+from marina.core.events import ItemChanged, ItemEvent
+from marina.core.history import HistoryEvent
+from marina.core.model import Specification
+from marina.protocol.messages import Deliver
+from marina.store.destinations import RELATED_CASES, ROUTER_CODELETS
+from marina_router.routing.router import EventSender, Router
+from marina_router.routing.tenants import Tenant
+from marina_router.services.codelets import children, http, meetings, people
+from marina_router.services.codelets.attempts import Attempt
+
+
+async def _cooperate(
+    router: Router,
+    tenant: Tenant,
+    delivery: Deliver,
+    spec: Specification,
+    history_event: HistoryEvent,
+) -> None:
+    """From the outbox, so in order and at least once."""
+    event = history_event.event
+    if not isinstance(event, ItemEvent):
+        return await children.child_ended(router, tenant, delivery.number, event)
+    attempt = Attempt(router, tenant, delivery.number, spec, event.item)
+    model = meetings if attempt.gateway.codelet == MEET else children
+    if isinstance(event, ItemChanged) and is_running(event.item):
+        async with attempt.failing_on_refusal():
+            await model.begin(attempt)
+    else:
+        await model.abandon(attempt, history_event.at)
+
+
+async def _run(
+    router: Router,
+    tenant: Tenant,
+    delivery: Deliver,
+    spec: Specification,
+    history_event: HistoryEvent,
+) -> None:
+    """Straight from an engine, which asks again until it has an answer."""
+    assert isinstance(history_event.event, ItemEvent)
+    attempt = Attempt(router, tenant, delivery.number, spec, history_event.event.item)
+    codelet = codelet_name(gateway_of(spec, attempt.item))
+    async with attempt.failing_on_refusal():
+        if codelet == MEET:
+            await meetings.time_out(attempt)
+        else:
+            await attempt.answer(await (people.CODELETS.get(codelet) or http.call)(attempt))
+
+
+EVENT_SENDERS: dict[object, EventSender] = {RELATED_CASES: _cooperate, ROUTER_CODELETS: _run}

@@ -1,0 +1,20 @@
+"""Which of a tenant's destinations fail, as the engines have last reported."""
+
+import msgspec
+
+from marina.runtime.metrics import FailingDelivery
+from marina.store.fleet import SILENT_MS, list_engines
+from marina_router.routing.router import Router
+from marina_router.routing.tenants import Tenant
+
+
+async def failing_destinations(router: Router, tenant: Tenant) -> dict[int, FailingDelivery]:
+    """The oldest failure of each, by its id."""
+    reported = [
+        msgspec.convert(one, FailingDelivery)
+        for engine in await router.read(list_engines, True)
+        if engine.figures and engine.silent_ms <= SILENT_MS
+        for one in engine.figures.get("failing", ())
+    ]
+    newest_first = sorted(reported, key=lambda one: -one.since)
+    return {one.destination_id: one for one in newest_first if one.tenant_id == tenant.id}

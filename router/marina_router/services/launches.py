@@ -1,0 +1,70 @@
+"""A launch that is only tried out, and one that happens once however often it is asked for."""
+
+import secrets
+from dataclasses import dataclass
+
+from marina.core.commands import Launch
+from marina.core.items import Actor
+from marina.core.kernel import Case, apply
+from marina.core.model import Specification
+from marina.core.refusals import Cause, Refusal
+from marina.runtime.background import now_ms
+from marina.runtime.retry import with_retries
+from marina.store import idempotency
+from marina.store.secrets import token_digest
+from marina.store.steps import first_reply
+from marina_router.routing.router import Router
+from marina_router.routing.tenants import Tenant
+from marina_router.services import cases
+
+
+async def check_launch(
+    router: Router, tenant: Tenant, model: Specification, actor: Actor, command: Launch
+) -> None:
+    """Refuses what an engine would, by running the first step on a case that is thrown away."""
+    await router.sandbox.step(
+        lambda context: apply(model, Case(), command, actor, context), now_ms(), tenant.id
+    )
+
+
+@dataclass(frozen=True)
+class Launched:
+    number: int
+    earlier: bool  # by an earlier attempt, so this one has done nothing
+    differs: bool  # an earlier attempt had other content, and the case may have that
+
+
+async def launch_once(
+    router: Router,
+    tenant: Tenant,
+    specification_id: int,
+    actor: Actor,
+    command: Launch,
+    key: str,
+    content_hash: str,
+) -> Launched:
+    """All attempts under one key share a case number and a request id."""
+    row, write = (tenant.id, token_digest(key)), router.database.write_statement
+    spare = await cases.next_number(router, tenant)
+    mine = idempotency.KeyUse(content_hash, secrets.token_hex(12), [spare])
+    use = await with_retries(lambda: write(idempotency.claim_key, *row, mine))
+    once = cases.IdempotentRequest(use.request_id, repeated=use.request_id != mine.request_id)
+    (number,), differs = use.case_numbers, use.request_hash != content_hash
+    if once.repeated:
+        tenant.traffic.numbers.appendleft(spare)
+        if await router.read(first_reply, tenant.id, number, once.request_id):
+            return Launched(number, True, differs)
+    while True:
+        try:
+            await cases.launch_as(router, tenant, number, specification_id, actor, command, once)
+            return Launched(number, False, differs)
+        except cases.NumberInUse:
+            await cases.skip_numbers_in_use(router, tenant)
+            choice = (0, number, await cases.next_number(router, tenant))
+            number = await router.database.write(idempotency.replace_case_number, *row, *choice)
+        except Refusal as refusal:
+            if refusal.cause is not Cause.UNAVAILABLE and not once.repeated:  # surely not launched
+                await write(idempotency.delete_key, *row)
+                if refusal.cause is Cause.INVALID:
+                    tenant.traffic.numbers.appendleft(number)
+            raise

@@ -1,0 +1,290 @@
+"""Workers' leases: a check-out that ends by itself, held under a token that nobody else has."""
+
+import asyncio
+import contextlib
+import hashlib
+import re
+import secrets
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from itertools import islice
+from time import monotonic
+
+import msgspec
+
+from marina.core import commands
+from marina.core.commands import AnyCommand, Keep
+from marina.core.items import Actor, Item
+from marina.core.refusals import Cause, Refusal
+from marina.core.views import Items
+from marina.runtime.background import now_ms
+from marina.store.tenants import TenantState
+from marina_router.routing.memory import PAGE_BYTES, reply_hold
+from marina_router.routing.router import Router
+from marina_router.routing.tenants import Tenant
+from marina_router.services.cases import Answer, IdempotentRequest, run, split_item_id
+from marina_router.services.data import Json, output_document
+from marina_router.services.long_polls import (
+    LOOK_SECONDS,
+    Backlog,
+    ItemKey,
+    LongPolls,
+    Specifications,
+    doze,
+    waiting_room,
+)
+
+HOLDER_PREFIX = "lease:"
+_LEASE_ID = re.compile(r"([0-9a-f]{20})-(.+)", re.DOTALL)
+_LOST = (Cause.CONFLICT, Cause.FORBIDDEN, Cause.NOT_FOUND)
+_OVERTIME_SECONDS = 5.0  # for trying items that others keep winning
+_STALE_SECONDS = 0.02
+_FIRST_WAVE = 4  # while the size of the items is not known
+_ITEM_BYTES = 200  # without its data
+_TOO_LARGE = Cause.RATE  # as `StartItem` refuses an item that passes `most_bytes`
+_GUARD_MS = 60_000
+
+
+@dataclass(slots=True)
+class Lease:
+    token: str
+    number: int
+    item: str
+
+    @classmethod
+    def named(cls, lease_id: str) -> "Lease":
+        if not (parts := _LEASE_ID.fullmatch(lease_id)):
+            raise Refusal(Cause.NOT_FOUND, f"There is no lease {lease_id}.")
+        return cls(parts[1], *split_item_id(parts[2]))
+
+    @property
+    def id(self) -> str:
+        return f"{self.token}-{self.number}{self.item}"
+
+    def actor(self, name: str) -> Actor:
+        return Actor(name, HOLDER_PREFIX + self.token)
+
+
+@dataclass(slots=True)
+class Leased:
+    lease: Lease
+    specification_id: int
+    item: Item
+
+
+@dataclass(slots=True, kw_only=True)
+class Poll:
+    worker: str
+    tasks: list[str]
+    specifications: Specifications = None
+    most: int = 1
+    lease_ms: int = 60_000
+    wait_seconds: float = 0.0
+
+
+async def take(
+    router: Router, tenant: Tenant, poll: Poll, check_caller: Callable[[], Awaitable[None]]
+) -> list[Leased]:
+    """`check_caller` raises if the caller has gone, or may no longer have work."""
+    room = await waiting_room(router, tenant)
+    backlogs = [room.backlog(task, poll.specifications) for task in dict.fromkeys(poll.tasks)]
+    asked_at, waiter = monotonic(), asyncio.Event()
+    until = asked_at + poll.wait_seconds
+    # Whoever will not wait is told "nothing" only by the database.
+    sure_since = 0.0
+    try:
+        while monotonic() < until + _OVERTIME_SECONDS:
+            for backlog in backlogs:
+                await backlog.fill(max(sure_since, monotonic() - LOOK_SECONDS))
+            await check_caller()
+            if keys := _pick(room, backlogs, poll.most):
+                _leave(backlogs, waiter)
+                if leased := await _try_all(room, tenant, poll, backlogs, keys):
+                    return leased
+            elif not poll.wait_seconds and not sure_since:
+                sure_since = asked_at
+            else:
+                for backlog in backlogs:
+                    backlog.waiters[waiter] = None
+                if not await doze(router, waiter, until):
+                    break
+        return []
+    finally:
+        _leave(backlogs, waiter)
+
+
+def _leave(backlogs: list[Backlog], waiter: asyncio.Event) -> None:
+    for backlog in backlogs:
+        backlog.waiters.pop(waiter, None)
+        if backlog.ready:
+            backlog.wake_one()
+
+
+def _pick(room: LongPolls, backlogs: list[Backlog], most: int) -> list[ItemKey]:
+    """The oldest cases first, whichever their task."""
+    heads = [(key, backlog) for backlog in backlogs for key in islice(backlog.ready, most)]
+    heads.sort(key=lambda head: head[0])
+    for key, backlog in heads[:most]:
+        del backlog.ready[key]
+    keys = [key for key, _ in heads[:most]]
+    room.trying.update(keys)
+    return keys
+
+
+async def _try_all(
+    room: LongPolls, tenant: Tenant, poll: Poll, backlogs: list[Backlog], keys: list[ItemKey]
+) -> list[Leased]:
+    try:
+        leased, untried = await _fill_page(room.router, tenant, poll, backlogs, keys)
+    finally:
+        room.trying.difference_update(keys)
+    if untried:
+        for backlog in backlogs:
+            backlog.begun_at = 0.0
+            backlog.wake_one()
+    elif len(leased) * 2 < len(keys):  # others are ahead, so the rest is likely gone too
+        for backlog in backlogs:
+            if backlog.ready and backlog.begun_at < monotonic() - _STALE_SECONDS:
+                backlog.begun_at = 0.0
+    return leased
+
+
+async def _fill_page(
+    router: Router, tenant: Tenant, poll: Poll, backlogs: list[Backlog], keys: list[ItemKey]
+) -> tuple[list[Leased], list[ItemKey]]:
+    """Leases items until their data fills a page, and gives the keys that found no room too.
+
+    Each item of a wave gets an equal part of what is left, and its engine leaves a larger one
+    alone. So nothing is leased that the reply cannot hold.
+    """
+    token, hold = secrets.token_hex(10), reply_hold(tenant.traffic.shares)
+    leased: list[Leased] = []
+    left, expected = PAGE_BYTES, max(backlog.item_bytes for backlog in backlogs)
+    while keys and (left > expected or not leased):
+        width = max(1, left // (2 * expected)) if expected else _FIRST_WAVE
+        wave, keys = keys[:width], keys[width:]
+        most = left // len(wave) if leased or len(wave) > 1 else 0  # a lone item always fits
+        # The wait for room comes first, so that it takes nothing from the leases' time.
+        await hold.take(reserved := expected * len(wave))
+        tried = await asyncio.gather(
+            *(_try(router, tenant, poll, Lease(token, *key), most) for key in wave)
+        )
+        hold.add(-reserved)
+        leased += (started := [one for one in tried if isinstance(one, Leased)])
+        sizes = [_ITEM_BYTES + len(one.item.data or "") for one in started]
+        left -= sum(sizes)
+        if too_large := [key for key, one in zip(wave, tried, strict=True) if one is _TOO_LARGE]:
+            keys, expected = too_large + keys, 2 * most
+        else:
+            expected = max(sizes, default=expected or _ITEM_BYTES)
+    for backlog in backlogs:
+        backlog.item_bytes = expected
+    return leased, keys
+
+
+async def _try(
+    router: Router, tenant: Tenant, poll: Poll, lease: Lease, most_bytes: int
+) -> Leased | Cause | None:
+    actor, until = lease.actor(poll.worker), now_ms() + poll.lease_ms
+    try:
+        start = commands.StartItem(lease.item, until, most_bytes)
+        return _leased(lease, await run(router, tenant, lease.number, actor, start, Items))
+    except Refusal as refusal:
+        if refusal.cause is _TOO_LARGE:
+            return _TOO_LARGE
+        # Its input cannot be made. As an incident it is seen, and is out of the others' way.
+        if refusal.cause in (Cause.INVALID, Cause.LIMIT) and now_ms() < until:
+            with contextlib.suppress(Refusal):
+                failure = commands.FailItem(lease.item, refusal.message)
+                await run(router, tenant, lease.number, actor, failure, Items)
+        return None
+
+
+def _leased(lease: Lease, answer: Answer[Items]) -> Leased:
+    item = answer.reply.items[0]
+    return Leased(Lease(lease.token, lease.number, item.id), answer.specification_id, item)
+
+
+async def extend(
+    router: Router,
+    tenant: Tenant,
+    name: str,
+    lease: Lease,
+    lease_ms: int,
+    once: IdempotentRequest | None,
+) -> Leased:
+    command = commands.ExtendLease(lease.item, now_ms() + lease_ms)
+    return await _as_holder(router, tenant, name, lease, command, once)
+
+
+async def complete(router: Router, tenant: Tenant, name: str, lease: Lease, data: Json) -> Leased:
+    once = _ending(lease, ("complete", data))
+    document = await output_document(router, tenant, lease.number, lease.item, data, once)
+    keep = Keep.IF_SUSPENDED if tenant.record.state is TenantState.ACTIVE else Keep.ALWAYS
+    command = commands.CompleteItem(lease.item, document, merge=True, keep=keep)
+    return await _end(router, tenant, name, lease, command, once)
+
+
+async def fail(
+    router: Router,
+    tenant: Tenant,
+    name: str,
+    lease: Lease,
+    reason: str,
+    retries: int,
+    backoff_ms: int,
+) -> Leased:
+    command = _while_held(lease, commands.FailItem(lease.item, reason, retries, backoff_ms))
+    return await _end(router, tenant, name, lease, command, _ending(lease, "fail"))
+
+
+async def release(router: Router, tenant: Tenant, name: str, lease: Lease) -> Leased:
+    command = _while_held(lease, commands.ReleaseItem(lease.item))
+    return await _end(router, tenant, name, lease, command, _ending(lease, "release"))
+
+
+def _while_held(lease: Lease, command: AnyCommand) -> AnyCommand:
+    """Anyone may fail or release a free item, but not with a lease that is over."""
+    return commands.Together([commands.ExtendLease(lease.item, now_ms() + _GUARD_MS), command])
+
+
+def _ending(lease: Lease, how: object) -> IdempotentRequest:
+    """A lease ends only once, so it is its own idempotency key."""
+    named = msgspec.json.encode((lease.token, lease.item, how))
+    return IdempotentRequest(hashlib.blake2b(named, digest_size=12).hexdigest(), repeated=False)
+
+
+async def _end(
+    router: Router,
+    tenant: Tenant,
+    name: str,
+    lease: Lease,
+    command: AnyCommand,
+    once: IdempotentRequest,
+) -> Leased:
+    try:
+        return await _as_holder(router, tenant, name, lease, command, once)
+    except Refusal as refusal:
+        if refusal.cause not in _LOST:
+            raise
+    return await _as_holder(
+        router, tenant, name, lease, command, IdempotentRequest(once.request_id)
+    )
+
+
+async def _as_holder(
+    router: Router,
+    tenant: Tenant,
+    name: str,
+    lease: Lease,
+    command: AnyCommand,
+    once: IdempotentRequest | None,
+) -> Leased:
+    try:
+        answer = await run(router, tenant, lease.number, lease.actor(name), command, Items, once)
+    except Refusal as refusal:
+        if refusal.cause in (Cause.FORBIDDEN, Cause.CONFLICT):
+            why = f"The lease is over. {refusal}"
+            raise Refusal(Cause.CONFLICT, why) from None
+        raise
+    return _leased(lease, answer)

@@ -1,0 +1,190 @@
+"""A tenant's people: reading, importing and removing them, and their passwords."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+from argon2 import PasswordHasher
+from argon2.exceptions import InvalidHashError, VerificationError
+from sqlalchemy import Connection
+
+from marina.core.commands import AnyCommand, ReleaseItem, ResumeItem, Together
+from marina.core.items import Actor, Status
+from marina.core.refusals import Cause, Refusal
+from marina.core.spreadsheets import fold, refusal_at
+from marina.core.views import Items
+from marina.runtime.retry import ignoring_refusals
+from marina.store.people import Person, Roster, edit_roster, read_roster
+from marina.store.search import ItemFilter
+from marina.store.secrets import PUBLIC_PASSWORD, is_public, yawl_digest
+from marina_router.routing.router import Router
+from marina_router.routing.tenants import Tenant
+from marina_router.services.cases import run
+from marina_router.services.resourcing import edits
+from marina_router.services.resourcing.changes import Imported, import_into
+from marina_router.services.resourcing.edits import Merged, PersonEntry, UnitEntry
+from marina_router.services.resourcing.imports import Listing, read_people
+from marina_router.services.resourcing.organisation import Organisation, login_key
+from marina_router.services.search import find_items
+
+Result = TypeVar("Result")
+
+SHORTEST_PASSWORD = 8
+MOST_PASSWORDS = 1000
+
+# Stands in for `Router.change`, for a caller that keeps its reply in the same transaction.
+Change = Callable[[Callable[[Connection, int], Any]], Awaitable[Any]]
+
+# OWASP's recommended minimum. What it hashes is YAWL's digest, so exported passwords carry over.
+_hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
+_hashing = ThreadPoolExecutor(2, "passwords")
+
+
+async def organisation_of(router: Router, tenant: Tenant) -> Organisation:
+    if Organisation not in tenant.memo:
+        tenant.memo[Organisation] = Organisation(await router.read(read_roster, tenant.id))
+    organisation: Organisation = tenant.memo[Organisation]
+    return organisation
+
+
+async def _edit(
+    router: Router, tenant: Tenant, edit: Callable[[Roster], Result], change: Change | None
+) -> Result:
+    query = partial(edit_roster, edit=edit)
+    result: Result = await (change(query) if change else router.change(tenant, query))
+    return result
+
+
+async def preview_file(router: Router, tenant: Tenant, data: bytes) -> Imported:
+    """What `import_file` would do now. It refuses what that would refuse, and changes nothing."""
+    listing = await _read_file(router, tenant, data)
+    digests = _new_digests(await organisation_of(router, tenant), listing.people)
+    roster = await router.read(read_roster, tenant.id)
+    return await asyncio.to_thread(import_into, roster, listing, digests)
+
+
+async def import_file(
+    router: Router, tenant: Tenant, data: bytes, change: Change | None = None, fingerprint: str = ""
+) -> Imported:
+    """All or nothing. With a preview's `fingerprint`, only if the changes are still those."""
+    listing = await _read_file(router, tenant, data)
+    hashes = await _new_hashes(router, tenant, listing.people)
+
+    def merge(roster: Roster) -> Imported:
+        imported = import_into(roster, listing, hashes)
+        if fingerprint not in ("", imported.fingerprint):
+            raise Refusal(
+                Cause.CONFLICT,
+                "People have changed since the preview, so nothing was imported. Check it again.",
+            )
+        return imported
+
+    return await _edit(router, tenant, merge, change)
+
+
+async def _read_file(router: Router, tenant: Tenant, data: bytes) -> Listing:
+    units = (await organisation_of(router, tenant)).units.values()
+    known = {(unit.kind, fold(unit.name)) for unit in units}
+    listing = await router.sandbox.run(read_people, data, known, tenant=tenant.id, seconds=30.0)
+    if not listing.people and not listing.units:
+        raise Refusal(Cause.INVALID, "The file lists nobody.")
+    edits.check_entries(listing.people)
+    return listing
+
+
+async def put_people(
+    router: Router,
+    tenant: Tenant,
+    people: list[PersonEntry],
+    units: list[UnitEntry],
+    change: Change | None = None,
+) -> Merged:
+    """All of them, or none."""
+    edits.check_entries(people)
+    hashes = await _new_hashes(router, tenant, people)
+    merge = partial(edits.merge, people=people, units=units, hashes=hashes)
+    return await _edit(router, tenant, merge, change)
+
+
+async def _new_hashes(router: Router, tenant: Tenant, people: list[PersonEntry]) -> dict[str, str]:
+    digests = _new_digests(await organisation_of(router, tenant), people)
+    return {
+        login: await _in_turn(tenant, partial(_hasher.hash, digest))
+        for login, digest in digests.items()
+    }
+
+
+def _new_digests(organisation: Organisation, people: list[PersonEntry]) -> dict[str, str]:
+    digests = {}
+    for entry in people:
+        known = organisation.by_login.get(login_key(entry.login))
+        if entry.keeps_password and known and known.password:
+            continue
+        if 0 < len(entry.password) < SHORTEST_PASSWORD:
+            problem = f"A password needs at least {SHORTEST_PASSWORD} characters."
+            raise refusal_at(entry.line, problem, "password")
+        if entry.password and is_public(yawl_digest(entry.password)):
+            raise refusal_at(entry.line, f"{PUBLIC_PASSWORD} Choose another.", "password")
+        if entry.password:
+            digests[entry.login] = yawl_digest(entry.password)
+        elif entry.yawl_digest and not is_public(entry.yawl_digest):
+            digests[entry.login] = entry.yawl_digest
+    if len(digests) > MOST_PASSWORDS:
+        raise Refusal(
+            Cause.LIMIT, f"One import may set {MOST_PASSWORDS} passwords. Split the file."
+        )
+    return digests
+
+
+async def password_fits(tenant: Tenant, person: Person | None, password: str) -> bool:
+    """It takes as long for a person who does not exist."""
+
+    def verify() -> bool:
+        if not person or not person.password:
+            _hasher.hash(password)
+            return False
+        with suppress(VerificationError, InvalidHashError):
+            return _hasher.verify(person.password, yawl_digest(password))
+        return False
+
+    return await _in_turn(tenant, verify)
+
+
+async def _in_turn(tenant: Tenant, hashing: Callable[[], Result]) -> Result:
+    """One hash at a time, so that neither an import nor a guesser holds up others' logins."""
+    async with tenant.traffic.hashing:
+        return await asyncio.get_running_loop().run_in_executor(_hashing, hashing)
+
+
+async def remove_person(
+    router: Router, tenant: Tenant, person: Person, actor: Actor, change: Change | None = None
+) -> None:
+    """Their work goes back to those to whom it was offered."""
+
+    def remove(roster: Roster) -> None:
+        roster.people.pop(person.id, None)
+
+    await _release_all(router, tenant, person, actor)
+    await _edit(router, tenant, remove, change)
+    await _release_all(router, tenant, person, actor)  # what reached them in between
+
+
+def releasing(item_id: str, status: str) -> AnyCommand:
+    """Gives an item back to its audience, which is offered nothing that is suspended."""
+    release = ReleaseItem(item_id)
+    return Together([ResumeItem(item_id), release]) if status == Status.SUSPENDED else release
+
+
+async def _release_all(router: Router, tenant: Tenant, person: Person, actor: Actor) -> None:
+    as_holder, cursor = Actor(actor.name, person.holder, performer=actor.holder), ""
+    while True:
+        page = await find_items(router, tenant, ItemFilter(holder=person.holder), cursor)
+        for row in page.rows:
+            release = releasing(f"{row.path}:{row.task}", row.status)
+            with ignoring_refusals():
+                await run(router, tenant, row.number, as_holder, release, Items)
+        if not (cursor := page.cursor):
+            return

@@ -1,0 +1,48 @@
+"""The cases that a case has launched, was launched by, or has met."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import Connection
+
+from marina.core.automation.codelets import CHAIN
+from marina.store.child_cases import find_child, launched_children
+from marina.store.meetings import partners
+from marina.store.search import CaseRow, find_case
+from marina_router.routing.router import Router
+from marina_router.routing.tenants import Tenant
+from marina_router.services.cases import locate
+
+Relation = Literal["chained-from", "nested-in", "chained", "nested", "met"]
+
+
+@dataclass(slots=True)
+class RelatedCaseRow:
+    relation: Relation
+    item: str  # the whole id of the work item that launched or met
+    case: CaseRow
+
+
+async def related_cases_of(
+    router: Router, tenant: Tenant, number: int, limit: int
+) -> list[RelatedCaseRow]:
+    await locate(router, tenant, number)
+    return await router.read(_relatives, tenant.id, number, limit)
+
+
+def _relatives(
+    connection: Connection, tenant_id: int, number: int, limit: int
+) -> list[RelatedCaseRow]:
+    found: list[tuple[Relation, str, int]] = []
+    if own := find_child(connection, tenant_id, number):
+        above: Relation = "chained-from" if own.codelet == CHAIN else "nested-in"
+        found.append((above, f"{own.parent}{own.item}", own.parent))
+    for child, codelet, item in launched_children(connection, tenant_id, number, limit):
+        found.append(("chained" if codelet == CHAIN else "nested", f"{number}{item}", child))
+    for other, item in partners(connection, tenant_id, number, limit):
+        found.append(("met", f"{number}{item}", other))
+    return [
+        RelatedCaseRow(relation, item, row)
+        for relation, item, other in found[:limit]
+        if (row := find_case(connection, tenant_id, other))
+    ]

@@ -1,0 +1,167 @@
+"""To whom a work item is offered.
+
+An offer is stored as a rule, not as a list of people, and is evaluated whenever a list is shown.
+So whoever joins a role sees its waiting work at once, and whoever leaves it no longer does.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+
+import msgspec
+from cachetools import LRUCache
+from msgspec import Struct
+
+from marina.core.documents import parse
+from marina.core.model import Privilege, Resourcing, Specification, Values
+from marina.store.people import Kind
+from marina_router.services.resourcing.organisation import Organisation
+
+PERSON = "person"
+Performers = Mapping[str, list[str]]
+
+_FILTERED = {"Capability": Kind.CAPABILITY, "Position": Kind.POSITION, "OrgGroup": Kind.GROUP}
+_VARIABLE = re.compile(r"\$\{(.*)\}")
+_PARTY_BYTES = 2000  # PostgreSQL indexes no more than 2,700
+_PEOPLE_PER_PARTY = 50
+
+
+class Filter(Struct, frozen=True, array_like=True):
+    kind: Kind
+    terms: tuple[tuple[str, str], ...]  # `&` or `|` and a name, taken from left to right
+
+
+class Audience(Struct, frozen=True, omit_defaults=True):
+    """People and roles are as the model or the case's data writes them."""
+
+    people: tuple[str, ...] = ()
+    roles: tuple[str, ...] = ()
+    filters: tuple[Filter, ...] = ()
+    barred: tuple[str, ...] = ()  # ids
+
+
+def audience_of(resourcing: Resourcing, values: Values, performers: Performers) -> Audience:
+    """`values` are the variables of the task's net."""
+    if resourcing.unknown:
+        return Audience()
+    barred = tuple(sorted(barred_by_four_eyes(resourcing, performers)))
+    if resourcing.familiar_task:
+        return Audience(people=tuple(_ids(performers, resourcing.familiar_task)), barred=barred)
+    return Audience(
+        people=(*resourcing.participants, *_listed(resourcing.participant_variables, values)),
+        roles=(*resourcing.roles, *_listed(resourcing.role_variables, values)),
+        filters=tuple(
+            Filter(one.kind, tuple((join, _filled(name, values)) for join, name in one.terms))
+            for one in _filters(resourcing)
+        ),
+        barred=barred,
+    )
+
+
+def depends_on_case(resourcing: Resourcing) -> bool:
+    variables = resourcing.participant_variables or resourcing.role_variables
+    return bool(
+        variables or resourcing.filters or resourcing.constraints or resourcing.familiar_task
+    )
+
+
+def barred_by_four_eyes(resourcing: Resourcing, performers: Performers) -> set[str]:
+    rules = (one for one in resourcing.constraints if one.name == "SeparationOfDuties")
+    tasks = (rule.parameters.get("familiarTask", "").strip() for rule in rules)
+    return {person for task in tasks for person in _ids(performers, task)}
+
+
+def references(spec: Specification) -> dict[tuple[str, str], list[str]]:
+    """Each kind and name of a person or unit that the model mentions, with the tasks that do."""
+    found: dict[tuple[str, str], list[str]] = {}
+    for task in (task for net in spec.nets.values() for task in net.tasks.values()):
+        for reference in dict.fromkeys(_mentions(task.resourcing) if task.resourcing else ()):
+            found.setdefault(reference, []).append(task.name or task.id)
+    return found
+
+
+def _mentions(resourcing: Resourcing) -> Iterator[tuple[str, str]]:
+    sources: list[Resourcing | Privilege] = [resourcing, *resourcing.privileges.values()]
+    for source in sources:
+        yield from ((Kind.ROLE, role) for role in source.roles)
+        yield from ((PERSON, person) for person in source.participants)
+    for kind, name in resourcing.secondary:
+        if kind in ("participant", "role"):
+            yield (Kind.ROLE if kind == "role" else PERSON), name
+    for one in _filters(resourcing):
+        yield from ((one.kind, name) for _, name in one.terms if not _VARIABLE.fullmatch(name))
+
+
+def _filters(resourcing: Resourcing) -> Iterator[Filter]:
+    for selector in resourcing.filters:
+        for key, expression in selector.parameters.items():
+            if key in _FILTERED and expression.strip():
+                terms = re.findall(r"([&|])([^&|]*)", f"|{expression}")
+                yield Filter(_FILTERED[key], tuple((join, name.strip()) for join, name in terms))
+
+
+def _ids(performers: Performers, task: str) -> list[str]:
+    return [holder.removeprefix("person:") for holder in performers.get(task, ())]
+
+
+def _listed(variables: tuple[str, ...], values: Values) -> list[str]:
+    texts = (
+        text for name in variables if name in values for text in parse(values[name]).itertext()
+    )
+    return [name.strip() for text in texts for name in text.split(",") if name.strip()]
+
+
+def _filled(name: str, values: Values) -> str:
+    if variable := _VARIABLE.fullmatch(name):
+        return "".join(parse(values.get(variable[1], "<none/>")).itertext()).strip()
+    return name
+
+
+class Offers:
+    """Turns audiences into an item's parties, and parties into people."""
+
+    def __init__(self, organisation: Organisation) -> None:
+        self._organisation = organisation
+        self._reached: LRUCache[Audience, frozenset[str]] = LRUCache(2000)
+
+    def parties(self, audience: Audience) -> tuple[str, ...]:
+        """A rule that is too long to index is replaced by those whom it reaches now."""
+        if not audience.people and not audience.roles:
+            return ()
+        if len(party := msgspec.json.encode(audience)) <= _PARTY_BYTES:
+            return (party.decode(),)
+        ids = sorted(self.members(audience))
+        shares = (ids[n : n + _PEOPLE_PER_PARTY] for n in range(0, len(ids), _PEOPLE_PER_PARTY))
+        return tuple(msgspec.json.encode(Audience(tuple(share))).decode() for share in shares)
+
+    def members(self, audience: Audience) -> frozenset[str]:
+        return self._before_four_eyes(audience).difference(audience.barred)
+
+    def includes(self, party: str, person_id: str) -> bool:
+        audience = read_party(party)
+        return person_id in self._before_four_eyes(audience) and person_id not in audience.barred
+
+    def reaches_anyone(self, party: str) -> bool:
+        audience = read_party(party)
+        return any(id not in audience.barred for id in self._before_four_eyes(audience))
+
+    def _before_four_eyes(self, audience: Audience) -> frozenset[str]:
+        key = Audience(audience.people, audience.roles, audience.filters)
+        if key not in self._reached:
+            self._reached[key] = frozenset(self._evaluate(key))
+        return self._reached[key]
+
+    def _evaluate(self, audience: Audience) -> set[str]:
+        organisation = self._organisation
+        found = {person.id for person in map(organisation.person, audience.people) if person}
+        found = found.union(*(organisation.members(Kind.ROLE, role) for role in audience.roles))
+        for one in audience.filters:
+            passing: set[str] = set()
+            for join, name in one.terms:
+                members = organisation.members(one.kind, name)
+                passing = passing & members if join == "&" else passing | members
+            found &= passing
+        return found
+
+
+def read_party(party: str) -> Audience:
+    return msgspec.json.decode(party, type=Audience)

@@ -1,0 +1,93 @@
+"""What a person may do with a work item."""
+
+from enum import StrEnum
+
+from marina.core.items import Item, Status
+from marina.core.model import Resourcing
+from marina.store.people import Kind, Person
+from marina_router.services.resourcing.allocation import allocator_of
+from marina_router.services.resourcing.organisation import Organisation
+
+
+class ItemAction(StrEnum):
+    CLAIM = "claim"
+    START = "start"
+    FILL = "fill"  # save a draft, or complete
+    RELEASE = "release"
+    DELEGATE = "delegate"
+    SUSPEND = "suspend"
+    RESUME = "resume"
+    SKIP = "skip"
+    OFFER = "offer"
+
+
+_WAITING = (Status.ENABLED, Status.FIRED)
+
+
+def granted(organisation: Organisation, resourcing: Resourcing, person: Person) -> set[str]:
+    return {
+        name
+        for name, privilege in resourcing.privileges.items()
+        if privilege.everyone
+        or any(organisation.person(written) == person for written in privilege.participants)
+        or any(person.id in organisation.members(Kind.ROLE, role) for role in privilege.roles)
+    }
+
+
+def acts_of(
+    organisation: Organisation, resourcing: Resourcing, person: Person, item: Item
+) -> set[ItemAction]:
+    """For an item that the person holds, is offered, or administers."""
+    acts = set()
+    if person.administrator:
+        acts |= {
+            ItemAction.DELEGATE,
+            ItemAction.SKIP,
+            ItemAction.SUSPEND,
+            ItemAction.RELEASE if item.holder else ItemAction.OFFER,
+        }
+    if item.is_free:
+        acts |= {ItemAction.CLAIM, ItemAction.START}
+    elif item.holder == person.holder:
+        acts |= _of_holder(resourcing, granted(organisation, resourcing, person), item)
+    if item.status is Status.SUSPENDED:
+        resume = {ItemAction.RESUME} if ItemAction.SUSPEND in acts else set()
+        return (
+            acts - {ItemAction.START, ItemAction.FILL, ItemAction.SKIP, ItemAction.SUSPEND} | resume
+        )
+    return acts
+
+
+def _of_holder(resourcing: Resourcing, privileges: set[str], item: Item) -> set[ItemAction]:
+    # Where a model is silent on privileges, what one has claimed one may give back.
+    own_choice = not resourcing.privileges and not allocator_of(resourcing)
+    passing_on = {"canDelegate", "canReallocateStateless", "canReallocateStateful"}
+    allowed = {
+        ItemAction.START: item.status in _WAITING,
+        ItemAction.FILL: item.status is Status.EXECUTING,
+        ItemAction.RELEASE: own_choice or "canDeallocate" in privileges,
+        ItemAction.DELEGATE: bool(passing_on & privileges),
+        ItemAction.SUSPEND: "canSuspend" in privileges,
+        ItemAction.SKIP: "canSkip" in privileges,
+    }
+    return {act for act, may in allowed.items() if may}
+
+
+def is_pileable(resourcing: Resourcing) -> bool:
+    return "canPile" in resourcing.privileges or _has_pile_constraint(resourcing)
+
+
+def may_pile(organisation: Organisation, resourcing: Resourcing, person: Person) -> bool:
+    if "canPile" in resourcing.privileges:
+        return "canPile" in granted(organisation, resourcing, person)
+    return _has_pile_constraint(resourcing)
+
+
+def _has_pile_constraint(resourcing: Resourcing) -> bool:
+    return any(one.name == "PiledExecution" for one in resourcing.constraints)
+
+
+def passes_draft_on(organisation: Organisation, resourcing: Resourcing, person: Person) -> bool:
+    privileges = granted(organisation, resourcing, person)
+    stateless = "canReallocateStateless" in privileges and "canReallocateStateful" not in privileges
+    return person.administrator or not stateless

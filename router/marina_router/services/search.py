@@ -1,0 +1,125 @@
+"""Searches that go page by page. They read the database, and need no engine."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from marina.core.history import HistoryEvent
+from marina.core.refusals import Cause, Fault, Refusal, no_such_case
+from marina.core.versions import normal_version
+from marina.store import search
+from marina.store.search import CaseFilter, CaseRow, IncidentRow, ItemFilter, ItemRow, Position
+from marina.store.specifications import list_specifications
+from marina.store.steps import read_history, steps_that_fit
+from marina_router.routing.memory import PAGE_BYTES
+from marina_router.routing.router import Router
+from marina_router.routing.tenants import Tenant
+from marina_router.services.cases import HIGHEST_NUMBER, locate
+
+PAGE_SIZE = 50
+CURSOR = r"([0-9]{1,15})_(-?[0-9]{1,15})"
+
+Row = TypeVar("Row")
+
+
+@dataclass(slots=True)
+class Page(Generic[Row]):
+    rows: list[Row]
+    cursor: str  # of the next page; empty on the last
+
+
+def position_of(cursor: str) -> Position | None:
+    if not cursor:
+        return None
+    if not (parts := re.fullmatch(CURSOR, cursor)):
+        message = "The cursor must be one that an earlier page gave."
+        raise Refusal(Cause.INVALID, message, (Fault(message, "cursor"),))
+    return int(parts[1]), int(parts[2])
+
+
+def _cursor(position: Position) -> str:
+    return "{}_{}".format(*position)
+
+
+def page_of(rows: list[Row], limit: int, position: Callable[[Row], Position]) -> Page[Row]:
+    """`rows` has one more than `limit` if there is a next page."""
+    more = len(rows) > limit
+    return Page(rows[:limit], _cursor(position(rows[limit - 1])) if more else "")
+
+
+async def specification_ids(
+    router: Router, tenant: Tenant, name: str, version: str = ""
+) -> tuple[int, ...]:
+    """All that have this identifier or URI, unloaded ones too."""
+    memo = tenant.memo
+    if specification_ids not in memo:
+        memo[specification_ids] = await router.read(list_specifications, tenant.id, True)
+    return tuple(
+        record.id
+        for record in memo[specification_ids]
+        if name in (record.key, record.uri) and normal_version(version) in ("", record.version)
+    )
+
+
+async def specification_filter(
+    router: Router, tenant: Tenant, name: str, version: str
+) -> tuple[int, ...] | None:
+    """None stands for any specification."""
+    if version and not name:
+        message = "A version can be given only together with its specification."
+        raise Refusal(Cause.INVALID, message, (Fault(message, "version"),))
+    return await specification_ids(router, tenant, name, version) if name else None
+
+
+async def case_row(router: Router, tenant: Tenant, number: int) -> CaseRow:
+    valid = 0 < number <= HIGHEST_NUMBER
+    if not (row := await router.read(search.find_case, tenant.id, number) if valid else None):
+        raise no_such_case(number)
+    return row
+
+
+async def find_cases(
+    router: Router, tenant: Tenant, wanted: CaseFilter, cursor: str = "", limit: int = PAGE_SIZE
+) -> Page[CaseRow]:
+    """Newest first: by the time that `wanted` limits, or else by number."""
+    if "\0" in wanted.reference:
+        return Page([], "")
+    rows = await router.read(search.search_cases, tenant.id, wanted, position_of(cursor), limit + 1)
+    order = search.case_order(wanted)
+    return page_of(rows, limit, lambda row: (getattr(row, order), row.number))
+
+
+async def find_items(
+    router: Router, tenant: Tenant, wanted: ItemFilter, cursor: str = "", limit: int = PAGE_SIZE
+) -> Page[ItemRow]:
+    if "\0" in wanted.task + wanted.holder:
+        return Page([], "")
+    rows = await router.read(search.search_items, tenant.id, wanted, position_of(cursor), limit + 1)
+    return page_of(rows, limit, lambda row: (row.number, row.serial))
+
+
+async def find_incidents(
+    router: Router, tenant: Tenant, number: int = 0, cursor: str = "", limit: int = PAGE_SIZE
+) -> Page[IncidentRow]:
+    after = position_of(cursor)
+    rows = await router.read(search.search_incidents, tenant.id, number, after, limit + 1)
+    return page_of(rows, limit, lambda row: (row.number, row.serial))
+
+
+async def history(
+    router: Router, tenant: Tenant, number: int, cursor: str = "", limit: int = PAGE_SIZE
+) -> Page[HistoryEvent]:
+    """Oldest first. A page of large events is cut short."""
+    await locate(router, tenant, number)
+    _, last = position_of(cursor) or (number, 0)
+    found: list[HistoryEvent] = []
+    start = max(last, 0) + 1
+    while start and len(found) <= limit:  # a step need not have any event
+        place = (tenant.id, number, start)
+        steps = await router.read(steps_that_fit, *place, limit + 1, PAGE_BYTES)
+        more, start = await router.read_large(tenant, read_history, *place, steps)
+        found += more
+        if steps <= limit and 0 < len(found) <= limit:
+            return Page(found, _cursor((number, found[-1].sequence)))
+    return page_of(found, limit, lambda history_event: (number, history_event.sequence))

@@ -1,0 +1,45 @@
+"""Tells a caller whose name fits nothing what they may have meant."""
+
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from itertools import islice
+
+from marina_router.routing.router import Router
+from marina_router.routing.tenants import Tenant
+
+# A hint is not worth holding up the router for.
+_MOST_NAMES, _MOST_MODELS, _MOST_HINTS, _LONGEST_NAME = 500, 50, 5, 100
+
+
+def suggestion(wrong: str, meanings: Mapping[str, str]) -> str:
+    """`meanings` has the right name for each text that somebody may take for it."""
+    known = islice(meanings.items(), _MOST_NAMES)
+    folded = {text[:_LONGEST_NAME].casefold(): name for text, name in known}
+    close = get_close_matches(wrong[:_LONGEST_NAME].casefold(), folded, 1)
+    return f" Did you mean {folded[close[0]]}?" if close else ""
+
+
+async def about_unknown_tasks(
+    router: Router, tenant: Tenant, tasks: Sequence[str], among: Sequence[int] | None
+) -> list[str]:
+    """It is no refusal, because a worker may be started before its model is uploaded."""
+    ids = [id for id in among or () if id in tenant.specifications]
+    ids = list(tenant.specifications) if among is None else ids
+    if not ids:
+        return ["No specification is loaded that this poll could get work from."]
+    if len(ids) > _MOST_MODELS:
+        return []
+    known = [await _names_by_id(router, tenant, id) for id in ids]
+    unknown = [task for task in tasks if not any(task in names for names in known)][:_MOST_HINTS]
+    if not unknown:
+        return []
+    meanings = {text: id for names in known for id, name in names.items() for text in (id, name)}
+    return [f"No task has the id {task}.{suggestion(task, meanings)}" for task in unknown]
+
+
+async def _names_by_id(router: Router, tenant: Tenant, specification_id: int) -> dict[str, str]:
+    memo: dict[int, dict[str, str]] = tenant.memo.setdefault(_names_by_id, {})
+    if specification_id not in memo:
+        nets = (await router.model(tenant, specification_id)).nets.values()
+        memo[specification_id] = {one.id: one.name for net in nets for one in net.tasks.values()}
+    return memo[specification_id]

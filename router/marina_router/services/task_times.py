@@ -1,0 +1,103 @@
+"""How long the tasks of a specification have waited, and taken, in its recent cases."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from statistics import fmean
+
+from marina.analysis.planning import Cost
+from marina.core.events import ItemChanged
+from marina.core.history import HistoryEvent, is_passed_over
+from marina.core.items import Item, Status
+from marina.core.model import Specification
+from marina.runtime.background import now_ms
+from marina.store.search import CaseFilter
+from marina.store.worklist import backlog, sample_of_events
+from marina_router.routing.router import Router
+from marina_router.routing.tenants import Tenant
+from marina_router.services.search import find_cases
+
+RECENT_CASES = 50
+_STEPS_FOR_WAITS, _STEPS_FOR_COSTS = 2000, 5000
+_START = (Status.FIRED, Status.EXECUTING)
+
+
+@dataclass
+class Waiting:
+    open: int = 0
+    waiting: int = 0  # now
+    waiting_ms: int = 0  # in all, so far
+    started: int = 0  # in recent cases
+    started_ms: int = 0
+
+    @property
+    def mean(self) -> float | None:
+        count = self.waiting + self.started
+        return (self.waiting_ms + self.started_ms) / count if count else None
+
+
+async def waiting_times(
+    router: Router, tenant: Tenant, specification_id: int
+) -> dict[tuple[str, str], Waiting]:
+    """By net and task."""
+    found: dict[tuple[str, str], Waiting] = defaultdict(Waiting)
+    nets = (await router.model(tenant, specification_id)).nets.values()
+    ids = [task for net in nets for task in net.tasks]
+    for row in await router.read(backlog, tenant.id, specification_id, len(set(ids)) < len(ids)):
+        times = found[row.net, row.task]
+        times.open += row.size
+        if row.waiting:
+            times.waiting += row.size
+            times.waiting_ms += max(0, row.size * now_ms() - row.enabled_sum)
+    for history_event in await _recent_events(router, tenant, specification_id, _STEPS_FOR_WAITS):
+        event = history_event.event
+        if isinstance(event, ItemChanged) and (event.old, event.item.status) == _START:
+            times = found[event.item.net, event.item.task]
+            times.started += 1
+            times.started_ms += event.item.started_at - event.item.enabled_at
+    return dict(found)
+
+
+async def costs_from_history(router: Router, tenant: Tenant, specification_id: int) -> list[Cost]:
+    """Mean seconds from start to completion, and mean numbers of instances."""
+    model = await router.model(tenant, specification_id)
+    seconds: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
+    rounds: defaultdict[tuple[str, str], set[object]] = defaultdict(set)
+    for history_event in await _recent_events(router, tenant, specification_id, _STEPS_FOR_COSTS):
+        event = history_event.event
+        if isinstance(event, ItemChanged) and event.item.status is Status.COMPLETE:
+            item = event.item
+            done = item.parent is not None and not is_passed_over(event)
+            if done and _was_timed(model, item, history_event.at):
+                seconds[item.net, item.task].append(
+                    max(0, history_event.at - item.started_at) / 1000
+                )
+                rounds[item.net, item.task].add((item.parent, item.enabled_at))
+    return [
+        Cost(
+            task,
+            round(fmean(times), 3),
+            instances=round(len(times) / len(rounds[net, task]))
+            if model.task(net, task).instances
+            else 0,
+            net=net,
+        )
+        for (net, task), times in seconds.items()
+    ]
+
+
+def _was_timed(model: Specification, item: Item, ended_at: int) -> bool:
+    """Manual work that one call starts and completes was done before, in an unknown time."""
+    gateway = model.gateways[model.task(item.net, item.task).decomposition]
+    return bool(item.started_at) and (ended_at > item.started_at or gateway.automated)
+
+
+async def _recent_events(
+    router: Router, tenant: Tenant, specification_id: int, most_steps: int
+) -> list[HistoryEvent]:
+    """Of the newest cases, and of the newest that have completed."""
+    numbers: set[int] = set()
+    for states in ((), ("completed",)):
+        wanted = CaseFilter(specifications=(specification_id,), states=states)
+        recent = await find_cases(router, tenant, wanted, limit=RECENT_CASES)
+        numbers |= {row.number for row in recent.rows}
+    return await router.read(sample_of_events, tenant.id, numbers, most_steps)

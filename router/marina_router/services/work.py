@@ -1,0 +1,187 @@
+"""What a person does with one work item."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+from marina.core import commands
+from marina.core.items import Actor, Item, Status
+from marina.core.model import Gateway, Resourcing, Specification, Task
+from marina.core.refusals import Cause, Refusal
+from marina.core.views import CaseView, Items, Text
+from marina.runtime.background import now_ms
+from marina.store.people import Person
+from marina.store.worklist import count_completion, find_item
+from marina_router.routing.router import Router
+from marina_router.routing.tenants import Tenant
+from marina_router.services.cases import HIGHEST_NUMBER, run
+from marina_router.services.offering import (
+    is_for_people,
+    offers_of,
+    outside_worklist,
+    start_for,
+    start_if_automatic,
+    until_distributed,
+)
+from marina_router.services.people import organisation_of, releasing
+from marina_router.services.resourcing import allocation
+from marina_router.services.resourcing.audiences import Audience, barred_by_four_eyes
+from marina_router.services.resourcing.organisation import Organisation
+from marina_router.services.resourcing.privileges import ItemAction, acts_of, passes_draft_on
+
+_HANDING_OUT = {ItemAction.CLAIM, ItemAction.START, ItemAction.DELEGATE, ItemAction.OFFER}
+_PLAIN: dict[ItemAction, Callable[[str], commands.AnyCommand]] = {
+    ItemAction.SUSPEND: commands.SuspendItem,
+    ItemAction.RESUME: commands.ResumeItem,
+    ItemAction.SKIP: commands.SkipItem,
+}
+
+
+def actor_of(person: Person) -> Actor:
+    return Actor(person.login, person.holder, overrides=person.administrator)
+
+
+@dataclass
+class Work:
+    """A work item as one person has just seen it. The kernel checks its holder again."""
+
+    router: Router
+    tenant: Tenant
+    organisation: Organisation
+    person: Person
+    number: int
+    specification_id: int
+    spec: Specification
+    item: Item
+
+    @property
+    def task(self) -> Task:
+        return self.spec.task(self.item.net, self.item.task)
+
+    @property
+    def gateway(self) -> Gateway:
+        return self.spec.gateways[self.task.decomposition]
+
+    @property
+    def resourcing(self) -> Resourcing:
+        return self.task.resourcing or Resourcing()
+
+    @property
+    def acts(self) -> set[ItemAction]:
+        acts = acts_of(self.organisation, self.resourcing, self.person, self.item)
+        ours = is_for_people(self.tenant, self.spec, self.task) and not outside_worklist(
+            self.tenant
+        )
+        return acts if ours or self.item.holder.startswith("person:") else acts - _HANDING_OUT
+
+    async def input(self) -> str:
+        if self.item.data:
+            return self.item.data
+        command = commands.ReadInput(self.item.id)
+        answer = await run(self.router, self.tenant, self.number, self._own, command, Text)
+        return answer.reply.text
+
+    async def claim(self) -> None:
+        await self._check(ItemAction.CLAIM, self.person)
+        await self._assign(self.person, self._own, keep_draft=True)
+
+    async def start(self) -> Item:
+        await self._check(ItemAction.START, self.person)
+        return await start_for(
+            self.router, self.tenant, self.number, self.item.id, self.task, self.person
+        )
+
+    async def delegate(self, to: Person) -> None:
+        await self._check(ItemAction.DELEGATE, to)
+        keep_draft = passes_draft_on(self.organisation, self.resourcing, self.person)
+        await self._assign(to, actor_of(self.person), keep_draft)
+
+    async def offer(self, audience: Audience) -> None:
+        await self._check(ItemAction.OFFER)
+        barred = tuple(sorted(await self.barred()))
+        offers = await offers_of(self.router, self.tenant)
+        parties = offers.parties(Audience(audience.people, audience.roles, barred=barred))
+        await self._run(commands.OfferItem(self.item.id, parties), actor_of(self.person))
+
+    async def do(self, act: ItemAction) -> None:
+        """Release, suspend, resume or skip."""
+        await self._check(act)
+        item = self.item
+        command = (
+            releasing(item.id, item.status) if act is ItemAction.RELEASE else _PLAIN[act](item.id)
+        )
+        await self._run(command, actor_of(self.person))
+
+    async def save_draft(self, draft: str) -> None:
+        """The kernel takes it from the holder, also while the item is suspended."""
+        await self._run(commands.SaveDraft(self.item.id, draft), self._own)
+
+    async def complete(self, data: str, is_current: bool = False) -> None:
+        """`is_current` says that the person has seen the item's present input."""
+        await self._check(ItemAction.FILL, self.person)
+        based_on = self.item.data if is_current else None
+        await self._run(commands.CompleteItem(self.item.id, data, based_on=based_on), self._own)
+        if allocation.allocator_of(self.resourcing) in allocation.BY_COMPLETIONS:
+            done = (self.tenant.id, self.specification_id, self.item, now_ms())
+            with suppress(Refusal):  # the work is done, whatever becomes of the figures
+                await self.router.database.write(count_completion, *done)
+        await until_distributed(self.router, self.tenant, self.spec, self.number)
+
+    async def barred(self) -> set[str]:
+        if not self.resourcing.constraints:
+            return set()
+        command = commands.ReadCase(detail=False)
+        answer = await run(self.router, self.tenant, self.number, self._own, command, CaseView)
+        return barred_by_four_eyes(self.resourcing, answer.reply.performers)
+
+    @property
+    def _own(self) -> Actor:
+        """In doing the work itself an administrator is a clerk like any other."""
+        return Actor(self.person.login, self.person.holder)
+
+    async def _check(self, act: ItemAction, doer: Person | None = None) -> None:
+        if act not in self.acts:
+            taken = self.item.holder not in ("", self.person.holder)
+            verb = "fill in" if act is ItemAction.FILL else act
+            why = "Somebody else has this work item." if taken else f"You cannot {verb} this item."
+            raise Refusal(Cause.FORBIDDEN, why)
+        # Asked again here, since the other task may have been done after the offer was made.
+        if doer and doer.id in await self.barred():
+            raise Refusal(
+                Cause.FORBIDDEN,
+                f"{doer} has done a task in this case that must be done by someone else than"
+                " this one (four eyes).",
+            )
+
+    async def _assign(self, to: Person, actor: Actor, keep_draft: bool) -> None:
+        await self._run(commands.AssignItem(self.item.id, to.holder, keep_draft), actor)
+        if self.item.status in (Status.ENABLED, Status.FIRED):
+            await start_if_automatic(
+                self.router, self.tenant, self.number, self.item.id, self.task, to
+            )
+
+    async def _run(self, command: commands.AnyCommand, actor: Actor) -> None:
+        await run(self.router, self.tenant, self.number, actor, command, Items)
+
+
+async def open_work(
+    router: Router, tenant: Tenant, person: Person, number: int, serial: int
+) -> Work:
+    """By serial, which unlike the id is not used again in the next round of a loop."""
+    gone = Refusal(Cause.NOT_FOUND, "This work item is no longer open, or somebody else has it.")
+    in_range = 0 < number <= HIGHEST_NUMBER and 0 <= serial <= HIGHEST_NUMBER
+    row = await router.read(find_item, tenant.id, (number, serial)) if in_range else None
+    if row is None:
+        raise gone
+    command = commands.ReadItems(f"{row.path}:{row.task}")
+    item = (await run(router, tenant, number, actor_of(person), command, Items)).reply.items[0]
+    offers = await offers_of(router, tenant)
+    on_offer = item.is_free and not outside_worklist(tenant)
+    offered = on_offer and any(offers.includes(party, person.id) for party in item.offered)
+    if item.serial != serial or not (
+        offered or item.holder == person.holder or person.administrator
+    ):
+        raise gone
+    organisation = await organisation_of(router, tenant)
+    spec = await router.model(tenant, row.specification_id)
+    return Work(router, tenant, organisation, person, number, row.specification_id, spec, item)

@@ -1,0 +1,18 @@
+"""How a router is set up."""
+
+from dataclasses import dataclass
+
+from marina_router.delivery.outbound import Network
+
+
+@dataclass(frozen=True, kw_only=True)
+class RouterSettings:
+    router_id: int
+    database_url: str
+    key: str
+    node: str = "local"
+    address: str = ""  # host:port, where the balancer reaches it
+    public_url: str = ""  # where tenants reach the deployment
+    callback_networks: tuple[Network, ...] = ()
+    # Marina's ports beyond those of engines and routers, by IP address; "" is this machine.
+    own_endpoints: tuple[tuple[str, int], ...] = ()

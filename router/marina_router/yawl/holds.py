@@ -1,0 +1,43 @@
+"""Marina's own actions that hold a tenant still during an import, and release it.
+
+The login of its default worklist releases it too, because that service has then switched.
+"""
+
+import asyncio
+
+from marina.store.credentials import logged_in_names
+from marina.store.destinations import Destination
+from marina.store.holds import set_held
+from marina.store.tenants import TenantState
+from marina_router.yawl.calls import A, Call, action
+from marina_router.yawl.clients import services_of
+from marina_router.yawl.markup import SUCCESS, boolean, element
+from marina_router.yawl.startup_announcements import greet
+
+
+@action(A, "holdTenant")
+async def hold(call: Call) -> str:
+    await call.router.change(call.tenant, set_held, True, call.audited_actor)
+    return SUCCESS
+
+
+@action(A, "isTenantHeld")
+async def is_held(call: Call) -> str:
+    return boolean(call.tenant.record.state is TenantState.HELD)
+
+
+@action(A, "releaseTenant")
+async def release(call: Call) -> str:
+    """A service that has switched but not logged in is waiting to hear that its engine is up."""
+    if call.tenant.record.state is not TenantState.HELD:
+        return SUCCESS
+
+    async def warning_for(service: Destination) -> str:
+        failure = await greet(call.router, service.url)
+        return failure and element("warning", f"{service.name} was not reached: {failure}.")
+
+    logged_in = await call.router.read(logged_in_names, call.tenant.id)
+    waiting = (one for one in services_of(call.tenant) if one.secret and one.name not in logged_in)
+    warnings = "".join(await asyncio.gather(*map(warning_for, waiting)))
+    await call.router.change(call.tenant, set_held, False, call.audited_actor)
+    return f"<success>{warnings}</success>" if warnings else SUCCESS

@@ -1,0 +1,195 @@
+"""Actions on all of a tenant's running cases or live work items."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from itertools import islice
+from sys import getsizeof
+
+from marina.core.commands import ReadItems, Reannounce
+from marina.core.items import Item, Status
+from marina.core.model import Specification
+from marina.core.refusals import Cause, Refusal
+from marina.core.views import CaseState, Items
+from marina.protocol.messages import OpenCase
+from marina.store.destinations import DEFAULT_WORKLIST
+from marina_router.routing.fan_out import check_list_size, live_items, open_cases
+from marina_router.routing.memory import part_of_request
+from marina_router.services.cases import case_number
+from marina_router.services.specifications import record_of
+from marina_router.yawl.calls import A, B, Call, Result, action, unless_gone
+from marina_router.yawl.clients import service_at, service_named
+from marina_router.yawl.markup import attributes, element
+from marina_router.yawl.records import work_item, work_items
+
+_AT_ONCE = 32
+_ITEM_CHARACTERS = 500  # without its data
+_CHUNK_CHARACTERS = 1 << 18
+
+Reply = str | AsyncIterator[bytes]
+
+
+async def running_cases(call: Call, specification_id: int = 0) -> list[OpenCase]:
+    found = await open_cases(call.router, call.tenant, specification_id)
+    return [case for case in found if case.state != CaseState.SCHEDULED]
+
+
+def as_reply(pieces: list[str]) -> Reply:
+    """A long list is sent in chunks, to spare its copies. It is complete before the first."""
+    if sum(map(len, pieces)) <= _CHUNK_CHARACTERS:
+        return "".join(pieces)
+
+    async def chunks() -> AsyncIterator[bytes]:
+        chunk = "<response>"
+        pieces.reverse()
+        while pieces:
+            chunk += pieces.pop()
+            if len(chunk) >= _CHUNK_CHARACTERS:
+                yield chunk.encode()
+                chunk = ""
+        yield f"{chunk}</response>".encode()
+
+    return chunks()
+
+
+async def for_each(
+    call: Call, numbers: Iterable[int], work: Callable[[int], Awaitable[Result]]
+) -> list[Result]:
+    """The results for those of the cases that have not ended meanwhile."""
+
+    async def one(number: int) -> Result | None:
+        with part_of_request(call.tenant.traffic.shares):
+            return await unless_gone(work(number))
+
+    results: list[Result | None] = []
+    remaining = iter(numbers)
+    while some := list(islice(remaining, _AT_ONCE)):
+        results += await asyncio.gather(*map(one, some))
+    return [result for result in results if result is not None]
+
+
+async def _each_item(
+    call: Call, cases: list[OpenCase]
+) -> AsyncIterator[tuple[Specification, int, Item]]:
+    """Empties `cases` as it goes, so that a list is not held twice."""
+    cases.reverse()
+    size = 0
+    while cases:
+        case = cases.pop()
+        specification = await call.model(case.specification_id)
+        for item in case.items:
+            yield specification, case.number, item
+            size += _ITEM_CHARACTERS + len(item.data or "")
+            if size >= _CHUNK_CHARACTERS:  # other tenants' calls go in between
+                size = 0
+                await asyncio.sleep(0)
+
+
+async def _describe(call: Call, specification_id: int = 0, task: str = "") -> list[str]:
+    cases = await live_items(call.router, call.tenant, specification_id, task)
+    return [work_item(*found) async for found in _each_item(call, cases)]
+
+
+@action(B, "getLiveItems")
+async def all_items(call: Call) -> Reply:
+    return as_reply(await _describe(call))
+
+
+@action(B, "")
+async def available_item_ids(call: Call) -> str:
+    ids = [
+        element("workItemID", f"{number}{item.id}")
+        async for _, number, item in _each_item(call, await live_items(call.router, call.tenant))
+        if item.status in (Status.ENABLED, Status.FIRED)
+    ]
+    return f"<ids>{''.join(ids)}</ids>"
+
+
+@action(B, "getWorkItemsWithIdentifier")
+async def items_by_identifier(call: Call) -> Reply:
+    kind, name = call.form["idType"].lower(), call.form["id"]
+    if kind == "case":
+        return await unless_gone(_items_of_case(call, name)) or ""
+    if kind == "task":
+        return as_reply(await _describe(call, task=name)) if name else ""
+    if kind == "spec":
+        versions = [one.id for one in call.tenant.specifications.values() if one.uri == name]
+        pieces: list[str] = []
+        for version in versions:
+            pieces += await _describe(call, version)
+            check_list_size(sum(map(getsizeof, pieces)))
+        return as_reply(pieces)
+    raise Refusal(Cause.INVALID, "The field idType must be case, spec or task.")
+
+
+async def _items_of_case(call: Call, case_id: str) -> str:
+    number = case_number(case_id)
+    answer = await call.run(number, ReadItems(), Items)
+    items = answer.reply.items
+    if path := case_id.removeprefix(str(number)):
+        items = [item for item in items if f"{item.path}.".startswith(f"{path}.")]
+    return work_items(await call.model(answer.specification_id), number, items)
+
+
+@action(B, "getWorkItemsForService")
+async def items_of_service(call: Call) -> Reply:
+    tenant = call.tenant
+    if (service := service_at(tenant, call.form["serviceuri"])) is None:
+        return ""
+    default = service_named(tenant, DEFAULT_WORKLIST)
+    found = []
+    async for model, number, item in _each_item(call, await live_items(call.router, tenant)):
+        gateway = model.gateways[model.task(item.net, item.task).decomposition]
+        if (service_at(tenant, gateway.service) or default) is service:
+            found.append(work_item(model, number, item))
+    return as_reply(found)
+
+
+def _case_ids(cases: list[OpenCase]) -> str:
+    return "".join([f"<caseID>{case.number}</caseID>" for case in cases])
+
+
+@action(B, "getCasesForSpecification")
+async def cases_of_specification(call: Call) -> str:
+    async def listed() -> str:
+        return _case_ids(await running_cases(call, call.specification().id))
+
+    return await unless_gone(listed()) or ""
+
+
+@action(B, "getAllRunningCases")
+async def all_cases(call: Call) -> str:
+    grouped = defaultdict(list)
+    for case in await running_cases(call):
+        grouped[case.specification_id].append(case)
+    groups = []
+    for specification_id, cases in grouped.items():
+        record = await record_of(call.router, call.tenant, specification_id)
+        names = {"identifier": record.identifier, "version": record.version, "uri": record.uri}
+        named = attributes({name: value for name, value in names.items() if value})
+        groups.append(f"<specificationID{named}>{_case_ids(cases)}</specificationID>")
+    return f"<AllRunningCases>{''.join(groups)}</AllRunningCases>"
+
+
+_REANNOUNCED = {
+    "reannounceEnabledWorkItems": Status.ENABLED,
+    "reannounceFiredWorkItems": Status.FIRED,
+    "reannounceExecutingWorkItems": Status.EXECUTING,
+}
+
+
+@action(A, *_REANNOUNCED)
+async def reannounce(call: Call) -> str:
+    status = _REANNOUNCED[call.form["action"]]
+
+    async def announce(number: int) -> int:
+        return len((await call.run(number, Reannounce(status=status), Items)).reply.items)
+
+    with part_of_request(call.tenant.traffic.shares):
+        numbers = [
+            case.number
+            for case in await live_items(call.router, call.tenant)
+            if any(item.status is status for item in case.items)
+        ]
+    count = sum(await for_each(call, numbers, announce))
+    return element("success", f"{count} {status.lower()} work items reannounced")

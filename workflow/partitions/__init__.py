@@ -1,5 +1,0 @@
-"""Finds the groups of tasks that one person can do without a connection. See docs/partitions.md."""
-
-from workflow.partitions.finding import Partition, find_partitions, partition_of, why_not
-
-__all__ = ["Partition", "find_partitions", "partition_of", "why_not"]
