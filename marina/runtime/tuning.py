@@ -7,7 +7,9 @@ import sys
 
 _TRIM_BYTES = 32 * 1024 * 1024
 _TRIM_SECONDS = 1.0
-_malloc_trim = getattr(ctypes.CDLL(None), "malloc_trim", None)  # only glibc needs it, and has it
+_libc = ctypes.CDLL(None)
+_IS_GLIBC = hasattr(_libc, "malloc_trim")
+_M_ARENA_MAX = -8
 _freed = 0
 _QUICK_OBJECTS = 300_000  # a full collection of these takes about 30 ms
 _settled_objects = 0
@@ -16,6 +18,8 @@ _settled_objects = 0
 def collect_seldom() -> None:
     """Also speeds up imports, which make many objects and no garbage."""
     gc.set_threshold(50_000, 20, 100)
+    if _IS_GLIBC:  # each thread's own arena would keep up to 64 MB that no trim gives back
+        _libc.mallopt(_M_ARENA_MAX, 1)
 
 
 def settle_garbage_collector() -> None:
@@ -39,5 +43,5 @@ def _trim() -> None:
     _freed = 0
     # Collections go by the number of objects, and large data is only a few.
     gc.collect(2 if sys.getallocatedblocks() - _settled_objects < _QUICK_OBJECTS else 1)
-    if _malloc_trim:
-        _malloc_trim(0)
+    if _IS_GLIBC:
+        _libc.malloc_trim(0)

@@ -2,6 +2,8 @@
 
 import pytest
 
+from router.yawl import exports
+from tests.fleet import eventually
 from tests.models import model, net, task
 from tests.yawl.calling import shares_a_fleet
 
@@ -26,6 +28,25 @@ async def test_a_list_with_too_much_data_is_refused(caller, monkeypatch, action)
     await add_case()
     await add_case()
     assert "This list would hold more than" in await caller.call("ib", action)
+
+
+async def test_a_refused_export_reads_no_further_cases(caller, monkeypatch):
+    specification = await caller.upload(NOTES)
+    for _ in range(20):
+        await caller.launch(specification, f"<Net><n>{'x' * 100_000}</n></Net>")
+    monkeypatch.setattr("router.operations.lists.MOST_BYTES", 250_000)
+    replies = caller.fleet.router.tenants.traffic[caller.tenant.id].shares.replies
+    replies.limit, read, marking_of = 100_000, [], exports.marking_of
+
+    async def noted(call, number):
+        read.append(await marking_of(call, number))
+        return read[-1]
+
+    monkeypatch.setattr(exports, "marking_of", noted)
+    assert "This list would hold more than" in await caller.call("ib", "exportAllCaseStates")
+    await eventually(lambda: not replies.used and not replies.waiting)
+    await caller.do("exportCaseState", caseID="1")
+    assert 3 < len(read) < 10
 
 
 async def test_a_small_import_cannot_make_a_huge_export(caller):

@@ -34,7 +34,6 @@ async def export(call: Call) -> Reply:
 
     async def exported(number: int) -> str:
         nonlocal size
-        check_list_size(size)  # another case may have passed it
         text = await _written(await marking_of(call, number))
         check_list_size(size := size + getsizeof(text))
         await hold.take(len(text))

@@ -64,7 +64,12 @@ async def for_each(
     results: list[Result | None] = []
     remaining = iter(numbers)
     while some := list(islice(remaining, _AT_ONCE)):
-        results += await asyncio.gather(*map(one, some))
+        working = [asyncio.create_task(one(number)) for number in some]
+        try:
+            results += await asyncio.gather(*working)
+        finally:
+            for task in working:  # after a refusal they would go on, outside the tenant's share
+                task.cancel()
     return [result for result in results if result is not None]
 
 
