@@ -147,7 +147,7 @@ class Receiver:
                 self.accepted[re.search(rb"webhook-id: (\S+)", head)[1]] += self.up
                 status = b"200 OK" if self.up else b"503 Down"
                 writer.write(b"HTTP/1.1 %s\r\nContent-Length: 0\r\n\r\n" % status)
-        except (asyncio.IncompleteReadError, ConnectionError):
+        except (asyncio.IncompleteReadError, asyncio.CancelledError, ConnectionError):
             writer.close()
 
 

@@ -1,6 +1,7 @@
 """An engine's share of a tenant's lists. The database gives it, so all of it is committed."""
 
 import asyncio
+from contextlib import closing
 
 from marina.core.commands import ReadItems
 from marina.core.items import ENGINE
@@ -9,6 +10,7 @@ from marina.core.step_context import StepContext
 from marina.core.views import Items
 from marina.protocol.messages import ListCases, ListItems, OpenCase, Page
 from marina.runtime.background import now_ms
+from marina.runtime.memory import Hold
 from marina.store.cases import list_open_cases, read_open_cases
 from marina_engine.context import EpochContext
 from marina_engine.loading import open_stored
@@ -26,9 +28,15 @@ async def list_cases(context: EpochContext, request: ListCases) -> Page:
 
 
 async def list_items(context: EpochContext, request: ListItems) -> Page:
+    with closing(Hold(context.shares.steps[request.tenant_id])) as hold:
+        return await _items_page(context, request, hold)
+
+
+async def _items_page(context: EpochContext, request: ListItems, hold: Hold) -> Page:
     scope = (context.engine_id, request.tenant_id, request.specification_id, request.after)
-    page, more = await context.database.read(
-        read_open_cases, scope, _SNAPSHOTS_PER_PAGE, _PAGE_BYTES
+    page, more = await hold.read(
+        lambda: context.database.read(read_open_cases, scope, _SNAPSHOTS_PER_PAGE, _PAGE_BYTES),
+        lambda read: sum(len(part) for stored in read[0] for part in stored.parts.values()),
     )
     found = []
     for position, stored in enumerate(page, 1):

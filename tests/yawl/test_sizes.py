@@ -2,7 +2,7 @@
 
 import pytest
 
-from router.yawl import exports
+from marina_router.yawl import exports
 from tests.fleet import eventually
 from tests.models import model, net, task
 from tests.yawl.calling import shares_a_fleet
@@ -34,7 +34,7 @@ async def test_a_refused_export_reads_no_further_cases(caller, monkeypatch):
     specification = await caller.upload(NOTES)
     for _ in range(20):
         await caller.launch(specification, f"<Net><n>{'x' * 100_000}</n></Net>")
-    monkeypatch.setattr("router.operations.lists.MOST_BYTES", 250_000)
+    monkeypatch.setattr("marina_router.services.lists.MOST_BYTES", 250_000)
     replies = caller.fleet.router.tenants.traffic[caller.tenant.id].shares.replies
     replies.limit, read, marking_of = 100_000, [], exports.marking_of
 
