@@ -50,7 +50,7 @@ async def _fill(town, clerk, count):
     staff = [
         PersonEntry(login=f"other{n}", units={Kind.ROLE: ["Front office"]}) for n in range(1000)
     ]
-    await put_people(town.fleet.router, await town.tenant(), staff, [])
+    await put_people(await town.tenant(), staff, [])
     taken, free = await town.launch(APPLICATION), await town.launch(APPLICATION)
     await clerk.post(f"{(await clerk.offered())[0]}/start")
     form = clerk.path

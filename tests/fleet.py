@@ -168,4 +168,4 @@ class Fleet:
     async def upload(self, name, document):
         """Gives the record of the file's first specification."""
         tenant = await self.router.tenant(name)
-        return (await specifications.upload(self.router, tenant, document))[0][0]
+        return (await specifications.upload(tenant, document))[0][0]

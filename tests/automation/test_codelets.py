@@ -191,7 +191,7 @@ async def test_a_default_worklist_keeps_automated_tasks_until_the_tenant_says_ot
     workers.codelets["Own"] = lambda call: {"x": 1}
     async with serving(accept, lifespan="off") as url:
         router, worklist = office.fleet.router, Destination(Kind.SERVICE, DEFAULT_WORKLIST, url)
-        await router.change(await router.tenant(office.name), put_destination, worklist)
+        await (await router.tenant(office.name)).change(put_destination, worklist)
         await office.upload(single("Own"))
         number = await office.launch()
         assert [item.status for item in (await office.view(number)).items] == [Status.ENABLED]
@@ -225,7 +225,7 @@ async def test_the_codelets_of_yawl_go_by_their_own_names(office):
     await office.upload(model(net("Net", flows, *robots, locals=variables)))
     router = office.fleet.router
     people = b"login,roles\nclerk1,Clerk\nclerk2,Clerk\nchief1,Chief\n"
-    await import_file(router, await router.tenant(office.name), people)
+    await import_file(await router.tenant(office.name), people)
     number = await office.launch()
     result = await office.result(number)
     assert [result[name] for name in ("result", "waitTime", "caseID", "userids", "roles")] == [
@@ -242,15 +242,15 @@ async def test_codelets_name_who_completed_a_task_and_who_holds_a_position(offic
     await office.upload(model(net("Net", flows, who, desk, locals=variables)))
     router = office.fleet.router
     people = b"login,name,positions\nclerk2,Two,Desk\nclerk1,One,Desk\nchief1,Chief,Head\n"
-    await import_file(router, await router.tenant(office.name), people)
+    await import_file(await router.tenant(office.name), people)
     tenant = await router.tenant(office.name)
-    clerk = (await organisation_of(router, tenant)).person("clerk2")
+    clerk = (await organisation_of(tenant)).person("clerk2")
     by_clerk, by_service = await office.launch(), await office.launch()
     check_in = commands.CompleteItem(":Check", None, start=True, merge=True)
-    await run(router, tenant, by_clerk, actor_of(clerk), check_in, Items)
+    await run(tenant, by_clerk, actor_of(clerk), check_in, Items)
     result = await office.result(by_clerk)
     assert [result[n] for n in ("name", "userid", "userids")] == ["Two", "clerk2", "clerk1,clerk2"]
-    await run(router, tenant, by_service, Actor("service", SERVICE), check_in, Items)
+    await run(tenant, by_service, Actor("service", SERVICE), check_in, Items)
     assert 'Nobody has completed a task "Check"' in (await office.incident(by_service)).message
 
 
@@ -267,7 +267,7 @@ HIERARCHY = b"""<orgdata><participants>
 
 async def test_codelets_tell_who_reports_to_whom(office):
     router = office.fleet.router
-    await import_file(router, await router.tenant(office.name), HIERARCHY)
+    await import_file(await router.tenant(office.name), HIERARCHY)
     below = task("Below", codelet="DirectReports", reads="positionname", writes="directreportids")
     above = task("Above", codelet="SupervisorInfo", reads="userid", writes="supervisorid")
     answers = dict.fromkeys(("directreportids", "supervisorid"), "string")

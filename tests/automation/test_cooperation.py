@@ -63,8 +63,8 @@ def deliver_everything_twice(office):
     """As when a router dies after it has acted, and before the engine hears of it."""
     seen, repeated = set(), set()
 
-    async def forgetful(router, tenant, delivery, spec, history_event):
-        await EVENT_SENDERS[RELATED_CASES](router, tenant, delivery, spec, history_event)
+    async def forgetful(tenant, delivery, spec, history_event):
+        await EVENT_SENDERS[RELATED_CASES](tenant, delivery, spec, history_event)
         key = (delivery.number, history_event.sequence)
         if tenant.id != office.tenant.id:
             return
@@ -206,8 +206,8 @@ async def test_nobody_meets_another_tenant_or_a_case_that_has_left(office):
 async def test_a_cancelled_case_leaves_its_meeting_point(office):
     seen = []
 
-    async def noting(router, tenant, delivery, spec, history_event):
-        await EVENT_SENDERS[RELATED_CASES](router, tenant, delivery, spec, history_event)
+    async def noting(tenant, delivery, spec, history_event):
+        await EVENT_SENDERS[RELATED_CASES](tenant, delivery, spec, history_event)
         seen.extend([history_event] * (tenant.id == office.tenant.id))
 
     office.fleet.router.event_senders[RELATED_CASES] = noting

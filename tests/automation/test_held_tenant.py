@@ -10,7 +10,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 async def test_a_held_tenants_automated_tasks_start_at_its_release(any_office, workers):
     async def hold(held):
         router = any_office.fleet.router
-        await router.change(await router.tenant(any_office.name), set_held, held, "test")
+        await (await router.tenant(any_office.name)).change(set_held, held, "test")
 
     workers.codelets["Own"] = lambda call: {"x": 1}
     await any_office.upload(single("Own"))

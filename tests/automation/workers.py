@@ -67,23 +67,23 @@ class Office:
             if not (await office.view(number)).ended_at:
                 await office.do(number, commands.CancelCase())
 
-    async def _at(self):
-        return self.fleet.router, await self.fleet.router.tenant(self.name)
+    async def _tenant(self):
+        return await self.fleet.router.tenant(self.name)
 
     async def upload(self, *documents):
         for one in documents:
             await self.fleet.upload(self.name, one)
 
     async def launch(self, uri="Net", **values):
-        router, tenant = await self._at()
+        tenant = await self._tenant()
         command = commands.Launch(document(**values) if values else None)
         specification = specifications.loaded(tenant, uri).id
-        number = await cases.launch(router, tenant, specification, ADMIN, command)
+        number = await cases.launch(tenant, specification, ADMIN, command)
         self._launched.append(number)
         return number
 
     async def do(self, number, command):
-        return (await cases.run(*await self._at(), number, ADMIN, command, Reply)).reply
+        return (await cases.run(await self._tenant(), number, ADMIN, command, Reply)).reply
 
     async def view(self, number) -> CaseView:
         return await self.do(number, commands.ReadCase())
@@ -114,7 +114,7 @@ class Office:
         await self.do(number, commands.CompleteItem(f":{task}", data, start=True, merge=True))
 
     async def cases_of(self, uri):
-        router, tenant = await self._at()
+        tenant = await self._tenant()
         wanted = search.CaseFilter(specifications=(specifications.loaded(tenant, uri).id,))
-        page = await search.find_cases(router, tenant, wanted, limit=500)
+        page = await search.find_cases(tenant, wanted, limit=500)
         return sorted(row.number for row in page.rows)

@@ -236,13 +236,11 @@ def test_a_suspension_while_the_function_runs_loses_nothing(background, tenant, 
         return {"complete": True}
 
     async def set_state(state):
-        await fleet.router.change(
-            await fleet.router.tenant(tenant.id, True), set_tenant_state, state
-        )
+        await (await fleet.router.tenant(tenant.id, True)).change(set_tenant_state, state)
 
     def as_administrator(command):
         found = background.do(fleet.router.tenant(tenant.id, True))
-        return background.do(cases.run(fleet.router, found, int(case), ADMIN, command, Reply)).reply
+        return background.do(cases.run(found, int(case), ADMIN, command, Reply)).reply
 
     def switch(suspended):
         if what == "tenant":

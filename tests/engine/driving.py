@@ -34,16 +34,12 @@ class Desk:
         return await (router or self.fleet.router).tenant(self.name)
 
     async def launch(self, command=None, router=None):
-        router = router or self.fleet.router
         tenant = await self.tenant(router)
-        return await cases.launch(
-            router, tenant, self.specification.id, CALLER, command or Launch()
-        )
+        return await cases.launch(tenant, self.specification.id, CALLER, command or Launch())
 
     async def run(self, number, command, once=None, router=None):
-        router = router or self.fleet.router
         tenant = await self.tenant(router)
-        return (await cases.run(router, tenant, number, CALLER, command, Reply, once)).reply
+        return (await cases.run(tenant, number, CALLER, command, Reply, once)).reply
 
     async def count_to(self, number, n, once=None):
         return await self.run(
@@ -58,7 +54,7 @@ class Desk:
 
     async def subscribe(self):
         service = Destination(Kind.SERVICE, DEFAULT_WORKLIST, "http://127.0.0.1:1/unused")
-        return await self.fleet.router.change(await self.tenant(), put_destination, service)
+        return await (await self.tenant()).change(put_destination, service)
 
     async def sql(self, statement):
         def execute(connection):
@@ -78,7 +74,7 @@ class Recipient:
         for router in fleet.routers:
             router.event_senders[Kind.SERVICE] = self
 
-    async def __call__(self, router, tenant, delivery, specification, history_event):
+    async def __call__(self, tenant, delivery, specification, history_event):
         if self.refuses(delivery):
             raise self.error
         self.heard.append(

@@ -32,7 +32,7 @@ async def test_two_tenants_each_have_a_case_1_and_see_only_their_own_on_both_eng
     assert "<n>0</n>" in (await desk.view(1)).data
     for one, numbers in ((desk, [1, 2, 3, 4, 5, 6]), (other, [1, 2])):
         for listing in (fan_out.open_cases, fan_out.live_items):
-            found = await listing(desk.fleet.router, await one.tenant())
+            found = await listing(await one.tenant())
             assert [case.number for case in found] == numbers
             assert {case.specification_id for case in found} == {one.specification.id}
     assert (await refusal_of(other.view(3))).message == "There is no case 3."
@@ -45,14 +45,14 @@ async def test_a_list_longer_than_a_page_is_complete(desk, monkeypatch, page_byt
     monkeypatch.setattr("marina_engine.listing._SNAPSHOTS_PER_PAGE", 4)
     numbers = sorted(await asyncio.gather(*(desk.launch() for _ in range(24))))
     for listing in (fan_out.open_cases, fan_out.live_items):
-        found = await listing(desk.fleet.router, await desk.tenant())
+        found = await listing(await desk.tenant())
         assert [case.number for case in found] == numbers
 
 
 async def test_a_list_fails_rather_than_leave_out_an_engine(desk, monkeypatch):
     monkeypatch.setattr("marina.runtime.retry.HOLD_SECONDS", 0.2)
     await desk.fleet.stop_engine((await desk.place(await desk.launch())).engine_id)
-    refusal = await refusal_of(fan_out.open_cases(desk.fleet.router, await desk.tenant()))
+    refusal = await refusal_of(fan_out.open_cases(await desk.tenant()))
     assert refusal.cause is Cause.UNAVAILABLE
 
 
@@ -76,8 +76,8 @@ async def test_an_original_that_arrives_after_its_repeat_does_nothing(desk):
 
 
 async def test_a_launch_repeated_on_several_engines_at_once_makes_one_case(desk):
-    router, tenant = desk.fleet.router, await desk.tenant()
-    launch = (router, tenant, 9, desk.specification.id, CALLER, Launch())
+    tenant = await desk.tenant()
+    launch = (tenant, 9, desk.specification.id, CALLER, Launch())
     await asyncio.gather(
         *(cases.launch_as(*launch, cases.IdempotentRequest("one")) for _ in range(6))
     )
@@ -88,7 +88,7 @@ async def test_a_launch_repeated_on_several_engines_at_once_makes_one_case(desk)
 async def test_numbers_that_callers_have_chosen_are_skipped(desk):
     for number in (1, 2, 3):
         chosen = (number, desk.specification.id, CALLER, Launch())
-        await cases.launch_as(desk.fleet.router, await desk.tenant(), *chosen)
+        await cases.launch_as(await desk.tenant(), *chosen)
     assert await desk.launch() == 4
 
 
@@ -110,14 +110,13 @@ async def test_a_quota_holds_exactly_across_routers_and_spares_other_tenants(dat
 
 
 async def test_unloading_and_launching_never_both_win(desk):
-    router = desk.fleet.router
     for _ in range(4):
-        unloading = specifications.unload(router, await desk.tenant(), desk.specification)
+        unloading = specifications.unload(await desk.tenant(), desk.specification)
         unloaded, number = await asyncio.gather(unloading, desk.launch(), return_exceptions=True)
         assert isinstance(unloaded, Refusal) != isinstance(number, Refusal)
         if unloaded:
             await desk.run(number, CancelCase())
-            await specifications.unload(router, await desk.tenant(), desk.specification)
+            await specifications.unload(await desk.tenant(), desk.specification)
         assert (await refusal_of(desk.launch())).cause is Cause.NOT_FOUND
         desk.specification = await desk.fleet.upload("ede", model("start > Add > end"))
 
@@ -148,7 +147,7 @@ async def test_a_row_that_postgresql_refuses_fails_its_own_command_only(postgres
         epoch = fleet.engines[1].epoch
         bad = (numbers[0], Actor("a\0b", "service"), StartItem(":Add"), Reply)
         refusal, *_ = await asyncio.gather(
-            refusal_of(cases.run(fleet.router, await desk.tenant(), *bad)),
+            refusal_of(cases.run(await desk.tenant(), *bad)),
             *(desk.count_to(number, 5) for number in numbers),
         )
         assert refusal.cause is Cause.INVALID
@@ -163,13 +162,13 @@ async def test_a_damaged_case_is_set_aside_and_reported_and_the_rest_run(desk):
     await desk.sql(f"UPDATE cases SET head = {garbage} WHERE number = {broken}")
     await desk.fleet.start()
 
-    listed = await fan_out.live_items(desk.fleet.router, await desk.tenant())
+    listed = await fan_out.live_items(await desk.tenant())
     assert [case.number for case in listed] == [sound]
     assert "damaged" in (await refusal_of(desk.view(broken))).message
     assert await desk.sql("SELECT number FROM incidents") == [(broken,)]
     await desk.count_to(sound, -1)
     await desk.run(broken, CancelCase())
-    await specifications.unload(desk.fleet.router, await desk.tenant(), desk.specification)
+    await specifications.unload(await desk.tenant(), desk.specification)
 
 
 async def test_timers_and_delayed_launches_fire_once_across_a_restart(any_fleet):

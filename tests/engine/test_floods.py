@@ -10,7 +10,7 @@ from tests.fleet import Fleet
 async def test_launches_that_wait_for_numbers_get_them_a_block_at_a_time(sqlite_url):
     async with Fleet(sqlite_url, engines=1) as fleet:
         tenant = await (await Desk.open(fleet, "ede", COUNTER)).tenant()
-        waiting = [asyncio.create_task(cases.next_number(fleet.router, tenant)) for _ in range(500)]
+        waiting = [asyncio.create_task(cases.next_number(tenant)) for _ in range(500)]
         finished = set()
         while not all(one.done() for one in waiting):
             finished.add(sum(one.done() for one in waiting))

@@ -86,7 +86,7 @@ async def test_a_case_that_its_service_rejects_holds_up_no_other(desk, recipient
 async def test_an_overloaded_service_gets_one_delivery_at_a_time_from_each_engine(desk, recipient):
     under_way, counts = set(), []
 
-    async def overloaded(router, tenant, delivery, *_):
+    async def overloaded(tenant, delivery, *_):
         under_way.add(delivery.number)
         counts.append(len(under_way))
         await asyncio.sleep(0.01)
@@ -104,5 +104,5 @@ async def test_a_service_that_is_removed_is_owed_nothing(desk, recipient):
     recipient.refuses = lambda delivery: True
     await run_case(desk, 1)
     assert not await all_delivered(desk)
-    await desk.fleet.router.change(await desk.tenant(), remove_destination, recipient.id)
+    await (await desk.tenant()).change(remove_destination, recipient.id)
     await eventually(lambda: all_delivered(desk))

@@ -100,7 +100,7 @@ async def test_a_list_that_waits_for_one_engine_leaves_the_others_alone(fleet, m
     epoch.handle = lambda *call: (asked.append(type(call[2])), handle(*call))
     monkeypatch.setattr(retry, "HOLD_SECONDS", 0.5)
     with pytest.raises(Refusal, match="Engine 2"):
-        await fan_out.open_cases(fleet.router, await desk.tenant())
+        await fan_out.open_cases(await desk.tenant())
     assert ListCases not in asked
 
 
@@ -113,7 +113,7 @@ async def test_a_launch_under_a_taken_number_leaves_that_cases_events_alone(lone
     await desk.subscribe()
     monkeypatch.setattr(mailbox.Mailbox, "settle", lambda *_, **__: [])  # within one round
     with pytest.raises(cases.NumberInUse):
-        await cases.launch_as(fleet.router, await desk.tenant(), number, other.id, CALLER, Launch())
+        await cases.launch_as(await desk.tenant(), number, other.id, CALLER, Launch())
     await desk.count_to(number, 1)
     assert await eventually(lambda: named) == {desk.specification.id}
 
@@ -144,7 +144,7 @@ async def test_choosing_the_highest_number_does_not_use_up_the_others(lone_desk)
     desk = lone_desk
     for number in (1, cases.HIGHEST_NUMBER):
         chosen = (number, desk.specification.id, CALLER, Launch())
-        await cases.launch_as(desk.fleet.router, await desk.tenant(), *chosen)
+        await cases.launch_as(await desk.tenant(), *chosen)
     assert await desk.launch() == 2
 
 

@@ -71,7 +71,7 @@ async def test_a_case_that_kills_its_engine_on_loading_can_be_suspended_and_canc
             )
             assert ["set aside" in one for one in answers] == [True, False]
             assert await desk.sql("SELECT number, serial FROM incidents") == [(fatal, SET_ASIDE)]
-            listed = await fan_out.live_items(fleet.router, await desk.tenant())
+            listed = await fan_out.live_items(await desk.tenant())
             assert [case.number for case in listed] == [sound]
             for command, state in ((SuspendCase(), "suspended"), (ResumeCase(), "damaged")):
                 await desk.run(fatal, command)
@@ -87,7 +87,7 @@ async def test_a_case_that_kills_its_engine_on_loading_can_be_suspended_and_canc
             await edit(desk, sound, "done")
             for table in ("incidents", "items", "case_parts"):
                 assert await desk.sql(f"SELECT * FROM {table}") == []
-            await specifications.unload(fleet.router, await desk.tenant(), desk.specification)
+            await specifications.unload(await desk.tenant(), desk.specification)
             assert deaths() == 2
 
             def is_counted(connection):

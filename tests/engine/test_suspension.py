@@ -19,16 +19,16 @@ async def stands_still_until_resumed(fleet, idle, busy):
         found = await desk.sql(f"SELECT ended_at FROM cases WHERE tenant_id = {desk.id}")
         return all(at for (at,) in found)
 
-    recipient, router, tenant = Recipient(fleet), fleet.router, await idle.tenant()
-    await router.change(tenant, set_tenant_state, TenantState.SUSPENDED)
+    recipient, tenant = Recipient(fleet), await idle.tenant()
+    await tenant.change(set_tenant_state, TenantState.SUSPENDED)
     for engine in fleet.engines.values():
         await engine.epoch.context.directory.refresh()
-    await cases.launch(router, tenant, idle.specification.id, CALLER, Launch())
+    await cases.launch(tenant, idle.specification.id, CALLER, Launch())
     for _ in range(3):
         await busy.launch()
         await eventually(lambda: ended(busy))
     assert (await ended(idle), recipient.heard) == (False, [])
-    await router.change(tenant, set_tenant_state, TenantState.ACTIVE)
+    await tenant.change(set_tenant_state, TenantState.ACTIVE)
     await eventually(lambda: ended(idle))
     return recipient
 

@@ -89,8 +89,8 @@ async def test_a_call_from_before_the_upgrade_keeps_the_key_that_0_1_0_gave_it(s
     async with serving(partner, lifespan="off") as url, deployed(sqlite_url) as (fleet, _, http):
         api = await calling_tenant(fleet, http, url)
         upgraded_later = update(tenants).values(timed_ids_since=2**50)
-        await fleet.router.change(
-            await fleet.router.tenant("ede"), lambda c, _: c.execute(upgraded_later).rowcount
+        await (await fleet.router.tenant("ede")).change(
+            lambda c, _: c.execute(upgraded_later).rowcount
         )
         await api.launch("Net", {"body": "old"})
         assert hashlib.sha256(b"ede 1.1:Call").hexdigest()[:32] in await partner.heard("old")

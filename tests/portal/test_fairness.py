@@ -16,25 +16,24 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
 async def test_guesses_at_many_names_do_not_hold_up_the_logins_of_another_tenant(town):
-    router, neighbour = town.fleet.router, await Town.found(town.fleet)
+    neighbour = await Town.found(town.fleet)
     await neighbour.enrol("clerk1", "Clerk")
     besieged, quiet = await town.tenant(), await neighbour.tenant()
     for tenant in (besieged, quiet):  # fills the caches
-        await identify(router, tenant, "nobody", "a guess", "")
+        await identify(tenant, "nobody", "a guess", "")
     guesses = [
-        asyncio.create_task(identify(router, besieged, f"name{n}", "a guess", ""))
-        for n in range(200)
+        asyncio.create_task(identify(besieged, f"name{n}", "a guess", "")) for n in range(200)
     ]
     await asyncio.wait(guesses, return_when=asyncio.FIRST_COMPLETED)
-    assert await identify(router, quiet, "clerk1", PASSWORD, "")
+    assert await identify(quiet, "clerk1", PASSWORD, "")
     waiting = sum(guess.cancel() for guess in guesses)
     await neighbour.close()
     assert waiting > 100
 
 
 async def test_a_router_goes_on_while_it_reads_a_returned_file(town):
-    router, tenant = town.fleet.router, await town.tenant()
-    returning = asyncio.create_task(take_back(router, tenant, None, b"[]"))
+    tenant = await town.tenant()
+    returning = asyncio.create_task(take_back(tenant, None, b"[]"))
     await asyncio.sleep(0)
     assert not returning.done()
     with pytest.raises(Refusal, match="not a file of offline work"):

@@ -59,9 +59,9 @@ async def process_log(town, number):
 
 
 async def replace_clerk(town):
-    router, tenant = town.fleet.router, await town.tenant()
-    leaver = (await people.organisation_of(router, tenant)).by_login["clerk1"]
-    await people.remove_person(router, tenant, leaver, API)
+    tenant = await town.tenant()
+    leaver = (await people.organisation_of(tenant)).by_login["clerk1"]
+    await people.remove_person(tenant, leaver, API)
     return await town.hire("clerk1", "Clerk", name="Newcomer")
 
 

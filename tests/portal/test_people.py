@@ -43,7 +43,7 @@ def changes_shown(admin):
 
 
 async def organisation(town):
-    return await organisation_of(town.fleet.router, await town.tenant())
+    return await organisation_of(await town.tenant())
 
 
 async def test_an_export_brings_passwords_hierarchies_and_the_ids_that_models_use(any_town):

@@ -30,7 +30,7 @@ async def launch_form(town):
 
 
 async def count_cases(town):
-    return len((await find_cases(town.fleet.router, await town.tenant(), CaseFilter())).rows)
+    return len((await find_cases(await town.tenant(), CaseFilter())).rows)
 
 
 async def test_launch_pressed_again_on_a_slow_line_makes_one_case(any_town):

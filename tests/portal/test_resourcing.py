@@ -44,7 +44,7 @@ async def test_an_offer_follows_the_roles_members_as_they_come_and_go(any_town):
 
 async def people_in(town, login, *roles):
     csv = f"login,roles\n{login},{'|'.join(roles) or '-'}\n".encode()
-    await people.import_file(town.fleet.router, await town.tenant(), csv)
+    await people.import_file(await town.tenant(), csv)
 
 
 async def test_of_two_clerks_who_claim_at_once_exactly_one_gets_the_item(any_town):
@@ -254,12 +254,12 @@ async def test_the_work_of_someone_who_is_removed_is_offered_again(town):
 
 async def test_with_an_outside_worklist_nothing_is_offered_here(town):
     await town.upload(one_task(offer("Clerk")))
-    clerk, admin, router = await town.hire("clerk1", "Clerk"), await town.admin(), town.fleet.router
+    clerk, admin = await town.hire("clerk1", "Clerk"), await town.admin()
     await town.launch()
     (earlier,) = await clerk.offered()
     # Marina refuses to call its own port, so nothing is sent.
     service = Destination(Kind.SERVICE, "DefaultWorklist", f"{town.fleet.url}/outside")
-    added = await router.change(await town.tenant(), put_destination, service)
+    added = await (await town.tenant()).change(put_destination, service)
     later = await town.launch()
     assert (await clerk.offered(), await admin.unassigned()) == ([], [])
     assert "goes to an outside worklist" in clerk.text
@@ -267,7 +267,7 @@ async def test_with_an_outside_worklist_nothing_is_offered_here(town):
     await admin.post(f"{earlier}/claim")
     assert await clerk.held() == await admin.held() == []
     assert (await town.case(later)).items[0].offered == ()
-    await router.change(await town.tenant(), remove_destination, added)
+    await (await town.tenant()).change(remove_destination, added)
     assert len(await admin.unassigned()) == 1
     await admin.press("Apply")
     assert len(await clerk.offered()) == 2

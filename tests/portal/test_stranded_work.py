@@ -24,11 +24,11 @@ def one_task(resourcing, **options):
 
 
 async def person(town, login):
-    return (await people.organisation_of(town.fleet.router, await town.tenant())).by_login[login]
+    return (await people.organisation_of(await town.tenant())).by_login[login]
 
 
 async def incidents(town):
-    return (await find_incidents(town.fleet.router, await town.tenant())).rows
+    return (await find_incidents(await town.tenant())).rows
 
 
 async def statuses(town, number):
@@ -47,7 +47,7 @@ async def test_a_suspended_item_is_offered_again_when_its_holder_goes(town, act,
     await leaver.post(f"{path}/suspend")
     if how == "removed":
         tenant = await town.tenant()
-        await people.remove_person(town.fleet.router, tenant, await person(town, "clerk1"), API)
+        await people.remove_person(tenant, await person(town, "clerk1"), API)
     else:
         await leaver.post(f"{path}/release")
     assert await other.offered() == [path]
@@ -63,9 +63,7 @@ async def test_items_in_nobodys_list_wait_in_the_administrators_queue(any_town):
     await town.run(suspended, commands.SuspendItem(":A"))
     await town.run(orphaned, commands.AssignItem(":A", leaver.holder))
     await town.run(kept, commands.AssignItem(":A", (await person(town, "clerk2")).holder))
-    await town.fleet.router.change(
-        await town.tenant(), edit_roster, lambda roster: roster.people.pop(leaver.id)
-    )
+    await (await town.tenant()).change(edit_roster, lambda roster: roster.people.pop(leaver.id))
     waiting = await admin.unassigned()
     assert [int(path.split("/")[2]) for path in waiting] == [suspended, orphaned]
     await admin.press("Release")

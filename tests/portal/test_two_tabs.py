@@ -103,7 +103,7 @@ async def test_two_tabs_on_the_settings(town):
 
 
 async def organisation(town):
-    return await organisation_of(town.fleet.router, await town.tenant())
+    return await organisation_of(await town.tenant())
 
 
 async def test_two_tabs_on_one_person(town):

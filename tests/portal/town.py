@@ -123,7 +123,7 @@ class Town:
         entry = PersonEntry(
             login=login, name=name, password=PASSWORD, units=units, launches=launches
         )
-        await people.put_people(self.fleet.router, await self.tenant(), [entry], [])
+        await people.put_people(await self.tenant(), [entry], [])
 
     async def hire(self, login, *roles, **more):
         await self.enrol(login, *roles, **more)
@@ -134,8 +134,8 @@ class Town:
         return self.model
 
     async def launch(self, data=None, reference=""):
-        router, tenant, command = self.fleet.router, await self.tenant(), Launch(data, reference)
-        number = await cases.launch(router, tenant, self.model.id, API, command)
+        tenant, command = await self.tenant(), Launch(data, reference)
+        number = await cases.launch(tenant, self.model.id, API, command)
         await self.settled()
         return number
 
@@ -149,8 +149,8 @@ class Town:
         await eventually(nothing_owed)
 
     async def run(self, number, command, expected=Reply):
-        router, tenant = self.fleet.router, await self.tenant()
-        return (await cases.run(router, tenant, number, API, command, expected)).reply
+        tenant = await self.tenant()
+        return (await cases.run(tenant, number, API, command, expected)).reply
 
     async def api(self, method, path, **options):
         headers = {"Authorization": f"Bearer {self.added.api_key}"}

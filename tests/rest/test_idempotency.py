@@ -107,7 +107,7 @@ async def test_a_router_that_dies_before_it_has_kept_the_reply_causes_no_second_
 async def test_a_keyed_launch_passes_over_a_number_that_is_taken(api):
     router = api.fleet.router
     tenant = await router.tenant(api.tenant.id)
-    await cases.launch_as(router, tenant, 1, next(iter(tenant.specifications)), ENGINE, Launch())
+    await cases.launch_as(tenant, 1, next(iter(tenant.specifications)), ENGINE, Launch())
     case = await api.post("/cases", LAUNCH, key="k")
     await alter_keys(api, status=0, reply=b"")
     assert (await api.post("/cases", LAUNCH, key="k", via=1))["id"] == case["id"] != "1"

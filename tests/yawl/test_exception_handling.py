@@ -20,7 +20,7 @@ CLERK = Actor("clerk", "person:7")
 async def run(caller, command, actor=ENGINE):
     router = caller.fleet.router
     tenant = await router.tenant(caller.tenant.name)
-    return (await cases.run(router, tenant, 1, actor, command, Reply)).reply
+    return (await cases.run(tenant, 1, actor, command, Reply)).reply
 
 
 async def incidents(caller):

@@ -16,7 +16,7 @@ async def log(caller, action, **fields):
 async def exported(caller, *choice, **options):
     router = caller.fleet.router
     tenant = await router.tenant(caller.tenant.name)
-    return [chunk async for chunk in xes.export(router, tenant, *choice, **options)]
+    return [chunk async for chunk in xes.export(tenant, *choice, **options)]
 
 
 def traces(chunks):
@@ -150,9 +150,7 @@ async def test_large_histories_are_read_a_few_at_a_time(caller, monkeypatch):
 async def logged_data(caller, descriptor):
     router = caller.fleet.router
     tenant = await router.tenant(caller.tenant.name)
-    (case,) = [
-        one async for one in case_logs(router, tenant, [process_logs.CaseSelection(number=1)])
-    ]
+    (case,) = [one async for one in case_logs(tenant, [process_logs.CaseSelection(number=1)])]
     data = (datum for entry in case.entries for datum in entry.data)
     return {one.name: one.value for one in data if one.descriptor == descriptor}
 

@@ -185,7 +185,7 @@ async def test_every_recorded_action_and_announcement_is_the_same(any_fleet):
         await caller.register(url, password=PASSWORDS["resource"])
         await caller.do("announceEngineInitialised", "ia", serviceURI=url)
         # YAWL spent the first number on a launch that it refused.
-        await next_number(any_fleet.router, await any_fleet.router.tenant(caller.tenant.name))
+        await next_number(await any_fleet.router.tenant(caller.tenant.name))
         for number, line in enumerate(map(replay.localised, lines)):
             await (replay.ask if line["to"] == "engine" else replay.expect)(number, line)
         replay.conclude()

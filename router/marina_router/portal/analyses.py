@@ -18,10 +18,10 @@ _PARTITIONS_PER_PAGE = 25
 
 @routes.get("/soundness")
 async def soundness(model: Model, finding: int = 0) -> Response:
-    router, tenant = model.context.router, model.context.tenant
-    report = await analyses.report(router, tenant, model.record)
+    tenant = model.context.tenant
+    report = await analyses.report(tenant, model.record)
     shown = report.findings[finding % len(report.findings)] if report.findings else None
-    drawing = await analyses.draw_finding(router, tenant, model.spec, shown) if shown else ""
+    drawing = await analyses.draw_finding(tenant, model.spec, shown) if shown else ""
     return model_page(
         model, "model_soundness.html", report=report, shown=shown, drawing=Markup(drawing)
     )
@@ -34,10 +34,10 @@ async def partitions(
     context, spec, start = model.context, model.spec, max(after, 0)
     net = drawings.chosen_net(context, spec)
     found, count = await analyses.list_partitions(
-        context.router, context.tenant, spec, None, start, _PARTITIONS_PER_PAGE
+        context.tenant, spec, None, start, _PARTITIONS_PER_PAGE
     )
     chosen = [name for name in task if name in net.tasks]
-    reason = chosen and await analyses.why_not(context.router, context.tenant, spec, net.id, chosen)
+    reason = chosen and await analyses.why_not(context.tenant, spec, net.id, chosen)
     overlay = Overlay(states=dict.fromkeys(chosen, State.HIGHLIGHTED))
     return model_page(
         model,
@@ -56,9 +56,7 @@ async def partitions(
 async def plan(model: Model, cores: int = 2) -> Response:
     context = model.context
     try:
-        made, chart = await analyses.plan(
-            context.router, context.tenant, model.record, cores, charted=True
-        )
+        made, chart = await analyses.plan(context.tenant, model.record, cores, charted=True)
     except Refusal as refusal:
         return model_page(model, "model_plan.html", refusal=refusal, cores=cores)
     return model_page(model, "model_plan.html", plan=made, chart=Markup(chart), cores=cores)

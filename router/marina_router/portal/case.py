@@ -56,15 +56,15 @@ class OpenedCase:
         return view
 
     async def run(self, command: commands.AnyCommand) -> Reply:
-        router, tenant, actor = self.context.router, self.context.tenant, self.context.actor
-        return (await run(router, tenant, self.row.number, actor, command, Reply)).reply
+        tenant, actor = self.context.tenant, self.context.actor
+        return (await run(tenant, self.row.number, actor, command, Reply)).reply
 
 
 async def _opened(context: Administrator, number: int) -> OpenedCase:
-    router, tenant = context.router, context.tenant
-    row = await case_row(router, tenant, number)
-    record = await record_of(router, tenant, row.specification_id)
-    return OpenedCase(context, row, record, await router.model(tenant, record.id))
+    tenant = context.tenant
+    row = await case_row(tenant, number)
+    record = await record_of(tenant, row.specification_id)
+    return OpenedCase(context, row, record, await tenant.model(record.id))
 
 
 Case = Annotated[OpenedCase, Depends(_opened)]
@@ -83,8 +83,8 @@ async def overview(case: Case, after: str = "") -> Response:
         view = await case.view()
     except Refusal as refusal:  # a damaged case still has its history
         unreadable = refusal
-    past = await history(context.router, context.tenant, number, limit=_EVENTS_DRAWN)
-    items = await find_items(context.router, context.tenant, ItemFilter(number=number), after)
+    past = await history(context.tenant, number, limit=_EVENTS_DRAWN)
+    items = await find_items(context.tenant, ItemFilter(number=number), after)
     net = drawings.chosen_net(context, case.spec)
     return case_page(
         case,
@@ -95,7 +95,7 @@ async def overview(case: Case, after: str = "") -> Response:
         drawing=await drawings.drawing(
             context, case.spec, net, drawings.progress(net, view, past.rows)
         ),
-        relatives=await related_cases_of(context.router, context.tenant, number, limit=101),
+        relatives=await related_cases_of(context.tenant, number, limit=101),
         partly_drawn=bool(past.cursor),
         items=await described(context, items),
     )
@@ -152,7 +152,7 @@ def _correctable(variable: Variable) -> Variable:
 @routes.get("/timeline")
 async def timeline(case: Case, after: str = "") -> Response:
     context = case.context
-    page = await history(context.router, context.tenant, case.row.number, after, _EVENTS_PER_PAGE)
+    page = await history(context.tenant, case.row.number, after, _EVENTS_PER_PAGE)
     spec, organisation = case.spec, context.organisation
     lines = [
         (one.at, line, author(organisation, one), _output(spec, one), _corrections(spec, one))
@@ -194,7 +194,7 @@ def _corrections(
 
 @routes.get("/files/{file_id}")
 async def attachment(context: Administrator, file_id: str) -> Response:
-    file = await fetch(context.router, context.tenant, context.person, file_id)
+    file = await fetch(context.tenant, context.person, file_id)
     return download(file.name, file.content)
 
 

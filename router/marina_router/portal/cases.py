@@ -51,17 +51,17 @@ async def _by_number(context: RequestContext, wanted: CaseFilter) -> list[CaseRo
     if not re.fullmatch("[0-9]{1,15}", wanted.reference) or not int(wanted.reference):
         return []
     numbered = replace(wanted, number=int(wanted.reference), reference="")
-    return (await find_cases(context.router, context.tenant, numbered)).rows
+    return (await find_cases(context.tenant, numbered)).rows
 
 
 async def _records(context: RequestContext, ids: set[int]) -> dict[int, SpecificationRecord]:
-    return {id: await record_of(context.router, context.tenant, id) for id in ids}
+    return {id: await record_of(context.tenant, id) for id in ids}
 
 
 @routes.get("")
 async def search(context: Administrator, after: str = "") -> Response:
     wanted = await _wanted(context)
-    page = await find_cases(context.router, context.tenant, wanted, after)
+    page = await find_cases(context.tenant, wanted, after)
     numbered = [] if after else await _by_number(context, wanted)
     rows = list(dict.fromkeys(numbered + page.rows))
     return context.page(
@@ -84,7 +84,7 @@ async def _spreadsheet(context: RequestContext) -> Response:
     wanted, cursor = await _wanted(context), ""
     found = await _by_number(context, wanted)
     while True:
-        page = await find_cases(context.router, context.tenant, wanted, cursor, 1000)
+        page = await find_cases(context.tenant, wanted, cursor, 1000)
         found += page.rows
         if not (cursor := page.cursor):
             break
@@ -111,6 +111,6 @@ async def _spreadsheet(context: RequestContext) -> Response:
 
 @routes.get("/incidents")
 async def incidents(context: Administrator, after: str = "") -> Response:
-    page = await find_incidents(context.router, context.tenant, cursor=after)
+    page = await find_incidents(context.tenant, cursor=after)
     records = await _records(context, {row.specification_id for row in page.rows})
     return context.page("incidents.html", page=page, records=records)

@@ -28,9 +28,9 @@ _PERIODS = {"12": "12 hours", "24": "1 day", "72": "3 days", "168": "1 week", "7
 async def _list_page(
     context: RequestContext, after: str = "", refusal: Refusal | None = None
 ) -> Response:
-    router, tenant = context.router, context.tenant
-    page = await checkouts.find_checkouts(router, tenant, context.person, cursor=after)
-    rows = [(row, await router.model(tenant, row.specification_id)) for row in page.rows]
+    tenant = context.tenant
+    page = await checkouts.find_checkouts(tenant, context.person, cursor=after)
+    rows = [(row, await tenant.model(row.specification_id)) for row in page.rows]
     return context.page(
         "checkouts.html", refusal, rows=rows, cursor=page.cursor, standing=checkouts.standing
     )
@@ -44,9 +44,7 @@ async def all_checkouts(context: Staff, after: str = "") -> Response:
 @routes.post("")
 async def return_work(context: Staff) -> Response:
     try:
-        returned = await take_back(
-            context.router, context.tenant, context.person, await context.file()
-        )
+        returned = await take_back(context.tenant, context.person, await context.file())
     except ReturnRefused as kept:
         return context.redirect(f"/offline/{kept.checkout.id}", error=kept.message)
     except Refusal as refusal:
@@ -63,9 +61,9 @@ def _receipt(returned: Returned) -> str:
 
 
 async def _departure(context: RequestContext, number: int, serial: int) -> CheckoutCandidate:
-    router, tenant, person = context.router, context.tenant, context.person
-    work = await open_work(router, tenant, person, number, serial)
-    return await depart(router, tenant, context.actor, person, number, work.item.id)
+    tenant, person = context.tenant, context.person
+    work = await open_work(tenant, person, number, serial)
+    return await depart(tenant, context.actor, person, number, work.item.id)
 
 
 @routes.get("/new/{number:int}/{serial:int}")
@@ -94,17 +92,15 @@ async def check_out(context: Staff, number: int, serial: int) -> Response:
 
 
 async def _find(context: RequestContext, checkout_id: str) -> Checkout:
-    return await checkouts.find_checkout(
-        context.router, context.tenant, context.person, checkout_id
-    )
+    return await checkouts.find_checkout(context.tenant, context.person, checkout_id)
 
 
 @routes.get("/{checkout_id}")
 async def one_checkout(context: Staff, checkout_id: str) -> Response:
     checkout = await _find(context, checkout_id)
-    spec = await context.router.model(context.tenant, checkout.specification_id)
+    spec = await context.tenant.model(checkout.specification_id)
     returns = []
-    for made in await context.router.read(returns_of, context.tenant.id, checkout.id):
+    for made in await context.tenant.read(returns_of, checkout.id):
         shown = []
         for one in replay_of(made).entered:
             task = spec.task(one.net, one.task)
@@ -127,25 +123,23 @@ async def file(context: Staff, checkout_id: str) -> Response:
     checkout = await _find(context, checkout_id)
     if over := checkouts.why_over(checkout):
         raise Refusal(Cause.CONFLICT, over)
-    content = await checkouts.file_of(context.router, context.tenant, checkout)
+    content = await checkouts.file_of(context.tenant, checkout)
     return download(checkouts.file_name(checkout), content)
 
 
 @routes.get("/{checkout_id}/files/{file_id}")
 async def attachment(context: Staff, checkout_id: str, file_id: str) -> Response:
     checkout = await _find(context, checkout_id)
-    returns = await context.router.read(returns_of, context.tenant.id, checkout.id)
+    returns = await context.tenant.read(returns_of, checkout.id)
     seen = " ".join(one.document for made in returns for one in replay_of(made).entered)
-    found = await fetch(
-        context.router, context.tenant, context.person, file_id, checkout.number, seen
-    )
+    found = await fetch(context.tenant, context.person, file_id, checkout.number, seen)
     return download(found.name, found.content)
 
 
 @routes.post("/{checkout_id}/revoke")
 async def revoke(context: Staff, checkout_id: str) -> Response:
     checkout = await _find(context, checkout_id)
-    revoking = checkouts.revoke(context.router, context.tenant, checkout, context.person.login)
+    revoking = checkouts.revoke(context.tenant, checkout, context.person.login)
     return await context.attempt(
         revoking, f"/offline/{checkout.id}", "The tasks are on offer again."
     )

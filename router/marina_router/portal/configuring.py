@@ -27,21 +27,21 @@ _BOUNDS = ("minimum", "maximum", "threshold")
 async def reference_list(context: Administrator) -> Response:
     return context.page(
         "references.html",
-        references=await context.router.read(list_references),
-        configured=await context.router.read(read_choices, context.tenant.id),
+        references=await context.tenant.router.read(list_references),
+        configured=await context.tenant.read(read_choices),
     )
 
 
 @routes.get("/{name}")
 async def reference_model(context: Administrator, name: str) -> Response:
-    opened = await reference_models.open_reference(context.router, context.tenant, name)
+    opened = await reference_models.open_reference(context.tenant, name)
     return await _page(context, opened, opened.saved or {})
 
 
 @routes.post("/{name}")
 async def configure(context: Administrator, name: str) -> Response:
-    router, tenant, form = context.router, context.tenant, await context.posted()
-    opened = await reference_models.open_reference(router, tenant, name)
+    tenant, form = context.tenant, await context.posted()
+    opened = await reference_models.open_reference(tenant, name)
     if text_of(form, "published") != str(opened.record.published_at):
         return context.redirect(f"/references/{name}", error="This model has just been replaced.")
     given = _entered(form, reference_models.options(opened, {}))
@@ -53,8 +53,8 @@ async def configure(context: Administrator, name: str) -> Response:
         given, seen = {task: choice for task, choice in merged.values.items() if choice}, saved
         merged.check({}, lambda choice: "configured otherwise" if choice else "not configured")
         choices = configuring.read_choices(given)
-        made = await reference_models.prepare(router, tenant, opened, choices)
-        record = await router.change(tenant, reference_models.adopt, name, choices, made)
+        made = await reference_models.prepare(tenant, opened, choices)
+        record = await tenant.change(reference_models.adopt, name, choices, made)
     except Refusal as refusal:
         return await _page(context, opened, given, refusal, seen)
     notice = f"{title_of(record)} version {record.version} is now one of your models."
@@ -99,9 +99,7 @@ async def _page(
     net, made = drawings.chosen_net(context, opened.model), None
     try:
         choices: Choices = configuring.read_choices(given)
-        made = await reference_models.preview(
-            context.router, context.tenant, opened, choices, net.id
-        )
+        made = await reference_models.preview(context.tenant, opened, choices, net.id)
     except Refusal as problem:
         if problem.cause not in (Cause.INVALID, Cause.LIMIT):
             raise

@@ -54,21 +54,21 @@ async def keep(
 ) -> None:
     text = msgspec.json.encode(content).decode()
     draft = Draft(number, serial, context.person.holder, title, now_ms(), text)
-    await context.router.database.write_statement(drafts.put_draft, context.tenant.id, draft)
+    await context.tenant.router.database.write_statement(drafts.put_draft, context.tenant.id, draft)
 
 
 async def find(context: RequestContext, number: int, serial: int) -> Content | None:
     if max(number, serial) > HIGHEST_NUMBER:
         return None
     which = (context.tenant.id, number, serial, context.person.holder)
-    draft = await context.router.read(drafts.find_draft, *which)
+    draft = await context.tenant.router.read(drafts.find_draft, *which)
     return msgspec.json.decode(draft.content, type=Content) if draft else None
 
 
 async def discard(context: RequestContext, number: int, serial: int) -> None:
     if await find(context, number, serial):
         which = (context.tenant.id, number, serial, context.person.holder)
-        await context.router.database.write_statement(drafts.delete_draft, *which)
+        await context.tenant.router.database.write_statement(drafts.delete_draft, *which)
 
 
 async def gone_page(
@@ -83,8 +83,8 @@ async def gone_page(
     content, item = await find(context, number, serial), past.item
     if not item or not (content or context.person.holder in past.holders):
         raise refusal
-    case = await case_row(context.router, context.tenant, number)
-    spec = await context.router.model(context.tenant, case.specification_id)
+    case = await case_row(context.tenant, number)
+    spec = await context.tenant.model(case.specification_id)
     title = title_of(spec.task(item.net, item.task))
     if (sent := await context.submission(None)) and typed_in(sent.fields.items()):
         content = Content(sent.fields, sent.seen or {})
@@ -105,7 +105,7 @@ async def gone_page(
 async def _past_of(context: RequestContext, number: int, serial: int) -> _Past:
     past, cursor = _Past(), ""
     for _ in range(_MOST_PAGES):
-        page = await history(context.router, context.tenant, number, cursor, _EVENTS_AT_ONCE)
+        page = await history(context.tenant, number, cursor, _EVENTS_AT_ONCE)
         for history_event in page.rows:
             _note(past, serial, history_event)
         if not (cursor := page.cursor):

@@ -35,7 +35,7 @@ async def drawing(
     arcs = sum(len(one.producers) + len(one.consumers) for one in net.conditions.values())
     if arcs <= _QUICK_ARCS:
         return Markup(draw_net(spec, net.id, overlay))
-    sandbox, tenant = context.router.sandbox, context.tenant.id
+    sandbox, tenant = context.tenant.router.sandbox, context.tenant.id
     return Markup(await sandbox.run(draw_net, spec, net.id, overlay, tenant=tenant, seconds=20.0))
 
 

@@ -41,7 +41,7 @@ _DONE = {
 
 
 async def _open(context: RequestContext, number: int, serial: int) -> Work:
-    return await open_work(context.router, context.tenant, context.person, number, serial)
+    return await open_work(context.tenant, context.person, number, serial)
 
 
 async def _form(context: RequestContext, work: Work, submission: Submission | None) -> Form:
@@ -62,7 +62,7 @@ def _is_being_filled(work: Work) -> bool:
 async def _page(
     context: RequestContext, work: Work, form: Form | None, refusal: Refusal | None
 ) -> Response:
-    case = await case_row(context.router, context.tenant, work.number)
+    case = await case_row(context.tenant, work.number)
     acts = (
         work.acts - {ItemAction.START, ItemAction.SKIP}
         if case.state == CaseState.SUSPENDED
@@ -88,7 +88,7 @@ async def _page(
 
 
 async def _colleagues(context: RequestContext, work: Work) -> Options:
-    offers, barred = await offers_of(context.router, context.tenant), await work.barred()
+    offers, barred = await offers_of(context.tenant), await work.barred()
     audiences = [read_party(party) for party in work.item.offered]
     fitting = {id for audience in audiences for id in offers.members(audience)}
     people = context.organisation.people.values()
@@ -187,7 +187,7 @@ async def discard_draft(context: Staff, number: int, serial: int) -> Response:
 async def attachment(context: Staff, number: int, serial: int, file_id: str) -> Response:
     work = await _open(context, number, serial)
     seen = f"{await work.input()} {work.item.draft}"
-    file = await fetch(context.router, context.tenant, context.person, file_id, number, seen)
+    file = await fetch(context.tenant, context.person, file_id, number, seen)
     return download(file.name, file.content)
 
 

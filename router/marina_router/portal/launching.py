@@ -25,17 +25,17 @@ async def choose(context: Launcher) -> Response:
 
 @routes.get("/files/{file_id}")
 async def attachment(context: Launcher, file_id: str) -> Response:
-    file = await fetch(context.router, context.tenant, context.person, file_id)
+    file = await fetch(context.tenant, context.person, file_id)
     return download(file.name, file.content)
 
 
 @routes.api_route("/{model:int}", methods=["GET", "POST"])
 async def launch(context: Launcher, model: int, key: str = "") -> Response:
     """`key` names one launch. It is in the address, so that the browser's Back keeps it."""
-    router, tenant, record = context.router, context.tenant, loaded_record(context, model)
+    tenant, record = context.tenant, loaded_record(context, model)
     if not key and context.request.method == "GET":
         return context.redirect(f"/launch/{model}?key={_new_key()}")
-    spec, submission = await router.model(tenant, model), await context.submission(0)
+    spec, submission = await tenant.model(model), await context.submission(0)
     posted = await context.posted()
     key = text_of(posted, "_key") or key or text_of(posted, "csrf_token")
     reference = text_of(posted, "reference").strip()
@@ -43,16 +43,16 @@ async def launch(context: Launcher, model: int, key: str = "") -> Response:
     if submission and submission.action == "submit" and form.is_sound:
         command = Launch(form.document, reference)
         once = (f"launch {context.person.id} {model} {key}", fingerprint(posted))
-        await give_to_case(router, tenant, context.person, form.attachments, LAUNCHING)
+        await give_to_case(tenant, context.person, form.attachments, LAUNCHING)
         try:
-            launched = await launch_once(router, tenant, model, context.actor, command, *once)
+            launched = await launch_once(tenant, model, context.actor, command, *once)
         except Refusal as refusal:
             form.blame(refusal)
         else:
             number = launched.number
             if not (launched.earlier and launched.differs):
-                await give_to_case(router, tenant, context.person, form.attachments, number)
-                await until_distributed(router, tenant, spec, number)
+                await give_to_case(tenant, context.person, form.attachments, number)
+                await until_distributed(tenant, spec, number)
                 path = f"/cases/{number}" if context.person.administrator else "/work"
                 return context.redirect(path, _notice(launched) + form.numbers_read)
             key = _new_key()

@@ -26,20 +26,20 @@ async def login_form(request: Request) -> Response:
 
 @routes.post("/login")
 async def login(request: Request) -> Response:
-    router, tenant, form = request.app.state.router, await tenant_of(request), await posted(request)
+    tenant, form = await tenant_of(request), await posted(request)
     name = text_of(form, "login")
-    person = await identify(router, tenant, name, text_of(form, "password"), _address(request))
+    person = await identify(tenant, name, text_of(form, "password"), _address(request))
     if person is None:
         return SITE.page(request, "login.html", 401, login=name)
     response = await SITE.after_login(request, "/work")
-    SITE.set_session(request, response, await log_in(router, tenant, person))
+    SITE.set_session(request, response, await log_in(tenant, person))
     return response
 
 
 @routes.post("/logout")
 async def logout(request: Request) -> Response:
     if token := SITE.session(request):
-        await log_out(request.app.state.router, await tenant_of(request), token)
+        await log_out(await tenant_of(request), token)
     response = SITE.redirect(request, "/login", "You have logged out.")
     SITE.set_session(request, response, "")
     return response
@@ -57,25 +57,20 @@ def _account_page(context: Staff, refusal: Refusal | None = None) -> Response:
 
 @routes.post("/account")
 async def change_password(context: Staff) -> Response:
-    router, tenant, person, form = (
-        context.router,
-        context.tenant,
-        context.person,
-        await context.posted(),
-    )
+    tenant, person, form = context.tenant, context.person, await context.posted()
     old, new, again = (text_of(form, name) for name in ("old", "new", "again"))
     try:
-        if not await identify(router, tenant, person.login, old, _address(context.request)):
+        if not await identify(tenant, person.login, old, _address(context.request)):
             raise Refusal(Cause.INVALID, "The current password is wrong.")
         if not new or new != again:
             raise Refusal(Cause.INVALID, "Type the same new password twice.")
-        await put_people(router, tenant, [PersonEntry(login=person.login, password=new)], [])
+        await put_people(tenant, [PersonEntry(login=person.login, password=new)], [])
     except Refusal as refusal:
         return _account_page(context, refusal)
     tenant = await tenant_of(context.request)
-    person = (await organisation_of(router, tenant)).people[person.id]
+    person = (await organisation_of(tenant)).people[person.id]
     response = context.redirect(
         "/account", "Your password is changed, and other logins have ended."
     )
-    SITE.set_session(context.request, response, await log_in(router, tenant, person))
+    SITE.set_session(context.request, response, await log_in(tenant, person))
     return response

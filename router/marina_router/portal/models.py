@@ -72,12 +72,12 @@ def model_options(context: RequestContext) -> list[tuple[str, str]]:
 
 
 async def model_filter(context: RequestContext, key: str) -> tuple[int, ...] | None:
-    return await specification_ids(context.router, context.tenant, key) if key else None
+    return await specification_ids(context.tenant, key) if key else None
 
 
 async def _opened(context: Administrator, model: int) -> OpenedModel:
     record = loaded_record(context, model)
-    return OpenedModel(context, record, await context.router.model(context.tenant, model))
+    return OpenedModel(context, record, await context.tenant.model(model))
 
 
 Model = Annotated[OpenedModel, Depends(_opened)]
@@ -100,19 +100,19 @@ async def _list(context: RequestContext, start: int, refusal: Refusal | None = N
         refusal,
         records=records[start:end],
         cursor=end if end < len(records) else "",
-        admissions=await context.router.read(read_admissions, context.tenant.id),
+        admissions=await context.tenant.read(read_admissions),
     )
 
 
 @routes.post("")
 async def upload(context: Administrator) -> Response:
     try:
-        added = await specifications.upload(context.router, context.tenant, await context.file())
+        added = await specifications.upload(context.tenant, await context.file())
     except Refusal as refusal:
         return await _list(context, 0, refusal)
     titles = ", ".join(title_of(record) for record, _ in added)
     first = added[0][0]
-    report = await analyses.report(context.router, context.tenant, first, analyses.UPLOAD_SECONDS)
+    report = await analyses.report(context.tenant, first, analyses.UPLOAD_SECONDS)
     return context.redirect(f"/models/{first.id}", f"Uploaded: {titles}. {report.summary}")
 
 
@@ -120,7 +120,7 @@ async def upload(context: Administrator) -> Response:
 async def overview(model: Model) -> Response:
     context, spec, model_id = model.context, model.spec, model.record.id
     net = drawings.chosen_net(context, spec)
-    times = await waiting_times(context.router, context.tenant, model_id)
+    times = await waiting_times(context.tenant, model_id)
     tasks = [task for task in net.tasks.values() if task.decomposition in spec.gateways]
     return model_page(
         model,
@@ -129,14 +129,14 @@ async def overview(model: Model) -> Response:
         drawing=await drawings.drawing(context, spec, net, drawings.heat(net, times)),
         times=[(task, times.get((net.id, task.id), Waiting())) for task in tasks],
         recent=RECENT_CASES,
-        admission=(await context.router.read(read_admissions, context.tenant.id)).get(model_id),
+        admission=(await context.tenant.read(read_admissions)).get(model_id),
         unknown=[one for one in _references(model) if not one.members],
     )
 
 
 @routes.get("/{model:int}/file")
 async def file(model: Model) -> Response:
-    text = await specifications.document_of(model.context.router, model.record)
+    text = await specifications.document_of(model.context.tenant, model.record)
     return download(f"{model.record.uri.removesuffix('.yawl')}.yawl", text.encode())
 
 
@@ -144,7 +144,7 @@ async def file(model: Model) -> Response:
 async def unload(model: Model) -> Response:
     context = model.context
     try:
-        await specifications.unload(context.router, context.tenant, model.record)
+        await specifications.unload(context.tenant, model.record)
     except Refusal as refusal:
         return context.redirect(model.path, error=refusal.message)
     return context.redirect("/models", f"{title_of(model.record)} is unloaded.")
@@ -231,5 +231,5 @@ async def map_names(model: Model) -> Response:
             if target == _NEW and kind != PERSON:
                 edits.put_unit(roster, "", Kind(kind), written, "")
 
-    change = context.router.change(context.tenant, edit_roster, edit)
+    change = context.tenant.change(edit_roster, edit)
     return await context.attempt(change, f"{model.path}/people", "The mapping is saved.")

@@ -108,7 +108,7 @@ async def save(context: Administrator, person_id: str) -> Response:
         merged.check(_LABELS)
         if not old.login and login_key(login) in organisation.by_login:
             raise Refusal(Cause.CONFLICT, f'The user name "{login}" is taken.')
-        await people.put_people(context.router, context.tenant, [entry], [])
+        await people.put_people(context.tenant, [entry], [])
     except Refusal as refusal:
         shown: dict[str, Any] = {"person": person, "seen": _values(old), "new_roles": roles}
         return context.page("person.html", refusal, kinds=PLURALS, **shown)
@@ -118,5 +118,5 @@ async def save(context: Administrator, person_id: str) -> Response:
 @routes.post("/{person_id}/remove")
 async def remove(context: Administrator, person_id: str) -> Response:
     person = _person(context, person_id)
-    removal = people.remove_person(context.router, context.tenant, person, context.actor)
+    removal = people.remove_person(context.tenant, person, context.actor)
     return await context.attempt(removal, "/people", f"{person} is removed.")

@@ -28,9 +28,9 @@ async def _preview(
     context: RequestContext, file: bytes, refusal: Refusal | None = None
 ) -> Response:
     """The page carries the file on to the next step, encrypted because it may hold passwords."""
-    shown = await people.preview_file(context.router, context.tenant, file)
+    shown = await people.preview_file(context.tenant, file)
     packed = base64.b64encode(zlib.compress(file)).decode()
-    sealed = context.router.vault.seal(_label(context) + packed)
+    sealed = context.tenant.router.vault.seal(_label(context) + packed)
     return context.page("people_import.html", refusal, preview=shown, sealed=sealed)
 
 
@@ -41,7 +41,7 @@ def _label(context: RequestContext) -> str:
 
 def _unsealed(context: RequestContext, sealed: str) -> bytes:
     with suppress(Refusal, ValueError):
-        if (text := context.router.vault.unseal(sealed)).startswith(_label(context)):
+        if (text := context.tenant.router.vault.unseal(sealed)).startswith(_label(context)):
             return zlib.decompress(base64.b64decode(text.removeprefix(_label(context))))
     raise Refusal(Cause.INVALID, "This form is damaged. Choose the file again.")
 
@@ -51,9 +51,7 @@ async def confirm(context: Administrator) -> Response:
     form = await context.posted()
     file, fingerprint = _unsealed(context, text_of(form, "sealed")), text_of(form, "fingerprint")
     try:
-        done = await people.import_file(
-            context.router, context.tenant, file, fingerprint=fingerprint
-        )
+        done = await people.import_file(context.tenant, file, fingerprint=fingerprint)
     except Refusal as refusal:
         return await _preview(context, file, refusal)
     notice = f"{counted(done.added, 'person', 'people')} added, {done.updated} updated."

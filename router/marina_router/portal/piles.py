@@ -15,7 +15,7 @@ routes = APIRouter(prefix="/piles")
 @routes.post("/begin/{number:int}/{serial:int}")
 async def begin(context: Staff, number: int, serial: int) -> Response:
     try:
-        work = await open_work(context.router, context.tenant, context.person, number, serial)
+        work = await open_work(context.tenant, context.person, number, serial)
         started = await piles.begin(work)
     except Refusal as refusal:
         return context.redirect("/work", error=refusal.message)
@@ -27,5 +27,5 @@ async def begin(context: Staff, number: int, serial: int) -> Response:
 async def end(context: Staff, model: int) -> Response:
     form = await context.posted()
     pile = Pile(model, text_of(form, "task"), text_of(form, "holder"))
-    ending = piles.end(context.router, context.tenant, context.person, pile)
+    ending = piles.end(context.tenant, context.person, pile)
     return await context.attempt(ending, "/work", "The task is no longer piled.")

@@ -26,8 +26,7 @@ from marina.web.pages.theme import DEFAULT_COLOUR
 from marina.web.pages.unsent import Unsent
 from marina.web.statuses import STATUSES
 from marina_router.portal.menus import navigation
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Router, Tenant
 from marina_router.services.attachments import attach
 from marina_router.services.offering import outside_worklist
 from marina_router.services.people import organisation_of
@@ -72,7 +71,6 @@ SITE.templates.filters["named"] = title_of
 @dataclass
 class RequestContext:
     request: Request
-    router: Router
     tenant: Tenant
     organisation: Organisation
     person: Person
@@ -111,7 +109,7 @@ class RequestContext:
             return await submission_of(self.request, None)
 
         async def keep(name: str, content: bytes) -> int:
-            return await attach(self.router, self.tenant, self.person, number, name, content)
+            return await attach(self.tenant, self.person, number, name, content)
 
         return await submission_of(self.request, keep)
 
@@ -125,7 +123,7 @@ class RequestContext:
         submission: Submission | None,
         draft: dict[str, str] | None = None,
     ) -> Form:
-        return await self.router.sandbox.step(
+        return await self.tenant.router.sandbox.step(
             lambda context: Form(spec, owner, inputs, outputs, data, context, submission, draft),
             now_ms(),
             self.tenant.id,
@@ -141,15 +139,13 @@ async def tenant_of(request: Request) -> Tenant:
 async def _staff(request: Request) -> AsyncIterator[RequestContext]:
     router: Router = request.app.state.router
     started, tenant = monotonic(), await tenant_of(request)
-    person = request.state.person = await logged_in(router, tenant, SITE.session(request))
+    person = request.state.person = await logged_in(tenant, SITE.session(request))
     if person is None:
         raise LoginNeeded
-    await router.admit(tenant)
+    await tenant.admit()
     try:
         async with SITE.handling(request):
-            yield RequestContext(
-                request, router, tenant, await organisation_of(router, tenant), person
-            )
+            yield RequestContext(request, tenant, await organisation_of(tenant), person)
     finally:
         router.meter.count(tenant.id, monotonic() - started)
 

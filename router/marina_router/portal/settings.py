@@ -56,5 +56,5 @@ async def save(context: Administrator) -> Response:
         )
     if "days" in changes:
         changes["keep_finished_days"] = int(changes.pop("days") or 0) or None
-    await context.router.change(context.tenant, lambda c, id: change_settings(c, id, **changes))
+    await context.tenant.change(lambda c, id: change_settings(c, id, **changes))
     return context.redirect("/settings", "The settings are saved.")

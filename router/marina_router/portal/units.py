@@ -67,8 +67,7 @@ async def save(context: Administrator, kind: Kind) -> Response:
     merged = merge(seen_in(form), {name: text_of(form, name) for name in _LABELS}, _values(unit))
     try:
         merged.check(_LABELS, lambda value: known[value].name if value in known else value)
-        await context.router.change(
-            context.tenant,
+        await context.tenant.change(
             edit_roster,
             lambda roster: put_unit(roster, unit.id, kind, **merged.values),
         )
@@ -79,7 +78,5 @@ async def save(context: Administrator, kind: Kind) -> Response:
 
 @routes.post("/{unit_id}/remove")
 async def remove(context: Administrator, kind: Kind, unit_id: str) -> Response:
-    change = context.router.change(
-        context.tenant, edit_roster, lambda roster: remove_unit(roster, unit_id)
-    )
+    change = context.tenant.change(edit_roster, lambda roster: remove_unit(roster, unit_id))
     return await context.attempt(change, f"/people/units/{kind}", f"The {kind} is removed.")

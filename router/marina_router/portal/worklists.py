@@ -27,13 +27,13 @@ class Listed:
 
 
 async def described(context: RequestContext, page: Page[ItemRow]) -> Page[Listed]:
-    router, tenant = context.router, context.tenant
+    tenant = context.tenant
     numbers = {row.number for row in page.rows}
-    cases = await router.read(case_rows, tenant.id, numbers) if numbers else {}
+    cases = await tenant.read(case_rows, numbers) if numbers else {}
     listed = []
     for row in page.rows:
         if row.number in cases:
-            spec = await router.model(tenant, row.specification_id)
+            spec = await tenant.model(row.specification_id)
             listed.append(Listed(row, spec, spec.task(row.net, row.task), cases[row.number]))
     return Page(listed, page.cursor)
 
@@ -45,17 +45,17 @@ async def start_page(context: Staff) -> Response:
 
 @routes.get("/work")
 async def my_work(context: Staff, mine: str = "", after: str = "") -> Response:
-    router, tenant, person = context.router, context.tenant, context.person
-    held = await worklists.held_by(router, tenant, person, mine, _PERSONAL_PAGE)
-    offered = await worklists.offered_to(router, tenant, person, after, _PERSONAL_PAGE)
-    queue = person.administrator and await worklists.unassigned(router, tenant, limit=1)
+    tenant, person = context.tenant, context.person
+    held = await worklists.held_by(tenant, person, mine, _PERSONAL_PAGE)
+    offered = await worklists.offered_to(tenant, person, after, _PERSONAL_PAGE)
+    queue = person.administrator and await worklists.unassigned(tenant, limit=1)
     return context.page(
         "work.html",
-        still_out=await checkouts.still_out(router, tenant, person),
+        still_out=await checkouts.still_out(tenant, person),
         held=await described(context, held),
         offered=await described(context, offered),
-        drafts=await router.read(left_drafts, tenant.id, person.holder, _PERSONAL_PAGE),
-        piles=await piles.listed(router, tenant, person),
+        drafts=await tenant.read(left_drafts, person.holder, _PERSONAL_PAGE),
+        piles=await piles.listed(tenant, person),
         queue_waits=bool(queue and queue.rows),
         has_models=bool(tenant.specifications),
     )
@@ -63,13 +63,13 @@ async def my_work(context: Staff, mine: str = "", after: str = "") -> Response:
 
 @routes.get("/work/unassigned")
 async def unassigned(context: Administrator, after: str = "") -> Response:
-    page = await worklists.unassigned(context.router, context.tenant, after)
+    page = await worklists.unassigned(context.tenant, after)
     return context.page("unassigned.html", items=await described(context, page))
 
 
 @routes.post("/work/unassigned")
 async def redistribute(context: Administrator) -> Response:
-    count = await worklists.redistribute(context.router, context.tenant)
+    count = await worklists.redistribute(context.tenant)
     more = " There may be more: do it again." * (count >= worklists.REDISTRIBUTED_AT_ONCE)
     return context.redirect("/work/unassigned", f"Work items newly offered: {count}.{more}")
 
@@ -80,6 +80,6 @@ async def all_work(
 ) -> Response:
     holder = who and f"person:{who}"
     wanted = ItemFilter(specifications=await model_filter(context, model), holder=holder)
-    page = await described(context, await find_items(context.router, context.tenant, wanted, after))
+    page = await described(context, await find_items(context.tenant, wanted, after))
     models = model_options(context)
     return context.page("all_work.html", items=page, models=models, model=model, who=who)

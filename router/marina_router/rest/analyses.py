@@ -92,7 +92,7 @@ def picture(svg: str) -> Response:
 async def check_soundness(call: Call, specification: Named, version: Version = "") -> Report:
     """Where the upload left it undecided, this searches for some seconds."""
     record = loaded(call, specification, version)
-    report: Report = plain(await analyses.report(call.router, call.tenant, record))
+    report: Report = plain(await analyses.report(call.tenant, record))
     return report
 
 
@@ -103,12 +103,12 @@ async def draw_finding(
     version: Version = "",
     finding: Annotated[int, Query(ge=0, description="Its index in `findings`.")] = 0,
 ) -> Response:
-    router, tenant, record = call.router, call.tenant, loaded(call, specification, version)
-    findings = (await analyses.report(router, tenant, record)).findings
+    tenant, record = call.tenant, loaded(call, specification, version)
+    findings = (await analyses.report(tenant, record)).findings
     if finding >= len(findings):
         raise Refusal(Cause.NOT_FOUND, f"{record} has {len(findings)} findings.")
-    model = await router.model(tenant, record.id)
-    return picture(await analyses.draw_finding(router, tenant, model, findings[finding]))
+    model = await tenant.model(record.id)
+    return picture(await analyses.draw_finding(tenant, model, findings[finding]))
 
 
 @api.get("/specifications/{specification}/partitions")
@@ -116,10 +116,10 @@ async def list_partitions(
     call: Call, specification: Named, query: Annotated[PartitionQuery, Query()]
 ) -> PartitionPage:
     """The groups of tasks that one person can do offline."""
-    model = await call.router.model(call.tenant, loaded(call, specification, query.version).id)
+    model = await call.tenant.model(loaded(call, specification, query.version).id)
     start = (search.position_of(query.cursor) or (0, 0))[0]
     found, _ = await analyses.list_partitions(
-        call.router, call.tenant, model, query.max_tasks, start, query.limit + 1
+        call.tenant, model, query.max_tasks, start, query.limit + 1
     )
     page = search.page_of(list(enumerate(found, start + 1)), query.limit, lambda row: (row[0], 0))
     return {"items": [plain(one) for _, one in page.rows], "next_cursor": page.cursor or None}
@@ -134,9 +134,9 @@ async def judge_group(
     version: Version = "",
 ) -> Judgement:
     """Whether these tasks can run offline together."""
-    model = await call.router.model(call.tenant, loaded(call, specification, version).id)
+    model = await call.tenant.model(loaded(call, specification, version).id)
     names = tasks.replace(",", " ").split()
-    reason = await analyses.why_not(call.router, call.tenant, model, net or model.root.id, names)
+    reason = await analyses.why_not(call.tenant, model, net or model.root.id, names)
     return {"partition": reason is None, "reason": reason}
 
 
@@ -144,7 +144,7 @@ async def _planned(
     call: Call, name: str, version: str, cores: int, costs: bytes, chart: bool
 ) -> Any:
     record = loaded(call, name, version)
-    made, gantt = await analyses.plan(call.router, call.tenant, record, cores, costs, chart)
+    made, gantt = await analyses.plan(call.tenant, record, cores, costs, chart)
     return picture(gantt) if chart else plain(made)
 
 

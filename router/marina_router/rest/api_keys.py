@@ -74,7 +74,7 @@ async def get_caller(call: Call) -> Caller:
 
 @api.get("/keys")
 async def list_keys(call: Call) -> ApiKeys:
-    keys = await call.router.read(api_keys.live_keys, call.tenant.id)
+    keys = await call.tenant.read(api_keys.live_keys)
     return {"items": [_shown(key) for key in keys]}
 
 

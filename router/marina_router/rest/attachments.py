@@ -17,5 +17,5 @@ _FILE: dict[str, Any] = {"content": {"application/octet-stream": {"schema": {"ty
 @api.get("/attachments/{attachment_id}", response_class=Response, responses={200: _FILE})
 async def get_attachment(call: Call, attachment_id: str) -> Response:
     """By the `id` in a value of type YDocumentType."""
-    file = await find_attachment(call.router, call.tenant, attachment_id)
+    file = await find_attachment(call.tenant, attachment_id)
     return download(file.name, file.content)

@@ -18,8 +18,7 @@ from marina.store.steps import first_reply
 from marina.web.json_encoding import decode, encode
 from marina_router.rest.idempotency import Claim
 from marina_router.routing.memory import count_body
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Router, Tenant
 from marina_router.services import cases
 from marina_router.services.api_keys import Keyring
 from marina_router.services.cases import Answer, Expected, IdempotentRequest, NumberInUse
@@ -93,35 +92,29 @@ class Call(Request):
         self, number: int, command: AnyCommand, expected: type[Expected], position: int = 0
     ) -> Answer[Expected]:
         once = None if isinstance(command, Read) else self.once(position)
-        return await cases.run(
-            self.router, self.tenant, number, self.actor, command, expected, once
-        )
+        return await cases.run(self.tenant, number, self.actor, command, expected, once)
 
     async def launched(self, position: int = 0) -> int:
         """The case that an earlier attempt has launched, whatever has been loaded since; or 0."""
         if not (self.claim and self.claim.repeated):
             return 0
         number, request_id = self.claim.use.case_numbers[position], self.claim.request_id(position)
-        return (
-            number if await self.router.read(first_reply, self.tenant.id, number, request_id) else 0
-        )
+        return number if await self.tenant.read(first_reply, number, request_id) else 0
 
     async def launch(self, specification_id: int, command: Launch, position: int = 0) -> int:
         """The endpoint must say with `@launches` how many cases it may launch."""
-        router, tenant, claim = self.router, self.tenant, self.claim
+        tenant, claim = self.tenant, self.claim
         if claim is None:
-            return await cases.launch(router, tenant, specification_id, self.actor, command)
+            return await cases.launch(tenant, specification_id, self.actor, command)
         number = claim.use.case_numbers[position]
         # The number itself keeps out a duplicate, so a first attempt can skip the look-up.
         once = IdempotentRequest(claim.request_id(position), claim.repeated)
         while True:
             try:
-                await cases.launch_as(
-                    router, tenant, number, specification_id, self.actor, command, once
-                )
+                await cases.launch_as(tenant, number, specification_id, self.actor, command, once)
                 return number
             except NumberInUse:
-                await cases.skip_numbers_in_use(router, tenant)
+                await cases.skip_numbers_in_use(tenant)
                 number = await claim.replace_number(position, number)
 
     async def change(self, query: Callable[[Connection, int], Body]) -> Body:
@@ -134,7 +127,7 @@ class Call(Request):
                 raise Refusal(Cause.CONFLICT, "A repeat of this request has come first.")
             return body
 
-        body = await self.router.change(self.tenant, answered)
+        body = await self.tenant.change(answered)
         if claim:
             claim.answered = True
         return body

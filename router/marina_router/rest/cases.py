@@ -56,9 +56,7 @@ class SpecificationSearch(Paging):
     """Of that specification. All versions, by default."""
 
     async def specifications(self, call: Call) -> Specifications:
-        return await search.specification_filter(
-            call.router, call.tenant, self.specification, self.version
-        )
+        return await search.specification_filter(call.tenant, self.specification, self.version)
 
 
 class CaseSearch(SpecificationSearch):
@@ -97,16 +95,16 @@ class CaseIds(Body):
 async def show_case(call: Call, number: int, wait_seconds: float = 0) -> Case:
     if wait_seconds:
         with call.waiting():
-            await until_case_stops(call.router, call.tenant, number, wait_seconds)
+            await until_case_stops(call.tenant, number, wait_seconds)
     answer = await call.run(number, commands.ReadCase(), CaseView)
-    renderer = await CaseDataRenderer.of(call.router, call.tenant, answer.specification_id)
+    renderer = await CaseDataRenderer.of(call.tenant, answer.specification_id)
     return await renderer.case(number, answer.reply)
 
 
 @api.get("/cases")
 async def search_cases(call: Call, asked: Annotated[CaseSearch, Query()]) -> CasePage:
     """Newest first: by the time that the search limits, and otherwise by id."""
-    router, tenant = call.router, call.tenant
+    tenant = call.tenant
     states = (OPEN_STATES if state == "open" else (state,) for state in asked.state)
     wanted = CaseFilter(
         specifications=await asked.specifications(call),
@@ -117,9 +115,9 @@ async def search_cases(call: Call, asked: Annotated[CaseSearch, Query()]) -> Cas
         ended_from=milliseconds_of(asked.ended_from),
         ended_before=milliseconds_of(asked.ended_before),
     )
-    page = await search.find_cases(router, tenant, wanted, asked.cursor, asked.limit)
+    page = await search.find_cases(tenant, wanted, asked.cursor, asked.limit)
     shown = [
-        case_summary(row.number, await name_of(router, tenant, row.specification_id), row)
+        case_summary(row.number, await name_of(tenant, row.specification_id), row)
         for row in page.rows
     ]
     return {"items": shown, "next_cursor": page.cursor or None}
@@ -161,8 +159,8 @@ async def get_case(
 async def _steer(call: Call, case_id: str, command: AnyCommand) -> CaseSummary:
     number = whole_case(case_id)
     await call.run(number, command, Done)
-    row = await search.case_row(call.router, call.tenant, number)
-    return case_summary(number, await name_of(call.router, call.tenant, row.specification_id), row)
+    row = await search.case_row(call.tenant, number)
+    return case_summary(number, await name_of(call.tenant, row.specification_id), row)
 
 
 @api.post("/cases/{case_id}/suspend")
@@ -186,7 +184,7 @@ async def _read_net(call: Call, case_id: str) -> tuple[CaseDataRenderer, Net, st
     number = case_number(case_id)
     path = case_id.removeprefix(str(number))
     answer = await call.run(number, commands.ReadCase(detail=bool(path)), CaseView)
-    renderer = await CaseDataRenderer.of(call.router, call.tenant, answer.specification_id)
+    renderer = await CaseDataRenderer.of(call.tenant, answer.specification_id)
     if not path:
         return renderer, renderer.model.root, path, answer.reply.data
     for net in answer.reply.nets:
@@ -206,9 +204,7 @@ async def correct_case_data(call: Call, case_id: NetId, body: Correction) -> Net
     """Work items that have been started keep the input that they got."""
     renderer, net, path, _ = await _read_net(call, case_id)
     with pointing_into("data"):
-        document = await as_document(
-            call.router, call.tenant, renderer.model, net.variables, net.id, body.data
-        )
+        document = await as_document(call.tenant, renderer.model, net.variables, net.id, body.data)
         emptied = _with_empty(document, net, body.data)
         await call.run(case_number(case_id), commands.UpdateCaseData(emptied, path), Done)
     return await get_case_data(call, case_id)
@@ -227,10 +223,10 @@ async def get_case_history(
     call: Call, case_id: CaseId, paging: Annotated[Paging, Query()]
 ) -> EventPage:
     """Oldest first."""
-    router, tenant, number = call.router, call.tenant, whole_case(case_id)
-    row = await search.case_row(router, tenant, number)
-    page = await search.history(router, tenant, number, paging.cursor, paging.limit)
-    renderer = await CaseDataRenderer.of(router, tenant, row.specification_id)
+    tenant, number = call.tenant, whole_case(case_id)
+    row = await search.case_row(tenant, number)
+    page = await search.history(tenant, number, paging.cursor, paging.limit)
+    renderer = await CaseDataRenderer.of(tenant, row.specification_id)
     real = (one for one in page.rows if not is_nominal_start(one.event))
     shown = [await show_event(renderer, number, history_event) for history_event in real]
     return {"items": shown, "next_cursor": page.cursor or None}

@@ -117,14 +117,14 @@ def _summary(checkout: stored.Checkout) -> CheckoutSummary:
 
 
 async def _departure(call: Call, item_id: str, login: str) -> CheckoutCandidate:
-    person = (await organisation_of(call.router, call.tenant)).person(login) if login else None
+    person = (await organisation_of(call.tenant)).person(login) if login else None
     if login and person is None:
         raise Refusal(Cause.NOT_FOUND, f"There is no person {login}.")
-    return await depart(call.router, call.tenant, call.actor, person, *split_item_id(item_id))
+    return await depart(call.tenant, call.actor, person, *split_item_id(item_id))
 
 
 async def _find(call: Call, checkout_id: str) -> stored.Checkout:
-    return await checkouts.find_checkout(call.router, call.tenant, None, checkout_id)
+    return await checkouts.find_checkout(call.tenant, None, checkout_id)
 
 
 @api.get("/items/{item_id}/partitions")
@@ -147,7 +147,7 @@ async def check_out(
 ) -> CheckoutSummary:
     """Reserve a partition for offline work. Fetch its file next."""
     body, checkout_id = body or CheckoutRequest(), new_checkout_id(call.once())
-    if earlier := await call.router.read(stored.read_checkout, call.tenant.id, checkout_id):
+    if earlier := await call.tenant.read(stored.read_checkout, checkout_id):
         return _summary(earlier)
     departure = await _departure(call, item_id, body.person)
     return _summary(await departure.check_out(body.exit, body.hours, checkout_id))
@@ -157,16 +157,14 @@ async def check_out(
 async def list_checkouts(call: Call, asked: Annotated[CheckoutSearch, Query()]) -> Checkouts:
     """The newest first."""
     case = whole_case(asked.case) if asked.case else 0
-    page = await checkouts.find_checkouts(
-        call.router, call.tenant, None, case, asked.cursor, asked.limit
-    )
+    page = await checkouts.find_checkouts(call.tenant, None, case, asked.cursor, asked.limit)
     return {"items": [_summary(row) for row in page.rows], "next_cursor": page.cursor or None}
 
 
 @api.post("/returns", openapi_extra={"requestBody": _FILE})
 async def return_work(call: Call) -> Receipt:
     """The body is the file. Its steps all take effect or none does, and only once."""
-    returned = await take_back(call.router, call.tenant, None, await call.body())
+    returned = await take_back(call.tenant, None, await call.body())
     return {
         "checkout": _summary(returned.checkout),
         "steps": returned.steps,
@@ -179,9 +177,9 @@ async def return_work(call: Call) -> Receipt:
 async def get_checkout(call: Call, checkout_id: str) -> Checkout:
     """With all that was entered in the files that have come back, refused ones too."""
     checkout = await _find(call, checkout_id)
-    renderer = await CaseDataRenderer.of(call.router, call.tenant, checkout.specification_id)
+    renderer = await CaseDataRenderer.of(call.tenant, checkout.specification_id)
     returns: list[ReturnedWork] = []
-    for made in await call.router.read(stored.returns_of, call.tenant.id, checkout.id):
+    for made in await call.tenant.read(stored.returns_of, checkout.id):
         entered = [await _entered(renderer, one) for one in replay_of(made).entered]
         returns.append({"at": moment(made.at), "refusal": made.refusal or None, "entered": entered})
     return {**_summary(checkout), "returns": returns}
@@ -197,12 +195,12 @@ async def _entered(renderer: CaseDataRenderer, entered: Entered) -> EnteredData:
 async def get_checkout_file(call: Call, checkout_id: str) -> Response:
     """For `marina offline`, as it was at the check-out."""
     checkout = await _find(call, checkout_id)
-    file = await checkouts.file_of(call.router, call.tenant, checkout)
+    file = await checkouts.file_of(call.tenant, checkout)
     return download(checkouts.file_name(checkout), file)
 
 
 @api.post("/checkouts/{checkout_id}/revoke")
 async def revoke_checkout(call: Call, checkout_id: str) -> CheckoutSummary:
     """The tasks are on offer again, and the file can no longer take effect."""
-    await checkouts.revoke(call.router, call.tenant, await _find(call, checkout_id), call.key.name)
+    await checkouts.revoke(call.tenant, await _find(call, checkout_id), call.key.name)
     return _summary(await _find(call, checkout_id))

@@ -75,7 +75,7 @@ async def show_event(renderer: CaseDataRenderer, number: int, history_event: His
     event = history_event.event
     actor, person = author_of(history_event)
     if person:
-        actor = (await organisation_of(renderer.router, renderer.tenant)).logged_name(actor, person)
+        actor = (await organisation_of(renderer.tenant)).logged_name(actor, person)
     shown: Event = {
         "type": EventType[type(event).__name__],
         "case": str(number),

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import Path
 from pydantic import AwareDatetime, BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator
 
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.search import CURSOR, PAGE_SIZE
 from marina_router.services.versions import version_of_number
 

@@ -19,8 +19,7 @@ from marina.store.database import DatabaseUnavailable
 from marina.store.idempotency import KeyUse
 from marina.store.secrets import token_digest
 from marina.web import problems
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Router, Tenant
 from marina_router.services.cases import next_number
 
 HEADER = "Idempotency-Key"
@@ -30,13 +29,13 @@ _SWEEP_ROWS = 1000
 
 
 class Claim:
-    def __init__(self, router: Router, tenant: Tenant, key: str, holds_secret: bool) -> None:
+    def __init__(self, tenant: Tenant, key: str, holds_secret: bool) -> None:
         if not 0 < len(key) <= KEY_LENGTH:
             raise _refusal(Cause.INVALID, f"An {HEADER} has 1 to {KEY_LENGTH} characters.")
         self.use = KeyUse("", "", [])
         self.repeated = False
         self.answered = False  # by this very attempt
-        self._router = router
+        self._router = tenant.router
         self._tenant = tenant
         self._key = (tenant.id, token_digest(key))
         self._holds_secret = holds_secret
@@ -44,7 +43,7 @@ class Claim:
     async def make(self, request_hash: str, launches: int) -> Response | None:
         """The first reply, if there has been one."""
         router, tenant = self._router, self._tenant
-        numbers = [await next_number(router, tenant) for _ in range(launches)]
+        numbers = [await next_number(tenant) for _ in range(launches)]
         mine = KeyUse(request_hash, secrets.token_hex(12), numbers)
         self.use = await with_retries(
             lambda: router.database.write_statement(idempotency.claim_key, *self._key, mine)
@@ -61,7 +60,7 @@ class Claim:
 
     async def replace_number(self, position: int, taken: int) -> int:
         router = self._router
-        choice = (position, taken, await next_number(router, self._tenant))
+        choice = (position, taken, await next_number(self._tenant))
         return await with_retries(
             lambda: router.database.write(idempotency.replace_case_number, *self._key, *choice)
         )

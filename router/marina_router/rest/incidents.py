@@ -32,7 +32,7 @@ class IncidentPage(TypedDict):
 async def list_incidents(call: Call, asked: Annotated[IncidentSearch, Query()]) -> IncidentPage:
     """Those of the oldest case first."""
     number = whole_case(asked.case) if asked.case else 0
-    page = await search.find_incidents(call.router, call.tenant, number, asked.cursor, asked.limit)
+    page = await search.find_incidents(call.tenant, number, asked.cursor, asked.limit)
     shown = [show_incident(row.number, row) for row in page.rows]
     return {"items": shown, "next_cursor": page.cursor or None}
 

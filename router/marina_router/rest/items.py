@@ -62,16 +62,16 @@ class Instance(Body):
 @api.get("/items")
 async def search_items(call: Call, asked: Annotated[ItemSearch, Query()]) -> ItemPage:
     """The items that someone can act on, those of the oldest case first."""
-    router, tenant = call.router, call.tenant
+    tenant = call.tenant
     wanted = ItemFilter(
         specifications=await asked.specifications(call),
         number=whole_case(asked.case) if asked.case else 0,
         task=asked.task,
         statuses=tuple({Status[name.upper()].value for name in asked.status}),
     )
-    page = await search.find_items(router, tenant, wanted, asked.cursor, asked.limit)
+    page = await search.find_items(tenant, wanted, asked.cursor, asked.limit)
     shown = [
-        item_summary(row.number, await name_of(router, tenant, row.specification_id), row)
+        item_summary(row.number, await name_of(tenant, row.specification_id), row)
         for row in page.rows
     ]
     return {"items": shown, "next_cursor": page.cursor or None}
@@ -82,7 +82,7 @@ async def get_item(call: Call, item_id: ItemId) -> Item:
     """An item that has not been started shows the input that it would get now, if it can."""
     number, name = split_item_id(item_id)
     answer = await call.run(number, commands.ReadItems(name), views.Items)
-    renderer = await CaseDataRenderer.of(call.router, call.tenant, answer.specification_id)
+    renderer = await CaseDataRenderer.of(call.tenant, answer.specification_id)
     if not answer.reply.items:
         raise Refusal(Cause.NOT_FOUND, f"There is no work item {item_id}.")
     item = answer.reply.items[0]
@@ -96,7 +96,7 @@ async def get_item(call: Call, item_id: ItemId) -> Item:
 
 async def _act(call: Call, number: int, command: AnyCommand) -> list[Item]:
     answer = await call.run(number, command, views.Items)
-    renderer = await CaseDataRenderer.of(call.router, call.tenant, answer.specification_id)
+    renderer = await CaseDataRenderer.of(call.tenant, answer.specification_id)
     return [await renderer.item(number, item) for item in answer.reply.items]
 
 
@@ -113,7 +113,7 @@ async def complete_item(call: Call, item_id: ItemId, body: Output | None = None)
     number, name = split_item_id(item_id)
     with pointing_into("data"):
         document = await data.output_document(
-            call.router, call.tenant, number, name, body.data if body else {}, call.once()
+            call.tenant, number, name, body.data if body else {}, call.once()
         )
         command = commands.CompleteItem(name, document, start=True, merge=True)
         return (await _act(call, number, command))[0]
@@ -149,7 +149,7 @@ async def resume_item(call: Call, item_id: ItemId) -> Item:
 async def add_instance(call: Call, item_id: ItemId, body: Instance) -> AddedInstance:
     """To the dynamic multiple-instance task of which the item is an instance, or the parent."""
     number, name = split_item_id(item_id)
-    model, task = await data.task_of(call.router, call.tenant, number, name, call.once())
+    model, task = await data.task_of(call.tenant, number, name, call.once())
     if task.instances is None:
         raise Refusal(Cause.CONFLICT, f"{task.id} is not a multiple-instance task.")
     parameter = task.instances.parameter

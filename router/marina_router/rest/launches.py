@@ -72,7 +72,7 @@ async def _model(call: Call, body: OfSpecification) -> tuple[int, Specification]
         record = specifications.loaded(call.tenant, body.specification, version)
     except Refusal as refusal:
         raise refusal_at("specification", refusal.message, refusal.cause) from None
-    return record.id, await call.router.model(call.tenant, record.id)
+    return record.id, await call.tenant.model(record.id)
 
 
 async def _command(call: Call, model: Specification, case: NewCase) -> Launch:
@@ -82,8 +82,8 @@ async def _command(call: Call, model: Specification, case: NewCase) -> Launch:
             raise refusal_at("cells", "Give either data or cells.")
         document = from_text_cells(model, root.inputs, root.id, case.cells)
     elif case.data is not None:
-        router, tenant = call.router, call.tenant
-        document = await as_document(router, tenant, model, root.inputs, root.id, case.data)
+        tenant = call.tenant
+        document = await as_document(tenant, model, root.inputs, root.id, case.data)
     return Launch(document, case.reference, start_at=milliseconds_of(case.start_at))
 
 
@@ -124,6 +124,6 @@ async def check_launches(call: Call, body: LaunchBatch) -> Results:
         await reply_hold(call.tenant.traffic.shares).take(initial_bytes(model))
         with pointing_into("data"):
             command = await _command(call, model, case)
-            await check_launch(call.router, call.tenant, model, call.actor, command)
+            await check_launch(call.tenant, model, call.actor, command)
 
     return await each(call, body.cases, check)

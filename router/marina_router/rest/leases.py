@@ -100,7 +100,7 @@ class Leases(TypedDict):
 
 
 async def _item(call: Call, leased: Leased) -> Item:
-    renderer = await CaseDataRenderer.of(call.router, call.tenant, leased.specification_id)
+    renderer = await CaseDataRenderer.of(call.tenant, leased.specification_id)
     return await renderer.item(leased.lease.number, leased.item)
 
 
@@ -112,7 +112,7 @@ async def _lease(call: Call, leased: Leased) -> Lease:
 @api.post("/leases")
 async def lease_items(call: Call, body: Poll) -> Leases:
     """Start free items of these tasks, for a limited time. There may be none."""
-    router, tenant = call.router, call.tenant
+    tenant = call.tenant
     poll = leases.Poll(
         worker=body.worker or call.key.name,
         tasks=body.tasks,
@@ -122,7 +122,7 @@ async def lease_items(call: Call, body: Poll) -> Leases:
     )
     name = body.specification
     version = version_in(tenant, name, body.version)
-    poll.specifications = await search.specification_filter(router, tenant, name, version)
+    poll.specifications = await search.specification_filter(tenant, name, version)
     gone = asyncio.create_task(call.until_disconnected())
     taken: list[Leased] = []
 
@@ -137,7 +137,7 @@ async def lease_items(call: Call, body: Poll) -> Leases:
 
     try:
         with call.waiting():
-            taken = await leases.take(router, tenant, poll, check_caller)
+            taken = await leases.take(tenant, poll, check_caller)
         if gone.done():
             await check_caller()
     finally:
@@ -149,31 +149,31 @@ async def lease_items(call: Call, body: Poll) -> Leases:
         except Refusal:  # or they would stay leased to nobody
             await give_back()
             raise
-    warnings = await about_unknown_tasks(router, tenant, poll.tasks, poll.specifications)
+    warnings = await about_unknown_tasks(tenant, poll.tasks, poll.specifications)
     return {"items": [], "warnings": warnings} if warnings else {"items": []}
 
 
 async def _complete(call: Call, lease_id: str, output: Output) -> Leased:
     lease = leases.Lease.named(lease_id)
     with pointing_into("data"):
-        return await leases.complete(call.router, call.tenant, call.key.name, lease, output.data)
+        return await leases.complete(call.tenant, call.key.name, lease, output.data)
 
 
 async def _fail(call: Call, lease_id: str, failure: Failure) -> Leased:
     how = (failure.reason, failure.retries, int(failure.backoff_seconds * 1000))
     lease = leases.Lease.named(lease_id)
-    return await leases.fail(call.router, call.tenant, call.key.name, lease, *how)
+    return await leases.fail(call.tenant, call.key.name, lease, *how)
 
 
 async def _extend(call: Call, lease_id: str, term: Term, position: int = 0) -> Leased:
     lease, lease_ms = leases.Lease.named(lease_id), int(term.lease_seconds * 1000)
     once = call.once(position)
-    return await leases.extend(call.router, call.tenant, call.key.name, lease, lease_ms, once)
+    return await leases.extend(call.tenant, call.key.name, lease, lease_ms, once)
 
 
 async def _release(call: Call, lease_id: str) -> Leased:
     lease = leases.Lease.named(lease_id)
-    return await leases.release(call.router, call.tenant, call.key.name, lease)
+    return await leases.release(call.tenant, call.key.name, lease)
 
 
 @api.post("/leases/batch/complete")

@@ -89,7 +89,7 @@ def _entry(person: PersonRequest) -> PersonEntry:
 
 @api.get("/people")
 async def list_people(call: Call) -> People:
-    organisation = await people.organisation_of(call.router, call.tenant)
+    organisation = await people.organisation_of(call.tenant)
     return {"items": [_shown(organisation, person) for person in organisation.staff]}
 
 
@@ -97,7 +97,7 @@ async def list_people(call: Call) -> People:
 async def put_people(call: Call, body: PeopleRequest) -> Merged:
     """Adds people, and updates those whose login is known: all of them, or none."""
     entries = [_entry(person) for person in body.items]
-    return await people.put_people(call.router, call.tenant, entries, [], change=call.change)
+    return await people.put_people(call.tenant, entries, [], change=call.change)
 
 
 @api.post("/people/import", openapi_extra=FILE_BODY)
@@ -112,17 +112,17 @@ async def import_people(
 
     Nobody's password is replaced, and what the file leaves empty stays as it is.
     """
-    router, tenant, data = call.router, call.tenant, await call.body()
+    tenant, data = call.tenant, await call.body()
     if dry_run:
-        return await people.preview_file(router, tenant, data)
-    return await people.import_file(router, tenant, data, call.change, fingerprint)
+        return await people.preview_file(tenant, data)
+    return await people.import_file(tenant, data, call.change, fingerprint)
 
 
 @api.delete("/people/{login}", status_code=204)
 async def remove_person(call: Call, login: str) -> None:
     """The work that they hold is released."""
-    organisation = await people.organisation_of(call.router, call.tenant)
+    organisation = await people.organisation_of(call.tenant)
     person = organisation.by_login.get(login_key(login))
     if person is None or person is FIRST_ADMINISTRATOR:
         raise Refusal(Cause.NOT_FOUND, f"There is no person {login}.")
-    await people.remove_person(call.router, call.tenant, person, call.actor, call.change)
+    await people.remove_person(call.tenant, person, call.actor, call.change)

@@ -81,14 +81,14 @@ async def list_reference_models(call: Call) -> ReferencePage:
 
 @api.get("/references/{reference}")
 async def get_reference_model(call: Call, reference: Name) -> ReferenceModel:
-    opened = await reference_models.open_reference(call.router, call.tenant, reference)
+    opened = await reference_models.open_reference(call.tenant, reference)
     options = plain(reference_models.options(opened, {}))
     return {**_summary(opened.record), "options": options, "choices": opened.saved}
 
 
 @api.get("/references/{reference}/document", **media("application/xml"))
 async def download_reference_model(call: Call, reference: Name) -> Response:
-    opened = await reference_models.open_reference(call.router, call.tenant, reference)
+    opened = await reference_models.open_reference(call.tenant, reference)
     return Response(opened.document, headers=INERT, media_type="application/xml")
 
 
@@ -96,10 +96,8 @@ async def download_reference_model(call: Call, reference: Name) -> Response:
 @only_reads
 async def preview_configuration(call: Call, reference: Name, body: Configuring) -> Variant:
     """What these choices would give. Nothing is stored."""
-    opened = await reference_models.open_reference(call.router, call.tenant, reference)
-    made = await reference_models.preview(
-        call.router, call.tenant, opened, read_choices(body.choices), ""
-    )
+    opened = await reference_models.open_reference(call.tenant, reference)
+    made = await reference_models.preview(call.tenant, opened, read_choices(body.choices), "")
     variant = made.variant
     return {
         "document": variant.document,
@@ -113,9 +111,9 @@ async def preview_configuration(call: Call, reference: Name, body: Configuring) 
 @api.post("/references/{reference}/configurations", status_code=201)
 async def configure_reference_model(call: Call, reference: Name, body: Configuring) -> Configured:
     """Loads the result as the tenant's newest version of the model, unless it is unsound."""
-    opened = await reference_models.open_reference(call.router, call.tenant, reference)
+    opened = await reference_models.open_reference(call.tenant, reference)
     choices = read_choices(body.choices)
-    made = await reference_models.prepare(call.router, call.tenant, opened, choices)
+    made = await reference_models.prepare(call.tenant, opened, choices)
 
     def add(connection: Connection, tenant_id: int) -> Configured:
         record = reference_models.adopt(connection, tenant_id, reference, choices, made)

@@ -36,11 +36,11 @@ async def list_related_cases(
     call: Call, case_id: CaseId, asked: Annotated[RelatedSearch, Query()]
 ) -> RelatedCases:
     """The case that launched this one, those that it has launched, and those that it has met."""
-    router, tenant = call.router, call.tenant
-    found = await related_cases_of(router, tenant, whole_case(case_id), asked.limit + 1)
+    tenant = call.tenant
+    found = await related_cases_of(tenant, whole_case(case_id), asked.limit + 1)
     shown: list[RelatedCase] = []
     for one in found[: asked.limit]:
-        name = await name_of(router, tenant, one.case.specification_id)
+        name = await name_of(tenant, one.case.specification_id)
         case = case_summary(one.case.number, name, one.case)
         shown.append({"relation": one.relation, "item": one.item, "case": case})
     return {"items": shown, "more": len(found) > asked.limit}

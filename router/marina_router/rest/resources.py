@@ -11,8 +11,7 @@ from marina.core import items, views
 from marina.core.model import Specification
 from marina.store.search import CaseRow, IncidentRow, ItemRow
 from marina.web.json_encoding import moment, moment_or_none
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services import specifications
 from marina_router.services.data import Json, Variables, as_json
 
@@ -97,10 +96,10 @@ class Case(CaseSummary):
     nets: list[RunningNet]
 
 
-async def name_of(router: Router, tenant: Tenant, specification_id: int) -> SpecificationName:
+async def name_of(tenant: Tenant, specification_id: int) -> SpecificationName:
     names: dict[int, SpecificationName] = tenant.memo.setdefault(name_of, {})
     if specification_id not in names:
-        record = await specifications.record_of(router, tenant, specification_id)
+        record = await specifications.record_of(tenant, specification_id)
         names[specification_id] = {"id": record.key, "uri": record.uri, "version": record.version}
     return names[specification_id]
 
@@ -147,18 +146,17 @@ def show_incident(number: int, incident: IncidentRow | views.Incident) -> Incide
 class CaseDataRenderer:
     """What it takes to show the data of one specification's cases."""
 
-    router: Router
     tenant: Tenant
     model: Specification
     name: SpecificationName
 
     @classmethod
-    async def of(cls, router: Router, tenant: Tenant, specification_id: int) -> "CaseDataRenderer":
-        model = await router.model(tenant, specification_id)
-        return cls(router, tenant, model, await name_of(router, tenant, specification_id))
+    async def of(cls, tenant: Tenant, specification_id: int) -> "CaseDataRenderer":
+        model = await tenant.model(specification_id)
+        return cls(tenant, model, await name_of(tenant, specification_id))
 
     async def data(self, variables: Variables, document: str) -> Json:
-        return await as_json(self.router, self.tenant, self.model, variables, document)
+        return await as_json(self.tenant, self.model, variables, document)
 
     async def item_data(self, item: items.Item, document: str, output: bool = False) -> Json:
         declared = self.model.parameters_of(self.model.task(item.net, item.task))

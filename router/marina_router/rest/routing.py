@@ -122,7 +122,7 @@ class TenantRoute(APIRoute):
 
     async def _admit(self, call: Call) -> None:
         await call.authenticate(self.even_suspended)
-        await call.router.admit(call.tenant)
+        await call.tenant.admit()
         if self.writes and call.key.read_only:
             raise Refusal(Cause.FORBIDDEN, "This API key is read-only.")
         if "\0" in call.scope["path"]:
@@ -173,7 +173,7 @@ def _answering(endpoint: Endpoint, writes: bool) -> Endpoint:
 async def _answer_once(
     call: Call, key: str, endpoint: Endpoint, arguments: dict[str, Any]
 ) -> Response:
-    claim = call.claim = idempotency.Claim(call.router, call.tenant, key, endpoint in _revealing)
+    claim = call.claim = idempotency.Claim(call.tenant, key, endpoint in _revealing)
     request = repr((call.method, call.scope["path"], call.scope["query_string"])).encode()
     count = _launching[endpoint](arguments["body"]) if endpoint in _launching else 0
     if first := await claim.make(hashlib.sha256(request + await call.body()).hexdigest(), count):

@@ -137,7 +137,7 @@ def _whole(summary: SpecificationSummary, model: language.Specification) -> Spec
 
 
 async def _summaries(call: Call, records: list[SpecificationRecord]) -> list[SpecificationSummary]:
-    counts = await call.router.read(read_admissions, call.tenant.id)
+    counts = await call.tenant.read(read_admissions)
     return [_summary(one, counts[one.id].open_cases if one.id in counts else 0) for one in records]
 
 
@@ -153,8 +153,8 @@ async def _page(
 @api.post("/specifications", status_code=201, openapi_extra=FILE_BODY)
 async def upload_specification(call: Call) -> Uploaded:
     """The body is a `.yawl` file, as the editor saves it."""
-    text, models = await specifications.check_upload(call.router, call.tenant, await call.body())
-    reports = await analyses.check_briefly(call.router, call.tenant, text, models)
+    text, models = await specifications.check_upload(call.tenant, await call.body())
+    reports = await analyses.check_briefly(call.tenant, text, models)
 
     def add(connection: Connection, tenant_id: int) -> Uploaded:
         records = add_specifications(connection, tenant_id, text, models)
@@ -183,7 +183,7 @@ async def get_specification(
     call: Call, specification: Named, version: Version = ""
 ) -> Specification:
     record = loaded(call, specification, version)
-    model = await call.router.model(call.tenant, record.id)
+    model = await call.tenant.model(record.id)
     return _whole((await _summaries(call, [record]))[0], model)
 
 
@@ -214,7 +214,7 @@ async def download_specification(
     call: Call, specification: Named, version: Version = ""
 ) -> Response:
     """The file that was uploaded, in UTF-8."""
-    document = await specifications.document_of(call.router, loaded(call, specification, version))
+    document = await specifications.document_of(call.tenant, loaded(call, specification, version))
     return Response(document, headers=INERT, media_type="application/xml")
 
 
@@ -226,7 +226,7 @@ async def draw_specification(
     net: Annotated[str, Query(description="The root net, by default.")] = "",
 ) -> Response:
     router, tenant = call.router, call.tenant
-    model = await router.model(tenant, loaded(call, specification, version).id)
+    model = await tenant.model(loaded(call, specification, version).id)
     drawing = await router.sandbox.run(
         draw_net, model, net or model.root.id, tenant=tenant.id, seconds=_DRAW_SECONDS
     )
@@ -236,7 +236,7 @@ async def draw_specification(
 @api.get("/specifications/{specification}/schema")
 async def get_case_schema(call: Call, specification: Named, version: Version = "") -> Schemas:
     """What a launch takes, and what a completed case gives."""
-    model = await call.router.model(call.tenant, loaded(call, specification, version).id)
+    model = await call.tenant.model(loaded(call, specification, version).id)
     return _schemas(model, model.root)
 
 
@@ -249,7 +249,7 @@ async def get_task_schema(
     net: Annotated[str, Query(description="Where several nets have such a task.")] = "",
 ) -> Schemas:
     """What the task's work items show, and what completes them."""
-    model = await call.router.model(call.tenant, loaded(call, specification, version).id)
+    model = await call.tenant.model(loaded(call, specification, version).id)
     for one in (model.root, *model.nets.values()):
         if task in one.tasks and net in ("", one.id):
             return _schemas(model, model.parameters_of(one.tasks[task]))

@@ -28,8 +28,7 @@ from marina_router.rest.events import EventType, show_event
 from marina_router.rest.fields import Body, Text
 from marina_router.rest.resources import CaseDataRenderer
 from marina_router.rest.routing import reveals_secret, routes
-from marina_router.routing.router import Router, Undelivered
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant, Undelivered
 from marina_router.services.deliveries import failing_destinations
 
 api = routes("Webhooks")
@@ -90,7 +89,7 @@ def _shown(webhook: Destination) -> Webhook:
 
 
 async def _with_failures(call: Call, webhooks: list[Destination]) -> list[Webhook]:
-    failures = await failing_destinations(call.router, call.tenant) if webhooks else {}
+    failures = await failing_destinations(call.tenant) if webhooks else {}
     shown = [_shown(webhook) for webhook in webhooks]
     for webhook, one in zip(webhooks, shown, strict=True):
         if failure := failures.get(webhook.id):
@@ -169,12 +168,12 @@ async def delete_webhook(call: Call, webhook_id: str) -> None:
 
 
 async def deliver(
-    router: Router, tenant: Tenant, delivery: Deliver, _: Specification, history_event: HistoryEvent
+    tenant: Tenant, delivery: Deliver, _: Specification, history_event: HistoryEvent
 ) -> None:
     webhook = tenant.destinations[delivery.destination_id]
     if webhook.disabled_at or is_nominal_start(history_event.event):
         return
-    renderer = await CaseDataRenderer.of(router, tenant, delivery.specification_id)
+    renderer = await CaseDataRenderer.of(tenant, delivery.specification_id)
     event = await show_event(renderer, delivery.number, history_event)
     body = encode({"type": event["type"], "timestamp": event["at"], "data": event})
     message_id = f"msg_{webhook.name}_{delivery.number}_{history_event.sequence}"
@@ -183,7 +182,7 @@ async def deliver(
     ):  # numbers recur after a restore, times do not
         message_id += f"_{history_event.at}"
     now = str(int(time.time()))
-    key = _signing_key(router, tenant, webhook)
+    key = _signing_key(tenant, webhook)
     signature = hmac.digest(key, f"{message_id}.{now}.".encode() + body, "sha256")
     headers = {
         "Content-Type": "application/json",
@@ -191,11 +190,11 @@ async def deliver(
         "webhook-timestamp": now,
         "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
     }
-    response = await router.outbound.request(
+    response = await tenant.router.outbound.request(
         "POST", webhook.url, body, headers, _ANSWER_SECONDS, repeatable=True
     )
     if response.status == HTTPStatus.GONE:
-        await router.change(tenant, _disable, tenant.name, webhook)
+        await tenant.change(_disable, tenant.name, webhook)
     if not 200 <= response.status < 300:
         raise Undelivered.of(response)
 
@@ -209,9 +208,9 @@ def _disable(connection: Connection, tenant_id: int, tenant: str, webhook: Desti
         )
 
 
-def _signing_key(router: Router, tenant: Tenant, webhook: Destination) -> bytes:
+def _signing_key(tenant: Tenant, webhook: Destination) -> bytes:
     keys: dict[int, bytes] = tenant.memo.setdefault(_signing_key, {})
     if webhook.id not in keys:
-        secret = router.vault.unseal(webhook.secret)
+        secret = tenant.router.vault.unseal(webhook.secret)
         keys[webhook.id] = base64.b64decode(secret.removeprefix(_SECRET_PREFIX))
     return keys[webhook.id]

@@ -33,8 +33,8 @@ async def _log(chunks: AsyncIterator[bytes]) -> Response:
 
 @api.get("/cases/{case_id}/xes", **media("application/xml"))
 async def export_case_log(call: Call, case_id: CaseId, data: WithData = True) -> Response:
-    case = await search.case_row(call.router, call.tenant, whole_case(case_id))
-    return await _log(xes.export(call.router, call.tenant, number=case.number, with_data=data))
+    case = await search.case_row(call.tenant, whole_case(case_id))
+    return await _log(xes.export(call.tenant, number=case.number, with_data=data))
 
 
 @api.get("/specifications/{specification}/xes", **media("application/xml"))
@@ -45,7 +45,7 @@ async def export_specification_log(
     data: WithData = True,
 ) -> Response:
     name = name_in_path(call, specification)
-    ids = await search.specification_ids(call.router, call.tenant, name, version)
+    ids = await search.specification_ids(call.tenant, name, version)
     if not ids:
         raise Refusal(Cause.NOT_FOUND, f"There is no specification {name} {version}".strip() + ".")
-    return await _log(xes.export(call.router, call.tenant, ids, with_data=data))
+    return await _log(xes.export(call.tenant, ids, with_data=data))

@@ -12,36 +12,31 @@ from marina.protocol.messages import AnyMessage, ListCases, ListItems, OpenCase,
 from marina.runtime.retry import with_retries
 from marina.store.fleet import list_engines, read_placement
 from marina_router.routing.memory import reply_hold
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 
 MOST_CASES = 1_000_000
 MOST_CASES_WITH_ITEMS = 200_000
 MOST_BYTES = 128 * 1024 * 1024  # a list is held whole, in memory that all tenants share
 
 
-async def open_cases(router: Router, tenant: Tenant, specification_id: int = 0) -> list[OpenCase]:
+async def open_cases(tenant: Tenant, specification_id: int = 0) -> list[OpenCase]:
     """By number, without their items. Delayed launches are among them, as `scheduled`."""
     request = ListCases(tenant.id, specification_id)
-    return await _listed(router, tenant, request, MOST_CASES)
+    return await _listed(tenant, request, MOST_CASES)
 
 
-async def live_items(
-    router: Router, tenant: Tenant, specification_id: int = 0, task: str = ""
-) -> list[OpenCase]:
+async def live_items(tenant: Tenant, specification_id: int = 0, task: str = "") -> list[OpenCase]:
     request = ListItems(tenant.id, specification_id, task=task)
-    return await _listed(router, tenant, request, MOST_CASES_WITH_ITEMS)
+    return await _listed(tenant, request, MOST_CASES_WITH_ITEMS)
 
 
-async def _listed(
-    router: Router, tenant: Tenant, request: ListCases | ListItems, most: int
-) -> list[OpenCase]:
+async def _listed(tenant: Tenant, request: ListCases | ListItems, most: int) -> list[OpenCase]:
     hold = reply_hold(tenant.traffic.shares)
     before = hold.size
 
     async def attempt() -> list[OpenCase]:
         hold.resize(before)
-        return await _gather(router, tenant, request, most)
+        return await _gather(tenant, request, most)
 
     return await with_retries(attempt)
 
@@ -55,21 +50,21 @@ def check_list_size(size: int) -> None:
         )
 
 
-async def _gather(
-    router: Router, tenant: Tenant, request: ListCases | ListItems, most: int
-) -> list[OpenCase]:
+async def _gather(tenant: Tenant, request: ListCases | ListItems, most: int) -> list[OpenCase]:
     """Complete, or a refusal: a case that moved meanwhile could be in two shares or in none."""
-    placement, engines = await router.read(lambda c: (read_placement(c), list_engines(c)))
+    placement, engines = await tenant.router.read(lambda c: (read_placement(c), list_engines(c)))
     # An engine that has never had an epoch has no cases.
     holders = [engine.id for engine in engines if engine.epoch]
     for engine_id in holders:
-        router.engines.link_to(engine_id)  # or each repeat would set the others to work in vain
+        tenant.router.engines.link_to(
+            engine_id
+        )  # or each repeat would set the others to work in vain
     total = size = 0
     hold = reply_hold(tenant.traffic.shares)
 
     async def ask(engine_id: int, asked: ListCases | ListItems) -> AnyMessage:
         async with tenant.traffic.lists:
-            return await router.engines.call(engine_id, asked)
+            return await tenant.router.engines.call(engine_id, asked)
 
     async def share(engine_id: int) -> list[OpenCase]:
         nonlocal total, size
@@ -99,6 +94,6 @@ async def _gather(
     finally:
         for task in asking:
             task.cancel()
-    if await router.read(read_placement) != placement:
+    if await tenant.router.read(read_placement) != placement:
         raise Refusal(Cause.UNAVAILABLE, "Cases are moving between engines. Try again.")
     return list(merge(*shares, key=lambda case: case.number))

@@ -35,7 +35,7 @@ class Heartbeat:
         self,
         settings: RouterSettings,
         database: Database,
-        tenants: TenantCache,
+        tenants: TenantCache[Any],
         engines: Engines,
         meter: MetricsRecorder,
         fleet_seen: Callable[[list[str]], None],

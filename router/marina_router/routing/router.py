@@ -4,9 +4,10 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from functools import partial
 from ipaddress import ip_address
 from time import monotonic
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from cachetools import FIFOCache
 from sqlalchemy import Connection
@@ -26,17 +27,19 @@ from marina.store.fair_share import FairShareDatabase, current_tenant
 from marina.store.fleet import until_routers_have_seen
 from marina.store.model_cache import ModelCache
 from marina.store.secrets import Vault
-from marina.store.tenants import TenantState, revise
+from marina.store.specifications import SpecificationRecord
+from marina.store.tenants import TenantRecord, TenantState, revise
 from marina_router.delivery import outbound
 from marina_router.routing.engines import Engines
 from marina_router.routing.heartbeat import Heartbeat
 from marina_router.routing.memory import Holds, reply_hold
-from marina_router.routing.tenants import Tenant, TenantCache
+from marina_router.routing.tenants import TenantCache, Traffic
 from marina_router.routing.watches import Watches
 from marina_router.settings import RouterSettings
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
+TenantQuery = Callable[Concatenate[Connection, int, Arguments], Result]
 
 _PLACES = 200_000
 _OVER_RATE_PAUSE_SECONDS = 0.1
@@ -60,8 +63,83 @@ class Undelivered(Exception):
         return cls(reason, response.status in _OVERLOADED, response.retry_after)
 
 
+class Tenant:
+    """One revision of a tenant at one router. Any change to the tenant replaces it."""
+
+    def __init__(
+        self,
+        router: "Router",
+        record: TenantRecord,
+        loaded: list[SpecificationRecord],
+        traffic: Traffic,
+    ) -> None:
+        self.router = router
+        self.id = record.id
+        self.name = record.name
+        self.record = record
+        self.traffic = traffic
+        self.specifications = {specification.id: specification for specification in loaded}
+        self.by_key = {(one.key, one.version): one for one in loaded}
+        self.destinations = {one.id: one for one in record.destinations}
+        self.memo: dict[object, Any] = {}
+
+    async def read(
+        self,
+        query: TenantQuery[Arguments, Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """Run a query, with this tenant's id as its first argument."""
+        return await self.router.read(query, self.id, *args, **kwargs)
+
+    async def read_large(
+        self,
+        query: TenantQuery[Arguments, Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """Like `read`, but the result counts against the tenant's share of memory."""
+        return await reply_hold(self.traffic.shares).read(lambda: self.read(query, *args, **kwargs))
+
+    async def admit(self) -> None:
+        """Count a request against its tenant's rate. Only after it is authenticated."""
+        traffic, now = self.traffic, monotonic()
+        allowed = self.record.settings.quotas.requests_per_second
+        rate = allowed / self.router.heartbeat.routers_serving
+        burst = max(rate, 1) if allowed else 0
+        traffic.tokens = min(burst, traffic.tokens + (now - traffic.tokens_at) * rate)
+        traffic.tokens_at = now
+        if traffic.tokens < 1:
+            await asyncio.sleep(_OVER_RATE_PAUSE_SECONDS)  # or refusals would be a flood too
+            raise Refusal(
+                Cause.RATE, f"This tenant may make {allowed} requests a second. Slow down."
+            )
+        traffic.tokens -= 1
+
+    async def change(
+        self,
+        query: TenantQuery[Arguments, Result],
+        *args: Arguments.args,
+        **kwargs: Arguments.kwargs,
+    ) -> Result:
+        """Change what routers cache of a tenant. Returns when none serves the old state."""
+
+        def revised(connection: Connection) -> tuple[int, Result]:
+            return revise(connection, self.id), query(connection, self.id, *args, **kwargs)
+
+        revision, result = await self.router.database.write(revised)
+        await self.router.heartbeat.until_seen(revision)
+        await with_retries(lambda: until_routers_have_seen(self.router.database, revision))
+        return result
+
+    async def model(self, specification_id: int) -> Specification:
+        return self.router.models.cached(self.id, specification_id) or await with_retries(
+            lambda: self.router.models.get(self.id, specification_id)
+        )
+
+
 # Sends one event. It raises `Undelivered`, or the outbound client's errors.
-EventSender = Callable[["Router", Tenant, Deliver, Specification, HistoryEvent], Awaitable[None]]
+EventSender = Callable[[Tenant, Deliver, Specification, HistoryEvent], Awaitable[None]]
 
 
 class Router:
@@ -79,7 +157,7 @@ class Router:
         )
         self.background = BackgroundTasks()
         self.meter = MetricsRecorder()
-        self.tenants = TenantCache(self.database)
+        self.tenants = TenantCache(self.database, partial(Tenant, self))
         self.engines = Engines(self.vault.derive(SECRET_PURPOSE), self._handle, self.background)
         self.watches = Watches(self.engines)
         self.places: FIFOCache[tuple[int, int], Place] = FIFOCache(_PLACES)
@@ -123,59 +201,10 @@ class Router:
         current_tenant.set(tenant.id)
         return tenant
 
-    async def admit(self, tenant: Tenant) -> None:
-        """Count a request against its tenant's rate. Only after it is authenticated."""
-        traffic, now = tenant.traffic, monotonic()
-        allowed = tenant.record.settings.quotas.requests_per_second
-        rate = allowed / self.heartbeat.routers_serving
-        burst = max(rate, 1) if allowed else 0
-        traffic.tokens = min(burst, traffic.tokens + (now - traffic.tokens_at) * rate)
-        traffic.tokens_at = now
-        if traffic.tokens < 1:
-            await asyncio.sleep(_OVER_RATE_PAUSE_SECONDS)  # or refusals would be a flood too
-            raise Refusal(
-                Cause.RATE, f"This tenant may make {allowed} requests a second. Slow down."
-            )
-        traffic.tokens -= 1
-
     async def read(
         self, query: Query[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
         return await with_retries(lambda: self.database.read(query, *args, **kwargs))
-
-    async def read_large(
-        self,
-        tenant: Tenant,
-        query: Query[Arguments, Result],
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
-    ) -> Result:
-        """For a result that may hold a tenant's data. It counts against the tenant's share."""
-        return await reply_hold(tenant.traffic.shares).read(
-            lambda: self.read(query, *args, **kwargs)
-        )
-
-    async def change(
-        self,
-        tenant: Tenant,
-        query: Callable[Concatenate[Connection, int, Arguments], Result],
-        *args: Arguments.args,
-        **kwargs: Arguments.kwargs,
-    ) -> Result:
-        """Change what routers cache of a tenant. Returns when none serves the old state."""
-
-        def revised(connection: Connection) -> tuple[int, Result]:
-            return revise(connection, tenant.id), query(connection, tenant.id, *args, **kwargs)
-
-        revision, result = await self.database.write(revised)
-        await self.heartbeat.until_seen(revision)
-        await with_retries(lambda: until_routers_have_seen(self.database, revision))
-        return result
-
-    async def model(self, tenant: Tenant, specification_id: int) -> Specification:
-        return self.models.cached(tenant.id, specification_id) or await with_retries(
-            lambda: self.models.get(tenant.id, specification_id)
-        )
 
     def _bar_own_ports(self, addresses: list[str]) -> None:
         endpoints = list(self.settings.own_endpoints)
@@ -206,13 +235,13 @@ class Router:
             )
             if tenant is None or event_sender is None:
                 raise Undelivered("it is no longer registered")
-            specification = await self.model(tenant, delivery.specification_id)
+            specification = await tenant.model(delivery.specification_id)
             if delivery.size:
                 await reply_hold(tenant.traffic.shares).take(delivery.size)
             for history_event in delivery.history_events:
                 if link.closed:  # the engine has given this delivery to another router
                     return
-                await event_sender(self, tenant, delivery, specification, history_event)
+                await event_sender(tenant, delivery, specification, history_event)
                 count += 1
         except (outbound.Unreachable, outbound.ForbiddenUrl) as failure:
             error, unreachable = str(failure), True

@@ -3,15 +3,15 @@
 import asyncio
 from asyncio import Semaphore
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import Any
+from typing import Generic, Protocol, TypeVar
 
 from sqlalchemy import Connection
 
 from marina.runtime.retry import with_retries
 from marina.store.database import Database
-from marina.store.destinations import Destination
 from marina.store.specifications import SpecificationRecord, list_specifications
 from marina.store.tenants import TenantRecord, changes_since, find_tenant, read_tenant
 from marina_router.routing.memory import TenantShares
@@ -42,45 +42,46 @@ class Traffic:
     full_until: float = 0.0  # a launch has just been refused for a quota
 
 
-class Tenant:
-    """One revision of a tenant. Any change replaces it, and `memo` with it."""
+class Revision(Protocol):
+    """What the cache needs to know of the tenants that it holds."""
+
+    id: int
+    record: TenantRecord
+    traffic: Traffic
+
+
+Cached = TypeVar("Cached", bound=Revision)
+
+
+class TenantCache(Generic[Cached]):
+    """Loads tenants by id or name, and forgets each as soon as it has changed."""
 
     def __init__(
-        self, record: TenantRecord, loaded: list[SpecificationRecord], traffic: Traffic
+        self,
+        database: Database,
+        build: Callable[[TenantRecord, list[SpecificationRecord], Traffic], Cached],
     ) -> None:
-        self.id = record.id
-        self.name = record.name
-        self.record = record
-        self.traffic = traffic
-        self.specifications = {specification.id: specification for specification in loaded}
-        self.by_key = {(one.key, one.version): one for one in loaded}
-        self.destinations: dict[int, Destination] = {one.id: one for one in record.destinations}
-        # Each feature's own cache, under a key of its own. It must never hold a miss.
-        self.memo: dict[object, Any] = {}
-
-
-class TenantCache:
-    def __init__(self, database: Database) -> None:
+        self._build = build
         self.seen = 0
         self.traffic: dict[int, Traffic] = {}
         self._database = database
-        self._known: dict[int | str, Tenant] = {}
-        self._loading: dict[int | str, asyncio.Task[Tenant | None]] = {}
+        self._known: dict[int | str, Cached] = {}
+        self._loading: dict[int | str, asyncio.Task[Cached | None]] = {}
         self._revisions: dict[int, int] = {}
         self._last_caller = 0
         self._company_until = 0.0
 
-    def room_for_call(self, tenant: Tenant) -> Semaphore:
+    def room_for_call(self, tenant: Cached) -> Semaphore:
         if tenant.id != self._last_caller:
             self._company_until = monotonic() + _COMPANY_SECONDS if self._last_caller else 0
             self._last_caller = tenant.id
         alone = monotonic() > self._company_until
         return tenant.traffic.calls_alone if alone else tenant.traffic.calls_in_company
 
-    def cached(self, key: int | str) -> Tenant | None:
+    def cached(self, key: int | str) -> Cached | None:
         return self._known.get(key)
 
-    async def get(self, key: int | str, revision: int = 0) -> Tenant | None:
+    async def get(self, key: int | str, revision: int = 0) -> Cached | None:
         """By id or by name."""
         while (tenant := self._known.get(key)) is None or tenant.record.revision < revision:
             shared = key in self._loading
@@ -91,7 +92,7 @@ class TenantCache:
                 return None
         return tenant
 
-    async def _load(self, key: int | str) -> Tenant | None:
+    async def _load(self, key: int | str) -> Cached | None:
         try:
             found = await with_retries(lambda: self._database.read(_read, key))
         finally:
@@ -99,7 +100,7 @@ class TenantCache:
         if found is None:
             return None
         record, loaded = found
-        tenant = Tenant(record, loaded, self.traffic.setdefault(record.id, Traffic()))
+        tenant = self._build(record, loaded, self.traffic.setdefault(record.id, Traffic()))
         if record.revision >= self._revisions.get(record.id, 0):
             self._revisions[record.id] = record.revision
             self._known[record.id] = tenant

@@ -14,8 +14,7 @@ from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.store.analyses import known_verdicts, write_verdict
 from marina.store.specifications import SpecificationRecord
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.task_times import costs_from_history
 
 UPLOAD_SECONDS = 0.5
@@ -23,28 +22,26 @@ _GRACE_SECONDS = 2.0
 _SECONDS = 20.0
 
 
-async def _check(router: Router, tenant: Tenant, model: Specification, seconds: float) -> Report:
+async def _check(tenant: Tenant, model: Specification, seconds: float) -> Report:
     try:
-        return await router.sandbox.run(
+        return await tenant.router.sandbox.run(
             soundness.check, model, seconds, tenant=tenant.id, seconds=seconds + _GRACE_SECONDS
         )
     except Refusal as refusal:
         return undecided(refusal.message)
 
 
-async def _known(router: Router, tenant: Tenant, digest: str) -> dict[int, Report]:
-    stored = await router.read(known_verdicts, tenant.id, digest)
+async def _known(tenant: Tenant, digest: str) -> dict[int, Report]:
+    stored = await tenant.read(known_verdicts, digest)
     reports = ((position, msgspec.convert(verdict, Report)) for position, verdict in stored)
     return {position: one for position, one in reports if one.verdict is not Verdict.UNDECIDED}
 
 
-async def check_briefly(
-    router: Router, tenant: Tenant, document: str, models: list[Specification]
-) -> list[Report]:
+async def check_briefly(tenant: Tenant, document: str, models: list[Specification]) -> list[Report]:
     """For an upload, which this never refuses. Store the result with `keep`."""
-    known = await _known(router, tenant, hashlib.sha256(document.encode()).hexdigest())
+    known = await _known(tenant, hashlib.sha256(document.encode()).hexdigest())
     return [
-        known.get(position) or await _check(router, tenant, model, UPLOAD_SECONDS / len(models))
+        known.get(position) or await _check(tenant, model, UPLOAD_SECONDS / len(models))
         for position, model in enumerate(models)
     ]
 
@@ -57,20 +54,18 @@ def keep(
 
 
 async def report(
-    router: Router, tenant: Tenant, record: SpecificationRecord, seconds: float = soundness.SECONDS
+    tenant: Tenant, record: SpecificationRecord, seconds: float = soundness.SECONDS
 ) -> Report:
     """The stored verdict, unless there is none or it is undecided."""
-    if known := (await _known(router, tenant, record.digest)).get(record.position):
+    if known := (await _known(tenant, record.digest)).get(record.position):
         return known
-    made = await _check(router, tenant, await router.model(tenant, record.id), seconds)
-    await router.database.write(keep, [record], [made])
+    made = await _check(tenant, await tenant.model(record.id), seconds)
+    await tenant.router.database.write(keep, [record], [made])
     return made
 
 
-async def draw_finding(
-    router: Router, tenant: Tenant, model: Specification, finding: Finding
-) -> str:
-    return await router.sandbox.run(
+async def draw_finding(tenant: Tenant, model: Specification, finding: Finding) -> str:
+    return await tenant.router.sandbox.run(
         soundness.draw_finding, model, finding, tenant=tenant.id, seconds=_SECONDS
     )
 
@@ -83,23 +78,16 @@ def _some_partitions(
 
 
 async def list_partitions(
-    router: Router,
-    tenant: Tenant,
-    model: Specification,
-    max_tasks: int | None,
-    start: int,
-    limit: int,
+    tenant: Tenant, model: Specification, max_tasks: int | None, start: int, limit: int
 ) -> tuple[list[Partition], int]:
     """One page, and how many there are in all."""
-    return await router.sandbox.run(
+    return await tenant.router.sandbox.run(
         _some_partitions, model, max_tasks, start, limit, tenant=tenant.id, seconds=_SECONDS
     )
 
 
-async def why_not(
-    router: Router, tenant: Tenant, model: Specification, net: str, tasks: list[str]
-) -> str | None:
-    return await router.sandbox.run(
+async def why_not(tenant: Tenant, model: Specification, net: str, tasks: list[str]) -> str | None:
+    return await tenant.router.sandbox.run(
         partitions.why_not, model, net, tasks, tenant=tenant.id, seconds=_SECONDS
     )
 
@@ -112,7 +100,6 @@ def _plan(
 
 
 async def plan(
-    router: Router,
     tenant: Tenant,
     record: SpecificationRecord,
     cores: int,
@@ -122,9 +109,9 @@ async def plan(
     """The plan and its Gantt chart. `costs` is a file; without one they come from history."""
     if not 1 <= cores <= planning.MOST_CORES:
         raise Refusal(Cause.INVALID, f"A plan needs 1 to {planning.MOST_CORES} cores.")
-    run, model = router.sandbox.run, await router.model(tenant, record.id)
+    run, model = tenant.router.sandbox.run, await tenant.model(record.id)
     if costs:
         known = await run(planning.read_costs, costs, tenant=tenant.id, seconds=_SECONDS)
     else:
-        known = await costs_from_history(router, tenant, record.id)
+        known = await costs_from_history(tenant, record.id)
     return await run(_plan, model, cores, known, charted, tenant=tenant.id, seconds=_SECONDS)

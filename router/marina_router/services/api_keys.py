@@ -8,8 +8,7 @@ from marina.runtime.background import now_ms
 from marina.store import credentials
 from marina.store.credentials import ApiKey
 from marina.store.secrets import token_digest
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Router, Tenant
 
 MOST_KEYS = 200
 _KNOWN_KEYS = 100_000

@@ -7,8 +7,7 @@ from marina.core.refusals import Cause, Refusal
 from marina.store import attachments
 from marina.store.attachments import LAUNCHING, Attachment
 from marina.store.people import Person
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 
 FILE_BYTES = 10 * 1024 * 1024
 BYTES_PER_PERSON_AND_CASE = 100 * 1024 * 1024
@@ -16,40 +15,40 @@ _ID = re.compile("[0-9]{1,18}")
 _NO_FILE = "There is no such file."
 
 
-async def attach(
-    router: Router, tenant: Tenant, person: Person, number: int, name: str, content: bytes
-) -> int:
+async def attach(tenant: Tenant, person: Person, number: int, name: str, content: bytes) -> int:
     """`number` is 0 for a case that is yet to be launched."""
     if len(content) > FILE_BYTES:
         raise Refusal(
             Cause.LIMIT, f'A file may be {FILE_BYTES >> 20} MB at most; "{name}" is larger.'
         )
     file, room = Attachment(number, person.id, name, content), BYTES_PER_PERSON_AND_CASE
-    if added := await router.database.write(attachments.add_attachment, tenant.id, file, room):
+    if added := await tenant.router.database.write(
+        attachments.add_attachment, tenant.id, file, room
+    ):
         return added
     raise Refusal(Cause.QUOTA, f"One person may attach {room >> 20} MB to one case.")
 
 
-async def give_to_case(
-    router: Router, tenant: Tenant, person: Person, ids: Iterable[str], number: int
-) -> None:
+async def give_to_case(tenant: Tenant, person: Person, ids: Iterable[str], number: int) -> None:
     if own := [int(id) for id in ids if _ID.fullmatch(id)]:
-        await router.database.write(attachments.bind_attachments, tenant.id, person.id, own, number)
+        await tenant.router.database.write(
+            attachments.bind_attachments, tenant.id, person.id, own, number
+        )
 
 
-async def find_attachment(router: Router, tenant: Tenant, file_id: str) -> Attachment:
+async def find_attachment(tenant: Tenant, file_id: str) -> Attachment:
     wanted = int(file_id) if _ID.fullmatch(file_id) else 0
-    file = await router.read_large(tenant, attachments.read_attachment, tenant.id, wanted)
+    file = await tenant.read_large(attachments.read_attachment, wanted)
     if not file:
         raise Refusal(Cause.NOT_FOUND, _NO_FILE)
     return file
 
 
 async def fetch(
-    router: Router, tenant: Tenant, person: Person, file_id: str, number: int = 0, seen: str = ""
+    tenant: Tenant, person: Person, file_id: str, number: int = 0, seen: str = ""
 ) -> Attachment:
     """A clerk gets their own files, and those of case `number` that the data `seen` refers to."""
-    file = await find_attachment(router, tenant, file_id)
+    file = await find_attachment(tenant, file_id)
     shown = file.number in (number, LAUNCHING) and file_id in _ID.findall(seen)
     if not (shown or file.person == person.id or person.administrator):
         raise Refusal(Cause.NOT_FOUND, _NO_FILE)

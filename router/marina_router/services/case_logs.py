@@ -20,8 +20,7 @@ from marina.store.process_logs import CaseSelection, read_logged_cases
 from marina.store.steps import read_history_page
 from marina.store.texts import map_texts
 from marina_router.routing.memory import PAGE_BYTES, reply_hold
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.people import organisation_of
 from marina_router.services.process_log import CaseLog, Entry
 
@@ -33,28 +32,23 @@ _ROOT = re.compile(r"<([^\s/>?!]+)")
 
 
 async def case_logs(
-    router: Router,
     tenant: Tenant,
     choices: Sequence[CaseSelection],
     with_data: bool = False,
     data_later: bool = False,
 ) -> AsyncIterator[CaseLog]:
     """With `data_later`, a long history's data is left to `entries_with_data`."""
-    organisation = await organisation_of(router, tenant)
+    organisation = await organisation_of(tenant)
     hold = reply_hold(tenant.traffic.shares)
     before = hold.size
     for choice in choices:
         after = 0
-        while found := await router.read_large(
-            tenant, read_logged_cases, tenant.id, choice, after, _CASES_PER_READ
-        ):
+        while found := await tenant.read_large(read_logged_cases, choice, after, _CASES_PER_READ):
             for case in found:
-                model, fills = await router.model(tenant, case.specification_id), with_data
+                model, fills = await tenant.model(case.specification_id), with_data
                 if case.history_events is None:
                     fills = with_data and not data_later
-                    case.history_events = await _long_history(
-                        router, tenant, hold, case.number, fills
-                    )
+                    case.history_events = await _long_history(tenant, hold, case.number, fills)
                 if len(case.history_events) > _LONG_HISTORY:
                     log = await asyncio.to_thread(CaseLog, case, model, organisation)
                     await asyncio.to_thread(log.add_data, case.history_events if fills else [])
@@ -70,12 +64,12 @@ async def case_logs(
 
 
 async def entries_with_data(
-    router: Router, tenant: Tenant, log: CaseLog, with_data: bool
+    tenant: Tenant, log: CaseLog, with_data: bool
 ) -> AsyncIterator[list[Entry]]:
     """A log's entries, some at a time. Their data is dropped when the next are asked for."""
     done = 0
     if with_data and log.lacking:
-        async for page in _pages(router, tenant, log.case.number):
+        async for page in _pages(tenant, log.case.number):
             await asyncio.to_thread(log.add_data, page)
             end = bisect_right(log.entries, page[-1].sequence, key=lambda entry: entry.sequence)
             yield log.entries[done:end]
@@ -86,11 +80,11 @@ async def entries_with_data(
 
 
 async def _long_history(
-    router: Router, tenant: Tenant, hold: Hold, number: int, with_data: bool
+    tenant: Tenant, hold: Hold, number: int, with_data: bool
 ) -> list[HistoryEvent]:
     found: list[HistoryEvent] = []
     size = 0
-    async for page in _pages(router, tenant, number):
+    async for page in _pages(tenant, number):
         if not with_data:
             page = [replace(one, event=map_texts(one.event, _outline)) for one in page]
         size += (added := size_of(page))
@@ -105,12 +99,12 @@ async def _long_history(
     return found
 
 
-async def _pages(router: Router, tenant: Tenant, number: int) -> AsyncIterator[list[HistoryEvent]]:
+async def _pages(tenant: Tenant, number: int) -> AsyncIterator[list[HistoryEvent]]:
     whole, start = reply_hold(tenant.traffic.shares), 1
     while start:
         place = (tenant.id, number, start, _STEPS_PER_READ, PAGE_BYTES)
         with closing(Hold(whole.share, whole)) as hold:
-            page, start = await hold.read(partial(router.read, read_history_page, *place))
+            page, start = await hold.read(partial(tenant.router.read, read_history_page, *place))
             if page:
                 yield page
 

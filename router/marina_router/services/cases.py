@@ -20,8 +20,7 @@ from marina.store.specifications import launch_refusal
 from marina.store.tenants import reserve_case_numbers, skip_taken_numbers
 from marina_router.routing.engines import OutcomeUnknown
 from marina_router.routing.memory import reply_hold
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 
 HIGHEST_NUMBER = 10**15 - 1
 REFERENCE_LENGTH = 200
@@ -74,7 +73,6 @@ def split_item_id(item_id: str) -> tuple[int, str]:
 
 
 async def run(
-    router: Router,
     tenant: Tenant,
     number: int,
     actor: Actor,
@@ -85,16 +83,16 @@ async def run(
     call = _call(tenant, number, actor, command, once)
 
     async def attempt() -> Applied:
-        place = router.places.get((tenant.id, number))
-        if place is None or not router.engines.is_linked(place.engine_id):
-            place = await locate(router, tenant, number)
+        place = tenant.router.places.get((tenant.id, number))
+        if place is None or not tenant.router.engines.is_linked(place.engine_id):
+            place = await locate(tenant, number)
         call.local_id = place.local_id
         engine_id = place.engine_id
-        if place.ended and not router.engines.is_linked(engine_id):
-            engine_id = router.engines.any_linked()
-        answer = await _send(router, tenant, engine_id, call)
+        if place.ended and not tenant.router.engines.is_linked(engine_id):
+            engine_id = tenant.router.engines.any_linked()
+        answer = await _send(tenant, engine_id, call)
         if type(answer) is not Applied:
-            router.places.pop((tenant.id, number), None)
+            tenant.router.places.pop((tenant.id, number), None)
             raise Refusal(Cause.UNAVAILABLE, f"Case {number} is moving. Try again.")
         return answer
 
@@ -103,12 +101,12 @@ async def run(
     return Answer(applied.specification_id, applied.reply)
 
 
-async def locate(router: Router, tenant: Tenant, number: int) -> Place:
+async def locate(tenant: Tenant, number: int) -> Place:
     valid = 0 < number <= HIGHEST_NUMBER
-    place = await router.read(locate_case, tenant.id, number) if valid else None
+    place = await tenant.read(locate_case, number) if valid else None
     if place is None:
         raise no_such_case(number)
-    router.places[tenant.id, number] = place
+    tenant.router.places[tenant.id, number] = place
     return place
 
 
@@ -116,17 +114,15 @@ class NumberInUse(Refusal):
     pass
 
 
-async def launch(
-    router: Router, tenant: Tenant, specification_id: int, actor: Actor, command: Launch
-) -> int:
+async def launch(tenant: Tenant, specification_id: int, actor: Actor, command: Launch) -> int:
     """Under the tenant's next free number, which it returns."""
     while True:
-        number = await next_number(router, tenant)
+        number = await next_number(tenant)
         try:
-            await launch_as(router, tenant, number, specification_id, actor, command)
+            await launch_as(tenant, number, specification_id, actor, command)
             return number
         except NumberInUse:
-            await skip_numbers_in_use(router, tenant)
+            await skip_numbers_in_use(tenant)
         except Refusal as refusal:
             if refusal.cause is Cause.INVALID:  # surely unused, so leave no gap
                 tenant.traffic.numbers.appendleft(number)
@@ -134,7 +130,6 @@ async def launch(
 
 
 async def launch_as(
-    router: Router,
     tenant: Tenant,
     number: int,
     specification_id: int,
@@ -146,7 +141,7 @@ async def launch_as(
     _check_launch(number, command)
     # A launch that the commit rejects is costly for the engine's other tenants.
     doubtful = monotonic() < tenant.traffic.full_until and not (once and once.repeated)
-    if doubtful and (refusal := await router.read(launch_refusal, tenant.id, specification_id)):
+    if doubtful and (refusal := await tenant.read(launch_refusal, specification_id)):
         raise refusal
     call = _call(tenant, number, actor, command, once)
     call.specification_id = specification_id
@@ -154,16 +149,18 @@ async def launch_as(
 
     async def attempt() -> None:
         nonlocal cut_off
-        engine_id = router.engines.choose(tenant.id)
+        engine_id = tenant.router.engines.choose(tenant.id)
         try:
-            answer = await _send(router, tenant, engine_id, call)
+            answer = await _send(tenant, engine_id, call)
         except OutcomeUnknown:
             cut_off = True
             raise
         if type(answer) is not Applied:
             raise NumberInUse(Cause.CONFLICT, f"There already is a case {number}.")
         if answer.local_id:
-            router.places[tenant.id, number] = Place(engine_id, answer.local_id, specification_id)
+            tenant.router.places[tenant.id, number] = Place(
+                engine_id, answer.local_id, specification_id
+            )
 
     try:
         await with_retries(attempt)
@@ -188,30 +185,34 @@ def _check_launch(number: int, command: Launch | Adopt) -> None:
             raise Refusal(Cause.INVALID, "The time of the launch is out of range.")
 
 
-async def next_number(router: Router, tenant: Tenant) -> int:
+async def next_number(tenant: Tenant) -> int:
     traffic = tenant.traffic
     while not traffic.numbers:
         # All who wait for a block wake together. A lock would let one go per turn of the loop.
         if traffic.reserving is None or traffic.reserving.done():
-            traffic.reserving = asyncio.create_task(_reserve_block(router, tenant))
+            traffic.reserving = asyncio.create_task(_reserve_block(tenant))
         await asyncio.shield(traffic.reserving)
     return traffic.numbers.popleft()
 
 
-async def _reserve_block(router: Router, tenant: Tenant) -> None:
+async def _reserve_block(tenant: Tenant) -> None:
     """Blocks grow with the rate of launches, so a quiet tenant's numbers have no gaps."""
     traffic = tenant.traffic
     hurried = monotonic() - traffic.block_taken_at < _HURRIED_SECONDS
     traffic.block_size = min(_LARGEST_BLOCK, traffic.block_size * 2) if hurried else 1
     traffic.numbers += await with_retries(
-        lambda: router.database.write_statement(reserve_case_numbers, tenant.id, traffic.block_size)
+        lambda: tenant.router.database.write_statement(
+            reserve_case_numbers, tenant.id, traffic.block_size
+        )
     )
     traffic.block_taken_at = monotonic()
 
 
-async def skip_numbers_in_use(router: Router, tenant: Tenant) -> None:
+async def skip_numbers_in_use(tenant: Tenant) -> None:
     tenant.traffic.numbers.clear()
-    await with_retries(lambda: router.database.write_statement(skip_taken_numbers, tenant.id))
+    await with_retries(
+        lambda: tenant.router.database.write_statement(skip_taken_numbers, tenant.id)
+    )
 
 
 def _call(
@@ -225,18 +226,16 @@ def _call(
     return call
 
 
-async def _send(
-    router: Router, tenant: Tenant, engine_id: int, call: Apply, reserved: int = 0
-) -> object:
+async def _send(tenant: Tenant, engine_id: int, call: Apply, reserved: int = 0) -> object:
     """An answer that finds no room in the tenant's share is asked for again when there is some."""
-    traffic, room = tenant.traffic, router.tenants.room_for_call(tenant)
+    traffic, room = tenant.traffic, tenant.router.tenants.room_for_call(tenant)
     await room.acquire()
     traffic.open_calls += 1
     share = traffic.shares.replies
     free = (share.limit - share.used) // traffic.open_calls
     call.room = reserved or (free if free > SMALL else SMALL)
     try:
-        answer = await router.engines.call(engine_id, call)
+        answer = await tenant.router.engines.call(engine_id, call)
     finally:
         call.repeated = bool(call.request_id)
         traffic.open_calls -= 1
@@ -247,7 +246,7 @@ async def _send(
         hold, needed = reply_hold(traffic.shares), answer.size + SMALL  # it may grow meanwhile
         await hold.take(needed)
         try:
-            return await _send(router, tenant, engine_id, call, needed)
+            return await _send(tenant, engine_id, call, needed)
         finally:
             hold.add(-needed)
     return answer

@@ -11,8 +11,7 @@ from marina.core.items import SERVICE, Actor
 from marina.core.model import Specification, Task, Variable
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import Items
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.cases import IdempotentRequest, locate, run
 
 Json = dict[str, Any]
@@ -24,40 +23,35 @@ _SECONDS = 30.0
 
 
 async def as_json(
-    router: Router, tenant: Tenant, model: Specification, variables: Variables, document: str
+    tenant: Tenant, model: Specification, variables: Variables, document: str
 ) -> Json:
     if len(document) <= _ON_THE_SPOT_BYTES:
         return to_json(model, variables, document)
-    return await router.sandbox.run(
+    return await tenant.router.sandbox.run(
         to_json, model, variables, document, tenant=tenant.id, seconds=_SECONDS
     )
 
 
 async def as_document(
-    router: Router,
-    tenant: Tenant,
-    model: Specification,
-    variables: Variables,
-    root: str,
-    data: Json,
+    tenant: Tenant, model: Specification, variables: Variables, root: str, data: Json
 ) -> str:
     if len(msgspec.json.encode(data)) <= _ON_THE_SPOT_BYTES:
         return from_json(model, variables, root, data)
-    return await router.sandbox.run(
+    return await tenant.router.sandbox.run(
         from_json, model, variables, root, data, tenant=tenant.id, seconds=_SECONDS
     )
 
 
-async def model_of_case(router: Router, tenant: Tenant, number: int) -> Specification:
-    place = router.places.get((tenant.id, number)) or await locate(router, tenant, number)
-    return await router.model(tenant, place.specification_id)
+async def model_of_case(tenant: Tenant, number: int) -> Specification:
+    place = tenant.router.places.get((tenant.id, number)) or await locate(tenant, number)
+    return await tenant.model(place.specification_id)
 
 
 async def task_of(
-    router: Router, tenant: Tenant, number: int, item: str, once: IdempotentRequest | None = None
+    tenant: Tenant, number: int, item: str, once: IdempotentRequest | None = None
 ) -> tuple[Specification, Task]:
     """`once` is that of the command to come, whose first attempt may have ended the item."""
-    model = await model_of_case(router, tenant, number)
+    model = await model_of_case(tenant, number)
     name = item.partition(":")[2]
     tasks = [net.tasks[name] for net in model.nets.values() if name in net.tasks]
     if not tasks:
@@ -65,20 +59,15 @@ async def task_of(
     if len(tasks) == 1:
         return model, tasks[0]
     first = IdempotentRequest(once.request_id) if once else None
-    found = (await run(router, tenant, number, READER, ReadItems(item), Items, first)).reply.items
+    found = (await run(tenant, number, READER, ReadItems(item), Items, first)).reply.items
     return model, model.task(found[0].net, name) if found else tasks[0]
 
 
 async def output_document(
-    router: Router,
-    tenant: Tenant,
-    number: int,
-    item: str,
-    data: Json,
-    once: IdempotentRequest | None,
+    tenant: Tenant, number: int, item: str, data: Json, once: IdempotentRequest | None
 ) -> str:
     """For a merging check-in, which takes the item's input back without complaint."""
-    model, task = await task_of(router, tenant, number, item, once)
+    model, task = await task_of(tenant, number, item, once)
     declared = model.parameters_of(task)
     variables = declared.inputs | declared.outputs
-    return await as_document(router, tenant, model, variables, declared.id, data)
+    return await as_document(tenant, model, variables, declared.id, data)

@@ -4,15 +4,14 @@ import msgspec
 
 from marina.runtime.metrics import FailingDelivery
 from marina.store.fleet import SILENT_MS, list_engines
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 
 
-async def failing_destinations(router: Router, tenant: Tenant) -> dict[int, FailingDelivery]:
+async def failing_destinations(tenant: Tenant) -> dict[int, FailingDelivery]:
     """The oldest failure of each, by its id."""
     reported = [
         msgspec.convert(one, FailingDelivery)
-        for engine in await router.read(list_engines, True)
+        for engine in await tenant.router.read(list_engines, True)
         if engine.figures and engine.silent_ms <= SILENT_MS
         for one in engine.figures.get("failing", ())
     ]

@@ -13,16 +13,13 @@ from marina.runtime.retry import with_retries
 from marina.store import idempotency
 from marina.store.secrets import token_digest
 from marina.store.steps import first_reply
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services import cases
 
 
-async def check_launch(
-    router: Router, tenant: Tenant, model: Specification, actor: Actor, command: Launch
-) -> None:
+async def check_launch(tenant: Tenant, model: Specification, actor: Actor, command: Launch) -> None:
     """Refuses what an engine would, by running the first step on a case that is thrown away."""
-    await router.sandbox.step(
+    await tenant.router.sandbox.step(
         lambda context: apply(model, Case(), command, actor, context), now_ms(), tenant.id
     )
 
@@ -35,7 +32,6 @@ class Launched:
 
 
 async def launch_once(
-    router: Router,
     tenant: Tenant,
     specification_id: int,
     actor: Actor,
@@ -44,24 +40,26 @@ async def launch_once(
     content_hash: str,
 ) -> Launched:
     """All attempts under one key share a case number and a request id."""
-    row, write = (tenant.id, token_digest(key)), router.database.write_statement
-    spare = await cases.next_number(router, tenant)
+    row, write = (tenant.id, token_digest(key)), tenant.router.database.write_statement
+    spare = await cases.next_number(tenant)
     mine = idempotency.KeyUse(content_hash, secrets.token_hex(12), [spare])
     use = await with_retries(lambda: write(idempotency.claim_key, *row, mine))
     once = cases.IdempotentRequest(use.request_id, repeated=use.request_id != mine.request_id)
     (number,), differs = use.case_numbers, use.request_hash != content_hash
     if once.repeated:
         tenant.traffic.numbers.appendleft(spare)
-        if await router.read(first_reply, tenant.id, number, once.request_id):
+        if await tenant.read(first_reply, number, once.request_id):
             return Launched(number, True, differs)
     while True:
         try:
-            await cases.launch_as(router, tenant, number, specification_id, actor, command, once)
+            await cases.launch_as(tenant, number, specification_id, actor, command, once)
             return Launched(number, False, differs)
         except cases.NumberInUse:
-            await cases.skip_numbers_in_use(router, tenant)
-            choice = (0, number, await cases.next_number(router, tenant))
-            number = await router.database.write(idempotency.replace_case_number, *row, *choice)
+            await cases.skip_numbers_in_use(tenant)
+            choice = (0, number, await cases.next_number(tenant))
+            number = await tenant.router.database.write(
+                idempotency.replace_case_number, *row, *choice
+            )
         except Refusal as refusal:
             if refusal.cause is not Cause.UNAVAILABLE and not once.repeated:  # surely not launched
                 await write(idempotency.delete_key, *row)

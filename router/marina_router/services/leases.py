@@ -20,8 +20,7 @@ from marina.core.views import Items
 from marina.runtime.background import now_ms
 from marina.store.tenants import TenantState
 from marina_router.routing.memory import PAGE_BYTES, reply_hold
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.cases import Answer, IdempotentRequest, run, split_item_id
 from marina_router.services.data import Json, output_document
 from marina_router.services.long_polls import (
@@ -83,10 +82,10 @@ class Poll:
 
 
 async def take(
-    router: Router, tenant: Tenant, poll: Poll, check_caller: Callable[[], Awaitable[None]]
+    tenant: Tenant, poll: Poll, check_caller: Callable[[], Awaitable[None]]
 ) -> list[Leased]:
     """`check_caller` raises if the caller has gone, or may no longer have work."""
-    room = await waiting_room(router, tenant)
+    room = await waiting_room(tenant)
     backlogs = [room.backlog(task, poll.specifications) for task in dict.fromkeys(poll.tasks)]
     asked_at, waiter = monotonic(), asyncio.Event()
     until = asked_at + poll.wait_seconds
@@ -106,7 +105,7 @@ async def take(
             else:
                 for backlog in backlogs:
                     backlog.waiters[waiter] = None
-                if not await doze(router, waiter, until):
+                if not await doze(tenant.router, waiter, until):
                     break
         return []
     finally:
@@ -135,7 +134,7 @@ async def _try_all(
     room: LongPolls, tenant: Tenant, poll: Poll, backlogs: list[Backlog], keys: list[ItemKey]
 ) -> list[Leased]:
     try:
-        leased, untried = await _fill_page(room.router, tenant, poll, backlogs, keys)
+        leased, untried = await _fill_page(tenant, poll, backlogs, keys)
     finally:
         room.trying.difference_update(keys)
     if untried:
@@ -150,7 +149,7 @@ async def _try_all(
 
 
 async def _fill_page(
-    router: Router, tenant: Tenant, poll: Poll, backlogs: list[Backlog], keys: list[ItemKey]
+    tenant: Tenant, poll: Poll, backlogs: list[Backlog], keys: list[ItemKey]
 ) -> tuple[list[Leased], list[ItemKey]]:
     """Leases items until their data fills a page, and gives the keys that found no room too.
 
@@ -167,7 +166,7 @@ async def _fill_page(
         # The wait for room comes first, so that it takes nothing from the leases' time.
         await hold.take(reserved := expected * len(wave))
         tried = await asyncio.gather(
-            *(_try(router, tenant, poll, Lease(token, *key), most) for key in wave)
+            *(_try(tenant, poll, Lease(token, *key), most) for key in wave)
         )
         hold.add(-reserved)
         leased += (started := [one for one in tried if isinstance(one, Leased)])
@@ -182,13 +181,11 @@ async def _fill_page(
     return leased, keys
 
 
-async def _try(
-    router: Router, tenant: Tenant, poll: Poll, lease: Lease, most_bytes: int
-) -> Leased | Cause | None:
+async def _try(tenant: Tenant, poll: Poll, lease: Lease, most_bytes: int) -> Leased | Cause | None:
     actor, until = lease.actor(poll.worker), now_ms() + poll.lease_ms
     try:
         start = commands.StartItem(lease.item, until, most_bytes)
-        return _leased(lease, await run(router, tenant, lease.number, actor, start, Items))
+        return _leased(lease, await run(tenant, lease.number, actor, start, Items))
     except Refusal as refusal:
         if refusal.cause is _TOO_LARGE:
             return _TOO_LARGE
@@ -196,7 +193,7 @@ async def _try(
         if refusal.cause in (Cause.INVALID, Cause.LIMIT) and now_ms() < until:
             with contextlib.suppress(Refusal):
                 failure = commands.FailItem(lease.item, refusal.message)
-                await run(router, tenant, lease.number, actor, failure, Items)
+                await run(tenant, lease.number, actor, failure, Items)
         return None
 
 
@@ -206,41 +203,30 @@ def _leased(lease: Lease, answer: Answer[Items]) -> Leased:
 
 
 async def extend(
-    router: Router,
-    tenant: Tenant,
-    name: str,
-    lease: Lease,
-    lease_ms: int,
-    once: IdempotentRequest | None,
+    tenant: Tenant, name: str, lease: Lease, lease_ms: int, once: IdempotentRequest | None
 ) -> Leased:
     command = commands.ExtendLease(lease.item, now_ms() + lease_ms)
-    return await _as_holder(router, tenant, name, lease, command, once)
+    return await _as_holder(tenant, name, lease, command, once)
 
 
-async def complete(router: Router, tenant: Tenant, name: str, lease: Lease, data: Json) -> Leased:
+async def complete(tenant: Tenant, name: str, lease: Lease, data: Json) -> Leased:
     once = _ending(lease, ("complete", data))
-    document = await output_document(router, tenant, lease.number, lease.item, data, once)
+    document = await output_document(tenant, lease.number, lease.item, data, once)
     keep = Keep.IF_SUSPENDED if tenant.record.state is TenantState.ACTIVE else Keep.ALWAYS
     command = commands.CompleteItem(lease.item, document, merge=True, keep=keep)
-    return await _end(router, tenant, name, lease, command, once)
+    return await _end(tenant, name, lease, command, once)
 
 
 async def fail(
-    router: Router,
-    tenant: Tenant,
-    name: str,
-    lease: Lease,
-    reason: str,
-    retries: int,
-    backoff_ms: int,
+    tenant: Tenant, name: str, lease: Lease, reason: str, retries: int, backoff_ms: int
 ) -> Leased:
     command = _while_held(lease, commands.FailItem(lease.item, reason, retries, backoff_ms))
-    return await _end(router, tenant, name, lease, command, _ending(lease, "fail"))
+    return await _end(tenant, name, lease, command, _ending(lease, "fail"))
 
 
-async def release(router: Router, tenant: Tenant, name: str, lease: Lease) -> Leased:
+async def release(tenant: Tenant, name: str, lease: Lease) -> Leased:
     command = _while_held(lease, commands.ReleaseItem(lease.item))
-    return await _end(router, tenant, name, lease, command, _ending(lease, "release"))
+    return await _end(tenant, name, lease, command, _ending(lease, "release"))
 
 
 def _while_held(lease: Lease, command: AnyCommand) -> AnyCommand:
@@ -255,33 +241,21 @@ def _ending(lease: Lease, how: object) -> IdempotentRequest:
 
 
 async def _end(
-    router: Router,
-    tenant: Tenant,
-    name: str,
-    lease: Lease,
-    command: AnyCommand,
-    once: IdempotentRequest,
+    tenant: Tenant, name: str, lease: Lease, command: AnyCommand, once: IdempotentRequest
 ) -> Leased:
     try:
-        return await _as_holder(router, tenant, name, lease, command, once)
+        return await _as_holder(tenant, name, lease, command, once)
     except Refusal as refusal:
         if refusal.cause not in _LOST:
             raise
-    return await _as_holder(
-        router, tenant, name, lease, command, IdempotentRequest(once.request_id)
-    )
+    return await _as_holder(tenant, name, lease, command, IdempotentRequest(once.request_id))
 
 
 async def _as_holder(
-    router: Router,
-    tenant: Tenant,
-    name: str,
-    lease: Lease,
-    command: AnyCommand,
-    once: IdempotentRequest | None,
+    tenant: Tenant, name: str, lease: Lease, command: AnyCommand, once: IdempotentRequest | None
 ) -> Leased:
     try:
-        answer = await run(router, tenant, lease.number, lease.actor(name), command, Items, once)
+        answer = await run(tenant, lease.number, lease.actor(name), command, Items, once)
     except Refusal as refusal:
         if refusal.cause in (Cause.FORBIDDEN, Cause.CONFLICT):
             why = f"The lease is over. {refusal}"

@@ -14,8 +14,8 @@ from time import monotonic
 from marina.core.views import CaseState
 from marina.protocol.messages import Notice
 from marina.store.search import Position, free_items
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant, Traffic
+from marina_router.routing.router import Router, Tenant
+from marina_router.routing.tenants import Traffic
 from marina_router.services.search import case_row
 
 LOOK_SECONDS = 1.0  # notices can be lost, so the database is asked this often
@@ -79,15 +79,15 @@ class Backlog:
 
 
 class LongPolls:
-    def __init__(self, router: Router, tenant: Tenant) -> None:
-        self.router = router
+    def __init__(self, tenant: Tenant) -> None:
+        self.router = tenant.router
         self.tenant_id = tenant.id
         self.trying: set[ItemKey] = set()
         self.case_waiters: dict[int, set[asyncio.Event]] = defaultdict(set)
         self.listening = asyncio.Event()
         self.used_at = monotonic()
         self._backlogs: dict[str, dict[Specifications, Backlog]] = defaultdict(dict)
-        router.background.start(self._listen(tenant.traffic))
+        tenant.router.background.start(self._listen(tenant.traffic))
 
     def backlog(self, task: str, specifications: Specifications) -> Backlog:
         of_task = self._backlogs[task]
@@ -141,10 +141,10 @@ class LongPolls:
 _rooms: dict[Traffic, LongPolls] = {}
 
 
-async def waiting_room(router: Router, tenant: Tenant) -> LongPolls:
+async def waiting_room(tenant: Tenant) -> LongPolls:
     room = _rooms.get(tenant.traffic)
     if room is None:
-        room = _rooms[tenant.traffic] = LongPolls(router, tenant)
+        room = _rooms[tenant.traffic] = LongPolls(tenant)
     room.used_at = monotonic()
     await room.listening.wait()
     return room
@@ -167,15 +167,15 @@ async def doze(router: Router, waiter: asyncio.Event, until: float) -> bool:
     return True
 
 
-async def until_case_stops(router: Router, tenant: Tenant, number: int, seconds: float) -> None:
+async def until_case_stops(tenant: Tenant, number: int, seconds: float) -> None:
     """Until it has ended or is deadlocked, or the time is up."""
     until, waiter = monotonic() + seconds, asyncio.Event()
-    room = await waiting_room(router, tenant)
+    room = await waiting_room(tenant)
     waiters = room.case_waiters[number]
     waiters.add(waiter)
     try:
-        while (await case_row(router, tenant, number)).state in _GOING_ON:
-            if not await doze(router, waiter, until):
+        while (await case_row(tenant, number)).state in _GOING_ON:
+            if not await doze(tenant.router, waiter, until):
                 return
     finally:
         waiters.discard(waiter)

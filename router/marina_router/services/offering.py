@@ -14,8 +14,7 @@ from marina.runtime.retry import ignoring_refusals
 from marina.store.destinations import DEFAULT_WORKLIST, Destination, Kind
 from marina.store.people import Person
 from marina.store.worklist import count_turn, queue_lengths, read_turns, unoffered_tasks
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.cases import IdempotentRequest, run
 from marina_router.services.people import organisation_of
 from marina_router.services.resourcing import allocation
@@ -52,19 +51,15 @@ def has_rule(tenant: Tenant, spec: Specification, task: Task) -> bool:
     )
 
 
-async def offers_of(router: Router, tenant: Tenant) -> Offers:
+async def offers_of(tenant: Tenant) -> Offers:
     if Offers not in tenant.memo:
-        tenant.memo[Offers] = Offers(await organisation_of(router, tenant))
+        tenant.memo[Offers] = Offers(await organisation_of(tenant))
     offers: Offers = tenant.memo[Offers]
     return offers
 
 
 async def event_sender(
-    router: Router,
-    tenant: Tenant,
-    delivery: Deliver,
-    spec: Specification,
-    history_event: HistoryEvent,
+    tenant: Tenant, delivery: Deliver, spec: Specification, history_event: HistoryEvent
 ) -> None:
     event, number = history_event.event, delivery.number
     if outside_worklist(tenant):
@@ -72,56 +67,49 @@ async def event_sender(
     if isinstance(event, ItemEnabled | ItemChanged):
         # `distribute` sends it only after it has seen that no earlier attempt took effect.
         once = IdempotentRequest(f"worklist:{history_event.sequence}", repeated=False)
-        await distribute(router, tenant, number, event.item.id, once)
+        await distribute(tenant, number, event.item.id, once)
     elif isinstance(event, CaseResumed):
-        await _start_allocated(router, tenant, number)
+        await _start_allocated(tenant, number)
 
 
 async def distribute(
-    router: Router, tenant: Tenant, number: int, item_id: str, once: IdempotentRequest | None = None
+    tenant: Tenant, number: int, item_id: str, once: IdempotentRequest | None = None
 ) -> bool:
     """Gives whether it made an offer. A repeat finishes what an earlier attempt left undone."""
     offered = starts = False
     with ignoring_refusals():  # it may have been taken, done or cancelled meanwhile
-        answer = await run(
-            router, tenant, number, WORKLIST_ACTOR, commands.ReadItems(item_id), Items
-        )
+        answer = await run(tenant, number, WORKLIST_ACTOR, commands.ReadItems(item_id), Items)
         item, specification_id = answer.reply.items[0], answer.specification_id
-        task = (await router.model(tenant, specification_id)).task(item.net, item.task)
+        task = (await tenant.model(specification_id)).task(item.net, item.task)
         starts = bool(task.resourcing and task.resourcing.system_starts)
-        offered = await _offer(router, tenant, number, specification_id, item, task, once)
+        offered = await _offer(tenant, number, specification_id, item, task, once)
     if starts:
-        await _start_allocated(router, tenant, number, item_id)
+        await _start_allocated(tenant, number, item_id)
     return offered
 
 
-async def _start_allocated(router: Router, tenant: Tenant, number: int, item_id: str = "") -> None:
+async def _start_allocated(tenant: Tenant, number: int, item_id: str = "") -> None:
     """Starts that item, or all of the case's, where a person holds it and the system starts it."""
     with ignoring_refusals():
-        answer = await run(
-            router, tenant, number, WORKLIST_ACTOR, commands.ReadItems(item_id), Items
-        )
-        spec = await router.model(tenant, answer.specification_id)
-        people = (await organisation_of(router, tenant)).people
+        answer = await run(tenant, number, WORKLIST_ACTOR, commands.ReadItems(item_id), Items)
+        spec = await tenant.model(answer.specification_id)
+        people = (await organisation_of(tenant)).people
         for item in answer.reply.items:
             if item.status is Status.ENABLED and (person := people.get(person_in(item.holder))):
                 task = spec.task(item.net, item.task)
-                await start_if_automatic(router, tenant, number, item.id, task, person)
+                await start_if_automatic(tenant, number, item.id, task, person)
 
 
-async def until_distributed(
-    router: Router, tenant: Tenant, spec: Specification, number: int
-) -> None:
+async def until_distributed(tenant: Tenant, spec: Specification, number: int) -> None:
     """Wait a moment for the case's new offers, so that the next page already shows them."""
     for pause in () if outside_worklist(tenant) else (0.01, 0.02, 0.04, 0.08, 0.16):
-        waiting = await router.read(unoffered_tasks, tenant.id, number)
+        waiting = await tenant.read(unoffered_tasks, number)
         if not any(has_rule(tenant, spec, spec.task(*task)) for task in waiting):
             return
         await asyncio.sleep(pause)
 
 
 async def _offer(
-    router: Router,
     tenant: Tenant,
     number: int,
     specification_id: int,
@@ -137,36 +125,35 @@ async def _offer(
         or not (resourcing and resourcing.system_offers)
     ):
         return False
-    offers = await offers_of(router, tenant)
-    audience = await _audience(router, tenant, number, item, resourcing)
+    offers = await offers_of(tenant)
+    audience = await _audience(tenant, number, item, resourcing)
     if not (parties := offers.parties(audience)):
         return False
     offer = commands.OfferItem(item_id, parties)
     if item.is_free and is_pileable(resourcing):
         reached = offers.members(audience)
-        if piler := await _piler(router, tenant, specification_id, task, resourcing, reached):
+        if piler := await _piler(tenant, specification_id, task, resourcing, reached):
             with ignoring_refusals():  # then it is offered as usual
                 actor = Actor(piler.login, piler.holder)
                 started = commands.Together([offer, commands.StartItem(item_id)])
-                await run(router, tenant, number, actor, started, Items, once)
+                await run(tenant, number, actor, started, Items, once)
                 return True
     allocator = allocation.allocator_of(resourcing)
     members = offers.members(audience) if allocator and item.is_free else ()
     if not members:
-        await run(router, tenant, number, WORKLIST_ACTOR, offer, Items, once)
+        await run(tenant, number, WORKLIST_ACTOR, offer, Items, once)
         return True
-    people = (await organisation_of(router, tenant)).people
+    people = (await organisation_of(tenant)).people
     candidates = [people[id].holder for id in members]
     # One at a time, or a burst of items would all find the same queue the shortest.
     async with tenant.memo.setdefault((distribute, specification_id, task.id), asyncio.Lock()):
-        holder = await _choose(router, tenant, specification_id, task.id, allocator, candidates)
+        holder = await _choose(tenant, specification_id, task.id, allocator, candidates)
         both = commands.Together([offer, commands.AssignItem(item_id, holder)])
-        await run(router, tenant, number, WORKLIST_ACTOR, both, Items, once)
+        await run(tenant, number, WORKLIST_ACTOR, both, Items, once)
     return True
 
 
 async def _piler(
-    router: Router,
     tenant: Tenant,
     specification_id: int,
     task: Task,
@@ -174,56 +161,47 @@ async def _piler(
     reached: frozenset[str],
 ) -> Person | None:
     """Who piled the task first, of those who may do this item."""
-    organisation = await organisation_of(router, tenant)
-    turns = await router.read(read_turns, tenant.id, specification_id, task.id)
+    organisation = await organisation_of(tenant)
+    turns = await tenant.read(read_turns, specification_id, task.id)
     for _, id in sorted((t.piled_at, person_in(h)) for h, t in turns.items() if t.piled_at):
         if id in reached and may_pile(organisation, resourcing, organisation.people[id]):
             return organisation.people[id]
     return None
 
 
-async def _audience(
-    router: Router, tenant: Tenant, number: int, item: Item, resourcing: Resourcing
-) -> Audience:
+async def _audience(tenant: Tenant, number: int, item: Item, resourcing: Resourcing) -> Audience:
     if not depends_on_case(resourcing):
         return audience_of(resourcing, {}, {})
-    case = (await run(router, tenant, number, WORKLIST_ACTOR, commands.ReadCase(), CaseView)).reply
+    case = (await run(tenant, number, WORKLIST_ACTOR, commands.ReadCase(), CaseView)).reply
     data = next((net.data for net in case.nets if net.path == item.net_path), case.data)
     return audience_of(resourcing, split_values(data)[1], case.performers)
 
 
 async def _choose(
-    router: Router,
-    tenant: Tenant,
-    specification_id: int,
-    task: str,
-    allocator: str,
-    holders: list[str],
+    tenant: Tenant, specification_id: int, task: str, allocator: str, holders: list[str]
 ) -> str:
     if allocator in allocation.BY_TURNS:
-        turns = await router.read(read_turns, tenant.id, specification_id, task)
+        turns = await tenant.read(read_turns, specification_id, task)
         holder = allocation.choose(allocator, holders, turns, {})
-        await router.database.write(count_turn, tenant.id, specification_id, task, holder)
+        await tenant.router.database.write(count_turn, tenant.id, specification_id, task, holder)
         return holder
-    queues = {} if allocator == allocation.RANDOM else await router.read(queue_lengths, tenant.id)
+    queues = {} if allocator == allocation.RANDOM else await tenant.read(queue_lengths)
     return allocation.choose(allocator, holders, {}, queues)
 
 
 async def start_if_automatic(
-    router: Router, tenant: Tenant, number: int, item_id: str, task: Task, person: Person
+    tenant: Tenant, number: int, item_id: str, task: Task, person: Person
 ) -> None:
     """If it cannot start, it stays with the person, and an obstacle becomes an incident."""
     if task.resourcing and task.resourcing.system_starts:
         with ignoring_refusals():
-            await start_for(router, tenant, number, item_id, task, person)
+            await start_for(tenant, number, item_id, task, person)
 
 
-async def start_for(
-    router: Router, tenant: Tenant, number: int, item_id: str, task: Task, person: Person
-) -> Item:
+async def start_for(tenant: Tenant, number: int, item_id: str, task: Task, person: Person) -> Item:
     """Further instances are open to the audience, unless the task was given to this one person."""
     actor = Actor(person.login, person.holder)
-    answer = await run(router, tenant, number, actor, commands.StartItem(item_id), Items)
+    answer = await run(tenant, number, actor, commands.StartItem(item_id), Items)
     started = answer.reply.items[0]
     allocated = not started.offered or (
         task.resourcing and allocation.allocator_of(task.resourcing)
@@ -231,8 +209,8 @@ async def start_for(
     if task.instances and started.id != item_id and allocated:
         with ignoring_refusals():
             children = commands.ReadItems(item_id, children=True)
-            others = (await run(router, tenant, number, actor, children, Items)).reply.items
+            others = (await run(tenant, number, actor, children, Items)).reply.items
             if free := [other for other in others if other.is_free]:
                 claims = commands.Together([commands.AssignItem(i.id, actor.holder) for i in free])
-                await run(router, tenant, number, actor, claims, Items)
+                await run(tenant, number, actor, claims, Items)
     return started

@@ -20,8 +20,7 @@ from marina.runtime.retry import ignoring_refusals
 from marina.store.people import Person, Roster, edit_roster, read_roster
 from marina.store.search import ItemFilter
 from marina.store.secrets import PUBLIC_PASSWORD, is_public, yawl_digest
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.cases import run
 from marina_router.services.resourcing import edits
 from marina_router.services.resourcing.changes import Imported, import_into
@@ -43,35 +42,33 @@ _hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
 _hashing = ThreadPoolExecutor(2, "passwords")
 
 
-async def organisation_of(router: Router, tenant: Tenant) -> Organisation:
+async def organisation_of(tenant: Tenant) -> Organisation:
     if Organisation not in tenant.memo:
-        tenant.memo[Organisation] = Organisation(await router.read(read_roster, tenant.id))
+        tenant.memo[Organisation] = Organisation(await tenant.read(read_roster))
     organisation: Organisation = tenant.memo[Organisation]
     return organisation
 
 
-async def _edit(
-    router: Router, tenant: Tenant, edit: Callable[[Roster], Result], change: Change | None
-) -> Result:
+async def _edit(tenant: Tenant, edit: Callable[[Roster], Result], change: Change | None) -> Result:
     query = partial(edit_roster, edit=edit)
-    result: Result = await (change(query) if change else router.change(tenant, query))
+    result: Result = await (change(query) if change else tenant.change(query))
     return result
 
 
-async def preview_file(router: Router, tenant: Tenant, data: bytes) -> Imported:
+async def preview_file(tenant: Tenant, data: bytes) -> Imported:
     """What `import_file` would do now. It refuses what that would refuse, and changes nothing."""
-    listing = await _read_file(router, tenant, data)
-    digests = _new_digests(await organisation_of(router, tenant), listing.people)
-    roster = await router.read(read_roster, tenant.id)
+    listing = await _read_file(tenant, data)
+    digests = _new_digests(await organisation_of(tenant), listing.people)
+    roster = await tenant.read(read_roster)
     return await asyncio.to_thread(import_into, roster, listing, digests)
 
 
 async def import_file(
-    router: Router, tenant: Tenant, data: bytes, change: Change | None = None, fingerprint: str = ""
+    tenant: Tenant, data: bytes, change: Change | None = None, fingerprint: str = ""
 ) -> Imported:
     """All or nothing. With a preview's `fingerprint`, only if the changes are still those."""
-    listing = await _read_file(router, tenant, data)
-    hashes = await _new_hashes(router, tenant, listing.people)
+    listing = await _read_file(tenant, data)
+    hashes = await _new_hashes(tenant, listing.people)
 
     def merge(roster: Roster) -> Imported:
         imported = import_into(roster, listing, hashes)
@@ -82,13 +79,15 @@ async def import_file(
             )
         return imported
 
-    return await _edit(router, tenant, merge, change)
+    return await _edit(tenant, merge, change)
 
 
-async def _read_file(router: Router, tenant: Tenant, data: bytes) -> Listing:
-    units = (await organisation_of(router, tenant)).units.values()
+async def _read_file(tenant: Tenant, data: bytes) -> Listing:
+    units = (await organisation_of(tenant)).units.values()
     known = {(unit.kind, fold(unit.name)) for unit in units}
-    listing = await router.sandbox.run(read_people, data, known, tenant=tenant.id, seconds=30.0)
+    listing = await tenant.router.sandbox.run(
+        read_people, data, known, tenant=tenant.id, seconds=30.0
+    )
     if not listing.people and not listing.units:
         raise Refusal(Cause.INVALID, "The file lists nobody.")
     edits.check_entries(listing.people)
@@ -96,21 +95,17 @@ async def _read_file(router: Router, tenant: Tenant, data: bytes) -> Listing:
 
 
 async def put_people(
-    router: Router,
-    tenant: Tenant,
-    people: list[PersonEntry],
-    units: list[UnitEntry],
-    change: Change | None = None,
+    tenant: Tenant, people: list[PersonEntry], units: list[UnitEntry], change: Change | None = None
 ) -> Merged:
     """All of them, or none."""
     edits.check_entries(people)
-    hashes = await _new_hashes(router, tenant, people)
+    hashes = await _new_hashes(tenant, people)
     merge = partial(edits.merge, people=people, units=units, hashes=hashes)
-    return await _edit(router, tenant, merge, change)
+    return await _edit(tenant, merge, change)
 
 
-async def _new_hashes(router: Router, tenant: Tenant, people: list[PersonEntry]) -> dict[str, str]:
-    digests = _new_digests(await organisation_of(router, tenant), people)
+async def _new_hashes(tenant: Tenant, people: list[PersonEntry]) -> dict[str, str]:
+    digests = _new_digests(await organisation_of(tenant), people)
     return {
         login: await _in_turn(tenant, partial(_hasher.hash, digest))
         for login, digest in digests.items()
@@ -160,16 +155,16 @@ async def _in_turn(tenant: Tenant, hashing: Callable[[], Result]) -> Result:
 
 
 async def remove_person(
-    router: Router, tenant: Tenant, person: Person, actor: Actor, change: Change | None = None
+    tenant: Tenant, person: Person, actor: Actor, change: Change | None = None
 ) -> None:
     """Their work goes back to those to whom it was offered."""
 
     def remove(roster: Roster) -> None:
         roster.people.pop(person.id, None)
 
-    await _release_all(router, tenant, person, actor)
-    await _edit(router, tenant, remove, change)
-    await _release_all(router, tenant, person, actor)  # what reached them in between
+    await _release_all(tenant, person, actor)
+    await _edit(tenant, remove, change)
+    await _release_all(tenant, person, actor)  # what reached them in between
 
 
 def releasing(item_id: str, status: str) -> AnyCommand:
@@ -178,13 +173,13 @@ def releasing(item_id: str, status: str) -> AnyCommand:
     return Together([ResumeItem(item_id), release]) if status == Status.SUSPENDED else release
 
 
-async def _release_all(router: Router, tenant: Tenant, person: Person, actor: Actor) -> None:
+async def _release_all(tenant: Tenant, person: Person, actor: Actor) -> None:
     as_holder, cursor = Actor(actor.name, person.holder, performer=actor.holder), ""
     while True:
-        page = await find_items(router, tenant, ItemFilter(holder=person.holder), cursor)
+        page = await find_items(tenant, ItemFilter(holder=person.holder), cursor)
         for row in page.rows:
             release = releasing(f"{row.path}:{row.task}", row.status)
             with ignoring_refusals():
-                await run(router, tenant, row.number, as_holder, release, Items)
+                await run(tenant, row.number, as_holder, release, Items)
         if not (cursor := page.cursor):
             return

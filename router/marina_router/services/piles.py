@@ -9,8 +9,7 @@ from marina.runtime.retry import ignoring_refusals
 from marina.store import worklist
 from marina.store.people import Person
 from marina.store.worklist import Pile
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.offering import offers_of
 from marina_router.services.resourcing.privileges import ItemAction, is_pileable, may_pile
 from marina_router.services.work import Work, open_work
@@ -33,9 +32,7 @@ async def can_begin(work: Work) -> bool:
         return False
     if not may_pile(work.organisation, work.resourcing, work.person):
         return False
-    turns = await work.router.read(
-        worklist.read_turns, work.tenant.id, work.specification_id, work.task.id
-    )
+    turns = await work.tenant.read(worklist.read_turns, work.specification_id, work.task.id)
     people = work.organisation.people.values()
     pilers = (one for one in people if one.holder in turns and turns[one.holder].piled_at)
     return not any(may_pile(work.organisation, work.resourcing, one) for one in pilers)
@@ -43,7 +40,7 @@ async def can_begin(work: Work) -> bool:
 
 async def begin(work: Work) -> int:
     """Also starts this item and those of the task that are on offer. Gives how many started."""
-    router, tenant, person = work.router, work.tenant, work.person
+    router, tenant, person = work.tenant.router, work.tenant, work.person
     if not await can_begin(work):
         raise Refusal(Cause.FORBIDDEN, "You may not pile this task, or it is piled already.")
     started = 0
@@ -52,36 +49,36 @@ async def begin(work: Work) -> int:
         started = 1
     pile = Pile(work.specification_id, work.task.id, person.holder)
     await router.database.write(worklist.set_piled, tenant.id, pile, True)
-    offers = await offers_of(router, tenant)
-    parties = await router.read(worklist.offered_parties, tenant.id)
+    offers = await offers_of(tenant)
+    parties = await tenant.read(worklist.offered_parties)
     own = [party for party in parties if offers.includes(party, person.id)]
-    rows = await router.read(worklist.offered_items, tenant.id, own, None, _LOOKED_AT)
+    rows = await tenant.read(worklist.offered_items, own, None, _LOOKED_AT)
     for row in [row for row in rows if (row.specification_id, row.task) == pile[:2]][
         :TAKEN_AT_ONCE
     ]:
         with ignoring_refusals():  # someone else was quicker
-            await (await open_work(router, tenant, person, row.number, row.serial)).start()
+            await (await open_work(tenant, person, row.number, row.serial)).start()
             started += 1
     return started
 
 
-async def listed(router: Router, tenant: Tenant, person: Person) -> list[Piled]:
+async def listed(tenant: Tenant, person: Person) -> list[Piled]:
     """A person's own piles. An administrator sees everybody's."""
     found = []
-    for pile in await router.read(worklist.read_piles, tenant.id):
+    for pile in await tenant.read(worklist.read_piles):
         if _may_end(person, pile) and pile.specification_id in tenant.specifications:
-            spec = await router.model(tenant, pile.specification_id)
+            spec = await tenant.model(pile.specification_id)
             if task := spec.find_task(pile.task):
                 found.append(Piled(pile, spec, task))
     return found
 
 
-async def end(router: Router, tenant: Tenant, person: Person, pile: Pile) -> None:
+async def end(tenant: Tenant, person: Person, pile: Pile) -> None:
     """What has been started stays with its holder."""
     if not _may_end(person, pile):
         raise Refusal(Cause.FORBIDDEN, "Only an administrator ends someone else's pile.")
-    if pile in await router.read(worklist.read_piles, tenant.id):
-        await router.database.write(worklist.set_piled, tenant.id, pile, False)
+    if pile in await tenant.read(worklist.read_piles):
+        await tenant.router.database.write(worklist.set_piled, tenant.id, pile, False)
 
 
 def _may_end(person: Person, pile: Pile) -> bool:

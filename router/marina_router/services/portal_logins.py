@@ -8,8 +8,7 @@ from marina.store.credentials import ADMIN, list_accounts
 from marina.store.people import Login, Person, add_login, expire_login, find_login
 from marina.store.secrets import is_public, token_digest, yawl_digest
 from marina.web.login_throttle import LoginThrottle
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.people import organisation_of, password_fits
 from marina_router.services.resourcing.organisation import FIRST_ADMINISTRATOR, login_key
 
@@ -18,51 +17,49 @@ _RENEW_AFTER_MS = 600_000
 _login_throttle = LoginThrottle()
 
 
-async def identify(
-    router: Router, tenant: Tenant, login: str, password: str, address: str
-) -> Person | None:
-    person = (await organisation_of(router, tenant)).by_login.get(login_key(login))
+async def identify(tenant: Tenant, login: str, password: str, address: str) -> Person | None:
+    person = (await organisation_of(tenant)).by_login.get(login_key(login))
 
     async def check() -> bool:
         if is_public(yawl_digest(password)):  # it may have come with an export from YAWL
             return False
         if person is not FIRST_ADMINISTRATOR:
             return await password_fits(tenant, person, password)
-        sealed = await _credential(router, tenant, FIRST_ADMINISTRATOR)
-        expected = sealed and router.vault.unseal(sealed)
+        sealed = await _credential(tenant, FIRST_ADMINISTRATOR)
+        expected = sealed and tenant.router.vault.unseal(sealed)
         return hmac.compare_digest(expected.encode(), yawl_digest(password).encode())
 
     right = await _login_throttle.attempt((tenant.id, login_key(login)), address, check)
     return person if right else None
 
 
-async def log_in(router: Router, tenant: Tenant, person: Person) -> str:
+async def log_in(tenant: Tenant, person: Person) -> str:
     token, now = secrets.token_urlsafe(32), now_ms()
-    stamp = token_digest(await _credential(router, tenant, person))
+    stamp = token_digest(await _credential(tenant, person))
     login = Login(person.id, stamp, now + IDLE_MS)
-    await router.database.write(add_login, tenant.id, token_digest(token), login, now)
+    await tenant.router.database.write(add_login, tenant.id, token_digest(token), login, now)
     return token
 
 
-async def logged_in(router: Router, tenant: Tenant, token: str) -> Person | None:
+async def logged_in(tenant: Tenant, token: str) -> Person | None:
     digest, now = token_digest(token), now_ms()
-    login = await router.read(find_login, tenant.id, digest) if token else None
+    login = await tenant.read(find_login, digest) if token else None
     if login is None or login.expires_at < now:
         return None
-    person = (await organisation_of(router, tenant)).people.get(login.person)
-    if person is None or login.stamp != token_digest(await _credential(router, tenant, person)):
+    person = (await organisation_of(tenant)).people.get(login.person)
+    if person is None or login.stamp != token_digest(await _credential(tenant, person)):
         return None
     if login.expires_at < now + IDLE_MS - _RENEW_AFTER_MS:
-        await router.database.write(expire_login, tenant.id, digest, now + IDLE_MS)
+        await tenant.router.database.write(expire_login, tenant.id, digest, now + IDLE_MS)
     return person
 
 
-async def log_out(router: Router, tenant: Tenant, token: str) -> None:
-    await router.database.write(expire_login, tenant.id, token_digest(token), 0)
+async def log_out(tenant: Tenant, token: str) -> None:
+    await tenant.router.database.write(expire_login, tenant.id, token_digest(token), 0)
 
 
-async def _credential(router: Router, tenant: Tenant, person: Person) -> str:
+async def _credential(tenant: Tenant, person: Person) -> str:
     if person.id != FIRST_ADMINISTRATOR.id:
         return person.password
-    accounts = await router.read(list_accounts, tenant.id)
+    accounts = await tenant.read(list_accounts)
     return next((account.secret for account in accounts if account.name == ADMIN), "")

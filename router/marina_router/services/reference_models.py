@@ -23,8 +23,7 @@ from marina.core.reader import check_specifications
 from marina.core.versions import next_version, version_order
 from marina.store import reference_models
 from marina.store.specifications import SpecificationRecord, add_specifications, list_specifications
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services import analyses
 
 _SECONDS = 40.0
@@ -45,12 +44,14 @@ class Preview:
     drawing: str  # of the first fault, if there is one
 
 
-async def open_reference(router: Router, tenant: Tenant, name: str) -> OpenedReference:
+async def open_reference(tenant: Tenant, name: str) -> OpenedReference:
     if not re.fullmatch(reference_models.NAME, name):
         raise reference_models.no_such_reference(name)
-    record, document = await router.read(reference_models.find_reference, name)
-    model = await router.sandbox.run(read_reference, document, tenant=tenant.id, seconds=_SECONDS)
-    saved = await router.read(reference_models.read_choices, tenant.id)
+    record, document = await tenant.router.read(reference_models.find_reference, name)
+    model = await tenant.router.sandbox.run(
+        read_reference, document, tenant=tenant.id, seconds=_SECONDS
+    )
+    saved = await tenant.read(reference_models.read_choices)
     return OpenedReference(record, document, model, saved.get(name))
 
 
@@ -74,24 +75,22 @@ def _preview(document: str, choices: Choices, version: str, net: str | None) -> 
 
 
 async def preview(
-    router: Router, tenant: Tenant, reference: OpenedReference, choices: Choices, net: str | None
+    tenant: Tenant, reference: OpenedReference, choices: Choices, net: str | None
 ) -> Preview:
     """Changes nothing. With `net`, it is drawn."""
     model = reference.model
-    earlier = await router.read(list_specifications, tenant.id, unloaded_too=True)
+    earlier = await tenant.read(list_specifications, unloaded_too=True)
     key = model.identifier or model.uri
     following = [next_version(one.version) for one in earlier if one.key == key]
     version = max([model.version, *following], key=version_order)
-    return await router.sandbox.run(
+    return await tenant.router.sandbox.run(
         _preview, reference.document, choices, version, net, tenant=tenant.id, seconds=_SECONDS
     )
 
 
-async def prepare(
-    router: Router, tenant: Tenant, reference: OpenedReference, choices: Choices
-) -> Preview:
+async def prepare(tenant: Tenant, reference: OpenedReference, choices: Choices) -> Preview:
     """What `adopt` stores. Refuses an unsound one."""
-    made = await preview(router, tenant, reference, choices, None)
+    made = await preview(tenant, reference, choices, None)
     if made.variant.report.verdict is Verdict.UNSOUND:
         raise unsound(made.variant.report)
     return made

@@ -9,8 +9,7 @@ from marina.core.automation.codelets import CHAIN
 from marina.store.child_cases import find_child, launched_children
 from marina.store.meetings import partners
 from marina.store.search import CaseRow, find_case
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.cases import locate
 
 Relation = Literal["chained-from", "nested-in", "chained", "nested", "met"]
@@ -23,11 +22,9 @@ class RelatedCaseRow:
     case: CaseRow
 
 
-async def related_cases_of(
-    router: Router, tenant: Tenant, number: int, limit: int
-) -> list[RelatedCaseRow]:
-    await locate(router, tenant, number)
-    return await router.read(_relatives, tenant.id, number, limit)
+async def related_cases_of(tenant: Tenant, number: int, limit: int) -> list[RelatedCaseRow]:
+    await locate(tenant, number)
+    return await tenant.read(_relatives, number, limit)
 
 
 def _relatives(

@@ -13,8 +13,7 @@ from marina.store.search import CaseFilter, CaseRow, IncidentRow, ItemFilter, It
 from marina.store.specifications import list_specifications
 from marina.store.steps import read_history, steps_that_fit
 from marina_router.routing.memory import PAGE_BYTES
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.cases import HIGHEST_NUMBER, locate
 
 PAGE_SIZE = 50
@@ -48,13 +47,11 @@ def page_of(rows: list[Row], limit: int, position: Callable[[Row], Position]) ->
     return Page(rows[:limit], _cursor(position(rows[limit - 1])) if more else "")
 
 
-async def specification_ids(
-    router: Router, tenant: Tenant, name: str, version: str = ""
-) -> tuple[int, ...]:
+async def specification_ids(tenant: Tenant, name: str, version: str = "") -> tuple[int, ...]:
     """All that have this identifier or URI, unloaded ones too."""
     memo = tenant.memo
     if specification_ids not in memo:
-        memo[specification_ids] = await router.read(list_specifications, tenant.id, True)
+        memo[specification_ids] = await tenant.read(list_specifications, True)
     return tuple(
         record.id
         for record in memo[specification_ids]
@@ -62,63 +59,61 @@ async def specification_ids(
     )
 
 
-async def specification_filter(
-    router: Router, tenant: Tenant, name: str, version: str
-) -> tuple[int, ...] | None:
+async def specification_filter(tenant: Tenant, name: str, version: str) -> tuple[int, ...] | None:
     """None stands for any specification."""
     if version and not name:
         message = "A version can be given only together with its specification."
         raise Refusal(Cause.INVALID, message, (Fault(message, "version"),))
-    return await specification_ids(router, tenant, name, version) if name else None
+    return await specification_ids(tenant, name, version) if name else None
 
 
-async def case_row(router: Router, tenant: Tenant, number: int) -> CaseRow:
+async def case_row(tenant: Tenant, number: int) -> CaseRow:
     valid = 0 < number <= HIGHEST_NUMBER
-    if not (row := await router.read(search.find_case, tenant.id, number) if valid else None):
+    if not (row := await tenant.read(search.find_case, number) if valid else None):
         raise no_such_case(number)
     return row
 
 
 async def find_cases(
-    router: Router, tenant: Tenant, wanted: CaseFilter, cursor: str = "", limit: int = PAGE_SIZE
+    tenant: Tenant, wanted: CaseFilter, cursor: str = "", limit: int = PAGE_SIZE
 ) -> Page[CaseRow]:
     """Newest first: by the time that `wanted` limits, or else by number."""
     if "\0" in wanted.reference:
         return Page([], "")
-    rows = await router.read(search.search_cases, tenant.id, wanted, position_of(cursor), limit + 1)
+    rows = await tenant.read(search.search_cases, wanted, position_of(cursor), limit + 1)
     order = search.case_order(wanted)
     return page_of(rows, limit, lambda row: (getattr(row, order), row.number))
 
 
 async def find_items(
-    router: Router, tenant: Tenant, wanted: ItemFilter, cursor: str = "", limit: int = PAGE_SIZE
+    tenant: Tenant, wanted: ItemFilter, cursor: str = "", limit: int = PAGE_SIZE
 ) -> Page[ItemRow]:
     if "\0" in wanted.task + wanted.holder:
         return Page([], "")
-    rows = await router.read(search.search_items, tenant.id, wanted, position_of(cursor), limit + 1)
+    rows = await tenant.read(search.search_items, wanted, position_of(cursor), limit + 1)
     return page_of(rows, limit, lambda row: (row.number, row.serial))
 
 
 async def find_incidents(
-    router: Router, tenant: Tenant, number: int = 0, cursor: str = "", limit: int = PAGE_SIZE
+    tenant: Tenant, number: int = 0, cursor: str = "", limit: int = PAGE_SIZE
 ) -> Page[IncidentRow]:
     after = position_of(cursor)
-    rows = await router.read(search.search_incidents, tenant.id, number, after, limit + 1)
+    rows = await tenant.read(search.search_incidents, number, after, limit + 1)
     return page_of(rows, limit, lambda row: (row.number, row.serial))
 
 
 async def history(
-    router: Router, tenant: Tenant, number: int, cursor: str = "", limit: int = PAGE_SIZE
+    tenant: Tenant, number: int, cursor: str = "", limit: int = PAGE_SIZE
 ) -> Page[HistoryEvent]:
     """Oldest first. A page of large events is cut short."""
-    await locate(router, tenant, number)
+    await locate(tenant, number)
     _, last = position_of(cursor) or (number, 0)
     found: list[HistoryEvent] = []
     start = max(last, 0) + 1
     while start and len(found) <= limit:  # a step need not have any event
-        place = (tenant.id, number, start)
-        steps = await router.read(steps_that_fit, *place, limit + 1, PAGE_BYTES)
-        more, start = await router.read_large(tenant, read_history, *place, steps)
+        place = (number, start)
+        steps = await tenant.read(steps_that_fit, *place, limit + 1, PAGE_BYTES)
+        more, start = await tenant.read_large(read_history, *place, steps)
         found += more
         if steps <= limit and 0 < len(found) <= limit:
             return Page(found, _cursor((number, found[-1].sequence)))

@@ -6,37 +6,35 @@ from marina.core.reader import check_file
 from marina.core.refusals import Cause, Refusal
 from marina.core.versions import normal_version, version_order
 from marina.store import specifications
-from marina.store.fair_share import current_tenant
 from marina.store.specifications import SpecificationRecord
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.suggestions import suggestion
 
 _CHECK_SECONDS = 30.0
 
 
-async def check_upload(
-    router: Router, tenant: Tenant, document: bytes | str
-) -> tuple[str, list[Specification]]:
+async def check_upload(tenant: Tenant, document: bytes | str) -> tuple[str, list[Specification]]:
     """The text to store, and what it holds."""
     if len(document) > SPECIFICATION_BYTES:
         raise Refusal(
             Cause.LIMIT, f"A specification may be {SPECIFICATION_BYTES >> 20} MB at most."
         )
-    return await router.sandbox.run(check_file, document, tenant=tenant.id, seconds=_CHECK_SECONDS)
+    return await tenant.router.sandbox.run(
+        check_file, document, tenant=tenant.id, seconds=_CHECK_SECONDS
+    )
 
 
 async def upload(
-    router: Router, tenant: Tenant, document: bytes | str
+    tenant: Tenant, document: bytes | str
 ) -> list[tuple[SpecificationRecord, Specification]]:
     """Everything in the file, or nothing."""
-    text, models = await check_upload(router, tenant, document)
-    records = await router.change(tenant, specifications.add_specifications, text, models)
+    text, models = await check_upload(tenant, document)
+    records = await tenant.change(specifications.add_specifications, text, models)
     return list(zip(records, models, strict=True))
 
 
-async def unload(router: Router, tenant: Tenant, record: SpecificationRecord) -> None:
-    await router.change(tenant, specifications.unload_specification, record)
+async def unload(tenant: Tenant, record: SpecificationRecord) -> None:
+    await tenant.change(specifications.unload_specification, record)
 
 
 def loaded(tenant: Tenant, name: str, version: str = "") -> SpecificationRecord:
@@ -58,16 +56,15 @@ def loaded(tenant: Tenant, name: str, version: str = "") -> SpecificationRecord:
     return found
 
 
-async def record_of(router: Router, tenant: Tenant, specification_id: int) -> SpecificationRecord:
+async def record_of(tenant: Tenant, specification_id: int) -> SpecificationRecord:
     """Also of one that has been unloaded, which finished cases still refer to."""
-    record = tenant.specifications.get(specification_id) or await router.read(
-        specifications.find_specification, tenant.id, specification_id
+    record = tenant.specifications.get(specification_id) or await tenant.read(
+        specifications.find_specification, specification_id
     )
     if record is None:
         raise Refusal(Cause.NOT_FOUND, "There is no such specification.")
     return record
 
 
-async def document_of(router: Router, record: SpecificationRecord) -> str:
-    tenant = await router.tenant(current_tenant.get())
-    return await router.read_large(tenant, specifications.read_document, record.id)
+async def document_of(tenant: Tenant, record: SpecificationRecord) -> str:
+    return await tenant.read_large(lambda c, _: specifications.read_document(c, record.id))

@@ -4,8 +4,7 @@ from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from itertools import islice
 
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 
 # A hint is not worth holding up the router for.
 _MOST_NAMES, _MOST_MODELS, _MOST_HINTS, _LONGEST_NAME = 500, 50, 5, 100
@@ -20,7 +19,7 @@ def suggestion(wrong: str, meanings: Mapping[str, str]) -> str:
 
 
 async def about_unknown_tasks(
-    router: Router, tenant: Tenant, tasks: Sequence[str], among: Sequence[int] | None
+    tenant: Tenant, tasks: Sequence[str], among: Sequence[int] | None
 ) -> list[str]:
     """It is no refusal, because a worker may be started before its model is uploaded."""
     ids = [id for id in among or () if id in tenant.specifications]
@@ -29,7 +28,7 @@ async def about_unknown_tasks(
         return ["No specification is loaded that this poll could get work from."]
     if len(ids) > _MOST_MODELS:
         return []
-    known = [await _names_by_id(router, tenant, id) for id in ids]
+    known = [await _names_by_id(tenant, id) for id in ids]
     unknown = [task for task in tasks if not any(task in names for names in known)][:_MOST_HINTS]
     if not unknown:
         return []
@@ -37,9 +36,9 @@ async def about_unknown_tasks(
     return [f"No task has the id {task}.{suggestion(task, meanings)}" for task in unknown]
 
 
-async def _names_by_id(router: Router, tenant: Tenant, specification_id: int) -> dict[str, str]:
+async def _names_by_id(tenant: Tenant, specification_id: int) -> dict[str, str]:
     memo: dict[int, dict[str, str]] = tenant.memo.setdefault(_names_by_id, {})
     if specification_id not in memo:
-        nets = (await router.model(tenant, specification_id)).nets.values()
+        nets = (await tenant.model(specification_id)).nets.values()
         memo[specification_id] = {one.id: one.name for net in nets for one in net.tasks.values()}
     return memo[specification_id]

@@ -12,8 +12,7 @@ from marina.core.model import Specification
 from marina.runtime.background import now_ms
 from marina.store.search import CaseFilter
 from marina.store.worklist import backlog, sample_of_events
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.search import find_cases
 
 RECENT_CASES = 50
@@ -35,20 +34,18 @@ class Waiting:
         return (self.waiting_ms + self.started_ms) / count if count else None
 
 
-async def waiting_times(
-    router: Router, tenant: Tenant, specification_id: int
-) -> dict[tuple[str, str], Waiting]:
+async def waiting_times(tenant: Tenant, specification_id: int) -> dict[tuple[str, str], Waiting]:
     """By net and task."""
     found: dict[tuple[str, str], Waiting] = defaultdict(Waiting)
-    nets = (await router.model(tenant, specification_id)).nets.values()
+    nets = (await tenant.model(specification_id)).nets.values()
     ids = [task for net in nets for task in net.tasks]
-    for row in await router.read(backlog, tenant.id, specification_id, len(set(ids)) < len(ids)):
+    for row in await tenant.read(backlog, specification_id, len(set(ids)) < len(ids)):
         times = found[row.net, row.task]
         times.open += row.size
         if row.waiting:
             times.waiting += row.size
             times.waiting_ms += max(0, row.size * now_ms() - row.enabled_sum)
-    for history_event in await _recent_events(router, tenant, specification_id, _STEPS_FOR_WAITS):
+    for history_event in await _recent_events(tenant, specification_id, _STEPS_FOR_WAITS):
         event = history_event.event
         if isinstance(event, ItemChanged) and (event.old, event.item.status) == _START:
             times = found[event.item.net, event.item.task]
@@ -57,12 +54,12 @@ async def waiting_times(
     return dict(found)
 
 
-async def costs_from_history(router: Router, tenant: Tenant, specification_id: int) -> list[Cost]:
+async def costs_from_history(tenant: Tenant, specification_id: int) -> list[Cost]:
     """Mean seconds from start to completion, and mean numbers of instances."""
-    model = await router.model(tenant, specification_id)
+    model = await tenant.model(specification_id)
     seconds: defaultdict[tuple[str, str], list[float]] = defaultdict(list)
     rounds: defaultdict[tuple[str, str], set[object]] = defaultdict(set)
-    for history_event in await _recent_events(router, tenant, specification_id, _STEPS_FOR_COSTS):
+    for history_event in await _recent_events(tenant, specification_id, _STEPS_FOR_COSTS):
         event = history_event.event
         if isinstance(event, ItemChanged) and event.item.status is Status.COMPLETE:
             item = event.item
@@ -92,12 +89,12 @@ def _was_timed(model: Specification, item: Item, ended_at: int) -> bool:
 
 
 async def _recent_events(
-    router: Router, tenant: Tenant, specification_id: int, most_steps: int
+    tenant: Tenant, specification_id: int, most_steps: int
 ) -> list[HistoryEvent]:
     """Of the newest cases, and of the newest that have completed."""
     numbers: set[int] = set()
     for states in ((), ("completed",)):
         wanted = CaseFilter(specifications=(specification_id,), states=states)
-        recent = await find_cases(router, tenant, wanted, limit=RECENT_CASES)
+        recent = await find_cases(tenant, wanted, limit=RECENT_CASES)
         numbers |= {row.number for row in recent.rows}
-    return await router.read(sample_of_events, tenant.id, numbers, most_steps)
+    return await tenant.read(sample_of_events, numbers, most_steps)

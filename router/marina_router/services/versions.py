@@ -2,7 +2,7 @@
 
 from marina.core.refusals import Cause, Refusal
 from marina.core.versions import normal_version
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 
 
 def version_of_number(tenant: Tenant, name: str, digits: str) -> str:

@@ -12,8 +12,7 @@ from marina.core.views import CaseView, Items, Text
 from marina.runtime.background import now_ms
 from marina.store.people import Person
 from marina.store.worklist import count_completion, find_item
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.cases import HIGHEST_NUMBER, run
 from marina_router.services.offering import (
     is_for_people,
@@ -45,7 +44,6 @@ def actor_of(person: Person) -> Actor:
 class Work:
     """A work item as one person has just seen it. The kernel checks its holder again."""
 
-    router: Router
     tenant: Tenant
     organisation: Organisation
     person: Person
@@ -78,7 +76,7 @@ class Work:
         if self.item.data:
             return self.item.data
         command = commands.ReadInput(self.item.id)
-        answer = await run(self.router, self.tenant, self.number, self._own, command, Text)
+        answer = await run(self.tenant, self.number, self._own, command, Text)
         return answer.reply.text
 
     async def claim(self) -> None:
@@ -87,9 +85,7 @@ class Work:
 
     async def start(self) -> Item:
         await self._check(ItemAction.START, self.person)
-        return await start_for(
-            self.router, self.tenant, self.number, self.item.id, self.task, self.person
-        )
+        return await start_for(self.tenant, self.number, self.item.id, self.task, self.person)
 
     async def delegate(self, to: Person) -> None:
         await self._check(ItemAction.DELEGATE, to)
@@ -99,7 +95,7 @@ class Work:
     async def offer(self, audience: Audience) -> None:
         await self._check(ItemAction.OFFER)
         barred = tuple(sorted(await self.barred()))
-        offers = await offers_of(self.router, self.tenant)
+        offers = await offers_of(self.tenant)
         parties = offers.parties(Audience(audience.people, audience.roles, barred=barred))
         await self._run(commands.OfferItem(self.item.id, parties), actor_of(self.person))
 
@@ -124,14 +120,14 @@ class Work:
         if allocation.allocator_of(self.resourcing) in allocation.BY_COMPLETIONS:
             done = (self.tenant.id, self.specification_id, self.item, now_ms())
             with suppress(Refusal):  # the work is done, whatever becomes of the figures
-                await self.router.database.write(count_completion, *done)
-        await until_distributed(self.router, self.tenant, self.spec, self.number)
+                await self.tenant.router.database.write(count_completion, *done)
+        await until_distributed(self.tenant, self.spec, self.number)
 
     async def barred(self) -> set[str]:
         if not self.resourcing.constraints:
             return set()
         command = commands.ReadCase(detail=False)
-        answer = await run(self.router, self.tenant, self.number, self._own, command, CaseView)
+        answer = await run(self.tenant, self.number, self._own, command, CaseView)
         return barred_by_four_eyes(self.resourcing, answer.reply.performers)
 
     @property
@@ -156,32 +152,28 @@ class Work:
     async def _assign(self, to: Person, actor: Actor, keep_draft: bool) -> None:
         await self._run(commands.AssignItem(self.item.id, to.holder, keep_draft), actor)
         if self.item.status in (Status.ENABLED, Status.FIRED):
-            await start_if_automatic(
-                self.router, self.tenant, self.number, self.item.id, self.task, to
-            )
+            await start_if_automatic(self.tenant, self.number, self.item.id, self.task, to)
 
     async def _run(self, command: commands.AnyCommand, actor: Actor) -> None:
-        await run(self.router, self.tenant, self.number, actor, command, Items)
+        await run(self.tenant, self.number, actor, command, Items)
 
 
-async def open_work(
-    router: Router, tenant: Tenant, person: Person, number: int, serial: int
-) -> Work:
+async def open_work(tenant: Tenant, person: Person, number: int, serial: int) -> Work:
     """By serial, which unlike the id is not used again in the next round of a loop."""
     gone = Refusal(Cause.NOT_FOUND, "This work item is no longer open, or somebody else has it.")
     in_range = 0 < number <= HIGHEST_NUMBER and 0 <= serial <= HIGHEST_NUMBER
-    row = await router.read(find_item, tenant.id, (number, serial)) if in_range else None
+    row = await tenant.read(find_item, (number, serial)) if in_range else None
     if row is None:
         raise gone
     command = commands.ReadItems(f"{row.path}:{row.task}")
-    item = (await run(router, tenant, number, actor_of(person), command, Items)).reply.items[0]
-    offers = await offers_of(router, tenant)
+    item = (await run(tenant, number, actor_of(person), command, Items)).reply.items[0]
+    offers = await offers_of(tenant)
     on_offer = item.is_free and not outside_worklist(tenant)
     offered = on_offer and any(offers.includes(party, person.id) for party in item.offered)
     if item.serial != serial or not (
         offered or item.holder == person.holder or person.administrator
     ):
         raise gone
-    organisation = await organisation_of(router, tenant)
-    spec = await router.model(tenant, row.specification_id)
-    return Work(router, tenant, organisation, person, number, row.specification_id, spec, item)
+    organisation = await organisation_of(tenant)
+    spec = await tenant.model(row.specification_id)
+    return Work(tenant, organisation, person, number, row.specification_id, spec, item)

@@ -10,8 +10,7 @@ from itertools import pairwise
 from marina.core.documents import Element, local_name, quote
 from marina.core.items import SKIPPED, Status
 from marina.store.process_logs import CaseSelection
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.case_logs import case_logs, entries_with_data
 from marina_router.services.process_log import CORRECTION, PREVIOUS, CaseLog, Datum, Entry
 
@@ -66,7 +65,6 @@ YAWL_ALL = Style(YAWL_KNOWN.transitions, "unknown", as_yawl=True)
 
 
 async def export(
-    router: Router,
     tenant: Tenant,
     specification_ids: Sequence[int] = (),
     number: int = 0,
@@ -77,10 +75,10 @@ async def export(
     """One trace per case: of these specifications, or that one case, or else of all."""
     choices = [CaseSelection(one, number) for one in specification_ids or (0,)]
     chunk = _head(name or tenant.name)
-    async for log in case_logs(router, tenant, choices, with_data, data_later=True):
+    async for log in case_logs(tenant, choices, with_data, data_later=True):
         chunk += _trace_head(log, style)
         values = _values_by_entry(log)
-        async for entries in entries_with_data(router, tenant, log, with_data):
+        async for entries in entries_with_data(tenant, log, with_data):
             for event in _events(log, entries, values, style):
                 chunk += event
                 if len(chunk) >= _CHUNK_CHARACTERS:

@@ -15,8 +15,7 @@ from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseView, Done
 from marina.protocol.messages import Deliver
 from marina_router.delivery import outbound
-from marina_router.routing.router import Router, Undelivered
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Router, Tenant, Undelivered
 from marina_router.services import cases
 from marina_router.yawl.clients import service_named, without_secrets
 from marina_router.yawl.forms import encode
@@ -54,11 +53,7 @@ async def post(router: Router, url: str, form: str) -> None:
 
 
 async def tell_service(
-    router: Router,
-    tenant: Tenant,
-    delivery: Deliver,
-    model: Specification,
-    history_event: HistoryEvent,
+    tenant: Tenant, delivery: Deliver, model: Specification, history_event: HistoryEvent
 ) -> None:
     event, number = history_event.event, delivery.number
     if isinstance(event, events.ItemEvent):
@@ -75,7 +70,7 @@ async def tell_service(
         if details := _case_details(tenant, model, history_event):
             form += f"&{details}"
     url = tenant.destinations[delivery.destination_id].url
-    await post(router, url, f"{form}&sequence={history_event.sequence}")
+    await post(tenant.router, url, f"{form}&sequence={history_event.sequence}")
 
 
 def _status_change(old: Status, new: Status) -> str:
@@ -107,11 +102,7 @@ def _case_details(tenant: Tenant, model: Specification, history_event: HistoryEv
 
 
 async def tell_listener(
-    router: Router,
-    tenant: Tenant,
-    delivery: Deliver,
-    model: Specification,
-    history_event: HistoryEvent,
+    tenant: Tenant, delivery: Deliver, model: Specification, history_event: HistoryEvent
 ) -> None:
     event, number = history_event.event, delivery.number
     if isinstance(event, events.CaseStarted | events.CaseCompleted):
@@ -135,13 +126,13 @@ async def tell_listener(
             form += "&" + _fields(
                 action=_ITEM_CONSTRAINTS,
                 preCheck=str(type(event) is events.ItemEnabled).lower(),
-                data=_DECLARATION + await _net_data(router, tenant, number, model, event.item),
+                data=_DECLARATION + await _net_data(tenant, number, model, event.item),
             )
     else:
         form = _fields(action=_CASE_CANCELLED, caseID=number)
     url = tenant.destinations[delivery.destination_id].url
-    if failure := await _post_once(router, url, f"{form}&sequence={history_event.sequence}"):
-        await _report_listener(router, tenant, delivery, history_event, failure)
+    if failure := await _post_once(tenant.router, url, f"{form}&sequence={history_event.sequence}"):
+        await _report_listener(tenant, delivery, history_event, failure)
 
 
 async def _post_once(router: Router, url: str, form: str) -> str:
@@ -161,7 +152,7 @@ async def _post_once(router: Router, url: str, form: str) -> str:
 
 
 async def _report_listener(
-    router: Router, tenant: Tenant, delivery: Deliver, history_event: HistoryEvent, failure: str
+    tenant: Tenant, delivery: Deliver, history_event: HistoryEvent, failure: str
 ) -> None:
     event, number = history_event.event, delivery.number
     about = f"{number}{event.item.id}" if isinstance(event, events.ItemEvent) else f"case {number}"
@@ -173,16 +164,14 @@ async def _report_listener(
     log.warning("tenant %s: %s", tenant.name, message)
     incident = RaiseIncident(f"listener {delivery.destination_id}", message)
     with contextlib.suppress(Refusal):  # the case may have ended, and an error here is a retry
-        await cases.run(router, tenant, number, ENGINE, incident, Done)
+        await cases.run(tenant, number, ENGINE, incident, Done)
 
 
-async def _net_data(
-    router: Router, tenant: Tenant, number: int, model: Specification, item: Item
-) -> str:
+async def _net_data(tenant: Tenant, number: int, model: Specification, item: Item) -> str:
     """As it is now: history does not keep a copy of the data for every step."""
     in_subnet = item.net != model.root.id
     try:
-        answer = await cases.run(router, tenant, number, ENGINE, ReadCase(in_subnet), CaseView)
+        answer = await cases.run(tenant, number, ENGINE, ReadCase(in_subnet), CaseView)
     except Refusal as refusal:
         if refusal.cause is not Cause.NOT_FOUND:
             raise

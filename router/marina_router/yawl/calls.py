@@ -11,8 +11,7 @@ from marina.core.refusals import Cause, Refusal, no_such_case
 from marina.core.views import ENDED, CaseState, CaseView
 from marina.store.specifications import SpecificationRecord
 from marina.web.login_throttle import LoginThrottle
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services import cases, specifications
 from marina_router.services.cases import Answer, Expected
 from marina_router.yawl.forms import Form
@@ -24,7 +23,6 @@ Result = TypeVar("Result")
 
 @dataclass(slots=True)
 class Call:
-    router: Router
     tenant: Tenant
     form: Form
     address: str
@@ -39,10 +37,10 @@ class Call:
     def run(
         self, number: int, command: AnyCommand, expected: type[Expected]
     ) -> Awaitable[Answer[Expected]]:
-        return cases.run(self.router, self.tenant, number, self.actor, command, expected)
+        return cases.run(self.tenant, number, self.actor, command, expected)
 
     def model(self, specification_id: int) -> Awaitable[Specification]:
-        return self.router.model(self.tenant, specification_id)
+        return self.tenant.model(specification_id)
 
     async def running_case(self, number: int, detail: bool = True) -> Answer[CaseView]:
         """To YAWL's clients, a case exists only from its start to its end."""

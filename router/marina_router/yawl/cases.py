@@ -30,9 +30,9 @@ async def launch(call: Call) -> str:
         command.start_at, scheduled = _delay(call)
     if chosen := form.get("caseid"):
         number = _chosen_number(chosen)
-        await cases.launch_as(call.router, call.tenant, number, record.id, call.actor, command)
+        await cases.launch_as(call.tenant, number, record.id, call.actor, command)
     else:
-        number = await cases.launch(call.router, call.tenant, record.id, call.actor, command)
+        number = await cases.launch(call.tenant, record.id, call.actor, command)
     return element("success", f"Case scheduled to start {scheduled}") if scheduled else str(number)
 
 
@@ -99,7 +99,7 @@ async def update_data(call: Call) -> str:
 
 async def _specification_of(call: Call) -> SpecificationRecord:
     case = await call.running_case(case_number(call.form["caseID"]), detail=False)
-    return await record_of(call.router, call.tenant, case.specification_id)
+    return await record_of(call.tenant, case.specification_id)
 
 
 @action(B, "getSpecificationIDForCase")

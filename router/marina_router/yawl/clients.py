@@ -22,7 +22,7 @@ from marina.store.destinations import (
 )
 from marina.store.secrets import PUBLIC_PASSWORD, is_public
 from marina_router.delivery import outbound
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.yawl.calls import A, Call, action
 from marina_router.yawl.markup import SUCCESS, attributes, boolean, elements
 from marina_router.yawl.sessions import handle_expiry, sealed_passwords
@@ -88,7 +88,7 @@ def _bounded(what: str, text: str) -> str:
 
 async def allowed_url(call: Call, url: str) -> str:
     try:
-        await call.router.outbound.check(_bounded("URL", url))
+        await call.tenant.router.outbound.check(_bounded("URL", url))
     except outbound.ForbiddenUrl as barred:
         raise Refusal(Cause.FORBIDDEN, str(barred)) from None
     return url
@@ -96,7 +96,7 @@ async def allowed_url(call: Call, url: str) -> str:
 
 def _sealed_for(call: Call, connection: Connection, name: str, password: str) -> str:
     """The password to store. If it is a new one, the handles of `name` end, but the caller's."""
-    vault, tenant_id = call.router.vault, call.tenant.id
+    vault, tenant_id = call.tenant.router.vault, call.tenant.id
     before = sealed_passwords(connection, tenant_id).get(name)
     if before and vault.unseal(before) == password:
         return before
@@ -120,14 +120,14 @@ class _RolledBack(Exception):
 async def _change_or_check(call: Call, change: Callable[[Connection, int], None]) -> None:
     """Marina's own actions `check…` make the change and undo it, for a dry run of an import."""
     if not call.form["action"].startswith("check"):
-        return await call.router.change(call.tenant, change)
+        return await call.tenant.change(change)
 
     def attempt(connection: Connection) -> None:
         change(connection, call.tenant.id)
         raise _RolledBack
 
     with contextlib.suppress(_RolledBack):
-        await call.router.database.write(attempt)
+        await call.tenant.router.database.write(attempt)
 
 
 def _account(connection: Connection, tenant_id: int, name: str) -> Account:
@@ -138,26 +138,26 @@ def _account(connection: Connection, tenant_id: int, name: str) -> Account:
 
 
 def _describe(call: Call, account: Account) -> str:
-    password = call.router.vault.unseal(account.secret)
+    password = call.tenant.router.vault.unseal(account.secret)
     fields = elements(username=account.name, password=password, documentation=account.documentation)
     return f"<client>{fields}</client>"
 
 
 @action(A, "getAccounts")
 async def list_accounts(call: Call) -> str:
-    accounts = await call.router.read(credentials.list_accounts, call.tenant.id)
+    accounts = await call.tenant.read(credentials.list_accounts)
     return "".join(_describe(call, account) for account in accounts)
 
 
 @action(A, "getClientAccount")
 async def describe_account(call: Call) -> str:
-    return _describe(call, await call.router.read(_account, call.tenant.id, call.form["userID"]))
+    return _describe(call, await call.tenant.read(_account, call.form["userID"]))
 
 
 @action(A, "getPassword")
 async def password_of(call: Call) -> str:
-    account = await call.router.read(_account, call.tenant.id, call.form["userID"])
-    return escape(call.router.vault.unseal(account.secret))
+    account = await call.tenant.read(_account, call.form["userID"])
+    return escape(call.tenant.router.vault.unseal(account.secret))
 
 
 @action(A, "createAccount", "checkAccount", "updateAccount")
@@ -196,7 +196,7 @@ def _set_password(call: Call, connection: Connection, name: str, password: str) 
 async def change_own_password(call: Call) -> str:
     name, password = call.actor.name, call.form["password"]
     _refuse_public(password)
-    await call.router.change(call.tenant, lambda c, _: _set_password(call, c, name, password))
+    await call.tenant.change(lambda c, _: _set_password(call, c, name, password))
     return SUCCESS
 
 
@@ -211,7 +211,7 @@ async def remove_account(call: Call) -> str:
         )
         credentials.end_handles_of(connection, tenant_id, name)
 
-    await call.router.change(call.tenant, remove)
+    await call.tenant.change(remove)
     return SUCCESS
 
 
@@ -222,7 +222,9 @@ async def list_services(call: Call) -> str:
         + elements(
             documentation=service.documentation,
             servicename=service.name,
-            servicepassword=call.router.vault.unseal(service.secret) if service.secret else "",
+            servicepassword=call.tenant.router.vault.unseal(service.secret)
+            if service.secret
+            else "",
             assignable=boolean(service.assignable),
         )
         + "</yawlService>"
@@ -275,7 +277,7 @@ async def remove_service(call: Call) -> str:
         audit_destination(call, connection, "remove", service)
         _remove_listener_of(call, connection, service)
 
-    await call.router.change(call.tenant, remove)
+    await call.tenant.change(remove)
     return SUCCESS
 
 

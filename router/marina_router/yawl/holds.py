@@ -17,7 +17,7 @@ from marina_router.yawl.startup_announcements import greet
 
 @action(A, "holdTenant")
 async def hold(call: Call) -> str:
-    await call.router.change(call.tenant, set_held, True, call.audited_actor)
+    await call.tenant.change(set_held, True, call.audited_actor)
     return SUCCESS
 
 
@@ -33,11 +33,11 @@ async def release(call: Call) -> str:
         return SUCCESS
 
     async def warning_for(service: Destination) -> str:
-        failure = await greet(call.router, service.url)
+        failure = await greet(call.tenant.router, service.url)
         return failure and element("warning", f"{service.name} was not reached: {failure}.")
 
-    logged_in = await call.router.read(logged_in_names, call.tenant.id)
+    logged_in = await call.tenant.read(logged_in_names)
     waiting = (one for one in services_of(call.tenant) if one.secret and one.name not in logged_in)
     warnings = "".join(await asyncio.gather(*map(warning_for, waiting)))
-    await call.router.change(call.tenant, set_held, False, call.audited_actor)
+    await call.tenant.change(set_held, False, call.audited_actor)
     return f"<success>{warnings}</success>" if warnings else SUCCESS

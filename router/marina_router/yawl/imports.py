@@ -28,7 +28,7 @@ async def import_cases(call: Call) -> str:
                 f"Case {position} of the list: {refusal}" if exported[1:] else str(refusal)
             )
     if len(exported) > len(problems):
-        await cases.skip_numbers_in_use(call.router, call.tenant)
+        await cases.skip_numbers_in_use(call.tenant)
     done = f"{len(exported) - len(problems)} case(s) imported successfully"
     if problems:
         raise Refusal(
@@ -40,7 +40,7 @@ async def import_cases(call: Call) -> str:
 async def _import(call: Call, case: ExportedCase) -> None:
     record = loaded(call.tenant, case.specification, case.version)
     command = case.command(await call.model(record.id))
-    await cases.launch_as(call.router, call.tenant, case.number, record.id, call.actor, command)
+    await cases.launch_as(call.tenant, case.number, record.id, call.actor, command)
     if not service_named(call.tenant, DEFAULT_WORKLIST):  # Marina's own worklist has to offer them
         await call.run(case.number, Reannounce(status=Status.ENABLED), Items)
 
@@ -49,7 +49,7 @@ async def _import(call: Call, case: ExportedCase) -> None:
 async def quotas(call: Call) -> str:
     """Marina's own action: the tenant's quotas and its open cases, for a dry run of an import."""
     limits = call.tenant.record.settings.quotas
-    admissions = await call.router.read(read_admissions, call.tenant.id)
+    admissions = await call.tenant.read(read_admissions)
     content = elements(
         specifications=limits.specifications,
         cases=limits.open_cases,

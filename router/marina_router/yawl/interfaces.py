@@ -13,8 +13,7 @@ from marina.core.refusals import Cause, Refusal
 from marina.runtime.memory import SMALL
 from marina.web.login_throttle import LoginThrottle
 from marina_router.routing.memory import count_body, in_slices
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Router, Tenant
 from marina_router.yawl import forms
 from marina_router.yawl.calls import ACTIONS, A, Call, E
 from marina_router.yawl.markup import failure
@@ -89,10 +88,10 @@ class Interfaces:
             unknown = f'There is no action "{name[:80]}" on /{interface}.'
             raise Refusal(Cause.INVALID, unknown if name else "The field action is missing.")
         client = scope["client"]
-        call = Call(self._router, tenant, form, client[0] if client else "", self._login_throttle)
+        call = Call(tenant, form, client[0] if client else "", self._login_throttle)
         if action.needs_handle:
             call.actor = known_actor(call) or await renewed_actor(call)
-            await self._router.admit(tenant)
+            await tenant.admit()
         return await action.perform(call)
 
 

@@ -23,7 +23,7 @@ from marina_router.yawl.sessions import known_actor, renewed_actor
 async def _is_stranger(call: Call) -> bool:
     if call.form.get("sessionHandle"):
         call.actor = known_actor(call) or await renewed_actor(call)
-        await call.router.admit(call.tenant)
+        await call.tenant.admit()
         return False
 
     async def is_trusted() -> bool:
@@ -55,7 +55,7 @@ async def add_listener(call: Call) -> str:
 
     if _listener_at(call, url) is None:
         await allowed_url(call, url)
-        await call.router.change(call.tenant, add)
+        await call.tenant.change(add)
     return SUCCESS
 
 
@@ -68,7 +68,7 @@ async def remove_listener(call: Call) -> str:
         if remove_destination(connection, tenant_id, listener.id):
             audit_destination(call, connection, "remove", listener)
 
-    await call.router.change(call.tenant, remove)
+    await call.tenant.change(remove)
     return SUCCESS
 
 

@@ -30,7 +30,7 @@ Reply = str | AsyncIterator[bytes]
 
 
 async def running_cases(call: Call, specification_id: int = 0) -> list[OpenCase]:
-    found = await open_cases(call.router, call.tenant, specification_id)
+    found = await open_cases(call.tenant, specification_id)
     return [case for case in found if case.state != CaseState.SCHEDULED]
 
 
@@ -91,7 +91,7 @@ async def _each_item(
 
 
 async def _describe(call: Call, specification_id: int = 0, task: str = "") -> list[str]:
-    cases = await live_items(call.router, call.tenant, specification_id, task)
+    cases = await live_items(call.tenant, specification_id, task)
     return [work_item(*found) async for found in _each_item(call, cases)]
 
 
@@ -104,7 +104,7 @@ async def all_items(call: Call) -> Reply:
 async def available_item_ids(call: Call) -> str:
     ids = [
         element("workItemID", f"{number}{item.id}")
-        async for _, number, item in _each_item(call, await live_items(call.router, call.tenant))
+        async for _, number, item in _each_item(call, await live_items(call.tenant))
         if item.status in (Status.ENABLED, Status.FIRED)
     ]
     return f"<ids>{''.join(ids)}</ids>"
@@ -143,7 +143,7 @@ async def items_of_service(call: Call) -> Reply:
         return ""
     default = service_named(tenant, DEFAULT_WORKLIST)
     found = []
-    async for model, number, item in _each_item(call, await live_items(call.router, tenant)):
+    async for model, number, item in _each_item(call, await live_items(tenant)):
         gateway = model.gateways[model.task(item.net, item.task).decomposition]
         if (service_at(tenant, gateway.service) or default) is service:
             found.append(work_item(model, number, item))
@@ -169,7 +169,7 @@ async def all_cases(call: Call) -> str:
         grouped[case.specification_id].append(case)
     groups = []
     for specification_id, cases in grouped.items():
-        record = await record_of(call.router, call.tenant, specification_id)
+        record = await record_of(call.tenant, specification_id)
         names = {"identifier": record.identifier, "version": record.version, "uri": record.uri}
         named = attributes({name: value for name, value in names.items() if value})
         groups.append(f"<specificationID{named}>{_case_ids(cases)}</specificationID>")
@@ -193,7 +193,7 @@ async def reannounce(call: Call) -> str:
     with part_of_request(call.tenant.traffic.shares):
         numbers = [
             case.number
-            for case in await live_items(call.router, call.tenant)
+            for case in await live_items(call.tenant)
             if any(item.status is status for item in case.items)
         ]
     count = sum(await for_each(call, numbers, announce))

@@ -56,14 +56,14 @@ async def _of_each(
     rows: Callable[[Records], Iterable[str]],
     with_data: bool = False,
 ) -> AsyncIterator[str]:
-    async for log in case_logs(call.router, call.tenant, choices, with_data):
+    async for log in case_logs(call.tenant, choices, with_data):
         if text := "".join(rows(Records(call.tenant, log))):
             yield text
 
 
 async def records_of(call: Call, number: int, with_data: bool = False) -> Records:
     choices = [CaseSelection(number=number)] if 0 < number <= HIGHEST_NUMBER else []
-    for log in [log async for log in case_logs(call.router, call.tenant, choices, with_data)]:
+    for log in [log async for log in case_logs(call.tenant, choices, with_data)]:
         return Records(call.tenant, log)
     raise _no_rows()
 
@@ -78,7 +78,7 @@ async def _net_instance(call: Call, with_data: bool = False) -> tuple[Records, I
 
 async def _all_versions(call: Call) -> list[Versions]:
     grouped: dict[tuple[str, str], Versions] = {}
-    uploads = await call.router.read(list_specifications, call.tenant.id, True)
+    uploads = await call.tenant.read(list_specifications, True)
     for record in sorted(uploads, key=lambda one: one.id):
         grouped.setdefault((record.key, record.version), []).append(record)
     return list(grouped.values())
@@ -169,7 +169,7 @@ async def statistics(call: Call) -> str:
         min(end, HIGHEST_NUMBER) if end >= 0 else HIGHEST_NUMBER,
     )
     ids = [record.id for record in versions]
-    started, ended = await call.router.read(count_cases, call.tenant.id, ids, *period)
+    started, ended = await call.tenant.read(count_cases, ids, *period)
     completed = ended.get(CaseState.COMPLETED, Durations())
     cancelled = ended.get(CaseState.CANCELLED, Durations())
     figures = [elements(started=started, completed=completed.count, cancelled=cancelled.count)]
@@ -193,9 +193,7 @@ async def case_ids(call: Call) -> AsyncIterator[bytes]:
     async def rows() -> AsyncIterator[str]:
         for choice in _choices(versions):
             after = 0
-            while found := await call.router.read(
-                list_logged_cases, call.tenant.id, choice, after, _IDS_PER_READ
-            ):
+            while found := await call.tenant.read(list_logged_cases, choice, after, _IDS_PER_READ):
                 yield "".join(element("case", case.number) for case in found)
                 after = found[-1].number
 
@@ -207,7 +205,6 @@ async def case_ids(call: Call) -> AsyncIterator[bytes]:
 async def xes_log(call: Call) -> AsyncIterator[bytes]:
     versions = await _versions(call)
     return xes.export(
-        call.router,
         call.tenant,
         [record.id for record in versions],
         with_data=call.form.flag("withdata"),
@@ -333,7 +330,7 @@ async def data_type(call: Call) -> str:
 @action(E, "getServiceName")
 async def service_name(call: Call) -> str:
     key = call.form.number("key")
-    names = await call.router.read(sealed_passwords, call.tenant.id)
+    names = await call.tenant.read(sealed_passwords)
     for name in names:
         if service_key(name) == key:
             return element("service", name)

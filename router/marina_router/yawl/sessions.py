@@ -38,7 +38,7 @@ def known_actor(call: Call) -> Actor | None:
 
 
 async def renewed_actor(call: Call) -> Actor:
-    handle, database = call.form.get("sessionHandle", ""), call.router.database
+    handle, database = call.form.get("sessionHandle", ""), call.tenant.router.database
     name = None
     if _is_genuine(call, handle):
         renewal = (call.tenant.id, handle, handle_expiry())
@@ -60,7 +60,7 @@ def handle_expiry() -> int:
 
 def _handle_from(call: Call, chance: bytes) -> str:
     """Half of it is a signature, so that made-up handles never reach the database."""
-    signature = call.router.vault.derive(f"handle {call.tenant.id} {chance.hex()}")
+    signature = call.tenant.router.vault.derive(f"handle {call.tenant.id} {chance.hex()}")
     return str(UUID(bytes=chance + signature[:8]))
 
 
@@ -82,21 +82,21 @@ def sealed_passwords(connection: Connection, tenant_id: int) -> dict[str, str]:
 async def _sealed_password(call: Call, name: str) -> str | None:
     tenant = call.tenant
     if sealed_passwords not in tenant.memo:
-        tenant.memo[sealed_passwords] = await call.router.read(sealed_passwords, tenant.id)
+        tenant.memo[sealed_passwords] = await tenant.read(sealed_passwords)
     sealed: str | None = tenant.memo[sealed_passwords].get(name)
     return sealed
 
 
 async def _has_public_password(call: Call, name: str) -> bool:
     sealed = await _sealed_password(call, name)
-    return bool(sealed and is_public(call.router.vault.unseal(sealed)))
+    return bool(sealed and is_public(call.tenant.router.vault.unseal(sealed)))
 
 
 @action(A, "connect", needs_handle=False)
 @action(B, "connect", needs_handle=False)
 @action(E, "connect", needs_handle=False)
 async def connect(call: Call) -> str:
-    router, tenant, form = call.router, call.tenant, call.form
+    router, tenant, form = call.tenant.router, call.tenant, call.form
     name = form.get("userID") or form["userid"]
     digest = yawl_digest(form["password"]) if form.flag("encrypt") else form["password"]
     if is_public(digest):
@@ -118,10 +118,10 @@ async def connect(call: Call) -> str:
         return handle
 
     if await call.login_throttle.attempt((tenant.id, name), call.address, is_right):
-        await router.admit(tenant)
+        await tenant.admit()
         if handle := await with_retries(lambda: router.database.write(issue)):
             if name == DEFAULT_WORKLIST and tenant.record.state is TenantState.HELD:
-                await router.change(tenant, set_held, False, name)  # it has switched to Marina
+                await tenant.change(set_held, False, name)  # it has switched to Marina
             return handle
     raise Refusal(Cause.UNAUTHENTICATED, "Unknown service or client, or incorrect password.")
 
@@ -136,5 +136,5 @@ async def check_connection(call: Call) -> str:
 @action(A, "disconnect")
 @action(B, "disconnect")
 async def disconnect(call: Call) -> str:
-    await call.router.change(call.tenant, credentials.end_handle, call.form["sessionHandle"])
+    await call.tenant.change(credentials.end_handle, call.form["sessionHandle"])
     return SUCCESS

@@ -29,7 +29,7 @@ _EMPTY_SCHEMA = '<xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema"/>'
 @action(A, "upload")
 async def upload(call: Call) -> str:
     try:
-        added = await specifications.upload(call.router, call.tenant, call.form["specXML"])
+        added = await specifications.upload(call.tenant, call.form["specXML"])
     except Refusal as refusal:
         if refusal.cause is not Cause.CONFLICT:
             raise
@@ -50,7 +50,7 @@ def _messages(kind: str, texts: list[str]) -> str:
 
 @action(A, "unload")
 async def unload(call: Call) -> str:
-    await specifications.unload(call.router, call.tenant, call.specification())
+    await specifications.unload(call.tenant, call.specification())
     return SUCCESS
 
 
@@ -119,10 +119,10 @@ async def describe(call: Call) -> str:
 
 async def definition(call: Call, record: SpecificationRecord) -> str:
     """The file as uploaded, without its declaration and the other specifications in it."""
-    document = await specifications.document_of(call.router, record)
+    document = await specifications.document_of(call.tenant, record)
     if len(_SPECIFICATION.findall(document)) == 1:
         return _DECLARATION.sub("", document)
-    return await call.router.sandbox.run(
+    return await call.tenant.router.sandbox.run(
         _only, document, record.position, tenant=call.tenant.id, seconds=_PARSE_SECONDS
     )
 

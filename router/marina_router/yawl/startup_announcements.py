@@ -125,6 +125,6 @@ async def greet_on_request(call: Call) -> str:
     """Marina's own action, for a service whose restart was not seen."""
     if not service_at(call.tenant, url := call.form["serviceURI"]):
         raise Refusal(Cause.NOT_FOUND, f"No service is registered at {url}.")
-    if failure := await greet(call.router, url):
+    if failure := await greet(call.tenant.router, url):
         raise Refusal(Cause.CONFLICT, f"The service was not told: {failure}.")
     return SUCCESS

@@ -33,7 +33,7 @@ async def cases(call: Call) -> Reply:
     while some := running[len(each) : len(each) + _CASES_PER_READ]:
         numbers = [case.number for case in some]
         with part_of_request(tenant.traffic.shares):
-            starts = await call.router.read_large(tenant, read_histories, tenant.id, numbers, True)
+            starts = await tenant.read_large(read_histories, numbers, True)
             for case, start in zip(some, starts, strict=False):
                 each.append(_case(await call.model(case.specification_id), case, start or []))
                 check_list_size(size := size + getsizeof(each[-1]))

@@ -6,24 +6,19 @@ from marina.core.history import HistoryEvent
 from marina.core.model import Specification
 from marina.protocol.messages import Deliver
 from marina.store.destinations import RELATED_CASES, ROUTER_CODELETS
-from marina_router.routing.router import EventSender, Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import EventSender, Tenant
 from marina_router.services.codelets import children, http, meetings, people
 from marina_router.services.codelets.attempts import Attempt
 
 
 async def _cooperate(
-    router: Router,
-    tenant: Tenant,
-    delivery: Deliver,
-    spec: Specification,
-    history_event: HistoryEvent,
+    tenant: Tenant, delivery: Deliver, spec: Specification, history_event: HistoryEvent
 ) -> None:
     """From the outbox, so in order and at least once."""
     event = history_event.event
     if not isinstance(event, ItemEvent):
-        return await children.child_ended(router, tenant, delivery.number, event)
-    attempt = Attempt(router, tenant, delivery.number, spec, event.item)
+        return await children.child_ended(tenant, delivery.number, event)
+    attempt = Attempt(tenant, delivery.number, spec, event.item)
     model = meetings if attempt.gateway.codelet == MEET else children
     if isinstance(event, ItemChanged) and is_running(event.item):
         async with attempt.failing_on_refusal():
@@ -33,15 +28,11 @@ async def _cooperate(
 
 
 async def _run(
-    router: Router,
-    tenant: Tenant,
-    delivery: Deliver,
-    spec: Specification,
-    history_event: HistoryEvent,
+    tenant: Tenant, delivery: Deliver, spec: Specification, history_event: HistoryEvent
 ) -> None:
     """Straight from an engine, which asks again until it has an answer."""
     assert isinstance(history_event.event, ItemEvent)
-    attempt = Attempt(router, tenant, delivery.number, spec, history_event.event.item)
+    attempt = Attempt(tenant, delivery.number, spec, history_event.event.item)
     codelet = codelet_name(gateway_of(spec, attempt.item))
     async with attempt.failing_on_refusal():
         if codelet == MEET:

@@ -19,8 +19,7 @@ from marina.core.items import Item
 from marina.core.model import Gateway, Specification, Values
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import Done, Items
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.cases import run
 
 _MAY_PASS = (Cause.QUOTA, Cause.RATE)
@@ -36,7 +35,6 @@ class RetryableFailure(Exception):
 
 @dataclass
 class Attempt:
-    router: Router
     tenant: Tenant
     number: int
     spec: Specification
@@ -44,11 +42,11 @@ class Attempt:
 
     @classmethod
     async def find(
-        cls, router: Router, tenant: Tenant, number: int, item_id: str, started_at: int
+        cls, tenant: Tenant, number: int, item_id: str, started_at: int
     ) -> "Attempt | None":
         """None if it is over."""
         try:
-            answer = await run(router, tenant, number, CODELET, ReadItems(item_id), Items)
+            answer = await run(tenant, number, CODELET, ReadItems(item_id), Items)
         except Refusal as refusal:
             if refusal.cause is Cause.UNAVAILABLE:
                 raise
@@ -56,9 +54,7 @@ class Attempt:
         item = answer.reply.items[0]
         if not is_running(item) or item.started_at != started_at:
             return None
-        return cls(
-            router, tenant, number, await router.model(tenant, answer.specification_id), item
-        )
+        return cls(tenant, number, await tenant.model(answer.specification_id), item)
 
     @property
     def gateway(self) -> Gateway:
@@ -89,7 +85,7 @@ class Attempt:
         await self._report(result)
 
     async def _report(self, result: CodeletResult) -> None:
-        await run(self.router, self.tenant, self.number, CODELET, Report([result]), Done)
+        await run(self.tenant, self.number, CODELET, Report([result]), Done)
 
     @asynccontextmanager
     async def failing_on_refusal(self) -> AsyncIterator[None]:

@@ -11,8 +11,7 @@ from marina.runtime.retry import ignoring_refusals
 from marina.store import child_cases
 from marina.store.child_cases import Child, Stage
 from marina.store.steps import first_reply
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services import cases
 from marina_router.services.codelets.attempts import Attempt, texts
 from marina_router.services.specifications import loaded
@@ -25,8 +24,8 @@ _LAUNCH = "launched-by-a-case"  # a case is launched only once, so one request i
 
 
 async def begin(attempt: Attempt) -> None:
-    router, tenant, item = attempt.router, attempt.tenant, attempt.item
-    child = await router.read(child_cases.child_of, tenant.id, attempt.number, item.id)
+    tenant, item = attempt.tenant, attempt.item
+    child = await tenant.read(child_cases.child_of, attempt.number, item.id)
     if child and child.started_at > item.started_at:
         return
     if child and child.started_at < item.started_at:
@@ -34,32 +33,32 @@ async def begin(attempt: Attempt) -> None:
     is_new = child is None
     child = child or await _add_child(attempt)
     if child.state is Stage.WAITING or (child.room and child.state is Stage.ADMITTED):
-        await _fill_queue(router, tenant, child)
+        await _fill_queue(tenant, child)
     elif child.state is Stage.ADMITTED:
         await _launch(attempt, child)
-    elif child.codelet == CHAIN and await _was_launched(router, tenant, child):
+    elif child.codelet == CHAIN and await _was_launched(tenant, child):
         await _hand_up(attempt, child, None)
-    view = None if is_new or child.codelet == CHAIN else await _view(router, tenant, child)
+    view = None if is_new or child.codelet == CHAIN else await _view(tenant, child)
     if view and view.state in ENDED:  # the news may have gone to an earlier attempt
         await _hand_up(attempt, child, view.output)
 
 
 async def _for_another_attempt(attempt: Attempt, child: Child) -> Child | None:
     """An item has one child for good. Only a nested one that was cancelled is replaced."""
-    view = await _view(attempt.router, attempt.tenant, child)
+    view = await _view(attempt.tenant, child)
     if view and view.state is CaseState.CANCELLED and child.codelet == NEST:
         return None
     child.started_at = attempt.item.started_at
     if view is None:
         child.state = Stage.WAITING if child.room else Stage.ADMITTED
-    await attempt.router.database.write(child_cases.reuse_child, attempt.tenant.id, child)
+    await attempt.tenant.router.database.write(child_cases.reuse_child, attempt.tenant.id, child)
     return child
 
 
 async def _add_child(attempt: Attempt) -> Child:
-    router, tenant, settings = attempt.router, attempt.tenant, attempt.settings
+    router, tenant, settings = attempt.tenant.router, attempt.tenant, attempt.settings
     _specification_id(attempt)  # so that a missing one costs no case number
-    root, depth, position = await router.read(child_cases.next_in_family, tenant.id, attempt.number)
+    root, depth, position = await tenant.read(child_cases.next_in_family, attempt.number)
     deepest = settings.count("depth", _DEPTH, 1, _FAMILY)
     most = min(_FAMILY, FAMILY_DATA_BYTES // len(attempt.item.data or " "))
     if depth > deepest or position > most:
@@ -72,7 +71,7 @@ async def _add_child(attempt: Attempt) -> Child:
     codelet = attempt.gateway.codelet
     room = settings.count("queue", 0, 1, 1_000_000) if codelet == CHAIN else 0
     child = Child(
-        number=await cases.next_number(router, tenant),
+        number=await cases.next_number(tenant),
         parent=attempt.number,
         item=attempt.item.id,
         started_at=attempt.item.started_at,
@@ -96,16 +95,16 @@ def _specification_id(attempt: Attempt) -> int:
 
 
 async def _launch(attempt: Attempt, child: Child) -> None:
-    if not await _was_launched(attempt.router, attempt.tenant, child):
+    if not await _was_launched(attempt.tenant, child):
         await _launch_under_its_number(attempt, child)
     if child.codelet == CHAIN:
         await _hand_up(attempt, child, None)
 
 
 async def _launch_under_its_number(attempt: Attempt, child: Child) -> None:
-    router, tenant = attempt.router, attempt.tenant
+    router, tenant = attempt.tenant.router, attempt.tenant
     specification_id = _specification_id(attempt)
-    declared = (await router.model(tenant, specification_id)).root.inputs
+    declared = (await tenant.model(specification_id)).root.inputs
     given = {n: v for n, v in attempt.inputs.items() if n in declared or n not in _SETTINGS}
     observer = RELATIVE if child.codelet == NEST or child.room else ""
     command = Launch(join_values("data", given), attempt.settings.text("reference", ""), observer)
@@ -115,62 +114,62 @@ async def _launch_under_its_number(attempt: Attempt, child: Child) -> None:
     while True:
         try:
             return await cases.launch_as(
-                router, tenant, child.number, specification_id, CODELET, command, once
+                tenant, child.number, specification_id, CODELET, command, once
             )
         except cases.NumberInUse:  # a caller has chosen it
-            await cases.skip_numbers_in_use(router, tenant)
-            change = (tenant.id, child.number, await cases.next_number(router, tenant))
+            await cases.skip_numbers_in_use(tenant)
+            change = (tenant.id, child.number, await cases.next_number(tenant))
             await router.database.write(child_cases.renumber_child, *change)
-            now = await router.read(child_cases.child_of, tenant.id, child.parent, child.item)
+            now = await tenant.read(child_cases.child_of, child.parent, child.item)
             child.number = (now or child).number
 
 
-async def _fill_queue(router: Router, tenant: Tenant, member: Child) -> None:
+async def _fill_queue(tenant: Tenant, member: Child) -> None:
     queue = (tenant.id, member.queue, member.room)
-    while admitted := await router.database.write(child_cases.admit_children, *queue):
+    while admitted := await tenant.router.database.write(child_cases.admit_children, *queue):
         for child in admitted:
-            attempt = await Attempt.find(router, tenant, child.parent, child.item, child.started_at)
+            attempt = await Attempt.find(tenant, child.parent, child.item, child.started_at)
             if attempt:
                 async with attempt.failing_on_refusal():
                     await _launch(attempt, child)
-            stage = Stage.LAUNCHED if await _was_launched(router, tenant, child) else Stage.OVER
+            stage = Stage.LAUNCHED if await _was_launched(tenant, child) else Stage.OVER
             change = (tenant.id, child.number, stage, Stage.ADMITTED)
-            await router.database.write(child_cases.advance_child, *change)
+            await tenant.router.database.write(child_cases.advance_child, *change)
 
 
-async def _was_launched(router: Router, tenant: Tenant, child: Child) -> bool:
-    return bool(await router.read(first_reply, tenant.id, child.number, _LAUNCH))
+async def _was_launched(tenant: Tenant, child: Child) -> bool:
+    return bool(await tenant.read(first_reply, child.number, _LAUNCH))
 
 
-async def _view(router: Router, tenant: Tenant, child: Child) -> CaseView | None:
-    if not await _was_launched(router, tenant, child):
+async def _view(tenant: Tenant, child: Child) -> CaseView | None:
+    if not await _was_launched(tenant, child):
         return None
-    return (await cases.run(router, tenant, child.number, CODELET, ReadCase(False), CaseView)).reply
+    return (await cases.run(tenant, child.number, CODELET, ReadCase(False), CaseView)).reply
 
 
 async def abandon(attempt: Attempt, at: int) -> None:
     """The item was cancelled, skipped or timed out."""
-    router, tenant = attempt.router, attempt.tenant
-    child = await router.read(child_cases.child_of, tenant.id, attempt.number, attempt.item.id)
+    router, tenant = attempt.tenant.router, attempt.tenant
+    child = await tenant.read(child_cases.child_of, attempt.number, attempt.item.id)
     if child is None or child.started_at > at:
         return
     if child.state is Stage.WAITING:
         change = (tenant.id, child.number, Stage.OVER, Stage.WAITING)
         await router.database.write(child_cases.advance_child, *change)
-    elif child.codelet == NEST and await _was_launched(router, tenant, child):
+    elif child.codelet == NEST and await _was_launched(tenant, child):
         with ignoring_refusals():  # it has ended by itself
-            await cases.run(router, tenant, child.number, CODELET, CancelCase(), Done)
+            await cases.run(tenant, child.number, CODELET, CancelCase(), Done)
 
 
-async def child_ended(router: Router, tenant: Tenant, number: int, event: AnyEvent) -> None:
-    child = await router.read(child_cases.find_child, tenant.id, number)
+async def child_ended(tenant: Tenant, number: int, event: AnyEvent) -> None:
+    child = await tenant.read(child_cases.find_child, number)
     if child is None:
         return
-    if attempt := await Attempt.find(router, tenant, child.parent, child.item, child.started_at):
+    if attempt := await Attempt.find(tenant, child.parent, child.item, child.started_at):
         await _hand_up(attempt, child, event.output if isinstance(event, CaseCompleted) else None)
     if child.room:
-        await router.database.write(child_cases.advance_child, tenant.id, number, Stage.OVER)
-        await _fill_queue(router, tenant, child)
+        await tenant.router.database.write(child_cases.advance_child, tenant.id, number, Stage.OVER)
+        await _fill_queue(tenant, child)
 
 
 async def _hand_up(attempt: Attempt, child: Child, output: str | None) -> None:

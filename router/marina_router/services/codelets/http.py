@@ -24,7 +24,7 @@ async def call(attempt: Attempt) -> Values:
     headers = _headers(attempt, body)
     content = _encoded(body, charset_of(headers.get("content-type", "")) or "utf-8")
     try:
-        response = await attempt.router.outbound.request(
+        response = await attempt.tenant.router.outbound.request(
             method, url, content, headers, seconds, CASE_DATA_BYTES
         )
     except outbound.ForbiddenUrl as error:

@@ -29,11 +29,16 @@ async def time_out(attempt: Attempt) -> None:
 
 async def abandon(attempt: Attempt, at: int) -> None:
     subject = (attempt.tenant.id, attempt.number, attempt.item.id)
-    await attempt.router.database.write(meetings.leave, *subject, at)
+    await attempt.tenant.router.database.write(meetings.leave, *subject, at)
 
 
 async def _arrive(attempt: Attempt, gives_up: bool) -> bool:
-    router, tenant, item, settings = attempt.router, attempt.tenant, attempt.item, attempt.settings
+    router, tenant, item, settings = (
+        attempt.tenant.router,
+        attempt.tenant,
+        attempt.item,
+        attempt.settings,
+    )
     parties = settings.count("parties", 2, 2, _MOST_PARTIES)
     key = settings.text("key", "")
     if not key and "key" in attempt.gateway.inputs:  # it would meet any other that lacks one
@@ -42,7 +47,7 @@ async def _arrive(attempt: Attempt, gives_up: bool) -> bool:
     arrival = Arrival(attempt.number, item.id, item.started_at, point, item.data or "<none/>")
     met = await router.database.write(meetings.arrive, tenant.id, arrival, parties, gives_up)
     for party in met:
-        theirs = await Attempt.find(router, tenant, party.number, party.item, party.started_at)
+        theirs = await Attempt.find(tenant, party.number, party.item, party.started_at)
         if theirs:
             await theirs.answer(_from([other for other in met if other is not party]))
     return bool(met)

@@ -15,7 +15,7 @@ from marina_router.services.resourcing.organisation import Organisation
 
 
 async def _organisation(attempt: Attempt) -> Organisation:
-    return await organisation_of(attempt.router, attempt.tenant)
+    return await organisation_of(attempt.tenant)
 
 
 def _logins(people: Iterable[Person]) -> str:
@@ -82,7 +82,7 @@ async def _task_completer(attempt: Attempt) -> Values:
     tasks = (task for net in attempt.spec.nets.values() for task in net.tasks.values())
     named = [task.id for task in tasks if wanted in (task.id, task.name)]
     read = ReadCase(detail=False)
-    answer = await run(attempt.router, attempt.tenant, attempt.number, CODELET, read, CaseView)
+    answer = await run(attempt.tenant, attempt.number, CODELET, read, CaseView)
     holders = [holder for task in named for holder in answer.reply.performers.get(task, [])]
     people = (await _organisation(attempt)).people
     person = people.get(holders[-1].partition(":")[2]) if holders else None

@@ -29,8 +29,7 @@ from marina.runtime.background import now_ms
 from marina.store import checkouts
 from marina.store.checkouts import Checkout
 from marina.store.people import Person
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.attachments import find_attachment
 from marina_router.services.cases import IdempotentRequest, run
 from marina_router.services.offering import offers_of, outside_worklist
@@ -55,7 +54,6 @@ class Option:
 class CheckoutCandidate:
     """A work item with which somebody wants to go offline."""
 
-    router: Router
     tenant: Tenant
     actor: Actor
     person: Person | None  # None where an API key takes the work itself
@@ -67,7 +65,7 @@ class CheckoutCandidate:
 
     async def options(self) -> list[Option]:
         """The largest first."""
-        portions = await self.router.sandbox.run(
+        portions = await self.tenant.router.sandbox.run(
             running_partitions_with,
             self.spec,
             self.case,
@@ -75,7 +73,7 @@ class CheckoutCandidate:
             tenant=self.tenant.id,
             seconds=_SECONDS,
         )
-        offers, options = await offers_of(self.router, self.tenant), []
+        offers, options = await offers_of(self.tenant), []
         for running_partition in portions:
             within = tasks_within(self.spec, running_partition.partition)
             tasks = [task for task in within if task.decomposition in self.spec.gateways]
@@ -159,7 +157,7 @@ class CheckoutCandidate:
             created_at=now,
             expires_at=now + round(hours * 3_600_000),
         )
-        write, tenant_id = self.router.database.write, self.tenant.id
+        write, tenant_id = self.tenant.router.database.write, self.tenant.id
         held = [
             item
             for item in state_of(self.spec, self.case, running_partition)[1]
@@ -175,7 +173,7 @@ class CheckoutCandidate:
             )
             bundle = write_bundle(Bundle(package, Work()))
         except Refusal:
-            await end_reservation(self.router, self.tenant, checkout, self.actor.name)
+            await end_reservation(self.tenant, checkout, self.actor.name)
             for item in held:
                 with suppress(Refusal):
                     await self._run(self.actor, [commands.AssignItem(item.id, item.holder)])
@@ -186,7 +184,7 @@ class CheckoutCandidate:
 
     async def _run(self, actor: Actor, steps: list[commands.AnyCommand]) -> Reply:
         command = commands.Together(steps)
-        return (await run(self.router, self.tenant, self.number, actor, command, Reply)).reply
+        return (await run(self.tenant, self.number, actor, command, Reply)).reply
 
     async def _reserve(self, checkout: Checkout, running_partition: RunningPartition) -> CaseView:
         partition, own = (
@@ -206,12 +204,12 @@ class CheckoutCandidate:
     async def _pack(
         self, checkout: Checkout, running_partition: RunningPartition, case: CaseView
     ) -> Package:
-        router, tenant = self.router, self.tenant
+        router, tenant = self.tenant.router, self.tenant
         nets, items = state_of(self.spec, case, running_partition)
         if not any(item.status in UNFINISHED for item in items):
             raise Refusal(Cause.CONFLICT, "Somebody else has just done this work.")
         nets, items = as_a_case(nets, [await self._with_input(item) for item in items])
-        document = await document_of(router, await record_of(router, tenant, self.specification_id))
+        document = await document_of(tenant, await record_of(tenant, self.specification_id))
         model = await router.sandbox.run(
             excerpt,
             document,
@@ -249,10 +247,10 @@ class CheckoutCandidate:
     async def _files(self, seen: str) -> dict[int, File]:
         """Those that the data names, from the smallest on. Half of the room is for new ones."""
         named, room, files = set(re.findall("[0-9]+", seen)), FILES_BYTES // 2, {}
-        sizes = await self.router.read(checkouts.attachment_sizes, self.tenant.id, self.number)
+        sizes = await self.tenant.read(checkouts.attachment_sizes, self.number)
         for file_id, size in sizes.items():
             if str(file_id) in named and (room := room - size) >= 0:
-                file = await find_attachment(self.router, self.tenant, str(file_id))
+                file = await find_attachment(self.tenant, str(file_id))
                 files[file_id] = File(file.name, file.content)
         return files
 
@@ -272,16 +270,14 @@ def new_checkout_id(once: IdempotentRequest | None = None) -> int:
 
 
 async def depart(
-    router: Router, tenant: Tenant, actor: Actor, person: Person | None, number: int, item_id: str
+    tenant: Tenant, actor: Actor, person: Person | None, number: int, item_id: str
 ) -> CheckoutCandidate:
     """With a person, it is they who act."""
     actor = Actor(person.login, person.holder) if person else actor
-    answer = await run(router, tenant, number, actor, commands.ReadCase(), CaseView)
+    answer = await run(tenant, number, actor, commands.ReadCase(), CaseView)
     case, specification_id = answer.reply, answer.specification_id
     item = next((item for item in case.items if item.id == item_id), None)
     if item is None:
         raise Refusal(Cause.NOT_FOUND, f"There is no work item {number}{item_id}.")
-    spec = await router.model(tenant, specification_id)
-    return CheckoutCandidate(
-        router, tenant, actor, person, number, specification_id, spec, case, item
-    )
+    spec = await tenant.model(specification_id)
+    return CheckoutCandidate(tenant, actor, person, number, specification_id, spec, case, item)

@@ -11,8 +11,7 @@ from marina.runtime.background import now_ms
 from marina.store import checkouts
 from marina.store.checkouts import Checkout, State
 from marina.store.people import Person
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.cases import run
 from marina_router.services.search import PAGE_SIZE, Page, page_of, position_of
 
@@ -45,13 +44,11 @@ def why_over(checkout: Checkout) -> str:
     }[standing(checkout)]
 
 
-async def find_checkout(
-    router: Router, tenant: Tenant, person: Person | None, checkout_id: str
-) -> Checkout:
+async def find_checkout(tenant: Tenant, person: Person | None, checkout_id: str) -> Checkout:
     """A clerk finds only their own. Without a person, the caller has an API key."""
     found = None
     if _ID.fullmatch(checkout_id):
-        found = await router.read(checkouts.read_checkout, tenant.id, int(checkout_id))
+        found = await tenant.read(checkouts.read_checkout, int(checkout_id))
     if not found or _own_only(person) not in (None, found.person):
         raise Refusal(Cause.NOT_FOUND, f"There is no check-out {checkout_id}.")
     return found
@@ -62,27 +59,22 @@ def _own_only(person: Person | None) -> str | None:
 
 
 async def find_checkouts(
-    router: Router,
-    tenant: Tenant,
-    person: Person | None,
-    case: int = 0,
-    cursor: str = "",
-    limit: int = PAGE_SIZE,
+    tenant: Tenant, person: Person | None, case: int = 0, cursor: str = "", limit: int = PAGE_SIZE
 ) -> Page[Checkout]:
     whose, before = _own_only(person), position_of(cursor)
-    rows = await router.read(checkouts.list_checkouts, tenant.id, whose, case, before, limit + 1)
+    rows = await tenant.read(checkouts.list_checkouts, whose, case, before, limit + 1)
     return page_of(rows, limit, lambda row: (row.created_at, row.id))
 
 
-async def still_out(router: Router, tenant: Tenant, person: Person) -> list[Checkout]:
+async def still_out(tenant: Tenant, person: Person) -> list[Checkout]:
     """Among the person's newest, those that they have yet to return."""
-    rows = await router.read(checkouts.list_checkouts, tenant.id, person.id, 0, None, PAGE_SIZE)
+    rows = await tenant.read(checkouts.list_checkouts, person.id, 0, None, PAGE_SIZE)
     return [row for row in rows if standing(row) is CheckoutStatus.OUT]
 
 
-async def file_of(router: Router, tenant: Tenant, checkout: Checkout) -> bytes:
+async def file_of(tenant: Tenant, checkout: Checkout) -> bytes:
     """As it was handed out."""
-    if bundle := await router.read(checkouts.bundle_of, tenant.id, checkout.id):
+    if bundle := await tenant.read(checkouts.bundle_of, checkout.id):
         return bundle
     raise Refusal(Cause.CONFLICT, "This check-out was interrupted. Revoke it and check out again.")
 
@@ -91,13 +83,13 @@ def file_name(checkout: Checkout) -> str:
     return f"case-{checkout.number}-{checkout.id}.offline"
 
 
-async def end_reservation(router: Router, tenant: Tenant, checkout: Checkout, name: str) -> None:
+async def end_reservation(tenant: Tenant, checkout: Checkout, name: str) -> None:
     actor, command = Actor(name, checkout.holder), EndReservation(checkout.holder)
-    await run(router, tenant, checkout.number, actor, command, Done)
+    await run(tenant, checkout.number, actor, command, Done)
 
 
-async def revoke(router: Router, tenant: Tenant, checkout: Checkout, name: str) -> None:
+async def revoke(tenant: Tenant, checkout: Checkout, name: str) -> None:
     if standing(checkout) not in (CheckoutStatus.OUT, CheckoutStatus.REVOKED):
         raise Refusal(Cause.CONFLICT, why_over(checkout))
-    await end_reservation(router, tenant, checkout, name)
-    await router.database.write(checkouts.mark_revoked, tenant.id, checkout.id)
+    await end_reservation(tenant, checkout, name)
+    await tenant.router.database.write(checkouts.mark_revoked, tenant.id, checkout.id)

@@ -15,8 +15,7 @@ from marina.runtime.background import now_ms
 from marina.store import checkouts
 from marina.store.checkouts import MOST_RETURNS, Checkout, Return
 from marina.store.people import Person
-from marina_router.routing.router import Router
-from marina_router.routing.tenants import Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services.cases import IdempotentRequest, run
 from marina_router.services.offering import until_distributed
 from marina_router.services.offline.check_out import four_eyes
@@ -48,19 +47,19 @@ def replay_of(made: Return) -> Replay:
     return msgspec.json.decode(made.replay, type=Replay)
 
 
-async def take_back(router: Router, tenant: Tenant, person: Person | None, file: bytes) -> Returned:
-    bundle = await router.sandbox.run(read_bundle, file, tenant=tenant.id, seconds=_SECONDS)
-    checkout, work = await _recognise(router, tenant, person, bundle), bundle.work
+async def take_back(tenant: Tenant, person: Person | None, file: bytes) -> Returned:
+    bundle = await tenant.router.sandbox.run(read_bundle, file, tenant=tenant.id, seconds=_SECONDS)
+    checkout, work = await _recognise(tenant, person, bundle), bundle.work
     if not work.steps and not work.drafts:
         raise Refusal(
             Cause.INVALID,
             "No work has been done in this file. Is it the copy that `marina offline` ran on?",
         )
-    replayed = await router.sandbox.run(
+    replayed = await tenant.router.sandbox.run(
         replay, bundle.checkout, work, tenant=tenant.id, seconds=_SECONDS
     )
-    name, write = digest(work), router.database.write
-    earlier = await router.read(checkouts.returns_of, tenant.id, checkout.id)
+    name, write = digest(work), tenant.router.database.write
+    earlier = await tenant.read(checkouts.returns_of, checkout.id)
     if any(one.digest == name and not one.refusal for one in earlier):
         return Returned(checkout, len(work.steps), replayed.finished, repeated=True)
     if sum(one.digest != name for one in earlier) >= MOST_RETURNS:
@@ -69,28 +68,24 @@ async def take_back(router: Router, tenant: Tenant, person: Person | None, file:
         await write(checkouts.add_returned_files, tenant.id, checkout, files)
     reason = ""
     try:
-        await _apply(
-            router, tenant, checkout, replayed, IdempotentRequest(f"offline:{checkout.id}:{name}")
-        )
+        await _apply(tenant, checkout, replayed, IdempotentRequest(f"offline:{checkout.id}:{name}"))
     except Refusal as refusal:
         if refusal.cause in _PASSING:
             raise
-        checkout = await find_checkout(router, tenant, person, str(checkout.id))
+        checkout = await find_checkout(tenant, person, str(checkout.id))
         reason = why_over(checkout) or refusal.message
     made = Return(name, now_ms(), reason, msgspec.json.encode(replayed))
     await write(checkouts.record_return, tenant.id, checkout, made)
     if reason:
         raise ReturnRefused(checkout, reason)
-    checkout = await find_checkout(router, tenant, person, str(checkout.id))
+    checkout = await find_checkout(tenant, person, str(checkout.id))
     return Returned(checkout, len(work.steps), replayed.finished, repeated=False)
 
 
-async def _recognise(
-    router: Router, tenant: Tenant, person: Person | None, bundle: Bundle
-) -> Checkout:
+async def _recognise(tenant: Tenant, person: Person | None, bundle: Bundle) -> Checkout:
     """The server's own copy is the proof, so no key has to move with a tenant."""
     try:
-        checkout = await find_checkout(router, tenant, person, str(bundle.checkout.id))
+        checkout = await find_checkout(tenant, person, str(bundle.checkout.id))
     except Refusal as refusal:
         if refusal.cause is not Cause.NOT_FOUND:
             raise
@@ -100,26 +95,26 @@ async def _recognise(
             f"This file was not checked out here{whose}, or its case has been deleted."
             " `marina offline FILE` still shows what was entered.",
         ) from None
-    if read_bundle(await file_of(router, tenant, checkout)).checkout != bundle.checkout:
+    if read_bundle(await file_of(tenant, checkout)).checkout != bundle.checkout:
         raise Refusal(Cause.INVALID, "The model or data in this file is not what was checked out.")
     return checkout
 
 
 async def _apply(
-    router: Router, tenant: Tenant, checkout: Checkout, replayed: Replay, once: IdempotentRequest
+    tenant: Tenant, checkout: Checkout, replayed: Replay, once: IdempotentRequest
 ) -> None:
     performer = checkout.person and f"person:{checkout.person}"
     device, number = Actor(checkout.taker, checkout.holder, performer=performer), checkout.number
-    spec = await router.model(tenant, checkout.specification_id)
+    spec = await tenant.model(checkout.specification_id)
     # Meanwhile the person may have done a task that bars them from one of these.
-    if person := (await organisation_of(router, tenant)).people.get(checkout.person):
-        case = await run(router, tenant, number, device, commands.ReadCase(detail=False), CaseView)
+    if person := (await organisation_of(tenant)).people.get(checkout.person):
+        case = await run(tenant, number, device, commands.ReadCase(detail=False), CaseView)
         tasks = [spec.task(one.net, one.task) for one in replayed.entered]
         if barred := four_eyes(tasks, case.reply, person):
             raise Refusal(Cause.FORBIDDEN, barred)
     steps = [*map(_command, replayed.entered), commands.EndReservation(checkout.holder)]
-    await run(router, tenant, number, device, commands.Together(steps), Reply, once)
-    await until_distributed(router, tenant, spec, number)
+    await run(tenant, number, device, commands.Together(steps), Reply, once)
+    await until_distributed(tenant, spec, number)
 
 
 def _command(entered: Entered) -> commands.AnyCommand:
