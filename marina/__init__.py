@@ -3,13 +3,13 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from marina.client import Client, Job, MarinaError, TaskFailed, Worker
+    from marina.client import AsyncClient, Client, Job, MarinaError, TaskFailed, Worker
 
-__all__ = ["Client", "Job", "MarinaError", "TaskFailed", "Worker"]
+__all__ = ["AsyncClient", "Client", "Job", "MarinaError", "TaskFailed", "Worker"]
 
 
 def __getattr__(name: str) -> object:
-    """Importing httpx would take most of the time that `marina --help` has."""
+    """Imports the client on first use, since httpx would double the time of `marina --help`."""
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     import marina.client

@@ -1,7 +1,10 @@
 """A typed client for the JSON API, and workers that do a tenant's tasks. See docs/python.md."""
 
-from marina.client.client import Client
-from marina.client.errors import (
+from marina.client.client import AsyncClient, Client
+from marina.client.jobs import Job, TaskFailed
+from marina.client.worker import Worker
+from marina.schemas.cases import Case, CaseSummary, NewCase
+from marina.schemas.errors import (
     Conflict,
     FieldError,
     Forbidden,
@@ -10,27 +13,20 @@ from marina.client.errors import (
     NotFound,
     QuotaExceeded,
     RateLimited,
+    Result,
     TooLarge,
     Unauthenticated,
     Unavailable,
 )
-from marina.client.jobs import Job, TaskFailed
-from marina.client.records import (
-    Case,
-    CaseSummary,
-    Event,
-    Incident,
-    Item,
-    ItemSummary,
-    Lease,
-    NewCase,
-    NewPerson,
-    Result,
-    Specification,
-)
-from marina.client.worker import Worker
+from marina.schemas.events import Event
+from marina.schemas.incidents import Incident
+from marina.schemas.items import Item, ItemSummary
+from marina.schemas.leases import Lease
+from marina.schemas.people import NewPerson
+from marina.schemas.specifications import Specification
 
 __all__ = [
+    "AsyncClient",
     "Case",
     "CaseSummary",
     "Client",

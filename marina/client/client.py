@@ -1,24 +1,22 @@
-"""The way in to all operations."""
+"""The clients of a tenant's JSON API. Their methods are the operations in `marina.schemas`."""
 
-from typing import Self
+from typing import Any, ClassVar, Self
 
-from marina.client.access import Keys, People, Webhooks
-from marina.client.analyses import Analyses, References
-from marina.client.calls import path
-from marina.client.cases import Cases
-from marina.client.checkouts import Checkouts
-from marina.client.connections import Connection, Settings
-from marina.client.records import Caller
-from marina.client.specifications import Specifications
-from marina.client.work import Incidents, Items, Leases
+from marina.client.composite import Analyses, Cases, Leases, Specifications
+from marina.client.connections import AsyncConnection, Connection, Settings
+from marina.schemas.api_keys import Keys
+from marina.schemas.checkouts import Checkouts
+from marina.schemas.incidents import Incidents
+from marina.schemas.items import Items
+from marina.schemas.operations import Async, Blocking, Mode
+from marina.schemas.people import People
+from marina.schemas.reference_models import References
+from marina.schemas.tenant import Tenant
+from marina.schemas.webhooks import Webhooks
 
 
-class Client:
-    """One tenant's JSON API. Threads may share it.
-
-    `url` and `api_key` default to MARINA_URL and MARINA_API_KEY. A call that gets no answer, or is
-    told to come back later, is repeated for `retry_seconds`, and takes effect once.
-    """
+class _Client(Tenant[Mode]):
+    _connect: ClassVar[Any]
 
     def __init__(
         self,
@@ -28,32 +26,53 @@ class Client:
         timeout_seconds: float = 60,
         retry_seconds: float = 60,
     ) -> None:
+        """`url` and `api_key` default to MARINA_URL and MARINA_API_KEY.
+
+        A call that gets no answer, or is told to come back later, is repeated for `retry_seconds`,
+        and takes effect once.
+        """
         self.settings = Settings.of(url, api_key, timeout_seconds, retry_seconds)
-        api = self._api = Connection(self.settings)
-        self.specifications = Specifications(api)
-        self.cases = Cases(api)
-        self.items = Items(api)
-        self.leases = Leases(api)
-        self.incidents = Incidents(api)
-        self.webhooks = Webhooks(api)
-        self.keys = Keys(api)
-        self.people = People(api)
-        self.analyses = Analyses(api)
-        self.references = References(api)
-        self.checkouts = Checkouts(api)
+        connection = self._connect(self.settings)
+        super().__init__(connection)
+        self._http = connection.http
+        self.specifications: Specifications[Mode] = Specifications(connection)
+        self.cases: Cases[Mode] = Cases(connection)
+        self.items: Items[Mode] = Items(connection)
+        self.leases: Leases[Mode] = Leases(connection)
+        self.incidents: Incidents[Mode] = Incidents(connection)
+        self.webhooks: Webhooks[Mode] = Webhooks(connection)
+        self.keys: Keys[Mode] = Keys(connection)
+        self.people: People[Mode] = People(connection)
+        self.analyses: Analyses[Mode] = Analyses(connection)
+        self.references: References[Mode] = References(connection)
+        self.checkouts: Checkouts[Mode] = Checkouts(connection)
 
-    def me(self) -> Caller:
-        return self._api.get("/me", Caller)
 
-    def attachment(self, attachment: str | int) -> bytes:
-        """By the `id` in a value of type YDocumentType."""
-        return self._api.get(path("attachments", attachment), bytes)
+class Client(_Client[Blocking]):
+    """One tenant's JSON API, with methods that block. Threads may share it."""
+
+    _connect = Connection
 
     def close(self) -> None:
-        self._api.http.close()
+        self._http.close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+class AsyncClient(_Client[Async]):
+    """One tenant's JSON API for `asyncio`. The tasks of one event loop may share it."""
+
+    _connect = AsyncConnection
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

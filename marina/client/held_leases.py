@@ -7,11 +7,19 @@ from typing import Literal
 
 from marina.client.calls import Call, batches
 from marina.client.connections import AsyncConnection
-from marina.client.errors import Conflict, MarinaError, NotFound
-from marina.client.records import Results
+from marina.schemas.errors import Conflict, MarinaError, NotFound
+from marina.schemas.leases import Leases
+from marina.schemas.operations import AnyOperation
 
 Ending = Literal["complete", "fail", "release"]
-_Verdict = asyncio.Future[MarinaError | None]
+_Outcome = asyncio.Future[MarinaError | None]
+
+_OPERATIONS: dict[str, AnyOperation] = {
+    "complete": Leases.complete_batch,
+    "fail": Leases.fail_batch,
+    "release": Leases.release_many,
+    "extend": Leases.extend_many,
+}
 
 log = logging.getLogger("marina.worker")
 
@@ -21,11 +29,11 @@ class HeldLeases:
         self.on_loss: dict[str, Callable[[], object]] = {}  # by lease, for each that is held
         self._connection = connection
         self._lease_seconds = lease_seconds
-        self._waiting: dict[Ending, list[tuple[object, _Verdict]]] = {}
+        self._waiting: dict[Ending, list[tuple[object, _Outcome]]] = {}
         self._senders: set[asyncio.Task[None]] = set()
 
     async def keep_alive(self) -> None:
-        """A lease outlives two extensions that come to nothing."""
+        """Extends all leases, so often that each outlives two failed extensions."""
         while True:
             await asyncio.sleep(self._lease_seconds / 4)
             held = list(self.on_loss)
@@ -35,14 +43,14 @@ class HeldLeases:
                     self.on_loss.pop(lease)()
 
     async def end(self, how: Ending, entry: object) -> MarinaError | None:
-        """It travels with all others that are waiting. Gives the refusal, if there is one."""
-        verdict: _Verdict = asyncio.get_running_loop().create_future()
+        """Ends a lease, in one batch with all that are waiting. Gives the refusal, if any."""
+        outcome: _Outcome = asyncio.get_running_loop().create_future()
         if how not in self._waiting:
             self._waiting[how] = []
             self._senders.add(sender := asyncio.create_task(self._send_waiting(how)))
             sender.add_done_callback(self._senders.discard)
-        self._waiting[how].append((entry, verdict))
-        return await verdict
+        self._waiting[how].append((entry, outcome))
+        return await outcome
 
     def abandon(self) -> None:
         for sender in self._senders:
@@ -52,18 +60,18 @@ class HeldLeases:
         while waiting := self._waiting[how]:
             self._waiting[how] = []
             errors = await self._send(how, [entry for entry, _ in waiting], {})
-            for (_, verdict), error in zip(waiting, errors, strict=True):
-                if not verdict.done():
-                    verdict.set_result(error)
+            for (_, outcome), error in zip(waiting, errors, strict=True):
+                if not outcome.done():
+                    outcome.set_result(error)
         del self._waiting[how]
 
     async def _send(
         self, action: str, entries: Sequence[object], rest: Mapping[str, object]
     ) -> list[MarinaError | None]:
-        member = "leases" if action in ("complete", "fail") else "ids"
+        operation = _OPERATIONS[action]
         errors: list[MarinaError | None] = []
         for some in batches(entries):
-            call = Call("POST", f"/leases/batch/{action}", Results, {member: some, **rest})
+            call = Call(operation, operation.request(some, **rest))
             try:
                 errors += [one.error for one in (await self._connection.send(call)).results]
             except MarinaError as error:

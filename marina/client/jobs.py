@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import msgspec
 
-from marina.client.records import Data, Item
+from marina.schemas.fields import Data
+from marina.schemas.items import Item
 
 Shape = TypeVar("Shape")
 

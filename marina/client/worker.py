@@ -8,19 +8,18 @@ from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self, TypeVar
 
-from marina.client.client import Client
+from marina.client.client import AsyncClient, Client
 from marina.client.connections import AsyncConnection
 from marina.client.held_leases import log
 from marina.client.jobs import Handler, Job
 from marina.client.worker_run import WorkerOptions, WorkerRun
+from marina.schemas.fields import DAY_SECONDS
 
 Function = TypeVar("Function", bound=Callable[[Job], object])
 
-_DAY_SECONDS = 86_400
-
 
 def _log_failure(ended: Future[None]) -> None:
-    """Its block learns of it only when it ends."""
+    """Logs why a background worker has stopped, which its block learns only when it ends."""
     if error := ended.exception():
         log.error("The worker has stopped. %s", error)
 
@@ -34,7 +33,7 @@ class Worker:
 
     def __init__(
         self,
-        client: Client | None = None,
+        client: Client | AsyncClient | None = None,
         *,
         specification: str = "",
         version: str = "",
@@ -46,7 +45,7 @@ class Worker:
         if concurrency < 1:
             raise ValueError("concurrency must be at least 1.")
         self._client = client
-        self._terms = WorkerOptions(
+        self._options = WorkerOptions(
             name, specification, version, concurrency, lease_seconds, grace_seconds
         )
         self._handlers: dict[str, Handler] = {}
@@ -61,14 +60,14 @@ class Worker:
         backoff_seconds: float = 1,
         timeout_seconds: float | None = None,
     ) -> Callable[[Function], Function]:
-        """The function, plain or async, is given a `Job` and returns the task's output.
+        """Registers a function, plain or async, that takes a `Job` and returns the task's output.
 
         If it raises, the item is tried again after a pause that doubles, and after `retries` more
         failures becomes an incident. So it may run more than once for one item.
         """
         if not isinstance(name, str):
             raise TypeError('Name the task: @worker.task("Check")')
-        if not (0 <= retries <= 1_000_000 and 0 <= backoff_seconds <= _DAY_SECONDS):
+        if not (0 <= retries <= 1_000_000 and 0 <= backoff_seconds <= DAY_SECONDS):
             raise ValueError("retries goes from 0 to a million, and backoff_seconds up to a day.")
 
         def register(function: Function) -> Function:
@@ -80,7 +79,7 @@ class Worker:
         return register
 
     def run(self) -> None:
-        """Until SIGINT, SIGTERM or `stop`."""
+        """Works until SIGINT, SIGTERM or `stop`."""
 
         async def serve_until_signal() -> None:
             if threading.current_thread() is threading.main_thread():
@@ -93,12 +92,12 @@ class Worker:
             asyncio.run(serve_until_signal())
 
     async def serve(self) -> None:
-        """In your own event loop, until `stop` or until it is cancelled."""
+        """Works in your own event loop, until `stop` or until it is cancelled."""
         if not self._handlers:
             raise ValueError("The worker has no tasks. Give it some with @worker.task(NAME).")
         connection = AsyncConnection((self._client or Client()).settings)
         worker_run, loop = (
-            WorkerRun(connection, self._handlers, self._terms),
+            WorkerRun(connection, self._handlers, self._options),
             asyncio.get_running_loop(),
         )
         self._wake = lambda: loop.call_soon_threadsafe(worker_run.stop, self._stops > 1)
@@ -111,7 +110,7 @@ class Worker:
             self._wake, self._stops = None, 0
 
     def stop(self) -> None:
-        """From any thread. A second call cuts the grace short."""
+        """Stops it, from any thread. A second call cuts the grace short."""
         self._stops += 1
         if wake := self._wake:
             with contextlib.suppress(RuntimeError):  # its loop has just closed

@@ -11,17 +11,17 @@ from dataclasses import dataclass
 
 import msgspec
 
-from marina.client.calls import MOST_IN_BATCH, encode
+from marina.client.calls import Call, encode
 from marina.client.connections import AsyncConnection
-from marina.client.errors import PASSING, Forbidden, Invalid, MarinaError, TooLarge
 from marina.client.held_leases import HeldLeases, log
 from marina.client.jobs import Handler, Job, TaskFailed
-from marina.client.records import Lease
-from marina.client.work import poll
+from marina.schemas.errors import TRANSIENT, Forbidden, Invalid, MarinaError, TooLarge
+from marina.schemas.fields import MOST_IN_BATCH
+from marina.schemas.leases import Completion, Failure, Lease, Leases, Poll
 
 _POLL_SECONDS = 25  # less than a balancer waits
 _REASON_LENGTH = 2000
-_FAREWELL_SECONDS = 5
+_RELEASE_SECONDS = 5
 
 
 @dataclass(frozen=True)
@@ -36,10 +36,10 @@ class WorkerOptions:
 
 class WorkerRun:
     def __init__(
-        self, connection: AsyncConnection, handlers: Mapping[str, Handler], terms: WorkerOptions
+        self, connection: AsyncConnection, handlers: Mapping[str, Handler], options: WorkerOptions
     ) -> None:
-        self._connection, self._handlers, self._terms = connection, handlers, terms
-        self._holding = HeldLeases(connection, terms.lease_seconds)
+        self._connection, self._handlers, self._options = connection, handlers, options
+        self._leases = HeldLeases(connection, options.lease_seconds)
         self._jobs: set[asyncio.Task[None]] = set()
         self._stopping, self._hurrying = asyncio.Event(), asyncio.Event()
 
@@ -49,7 +49,7 @@ class WorkerRun:
             self._hurrying.set()
 
     async def run(self) -> None:
-        engine_supervisor = asyncio.create_task(self._holding.keep_alive())
+        keep_alive = asyncio.create_task(self._leases.keep_alive())
         polling = asyncio.create_task(self._poll())
         polling.add_done_callback(lambda _: self._stopping.set())
         try:
@@ -59,8 +59,8 @@ class WorkerRun:
             try:
                 await self._wind_down()
             finally:
-                self._holding.abandon()
-                for task in (engine_supervisor, *self._jobs):
+                self._leases.abandon()
+                for task in (keep_alive, *self._jobs):
                     task.cancel()
         with contextlib.suppress(asyncio.CancelledError):
             await polling  # raises what has ended it, such as a key that was revoked
@@ -69,35 +69,35 @@ class WorkerRun:
         done = asyncio.gather(*self._jobs, return_exceptions=True)
         hurry = asyncio.ensure_future(self._hurrying.wait())
         either: list[asyncio.Future[object]] = [done, hurry]  # type: ignore[list-item]
-        grace = self._terms.grace_seconds
+        grace = self._options.grace_seconds
         await asyncio.wait(either, timeout=grace, return_when=asyncio.FIRST_COMPLETED)
         hurry.cancel()
-        for give_up in list(self._holding.on_loss.values()):
+        for give_up in list(self._leases.on_loss.values()):
             give_up()
-        await asyncio.wait([done], timeout=_FAREWELL_SECONDS)
+        await asyncio.wait([done], timeout=_RELEASE_SECONDS)
 
     async def _poll(self) -> None:
-        terms = self._terms
+        options = self._options
         warned: set[str] = set()
         seconds = 0  # until a reply is empty, which is the one that tells of a misspelt task
         admitted = False  # so a refusal is not of the key, but of a tenant that is now suspended
         while True:
-            while len(self._jobs) >= terms.concurrency:
+            while len(self._jobs) >= options.concurrency:
                 await asyncio.wait(self._jobs, return_when=asyncio.FIRST_COMPLETED)
-            call = poll(
-                seconds,
+            poll = Poll(
+                wait_seconds=seconds,
                 tasks=list(self._handlers),
-                specification=terms.specification,
-                version=terms.version,
-                limit=min(terms.concurrency - len(self._jobs), MOST_IN_BATCH),
-                lease_seconds=terms.lease_seconds,
-                worker=terms.name,
+                specification=options.specification,
+                version=options.version,
+                limit=min(options.concurrency - len(self._jobs), MOST_IN_BATCH),
+                lease_seconds=options.lease_seconds,
+                worker=options.name,
             )
             try:
-                polled = await self._connection.send(call)
+                polled = await self._connection.send(Call(Leases.poll, poll))
             except MarinaError as error:
                 suspended = admitted and isinstance(error, Forbidden)
-                if not (suspended or isinstance(error, PASSING)) and error.status < 500:
+                if not (suspended or isinstance(error, TRANSIENT)) and error.status < 500:
                     raise
                 log.warning("Still trying to get work. %s", error)
                 await asyncio.sleep(max(1, error.retry_after))
@@ -114,22 +114,22 @@ class WorkerRun:
     async def _work_on(self, lease: Lease) -> None:
         handler, job = self._handlers[lease.item.task], Job(lease.item)
         running = asyncio.create_task(_output_of(handler, job))
-        self._holding.on_loss[lease.id] = running.cancel
+        self._leases.on_loss[lease.id] = running.cancel
         try:
             await asyncio.wait([running])
             if running.cancelled():
                 job.cancelled.set()
                 log.warning("Gave up %s: its lease is over, or the worker stops.", job.item.id)
-                await self._holding.end("release", lease.id)
+                await self._leases.end("release", lease.id)
             elif error := running.exception() or await self._complete(lease, running.result()):
                 await self._fail(lease, handler, error)
         finally:
             running.cancel()
-            self._holding.on_loss.pop(lease.id, None)
+            self._leases.on_loss.pop(lease.id, None)
 
     async def _complete(self, lease: Lease, output: msgspec.Raw) -> Exception | None:
-        """Gives the failure, if it is the output that was refused."""
-        error = await self._holding.end("complete", {"id": lease.id, "data": output})
+        """Completes the item. Gives the failure, if it is the output that was refused."""
+        error = await self._leases.end("complete", Completion(lease.id, output))
         if isinstance(error, Invalid | TooLarge):
             return TaskFailed(f"The worker's result was refused. {error}")
         if error:
@@ -140,17 +140,14 @@ class WorkerRun:
         told = error if isinstance(error, TaskFailed) else None
         reason = str(told or "") or "".join(traceback.format_exception_only(error)).strip()
         log.error("%s failed: %s", lease.item.id, reason, exc_info=None if told else error)
-        failure = {
-            "id": lease.id,
-            "reason": reason[:_REASON_LENGTH].replace("\0", "").encode(errors="replace").decode(),
-            "retries": 0 if told and not told.retry else handler.retries,
-            "backoff_seconds": handler.backoff_seconds,
-        }
-        await self._holding.end("fail", failure)
+        text = reason[:_REASON_LENGTH].replace("\0", "").encode(errors="replace").decode()
+        retries = 0 if told and not told.retry else handler.retries
+        failure = Failure(lease.id, text, retries, handler.backoff_seconds)
+        await self._leases.end("fail", failure)
 
 
 async def _output_of(handler: Handler, job: Job) -> msgspec.Raw:
-    """Checked and encoded here, so that one bad result cannot spoil a batch."""
+    """Runs the function and encodes its result here, so that a bad one cannot spoil a batch."""
     try:
         async with asyncio.timeout(handler.timeout_seconds) as timer:
             function = handler.function
@@ -169,7 +166,7 @@ async def _output_of(handler: Handler, job: Job) -> msgspec.Raw:
 
 
 async def _in_thread(function: Callable[[Job], object], job: Job) -> object:
-    """A pool's thread would keep the process from ending while an abandoned function runs."""
+    """Runs it in a daemon thread, since a pool's would keep the process from ending."""
     result: Future[object] = Future()
 
     def call() -> None:

@@ -12,7 +12,7 @@ from marina.cli.output import AsJson, Yes
 from marina.cli.tenant import add_group, connect, plain, read_file
 
 if TYPE_CHECKING:
-    from marina.client.records import Imported
+    from marina.schemas.people import Imported
 
 KeyId = Annotated[str, Argument(help="The id that `marina keys list` shows.")]
 WebhookId = Annotated[str, Argument(help="The id that `marina webhooks list` shows.")]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 
-from marina.client.records import Data
+from marina.schemas.fields import Data
 
 
 @dataclass(frozen=True, eq=False)

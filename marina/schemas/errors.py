@@ -1,20 +1,23 @@
-"""Why a call failed."""
+"""Why a call, or one entry of a batch, failed: as JSON, and as the client's exceptions."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
-from msgspec import Struct
+from marina.schemas.fields import Record, doc
+
+PROBLEM_TYPE = "urn:marina:problem:"
 
 
-class FieldError(Struct, frozen=True, omit_defaults=True):
+class FieldError(Record, frozen=True):
     detail: str
-    field: str = ""  # a variable's path, such as applicant/born
-    pointer: str = ""  # into the request's body
-    parameter: str = ""
-    line: int = 0  # in an uploaded file
+    pointer: Annotated[str, doc("A JSON Pointer into the body.")] = ""
+    parameter: Annotated[str, doc("In the path, query or headers.")] = ""
+    field: Annotated[str, doc("A variable's path, such as applicant/born, or an element.")] = ""
+    line: Annotated[int, doc("In the uploaded file.")] = 0
 
 
 class MarinaError(Exception):
-    """`status` is 0 if no answer came. `request_id` finds the call in the operator's log."""
+    """A failed call. `status` is 0 if no answer came; `request_id` is in the operator's log."""
 
     kind = "internal"
     retry_after = 0.0  # the seconds that the answer has asked to wait
@@ -71,14 +74,15 @@ class Unavailable(MarinaError):
     kind = "unavailable"
 
 
-PASSING = (Unavailable, RateLimited)
+TRANSIENT = (Unavailable, RateLimited)
 _BY_KIND = {error.kind: error for error in MarinaError.__subclasses__()}
 
 
-class Problem(Struct, frozen=True, omit_defaults=True):
-    """An error as RFC 9457 describes it."""
+class Problem(Record, frozen=True):
+    """Why nothing was done, as RFC 9457 describes."""
 
-    type: str
+    type: Annotated[str, doc("The kind of problem.", PROBLEM_TYPE + "invalid")]
+    title: str
     status: int
     detail: str
     errors: list[FieldError] = []
@@ -87,3 +91,20 @@ class Problem(Struct, frozen=True, omit_defaults=True):
     def error(self) -> MarinaError:
         kind = _BY_KIND.get(self.type.rpartition(":")[2], MarinaError)
         return kind(self.detail, self.status, self.errors, self.request_id)
+
+
+class Result(Record, frozen=True):
+    """The outcome of one entry in a batch."""
+
+    ok: bool
+    id: Annotated[str | None, doc("Of the case that was launched.")] = None
+    problem: Annotated[Problem | None, doc("It points into the entry.")] = None
+
+    @property
+    def error(self) -> MarinaError | None:
+        return self.problem.error() if self.problem else None
+
+
+class Results(Record, frozen=True):
+    results: Annotated[list[Result], doc("In the order of the request.")]
+    failed: int

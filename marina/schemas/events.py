@@ -1,0 +1,66 @@
+"""A case's events, as its history and webhooks give them."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Annotated
+
+from msgspec import Meta
+
+from marina.schemas.fields import (
+    Data,
+    Record,
+    doc,
+    one_of,
+)
+from marina.schemas.incidents import Incident
+from marina.schemas.items import Item, Status
+from marina.schemas.specifications import SpecificationName
+
+
+class EventType(StrEnum):
+    """The kinds of event."""
+
+    # Each is named after its class in `marina.core.events`.
+    CaseScheduled = "case.scheduled"
+    CaseStarted = "case.started"
+    CaseAdopted = "case.adopted"
+    CaseCompleted = "case.completed"
+    CaseCancelled = "case.cancelled"
+    CaseSuspended = "case.suspended"
+    CaseResumed = "case.resumed"
+    CaseDeadlocked = "case.deadlocked"
+    CaseDataUpdated = "case.data_updated"
+    NetStarted = "net.started"
+    NetEnded = "net.ended"
+    TaskPassed = "task.passed"
+    ItemEnabled = "item.enabled"
+    ItemFired = "item.fired"
+    ItemChanged = "item.changed"
+    ItemCancelled = "item.cancelled"
+    ItemAssigned = "item.assigned"
+    ItemDataUpdated = "item.data_updated"
+    ItemFailed = "item.failed"
+    TimerExpired = "item.timer_expired"
+    IncidentRaised = "incident.raised"
+    IncidentResolved = "incident.resolved"
+
+
+class Event(Record, frozen=True):
+    type: Annotated[str, Meta(extra_json_schema={"enum": [kind.value for kind in EventType]})]
+    case: str
+    specification: SpecificationName
+    sequence: Annotated[int, doc("Rises within a case, not always by one.")]
+    at: datetime
+    actor: str
+    person: Annotated[str | None, doc("The actor's id, which is never reused.")] = None
+    item: Item | None = None
+    old_status: Annotated[str, one_of(Status)] | None = None
+    data: Data | None = None
+    previous: Annotated[Data | None, doc("Before a correction.")] = None
+    output: Data | None = None
+    note: str | None = None
+    incident: Incident | None = None
+    instance: Annotated[str | None, doc("Of a net, such as 7.1.")] = None
+    net: str | None = None
+    tasks: list[str] | None = None
+    start_at: datetime | None = None

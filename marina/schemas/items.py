@@ -1,0 +1,127 @@
+"""Work items."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import field
+
+from marina.schemas.fields import (
+    CaseId,
+    Data,
+    OneOrMore,
+    Record,
+    Request,
+    Text,
+    Values,
+    doc,
+    one_of,
+)
+from marina.schemas.operations import (
+    Mode,
+    Resource,
+    operation,
+    paged,
+)
+from marina.schemas.specifications import SpecificationFilter, SpecificationName
+
+OpenStatus = Literal["enabled", "fired", "executing", "suspended"]
+Status = Literal[
+    OpenStatus,
+    "parent",
+    "complete",
+    "forced_complete",
+    "failed",
+    "cancelled",
+    "cancelled_by_case",
+    "withdrawn",
+    "discarded",
+]
+Output = Annotated[
+    Values, doc("The task's outputs. One that is left out takes the input of that name.")
+]
+
+
+class ItemSummary(Record, frozen=True):
+    id: str
+    case: str
+    specification: SpecificationName
+    net: str
+    task: str
+    status: Annotated[str, one_of(Status)]
+    holder: Annotated[str | None, doc("Who has it.", "service", "lease", "person:4")]
+    enabled_at: datetime
+
+
+class Item(ItemSummary, frozen=True):
+    started_at: datetime | None
+    started_by: str | None
+    held_until: datetime | None
+    due_at: Annotated[datetime | None, doc("When the task's timer ends.")]
+    failures: int
+    blocked: Annotated[bool, doc("It waits for a retry or a timer.")]
+    data: Annotated[Data | None, doc("Its input.")]
+
+
+class AddedInstance(Record, frozen=True):
+    item: Annotated[Item | None, doc("Null for a composite task, whose instances are nets.")]
+
+
+class ItemSearch(SpecificationFilter, frozen=True):
+    case: CaseId = ""
+    task: Text = ""
+    status: Annotated[OneOrMore[OpenStatus], doc("Any of these.")] = []
+
+
+class OfItem(Request, frozen=True):
+    item: Annotated[str, doc("The work item's id.", "7:Check")] = field(name="item_id")
+
+
+class ItemCompletion(OfItem, frozen=True):
+    data: Output = {}
+
+
+class NewInstance(OfItem, frozen=True):
+    value: Annotated[Any, doc("Of the parameter that differs between the instances.")]
+
+
+class Items(Resource[Mode]):
+    search = paged(
+        "GET /items",
+        ItemSearch,
+        ItemSummary,
+        "Finds the items that someone can act on, those of the oldest case first.",
+    )
+    get = operation(
+        "GET /items/{item_id}",
+        OfItem,
+        Item,
+        "Shows it. One that has not been started shows the input that it would get now, if it can.",
+    )
+    start = operation(
+        "POST /items/{item_id}/start",
+        OfItem,
+        Item,
+        "Checks it out. An enabled item gives way to a child with a new id, which the reply has.",
+    )
+    complete = operation(
+        "POST /items/{item_id}/complete",
+        ItemCompletion,
+        Item,
+        "Checks it in, after starting it if nobody has.",
+    )
+    release = operation(
+        "POST /items/{item_id}/release",
+        OfItem,
+        Item,
+        "Gives up a started item, for anyone to take.",
+    )
+    skip = operation("POST /items/{item_id}/skip", OfItem, Item, "Lets the case go on without it.")
+    suspend = operation("POST /items/{item_id}/suspend", OfItem, Item, "Halts it until resumed.")
+    resume = operation("POST /items/{item_id}/resume", OfItem, Item, "Ends its suspension.")
+    add_instance = operation(
+        "POST /items/{item_id}/instances",
+        NewInstance,
+        AddedInstance,
+        "Adds an instance to the dynamic multiple-instance task that the item belongs to.",
+        status=201,
+    ).giving(lambda added: added.item)

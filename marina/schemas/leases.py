@@ -1,0 +1,145 @@
+"""Leases: work items that a worker holds for a limited time."""
+
+from datetime import datetime
+from typing import Annotated
+
+from msgspec import Meta, field
+
+from marina.schemas.fields import (
+    DAY_SECONDS,
+    Batch,
+    Label,
+    Limit,
+    Name,
+    Record,
+    Request,
+    Text,
+    VersionMember,
+    Wait,
+    doc,
+)
+from marina.schemas.items import Item, Output
+from marina.schemas.operations import (
+    Mode,
+    Resource,
+    batch,
+    operation,
+)
+
+
+class Lease(Record, frozen=True):
+    id: str
+    expires_at: datetime
+    item: Item
+
+
+class Polled(Record, frozen=True):
+    items: list[Lease]
+    warnings: Annotated[list[str], doc("Names that fit nothing.")] = []
+
+
+_Term = Annotated[
+    float,
+    Meta(ge=0.1, le=7 * DAY_SECONDS),
+    doc("From now. After that the item is free again, and a result is refused."),
+]
+_Reason = Annotated[Text, Meta(min_length=1)]
+_Retries = Annotated[
+    int,
+    Meta(ge=0, le=1_000_000),
+    doc("Once the item has failed more often than this, it becomes an incident."),
+]
+_Backoff = Annotated[
+    float,
+    Meta(ge=0, le=DAY_SECONDS),
+    doc("Before the first retry. It doubles with each failure, up to a day."),
+]
+
+
+class Poll(Request, frozen=True):
+    tasks: Annotated[list[Name], Meta(min_length=1, max_length=100, examples=[["Check"]])]
+    specification: Annotated[Text, doc("Its `id` or `uri`. Any, by default.")] = ""
+    version: VersionMember = ""
+    limit: Limit = 1
+    lease_seconds: _Term = 60
+    wait_seconds: Annotated[Wait, doc("Hold the reply until there is work, at most this long.")] = 0
+    worker: Annotated[Label | None, doc("Goes into history, in place of the key's name.")] = None
+
+
+class OfLease(Request, frozen=True):
+    lease: str = field(name="lease_id")
+
+
+class LeaseCompletion(OfLease, frozen=True):
+    data: Output = {}
+
+
+class LeaseFailure(OfLease, frozen=True):
+    reason: _Reason
+    retries: _Retries = 3
+    backoff_seconds: _Backoff = 1
+
+
+class Extension(OfLease, frozen=True):
+    lease_seconds: _Term = 60
+
+
+class Completion(Request, frozen=True):
+    id: Text
+    data: Output = {}
+
+
+class Failure(Request, frozen=True):
+    id: Text
+    reason: _Reason
+    retries: _Retries = 3
+    backoff_seconds: _Backoff = 1
+
+
+class Completions(Request, frozen=True):
+    leases: Batch[Completion]
+
+
+class Failures(Request, frozen=True):
+    leases: Batch[Failure]
+
+
+class OfLeases(Request, frozen=True):
+    leases: Batch[Text] = field(name="ids")
+
+
+class Extensions(OfLeases, frozen=True):
+    lease_seconds: _Term = 60
+
+
+class Leases(Resource[Mode]):
+    poll = operation(
+        "POST /leases",
+        Poll,
+        Polled,
+        "Starts free items of these tasks, for a limited time. There may be none.",
+    )
+    complete = operation(
+        "POST /leases/{lease_id}/complete",
+        LeaseCompletion,
+        Item,
+        "Completes the item. Sending the same result again succeeds, with or without a key."
+        " While the item, its case or its tenant is suspended, the result is kept for the resume.",
+    )
+    fail = operation(
+        "POST /leases/{lease_id}/fail",
+        LeaseFailure,
+        Item,
+        "Reports a failure. The item is free again after a pause, or becomes an incident.",
+    )
+    extend = operation("POST /leases/{lease_id}/extend", Extension, Lease, "Renews the lease.")
+    release = operation(
+        "POST /leases/{lease_id}/release",
+        OfLease,
+        Item,
+        "Gives the item back at once. That is no failure.",
+    )
+    complete_batch = batch("POST /leases/batch/complete", Completions, "Completes each item.")
+    fail_batch = batch("POST /leases/batch/fail", Failures, "Reports each failure.")
+    extend_many = batch("POST /leases/batch/extend", Extensions, "Renews each lease.")
+    release_many = batch("POST /leases/batch/release", OfLeases, "Gives each item back.")

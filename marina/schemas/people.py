@@ -1,0 +1,110 @@
+"""The people who work in the portal."""
+
+from typing import Annotated
+
+from msgspec import field
+
+from marina.schemas.fields import (
+    Batch,
+    Label,
+    NoArguments,
+    Record,
+    Request,
+    Text,
+    Upload,
+    doc,
+)
+from marina.schemas.operations import (
+    NOTHING,
+    Mode,
+    Resource,
+    listed,
+    operation,
+)
+
+
+class Person(Record, frozen=True):
+    login: str
+    name: str
+    email: str
+    has_password: bool
+    administrator: bool
+    launches: bool
+    roles: list[str]
+    positions: list[str]
+    capabilities: list[str]
+    groups: list[str]
+
+
+class Merged(Record, frozen=True):
+    added: int
+    updated: int
+    without_password: int
+    ignored_columns: list[str]
+
+
+class Change(Record, frozen=True):
+    subject: Annotated[str, doc('A user name, or a unit such as "role Clerk".')]
+    field: str
+    before: str
+    after: str
+
+
+class Addition(Record, frozen=True):
+    subject: str
+    values: dict[str, str]
+
+
+class Imported(Merged, frozen=True):
+    changes: Annotated[list[Change], doc("To the people and units that were there.")]
+    new: list[Addition]
+    passwords_kept: int
+    fingerprint: str
+
+
+class NewPerson(Request, frozen=True):
+    """What is left out stays as it is. Roles and the like are given by name, and added if new."""
+
+    login: Label
+    name: Text | None = None
+    email: Text | None = None
+    password: Text = ""
+    administrator: bool | None = None
+    launches: Annotated[bool | None, doc("Whether they may launch cases.")] = None
+    roles: list[Label] | None = None
+    positions: list[Label] | None = None
+    capabilities: list[Label] | None = None
+    groups: list[Label] | None = None
+
+
+class NewPeople(Request, frozen=True):
+    people: Batch[NewPerson] = field(name="items")
+
+
+class PeopleImport(Upload, frozen=True):
+    dry_run: Annotated[bool, doc("Only show what would change.")] = False
+    fingerprint: Annotated[str, doc("That of a dry run. If the changes now differ, 409.")] = ""
+
+
+class OfPerson(Request, frozen=True):
+    login: str
+
+
+class People(Resource[Mode]):
+    list = listed("GET /people", NoArguments, Person, "Lists people with their roles.")
+    put = operation(
+        "POST /people",
+        NewPeople,
+        Merged,
+        "Adds people, and updates those whose login is known: all of them, or none.",
+    )
+    import_file = operation(
+        "POST /people/import",
+        PeopleImport,
+        Imported,
+        "Imports a CSV file, or the organisation export of YAWL's resource service."
+        " Nobody's password is replaced, and what the file leaves empty stays as it is.",
+    )
+    remove = operation(
+        "DELETE /people/{login}", OfPerson, NOTHING, "Removes a person, and releases their work."
+    )

@@ -1,0 +1,161 @@
+"""Specifications."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from msgspec import field
+
+from marina.schemas.fields import (
+    Data,
+    NoArguments,
+    Page,
+    Record,
+    Request,
+    Text,
+    Upload,
+    doc,
+    one_of,
+)
+from marina.schemas.operations import (
+    NOTHING,
+    SVG,
+    XML,
+    Mode,
+    Resource,
+    document,
+    listed,
+    operation,
+    paged,
+    stream,
+)
+
+
+class SpecificationName(Record, frozen=True):
+    id: str
+    uri: str
+    version: str
+
+
+class SpecificationSummary(SpecificationName, frozen=True):
+    name: str
+    documentation: str
+    uploaded_at: datetime
+    open_cases: int
+
+
+class Task(Record, frozen=True):
+    id: str
+    net: str
+    name: str
+    documentation: str
+    kind: Annotated[str, one_of(Literal["manual", "automated", "composite", "empty"])]
+    multiple_instance: bool
+
+
+class Specification(SpecificationSummary, frozen=True):
+    nets: Annotated[list[str], doc("The root net comes first.")]
+    tasks: list[Task]
+    warnings: list[str]
+
+
+class Checked(Specification, frozen=True):
+    verdict: Annotated[str, doc("Of a brief check of its soundness.")]
+    verdict_summary: str
+
+
+class Schemas(Record, frozen=True):
+    """JSON Schemas, draft 2020-12."""
+
+    input: Data
+    output: Data
+
+
+Version = Annotated[str, doc("The highest that is loaded, by default.")]
+
+
+class OfSpecification(Request, frozen=True):
+    name: Annotated[str, doc("Its `id` or `uri`, with `~` for `/`.", "hello")] = field(
+        name="specification"
+    )
+
+
+class OfVersion(OfSpecification, frozen=True):
+    version: Version = ""
+
+
+class OfNet(OfVersion, frozen=True):
+    net: Annotated[str, doc("The root net, by default.")] = ""
+
+
+class OfTask(OfSpecification, frozen=True):
+    task: str
+    version: Version = ""
+    net: Annotated[str, doc("Where several nets have such a task.")] = ""
+
+
+class SpecificationLog(OfSpecification, frozen=True):
+    version: Annotated[str, doc("All, unloaded ones too, by default.")] = ""
+    data: Annotated[bool, doc("Whether events carry their data.")] = True
+
+
+class SpecificationFilter(Request, frozen=True):
+    specification: Annotated[Text, doc("Its `id` or `uri`.")] = ""
+    version: Annotated[Text, doc("Of that specification. All versions, by default.")] = ""
+
+
+class Specifications(Resource[Mode]):
+    upload = listed(
+        "POST /specifications",
+        Upload,
+        Checked,
+        "Loads a `.yawl` file, as the editor saves it. A file may hold several specifications.",
+        status=201,
+    )
+    list = paged(
+        "GET /specifications",
+        NoArguments,
+        SpecificationSummary,
+        "Lists every loaded version, in order of upload.",
+    )
+    get = operation(
+        "GET /specifications/{specification}", OfVersion, Specification, "Shows it with its tasks."
+    )
+    unload = operation(
+        "DELETE /specifications/{specification}",
+        OfVersion,
+        NOTHING,
+        "Unloads one that has no open cases. Of several loaded versions, one must be named.",
+    )
+    versions = operation(
+        "GET /specifications/{specification}/versions",
+        OfSpecification,
+        Page[SpecificationSummary],
+        "Lists its loaded versions, the lowest first.",
+    ).giving(lambda page: page.items)
+    download = document(
+        "GET /specifications/{specification}/document",
+        OfVersion,
+        XML,
+        "Gives the file that was uploaded, in UTF-8.",
+    )
+    draw = document(
+        "GET /specifications/{specification}/drawing", OfNet, SVG, "Draws a net as SVG."
+    ).giving(bytes.decode)
+    case_schema = operation(
+        "GET /specifications/{specification}/schema",
+        OfVersion,
+        Schemas,
+        "Describes what a launch takes, and what a completed case gives.",
+    )
+    task_schema = operation(
+        "GET /specifications/{specification}/tasks/{task}/schema",
+        OfTask,
+        Schemas,
+        "Describes what the task's work items show, and what completes them.",
+    )
+    xes = stream(
+        "GET /specifications/{specification}/xes",
+        SpecificationLog,
+        XML,
+        "Exports the event log of its cases.",
+    )
