@@ -32,7 +32,7 @@ async def administered(fleet, key=KEY):
         serving(app) as url,
         httpx.AsyncClient(base_url=f"{url}/api/v1", headers=headers, timeout=60) as client,
     ):
-        client.fleet, client.office, client.url = fleet, app.state.office, url
+        client.fleet, client.office, client.url = fleet, app.state.management, url
         yield client
 
 

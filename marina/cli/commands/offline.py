@@ -9,6 +9,7 @@ from typer import Argument, Context, Option
 from marina.cli import output, tenant
 from marina.cli.output import AsJson
 from marina.cli.tenant import Limit, connect, plain, read_file
+from marina.schemas.checkouts import DEFAULT_HOURS
 
 ItemId = Annotated[str, Argument(help="A work item's id, such as 7:Look_up_client.")]
 Id = Annotated[str, Argument(help="The check-out's id.")]
@@ -51,7 +52,7 @@ def take(
     file: Bundle,
     person: Person = "",
     exit: Annotated[str, Option(help="The last task. By default, as many as can be.")] = "",
-    hours: Annotated[float | None, Option(help="How long to reserve them; 72 by default.")] = None,
+    hours: Annotated[float, Option(help="How long to reserve them.")] = DEFAULT_HOURS,
     force: Force = False,
     as_json: AsJson = False,
 ) -> None:
