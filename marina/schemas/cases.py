@@ -1,5 +1,7 @@
 """Cases."""
 
+# ruff: noqa: RUF012
+
 from datetime import datetime
 from typing import Annotated, Literal
 

@@ -1,5 +1,7 @@
 """Work items."""
 
+# ruff: noqa: RUF012
+
 from datetime import datetime
 from typing import Annotated, Any, Literal
 

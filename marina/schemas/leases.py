@@ -1,5 +1,7 @@
 """Leases: work items that a worker holds for a limited time."""
 
+# ruff: noqa: RUF012
+
 from datetime import datetime
 from typing import Annotated
 

@@ -1,5 +1,7 @@
 """Webhooks."""
 
+# ruff: noqa: RUF012
+
 from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
