@@ -19,6 +19,12 @@ def random_model(seed, *, sound=True, size=12, without=""):
     return model(*nets, uri=f"random{seed}", schema=list_type())
 
 
+def edited_model(seed, *, size=12, without=""):
+    """A later version of that seed's sound model: with new tasks, other joins and stray flows."""
+    grown = _Nets(random.Random(seed), True, without.split(), edits=random.Random(-seed - 1))
+    return model(*grown.build(size), uri=f"random{seed}", version="0.2", schema=list_type())
+
+
 def random_output(spec, task, chance):
     """Data with which to complete an item of this `marina.core.model.Task` of a random net."""
     called = spec.gateways[task.decomposition]
@@ -27,7 +33,8 @@ def random_output(spec, task, chance):
 
 
 class _Nets:
-    def __init__(self, chance, sound, without):
+    def __init__(self, chance, sound, without, edits=None):
+        self.edits = edits
         self.chance, self.sound, self.without = chance, sound, without
         self.nets = []
         self.count = 0
@@ -53,6 +60,8 @@ class _Draft:
         if not nets.sound:
             for _ in range(self.chance.randint(1, 3)):
                 self.damage()
+        if nets.edits:
+            self.edit()
         items = "".join(f"<item>{i}</item>" for i in range(self.chance.randint(1, 3)))
         variables = {"pick": f"long={self.chance.randrange(60)}", "items": f"List={items}"}
         nets.nets.append(
@@ -169,6 +178,33 @@ class _Draft:
         inner = _Draft(self.nets, self.nets.name("Sub"), size - 1, item=bool(many))
         composite = self.add(subnet=inner.id, instances=many)
         return composite, composite
+
+    def edit(self):
+        """With chances of its own, so that the nets around it grow as they would have."""
+        growing, self.chance = self.chance, self.nets.edits
+        for number in range(self.chance.randint(1, 2)):
+            if self.chance.random() < 0.5:
+                self.damage()
+                continue
+            source, target = flow = self.chance.choice(self.flows)
+            name = f"New{self.id}{number}"
+            self.tasks[name] = task(name)
+            self.flow(source, name)
+            self.flow(name, target)
+            before, after = self.tasks.get(source), self.tasks.get(target)
+            if before and target in before.when:
+                before.when[name] = before.when[target]
+            cancelled = any(
+                f"{source}>{target}" in one.cancels.split() for one in self.tasks.values()
+            )
+            if cancelled or self.chance.random() < 0.3:  # beside the flow, not in it
+                if after:
+                    after.join = "and"
+            else:
+                self.flows.remove(flow)
+                if before:
+                    before.when.pop(target, None)
+        self.chance = growing
 
     def damage(self):
         tasks = list(self.tasks.values())

@@ -15,7 +15,7 @@ from typing import NoReturn
 
 from cachetools import TTLCache
 
-from marina.core.commands import AnyCommand, StartItem
+from marina.core.commands import AnyCommand, Migrate, Repair, StartItem
 from marina.core.items import Actor
 from marina.core.kernel import Case, Obstacle, Outcome, apply
 from marina.core.model import Specification
@@ -29,6 +29,7 @@ from marina.store.fair_share import current_tenant
 from marina.store.steps import first_reply
 from marina.store.tenants import TenantState
 from marina_engine.cache import CaseCache, LiveCase
+from marina_engine.completion_checks import CompletionChecks, KnownCompletions, NeedsSearch
 from marina_engine.context import EpochContext
 from marina_engine.fair_queue import FairQueue
 from marina_engine.loading import load
@@ -39,6 +40,7 @@ _ON_THE_SPOT_SECONDS = 0.003
 _FATAL_LAUNCH = Refused(
     Cause.LIMIT, "An engine has ended twice while working on this case. Tell the operator."
 )
+_CHECKED = (Migrate, Repair)  # the kernel asks whether the case could then finish
 log = logging.getLogger(__name__)
 
 
@@ -61,6 +63,7 @@ class Cases:
         self._repeated: TTLCache[str, bool] = TTLCache(100_000, ttl=300)
         self._any_repeated = False
         self._step_until = 0.0
+        self._completion_checks = CompletionChecks(context.sandbox)
         self.turns = FairQueue(self._take)
         self.automation_for: Callable[[Subscriptions], Automation | None] = lambda known: None
 
@@ -117,16 +120,24 @@ class Cases:
         step_context = StepContext(
             now_ms(), _must_wait, self._pause, None, self.automation_for(known)
         )
+        if type(call.command) is Migrate:
+            step_context.target = context.models.cached(
+                call.tenant_id, call.command.specification_id
+            )
+            if step_context.target is None:
+                return False
+        if type(call.command) in _CHECKED:
+            step_context.check_completion = KnownCompletions()
         context.marks.running(call.tenant_id, call.number)
         try:
             step_context.no_loops = context.storage.check(known.tenant, call)
             outcome = apply(specification, live.case, call.command, call.actor, step_context)
-        except _MustWait:
+        except (_MustWait, NeedsSearch):
             return False
         except Exception as error:
             self._refuse(job, live, error)
         else:
-            self._recorder.record(job, live, specification, known, outcome, step_context.now)
+            self._recorder.record(job, live, specification, known, outcome, step_context)
         finally:
             context.marks.idle()
         return True
@@ -202,22 +213,30 @@ class Cases:
         await hold.take(_step_bytes(call, live, specification) - hold.size)
         while context.shares.writes[call.tenant_id].is_full():  # even a small step may write much
             await context.committer.barrier()
-        now = now_ms()
+        target, completions = None, KnownCompletions()
+        if type(call.command) is Migrate:
+            target = await context.models.get(call.tenant_id, call.command.specification_id)
 
-        def step(step_context: StepContext) -> Outcome:
+        def step(step_context: StepContext) -> tuple[Outcome, StepContext]:
+            step_context.target, step_context.check_completion = target, completions
             step_context.automation = self.automation_for(known)
             step_context.no_loops = context.storage.check(known.tenant, call)
             with context.marks.running_in(step_context, call.tenant_id, call.number):
-                return apply(specification, live.case, call.command, call.actor, step_context)
+                outcome = apply(specification, live.case, call.command, call.actor, step_context)
+            return outcome, step_context
 
-        try:
-            outcome = await context.sandbox.step(step, now, call.tenant_id)
-        except Exception as error:
-            self._refuse(job, live, error)
-            return False
+        while True:  # the case is held, so it cannot change between a search and its use
+            try:
+                outcome, step_context = await context.sandbox.step(step, now_ms(), call.tenant_id)
+                break
+            except NeedsSearch as needed:
+                await self._completion_checks.search(call.tenant_id, needed, completions)
+            except Exception as error:
+                self._refuse(job, live, error)
+                return False
         context.marks.running(call.tenant_id, call.number)
         try:
-            self._recorder.record(job, live, specification, known, outcome, now)
+            self._recorder.record(job, live, specification, known, outcome, step_context)
         finally:
             context.marks.idle()
         return outcome.changed

@@ -11,6 +11,7 @@ import random
 from collections import deque
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import takewhile
 from time import monotonic
 
 from marina.core.history import HistoryEvent
@@ -261,8 +262,10 @@ class Mailbox:
         if known is None or self._is_cut_off(known):
             return False
         router = routers[lane.number % len(routers)]
-        history_events = lane.queue[:_EVENTS_PER_DELIVERY]
-        ids = (self._destination_id, lane.number, lane.specification_id)
+        # A delivery has the events of one version, which need not be the case's present one.
+        version, first = lane.queue[0].specification_id, lane.queue[:_EVENTS_PER_DELIVERY]
+        history_events = list(takewhile(lambda one: one.specification_id == version, first))
+        ids = (self._destination_id, lane.number, version or lane.specification_id)
         try:
             answer = router.call(
                 Deliver(self.tenant_id, known.tenant.revision, *ids, history_events)
@@ -341,7 +344,6 @@ class Mailbox:
                 return
             lane.unread = owed[self._destination_id]
         known = await context.directory.get(self.tenant_id)
-        specification = await context.models.get(self.tenant_id, lane.specification_id)
         newest = lane.newest
         try:
             found, more = await lane.hold.read(
@@ -349,10 +351,15 @@ class Mailbox:
                     read_history_page, *case, lane.unread, _STEPS_PER_READ, _BYTES_PER_READ
                 )
             )
+            models = {
+                version: await context.models.get(self.tenant_id, version or lane.specification_id)
+                for version in {one.specification_id for one in found}
+            }
             lane.queue = [
-                history_event
-                for history_event in found
-                if self._destination_id in known.destinations(specification, history_event.event)
+                one
+                for one in found
+                if self._destination_id
+                in known.destinations(models[one.specification_id], one.event)
             ]
         finally:
             lane.hold.resize(size_of(lane.queue) if lane.queue else 0)

@@ -5,6 +5,7 @@ from where on they are still owed. Acknowledgements move those rows on with a la
 """
 
 import asyncio
+from collections.abc import Mapping
 
 from marina.core.history import HistoryEvent
 from marina.core.model import Specification
@@ -39,7 +40,7 @@ class Outbox:
     def post(
         self,
         live: LiveCase,
-        specification: Specification,
+        models: Mapping[int, Specification],
         subscriptions: Subscriptions,
         history_events: list[HistoryEvent],
         writes: list[Write],
@@ -48,7 +49,8 @@ class Outbox:
         """Adds to a step's writes. The postings go to their mailboxes once those are committed."""
         owed: dict[int, list[HistoryEvent]] = {}
         for history_event in history_events:
-            for destination_id in subscriptions.destinations(specification, history_event.event):
+            model = models[history_event.specification_id]
+            for destination_id in subscriptions.destinations(model, history_event.event):
                 owed.setdefault(destination_id, []).append(history_event)
         expect = Mailbox.expect_launch if new else Mailbox.expect
         return [

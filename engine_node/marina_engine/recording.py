@@ -3,11 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from marina.core.commands import Wake
+from msgspec.structs import replace
+
+from marina.core.commands import Migrate, Wake
+from marina.core.events import CaseMigrated
 from marina.core.history import HistoryEvent
 from marina.core.kernel import Outcome, save_case
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
+from marina.core.step_context import StepContext
 from marina.core.views import ENDED
 from marina.protocol.messages import AnyMessage, Applied, Apply, NumberTaken, Refused
 from marina.runtime.background import now_ms
@@ -15,13 +19,13 @@ from marina.runtime.memory import SMALL, Hold
 from marina.store.cases import locate_case
 from marina.store.commits import Write
 from marina.store.database import DISK_FULL
-from marina.store.specifications import launch_refusal
+from marina.store.specifications import launch_refusal, move_refusal
 from marina.store.steps import first_reply, step_rows
 from marina_engine.cache import CaseCache, LiveCase
 from marina_engine.committer import PendingWrites
 from marina_engine.context import EpochContext
 from marina_engine.outbox import Outbox, Posting
-from marina_engine.rows import case_row, outcome_rows
+from marina_engine.rows import case_row, migration_rows, outcome_rows
 from marina_engine.subscriptions import Subscriptions
 
 _TRY_AGAIN = Refused(Cause.UNAVAILABLE, "The engine is not sure of the case. Try again.")
@@ -57,17 +61,24 @@ class Recorder:
         specification: Specification,
         subscriptions: Subscriptions,
         outcome: Outcome,
-        now: int,
+        step_context: StepContext,
     ) -> None:
-        call = job.call
+        call, now, version = job.call, step_context.now, live.specification_id
         new = bool(call.specification_id)
-        answer = Applied(outcome.reply, live.specification_id, live.local_id if new else 0)
+        answer = Applied(outcome.reply, version, live.local_id if new else 0)
         if not outcome.changed:
             return self._answer_unchanged(job, live, answer, live.case.due)
         first, name, person = live.sequence + 1, call.actor.name, call.actor.person
         history_events = [
-            HistoryEvent(n, now, name, one, person) for n, one in enumerate(outcome.events, first)
+            HistoryEvent(n, now, name, one, person, version)
+            for n, one in enumerate(outcome.events, first)
         ]
+        models = {version: specification}
+        moved: Sequence[Write] = ()
+        if type(call.command) is Migrate and step_context.target:
+            answer.specification_id = call.command.specification_id
+            specification = models[answer.specification_id] = step_context.target
+            moved = _change_version(live, answer.specification_id, history_events)
         live.sequence += len(history_events) or 1
         live.stored_due = _due_to_store(live, now)
         writes, growth = outcome_rows(live, self.context.engine_id, outcome, new)
@@ -76,7 +87,8 @@ class Recorder:
             key, now, call.actor, call.request_id, outcome.events, outcome.reply, live.digests
         )
         writes += history
-        postings = self.outbox.post(live, specification, subscriptions, history_events, writes, new)
+        writes += moved
+        postings = self.outbox.post(live, models, subscriptions, history_events, writes, new)
         step = _Step(self, job, live, answer, writes, specification, outcome, postings)
         step.growth = growth + size
         self._submit(step)
@@ -103,6 +115,14 @@ class Recorder:
             self.cache.keep(pending.live)
         self.context.committer.submit(pending)
 
+    async def explain_rejected_move(self, job: QueuedCommand, target_id: int) -> None:
+        refusal: Refusal | None
+        try:
+            refusal = await self.context.database.read(move_refusal, job.call.tenant_id, target_id)
+        except Refusal as outage:
+            refusal = outage
+        job.answer(Refused.of(refusal) if refusal else _TRY_AGAIN)
+
     async def explain_rejected_launch(self, job: QueuedCommand) -> None:
         call, read = job.call, self.context.database.read
         answer: AnyMessage
@@ -118,6 +138,14 @@ class Recorder:
         except Refusal as outage:
             answer = Refused.of(outage)
         job.answer(answer)
+
+
+def _change_version(live: LiveCase, target_id: int, history: list[HistoryEvent]) -> list[Write]:
+    """Gives the new version to the case, and to its events from the move on."""
+    move = next(n for n, one in enumerate(history) if type(one.event) is CaseMigrated)
+    history[move:] = [replace(one, specification_id=target_id) for one in history[move:]]
+    previous_id, live.specification_id = live.specification_id, target_id
+    return migration_rows(live, previous_id, history[move].sequence)
 
 
 def _due_to_store(live: LiveCase, now: int) -> int:
@@ -170,6 +198,9 @@ class _Answer(PendingWrites):
         recorder.cache.drop(live.local_id)
         if contested and self.job.call.specification_id:
             recorder.context.background.start(recorder.explain_rejected_launch(self.job))
+        elif contested and type(command := self.job.call.command) is Migrate:
+            explaining = recorder.explain_rejected_move(self.job, command.specification_id)
+            recorder.context.background.start(explaining)
         else:
             self.job.answer(refusal)
 

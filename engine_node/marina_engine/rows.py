@@ -3,7 +3,7 @@
 from marina.core.events import IncidentRaised, IncidentResolved
 from marina.core.items import Item, Status
 from marina.core.kernel import Outcome
-from marina.core.views import ENDED
+from marina.core.views import ENDED, Incident
 from marina.store import commits
 from marina.store.commits import Write
 from marina.store.steps import ROW_BYTES
@@ -51,9 +51,7 @@ def outcome_rows(
         )
     for event in outcome.events:
         if type(event) is IncidentRaised:
-            one = event.incident
-            row = (tenant_id, number, one.serial, one.at, one.message, one.task, one.item)
-            writes.append((commits.PUT_INCIDENT, row))
+            writes.append(_incident_row(live, event.incident))
         elif type(event) is IncidentResolved:
             writes.append((commits.DROP_INCIDENT, (tenant_id, number, event.incident.serial)))
     ended = live.case.state in ENDED
@@ -61,6 +59,25 @@ def outcome_rows(
         for scope in (WHOLE_TENANT, live.specification_id):
             writes.append((commits.COUNT_CASES, (tenant_id, scope, new - ended, int(new))))
     return writes, growth
+
+
+def migration_rows(live: LiveCase, previous_id: int, sequence: int) -> list[Write]:
+    """For a case that has moved to `live.specification_id` at the event with this sequence.
+
+    It counts as a launch there, so that the version's quota holds and an unloaded one is barred.
+    """
+    tenant_id, number = live.tenant_id, live.number
+    return [
+        (commits.ADD_VERSION, (tenant_id, number, sequence, previous_id, live.specification_id)),
+        (commits.COUNT_CASES, (tenant_id, previous_id, -1, 0)),
+        (commits.COUNT_CASES, (tenant_id, live.specification_id, 1, 1)),
+        *(_incident_row(live, one) for one in live.case.incidents.values()),  # tasks have new ids
+    ]
+
+
+def _incident_row(live: LiveCase, one: Incident) -> Write:
+    row = (live.tenant_id, live.number, one.serial, one.at, one.message, one.task, one.item)
+    return commits.PUT_INCIDENT, row
 
 
 def _index_item(

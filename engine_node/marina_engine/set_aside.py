@@ -6,8 +6,10 @@ from marina.core import commands
 from marina.core.events import AnyEvent, CaseCancelled, IncidentResolved, ItemCancelled
 from marina.core.items import Status
 from marina.core.kernel import Outcome
+from marina.core.kernel.interventions import checked_reason
 from marina.core.kernel.snapshot import load_as_cancelled, parts_of_root, save_head
 from marina.core.refusals import Cause, Refusal
+from marina.core.step_context import StepContext
 from marina.core.views import CaseState, Done
 from marina.protocol.messages import Applied
 from marina.runtime.background import now_ms
@@ -26,8 +28,8 @@ async def obey(
     call, write = job.call, context.database.write
     case = (call.tenant_id, call.number)
     match call.command:
-        case commands.CancelCase():
-            await _cancel(context, recorder, job, stored)
+        case commands.CancelCase(reason):
+            await _cancel(context, recorder, job, stored, checked_reason(reason))
             return False
         case commands.SuspendCase():
             await write(set_aside.set_state, *case, CaseState.SUSPENDED.value)
@@ -49,7 +51,7 @@ async def obey(
 
 
 async def _cancel(
-    context: EpochContext, recorder: Recorder, job: QueuedCommand, stored: StoredCase
+    context: EpochContext, recorder: Recorder, job: QueuedCommand, stored: StoredCase, reason: str
 ) -> None:
     """An ordinary step, made from the root net and the indexes, so that all who listen are told."""
     call, read, now = job.call, context.tenant_database.read, now_ms()
@@ -62,11 +64,11 @@ async def _cancel(
     events: list[AnyEvent] = [
         *(ItemCancelled(replace(item, status=Status.CANCELLED_BY_CASE)) for item in items),
         *map(IncidentResolved, incidents),
-        CaseCancelled(case.observer),
+        CaseCancelled(case.observer, reason),
     ]
     parts: dict[int, bytes | None] = {0: save_head(case), **dict.fromkeys(sizes)}
     outcome = Outcome(Done(), events, True, [(item, None) for item in items], parts)
     ids = (*key, call.local_id, place.specification_id)
     live = LiveCase(*ids, case, stored.sequence, 0, sizes | {0: len(head)})
     recorder.outbox.recall(live, await read(owed_by_case, *key))
-    recorder.record(job, live, specification, known, outcome, now)
+    recorder.record(job, live, specification, known, outcome, StepContext(now))

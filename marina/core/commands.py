@@ -49,7 +49,37 @@ class Adopt(Command):
 
 
 class CancelCase(Command):
-    pass
+    reason: str = ""
+
+
+class Migrate(Command):
+    """Move the case to another version, which the context has as `target`.
+
+    Replies with `CaseChange`. `force` accepts a move whose outcome is undecided or depends on
+    choices, and withdraws enabled items that the new version has no place for.
+    """
+
+    specification_id: int
+    tasks: dict[str, str] = {}  # old id -> new id, of conditions too
+    variables: dict[str, str] = {}  # old name -> new name, of parameters too
+    data: dict[str, str] = {}  # by the new id of a net: values for its running instances
+    reason: str = ""
+    dry_run: bool = False
+    force: bool = False
+
+
+class Repair(Command):
+    """Cancel and enable tasks, each named `Check` or, with its net's path, `.1:Check`.
+
+    Replies with `CaseChange`. `force` accepts an outcome that is undecided or depends on choices.
+    """
+
+    cancel: tuple[str, ...] = ()
+    enable: tuple[str, ...] = ()
+    back_to: str = ""  # cancel all that comes after this task, and enable it
+    reason: str = ""
+    dry_run: bool = False
+    force: bool = False
 
 
 class SuspendCase(Command):
@@ -281,6 +311,8 @@ AnyCommand = (
     Launch
     | Adopt
     | CancelCase
+    | Migrate
+    | Repair
     | SuspendCase
     | ResumeCase
     | UpdateCaseData

@@ -38,6 +38,26 @@ class CaseCompleted(Event, tag="CaseCompleted"):
 
 class CaseCancelled(Event, tag="CaseCancelled"):
     observer: str = ""
+    reason: str = ""
+
+
+class CaseMigrated(Event, tag="CaseMigrated"):
+    """This event and all later ones happen on the new version."""
+
+    old_version: str
+    new_version: str
+    tasks: dict[str, str]  # the mappings that were given
+    variables: dict[str, str]
+    reason: str
+
+
+class CaseRepaired(Event, tag="CaseRepaired"):
+    """Each task has the path of its net in front, as in `.1:Check`."""
+
+    reason: str
+    cancelled: tuple[str, ...]
+    enabled: tuple[str, ...]
+    back_to: str
 
 
 class CaseSuspended(Event, tag="CaseSuspended"):
@@ -136,6 +156,8 @@ AnyEvent = (
     | CaseAdopted
     | CaseCompleted
     | CaseCancelled
+    | CaseMigrated
+    | CaseRepaired
     | CaseSuspended
     | CaseResumed
     | CaseDeadlocked

@@ -13,6 +13,7 @@ class HistoryEvent(Struct, frozen=True, array_like=True):
     actor: str
     event: AnyEvent
     person: str = ""  # the actor's id, which unlike a user name never passes to someone else
+    specification_id: int = 0  # the version that it happened on; 0 if its case has had only one
 
 
 def author_of(history_event: HistoryEvent) -> tuple[str, str]:

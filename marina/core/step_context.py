@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar, TypeVarTuple
 
+from marina.core.completion import CompletionCheck
 from marina.core.model import Gateway, Specification, Task
 
 Arguments = TypeVarTuple("Arguments")
@@ -70,3 +71,5 @@ class StepContext:
     chooser: Chooser | None = None  # for replaying what an analysis has found
     automation: Automation | None = None
     no_loops: str = ""  # if codelets and timers may not go on in loops, the reason
+    target: Specification | None = None  # the version that a `Migrate` names
+    check_completion: CompletionCheck | None = None  # for a migration or a repair

@@ -85,4 +85,18 @@ class CaseView(Reply, tag="CaseView"):
     performers: dict[str, list[str]]  # task -> the "person:…" holders that have completed it
 
 
-AnyReply = Done | Items | Text | CaseView
+class CaseChange(Reply, tag="CaseChange"):
+    """What a migration or a repair has done or, in a dry run, would do."""
+
+    state: CaseState
+    refusal: str = ""  # only in a dry run
+    can_finish: bool | None = None  # None if that is undecided, or was not looked at
+    can_get_stuck: bool | None = None
+    warnings: list[str] = []
+    cancelled: list[str] = []  # the ids of work items
+    enabled: list[str] = []
+    nets: list[NetView] = []  # only in a dry run, and without data, as are the items
+    items: list[Item] = []
+
+
+AnyReply = CaseChange | Done | Items | Text | CaseView

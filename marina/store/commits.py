@@ -72,6 +72,7 @@ def _delete(table: Table) -> Statement:
 ADD_CASE = _insert(tables.cases)
 PUT_CASE = _put(tables.cases)
 ADD_STEP = _insert(tables.steps)
+ADD_VERSION = _insert(tables.case_versions)
 ADD_TEXT = _insert(tables.texts, "NOTHING")
 PUT_PART, DROP_PART = _put(tables.case_parts), _delete(tables.case_parts)
 PUT_ITEM, DROP_ITEM = _put(tables.items), _delete(tables.items)
@@ -90,7 +91,17 @@ COUNT_CASES = _insert(
 
 # Counters come last, because every engine wants their rows' locks.
 STATEMENTS = (
-    *(ADD_CASE, PUT_CASE, ADD_STEP, ADD_TEXT, PUT_PART, DROP_PART, PUT_ITEM, DROP_ITEM),
+    *(
+        ADD_CASE,
+        PUT_CASE,
+        ADD_STEP,
+        ADD_VERSION,
+        ADD_TEXT,
+        PUT_PART,
+        DROP_PART,
+        PUT_ITEM,
+        DROP_ITEM,
+    ),
     *(PUT_OFFER, DROP_OFFER, PUT_INCIDENT, DROP_INCIDENT, OWE, PUT_OWED, DROP_OWED, COUNT_CASES),
 )
 

@@ -9,6 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Select, func, select
 
 from marina.core.history import HistoryEvent
 from marina.core.views import CaseState
+from marina.store.case_versions import add_versions
 from marina.store.cases import of_case
 from marina.store.steps import HISTORY_COLUMNS, STEP_BYTES, happenings_in, read_history
 from marina.store.tables import cases, steps
@@ -86,6 +87,7 @@ def read_histories(
         number: happenings_in(connection, tenant_id, number, (row[1:] for row in own))
         for number, own in groupby(rows.all(), lambda row: row.number)
     }
+    add_versions(connection, tenant_id, histories)
     # An imported case started before its first step here.
     return [
         histories.get(number) or read_history(connection, tenant_id, number, limit=1)[0]

@@ -147,8 +147,18 @@ def read_admissions(connection: Connection, tenant_id: int) -> dict[int, Admissi
 
 def launch_refusal(connection: Connection, tenant_id: int, specification_id: int) -> Refusal | None:
     """Why a launch would not be admitted now."""
+    scopes = {specification_id: "per specification", WHOLE_TENANT: "in all"}
+    return _refusal(connection, tenant_id, scopes)
+
+
+def move_refusal(connection: Connection, tenant_id: int, specification_id: int) -> Refusal | None:
+    """Why an open case would not be admitted to this version now."""
+    return _refusal(connection, tenant_id, {specification_id: "per specification"})
+
+
+def _refusal(connection: Connection, tenant_id: int, scopes: dict[int, str]) -> Refusal | None:
     counts = read_admissions(connection, tenant_id)
-    for key, scope in ((specification_id, "per specification"), (WHOLE_TENANT, "in all")):
+    for key, scope in scopes.items():
         admission = counts.get(key)
         if admission is None or admission.ceiling == CLOSED:
             return Refusal(Cause.NOT_FOUND, "The specification is no longer loaded.")

@@ -12,6 +12,7 @@ from marina.core.events import AnyEvent, ItemEvent
 from marina.core.history import HistoryEvent
 from marina.core.items import Actor
 from marina.core.views import AnyReply, Done, Items
+from marina.store.case_versions import add_versions
 from marina.store.cases import of_case
 from marina.store.commits import ADD_STEP, ADD_TEXT, Write
 from marina.store.tables import cases, outbox, steps
@@ -74,6 +75,7 @@ def read_history(
     rows = connection.execute(query.order_by(steps.c.sequence).limit(limit)).all()
     history_events = happenings_in(connection, tenant_id, number, rows)
     found = [one for one in history_events if one.sequence >= start]
+    add_versions(connection, tenant_id, {number: found})
     return found, rows[-1].sequence + 1 if len(rows) == limit else 0
 
 

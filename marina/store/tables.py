@@ -6,6 +6,7 @@ table that holds a tenant's data has a `tenant_id`, which is how export and remo
 
 from sqlalchemy import (
     JSON,
+    BigInteger,
     Boolean,
     CheckConstraint,
     Column,
@@ -279,6 +280,17 @@ steps = Table(
     Column("reply", LargeBinary, nullable=False),
     words("person"),  # the actor's id, if it is one of the tenant's people
     number("text_size"),  # what its events gain when their large texts are put back
+)
+
+# One row per move of a case to another version. See `marina.store.case_versions`.
+case_versions = Table(
+    "case_versions",
+    metadata,
+    key("tenant_id"),
+    key("number"),
+    key("sequence"),  # of the first event on the new version
+    Column("previous_id", BigInteger, nullable=False, info={"refers": "specifications"}),
+    number("specification_id"),
 )
 
 # The large texts in a case's steps, in chunks. See `marina.store.texts`.

@@ -19,6 +19,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 
 from marina.core.history import HistoryEvent
 from marina.core.items import Item, Status
+from marina.store.case_versions import AFTER_LAST_MOVE
 from marina.store.schema import DatabaseNow, key, metadata, number
 from marina.store.search import CaseRow, ItemRow, Position
 from marina.store.steps import BARE_STEP_BYTES, HISTORY_COLUMNS, happenings_in
@@ -248,11 +249,11 @@ def backlog(
 def sample_of_events(
     connection: Connection, tenant_id: int, numbers: Collection[int], most_steps: int
 ) -> list[HistoryEvent]:
-    """Large texts are empty, and steps that are large even so are left out."""
+    """Large texts are empty. Steps that are large even so, or of earlier versions, are left out."""
     query = (
         select(*HISTORY_COLUMNS)
         .where(steps.c.tenant_id == tenant_id, steps.c.number.in_(numbers))
-        .where(BARE_STEP_BYTES < _LARGE_STEP_BYTES)
+        .where(BARE_STEP_BYTES < _LARGE_STEP_BYTES, AFTER_LAST_MOVE)
     )
     rows = connection.execute(query.limit(most_steps))
     return happenings_in(connection, tenant_id, 0, rows, with_data=False)

@@ -56,13 +56,14 @@ def moves(spec, net, state, all_wait=False):
                     )
 
 
-def explore(spec, net, limit, all_wait=False):
+def explore(spec, net, limit, all_wait=False, first=None):
     """By state, nearest first: its distance and its moves."""
-    distance, graph, queue = {started(net): 0}, {}, [started(net)]
+    first = first or started(net)
+    distance, graph, queue = {first: 0}, {}, [first]
     for state in queue:
         found = [] if (net.end, 1) in state[0] else list(moves(spec, net, state, all_wait))
-        first = max((move[0] for move in found), default=0)
-        graph[state] = [move[1:] for move in found if move[0] == first]
+        urgency = max((move[0] for move in found), default=0)
+        graph[state] = [move[1:] for move in found if move[0] == urgency]
         for _, then, _ in graph[state]:
             if then not in distance:
                 distance[then] = distance[state] + 1

@@ -2,6 +2,7 @@
 
 import pytest
 
+from marina.analysis.soundness.completion import check_completion
 from marina.core import commands
 from marina.core.documents import join_values, parse
 from marina.core.items import SERVICE, Actor, Status
@@ -20,7 +21,9 @@ class Driver:
 
     def __init__(self, spec, *, reload=True, offload=in_process, chooser=None):
         self.spec, self.reload = spec, reload
-        self.context = StepContext(MONDAY, offload, chooser=chooser)
+        self.context = StepContext(
+            MONDAY, offload, chooser=chooser, check_completion=check_completion
+        )
         self.case = Case()
         self.parts = {}
         self.events = []
@@ -52,6 +55,13 @@ class Driver:
             self.do(command, actor)
         assert (self.view(), self.case.due) == before
         return caught.value
+
+    def migrate(self, target, **options):
+        self.context.target = target
+        reply = self.do(commands.Migrate(0, **options))
+        if not options.get("dry_run"):
+            self.spec = target
+        return reply
 
     def launch(self, **values):
         self.do(commands.Launch(document(**values) if values else None))

@@ -119,6 +119,6 @@ def test_a_deadlock_is_an_incident_until_the_case_is_cancelled():
     [incident] = case.wait(1).view().incidents
     assert case.view().state is CaseState.DEADLOCKED
     assert "deadlocked" in incident.message and "enable J" in incident.message
-    assert "Cancel" in case.refused(commands.RetryIncident(incident.serial)).message
+    assert "Repair or cancel" in case.refused(commands.RetryIncident(incident.serial)).message
     case.do(commands.CancelCase())
     assert case.view().incidents == []

@@ -11,8 +11,9 @@ from marina.analysis.partitions import requirements
 from marina.analysis.partitions.overlap import Overlap, ends_well
 from marina.analysis.partitions.requirements import Offer, label
 from marina.analysis.soundness.reduction import is_or_join
-from marina.analysis.soundness.regions import Chain, chains, following, on_its_own
+from marina.analysis.soundness.regions import Chain, chains, on_its_own
 from marina.analysis.soundness.token_game import within_reach
+from marina.core.kernel.paths import following
 from marina.core.model import Gate, Net, Specification, Task
 from marina.core.refusals import Cause, Refusal
 

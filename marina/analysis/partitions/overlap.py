@@ -7,9 +7,9 @@ from math import inf
 from operator import or_
 
 from marina.analysis.soundness.reduction import Reduction
-from marina.analysis.soundness.regions import following
 from marina.analysis.soundness.search import Search
 from marina.analysis.soundness.token_game import WORK, TokenGame
+from marina.core.kernel.paths import following
 from marina.core.model import Gate, Net, Specification
 
 # Counts and not times, so that a model has the same partitions on every machine.

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from marina.analysis.soundness.reduction import Reduction, is_or_join
-from marina.analysis.soundness.regions import following
 from marina.analysis.soundness.reports import Kind
 from marina.analysis.soundness.search import NARROW_OPTIONS, Node, Search
 from marina.analysis.soundness.token_game import TaskTiming, TokenGame
+from marina.core.kernel.paths import following
 from marina.core.model import Gate, Net, Specification, Task
 
 # Each method gets a small try before any gets a large one.

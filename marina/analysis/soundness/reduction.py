@@ -11,9 +11,10 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from math import inf
 
-from marina.analysis.soundness.regions import Chain, chains, following, on_its_own
+from marina.analysis.soundness.regions import Chain, chains, on_its_own
 from marina.analysis.soundness.search import Node, Search
 from marina.analysis.soundness.token_game import Marking, TaskTiming, TokenGame, within_reach
+from marina.core.kernel.paths import following
 from marina.core.kernel.tokens import waiting_tasks
 from marina.core.model import Gate, Net, Specification, Task
 from marina.core.reader.rules import reachable

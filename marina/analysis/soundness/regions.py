@@ -5,13 +5,13 @@ same cycles. Such arcs form a chain, and what lies between any two of a chain is
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
+from marina.core.kernel.paths import Arc, following
 from marina.core.model import Condition, Flow, Net, Task
 
-Arc = tuple[str, str]
 _ENTRY, _FIRST, _LAST, _EXIT = (
     "(entry)",
     "(first)",
@@ -24,12 +24,6 @@ _ENTRY, _FIRST, _LAST, _EXIT = (
 class Chain:
     arcs: list[Arc]  # in the order in which a token passes them
     links: list[list[str]]  # the tasks and conditions between each arc and the next
-
-
-def following(net: Net, name: str) -> Sequence[str]:
-    if name in net.tasks:
-        return [flow.condition for flow in net.tasks[name].flows]
-    return net.conditions[name].consumers
 
 
 def chains(net: Net) -> list[Chain]:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from functools import reduce
 from operator import and_, or_
 
-from marina.analysis.soundness.regions import following
 from marina.analysis.soundness.reports import labels
 from marina.core.expressions import reads
 from marina.core.footprints import predicates, starting_queries, written_by
+from marina.core.kernel.paths import following
 from marina.core.model import Gate, Net, Task
 
 

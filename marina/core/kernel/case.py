@@ -25,6 +25,7 @@ class Work(Record, tag=1, gc=False):
     hidden: str | None = None  # the input of an added instance, which shows only at check-out
     outdated: tuple[Values, ...] = ()  # replaced by corrections, but its holder may still have them
     kept: Values | None = None  # a worker's output, which waits for the end of a suspension
+    former_ids: tuple[str, ...] = ()  # from before a migration; its holder may still use them
 
 
 class Result(Record, tag=2, gc=False):

@@ -34,6 +34,9 @@ def find(step: Step, name: str) -> Work:
         return work
     if name.startswith("*"):
         return _find_reserved(step, name)
+    for work in step.case.works.values():
+        if name in work.former_ids:
+            return work
     raise Refusal(
         Cause.NOT_FOUND,
         f"This case has no such work item of {name.partition(':')[2] or name}."

@@ -14,6 +14,7 @@ from marina.core.items import Status
 from marina.core.kernel import corrections, values
 from marina.core.kernel.case import AlarmKind
 from marina.core.kernel.firing import add_run, move_tokens
+from marina.core.kernel.interventions import checked_reason
 from marina.core.kernel.reads import find_run
 from marina.core.kernel.settle import settle
 from marina.core.kernel.step import Step
@@ -73,12 +74,12 @@ def start_case(step: Step, *, delayed: bool, log: str = "") -> None:
 
 
 def cancel_case(step: Step, command: commands.CancelCase) -> Done:
-    run = step.case.runs[""]
+    run, reason = step.case.runs[""], checked_reason(command.reason)
     step.disarm("", AlarmKind.LAUNCH, AlarmKind.DEADLOCK)
     clear_net(step, run, Status.CANCELLED_BY_CASE)
     data = join_values(run.net, run.values)
     step.set_case(state=CaseState.CANCELLED, ended_at=step.context.now, data=data)
-    step.events.append(CaseCancelled(step.case.observer))
+    step.events.append(CaseCancelled(step.case.observer, reason))
     return Done()
 
 

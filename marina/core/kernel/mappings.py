@@ -223,7 +223,7 @@ def _is_true(step: Step, run: NetInstance, task: Task, predicate: Query) -> bool
             raise NoCostService(
                 f"Cannot choose a flow out of {task.id}: the predicate at line {predicate.line}"
                 f" calls {called[0]}(), and there is no cost service. Correct the data so that an"
-                " earlier predicate holds, or cancel the case and use a variable in the model."
+                " earlier predicate holds, or repair the case by enabling the task that is next."
             )
         if (filled := _with_timer_states(step, run, text)) != text:
             predicate = Query(filled, predicate.line)

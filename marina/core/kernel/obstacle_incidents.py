@@ -4,7 +4,13 @@ It blocks nothing. It ends when the item goes on, or when a trial shows that it 
 """
 
 from marina.core import commands
-from marina.core.events import CaseDataUpdated, ItemChanged, ItemDataUpdated, ItemEnabled
+from marina.core.events import (
+    CaseDataUpdated,
+    CaseMigrated,
+    ItemChanged,
+    ItemDataUpdated,
+    ItemEnabled,
+)
 from marina.core.items import SERVICE, Attempt, Status
 from marina.core.kernel.case import Alarm, AlarmKind, Work, by_serial
 from marina.core.kernel.holders import UNFINISHED
@@ -16,6 +22,7 @@ from marina.core.refusals import Cause, Refusal
 from marina.core.views import Done
 
 _MESSAGE_LENGTH = 2000
+_CORRECTIONS = (CaseDataUpdated, ItemDataUpdated, CaseMigrated)
 
 
 def report(step: Step, command: commands.ReportObstacle) -> Done:
@@ -50,7 +57,7 @@ def retry(step: Step, alarm: Alarm) -> None:
 
 def resolve_cured(step: Step) -> None:
     """After a step that may have changed the data on which an obstacle depends."""
-    corrected = any(isinstance(one, CaseDataUpdated | ItemDataUpdated) for one in step.events)
+    corrected = any(isinstance(one, _CORRECTIONS) for one in step.events)
     if not corrected and not any(
         isinstance(one, ItemChanged) and one.output for one in step.events
     ):

@@ -198,7 +198,7 @@ def _check_for_deadlock(step: Step) -> None:
 def report_deadlock(step: Step) -> None:
     tasks = ", ".join(_stuck_tasks(step)[:10])
     waiting = f"The tokens that are left cannot enable {tasks}" if tasks else "No task can go on"
-    message = f"The case is deadlocked. {waiting}. Cancel the case, and check its model."
+    message = f"The case is deadlocked. {waiting}. Repair or cancel the case, and check its model."
     step.raise_incident(AlarmKind.DEADLOCK, "", message)
 
 

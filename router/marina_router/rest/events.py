@@ -31,6 +31,8 @@ class EventType(StrEnum):
     CaseAdopted = "case.adopted"
     CaseCompleted = "case.completed"
     CaseCancelled = "case.cancelled"
+    CaseMigrated = "case.migrated"
+    CaseRepaired = "case.repaired"
     CaseSuspended = "case.suspended"
     CaseResumed = "case.resumed"
     CaseDeadlocked = "case.deadlocked"
@@ -69,6 +71,11 @@ class Event(TypedDict):
     net: NotRequired[str]
     tasks: NotRequired[list[str]]
     start_at: NotRequired[datetime]
+    previous_version: NotRequired[Annotated[str, Field(description="Before a migration.")]]
+    renamed: NotRequired[Annotated[dict[str, str], Field(description="Tasks, by their old id.")]]
+    cancelled: NotRequired[Annotated[list[str], Field(description="Tasks, by a repair.")]]
+    enabled: NotRequired[Annotated[list[str], Field(description="Tasks, by a repair.")]]
+    back_to: NotRequired[Annotated[str, Field(description="The task that a repair went back to.")]]
 
 
 async def show_event(renderer: CaseDataRenderer, number: int, history_event: HistoryEvent) -> Event:
@@ -124,6 +131,18 @@ async def _add_case(shown: Event, renderer: CaseDataRenderer, number: int, event
         case events.CaseCompleted():
             shown["data"] = await renderer.data(model.root.variables, event.data)
             shown["output"] = await renderer.data(model.root.outputs, event.output)
+        case events.CaseCancelled() if event.reason:
+            shown["note"] = event.reason
+        case events.CaseMigrated():
+            shown["previous_version"], shown["renamed"] = event.old_version, event.tasks
+            if event.reason:
+                shown["note"] = event.reason
+        case events.CaseRepaired():
+            shown["note"] = event.reason
+            shown["cancelled"] = [f"{number}{task}" for task in event.cancelled]
+            shown["enabled"] = [f"{number}{task}" for task in event.enabled]
+            if event.back_to:
+                shown["back_to"] = f"{number}{event.back_to}"
         case events.CaseDeadlocked():
             shown["tasks"] = list(event.tasks)
         case events.CaseDataUpdated():

@@ -1,0 +1,123 @@
+"""Finds what a net's tasks, conditions and variables are in another version of it."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+from marina.core.kernel.paths import back_arcs, downstream
+from marina.core.model import Condition, Gate, Net, Specification
+from marina.core.refusals import Cause, Refusal
+
+
+def check_names(
+    old: Specification, new: Specification, nodes: Mapping[str, str], variables: Mapping[str, str]
+) -> None:
+    """Refuses a mapping that names something which its version lacks."""
+    for before, after in nodes.items():
+        is_task = old.find_task(before) is not None
+        if not is_task and not any(before in net.conditions for net in old.nets.values()):
+            raise _lacks(old, f"task {before}")
+        if not any(after in (n.tasks if is_task else n.conditions) for n in new.nets.values()):
+            raise _lacks(new, f"{'task' if is_task else 'condition'} {after}")
+    for spec, names in ((old, variables.keys()), (new, variables.values())):
+        for name in names:
+            if not any(name in net.variables for net in spec.nets.values()):
+                raise _lacks(spec, f"variable {name}")
+
+
+def _lacks(spec: Specification, what: str) -> Refusal:
+    return Refusal(Cause.INVALID, f"{spec.uri} version {spec.version} has no {what}.")
+
+
+def counterpart(name: str, mapping: Mapping[str, str], known: Collection[str]) -> str:
+    """Its name among `known`: by the mapping, or else the same. Empty if it has none."""
+    if mapping.get(name) in known:
+        return mapping[name]
+    return name if name in known else ""
+
+
+def counterparts(
+    names: Iterable[str], mapping: Mapping[str, str], known: Collection[str]
+) -> dict[str, str]:
+    """Of those that have one. A mapped name displaces one that only happens to be the same."""
+    found: dict[str, str] = {}
+    for name in sorted(names, key=lambda name: name not in mapping):
+        if not (match := counterpart(name, mapping, known)):
+            continue
+        if match not in found:
+            found[match] = name
+        elif name in mapping:
+            raise Refusal(Cause.INVALID, f"{found[match]} and {name} would both become {match}.")
+    return {name: match for match, name in found.items()}
+
+
+@dataclass(slots=True)
+class NetMatch:
+    old: Net
+    new: Net
+    mapping: Mapping[str, str]
+
+    def task(self, name: str) -> str:
+        return counterpart(name, self.mapping, self.new.tasks)
+
+    def condition(self, name: str, enabled: Collection[str]) -> str:
+        """Where a token goes. Empty if that cannot be told.
+
+        A token that enables a work item stays before that task. Any other stays where it is or,
+        if that place is gone, goes behind the task that it came from.
+        """
+        if self.mapping.get(name) in self.new.conditions:
+            return self.mapping[name]
+        condition = self.old.conditions[name]
+        same = self._same(condition)
+        open_tasks = [
+            new for one in condition.consumers if one in enabled if (new := self.task(one))
+        ]
+        if open_tasks:
+            return self._before(condition, open_tasks, same) or same
+        waiting = [new for one in condition.consumers if (new := self.task(one))]
+        return same or self._behind(condition, waiting) or self._before(condition, waiting, "")
+
+    def _same(self, condition: Condition) -> str:
+        old, new = self.old, self.new
+        if condition.id in (old.start, old.end):
+            return new.start if condition.id == old.start else new.end
+        if not condition.implicit:
+            return condition.id if condition.id in new.conditions else ""
+        source, target = self.task(condition.producers[0]), self.task(condition.consumers[0])
+        flows = new.tasks[source].flows if source else ()
+        return next((flow.condition for flow in flows if flow.target == target), "")
+
+    def _unclaimed(self, places: Iterable[str], neighbours: Iterable[str], own: str) -> list[str]:
+        """Without the places that stand for the condition's neighbours."""
+        taken = {self._same(self.old.conditions[name]) for name in neighbours if name != own}
+        return [place for place in places if place not in taken]
+
+    def _before(self, condition: Condition, tasks: list[str], same: str) -> str:
+        if not tasks:
+            return ""
+        first, *others = (self.new.tasks[name] for name in tasks)
+        places = [one for one in first.inputs if all(one in other.inputs for other in others)]
+        if same in places:
+            return same
+        neighbours = (name for one in condition.consumers for name in self.old.tasks[one].inputs)
+        places = self._unclaimed(places, neighbours, condition.id) or places
+        if len(places) > 1:
+            sources = [new for one in condition.producers if (new := self.task(one))]
+            reached = downstream(self.new, sources, back_arcs(self.new))
+            places = [place for place in places if place in reached] or places
+        if len(places) > 1 and first.join is not Gate.AND:  # then any of them enables it
+            return min(places, key=lambda place: len(self.new.conditions[place].consumers))
+        return places[0] if len(places) == 1 else ""
+
+    def _behind(self, condition: Condition, waiting: list[str]) -> str:
+        if len(condition.producers) != 1 or not (source := self.task(condition.producers[0])):
+            return ""
+        places = self._unclaimed(
+            (flow.condition for flow in self.new.tasks[source].flows),
+            (flow.condition for flow in self.old.tasks[condition.producers[0]].flows),
+            condition.id,
+        )
+        if len(places) > 1:
+            loops = back_arcs(self.new)
+            places = [p for p in places if not downstream(self.new, [p], loops).isdisjoint(waiting)]
+        return places[0] if len(places) == 1 else ""

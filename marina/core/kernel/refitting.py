@@ -1,0 +1,91 @@
+"""Carries data over to the declarations of another version: variables, inputs, outputs, drafts."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from marina.core.documents import parse, serialize
+from marina.core.kernel import mappings, values
+from marina.core.kernel.case import NetInstance
+from marina.core.kernel.matching import counterparts
+from marina.core.kernel.step import Step
+from marina.core.kernel.tables import Slot, TaskTable
+from marina.core.model import Values
+from marina.core.refusals import Cause, Fault, Refusal
+
+Renames = Mapping[str, str]
+
+
+def renamed(held: Values, mapping: Renames, slots: Mapping[str, Slot]) -> Values:
+    """Under their new names, without those that are no longer declared."""
+    found = {}
+    for name, new in counterparts(held, mapping, slots).items():
+        found[new] = held[name]
+        if new != name:
+            element = parse(held[name])
+            element.tag = new
+            found[new] = serialize(element)
+    return found
+
+
+def sort_out(step: Step, held: Values, slots: Mapping[str, Slot]) -> tuple[Values, list[Fault]]:
+    """The values that fit their declarations, and what is wrong with the others."""
+    fitting: Values = {}
+    faults = []
+    for name, element in held.items():
+        try:
+            empty = values.is_empty(element)
+            fitting[name] = element if empty else values.accept(step, slots[name], element)
+        except Refusal as refusal:
+            if refusal.cause is not Cause.INVALID:
+                raise
+            faults.append(Fault(refusal.message, name))
+    return fitting, faults
+
+
+def carried(
+    step: Step, held: Values, mapping: Renames, slots: Mapping[str, Slot], what: str
+) -> Values:
+    """Renamed, and refused if any does not fit."""
+    fitting, faults = sort_out(step, renamed(held, mapping, slots), slots)
+    if faults:
+        raise values.invalid(f"{what} does not fit the new types", faults)
+    return fitting
+
+
+def item_input(
+    step: Step, run: NetInstance, table: TaskTable, held: Values, mapping: Renames, finished: bool
+) -> str:
+    """A started item keeps its input. What is new, or no longer fits, is mapped from the case."""
+    slots = table.results | table.parameters
+    inputs, faults = sort_out(step, renamed(held, mapping, slots), slots)
+    for slot, query in () if finished else table.inputs:
+        name = slot.variable.name
+        if query and name not in inputs:
+            element = mappings.task_input(step, run, table, slot, query)
+            if element is not slot.empty or slot.required:
+                inputs[name] = element
+            faults = [fault for fault in faults if fault.field != name]
+    if faults and not finished:
+        raise values.invalid(f"the input of {table.task.id} does not fit the new types", faults)
+    in_order = {name: inputs[name] for name in table.parameters if name in inputs}
+    return mappings.item_data(table, in_order | inputs)
+
+
+def renamed_draft(draft: str, renames: Renames) -> str:
+    """A form's draft is a JSON object whose keys are paths such as `data/cost`.
+
+    Under any other key it may hold another such object, as text. Other drafts stay as they are.
+    """
+    try:
+        fields = msgspec.json.decode(draft, type=dict[str, str])
+    except msgspec.DecodeError:
+        return draft
+    found = {}
+    for key, text in fields.items():
+        prefix, *path = key.split("/")
+        if path:
+            found["/".join([prefix, renames.get(path[0], path[0]), *path[1:]])] = text
+        else:
+            found[key] = renamed_draft(text, renames)
+    return msgspec.json.encode(found).decode()

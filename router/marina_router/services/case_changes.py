@@ -1,0 +1,121 @@
+"""Moves a case to another version, or repairs it. Its engine checks and changes it in one step."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from time import monotonic
+
+from marina.core import commands
+from marina.core.documents import join_values, split_values
+from marina.core.items import Actor
+from marina.core.model import Specification
+from marina.core.refusals import Cause, Refusal
+from marina.core.views import CaseChange
+from marina.store.specifications import SpecificationRecord, move_refusal
+from marina_router.routing.router import Tenant
+from marina_router.services import cases
+from marina_router.services.cases import Answer, IdempotentRequest
+from marina_router.services.data import Json, as_document
+from marina_router.services.specifications import loaded, record_of
+
+_FULL_SECONDS = 2.0
+
+
+@dataclass(slots=True, kw_only=True)
+class Migration:
+    """What a caller asks for. One serves any number of cases."""
+
+    version: str = ""  # the highest that is loaded, by default
+    tasks: Mapping[str, str] = field(default_factory=dict)
+    variables: Mapping[str, str] = field(default_factory=dict)
+    data: Json = field(default_factory=dict)  # for the root net
+    subnet_data: Mapping[str, Json] = field(default_factory=dict)  # by the subnet's new id
+    reason: str = ""
+    dry_run: bool = False
+    force: bool = False
+
+
+async def target_of(tenant: Tenant, number: int, version: str) -> SpecificationRecord:
+    """A cached place may name an earlier version, but never another specification."""
+    place = tenant.router.places.get((tenant.id, number)) or await cases.locate(tenant, number)
+    return loaded(tenant, (await record_of(tenant, place.specification_id)).key, version)
+
+
+async def migrate(
+    tenant: Tenant,
+    number: int,
+    actor: Actor,
+    asked: Migration,
+    once: IdempotentRequest | None = None,
+) -> Answer[CaseChange]:
+    """A dry run does not raise for a case that cannot move: its reply has the `refusal`."""
+    target = await target_of(tenant, number, asked.version)
+    command = commands.Migrate(
+        target.id,
+        dict(asked.tasks),
+        dict(asked.variables),
+        await _documents(tenant, await tenant.model(target.id), asked),
+        asked.reason,
+        asked.dry_run,
+        asked.force,
+    )
+    if asked.dry_run:
+        answer = await cases.run(tenant, number, actor, command, CaseChange)
+        moves = not answer.reply.refusal and answer.specification_id != target.id
+        if moves and (refusal := await tenant.router.read(move_refusal, tenant.id, target.id)):
+            answer.reply.refusal = refusal.message
+        return answer
+    # A move that the commit rejects is costly for the engine's other tenants.
+    if monotonic() < tenant.traffic.full_until and not (once and once.repeated):
+        place = await cases.locate(tenant, number)
+        refusal = await tenant.router.read(move_refusal, tenant.id, target.id)
+        if refusal and place.specification_id != target.id:
+            raise refusal
+    try:
+        return await cases.run(tenant, number, actor, command, CaseChange, once)
+    except Refusal as refusal:
+        if refusal.cause is Cause.QUOTA:
+            tenant.traffic.full_until = monotonic() + _FULL_SECONDS
+        raise
+
+
+async def _documents(tenant: Tenant, model: Specification, asked: Migration) -> dict[str, str]:
+    documents = {}
+    for name, data in {**asked.subnet_data, model.root.id: asked.data}.items():
+        if (net := model.nets.get(name)) is None:
+            raise Refusal(Cause.INVALID, f"{model.uri} version {model.version} has no net {name}.")
+        if data:
+            filled = {variable: value for variable, value in data.items() if value is not None}
+            document = await as_document(tenant, model, net.variables, name, filled)
+            emptied = {one: f"<{one}/>" for one in data.keys() - filled.keys()}
+            if unknown := emptied.keys() - net.variables.keys():
+                raise Refusal(Cause.INVALID, f"{name} has no variable {min(unknown)}.")
+            documents[name] = join_values(name, split_values(document)[1] | emptied)
+    return documents
+
+
+async def repair(
+    tenant: Tenant,
+    number: int,
+    actor: Actor,
+    command: commands.Repair,
+    once: IdempotentRequest | None = None,
+) -> Answer[CaseChange]:
+    """A task may have the id of a running net in front, as a work item has: `7.1:Check`."""
+
+    def within_case(name: str) -> str:
+        net, colon, task = name.strip().rpartition(":")
+        if colon and cases.case_number(net) != number:
+            raise Refusal(Cause.INVALID, f"{name} is not in case {number}.")
+        return f"{net.removeprefix(str(number))}{colon}{task}"
+
+    local = commands.Repair(
+        tuple(map(within_case, command.cancel)),
+        tuple(map(within_case, command.enable)),
+        within_case(command.back_to),
+        command.reason,
+        command.dry_run,
+        command.force,
+    )
+    return await cases.run(
+        tenant, number, actor, local, CaseChange, None if command.dry_run else once
+    )
