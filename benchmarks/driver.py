@@ -8,8 +8,8 @@ from itertools import count
 from time import monotonic, perf_counter
 from urllib.parse import quote_plus, urlencode, urlsplit
 
-from fast_query_parsers import parse_query_string
 from httptools import HttpRequestParser
+from yarl import query_to_pairs
 
 from benchmarks.workloads import FRESH
 from marina.store.secrets import yawl_digest
@@ -45,10 +45,10 @@ class _Announcements(asyncio.Protocol):
         body, self.body = self.body, b""
         self.transport.write(_ANSWER)
         if b"announceItemEnabled" in body:
-            task, path, _ = _ITEM.search(dict(parse_query_string(body, "&"))["workItem"]).groups()
+            task, path, _ = _ITEM.search(dict(query_to_pairs(body.decode()))["workItem"]).groups()
             self.cases[self.url, path.partition(".")[0]].put_nowait((path, task))
         elif b"announceCaseCompleted" in body:
-            self.cases[self.url, dict(parse_query_string(body, "&"))["caseID"]].put_nowait(None)
+            self.cases[self.url, dict(query_to_pairs(body.decode()))["caseID"]].put_nowait(None)
 
 
 class Inbox:

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from time import monotonic
 
+from marina.runtime.backoff import backoff
 from marina.runtime.failure_detector import FailureDetector
 from marina.store.database import open_database
 from marina.store.fleet import (
@@ -30,7 +31,7 @@ from marina_engine.engine import EngineSettings
 
 _LOOK_SECONDS = 0.25
 _BEAT_SECONDS = 1.0
-_PATIENCE_SECONDS = 2.5  # beyond the engine's lease
+_SILENCE_SECONDS = (2.5, 40)  # allowed beyond the engine's lease, at first and at most
 _FORGIVEN_SECONDS = 60  # an engine that has run this long begins with a clean record
 _LINGER_SECONDS = 120
 _STUCK_SECONDS = 20
@@ -135,7 +136,7 @@ class EngineSupervisor:
         for engine_id, one in list(running.items()):
             if one not in overdue and monotonic() - one.since > _FORGIVEN_SECONDS:
                 del self._false_starts[engine_id]
-            if overdue.get(one, 0) > _PATIENCE_SECONDS * 2 ** min(self._false_starts[engine_id], 4):
+            if overdue.get(one, 0) > backoff(self._false_starts[engine_id] + 1, *_SILENCE_SECONDS):
                 fault = "is silent" if _is_silent(mine[engine_id]) else "cannot be reached"
                 log.warning("engine %s %s, and is replaced", engine_id, fault)
                 self._false_starts[engine_id] += 1

@@ -14,6 +14,7 @@ import msgspec
 
 from marina.node.child import SUCCESSOR_WANTED
 from marina.node.settings import ProcessConfig
+from marina.runtime.backoff import backoff
 
 _START_SECONDS = 120
 _LONGEST_PAUSE_SECONDS = 10
@@ -56,7 +57,7 @@ class Child:
         self._signal(signal.SIGUSR1 if self.is_alive else signal.SIGKILL)
 
     async def _keep(self) -> None:
-        pause = 0.0
+        quick_ends = 0
         while not self._stopping.is_set():
             started = monotonic()
             status = await self._run()
@@ -64,8 +65,8 @@ class Child:
                 return  # a router that has drained
             self.failures += 1
             log.warning("%s ended with status %s, and starts again", self._module, status)
-            steady = monotonic() - started > _STEADY_SECONDS
-            pause = 0.0 if steady else min(_LONGEST_PAUSE_SECONDS, pause * 2 + 0.1)
+            quick_ends = 0 if monotonic() - started > _STEADY_SECONDS else quick_ends + 1
+            pause = backoff(quick_ends, 0.1, _LONGEST_PAUSE_SECONDS)
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._stopping.wait(), pause)
 

@@ -7,6 +7,7 @@ from time import monotonic
 from typing import TypeVar
 
 from marina.core.refusals import Cause, Refusal
+from marina.runtime.backoff import backoff
 from marina.store.database import DISK_FULL
 
 HOLD_SECONDS = 25.0
@@ -15,7 +16,7 @@ Result = TypeVar("Result")
 
 async def with_retries(attempt: Callable[[], Awaitable[Result]]) -> Result:
     """Only for work that is safe to repeat."""
-    until, pause = 0.0, 0.005
+    until, failures = 0.0, 0
     while True:
         try:
             return await attempt()
@@ -25,8 +26,8 @@ async def with_retries(attempt: Callable[[], Awaitable[Result]]) -> Result:
                 raise
             if refusal.message == DISK_FULL:  # that will not pass in a moment
                 raise
-        await asyncio.sleep(pause)
-        pause = min(0.1, pause * 2)
+        failures += 1
+        await asyncio.sleep(backoff(failures, 0.005, 0.1))
 
 
 @contextmanager

@@ -12,6 +12,7 @@ from time import monotonic
 from cachetools import TTLCache
 
 from marina.core.refusals import Cause, Refusal
+from marina.runtime.backoff import backoff
 
 FREE_MISTAKES = 3
 _FIRST_PAUSE_SECONDS = 0.1
@@ -55,7 +56,4 @@ class LoginThrottle:
 
 
 def _pause(mistakes: int) -> float:
-    if mistakes <= FREE_MISTAKES:
-        return 0.0
-    doublings = min(mistakes - FREE_MISTAKES - 1, 10)
-    return min(_LONGEST_PAUSE_SECONDS, _FIRST_PAUSE_SECONDS * (1 << doublings))
+    return backoff(mistakes - FREE_MISTAKES, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)

@@ -3,10 +3,12 @@ import random
 import re
 from urllib.parse import parse_qsl, urlencode
 
+import pytest
 from hypothesis import given, settings, strategies
 from lxml import etree
 
 from marina.core.limits import CASE_DATA_BYTES
+from marina.core.refusals import Refusal
 from marina_router.yawl import ACTIONS, forms
 from marina_router.yawl.engine import REFUSED_BY_DESIGN
 from tests.corpus import ROOT
@@ -23,6 +25,16 @@ def test_forms_keep_text_exactly_both_ways(text):
     encoded = f"a={forms.encode(text)}&b=1"
     assert encoded.isascii()
     assert parse_qsl(encoded, keep_blank_values=True) == [("a", text), ("b", "1")]
+
+
+@pytest.mark.parametrize("value", [b"%E9", b"\xe9", b"%C3", b"%C3x", b"%ED%A0%80", b"%EF%BF%BD%FF"])
+def test_a_form_that_is_not_utf_8_is_refused(value):
+    with pytest.raises(Refusal, match="UTF-8"):
+        forms.decode(b"a=" + value)
+
+
+def test_a_form_may_hold_a_replacement_character_or_a_stray_percent_sign():
+    assert forms.decode(b"a=%EF%BF%BD&b=100%&c") == {"a": "\ufffd", "b": "100%", "c": ""}
 
 
 def test_the_manual_names_every_action():

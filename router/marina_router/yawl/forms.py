@@ -1,9 +1,9 @@
 """The form encoding in which calls arrive and announcements leave."""
 
 import re
-from urllib.parse import quote
+from urllib.parse import quote, unquote_to_bytes
 
-from fast_query_parsers import parse_query_string
+from yarl import query_to_pairs
 
 from marina.core.refusals import Cause, Refusal
 
@@ -27,11 +27,15 @@ class Form(dict[str, str]):
 
 
 def decode(encoded: bytes) -> Form:
-    form = Form(parse_query_string(encoded, "&"))
-    # The parser gives up on bytes that are not UTF-8, and leaves such a field unsplit.
-    if "=" in "".join(form) or (not form and encoded.strip(b"&")):
-        raise Refusal(Cause.INVALID, "The request must be a form whose text is encoded as UTF-8.")
-    if "\0" in "".join(form.values()):
+    try:
+        form = Form(query_to_pairs(encoded.decode()))
+        text = "".join(form.values())
+        if "\ufffd" in text:  # the caller's own, or the parser's for bytes that are not UTF-8
+            unquote_to_bytes(encoded).decode()
+    except UnicodeDecodeError:
+        message = "The request must be a form whose text is encoded as UTF-8."
+        raise Refusal(Cause.INVALID, message) from None
+    if "\0" in text:
         raise Refusal(Cause.INVALID, "A field holds the character NUL, which XML does not allow.")
     return form
 
