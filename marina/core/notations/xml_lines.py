@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping
 from typing import Self
 
 from marina.core.documents import escape, quote
+from marina.core.limits import SPECIFICATION_BYTES
+from marina.core.refusals import Cause, Refusal
 
 Attributes = Mapping[str, str] | None
 
@@ -17,11 +19,16 @@ class XmlLines:
         self._open: list[tuple[str, int, int]] = []  # tag, the outer source line, and position
         self._indent = ""
         self._line = 1
+        self._size = 0
 
     def text(self) -> str:
         return "\n".join(self._parts) + "\n"
 
     def raw(self, markup: str, line: int = 0) -> None:
+        self._size += len(markup)
+        if self._size > SPECIFICATION_BYTES:
+            message = f"As a YAWL file, the model has more than {SPECIFICATION_BYTES:,} bytes."
+            raise Refusal(Cause.LIMIT, f"{message} Split it into several models.")
         self._parts.append(self._indent + markup)
         self.source_lines += [line or self._line] * (markup.count("\n") + 1)
 

@@ -9,7 +9,7 @@ cancels. Other implicit conditions may be left out. `Net.variables` is not read.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from marina.core.documents import escape
@@ -63,14 +63,16 @@ def write_yawl(*specs: Specification) -> Written:
     return Written(out.text(), out.source_lines)
 
 
-def check_draft(*drafts: Specification) -> tuple[str, list[Specification]]:
+def check_draft(
+    *drafts: Specification, read: Callable[[str], list[Specification]] = check_specifications
+) -> tuple[str, list[Specification]]:
     """The YAWL file and what it holds. Faults and warnings name the lines of the drafts.
 
-    A draft's own warnings come first. This compiles queries, so it belongs in the sandbox.
+    A draft's own warnings come first. By default it compiles queries, which needs the sandbox.
     """
     written = write_yawl(*drafts)
     try:
-        specs = check_specifications(written.xml)
+        specs = read(written.xml)
     except Refusal as refusal:
         findings = Findings()
         for message, field, line in dict.fromkeys(
@@ -87,6 +89,15 @@ def check_draft(*drafts: Specification) -> tuple[str, list[Specification]]:
     for draft, spec in zip(drafts, specs, strict=True):
         spec.warnings = (*draft.warnings, *(_WARNING_LINE.sub(at_source, w) for w in spec.warnings))
     return written.xml, specs
+
+
+def inner_elements(net: Net) -> list[Task | Condition]:
+    """In the order of their file, which decides the token that an XOR-join takes."""
+    elements: list[Task | Condition] = [*net.tasks.values()]
+    elements += (
+        c for c in net.conditions.values() if not c.implicit and c.id not in (net.start, net.end)
+    )
+    return sorted(elements, key=lambda element: element.line)
 
 
 def _specification(out: XmlLines, spec: Specification) -> None:
@@ -126,11 +137,11 @@ def _net(out: XmlLines, net: Net, marks: dict[str, str]) -> None:
             _variable(out, "localVariable", variable)
         with out.element("processControlElements"):
             _condition(out, "inputCondition", net.conditions[net.start])
-            for task in net.tasks.values():
-                _task(out, net, task)
-            for condition in net.conditions.values():
-                if not condition.implicit and condition.id not in (net.start, net.end):
-                    _condition(out, "condition", condition)
+            for element in inner_elements(net):
+                if isinstance(element, Task):
+                    _task(out, net, element)
+                else:
+                    _condition(out, "condition", element)
             _condition(out, "outputCondition", net.conditions[net.end])
         out.optional("externalDataGateway", net.data_gateway)
 

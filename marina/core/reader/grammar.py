@@ -132,6 +132,7 @@ _PATTERNS = {
     for kind, words in _KEYWORDS.items()
 }
 _VALUES = {kind: (re.compile(pattern), wanted) for kind, (pattern, wanted) in _PATTERNS.items()}
+XML_NAME, TOKEN = _VALUES["xmlName"][0], _VALUES["token"][0]
 _NAMES = ("xmlName", "token", "uri")
 _OWNERS = [YAWL + name for name in ("task", "condition", "inputCondition", "decomposition")]
 _SCHEMA = "{http://www.w3.org/2001/XMLSchema}schema"

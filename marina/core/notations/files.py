@@ -1,0 +1,61 @@
+"""The one way in for a model's file, whichever notation it is in."""
+
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from marina.core.limits import SPECIFICATION_BYTES
+from marina.core.model import Specification
+from marina.core.notations.text import read_drafts
+from marina.core.notations.yawl_writer import check_draft
+from marina.core.reader import check_specifications, read_specifications, specification_text
+from marina.core.refusals import Cause, Fault, Refusal
+
+Notation = Literal["yawl", "yaml", "bpmn"]
+
+# A byte-order mark and white space, in any of Unicode's encodings, and then a tag or nothing.
+_XML_BYTES = re.compile(rb"[\xef\xbb\xbf\xfe\xff\0\s]*+(?:<(?!<)|\Z)")
+_XML_TEXT = re.compile(r"[\ufeff\s]*+(?:<(?!<)|\Z)")
+
+
+@dataclass(frozen=True, slots=True)
+class ModelFile:
+    notation: Notation
+    source: str  # as its author wrote it
+    yawl: str  # the same as a YAWL file, which is what engines read
+    specifications: list[Specification]
+
+
+def check_model(document: bytes | str) -> ModelFile:
+    """Also compiles queries and tries initial values, so on a server it belongs in the sandbox."""
+    return _opened(document, check_specifications)
+
+
+def read_model(document: bytes | str) -> ModelFile:
+    """Checks the structure and the language's rules only, and starts no XQuery processor."""
+    return _opened(document, read_specifications)
+
+
+def _opened(document: bytes | str, read: Callable[[str], list[Specification]]) -> ModelFile:
+    is_xml = _XML_TEXT.match(document) if isinstance(document, str) else _XML_BYTES.match(document)
+    if is_xml:
+        source = specification_text(document)
+        return ModelFile("yawl", source, source, read(source))
+    source = _decoded(document)
+    return ModelFile("yaml", source, *check_draft(*read_drafts(source), read=read))
+
+
+def _decoded(document: bytes | str) -> str:
+    if len(document) > SPECIFICATION_BYTES:
+        sizes = f"{len(document):,} bytes, but at most {SPECIFICATION_BYTES:,} are allowed"
+        raise Refusal(Cause.LIMIT, f"The document has {sizes}.")
+    if isinstance(document, str):
+        return document.removeprefix("\ufeff")
+    try:
+        return document.decode(json.detect_encoding(document))
+    except UnicodeDecodeError as error:
+        line = document.count(b"\n", 0, error.start) + 1
+        message = f"The text at line {line} is not in UTF-8. Save the file as UTF-8."
+        raise Refusal(Cause.INVALID, message, (Fault(message, line=line),)) from None
