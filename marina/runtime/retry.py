@@ -8,9 +8,9 @@ from typing import TypeVar
 
 from marina.core.refusals import Cause, Refusal
 from marina.runtime.backoff import backoff
-from marina.store.database import DISK_FULL
 
 HOLD_SECONDS = 25.0
+DISK_FULL = "The database's disk is full, so nothing can be changed. Reading still works."
 Result = TypeVar("Result")
 
 

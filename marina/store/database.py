@@ -13,6 +13,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 from sqlalchemy import Connection
 
 from marina.core.refusals import Cause, Refusal
+from marina.runtime.retry import DISK_FULL as DISK_FULL
 from marina.store.commits import CommitChannel
 
 Arguments = ParamSpec("Arguments")
@@ -30,9 +31,6 @@ class DatabaseUnavailable(Refusal):
             return DiskFull()
         reason = str(cause).partition("\n")[0] or type(cause).__name__
         return cls(Cause.UNAVAILABLE, f"The database is not available: {reason}")
-
-
-DISK_FULL = "The database's disk is full, so nothing can be changed. Reading still works."
 
 
 class DiskFull(DatabaseUnavailable):

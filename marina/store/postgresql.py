@@ -6,7 +6,6 @@ prepared statement has a name.
 """
 
 import asyncio
-import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from functools import cache, partial
@@ -33,7 +32,8 @@ from marina.store.commits import (
 from marina.store.database import Database, DatabaseUnavailable, Result
 from marina.store.postgresql_checks import BEHIND_POOLER, KEPT_CONNECTIONS, lift_time_limits
 from marina.store.postgresql_hosts import connect_to_any
-from marina.store.postgresql_url import CONNECT_SECONDS, Keepalives, read_url
+from marina.store.postgresql_keepalives import set_keepalives
+from marina.store.postgresql_url import CONNECT_SECONDS, read_url
 
 COMMIT_SECONDS = 10  # well within the time for which routers hold a call
 _TURN_SECONDS = 0.05
@@ -133,7 +133,7 @@ class Postgresql(Database):
         )
         connection = await connect_to_any(self._options, connect)
         try:
-            _notice_a_lost_machine(connection, self._options.keepalives)
+            set_keepalives(connection, self._options.keepalives)
             if await _leads_to_pooler(connection, seconds) != for_pooler:
                 await connection.close(timeout=seconds)
                 return None
@@ -210,22 +210,6 @@ async def _leads_to_pooler(connection: "asyncpg.Connection", seconds: float) -> 
     """A pooler greets its client with a process id of its own making."""
     same = f"SELECT WHERE pg_backend_pid() = {connection.get_server_pid()}"
     return await connection.execute(same, timeout=seconds) != "SELECT 1"
-
-
-def _notice_a_lost_machine(connection: "asyncpg.Connection", keepalives: Keepalives) -> None:
-    """It closes nothing, so a query would wait for good. asyncpg has no setting for this."""
-    line = connection._transport.get_extra_info("socket")  # type: ignore[attr-defined]
-    if line.family == socket.AF_UNIX:
-        return
-    line.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, keepalives.enabled)
-    for name, value in (
-        ("TCP_KEEPIDLE", keepalives.idle_seconds),
-        ("TCP_KEEPINTVL", keepalives.interval_seconds),
-        ("TCP_KEEPCNT", keepalives.count),
-        ("TCP_USER_TIMEOUT", keepalives.user_timeout_ms),
-    ):
-        if value and hasattr(socket, name):
-            line.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 def _refuse_if_closed(_: object, entry: ConnectionPoolEntry, __: object) -> None:

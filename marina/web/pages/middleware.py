@@ -1,11 +1,14 @@
 """What every page passes through: security headers and a limit on the size of a request."""
 
-from starlette.datastructures import Headers, MutableHeaders
+from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from marina.core.refusals import Cause, Refusal
+from marina.web.body_limit import BodyLimit
 
 REQUEST_BYTES = 32 * 1024 * 1024
+_TOO_LARGE = (
+    f"One form may send {REQUEST_BYTES >> 20} MB at most. Go back and choose smaller files."
+)
 
 _HEADERS = {
     "content-security-policy": (
@@ -28,19 +31,11 @@ class PageMiddleware:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
-        announced = Headers(scope=scope).get("content-length", "")
-        received = 0
+        limit = BodyLimit(scope, REQUEST_BYTES, _TOO_LARGE)
 
         async def receive_within_limit() -> Message:
-            nonlocal received
             message = await receive()
-            received += len(message.get("body", b""))
-            if max(received, int(announced) if announced.isdecimal() else 0) > REQUEST_BYTES:
-                raise Refusal(
-                    Cause.LIMIT,
-                    f"One form may send {REQUEST_BYTES >> 20} MB at most. "
-                    "Go back and choose smaller files.",
-                )
+            limit.count(len(message.get("body", b"")))
             return message
 
         async def send_with_headers(message: Message) -> None:

@@ -15,6 +15,7 @@ from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.refusals import Cause, Refusal
 from marina.store.credentials import ApiKey
 from marina.store.steps import first_reply
+from marina.web.body_limit import BodyLimit
 from marina.web.json_encoding import decode, encode
 from marina_router.rest.idempotency import Claim
 from marina_router.routing.memory import count_body
@@ -26,6 +27,7 @@ from marina_router.services.cases import Answer, Expected, IdempotentRequest, Nu
 Body = TypeVar("Body")
 
 BODY_BYTES = SPECIFICATION_BYTES
+_TOO_LARGE = f"A request's body may be {BODY_BYTES >> 20} MB at most."
 # A repeat under the same idempotency key is tried anew after these.
 PASSING = frozenset({Cause.UNAVAILABLE, Cause.RATE, Cause.QUOTA})
 
@@ -41,6 +43,7 @@ class Call(Request):
     unfinished = False  # part of a batch was refused for a passing cause
     # Undoes what this attempt has done, if its caller gets a concurrent repeat's reply instead.
     superseded: Callable[[], Awaitable[object]] | None = None
+    _content: bytes | None = None
 
     async def authenticate(self, even_suspended: bool = False) -> None:
         scheme, _, secret = self.headers.get("authorization", "").partition(" ")
@@ -52,20 +55,21 @@ class Call(Request):
         self.tenant, self.key = await keyring.authenticate(secret.strip(), even_suspended)
 
     async def body(self) -> bytes:
-        if not hasattr(self, "_body"):
-            _check_size(int(self.headers.get("content-length", 0)))
+        if self._content is None:
+            limit = BodyLimit(self.scope, BODY_BYTES, _TOO_LARGE)
+            limit.count(0)
             received = bytearray()
             async for chunk in self.stream():
                 received += chunk
-                _check_size(len(received))
+                limit.count(len(chunk))
                 await count_body(self.tenant.traffic.shares, len(chunk))
-            self._body = bytes(received)
-        return self._body
+            self._content = bytes(received)
+        return self._content
 
     async def json(self) -> Any:
-        if not hasattr(self, "_json"):
-            self._json = decode(await self.body())
-        return self._json
+        if not hasattr(self, "_decoded"):
+            self._decoded = decode(await self.body())
+        return self._decoded
 
     async def until_disconnected(self) -> None:
         while (await self.receive())["type"] != "http.disconnect":
@@ -138,8 +142,3 @@ class Call(Request):
         if body is None:
             return Response(status_code=self.success)
         return Response(encode(body), self.success, media_type="application/json")
-
-
-def _check_size(size: int) -> None:
-    if size > BODY_BYTES:
-        raise Refusal(Cause.LIMIT, f"A request's body may be {BODY_BYTES >> 20} MB at most.")

@@ -11,6 +11,7 @@ from starlette.types import Message, Receive, Scope, Send
 from marina.core.limits import CASE_DATA_BYTES, SPECIFICATION_BYTES
 from marina.core.refusals import Cause, Refusal
 from marina.runtime.memory import SMALL
+from marina.web.body_limit import BodyLimit
 from marina.web.login_throttle import LoginThrottle
 from marina_router.routing.memory import count_body, in_slices
 from marina_router.routing.router import Router, Tenant
@@ -99,16 +100,14 @@ async def _long_body(
     tenant: Tenant, message: Message, scope: Scope, receive: Receive, interface: str
 ) -> bytes:
     document = SPECIFICATION_BYTES if interface == A else CASE_DATA_BYTES
-    limit = 3 * document + _OTHER_FIELDS_BYTES  # an encoded byte takes up to three
-    declared = int(dict(scope["headers"]).get(b"content-length", 0))
+    encoded = 3 * document + _OTHER_FIELDS_BYTES  # an encoded byte takes up to three
+    too_large = f"The request is too large: a document may be {document >> 20} MB."
+    limit = BodyLimit(scope, encoded, too_large)
     body = bytearray()
     while message["type"] == "http.request":
-        body += message.get("body", b"")
-        if max(declared, len(body)) > limit:
-            raise Refusal(
-                Cause.LIMIT, f"The request is too large: a document may be {document >> 20} MB."
-            )
-        await count_body(tenant.traffic.shares, len(message.get("body", b"")))
+        body += (chunk := message.get("body", b""))
+        limit.count(len(chunk))
+        await count_body(tenant.traffic.shares, len(chunk))
         if not message.get("more_body"):
             return bytes(body)
         message = await receive()
