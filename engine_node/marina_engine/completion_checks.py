@@ -6,6 +6,7 @@ from cachetools import LRUCache
 
 from marina.analysis.soundness import SECONDS
 from marina.analysis.soundness.completion import check_completion
+from marina.core.caching import cached
 from marina.core.completion import CaseMarking, Completion
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
@@ -24,9 +25,7 @@ class NeedsSearch(BaseException):
 
 
 def _remembered(spec: Specification) -> LRUCache[CaseMarking, tuple[Completion, int]]:
-    if Completion not in spec.derived:
-        spec.derived[Completion] = LRUCache(_PLACES, getsizeof=lambda entry: entry[1])
-    found: LRUCache[CaseMarking, tuple[Completion, int]] = spec.derived[Completion]
+    found = _known_completions(spec)
     return found
 
 
@@ -71,3 +70,8 @@ class CompletionChecks:
         places = sum(1 + len(net.tokens) + len(net.busy) for net in marking)
         _remembered(spec)[marking] = found, min(places, _PLACES)
         return found
+
+
+@cached
+def _known_completions(spec: Specification) -> LRUCache[CaseMarking, tuple[Completion, int]]:
+    return LRUCache(_PLACES, getsizeof=lambda entry: entry[1])

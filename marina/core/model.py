@@ -1,6 +1,6 @@
 """A specification as plain data that pickles. `marina.core.reader` makes it; nothing changes it."""
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 from typing import Any, Literal
@@ -281,12 +281,11 @@ class Specification:
     nets: dict[str, Net]
     gateways: dict[str, Gateway]
     warnings: tuple[str, ...] = ()
-    # Tables that a module derives on first use, under a key of its own.
-    derived: dict[object, Any] = field(default_factory=dict, repr=False)
+    cache: dict[Hashable, object] = field(default_factory=dict, repr=False)  # see `caching`
 
     def __getstate__(self) -> tuple[None, dict[str, Any]]:
-        """Derived tables stay behind: they need not pickle, and are made again on demand."""
-        return None, {f.name: getattr(self, f.name) for f in fields(self)} | {"derived": {}}
+        """Leave the cache behind: it need not pickle, and is filled again on demand."""
+        return None, {f.name: getattr(self, f.name) for f in fields(self)} | {"cache": {}}
 
     def task(self, net: str, task: str) -> Task:
         return self.nets[net].tasks[task]

@@ -17,6 +17,7 @@ from typing import TypeVar
 
 import msgspec
 
+from marina.core.caching import cached
 from marina.core.model import Specification
 from marina.runtime.tuning import note_freed
 
@@ -31,13 +32,11 @@ def size_of(value: object) -> int:
     return len(_encode(value))
 
 
+@cached
 def initial_bytes(model: Specification) -> int:
     """The size of the values that a model gives to a case, however small its launch."""
-    if initial_bytes not in model.derived:
-        variables = (one for net in model.nets.values() for one in net.variables.values())
-        model.derived[initial_bytes] = sum(len(one.initial_value or "") for one in variables)
-    size: int = model.derived[initial_bytes]
-    return size
+    variables = (one for net in model.nets.values() for one in net.variables.values())
+    return sum(len(one.initial_value or "") for one in variables)
 
 
 class Share:

@@ -54,7 +54,7 @@ class _Files(LRUCache[str, _File]):
     def __delitem__(self, digest: str) -> None:
         """Derived tables point back at their model, and old cycles are seldom collected."""
         for model in self[digest][1]:
-            model.derived.clear()
+            model.cache.clear()
         del self._weights[self._loaded_by.pop(digest)][digest]
         super().__delitem__(digest)
 

@@ -67,7 +67,7 @@ def _always_gives_one_token(spec, group, first):
     conditions = {name: c for name, c in spec.root.conditions.items() if name in group}
     conditions |= {"in": Condition(id="in", consumers=(first.id,)), "out": Condition(id="out")}
     net = replace(spec.root, start="in", end="out", tasks=tasks, conditions=conditions)
-    alone = replace(spec, nets={net.id: net}, derived={})
+    alone = replace(spec, nets={net.id: net}, cache={})
     _, graph = exhaustive.explore(alone, net, 3000, all_wait=True)
     return exhaustive.can_reach(graph, graph.keys() & {_DONE}) == graph.keys()
 

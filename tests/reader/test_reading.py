@@ -184,7 +184,7 @@ def test_a_specification_still_pickles_after_use():
     spec = load(net("Net", "start > A > end", inputs={"d": "YDocumentType"}))
     check_value(spec, spec.root.inputs["d"], "<d><name/></d>", StepContext(0))
     copy = pickle.loads(pickle.dumps(spec))
-    assert (copy.root is copy.nets["Net"], copy.derived) == (True, {})
+    assert (copy.root is copy.nets["Net"], copy.cache) == (True, {})
 
 
 def test_a_net_of_ten_thousand_tasks_loads():

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from marina.core.automation.codelets import Options, codelet_name, options_of
+from marina.core.caching import cached
 from marina.core.items import Item
 from marina.core.model import Gateway, Specification
 from marina.store.cases import Address
@@ -31,24 +32,21 @@ class TaskSetup:
         self.measured[task] = before + _NEWEST_WEIGHT * (seconds - before)
 
 
+@cached
 def measured_in(spec: Specification, net: str) -> dict[str, float]:
-    measured: dict[str, float] = spec.derived.setdefault((measured_in, net), {})
-    return measured
+    """The seconds that each task of a net has lately taken."""
+    return {}
 
 
 def routine_of(spec: Specification, item: Item) -> TaskSetup:
-    key = (TaskSetup, item.net, item.task)
-    known: TaskSetup | None = spec.derived.get(key)
-    if known is None:
-        gateway = spec.gateways[spec.task(item.net, item.task).decomposition]
-        known = spec.derived[key] = TaskSetup(
-            gateway,
-            codelet_name(gateway),
-            options_of(gateway),
-            pack(spec, gateway),
-            measured_in(spec, item.net),
-        )
-    return known
+    return _setup_of(spec, item.net, item.task)
+
+
+@cached
+def _setup_of(spec: Specification, net: str, task: str) -> TaskSetup:
+    gateway = spec.gateways[spec.task(net, task).decomposition]
+    codelet, options = codelet_name(gateway), options_of(gateway)
+    return TaskSetup(gateway, codelet, options, pack(spec, gateway), measured_in(spec, net))
 
 
 @dataclass(slots=True, eq=False)

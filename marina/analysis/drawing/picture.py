@@ -11,6 +11,7 @@ from marina.analysis.drawing.labels import LINE_HEIGHT, Labeller, text_width
 from marina.analysis.drawing.layout import Line, NetLayout, Node, plan_net
 from marina.analysis.drawing.overlay import Overlay, State
 from marina.analysis.drawing.symbols import CANCEL, INK, LOOKS, MUTED, badge, words
+from marina.core.caching import cached
 from marina.core.documents import escape, quote
 from marina.core.model import Net, Specification, Task
 from marina.core.refusals import Cause, Refusal
@@ -27,9 +28,12 @@ def draw_net(spec: Specification, net_id: str, overlay: Overlay | None = None) -
     net = spec.nets.get(net_id)
     if net is None:
         raise Refusal(Cause.NOT_FOUND, f'"{spec.uri}" has no net named "{net_id}".')
-    if (NetLayout, net_id) not in spec.derived:
-        spec.derived[NetLayout, net_id] = plan_net(net)
-    return _Picture(spec, net, spec.derived[NetLayout, net_id], overlay or Overlay()).svg()
+    return _Picture(spec, net, _layout(spec, net_id), overlay or Overlay()).svg()
+
+
+@cached
+def _layout(spec: Specification, net_id: str) -> NetLayout:
+    return plan_net(spec.nets[net_id])
 
 
 def _letter(number: int) -> str:

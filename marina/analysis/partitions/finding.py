@@ -13,6 +13,7 @@ from marina.analysis.partitions.requirements import Offer, label
 from marina.analysis.soundness.reduction import is_or_join
 from marina.analysis.soundness.regions import Chain, chains, on_its_own
 from marina.analysis.soundness.token_game import within_reach
+from marina.core.caching import cached
 from marina.core.kernel.paths import following
 from marina.core.model import Gate, Net, Specification, Task
 from marina.core.refusals import Cause, Refusal
@@ -115,11 +116,9 @@ def _judge(spec: Specification, net_id: str, tasks: Collection[str]) -> Partitio
     return _finder(spec, net_id).judge(set(tasks))
 
 
+@cached
 def _finder(spec: Specification, net_id: str) -> "_Finder":
-    if (_Finder, net_id) not in spec.derived:
-        spec.derived[_Finder, net_id] = _Finder(spec, spec.nets[net_id])
-    finder: _Finder = spec.derived[_Finder, net_id]
-    return finder
+    return _Finder(spec, spec.nets[net_id])
 
 
 class _Finder:

@@ -11,6 +11,7 @@ from marina.analysis.planning.measures import critical_path, heaviest_work, para
 from marina.analysis.planning.outline import Node, outline
 from marina.analysis.planning.plans import Plan, Slot
 from marina.analysis.planning.scheduling import ROUNDING, find_schedule
+from marina.core.caching import cached
 from marina.core.model import Net, Specification
 from marina.core.refusals import Cause, Refusal
 
@@ -92,15 +93,9 @@ def _abut(first: Slot, second: Slot) -> bool:
     return first.cores == second.cores and second.start <= first.released * (1 + ROUNDING)
 
 
+@cached
 def priorities(spec: Specification) -> dict[tuple[str, str], float]:
     """By net and task: how many tasks lie on the longest way from it to the end. Highest first."""
-    known: dict[tuple[str, str], float] | None = spec.derived.get(__name__)
-    if known is None:
-        known = spec.derived[__name__] = _rank(spec)
-    return known
-
-
-def _rank(spec: Specification) -> dict[tuple[str, str], float]:
     nets = called_nets(spec)
     lengths: dict[str, float] = {}
     tails: dict[str, dict[str, float]] = {}

@@ -4,19 +4,23 @@ from contextlib import suppress
 
 from marina.analysis.planning import priorities
 from marina.core.automation.loops import automated_loops, loop_of
+from marina.core.caching import cached
 from marina.core.model import Specification
 from marina.core.refusals import Refusal
 
 
 def urgency(spec: Specification, net: str, task: str) -> float:
     """The length of the way ahead. A recurrence has all later iterations ahead of it too."""
-    known: dict[tuple[str, str], float] | None = spec.derived.get(urgency)
-    if known is None:
-        known = spec.derived[urgency] = dict(priorities(spec))
-        longest = max(known.values(), default=0.0)
-        for caller in automated_loops(spec):
-            if caller.decomposition in spec.nets:
-                with suppress(Refusal):  # the kernel tells of it
-                    for stage in loop_of(spec, caller).dependent:
-                        known[caller.decomposition, stage] += longest
-    return known[net, task]
+    return _urgencies(spec)[net, task]
+
+
+@cached
+def _urgencies(spec: Specification) -> dict[tuple[str, str], float]:
+    lengths = dict(priorities(spec))
+    longest = max(lengths.values(), default=0.0)
+    for caller in automated_loops(spec):
+        if caller.decomposition in spec.nets:
+            with suppress(Refusal):  # the kernel tells of it
+                for stage in loop_of(spec, caller).dependent:
+                    lengths[caller.decomposition, stage] += longest
+    return lengths

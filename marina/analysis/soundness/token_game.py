@@ -72,7 +72,7 @@ class TokenGame:
         self._context = (
             StepContext(0) if effort == inf else StepContext(0, self._search_long, self._spend)
         )
-        self.spec = replace(spec, nets={net.id: net}, derived={})
+        self.spec = replace(spec, nets={net.id: net}, cache={})
         self.net = net
         self.paces = paces
         self.start = Marking(frozenset({(net.start, 1)}))

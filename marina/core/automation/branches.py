@@ -8,17 +8,16 @@ from collections.abc import Callable, Iterable
 from functools import cached_property
 
 from marina.core.automation.codelets import is_automatic
+from marina.core.caching import cached
 from marina.core.footprints import read_through, written_by
 from marina.core.model import Gate, Gateway, Net, Query, Specification, Task
 
 _REMEMBERED_PAIRS = 50_000
 
 
+@cached
 def branches_of(spec: Specification, net: str) -> "Branches":
-    known: Branches | None = spec.derived.get((Branches, net))
-    if known is None:
-        known = spec.derived[Branches, net] = Branches(spec, spec.nets[net])
-    return known
+    return Branches(spec, spec.nets[net])
 
 
 class Branches:

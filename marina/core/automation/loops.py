@@ -6,6 +6,7 @@ from enum import StrEnum
 
 from marina.core.automation.branches import Branches, branches_of
 from marina.core.automation.codelets import LONGEST_SECONDS, Settings
+from marina.core.caching import cached
 from marina.core.model import Decomposition, Gate, Net, Specification, Task
 from marina.core.refusals import Cause, Refusal
 
@@ -31,15 +32,12 @@ class Loop:
     dependent: list[str] = field(default_factory=list)  # the stages that are not DOALL
 
 
+@cached
 def loop_of(spec: Specification, task: Task) -> Loop:
-    key = (Loop, task.net, task.id)
-    known: Loop | None = spec.derived.get(key)
-    if known is None:
-        body = spec.decomposition(task.decomposition)
-        if body is None or task.instances is None:
-            raise Refusal(Cause.INVALID, f"{task.id} is not a multiple-instance task with a body.")
-        known = spec.derived[key] = _read_loop(spec, task, body)
-    return known
+    body = spec.decomposition(task.decomposition)
+    if body is None or task.instances is None:
+        raise Refusal(Cause.INVALID, f"{task.id} is not a multiple-instance task with a body.")
+    return _read_loop(spec, task, body)
 
 
 def automated_loops(spec: Specification) -> list[Task]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Literal
 
+from marina.core.caching import cached
 from marina.core.datatypes.library import XSD, Key, Library, library_of
 from marina.core.datatypes.shapes import (
     ANYTHING,
@@ -30,10 +31,13 @@ _TEXT = Simple(base="anySimpleType")
 
 
 def shape_of(spec: Specification, variable: Variable) -> Shape:
-    shapes: _Shapes | None = spec.derived.get(_Shapes)
-    if shapes is None:
-        shapes = spec.derived[_Shapes] = _Shapes(library_of(spec))
+    shapes = _shapes_of(spec)
     return shapes.of_variable.get(variable) or shapes.describe(variable)
+
+
+@cached
+def _shapes_of(spec: Specification) -> "_Shapes":
+    return _Shapes(library_of(spec))
 
 
 def _deeper(depth: int) -> int:

@@ -11,6 +11,7 @@ from functools import cache, cached_property
 
 from lxml import etree
 
+from marina.core.caching import cached
 from marina.core.datatypes.builtin import XSD_TYPES, YAWL_TYPES_SCHEMA
 from marina.core.documents import Element, local_name, parse, serialize
 from marina.core.limits import SPECIFICATION_BYTES
@@ -143,8 +144,6 @@ def _yawl_types() -> dict[Key, Element]:
     return {_key(element): element for element in parse(YAWL_TYPES_SCHEMA)}
 
 
+@cached
 def library_of(spec: Specification) -> Library:
-    library: Library | None = spec.derived.get(Library)
-    if library is None:
-        library = spec.derived[Library] = Library(spec.schema)
-    return library
+    return Library(spec.schema)

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from itertools import islice
 from threading import Lock
 
-from cachetools import LRUCache, cached
+import cachetools
 from lxml import etree
 
+from marina.core.caching import cached
 from marina.core.datatypes.describing import shape_of
 from marina.core.datatypes.fast_paths import shortcut_for
 from marina.core.datatypes.library import XSD, Key, library_of, references, schema_text
@@ -48,11 +49,7 @@ def check_value(
     spec: Specification, variable: Variable, element: str, context: StepContext
 ) -> None:
     """`element` is the variable's whole element, and well-formed."""
-    checks: dict[Variable, _Check | None] = spec.derived.get(_Check) or _no_checks_yet(spec)
-    try:
-        check = checks[variable]
-    except KeyError:
-        check = checks[variable] = _check_for(spec, variable)
+    check = _check_for(spec, variable)
     if check is None or (check.shortcut and check.shortcut(element)):
         return
     if check.quick and len(element) < _QUICK_CHARACTERS:
@@ -65,17 +62,18 @@ def check_value(
         raise explain(variable.name, shape_of(spec, variable), found)
 
 
-def _no_checks_yet(spec: Specification) -> dict[Variable, _Check | None]:
-    checks: dict[Variable, _Check | None] = spec.derived.setdefault(_Check, {})
-    return checks
+@cached
+def _checks_by_type(spec: Specification) -> dict[Key, _Check]:
+    return {}
 
 
+@cached
 def _check_for(spec: Specification, variable: Variable) -> _Check | None:
     library = library_of(spec)
     key = library.key_of(variable)
     if key[1] == "xs:anyType":
         return None
-    by_type: dict[Key, _Check] = spec.derived.setdefault(_check_for, {})
+    by_type = _checks_by_type(spec)
     if key not in by_type:
         definitions = _if_few(library.needed_for([key]))
         shape = shape_of(spec, variable)
@@ -102,14 +100,12 @@ def _schema_for(keys: Iterable[Key], definitions: Iterable[Element]) -> str:
     return schema_text(definitions, holders)
 
 
+@cached
 def _whole_schema(spec: Specification) -> str:
     """Shared by all large types, whose own schemas would overlap."""
-    if _whole_schema not in spec.derived:
-        library = library_of(spec)
-        keys = sorted({library.key_of(variable) for _, variable in spec.declared_variables()})
-        spec.derived[_whole_schema] = _schema_for(keys, library.needed_for(keys))
-    schema: str = spec.derived[_whole_schema]
-    return schema
+    library = library_of(spec)
+    keys = sorted({library.key_of(variable) for _, variable in spec.declared_variables()})
+    return _schema_for(keys, library.needed_for(keys))
 
 
 def _if_few(definitions: Iterable[Element]) -> list[Element] | None:
@@ -147,7 +143,9 @@ def _may_repeat(groups: Iterable[Element]) -> bool:
     )
 
 
-@cached(LRUCache(_CACHED_CHARACTERS, getsizeof=lambda entry: entry[1]), key=str, lock=Lock())
+@cachetools.cached(
+    cachetools.LRUCache(_CACHED_CHARACTERS, getsizeof=lambda entry: entry[1]), key=str, lock=Lock()
+)
 def _compiled(schema: str) -> tuple[etree.XMLSchema, int]:
     """With its weight in the cache."""
     try:

@@ -8,6 +8,7 @@ more tokens never cover less. Cheap answers are tried first.
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
+from marina.core.caching import cached
 from marina.core.kernel.coverability import Transition, can_cover
 from marina.core.model import Gate, Net, Specification, Task
 from marina.core.step_context import StepContext
@@ -33,6 +34,11 @@ class _Memory:
         self.places += places
 
 
+@cached
+def _memory_of(spec: Specification) -> _Memory:
+    return _Memory()
+
+
 def must_wait(
     spec: Specification,
     join: Task,
@@ -40,7 +46,7 @@ def must_wait(
     busy: Collection[str],
     context: StepContext,
 ) -> bool:
-    memory: _Memory = spec.derived.get(_Memory) or spec.derived.setdefault(_Memory, _Memory())
+    memory = _memory_of(spec)
     net = spec.nets[join.net]
     feeders = memory.feeders.get(join)
     if feeders is None:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from marina.core.automation.codelets import is_automatic
+from marina.core.caching import cached
 from marina.core.documents import quote
 from marina.core.kernel.cycles import repeating_tasks
 from marina.core.kernel.tokens import is_silent
@@ -148,11 +149,9 @@ class Tables(dict[str, NetTable]):
         return table
 
 
+@cached
 def tables_of(spec: Specification) -> Tables:
-    tables: Tables | None = spec.derived.get(Tables)
-    if tables is None:
-        tables = spec.derived[Tables] = Tables(spec)
-    return tables
+    return Tables(spec)
 
 
 def _is_empty(table: TaskTable) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
+from marina.core.caching import cached
 from marina.core.datatypes import check_value, shape_of
 from marina.core.datatypes.shapes import Child
 from marina.core.documents import join_values, parse, split_values
@@ -167,8 +168,7 @@ class Form:
         if is_set(variable, "hide") or is_set(variable, "blackout"):
             return True
         if condition := variable.attributes.get("hideIf"):
-            queries = self._spec.derived.setdefault(Form, {})
-            query = queries.setdefault(condition, Query(condition))
+            query = _query(self._spec, condition)
             with suppress(Refusal):
                 return holds(query, self._owner.id, self._given, self._context)
         return False
@@ -269,3 +269,9 @@ def _drafted_from(draft: Fields) -> Fields | None:
     with suppress(msgspec.DecodeError):
         return msgspec.json.decode(draft.get(_GIVEN, ""), type=Fields)
     return None
+
+
+@cached
+def _query(spec: Specification, text: str) -> Query:
+    """One object for each text, so that it is compiled once."""
+    return Query(text)

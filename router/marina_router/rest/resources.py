@@ -8,6 +8,7 @@ from pydantic import Field
 from typing_extensions import TypedDict
 
 from marina.core import items, views
+from marina.core.caching import cached_async
 from marina.core.model import Specification
 from marina.store.search import CaseRow, IncidentRow, ItemRow
 from marina.web.json_encoding import moment, moment_or_none
@@ -96,12 +97,10 @@ class Case(CaseSummary):
     nets: list[RunningNet]
 
 
+@cached_async
 async def name_of(tenant: Tenant, specification_id: int) -> SpecificationName:
-    names: dict[int, SpecificationName] = tenant.memo.setdefault(name_of, {})
-    if specification_id not in names:
-        record = await specifications.record_of(tenant, specification_id)
-        names[specification_id] = {"id": record.key, "uri": record.uri, "version": record.version}
-    return names[specification_id]
+    record = await specifications.record_of(tenant, specification_id)
+    return {"id": record.key, "uri": record.uri, "version": record.version}
 
 
 def case_summary(

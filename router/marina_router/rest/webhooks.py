@@ -13,6 +13,7 @@ from pydantic import Field
 from sqlalchemy import Connection
 from typing_extensions import TypedDict
 
+from marina.core.caching import cached
 from marina.core.history import HistoryEvent, is_nominal_start
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
@@ -182,7 +183,7 @@ async def deliver(
     ):  # numbers recur after a restore, times do not
         message_id += f"_{history_event.at}"
     now = str(int(time.time()))
-    key = _signing_key(tenant, webhook)
+    key = _signing_key(tenant, webhook.secret)
     signature = hmac.digest(key, f"{message_id}.{now}.".encode() + body, "sha256")
     headers = {
         "Content-Type": "application/json",
@@ -208,9 +209,7 @@ def _disable(connection: Connection, tenant_id: int, tenant: str, webhook: Desti
         )
 
 
-def _signing_key(tenant: Tenant, webhook: Destination) -> bytes:
-    keys: dict[int, bytes] = tenant.memo.setdefault(_signing_key, {})
-    if webhook.id not in keys:
-        secret = tenant.router.vault.unseal(webhook.secret)
-        keys[webhook.id] = base64.b64decode(secret.removeprefix(_SECRET_PREFIX))
-    return keys[webhook.id]
+@cached
+def _signing_key(tenant: Tenant, sealed_secret: str) -> bytes:
+    secret = tenant.router.vault.unseal(sealed_secret)
+    return base64.b64decode(secret.removeprefix(_SECRET_PREFIX))

@@ -3,11 +3,11 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
 from functools import partial
 from ipaddress import ip_address
 from time import monotonic
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, TypeVar
 
 from cachetools import FIFOCache
 from sqlalchemy import Connection
@@ -81,7 +81,7 @@ class Tenant:
         self.specifications = {specification.id: specification for specification in loaded}
         self.by_key = {(one.key, one.version): one for one in loaded}
         self.destinations = {one.id: one for one in record.destinations}
-        self.memo: dict[object, Any] = {}
+        self.cache: dict[Hashable, object] = {}  # see `marina.core.caching`
 
     async def read(
         self,

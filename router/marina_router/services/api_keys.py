@@ -3,6 +3,7 @@
 from cachetools import LRUCache
 from sqlalchemy import Connection
 
+from marina.core.caching import cached
 from marina.core.refusals import Cause, Refusal
 from marina.runtime.background import now_ms
 from marina.store import credentials
@@ -37,8 +38,8 @@ class Keyring:
                 raise _unknown_key() from None
             # Its tenant was removed, and imported again.
             return await self.authenticate(secret, even_suspended)
-        known: dict[str, ApiKey] = tenant.memo.setdefault(Keyring, {})
-        # Read after the tenant, so that a later revocation replaces this very memo.
+        known = _keys_by_digest(tenant)
+        # Read after the tenant, so that a later revocation replaces this very cache.
         key = known.get(digest) or known.setdefault(digest, await self._find(secret))
         if _has_expired(key):
             raise _unknown_key()
@@ -48,6 +49,11 @@ class Keyring:
         if key := await self._router.read(credentials.find_api_key, secret):
             return key
         raise _unknown_key()
+
+
+@cached
+def _keys_by_digest(tenant: Tenant) -> dict[str, ApiKey]:
+    return {}
 
 
 def _unknown_key() -> Refusal:

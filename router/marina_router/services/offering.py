@@ -3,6 +3,7 @@
 import asyncio
 
 from marina.core import commands
+from marina.core.caching import cached, cached_async
 from marina.core.documents import split_values
 from marina.core.events import CaseResumed, ItemChanged, ItemEnabled
 from marina.core.history import HistoryEvent
@@ -51,11 +52,14 @@ def has_rule(tenant: Tenant, spec: Specification, task: Task) -> bool:
     )
 
 
+@cached_async
 async def offers_of(tenant: Tenant) -> Offers:
-    if Offers not in tenant.memo:
-        tenant.memo[Offers] = Offers(await organisation_of(tenant))
-    offers: Offers = tenant.memo[Offers]
-    return offers
+    return Offers(await organisation_of(tenant))
+
+
+@cached
+def _allocation_lock(tenant: Tenant, specification_id: int, task: str) -> asyncio.Lock:
+    return asyncio.Lock()
 
 
 async def event_sender(
@@ -146,7 +150,7 @@ async def _offer(
     people = (await organisation_of(tenant)).people
     candidates = [people[id].holder for id in members]
     # One at a time, or a burst of items would all find the same queue the shortest.
-    async with tenant.memo.setdefault((distribute, specification_id, task.id), asyncio.Lock()):
+    async with _allocation_lock(tenant, specification_id, task.id):
         holder = await _choose(tenant, specification_id, task.id, allocator, candidates)
         both = commands.Together([offer, commands.AssignItem(item_id, holder)])
         await run(tenant, number, WORKLIST_ACTOR, both, Items, once)

@@ -11,6 +11,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 from sqlalchemy import Connection
 
+from marina.core.caching import cached_async
 from marina.core.commands import AnyCommand, ReleaseItem, ResumeItem, Together
 from marina.core.items import Actor, Status
 from marina.core.refusals import Cause, Refusal
@@ -42,11 +43,9 @@ _hasher = PasswordHasher(time_cost=2, memory_cost=19 * 1024, parallelism=1)
 _hashing = ThreadPoolExecutor(2, "passwords")
 
 
+@cached_async
 async def organisation_of(tenant: Tenant) -> Organisation:
-    if Organisation not in tenant.memo:
-        tenant.memo[Organisation] = Organisation(await tenant.read(read_roster))
-    organisation: Organisation = tenant.memo[Organisation]
-    return organisation
+    return Organisation(await tenant.read(read_roster))
 
 
 async def _edit(tenant: Tenant, edit: Callable[[Roster], Result], change: Change | None) -> Result:

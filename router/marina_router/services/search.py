@@ -10,11 +10,11 @@ from marina.core.refusals import Cause, Fault, Refusal, no_such_case
 from marina.core.versions import normal_version
 from marina.store import search
 from marina.store.search import CaseFilter, CaseRow, IncidentRow, ItemFilter, ItemRow, Position
-from marina.store.specifications import list_specifications
 from marina.store.steps import read_history, steps_that_fit
 from marina_router.routing.memory import PAGE_BYTES
 from marina_router.routing.router import Tenant
 from marina_router.services.cases import HIGHEST_NUMBER, locate
+from marina_router.services.specifications import all_uploads
 
 PAGE_SIZE = 50
 CURSOR = r"([0-9]{1,15})_(-?[0-9]{1,15})"
@@ -49,12 +49,9 @@ def page_of(rows: list[Row], limit: int, position: Callable[[Row], Position]) ->
 
 async def specification_ids(tenant: Tenant, name: str, version: str = "") -> tuple[int, ...]:
     """All that have this identifier or URI, unloaded ones too."""
-    memo = tenant.memo
-    if specification_ids not in memo:
-        memo[specification_ids] = await tenant.read(list_specifications, True)
     return tuple(
         record.id
-        for record in memo[specification_ids]
+        for record in await all_uploads(tenant)
         if name in (record.key, record.uri) and normal_version(version) in ("", record.version)
     )
 

@@ -1,5 +1,6 @@
 """Uploading, finding and unloading specifications. None of it needs an engine."""
 
+from marina.core.caching import cached, cached_async
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Specification
 from marina.core.reader import check_file
@@ -38,22 +39,27 @@ async def unload(tenant: Tenant, record: SpecificationRecord) -> None:
 
 
 def loaded(tenant: Tenant, name: str, version: str = "") -> SpecificationRecord:
-    """By identifier or URI; the highest version, unless one is given."""
-    if record := tenant.by_key.get((name, version)):
-        return record
-    memo = tenant.memo.setdefault(loaded, {})
-    if (name, version) not in memo:
-        records = tenant.specifications.values()
-        named = [one for one in records if one.key == name]
-        named = named or [one for one in records if one.uri == name]
-        fitting = [one for one in named if normal_version(version) in ("", one.version)]
-        if not fitting:
-            which = f"{name} version {version}" if version else name
-            hint = "" if named else suggestion(name, {one.uri: one.uri for one in records})
-            raise Refusal(Cause.NOT_FOUND, f"No specification {which} is loaded.{hint}")
-        memo[name, version] = max(fitting, key=lambda one: (version_order(one.version), one.id))
-    found: SpecificationRecord = memo[name, version]
-    return found
+    """Find a loaded specification by identifier or URI: that version, or else the highest."""
+    return tenant.by_key.get((name, version)) or _best_match(tenant, name, version)
+
+
+@cached
+def _best_match(tenant: Tenant, name: str, version: str) -> SpecificationRecord:
+    records = tenant.specifications.values()
+    named = [one for one in records if one.key == name]
+    named = named or [one for one in records if one.uri == name]
+    fitting = [one for one in named if normal_version(version) in ("", one.version)]
+    if not fitting:
+        which = f"{name} version {version}" if version else name
+        hint = "" if named else suggestion(name, {one.uri: one.uri for one in records})
+        raise Refusal(Cause.NOT_FOUND, f"No specification {which} is loaded.{hint}")
+    return max(fitting, key=lambda one: (version_order(one.version), one.id))
+
+
+@cached_async
+async def all_uploads(tenant: Tenant) -> list[SpecificationRecord]:
+    """Every specification that the tenant has uploaded, unloaded ones too."""
+    return await tenant.read(specifications.list_specifications, True)
 
 
 async def record_of(tenant: Tenant, specification_id: int) -> SpecificationRecord:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from difflib import get_close_matches
 from itertools import islice
 
+from marina.core.caching import cached_async
 from marina_router.routing.router import Tenant
 
 # A hint is not worth holding up the router for.
@@ -36,9 +37,7 @@ async def about_unknown_tasks(
     return [f"No task has the id {task}.{suggestion(task, meanings)}" for task in unknown]
 
 
+@cached_async
 async def _names_by_id(tenant: Tenant, specification_id: int) -> dict[str, str]:
-    memo: dict[int, dict[str, str]] = tenant.memo.setdefault(_names_by_id, {})
-    if specification_id not in memo:
-        nets = (await tenant.model(specification_id)).nets.values()
-        memo[specification_id] = {one.id: one.name for net in nets for one in net.tasks.values()}
-    return memo[specification_id]
+    nets = (await tenant.model(specification_id)).nets.values()
+    return {task.id: task.name for net in nets for task in net.tasks.values()}

@@ -6,6 +6,7 @@ thing is: in which case or specification, and at which place within it.
 
 from zlib import crc32
 
+from marina.core.caching import cached
 from marina.core.documents import parse, serialize
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Specification
@@ -47,17 +48,15 @@ class Catalogue:
         schema = parse(model.schema, SPECIFICATION_BYTES) if model.schema else ()
         self.definitions = {one.get("name", ""): serialize(one) for one in schema}
 
-    @staticmethod
-    def of(model: Specification) -> "Catalogue":
-        if Catalogue not in model.derived:
-            model.derived[Catalogue] = Catalogue(model)
-        found: Catalogue = model.derived[Catalogue]
-        return found
-
     def data_type(self, specification_id: int, name: str) -> str:
         key = key_of(specification_id, self.places["type", name, ""])
         fields = elements(name=name, definition=self.definitions.get(name, name) if name else "")
         return f'<datatype key="{key}">{fields}</datatype>'
+
+
+@cached
+def catalogue_of(model: Specification) -> Catalogue:
+    return Catalogue(model)
 
 
 class Records:
@@ -66,7 +65,7 @@ class Records:
     def __init__(self, tenant: Tenant, log: CaseLog) -> None:
         self.log = log
         self._tenant = tenant
-        self._catalogue = Catalogue.of(log.model)
+        self._catalogue = catalogue_of(log.model)
 
     def key(self, part: Instance | Entry | Datum | None) -> int:
         return key_of(self.log.case.number, part.ordinal) if part else NONE

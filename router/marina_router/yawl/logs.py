@@ -12,7 +12,14 @@ from marina_router.services.case_logs import case_logs
 from marina_router.services.cases import HIGHEST_NUMBER, case_number, split_item_id
 from marina_router.services.process_log import Instance
 from marina_router.yawl.calls import Call, E, action
-from marina_router.yawl.log_markup import Catalogue, Records, key_of, service_key, split_key
+from marina_router.yawl.log_markup import (
+    Catalogue,
+    Records,
+    catalogue_of,
+    key_of,
+    service_key,
+    split_key,
+)
 from marina_router.yawl.markup import attributes, element, elements
 from marina_router.yawl.sessions import sealed_passwords
 
@@ -302,7 +309,7 @@ async def item_events(call: Call) -> str:
 async def _catalogued(call: Call, kind: str) -> tuple[int, Catalogue, str, str]:
     specification_id, place = split_key(call.form.number("key"))
     if any(record.id == specification_id for one in await _all_versions(call) for record in one):
-        catalogue = Catalogue.of(await call.model(specification_id))
+        catalogue = catalogue_of(await call.model(specification_id))
         for found, name, task in catalogue.things[place : place + 1]:
             if found == kind:
                 return specification_id, catalogue, name, task

@@ -4,16 +4,17 @@ import time
 from functools import lru_cache
 from typing import NamedTuple
 
+from marina.core.caching import cached
 from marina.core.documents import escape, join_values, split_values
 from marina.core.items import ENGINE, Item
-from marina.core.model import Specification, Task
+from marina.core.model import Specification
 from marina_router.yawl.markup import attributes, boolean, element, elements, given, log_predicate
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _UUID_LENGTH = 36
 
 
-class _Fixed(NamedTuple):
+class _TaskMarkup(NamedTuple):
     """What all items of one task have in common."""
 
     head: str
@@ -34,11 +35,7 @@ def choice_group(number: int, item: Item) -> str:
 
 
 def work_item(specification: Specification, number: int, item: Item) -> str:
-    key = (_Fixed, item.net, item.task)
-    if (fixed := specification.derived.get(key)) is None:
-        task = specification.task(item.net, item.task)
-        fixed = specification.derived[key] = _fixed(specification, task)
-    head, names, traits, trigger, tail = fixed
+    head, names, traits, trigger, tail = _task_markup(specification, item.net, item.task)
     if item.choice_group:
         traits += element("deferredChoiceGroupID", choice_group(number, item))
     data = f"<data>{item.data}</data>" if item.data else ""
@@ -68,7 +65,9 @@ def work_items(specification: Specification, number: int, items: list[Item]) -> 
     return "".join([work_item(specification, number, item) for item in items])
 
 
-def _fixed(specification: Specification, task: Task) -> _Fixed:
+@cached
+def _task_markup(specification: Specification, net: str, task_id: str) -> _TaskMarkup:
+    task = specification.task(net, task_id)
     gateway = specification.gateways[task.decomposition]
     names = (
         elements(taskname=task.name, documentation=task.documentation)
@@ -81,7 +80,7 @@ def _fixed(specification: Specification, task: Task) -> _Fixed:
         codelet=gateway.codelet,
     )
     predicate = log_predicate(gateway.log_start, gateway.log_completion)
-    return _Fixed(
+    return _TaskMarkup(
         f"<workItem{attributes(gateway.attributes)}><taskid>{escape(task.id)}</taskid><caseid>",
         f"</uniqueid>{names}<status>",
         f"</status>{traits}",

@@ -8,6 +8,7 @@ from uuid import UUID
 
 from sqlalchemy import Connection
 
+from marina.core.caching import cached, cached_async
 from marina.core.items import SERVICE, Actor
 from marina.core.refusals import Cause, Refusal
 from marina.runtime.retry import with_retries
@@ -16,6 +17,7 @@ from marina.store.destinations import DEFAULT_WORKLIST, Kind, list_destinations
 from marina.store.holds import set_held
 from marina.store.secrets import PUBLIC_PASSWORD, is_public, yawl_digest
 from marina.store.tenants import TenantState
+from marina_router.routing.router import Tenant
 from marina_router.yawl.calls import A, B, Call, E, action
 from marina_router.yawl.markup import SUCCESS
 
@@ -30,10 +32,14 @@ class _Session:
     renew_at: float
 
 
+@cached
+def _sessions(tenant: Tenant) -> dict[str, _Session]:
+    return {}
+
+
 def known_actor(call: Call) -> Actor | None:
     """Without any I/O, for a handle that was renewed a moment ago."""
-    sessions = call.tenant.memo.get(_Session)
-    session: _Session | None = sessions and sessions.get(call.form.get("sessionHandle"))
+    session = _sessions(call.tenant).get(call.form.get("sessionHandle", ""))
     return session.actor if session and monotonic() < session.renew_at else None
 
 
@@ -47,7 +53,7 @@ async def renewed_actor(call: Call) -> Actor:
         )
     if not name or await _has_public_password(call, name):  # an earlier release let those in
         raise Refusal(Cause.UNAUTHENTICATED, "Invalid or expired session.")
-    sessions = call.tenant.memo.setdefault(_Session, {})
+    sessions = _sessions(call.tenant)
     if len(sessions) >= _MOST_CACHED:
         sessions.clear()
     sessions[handle] = session = _Session(Actor(name, SERVICE), monotonic() + RENEWAL_SECONDS)
@@ -79,12 +85,13 @@ def sealed_passwords(connection: Connection, tenant_id: int) -> dict[str, str]:
     return {one.name: one.secret for one in services} | {one.name: one.secret for one in accounts}
 
 
+@cached_async
+async def _passwords(tenant: Tenant) -> dict[str, str]:
+    return await tenant.read(sealed_passwords)
+
+
 async def _sealed_password(call: Call, name: str) -> str | None:
-    tenant = call.tenant
-    if sealed_passwords not in tenant.memo:
-        tenant.memo[sealed_passwords] = await tenant.read(sealed_passwords)
-    sealed: str | None = tenant.memo[sealed_passwords].get(name)
-    return sealed
+    return (await _passwords(call.tenant)).get(name)
 
 
 async def _has_public_password(call: Call, name: str) -> bool:
