@@ -38,7 +38,7 @@ class EngineActor:
         return os.getpid()
 
     def serve(self, settings: EngineSettings) -> None:
-        """Until SIGTERM, or until the engine is removed or has another holder. Then it exits."""
+        """Runs an engine until SIGTERM, its removal or another holder. Then the process exits."""
         uvloop.run(_serve(settings))
 
 
@@ -57,7 +57,7 @@ _RemoteActor = ray.remote(num_cpus=0)(EngineActor)  # so that automated tasks st
 
 
 class ActorHandle:
-    """An actor on this node, as its keeper sees it."""
+    """An actor on this node, as its supervisor sees it."""
 
     def __init__(self, actor: Any, pid: int) -> None:
         self.pid = pid
@@ -66,7 +66,7 @@ class ActorHandle:
 
     @classmethod
     def start(cls, log_path: str, home: str) -> "ActorHandle":
-        """Blocks until the actor is ready. Raises `ChildProcessError` if it died before that."""
+        """Starts an actor and blocks until it is ready. Raises `ChildProcessError` if it dies."""
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
         name = f"engine-{uuid.uuid4().hex[:12]}"
         options = _RemoteActor.options(name=name, lifetime="detached", scheduling_strategy=here)
@@ -81,7 +81,7 @@ class ActorHandle:
         self._actor.serve.remote(settings)
 
     def is_dead(self) -> bool:
-        """By the kernel's word, which is certain and needs no head."""
+        """Whether its process is gone. The operating system is certain, and needs no head."""
         try:
             return not self._process.is_running() or self._process.status() == psutil.STATUS_ZOMBIE
         except psutil.NoSuchProcess:

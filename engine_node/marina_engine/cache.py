@@ -25,7 +25,7 @@ class LiveCase:
     digests: set[bytes] = field(default_factory=set)  # of the texts that its steps have stored
     weight: int = 0
     uncommitted: int = 0  # steps that the database does not show yet
-    spoiled: bool = False  # one of those was rejected, so this copy is of no use
+    stale: bool = False  # one of those was rejected, so this copy is of no use
 
 
 class CaseCache:

@@ -36,7 +36,7 @@ from marina_engine.loading import load
 from marina_engine.recording import QueuedCommand, Recorder
 from marina_engine.subscriptions import Subscriptions
 
-_ON_THE_SPOT_SECONDS = 0.003
+_INLINE_SECONDS = 0.003
 _FATAL_LAUNCH = Refused(
     Cause.LIMIT, "An engine has ended twice while working on this case. Tell the operator."
 )
@@ -64,7 +64,7 @@ class Cases:
         self._any_repeated = False
         self._step_until = 0.0
         self._completion_checks = CompletionChecks(context.sandbox)
-        self.turns = FairQueue(self._take)
+        self.commands = FairQueue(self._take)
         self.automation_for: Callable[[Subscriptions], Automation | None] = lambda known: None
 
     def submit(self, call: Apply, answer: Callable[[AnyMessage], None]) -> None:
@@ -72,10 +72,10 @@ class Cases:
             if call.repeated and (call.tenant_id, call.number) in self._context.marks.culprits:
                 return answer(_FATAL_LAUNCH)
             call.local_id = next(self._local_ids)
-        self.turns.add(call.tenant_id, QueuedCommand(call, answer))
+        self.commands.add(call.tenant_id, QueuedCommand(call, answer))
 
     async def run(self, address: Address, actor: Actor, command: AnyCommand) -> AnyMessage:
-        """For the engine's own commands. Gives `Applied`, `Refused` or `Misplaced`."""
+        """Runs one of the engine's own commands. Returns `Applied`, `Refused` or `CaseNotHere`."""
         answered: asyncio.Future[AnyMessage] = asyncio.get_running_loop().create_future()
         call = Apply(address.tenant_id, 0, address.number, address.local_id, actor, command)
         self.submit(call, lambda answer: None if answered.done() else answered.set_result(answer))
@@ -83,14 +83,14 @@ class Cases:
 
     @contextmanager
     def holding(self, addresses: list[Address]) -> Iterator[list[Address]]:
-        """Keep commands off those of these cases that no command is holding."""
+        """Locks those of these cases that no command is using, and yields them."""
         free = [address for address in addresses if address.local_id not in self._held]
         self._held.update((address.local_id, deque()) for address in free)
         try:
             yield free
         finally:
             for address in free:
-                self.turns.add_first(address.tenant_id, self._held.pop(address.local_id))
+                self.commands.add_first(address.tenant_id, self._held.pop(address.local_id))
 
     def _take(self, job: QueuedCommand) -> None:
         call = job.call
@@ -101,14 +101,14 @@ class Cases:
             call.repeated = True
         marks = self._context.marks
         is_suspect = marks.suspects and marks.is_suspect((call.tenant_id, call.number))
-        if call.repeated or is_suspect or not self._run_on_the_spot(job):
+        if call.repeated or is_suspect or not self._run_inline(job):
             self._held[call.local_id] = deque()
             self._context.background.start(self._run_waiting(job))
 
-    def _run_on_the_spot(self, job: QueuedCommand) -> bool:
+    def _run_inline(self, job: QueuedCommand) -> bool:
         call, context = job.call, self._context
         live = self._in_memory(call)
-        known = context.directory.cached(call.tenant_id, call.revision)
+        known = context.tenants.cached(call.tenant_id, call.revision)
         if live is None or known is None or known.tenant.state is TenantState.REMOVED:
             return False
         specification = context.models.cached(call.tenant_id, live.specification_id)
@@ -116,7 +116,7 @@ class Cases:
             return False
         if context.shares.writes[call.tenant_id].is_full():
             return False
-        self._step_until = monotonic() + _ON_THE_SPOT_SECONDS
+        self._step_until = monotonic() + _INLINE_SECONDS
         step_context = StepContext(
             now_ms(), _must_wait, self._pause, None, self.automation_for(known)
         )
@@ -143,7 +143,7 @@ class Cases:
         return True
 
     def _refuse(self, job: QueuedCommand, live: LiveCase, error: Exception) -> None:
-        """An obstacle becomes an incident before its caller hears of it."""
+        """Answers with a refusal. An `Obstacle` is first recorded as an incident."""
         call = job.call
         # A router fails the item that it could not lease, which keeps other workers off it too.
         leasing = type(call.command) is StartItem and call.command.until
@@ -176,7 +176,7 @@ class Cases:
     async def _run_waiting(self, job: QueuedCommand) -> None:
         marks = self._context.marks
         is_suspect = marks.is_suspect((job.call.tenant_id, job.call.number))
-        async with marks.suspects_turn if is_suspect else nullcontext():
+        async with marks.suspects_lock if is_suspect else nullcontext():
             await self._run_until_committed(job, is_suspect)
 
     async def _run_until_committed(self, job: QueuedCommand, is_suspect: bool) -> None:
@@ -189,7 +189,7 @@ class Cases:
         except Exception as error:
             job.answer(Refused.of(_as_refusal(error, call)))
         finally:
-            self.turns.add_first(call.tenant_id, self._held.pop(call.local_id))
+            self.commands.add_first(call.tenant_id, self._held.pop(call.local_id))
         if hold.size > SMALL:  # its rows are in memory until then
             with marks.large(case) if changed and hold.size > LARGE_CASE_BYTES else nullcontext():
                 await self._context.committer.barrier()
@@ -198,9 +198,9 @@ class Cases:
             marks.clear(case)
 
     async def _step_waiting(self, job: QueuedCommand, hold: Hold) -> bool:
-        """Gives whether the step has changed the case."""
+        """Loads the case and runs the step. Returns whether the step has changed the case."""
         call, context = job.call, self._context
-        known = await context.directory.get(call.tenant_id, call.revision)
+        known = await context.tenants.get(call.tenant_id, call.revision)
         if known.tenant.state is TenantState.REMOVED:
             raise no_such_case(call.number)
         if call.repeated and (answer := await self._first_answer(call)):
@@ -253,7 +253,7 @@ class Cases:
 
 
 def _step_bytes(call: Apply, live: LiveCase, specification: Specification) -> int:
-    """What a step works on. What it makes of that is counted when it is known."""
+    """Estimates the bytes that a step works on. Its results are counted when they are known."""
     return size_of(call.command) + sum(live.part_sizes.values()) + initial_bytes(specification)
 
 

@@ -27,11 +27,11 @@ class PendingWrites:
     def committed(self) -> None:
         pass
 
-    def rejected(self, contested: bool) -> None:
+    def rejected(self, conflict: bool) -> None:
         raise RowRejected("the engine's own bookkeeping")
 
     def found_disk_full(self) -> bool:
-        """Nothing was written. Gives whether to try again with the next commit."""
+        """Handles a commit that wrote nothing. Returns whether to retry with the next one."""
         if not self.writes:
             self.committed()
         return bool(self.writes)
@@ -54,9 +54,7 @@ class Committer:
         self._has_work = asyncio.Event()
         self._failure: Exception | None = None
         self._disk_full_until = 0.0
-        self.postponed: list[
-            PendingWrites
-        ] = []  # the engine's own writes, which found the disk full
+        self.postponed: list[PendingWrites] = []  # the engine's own, which found the disk full
 
     def is_disk_full(self) -> bool:
         return monotonic() < self._disk_full_until
@@ -71,7 +69,7 @@ class Committer:
         self._waiting.append(pending)
 
     async def barrier(self) -> None:
-        """Returns when the database shows all that was submitted before."""
+        """Waits until the database shows all that was submitted before."""
         self.submit(barrier := _Barrier())
         await barrier.passed
 
@@ -81,7 +79,10 @@ class Committer:
         self._has_work.set()
 
     async def run(self) -> None:
-        """Ends only by raising. Memory may then be ahead of the database, so the epoch must end."""
+        """Commits group after group until it raises.
+
+        Memory may then be ahead, so the epoch must end.
+        """
         while True:
             await self._has_work.wait()
             self._has_work.clear()
@@ -96,7 +97,7 @@ class Committer:
         sound = []
         for pending in group:
             if pending.is_void():
-                pending.rejected(contested=False)
+                pending.rejected(conflict=False)
             else:
                 sound.append(pending)
         try:

@@ -27,7 +27,7 @@ class EpochContext:
     sandbox: Sandbox
     models: ModelCache
     committer: Committer
-    directory: TenantCache
+    tenants: TenantCache
     marks: CrashMarks
     background: BackgroundTasks = field(default_factory=BackgroundTasks)
     routers: list[Link] = field(default_factory=list)
@@ -43,12 +43,12 @@ class EpochContext:
         self.tenant_database = FairShareDatabase(self.database)
 
     def holds_lease(self) -> bool:
-        """Without it, a successor may have changed what this engine remembers."""
+        """Whether the lease is live. Without it, a successor may have changed any case."""
         return monotonic() < self.lease_until
 
     @contextmanager
     def cases_leaving(self) -> Iterator[None]:
-        """Meanwhile, what the database says is here may already be another engine's."""
+        """Marks a move, during which cases that were read as this engine's may be another's."""
         self.moving, self.moves_begun = True, self.moves_begun + 1
         try:
             yield

@@ -32,10 +32,10 @@ log = logging.getLogger(__name__)
 
 class CrashMarks:
     def __init__(self, path: Path | None) -> None:
-        """Without a path, no mark outlives the process."""
+        """Keeps the marks in the file at `path`, or without one only in memory."""
         self.suspects: dict[CaseKey, int] = {}
         self.culprits: set[CaseKey] = set()  # those that this process has found
-        self.suspects_turn = asyncio.Lock()
+        self.suspects_lock = asyncio.Lock()
         self._path = path
         self._slots = memoryview(bytearray(_FILE_BYTES)).cast("q")
         self._free = list(_LARGE_SLOTS)
@@ -56,7 +56,7 @@ class CrashMarks:
             self.suspect(case)
 
     def begin(self) -> None:
-        """Call it once the culprits are set aside. A frozen predecessor keeps the old file."""
+        """Starts a new file after culprits are set aside. A frozen predecessor keeps the old."""
         if self._path:
             try:
                 self._path.unlink(missing_ok=True)
@@ -75,7 +75,7 @@ class CrashMarks:
 
     @contextlib.contextmanager
     def running_in(self, step_context: StepContext, tenant_id: int, number: int) -> Iterator[None]:
-        """For a step that can wait. It is not marked while other cases have their turn."""
+        """Marks a step that can wait, and clears the mark while other cases run."""
 
         def unmarked(wait: Callable[..., Any]) -> Any:
             def waiting(*args: Any) -> Any:

@@ -51,7 +51,7 @@ class Engine:
         self._sandbox = Sandbox()
         self._models = ModelCache(self.database, self._sandbox.run)
         self._secret = Vault(settings.key).derive(SECRET_PURPOSE)
-        self._meter = MetricsRecorder()
+        self._metrics = MetricsRecorder()
         self._holder = uuid.uuid4().hex
         self._has_claimed = False
         self._marks: CrashMarks | None = None
@@ -75,7 +75,7 @@ class Engine:
             await self.database.close()
 
     async def _serve_an_epoch(self, address: str) -> bool:
-        """Whether to take another: a commit whose outcome is unknown is settled by reloading."""
+        """Serves one epoch, and returns whether to take another, which reloads all state."""
         engine_id, again = self.settings.engine_id, True
         try:
             await self._claim_and_serve(address)
@@ -96,9 +96,9 @@ class Engine:
 
     async def _claim_and_serve(self, address: str) -> None:
         settings, database = self.settings, self.database
-        whereabouts = {"node": settings.node, "address": address, "pid": os.getpid()}
+        location = {"node": settings.node, "address": address, "pid": os.getpid()}
         claim = await database.write(
-            claim_engine, settings.engine_id, self._holder, self._has_claimed, whereabouts
+            claim_engine, settings.engine_id, self._holder, self._has_claimed, location
         )
         self._has_claimed = True
         with contextlib.closing(await database.channel(settings.engine_id, claim.epoch)) as channel:
@@ -106,13 +106,13 @@ class Engine:
             marks = self._marks = self._marks or await self._take_over_marks()
             shared = (database, self._sandbox, self._models, Committer(channel))
             context = EpochContext(settings.engine_id, claim, *shared, TenantCache(database), marks)
-            epoch = self.epoch = Epoch(context, self._meter)
+            epoch = self.epoch = Epoch(context, self._metrics)
             try:
                 await epoch.run(self._extensions, self.serving.set)
             except asyncio.CancelledError:
                 # So that a clean stop repeats no announcement.
                 with contextlib.suppress(Exception):
-                    await asyncio.wait_for(channel.commit(epoch.outbox.final_log_lines()), 1)
+                    await asyncio.wait_for(channel.commit(epoch.outbox.final_writes()), 1)
                     await asyncio.wait_for(context.storage.save(), 1)
                 raise
 

@@ -13,7 +13,7 @@ from marina.protocol.messages import AnyMessage, Refused
 from marina.runtime.metrics import MetricsRecorder
 from marina.store.cases import cases_to_move, count_open_cases, move_cases
 from marina.store.database import DiskFull
-from marina.store.fleet import ENGINE_LEASE_MS, beat_engine, check_epoch
+from marina.store.fleet import ENGINE_LEASE_MS, check_epoch, record_engine_heartbeat
 from marina_engine.alarms import Alarms
 from marina_engine.cache import CaseCache
 from marina_engine.cases import Cases
@@ -38,7 +38,7 @@ class Epoch:
         self.recorder = Recorder(context, self.cache, self.outbox)
         self.cases = Cases(context, self.cache, self.recorder)
         self.arrival_hooks: list[Callable[[], None]] = []  # called after cases have moved here
-        self._meter = meter
+        self._metrics = meter
         self._alarms = Alarms(context, self.cases)
         self._notices = Notices()
         self._arrivals = 0
@@ -48,17 +48,17 @@ class Epoch:
         self.recorder.observers.append(self._notices.committed)
 
     async def run(self, extensions: Sequence[Extension], serving: Callable[[], None]) -> None:
-        """Ends only by raising."""
+        """Runs the epoch's background tasks. It ends only by raising."""
         try:
             await self.context.storage.load()
-            await self._beat()
+            await self._send_heartbeat()
             async with asyncio.TaskGroup() as tasks:
                 for extension in extensions:
                     tasks.create_task(extension(self))
                 tasks.create_task(self.context.committer.run())
-                tasks.create_task(self._keep_beating())
-                tasks.create_task(self._keep_informed())
-                tasks.create_task(self._take_stock())
+                tasks.create_task(self._send_heartbeats())
+                tasks.create_task(self._refresh_tenants())
+                tasks.create_task(self._rescan())
                 tasks.create_task(self._alarms.run())
                 tasks.create_task(self.outbox.run())
                 tasks.create_task(self.context.storage.run())
@@ -66,14 +66,14 @@ class Epoch:
         finally:
             self.context.lease_until = 0
             await self.context.background.cancel()
-            self.cases.turns.clear()
+            self.cases.commands.clear()
 
     def handle(self, link: Link, call_id: int, message: AnyMessage) -> None:
         if type(message) is messages.Apply:
             started, tenant_id, room = monotonic(), message.tenant_id, message.room
 
             def answer(answer: AnyMessage) -> None:
-                self._meter.count(tenant_id, monotonic() - started)
+                self._metrics.count(tenant_id, monotonic() - started)
                 link.answer(call_id, answer, room)
 
             return self.cases.submit(message, answer)
@@ -130,24 +130,24 @@ class Epoch:
                 self._arrived.set()
                 return messages.Moved(len(leaving) if moved else 0)
 
-    async def _keep_beating(self) -> None:
+    async def _send_heartbeats(self) -> None:
         while True:
             await asyncio.sleep(_HEARTBEAT_SECONDS)
-            await self._beat()
+            await self._send_heartbeat()
 
-    async def _beat(self) -> None:
+    async def _send_heartbeat(self) -> None:
         context, started = self.context, monotonic()
         report: dict[str, Any] = {"open_cases": self.recorder.open_cases}
         report["disk_full"] = context.committer.is_disk_full()
         context.committer.try_postponed()
-        if self._meter.report_is_due():
-            backlog = Counter(self.cases.turns.lengths()) + Counter(self.outbox.backlog())
-            report["figures"] = self._meter.report(dict(backlog), self.outbox.failing())
+        if self._metrics.report_is_due():
+            backlog = Counter(self.cases.commands.lengths()) + Counter(self.outbox.backlog())
+            report["figures"] = self._metrics.report(dict(backlog), self.outbox.failing())
         fence = (context.engine_id, context.claim.epoch)
         async with asyncio.timeout(_SILENCE_SECONDS):
             try:
                 arrivals = await context.database.write_statement(
-                    beat_engine, *fence, self._meter.take_served(), report
+                    record_engine_heartbeat, *fence, self._metrics.take_served(), report
                 )
             except DiskFull:  # then no successor can claim the engine either
                 arrivals = await context.database.read(check_epoch, *fence)
@@ -156,19 +156,19 @@ class Epoch:
             self._arrivals = arrivals
             self._arrived.set()
 
-    async def _keep_informed(self) -> None:
+    async def _refresh_tenants(self) -> None:
         while True:
-            await self.context.directory.refresh()
+            await self.context.tenants.refresh()
             await asyncio.sleep(_HEARTBEAT_SECONDS)
 
-    async def _take_stock(self) -> None:
-        """At the start, and whenever cases have come or gone."""
+    async def _rescan(self) -> None:
+        """Rereads alarms, outbox and case count, at the start and whenever cases have moved."""
         while True:
             self._arrived.clear()
             self._alarms.set(0)
             for hook in self.arrival_hooks:
                 hook()
-            await self.outbox.look_for_backlog()
+            await self.outbox.find_backlog()
             read = self.context.database.read
             self.recorder.open_cases = await read(count_open_cases, self.context.engine_id)
             await self._alarms.report_deadlocks()

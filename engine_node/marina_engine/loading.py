@@ -13,7 +13,7 @@ from marina.runtime.background import now_ms
 from marina.runtime.memory import Hold
 from marina.store import damaged_cases
 from marina.store.cases import DAMAGED, StoredCase, read_case
-from marina.store.steps import owed_by_case
+from marina.store.steps import undelivered_by_case
 from marina.store.texts import LARGE_TEXT, stored_digests
 from marina_engine import set_aside
 from marina_engine.cache import CaseCache, LiveCase
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 async def load(
     context: EpochContext, cache: CaseCache, recorder: Recorder, job: QueuedCommand, hold: Hold
 ) -> LiveCase | None:
-    """None if it has dealt with the job: the case is elsewhere, damaged or set aside."""
+    """Loads a command's case, or answers and returns None if it is elsewhere or set aside."""
     call = job.call
     tenant_id, number = call.tenant_id, call.number
     stored, owed, digests = await _read_whole(context, tenant_id, number, hold)
@@ -38,7 +38,7 @@ async def load(
         job.answer(CaseNotHere())
         return None
     if taken_back := stored.is_set_aside:
-        if not await set_aside.obey(context, recorder, job, stored):
+        if not await set_aside.handle_command(context, recorder, job, stored):
             return None
         stored, owed, digests = await _read_whole(context, tenant_id, number, hold)
     case = await open_stored(context, tenant_id, stored)
@@ -82,7 +82,7 @@ def _read(connection: Connection, tenant_id: int, number: int, large_too: bool) 
         raise no_such_case(number)
     may_have_texts = not stored.place.ended and sum(map(len, stored.parts.values())) > LARGE_TEXT
     digests = stored_digests(connection, tenant_id, number) if may_have_texts else set()
-    return stored, owed_by_case(connection, tenant_id, number), digests
+    return stored, undelivered_by_case(connection, tenant_id, number), digests
 
 
 async def open_stored(context: EpochContext, tenant_id: int, stored: StoredCase) -> Case | None:

@@ -12,8 +12,8 @@ from marina.core.model import Specification
 from marina.runtime.metrics import FailingDelivery
 from marina.store.cases import Address
 from marina.store.commits import Batch, Write, merge
-from marina.store.destinations import forget_owed
-from marina.store.steps import owed_destinations
+from marina.store.destinations import delete_outbox_rows
+from marina.store.steps import destinations_with_undelivered
 from marina.store.tenants import TenantState
 from marina_engine.cache import LiveCase
 from marina_engine.committer import PendingWrites
@@ -46,7 +46,7 @@ class Outbox:
         writes: list[Write],
         new: bool,
     ) -> list[Posting]:
-        """Adds to a step's writes. The postings go to their mailboxes once those are committed."""
+        """Adds outbox rows to a step's writes. Returns what to queue once those are committed."""
         owed: dict[int, list[HistoryEvent]] = {}
         for history_event in history_events:
             model = models[history_event.specification_id]
@@ -59,15 +59,17 @@ class Outbox:
         ]
 
     def recall(self, live: LiveCase, owed: dict[int, int]) -> None:
-        """A case that was loaded may owe events from before, which must go first."""
+        """Notes a loaded case's earlier undelivered events, which must go first."""
         for destination_id in owed:
             mailbox = self._mailbox(live.tenant_id, destination_id)
-            if live.number not in mailbox.lanes:
-                mailbox.has_left_behind()
+            if live.number not in mailbox.queues:
+                mailbox.request_sweep()
 
-    async def look_for_backlog(self) -> None:
-        for tenant_id, destination_id in await self._context.database.read(owed_destinations):
-            self._mailbox(tenant_id, destination_id).has_left_behind()
+    async def find_backlog(self) -> None:
+        for tenant_id, destination_id in await self._context.database.read(
+            destinations_with_undelivered
+        ):
+            self._mailbox(tenant_id, destination_id).request_sweep()
 
     def release(self, leaving: list[Address]) -> None:
         """Leave these cases' rows to another engine."""
@@ -77,7 +79,7 @@ class Outbox:
                 if address.tenant_id == tenant_id:
                     mailbox.release(address.number)
 
-    def final_log_lines(self) -> Batch:
+    def final_writes(self) -> Batch:
         return merge([mailbox.settle(stopping=True) for mailbox in self._mailboxes.values()])
 
     def settle(self) -> None:
@@ -88,7 +90,7 @@ class Outbox:
     async def run(self) -> None:
         while True:
             for key, mailbox in list(self._mailboxes.items()):
-                known = await self._context.directory.get(mailbox.tenant_id)
+                known = await self._context.tenants.get(mailbox.tenant_id)
                 if known.tenant.state is TenantState.REMOVED or not known.exists(key[1]):
                     await self._abandon(key)
                 elif mailbox.is_idle():
@@ -100,12 +102,12 @@ class Outbox:
 
     async def _abandon(self, key: tuple[int, int]) -> None:
         # The destination may be newer than this engine's knowledge of its tenant.
-        await self._context.directory.refresh()
-        known = await self._context.directory.get(key[0])
+        await self._context.tenants.refresh()
+        known = await self._context.tenants.get(key[0])
         if known.tenant.state is TenantState.REMOVED or not known.exists(key[1]):
             self._mailboxes.pop(key).close()
             await self._context.committer.barrier()
-            await self._context.database.write_statement(forget_owed, *key)
+            await self._context.database.write_statement(delete_outbox_rows, *key)
 
     def backlog(self) -> dict[int, int]:
         waiting: dict[int, int] = {}

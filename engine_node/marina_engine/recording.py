@@ -106,12 +106,12 @@ class Recorder:
         elif live.uncommitted:
             self._submit(_Answer(self, job, live, answer, ()))
         else:
-            sure = self.context.holds_lease() and not live.spoiled
+            sure = self.context.holds_lease() and not live.stale
             job.answer(answer if sure else _TRY_AGAIN)
 
     def _submit(self, pending: "_Answer") -> None:
         pending.live.uncommitted += 1
-        if not pending.live.spoiled:
+        if not pending.live.stale:
             self.cache.keep(pending.live)
         self.context.committer.submit(pending)
 
@@ -149,7 +149,7 @@ def _change_version(live: LiveCase, target_id: int, history: list[HistoryEvent])
 
 
 def _due_to_store(live: LiveCase, now: int) -> int:
-    """Waking too early is harmless, and a column that stays as it is spares every index."""
+    """Chooses the due time to store. It keeps an earlier one, which spares every index."""
     due, stored = live.case.due, live.stored_due
     if live.case.state in ENDED:
         return 0
@@ -173,7 +173,7 @@ class _Answer(PendingWrites):
         self.answer, self.writes = answer, writes
 
     def is_void(self) -> bool:
-        return self.live.spoiled
+        return self.live.stale
 
     def committed(self) -> None:
         live, recorder = self.live, self.recorder
@@ -190,15 +190,15 @@ class _Answer(PendingWrites):
         self.rejected(False, _DISK_FULL if self.writes else _TRY_AGAIN)
         return False
 
-    def rejected(self, contested: bool, refusal: Refused = _UNSTORABLE) -> None:
+    def rejected(self, conflict: bool, refusal: Refused = _UNSTORABLE) -> None:
         live, recorder = self.live, self.recorder
-        if live.spoiled:
+        if live.stale:
             return self.job.answer(_TRY_AGAIN)
-        live.spoiled = True
+        live.stale = True
         recorder.cache.drop(live.local_id)
-        if contested and self.job.call.specification_id:
+        if conflict and self.job.call.specification_id:
             recorder.context.background.start(recorder.explain_rejected_launch(self.job))
-        elif contested and type(command := self.job.call.command) is Migrate:
+        elif conflict and type(command := self.job.call.command) is Migrate:
             explaining = recorder.explain_rejected_move(self.job, command.specification_id)
             recorder.context.background.start(explaining)
         else:
@@ -234,14 +234,14 @@ class _Step(_Answer):
         super().committed()
         self.recorder.open_cases += self.opened
         self.recorder.context.storage.count(self.live.tenant_id, self.growth)
-        for lane, history_events in self.postings:
-            lane.mailbox.committed(lane, history_events)
+        for queue, history_events in self.postings:
+            queue.mailbox.committed(queue, history_events)
         for observer in self.recorder.observers:
             observer(self.live, self.specification, self.outcome)
 
-    def rejected(self, contested: bool, refusal: Refused = _UNSTORABLE) -> None:
+    def rejected(self, conflict: bool, refusal: Refused = _UNSTORABLE) -> None:
         if self.hold:
             self.hold.close()
-        super().rejected(contested, refusal)
-        for lane, _ in self.postings:
-            lane.mailbox.rejected(lane)
+        super().rejected(conflict, refusal)
+        for queue, _ in self.postings:
+            queue.mailbox.rejected(queue)

@@ -25,7 +25,7 @@ def case_row(live: LiveCase, engine_id: int, head: bytes, new: bool = False) -> 
 def outcome_rows(
     live: LiveCase, engine_id: int, outcome: Outcome, new: bool
 ) -> tuple[list[Write], int]:
-    """Also gives the bytes by which the snapshot has grown."""
+    """Returns the writes for an outcome, and the bytes by which the snapshot has grown."""
     tenant_id, number, sizes = live.tenant_id, live.number, live.part_sizes
     growth = 0
     writes: list[Write] = []

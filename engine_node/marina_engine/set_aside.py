@@ -15,16 +15,16 @@ from marina.protocol.messages import Applied
 from marina.runtime.background import now_ms
 from marina.store import set_aside
 from marina.store.cases import DAMAGED, SET_ASIDE, StoredCase
-from marina.store.steps import owed_by_case
+from marina.store.steps import undelivered_by_case
 from marina_engine.cache import LiveCase
 from marina_engine.context import EpochContext
 from marina_engine.recording import QueuedCommand, Recorder
 
 
-async def obey(
+async def handle_command(
     context: EpochContext, recorder: Recorder, job: QueuedCommand, stored: StoredCase
 ) -> bool:
-    """Answers the job, unless it takes the case back. Gives whether it does."""
+    """Answers a command on a set-aside case, or takes the case back and returns True."""
     call, write = job.call, context.database.write
     case = (call.tenant_id, call.number)
     match call.command:
@@ -53,10 +53,10 @@ async def obey(
 async def _cancel(
     context: EpochContext, recorder: Recorder, job: QueuedCommand, stored: StoredCase, reason: str
 ) -> None:
-    """An ordinary step, made from the root net and the indexes, so that all who listen are told."""
+    """Cancels in an ordinary step, made from the root net and indexes, so listeners are told."""
     call, read, now = job.call, context.tenant_database.read, now_ms()
     key, head, place = (call.tenant_id, call.number), stored.parts[0], stored.place
-    known = await context.directory.get(call.tenant_id, call.revision)
+    known = await context.tenants.get(call.tenant_id, call.revision)
     specification = await context.models.get(call.tenant_id, place.specification_id)
     root = await read(set_aside.read_parts, *key, parts_of_root(head))
     case = load_as_cancelled({0: head} | root, now)
@@ -70,5 +70,5 @@ async def _cancel(
     outcome = Outcome(Done(), events, True, [(item, None) for item in items], parts)
     ids = (*key, call.local_id, place.specification_id)
     live = LiveCase(*ids, case, stored.sequence, 0, sizes | {0: len(head)})
-    recorder.outbox.recall(live, await read(owed_by_case, *key))
+    recorder.outbox.recall(live, await read(undelivered_by_case, *key))
     recorder.record(job, live, specification, known, outcome, StepContext(now))

@@ -75,7 +75,7 @@ class StorageMeter:
                 self._used |= await self._database.read(read_storage, watched)
 
     async def save(self) -> None:
-        """A write goes on when its caller is cancelled, so that a stop counts each byte once."""
+        """Stores the counts. The write outlasts a cancelled caller, so each byte counts once."""
         if self._saving and not self._saving.done():
             await asyncio.shield(self._saving)
         self._saving = asyncio.create_task(self._write())

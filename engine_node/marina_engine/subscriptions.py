@@ -83,7 +83,7 @@ class Subscriptions:
         return wanted and is_automatic(gateway) and gateway.service not in self._services
 
     def owner(self, specification: Specification, item: Item) -> int:
-        """The service that gets an item, the built-in worklist if it has to offer it, or 0."""
+        """Returns the service that gets an item, `WORKLIST` if that must offer it, or 0."""
         task = specification.task(item.net, item.task)
         gateway = specification.gateways.get(task.decomposition)
         if gateway is None or (gateway.automated and self.automates(gateway)):
@@ -101,13 +101,13 @@ def _is_resumed(event: AnyEvent) -> bool:
 
 
 def _starts_work(specification: Specification) -> bool:
-    """The worklist cannot start an item for its holder while it or its case is suspended."""
+    """Whether any task is started by the system, which the worklist must redo after a resume."""
     tasks = (task for net in specification.nets.values() for task in net.tasks.values())
     return any(task.resourcing and task.resourcing.system_starts for task in tasks)
 
 
 def _concerns_listeners(event: AnyEvent) -> bool:
-    """They check an item's constraints before and after it, and hear when it is rejected."""
+    """Whether Interface X hears of an item's event: it is enabled, rejected or checked in."""
     if type(event) is events.ItemEnabled:
         return event.rejected or not event.again
     return type(event) is events.ItemChanged and event.item.status in _CHECKED_IN

@@ -25,14 +25,14 @@ from marina.store.fleet import (
     unreachable_engines,
 )
 from marina.store.nodes import beat_hosting
-from marina.store.polling import keep_looking
+from marina.store.polling import poll_forever
 from marina_engine.actor import ActorHandle
 from marina_engine.engine import EngineSettings
 
-_LOOK_SECONDS = 0.25
-_BEAT_SECONDS = 1.0
+_POLL_SECONDS = 0.25
+_HEARTBEAT_SECONDS = 1.0
 _SILENCE_SECONDS = (2.5, 40)  # allowed beyond the engine's lease, at first and at most
-_FORGIVEN_SECONDS = 60  # an engine that has run this long begins with a clean record
+_STABLE_SECONDS = 60  # an engine that has run this long begins with a clean record
 _LINGER_SECONDS = 120
 _STUCK_SECONDS = 20
 _AFTER_FAILURE_SECONDS = 5
@@ -43,65 +43,67 @@ log = logging.getLogger(__name__)
 
 @dataclass(eq=False)
 class _Running:
-    host: ActorHandle
+    actor: ActorHandle
     since: float = field(default_factory=monotonic)
 
 
 class EngineSupervisor:
-    def __init__(self, settings: EngineSettings, start_host: Callable[[], ActorHandle]) -> None:
-        """`settings` are those of any engine here, but for its id."""
+    def __init__(self, settings: EngineSettings, start_actor: Callable[[], ActorHandle]) -> None:
+        """Takes the settings that all engines of this node share; their id is filled in."""
         self._settings = settings
-        self._start_host = start_host
+        self._start_actor = start_actor
         self._database = open_database(settings.database_url)
         self._running: dict[int, _Running] = {}
         self._replaced: list[_Running] = []
         self._spares: list[ActorHandle] = []
         self._starting: dict[asyncio.Future[ActorHandle], float] = {}
-        self._silence: FailureDetector[_Running] = FailureDetector()
-        self._false_starts: Counter[int] = Counter()
-        self._beaten_at = self._failed_at = -math.inf
+        self._detector: FailureDetector[_Running] = FailureDetector()
+        self._replacements: Counter[int] = Counter()
+        self._heartbeat_at = self._failed_at = -math.inf
 
     async def run(self) -> None:
-        """Until cancelled. The engines serve on."""
-        await keep_looking(
-            self._look, _LOOK_SECONDS, lambda: self._silence.excuse(ENGINE_LEASE_MS / 1000)
+        """Supervises until cancelled. The engines then serve on."""
+        await poll_forever(
+            self._reconcile, _POLL_SECONDS, lambda: self._detector.reset(ENGINE_LEASE_MS / 1000)
         )
 
     def has_engines(self) -> bool:
-        return not all(one.host.is_dead() for one in self._running.values())
+        return not all(one.actor.is_dead() for one in self._running.values())
 
     async def until_taken_over(self) -> None:
         while self.has_engines():
-            await asyncio.sleep(_LOOK_SECONDS)
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def stop(self) -> None:
         for one in self._running.values():
-            one.host.ask_to_stop()
+            one.actor.ask_to_stop()
         until = monotonic() + _STOP_SECONDS
         while monotonic() < until and self.has_engines():
             await asyncio.sleep(0.05)
 
-    async def _look(self) -> None:
+    async def _reconcile(self) -> None:
         fleet, unreachable = await self._database.read(
             lambda connection: (list_engines(connection), unreachable_engines(connection))
         )
         mine = {one.id: one for one in fleet if one.node == self._settings.node}
-        self._tidy(mine)
-        await self._bury(mine)
+        self._prune(mine)
+        await self._release_dead(mine)
         self._replace_silent(mine, unreachable)
         waiting = [engine_id for engine_id in mine if engine_id not in self._running]
         while waiting and self._spares:
             self._start(waiting.pop(0))
         if monotonic() < self._failed_at + _AFTER_FAILURE_SECONDS:
-            return  # and without a beat, so that the controller sends engines elsewhere
+            return  # and without a heartbeat, so that the controller sends engines elsewhere
         for _ in range(self._spares_wanted(fleet, waiting) - len(self._starting)):
-            self._starting[asyncio.ensure_future(asyncio.to_thread(self._start_host))] = monotonic()
+            self._starting[asyncio.ensure_future(asyncio.to_thread(self._start_actor))] = (
+                monotonic()
+            )
         stuck = any(monotonic() - since > _STUCK_SECONDS for since in self._starting.values())
-        if not stuck and monotonic() - self._beaten_at > _BEAT_SECONDS:
+        if not stuck and monotonic() - self._heartbeat_at > _HEARTBEAT_SECONDS:
             await self._database.write_statement(beat_hosting, self._settings.node)
-            self._beaten_at = monotonic()
+            self._heartbeat_at = monotonic()
 
-    def _tidy(self, mine: dict[int, EngineRecord]) -> None:
+    def _prune(self, mine: dict[int, EngineRecord]) -> None:
         for started in [one for one in self._starting if one.done()]:
             del self._starting[started]
             try:
@@ -111,45 +113,45 @@ class EngineSupervisor:
                 self._failed_at = monotonic()
         self._spares = [spare for spare in self._spares if not spare.is_dead()]
         for engine_id in self._running.keys() - mine.keys():  # it serves until its successor does
-            self._replaced.append(_Running(self._running.pop(engine_id).host))
+            self._replaced.append(_Running(self._running.pop(engine_id).actor))
         for old in list(self._replaced):
-            if old.host.is_dead() or monotonic() - old.since > _LINGER_SECONDS:
-                old.host.kill()
+            if old.actor.is_dead() or monotonic() - old.since > _LINGER_SECONDS:
+                old.actor.kill()
                 self._replaced.remove(old)
 
-    async def _bury(self, mine: dict[int, EngineRecord]) -> None:
+    async def _release_dead(self, mine: dict[int, EngineRecord]) -> None:
         for engine_id, running in list(self._running.items()):
-            if running.host.is_dead():
+            if running.actor.is_dead():
                 log.warning("engine %s has ended, and starts again", engine_id)
-                if mine[engine_id].pid == running.host.pid:
+                if mine[engine_id].pid == running.actor.pid:
                     address = mine[engine_id].address
                     await self._database.write_statement(release_dead_engine, engine_id, address)
                 del self._running[engine_id]
 
     def _replace_silent(self, mine: dict[int, EngineRecord], unreachable: set[str]) -> None:
         running = self._running
-        overdue = self._silence.look(
+        overdue = self._detector.look(
             running[engine_id]
             for engine_id in running
             if _is_silent(mine[engine_id]) or mine[engine_id].address in unreachable
         )
         for engine_id, one in list(running.items()):
-            if one not in overdue and monotonic() - one.since > _FORGIVEN_SECONDS:
-                del self._false_starts[engine_id]
-            if overdue.get(one, 0) > backoff(self._false_starts[engine_id] + 1, *_SILENCE_SECONDS):
+            if one not in overdue and monotonic() - one.since > _STABLE_SECONDS:
+                del self._replacements[engine_id]
+            if overdue.get(one, 0) > backoff(self._replacements[engine_id] + 1, *_SILENCE_SECONDS):
                 fault = "is silent" if _is_silent(mine[engine_id]) else "cannot be reached"
                 log.warning("engine %s %s, and is replaced", engine_id, fault)
-                self._false_starts[engine_id] += 1
-                self._replaced.append(_Running(running.pop(engine_id).host))
+                self._replacements[engine_id] += 1
+                self._replaced.append(_Running(running.pop(engine_id).actor))
 
     def _start(self, engine_id: int) -> None:
-        host = self._spares.pop()
-        host.serve(replace(self._settings, engine_id=engine_id))
-        self._running[engine_id] = _Running(host)
-        log.info("engine %s starts as process %s", engine_id, host.pid)
+        actor = self._spares.pop()
+        actor.serve(replace(self._settings, engine_id=engine_id))
+        self._running[engine_id] = _Running(actor)
+        log.info("engine %s starts as process %s", engine_id, actor.pid)
 
     def _spares_wanted(self, fleet: list[EngineRecord], waiting: list[int]) -> int:
-        """One in reserve, or one for each engine elsewhere that may be about to come here."""
+        """Counts the actors to start: one spare, or one per engine that may come here."""
         if waiting:
             return len(waiting)
         silent = [one for one in fleet if _is_silent(one)]

@@ -1,4 +1,4 @@
-"""What an engine knows of its tenants."""
+"""An engine's cache of its tenants' settings and destinations."""
 
 from marina.store.database import Database
 from marina.store.tenants import changes_since, read_tenant
@@ -28,7 +28,7 @@ class TenantCache:
         return self._tenants[tenant_id]
 
     async def refresh(self) -> None:
-        """For timers and deliveries. A router's call says itself which revision it needs."""
+        """Reloads changed tenants, for timers and deliveries. Calls name their own revision."""
         self._seen, changed = await self._database.read(changes_since, self._seen)
         for tenant_id in changed.keys() & self._tenants.keys():
             await self.get(tenant_id, changed[tenant_id])

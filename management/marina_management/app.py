@@ -15,7 +15,7 @@ from marina_management import api
 from marina_management.api.authentication import GUARDED
 from marina_management.context import ManagementContext
 from marina_management.dashboard import create_dashboard
-from marina_management.housekeeping import keep_house, repeat
+from marina_management.housekeeping import repeat, run_housekeeping
 from marina_management.metrics import serve_metrics
 from marina_management.parameters import TheOffice
 from marina_management.settings import ManagementSettings
@@ -23,7 +23,7 @@ from marina_management.trends import SAMPLE_SECONDS, Trends
 
 
 def create_app(settings: ManagementSettings) -> FastAPI:
-    """The database must have been migrated."""
+    """Builds the admin port's app. The database must have been migrated."""
     app = FastAPI(title="Marina management", lifespan=_running, docs_url=None, redoc_url=None)
     app.state.management, app.state.face = ManagementContext(settings), "API"
     app.add_api_route("/healthz", _health, include_in_schema=False)
@@ -33,7 +33,7 @@ def create_app(settings: ManagementSettings) -> FastAPI:
     dashboard = create_dashboard(app.state.management, app.state.trends)
 
     async def otherwise(scope: Scope, receive: Receive, send: Send) -> None:
-        """Unlike a mount, this leaves the API its own 404 and 405."""
+        """Passes unknown paths to the dashboard. Unlike a mount, it leaves the API its 404s."""
         answer = app.router.not_found if scope["path"].startswith(GUARDED) else dashboard
         await answer(scope, receive, send)
 
@@ -59,7 +59,7 @@ async def _health(management: TheOffice) -> PlainTextResponse:
 async def _running(app: FastAPI) -> AsyncIterator[None]:
     management: ManagementContext = app.state.management
     background = BackgroundTasks()
-    background.start(keep_house(management))
+    background.start(run_housekeeping(management))
     background.start(repeat(SAMPLE_SECONDS, lambda: app.state.trends.sample(management.database)))
     try:
         yield

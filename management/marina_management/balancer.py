@@ -16,13 +16,13 @@ log = logging.getLogger(__name__)
 
 class Balancer:
     def __init__(self, address: str) -> None:
-        """`address` is the path of HAProxy's socket, or HOST:PORT."""
+        """Takes the path of HAProxy's socket, or HOST:PORT."""
         self._address = address
         self._failing = False
         self._remembered: list[str] = []
 
     async def match(self, routers: list[RouterRecord]) -> None:
-        """It asks what is there each time, so a HAProxy that has started again is filled again."""
+        """Makes the servers match the routers. It asks each time, so a new HAProxy is filled."""
         self._remember(routers)
         try:
             async with asyncio.timeout(_ANSWER_SECONDS):
@@ -35,7 +35,7 @@ class Balancer:
             self._failing = True
 
     def _remember(self, routers: list[RouterRecord]) -> None:
-        """In a file beside the socket, for a HAProxy that starts while no controller runs."""
+        """Lists the routers in a file, for a HAProxy that starts while no controller runs."""
         serving = (one for one in routers if one.state is State.SERVING and one.address)
         lines = [f"    server router-{one.id} {one.address}\n" for one in serving]
         if "/" in self._address and lines and lines != self._remembered:
@@ -48,7 +48,7 @@ class Balancer:
                 log.warning("cannot leave the routers for the balancer's next start: %r", error)
 
     async def servers(self) -> dict[str, str]:
-        """The status of each, such as UP, DOWN, DRAIN or MAINT."""
+        """Returns the status of each server, such as UP, DOWN, DRAIN or MAINT."""
         table = (await self._ask(f"show stat {_BACKEND} 4 -1")).removeprefix("# ")
         if not table.startswith("pxname"):
             raise OSError(f'it has no backend "{_BACKEND}"')

@@ -41,7 +41,7 @@ class ManagementContext:
             raise Refusal(Cause.UNAUTHENTICATED, "The admin token is missing or wrong.")
 
     async def act(self, audit_entry: AuditEntry, change: Callable[[Connection], Result]) -> Result:
-        """One change at a time, committed with its audit entry, and seen by every live router."""
+        """Commits a change with its audit entry, and waits until every live router has seen it."""
 
         def audited(connection: Connection) -> tuple[int, Result]:
             next_revision(connection)

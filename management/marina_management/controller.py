@@ -25,9 +25,9 @@ from marina.store.fleet import (
     set_router_state,
     unreachable_engines,
 )
-from marina.store.nodes import CONTROLLER_LEASE_MS, NodeRecord, Role, forget_node, lead, list_nodes
+from marina.store.nodes import CONTROLLER_LEASE_MS, NodeRecord, Role, delete_node, lead, list_nodes
 from marina.store.placement import assign_engine
-from marina.store.polling import keep_looking
+from marina.store.polling import poll_forever
 from marina.store.secrets import Vault
 from marina_management.balancer import Balancer
 from marina_management.moves import Mover
@@ -35,10 +35,10 @@ from marina_management.placement import place_engines
 from marina_management.reachability import ReachabilityCheck, UnreachableHosts
 from marina_management.scaling import Scaler
 
-_LOOK_SECONDS = 0.4
+_POLL_SECONDS = 0.4
 _RENEW_SECONDS = 1.0
-_DOUBT_SECONDS = 0.7  # beyond a node's lease
-_ROUTER_DOUBT_SECONDS = 5  # no call waits for this: the balancer has checks of its own
+_GRACE_SECONDS = 0.7  # beyond a node's lease
+_ROUTER_GRACE_SECONDS = 5  # no call waits for this: the balancer has checks of its own
 _FORGET_MS = 3_600_000
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class Controller:
         self._mover = Mover(self._database, vault, self.leads)
         self._scaler = Scaler(*routers)
         self._balancer = Balancer(balancer) if balancer else None
-        self._reach = ReachabilityCheck()
+        self._reachability = ReachabilityCheck()
         self._unreachable = UnreachableHosts()
         self._lost: FailureDetector[str] = FailureDetector()
         self._orphaned: FailureDetector[int] = FailureDetector()
@@ -64,38 +64,40 @@ class Controller:
     async def run(self) -> None:
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(keep_looking(self._look, _LOOK_SECONDS, self._excuse_everyone))
+                tasks.create_task(
+                    poll_forever(self._reconcile, _POLL_SECONDS, self._reset_detectors)
+                )
                 tasks.create_task(self._mover.run())
-                tasks.create_task(self._reach.run())
+                tasks.create_task(self._reachability.run())
         finally:
             with contextlib.suppress(DatabaseUnavailable, TimeoutError):
                 await asyncio.wait_for(self._database.write_statement(lead, self._name, 0), 1)
             await self._database.close()
 
-    def _excuse_everyone(self) -> None:
-        for silence in (self._lost, self._orphaned):
-            silence.excuse(CONTROLLER_LEASE_MS / 1000)
+    def _reset_detectors(self) -> None:
+        for detector in (self._lost, self._orphaned):
+            detector.reset(CONTROLLER_LEASE_MS / 1000)
 
-    async def _look(self) -> None:
+    async def _reconcile(self) -> None:
         is_due = (now := monotonic()) > self._led_at + _RENEW_SECONDS
         if is_due and await self._database.write_statement(lead, self._name):
             self._led_at = now
         if not self.leads():
-            self._reach.nodes = []
+            self._reachability.nodes = []
             return
-        nodes, engines, routers = await self._database.read(_survey)
+        nodes, engines, routers = await self._database.read(_read_fleet)
         serving = [node for node in nodes if node.state == "serving"]
-        self._reach.nodes = serving if len(serving) > 1 else []
+        self._reachability.nodes = serving if len(serving) > 1 else []
         await self._place_engines(nodes, engines)
         await self._place_routers(nodes, routers)
         if self._balancer:
             await self._balancer.match(routers)
         for node in nodes:
             if node.heartbeat_at and node.silent_ms > _FORGET_MS:
-                await self._database.write_statement(forget_node, node.name)
+                await self._database.write_statement(delete_node, node.name)
 
     async def _place_engines(self, nodes: list[NodeRecord], engines: list[EngineRecord]) -> None:
-        cut_off = self._reach.cut_off
+        cut_off = self._reachability.cut_off
         able = {node.name for node in nodes if node.hosts_engines} - cut_off
         if len(able) > 1:
             unreachable = await self._database.read(unreachable_engines)
@@ -111,7 +113,7 @@ class Controller:
             if one.silent_ms > ENGINE_LEASE_MS and (one.epoch or one.node not in alive)
         )
         orphans = {one.id for one in stranded if not one.node or one.node in cut_off}
-        orphans |= {engine_id for engine_id, seconds in overdue.items() if seconds > _DOUBT_SECONDS}
+        orphans |= {engine_id for engine_id, seconds in overdue.items() if seconds > _GRACE_SECONDS}
         for engine_id, node in place_engines(engines, hosts, orphans).items():
             log.info("engine %s goes to node %s", engine_id, node)
             await self._database.write_statement(assign_engine, engine_id, node)
@@ -122,7 +124,7 @@ class Controller:
         away = {one.node for one in routers if one.silent_ms > ENGINE_LEASE_MS}
         lost = self._lost.look(away - {node.name for node in hosts})
         for router in routers:
-            if lost.get(router.node, 0) > _ROUTER_DOUBT_SECONDS:
+            if lost.get(router.node, 0) > _ROUTER_GRACE_SECONDS:
                 log.warning("router %s is lost with node %s", router.id, router.node)
                 await write(set_router_state, router.id, State.REMOVED)
         start_on, drain = self._scaler.decide(monotonic(), routers, hosts)
@@ -133,7 +135,7 @@ class Controller:
             await write(set_router_state, drain, State.DRAINING)
 
 
-def _survey(
+def _read_fleet(
     connection: Connection,
 ) -> tuple[list[NodeRecord], list[EngineRecord], list[RouterRecord]]:
     return list_nodes(connection), list_engines(connection), list_routers(connection, figures=True)

@@ -1,4 +1,4 @@
-"""Work that nobody waits for. All of it is safe to repeat, and to run in two places at once."""
+"""Background jobs: erasure, imports, usage and retention. All are safe to run twice at once."""
 
 import asyncio
 import contextlib
@@ -30,13 +30,13 @@ log = logging.getLogger(__name__)
 
 
 async def repeat(
-    seconds: float, chore: Callable[[], Awaitable[object]], sooner: asyncio.Event | None = None
+    seconds: float, job: Callable[[], Awaitable[object]], sooner: asyncio.Event | None = None
 ) -> None:
     sooner = sooner or asyncio.Event()
     while True:
         sooner.clear()
         try:
-            await chore()
+            await job()
         except Refusal as refusal:
             log.warning("housekeeping waits: %s", refusal)
         except Exception:
@@ -46,15 +46,15 @@ async def repeat(
                 await sooner.wait()
 
 
-async def keep_house(management: ManagementContext) -> None:
+async def run_housekeeping(management: ManagementContext) -> None:
     await asyncio.gather(
-        repeat(10, lambda: carry_on_jobs(management), management.job_added),
+        repeat(10, lambda: resume_jobs(management), management.job_added),
         repeat(10, lambda: management.database.write(add_up_usage)),
         repeat(300, lambda: apply_retention(management)),
     )
 
 
-async def carry_on_jobs(management: ManagementContext) -> None:
+async def resume_jobs(management: ManagementContext) -> None:
     await management.database.write(erasure.resume_late_writes)
     for job in await management.database.read(list_jobs):
         if job.stage is Stage.REMOVING:
@@ -101,8 +101,8 @@ async def apply_retention(management: ManagementContext) -> None:
 
 
 def _delete_expired(connection: Connection, tenant_id: int, numbers: list[int]) -> None:
-    """Tells the tenant and the operator of any events that go undelivered with these cases."""
-    if owing := erasure.count_owing(connection, tenant_id, numbers):
+    """Deletes cases, and tells the tenant and the operator of any events left undelivered."""
+    if owing := erasure.count_undelivered(connection, tenant_id, numbers):
         revise(connection, tenant_id)
         tenant = overview.tenant_names(connection).get(tenant_id)
         for destination in overview.destination_rows(connection, set(owing)):

@@ -94,10 +94,10 @@ def _of_tenants(connection: Connection) -> Iterator[Metric]:
 
 
 def _of_members(kind: str, figures: dict[int, Metrics], names: dict[int, str]) -> Iterator[Metric]:
-    tallies = {
-        (member, names[tenant_id]): tally
+    counts = {
+        (member, names[tenant_id]): count
         for member, one in figures.items()
-        for tenant_id, tally in one.tenants.items()
+        for tenant_id, count in one.tenants.items()
         if tenant_id in names
     }
     backlog = {
@@ -106,9 +106,9 @@ def _of_members(kind: str, figures: dict[int, Metrics], names: dict[int, str]) -
         for tenant_id in (one.tenants.keys() | one.backlog.keys()) & names.keys()
     }
     labels = f"{kind} tenant"
-    requests = {key: tally.requests for key, tally in tallies.items()}
+    requests = {key: count.requests for key, count in counts.items()}
     yield _family(f"{kind}_requests_total", "Requests answered.", labels, requests)
-    seconds = {key: tally.seconds for key, tally in tallies.items()}
+    seconds = {key: count.seconds for key, count in counts.items()}
     yield _family(f"{kind}_request_seconds_total", "Time until those answers.", labels, seconds)
     yield _family(f"{kind}_backlog", "Work that waits.", labels, backlog)
     cpu = {(member,): one.cpu_seconds for member, one in figures.items()}

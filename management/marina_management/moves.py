@@ -24,14 +24,14 @@ from marina.store.placement import (
     tenants_on,
     usable_by,
 )
-from marina.store.polling import keep_looking
+from marina.store.polling import poll_forever
 from marina.store.secrets import Vault
 
-_LOOK_SECONDS = 0.4
+_POLL_SECONDS = 0.4
 _WORK_SECONDS = 2  # on one view of the fleet
 _ROUND_SECONDS = 3  # between checks of pins and balance
 _CASES_AT_ONCE = 500
-_CASES_THAT_MATTER = 200
+_MIN_IMBALANCE_CASES = 200
 _IMBALANCE = 0.25
 _ANY_TENANT = 0
 log = logging.getLogger(__name__)
@@ -48,9 +48,9 @@ class Mover:
         self._pins: Pins = {}
 
     async def run(self) -> None:
-        await keep_looking(self._look, _LOOK_SECONDS)
+        await poll_forever(self._reconcile, _POLL_SECONDS)
 
-    async def _look(self) -> None:
+    async def _reconcile(self) -> None:
         if not self._leads():
             return
         fleet, self._pins = await self._database.read(lambda c: (list_engines(c), read_pins(c)))
@@ -64,7 +64,7 @@ class Mover:
         if draining:
             self._round_at = monotonic() + _ROUND_SECONDS  # until the engines have counted anew
         elif monotonic() > self._round_at:
-            misplaced = [await self._send_away(one) for one in serving if self._pins]
+            misplaced = [await self._move_misplaced(one) for one in serving if self._pins]
             if not any(misplaced):
                 await self._balance(serving)
             self._round_at = 0 if any(misplaced) else monotonic() + _ROUND_SECONDS
@@ -75,15 +75,15 @@ class Mover:
             await self._database.write(set_engine_state, engine.id, State.SERVING)
             return
         if _answers(engine):
-            await self._send_away(engine)
-        # From the second look on, by when routers have stopped sending it launches.
+            await self._move_misplaced(engine)
+        # From the second poll on, by when routers have stopped sending it launches.
         if engine.id in self._draining and await self._database.write(
             remove_drained_engine, engine.id
         ):
             log.info("engine %s is drained and removed", engine.id)
 
-    async def _send_away(self, engine: EngineRecord) -> int:
-        """The cases that may not stay there. Gives how many have left."""
+    async def _move_misplaced(self, engine: EngineRecord) -> int:
+        """Moves the cases that may not stay on an engine. Returns how many have left."""
         tenants = await self._database.read(tenants_on, engine.id)
         homes = {tenant: usable_by(tenant, self._load, self._pins) for tenant in tenants}
         if len(alike := set(homes.values())) == 1 and engine.state is State.DRAINING:
@@ -98,7 +98,7 @@ class Mover:
         return moved
 
     async def _balance(self, serving: list[EngineRecord]) -> None:
-        """One move a round, between engines that are open to the same tenants."""
+        """Makes one move a round, between engines that are open to the same tenants."""
         peers: dict[frozenset[int], list[EngineRecord]] = defaultdict(list)
         for engine in serving:
             pinned = frozenset(tenant for tenant, pins in self._pins.items() if engine.id in pins)
@@ -106,7 +106,7 @@ class Mover:
         for group in peers.values():
             emptiest, *_, fullest = sorted(group * 2, key=lambda one: one.open_cases)
             gap = fullest.open_cases - emptiest.open_cases
-            if gap > max(_CASES_THAT_MATTER, _IMBALANCE * fullest.open_cases):
+            if gap > max(_MIN_IMBALANCE_CASES, _IMBALANCE * fullest.open_cases):
                 await self._move(fullest, emptiest.id, min(_CASES_AT_ONCE, gap // 2), _ANY_TENANT)
 
     async def _move(self, source: EngineRecord, target: int, limit: int, tenant_id: int) -> int:
@@ -117,7 +117,7 @@ class Mover:
             finally:
                 link.close()
         except (LinkLost, TimeoutError):
-            return 0  # the next look shows what has moved
+            return 0  # the next poll shows what has moved
         count = answer.count if isinstance(answer, Moved) else 0
         self._load[target] += count
         return count

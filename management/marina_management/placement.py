@@ -9,7 +9,7 @@ from marina.store.nodes import NodeRecord
 def place_engines(
     engines: list[EngineRecord], hosts: list[NodeRecord], orphans: set[int]
 ) -> dict[int, str]:
-    """New nodes for the `orphans`. If all is calm, for one engine of a node that has too many."""
+    """Chooses nodes for the `orphans` or, if all is stable, for an engine of a crowded node."""
     if not hosts:
         return {}
     count = Counter(one.node for one in engines if one.id not in orphans)
@@ -31,7 +31,7 @@ def place_engines(
 
 
 def _has_settled(engine: EngineRecord, hosts: list[NodeRecord]) -> bool:
-    """It serves, and from the node that it is assigned to."""
+    """Whether an engine serves, from the node that it is assigned to."""
     at = (engine.node, engine.address.rpartition(":")[0])
     return (
         engine.state is State.SERVING

@@ -12,7 +12,7 @@ from marina.store.nodes import NodeRecord, Role
 
 _CONNECT_SECONDS = 1.0
 _PAUSE_SECONDS = 0.5
-_DOUBT_SECONDS = 1.4  # as `Silence` counts them: three probes in a row
+_GRACE_SECONDS = 1.4  # as `FailureDetector` counts them: three probes in a row
 _AVOID_SECONDS = 600
 log = logging.getLogger(__name__)
 
@@ -21,15 +21,15 @@ class ReachabilityCheck:
     def __init__(self) -> None:
         self.nodes: list[NodeRecord] = []  # to be probed
         self.cut_off: set[str] = set()
-        self._silence: FailureDetector[str] = FailureDetector()
+        self._detector: FailureDetector[str] = FailureDetector()
 
     async def run(self) -> None:
         while True:
             nodes = self.nodes
             answers = await asyncio.gather(*map(_answers, nodes))
             silent = {node.name for node, answer in zip(nodes, answers, strict=True) if not answer}
-            seen = self._silence.look(to_blame(nodes, silent))
-            cut_off = {name for name, seconds in seen.items() if seconds > _DOUBT_SECONDS}
+            seen = self._detector.look(unreachable_nodes(nodes, silent))
+            cut_off = {name for name, seconds in seen.items() if seconds > _GRACE_SECONDS}
             for name in cut_off - self.cut_off:
                 log.warning("node %s reaches the database, but cannot be reached", name)
             self.cut_off = cut_off
@@ -44,7 +44,7 @@ class UnreachableHosts:
         self._avoided: TTLCache[str, bool] = TTLCache(math.inf, _AVOID_SECONDS)
 
     def look(self, engines: list[EngineRecord], unreachable: set[str], hosts: set[str]) -> set[str]:
-        """The nodes to take engines from: none, unless one of `hosts` is left to take them."""
+        """Returns the nodes to take engines from, if one of `hosts` is left to take them."""
         for engine in engines:
             if engine.address in unreachable and engine.node not in self._avoided:
                 # Each process has a port of its own. After a move the old address lingers a while.
@@ -56,14 +56,14 @@ class UnreachableHosts:
         return set(self._avoided) if hosts.difference(self._avoided) else set()
 
 
-def to_blame(nodes: list[NodeRecord], silent: set[str]) -> set[str]:
-    """Nobody, unless most router nodes answer: it may be the controller that is cut off."""
+def unreachable_nodes(nodes: list[NodeRecord], silent: set[str]) -> set[str]:
+    """Returns the silent nodes if most router nodes answer. Else the controller may be cut off."""
     routing = {node.name for node in nodes if Role.ROUTER in node.roles}
     return silent if 2 * len(routing - silent) > len(routing) else set()
 
 
 async def _answers(node: NodeRecord) -> bool:
-    """Its kernel does, however busy its processes are, and a refusal is an answer too."""
+    """Whether a node's kernel answers a connection attempt. A refusal counts as an answer."""
     try:
         for port in node.ports[:1]:
             async with asyncio.timeout(_CONNECT_SECONDS):

@@ -33,7 +33,7 @@ class _Reading:
 
 class Scaler:
     def __init__(self, least: int, most: int) -> None:
-        """A `most` of 0 means one router per two cores: more would only crowd the engines."""
+        """Takes the range of routers. A `most` of 0 means one per two cores."""
         self._least, self._most = least, most
         self._readings: dict[int, _Reading] = {}
         self._sampled_at = self._calm_at = self._needed_at = 0.0
@@ -41,17 +41,17 @@ class Scaler:
     def decide(
         self, now: float, routers: list[RouterRecord], hosts: list[NodeRecord]
     ) -> tuple[list[str], int]:
-        """The nodes on which to start a router, and the router to drain or 0."""
+        """Returns the nodes on which to start a router, and the router to drain or 0."""
         enabled = [one for one in routers if one.state in (State.STARTING, State.SERVING)]
         count = Counter({node.name: 0 for node in hosts})
         count.update(one.node for one in enabled if one.node in count)
         if not hosts:
             return [], 0
         # Nobody else answers on a node's own tenant port.
-        doors = {node.name for node in hosts if node.tenant_port}
-        least = max(self._least, len(doors))
+        with_own_port = {node.name for node in hosts if node.tenant_port}
+        least = max(self._least, len(with_own_port))
         most = max(least, self._most or sum(node.cores for node in hosts) // 2)
-        start_on = [name for name in sorted(doors) if not count[name]]
+        start_on = [name for name in sorted(with_own_port) if not count[name]]
         count.update(start_on)
         wanted = min(most, max(least, len(enabled) + self._trend(now, enabled)))
         while len(enabled) + len(start_on) < wanted:
@@ -60,14 +60,14 @@ class Scaler:
         if start_on or not all(_is_serving(one) for one in enabled):
             return start_on, 0
         if len(enabled) > wanted:
-            spare = [one for one in enabled if count[one.node] > (one.node in doors)]
+            spare = [one for one in enabled if count[one.node] > (one.node in with_own_port)]
             return [], max(((count[one.node], one.id) for one in spare), default=(0, 0))[1]
         # A node that has joined takes over a router, which the rule above then drains.
         emptiest = min(count, key=count.__getitem__)
         return ([emptiest] if max(count.values()) > count[emptiest] + 1 else []), 0
 
     def _trend(self, now: float, enabled: list[RouterRecord]) -> int:
-        """1 for one router more, -1 for one fewer."""
+        """Returns 1 for one router more, -1 for one fewer, or 0."""
         if now < self._sampled_at + _SAMPLE_SECONDS:
             return 0
         before, self._readings = self._readings, {one.id: _Reading.of(one) for one in enabled}
@@ -84,7 +84,7 @@ class Scaler:
 
 
 def _total_load(before: dict[int, _Reading], after: dict[int, _Reading]) -> float | None:
-    """In routers. None if it cannot be told, because one has come, gone or started again."""
+    """Sums the load, in routers. None if one has come, gone or started again."""
     if before.keys() != after.keys():
         return None
     load = rate = 0.0

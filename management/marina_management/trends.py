@@ -13,7 +13,7 @@ from marina.runtime.metrics import LATENCY_BOUNDS, Metrics, RequestCount
 from marina.store.database import Database
 from marina.store.fleet import Member, list_engines, list_routers
 from marina_management.services.members import is_alive
-from marina_management.services.views import figures_of
+from marina_management.services.views import metrics_of
 
 SAMPLE_SECONDS = 2
 KEPT_SECONDS = 900
@@ -43,7 +43,7 @@ class _Sum:
 
 
 def p99_ms(latencies: list[int]) -> float | None:
-    """Interpolated within its bucket, as Prometheus does."""
+    """Estimates the 99th percentile within its bucket, as Prometheus does."""
     if not (rank := sum(latencies) * 0.99):
         return None
     bucket, reached = next(one for one in enumerate(accumulate(latencies)) if one[1] >= rank)
@@ -60,7 +60,7 @@ def reports(connection: Connection) -> dict[Subject, Metrics]:
         (kind, member.id): figures
         for kind, listed in members.items()
         for member in listed
-        if is_alive(member) and (figures := figures_of(member))
+        if is_alive(member) and (figures := metrics_of(member))
     }
 
 
@@ -82,7 +82,7 @@ class Trends:
                 shared = (WHOLE, ("tenant", tenant_id)) if member[0] == "engine" else ()
                 for subject in (member, *shared):
                     sums[subject].backlog += waiting
-            if (last := self._last.get(member)) and _goes_on(last, figures):
+            if (last := self._last.get(member)) and _is_same_process(last, figures):
                 _add_requests(sums, member, last, figures)
         self._last = reported
         self._samples.append((at, {subject: one.point() for subject, one in sums.items()}))
@@ -94,22 +94,22 @@ class Trends:
         return self._samples[-1][1].get(subject, Point()) if self._samples else Point()
 
 
-def _goes_on(last: Metrics, figures: Metrics) -> bool:
-    """Counters begin again with their process."""
+def _is_same_process(last: Metrics, figures: Metrics) -> bool:
+    """Whether two reports are of one process, since counters begin again with a new one."""
     counts = zip(last.latencies, figures.latencies, strict=True)
     return last.uptime < figures.uptime and all(before <= now for before, now in counts)
 
 
 def _add_requests(sums: dict[Subject, _Sum], member: Subject, last: Metrics, now: Metrics) -> None:
-    """The whole and the tenants are measured at the routers, as callers feel it."""
+    """Adds the requests between two reports. Totals are taken at routers, as callers see them."""
     at_router = member[0] == "router"
-    for tenant_id, tally in now.tenants.items():
+    for tenant_id, count in now.tenants.items():
         before = last.tenants.get(tenant_id, RequestCount())
-        if (requests := tally.requests - before.requests) > 0:
+        if (requests := count.requests - before.requests) > 0:
             for subject in (member, WHOLE, ("tenant", tenant_id)) if at_router else (member,):
                 sums[subject].throughput += requests / (now.uptime - last.uptime)
                 sums[subject].requests += requests
-                sums[subject].seconds += tally.seconds - before.seconds
+                sums[subject].seconds += count.seconds - before.seconds
     for subject in (member, WHOLE) if at_router else (member,):
-        for bucket, count in enumerate(now.latencies):
-            sums[subject].latencies[bucket] += count - last.latencies[bucket]
+        for bucket, total in enumerate(now.latencies):
+            sums[subject].latencies[bucket] += total - last.latencies[bucket]

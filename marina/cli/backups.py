@@ -11,7 +11,7 @@ from marina.node.folder import DataFolder, keep_secret
 from marina.store.archive import Header, Kind, Reader
 from marina.store.backup import header_for, restore_backup, write_backup
 from marina.store.database import open_database
-from marina.store.nodes import check_key, found_installation
+from marina.store.nodes import check_key, initialise_installation
 from marina.store.postgresql_checks import check_server
 from marina.store.secrets import Vault
 
@@ -79,7 +79,7 @@ async def restore_from(
     def restore(connection: Connection) -> int:
         check_server(connection)
         rows = restore_backup(connection, reader, progress)
-        found_installation(connection, Vault(key))
+        initialise_installation(connection, Vault(key))
         if reader.header.about.get("key"):
             keep_secret(folder.path / "key", lambda: key)  # before the commit that needs it
         return rows

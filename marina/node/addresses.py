@@ -38,7 +38,7 @@ def own_address_towards(host: str, port: int) -> str:
 
 
 def bind(host: str, port: int) -> socket.socket:
-    """It does not listen yet."""
+    """Binds a socket, which does not listen yet."""
     bound = socket.socket(socket.AF_INET6 if ":" in host else socket.AF_INET)
     bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
     for attempts_left in reversed(range(_BIND_ATTEMPTS)):
@@ -67,7 +67,7 @@ def _unusable(host: str, port: int, error: OSError) -> Refusal:
 
 
 def url_of(bound: socket.socket) -> str:
-    """As this machine reaches it."""
+    """Returns the URL by which this machine reaches a socket."""
     host, port = bound.getsockname()[:2]
     host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -12,7 +12,7 @@ _LIFE = timedelta(days=825)
 
 
 def self_signed(host: str) -> str:
-    """The certificate and its key in one text, as HAProxy wants them."""
+    """Makes a certificate and its key in one text, as HAProxy wants them."""
     key = ec.generate_private_key(ec.SECP256R1())
     subject = x509.Name([x509.NameAttribute(NameOID.COMMON_NAME, "Marina")])
     now = datetime.now(UTC) - timedelta(hours=1)

@@ -1,8 +1,8 @@
 """How each of the supervisor's processes begins: `python -m marina.node.child MODULE`.
 
-Standard input is a socket to the supervisor. The orders come down it, and later the word that the
-ports are open. Signs of life go up it, and perhaps the wish for a successor. When it closes the
-supervisor is dead, and so are we.
+Standard input is a socket to the supervisor. It brings the `ProcessConfig`, and later a line when
+the ports are open. It carries back heartbeats, and perhaps a request for a successor. When it
+closes the supervisor is dead, and this process group is killed.
 """
 
 import asyncio
@@ -30,8 +30,8 @@ class SupervisorLink:
     def __init__(self) -> None:
         self.opened = threading.Event()
         self.stopping = asyncio.Event()
-        self.giving_way = asyncio.Event()  # a successor has been started
-        self._sign = b"."
+        self.superseded = asyncio.Event()  # a successor has been started
+        self._heartbeat = b"."
         self._channel = socket.socket(fileno=os.dup(0))
         with open(os.devnull) as nothing:  # noqa: PTH123
             os.dup2(nothing.fileno(), 0)
@@ -40,19 +40,19 @@ class SupervisorLink:
         threading.Thread(target=self._listen, daemon=True).start()
 
     def run(self, work: Coroutine[Any, Any, None]) -> NoReturn:
-        """`work` is to end soon after `stopping` is set. No thread can hold up the exit."""
+        """Runs `work`, which must end soon after `stopping` is set, and exits at once."""
 
         async def run() -> None:
             loop = asyncio.get_running_loop()
             loop.add_signal_handler(signal.SIGTERM, self.stopping.set)
-            loop.add_signal_handler(signal.SIGUSR1, self.giving_way.set)
-            pulse = asyncio.create_task(self._pulse())
+            loop.add_signal_handler(signal.SIGUSR1, self.superseded.set)
+            heartbeats = asyncio.create_task(self._send_heartbeats())
             try:
                 await work
             except Exception:
                 log.exception("the process has failed")
                 os._exit(1)
-            pulse.cancel()
+            heartbeats.cancel()
             os._exit(0)
 
         uvloop.run(run())
@@ -69,12 +69,12 @@ class SupervisorLink:
             task.result()
 
     def ask_for_successor(self) -> None:
-        self._sign = SUCCESSOR_WANTED
+        self._heartbeat = SUCCESSOR_WANTED
 
-    async def _pulse(self) -> None:
+    async def _send_heartbeats(self) -> None:
         while True:
             with contextlib.suppress(OSError):
-                self._channel.send(self._sign, socket.MSG_DONTWAIT)
+                self._channel.send(self._heartbeat, socket.MSG_DONTWAIT)
             await asyncio.sleep(0.9)
 
     def _listen(self) -> None:

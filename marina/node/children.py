@@ -24,21 +24,21 @@ log = logging.getLogger(__name__)
 
 
 class Child:
-    """Runs `marina.node.<module>`, and again whenever it dies or stops giving signs of life."""
+    """Runs `marina.node.<module>`, and again whenever it dies or stops sending heartbeats."""
 
     def __init__(
-        self, module: str, config: ProcessConfig, opened: asyncio.Event, patience: int
+        self, module: str, config: ProcessConfig, opened: asyncio.Event, silence_seconds: int
     ) -> None:
         self.config = config
         self.failures = 0
-        self.is_alive = False  # it has given a sign of life since it was last started
+        self.is_alive = False  # it has sent a heartbeat since it was last started
         self.wants_successor = False
         self._module = module
         self._opened = opened
-        self._patience = patience
+        self._silence_seconds = silence_seconds
         self._process: asyncio.subprocess.Process | None = None
         self._stopping = asyncio.Event()
-        self._task = asyncio.create_task(self._keep())
+        self._task = asyncio.create_task(self._restart_forever())
 
     @property
     def has_finished(self) -> bool:
@@ -51,12 +51,12 @@ class Child:
             self._task.cancel()
             await asyncio.wait([self._task])
 
-    def give_way(self) -> None:
-        """It may run on beside a successor until it sees fit to end, and is not started again."""
+    def supersede(self) -> None:
+        """Lets the process run on beside a successor until it ends, without a restart."""
         self._stopping.set()
         self._signal(signal.SIGUSR1 if self.is_alive else signal.SIGKILL)
 
-    async def _keep(self) -> None:
+    async def _restart_forever(self) -> None:
         quick_ends = 0
         while not self._stopping.is_set():
             started = monotonic()
@@ -100,7 +100,7 @@ class Child:
         )
 
     async def _watch(self, channel: socket.socket) -> None:
-        """Counts its own seconds, so that a pause of the whole machine condemns nobody."""
+        """Kills a process without heartbeats. It counts ticks, so a paused machine kills none."""
         channel.setblocking(False)
         with contextlib.suppress(ConnectionError):
             channel.sendall(msgspec.json.encode(self.config) + b"\n")
@@ -112,7 +112,7 @@ class Child:
                 seconds_left -= 1
                 with contextlib.suppress(BlockingIOError):
                     self.wants_successor = SUCCESSOR_WANTED in channel.recv(4096)
-                    seconds_left, self.is_alive = self._patience, True
+                    seconds_left, self.is_alive = self._silence_seconds, True
             log.warning("%s gives no sign of life, and is killed", self._module)
             self._signal(signal.SIGKILL)
 

@@ -20,7 +20,7 @@ def parse_roles(words: list[str]) -> tuple[Role, ...]:
 
 
 def parse_range(text: str) -> tuple[int, int]:
-    """`MIN:MAX`, or one number for both. No MAX gives 0, which means one router per core."""
+    """Reads `MIN:MAX`, or one number for both. No MAX gives 0, for one router per two cores."""
     if found := re.fullmatch(r"([0-9]{1,4})(:[0-9]{0,4})?", text.strip()):
         least = int(found[1])
         most = 0 if found[2] == ":" else int((found[2] or found[1]).lstrip(":"))

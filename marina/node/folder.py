@@ -14,7 +14,7 @@ DEFAULT = Path("marina-data")
 
 
 def keep_secret(path: Path, make: Callable[[], str] = secrets.token_hex) -> str:
-    """What the file holds. If there is none, it is made, for its owner's eyes only."""
+    """Reads a secret's file, after creating it for its owner only if there is none."""
     if not path.exists():
         with private_file(path, overwrite=False) as file:
             file.write(f"{make()}\n".encode())
@@ -44,7 +44,7 @@ class DataFolder:
         return os.environ.get("MARINA_ADMIN_TOKEN_FILE") or str(self.path / "admin-token")
 
     def admin_url(self) -> str:
-        """Where management last listened, if it ran from this folder."""
+        """Returns where management last listened, if it ran from this folder."""
         return self._admin_url.read_text() if self._admin_url.exists() else ""
 
     def remember_admin_url(self, url: str) -> None:

@@ -1,4 +1,4 @@
-"""The life of a node: claim the folder, the ports and a place in the database, then supervise."""
+"""Starts a node: locks the folder, binds the ports, registers in the database, and supervises."""
 
 import asyncio
 import contextlib
@@ -40,7 +40,7 @@ def launch(node_config: NodeConfig) -> None:
             node_config = replace(node_config, policy=policy)
         config = ProcessConfig(
             node_config=node_config,
-            key=folder.key(create=node_config.founds),
+            key=folder.key(create=node_config.creates_deployment),
             admin_token=folder.admin_token() if Role.MANAGEMENT in node_config.roles else "",
             own_endpoints=_own_endpoints(node_config, listeners),
         )
@@ -84,7 +84,7 @@ def _bind(node_config: NodeConfig) -> dict[Role, socket.socket]:
 def _own_endpoints(
     node_config: NodeConfig, listeners: dict[Role, socket.socket]
 ) -> tuple[tuple[str, int], ...]:
-    """Those known at the start. Routers learn the ports of Ray and of other nodes as they go."""
+    """Lists Marina's addresses known at the start. Routers learn Ray's and other nodes' later."""
     named = [("127.0.0.1", listener.getsockname()[1]) for listener in listeners.values()]
     named += [node_config.head] if node_config.head else []
     named += servers_of(node_config.database_url)
@@ -110,12 +110,12 @@ async def _run(
             )
     database = open_database(config.node_config.database_url)
     try:
-        node = await _enter(config, database, listeners)
+        node = await _register(config, database, listeners)
         supervisor = Supervisor(node, config, database, folder, listeners)
         supervising = asyncio.create_task(supervisor.run())
         try:
             await supervisor.open_ports()
-            _greet(config, folder, listeners)
+            _print_banner(config, folder, listeners)
             await asyncio.shield(supervising)
         finally:
             supervising.cancel()
@@ -125,7 +125,7 @@ async def _run(
             await asyncio.wait_for(database.close(), 2)
 
 
-async def _enter(
+async def _register(
     config: ProcessConfig, database: Database, listeners: dict[Role, socket.socket]
 ) -> Node:
     node_config = config.node_config
@@ -133,10 +133,10 @@ async def _enter(
         await database.write(registration.prepare_database, node_config, Vault(config.key))
     except DBAPIError as error:  # such as a file that is no database, or a user without rights
         raise DatabaseUnavailable.because(error) from None
-    await database.read(registration.check_way_in, node_config)
+    await database.read(registration.check_routers_reachable, node_config)
     if (
         node_config.head
-        and not node_config.founds
+        and not node_config.creates_deployment
         and not await database.read(registration.is_known, node_config.name)
     ):
         registration.check_head(*node_config.head)
@@ -147,15 +147,17 @@ async def _enter(
         address=node_config.address,
         pid=os.getpid(),
         cores=cores(),
-        engines=await database.read(registration.engines_meant_for, node_config),
+        engines=await database.read(registration.wanted_engines, node_config),
         tenant_port=ports.get(Role.ROUTER, 0),
         ports=tuple(ports.values()),
     )
-    await database.write(registration.enter, node)
+    await database.write(registration.register, node)
     return node
 
 
-def _greet(config: ProcessConfig, folder: DataFolder, listeners: dict[Role, socket.socket]) -> None:
+def _print_banner(
+    config: ProcessConfig, folder: DataFolder, listeners: dict[Role, socket.socket]
+) -> None:
     urls = {role: url_of(listener) for role, listener in listeners.items()}
     lines = [f"Marina is up, as node {config.node_config.name}."]
     if Role.ROUTER in urls:

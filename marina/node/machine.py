@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def cores() -> int:
-    """Those that this process may use, which in a container can be few of the machine's."""
+    """Counts the cores that this process may use, which in a container can be few."""
     count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     with contextlib.suppress(OSError, ValueError):  # no limit reads "max"
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
@@ -28,7 +28,7 @@ def cores() -> int:
 
 
 def allow_many_connections() -> None:
-    """Many systems let a process open only 1,024 files unless it asks for more."""
+    """Raises the limit on open files, which on many systems is only 1,024."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     with contextlib.suppress(OSError, ValueError):
         wanted = _FILES if hard == resource.RLIM_INFINITY else min(_FILES, hard)
@@ -37,7 +37,7 @@ def allow_many_connections() -> None:
 
 @contextlib.contextmanager
 def short_folder(link: Path) -> Iterator[None]:
-    """A folder for sockets, whose paths may have about 100 characters. `link` leads to it."""
+    """Makes a folder at `link` whose real path is short enough for sockets' 100 characters."""
 
     def remove() -> None:
         if link.is_symlink():
@@ -59,7 +59,7 @@ class Descendants:
         self._ports: dict[psutil.Process, set[int]] = {}
 
     def listening_ports(self) -> tuple[int, ...]:
-        """Slow where there are many sockets, so each process is asked until it has some."""
+        """Lists the ports of all descendants. That is slow, so each is asked until it has some."""
         known, self._ports = self._ports, {}
         for process in psutil.Process().children(recursive=True):
             with contextlib.suppress(psutil.Error):

@@ -1,4 +1,4 @@
-"""Ray rotates its logs, but keeps those of every worker that it ever started."""
+"""Deletes old logs of Ray's workers. Ray would keep those of every worker that it ever started."""
 
 import contextlib
 import re
@@ -10,7 +10,7 @@ _OF_A_WORKER = re.compile(r"(?:worker-|event_CORE_WORKER|event_EXPORT_TASK).*?[-
 _FILES_KEPT = 500
 
 
-def forget_old_workers(folder: Path) -> None:
+def delete_old_worker_logs(folder: Path) -> None:
     ended = [
         file
         for file in folder.rglob("*")

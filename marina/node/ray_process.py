@@ -19,12 +19,12 @@ from typing import TYPE_CHECKING
 from marina.node.addresses import resolve
 from marina.node.child import SupervisorLink
 from marina.node.folder import DataFolder
-from marina.node.ray_logs import forget_old_workers
+from marina.node.ray_logs import delete_old_worker_logs
 from marina.node.settings import ProcessConfig
 from marina.runtime.failure_detector import FailureDetector
 from marina.store.database import open_database
 from marina.store.nodes import Role, set_ray_cluster
-from marina.store.polling import keep_looking
+from marina.store.polling import poll_forever
 from marina.store.secrets import Vault
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ _RAY_SETTINGS = {
 }
 _DATABASE_FILES = (".pgpass", ".postgresql", ".pg_service.conf")
 _FROZEN_SECONDS = 15
-_TIDY_SECONDS = 600
+_PRUNE_SECONDS = 600
 log = logging.getLogger(__name__)
 
 
@@ -76,7 +76,7 @@ def main(config: ProcessConfig, supervisor_link: SupervisorLink) -> None:
 
 
 def _prepare(folder: Path, config: ProcessConfig) -> None:
-    """The files of the last run are kept, for whoever asks why it ended."""
+    """Sets up Ray's folder and environment. The last run's files are kept, for diagnosis."""
     shutil.rmtree(folder / "previous", ignore_errors=True)
     if (folder / "current").exists():
         (folder / "current").rename(folder / "previous")
@@ -92,7 +92,7 @@ def _prepare(folder: Path, config: ProcessConfig) -> None:
 
 
 def _link_database_files(ray_home: Path, home: Path) -> None:
-    """The database driver looks for them in `HOME`, which in this process is Ray's."""
+    """Links the database driver's files into Ray's home, which is this process's `HOME`."""
     for name in _DATABASE_FILES:
         (ray_home / name).unlink(missing_ok=True)
         if os.access(home / name, os.F_OK):
@@ -107,9 +107,9 @@ async def _run(
         if Role.ENGINE in config.node_config.roles
         else None
     )
-    work = [_watch(node), _tidy(folder / "current"), supervisor_link.giving_way.wait()]
+    work = [_watch(node), _prune_logs(folder / "current"), supervisor_link.superseded.wait()]
     if Role.HEAD in config.node_config.roles:
-        work.append(_announce(config, node))
+        work.append(_publish_session(config, node))
     await supervisor_link.until_stopping(
         *work, *([engine_supervisor.run()] if engine_supervisor else [])
     )
@@ -135,16 +135,16 @@ async def _watch(node: "RayNode") -> None:
     log.warning("Ray's %s has died", dead[0])
 
 
-async def _tidy(files: Path) -> None:
+async def _prune_logs(files: Path) -> None:
     while True:
-        await asyncio.sleep(_TIDY_SECONDS)
-        await asyncio.to_thread(forget_old_workers, files)
+        await asyncio.sleep(_PRUNE_SECONDS)
+        await asyncio.to_thread(delete_old_worker_logs, files)
 
 
-async def _announce(config: ProcessConfig, node: "RayNode") -> None:
-    """Other nodes join again when they see that the head is a new one."""
+async def _publish_session(config: ProcessConfig, node: "RayNode") -> None:
+    """Publishes the head's session name, so that other nodes join again when it is new."""
     database = open_database(config.node_config.database_url)
-    await keep_looking(partial(database.write_statement, set_ray_cluster, node.session_name), 5)
+    await poll_forever(partial(database.write_statement, set_ray_cluster, node.session_name), 5)
 
 
 def _engine_supervisor(config: ProcessConfig, folder: Path, home: str) -> "EngineSupervisor":
@@ -166,7 +166,7 @@ def _engine_supervisor(config: ProcessConfig, folder: Path, home: str) -> "Engin
 
 
 def _relay_logs(pipe: Path) -> str:
-    """Ray sends its workers' output to files, so engines log through a named pipe."""
+    """Copies engines' logs from a named pipe to standard error. Ray would send them to files."""
     os.mkfifo(pipe, 0o600)
     lines = os.fdopen(os.open(pipe, os.O_RDWR), "rb")
 

@@ -1,4 +1,4 @@
-"""What a node settles in the database before it starts any process."""
+"""Prepares the database and registers a node in it, before the node starts any process."""
 
 import contextlib
 import socket
@@ -16,23 +16,23 @@ from marina.store.nodes import (
     Role,
     beat_node,
     check_key,
-    found_installation,
+    initialise_installation,
     list_nodes,
     read_installation,
     set_policy,
 )
 from marina.store.placement import drain_engine
-from marina.store.postgresql_checks import check_room, check_server
+from marina.store.postgresql_checks import check_connection_limit, check_server
 from marina.store.secrets import Vault
 from marina.store.tenants import next_revision
 
 
 def prepare_database(connection: Connection, node_config: NodeConfig, vault: Vault) -> None:
-    """A wrong key undoes the migration too, since this is one transaction."""
+    """Checks and migrates the database, in one transaction, which a wrong key undoes."""
     check_server(connection)
-    if node_config.founds:
+    if node_config.creates_deployment:
         migrate(connection)
-        found_installation(connection, vault)
+        initialise_installation(connection, vault)
     elif not is_current(connection):
         raise Refusal(
             Cause.CONFLICT,
@@ -43,7 +43,7 @@ def prepare_database(connection: Connection, node_config: NodeConfig, vault: Vau
         set_policy(connection, node_config.policy)
 
 
-def check_way_in(connection: Connection, node_config: NodeConfig) -> None:
+def check_routers_reachable(connection: Connection, node_config: NodeConfig) -> None:
     policy = read_installation(connection).policy
     if Role.ROUTER in node_config.roles and node_config.port is None and not policy.balancer:
         raise Refusal(
@@ -65,14 +65,14 @@ def check_head(host: str, port: int) -> None:
         raise Refusal(Cause.UNAVAILABLE, f"There is no head at {host}:{port}: {reason}.") from None
 
 
-def engines_meant_for(connection: Connection, node_config: NodeConfig) -> int:
+def wanted_engines(connection: Connection, node_config: NodeConfig) -> int:
     if Role.ENGINE not in node_config.roles:
         return 0
     before = [node.engines for node in list_nodes(connection) if node.name == node_config.name]
     return node_config.engines or sum(before) or cores()
 
 
-def enter(connection: Connection, node: Node) -> None:
+def register(connection: Connection, node: Node) -> None:
     next_revision(connection)  # one node at a time
     nodes = {one.name: one for one in list_nodes(connection)}
     before = nodes.pop(node.name, None)
@@ -89,11 +89,11 @@ def enter(connection: Connection, node: Node) -> None:
     if not before or before.engines != node.engines:
         _resize(connection, node, list(nodes.values()), shrink=bool(before and node.engines))
     if not before or before.engines < node.engines:  # one that only starts again is not kept out
-        check_room(connection)
+        check_connection_limit(connection)
 
 
 def _resize(connection: Connection, node: Node, others: list[NodeRecord], shrink: bool) -> None:
-    """A node that comes in place of a lost one takes over its engines, and brings no new ones."""
+    """Adds or drains a node's engines. One that replaces a lost node takes over that one's."""
     wanted = node.engines + sum(other.engines for other in others if other.state == "serving")
     staying = [one for one in list_engines(connection) if one.state is not State.DRAINING]
     for _ in range(min(node.engines, wanted - len(staying))):

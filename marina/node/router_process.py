@@ -18,15 +18,15 @@ from marina.node.settings import ProcessConfig
 from marina.store.database import DatabaseUnavailable
 from marina.store.fleet import State, list_routers, set_router_state
 from marina.store.nodes import list_nodes
-from marina.store.polling import keep_looking
+from marina.store.polling import poll_forever
 from marina_router.app import TenantPort
 from marina_router.delivery.outbound import parse_networks
 from marina_router.settings import RouterSettings
 
 _TICK_SECONDS = 0.1
-_SHARE_SECONDS = 1.0
+_REBALANCE_SECONDS = 1.0
 _FAIR_MARGIN = 1.2
-_REQUESTS_THAT_MATTER = 20
+_MIN_IMBALANCE_REQUESTS = 20
 _BALANCER_SECONDS = 3  # for the balancer to hear that a router drains
 _IDLE_SECONDS = 10  # a connection that has not been used for this long is closed
 _CALL_SECONDS = 30
@@ -61,7 +61,7 @@ class RouterProcess:
     async def run(self, supervisor_link: SupervisorLink) -> None:
         async with self._server.running():
             await supervisor_link.until_stopping(
-                self._follow_state(supervisor_link), keep_looking(self._look_around, _SHARE_SECONDS)
+                self._follow_state(supervisor_link), poll_forever(self._refresh, _REBALANCE_SECONDS)
             )
             if self._own:
                 await self._leave_balancer()
@@ -70,7 +70,7 @@ class RouterProcess:
             self._router.stopping.set()
 
     async def _follow_state(self, supervisor_link: SupervisorLink) -> None:
-        """Returns when the router is to drain."""
+        """Accepts or stops accepting as the router's state says, until it is to drain."""
         router = self._router
         await asyncio.to_thread(supervisor_link.opened.wait)
         for _ in range(20):  # so that its first answer to /healthz is not a needless no
@@ -80,13 +80,13 @@ class RouterProcess:
             await self._server.open_door(self._own, for_balancer=True)
         while router.heartbeat.state not in (State.DRAINING, State.REMOVED):
             if router.heartbeat.state is State.DISABLED:
-                self._turn_callers_away()
+                self._stop_accepting()
             elif self._shared:
                 await self._server.open_door(self._shared)
             await asyncio.sleep(_TICK_SECONDS)
 
-    def _turn_callers_away(self) -> None:
-        """Each connection is closed by its next reply, which says so."""
+    def _stop_accepting(self) -> None:
+        """Stops accepting, and has each connection closed by its next reply."""
         if self._shared:
             self._server.close_door(self._shared)
         for connection in self._server.connections:
@@ -103,17 +103,17 @@ class RouterProcess:
 
     async def _drain(self) -> None:
         started = monotonic()
-        self._turn_callers_away()
+        self._stop_accepting()
         await asyncio.sleep(_TICK_SECONDS)  # one that was just accepted is not listed yet
         while self._server.connections and monotonic() < started + _IDLE_SECONDS + _CALL_SECONDS:
-            self._turn_callers_away()
+            self._stop_accepting()
             if monotonic() > started + _IDLE_SECONDS:
                 self._router.stopping.set()
                 for connection in self._server.connections:
                     connection.shutdown()
             await asyncio.sleep(_TICK_SECONDS)
 
-    async def _look_around(self) -> None:
+    async def _refresh(self) -> None:
         router = self._router
         routers, nodes = await router.database.read(lambda c: (list_routers(c), list_nodes(c)))
         ports = ((node.address, port) for node in nodes for port in node.ports)
@@ -125,12 +125,12 @@ class RouterProcess:
         self._served = {one.id: one.requests for one in here if one.state is State.SERVING}
         recent = {one: self._served[one] - before[one] for one in self._served.keys() & before}
         if self._shared and (mine := recent.get(self._config.router_id, 0)):
-            self._share(mine, sum(recent.values()) / len(recent))
+            self._rebalance(mine, sum(recent.values()) / len(recent))
 
-    def _share(self, mine: int, fair: float) -> None:
+    def _rebalance(self, mine: int, fair: float) -> None:
         """Send some of its callers back to the shared socket, if it has more than its share."""
         busy = [one for one in self._server.connections if one.cycle]
-        if mine > fair * _FAIR_MARGIN + _REQUESTS_THAT_MATTER:
+        if mine > fair * _FAIR_MARGIN + _MIN_IMBALANCE_REQUESTS:
             for connection in random.sample(busy, int(len(busy) * (1 - fair / mine))):
                 connection.retire(within=0)
 

@@ -25,13 +25,13 @@ class NodeConfig(Struct, frozen=True, kw_only=True):
     pools: tuple[str, ...] = ()
 
     @property
-    def founds(self) -> bool:
+    def creates_deployment(self) -> bool:
         """Whether it may set up an empty database."""
         return Role.HEAD in self.roles or Role.MANAGEMENT in self.roles
 
 
 class ProcessConfig(Struct, frozen=True, kw_only=True):
-    """Sent over a socket, so that secrets are in no command line and no environment."""
+    """A child's settings. They travel over a socket, to keep secrets out of `ps` and `env`."""
 
     node_config: NodeConfig  # with name, address and database filled in
     key: str

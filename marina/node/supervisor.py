@@ -28,15 +28,15 @@ from marina.store.fleet import (
     set_router_state,
 )
 from marina.store.nodes import Installation, Node, Role, beat_node, mark_stopped, read_installation
-from marina.store.polling import keep_looking
+from marina.store.polling import poll_forever
 
-_LOOK_SECONDS = 0.25
-_BEAT_SECONDS = 0.9
+_POLL_SECONDS = 0.25
+_HEARTBEAT_SECONDS = 0.9
 _PORTS_SECONDS = 5
 _WRITERS_SECONDS = 1.5
 _START_SECONDS = 180
-_ROUTER_PATIENCE = 10
-_PATIENCE = 30
+_ROUTER_SILENCE_SECONDS = 10
+_SILENCE_SECONDS = 30
 _ROUTER_STOP_SECONDS = 25
 _STOP_SECONDS = 6
 log = logging.getLogger(__name__)
@@ -61,16 +61,16 @@ class Supervisor:
         self._management: Child | None = None
         self._ray: Child | None = None
         self._former_rays: list[Child] = []  # their engines serve until they are taken over
-        self._has_looked = False
+        self._has_reconciled = False
         self._descendants = Descendants()
 
     async def run(self) -> None:
-        """Until cancelled. Then it stops all that it started."""
+        """Supervises until cancelled, and then stops all that it started."""
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(keep_looking(self._beat, _BEAT_SECONDS))
-                tasks.create_task(keep_looking(self._look, _LOOK_SECONDS))
-                tasks.create_task(self._keep_ports_known())
+                tasks.create_task(poll_forever(self._send_heartbeat, _HEARTBEAT_SECONDS))
+                tasks.create_task(poll_forever(self._reconcile, _POLL_SECONDS))
+                tasks.create_task(self._publish_ports())
         finally:
             self._folder.health.unlink(missing_ok=True)
             # So that the controller sends nothing more here, and need not wait to replace it.
@@ -79,7 +79,7 @@ class Supervisor:
             await self._write_if_possible(remove_routers_of, self._node.name)
 
     async def open_ports(self) -> None:
-        """On a node that has everything, not before everything serves.
+        """Starts listening; on a node with every role, not before everything serves.
 
         On a head alone, it returns when others can join.
         """
@@ -115,7 +115,7 @@ class Supervisor:
             one.state is not State.STARTING and one.silent_ms < ENGINE_LEASE_MS for one in members
         )
 
-    async def _look(self) -> None:
+    async def _reconcile(self) -> None:
         installation, routers = await self._database.read(
             lambda c: (read_installation(c), list_routers(c))
         )
@@ -125,7 +125,7 @@ class Supervisor:
             self._management = self._start("management_process", managing, Role.MANAGEMENT)
         self._match_ray(config, installation)
         await self._match_routers(config, routers)
-        self._has_looked = True
+        self._has_reconciled = True
 
     def _match_ray(self, config: ProcessConfig, installation: Installation) -> None:
         if Role.HEAD not in self._node.roles:
@@ -137,7 +137,7 @@ class Supervisor:
             self._ray.wants_successor or self._ray.config.ray_cluster != config.ray_cluster
         ):
             log.warning("Ray starts anew on this node, and then takes over its engines")
-            self._ray.give_way()
+            self._ray.supersede()
             self._former_rays.append(self._ray)
             self._ray = None
         self._ray = self._ray or self._start("ray_process", config, Role.ENGINE)
@@ -155,30 +155,30 @@ class Supervisor:
     def _start(self, module: str, config: ProcessConfig, role: Role) -> Child:
         if listener := self._listeners.get(role):
             config = replace(config, listener=listener.fileno())
-        patience = _ROUTER_PATIENCE if role is Role.ROUTER else _PATIENCE
-        return Child(module, config, self.opened, patience)
+        silence_seconds = _ROUTER_SILENCE_SECONDS if role is Role.ROUTER else _SILENCE_SECONDS
+        return Child(module, config, self.opened, silence_seconds)
 
-    async def _beat(self) -> None:
-        """On SQLite, a process that is frozen while it writes would stop all others for good."""
-        beating = asyncio.ensure_future(self._database.write_statement(beat_node, self._node))
+    async def _send_heartbeat(self) -> None:
+        """Records a heartbeat. On SQLite it kills frozen processes, which block all writers."""
+        heartbeat = asyncio.ensure_future(self._database.write_statement(beat_node, self._node))
         try:
-            while not (await asyncio.wait([beating], timeout=_WRITERS_SECONDS))[0]:
+            while not (await asyncio.wait([heartbeat], timeout=_WRITERS_SECONDS))[0]:
                 if self._config.node_config.database_url.startswith("sqlite"):
                     self._descendants.kill_frozen()
         finally:
-            beating.cancel()
-        beating.result()
+            heartbeat.cancel()
+        heartbeat.result()
         with contextlib.suppress(OSError):  # a full disk is for the database to report
-            if self._is_well():
+            if self._is_healthy():
                 self._folder.health.touch()
 
-    def _is_well(self) -> bool:
+    def _is_healthy(self) -> bool:
         children = (self._ray, self._management, *self._routers.values())
-        has_begun = self.opened.is_set() and self._has_looked
+        has_begun = self.opened.is_set() and self._has_reconciled
         return has_begun and all(child.is_alive for child in children if child)
 
-    async def _keep_ports_known(self) -> None:
-        """Routers read them, so that no tenant can have Marina call itself."""
+    async def _publish_ports(self) -> None:
+        """Publishes the node's ports, so that routers let no tenant make Marina call itself."""
         await self.opened.wait()
         while True:
             ports = await asyncio.to_thread(self._descendants.listening_ports)
@@ -186,7 +186,7 @@ class Supervisor:
             await asyncio.sleep(_PORTS_SECONDS)
 
     async def _stop(self) -> None:
-        """Routers go first, so that the calls that they hold still find engines."""
+        """Stops all children: routers first, so that the calls that they hold find engines."""
         others = [self._management.stop(_STOP_SECONDS)] if self._management else []
         routers = (router.stop(_ROUTER_STOP_SECONDS) for router in self._routers.values())
         await asyncio.gather(*routers, *others)

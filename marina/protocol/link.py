@@ -35,7 +35,7 @@ def _note_sizes(messages: list[tuple[int, AnyMessage]], frame_bytes: int) -> Non
 
 
 class LinkLost(Exception):
-    """The call may or may not have arrived."""
+    """The connection has ended. The call may or may not have arrived."""
 
 
 class Link(asyncio.Protocol):
@@ -72,7 +72,7 @@ class Link(asyncio.Protocol):
 
     @property
     def is_answering(self) -> bool:
-        """Being connected is not enough: a proxy or a full queue accepts without the other side."""
+        """Whether the peer was heard lately. A proxy or a full queue can accept without it."""
         return self._has_heard and not self.closed and self._silent_ticks <= 2
 
     def call(self, message: AnyMessage) -> asyncio.Future[AnyMessage]:
@@ -84,7 +84,7 @@ class Link(asyncio.Protocol):
         return answer
 
     def answer(self, call_id: int, message: AnyMessage, room: int = 0) -> None:
-        """An answer of more than `room` bytes is dropped, and its size is sent instead."""
+        """Answers a call. An answer of more than `room` bytes is replaced by its size."""
         self._send(-call_id, message, room)
 
     def tell(self, message: AnyMessage) -> None:
@@ -123,7 +123,7 @@ class Link(asyncio.Protocol):
             self._transport.write(len(frame).to_bytes(4) + frame)
 
     def _tick(self) -> None:
-        """TCP alone would not notice a frozen peer or a cut cable."""
+        """Sends a keepalive and closes a silent link: TCP would not notice a frozen peer."""
         self._silent_ticks += 1
         if self._silent_ticks > _SILENT_TICKS:
             self.close()

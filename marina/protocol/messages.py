@@ -14,11 +14,11 @@ class Message(Struct, array_like=True, tag=True, gc=False):
 
 
 class Hello(Message):
-    """A router's first words: it is ready to be given deliveries."""
+    """A router's first message: it is ready to be given deliveries."""
 
 
 class Refused(Message):
-    """Any call can be answered with this."""
+    """A refusal, with which any call can be answered."""
 
     cause: Cause
     message: str
@@ -69,7 +69,7 @@ class NumberTaken(Message):
 
 
 class PageRequest(Message):
-    """The engine's open cases of one tenant, by number."""
+    """Asks for a page of the engine's open cases of one tenant, by number."""
 
     tenant_id: int
     specification_id: int = 0  # 0 for all
@@ -119,7 +119,7 @@ class Watching(Message):
 
 
 class Notice(Message):
-    """A hint that follows a commit. It can be lost, so nothing may depend on it alone."""
+    """Tells of new free items or a new state. It can be lost, so nothing may depend on it alone."""
 
     tenant_id: int
     number: int
@@ -129,7 +129,7 @@ class Notice(Message):
 
 
 class Deliver(Message):
-    """Send these to their destination, in order, stopping at the first that fails."""
+    """Send these events to their destination, in order, stopping at the first that fails."""
 
     tenant_id: int
     revision: int

@@ -1,4 +1,4 @@
-"""How long others have been silent, counted only while the one who judges could have heard them."""
+"""Measures how long peers have been silent, counting only time in which they could be heard."""
 
 from collections.abc import Hashable, Iterable
 from time import monotonic
@@ -6,25 +6,25 @@ from typing import Generic, TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
 
-# A longer gap between looks means that the judge was held up, and so perhaps was everyone.
+# A longer gap between observations means that this process, and perhaps all, were held up.
 _LONGEST_STEP_SECONDS = 0.75
 
 
 class FailureDetector(Generic[Key]):
     def __init__(self) -> None:
         self._seconds: dict[Key, float] = {}
-        self._looked_at = monotonic()
+        self._observed_at = monotonic()
         self._grace = 0.0
 
     def look(self, silent: Iterable[Key]) -> dict[Key, float]:
-        """Given who is silent now, for how many seconds each has been seen to be."""
+        """Takes those who are silent now, and returns for how many seconds each has been."""
         now = monotonic()
-        step, self._looked_at = min(now - self._looked_at, _LONGEST_STEP_SECONDS), now
+        step, self._observed_at = min(now - self._observed_at, _LONGEST_STEP_SECONDS), now
         if self._grace > 0:
             self._grace, step = self._grace - step, 0.0
         self._seconds = {key: self._seconds.get(key, -step) + step for key in silent}
         return self._seconds
 
-    def excuse(self, seconds: float) -> None:
-        """After an outage of the database, in which nobody could have been heard."""
+    def reset(self, seconds: float) -> None:
+        """Forgets all silence and counts none for `seconds`, as after a database outage."""
         self._seconds, self._grace = {}, seconds

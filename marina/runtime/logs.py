@@ -37,7 +37,7 @@ def _is_extra(field: str) -> bool:
 
 
 def _trace(error: BaseException) -> list[dict[str, object]]:
-    """Types and frames only: an exception's text may quote case data or a secret."""
+    """Lists an error's types and frames, not its text, which may quote case data or a secret."""
     frames = traceback.walk_tb(error.__traceback__)
     stack = [f"{frame.f_globals.get('__name__')}:{line}" for frame, line in frames]
     causes = list(error.exceptions) if isinstance(error, BaseExceptionGroup) else []

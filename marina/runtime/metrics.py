@@ -47,9 +47,9 @@ class MetricsRecorder:
     def count(self, tenant_id: int, seconds: float) -> None:
         self._unreported += 1
         self._latencies[bisect_left(LATENCY_BOUNDS, seconds)] += 1
-        tally = self._tenants.get(tenant_id) or self._tenants.setdefault(tenant_id, RequestCount())
-        tally.requests += 1
-        tally.seconds += seconds
+        count = self._tenants.get(tenant_id) or self._tenants.setdefault(tenant_id, RequestCount())
+        count.requests += 1
+        count.seconds += seconds
 
     def take_served(self) -> int:
         served, self._unreported = self._unreported, 0
@@ -64,15 +64,15 @@ class MetricsRecorder:
         failing: list[FailingDelivery],
         unreachable: Iterable[str] = (),
     ) -> Any:
-        """`Metrics`, ready to be stored as JSON."""
+        """Returns the `Metrics`, ready to be stored as JSON."""
         self._reported_at = time.monotonic()
         uptime = self._reported_at - self._started
         work = (self._latencies, self._tenants, backlog, failing)
-        figures = Metrics(uptime, time.process_time(), *work, _waited_seconds(), list(unreachable))
-        return msgspec.to_builtins(figures, str_keys=True)
+        metrics = Metrics(uptime, time.process_time(), *work, _waited_seconds(), list(unreachable))
+        return msgspec.to_builtins(metrics, str_keys=True)
 
 
 def _waited_seconds() -> float:
-    """How long the main thread has been ready to run without a processor. Only Linux tells."""
+    """Returns how long the main thread has waited for a processor. Only Linux tells."""
     schedule = Path("/proc/self/schedstat")
     return int(schedule.read_text().split()[1]) / 1e9 if schedule.exists() else 0.0

@@ -1,4 +1,4 @@
-"""A router holds a call through a failover or a database restart, instead of failing it."""
+"""Retries a call through a failover or a database restart, instead of failing it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
@@ -15,7 +15,7 @@ Result = TypeVar("Result")
 
 
 async def with_retries(attempt: Callable[[], Awaitable[Result]]) -> Result:
-    """Only for work that is safe to repeat."""
+    """Retries while the database or an engine is away. Only for work that is safe to repeat."""
     until, failures = 0.0, 0
     while True:
         try:
@@ -32,7 +32,7 @@ async def with_retries(attempt: Callable[[], Awaitable[Result]]) -> Result:
 
 @contextmanager
 def ignoring_refusals() -> Iterator[None]:
-    """But not an outage, which says nothing about what was asked."""
+    """Suppresses refusals, except an outage, which says nothing about what was asked."""
     try:
         yield
     except Refusal as refusal:

@@ -16,14 +16,14 @@ _settled_objects = 0
 
 
 def collect_seldom() -> None:
-    """Also speeds up imports, which make many objects and no garbage."""
+    """Makes garbage collection rare, which also speeds up imports."""
     gc.set_threshold(50_000, 20, 100)
     if _IS_GLIBC:  # each thread's own arena would keep up to 64 MB that no trim gives back
         _libc.mallopt(_M_ARENA_MAX, 1)
 
 
 def settle_garbage_collector() -> None:
-    """Call once all is imported. Default collections walk all of that, and double the p99."""
+    """Exempts all that is imported from collections, which would otherwise double the p99."""
     global _settled_objects
     gc.freeze()
     _settled_objects = sys.getallocatedblocks()

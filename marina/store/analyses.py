@@ -1,4 +1,4 @@
-"""Verdicts that have been reached before."""
+"""The stored soundness verdicts of specifications."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ from marina.store.tables import specifications
 
 
 def known_verdicts(connection: Connection, tenant_id: int, digest: str) -> list[tuple[int, Any]]:
-    """By position in a file with this content, the oldest first. Only the tenant's own count."""
+    """Lists the tenant's verdicts on files with this digest, by position, the oldest first."""
     table = specifications.c
     query = select(table.position, table.verdict).where(
         table.tenant_id == tenant_id, table.digest == digest, table.verdict.is_not(None)

@@ -72,7 +72,7 @@ class Writer:
         self._write(header)
 
     def add(self, name: str, columns: list[str], rows: Iterable[Sequence[Any]]) -> Iterator[int]:
-        """Yields the number of rows in each frame that it has written."""
+        """Writes a table's rows, and yields the number of rows in each frame."""
         name, columns = str(name), list(map(str, columns))  # SQLAlchemy has its own kind of str
         for frame in _in_frames(rows):
             self._write(Rows(name, columns, frame))
@@ -102,7 +102,7 @@ def _in_frames(rows: Iterable[Sequence[Any]]) -> Iterator[list[Raw]]:
 
 
 class Reader:
-    """Iterating ends well only if the whole archive was sound."""
+    """Reads an archive's frames. Iterating raises, at the latest at the end, if it is damaged."""
 
     def __init__(self, file: IO[bytes], kind: Kind) -> None:
         file.seek(0)
@@ -148,7 +148,7 @@ class Reader:
 
 
 def records_of(frame: Rows, target: TableClause | None) -> list[Record]:
-    """Each value has its column's type, which SQLite would not insist on."""
+    """Decodes a frame's rows and checks each value's type, which SQLite would not do."""
     if target is None or not set(frame.columns) <= set(target.c.keys()):
         raise too_new(f'a table "{frame.table}" of another shape')
     shape: Any = tuple(_type_of(target.c[name]) for name in frame.columns)

@@ -17,7 +17,7 @@ from sqlalchemy import (
     update,
 )
 
-from marina.store.schema import DatabaseNow, key, metadata, number, words
+from marina.store.schema import DatabaseNow, key, metadata, number, string
 from marina.store.storage import add_bytes, measure, take_room
 
 LAUNCHING = -1  # in place of a case's number: the launch may have happened, so the file is kept
@@ -29,8 +29,8 @@ attachments = Table(
     key("tenant_id"),
     key("id"),  # random, and within what JSON numbers can hold
     number("number"),  # 0 while the case is not yet launched
-    words("person"),
-    words("name"),
+    string("person"),
+    string("name"),
     number("size"),
     number("added_at"),
     Column("content", LargeBinary, nullable=False),
@@ -46,7 +46,7 @@ class Attachment(Struct, frozen=True):
 
 
 def add_attachment(connection: Connection, tenant_id: int, file: Attachment, room: int) -> int:
-    """Gives its id, or 0 if the person's files in that case would take more than `room`."""
+    """Stores a file and returns its id; 0 if the person's files in the case would pass `room`."""
     mine = attachments.c.tenant_id == tenant_id
     abandoned = (attachments.c.number == 0, attachments.c.added_at < DatabaseNow() - _UNLAUNCHED_MS)
     if freed := measure(connection, attachments, mine, *abandoned):

@@ -1,4 +1,4 @@
-"""What operators have done. It has no `tenant_id`, so that it outlives the tenants it names."""
+"""The operators' audit log. It has no `tenant_id`, so that it outlives the tenants it names."""
 
 from typing import Any
 
@@ -6,16 +6,16 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import JSON, Column, Connection, Index, Table, insert, select
 
-from marina.store.schema import DatabaseNow, identity, metadata, number, words
+from marina.store.schema import DatabaseNow, identity, metadata, number, string
 
 audit = Table(
     "audit",
     metadata,
     identity(),
     number("at"),
-    words("actor"),
-    words("action"),
-    words("subject"),
+    string("actor"),
+    string("action"),
+    string("subject"),
     Column("details", JSON, nullable=False),
     Index("audit_by_subject", "subject", "id"),
     sqlite_autoincrement=True,
@@ -39,7 +39,7 @@ def record_audit_entry(connection: Connection, audit_entry: AuditEntry) -> None:
 def list_audit_entries(
     connection: Connection, subject: str, before: int, limit: int
 ) -> list[AuditEntry]:
-    """The newest first."""
+    """Lists a page of the log, the newest first."""
     query = select(audit).order_by(audit.c.id.desc()).limit(limit)
     if subject:
         query = query.where(audit.c.subject == subject)

@@ -24,7 +24,7 @@ def _addresses(
 
 
 def held_by(connection: Connection, engine_id: int, holder: str) -> list[tuple[Address, int]]:
-    """Each case with its specification."""
+    """Lists the engine's cases in which `holder` has an item, each with its specification."""
     of_any_tenant = items.c.tenant_id.in_(select(tenants.c.id))
     query = _cases_on(engine_id).where(of_any_tenant, _TAKEN, items.c.holder == holder)
     return _addresses(connection, query)
@@ -33,7 +33,7 @@ def held_by(connection: Connection, engine_id: int, holder: str) -> list[tuple[A
 def idle_tasks(
     connection: Connection, engine_id: int, tenant_ids: list[int] | None
 ) -> list[tuple[int, int, str, str]]:
-    """Tenant, specification, net and task of free items, in files that may have automated tasks."""
+    """Lists tenant, specification, net and task of free items that may be automated."""
     in_use = select(admissions.c.specification_id).where(admissions.c.open_cases > 0)
     files = select(specifications.c.id, specifications.c.tenant_id).where(
         specifications.c.id.in_(in_use), specifications.c.document.contains("automated")

@@ -62,7 +62,7 @@ def is_transient(table: Table) -> bool:
 
 
 def streamed(connection: Connection, query: Select[*tuple[Any, ...]]) -> Iterable[Sequence[Any]]:
-    """In bounded memory, although a row may be an attachment of many megabytes."""
+    """Yields a query's rows in bounded memory, although one row may take many megabytes."""
     sized = [one for one in query.selected_columns if isinstance(one.type, LargeBinary | String)]
     longest = [func.max(func.length(one)) for one in sized]
     sizes = (
@@ -82,7 +82,7 @@ def _stored_tables(connection: Connection) -> dict[str, Table]:
 def write_backup(
     connection: Connection, file: IO[bytes], header: Header, progress: Callable[[int, int], None]
 ) -> int:
-    """Run it as a snapshot. `progress` gets the rows done and in all."""
+    """Writes all tables, and must run as a snapshot. `progress` gets the rows done and in all."""
     writer = Writer(file, header)
     ours = all_tables().tables  # the database may hold another program's tables too
     tables = [table for name, table in _stored_tables(connection).items() if name in ours]
@@ -95,7 +95,7 @@ def write_backup(
 
 
 def restore_backup(connection: Connection, reader: Reader, progress: Callable[[], None]) -> int:
-    """Into an empty database, in one transaction. Gives the number of rows."""
+    """Restores into an empty database, in one transaction. Returns the number of rows."""
     lift_time_limits(connection)
     check_schema(connection, reader.header)
     if applied_revisions(connection):
@@ -127,7 +127,7 @@ def _continue_ids(connection: Connection, table: Table) -> None:
 
 
 def _forget_processes(connection: Connection) -> None:
-    """They may still run, under the same key, and the copy must not find them."""
+    """Clears the original's engines and routers, which may still run under the same key."""
     gone = {"node": "", "address": "", "pid": 0, "heartbeat_at": 0, "figures": null()}
     connection.execute(update(engines).values(gone))
     working = update(engines).where(engines.c.state == State.SERVING)

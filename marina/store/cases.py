@@ -85,7 +85,7 @@ def locate_case(connection: Connection, tenant_id: int, number: int) -> Place | 
 
 
 def _with_parts(chosen: Select[*tuple[Any, ...]], large_too: bool) -> Select[*tuple[Any, ...]]:
-    """One statement, so that no commit comes between a case's head and its other parts."""
+    """Joins cases to their parts in one statement, so that no commit comes between them."""
     is_large = false() if large_too else _PARTS_BYTES > LARGE_CASE_BYTES
     flags = (IS_SET_ASIDE.label("is_set_aside"), is_large.label("is_large"))
     # With a limit, the database works these out once and not for each part.
@@ -133,7 +133,7 @@ def _open_on(scope: Scope, limit: int) -> Select[*tuple[Any, ...]]:
 def list_open_cases(
     connection: Connection, scope: Scope, limit: int
 ) -> list[tuple[int, int, str, int]]:
-    """Number, specification, state and start."""
+    """Lists the number, specification, state and start of a page of open cases."""
     columns = (cases.c.number, cases.c.specification_id, cases.c.state, cases.c.started_at)
     return [
         tuple(row) for row in connection.execute(_open_on(scope, limit).with_only_columns(*columns))
@@ -143,7 +143,7 @@ def list_open_cases(
 def read_open_cases(
     connection: Connection, scope: Scope, limit: int, most_bytes: int
 ) -> tuple[list[StoredCase], bool]:
-    """A page, cut short where its cases are large, and whether more may follow."""
+    """Reads a page of cases within `most_bytes`, and says whether more may follow."""
     size = func.length(cases.c.head) + _PARTS_BYTES
     sizes = connection.scalars(_open_on(scope, limit).with_only_columns(size)).all()
     fitting = bisect_right(list(accumulate(sizes)), most_bytes)
@@ -170,7 +170,7 @@ def next_alarms(
 
 
 def unreported_deadlocks(connection: Connection, engine_id: int, limit: int) -> list[Address]:
-    """Deadlocked cases with no incident, as 0.1.0 stored them."""
+    """Lists deadlocked cases that have no incident, as 0.1.0 stored them."""
     query = select(cases.c.tenant_id, cases.c.number, cases.c.local_id).where(
         cases.c.tenant_id.in_(select(tenants.c.id).where(tenants.c.state != TenantState.REMOVED)),
         cases.c.state == CaseState.DEADLOCKED.value,
@@ -183,7 +183,7 @@ def unreported_deadlocks(connection: Connection, engine_id: int, limit: int) -> 
 def cases_to_move(
     connection: Connection, engine_id: int, tenant_id: int, limit: int
 ) -> list[Address]:
-    """Open cases first, then those that have ended with events still to deliver."""
+    """Lists open cases or, if there are none, ended ones with events still to deliver."""
     here = select(cases.c.tenant_id, cases.c.number, cases.c.local_id).limit(limit)
     here = here.where(cases.c.engine_id == engine_id)
     if tenant_id:
@@ -193,7 +193,7 @@ def cases_to_move(
     return [Address(*row) for row in rows]
 
 
-def holds_nothing(connection: Connection, engine_id: int) -> bool:
+def is_engine_empty(connection: Connection, engine_id: int) -> bool:
     here = cases.c.engine_id == engine_id
     owes = exists().select_from(outbox.join(cases, of_case(outbox))).where(here)
     return not connection.scalar(select(exists().where(here, IS_OPEN) | owes))
@@ -202,7 +202,7 @@ def holds_nothing(connection: Connection, engine_id: int) -> bool:
 def move_cases(
     connection: Connection, source: int, epoch: int, target: int, moving: list[Address]
 ) -> bool:
-    """Under both engines' row locks, so that neither epoch changes meanwhile."""
+    """Reassigns cases under both engines' row locks. False if the target is not serving."""
     connection.execute(update(deployment).values(placement=deployment.c.placement + 1))
     both = select(engines).where(engines.c.id.in_((source, target))).order_by("id")
     rows = {row.id: row for row in connection.execute(both.with_for_update())}

@@ -24,7 +24,7 @@ from sqlalchemy import (
 )
 
 from marina.store.attachments import attachments
-from marina.store.schema import DatabaseNow, key, metadata, number, words
+from marina.store.schema import DatabaseNow, key, metadata, number, string
 from marina.store.storage import take_room
 from marina.store.tables import cases
 
@@ -35,13 +35,13 @@ checkouts = Table(
     key("id"),  # random
     number("number"),
     number("specification_id"),
-    words("person"),  # empty for an API key
-    words("taker"),
-    words("net"),
+    string("person"),  # empty for an API key
+    string("taker"),
+    string("net"),
     Column("tasks", JSON, nullable=False),
     number("created_at"),
     number("expires_at"),
-    words("state"),
+    string("state"),
     number("ended_at"),
     Column("bundle", LargeBinary, nullable=False),  # empty until the tasks are reserved
     Index("checkouts_by_case", "tenant_id", "number"),
@@ -56,7 +56,7 @@ checkout_returns = Table(
     Column("digest", Text, primary_key=True),
     number("number"),
     number("at"),
-    words("refusal"),  # empty for the work that took effect
+    string("refusal"),  # empty for the work that took effect
     Column("replay", LargeBinary, nullable=False),
     Index("checkout_returns_by_case", "tenant_id", "number"),
 )
@@ -136,7 +136,7 @@ def list_checkouts(
     before: tuple[int, int] | None,
     limit: int,
 ) -> list[Checkout]:
-    """The newest first."""
+    """Lists a page of check-outs, the newest first."""
     query = _selected().where(checkouts.c.tenant_id == tenant_id)
     if person is not None:
         query = query.where(checkouts.c.person == person)
@@ -165,7 +165,7 @@ def _lock(connection: Connection, tenant_id: int, checkout: int) -> None:
 
 
 def record_return(connection: Connection, tenant_id: int, checkout: Checkout, made: Return) -> None:
-    """The same work again replaces its earlier refusal, but never its having taken effect."""
+    """Records returned work. It replaces an earlier refusal of the same work, never a success."""
     _lock(connection, tenant_id, checkout.id)
     table = checkout_returns.c
     same = (
@@ -195,7 +195,7 @@ def add_returned_files(
     checkout: Checkout,
     files: Mapping[int, tuple[str, bytes]],
 ) -> None:
-    """Under the ids that the data names them by. An id that is taken keeps its file."""
+    """Stores files under the ids that the case data uses. An id that is taken keeps its file."""
     _lock(connection, tenant_id, checkout.id)
     owner = {"tenant_id": tenant_id, "number": checkout.number, "person": checkout.person}
     known = select(attachments.c.id).where(attachments.c.tenant_id == tenant_id)

@@ -19,7 +19,7 @@ from sqlalchemy import (
 )
 
 from marina.store.cases import of_case
-from marina.store.schema import key, metadata, number, words
+from marina.store.schema import key, metadata, number, string
 from marina.store.tables import cases, partial_index
 
 children = Table(
@@ -28,11 +28,11 @@ children = Table(
     key("tenant_id"),
     key("number"),
     number("parent"),
-    words("item"),
+    string("item"),
     number("started_at"),
-    words("codelet"),
-    words("state"),
-    words("queue"),
+    string("codelet"),
+    string("state"),
+    string("queue"),
     number("room"),
     number("root"),
     number("depth"),
@@ -66,8 +66,8 @@ class Child(Struct, kw_only=True):
     position: int = 0  # how many that family had launched by then
 
 
-def take_turns(connection: Connection, tenant_id: int, subject: str) -> None:
-    """Until the transaction ends. On SQLite all writers take turns anyway."""
+def advisory_lock(connection: Connection, tenant_id: int, subject: str) -> None:
+    """Locks a subject until the transaction ends. SQLite has one writer, and needs no lock."""
     if connection.dialect.name == "postgresql":
         lock = func.pg_advisory_xact_lock(func.hashtextextended(subject, tenant_id))
         connection.execute(select(lock))
@@ -87,13 +87,13 @@ def find_child(connection: Connection, tenant_id: int, child: int) -> Child | No
 
 
 def child_of(connection: Connection, tenant_id: int, parent: int, item: str) -> Child | None:
-    """That of the item's latest attempt."""
+    """Finds the child case of the item's latest attempt."""
     theirs = (children.c.tenant_id == tenant_id, children.c.parent == parent)
     return next(reversed(_children(connection, *theirs, children.c.item == item)), None)
 
 
 def next_in_family(connection: Connection, tenant_id: int, parent: int) -> tuple[int, int, int]:
-    """The root, depth and position of a case that this one launches now."""
+    """Returns the root, depth and position of a case that this one launches now."""
     above = find_child(connection, tenant_id, parent)
     if above is None:
         root, depth = parent, 0
@@ -105,8 +105,8 @@ def next_in_family(connection: Connection, tenant_id: int, parent: int) -> tuple
 
 
 def add_child(connection: Connection, tenant_id: int, child: Child) -> Child:
-    """Gives the one that a repeated delivery has added meanwhile, if there is one."""
-    take_turns(connection, tenant_id, f"{child.parent}{child.item}")
+    """Adds a child case, or returns the one that a repeated delivery has added meanwhile."""
+    advisory_lock(connection, tenant_id, f"{child.parent}{child.item}")
     present = child_of(connection, tenant_id, child.parent, child.item)
     if present and present.started_at >= child.started_at:
         return present
@@ -132,7 +132,7 @@ def advance_child(
 
 def admit_children(connection: Connection, tenant_id: int, queue: str, room: int) -> list[Child]:
     """Fills the queue's room, oldest first. Gives all that are admitted but not yet launched."""
-    take_turns(connection, tenant_id, queue)
+    advisory_lock(connection, tenant_id, queue)
     queued = (children.c.tenant_id == tenant_id, children.c.queue == queue, _QUEUED)
     taking_room = children.c.state.in_((Stage.ADMITTED, Stage.LAUNCHED))
     taken = connection.execute(select(func.count()).where(*queued, taking_room)).scalar_one()
@@ -145,7 +145,7 @@ def admit_children(connection: Connection, tenant_id: int, queue: str, room: int
 def launched_children(
     connection: Connection, tenant_id: int, parent: int, limit: int
 ) -> list[tuple[int, str, str]]:
-    """Number, codelet and item."""
+    """Lists the number, codelet and item of each case that the parent has launched."""
     query = select(children.c.number, children.c.codelet, children.c.item)
     query = query.join(cases, of_case(children)).order_by(children.c.number).limit(limit)
     theirs = (children.c.tenant_id == tenant_id, children.c.parent == parent)

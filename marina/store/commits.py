@@ -78,8 +78,8 @@ PUT_PART, DROP_PART = _put(tables.case_parts), _delete(tables.case_parts)
 PUT_ITEM, DROP_ITEM = _put(tables.items), _delete(tables.items)
 PUT_OFFER, DROP_OFFER = _put(tables.offers), _delete(tables.offers)
 PUT_INCIDENT, DROP_INCIDENT = _put(tables.incidents), _delete(tables.incidents)
-OWE = _insert(tables.outbox, "NOTHING")
-PUT_OWED, DROP_OWED = _put(tables.outbox), _delete(tables.outbox)
+ADD_OUTBOX = _insert(tables.outbox, "NOTHING")
+PUT_OUTBOX, DROP_OUTBOX = _put(tables.outbox), _delete(tables.outbox)
 COUNT_CASES = _insert(
     tables.admissions,
     "UPDATE SET open_cases = admissions.open_cases + excluded.open_cases,"
@@ -102,7 +102,16 @@ STATEMENTS = (
         PUT_ITEM,
         DROP_ITEM,
     ),
-    *(PUT_OFFER, DROP_OFFER, PUT_INCIDENT, DROP_INCIDENT, OWE, PUT_OWED, DROP_OWED, COUNT_CASES),
+    *(
+        PUT_OFFER,
+        DROP_OFFER,
+        PUT_INCIDENT,
+        DROP_INCIDENT,
+        ADD_OUTBOX,
+        PUT_OUTBOX,
+        DROP_OUTBOX,
+        COUNT_CASES,
+    ),
 )
 
 
@@ -119,10 +128,12 @@ def merge(groups: Iterable[Iterable[Write]]) -> Batch:
             elif statement is COUNT_CASES:
                 opened, launched = counts.get(row[:2], (0, 0))
                 counts[row[:2]] = (opened + row[2], launched + row[3])
-            elif statement is not OWE:
+            elif statement is not ADD_OUTBOX:
                 latest[statement.table, row[: statement.key_length]] = write
-            elif (earlier := latest.setdefault((OWE.table, row[:3]), write))[0] is DROP_OWED:
-                latest[OWE.table, earlier[1]] = (PUT_OWED, row)
+            elif (earlier := latest.setdefault((ADD_OUTBOX.table, row[:3]), write))[
+                0
+            ] is DROP_OUTBOX:
+                latest[ADD_OUTBOX.table, earlier[1]] = (PUT_OUTBOX, row)
     for statement, row in latest.values():
         batch[statement].append(row)
     # Sorted, so that engines lock these rows in one order and cannot deadlock.

@@ -66,7 +66,7 @@ def add_handle(connection: Connection, tenant_id: int, handle: str, name: str, u
 
 
 def renew_handle(connection: Connection, tenant_id: int, handle: str, until: int) -> str | None:
-    """The name that a live handle was given to."""
+    """Extends a live session handle, and returns the name that it was given to."""
     name: str | None = connection.scalar(
         update(handles)
         .where(handles.c.tenant_id == tenant_id, handles.c.digest == token_digest(handle))
@@ -95,7 +95,7 @@ def end_handles_of(connection: Connection, tenant_id: int, name: str) -> None:
 def add_api_key(
     connection: Connection, tenant_id: int, name: str, read_only: bool = False
 ) -> tuple[ApiKey, str]:
-    """The key's record, and the key itself, which is not kept."""
+    """Creates an API key. Returns its record and the key itself, which is not stored."""
     secret = f"{API_KEY_PREFIX}{secrets.token_urlsafe(32)}"
     row = insert(api_keys).values(
         tenant_id=tenant_id,

@@ -26,7 +26,7 @@ def set_aside(connection: Connection, tenant_id: int, number: int, reason: str, 
 
 
 def take_back(connection: Connection, tenant_id: int, number: int, state: str, due: int) -> None:
-    """For a case that someone has repaired."""
+    """Restores the state of a case whose snapshot has been repaired."""
     damaged = update(cases).where(of_this_case(cases, tenant_id, number), cases.c.state == DAMAGED)
     connection.execute(damaged.values(state=state, due=due))
     connection.execute(
@@ -37,7 +37,7 @@ def take_back(connection: Connection, tenant_id: int, number: int, state: str, d
 
 
 def cancel(connection: Connection, tenant_id: int, number: int, at: int) -> None:
-    """Its snapshot stays, for whoever wants to look at it."""
+    """Cancels a damaged case. Its snapshot stays, for inspection."""
     specification_id = connection.scalar(
         update(cases)
         .where(of_this_case(cases, tenant_id, number), cases.c.state == DAMAGED)

@@ -52,25 +52,25 @@ class Database(ABC):
     async def read(
         self, query: Query[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
-        """Each statement may see a later state than the one before."""
+        """Runs a query that only reads. Each statement may see a later state than the last."""
         return await self._run(lambda c: query(c, *args, **kwargs), writes=False, atomic=False)
 
     async def snapshot(
         self, query: Query[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
-        """All statements see one state."""
+        """Runs a query that only reads, and whose statements all see one state."""
         return await self._run(lambda c: query(c, *args, **kwargs), writes=False, atomic=True)
 
     async def write(
         self, query: Query[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
-        """One durable transaction."""
+        """Runs a query as one durable transaction."""
         return await self._run(lambda c: query(c, *args, **kwargs), writes=True, atomic=True)
 
     async def write_statement(
         self, query: Query[Arguments, Result], *args: Arguments.args, **kwargs: Arguments.kwargs
     ) -> Result:
-        """For a query of one statement. On PostgreSQL a frozen caller then holds no lock."""
+        """Runs a write of one statement. On PostgreSQL a frozen caller then holds no lock."""
         return await self._run(lambda c: query(c, *args, **kwargs), writes=True, atomic=False)
 
     @abstractmethod
@@ -80,7 +80,7 @@ class Database(ABC):
 
     @abstractmethod
     async def channel(self, engine_id: int, epoch: int) -> CommitChannel:
-        """A connection of its own for one engine's commits."""
+        """Opens a connection of its own for one engine's commits."""
 
     @abstractmethod
     async def close(self) -> None: ...

@@ -48,7 +48,7 @@ def list_destinations(connection: Connection, tenant_id: int) -> list[Destinatio
 
 
 def put_destination(connection: Connection, tenant_id: int, destination: Destination) -> int:
-    """One of the same kind and name is replaced, and leaves its undelivered events to this one."""
+    """Adds a destination, or updates that of the same kind and name, which keeps its outbox."""
     fields = msgspec.structs.asdict(destination)
     del fields["id"], fields["created_at"]
     present = list_destinations(connection, tenant_id)
@@ -66,13 +66,13 @@ def put_destination(connection: Connection, tenant_id: int, destination: Destina
 
 
 def remove_destination(connection: Connection, tenant_id: int, destination_id: int) -> bool:
-    """What it is still owed goes when the engines notice: they may be writing it right now."""
+    """Deletes a destination. Engines delete its outbox rows, since they may be writing them."""
     mine = (destinations.c.tenant_id == tenant_id, destinations.c.id == destination_id)
     return connection.execute(delete(destinations).where(*mine)).rowcount > 0
 
 
 def disable_destination(connection: Connection, tenant_id: int, gone: Destination) -> bool:
-    """Whether this call disabled it. One that has got another URL meanwhile is left alone."""
+    """Disables a destination, unless its URL has changed meanwhile. Returns whether it did."""
     this = update(destinations).where(
         destinations.c.tenant_id == tenant_id,
         destinations.c.id == gone.id,
@@ -87,7 +87,7 @@ def count_dropped_cases(connection: Connection, destination_id: int, count: int)
     connection.execute(this.values(dropped_cases=destinations.c.dropped_cases + count))
 
 
-def forget_owed(connection: Connection, tenant_id: int, destination_id: int) -> None:
+def delete_outbox_rows(connection: Connection, tenant_id: int, destination_id: int) -> None:
     connection.execute(
         delete(outbox).where(
             outbox.c.tenant_id == tenant_id, outbox.c.destination_id == destination_id

@@ -4,7 +4,7 @@ from msgspec import Struct, structs
 from sqlalchemy import Column, Connection, Index, Table, Text, delete, exists, select
 from sqlalchemy.dialects import postgresql, sqlite
 
-from marina.store.schema import key, metadata, number, words
+from marina.store.schema import key, metadata, number, string
 from marina.store.tables import items
 
 drafts = Table(
@@ -14,9 +14,9 @@ drafts = Table(
     key("number"),
     key("serial"),
     Column("holder", Text, primary_key=True),
-    words("title"),
+    string("title"),
     number("saved_at"),
-    words("content"),
+    string("content"),
     Index("drafts_by_holder", "tenant_id", "holder", "saved_at"),
 )
 
@@ -54,8 +54,8 @@ def delete_draft(
     )
 
 
-def left_drafts(connection: Connection, tenant_id: int, holder: str, limit: int) -> list[Draft]:
-    """The newest whose items the person no longer holds, without their content."""
+def orphaned_drafts(connection: Connection, tenant_id: int, holder: str, limit: int) -> list[Draft]:
+    """Lists the newest drafts whose items the person no longer holds, without their content."""
     same = (items.c[name] == drafts.c[name] for name in ("tenant_id", "number", "serial", "holder"))
     query = select(*(drafts.c[name] for name in Draft.__struct_fields__[:-1]))
     query = query.filter_by(tenant_id=tenant_id, holder=holder).where(~exists().where(*same))

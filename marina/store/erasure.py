@@ -23,12 +23,12 @@ def tenant_tables() -> list[Table]:
 
 
 def case_tables() -> list[Table]:
-    """Offers cannot be found by case, and a finished case has none."""
+    """The tables with rows per case, except offers: a finished case has none."""
     return [table for table in tenant_tables() if "number" in table.c and table is not offers]
 
 
 def erasable_tables() -> list[Table]:
-    """Closed admissions stay, to bar a late launch."""
+    """The tables to empty for a removed tenant. Closed admissions stay, to bar a late launch."""
     return [table for table in tenant_tables() if table is not admissions]
 
 
@@ -52,7 +52,7 @@ def mark_removed(connection: Connection, tenant_id: int) -> int:
 
 
 def erase_cases(connection: Connection, tenant_id: int, after: int, limit: int) -> int:
-    """The next cases with their rows. Gives the last one's number, or 0 if there was none."""
+    """Deletes the next cases with their rows. Returns the last number, or 0 if there was none."""
     following = select(cases.c.number).where(cases.c.tenant_id == tenant_id, cases.c.number > after)
     numbers = list(connection.scalars(following.order_by(cases.c.number).limit(limit)))
     advance_job(connection, tenant_id, Stage.REMOVING, len(numbers))
@@ -61,7 +61,7 @@ def erase_cases(connection: Connection, tenant_id: int, after: int, limit: int) 
 
 
 def erase_rows(connection: Connection, table: Table, tenant_id: int, after: Key, limit: int) -> Key:
-    """Gives the last key that it deleted, or () if there was none."""
+    """Deletes a tenant's next rows of a table. Returns the last key, or () if there was none."""
     key = tuple_(*table.primary_key)
     rest = [table.c.tenant_id == tenant_id, *([key > after] if after else [])]
     following = select(*table.primary_key).where(*rest).order_by(*table.primary_key)
@@ -73,14 +73,14 @@ def erase_rows(connection: Connection, table: Table, tenant_id: int, after: Key,
 
 
 def recount_engines(connection: Connection) -> None:
-    """An engine counts its open cases anew when it hears of arrivals."""
+    """Makes every engine count its open cases again, by telling it of arrivals."""
     for engine_id in connection.scalars(select(engines.c.id).order_by("id")).all():
         this = update(engines).where(engines.c.id == engine_id)
         connection.execute(this.values(arrivals=engines.c.arrivals + 1))
 
 
 def resume_late_writes(connection: Connection) -> None:
-    """An engine that was frozen during a removal may have committed one more step since."""
+    """Restarts the removal of a tenant for which a frozen engine has since committed a step."""
     late = select(tenants.c.id).where(
         tenants.c.state == TenantState.REMOVED,
         exists().where(steps.c.tenant_id == tenants.c.id),
@@ -91,7 +91,7 @@ def resume_late_writes(connection: Connection) -> None:
 
 
 def list_retentions(connection: Connection) -> dict[int, int]:
-    """For how many days each tenant that has said so keeps its finished cases."""
+    """Returns the days for which finished cases are kept, for each tenant that has set them."""
     days = tenants.c.settings["keep_finished_days"]
     query = select(tenants.c.id, days).where(
         tenants.c.state != TenantState.REMOVED, ~exists().where(jobs.c.tenant == tenants.c.id)
@@ -109,7 +109,7 @@ def expired_cases(
     failing: Collection[int] = (),
     given_up_before: int = 0,
 ) -> list[Key]:
-    """The end and number of the next cases that ended in time and owe nobody an event.
+    """Lists the end and number of the next expired cases that have no undelivered events.
 
     What a case that ended before `given_up_before` owes the `failing` destinations does not count.
     """
@@ -127,8 +127,8 @@ def expired_cases(
     return [tuple(row) for row in connection.execute(query.order_by(*key).limit(limit))]
 
 
-def count_owing(connection: Connection, tenant_id: int, numbers: list[int]) -> Counter[int]:
-    """For each destination, how many of these cases owe it events."""
+def count_undelivered(connection: Connection, tenant_id: int, numbers: list[int]) -> Counter[int]:
+    """Counts, per destination, how many of these cases have undelivered events for it."""
     theirs = (outbox.c.tenant_id == tenant_id, outbox.c.number.in_(numbers))
     return Counter(connection.scalars(select(outbox.c.destination_id).where(*theirs)))
 

@@ -17,7 +17,7 @@ current_tenant: ContextVar[int] = ContextVar("current_tenant", default=0)
 
 
 class FairShareDatabase(Database):
-    """A tenant's further queries wait here, where they are in no other tenant's way."""
+    """Limits each tenant's concurrent queries. The rest wait here, in no other tenant's way."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

@@ -1,4 +1,4 @@
-"""The rows through which engines and routers find each other and show that they are alive."""
+"""The rows of engines and routers: addresses, states, epochs and heartbeats."""
 
 import asyncio
 from collections import Counter
@@ -78,8 +78,8 @@ def _present(table: Table, figures: bool) -> Select[*tuple[Any, ...]]:
     return select(*columns, silence).where(table.c.state != State.REMOVED).order_by("id")
 
 
-def _beat(table: Table) -> Update:
-    """Any further parameters are columns to set."""
+def _heartbeat(table: Table) -> Update:
+    """Builds the update for a heartbeat. Any further parameters are columns to set."""
     state = case((table.c.state == State.STARTING, State.SERVING), else_=table.c.state)
     requests = table.c.requests + bindparam("served")
     this = update(table).where(table.c.id == bindparam("member"))
@@ -87,9 +87,9 @@ def _beat(table: Table) -> Update:
 
 
 # Every process runs these several times a second, and building one costs more than running it.
-_BEAT_ROUTER = _beat(routers).returning(routers.c.state)
+_ROUTER_HEARTBEAT = _heartbeat(routers).returning(routers.c.state)
 _IS_HELD = (engines.c.epoch == bindparam("held"), engines.c.state != State.REMOVED)
-_BEAT_ENGINE = _beat(engines).where(*_IS_HELD).returning(engines.c.arrivals)
+_ENGINE_HEARTBEAT = _heartbeat(engines).where(*_IS_HELD).returning(engines.c.arrivals)
 _UNREACHABLE = select(routers.c.figures["unreachable"]).where(
     routers.c.state != State.REMOVED, routers.c.heartbeat_at > DatabaseNow() - 2 * ROUTER_LEASE_MS
 )
@@ -113,7 +113,7 @@ def set_engine_state(connection: Connection, engine_id: int, state: State) -> No
 
 
 def claim_engine(
-    connection: Connection, engine_id: int, holder: str, again: bool, whereabouts: dict[str, Any]
+    connection: Connection, engine_id: int, holder: str, again: bool, location: dict[str, Any]
 ) -> EpochClaim:
     """Take a new epoch, which waits for a commit under way and bars all later ones.
 
@@ -124,32 +124,32 @@ def claim_engine(
     this = engines.c.id == engine_id
     silence = (DatabaseNow() - engines.c.heartbeat_at).label("silent_ms")
     row = connection.execute(select(engines, silence).where(this).with_for_update()).one()
-    elsewhere = row.node not in ("", whereabouts["node"])
+    elsewhere = row.node not in ("", location["node"])
     if row.state == State.REMOVED or elsewhere or (again and row.holder != holder):
         raise StaleEpoch
     last_local = row.last_local + LOCAL_IDS_PER_EPOCH
     connection.execute(
         update(engines)
         .where(this)
-        .values(epoch=row.epoch + 1, holder=holder, last_local=last_local, **whereabouts)
+        .values(epoch=row.epoch + 1, holder=holder, last_local=last_local, **location)
     )
     wait_ms = min(ENGINE_LEASE_MS, max(0, ENGINE_LEASE_MS - row.silent_ms))
     return EpochClaim(row.epoch + 1, range(row.last_local + 1, last_local + 1), wait_ms)
 
 
-def beat_engine(
+def record_engine_heartbeat(
     connection: Connection, engine_id: int, epoch: int, served: int, report: dict[str, Any]
 ) -> int:
-    """Renew the lease. Gives how often cases have arrived."""
-    beat = {"member": engine_id, "held": epoch, "served": served}
-    row = connection.execute(_BEAT_ENGINE, beat | report).first()
+    """Renews an engine's lease. Returns how often cases have been moved to it."""
+    heartbeat = {"member": engine_id, "held": epoch, "served": served}
+    row = connection.execute(_ENGINE_HEARTBEAT, heartbeat | report).first()
     if row is None:
         raise StaleEpoch
     return int(row.arrivals)
 
 
 def check_epoch(connection: Connection, engine_id: int, epoch: int) -> int:
-    """What `beat_engine` gives, without writing."""
+    """Checks the epoch and returns what `record_engine_heartbeat` does, without writing."""
     query = select(engines.c.arrivals).where(engines.c.id == engine_id, *_IS_HELD)
     arrivals: int | None = connection.scalar(query, {"held": epoch})
     if arrivals is None:
@@ -158,13 +158,13 @@ def check_epoch(connection: Connection, engine_id: int, epoch: int) -> int:
 
 
 def release_engine(connection: Connection, engine_id: int, holder: str) -> None:
-    """For a holder that has stopped answering, so that its successor need not wait."""
+    """Ends the lease of a holder that has stopped answering, so its successor need not wait."""
     held = update(engines).where(engines.c.id == engine_id, engines.c.holder == holder)
     connection.execute(held.values(heartbeat_at=0))
 
 
 def release_dead_engine(connection: Connection, engine_id: int, address: str) -> None:
-    """The same, by one who has seen that the process at this address is gone."""
+    """Ends the lease of the process at this address, which the caller has seen to be gone."""
     held = update(engines).where(engines.c.id == engine_id, engines.c.address == address)
     connection.execute(held.values(heartbeat_at=0))
 
@@ -175,7 +175,7 @@ def read_placement(connection: Connection) -> int:
 
 
 def read_pins(connection: Connection) -> dict[int, frozenset[int]]:
-    """The engines of each tenant that is pinned."""
+    """Returns the engines of each tenant that is pinned."""
     pins = tenants.c.settings["engines"]
     query = select(tenants.c.id, pins).where(
         tenants.c.state != TenantState.REMOVED, func.json_array_length(pins) > 0
@@ -195,7 +195,7 @@ def list_routers(connection: Connection, figures: bool = False) -> list[RouterRe
 
 
 def unreachable_engines(connection: Connection) -> set[str]:
-    """The addresses of the engines that more than half of the live routers cannot reach."""
+    """Returns the addresses of the engines that most live routers cannot reach."""
     reports = connection.scalars(_UNREACHABLE).all()
     counts = Counter(address for report in reports for address in report or ())
     return {address for address, count in counts.items() if 2 * count > len(reports)}
@@ -211,15 +211,15 @@ def remove_routers_of(connection: Connection, node: str) -> None:
     connection.execute(update(routers).where(*present).values(state=State.REMOVED))
 
 
-def beat_router(
+def record_router_heartbeat(
     connection: Connection, router_id: int, served: int, report: dict[str, Any]
 ) -> State:
-    now = connection.scalar(_BEAT_ROUTER, {"member": router_id, "served": served} | report)
+    now = connection.scalar(_ROUTER_HEARTBEAT, {"member": router_id, "served": served} | report)
     return State(now or State.REMOVED)
 
 
 async def until_routers_have_seen(database: Database, revision: int) -> None:
-    """A router that does not say so in time has stopped serving from its caches."""
+    """Waits until each router has seen a revision, or has lost its lease and so its caches."""
     while await database.read(_routers_behind, revision):
         await asyncio.sleep(0.02)
 

@@ -19,7 +19,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
-from marina.store.schema import DatabaseNow, key, metadata, number, words
+from marina.store.schema import DatabaseNow, key, metadata, number, string
 
 KEPT_MS = 24 * 3600 * 1000
 
@@ -28,13 +28,13 @@ idempotency_keys = _keys = Table(
     metadata,
     key("tenant_id"),
     Column("digest", Text, primary_key=True),
-    words("request_hash"),
-    words("request_id"),  # what its commands are known by in `steps`
+    string("request_hash"),
+    string("request_id"),  # what its commands are known by in `steps`
     Column("case_numbers", JSON, nullable=False),  # for its launches
     number("created_at"),
     number("status"),  # 0 until it has a reply
     Column("reply", LargeBinary, nullable=False),
-    words("secret"),  # in place of a reply that holds one
+    string("secret"),  # in place of a reply that holds one
     Index("idempotency_keys_by_age", "created_at"),
 )
 
@@ -66,7 +66,7 @@ _SUCCEED = update(_keys).where(_THIS_KEY, ~_keys.c.status.between(200, 299))
 
 
 def claim_key(connection: Connection, tenant_id: int, digest: str, use: KeyUse) -> KeyUse:
-    """The key's first use, which is this one if the key is new or has expired."""
+    """Claims a key and returns its first use, which is this one if it is new or has expired."""
     row = {"tenant_id": tenant_id, "digest": digest} | msgspec.structs.asdict(use)
     while not connection.execute(_CLAIM[connection.dialect.name], row).all():
         if first := read_key(connection, tenant_id, digest):
@@ -82,7 +82,7 @@ def read_key(connection: Connection, tenant_id: int, digest: str) -> KeyUse | No
 def keep_reply(
     connection: Connection, tenant_id: int, digest: str, status: int, reply: bytes, secret: str
 ) -> bool:
-    """The first reply stays, unless it was a refusal and a concurrent repeat has succeeded."""
+    """Stores a key's first reply. Only a concurrent repeat's success replaces a refusal."""
     values = {"status": status, "reply": reply, "secret": secret}
     statement = _SUCCEED if status < 300 else _ANSWER
     return connection.execute(statement, {"tenant": tenant_id, "key": digest} | values).rowcount > 0
@@ -95,7 +95,7 @@ def delete_key(connection: Connection, tenant_id: int, digest: str) -> None:
 def replace_case_number(
     connection: Connection, tenant_id: int, digest: str, position: int, taken: int, fresh: int
 ) -> int:
-    """The number to go on with: `fresh`, unless a repeat has already chosen another."""
+    """Swaps a taken case number for `fresh`, unless a repeat has done so. Returns the new one."""
     this = {"tenant": tenant_id, "key": digest}
     numbers: list[int] = connection.execute(_READ.with_for_update(), this).one().case_numbers
     if numbers[position] == taken:

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection, Table, delete, insert, select, update
 
-from marina.store.schema import DatabaseNow, key, metadata, number, words
+from marina.store.schema import DatabaseNow, key, metadata, number, string
 from marina.store.tables import tenants
 
 # `tenant`, not `tenant_id`: a job is not its tenant's data.
@@ -14,7 +14,7 @@ jobs = Table(
     "jobs",
     metadata,
     key("tenant"),
-    words("stage"),
+    string("stage"),
     number("done"),
     number("total"),
     number("touched_at"),
@@ -44,7 +44,7 @@ def begin_job(connection: Connection, tenant_id: int, stage: Stage, total: int) 
 
 
 def advance_job(connection: Connection, tenant_id: int, stage: Stage, count: int) -> bool:
-    """Whether the job is still at that stage, which it then stays until the transaction ends."""
+    """Adds progress and locks the job. Returns whether it is still at that stage."""
     this = update(jobs).where(jobs.c.tenant == tenant_id, jobs.c.stage == stage)
     advanced = this.values(done=jobs.c.done + count, touched_at=DatabaseNow())
     return connection.execute(advanced).rowcount > 0

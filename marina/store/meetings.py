@@ -16,8 +16,8 @@ from sqlalchemy import (
     update,
 )
 
-from marina.store.child_cases import take_turns
-from marina.store.schema import key, metadata, number, words
+from marina.store.child_cases import advisory_lock
+from marina.store.schema import key, metadata, number, string
 
 _WAITING, _LEFT = "waiting", "left"
 
@@ -28,9 +28,9 @@ arrivals = Table(
     key("number"),
     Column("item", Text, primary_key=True),
     number("started_at"),
-    words("point"),  # a digest of its name, the key and the number of parties
-    words("meeting"),  # waiting, left, or the id of the item whose arrival completed it
-    words("data"),
+    string("point"),  # a digest of its name, the key and the number of parties
+    string("meeting"),  # waiting, left, or the id of the item whose arrival completed it
+    string("data"),
     Index("arrivals_by_point", "tenant_id", "point", "meeting"),
 )
 
@@ -63,8 +63,8 @@ def _read(connection: Connection, where: ColumnElement[bool]) -> list[Arrival]:
 def arrive(
     connection: Connection, tenant_id: int, arrival: Arrival, parties: int, gives_up: bool
 ) -> list[Arrival]:
-    """All parties of its meeting, if it has had one by now. It can be repeated."""
-    take_turns(connection, tenant_id, arrival.point)
+    """Records an arrival, and returns all parties once they have met. Safe to repeat."""
+    advisory_lock(connection, tenant_id, arrival.point)
     this = _this(tenant_id, arrival.number, arrival.item)
     earlier = next(iter(_read(connection, this)), None)
     if earlier and earlier.meeting not in (_WAITING, _LEFT):
@@ -86,10 +86,10 @@ def arrive(
 
 
 def leave(connection: Connection, tenant_id: int, case: int, item: str, before: int) -> None:
-    """Only an attempt that started before then, since the news may come twice."""
+    """Withdraws a waiting arrival, if it started by `before`: the event may come twice."""
     this = and_(_this(tenant_id, case, item), arrivals.c.started_at <= before)
     for point in connection.scalars(select(arrivals.c.point).where(this)).all():
-        take_turns(connection, tenant_id, point)
+        advisory_lock(connection, tenant_id, point)
         still_waiting = update(arrivals).where(this, arrivals.c.meeting == _WAITING)
         connection.execute(still_waiting.values(meeting=_LEFT, data=""))
 
@@ -97,7 +97,7 @@ def leave(connection: Connection, tenant_id: int, case: int, item: str, before: 
 def partners(
     connection: Connection, tenant_id: int, case: int, limit: int
 ) -> list[tuple[int, str]]:
-    """The cases that this one has met, each with this one's item."""
+    """Lists the cases that this one has met, each with this one's item."""
     mine, theirs = arrivals, arrivals.alias()
     together = (mine.c[name] == theirs.c[name] for name in ("tenant_id", "point", "meeting"))
     query = select(theirs.c.number, mine.c.item).join_from(mine, theirs, and_(*together))

@@ -19,7 +19,7 @@ _IN_EVERY_SCHEMA = {"deployment", "admissions", "case_parts"}
 
 
 def all_tables() -> MetaData:
-    """Tables stand beside the queries of their feature, so every module has to be imported."""
+    """Returns all tables, by importing every module: each stands beside its feature's queries."""
     for module in pkgutil.iter_modules(store.__path__):
         importlib.import_module(f"marina.store.{module.name}")
     return metadata
@@ -32,7 +32,7 @@ def alembic_config(connection: Connection) -> Config:
 
 
 def applied_revisions(connection: Connection) -> set[str]:
-    """None in a new database. One in which another program's tables are in the way is refused."""
+    """Returns the database's Alembic revisions. Refuses one with another program's tables."""
     present = set(inspect(connection).get_table_names())
     if present >= _IN_EVERY_SCHEMA:
         return set(MigrationContext.configure(connection).get_current_heads())

@@ -8,11 +8,11 @@ from msgspec import Struct
 from sqlalchemy import JSON, Column, Connection, Table, Text, delete, insert, or_, select, update
 
 from marina.core.refusals import Cause, Refusal
-from marina.store.schema import DatabaseNow, key, metadata, number, words
+from marina.store.schema import DatabaseNow, key, metadata, number, string
 from marina.store.secrets import Vault
 from marina.store.tenants import next_revision
 
-# A node beats every second, and so does the leading controller.
+# A node sends a heartbeat every second, and so does the leading controller.
 NODE_LEASE_MS = 2500
 CONTROLLER_LEASE_MS = 3000
 
@@ -21,7 +21,7 @@ nodes = Table(
     metadata,
     Column("name", Text, primary_key=True),
     Column("roles", JSON, nullable=False),
-    words("address"),
+    string("address"),
     number("pid"),
     number("cores"),
     number("engines"),
@@ -36,10 +36,10 @@ installation = Table(
     "installation",
     metadata,
     key("id"),
-    words("key_check"),
+    string("key_check"),
     Column("policy", JSON, nullable=False),
-    words("ray_cluster"),  # changes whenever Ray's head starts
-    words("controller"),
+    string("ray_cluster"),  # changes whenever Ray's head starts
+    string("controller"),
     number("controller_until"),
     info={"transient": True},
 )
@@ -80,7 +80,7 @@ class NodeRecord(Node, frozen=True):
 
 
 class Policy(Struct, frozen=True):
-    """What management is told, and every router has to follow."""
+    """The deployment's settings, which management is given and every router follows."""
 
     public_url: str = ""
     callback_networks: str = ""
@@ -92,9 +92,9 @@ class Installation(Struct, frozen=True):
     ray_cluster: str
 
 
-def found_installation(connection: Connection, vault: Vault) -> None:
+def initialise_installation(connection: Connection, vault: Vault) -> None:
     """Tie a new database to this key, or check that an old one is tied to it."""
-    next_revision(connection)  # one founder at a time
+    next_revision(connection)  # one node at a time
     if connection.scalar(select(installation.c.id)) is None:
         connection.execute(insert(installation).values(id=1, key_check=_check(vault), policy={}))
     check_key(connection, vault)
@@ -150,7 +150,7 @@ def list_nodes(connection: Connection) -> list[NodeRecord]:
 
 
 def beat_node(connection: Connection, node: Node) -> None:
-    """Also brings back a node that was forgotten while it was cut off."""
+    """Records a node's heartbeat, and adds its row again if it was deleted meanwhile."""
     values = msgspec.to_builtins(node) | {"heartbeat_at": DatabaseNow()}
     if not connection.execute(
         update(nodes).where(nodes.c.name == node.name).values(values)
@@ -166,5 +166,5 @@ def mark_stopped(connection: Connection, name: str) -> None:
     connection.execute(update(nodes).where(nodes.c.name == name).values(heartbeat_at=0))
 
 
-def forget_node(connection: Connection, name: str) -> None:
+def delete_node(connection: Connection, name: str) -> None:
     connection.execute(delete(nodes).where(nodes.c.name == name))

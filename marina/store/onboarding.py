@@ -1,4 +1,4 @@
-"""A new tenant, with all that it needs to begin."""
+"""Creates a tenant with its first API key and YAWL password."""
 
 from msgspec import Struct
 from sqlalchemy import Connection

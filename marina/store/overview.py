@@ -81,7 +81,7 @@ def case_rows(
     before: int,
     limit: int,
 ) -> Rows:
-    """The newest first. On an engine, only those that are open."""
+    """Lists a page of cases, the newest first. With an engine, only those open on it."""
     shown = ("number", "state", "engine_id", "local_id", "started_at", "ended_at")
     page = select(cases.c.number).where(cases.c.tenant_id == tenant_id)
     if engine_id:
@@ -138,7 +138,7 @@ def destination_rows(connection: Connection, ids: Collection[int]) -> Rows:
     return connection.execute(query).all()
 
 
-def count_owing_cases(connection: Connection, tenant_id: int) -> dict[int, int]:
-    """By destination."""
+def count_undelivered_cases(connection: Connection, tenant_id: int) -> dict[int, int]:
+    """Counts a tenant's cases with undelivered events, per destination."""
     query = select(outbox.c.destination_id, func.count()).where(outbox.c.tenant_id == tenant_id)
     return dict(connection.execute(query.group_by(outbox.c.destination_id)).all())

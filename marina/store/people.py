@@ -20,7 +20,7 @@ from sqlalchemy import (
     update,
 )
 
-from marina.store.schema import key, metadata, number, words
+from marina.store.schema import key, metadata, number, string
 
 Result = TypeVar("Result")
 
@@ -29,10 +29,10 @@ people = Table(
     metadata,
     key("tenant_id"),
     Column("id", Text, primary_key=True),
-    words("login"),
-    words("name"),
-    words("email"),
-    words("password"),
+    string("login"),
+    string("name"),
+    string("email"),
+    string("password"),
     Column("administrator", Boolean, nullable=False),
     Column("launches", Boolean, nullable=False),
     Column("units", JSON, nullable=False),
@@ -44,10 +44,10 @@ units = Table(
     metadata,
     key("tenant_id"),
     Column("id", Text, primary_key=True),
-    words("kind"),
-    words("name"),
-    words("parent"),
-    words("reports_to"),
+    string("kind"),
+    string("name"),
+    string("parent"),
+    string("reports_to"),
     Column("aliases", JSON, nullable=False),
 )
 
@@ -56,8 +56,8 @@ logins = Table(
     metadata,
     key("tenant_id"),
     Column("digest", Text, primary_key=True),
-    words("person"),
-    words("stamp"),
+    string("person"),
+    string("stamp"),
     number("expires_at"),
     info={"transient": True},
 )

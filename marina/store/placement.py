@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from sqlalchemy import Connection, exists, select, update
 
 from marina.core.refusals import Cause, Refusal
-from marina.store.cases import IS_OPEN, holds_nothing, of_case
+from marina.store.cases import IS_OPEN, is_engine_empty, of_case
 from marina.store.fleet import EngineRecord, State, list_engines, read_pins, set_engine_state
 from marina.store.tables import cases, engines, outbox, tenants
 from marina.store.tenants import next_revision
@@ -41,11 +41,14 @@ def drain_engine(connection: Connection, engine_id: int) -> None:
 
 
 def remove_drained_engine(connection: Connection, engine_id: int) -> bool:
-    """The row lock waits for a commit under way, and the new epoch bars a launch that is late."""
+    """Removes a draining engine if it is empty.
+
+    The row lock waits for a commit under way, and the new epoch bars a launch that is late.
+    """
     next_revision(connection)
     this = engines.c.id == engine_id
     state = connection.scalar(select(engines.c.state).where(this).with_for_update())
-    if state != State.DRAINING or not holds_nothing(connection, engine_id):
+    if state != State.DRAINING or not is_engine_empty(connection, engine_id):
         return False
     removed = update(engines).where(this).values(state=State.REMOVED, epoch=engines.c.epoch + 1)
     connection.execute(removed)
@@ -53,12 +56,12 @@ def remove_drained_engine(connection: Connection, engine_id: int) -> bool:
 
 
 def assign_engine(connection: Connection, engine_id: int, node: str) -> None:
-    """That node starts it, which ends the epoch of its last holder."""
+    """Assigns an engine to a node, which starts it and so ends its last holder's epoch."""
     connection.execute(update(engines).where(engines.c.id == engine_id).values(node=node))
 
 
 def tenants_on(connection: Connection, engine_id: int) -> set[int]:
-    """Those with open cases there, or with events that it still has to deliver."""
+    """Returns the tenants with open cases or undelivered events on an engine."""
     here = cases.c.engine_id == engine_id
     busy = select(tenants.c.id).where(
         exists().where(here, cases.c.tenant_id == tenants.c.id, IS_OPEN)

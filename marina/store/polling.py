@@ -1,4 +1,4 @@
-"""The loop of those who make what runs match the database."""
+"""The polling loop of supervisors and the controller, which outlasts database outages."""
 
 import asyncio
 import logging
@@ -6,20 +6,20 @@ from collections.abc import Awaitable, Callable
 
 from marina.store.database import DatabaseUnavailable
 
-_LOOK_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 _AFTER_FAULT_SECONDS = 2
 log = logging.getLogger(__name__)
 
 
-async def keep_looking(
-    look: Callable[[], Awaitable[None]], seconds: float, outage: Callable[[], None] = lambda: None
+async def poll_forever(
+    poll: Callable[[], Awaitable[None]], seconds: float, outage: Callable[[], None] = lambda: None
 ) -> None:
-    """Look every so many seconds, and call `outage` each time that the database was away."""
+    """Calls `poll` every `seconds`, and `outage` each time that the database is away."""
     away = False
     while True:
         try:
-            async with asyncio.timeout(_LOOK_SECONDS):
-                await look()
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                await poll()
             away = False
         except (DatabaseUnavailable, TimeoutError) as error:
             if not away:

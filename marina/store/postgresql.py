@@ -36,7 +36,7 @@ from marina.store.postgresql_keepalives import set_keepalives
 from marina.store.postgresql_url import CONNECT_SECONDS, read_url
 
 COMMIT_SECONDS = 10  # well within the time for which routers hold a call
-_TURN_SECONDS = 0.05
+_SLOT_WAIT_SECONDS = 0.05
 _FULL_SECONDS = 0.05
 
 _SESSION_SETTINGS = {
@@ -76,7 +76,7 @@ def _set(scope: str, settings: dict[str, str]) -> str:
 
 
 def _set_locally(settings: dict[str, str]) -> str:
-    """The same as one statement, which is all that SQLAlchemy sends at a time."""
+    """Builds one statement for a transaction's settings: SQLAlchemy sends one at a time."""
     calls = (f"set_config('{name}', '{value}', true)" for name, value in settings.items())
     return f"SELECT {', '.join(calls)}"
 
@@ -91,7 +91,7 @@ class _PoolerConnection(asyncpg.Connection):
 
 class Postgresql(Database):
     def __init__(self, url: str) -> None:
-        """In libpq's form, which may name several hosts. The one that is primary is used."""
+        """Takes a URL in libpq's form. Of several hosts, the primary is used."""
         self._options = read_url(url)
         self._expects_pooler = True  # the safe guess, until a connection has shown
         self._pool = create_async_engine(
@@ -104,7 +104,7 @@ class Postgresql(Database):
             hide_parameters=True,
         )
         self._kept = asyncio.Semaphore(KEPT_CONNECTIONS)
-        event.listen(self._pool.sync_engine, "checkout", _refuse_if_closed)
+        event.listen(self._pool.sync_engine, "checkout", _discard_if_closed)
 
     async def _connect(self, settings: dict[str, str]) -> "asyncpg.Connection":
         try:
@@ -122,7 +122,7 @@ class Postgresql(Database):
     async def _connect_as(
         self, for_pooler: bool, settings: dict[str, str]
     ) -> "asyncpg.Connection | None":
-        """None if `for_pooler` was the wrong guess."""
+        """Connects for a pooler or for a server. Returns None if that was the wrong guess."""
         seconds = self._options.connect_seconds
         connect = partial(
             asyncpg.connect,
@@ -134,7 +134,7 @@ class Postgresql(Database):
         connection = await connect_to_any(self._options, connect)
         try:
             set_keepalives(connection, self._options.keepalives)
-            if await _leads_to_pooler(connection, seconds) != for_pooler:
+            if await _is_pooler(connection, seconds) != for_pooler:
                 await connection.close(timeout=seconds)
                 return None
             if not for_pooler:
@@ -146,10 +146,10 @@ class Postgresql(Database):
             raise
 
     @asynccontextmanager
-    async def _turn(self) -> AsyncIterator[None]:
-        """A further connection costs as much as twenty queries, so first wait for a kept one."""
+    async def _connection_slot(self) -> AsyncIterator[None]:
+        """Waits briefly for a kept connection, since a new one costs as much as 20 queries."""
         try:
-            async with asyncio.timeout(_TURN_SECONDS if self._kept.locked() else None):
+            async with asyncio.timeout(_SLOT_WAIT_SECONDS if self._kept.locked() else None):
                 is_kept: bool = await self._kept.acquire()
         except TimeoutError:
             is_kept = False
@@ -159,12 +159,12 @@ class Postgresql(Database):
             if is_kept:
                 self._kept.release()
 
-    async def _on_a_connection(self, run: Callable[[Connection], Result]) -> Result:
-        """If the server takes no more connections, one of ours will be free in a moment."""
+    async def _run_pooled(self, run: Callable[[Connection], Result]) -> Result:
+        """Runs on a pooled connection, and retries while the server takes no more."""
         until = monotonic() + CONNECT_SECONDS
         while True:
             try:
-                async with self._turn(), self._pool.connect() as connection:
+                async with self._connection_slot(), self._pool.connect() as connection:
                     return await connection.run_sync(run)
             except DatabaseUnavailable as error:
                 is_full = isinstance(error.__cause__, asyncpg.TooManyConnectionsError)
@@ -190,7 +190,7 @@ class Postgresql(Database):
                 return query(connection)
 
         try:
-            return await self._on_a_connection(run)
+            return await self._run_pooled(run)
         except DBAPIError as error:
             state = getattr(error.orig, "sqlstate", None) or ""
             if error.connection_invalidated or state.startswith(_OUTAGES):
@@ -206,20 +206,20 @@ class Postgresql(Database):
         await self._pool.dispose()
 
 
-async def _leads_to_pooler(connection: "asyncpg.Connection", seconds: float) -> bool:
-    """A pooler greets its client with a process id of its own making."""
+async def _is_pooler(connection: "asyncpg.Connection", seconds: float) -> bool:
+    """Whether the peer is a pooler, which reports a process id of its own making."""
     same = f"SELECT WHERE pg_backend_pid() = {connection.get_server_pid()}"
     return await connection.execute(same, timeout=seconds) != "SELECT 1"
 
 
-def _refuse_if_closed(_: object, entry: ConnectionPoolEntry, __: object) -> None:
-    """After a restart of the server the pool then connects anew, and no ping is needed."""
+def _discard_if_closed(_: object, entry: ConnectionPoolEntry, __: object) -> None:
+    """Makes the pool replace a closed connection, so that no ping is needed after a restart."""
     if entry.driver_connection is None or entry.driver_connection.is_closed():
         raise DisconnectionError
 
 
 class _Channel:
-    """Commits are single statements. Without a pooler, a frozen engine thus holds no lock."""
+    """Commits each batch as one statement. Without a pooler, a frozen engine holds no lock."""
 
     def __init__(self, connection: "asyncpg.Connection", engine_id: int, epoch: int) -> None:
         self._connection = connection
@@ -249,7 +249,7 @@ class _Channel:
             raise StaleEpoch
 
     async def _in_transaction(self, sql: str, *arguments: object, timeout: float) -> Any:
-        """After a timeout the engine closes the channel, which ends the transaction."""
+        """Runs a commit behind a pooler. After a timeout, closing the channel rolls it back."""
         async with asyncio.timeout(timeout):
             await self._connection.execute(_BEGIN_COMMIT)
             try:
@@ -265,7 +265,7 @@ class _Channel:
 
 
 def _array_literal(values: tuple[int, ...]) -> str:
-    """asyncpg inspects each element of an array, which costs ten times as much as this."""
+    """Formats an array as text, ten times faster than asyncpg encodes its elements."""
     return f"{{{_json(values)[1:-1].decode()}}}"
 
 

@@ -28,8 +28,8 @@ def check_server(connection: Connection) -> None:
         )
 
 
-def check_room(connection: Connection) -> None:
-    """Call after a node or an engine was added, in the same transaction."""
+def check_connection_limit(connection: Connection) -> None:
+    """Refuses a fleet that needs too many connections. Call it in the transaction that adds."""
     if connection.dialect.name != "postgresql" or connection.info[BEHIND_POOLER]:
         return
     nodes = [node for node in list_nodes(connection) if node.state == "serving"]
@@ -46,7 +46,7 @@ def check_room(connection: Connection) -> None:
 
 
 def lift_time_limits(connection: Connection) -> None:
-    """For the rest of a transaction that may rightly be long, whatever its role's limits are."""
+    """Turns off the role's timeouts for the rest of a transaction that may rightly be long."""
     if connection.dialect.name != "postgresql":
         return
     limits = ["statement_timeout", "lock_timeout", "idle_in_transaction_session_timeout"]

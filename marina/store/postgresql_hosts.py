@@ -9,7 +9,7 @@ from marina.store.postgresql_url import ConnectionOptions, read_url
 
 
 def servers_of(url: str) -> list[tuple[str, int]]:
-    """Those that are reached over TCP."""
+    """Lists the servers in a URL that are reached over TCP."""
     servers = read_url(url).servers if url.startswith(("postgresql://", "postgres://")) else []
     return [(host, port) for host, port in servers if not host.startswith("/")]
 
@@ -17,7 +17,7 @@ def servers_of(url: str) -> list[tuple[str, int]]:
 async def connect_to_any(
     options: ConnectionOptions, connect: Callable[..., Awaitable["asyncpg.Connection"]]
 ) -> "asyncpg.Connection":
-    """Asks all at once. The driver asks in turn, and so never gets past a machine that is lost."""
+    """Tries all servers at once. asyncpg tries them in turn, and never gets past a lost one."""
     if not options.servers:
         return await connect(options.dsn)
     attempts = [

@@ -47,7 +47,7 @@ Parameters = dict[str, str]
 
 @dataclass(frozen=True)
 class Keepalives:
-    """By default a lost machine is noticed in 10 s. 0 stands for the operating system's value."""
+    """TCP keepalive settings; 0 is the system's value. The defaults notice a loss in 10 s."""
 
     enabled: int
     idle_seconds: int
@@ -73,7 +73,7 @@ def read_url(url: str) -> ConnectionOptions:
             allowed = f", or set it to {' or '.join(harmless)}" if harmless else ""
             raise _invalid(f"has {name}, which Marina does not support. Leave it out{allowed}.")
     given.setdefault("application_name", given.pop("fallback_application_name", "marina"))
-    _settle_tls(given)
+    _resolve_tls(given)
     keepalives = Keepalives(
         enabled=_take_number(given, "keepalives", 1),
         idle_seconds=_take_number(given, "keepalives_idle", 2),
@@ -87,7 +87,7 @@ def read_url(url: str) -> ConnectionOptions:
 
 
 def _parameters(url: str) -> Parameters:
-    """The query goes before the rest of the URL, and that before the environment."""
+    """Collects the parameters: from the query, else the rest of the URL, else the environment."""
     parts = _URL.fullmatch(url)
     hosts = [_HOST.fullmatch(one) for one in parts["hosts"].split(",")] if parts else []
     addresses = [one for one in hosts if one]
@@ -105,8 +105,8 @@ def _parameters(url: str) -> Parameters:
     return {name: value for name, value in (variables | own | query).items() if value}
 
 
-def _settle_tls(given: Parameters) -> None:
-    """asyncpg has no channel binding. Verifying the certificate bars the same interception."""
+def _resolve_tls(given: Parameters) -> None:
+    """Sets the TLS mode. It verifies the certificate for channel binding, which asyncpg lacks."""
     if {given.pop("ssl", ""), given.pop("requiressl", "")} & {"true", "1"}:
         given.setdefault("sslmode", "require")
     binding = given.pop("channel_binding", "prefer")
@@ -158,5 +158,5 @@ def _number(name: str, text: str) -> int:
 
 
 def _invalid(fault: str) -> Refusal:
-    """It never quotes the URL, which may hold a password."""
+    """Builds a refusal that does not quote the URL, which may hold a password."""
     return Refusal(Cause.INVALID, f"The database URL {fault}")

@@ -11,7 +11,7 @@ from marina.core.history import HistoryEvent
 from marina.core.views import CaseState
 from marina.store.case_versions import add_versions
 from marina.store.cases import of_case
-from marina.store.steps import HISTORY_COLUMNS, STEP_BYTES, happenings_in, read_history
+from marina.store.steps import HISTORY_COLUMNS, STEP_BYTES, decode_history, read_history
 from marina.store.tables import cases, steps
 
 BYTES_PER_READ = 4 * 1024 * 1024
@@ -28,7 +28,7 @@ class LoggedCase(Struct):
 
 
 class CaseSelection(Struct, frozen=True):
-    """What is left at its default chooses all."""
+    """Selects cases. A field that is left at its default matches all."""
 
     specification_id: int = 0
     number: int = 0
@@ -37,26 +37,26 @@ class CaseSelection(Struct, frozen=True):
 
 
 def list_logged_cases(
-    connection: Connection, tenant_id: int, choice: CaseSelection, after: int, limit: int
+    connection: Connection, tenant_id: int, selection: CaseSelection, after: int, limit: int
 ) -> list[LoggedCase]:
-    """Those that have started, by number, without their happenings."""
+    """Lists cases that have started, by number, without their histories."""
     query = select(*(cases.c[name] for name in LoggedCase.__struct_fields__[:-1]))
     query = query.where(cases.c.tenant_id == tenant_id, cases.c.number > after)
     query = query.where(cases.c.state != CaseState.SCHEDULED.value)
     for name in ("specification_id", "number", "state"):
-        if wanted := getattr(choice, name):
+        if wanted := getattr(selection, name):
             query = query.where(cases.c[name] == wanted)
     rows = connection.execute(query.order_by(cases.c.number).limit(limit))
     return [LoggedCase(*row) for row in rows]
 
 
 def read_logged_cases(
-    connection: Connection, tenant_id: int, choice: CaseSelection, after: int, limit: int
+    connection: Connection, tenant_id: int, selection: CaseSelection, after: int, limit: int
 ) -> list[LoggedCase]:
-    """Fewer than `limit` where their histories are large."""
-    found = list_logged_cases(connection, tenant_id, choice, after, limit)
+    """Reads cases with their histories: fewer than `limit` where those are large."""
+    found = list_logged_cases(connection, tenant_id, selection, after, limit)
     numbers = [case.number for case in found]
-    histories = read_histories(connection, tenant_id, numbers, choice.only_start)
+    histories = read_histories(connection, tenant_id, numbers, selection.only_start)
     for case, history in zip(found, histories, strict=False):
         case.history_events = history
     return found[: len(histories)]
@@ -65,7 +65,7 @@ def read_logged_cases(
 def read_histories(
     connection: Connection, tenant_id: int, numbers: list[int], only_start: bool
 ) -> list[list[HistoryEvent] | None]:
-    """Of as many of the first cases as fit in one read. None if the first alone is too long."""
+    """Reads as many of the histories as fit in one read. None if the first alone is too long."""
 
     def of_cases(*columns: ColumnElement[Any]) -> Select[*tuple[Any, ...]]:
         query = select(steps.c.number, *columns).select_from(steps)
@@ -84,7 +84,7 @@ def read_histories(
     numbers = numbers[: fitting or 1]
     rows = connection.execute(of_cases(*HISTORY_COLUMNS).order_by(steps.c.number, steps.c.sequence))
     histories = {
-        number: happenings_in(connection, tenant_id, number, (row[1:] for row in own))
+        number: decode_history(connection, tenant_id, number, (row[1:] for row in own))
         for number, own in groupby(rows.all(), lambda row: row.number)
     }
     add_versions(connection, tenant_id, histories)
@@ -105,7 +105,7 @@ class Durations(Struct, frozen=True):
 def count_cases(
     connection: Connection, tenant_id: int, specification_ids: list[int], start: int, end: int
 ) -> tuple[int, dict[str, Durations]]:
-    """How many started in a period, and by state how long those took that ended in it."""
+    """Counts the cases that started in a period, and by state the durations of those that ended."""
     mine = (cases.c.tenant_id == tenant_id, cases.c.specification_id.in_(specification_ids))
     started = select(func.count()).where(
         *mine, cases.c.state != CaseState.SCHEDULED.value, cases.c.started_at.between(start, end)
@@ -114,5 +114,5 @@ def count_cases(
     ended = select(cases.c.state, func.count(), func.max(took), func.min(took), func.sum(took))
     ended = ended.where(*mine, cases.c.ended_at.between(max(start, 1), end), cases.c.started_at > 0)
     rows = connection.execute(ended.group_by(cases.c.state))
-    durations = {state: Durations(*map(int, figures)) for state, *figures in rows}
+    durations = {state: Durations(*map(int, values)) for state, *values in rows}
     return connection.execute(started).scalar_one(), durations

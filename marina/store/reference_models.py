@@ -8,17 +8,17 @@ from sqlalchemy import JSON, Column, Connection, Table, Text, delete, insert, se
 
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
-from marina.store.schema import DatabaseNow, key, metadata, number, words
+from marina.store.schema import DatabaseNow, key, metadata, number, string
 
 reference_models = Table(
     "reference_models",
     metadata,
     Column("name", Text, primary_key=True),
-    words("title"),
-    words("documentation"),
-    words("version"),
+    string("title"),
+    string("documentation"),
+    string("version"),
     number("published_at"),
-    words("document"),
+    string("document"),
 )
 configurations = Table(
     "configurations",
@@ -52,7 +52,7 @@ def list_references(connection: Connection) -> list[ReferenceModelRecord]:
 
 
 def find_reference(connection: Connection, name: str) -> tuple[ReferenceModelRecord, str]:
-    """With its file."""
+    """Returns a reference model with its file."""
     query = select(reference_models).where(reference_models.c.name == name)
     if row := connection.execute(query).first():
         return msgspec.convert(row, ReferenceModelRecord, from_attributes=True), row.document
@@ -62,7 +62,7 @@ def find_reference(connection: Connection, name: str) -> tuple[ReferenceModelRec
 def publish_reference(
     connection: Connection, name: str, document: str, model: Specification
 ) -> ReferenceModelRecord:
-    """It replaces one of the same name. Tenants' specifications are copies, and stay."""
+    """Adds or replaces a reference model. Tenants' specifications are copies, and stay."""
     connection.execute(delete(reference_models).where(reference_models.c.name == name))
     connection.execute(
         insert(reference_models).values(
@@ -83,13 +83,13 @@ def withdraw_reference(connection: Connection, name: str) -> None:
 
 
 def read_choices(connection: Connection, tenant_id: int) -> dict[str, Any]:
-    """By reference model."""
+    """Returns a tenant's last choices, by reference model."""
     query = select(configurations).where(configurations.c.tenant_id == tenant_id)
     return {row.reference: row.choices for row in connection.execute(query)}
 
 
 def write_choices(connection: Connection, tenant_id: int, name: str, choices: Any) -> None:
-    """Call `revise` first, so that one writer at a time gets here."""
+    """Stores a tenant's choices. Call `revise` first, so that there is one writer at a time."""
     connection.execute(delete(configurations).filter_by(tenant_id=tenant_id, reference=name))
     row = {"tenant_id": tenant_id, "reference": name, "choices": choices}
     connection.execute(insert(configurations).values(row))

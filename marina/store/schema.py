@@ -28,7 +28,7 @@ def number(name: str) -> Column[int]:
     return Column(name, BigInteger, nullable=False, server_default="0")
 
 
-def words(name: str) -> Column[str]:
+def string(name: str) -> Column[str]:
     return Column(name, Text, nullable=False, server_default="")
 
 

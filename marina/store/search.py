@@ -43,7 +43,7 @@ _HAS_REFERENCE = cases.c.reference != literal_column("''")
 
 
 class CaseFilter(Struct, frozen=True, kw_only=True):
-    """A time range includes its start and not its end; 0 leaves that side open."""
+    """What to search cases by. A time range includes its start, not its end; 0 leaves it open."""
 
     specifications: tuple[int, ...] | None = None
     number: int = 0
@@ -106,12 +106,12 @@ def _unindexed(column: ColumnElement[Any]) -> ColumnElement[Any]:
 def _are_few(connection: Connection, *queries: _Query) -> bool:
     one = true().label("one")
     some = [q.with_only_columns(one, maintain_column_froms=True).limit(_FEW) for q in queries]
-    count = select(func.count()).select_from(_either(some).subquery())
+    count = select(func.count()).select_from(_union_all(some).subquery())
     return connection.execute(count).scalar_one() < _FEW
 
 
-def _either(queries: Sequence[_Query]) -> _Query:
-    """One statement, so that a row that changes meanwhile is in exactly one of them."""
+def _union_all(queries: Sequence[_Query]) -> _Query:
+    """Unites queries in one statement, so that a row that changes meanwhile is in exactly one."""
     return select(union_all(*(select(query.subquery()) for query in queries)).subquery())
 
 
@@ -121,7 +121,7 @@ def find_case(connection: Connection, tenant_id: int, number: int) -> CaseRow | 
 
 
 def case_order(wanted: CaseFilter) -> str:
-    """The column that a search goes down by, before the number."""
+    """Returns the column that a search sorts by, before the number."""
     if wanted.ended_from or wanted.ended_before:
         return "ended_at"
     return "started_at" if wanted.started_from or wanted.started_before else "number"
@@ -130,24 +130,24 @@ def case_order(wanted: CaseFilter) -> str:
 def search_cases(
     connection: Connection, tenant_id: int, wanted: CaseFilter, after: Position | None, limit: int
 ) -> list[CaseRow]:
-    """Newest first."""
+    """Returns a page of the matching cases, the newest first."""
     if wanted.specifications == ():
         return []
     mine = _CASES.where(cases.c.tenant_id == tenant_id)
     order = case_order(wanted)
     if (others := _out_of_order(mine, wanted)) and _are_few(connection, *others):
-        shares = [_newest(one, wanted, after, limit, indexed=False) for one in others]
+        branches = [_newest(one, wanted, after, limit, indexed=False) for one in others]
     elif order == "number" and not wanted.specifications and not wanted.states:
-        shares = [_newest(mine, wanted, after, limit)]
+        branches = [_newest(mine, wanted, after, limit)]
     else:
-        shares = [_newest(one, wanted, after, limit) for one in _ranges(mine, wanted)]
-    found = [CaseRow(*row) for row in connection.execute(_either(shares))]
+        branches = [_newest(one, wanted, after, limit) for one in _ranges(mine, wanted)]
+    found = [CaseRow(*row) for row in connection.execute(_union_all(branches))]
     found.sort(key=lambda row: (getattr(row, order), row.number), reverse=True)
     return found[:limit]
 
 
 def _ranges(mine: _Query, wanted: CaseFilter) -> list[_Query]:
-    """Stretches that hold all the wanted cases, and that indexes have in each order."""
+    """Splits a search into index ranges that hold all its cases, each in the wanted order."""
     states = sorted(set(wanted.states or STATES))
     if wanted.specifications and len(wanted.specifications) * len(states) <= _MOST_RANGES:
         return [
@@ -159,7 +159,7 @@ def _ranges(mine: _Query, wanted: CaseFilter) -> list[_Query]:
 
 
 def _out_of_order(mine: _Query, wanted: CaseFilter) -> list[_Query]:
-    """Stretches that hold all the wanted cases, of an index that has another order."""
+    """Returns ranges that hold all the wanted cases, of an index that has another order."""
     if wanted.number:
         return [mine.where(cases.c.number == wanted.number)]
     if wanted.reference:
@@ -178,7 +178,7 @@ def _within(column: ColumnElement[int], start: int, end: int) -> list[ColumnElem
 def _newest(
     query: _Query, wanted: CaseFilter, after: Position | None, limit: int, indexed: bool = True
 ) -> _Query:
-    """With `indexed`, the order comes from an index, and otherwise from sorting."""
+    """Filters, orders and limits a query. Without `indexed`, the order comes from sorting."""
     order = case_order(wanted)
 
     def column(name: str) -> ColumnElement[Any]:
@@ -208,7 +208,7 @@ def _newest(
 def search_items(
     connection: Connection, tenant_id: int, wanted: ItemFilter, after: Position | None, limit: int
 ) -> list[ItemRow]:
-    """By case and age. Only items that someone can still act on are listed."""
+    """Returns a page of the matching items that can still be acted on, by case and age."""
     mine = _ITEMS.where(items.c.tenant_id == tenant_id)
     if wanted.specifications is not None:
         mine = mine.where(*_of_specifications(connection, tenant_id, wanted.specifications))
@@ -222,31 +222,31 @@ def search_items(
         taken = taken.where(items.c.holder == wanted.holder)
     never_enabled = wanted.statuses and Status.ENABLED not in wanted.statuses
     if wanted.number:
-        shares = [_oldest(taken.where(items.c.number == wanted.number), after, limit)]
+        branches = [_oldest(taken.where(items.c.number == wanted.number), after, limit)]
     elif wanted.holder:
-        shares = [_oldest(taken.where(_TAKEN), after, limit)]
+        branches = [_oldest(taken.where(_TAKEN), after, limit)]
     elif (wanted.task or never_enabled) and _are_few(
         connection, _ITEMS.where(items.c.tenant_id == tenant_id, _TAKEN)
     ):
-        shares = [_oldest(taken.where(_TAKEN), after, limit, indexed=False)]
+        branches = [_oldest(taken.where(_TAKEN), after, limit, indexed=False)]
         if not never_enabled:
-            shares.append(_oldest(free.where(_FREE), after, limit))
+            branches.append(_oldest(free.where(_FREE), after, limit))
         elif Status.FIRED in wanted.statuses:  # the only other status of a free item
-            shares.append(_oldest(taken.where(_FIRED, _FREE), after, limit))
+            branches.append(_oldest(taken.where(_FIRED, _FREE), after, limit))
     else:
-        shares = [_oldest(taken, after, limit)]
-    found = [ItemRow(*row) for row in connection.execute(_either(shares))]
+        branches = [_oldest(taken, after, limit)]
+    found = [ItemRow(*row) for row in connection.execute(_union_all(branches))]
     return sorted(found, key=lambda row: (row.number, row.serial))[:limit]
 
 
 def _of_specifications(
     connection: Connection, tenant_id: int, specifications: tuple[int, ...]
 ) -> list[ColumnElement[bool]]:
-    """Items have no index by specification, so their cases tell where to look."""
+    """Filters items by specification, through their cases: items have no index for that."""
     theirs = items.c.specification_id.in_(specifications)
     numbers = select(cases.c.number).where(cases.c.tenant_id == tenant_id)
     ranges = _ranges(numbers, CaseFilter(specifications=specifications, states=OPEN_STATES))
-    first = _either([one.order_by(cases.c.number).limit(_FEW) for one in ranges])
+    first = _union_all([one.order_by(cases.c.number).limit(_FEW) for one in ranges])
     found = connection.scalars(first).all()
     if not found:
         return [false()]
@@ -269,7 +269,7 @@ def free_items(
     after: Position | None,
     limit: int,
 ) -> list[tuple[int, int, str]]:
-    """Case number, serial and path of the oldest items that a worker could lease."""
+    """Lists case number, serial and path of the oldest items that a worker could lease."""
     state = select(cases.c.state).where(of_case(items)).scalar_subquery()
     query = select(items.c.number, items.c.serial, items.c.path)
     query = query.where(items.c.tenant_id == tenant_id, items.c.task == task, _FREE)
@@ -282,7 +282,7 @@ def free_items(
 def search_incidents(
     connection: Connection, tenant_id: int, number: int, after: Position | None, limit: int
 ) -> list[IncidentRow]:
-    """By case; of all cases if `number` is 0."""
+    """Returns a page of incidents by case; of all cases if `number` is 0."""
     specification = select(cases.c.specification_id).where(of_case(incidents)).scalar_subquery()
     key = (incidents.c.number, incidents.c.serial)
     query = select(*(incidents.c[name] for name in IncidentRow.__struct_fields__[:-1]))

@@ -10,12 +10,12 @@ from marina.core.refusals import Cause, Refusal
 
 
 def token_digest(token: str) -> str:
-    """For random tokens only, which need no slow hash."""
+    """Hashes a random token. Not for passwords, which need a slow hash."""
     return hashlib.sha256(token.encode(errors="replace")).hexdigest()
 
 
 def yawl_digest(password: str) -> str:
-    """The form in which YAWL's clients send a password."""
+    """Hashes a password as YAWL's clients do before they send it."""
     return base64.b64encode(hashlib.sha1(password.encode()).digest()).decode()
 
 
@@ -35,7 +35,7 @@ def is_public(digest: str) -> bool:
 
 
 class Vault:
-    """Everything that comes from the deployment's key."""
+    """Encrypts stored secrets and derives further keys, from the deployment's key."""
 
     def __init__(self, key: str) -> None:
         self._key = key.encode()

@@ -16,7 +16,7 @@ class Service(NamedTuple):
 
 
 def list_services(connection: Connection) -> dict[Service, TenantState]:
-    """Each service that can log in, with the state of its tenant."""
+    """Returns each service that can log in, with the state of its tenant."""
     rows = connection.execute(
         select(destinations.c.id, destinations.c.tenant_id, destinations.c.url, tenants.c.state)
         .join(tenants, tenants.c.id == destinations.c.tenant_id)

@@ -22,7 +22,7 @@ REASON = (
 
 
 def set_aside(connection: Connection, engine_id: int, tenant_id: int, number: int, at: int) -> None:
-    """Does nothing if the case is not open on this engine, as when its launch was the cause."""
+    """Sets a case aside, unless it is not open on this engine, as when its launch was the cause."""
     here = (of_this_case(cases, tenant_id, number), cases.c.engine_id == engine_id, IS_OPEN)
     chosen = update(cases).where(*here, ~IS_SET_ASIDE)
     if connection.execute(chosen.values(state=DAMAGED, due=0)).rowcount:
@@ -36,7 +36,7 @@ def set_state(connection: Connection, tenant_id: int, number: int, state: str) -
 
 
 def take_back(connection: Connection, engine_id: int, tenant_id: int, number: int) -> None:
-    """It gets its own state again when it is next loaded. Its engine looks for its codelets."""
+    """Ends the setting aside. The case regains its state when loaded, and its codelets resume."""
     this = (of_this_case(incidents, tenant_id, number), incidents.c.serial == SET_ASIDE)
     connection.execute(delete(incidents).where(*this))
     engine = update(engines).where(engines.c.id == engine_id)
@@ -53,7 +53,7 @@ def read_parts(
 def read_indexes(
     connection: Connection, tenant_id: int, number: int
 ) -> tuple[dict[int, int], list[Item], list[Incident]]:
-    """The sizes of its further parts, its items as far as their index tells, and its incidents."""
+    """Reads a case's part sizes, indexed items and incidents, without its snapshot."""
     sizes = select(case_parts.c.part, func.length(case_parts.c.body))
     sizes = sizes.where(of_this_case(case_parts, tenant_id, number))
     offered = defaultdict(list)

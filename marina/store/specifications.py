@@ -61,7 +61,7 @@ def find_specification(
 def locate_documents(
     connection: Connection, tenant_id: int, first: int
 ) -> dict[int, tuple[str, int]]:
-    """The digest and position of one specification, and of others that may be needed soon."""
+    """Returns the digest and position of a specification, and of others that may be needed soon."""
     table = specifications.c
     query = select(table.id, table.digest, table.position).where(table.tenant_id == tenant_id)
     query = query.where((table.id == first) | (table.unloaded_at == 0))
@@ -78,7 +78,7 @@ def read_document(connection: Connection, specification_id: int) -> str:
 def add_specifications(
     connection: Connection, tenant_id: int, document: str, models: list[Specification]
 ) -> list[SpecificationRecord]:
-    """All that one file holds, or none. Call `revise` first, which keeps the quota exact."""
+    """Adds all specifications of a file, or none. Call `revise` first, to keep the quota exact."""
     quotas = read_tenant(connection, tenant_id).settings.quotas
     taken = {(record.key, record.version) for record in list_specifications(connection, tenant_id)}
     digest = hashlib.sha256(document.encode()).hexdigest()
@@ -120,7 +120,7 @@ def add_specifications(
 def unload_specification(
     connection: Connection, tenant_id: int, record: SpecificationRecord
 ) -> None:
-    """Closing its admission waits for, and then bars, every launch."""
+    """Unloads a specification without open cases. It waits for, and then bars, every launch."""
     open_cases = connection.scalar(
         update(admissions)
         .where(admissions.c.tenant_id == tenant_id, admissions.c.specification_id == record.id)
@@ -140,13 +140,13 @@ def unload_specification(
 
 
 def read_admissions(connection: Connection, tenant_id: int) -> dict[int, Admission]:
-    """By specification, with the tenant's total under `WHOLE_TENANT`."""
+    """Returns the case counts by specification, with the tenant's total under `WHOLE_TENANT`."""
     rows = connection.execute(select(admissions).where(admissions.c.tenant_id == tenant_id))
     return {r.specification_id: Admission(r.open_cases, r.launched, r.ceiling) for r in rows}
 
 
 def launch_refusal(connection: Connection, tenant_id: int, specification_id: int) -> Refusal | None:
-    """Why a launch would not be admitted now."""
+    """Returns the reason why a launch would not be admitted now, if there is one."""
     scopes = {specification_id: "per specification", WHOLE_TENANT: "in all"}
     return _refusal(connection, tenant_id, scopes)
 

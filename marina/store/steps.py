@@ -1,4 +1,4 @@
-"""The steps of cases: their history, their first replies, and what the outbox still owes."""
+"""The steps of cases: their history, their first replies, and their undelivered events."""
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
@@ -34,14 +34,14 @@ BARE_STEP_BYTES = func.length(steps.c.events)
 STEP_BYTES = BARE_STEP_BYTES + steps.c.text_size
 
 
-def happenings_in(
+def decode_history(
     connection: Connection,
     tenant_id: int,
     number: int,
     rows: Iterable[Sequence[Any]],
     with_data: bool = True,
 ) -> list[HistoryEvent]:
-    """The events in the `HISTORY_COLUMNS` of any steps of one case.
+    """Decodes the events in the `HISTORY_COLUMNS` of any steps of one case.
 
     Without `with_data`, large texts that are stored apart are not read, and come out empty.
     """
@@ -68,12 +68,12 @@ def happenings_in(
 def read_history(
     connection: Connection, tenant_id: int, number: int, start: int = 0, limit: int | None = None
 ) -> tuple[list[HistoryEvent], int]:
-    """The events from sequence `start` on in `limit` steps, and where to go on; 0 at the end."""
+    """Reads the events of `limit` steps from sequence `start`, and the next start; 0 at the end."""
     query = select(*HISTORY_COLUMNS).where(
         steps.c.tenant_id == tenant_id, steps.c.number == number, steps.c.sequence >= start
     )
     rows = connection.execute(query.order_by(steps.c.sequence).limit(limit)).all()
-    history_events = happenings_in(connection, tenant_id, number, rows)
+    history_events = decode_history(connection, tenant_id, number, rows)
     found = [one for one in history_events if one.sequence >= start]
     add_versions(connection, tenant_id, {number: found})
     return found, rows[-1].sequence + 1 if len(rows) == limit else 0
@@ -82,7 +82,7 @@ def read_history(
 def read_history_page(
     connection: Connection, tenant_id: int, number: int, start: int, limit: int, most_bytes: int
 ) -> tuple[list[HistoryEvent], int]:
-    """As `read_history`, with fewer steps where they are large."""
+    """Reads as `read_history` does, with fewer steps where they are large."""
     place = (connection, tenant_id, number, start)
     return read_history(*place, steps_that_fit(*place, limit, most_bytes))
 
@@ -90,7 +90,7 @@ def read_history_page(
 def steps_that_fit(
     connection: Connection, tenant_id: int, number: int, start: int, limit: int, most_bytes: int
 ) -> int:
-    """A limit for `read_history`: this one, or a lower one where the events are large."""
+    """Returns how many of the next `limit` steps fit in `most_bytes`, and at least one."""
     query = select(STEP_BYTES).where(
         steps.c.tenant_id == tenant_id, steps.c.number == number, steps.c.sequence >= start
     )
@@ -108,7 +108,7 @@ def step_rows(
     reply: AnyReply,
     digests: set[bytes],
 ) -> tuple[list[Write], int]:
-    """The rows that store a step, and their bytes. `digests` are of the texts that its case has."""
+    """Returns a step's rows and their bytes. `digests` are of the texts that its case has."""
     # Without a request id, nobody can ask for the reply again.
     kept = (_position_of(reply, events) or reply) if request_id else _DONE
     stored, stored_reply = _encode(events), _encode(kept)
@@ -128,7 +128,7 @@ def step_rows(
 
 
 def _position_of(reply: AnyReply, events: list[AnyEvent]) -> int:
-    """Most replies are the item of one of the events, which need not be stored twice."""
+    """Finds the event whose item is the reply, which then need not be stored twice; 0 if none."""
     if type(reply) is Items and len(reply.items) == 1:
         for position, event in enumerate(events, 1):
             if isinstance(event, ItemEvent) and event.item is reply.items[0]:
@@ -139,7 +139,7 @@ def _position_of(reply: AnyReply, events: list[AnyEvent]) -> int:
 def first_reply(
     connection: Connection, tenant_id: int, number: int, request_id: str
 ) -> tuple[AnyReply, int] | None:
-    """What a request that took effect was answered, and the specification of its case."""
+    """Returns the stored reply to a request that took effect, and its case's specification."""
     row = connection.execute(
         select(steps.c.reply, steps.c.events, cases.c.specification_id)
         .join(cases, of_case(steps))
@@ -157,24 +157,24 @@ def first_reply(
     return reply, row.specification_id
 
 
-def owed_destinations(connection: Connection) -> list[tuple[int, int]]:
-    """Every tenant and destination with undelivered events, on whichever engine."""
+def destinations_with_undelivered(connection: Connection) -> list[tuple[int, int]]:
+    """Lists every tenant and destination with undelivered events, on whichever engine."""
     query = select(outbox.c.tenant_id, outbox.c.destination_id).distinct()
     return [(row.tenant_id, row.destination_id) for row in connection.execute(query)]
 
 
-_OWED_BY_CASE = select(outbox.c.destination_id, outbox.c.sequence).where(
+_UNDELIVERED_BY_CASE = select(outbox.c.destination_id, outbox.c.sequence).where(
     outbox.c.tenant_id == bindparam("tenant"), outbox.c.number == bindparam("case")
 )
 
 
-def owed_by_case(connection: Connection, tenant_id: int, number: int) -> dict[int, int]:
-    """For each destination, the first sequence that it has not acknowledged."""
-    rows = connection.execute(_OWED_BY_CASE, {"tenant": tenant_id, "case": number})
+def undelivered_by_case(connection: Connection, tenant_id: int, number: int) -> dict[int, int]:
+    """Returns, for each destination, the first sequence that it has not acknowledged."""
+    rows = connection.execute(_UNDELIVERED_BY_CASE, {"tenant": tenant_id, "case": number})
     return {row.destination_id: row.sequence for row in rows}
 
 
-def owing_cases(
+def cases_with_undelivered(
     connection: Connection,
     engine_id: int,
     tenant_id: int,
@@ -182,7 +182,7 @@ def owing_cases(
     after: int,
     limit: int,
 ) -> list[tuple[int, int]]:
-    """The number and specification of the next cases on an engine that owe a destination."""
+    """Lists number and specification of an engine's next cases with events for a destination."""
     query = (
         select(outbox.c.number, cases.c.specification_id)
         .join(cases, of_case(outbox))

@@ -20,7 +20,7 @@ from sqlalchemy import (
     true,
 )
 
-from marina.store.schema import identity, key, metadata, number, words
+from marina.store.schema import identity, key, metadata, number, string
 
 
 def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
@@ -41,8 +41,8 @@ tenants = Table(
     "tenants",
     metadata,
     identity(),
-    words("name"),
-    words("state"),
+    string("name"),
+    string("state"),
     number("revision"),
     number("created_at"),
     number("last_case"),
@@ -58,8 +58,8 @@ accounts = Table(
     metadata,
     key("tenant_id"),
     Column("name", Text, primary_key=True),
-    words("secret"),
-    words("documentation"),
+    string("secret"),
+    string("documentation"),
 )
 
 handles = Table(
@@ -67,7 +67,7 @@ handles = Table(
     metadata,
     key("tenant_id"),
     Column("digest", Text, primary_key=True),
-    words("name"),
+    string("name"),
     number("expires_at"),
 )
 
@@ -76,9 +76,9 @@ api_keys = Table(
     metadata,
     identity(),
     number("tenant_id"),
-    words("name"),
-    words("digest"),
-    words("hint"),
+    string("name"),
+    string("digest"),
+    string("hint"),
     Column("read_only", Boolean, nullable=False, server_default=false()),
     number("created_at"),
     number("expires_at"),
@@ -92,15 +92,15 @@ destinations = Table(
     metadata,
     identity(),
     number("tenant_id"),
-    words("kind"),
-    words("name"),
-    words("url"),
-    words("secret"),
-    words("documentation"),
+    string("kind"),
+    string("name"),
+    string("url"),
+    string("secret"),
+    string("documentation"),
     Column("assignable", Boolean, nullable=False, server_default=true()),
     Column("events", JSON, nullable=False),
     number("created_at"),
-    words("added_from"),
+    string("added_from"),
     number("disabled_at"),
     number("dropped_cases"),
     UniqueConstraint("tenant_id", "kind", "name"),
@@ -112,18 +112,18 @@ specifications = Table(
     metadata,
     identity(),
     number("tenant_id"),
-    words("key"),  # the identifier, or the URI of a file that has none
-    words("identifier"),
-    words("uri"),
-    words("version"),
-    words("name"),
-    words("documentation"),
-    words("digest"),
+    string("key"),  # the identifier, or the URI of a file that has none
+    string("identifier"),
+    string("uri"),
+    string("version"),
+    string("name"),
+    string("documentation"),
+    string("digest"),
     number("position"),  # among the specifications of its file
     number("uploaded_at"),
     number("unloaded_at"),
     Column("verdict", JSON),
-    words("document"),
+    string("document"),
     partial_index(
         "specifications_loaded", "tenant_id", "key", "version", where="unloaded_at = 0", unique=True
     ),
@@ -149,12 +149,12 @@ engines = Table(
     "engines",
     metadata,
     identity(),
-    words("state"),
-    words("node"),
-    words("address"),
+    string("state"),
+    string("node"),
+    string("address"),
     number("pid"),
     number("epoch"),
-    words("holder"),
+    string("holder"),
     number("heartbeat_at"),
     number("last_local"),
     number("arrivals"),  # rises whenever cases are moved here
@@ -169,9 +169,9 @@ routers = Table(
     "routers",
     metadata,
     identity(),
-    words("state"),
-    words("node"),
-    words("address"),
+    string("state"),
+    string("node"),
+    string("address"),
     number("pid"),
     number("heartbeat_at"),
     number("seen_revision"),
@@ -192,8 +192,8 @@ cases = Table(
     number("engine_id"),
     number("local_id"),
     number("specification_id"),
-    words("state"),
-    words("reference"),
+    string("state"),
+    string("reference"),
     number("started_at"),
     number("ended_at"),
     number("due"),
@@ -232,11 +232,11 @@ items = Table(
     key("number"),
     key("serial"),
     number("specification_id"),
-    words("path"),
-    words("net"),
-    words("task"),
-    words("status"),
-    words("holder"),
+    string("path"),
+    string("net"),
+    string("task"),
+    string("status"),
+    string("holder"),
     Column("free", Boolean, nullable=False),  # nobody holds it, and it can be checked out now
     Column("offered", Boolean, nullable=False),
     number("enabled_at"),
@@ -261,9 +261,9 @@ incidents = Table(
     key("number"),
     key("serial"),
     number("at"),
-    words("message"),
-    words("task"),
-    words("item"),
+    string("message"),
+    string("task"),
+    string("item"),
 )
 
 # One row per command that changed a case: its history, its announcements and its first reply.
@@ -274,11 +274,11 @@ steps = Table(
     key("number"),
     key("sequence"),  # of the step's last event
     number("at"),
-    words("actor"),
-    words("request_id"),
+    string("actor"),
+    string("request_id"),
     Column("events", LargeBinary, nullable=False),
     Column("reply", LargeBinary, nullable=False),
-    words("person"),  # the actor's id, if it is one of the tenant's people
+    string("person"),  # the actor's id, if it is one of the tenant's people
     number("text_size"),  # what its events gain when their large texts are put back
 )
 

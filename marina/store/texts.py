@@ -35,7 +35,7 @@ class TextWriter:
     """Takes the large texts out of one step, and collects the rows that its case still lacks."""
 
     def __init__(self, stored: set[bytes]) -> None:
-        """`stored` has digests that the case is known to have, and gains the new ones."""
+        """Takes the digests that the case is known to have, and adds the new ones to them."""
         if len(stored) > _REMEMBERED:
             stored.clear()
         self.rows: list[tuple[bytes, bytes]] = []
@@ -124,7 +124,7 @@ def _read_rows(
 
 
 def map_texts(value: Value, change: Callable[[str], str]) -> Value:
-    """A copy of events or a reply, with `change` applied to each document in them."""
+    """Copies events or a reply, with `change` applied to each document in them."""
     if isinstance(value, list):
         return cast(Value, [map_texts(one, change) for one in value])
     if not isinstance(value, Struct):

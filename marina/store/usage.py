@@ -73,7 +73,7 @@ def _add(connection: Connection, added: Counter[int]) -> None:
 
 
 def requests_by_day(connection: Connection, tenant_id: int, days: int) -> dict[date, int]:
-    """The last `days` days, the oldest first."""
+    """Returns a tenant's requests on each of the last `days` days, the oldest first."""
     dates = [_today() - timedelta(back) for back in reversed(range(days))]
     query = select(usage.c.day, usage.c.requests).where(
         usage.c.tenant_id == tenant_id, usage.c.day >= dates[0].toordinal()

@@ -1,4 +1,4 @@
-"""What the built-in worklist reads from the engines' indexes, and whose turn it is."""
+"""The built-in worklist's queries: offers, queues, allocation counts and piles."""
 
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
@@ -22,7 +22,7 @@ from marina.core.items import Item, Status
 from marina.store.case_versions import AFTER_LAST_MOVE
 from marina.store.schema import DatabaseNow, key, metadata, number
 from marina.store.search import CaseRow, ItemRow, Position
-from marina.store.steps import BARE_STEP_BYTES, HISTORY_COLUMNS, happenings_in
+from marina.store.steps import BARE_STEP_BYTES, HISTORY_COLUMNS, decode_history
 from marina.store.tables import cases, items, offers, steps
 
 turns = Table(
@@ -50,7 +50,7 @@ _LARGE_STEP_BYTES = 50_000
 
 
 class AllocationCount(NamedTuple):
-    """One person's dealings with one task."""
+    """How often one person was allocated one task, and how long they took."""
 
     times: int = 0  # that it was allocated to them
     last_at: int = 0
@@ -80,7 +80,7 @@ def find_item(connection: Connection, tenant_id: int, at: Position) -> ItemRow |
 
 
 def offered_parties(connection: Connection, tenant_id: int) -> list[str]:
-    """It hops through the index, one step per party."""
+    """Lists the parties that have offers, with one index look-up per party."""
     lowest = select(func.min(offers.c.party).label("party")).where(offers.c.tenant_id == tenant_id)
     found = lowest.cte("found", recursive=True)
     following = lowest.where(offers.c.party > found.c.party).scalar_subquery()
@@ -95,7 +95,7 @@ def offered_items(
     after: Position | None,
     limit: int,
 ) -> list[ItemRow]:
-    """The oldest free items on offer to any of these."""
+    """Lists the oldest free items on offer to any of these parties."""
     place = (offers.c.number, offers.c.serial)
     this = (items.c.tenant_id == tenant_id, items.c.number == place[0], items.c.serial == place[1])
     # A subquery, since planners that choose a join's order themselves scan all the items.
@@ -118,7 +118,7 @@ def unoffered_items(
     after: Position | None,
     limit: int,
 ) -> list[ItemRow]:
-    """The oldest free items with no offer, leaving out tasks given by specification and id."""
+    """Lists the oldest free items with no offer, less the tasks given by specification and id."""
     place = (items.c.number, items.c.serial)
     query = _ITEMS.where(items.c.tenant_id == tenant_id, *_UNOFFERED)
     if other_than:
@@ -128,7 +128,7 @@ def unoffered_items(
 
 
 def holding_people(connection: Connection, tenant_id: int) -> list[str]:
-    """It hops through the index, one step per person who holds an item."""
+    """Lists the people who hold an item, with one index look-up per person."""
     lowest = select(func.min(items.c.holder).label("holder"))
     lowest = lowest.where(items.c.tenant_id == tenant_id, _TAKEN)
     found = lowest.where(items.c.holder >= "person").cte("found", recursive=True)
@@ -146,7 +146,7 @@ def abandoned_items(
     after: Position | None,
     limit: int,
 ) -> list[ItemRow]:
-    """The oldest items that a removed person holds, or that are suspended and have no holder."""
+    """Lists the oldest items that a removed person holds, or that are suspended with no holder."""
     place = (items.c.number, items.c.serial)
     query = _ITEMS.where(items.c.tenant_id == tenant_id, _TAKEN, items.c.holder.in_(["", *removed]))
     query = query.where((items.c.holder != "") | (items.c.status == Status.SUSPENDED.value))
@@ -157,7 +157,7 @@ def abandoned_items(
 
 
 def unoffered_tasks(connection: Connection, tenant_id: int, number: int) -> list[tuple[str, str]]:
-    """Net and task of a case's free items that have no offer."""
+    """Lists net and task of a case's free items that have no offer."""
     query = select(items.c.net, items.c.task).distinct()
     query = query.where(items.c.tenant_id == tenant_id, items.c.number == number, *_UNOFFERED)
     return [(net, task) for net, task in connection.execute(query)]
@@ -194,7 +194,7 @@ def count_turn(
     connection: Connection, tenant_id: int, specification_id: int, task: str, holder: str
 ) -> None:
     which = (tenant_id, specification_id, task, holder)
-    _change_turn(connection, which, {"times": 1}, {"last_at": DatabaseNow()})
+    _update_allocation(connection, which, {"times": 1}, {"last_at": DatabaseNow()})
 
 
 def count_completion(
@@ -202,11 +202,13 @@ def count_completion(
 ) -> None:
     waited, worked = item.started_at - item.enabled_at, max(0, now - item.started_at)
     which = (tenant_id, specification_id, item.task, item.holder)
-    _change_turn(connection, which, {"done": 1, "waited": waited, "worked": worked}, {})
+    _update_allocation(connection, which, {"done": 1, "waited": waited, "worked": worked}, {})
 
 
 def set_piled(connection: Connection, tenant_id: int, pile: Pile, piled: bool) -> None:
-    _change_turn(connection, (tenant_id, *pile), {}, {"piled_at": DatabaseNow() if piled else 0})
+    _update_allocation(
+        connection, (tenant_id, *pile), {}, {"piled_at": DatabaseNow() if piled else 0}
+    )
 
 
 def read_piles(connection: Connection, tenant_id: int) -> list[Pile]:
@@ -215,7 +217,7 @@ def read_piles(connection: Connection, tenant_id: int) -> list[Pile]:
     return [Pile(*row) for row in connection.execute(query)]
 
 
-def _change_turn(
+def _update_allocation(
     connection: Connection,
     which: tuple[int, int, str, str],
     added: dict[str, int],
@@ -231,17 +233,17 @@ def _change_turn(
 def backlog(
     connection: Connection, tenant_id: int, specification_id: int, ids_repeat: bool
 ) -> list[Backlog]:
-    """Unless task ids repeat between nets, the free items are counted in their index's order."""
+    """Counts a specification's items per task, in index order unless ids repeat between nets."""
     task = (items.c.task, items.c.net) if ids_repeat else (items.c.task,)
     totals = (func.min(items.c.net), items.c.task, func.count(), func.sum(items.c.enabled_at))
     query = select(*totals).where(
         items.c.tenant_id == tenant_id, items.c.specification_id == specification_id
     )
     waits = items.c.status.in_((Status.ENABLED.value, Status.FIRED.value))
-    shares = ((True, (_FREE,)), (True, (_TAKEN, waits)), (False, (_TAKEN, ~waits)))
+    groups = ((True, (_FREE,)), (True, (_TAKEN, waits)), (False, (_TAKEN, ~waits)))
     return [
         Backlog(net, name, waiting, count, int(enabled_sum))
-        for waiting, which in shares
+        for waiting, which in groups
         for net, name, count, enabled_sum in connection.execute(query.where(*which).group_by(*task))
     ]
 
@@ -249,14 +251,14 @@ def backlog(
 def sample_of_events(
     connection: Connection, tenant_id: int, numbers: Collection[int], most_steps: int
 ) -> list[HistoryEvent]:
-    """Large texts are empty. Steps that are large even so, or of earlier versions, are left out."""
+    """Reads some events of these cases, without large texts and without large steps."""
     query = (
         select(*HISTORY_COLUMNS)
         .where(steps.c.tenant_id == tenant_id, steps.c.number.in_(numbers))
         .where(BARE_STEP_BYTES < _LARGE_STEP_BYTES, AFTER_LAST_MOVE)
     )
     rows = connection.execute(query.limit(most_steps))
-    return happenings_in(connection, tenant_id, 0, rows, with_data=False)
+    return decode_history(connection, tenant_id, 0, rows, with_data=False)
 
 
 def _rows(connection: Connection, query: Select[*tuple[Any, ...]]) -> list[ItemRow]:

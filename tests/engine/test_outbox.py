@@ -48,7 +48,7 @@ async def test_events_arrive_once_and_in_order_when_nothing_fails(desk, recipien
 async def test_nothing_is_lost_when_deliveries_fail_and_memory_is_short(
     desk, recipient, monkeypatch, seed
 ):
-    for name, size in ("_LANES", 4), ("_EVENTS_PER_DELIVERY", 3), ("_STEPS_PER_READ", 2):
+    for name, size in ("_MAX_QUEUES", 4), ("_EVENTS_PER_DELIVERY", 3), ("_STEPS_PER_READ", 2):
         monkeypatch.setattr(mailbox, name, size)
     chance = random.Random(seed)
     recipient.refuses = lambda delivery: chance.random() < 0.1

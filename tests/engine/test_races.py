@@ -78,7 +78,7 @@ async def test_slow_queries_do_not_stop_a_routers_heartbeat(postgresql_desk):
 
 
 async def test_cases_that_keep_failing_leave_room_for_others(lone_desk, monkeypatch):
-    monkeypatch.setattr(mailbox, "_LANES", 4)
+    monkeypatch.setattr(mailbox, "_MAX_QUEUES", 4)
     monkeypatch.setattr(mailbox, "_LAST_RETRY_SECONDS", 0.08)  # still several rounds of settling
     monkeypatch.setattr("marina_engine.outbox._SETTLE_SECONDS", 0.01)
     recipient = Recipient(lone_desk.fleet)

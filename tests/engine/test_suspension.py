@@ -22,7 +22,7 @@ async def stands_still_until_resumed(fleet, idle, busy):
     recipient, tenant = Recipient(fleet), await idle.tenant()
     await tenant.change(set_tenant_state, TenantState.SUSPENDED)
     for engine in fleet.engines.values():
-        await engine.epoch.context.directory.refresh()
+        await engine.epoch.context.tenants.refresh()
     await cases.launch(tenant, idle.specification.id, CALLER, Launch())
     for _ in range(3):
         await busy.launch()

@@ -12,7 +12,7 @@ from marina.store.backup import header_for, restore_backup, write_backup
 from marina.store.database import open_database
 from marina.store.fleet import list_engines, list_routers
 from marina.store.migrate import alembic_config, is_current
-from marina.store.nodes import found_installation
+from marina.store.nodes import initialise_installation
 from marina.store.tenants import TenantSettings, add_tenant, find_tenant
 from tests.engine.driving import Desk
 from tests.fleet import KEY, Fleet
@@ -92,7 +92,7 @@ async def test_a_backup_of_an_older_schema_is_upgraded_and_a_cut_one_leaves_noth
 
 
 async def test_a_backup_is_never_paired_with_the_wrong_key(fleet, folder):
-    await fleet.database.write(found_installation, fleet.vault)
+    await fleet.database.write(initialise_installation, fleet.vault)
     wrong, file = folder("wrong", "another key"), io.BytesIO()
     with pytest.raises(Refusal, match="another key"):
         await back_up(wrong, fleet.database_url, io.BytesIO(), True, unseen)

@@ -63,7 +63,7 @@ async def test_a_removal_that_was_cut_off_ends_with_only_tombstones(any_fleet, o
         f" SELECT {ede.id}, 1, 1, head, head FROM cases LIMIT 1"
     )
     await venlo.sql(late_step)
-    await housekeeping.carry_on_jobs(office)
+    await housekeeping.resume_jobs(office)
     assert await row_counts(any_fleet, ede.id) == {"admissions": 2}
 
 

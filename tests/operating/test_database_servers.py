@@ -12,7 +12,7 @@ from marina.node.folder import DataFolder
 from marina.store.database import DatabaseUnavailable, open_database
 from marina.store.fleet import add_engine
 from marina.store.migrate import is_current, migrate
-from marina.store.postgresql_checks import check_room, check_server
+from marina.store.postgresql_checks import check_connection_limit, check_server
 from marina.store.postgresql_hosts import servers_of
 from tests.databases import PostgresqlServer, free_port
 
@@ -89,7 +89,7 @@ async def test_a_server_that_does_not_flush_is_refused(careless):
 async def test_engines_that_the_server_has_no_connections_for_are_refused(careless):
     def add(connection):
         add_engine(connection)
-        check_room(connection)
+        check_connection_limit(connection)
 
     await careless.write(migrate)
     await careless.write(add)

@@ -11,10 +11,10 @@ from marina.core.refusals import Refusal
 from marina.runtime.logs import JsonLines
 from marina.store.commits import StaleEpoch
 from marina.store.fleet import EngineRecord, RouterRecord, State, claim_engine, list_engines
-from marina.store.nodes import NodeRecord, Role, found_installation, lead
+from marina.store.nodes import NodeRecord, Role, initialise_installation, lead
 from marina.store.placement import assign_engine, drain_engine, remove_drained_engine
 from marina_management.placement import place_engines
-from marina_management.reachability import to_blame
+from marina_management.reachability import unreachable_nodes
 from marina_management.scaling import BUSY_SECONDS, QUIET_SECONDS, Scaler
 from tests.engine.driving import Desk
 
@@ -29,8 +29,8 @@ def engine(number, on, open_cases=0):
 
 def test_a_controller_that_misses_most_router_nodes_blames_nobody():
     nodes = [node("a"), node("b"), node("c"), replace(node("d"), roles=(Role.ENGINE,))]
-    assert to_blame(nodes, {"c", "d"}) == {"c", "d"}
-    assert to_blame(nodes, {"b", "c", "d"}) == set()
+    assert unreachable_nodes(nodes, {"c", "d"}) == {"c", "d"}
+    assert unreachable_nodes(nodes, {"b", "c", "d"}) == set()
 
 
 def simulate(scaler, hosts, load, seconds):
@@ -110,7 +110,7 @@ def test_only_a_crowded_node_gives_up_an_engine_and_one_at_a_time():
 
 async def test_one_controller_leads_until_it_lets_go(any_fleet):
     write = any_fleet.database.write
-    await write(found_installation, any_fleet.vault)
+    await write(initialise_installation, any_fleet.vault)
     assert await write(lead, "first", 600_000)
     assert not await write(lead, "second")
     assert await write(lead, "first", -1)

@@ -18,7 +18,7 @@ from marina.node.folder import DataFolder
 from marina.node.ray_logs import forget_old_workers
 from marina.store.database import open_database
 from marina.store.migrate import migrate
-from marina.store.nodes import found_installation
+from marina.store.nodes import initialise_installation
 from marina.store.secrets import Vault
 from tests.databases import free_port
 from tests.deployment import Deployment, Supervised, is_gone, wait_for
@@ -74,7 +74,7 @@ def test_a_database_of_another_key_is_refused(up, sqlite_url):
     async def found():
         database = open_database(sqlite_url)
         await database.write(migrate)
-        await database.write(found_installation, Vault("another key"))
+        await database.write(initialise_installation, Vault("another key"))
         await database.close()
 
     asyncio.run(found())

@@ -72,7 +72,9 @@ async def test_one_router_among_several_cannot_have_an_engine_replaced(database_
         def blamed(connection):
             for unreachable in (["a:1", "b:1"], ["a:1"], None):
                 report = {"figures": unreachable and {"unreachable": unreachable}}
-                members.beat_router(connection, members.add_router(connection), 0, report)
+                members.record_router_heartbeat(
+                    connection, members.add_router(connection), 0, report
+                )
             return members.unreachable_engines(connection)
 
         assert await fleet.database.write(blamed) == {"a:1"}

@@ -10,7 +10,7 @@ from marina.core.items import SERVICE, Actor
 from marina.core.views import CaseView, Reply
 from marina.store.people import Kind
 from marina.store.secrets import yawl_digest
-from marina.store.steps import owed_destinations
+from marina.store.steps import destinations_with_undelivered
 from marina_router.services import cases, people
 from marina_router.services.resourcing.edits import PersonEntry
 from tests.corpus import ROOT
@@ -143,7 +143,7 @@ class Town:
         """Until the worklist has dealt with every new item."""
 
         async def nothing_owed():
-            owed = await self.fleet.database.read(owed_destinations)
+            owed = await self.fleet.database.read(destinations_with_undelivered)
             return (self.added.id, -1) not in owed
 
         await eventually(nothing_owed)

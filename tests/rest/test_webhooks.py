@@ -6,7 +6,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from marina.store.audit import list_audit_entries
-from marina.store.steps import owed_destinations
+from marina.store.steps import destinations_with_undelivered
 from tests.fleet import eventually, serving
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -117,7 +117,7 @@ async def test_a_webhook_that_is_gone_is_disabled_until_it_is_changed(api):
             return (await api.get(path)).get("disabled_at")
 
         async def owed_nothing():
-            owed = await api.fleet.database.read(owed_destinations)
+            owed = await api.fleet.database.read(destinations_with_undelivered)
             return all(tenant_id != api.tenant.id for tenant_id, _ in owed)
 
         await eventually(disabled)

@@ -12,7 +12,7 @@ import pytest
 
 from marina.core.refusals import Cause, Fault, Refusal
 from marina.runtime.sandbox import Sandbox, blocking_offload
-from marina.runtime.sandbox.pool import WORN_BYTES
+from marina.runtime.sandbox.pool import BLOATED_BYTES
 from tests.corpus import ROOT
 from tests.fleet import eventually
 from tests.sandbox import jobs
@@ -96,7 +96,7 @@ async def test_a_helper_that_cannot_start_gives_a_refusal(sandbox, monkeypatch, 
 
 
 async def test_a_helper_that_has_grown_is_replaced(sandbox):
-    worn = await sandbox.run(jobs.keep, WORN_BYTES >> 20, tenant=1, seconds=60)
+    worn = await sandbox.run(jobs.keep, BLOATED_BYTES >> 20, tenant=1, seconds=60)
     async with asyncio.timeout(60):
         while worn in sandbox.pids:
             await sandbox.run(time.sleep, 0.01, tenant=2)

@@ -27,7 +27,7 @@ class CodeletCall:
 
     @cached_property
     def inputs(self) -> dict[str, Any]:
-        """As the JSON API shows them."""
+        """The task's inputs, as the JSON API shows them."""
         spec, gateway = _unpack(self.declarations)
         return to_json(spec, gateway.inputs, self.xml)
 
@@ -36,7 +36,7 @@ class CodeletCall:
         return dict(_unpack(self.declarations)[1].attributes)
 
     def document(self, outputs: Mapping[str, Any] | str | None) -> str:
-        """Outputs that the task does not declare are dropped, so a codelet can serve many."""
+        """Turns a codelet's outputs into XML, less those that the task does not declare."""
         if isinstance(outputs, str):
             return outputs
         if not isinstance(outputs, Mapping | None):
@@ -71,16 +71,16 @@ class WorkerLost(Exception):
 
 class Workers(Protocol):
     def pools(self) -> Mapping[str, list[int]]:
-        """The cores of each node, by pool."""
+        """Returns the cores of each node, by pool."""
 
     async def refresh(self) -> None: ...
 
     async def run(self, calls: list[CodeletCall], demand: ResourceDemand) -> list[CallResult]:
-        """Endings of the first calls, or all. Cancelling it stops the codelet."""
+        """Runs the calls, or the first few, and returns their results. Cancelling stops them."""
 
 
 def pack(spec: Specification, gateway: Gateway) -> bytes:
-    """Only as much of a specification as converting a task's data takes."""
+    """Pickles as much of a specification as converting a task's data takes."""
     root = Net(id=spec.root.id, start="", end="", tasks={}, conditions={})
     types = Specification(
         uri=spec.uri, version=spec.version, schema=spec.schema, root=root, nets={}, gateways={}

@@ -1,4 +1,4 @@
-"""Sees to it that each executing automated item has one job, and reports what comes of it.
+"""Starts one job for each executing automated item, and reports its result.
 
 The kernel starts the items and orders their results. Nothing here needs to survive: after a crash
 or a move, `resuming` finds the items again.
@@ -46,7 +46,7 @@ from marina_engine.epoch import Epoch, Extension
 from marina_engine.subscriptions import Subscriptions
 
 _POOLS_SECONDS = 2.0
-_AGAIN_SECONDS = 0.25
+_RETRY_SECONDS = 0.25
 _SHIPPED = WAITS | COOPERATING | ON_ROUTERS | BUILT_IN.keys()
 log = logging.getLogger(__name__)
 
@@ -59,7 +59,7 @@ def automation(workers: Workers) -> Extension:
 
 
 class _ForTenant:
-    """The kernel's `Automation`."""
+    """Implements the kernel's `Automation` for one tenant."""
 
     def __init__(self, known: Subscriptions, workers: Workers) -> None:
         self.known, self._workers = known, workers
@@ -89,7 +89,7 @@ class Dispatcher:
         self._epoch.recorder.observers.append(self._committed)
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(Resumer(self._epoch, self._jobs, self._take_up).run())
+                tasks.create_task(Resumer(self._epoch, self._jobs, self._start_job).run())
                 tasks.create_task(self._follow_pools())
         finally:
             self._shares.close()
@@ -99,7 +99,7 @@ class Dispatcher:
             with contextlib.suppress(Exception):  # engines go on while Ray's head is away
                 await self._workers.refresh()
                 self._knows_pools.set()
-                self._shares.look()
+                self._shares.schedule()
             await asyncio.sleep(_POOLS_SECONDS)
 
     def _automation_for(self, known: Subscriptions) -> _ForTenant:
@@ -118,7 +118,7 @@ class Dispatcher:
             if job and job.item.started_at != attempt:
                 self._forget(job)
             if after and attempt:
-                self._take_up(address, live.specification_id, spec, after)
+                self._start_job(address, live.specification_id, spec, after)
 
     def _forget(self, job: CodeletAttempt) -> None:
         key = (job.address.local_id, job.item.serial)
@@ -126,8 +126,8 @@ class Dispatcher:
             del self._jobs[key]
         job.drop()
 
-    def _take_up(self, address: Address, model_id: int, spec: Specification, item: Item) -> None:
-        known = self._context.directory.cached(address.tenant_id)
+    def _start_job(self, address: Address, model_id: int, spec: Specification, item: Item) -> None:
+        known = self._context.tenants.cached(address.tenant_id)
         if known is None or not _needs_job(item) or (address.local_id, item.serial) in self._jobs:
             return
         try:
@@ -177,7 +177,7 @@ class Dispatcher:
                 return next(iter(answer.reply.items), None)
             if not isinstance(answer, Refused) or answer.cause is not Cause.UNAVAILABLE:
                 return None
-            await asyncio.sleep(_AGAIN_SECONDS)
+            await asyncio.sleep(_RETRY_SECONDS)
         return job.item
 
     async def _add_later(self, job: CodeletAttempt) -> None:
@@ -206,38 +206,38 @@ class Dispatcher:
         if job.routine.codelet != MEET:
             return self._ended([(job, CallResult(failure=f"It did not end within {seconds:g} s."))])
         while await self._routers.run(job):  # only the database knows whether it has met
-            await asyncio.sleep(_AGAIN_SECONDS)
+            await asyncio.sleep(_RETRY_SECONDS)
 
-    def _ended(self, endings: list[tuple[CodeletAttempt, CallResult]]) -> None:
+    def _ended(self, call_results: list[tuple[CodeletAttempt, CallResult]]) -> None:
         by_case = defaultdict(list)
-        for job, ending in endings:
+        for job, call_result in call_results:
             item, routine, options = job.item, job.routine, job.routine.options
-            result = CodeletResult(item.id, item.started_at, ending.data)
-            if ending.failure:
-                result.failure = f"The codelet {routine.codelet} failed. {ending.failure}"
-                result.retries = 0 if ending.final else options.retries
+            result = CodeletResult(item.id, item.started_at, call_result.data)
+            if call_result.failure:
+                result.failure = f"The codelet {routine.codelet} failed. {call_result.failure}"
+                result.retries = 0 if call_result.final else options.retries
                 result.backoff = options.backoff
             else:
-                routine.note(item.task, ending.seconds)
-                result.took = round(ending.seconds * 1000)
+                routine.note(item.task, call_result.seconds)
+                result.took = round(call_result.seconds * 1000)
             if not job.dropped:
                 by_case[job.address].append(result)
         for address, results in by_case.items():
             self._context.background.start(self._report(address, results))
 
     def _is_suspended(self, tenant_id: int) -> bool:
-        known = self._context.directory.cached(tenant_id)
+        known = self._context.tenants.cached(tenant_id)
         return known is not None and known.tenant.state is TenantState.SUSPENDED
 
     async def _report(self, address: Address, results: list[CodeletResult]) -> None:
         while self._is_suspended(address.tenant_id):  # so its cases start no further codelets
-            await asyncio.sleep(_AGAIN_SECONDS)
+            await asyncio.sleep(_RETRY_SECONDS)
         while True:
             answer = await self._epoch.cases.run(address, CODELET, Report(results))
             if not isinstance(answer, Refused):
                 return
             if answer.cause is Cause.UNAVAILABLE:
-                await asyncio.sleep(_AGAIN_SECONDS)
+                await asyncio.sleep(_RETRY_SECONDS)
             elif answer.cause is Cause.NOT_FOUND or results[0].failure == answer.message:
                 return
             else:

@@ -69,17 +69,17 @@ class FairShare:
             least = min((other.used for other in shares.values()), default=0.0)
             share = shares[job.address.tenant_id] = _Share(least)
         heappush(share.queue, (job.address.number, -job.rank, next(self._order), job))
-        self.look()
+        self.schedule()
 
     def close(self) -> None:
         self._closed = True
 
-    def look(self) -> None:
+    def schedule(self) -> None:
         if not self._scheduled:
             self._scheduled = True
-            asyncio.get_running_loop().call_soon(self._hand_out)
+            asyncio.get_running_loop().call_soon(self._dispatch)
 
-    def _hand_out(self) -> None:
+    def _dispatch(self) -> None:
         self._scheduled = False
         for pool, shares in list(self._pools.items()):
             while not self._closed and self._start_next(pool, shares):
@@ -118,16 +118,16 @@ class FairShare:
             batch[0].running = asyncio.current_task()
         try:
             live = [job for job in batch if not job.dropped]
-            endings = await self._call(live, demand) if live else []
+            results = await self._call(live, demand) if live else []
         finally:
             batch[0].running = None
             share.cores -= demand.cores
             share.used += demand.cores * (monotonic() - started)
             self._busy[demand.pool] -= demand.cores
-            self.look()
-        for job in live[len(endings) :]:
+            self.schedule()
+        for job in live[len(results) :]:
             self.add(job)
-        self._ended(list(zip(live, endings, strict=False)))
+        self._ended(list(zip(live, results, strict=False)))
 
     async def _call(self, batch: list[CodeletAttempt], demand: ResourceDemand) -> list[CallResult]:
         calls = []

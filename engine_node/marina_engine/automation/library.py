@@ -17,7 +17,7 @@ from marina_engine.automation.calls import Codelet, CodeletCall
 
 ENTRY_POINTS = "marina.codelets"
 
-_for_life = ExitStack()
+_process_resources = ExitStack()
 _installed: dict[str, Codelet] = {}
 
 
@@ -41,7 +41,7 @@ def xquery(call: CodeletCall) -> str:
 
 @cache
 def _sandbox() -> Offload:
-    return _for_life.enter_context(blocking_offload())
+    return _process_resources.enter_context(blocking_offload())
 
 
 BUILT_IN: dict[str, Codelet] = {"ExampleCodelet": add, "XQuery": xquery, "XQueryEvaluator": xquery}

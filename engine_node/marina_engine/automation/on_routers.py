@@ -28,9 +28,9 @@ class RouterCodelets:
         )
 
     async def run(self, job: CodeletAttempt) -> str:
-        """Gives why it failed, or nothing."""
+        """Runs a codelet on a router. Returns why it failed, or an empty string."""
         context, tenant_id = self._context, job.address.tenant_id
-        revision = (await context.directory.get(tenant_id)).tenant.revision
+        revision = (await context.tenants.get(tenant_id)).tenant.revision
         ids = (tenant_id, revision, ROUTER_CODELETS, job.address.number, job.specification_id)
         async with self._room[tenant_id]:
             with closing(Hold(context.shares.codelets[tenant_id])) as hold:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 EVERY_NODE = ""  # the pool of all that run codelets
-_PLENTY = 10_000
+_UNLIMITED = 10_000
 
 
 def resource_of(pool: str) -> str:
@@ -11,4 +11,4 @@ def resource_of(pool: str) -> str:
 
 
 def pool_resources(pools: Iterable[str]) -> dict[str, float]:
-    return {resource_of(pool): _PLENTY for pool in (EVERY_NODE, *pools)}
+    return {resource_of(pool): _UNLIMITED for pool in (EVERY_NODE, *pools)}

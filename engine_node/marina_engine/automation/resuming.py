@@ -17,19 +17,19 @@ from marina.store.tenants import changes_since
 from marina_engine.automation.jobs import CodeletAttempt
 from marina_engine.epoch import Epoch
 
-_LOOK_SECONDS = 1.0
+_POLL_SECONDS = 1.0
 _AT_ONCE = 100
 
-TakeUp = Callable[[Address, int, Specification, Item], None]
+StartJob = Callable[[Address, int, Specification, Item], None]
 
 
 class Resumer:
     def __init__(
-        self, epoch: Epoch, jobs: dict[tuple[int, int], CodeletAttempt], take_up: TakeUp
+        self, epoch: Epoch, jobs: dict[tuple[int, int], CodeletAttempt], start_job: StartJob
     ) -> None:
         self._epoch, self._context = epoch, epoch.context
-        self._jobs, self._take_up = jobs, take_up
-        self._visited: set[int] = set()
+        self._jobs, self._start_job = jobs, start_job
+        self._resumed: set[int] = set()
         self._routes: dict[int, object] = {}
         self._moved = asyncio.Event()
         self._moved.set()
@@ -40,7 +40,7 @@ class Resumer:
         while True:
             seen, changed = await self._context.database.read(changes_since, seen)
             if self._moved.is_set():
-                await self._context.directory.refresh()
+                await self._context.tenants.refresh()
                 self._routes.clear()
                 self._moved.clear()
                 await self._resume_held()
@@ -48,7 +48,7 @@ class Resumer:
             elif rerouted := [id for id in changed if await self._is_rerouted(id, changed[id])]:
                 await self._start_idle(rerouted)
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_LOOK_SECONDS):
+                async with asyncio.timeout(_POLL_SECONDS):
                     await self._moved.wait()
 
     async def _resume_held(self) -> None:
@@ -58,13 +58,13 @@ class Resumer:
         for key, job in earlier.items():
             if key[0] not in staying and self._jobs.get(key) is job:
                 self._jobs.pop(key).drop()
-        fresh = [case for case in here if case[0].local_id not in self._visited]
-        self._visited = staying
-        await self._visit_all(fresh)
+        fresh = [case for case in here if case[0].local_id not in self._resumed]
+        self._resumed = staying
+        await self._resume_all(fresh)
 
     async def _is_rerouted(self, tenant_id: int, revision: int) -> bool:
         """Whether the change may have given Marina items that were a service's."""
-        tenant = (await self._context.directory.get(tenant_id, revision)).tenant
+        tenant = (await self._context.tenants.get(tenant_id, revision)).tenant
         before = self._routes.get(tenant_id)
         self._routes[tenant_id] = (
             tenant.state,
@@ -76,15 +76,15 @@ class Resumer:
     async def _start_idle(self, tenants: list[int] | None) -> None:
         context, read = self._context, self._context.database.read
         for tenant_id, model_id, net, task in await read(idle_tasks, context.engine_id, tenants):
-            known = await context.directory.get(tenant_id)
+            known = await context.tenants.get(tenant_id)
             if spec := await self._model(tenant_id, model_id):
                 gateway = spec.gateways.get(spec.task(net, task).decomposition)
                 if gateway and known.automates(gateway):
                     found = await read(with_idle_task, context.engine_id, tenant_id, model_id, task)
-                    await self._visit_all(found)
+                    await self._resume_all(found)
 
     async def _model(self, tenant_id: int, model_id: int) -> Specification | None:
-        """One that cannot be read must not keep the others from resuming."""
+        """Loads a model, or returns None if it cannot be read, so that the others still resume."""
         try:
             return await self._context.models.get(tenant_id, model_id)
         except Refusal as refusal:
@@ -92,23 +92,25 @@ class Resumer:
                 raise
             return None
 
-    async def _visit_all(self, cases: list[tuple[Address, int]]) -> None:
+    async def _resume_all(self, cases: list[tuple[Address, int]]) -> None:
         for start in range(0, len(cases), _AT_ONCE):
-            await asyncio.gather(*(self._visit(*case) for case in cases[start : start + _AT_ONCE]))
+            await asyncio.gather(*(self._resume(*case) for case in cases[start : start + _AT_ONCE]))
 
-    async def _visit(self, address: Address, model_id: int) -> None:
+    async def _resume(self, address: Address, model_id: int) -> None:
         spec = await self._model(address.tenant_id, model_id)
-        while spec and not await self._look_at(address, model_id, spec):
-            await asyncio.sleep(_LOOK_SECONDS)
+        while spec and not await self._read_items(address, model_id, spec):
+            await asyncio.sleep(_POLL_SECONDS)
 
-    def _look_at(self, address: Address, model: int, spec: Specification) -> asyncio.Future[bool]:
+    def _read_items(
+        self, address: Address, model: int, spec: Specification
+    ) -> asyncio.Future[bool]:
         settled: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
 
         # Not after an await: by then a later step may have ended the items.
         def answered(answer: AnyMessage) -> None:
             if isinstance(answer, Applied) and isinstance(answer.reply, Items):
                 for item in answer.reply.items:
-                    self._take_up(address, model, spec, item)
+                    self._start_job(address, model, spec, item)
             if not settled.done():
                 again = isinstance(answer, Refused) and answer.cause is Cause.UNAVAILABLE
                 settled.set_result(not again)

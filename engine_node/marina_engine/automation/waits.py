@@ -10,7 +10,7 @@ _UNITS = {"S": 1, "M": 60, "H": 3600}
 
 
 def wait_of(job: CodeletAttempt) -> tuple[int, str]:
-    """For how many milliseconds, and the output."""
+    """Returns the milliseconds to wait, and the output document."""
     gateway, codelet = job.routine.gateway, job.routine.codelet
     if not codelet:
         return 0, ""

@@ -18,7 +18,7 @@ _GRACE_SECONDS = 5
 
 
 class _TimedOut(BaseException):
-    """Not an `Exception`, so that a codelet does not swallow it."""
+    """Stops a codelet at its timeout. It is no `Exception`, so a codelet does not swallow it."""
 
 
 def _time_out(*_: object) -> NoReturn:
@@ -31,15 +31,15 @@ def run_batch(calls: list[CodeletCall]) -> list[CallResult]:
     # Native code hears no signal, so in the end the process goes.
     longest = max(call.timeout for call in calls) + _BATCH_SECONDS + _GRACE_SECONDS
     faulthandler.dump_traceback_later(longest, exit=True, file=sys.__stderr__ or 2)
-    endings, until = [], monotonic() + _BATCH_SECONDS
+    results, until = [], monotonic() + _BATCH_SECONDS
     try:
         for call in calls:
-            endings.append(_run_timed(call))
+            results.append(_run_timed(call))
             if monotonic() > until:
                 break
     finally:
         faulthandler.cancel_dump_traceback_later()
-    return endings
+    return results
 
 
 def _run_timed(call: CodeletCall) -> CallResult:
@@ -60,10 +60,10 @@ def run_call(call: CodeletCall, find: Callable[[str], Codelet] = find_codelet) -
     try:
         codelet = find(call.codelet)
         started = monotonic()
-        ending = CallResult(call.document(codelet(call)))
+        result = CallResult(call.document(codelet(call)))
     except Refusal as refusal:
-        ending = CallResult(failure=refusal.message, final=refusal.cause is not Cause.UNAVAILABLE)
+        result = CallResult(failure=refusal.message, final=refusal.cause is not Cause.UNAVAILABLE)
     except (Exception, SystemExit) as error:
-        ending = CallResult(failure=f"{type(error).__name__}: {error}")
-    ending.seconds = monotonic() - started
-    return ending
+        result = CallResult(failure=f"{type(error).__name__}: {error}")
+    result.seconds = monotonic() - started
+    return result

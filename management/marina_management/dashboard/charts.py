@@ -46,7 +46,7 @@ class Chart(NamedTuple):
 
 
 def charts(history: History) -> list[Chart]:
-    """The window grows with the history."""
+    """Builds the three charts, in a window that grows with the history."""
     known_ms = history[-1][0] - history[0][0] if history else 0
     minutes = next((m for m in _WINDOWS_MINUTES if m * 60_000 >= known_ms), _WINDOWS_MINUTES[-1])
     latencies = {"mean_ms": "mean"}
@@ -60,7 +60,7 @@ def charts(history: History) -> list[Chart]:
 
 
 def sparkline(history: History) -> Line:
-    """The last minute's throughput."""
+    """Draws the last minute's throughput."""
     return _chart("", "", {"throughput": ""}, history[-60:], 1).lines[0]
 
 
@@ -77,7 +77,7 @@ def _chart(title: str, unit: str, labels: dict[str, str], history: History, minu
 
 
 def _scale(values: list[float], may_be_logarithmic: bool) -> _Scale:
-    """On an even scale, one slow request would flatten all the rest."""
+    """Chooses a scale: logarithmic where one slow request would flatten all the rest."""
     highest = max(values, default=0)
     if may_be_logarithmic and values and highest > _OUTLIER * max(1, statistics.median(values)):
         return _Scale(100 ** math.ceil(math.log(highest, 100)), logarithmic=True)
@@ -85,7 +85,7 @@ def _scale(values: list[float], may_be_logarithmic: bool) -> _Scale:
 
 
 def _round_up(highest: float) -> float:
-    """To a number whose half is round too."""
+    """Rounds up to a number whose half is round too."""
     power: float = 10 ** math.floor(math.log10(max(highest, 2)))
     return next(step * power for step in (1, 2, 4, 6, 8, 10) if step * power >= max(highest, 2))
 

@@ -1,4 +1,4 @@
-"""The software view, and all that can be done to engines and routers."""
+"""The pages of nodes, engines and routers, with their actions."""
 
 from typing import Any
 
@@ -6,14 +6,14 @@ from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
 from marina.web.pages import posted, text_of
-from marina_management.dashboard.site import TWIGS, site
+from marina_management.dashboard.site import BRANCH_ROWS, site
 from marina_management.parameters import Actor, Id, TheOffice, Words
 from marina_management.services import members, views
 
 routes = APIRouter(prefix="/fleet")
 
 
-def _everything(connection: Connection) -> dict[str, Any]:
+def _read_fleet(connection: Connection) -> dict[str, Any]:
     nodes = {node.name: node for node in views.nodes(connection)}
     engines, routers = members.describe_engines(connection), members.describe_routers(connection)
     places = sorted({*nodes, *(member.node for member in (*engines, *routers))})
@@ -22,7 +22,7 @@ def _everything(connection: Connection) -> dict[str, Any]:
 
 @routes.get("")
 async def fleet_tree(request: Request, management: TheOffice) -> Response:
-    return site.page(request, "fleet.html", **await management.database.read(_everything))
+    return site.page(request, "fleet.html", **await management.database.read(_read_fleet))
 
 
 @routes.post("/engines")
@@ -41,7 +41,7 @@ async def show_engine(request: Request, management: TheOffice, engine: Id) -> Re
 async def tenant_branch(
     request: Request, management: TheOffice, engine: Id, after: Words = ""
 ) -> Response:
-    page = await management.database.read(views.tenants_on, engine, after, TWIGS)
+    page = await management.database.read(views.tenants_on, engine, after, BRANCH_ROWS)
     return site.page(request, "branch.html", kind="tenant", page=page, engine=engine)
 
 

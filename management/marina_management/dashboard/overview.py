@@ -17,7 +17,7 @@ _BUSIEST = 8
 routes = APIRouter()
 
 
-def _at_a_glance(connection: Connection) -> dict[str, Any]:
+def _read_overview(connection: Connection) -> dict[str, Any]:
     return {
         "tenants": overview.tenant_rows(connection, "", "", None),
         "engines": members.describe_engines(connection),
@@ -31,7 +31,7 @@ def _at_a_glance(connection: Connection) -> dict[str, Any]:
 
 @routes.get("/")
 async def first_page(request: Request, management: TheOffice) -> Response:
-    seen = await management.database.read(_at_a_glance)
+    seen = await management.database.read(_read_overview)
     trends: Trends = request.app.state.trends
     by_load = sorted(
         seen["tenants"],

@@ -10,7 +10,7 @@ from marina.web.pages.site import Link, Site
 from marina_management.dashboard import charts
 
 ROWS = 50  # on a page
-TWIGS = 20  # that a branch of a tree loads at a time
+BRANCH_ROWS = 20  # that a branch of a tree loads at a time
 
 _NAVIGATION = [
     Link("Overview", "/"),

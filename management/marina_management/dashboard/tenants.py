@@ -1,4 +1,4 @@
-"""The functional view, and all that can be done to a tenant."""
+"""The pages of tenants, their specifications and cases, with their actions."""
 
 import re
 from typing import Any
@@ -14,7 +14,7 @@ from marina.web.pages.formats import field_label
 from marina.web.statuses import STATUSES
 from marina_management.api.transfers import export_tenant
 from marina_management.context import ManagementContext
-from marina_management.dashboard.site import ROWS, TWIGS, site
+from marina_management.dashboard.site import BRANCH_ROWS, ROWS, site
 from marina_management.parameters import Actor, AfterId, Id, TheOffice, Words
 from marina_management.records import QuotaChanges, Rotation, SettingChanges, Tenant, TenantRequest
 from marina_management.services import members, tenants, transfers, views
@@ -32,7 +32,7 @@ async def tenant_tree(
 
 
 def _errors(invalid: ValidationError) -> dict[str, str]:
-    """By the name of the form's field."""
+    """Returns the validation messages by the name of the form's field."""
     return {
         next(step for step in reversed(error["loc"]) if isinstance(step, str)): f"{error['msg']}."
         for error in invalid.errors()
@@ -80,7 +80,7 @@ async def show(request: Request, management: TheOffice, name: str) -> Response:
 async def specification_branch(
     request: Request, management: TheOffice, name: str, engine: AfterId = 0, after: AfterId = 0
 ) -> Response:
-    page = await management.database.read(views.specifications, name, engine, after, TWIGS)
+    page = await management.database.read(views.specifications, name, engine, after, BRANCH_ROWS)
     return site.page(request, "branch.html", kind="specification", page=page, engine=engine)
 
 
@@ -93,12 +93,14 @@ async def case_branch(
     engine: AfterId = 0,
     after: AfterId = 0,
 ) -> Response:
-    page = await management.database.read(views.cases, name, specification, engine, after, TWIGS)
+    page = await management.database.read(
+        views.cases, name, specification, engine, after, BRANCH_ROWS
+    )
     return site.page(request, "branch.html", kind="case", page=page)
 
 
 def _as_typed(tenant: Tenant) -> dict[str, Any]:
-    """Its settings as the form shows them. A quota at its default is empty."""
+    """Returns a tenant's settings as the form shows them. A quota at its default is empty."""
     quotas = {name: "" if n == getattr(Quotas(), name) else str(n) for name, n in tenant.quotas}
     return quotas | {
         "title": tenant.title,
@@ -127,13 +129,13 @@ async def settings(request: Request, management: TheOffice, name: str) -> Respon
 
 
 def _whole(text: str) -> int | None:
-    """Pydantic would read `1.000` as 1."""
+    """Reads a whole number strictly: Pydantic would read `1.000` as 1."""
     if text and not re.fullmatch("[0-9]{1,18}", text):
         raise Refusal(Cause.INVALID, f'Write a whole number with digits only, not "{text[:40]}".')
     return int(text) if text else None
 
 
-def _wish(changes: dict[str, Any]) -> SettingChanges:
+def _parse_changes(changes: dict[str, Any]) -> SettingChanges:
     body = dict(changes)
     if typed := {one: body.pop(one) for one in QuotaChanges.model_fields if one in body}:
         body["quotas"] = {  # a size may have a unit
@@ -156,7 +158,7 @@ async def configure(request: Request, management: TheOffice, actor: Actor, name:
     typed = merged.values
     try:
         merged.check({field: field_label(field) for field in before})
-        await tenants.configure(management, actor, name, _wish(merged.changes))
+        await tenants.configure(management, actor, name, _parse_changes(merged.changes))
     except ValidationError as invalid:
         refused = Refusal(Cause.INVALID, "Nothing was saved. Correct the marked fields.")
         outcome = {"errors": _errors(invalid), "refusal": refused}

@@ -1,4 +1,4 @@
-"""The operator's wishes for engines and routers. The controller makes them real."""
+"""Lists, adds, drains and disables engines and routers. The controller carries out the changes."""
 
 from collections.abc import Sequence
 from typing import TypeVar
@@ -12,7 +12,7 @@ from marina.store.audit import AuditEntry, record_audit_entry
 from marina.store.fleet import SILENT_MS, Member, State
 from marina.store.nodes import list_nodes
 from marina.store.overview import tenant_names
-from marina.store.postgresql_checks import check_room
+from marina.store.postgresql_checks import check_connection_limit
 from marina_management import records
 from marina_management.context import ManagementContext
 
@@ -87,7 +87,7 @@ async def add_engine(management: ManagementContext, actor: str, node: str) -> re
         engine_id = fleet.add_engine(connection, node)
         if len(fleet.list_engines(connection)) > MOST_ENGINES:
             raise Refusal(Cause.CONFLICT, f"A deployment can have {MOST_ENGINES} engines.")
-        check_room(connection)
+        check_connection_limit(connection)
         details = {"node": node} if node else {}
         record_audit_entry(
             connection, AuditEntry(actor, "engine.add", f"engine/{engine_id}", details)
@@ -98,7 +98,7 @@ async def add_engine(management: ManagementContext, actor: str, node: str) -> re
 
 
 async def drain_engine(management: ManagementContext, actor: str, engine_id: int) -> records.Engine:
-    """Its cases move to other engines, and then it is removed."""
+    """Starts a drain: the engine's cases move to others, and then it is removed."""
 
     def drain(connection: Connection) -> records.Engine:
         placement.drain_engine(connection, engine_id)

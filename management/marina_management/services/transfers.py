@@ -34,8 +34,8 @@ async def export(management: ManagementContext, actor: str, name: str, file: IO[
     )
 
 
-def _survey(file: IO[bytes]) -> tuple[Origin, int]:
-    """Reads it all, so that a damaged archive is refused before anything is written."""
+def _check_archive(file: IO[bytes]) -> tuple[Origin, int]:
+    """Reads a whole archive, so that a damaged one is refused before anything is written."""
     reader = Reader(file, Kind.TENANT)
     try:
         origin = msgspec.convert(reader.header.about, Origin)
@@ -47,9 +47,9 @@ def _survey(file: IO[bytes]) -> tuple[Origin, int]:
 async def import_tenant(
     management: ManagementContext, actor: str, file: IO[bytes], name: str
 ) -> Imported:
-    """Under its own name if `name` is empty."""
+    """Imports an archive, under the tenant's own name if `name` is empty."""
     await management.database.read(check_schema, Reader(file, Kind.TENANT).header)
-    origin, rows = await asyncio.to_thread(_survey, file)
+    origin, rows = await asyncio.to_thread(_check_archive, file)
     name, notes = name or origin.name, []
     if origin.settings.engines:
         origin.settings = msgspec.structs.replace(origin.settings, engines=())

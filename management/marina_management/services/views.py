@@ -1,5 +1,4 @@
-"""The functional view (tenant, specification, case), the software view (node, engine, tenant,
-specification, case), and what needs the operator's attention."""
+"""Lists nodes, specifications, cases, incidents, failing deliveries and the audit log."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime
@@ -20,7 +19,7 @@ from marina_management.records import Page
 from marina_management.services.members import describe_engine, is_alive
 
 
-def figures_of(member: Member) -> Metrics | None:
+def metrics_of(member: Member) -> Metrics | None:
     return msgspec.convert(member.figures, Metrics | None, str_keys=True)
 
 
@@ -57,7 +56,7 @@ def tenants_on(
 def specifications(
     connection: Connection, name: str, engine_id: int, after: int, limit: int
 ) -> Page[records.Specification]:
-    """With an engine, those that have open cases there, and how many."""
+    """Lists a tenant's specifications; with an engine, those that have open cases there."""
     tenant_id, counts = tenant_named(connection, name).id, None
     if engine_id:
         describe_engine(connection, engine_id)
@@ -105,19 +104,19 @@ def incidents(connection: Connection, name: str, after: str, limit: int) -> Page
 
 def reported_failures(connection: Connection) -> Iterator[FailingDelivery]:
     for engine in filter(is_alive, list_engines(connection, figures=True)):
-        if figures := figures_of(engine):
+        if figures := metrics_of(engine):
             yield from figures.failing
 
 
 def failing_deliveries(connection: Connection) -> list[records.FailingDelivery]:
-    """One for each destination, with the oldest failure that an engine reports of it."""
+    """Lists each failing destination, with the oldest failure that an engine reports."""
     newest_first = sorted(reported_failures(connection), key=lambda one: -one.since)
     failures = {(one.tenant_id, one.destination_id): one for one in newest_first}
     names = overview.tenant_names(connection)
     rows = overview.destination_rows(connection, {destination for _, destination in failures})
     known = {row.id: {"kind": row.kind, "name": row.name, "url": row.url} for row in rows}
     tenant_ids = {tenant_id for tenant_id, _ in failures} & names.keys()
-    owing = {one: overview.count_owing_cases(connection, one) for one in tenant_ids}
+    owing = {one: overview.count_undelivered_cases(connection, one) for one in tenant_ids}
     return [
         records.FailingDelivery(
             tenant=names[tenant_id],

@@ -19,7 +19,7 @@ _LARGE_JOB_BYTES, _LARGE_JOBS_PER_TENANT = 64 * 1024, 3
 
 
 class Sandbox:
-    """Belongs to one event loop. No process starts before the first job.
+    """Runs jobs in helper processes, for one event loop. None starts before the first job.
 
     `helpers` bounds the processes for quick jobs; long jobs move out of their way.
     """
@@ -59,7 +59,7 @@ class Sandbox:
         stepper = self._steppers.pop() if self._steppers else Stepper(self.run, self._turns)
         wanted = stepper.begin(work, now, tenant)
         if wanted is not None:
-            await stepper.carry_on(wanted)
+            await stepper.resume_until_done(wanted)
         if len(self._steppers) < _IDLE_STEPPERS:
             self._steppers.append(stepper)
         else:

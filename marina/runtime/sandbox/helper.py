@@ -18,7 +18,7 @@ from marina.core.expressions import saxon
 from marina.core.refusals import Refusal
 
 HEADER = struct.Struct("!Q")
-# The pool stops a job at half of this. The kernel's limit catches what grows between two looks.
+# The pool stops a job at half of this. The kernel's limit catches what grows between two checks.
 HARD_MEMORY_BYTES = 1024 * 1024 * 1024
 
 Outcome = Literal["returned", "refused", "exhausted", "failed"]
@@ -45,7 +45,7 @@ def _confine(parent: int) -> None:
 
 
 def _answer(job: bytes) -> bytes:
-    """A job is a function with its arguments, or the name of a module that one will need."""
+    """Runs a job: a function with its arguments, or the name of a module to import."""
     try:
         if isinstance(asked := pickle.loads(job), str):
             importlib.import_module(asked)

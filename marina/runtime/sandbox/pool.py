@@ -29,7 +29,7 @@ from marina.runtime.sandbox.process import HelperProcess, Usage
 log = logging.getLogger(__name__)
 
 MEMORY_BYTES = HARD_MEMORY_BYTES // 2
-WORN_BYTES = 160 * 1024 * 1024  # Saxon's heap only grows
+BLOATED_BYTES = 160 * 1024 * 1024  # Saxon's heap only grows
 
 _TICK_SECONDS = 0.02
 _SLOW_SECONDS = 0.03
@@ -40,7 +40,7 @@ _JOBS_AHEAD, _AHEAD_BYTES = 16, 16 * 1024
 # A pool in steady use keeps a second helper warm, so that a slow job never holds the only one.
 _STEADY_USE_JOBS = 30
 # At its low priority a long job may hardly run, so it also ends at this multiple of its limit.
-_PATIENCE = 3
+_STARVED_FACTOR = 3
 
 
 @dataclass(eq=False, slots=True)
@@ -58,7 +58,7 @@ class SandboxCall:
 class _Helper:
     process: HelperProcess = field(init=False)
     ready: bool = False
-    worn: bool = False
+    bloated: bool = False
     long: bool = False
     modules: set[str] = field(default_factory=set)
     job: SandboxCall | None = None
@@ -126,7 +126,7 @@ class Pool:
             self._tick = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._watch)
 
     def _send_ahead(self, helper: _Helper) -> None:
-        if helper.job is None or helper.worn or self._is_held(helper):
+        if helper.job is None or helper.bloated or self._is_held(helper):
             return
         if (queue := self._waiting.get(helper.job.tenant)) is None:
             return
@@ -139,8 +139,8 @@ class Pool:
         if not queue:
             del self._waiting[helper.job.tenant]
 
-    def _take_back(self, helper: _Helper) -> None:
-        """Only from a helper that will not be heard again after its present job."""
+    def _requeue(self, helper: _Helper) -> None:
+        """Requeues the jobs sent ahead to a helper that will not be heard after its present one."""
         while helper.ahead:
             job = helper.ahead.pop()
             self._waiting.setdefault(job.tenant, deque()).appendleft(job)
@@ -175,14 +175,16 @@ class Pool:
         outcome: Outcome = "returned"
         if job is not None:
             outcome, value = pickle.loads(message)
-            _settle(job, outcome, value)
+            _resolve(job, outcome, value)
         if helper.long or outcome == "exhausted":
             self._remove(helper)
         elif helper.ahead:
             helper.job, helper.watched_since = helper.ahead.popleft(), None
-        worn = [other for other in self._helpers if other.worn and other.job is None]
-        if worn and any(other.ready and not (other.worn or other.long) for other in self._helpers):
-            self._remove(worn[0])
+        bloated = [other for other in self._helpers if other.bloated and other.job is None]
+        if bloated and any(
+            other.ready and not (other.bloated or other.long) for other in self._helpers
+        ):
+            self._remove(bloated[0])
         self._dispatch()
 
     def _on_exit(self, helper: _Helper) -> None:
@@ -204,31 +206,33 @@ class Pool:
     def _refuse_waiting(self, refusal: Refusal) -> None:
         for queue in self._waiting.values():
             for job in queue:
-                _settle(job, "refused", refusal)
+                _resolve(job, "refused", refusal)
         self._waiting.clear()
 
     def _remove(self, helper: _Helper, refusal: Refusal | None = None) -> None:
         self._helpers.remove(helper)
-        self._take_back(helper)
+        self._requeue(helper)
         gone = helper.process.kill()
         self._dying.add(gone)
         gone.add_done_callback(self._dying.discard)
         if helper.job is not None:
-            _settle(helper.job, "refused", refusal)
+            _resolve(helper.job, "refused", refusal)
 
     def _watch(self) -> None:
         self._tick = None
         for helper in [helper for helper in self._helpers if helper.ready]:
             usage = helper.process.usage()
-            helper.worn = helper.worn or usage.memory_bytes > WORN_BYTES
-            if helper.job is not None and (refusal := self._judge(helper, helper.job, usage)):
+            helper.bloated = helper.bloated or usage.memory_bytes > BLOATED_BYTES
+            if helper.job is not None and (
+                refusal := self._enforce_limits(helper, helper.job, usage)
+            ):
                 self._remove(helper, refusal)
         if self._needs_helper():
             self._add_helper()
         if self._waiting or any(helper.job for helper in self._helpers):
             self._dispatch()
 
-    def _judge(self, helper: _Helper, job: SandboxCall, usage: Usage) -> Refusal | None:
+    def _enforce_limits(self, helper: _Helper, job: SandboxCall, usage: Usage) -> Refusal | None:
         now = asyncio.get_running_loop().time()
         if helper.watched_since is None:
             helper.watched_since, helper.free_seconds = now, usage.cpu_seconds
@@ -240,16 +244,16 @@ class Pool:
         if charged >= _LONG_SECONDS and not helper.long:
             helper.long, helper.watched_since = True, now
             helper.process.lower_priority()
-            self._take_back(helper)
+            self._requeue(helper)
         if usage.memory_bytes > MEMORY_BYTES:
             return _too_large()
-        starved = helper.long and now - helper.watched_since >= _PATIENCE * job.seconds
+        starved = helper.long and now - helper.watched_since >= _STARVED_FACTOR * job.seconds
         if charged >= job.seconds or starved:
             return Refusal(Cause.LIMIT, f"It was stopped at the time limit of {job.seconds:g} s.")
         return None
 
     def _needs_helper(self) -> bool:
-        pooled = [helper for helper in self._helpers if not (helper.long or helper.worn)]
+        pooled = [helper for helper in self._helpers if not (helper.long or helper.bloated)]
         if len(pooled) >= self._size or len(self._helpers) >= 3 * self._size:
             return False
         if not all(helper.ready for helper in pooled):
@@ -264,7 +268,7 @@ class Pool:
         return free == 0 or (len(running) == len(pooled) and bool(kept_waiting))
 
 
-def _settle(job: SandboxCall, outcome: Outcome, value: Any) -> None:
+def _resolve(job: SandboxCall, outcome: Outcome, value: Any) -> None:
     if outcome == "failed":
         log.error("%s failed in the sandbox, for tenant %d:\n%s", job.name, job.tenant, value)
         value = Refusal(Cause.INVALID, "Marina could not process this input. Its log says why.")

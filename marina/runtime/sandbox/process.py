@@ -26,7 +26,7 @@ class Usage(NamedTuple):
 
 
 class HelperProcess:
-    """Calls `on_message` with each message, of which the first says that it is ready."""
+    """Starts a helper, and calls `on_message` with each message. The first means ready."""
 
     def __init__(self, on_message: Callable[[bytes], None], on_exit: Callable[[], None]) -> None:
         self._on_message = on_message
@@ -100,12 +100,12 @@ class HelperProcess:
             return Usage(0.0, 0, False)
 
     def lower_priority(self) -> None:
-        """There is no way back for an ordinary user's process."""
+        """Lowers the helper's priority, which an ordinary user cannot undo."""
         with suppress(psutil.Error):
             self._process.nice(min(19, self._process.nice() + _LOW_PRIORITY))
 
     def kill(self) -> asyncio.Future[int]:
-        """The future is done when the process is gone."""
+        """Kills the helper. The future is done when the process is gone."""
         self._loop.remove_reader(self._socket.fileno())
         self._loop.remove_writer(self._socket.fileno())
         self._received.clear()

@@ -16,7 +16,7 @@ class Stepper:
     """A greenlet that does one step after another, since a new one costs more than most steps."""
 
     def __init__(self, run: Callable[..., Awaitable[Any]], turns: Mapping[int, asyncio.Lock]):
-        """`turns` lets one long step of a tenant compute, and grow, at a time."""
+        """Takes the sandbox's `run`, and per tenant the lock that a long step computes under."""
         self._run = run
         self._turns = turns
         self._has_turn = False
@@ -38,7 +38,7 @@ class Stepper:
         )
         return wanted
 
-    async def carry_on(self, wanted: Awaitable[Any] | None) -> None:
+    async def resume_until_done(self, wanted: Awaitable[Any] | None) -> None:
         while wanted is not None:
             try:
                 resume, value = self._greenlet.switch, await wanted

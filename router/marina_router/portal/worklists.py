@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fastapi import APIRouter, Response
 
 from marina.core.model import Specification, Task
-from marina.store.drafts import left_drafts
+from marina.store.drafts import orphaned_drafts
 from marina.store.search import CaseRow, ItemFilter, ItemRow
 from marina.store.worklist import case_rows
 from marina_router.portal.models import model_filter, model_options
@@ -54,7 +54,7 @@ async def my_work(context: Staff, mine: str = "", after: str = "") -> Response:
         still_out=await checkouts.still_out(tenant, person),
         held=await described(context, held),
         offered=await described(context, offered),
-        drafts=await tenant.read(left_drafts, person.holder, _PERSONAL_PAGE),
+        drafts=await tenant.read(orphaned_drafts, person.holder, _PERSONAL_PAGE),
         piles=await piles.listed(tenant, person),
         queue_waits=bool(queue and queue.rows),
         has_models=bool(tenant.specifications),

@@ -15,10 +15,10 @@ from marina.store.database import Database, DatabaseUnavailable, DiskFull
 from marina.store.fleet import (
     ROUTER_LEASE_MS,
     State,
-    beat_router,
     list_engines,
     list_routers,
     read_pins,
+    record_router_heartbeat,
 )
 from marina_router.routing.engines import Engines
 from marina_router.routing.tenants import TenantCache
@@ -123,7 +123,7 @@ class Heartbeat:
             report["figures"] = self._meter.report(backlog, [], self._engines.unreachable)
             report |= {"node": settings.node, "address": settings.address}
         self.state = await self._database.write_statement(
-            beat_router, settings.router_id, self._meter.take_served(), report
+            record_router_heartbeat, settings.router_id, self._meter.take_served(), report
         )
         self._reported = seen
 
