@@ -4,7 +4,7 @@ from sqlalchemy import Connection, update
 
 from marina.store.audit import AuditEntry, record_audit_entry
 from marina.store.tables import tenants
-from marina.store.tenants import TenantState
+from marina.store.tenants import TenantState, change_settings
 
 
 def set_held(connection: Connection, tenant_id: int, held: bool, actor: str) -> None:
@@ -14,5 +14,6 @@ def set_held(connection: Connection, tenant_id: int, held: bool, actor: str) -> 
         old, new = new, old
     this = update(tenants).where(tenants.c.id == tenant_id, tenants.c.state == old)
     if name := connection.scalar(this.values(state=new).returning(tenants.c.name)):
+        change_settings(connection, tenant_id, held=held)
         action = "tenant.hold" if held else "tenant.release"
         record_audit_entry(connection, AuditEntry(actor, action, f"tenant/{name}"))

@@ -16,7 +16,7 @@ from marina.store.tables import admissions, cases, deployment, tenants
 WHOLE_TENANT = 0  # in place of a specification's id
 CLOSED = -1  # a ceiling that admits nothing
 
-_FARTHEST_SKIP = 10**14  # a number chosen near the highest must not use up the sequence
+FARTHEST_SKIP = 10**14  # a number chosen near the highest must not use up the sequence
 
 Count = Annotated[int, Meta(ge=0, le=10**12)]
 _NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
@@ -56,6 +56,11 @@ class TenantSettings(Struct, frozen=True):
     codelets: tuple[str, ...] = ()  # installed ones that it may use, beside those built in
     pools: tuple[str, ...] = ()  # of nodes, to which it may send codelets
     run_automated_tasks: bool = False  # even though it has a DefaultWorklist
+    held: bool = False  # kept apart from the state, so that it outlasts a suspension or a transfer
+
+    @property
+    def unsuspended_state(self) -> TenantState:
+        return TenantState.HELD if self.held else TenantState.ACTIVE
 
 
 class TenantRecord(Struct, frozen=True):
@@ -153,10 +158,18 @@ def reserve_case_numbers(connection: Connection, tenant_id: int, count: int) -> 
 def skip_taken_numbers(connection: Connection, tenant_id: int) -> None:
     """Go on after the highest number in use, which a caller or an import may have chosen."""
     highest = select(func.max(cases.c.number)).where(
-        cases.c.tenant_id == tenant_id, cases.c.number < _FARTHEST_SKIP
+        cases.c.tenant_id == tenant_id, cases.c.number < FARTHEST_SKIP
     )
     behind = (tenants.c.id == tenant_id, tenants.c.last_case < highest.scalar_subquery())
     connection.execute(update(tenants).where(*behind).values(last_case=highest.scalar_subquery()))
+
+
+def skip_numbers_to(connection: Connection, tenant_id: int, number: int) -> None:
+    """Go on after a number that another engine has used. The sequence never goes back."""
+    if not 0 <= number < FARTHEST_SKIP:
+        raise Refusal(Cause.INVALID, f"The number must be from 0 to {FARTHEST_SKIP - 1}.")
+    behind = (tenants.c.id == tenant_id, tenants.c.last_case < number)
+    connection.execute(update(tenants).where(*behind).values(last_case=number))
 
 
 def next_revision(connection: Connection) -> int:

@@ -30,7 +30,7 @@ from marina.store.placement import usable_by
 from marina.store.schema import DatabaseNow
 from marina.store.secrets import Vault
 from marina.store.tables import admissions, api_keys, cases, engines, tenants
-from marina.store.tenants import TenantSettings, TenantState, add_tenant, revise
+from marina.store.tenants import TenantSettings, TenantState, add_tenant, read_tenant, revise
 
 _NO_ENGINE = 0
 
@@ -216,5 +216,6 @@ def open_imported(connection: Connection, tenant_id: int) -> int:
     """Gives the revision."""
     revision = revise(connection, tenant_id)
     if end_job(connection, tenant_id, Stage.PLACING):
-        set_tenant_state(connection, tenant_id, TenantState.ACTIVE)
+        settings = read_tenant(connection, tenant_id).settings
+        set_tenant_state(connection, tenant_id, settings.unsuspended_state)
     return revision

@@ -6,6 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from marina.core.refusals import Cause, Refusal
+from marina.store.holds import set_held
 from marina.store.nodes import Node, Role, beat_hosting, beat_node
 from marina.store.usage import add_up_usage
 from marina_management.services import tenants
@@ -41,6 +42,27 @@ async def test_a_new_tenant_works_until_it_is_suspended_or_its_secrets_are_rotat
     actions = [entry["action"].removeprefix("tenant.") for entry in log]
     assert actions == ["rotate", "rotate", "resume", "suspend", "add"]
     assert not any(secret in str(log) for secret in (*keys, third["yawl_password"]))
+
+
+async def test_a_held_tenant_stays_held_through_a_suspension_and_a_transfer(admin):
+    async def state_after(verb, name="ede"):
+        return (await admin.post(f"/tenants/{name}/{verb}")).json()["state"]
+
+    await admin.post("/tenants", json={"name": "ede"})
+    router = admin.fleet.router
+    tenant = await router.tenant((await admin.get("/tenants/ede")).json()["id"])
+    await tenant.change(set_held, True, "admin")
+    await admin.patch("/tenants/ede", json={"title": "Ede"})
+    states = [await state_after(verb) for verb in ("resume", "suspend", "resume")]
+    assert states == ["held", "suspended", "held"]
+
+    archive = (await admin.get("/tenants/ede/archive")).content
+    copy = await admin.post("/imports", params={"name": "copy"}, content=archive)
+    assert copy.is_success, copy.text
+    assert (await admin.get("/tenants/copy")).json()["state"] == "held"
+
+    await tenant.change(set_held, False, "admin")
+    assert [await state_after(verb) for verb in ("suspend", "resume")] == ["suspended", "active"]
 
 
 async def test_every_route_needs_the_token(admin):

@@ -4,6 +4,7 @@ import json
 import pytest
 
 from marina.cli import output
+from marina.store.holds import set_held
 from marina.store.placement import remove_drained_engine
 from tests.databases import free_port
 from tests.fleet import eventually
@@ -19,6 +20,12 @@ def run(admin):
         return errors if code else json.loads(out) if "--json" in arguments else out
 
     return run
+
+
+async def test_resume_says_that_a_held_tenant_is_still_held(run, admin):
+    await run("tenants", "add", "ede")
+    await (await admin.fleet.router.tenant("ede")).change(set_held, True, "admin")
+    assert await run("tenants", "resume", "ede") == "ede is held.\n"
 
 
 async def test_a_tenant_is_added_changed_exported_removed_and_imported(run, admin, tmp_path):

@@ -14,6 +14,7 @@ from marina.core.reader import read_specifications
 from marina.core.refusals import Refusal
 from marina.store.secrets import yawl_digest
 from marina.store.tenants import Quotas
+from marina_router.yawl import clients
 from tests.corpus import YAWL, needs_shared
 from tests.fleet import serving
 from tests.models import instances, list_type, model, net, task, timer
@@ -22,6 +23,14 @@ from tests.yawl.examples import ORDER, ORDER_DATA, REVIEWS, VOTERS, VOTES
 from tests.yawl.recordings import lines_of, normal, specification_text
 
 pytestmark = shares_a_fleet
+
+
+@pytest.fixture(autouse=True)
+def sources_show_passwords_as_yawl_does(monkeypatch):
+    def as_stored(call, name, sealed):
+        return sealed and call.tenant.router.vault.unseal(sealed)
+
+    monkeypatch.setattr(clients, "_shown_password", as_stored)
 
 
 def import_yawl(source, password, caller, *options):
@@ -116,6 +125,26 @@ async def test_an_imported_tenant_is_held_until_its_services_have_switched(
     await service.hears("ItemEnabled 2:Check")
 
 
+async def test_new_cases_do_not_get_the_numbers_of_cases_that_ended_in_yawl(caller):
+    source = await Caller.of_new_tenant(caller.fleet, caller.http)
+    await source.start(ORDER, ORDER_DATA)
+    await source.launch(await source.upload(VOTES), f"<Votes>{VOTERS}</Votes>", caseid="70")
+    await source.do("cancelCase", caseID="70")
+    await source.do("unload", "ia", **named("Votes"))
+    arguments = (source.url, source.tenant.yawl_password, caller)
+
+    assert "numbered after 70." in (await import_yawl(*arguments, "--dry-run")).stdout
+    assert (
+        "numbered after 90."
+        in (await import_yawl(*arguments, "--dry-run", "--last-case=90")).stdout
+    )
+    await import_yawl(*arguments)
+    assert await caller.launch(named("Order"), ORDER_DATA) == "71"
+    await import_yawl(*arguments)
+    assert await caller.launch(named("Order"), ORDER_DATA) == "72"
+    assert failed(await caller.call("ia", "skipCaseNumbers", lastCaseID=str(10**14)))
+
+
 async def test_a_dry_run_finds_what_the_real_run_does(caller, service):
     def left_behind(result):
         return re.findall(r"(?m)^Not carried: (.*?):", result.stdout)
@@ -148,6 +177,7 @@ async def test_what_cannot_be_carried_is_named_and_the_rest_is_copied(caller):
     result = await import_yawl(source.url, source.tenant.yawl_password, caller)
     assert result.exit_code == 1
     assert "Not carried: case 1: the tenant has another case with that number." in result.stdout
+    assert "its items leave the worklists" in result.stdout
     assert await caller.items("1") == {"1:Check": "Enabled"}
     assert await caller.items("40") == {"40.2:Read": "Enabled"}
 
@@ -192,12 +222,14 @@ class RecordedYawl:
         await Response(self.reply(form).encode(), media_type="text/xml")(scope, receive, send)
 
     def reply(self, form):
+        if form["action"] == "getAllSpecifications":
+            return "<failure>Database connection is disabled.</failure>"
         if "caseID" in form:
             return self.cases[form["caseID"]]["replies"][form["action"]]
         models = (read_specifications(document)[0] for document in self.documents.values())
         content = {
             "connect": ["a handle"],
-            "getList": (
+            "getSpecificationPrototypesList": (
                 f"<specificationData><uri>{one.uri}</uri><id>{one.identifier or one.uri}</id>"
                 f"<specversion>{one.version}</specversion></specificationData>"
                 for one in models
@@ -245,6 +277,7 @@ async def test_each_recorded_case_is_imported_and_finishes_its_run(caller):
     async with serving(yawl, lifespan="off", interface="asgi3") as url:
         result = await import_yawl(f"{url}/yawl", "YAWL", caller)
     assert result.exit_code == 0, result.output
+    assert "that YAWL has used with --last-case" in result.stdout
     assert "cases: 11 copied" in result.stdout
     assert result.stdout.count("does not export its value") == 1
     for case, recorded in yawl.cases.items():

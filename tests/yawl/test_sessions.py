@@ -5,13 +5,13 @@ import pytest
 from sqlalchemy import update
 
 from marina.core.refusals import Refusal
-from marina.store.secrets import yawl_digest
+from marina.store.secrets import is_public, yawl_digest
 from marina.store.tables import handles
 from marina.store.tenants import Quotas
 from marina.web import login_throttle
 from marina.web.login_throttle import LoginThrottle
 from marina_router.yawl import sessions
-from tests.yawl.calling import Caller, failed, shares_a_fleet
+from tests.yawl.calling import Caller, failed, shares_a_fleet, tree
 
 pytestmark = shares_a_fleet
 
@@ -38,6 +38,27 @@ async def test_a_stock_password_logs_nobody_in_until_it_is_changed(caller, servi
         assert await works(caller, await caller.connect(name, "our own"))
     assert failed(await caller.call("ia", "newPassword", password=yawl_digest(stock)))
     assert await works(caller, await caller.connect("admin", caller.tenant.yawl_password))
+
+
+async def test_services_get_no_guessable_digest_to_check_their_own_logins_against(caller, service):
+    await caller.register(service.url, "stock", "resource")
+    await caller.register(f"{service.url}/mute", "mute")
+    for name, password in (("editor", "yEditor"), ("clerk", "her own")):
+        await caller.do("createAccount", "ia", userID=name, password=yawl_digest(password))
+
+    listed = tree(await caller.do("getAccounts", "ia") + await caller.do("getYAWLServices", "ia"))
+    shown = {
+        one.findtext("username") or one.findtext("servicename"): one.findtext("password")
+        or one.findtext("servicepassword")
+        for one in listed
+    }
+    assert shown["clerk"] == yawl_digest("her own")
+    assert len(set(shown.values())) == 5
+    for name in ("stock", "mute", "editor"):
+        assert shown[name] and not is_public(shown[name])
+        assert failed(await caller.call("ib", "connect", userid=name, password=shown[name]))
+    for action in ("getPassword", "getClientAccount"):
+        assert shown["editor"] in await caller.do(action, "ia", userID="editor")
 
 
 async def test_a_handle_that_a_stock_password_once_got_ends(caller, service, monkeypatch):

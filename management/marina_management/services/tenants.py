@@ -18,6 +18,7 @@ from marina.store.tenants import (
     TenantSettings,
     TenantState,
     change_settings,
+    read_tenant,
     revise,
 )
 from marina_management import records
@@ -119,9 +120,9 @@ def settled_tenant(connection: Connection, name: str) -> TenantRecord:
 
 
 def _revised(connection: Connection, name: str) -> TenantRecord:
-    tenant = settled_tenant(connection, name)
-    revise(connection, tenant.id)
-    return tenant
+    tenant_id = settled_tenant(connection, name).id
+    revise(connection, tenant_id)
+    return read_tenant(connection, tenant_id)  # as it is once no other change can come between
 
 
 async def configure(
@@ -141,10 +142,13 @@ async def configure(
 async def set_suspended(
     management: ManagementContext, actor: str, name: str, suspended: bool
 ) -> records.Tenant:
-    state = TenantState.SUSPENDED if suspended else TenantState.ACTIVE
+    def change(connection: Connection) -> None:
+        tenant = _revised(connection, name)
+        state = TenantState.SUSPENDED if suspended else tenant.settings.unsuspended_state
+        overview.set_tenant_state(connection, tenant.id, state)
+
     await management.act(
-        tenant_audit_entry(actor, "suspend" if suspended else "resume", name),
-        lambda c: overview.set_tenant_state(c, _revised(c, name).id, state),
+        tenant_audit_entry(actor, "suspend" if suspended else "resume", name), change
     )
     return await show(management, name)
 

@@ -42,6 +42,10 @@ def import_yawl(
         list[str] | None,
         typer.Option(metavar="OLD=NEW", help="Change how the URLs of services begin. Repeatable."),
     ] = None,
+    last_case: Annotated[
+        int | None,
+        typer.Option(min=0, help="The highest case number that YAWL has used. Else from its log."),
+    ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, but copy nothing.")] = False,
 ) -> None:
     """Copy specifications, accounts, services and running cases from a YAWL engine."""
@@ -59,6 +63,7 @@ def import_yawl(
         try:
             move = YawlImport(yawl, marina, dry_run, urls)
             things = list(move.things())
+            move.continue_numbering(last_case)
         except Failed as failure:
             raise Refusal(Cause.INVALID, f"Cannot list what there is to copy: {failure}") from None
         try:
@@ -97,12 +102,19 @@ def finish_import(
 
 
 def _show(report: "Report", dry_run: bool) -> None:
+    from marina.cli.yawl_import.importer import LEFT
+
     if dry_run:
         typer.echo("Dry run: nothing was changed. A real run would give:")
     for kind, outcomes in report.counts.items():
         typer.echo(f"{kind}s: {', '.join(f'{count} {how}' for how, count in outcomes.items())}")
     for line in report.left:
         typer.echo(f"Not carried: {line}")
+    if report.counts.get("case", {}).get(LEFT):
+        typer.echo(
+            "A case that is not carried stays in YAWL, and its items leave the worklists at the"
+            " switch. Finish it in YAWL first, or launch it anew in Marina."
+        )
     for line in report.notes:
         typer.echo(f"Note: {line}")
     for name, password in report.new_passwords.items():

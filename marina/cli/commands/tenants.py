@@ -175,7 +175,7 @@ def suspend(context: Context, name: Name, as_json: AsJson = False) -> None:
 def resume(context: Context, name: Name, as_json: AsJson = False) -> None:
     """Serve a suspended tenant again."""
     tenant = context.obj.call("POST", f"{tenant_path(name)}/resume")
-    output.report(tenant, f"{name} is active.", as_json)
+    output.report(tenant, f"{name} is {tenant['state']}.", as_json)
 
 
 def rotate(

@@ -2,7 +2,7 @@
 
 import secrets
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from xml.etree.ElementTree import Element, tostring
@@ -11,8 +11,10 @@ from xml.sax.saxutils import escape
 from marina.cli.yawl_import.engines import Engine, Failed, tree_of
 from marina.cli.yawl_import.targets import DryTarget, Target, key_of
 from marina.store.secrets import is_public, yawl_digest
+from marina.store.tenants import FARTHEST_SKIP
 
 COPIED, PRESENT, LEFT = "copied", "already there", "not carried"
+_EMPTY_LOG = "No rows returned."
 
 
 @dataclass
@@ -46,7 +48,8 @@ class YawlImport:
     def things(self) -> Iterator[ImportStep]:
         """Services come before cases, so that no announcement goes astray."""
         read = self._yawl.tree
-        for one in read("ia", "getList"):
+        # Interface A's getList fails in a YAWL that has none.
+        for one in read("ib", "getSpecificationPrototypesList"):
             name = f"{one.findtext('uri')} version {one.findtext('specversion')}"
             yield ImportStep("specification", name, partial(self._specification, one))
         for one in read("ia", "getAccounts"):
@@ -60,6 +63,23 @@ class YawlImport:
         self._must_hold = not any(map(self._was_copied, running & _running_cases(self._marina)))
         for case_id in sorted(running, key=lambda one: (len(one), one)):
             yield ImportStep("case", case_id, partial(self._case, case_id))
+
+    def continue_numbering(self, last_case: int | None) -> None:
+        """New cases must not get the numbers of ended ones, which only YAWL's log knows."""
+        numbers = _numbers(_running_cases(self._yawl))
+        if last_case is not None:
+            numbers.append(last_case)
+        else:
+            try:
+                numbers += _numbers(_logged_cases(self._yawl))
+            except Failed as failure:
+                self.report.notes.append(
+                    f"YAWL's log cannot be read ({failure}), so new cases may get the numbers of"
+                    " ended ones. Give the highest number that YAWL has used with --last-case."
+                )
+        if last := max(numbers, default=0):
+            self._target.skip_case_numbers(last)
+            self.report.notes.append(f"New cases are numbered after {last}.")
 
     def carry(self, thing: ImportStep) -> None:
         try:
@@ -176,6 +196,24 @@ class YawlImport:
 
 def _running_cases(engine: Engine) -> set[str]:
     return {one.text or "" for one in engine.tree("ib", "getAllRunningCases").iter("caseID")}
+
+
+def _logged_cases(engine: Engine) -> Iterator[str]:
+    """All that were ever launched, also of specifications that are unloaded."""
+    try:
+        specifications = engine.tree("logGateway", "getAllSpecifications")
+    except Failed as failure:
+        if str(failure) == _EMPTY_LOG:
+            return
+        raise
+    for key in (one.get("key", "") for one in specifications.iter("specification")):
+        cases = engine.tree("logGateway", "getSpecificationCaseIDs", key=key)
+        yield from (one.text or "" for one in cases.iter("case"))
+
+
+def _numbers(case_ids: Iterable[str]) -> list[int]:
+    """Without those that a caller chose so far ahead that they are no part of the sequence."""
+    return [int(one) for one in case_ids if one.isdecimal() and int(one) < FARTHEST_SKIP]
 
 
 def _root_of(export: Element) -> Element | None:

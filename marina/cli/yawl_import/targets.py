@@ -30,6 +30,9 @@ class Target:
     def hold(self) -> None:
         self._marina.text("ia", "holdTenant")
 
+    def skip_case_numbers(self, last: int) -> None:
+        self._marina.text("ia", "skipCaseNumbers", lastCaseID=str(last))
+
     def add_specification(self, key: Key, document: str) -> list[str]:
         """Gives the warnings about it."""
         reply = self._marina.tree("ia", "upload", specXML=document)
@@ -63,6 +66,9 @@ class DryTarget(Target):
         self._claimed: set[str] = set()
 
     def hold(self) -> None:
+        pass
+
+    def skip_case_numbers(self, last: int) -> None:
         pass
 
     def add_specification(self, key: Key, document: str) -> list[str]:

@@ -20,7 +20,7 @@ from marina.store.destinations import (
     put_destination,
     remove_destination,
 )
-from marina.store.secrets import PUBLIC_PASSWORD, is_public
+from marina.store.secrets import PUBLIC_PASSWORD, is_public, yawl_digest
 from marina_router.delivery import outbound
 from marina_router.routing.router import Tenant
 from marina_router.yawl.calls import A, Call, action
@@ -137,8 +137,20 @@ def _account(connection: Connection, tenant_id: int, name: str) -> Account:
     raise Refusal(Cause.NOT_FOUND, f"There is no account {name}.")
 
 
+def _shown_password(call: Call, name: str, sealed: str) -> str:
+    """The digest that Interface A gives out, against which YAWL's services check their logins.
+
+    One that cannot log in here must not there, so a stock or empty one is shown as unguessable.
+    """
+    vault = call.tenant.router.vault
+    digest = vault.unseal(sealed) if sealed else ""
+    if digest and not is_public(digest):
+        return digest
+    return yawl_digest(vault.derive(f"no password: {call.tenant.id} {name}").hex())
+
+
 def _describe(call: Call, account: Account) -> str:
-    password = call.tenant.router.vault.unseal(account.secret)
+    password = _shown_password(call, account.name, account.secret)
     fields = elements(username=account.name, password=password, documentation=account.documentation)
     return f"<client>{fields}</client>"
 
@@ -157,7 +169,7 @@ async def describe_account(call: Call) -> str:
 @action(A, "getPassword")
 async def password_of(call: Call) -> str:
     account = await call.tenant.read(_account, call.form["userID"])
-    return escape(call.tenant.router.vault.unseal(account.secret))
+    return escape(_shown_password(call, account.name, account.secret))
 
 
 @action(A, "createAccount", "checkAccount", "updateAccount")
@@ -222,9 +234,7 @@ async def list_services(call: Call) -> str:
         + elements(
             documentation=service.documentation,
             servicename=service.name,
-            servicepassword=call.tenant.router.vault.unseal(service.secret)
-            if service.secret
-            else "",
+            servicepassword=_shown_password(call, service.name, service.secret),
             assignable=boolean(service.assignable),
         )
         + "</yawlService>"

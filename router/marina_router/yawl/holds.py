@@ -1,4 +1,4 @@
-"""Marina's own actions that hold a tenant still during an import, and release it.
+"""Marina's own actions for an import: they hold a tenant, release it, and skip case numbers.
 
 The login of its default worklist releases it too, because that service has then switched.
 """
@@ -8,7 +8,7 @@ import asyncio
 from marina.store.credentials import logged_in_names
 from marina.store.destinations import Destination
 from marina.store.holds import set_held
-from marina.store.tenants import TenantState
+from marina.store.tenants import TenantState, skip_numbers_to
 from marina_router.yawl.calls import A, Call, action
 from marina_router.yawl.clients import services_of
 from marina_router.yawl.markup import SUCCESS, boolean, element
@@ -24,6 +24,14 @@ async def hold(call: Call) -> str:
 @action(A, "isTenantHeld")
 async def is_held(call: Call) -> str:
     return boolean(call.tenant.record.state is TenantState.HELD)
+
+
+@action(A, "skipCaseNumbers")
+async def skip_case_numbers(call: Call) -> str:
+    """The services' logs and documents still know YAWL's ended cases by their numbers."""
+    await call.tenant.change(skip_numbers_to, call.form.number("lastCaseID"))
+    call.tenant.traffic.numbers.clear()
+    return SUCCESS
 
 
 @action(A, "releaseTenant")

@@ -24,7 +24,7 @@ from marina_router.delivery import outbound
 from marina_router.routing.router import Router, Undelivered
 from marina_router.yawl.announcements import post
 from marina_router.yawl.calls import A, Call, action
-from marina_router.yawl.clients import service_at
+from marina_router.yawl.clients import service_at, without_secrets
 from marina_router.yawl.markup import SUCCESS
 
 LOOK_SECONDS = 5.0
@@ -91,9 +91,9 @@ async def _watch(router: Router, service: Service, owed: bool) -> None:
             owed = bool(await greet(router, service.url))
         elif health is _Health.UP and before is _Health.UNKNOWN:
             log.warning(
-                "service %s of tenant %s answers again; if it has restarted, it needs Interface"
-                " A's announceEngineInitialised",
-                service.id,
+                "the service at %s of tenant %s answers again; if it has restarted, it needs"
+                " Interface A's announceEngineInitialised",
+                without_secrets(service.url),
                 service.tenant_id,
             )
         await asyncio.sleep(LOOK_SECONDS)
