@@ -8,7 +8,7 @@ import asyncio
 from time import perf_counter
 
 from marina.store import search
-from marina.store.database import open_database
+from marina.store.connect import open_database
 from marina.store.migrate import migrate
 from marina.store.search import OPEN_STATES, CaseFilter, ItemFilter
 

@@ -9,7 +9,7 @@ from itertools import count
 import psutil
 
 from benchmarks.driver import Caller, Inbox, drive
-from marina.store.database import open_database
+from marina.store.connect import open_database
 from tests.deployment import Deployment
 
 

@@ -8,7 +8,7 @@ import time
 import uvicorn
 
 from marina.store import fleet
-from marina.store.database import open_database
+from marina.store.connect import open_database
 from marina.store.migrate import migrate
 from marina.store.onboarding import onboard
 from marina.store.secrets import Vault

@@ -16,7 +16,8 @@ from marina.runtime.background import now_ms
 from marina.runtime.metrics import MetricsRecorder
 from marina.runtime.sandbox import Sandbox
 from marina.store.commits import StaleEpoch
-from marina.store.database import DatabaseUnavailable, open_database
+from marina.store.connect import open_database
+from marina.store.database import DatabaseUnavailable
 from marina.store.fleet import claim_engine, release_engine
 from marina.store.model_cache import ModelCache
 from marina.store.secrets import Vault

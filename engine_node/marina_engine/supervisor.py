@@ -16,7 +16,7 @@ from time import monotonic
 
 from marina.runtime.backoff import backoff
 from marina.runtime.failure_detector import FailureDetector
-from marina.store.database import open_database
+from marina.store.connect import open_database
 from marina.store.fleet import (
     ENGINE_LEASE_MS,
     EngineRecord,

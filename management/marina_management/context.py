@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from marina.core.refusals import Cause, Refusal
 from marina.runtime.retry import with_retries
 from marina.store.audit import AuditEntry, record_audit_entry
-from marina.store.database import open_database
+from marina.store.connect import open_database
 from marina.store.fleet import until_routers_have_seen
 from marina.store.migrate import all_tables
 from marina.store.secrets import Vault, token_digest

@@ -13,7 +13,8 @@ from time import monotonic
 from sqlalchemy import Connection
 
 from marina.runtime.failure_detector import FailureDetector
-from marina.store.database import DatabaseUnavailable, open_database
+from marina.store.connect import open_database
+from marina.store.database import DatabaseUnavailable
 from marina.store.fleet import (
     ENGINE_LEASE_MS,
     EngineRecord,

@@ -10,7 +10,7 @@ from marina.core.refusals import Cause, Refusal
 from marina.node.folder import DataFolder, keep_secret
 from marina.store.archive import Header, Kind, Reader
 from marina.store.backup import header_for, restore_backup, write_backup
-from marina.store.database import open_database
+from marina.store.connect import open_database
 from marina.store.nodes import check_key, initialise_installation
 from marina.store.postgresql_checks import check_server
 from marina.store.secrets import Vault

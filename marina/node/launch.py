@@ -20,7 +20,8 @@ from marina.node.machine import allow_many_connections, cores, short_folder
 from marina.node.settings import NodeConfig, ProcessConfig
 from marina.node.supervisor import Supervisor
 from marina.runtime.logs import log_as_json
-from marina.store.database import Database, DatabaseUnavailable, open_database
+from marina.store.connect import open_database
+from marina.store.database import Database, DatabaseUnavailable
 from marina.store.nodes import Node, Role
 from marina.store.postgresql_hosts import servers_of
 from marina.store.secrets import Vault

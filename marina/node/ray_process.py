@@ -22,7 +22,7 @@ from marina.node.folder import DataFolder
 from marina.node.ray_logs import delete_old_worker_logs
 from marina.node.settings import ProcessConfig
 from marina.runtime.failure_detector import FailureDetector
-from marina.store.database import open_database
+from marina.store.connect import open_database
 from marina.store.nodes import Role, set_ray_cluster
 from marina.store.polling import poll_forever
 from marina.store.secrets import Vault

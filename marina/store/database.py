@@ -84,19 +84,3 @@ class Database(ABC):
 
     @abstractmethod
     async def close(self) -> None: ...
-
-
-def open_database(url: str) -> Database:
-    """Connects on first use. `url` is `sqlite:///FILE` or `postgresql://…`."""
-    if url.startswith("sqlite:///") and (path := url.removeprefix("sqlite:///")):
-        from marina.store.sqlite import Sqlite
-
-        return Sqlite(path)
-    if url.startswith(("postgresql://", "postgres://")):
-        from marina.store.postgresql import Postgresql
-
-        return Postgresql(url)
-    raise Refusal(
-        Cause.INVALID,
-        "The database URL must look like postgresql://user:password@host/name or sqlite:///file.",
-    )

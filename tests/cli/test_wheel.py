@@ -11,7 +11,7 @@ from tests.corpus import ROOT
 # With -S no .pth file is read, so the editable install of the checkout is out of sight.
 _PROGRAM = """
 import asyncio, sys
-from marina.store.database import open_database
+from marina.store.connect import open_database
 from marina.store.migrate import migrate
 
 async def make_tables():

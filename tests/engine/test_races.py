@@ -14,7 +14,8 @@ from marina.core.refusals import Refusal
 from marina.protocol.link import Link
 from marina.protocol.messages import ListCases
 from marina.runtime import retry
-from marina.store.database import DatabaseUnavailable, open_database
+from marina.store.connect import open_database
+from marina.store.database import DatabaseUnavailable
 from marina.store.fair_share import current_tenant
 from marina.store.tenants import change_settings
 from marina_engine import mailbox

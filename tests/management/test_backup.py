@@ -9,7 +9,7 @@ from marina.core.refusals import Refusal
 from marina.node.folder import DataFolder
 from marina.store.archive import Kind, Reader
 from marina.store.backup import header_for, restore_backup, write_backup
-from marina.store.database import open_database
+from marina.store.connect import open_database
 from marina.store.fleet import list_engines, list_routers
 from marina.store.migrate import alembic_config, is_current
 from marina.store.nodes import initialise_installation

@@ -14,7 +14,8 @@ from marina.core.commands import CancelCase, Launch, RetryIncident, SuspendCase
 from marina.core.refusals import Cause, Refusal
 from marina.store import erasure
 from marina.store.attachments import Attachment, add_attachment
-from marina.store.database import DISK_FULL, open_database
+from marina.store.connect import open_database
+from marina.store.database import DISK_FULL
 from marina.store.migrate import alembic_config, migrate
 from marina.store.storage import measure_tenant, read_storage
 from marina.store.tables import tenants

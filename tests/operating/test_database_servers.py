@@ -9,7 +9,8 @@ import pytest
 from marina.cli.backups import back_up
 from marina.core.refusals import Refusal
 from marina.node.folder import DataFolder
-from marina.store.database import DatabaseUnavailable, open_database
+from marina.store.connect import open_database
+from marina.store.database import DatabaseUnavailable
 from marina.store.fleet import add_engine
 from marina.store.migrate import is_current, migrate
 from marina.store.postgresql_checks import check_connection_limit, check_server

@@ -12,7 +12,7 @@ from marina.core.items import SERVICE, Actor
 from marina.protocol.link import SECRET_PURPOSE, Link, LinkLost
 from marina.protocol.messages import Apply
 from marina.store.cases import locate_case
-from marina.store.database import open_database
+from marina.store.connect import open_database
 from marina.store.secrets import Vault
 from marina.store.tenants import find_tenant
 from tests.databases import PostgresqlServer

@@ -13,7 +13,8 @@ from marina.cli.backups import back_up, restore_from
 from marina.core.refusals import Cause, Refusal
 from marina.node.certificate import self_signed
 from marina.node.folder import DataFolder
-from marina.store.database import DatabaseUnavailable, open_database
+from marina.store.connect import open_database
+from marina.store.database import DatabaseUnavailable
 from marina.store.migrate import migrate
 from marina.store.postgresql_checks import BEHIND_POOLER
 from marina.store.postgresql_url import read_url

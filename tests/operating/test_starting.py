@@ -16,7 +16,7 @@ from marina.core.refusals import Refusal
 from marina.node.flags import parse_range
 from marina.node.folder import DataFolder
 from marina.node.ray_logs import forget_old_workers
-from marina.store.database import open_database
+from marina.store.connect import open_database
 from marina.store.migrate import migrate
 from marina.store.nodes import initialise_installation
 from marina.store.secrets import Vault

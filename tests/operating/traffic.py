@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlencode, urlsplit
 
 from marina.core.events import CaseStarted, ItemChanged
-from marina.store.database import open_database
+from marina.store.connect import open_database
 from marina.store.secrets import yawl_digest
 from marina.store.steps import read_history
 from marina.store.tenants import find_tenant

@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import insert
 
 from marina.store import search, tables
-from marina.store.database import open_database
+from marina.store.connect import open_database
 from marina.store.migrate import migrate
 from marina.store.search import OPEN_STATES, STATES, CaseFilter, CaseRow, ItemFilter, ItemRow
 

@@ -5,7 +5,7 @@ from alembic.runtime.migration import MigrationContext
 from marina.core.refusals import Refusal
 from marina.store.archive import Kind
 from marina.store.backup import header_for
-from marina.store.database import open_database
+from marina.store.connect import open_database
 from marina.store.migrate import all_tables, is_current, migrate
 
 

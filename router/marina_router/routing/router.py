@@ -22,7 +22,8 @@ from marina.runtime.metrics import MetricsRecorder
 from marina.runtime.retry import with_retries
 from marina.runtime.sandbox import Sandbox
 from marina.store.cases import Place
-from marina.store.database import Query, open_database
+from marina.store.connect import open_database
+from marina.store.database import Query
 from marina.store.fair_share import FairShareDatabase, current_tenant
 from marina.store.fleet import until_routers_have_seen
 from marina.store.model_cache import ModelCache
