@@ -110,7 +110,7 @@ def _show(report: "Report", dry_run: bool) -> None:
         typer.echo(f"{kind}s: {', '.join(f'{count} {how}' for how, count in outcomes.items())}")
     for line in report.left:
         typer.echo(f"Not carried: {line}")
-    if report.counts.get("case", {}).get(LEFT):
+    if report.counts["case"][LEFT]:
         typer.echo(
             "A case that is not carried stays in YAWL, and its items leave the worklists at the"
             " switch. Finish it in YAWL first, or launch it anew in Marina."
