@@ -34,7 +34,7 @@ async def test_a_refused_export_reads_no_further_cases(caller, monkeypatch):
     specification = await caller.upload(NOTES)
     for _ in range(20):
         await caller.launch(specification, f"<Net><n>{'x' * 100_000}</n></Net>")
-    monkeypatch.setattr("marina_router.services.lists.MOST_BYTES", 250_000)
+    monkeypatch.setattr("marina_router.routing.fan_out.MOST_BYTES", 250_000)
     replies = caller.fleet.router.tenants.traffic[caller.tenant.id].shares.replies
     replies.limit, read, marking_of = 100_000, [], exports.marking_of
 

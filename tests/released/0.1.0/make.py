@@ -15,12 +15,12 @@ from pathlib import Path
 from engine_node.automation.dispatcher import automation
 from marina.backups import back_up, restore_from
 from marina.hosting.folder import DataFolder
+from router.operations import checking_out, leases
 from sqlalchemy.ext.compiler import compiles
 from store.nodes import found_installation
 from store.schema import DatabaseNow
 from workflow.commands import CompleteItem
 
-from router.operations import checking_out, leases
 from tests.automation.workers import ThreadWorkers
 from tests.corpus import ROOT
 from tests.databases import PostgresqlServer
