@@ -10,7 +10,7 @@ class BodyLimit:
     """Refuses a body, with `message`, once its declared or received size passes `limit`."""
 
     def __init__(self, scope: Scope, limit: int, message: str) -> None:
-        declared = Headers(scope=scope).get("content-length", "")
+        declared = Headers(raw=scope["headers"]).get("content-length", "")
         self._declared = int(declared) if declared.isdecimal() else 0
         self._received = 0
         self._limit, self._message = limit, message
