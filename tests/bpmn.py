@@ -1,0 +1,110 @@
+"""Writes small BPMN files, and runs what is made of them."""
+
+from xml.sax.saxutils import escape, quoteattr
+
+from marina.cli.stepping.local_case import LocalCase
+from marina.core.datatypes import sample_value, shape_of
+from marina.core.datatypes.shapes import Simple
+from marina.core.notations.bpmn import read_bpmn
+from marina.core.notations.yawl_writer import check_draft
+from marina.core.step_context import StepContext
+from marina.core.views import CaseState
+
+NOW = 1_900_000_000_000
+
+
+def element(tag, id, content="", **attributes):
+    pairs = "".join(
+        f" {name.replace('_', ':')}={quoteattr(value)}" for name, value in attributes.items()
+    )
+    return f'<{tag} id="{id}"{pairs}>{content}</{tag}>\n'
+
+
+def tasks(names, tag="userTask"):
+    return "".join(element(tag, name) for name in names.split())
+
+
+def flow(source, target, condition=None, id=None, **attributes):
+    content = ""
+    if condition is not None:
+        content = f"<conditionExpression>{escape(condition)}</conditionExpression>"
+    id = id or f"{source}-{target}"
+    return element("sequenceFlow", id, content, sourceRef=source, targetRef=target, **attributes)
+
+
+def path(*routes):
+    """Flows along each route, such as "start A end"."""
+    steps = (route.split() for route in routes)
+    return "".join(flow(a, b) for names in steps for a, b in zip(names, names[1:], strict=False))
+
+
+def process(content, id="P", executable=True):
+    """With the events `start` and `end`, if a flow names them."""
+    for name in ("start", "end"):
+        if f'Ref="{name}"' in content and f'id="{name}"' not in content:
+            content = element(f"{name}Event", name) + content
+    return element("process", id, "\n" + content, isExecutable=str(executable).lower())
+
+
+def definitions(*parts):
+    return (
+        '<?xml version="1.0" encoding="UTF-8"?>\n'
+        '<definitions xmlns="http://www.omg.org/spec/BPMN/20100524/MODEL"'
+        ' xmlns:camunda="http://camunda.org/schema/1.0/bpmn"'
+        ' xmlns:zeebe="http://camunda.org/schema/zeebe/1.0"'
+        ' xmlns:bpmndi="http://www.omg.org/spec/BPMN/20100524/DI"'
+        ' xmlns:dc="http://www.omg.org/spec/DD/20100524/DC"'
+        ' xmlns:di="http://www.omg.org/spec/DD/20100524/DI" id="D">\n'
+        f"{''.join(parts)}</definitions>\n"
+    )
+
+
+def load(document):
+    return check_draft(*read_bpmn(document))[1]
+
+
+class Run(LocalCase):
+    def __init__(self, spec, **data):
+        super().__init__(spec, StepContext(now=NOW))
+        self.launch(data)
+
+    @property
+    def enabled(self):
+        return sorted(item.task for item in self.work())
+
+    @property
+    def ended(self):
+        return self.view.state is CaseState.COMPLETED
+
+    def do(self, task, **data):
+        self.complete(self.find(task), data)
+        return self.enabled
+
+
+def answer(spec, variable, random):
+    shape = shape_of(spec, variable)
+    if isinstance(shape, Simple) and shape.enumeration:
+        return random.choice(shape.enumeration)
+    if variable.type == "boolean":
+        return random.random() < 0.5
+    return sample_value(spec, variable)
+
+
+def play(spec, random, steps=400):
+    """Does work at random, and returns the state in which that leaves the case."""
+    run = Run(spec)
+    for _ in range(steps):
+        if run.view.state is not CaseState.RUNNING:
+            break
+        work = [item for item in run.work() if not _is_codelet(run, item, "Receive")] or run.work()
+        if run.due and (not work or random.random() < 0.2):
+            run.wait()
+        elif work:
+            item = random.choice(work)
+            outputs = spec.parameters_of(run.task(item)).outputs
+            run.complete(item, {name: answer(spec, one, random) for name, one in outputs.items()})
+    return run.view.state
+
+
+def _is_codelet(run, item, name):
+    return run.spec.gateways[run.task(item).decomposition].codelet == name
