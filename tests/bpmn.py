@@ -5,8 +5,7 @@ from xml.sax.saxutils import escape, quoteattr
 from marina.cli.stepping.local_case import LocalCase
 from marina.core.datatypes import sample_value, shape_of
 from marina.core.datatypes.shapes import Simple
-from marina.core.notations.bpmn import read_bpmn
-from marina.core.notations.yawl_writer import check_draft
+from marina.core.notations.files import check_model
 from marina.core.step_context import StepContext
 from marina.core.views import CaseState
 
@@ -60,7 +59,7 @@ def definitions(*parts):
 
 
 def load(document):
-    return check_draft(*read_bpmn(document))[1]
+    return check_model(document).specifications
 
 
 class Run(LocalCase):

@@ -8,6 +8,7 @@ from typing import Literal
 
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Specification
+from marina.core.notations.bpmn import read_bpmn
 from marina.core.notations.text import read_drafts
 from marina.core.notations.yawl_writer import check_draft
 from marina.core.reader import check_specifications, read_specifications, specification_text
@@ -18,6 +19,7 @@ Notation = Literal["yawl", "yaml", "bpmn"]
 # A byte-order mark and white space, in any of Unicode's encodings, and then a tag or nothing.
 _XML_BYTES = re.compile(rb"[\xef\xbb\xbf\xfe\xff\0\s]*+(?:<(?!<)|\Z)")
 _XML_TEXT = re.compile(r"[\ufeff\s]*+(?:<(?!<)|\Z)")
+_BPMN = re.compile(r"(?:\s|<\?.*?\?>|<!--.*?-->)*+<(?:[^\s:>]++:)?[dD]efinitions\b", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +44,8 @@ def _opened(document: bytes | str, read: Callable[[str], list[Specification]]) -
     is_xml = _XML_TEXT.match(document) if isinstance(document, str) else _XML_BYTES.match(document)
     if is_xml:
         source = specification_text(document)
+        if _BPMN.match(source):
+            return ModelFile("bpmn", source, *check_draft(*read_bpmn(source), read=read))
         return ModelFile("yawl", source, source, read(source))
     source = _decoded(document)
     return ModelFile("yaml", source, *check_draft(*read_drafts(source), read=read))

@@ -91,7 +91,7 @@ def _refuse_the_untranslatable(translation: Translation, node: Node) -> None:
             translation.report.note(node, "has each of its activities done once, in any order")
     for name in ("startQuantity", "completionQuantity"):
         if node.element.get(name, "1").strip() not in ("", "0", "1"):
-            fault(node, f"has a {name} other than 1. Use a parallel gateway")
+            translation.report.note(node, f"has a {name} other than 1, which is taken as 1")
 
 
 def _read_owners(translation: Translation, node: Node) -> None:

@@ -64,13 +64,16 @@ def _steps(node: Node) -> Iterator[tuple[list[Place], list[Place], bool]]:
     if _joins(node):
         yield [*node.incoming], [node], node.join is Gate.OR
     inside: Place = node
-    if beside := [event for event in node.boundaries if not event.interrupts]:
+    beside: list[Place] = [event for event in node.boundaries if not event.interrupts]
+    if beside:
         inside = ("inside", node)
         yield [node], [inside, *beside], False
     outputs = [place_after(arrow) for arrow in node.outgoing] or [("ended", node)]
     for gives in [outputs] if is_fork(node) else ([one] for one in outputs):
         yield [inside], gives, False
-    yield from (([inside], [event], False) for event in node.boundaries if event.interrupts)
+    for event in node.boundaries:
+        if event.interrupts:
+            yield [inside], [event], False
 
 
 def _numbered(

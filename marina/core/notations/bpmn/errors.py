@@ -54,7 +54,7 @@ def throw_error(translation: Translation, node: Node) -> None:
 
 
 def _escalate(translation: Translation, node: Node, catchers: list[Node]) -> None:
-    """The case sends itself a message. It waits for the answer, or its subprocess could end first."""
+    """The case sends itself a message. It awaits an answer, lest its subprocess end first."""
 
     def exchange(step: Node, codelet: str, message: str) -> None:
         use_codelet(step, codelet, message=message)

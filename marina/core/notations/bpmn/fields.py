@@ -28,9 +28,12 @@ def place_fields(translation: Translation) -> None:
         steps += _place(translation, name, needing)
         if steps > _MOST_STEPS:
             raise Refusal(Cause.LIMIT, "The process has too many variables. Split it.")
-    for datum in variables.values():
-        if datum.hints and datum.exhaustive == set(datum.hints) and not datum.options:
-            datum.options = list(filter(None, datum.hints))
+    computed = {name for node in nodes for name in node.assigns}
+    for name, datum in variables.items():
+        if name in computed:
+            datum.options = []
+        elif datum.options or (datum.hints and datum.exhaustive == set(datum.hints)):
+            datum.options = list(filter(None, dict.fromkeys((*datum.options, *datum.hints))))
     _show_what_is_known(translation, nodes)
 
 

@@ -1,6 +1,6 @@
 """Sends and receives messages and signals, with the codelets `Send` and `Receive`."""
 
-from marina.core.documents import Element
+from marina.core.documents import Element, local_name
 from marina.core.notations.bpmn import camunda
 from marina.core.notations.bpmn.activities import give_to_worker
 from marina.core.notations.bpmn.collaboration import process_of
@@ -62,7 +62,7 @@ def send(translation: Translation, node: Node) -> None:
         name = translation.collaboration.message_name(target)
         use_codelet(last, "Send", message=name)
         last.settings["key"] = _key(translation, last, target)
-        if target.tag.endswith("startEvent"):
+        if local_name(target) == "startEvent":
             last.settings[CONVERSATION] = conversation_key(translation, last)
         translation.report.note(node, f'sends the message "{name}"')
 

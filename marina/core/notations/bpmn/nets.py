@@ -247,7 +247,7 @@ class NetBuilder:
         return hidden
 
     def _break_rings(self) -> None:
-        """YAWL refuses a ring of empty tasks even if one is a delay. An automated task waits too."""
+        """YAWL refuses a ring of empty tasks, even with a delay. An automated task waits too."""
         timers = [task for task in self._tasks.values() if task.timer and not task.decomposition]
         if not timers:
             return
