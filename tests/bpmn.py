@@ -1,5 +1,6 @@
 """Writes small BPMN files, and runs what is made of them."""
 
+import itertools
 from xml.sax.saxutils import escape, quoteattr
 
 from marina.cli.stepping.local_case import LocalCase
@@ -34,7 +35,7 @@ def flow(source, target, condition=None, id=None, **attributes):
 def path(*routes):
     """Flows along each route, such as "start A end"."""
     steps = (route.split() for route in routes)
-    return "".join(flow(a, b) for names in steps for a, b in zip(names, names[1:], strict=False))
+    return "".join(flow(a, b) for names in steps for a, b in itertools.pairwise(names))
 
 
 def process(content, id="P", executable=True):
