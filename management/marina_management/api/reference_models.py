@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from marina.analysis.configuring import read_reference
 from marina.analysis.soundness import Report, check
 from marina.core.model import Specification
-from marina.core.reader import check_file
+from marina.core.notations.files import check_model
 from marina.runtime.sandbox import Sandbox
 from marina.store import reference_models
 from marina.store.audit import AuditEntry
@@ -44,7 +44,7 @@ def _shown(record: reference_models.ReferenceModelRecord) -> ReferenceModel:
 
 
 def _examined(document: bytes) -> tuple[str, Specification, Report]:
-    text, _ = check_file(document)
+    text = check_model(document).yawl
     model = read_reference(text)
     return text, model, check(model)
 
@@ -60,7 +60,7 @@ async def list_reference_models(management: TheOffice) -> Page[ReferenceModel]:
 async def publish_reference_model(
     management: TheOffice, actor: Actor, name: Name, request: Request
 ) -> Published:
-    """The body is a `.yawl` file with configurable tasks. It replaces one of the same name.
+    """The body is a model with configurable tasks. It replaces one of the same name.
 
     It may be unsound, since a tenant's choices can put that right.
     """

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from marina.analysis.soundness import Report
     from marina.core.model import Specification
 
-File = Annotated[Path, Argument(help="A YAWL file.")]
+File = Annotated[Path, Argument(help="A model: .yaml, .yawl or .bpmn.")]
 
 _EXIT_CODES = {"sound": 0, "unsound": 1, "undecided": 3}
 _UNREADABLE = 2
@@ -64,10 +64,13 @@ def _worst_report(document: bytes, seconds: float) -> tuple["Specification", "Re
 
     from marina.analysis import soundness
     from marina.analysis.soundness.reports import undecided
-    from marina.core.reader import read_specifications
+    from marina.core.notations.files import check_model, read_model
     from marina.runtime.sandbox import blocking_offload
 
-    specs, reports = read_specifications(document), []
+    model = read_model(document)
+    if model.notation != "yawl":  # no editor has tried its queries and values
+        model = check_model(document)
+    specs, reports = model.specifications, []
     with blocking_offload(seconds / len(specs) + _GRACE_SECONDS) as offload:
         for spec in specs:
             try:
@@ -109,9 +112,9 @@ def partitions(
     """List the groups of tasks that one person can do offline."""
     from marina.analysis.partitions import find_partitions, partition_of
     from marina.analysis.partitions.pictures import draw_partitions
-    from marina.core.reader import read_specifications
+    from marina.core.notations.files import read_model
 
-    spec, *others = read_specifications(read_file(file))
+    spec, *others = read_model(read_file(file)).specifications
     if others:
         output.tell(f"The file has {len(others) + 1} specifications. This is the first.")
     if net and net not in spec.nets:
@@ -132,7 +135,7 @@ def partitions(
 
 
 def configure(
-    file: Annotated[Path, Argument(help="A YAWL file with configurable tasks.")],
+    file: Annotated[Path, Argument(help="A model with configurable tasks.")],
     choices: Annotated[
         Path | None, Argument(help="JSON. Without it, the options are listed.")
     ] = None,
@@ -143,9 +146,9 @@ def configure(
     """Make an ordinary specification of a reference model."""
     from marina.analysis import configuring
     from marina.analysis.drawing import draw_net
-    from marina.core.reader import read_specifications
+    from marina.core.notations.files import as_text, read_model
 
-    document = read_file(file)
+    document = read_model(read_file(file)).yawl
     if choices is None:
         if out or svg:
             raise Refusal(Cause.INVALID, "Name a file with the choices. It may hold just {}.")
@@ -155,10 +158,10 @@ def configure(
         raise Refusal(Cause.CONFLICT, f"That would overwrite the reference model {file}.")
     text = configuring.configure(document, configuring.read_choices(read_file(choices)))
     if svg:
-        [spec] = read_specifications(text)
+        [spec] = read_model(text).specifications
         write_text(svg, draw_net(spec, spec.root.id))
     if out:
-        write_text(out, text)
+        write_text(out, as_text(read_model(text)) if out.suffix in (".yaml", ".yml") else text)
     else:
         typer.echo(text.encode(), nl=False)
 

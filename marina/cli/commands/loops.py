@@ -13,17 +13,19 @@ def register(app: typer.Typer) -> None:
 
 
 def loops(
-    file: Annotated[Path, typer.Argument(help="A YAWL file.", exists=True, dir_okay=False)],
+    file: Annotated[
+        Path, typer.Argument(help="A model: .yaml, .yawl or .bpmn.", exists=True, dir_okay=False)
+    ],
     cores: Annotated[int, typer.Option(help="How many cores the case may use.", min=1)] = 8,
     iterations: Annotated[int, typer.Option(help="How many instances.", min=1)] = 100,
 ) -> None:
     """Classify the stages of automated loops as DOALL, DOACROSS or DOPIPE."""
     from marina.core.automation.loops import automated_loops, classify
-    from marina.core.reader import read_specifications
+    from marina.core.notations.files import read_model
 
     lines = [
         f"{task.id}: {stage} {mode}"
-        for spec in read_specifications(read_file(file))
+        for spec in read_model(read_file(file)).specifications
         for task in automated_loops(spec)
         for stage, mode in classify(spec, task, cores, iterations).items()
     ]

@@ -18,7 +18,9 @@ def register(app: typer.Typer) -> None:
 
 
 def plan(
-    file: Annotated[Path, typer.Argument(help="A YAWL file.", exists=True, dir_okay=False)],
+    file: Annotated[
+        Path, typer.Argument(help="A model: .yaml, .yawl or .bpmn.", exists=True, dir_okay=False)
+    ],
     cores: Annotated[int, typer.Option(help="How many cores the case may use.", min=1)],
     costs: Annotated[
         Path | None,
@@ -31,9 +33,9 @@ def plan(
 ) -> None:
     """Plan one case on several cores: schedule, critical path and degree of parallelism."""
     from marina.analysis import planning
-    from marina.core.reader import read_specifications
+    from marina.core.notations.files import read_model
 
-    spec, *others = read_specifications(read_file(file))
+    spec, *others = read_model(read_file(file)).specifications
     made = planning.plan(spec, cores, planning.read_costs(read_file(costs)) if costs else None)
     if others:
         made.notes.append(f"The file has {len(others) + 1} specifications. This is the first.")

@@ -24,7 +24,7 @@ def register(app: typer.Typer) -> None:
 def publish(
     context: typer.Context,
     name: Name,
-    file: Annotated[Path, typer.Argument(help="A YAWL file with configurable tasks.")],
+    file: Annotated[Path, typer.Argument(help="A model with configurable tasks.")],
     as_json: output.AsJson = False,
 ) -> None:
     """Publish a reference model, or replace one. What tenants have made of it stays."""

@@ -15,7 +15,7 @@ def register(app: typer.Typer) -> None:
 
 
 def run(
-    file: Annotated[Path, Argument(help="A YAWL file.")],
+    file: Annotated[Path, Argument(help="A model: .yaml, .yawl or .bpmn.")],
     pairs: Pairs = None,
     data: DataText = "",
     specification: Annotated[str, Option(help="Its URI, if the file holds several.")] = "",

@@ -35,7 +35,7 @@ def register(app: typer.Typer) -> None:
 
 def upload(
     context: Context,
-    file: Annotated[Path, Argument(help="A file that the YAWL editor has saved.")],
+    file: Annotated[Path, Argument(help="A model: .yaml, .yawl or .bpmn.")],
     as_json: AsJson = False,
 ) -> None:
     """Check a model and load it."""

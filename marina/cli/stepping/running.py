@@ -12,7 +12,7 @@ from marina.cli.stepping import interactive
 from marina.cli.stepping.local_case import LocalCase
 from marina.cli.stepping.steps import Steps
 from marina.core.model import Specification
-from marina.core.reader import read_specifications
+from marina.core.notations.files import read_model
 from marina.core.refusals import Cause, Refusal
 from marina.core.spreadsheets import decode
 from marina.core.step_context import StepContext
@@ -32,7 +32,7 @@ class RunOptions:
 
 
 def run_file(document: bytes, options: RunOptions) -> None:
-    spec = _chosen(read_specifications(document), options.specification)
+    spec = _chosen(read_model(document).specifications, options.specification)
     for warning in spec.warnings:
         output.tell(f"Warning: {warning}")
     typing = sys.stdin.isatty() and options.script is None and not (options.auto or options.as_json)

@@ -10,6 +10,7 @@ from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Specification
 from marina.core.notations.bpmn import read_bpmn
 from marina.core.notations.text import read_drafts
+from marina.core.notations.text_writer import write_text
 from marina.core.notations.yawl_writer import check_draft
 from marina.core.reader import check_specifications, read_specifications, specification_text
 from marina.core.refusals import Cause, Fault, Refusal
@@ -38,6 +39,19 @@ def check_model(document: bytes | str) -> ModelFile:
 def read_model(document: bytes | str) -> ModelFile:
     """Checks the structure and the language's rules only, and starts no XQuery processor."""
     return _opened(document, read_specifications)
+
+
+def as_text(model: ModelFile) -> str:
+    """Text that is known to read back, or the author's own if the model is text already."""
+    if model.notation == "yaml":
+        return model.source
+    text = write_text(*model.specifications)
+    try:
+        read_model(text)
+    except Refusal as refusal:
+        reason = refusal.faults[0].message if refusal.faults else refusal.message
+        raise Refusal(refusal.cause, f"The model cannot be written as text. {reason}") from None
+    return text
 
 
 def _opened(document: bytes | str, read: Callable[[str], list[Specification]]) -> ModelFile:
