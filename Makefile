@@ -26,7 +26,7 @@ chaos: .venv/.has-dev
 	$(BIN)/python -m tests.chaos $(ARGS)
 
 $(BIN)/python:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Marina needs Python 3.11 or later.")'
+	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "Marina needs Python 3.11 to 3.14. Name one: make PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 
 .venv/.has-marina: pyproject.toml $(EXAMPLES) | $(BIN)/python

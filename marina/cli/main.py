@@ -3,12 +3,28 @@
 import importlib
 import pkgutil
 import sys
+from importlib.metadata import version
+from typing import Annotated
 
 import typer
 
 from marina.cli import commands
 from marina.cli.output import EXIT_CODES, tell
 from marina.core.refusals import Refusal
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"marina {version('yawl-marina')}")
+        raise typer.Exit
+
+
+def _global_options(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version and exit.")
+    ] = False,
+) -> None:
+    pass
 
 
 def build() -> typer.Typer:
@@ -19,7 +35,7 @@ def build() -> typer.Typer:
         rich_markup_mode=None,
         pretty_exceptions_enable=False,
     )
-    app.callback()(lambda: None)
+    app.callback()(_global_options)
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
     return app

@@ -25,7 +25,7 @@ def main(config: ProcessConfig, supervisor_link: SupervisorLink) -> None:
 async def _run(server: Server, config: ProcessConfig, supervisor_link: SupervisorLink) -> None:
     async def open_port() -> None:
         await asyncio.to_thread(supervisor_link.opened.wait)
-        await server.open_door(socket.socket(fileno=config.listener))
+        await server.start_accepting(socket.socket(fileno=config.listener))
         await asyncio.Event().wait()
 
     node_config = config.node_config

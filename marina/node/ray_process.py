@@ -19,6 +19,7 @@ from typing import TYPE_CHECKING
 from marina.node.addresses import resolve
 from marina.node.child import SupervisorLink
 from marina.node.folder import DataFolder
+from marina.node.machine import cores
 from marina.node.ray_logs import delete_old_worker_logs
 from marina.node.settings import ProcessConfig
 from marina.runtime.failure_detector import FailureDetector
@@ -28,7 +29,7 @@ from marina.store.polling import poll_forever
 from marina.store.secrets import Vault
 
 if TYPE_CHECKING:
-    from marina.node.ray_node import RayNode
+    from marina_engine.ray_node import RayNode
     from marina_engine.supervisor import EngineSupervisor
 
 _RAY_SETTINGS = {
@@ -68,10 +69,12 @@ def main(config: ProcessConfig, supervisor_link: SupervisorLink) -> None:
     home = os.path.expanduser("~")  # noqa: PTH111  # Path would raise for a user without one
     _prepare(folder, config)
     _link_database_files(folder, Path(home))
-    from marina.node.ray_node import RayNode  # Ray reads its settings when it is imported
+    from marina_engine.ray_node import RayNode  # Ray reads its settings when it is imported
 
-    head = config.node_config.head
-    node = RayNode(config.node_config, head and (resolve(head[0]), head[1]), folder)
+    own = config.node_config
+    head = own.head and (resolve(own.head[0]), own.head[1])
+    for_codelets = (own.cores or cores()) if Role.ENGINE in own.roles else 0
+    node = RayNode(folder, own.address, head, Role.HEAD in own.roles, for_codelets, own.pools)
     supervisor_link.run(_run(config, supervisor_link, node, folder, home))
 
 

@@ -1,7 +1,7 @@
 """Bounds the time and memory that a caller can take before its request is whole.
 
 uvicorn has no limit for a head or for a body that stalls, and its idle timeout begins only after a
-first reply.
+first reply. So this extends its protocol class, which is not public.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ class RequestLimits(HttpToolsProtocol):
     _head_bytes = 0
     _head_timer: asyncio.TimerHandle | None = None
     _last_whole: object = None
-    _body_bytes = 0  # since the last look
+    _body_bytes = 0  # since the last check
     _body_timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -41,7 +41,7 @@ class RequestLimits(HttpToolsProtocol):
         if self._last_whole is not self.scope:  # within a body
             self._body_bytes += len(data)
             if not self._body_timer:
-                self._body_timer = self.loop.call_later(_BODY_SECONDS, self._look_at_body)
+                self._body_timer = self.loop.call_later(_BODY_SECONDS, self._check_body)
         elif self._body_timer:
             self._body_timer.cancel()
             self._body_timer, self._body_bytes = None, 0
@@ -50,11 +50,11 @@ class RequestLimits(HttpToolsProtocol):
         self._last_whole = self.scope
         super().on_message_complete()
 
-    def _look_at_body(self) -> None:
+    def _check_body(self) -> None:
         held_back = self.flow.read_paused or self.cycle.waiting_for_100_continue
         if self._body_bytes < _LEAST_BODY_BYTES and not held_back:
             self.transport.close()
         elif not self.transport.is_closing():
-            # A caller that we hold back may be let through only just before the next look.
+            # A caller that we hold back may be let through only just before the next check.
             self._body_bytes = _LEAST_BODY_BYTES if held_back else 0
-            self._body_timer = self.loop.call_later(_BODY_SECONDS, self._look_at_body)
+            self._body_timer = self.loop.call_later(_BODY_SECONDS, self._check_body)

@@ -6,7 +6,6 @@ each also has a port of its own.
 
 import asyncio
 import contextlib
-import random
 import socket
 from dataclasses import replace
 from time import monotonic
@@ -77,20 +76,19 @@ class RouterProcess:
             if not router.engines.any_linked():
                 await asyncio.sleep(_TICK_SECONDS / 2)
         if self._own:
-            await self._server.open_door(self._own, for_balancer=True)
+            await self._server.start_accepting(self._own, for_balancer=True)
         while router.heartbeat.state not in (State.DRAINING, State.REMOVED):
             if router.heartbeat.state is State.DISABLED:
                 self._stop_accepting()
             elif self._shared:
-                await self._server.open_door(self._shared)
+                await self._server.start_accepting(self._shared)
             await asyncio.sleep(_TICK_SECONDS)
 
     def _stop_accepting(self) -> None:
         """Stops accepting, and has each connection closed by its next reply."""
         if self._shared:
-            self._server.close_door(self._shared)
-        for connection in self._server.connections:
-            connection.retire(within=0)
+            self._server.stop_accepting(self._shared)
+        self._server.retire_connections()
 
     async def _leave_balancer(self) -> None:
         draining = (set_router_state, self._config.router_id, State.DRAINING)
@@ -98,19 +96,19 @@ class RouterProcess:
             await asyncio.wait_for(self._router.database.write_statement(*draining), 2)
         await asyncio.sleep(_BALANCER_SECONDS)
         assert self._own
-        self._server.close_door(self._own)
+        self._server.stop_accepting(self._own)
         self._own.close()
 
     async def _drain(self) -> None:
         started = monotonic()
         self._stop_accepting()
         await asyncio.sleep(_TICK_SECONDS)  # one that was just accepted is not listed yet
-        while self._server.connections and monotonic() < started + _IDLE_SECONDS + _CALL_SECONDS:
+        until = started + _IDLE_SECONDS + _CALL_SECONDS
+        while self._server.has_connections() and monotonic() < until:
             self._stop_accepting()
             if monotonic() > started + _IDLE_SECONDS:
                 self._router.stopping.set()
-                for connection in self._server.connections:
-                    connection.shutdown()
+                self._server.close_connections()
             await asyncio.sleep(_TICK_SECONDS)
 
     async def _refresh(self) -> None:
@@ -129,10 +127,8 @@ class RouterProcess:
 
     def _rebalance(self, mine: int, fair: float) -> None:
         """Send some of its callers back to the shared socket, if it has more than its share."""
-        busy = [one for one in self._server.connections if one.cycle]
         if mine > fair * _FAIR_MARGIN + _MIN_IMBALANCE_REQUESTS:
-            for connection in random.sample(busy, int(len(busy) * (1 - fair / mine))):
-                connection.retire(within=0)
+            self._server.retire_connections(1 - fair / mine)
 
 
 def main(config: ProcessConfig, supervisor_link: SupervisorLink) -> None:

@@ -1,7 +1,12 @@
-"""uvicorn, under the supervisor's signals and with doors that can be closed and opened again."""
+"""Runs uvicorn under the supervisor's signals, on listeners that can be paused and resumed.
+
+uvicorn can stop accepting only for good, and does not publish its connections. So this module uses
+its server's state, and pyproject.toml bounds its version.
+"""
 
 import asyncio
 import contextlib
+import random
 import socket
 from collections.abc import AsyncIterator, Iterator
 
@@ -33,7 +38,7 @@ class Server(uvicorn.Server):
                 timeout_graceful_shutdown=3,
             )
         )
-        self._doors: dict[socket.socket, asyncio.Server] = {}
+        self._accepting: dict[socket.socket, asyncio.Server] = {}
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -44,13 +49,13 @@ class Server(uvicorn.Server):
         try:
             yield
         finally:
-            for listener in list(self._doors):
-                self.close_door(listener)
+            for listener in list(self._accepting):
+                self.stop_accepting(listener)
             self.should_exit = True
             await serving
 
-    async def open_door(self, listener: socket.socket, for_balancer: bool = False) -> None:
-        """Only the balancer's word is taken for a caller's address and scheme."""
+    async def start_accepting(self, listener: socket.socket, for_balancer: bool = False) -> None:
+        """Accepts connections. Forwarding headers are trusted only from the balancer."""
 
         def connect() -> CoalescedWrites:
             connection = CoalescedWrites(self.config, self.server_state, self.lifespan.state)
@@ -58,18 +63,34 @@ class Server(uvicorn.Server):
                 connection.app = ProxyHeadersMiddleware(connection.app, trusted_hosts="*")
             return connection
 
-        if listener not in self._doors:
-            self._doors[listener] = await asyncio.get_running_loop().create_server(
+        if listener not in self._accepting:
+            self._accepting[listener] = await asyncio.get_running_loop().create_server(
                 connect, sock=listener.dup(), backlog=BACKLOG
             )
 
-    def close_door(self, listener: socket.socket) -> None:
-        """The socket stays open, so callers in its queue are left to the other routers."""
-        if door := self._doors.pop(listener, None):
-            door.close()
+    def stop_accepting(self, listener: socket.socket) -> None:
+        """Stops accepting. The socket stays open, and other routers take its queue."""
+        if server := self._accepting.pop(listener, None):
+            server.close()
 
-    @property
-    def connections(self) -> list[CoalescedWrites]:
+    def has_connections(self) -> bool:
+        return bool(self.server_state.connections)
+
+    def retire_connections(self, fraction: float | None = None) -> None:
+        """Has the next reply close each connection, or a random fraction of those in use."""
+        chosen = self._connections()
+        if fraction is not None:
+            used = [one for one in chosen if one.cycle]
+            chosen = random.sample(used, int(len(used) * fraction))
+        for connection in chosen:
+            connection.retire(within=0)
+
+    def close_connections(self) -> None:
+        """Closes idle connections now, and the others after their reply."""
+        for connection in self._connections():
+            connection.shutdown()
+
+    def _connections(self) -> list[CoalescedWrites]:
         return [one for one in self.server_state.connections if isinstance(one, CoalescedWrites)]
 
     @contextlib.contextmanager

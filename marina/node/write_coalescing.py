@@ -1,7 +1,8 @@
 """Sends a reply's head and body together.
 
 uvicorn writes them apart. That is a second system call here and a second wake-up for the caller,
-which together cost more than the work behind most replies.
+which together cost more than the work behind most replies. No setting changes that, so this
+wraps the transport of uvicorn's protocol class, which is not public.
 """
 
 import asyncio

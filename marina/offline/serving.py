@@ -26,7 +26,7 @@ async def serve(file: Path, port: int) -> None:
         server = Server(application(work_file, secret))
         with _listen(port) as listener:
             async with server.running():
-                await server.open_door(listener)
+                await server.start_accepting(listener)
                 tell(f"Every step is saved in {file}. Stop with Ctrl-C. Open this in a browser:")
                 typer.echo(f"http://127.0.0.1:{listener.getsockname()[1]}/{secret}/")
                 await stopping.wait()

@@ -2,6 +2,7 @@ import os
 import subprocess
 import sys
 import zipfile
+from importlib.metadata import version
 from pathlib import Path
 
 import pytest
@@ -61,3 +62,8 @@ def test_the_wheel_runs_outside_the_checkout(wheel, tmp_path):
     assert not [file for file in loaded if file.startswith(str(ROOT)) and "site-" not in file]
     ran = python("-m", "marina", "run", site / "marina_examples" / "complaint.yawl", "--auto")
     assert "The case is completed." in ran
+
+
+def test_the_command_tells_its_version():
+    told = subprocess.check_output([sys.executable, "-m", "marina", "--version"], text=True)
+    assert told == f"marina {version('yawl-marina')}\n"

@@ -6,7 +6,7 @@ from marina.core.commands import CancelCase
 from marina.core.refusals import Cause, Refusal
 from marina.protocol.link import SECRET_PURPOSE, Link, LinkLost
 from marina.protocol.messages import Apply, ListCases, MoveCases, Page
-from marina.store.cases import holds_nothing
+from marina.store.cases import is_engine_empty
 from marina.store.fleet import State, set_engine_state
 from marina.store.tenants import Quotas
 from marina_engine.engine import Engine
@@ -90,7 +90,7 @@ async def test_cases_move_under_load_with_their_undelivered_events(desk):
             await desk.count_to(number, n)
 
     async def drain():
-        while not await fleet.database.read(holds_nothing, 1):
+        while not await fleet.database.read(is_engine_empty, 1):
             await fleet.router.engines.call(1, MoveCases(2, limit=3))
 
     await asyncio.gather(drain(), *map(work, numbers[6:]))

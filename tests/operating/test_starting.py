@@ -7,19 +7,24 @@ import shutil
 import signal
 import socket
 import stat
+import sys
+from importlib.metadata import packages_distributions
+from pathlib import Path
 
 import psutil
 import pytest
 
 from marina.cli.commands.make_secrets import make_secrets
+from marina.client import Client
 from marina.core.refusals import Refusal
 from marina.node.flags import parse_range
 from marina.node.folder import DataFolder
-from marina.node.ray_logs import forget_old_workers
+from marina.node.ray_logs import delete_old_worker_logs
 from marina.store.connect import open_database
 from marina.store.migrate import migrate
 from marina.store.nodes import initialise_installation
 from marina.store.secrets import Vault
+from tests.automation.shapes import single
 from tests.databases import free_port
 from tests.deployment import Deployment, Supervised, is_gone, wait_for
 from tests.operating.cluster import alone_on_the_network, needs_namespaces
@@ -120,7 +125,7 @@ def test_only_the_latest_logs_of_workers_that_have_ended_are_kept(tmp_path):
         for kind in (*kinds, "raylet.out"):
             (file := tmp_path / kind.format(pid)).touch()
             os.utime(file, (0, 1000 - age))
-    forget_old_workers(tmp_path)
+    delete_old_worker_logs(tmp_path)
     left = {file.name for file in tmp_path.iterdir()}
     assert len(left) == 504
     assert {"raylet.out", kinds[0].format(os.getpid()), kinds[0].format(gone[0])} < left
@@ -149,3 +154,24 @@ def test_a_first_start_keeps_its_secrets_private_and_calls_nobody(tmp_path):
     tried = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]*)"', trace.read_text()))
     assert "127.0.0.1" in tried
     assert tried <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+
+
+def test_no_process_imports_from_the_working_folder(tmp_path):
+    (folder := tmp_path / "work").mkdir()
+    ours = {"marina", "marina_engine", "marina_router", "workflow", "store", "router", "migrations"}
+    for name in {*ours, *sys.stdlib_module_names, *packages_distributions(), "sitecustomize"}:
+        if name.isidentifier():
+            (folder / f"{name}.py").write_text("open(__file__ + '.imported', 'w')\n1 / 0\n")
+    marina = Deployment(tmp_path, engines=1)
+    marina.command[:3] = ["env", "--chdir", folder, Path(sys.executable).with_name("marina")]
+    # This codelet needs an engine, one of Ray's workers and a helper of the sandbox.
+    attributes = {"query": "string-join(for $n in 1 to 3 return string($n))"}
+    document = single("XQuery", "result", {"result": "string"}, attributes=attributes)
+    with marina, Client(marina.url, marina.add_tenant()["api_key"]) as client:
+        client.specifications.upload(document.encode())
+        case = client.cases.launch("Net").id
+        ended = wait_for(
+            lambda: (one := client.cases.get(case)) and (one.ended_at or one.incidents) and one
+        )
+        assert ended.data["result"] == "123"
+    assert not list(folder.glob("*.imported"))

@@ -8,16 +8,15 @@ from functools import cache
 from typing import Any
 
 import ray
-from ray._private.worker import global_worker
 
 from marina_engine.automation.calls import CallResult, CodeletCall, ResourceDemand, WorkerLost
 from marina_engine.automation.pools import resource_of
 from marina_engine.automation.worker import run_batch
+from marina_engine.ray_node import live_node_resources
 
 # An environment of their own keeps Ray from making an engine of a process that has been niced.
 _ENVIRONMENT = {"env_vars": {"MARINA_WORKER": "codelets"}}
 _PREFIX = resource_of("")
-_HEAD_SECONDS = 10
 _GRACE_SECONDS = 0.25  # a call that is nearly done is not worth a new worker
 
 
@@ -42,13 +41,11 @@ def _stop(submitted: "Future[ray.ObjectRef[list[CallResult]]]") -> None:
 
 
 def _read_pools() -> dict[str, list[int]]:
-    """Not by `ray.nodes()`, which aborts the process if the head that answers is a new one."""
     pools = defaultdict(list)
-    head = global_worker.gcs_client  # type: ignore[attr-defined]
-    for node in head.get_all_node_info(timeout=_HEAD_SECONDS).values():
-        for name in node.resources_total if node.state == node.ALIVE else ():
+    for resources in live_node_resources():
+        for name in resources:
             if name.startswith(_PREFIX):
-                pools[name.removeprefix(_PREFIX)].append(int(node.resources_total.get("CPU", 0)))
+                pools[name.removeprefix(_PREFIX)].append(int(resources.get("CPU", 0)))
     return dict(pools)
 
 
