@@ -95,6 +95,7 @@ class CaseChange(Reply, tag="CaseChange"):
     warnings: list[str] = []
     cancelled: list[str] = []  # the ids of work items
     enabled: list[str] = []
+    needs_values: list[str] = []  # variables that the refusal is about
     nets: list[NetView] = []  # only in a dry run, and without data, as are the items
     items: list[Item] = []
 

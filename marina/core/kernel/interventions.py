@@ -67,6 +67,7 @@ def intervene(
         if refusal.cause is Cause.UNAVAILABLE:
             raise
         reply.refusal = f"Cannot {what}: {refusal.message}"
+        reply.needs_values = [fault.field for fault in refusal.faults if fault.field]
         if not dry_run:
             raise Refusal(refusal.cause, reply.refusal, refusal.faults) from None
     if dry_run:

@@ -11,6 +11,7 @@ from marina.store.destinations import WORKLIST
 from marina_router.portal import (
     analyses,
     case,
+    case_changes,
     cases,
     checkouts,
     configuring,
@@ -40,6 +41,7 @@ _MODULES = (
     launching,
     cases,
     case,
+    case_changes,
     models,
     units,
     people_import,

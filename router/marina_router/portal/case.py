@@ -11,6 +11,7 @@ from marina.core.events import CaseDataUpdated, ItemChanged, ItemDataUpdated
 from marina.core.history import HistoryEvent, is_passed_over
 from marina.core.model import Decomposition, Specification, Variable
 from marina.core.refusals import Cause, Refusal
+from marina.core.versions import version_order
 from marina.core.views import CaseView, NetView, Reply
 from marina.store.search import CaseRow, ItemFilter
 from marina.store.specifications import SpecificationRecord
@@ -21,9 +22,10 @@ from marina_router.portal.descriptions import author, line_of
 from marina_router.portal.request_context import Administrator, RequestContext
 from marina_router.portal.worklists import described
 from marina_router.services.attachments import fetch
+from marina_router.services.case_changes import models_of
 from marina_router.services.cases import HIGHEST_NUMBER, run
 from marina_router.services.related_cases import related_cases_of
-from marina_router.services.search import case_row, find_items, history
+from marina_router.services.search import Page, case_row, find_items, history
 from marina_router.services.specifications import record_of
 
 routes = APIRouter(prefix="/cases/{number:int}")
@@ -57,7 +59,21 @@ class OpenedCase:
 
     async def run(self, command: commands.AnyCommand) -> Reply:
         tenant, actor = self.context.tenant, self.context.actor
-        return (await run(tenant, self.row.number, actor, command, Reply)).reply
+        answer = await run(tenant, self.row.number, actor, command, Reply)
+        if answer.specification_id != self.record.id:  # it has just moved
+            self.record = await record_of(tenant, answer.specification_id)
+            self.spec = await tenant.model(self.record.id)
+        return answer.reply
+
+    def other_versions(self) -> list[SpecificationRecord]:
+        """Those that it could move to, the highest first."""
+        loaded = self.context.tenant.specifications.values()
+        others = [one for one in loaded if one.key == self.record.key and one.id != self.record.id]
+        return sorted(others, key=lambda one: version_order(one.version), reverse=True)
+
+    async def past(self) -> Page[HistoryEvent]:
+        """As much of its history as is drawn."""
+        return await history(self.context.tenant, self.row.number, limit=_EVENTS_DRAWN)
 
 
 async def _opened(context: Administrator, number: int) -> OpenedCase:
@@ -76,25 +92,31 @@ def case_page(case: OpenedCase, template: str, **values: Any) -> Response:
 
 
 @routes.get("")
-async def overview(case: Case, after: str = "") -> Response:
+async def overview(case: Case, after: str = "", version: str = "") -> Response:
     context, number = case.context, case.row.number
     view, unreadable = None, None
     try:
         view = await case.view()
     except Refusal as refusal:  # a damaged case still has its history
         unreadable = refusal
-    past = await history(context.tenant, number, limit=_EVENTS_DRAWN)
+    past = await case.past()
     items = await find_items(context.tenant, ItemFilter(number=number), after)
-    net = drawings.chosen_net(context, case.spec)
+    models = await models_of(context.tenant, case.record.id, past.rows)
+    earlier = {one.version: key for key, one in models.items() if key not in (0, case.record.id)}
+    spec, drawn, present = case.spec, past.rows, view
+    if shown := earlier.get(version):  # as the case left it
+        last = max(n for n, one in enumerate(drawn) if one.specification_id == shown)
+        spec, drawn, present = models[shown], drawn[: last + 1], None
+    net = drawings.chosen_net(context, spec)
     return case_page(
         case,
         "case.html",
         view=view,
         unreadable=unreadable,
         net=net,
-        drawing=await drawings.drawing(
-            context, case.spec, net, drawings.progress(net, view, past.rows)
-        ),
+        spec=spec,
+        earlier_versions=list(earlier),
+        drawing=await drawings.drawing(context, spec, net, drawings.progress(net, present, drawn)),
         relatives=await related_cases_of(context.tenant, number, limit=101),
         partly_drawn=bool(past.cursor),
         items=await described(context, items),
@@ -126,7 +148,7 @@ async def correct(case: Case, variable: str, path: str = "") -> Response:
     if not instance or not net or variable not in net.variables:
         raise Refusal(Cause.NOT_FOUND, "The case no longer has that variable.")
     submission = await case.context.submission(case.row.number)
-    asked = {variable: _correctable(net.variables[variable])}
+    asked = {variable: correctable(net.variables[variable])}
     form = await case.context.form(
         case.spec, Decomposition(id=net.id), {}, asked, instance.data, submission
     )
@@ -141,7 +163,7 @@ async def correct(case: Case, variable: str, path: str = "") -> Response:
     return case_page(case, "case_correct.html", form=form, status=200 if form.is_sound else 422)
 
 
-def _correctable(variable: Variable) -> Variable:
+def correctable(variable: Variable) -> Variable:
     """What hides a variable from a clerk, or fills it in, does not apply to a correction."""
     kept = {k: v for k, v in variable.attributes.items() if k in ("label", "tooltip", "textarea")}
     return replace(
@@ -153,10 +175,14 @@ def _correctable(variable: Variable) -> Variable:
 async def timeline(case: Case, after: str = "") -> Response:
     context = case.context
     page = await history(context.tenant, case.row.number, after, _EVENTS_PER_PAGE)
-    spec, organisation = case.spec, context.organisation
+    organisation, models = (
+        context.organisation,
+        await models_of(context.tenant, case.record.id, page.rows),
+    )
     lines = [
         (one.at, line, author(organisation, one), _output(spec, one), _corrections(spec, one))
         for one in page.rows
+        for spec in [models[one.specification_id]]
         if (line := line_of(organisation, spec, one))
     ]
     return case_page(case, "case_timeline.html", lines=lines, cursor=page.cursor)
@@ -208,4 +234,6 @@ async def retry(case: Case, serial: int) -> Response:
 @routes.post("/state/{act}")
 async def change_state(case: Case, act: Literal["suspend", "resume", "cancel"]) -> Response:
     command, done = _ACTS[act]
+    if act == "cancel":
+        command = commands.CancelCase(text_of(await case.context.posted(), "reason"))
     return await case.context.attempt(case.run(command), case.path, f"The case is {done}.")

@@ -1,5 +1,7 @@
 """Events and offers in words."""
 
+from collections.abc import Iterable
+
 from marina.core import events
 from marina.core.documents import split_values
 from marina.core.history import (
@@ -62,6 +64,13 @@ def line_of(
     match event := history_event.event:
         case events.CaseDataUpdated():
             return f"Data was corrected: {', '.join(split_values(event.data)[1])}", "warn"
+        case events.CaseCancelled() if event.reason:
+            return f"The case was cancelled: {event.reason}", "bad"
+        case events.CaseMigrated():
+            moved = f"The case was moved from version {event.old_version} to {event.new_version}"
+            return f"{moved}: {event.reason}" if event.reason else moved, "info"
+        case events.CaseRepaired():
+            return f"The case was repaired, {_repairs(spec, event)}: {event.reason}", "warn"
         case events.IncidentRaised():
             return f"Incident: {event.incident.message}", "bad"
         case events.NetStarted() if event.task:
@@ -79,6 +88,20 @@ def line_of(
             title = title_of(spec.task(event.item.net, event.item.task))
             return line and (f"{title} {line[0]}", line[1])
     return _OF_CASE.get(type(event))
+
+
+def _repairs(spec: Specification, event: events.CaseRepaired) -> str:
+    acts = {
+        "going back to": [event.back_to] if event.back_to else [],
+        "cancelling": event.cancelled,
+        "enabling": event.enabled,
+    }
+
+    def titles(names: Iterable[str]) -> str:
+        tasks = (spec.find_task(name.partition(":")[2]) for name in names)
+        return _some([title_of(task) for task in tasks if task])
+
+    return "by " + " and ".join(f"{act} {titles(names)}" for act, names in acts.items() if names)
 
 
 def _is_automated(spec: Specification, item: Item) -> bool:

@@ -44,6 +44,7 @@ class _Past:
     """What a case's history says of one item."""
 
     item: Item | None = None  # as it was last
+    specification_id: int = 0  # as in the event that `item` is from
     holders: set[str] = field(default_factory=set)
     timed_out: bool = False
     completion: HistoryEvent | None = None
@@ -84,7 +85,7 @@ async def gone_page(
     if not item or not (content or context.person.holder in past.holders):
         raise refusal
     case = await case_row(context.tenant, number)
-    spec = await context.tenant.model(case.specification_id)
+    spec = await context.tenant.model(past.specification_id or case.specification_id)
     title = title_of(spec.task(item.net, item.task))
     if (sent := await context.submission(None)) and typed_in(sent.fields.items()):
         content = Content(sent.fields, sent.seen or {})
@@ -118,7 +119,7 @@ def _note(past: _Past, serial: int, history_event: HistoryEvent) -> None:
     if isinstance(event, events.TimerExpired) and last and not past.completion:
         past.timed_out |= event.item.serial in (serial, last.parent)
     if isinstance(event, events.ItemEvent) and event.item.serial == serial:
-        past.item = event.item
+        past.item, past.specification_id = event.item, history_event.specification_id
         past.holders.add(event.item.holder)
         done = event.item.status in (Status.COMPLETE, Status.FORCED_COMPLETE)
         if done and isinstance(event, events.ItemChanged) and not is_passed_over(event):

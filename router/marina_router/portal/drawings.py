@@ -1,6 +1,7 @@
 """Nets on the portal's pages, and what is shown on top of them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 from markupsafe import Markup
 
@@ -9,7 +10,7 @@ from marina.core import events
 from marina.core.history import HistoryEvent, is_passed_over
 from marina.core.items import Status
 from marina.core.model import Net, Specification
-from marina.core.views import CaseView
+from marina.core.views import CaseChange, CaseState, CaseView
 from marina.web.pages.formats import duration
 from marina_router.portal.request_context import RequestContext
 from marina_router.services.task_times import Waiting
@@ -39,10 +40,25 @@ async def drawing(
     return Markup(await sandbox.run(draw_net, spec, net.id, overlay, tenant=tenant, seconds=20.0))
 
 
-def progress(net: Net, case: CaseView | None, history: list[HistoryEvent]) -> Overlay:
-    """All running instances of the net are shown together."""
+def progress(
+    net: Net,
+    case: CaseView | CaseChange | None,
+    history: list[HistoryEvent],
+    renamed: Mapping[str, str] | None = None,
+) -> Overlay:
+    """All running instances of the net are shown together. What was done before a move counts.
+
+    `renamed` has the mapping of a move that is only previewed.
+    """
     steps: dict[str, list[int]] = defaultdict(list)
-    ended = [(task, one.event) for one in history if (task := _finished_task(net, one.event))]
+    ended: list[tuple[str, events.AnyEvent]] = []
+    for event in (one.event for one in history):
+        if isinstance(event, events.CaseMigrated):
+            ended = [(event.tasks.get(task, task), earlier) for task, earlier in ended]
+        elif task := _finished_task(net, event):
+            ended.append((task, event))
+    ended = [((renamed or {}).get(task, task), event) for task, event in ended]
+    ended = [(task, event) for task, event in ended if task in net.tasks]
     # Nobody does an empty task, which is also what a task hidden by configuration has become.
     done = (t for t, event in ended if net.tasks[t].decomposition and not is_passed_over(event))
     for step, task in enumerate(done, 1):
@@ -56,8 +72,9 @@ def progress(net: Net, case: CaseView | None, history: list[HistoryEvent]) -> Ov
         for instance in (one for one in case.nets if one.net == net.id):
             tokens.update(instance.tokens)
             states |= dict.fromkeys(instance.busy, State.BUSY)
+        tokens.update([net.end] if case.state is CaseState.COMPLETED and states else [])
+    if isinstance(case, CaseView):
         states |= {one.task: State.FAILED for one in case.incidents if one.task in states}
-        tokens.update([net.end] if case.output is not None and states else [])
     return Overlay(tokens=tokens, states=states, steps=steps)
 
 

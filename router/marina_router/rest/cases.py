@@ -222,11 +222,14 @@ def _with_empty(document: str, net: Net, data: dict[str, Any]) -> str:
 async def get_case_history(
     call: Call, case_id: CaseId, paging: Annotated[Paging, Query()]
 ) -> EventPage:
-    """Oldest first."""
+    """Oldest first. Each event has the version of the specification that it happened on."""
     tenant, number = call.tenant, whole_case(case_id)
     row = await search.case_row(tenant, number)
     page = await search.history(tenant, number, paging.cursor, paging.limit)
-    renderer = await CaseDataRenderer.of(tenant, row.specification_id)
+    renderers = {
+        version: await CaseDataRenderer.of(tenant, version or row.specification_id)
+        for version in {one.specification_id for one in page.rows}
+    }
     real = (one for one in page.rows if not is_nominal_start(one.event))
-    shown = [await show_event(renderer, number, history_event) for history_event in real]
+    shown = [await show_event(renderers[one.specification_id], number, one) for one in real]
     return {"items": shown, "next_cursor": page.cursor or None}

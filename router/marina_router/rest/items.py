@@ -9,6 +9,7 @@ from marina.core import commands, views
 from marina.core.commands import AnyCommand
 from marina.core.datatypes import values_from_json
 from marina.core.items import Status
+from marina.core.model import Specification, Task
 from marina.core.refusals import Cause, Refusal
 from marina.runtime.retry import ignoring_refusals
 from marina.store.search import ItemFilter
@@ -111,12 +112,14 @@ async def start_item(call: Call, item_id: ItemId) -> Item:
 async def complete_item(call: Call, item_id: ItemId, body: Output | None = None) -> Item:
     """Check it in, after starting it if nobody has."""
     number, name = split_item_id(item_id)
-    with pointing_into("data"):
-        document = await data.output_document(
-            call.tenant, number, name, body.data if body else {}, call.once()
-        )
+
+    async def check_in(document: str) -> Item:
         command = commands.CompleteItem(name, document, start=True, merge=True)
         return (await _act(call, number, command))[0]
+
+    with pointing_into("data"):
+        output = body.data if body else {}
+        return await data.with_output(call.tenant, number, name, output, call.once(), check_in)
 
 
 @api.post("/items/{item_id}/release")
@@ -149,13 +152,15 @@ async def resume_item(call: Call, item_id: ItemId) -> Item:
 async def add_instance(call: Call, item_id: ItemId, body: Instance) -> AddedInstance:
     """To the dynamic multiple-instance task of which the item is an instance, or the parent."""
     number, name = split_item_id(item_id)
-    model, task = await data.task_of(call.tenant, number, name, call.once())
-    if task.instances is None:
-        raise Refusal(Cause.CONFLICT, f"{task.id} is not a multiple-instance task.")
-    parameter = task.instances.parameter
-    with pointing_into("value", skip=1):
-        variables = model.parameters_of(task).inputs
+
+    async def add(model: Specification, task: Task) -> list[Item]:
+        if task.instances is None:
+            raise Refusal(Cause.CONFLICT, f"{task.id} is not a multiple-instance task.")
+        parameter, variables = task.instances.parameter, model.parameters_of(task).inputs
         values = values_from_json(model, variables, {parameter: body.value})
         command = commands.AddInstance(name, values.get(parameter, f"<{parameter}/>"))
-        added = await _act(call, number, command)
+        return await _act(call, number, command)
+
+    with pointing_into("value", skip=1):
+        added = await data.with_task(call.tenant, number, name, call.once(), add)
     return {"item": added[0] if added else None}

@@ -1,11 +1,12 @@
 """Moves a case to another version, or repairs it. Its engine checks and changes it in one step."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from time import monotonic
 
 from marina.core import commands
 from marina.core.documents import join_values, split_values
+from marina.core.history import HistoryEvent
 from marina.core.items import Actor
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
@@ -27,11 +28,19 @@ class Migration:
     version: str = ""  # the highest that is loaded, by default
     tasks: Mapping[str, str] = field(default_factory=dict)
     variables: Mapping[str, str] = field(default_factory=dict)
-    data: Json = field(default_factory=dict)  # for the root net
+    data: Json | str = field(default_factory=dict)  # for the root net; text is a whole document
     subnet_data: Mapping[str, Json] = field(default_factory=dict)  # by the subnet's new id
     reason: str = ""
     dry_run: bool = False
     force: bool = False
+
+
+async def models_of(
+    tenant: Tenant, present_id: int, history: Iterable[HistoryEvent]
+) -> dict[int, Specification]:
+    """The versions that a case's events happened on, by their `specification_id`."""
+    ids = {0, *(one.specification_id for one in history)}
+    return {one: await tenant.model(one or present_id) for one in ids}
 
 
 async def target_of(tenant: Tenant, number: int, version: str) -> SpecificationRecord:
@@ -80,10 +89,13 @@ async def migrate(
 
 async def _documents(tenant: Tenant, model: Specification, asked: Migration) -> dict[str, str]:
     documents = {}
-    for name, data in {**asked.subnet_data, model.root.id: asked.data}.items():
+    given: dict[str, Json | str] = {**asked.subnet_data, model.root.id: asked.data}
+    for name, data in given.items():
         if (net := model.nets.get(name)) is None:
             raise Refusal(Cause.INVALID, f"{model.uri} version {model.version} has no net {name}.")
-        if data:
+        if isinstance(data, str):
+            documents[name] = data
+        elif data:
             filled = {variable: value for variable, value in data.items() if value is not None}
             document = await as_document(tenant, model, net.variables, name, filled)
             emptied = {one: f"<{one}/>" for one in data.keys() - filled.keys()}

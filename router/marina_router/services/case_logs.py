@@ -21,6 +21,7 @@ from marina.store.steps import read_history_page
 from marina.store.texts import map_texts
 from marina_router.routing.memory import PAGE_BYTES, reply_hold
 from marina_router.routing.router import Tenant
+from marina_router.services.case_changes import models_of
 from marina_router.services.people import organisation_of
 from marina_router.services.process_log import CaseLog, Entry
 
@@ -45,15 +46,16 @@ async def case_logs(
         after = 0
         while found := await tenant.read_large(read_logged_cases, choice, after, _CASES_PER_READ):
             for case in found:
-                model, fills = await tenant.model(case.specification_id), with_data
+                fills = with_data
                 if case.history_events is None:
                     fills = with_data and not data_later
                     case.history_events = await _long_history(tenant, hold, case.number, fills)
+                models = await models_of(tenant, case.specification_id, case.history_events)
                 if len(case.history_events) > _LONG_HISTORY:
-                    log = await asyncio.to_thread(CaseLog, case, model, organisation)
+                    log = await asyncio.to_thread(CaseLog, case, models, organisation)
                     await asyncio.to_thread(log.add_data, case.history_events if fills else [])
                 else:
-                    log = CaseLog(case, model, organisation)
+                    log = CaseLog(case, models, organisation)
                     log.add_data(case.history_events if fills else [])
                     await asyncio.sleep(0)
                 yield log

@@ -1,7 +1,7 @@
 """Case data to and from JSON. Much of it is converted in the sandbox, where it holds up nobody."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -16,6 +16,7 @@ from marina_router.services.cases import IdempotentRequest, locate, run
 
 Json = dict[str, Any]
 Variables = Mapping[str, Variable]
+Result = TypeVar("Result")
 
 READER = Actor("reader", SERVICE)  # for commands that change nothing
 _ON_THE_SPOT_BYTES = 100_000
@@ -42,32 +43,65 @@ async def as_document(
     )
 
 
-async def model_of_case(tenant: Tenant, number: int) -> Specification:
+async def with_task(
+    tenant: Tenant,
+    number: int,
+    item: str,
+    once: IdempotentRequest | None,
+    act: Callable[[Specification, Task], Awaitable[Result]],
+) -> Result:
+    """Acts on an item with its task's declarations. `once` is that of the command in `act`.
+
+    The router's cache may be behind a move to another version, so after a refusal it looks again.
+    """
     place = tenant.router.places.get((tenant.id, number)) or await locate(tenant, number)
-    return await tenant.model(place.specification_id)
+    while True:
+        try:
+            return await act(*await _task_of(tenant, number, place.specification_id, item, once))
+        except Refusal as refusal:
+            if refusal.cause not in (Cause.INVALID, Cause.NOT_FOUND):
+                raise
+            tried, place = place, await locate(tenant, number)
+            if place.specification_id == tried.specification_id:
+                raise
 
 
-async def task_of(
-    tenant: Tenant, number: int, item: str, once: IdempotentRequest | None = None
+async def _task_of(
+    tenant: Tenant, number: int, specification_id: int, item: str, once: IdempotentRequest | None
 ) -> tuple[Specification, Task]:
-    """`once` is that of the command to come, whose first attempt may have ended the item."""
-    model = await model_of_case(tenant, number)
-    name = item.partition(":")[2]
+    model, name = await tenant.model(specification_id), item.partition(":")[2]
     tasks = [net.tasks[name] for net in model.nets.values() if name in net.tasks]
-    if not tasks:
-        raise Refusal(Cause.NOT_FOUND, f"There is no work item {number}{item}.")
     if len(tasks) == 1:
         return model, tasks[0]
+    # Several nets have such a task, or a move has renamed it. A first attempt may have ended it.
     first = IdempotentRequest(once.request_id) if once else None
-    found = (await run(tenant, number, READER, ReadItems(item), Items, first)).reply.items
-    return model, model.task(found[0].net, name) if found else tasks[0]
+    try:
+        answer = await run(tenant, number, READER, ReadItems(item), Items, first)
+    except Refusal as refusal:
+        if tasks or refusal.cause is not Cause.NOT_FOUND:
+            raise
+        raise Refusal(Cause.NOT_FOUND, f"There is no work item {number}{item}.") from None
+    for found in answer.reply.items:
+        model = await tenant.model(answer.specification_id)
+        return model, model.task(found.net, found.task)
+    if not tasks:
+        raise Refusal(Cause.NOT_FOUND, f"There is no work item {number}{item}.")
+    return model, tasks[0]
 
 
-async def output_document(
-    tenant: Tenant, number: int, item: str, data: Json, once: IdempotentRequest | None
-) -> str:
-    """For a merging check-in, which takes the item's input back without complaint."""
-    model, task = await task_of(tenant, number, item, once)
-    declared = model.parameters_of(task)
-    variables = declared.inputs | declared.outputs
-    return await as_document(tenant, model, variables, declared.id, data)
+async def with_output(
+    tenant: Tenant,
+    number: int,
+    item: str,
+    data: Json,
+    once: IdempotentRequest | None,
+    complete: Callable[[str], Awaitable[Result]],
+) -> Result:
+    """Makes the document for a merging check-in, which takes the item's input back too."""
+
+    async def act(model: Specification, task: Task) -> Result:
+        declared = model.parameters_of(task)
+        variables = declared.inputs | declared.outputs
+        return await complete(await as_document(tenant, model, variables, declared.id, data))
+
+    return await with_task(tenant, number, item, once, act)

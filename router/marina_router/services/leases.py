@@ -22,7 +22,7 @@ from marina.store.tenants import TenantState
 from marina_router.routing.memory import PAGE_BYTES, reply_hold
 from marina_router.routing.router import Tenant
 from marina_router.services.cases import Answer, IdempotentRequest, run, split_item_id
-from marina_router.services.data import Json, output_document
+from marina_router.services.data import Json, with_output
 from marina_router.services.long_polls import (
     LOOK_SECONDS,
     Backlog,
@@ -211,10 +211,13 @@ async def extend(
 
 async def complete(tenant: Tenant, name: str, lease: Lease, data: Json) -> Leased:
     once = _ending(lease, ("complete", data))
-    document = await output_document(tenant, lease.number, lease.item, data, once)
     keep = Keep.IF_SUSPENDED if tenant.record.state is TenantState.ACTIVE else Keep.ALWAYS
-    command = commands.CompleteItem(lease.item, document, merge=True, keep=keep)
-    return await _end(tenant, name, lease, command, once)
+
+    def check_in(document: str) -> Awaitable[Leased]:
+        command = commands.CompleteItem(lease.item, document, merge=True, keep=keep)
+        return _end(tenant, name, lease, command, once)
+
+    return await with_output(tenant, lease.number, lease.item, data, once, check_in)
 
 
 async def fail(

@@ -4,6 +4,7 @@ Everything gets the next `ordinal` of its case. History only grows, so an ordina
 """
 
 from collections import deque
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from operator import attrgetter
@@ -27,8 +28,9 @@ from marina_router.services.resourcing.organisation import Organisation
 
 INPUT, OUTPUT = "InputVarAssignment", "OutputVarAssignment"
 CORRECTION, PREVIOUS, CORRECTED = "DataCorrection", "PreviousValue", "CorrectedValue"
+MIGRATION, REPAIR = "CaseMigration", "CaseRepair"
 FINISHED = (Status.COMPLETE, Status.FORCED_COMPLETE, Status.FAILED)
-_ON_COMPLETION = "OnCompletion"
+_ON_COMPLETION, _NOTE = "OnCompletion", "Note"
 
 
 @dataclass(slots=True)
@@ -62,6 +64,7 @@ class Instance:
     path: str
     net: str
     task: Task | None
+    model: Specification  # the version of `item` or, without one, of `net`
     within: "Instance | None"  # a task's net, and a subnet's task
     parent: "Instance | None" = None  # the item that became "Is parent"
     item: Item | None = None  # as it was last seen
@@ -84,14 +87,19 @@ class Values(NamedTuple):
 class CaseLog:
     """Its entries lack the case's data until `add_data` is given the events that have it."""
 
-    def __init__(self, case: LoggedCase, model: Specification, organisation: Organisation) -> None:
+    def __init__(
+        self, case: LoggedCase, models: Mapping[int, Specification], organisation: Organisation
+    ) -> None:
+        """`models` has the version of each event, by its `specification_id`."""
         history_events = case.history_events or []
-        self.case, self.model = case, model
+        self.case = case
+        # That of the event being retold, and in the end the case's present one.
+        self.model = models[history_events[0].specification_id if history_events else 0]
         self.entries: list[Entry] = []
         self.instances: list[Instance] = []
         self.lacking: deque[Values] = deque()
         self._ordinals = count()
-        self.root = self._add("", model.root.id, None, None)
+        self.root = self._add("", self.model.root.id, None, None)
         self._launch_log = ""
         self._nets = {"": self.root}
         self._items: dict[int, Instance] = {}
@@ -101,9 +109,10 @@ class CaseLog:
             if type(one.event) is events.ItemCancelled
         }
         for history_event in history_events:
-            self._now = history_event
+            self._now, self.model = history_event, models[history_event.specification_id]
             self._actor = organisation.logged_name(*author_of(history_event))
             self._retell(history_event)
+        self.model = models[0]
 
     def add_data(self, history_events: list[HistoryEvent]) -> None:
         """`history_events` go on from those of the last call."""
@@ -120,7 +129,8 @@ class CaseLog:
                     )
 
     def _add(self, path: str, net: str, task: Task | None, within: Instance | None) -> Instance:
-        self.instances.append(instance := Instance(next(self._ordinals), path, net, task, within))
+        instance = Instance(next(self._ordinals), path, net, task, self.model, within)
+        self.instances.append(instance)
         if within:
             within.contents.append(instance)
         return instance
@@ -137,7 +147,7 @@ class CaseLog:
     def _log_net(
         self, instance: Instance, descriptor: str, when: str, by_actor: bool = False
     ) -> Entry:
-        entry, net = self._log(instance, descriptor, by_actor), self.model.nets[instance.net]
+        entry, net = self._log(instance, descriptor, by_actor), instance.model.nets[instance.net]
         if predicate := net.log_completion if when == _ON_COMPLETION else net.log_start:
             self._add_predicate(entry, when, predicate, log_predicates.of_net(self.model, net))
         return entry
@@ -182,11 +192,17 @@ class CaseLog:
             case events.CaseCompleted():
                 self._log_net(self.root, "CaseComplete", _ON_COMPLETION)
             case events.CaseCancelled():
-                self._log(self.root, "CaseCancel", True)
+                self._add_reason(self._log(self.root, "CaseCancel", True), event.reason)
+            case events.CaseMigrated():
+                entry = self._log(self.root, MIGRATION, True)
+                self._add_reason(entry, event.reason)
+                entry.data.append(Datum(next(self._ordinals), "version", event.new_version, _NOTE))
+            case events.CaseRepaired():
+                self._add_reason(self._log(self.root, REPAIR, True), event.reason)
             case events.NetStarted(path=path, net=net):
                 above = self._net_at(path.rpartition(".")[0])
-                task = self.model.nets[above.net].tasks.get(event.task)
-                task = task or self.model.find_task(event.task)
+                outer = self.model.nets.get(above.net)
+                task = (outer and outer.tasks.get(event.task)) or self.model.find_task(event.task)
                 self._log(composite := self._add(path, above.net, task, above), "NetUnfold")
                 self._nets[path] = self._add(path, net, None, composite)
                 self._log_net(self._nets[path], "NetStart", "OnNetStart")
@@ -196,6 +212,10 @@ class CaseLog:
                     self._log(subnet.within or subnet, "NetCancel")
                 else:
                     self._log_net(subnet, "NetComplete", _ON_COMPLETION)
+
+    def _add_reason(self, entry: Entry, reason: str) -> None:
+        if reason:
+            entry.data.append(Datum(next(self._ordinals), "reason", reason, _NOTE))
 
     def _net_at(self, path: str) -> Instance:
         """An imported case has subnets that began before its history."""
@@ -212,7 +232,7 @@ class CaseLog:
                 if (parent := self._items.get(item.parent)) and parent.is_parent:
                     instance.parent = parent
                     parent.unfinished += 1
-        instance.item = item
+        instance.item, instance.model = item, self.model
         return instance
 
     def _changed(self, instance: Instance, event: events.ItemChanged) -> None:

@@ -166,7 +166,8 @@ async def open_work(tenant: Tenant, person: Person, number: int, serial: int) ->
     if row is None:
         raise gone
     command = commands.ReadItems(f"{row.path}:{row.task}")
-    item = (await run(tenant, number, actor_of(person), command, Items)).reply.items[0]
+    answer = await run(tenant, number, actor_of(person), command, Items)
+    item = answer.reply.items[0]
     offers = await offers_of(tenant)
     on_offer = item.is_free and not outside_worklist(tenant)
     offered = on_offer and any(offers.includes(party, person.id) for party in item.offered)
@@ -175,5 +176,5 @@ async def open_work(tenant: Tenant, person: Person, number: int, serial: int) ->
     ):
         raise gone
     organisation = await organisation_of(tenant)
-    spec = await tenant.model(row.specification_id)
-    return Work(tenant, organisation, person, number, row.specification_id, spec, item)
+    spec = await tenant.model(answer.specification_id)
+    return Work(tenant, organisation, person, number, answer.specification_id, spec, item)

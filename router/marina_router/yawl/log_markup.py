@@ -49,7 +49,8 @@ class Catalogue:
         self.definitions = {one.get("name", ""): serialize(one) for one in schema}
 
     def data_type(self, specification_id: int, name: str) -> str:
-        key = key_of(specification_id, self.places["type", name, ""])
+        place = self.places.get(("type", name, ""))  # an earlier version may have had others
+        key = NONE if place is None else key_of(specification_id, place)
         fields = elements(name=name, definition=self.definitions.get(name, name) if name else "")
         return f'<datatype key="{key}">{fields}</datatype>'
 

@@ -57,13 +57,15 @@ def _case(model: Specification, case: OpenCase, history_events: list[HistoryEven
 
 async def _items(
     call: Call, number: int, with_data: bool = False
-) -> tuple[Specification, dict[str, tuple[Item, Instance | None]]]:
-    """By id, the latest item that a running case has had, and what is logged of it."""
+) -> dict[str, tuple[Item, Specification, Instance | None]]:
+    """By id, the latest item that a running case has had, its version, and what is logged of it."""
     case = await call.running_case(number)
     log = (await records_of(call, number, with_data)).log
     logged = {one.item.serial: one for one in log.instances if one.item}
-    items = [one.item for one in logged.values() if one.item] + case.reply.items
-    return log.model, {item.id: (item, logged.get(item.serial)) for item in items}
+    present = await call.model(case.specification_id)
+    items = {one.item.serial: (one.item, one.model) for one in logged.values() if one.item}
+    items |= {item.serial: (item, present) for item in case.reply.items}
+    return {item.id: (item, model, logged.get(item.serial)) for item, model in items.values()}
 
 
 @action(B, "getWorkItemInstanceSummary")
@@ -73,9 +75,9 @@ async def work_items(call: Call) -> str:
 
 
 async def _work_items(call: Call, case_id: str) -> str:
-    model, items = await _items(call, whole_case(case_id))
+    items = await _items(call, whole_case(case_id))
     each = []
-    for item, logged in items.values():
+    for item, model, logged in items.values():
         ends = [one for one in logged.entries if one.descriptor in FINISHED] if logged else []
         status = Status(ends[-1].descriptor) if ends else item.status
         task = model.task(item.net, item.task)
@@ -112,10 +114,10 @@ async def parameters(call: Call) -> str:
 
 async def _parameters(call: Call, item_id: str) -> str:
     number, name = split_item_id(item_id)
-    model, items = await _items(call, number, with_data=True)
+    items = await _items(call, number, with_data=True)
     if name not in items:
         return ""
-    item, logged = items[name]
+    item, model, logged = items[name]
     task = model.task(item.net, item.task)
     gateway = model.gateways[task.decomposition]
     given = {str(one.tag): text_of(one) for one in variables_in(item.data)} if item.data else {}
