@@ -31,14 +31,14 @@ Extension = Callable[["Epoch"], Coroutine[Any, Any, None]]
 
 
 class Epoch:
-    def __init__(self, context: EpochContext, meter: MetricsRecorder) -> None:
+    def __init__(self, context: EpochContext, metrics: MetricsRecorder) -> None:
         self.context = context
         self.cache = CaseCache()
         self.outbox = Outbox(context)
         self.recorder = Recorder(context, self.cache, self.outbox)
         self.cases = Cases(context, self.cache, self.recorder)
         self.arrival_hooks: list[Callable[[], None]] = []  # called after cases have moved here
-        self._metrics = meter
+        self._metrics = metrics
         self._alarms = Alarms(context, self.cases)
         self._notices = Notices()
         self._arrivals = 0

@@ -24,7 +24,7 @@ from marina.store.fleet import (
     release_dead_engine,
     unreachable_engines,
 )
-from marina.store.nodes import beat_hosting
+from marina.store.nodes import record_hosting_heartbeat
 from marina.store.polling import poll_forever
 from marina_engine.actor import ActorHandle
 from marina_engine.engine import EngineSettings
@@ -100,7 +100,7 @@ class EngineSupervisor:
             )
         stuck = any(monotonic() - since > _STUCK_SECONDS for since in self._starting.values())
         if not stuck and monotonic() - self._heartbeat_at > _HEARTBEAT_SECONDS:
-            await self._database.write_statement(beat_hosting, self._settings.node)
+            await self._database.write_statement(record_hosting_heartbeat, self._settings.node)
             self._heartbeat_at = monotonic()
 
     def _prune(self, mine: dict[int, EngineRecord]) -> None:
@@ -130,7 +130,7 @@ class EngineSupervisor:
 
     def _replace_silent(self, mine: dict[int, EngineRecord], unreachable: set[str]) -> None:
         running = self._running
-        overdue = self._detector.look(
+        overdue = self._detector.observe(
             running[engine_id]
             for engine_id in running
             if _is_silent(mine[engine_id]) or mine[engine_id].address in unreachable

@@ -40,7 +40,9 @@ class ManagementContext:
         if not token or not await self._login_throttle.attempt("operator", caller, is_right):
             raise Refusal(Cause.UNAUTHENTICATED, "The admin token is missing or wrong.")
 
-    async def act(self, audit_entry: AuditEntry, change: Callable[[Connection], Result]) -> Result:
+    async def audited_write(
+        self, audit_entry: AuditEntry, change: Callable[[Connection], Result]
+    ) -> Result:
         """Commits a change with its audit entry, and waits until every live router has seen it."""
 
         def audited(connection: Connection) -> tuple[int, Result]:

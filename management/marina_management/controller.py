@@ -102,12 +102,12 @@ class Controller:
         able = {node.name for node in nodes if node.hosts_engines} - cut_off
         if len(able) > 1:
             unreachable = await self._database.read(unreachable_engines)
-            cut_off = cut_off | self._unreachable.look(engines, unreachable, able)
+            cut_off = cut_off | self._unreachable.observe(engines, unreachable, able)
         hosts = [node for node in nodes if node.hosts_engines and node.name not in cut_off]
         alive = {node.name for node in nodes if node.state == "serving"}
         names = {node.name for node in hosts}
         stranded = [one for one in engines if one.node not in names]
-        overdue = self._orphaned.look(
+        overdue = self._orphaned.observe(
             one.id
             for one in stranded
             # A node that has just started is given the time to start its first engines.
@@ -123,7 +123,7 @@ class Controller:
         write = self._database.write_statement
         hosts = [node for node in nodes if node.state == "serving" and Role.ROUTER in node.roles]
         away = {one.node for one in routers if one.silent_ms > ENGINE_LEASE_MS}
-        lost = self._lost.look(away - {node.name for node in hosts})
+        lost = self._lost.observe(away - {node.name for node in hosts})
         for router in routers:
             if lost.get(router.node, 0) > _ROUTER_GRACE_SECONDS:
                 log.warning("router %s is lost with node %s", router.id, router.node)
@@ -139,4 +139,4 @@ class Controller:
 def _read_fleet(
     connection: Connection,
 ) -> tuple[list[NodeRecord], list[EngineRecord], list[RouterRecord]]:
-    return list_nodes(connection), list_engines(connection), list_routers(connection, figures=True)
+    return list_nodes(connection), list_engines(connection), list_routers(connection, metrics=True)

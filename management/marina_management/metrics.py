@@ -37,8 +37,8 @@ class _Collected(Collector):
         self._metrics = [*_of_fleet(connection), *_of_tenants(connection)]
         names, reported = overview.tenant_names(connection), reports(connection)
         for kind in ("engine", "router"):
-            figures = {number: one for (own, number), one in reported.items() if own == kind}
-            self._metrics += _of_members(kind, figures, names)
+            metrics = {number: one for (own, number), one in reported.items() if own == kind}
+            self._metrics += _of_members(kind, metrics, names)
 
     def collect(self) -> Iterable[Metric]:
         return self._metrics
@@ -93,16 +93,16 @@ def _of_tenants(connection: Connection) -> Iterator[Metric]:
         yield _family(f"tenant_{name}", text, "tenant", values)
 
 
-def _of_members(kind: str, figures: dict[int, Metrics], names: dict[int, str]) -> Iterator[Metric]:
+def _of_members(kind: str, metrics: dict[int, Metrics], names: dict[int, str]) -> Iterator[Metric]:
     counts = {
         (member, names[tenant_id]): count
-        for member, one in figures.items()
+        for member, one in metrics.items()
         for tenant_id, count in one.tenants.items()
         if tenant_id in names
     }
     backlog = {
         (member, names[tenant_id]): one.backlog.get(tenant_id, 0)
-        for member, one in figures.items()
+        for member, one in metrics.items()
         for tenant_id in (one.tenants.keys() | one.backlog.keys()) & names.keys()
     }
     labels = f"{kind} tenant"
@@ -111,12 +111,12 @@ def _of_members(kind: str, figures: dict[int, Metrics], names: dict[int, str]) -
     seconds = {key: count.seconds for key, count in counts.items()}
     yield _family(f"{kind}_request_seconds_total", "Time until those answers.", labels, seconds)
     yield _family(f"{kind}_backlog", "Work that waits.", labels, backlog)
-    cpu = {(member,): one.cpu_seconds for member, one in figures.items()}
+    cpu = {(member,): one.cpu_seconds for member, one in metrics.items()}
     yield _family(f"{kind}_cpu_seconds_total", "Processor time of its process.", kind, cpu)
     latency = HistogramMetricFamily(
         f"marina_{kind}_latency_seconds", "Time until an answer.", labels=[kind]
     )
-    for member, one in figures.items():
+    for member, one in metrics.items():
         bounds = [*map(str, LATENCY_BOUNDS), "+Inf"]
         buckets = list(zip(bounds, accumulate(one.latencies), strict=True))
         latency.add_metric([str(member)], buckets, sum(t.seconds for t in one.tenants.values()))

@@ -28,7 +28,7 @@ class ReachabilityCheck:
             nodes = self.nodes
             answers = await asyncio.gather(*map(_answers, nodes))
             silent = {node.name for node, answer in zip(nodes, answers, strict=True) if not answer}
-            seen = self._detector.look(unreachable_nodes(nodes, silent))
+            seen = self._detector.observe(unreachable_nodes(nodes, silent))
             cut_off = {name for name, seconds in seen.items() if seconds > _GRACE_SECONDS}
             for name in cut_off - self.cut_off:
                 log.warning("node %s reaches the database, but cannot be reached", name)
@@ -43,7 +43,9 @@ class UnreachableHosts:
         self._first_address: TTLCache[tuple[int, str], str] = TTLCache(math.inf, _AVOID_SECONDS)
         self._avoided: TTLCache[str, bool] = TTLCache(math.inf, _AVOID_SECONDS)
 
-    def look(self, engines: list[EngineRecord], unreachable: set[str], hosts: set[str]) -> set[str]:
+    def observe(
+        self, engines: list[EngineRecord], unreachable: set[str], hosts: set[str]
+    ) -> set[str]:
         """Returns the nodes to take engines from, if one of `hosts` is left to take them."""
         for engine in engines:
             if engine.address in unreachable and engine.node not in self._avoided:

@@ -26,9 +26,9 @@ class _Reading:
 
     @classmethod
     def of(cls, router: RouterRecord) -> "_Reading":
-        figures = router.figures or {}
-        busy = figures.get("cpu_seconds", 0) + figures.get("waited_seconds", 0)
-        return cls(figures.get("uptime", 0), busy, router.requests)
+        metrics = router.metrics or {}
+        busy = metrics.get("cpu_seconds", 0) + metrics.get("waited_seconds", 0)
+        return cls(metrics.get("uptime", 0), busy, router.requests)
 
 
 class Scaler:

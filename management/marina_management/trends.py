@@ -53,14 +53,14 @@ def p99_ms(latencies: list[int]) -> float | None:
 
 def reports(connection: Connection) -> dict[Subject, Metrics]:
     members: dict[str, Sequence[Member]] = {
-        "engine": list_engines(connection, figures=True),
-        "router": list_routers(connection, figures=True),
+        "engine": list_engines(connection, metrics=True),
+        "router": list_routers(connection, metrics=True),
     }
     return {
-        (kind, member.id): figures
+        (kind, member.id): metrics
         for kind, listed in members.items()
         for member in listed
-        if is_alive(member) and (figures := metrics_of(member))
+        if is_alive(member) and (metrics := metrics_of(member))
     }
 
 
@@ -76,14 +76,14 @@ class Trends:
 
     def add(self, at: int, reported: dict[Subject, Metrics]) -> None:
         sums: dict[Subject, _Sum] = defaultdict(_Sum)
-        for member, figures in reported.items():
-            for tenant_id, waiting in figures.backlog.items():
+        for member, metrics in reported.items():
+            for tenant_id, waiting in metrics.backlog.items():
                 # Of the whole and of a tenant, the engines' backlog: a router's is part of it.
                 shared = (WHOLE, ("tenant", tenant_id)) if member[0] == "engine" else ()
                 for subject in (member, *shared):
                     sums[subject].backlog += waiting
-            if (last := self._last.get(member)) and _is_same_process(last, figures):
-                _add_requests(sums, member, last, figures)
+            if (last := self._last.get(member)) and _is_same_process(last, metrics):
+                _add_requests(sums, member, last, metrics)
         self._last = reported
         self._samples.append((at, {subject: one.point() for subject, one in sums.items()}))
 
@@ -94,10 +94,10 @@ class Trends:
         return self._samples[-1][1].get(subject, Point()) if self._samples else Point()
 
 
-def _is_same_process(last: Metrics, figures: Metrics) -> bool:
+def _is_same_process(last: Metrics, metrics: Metrics) -> bool:
     """Whether two reports are of one process, since counters begin again with a new one."""
-    counts = zip(last.latencies, figures.latencies, strict=True)
-    return last.uptime < figures.uptime and all(before <= now for before, now in counts)
+    counts = zip(last.latencies, metrics.latencies, strict=True)
+    return last.uptime < metrics.uptime and all(before <= now for before, now in counts)
 
 
 def _add_requests(sums: dict[Subject, _Sum], member: Subject, last: Metrics, now: Metrics) -> None:

@@ -131,7 +131,7 @@ async def _run(
 async def _watch(node: "RayNode") -> None:
     frozen: FailureDetector[str] = FailureDetector()
     while not (dead := node.dead_parts()):
-        for part, seconds in frozen.look(node.frozen_parts()).items():
+        for part, seconds in frozen.observe(node.frozen_parts()).items():
             if seconds > _FROZEN_SECONDS:
                 return log.warning("Ray's %s is frozen", part)
         await asyncio.sleep(0.5)

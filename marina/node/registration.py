@@ -14,11 +14,11 @@ from marina.store.nodes import (
     Node,
     NodeRecord,
     Role,
-    beat_node,
     check_key,
     initialise_installation,
     list_nodes,
     read_installation,
+    record_node_heartbeat,
     set_policy,
 )
 from marina.store.placement import drain_engine
@@ -81,7 +81,7 @@ def register(connection: Connection, node: Node) -> None:
             Cause.CONFLICT,
             f'A node named "{node.name}" is running at {before.address}. Choose another --name.',
         )
-    beat_node(connection, node)
+    record_node_heartbeat(connection, node)
     remove_routers_of(connection, node.name)
     if node.tenant_port:
         add_router(connection, node.name)  # the controller would, but only once it has started

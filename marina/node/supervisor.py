@@ -27,7 +27,14 @@ from marina.store.fleet import (
     remove_routers_of,
     set_router_state,
 )
-from marina.store.nodes import Installation, Node, Role, beat_node, mark_stopped, read_installation
+from marina.store.nodes import (
+    Installation,
+    Node,
+    Role,
+    mark_stopped,
+    read_installation,
+    record_node_heartbeat,
+)
 from marina.store.polling import poll_forever
 
 _POLL_SECONDS = 0.25
@@ -160,7 +167,9 @@ class Supervisor:
 
     async def _send_heartbeat(self) -> None:
         """Records a heartbeat. On SQLite it kills frozen processes, which block all writers."""
-        heartbeat = asyncio.ensure_future(self._database.write_statement(beat_node, self._node))
+        heartbeat = asyncio.ensure_future(
+            self._database.write_statement(record_node_heartbeat, self._node)
+        )
         try:
             while not (await asyncio.wait([heartbeat], timeout=_WRITERS_SECONDS))[0]:
                 if self._config.node_config.database_url.startswith("sqlite"):

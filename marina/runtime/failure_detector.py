@@ -16,7 +16,7 @@ class FailureDetector(Generic[Key]):
         self._observed_at = monotonic()
         self._grace = 0.0
 
-    def look(self, silent: Iterable[Key]) -> dict[Key, float]:
+    def observe(self, silent: Iterable[Key]) -> dict[Key, float]:
         """Takes those who are silent now, and returns for how many seconds each has been."""
         now = monotonic()
         step, self._observed_at = min(now - self._observed_at, _LONGEST_STEP_SECONDS), now

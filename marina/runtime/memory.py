@@ -34,7 +34,7 @@ def size_of(value: object) -> int:
 
 @cached
 def initial_bytes(model: Specification) -> int:
-    """The size of the values that a model gives to a case, however small its launch."""
+    """Returns the size of the initial values that a model gives to a case."""
     variables = (one for net in model.nets.values() for one in net.variables.values())
     return sum(len(one.initial_value or "") for one in variables)
 
@@ -77,7 +77,7 @@ class Hold:
     __slots__ = ("_closed", "_parts", "_whole", "share", "size")
 
     def __init__(self, share: Share, whole: "Hold | None" = None) -> None:
-        """`whole` is the hold of the work that waits for this part of it."""
+        """Opens an empty hold. `whole` is that of the work that waits for this part of it."""
         self.share = share
         self.size = 0
         self._whole = whole
@@ -108,7 +108,7 @@ class Hold:
         self.add(size - self.size)
 
     def close(self) -> None:
-        """Closes its parts too: a stream that is cut off does not reach the end of its own."""
+        """Gives back all its bytes and those of its parts, which a cut-off stream leaves open."""
         while self._parts:
             self._parts.pop().close()
         if self._whole and self._whole._parts:
@@ -148,7 +148,7 @@ class Hold:
 
 
 class Shares(dict[int, Share]):
-    """By tenant."""
+    """One `Share` per tenant, made on first use."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit

@@ -18,7 +18,7 @@ from sqlalchemy import (
 )
 
 from marina.store.schema import DatabaseNow, key, metadata, number, string
-from marina.store.storage import add_bytes, measure, take_room
+from marina.store.storage import add_bytes, charge_storage, measure
 
 LAUNCHING = -1  # in place of a case's number: the launch may have happened, so the file is kept
 _UNLAUNCHED_MS = 86_400_000
@@ -56,7 +56,7 @@ def add_attachment(connection: Connection, tenant_id: int, file: Attachment, roo
     used = connection.scalar(select(func.sum(attachments.c.size)).where(mine, *theirs)) or 0
     if used + len(file.content) > room:
         return 0
-    take_room(connection, tenant_id, len(file.content))
+    charge_storage(connection, tenant_id, len(file.content))
     new_id = 1 + secrets.randbits(52)
     connection.execute(
         insert(attachments).values(

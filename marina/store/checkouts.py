@@ -25,7 +25,7 @@ from sqlalchemy import (
 
 from marina.store.attachments import attachments
 from marina.store.schema import DatabaseNow, key, metadata, number, string
-from marina.store.storage import take_room
+from marina.store.storage import charge_storage
 from marina.store.tables import cases
 
 checkouts = Table(
@@ -202,6 +202,6 @@ def add_returned_files(
     taken = set(connection.scalars(known.where(attachments.c.id.in_(files))))
     for file_id in files.keys() - taken:
         name, content = files[file_id]
-        take_room(connection, tenant_id, len(content))
+        charge_storage(connection, tenant_id, len(content))
         file = {"id": file_id, "name": name, "size": len(content), "content": content}
         connection.execute(insert(attachments).values(added_at=DatabaseNow(), **owner, **file))

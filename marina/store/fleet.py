@@ -52,7 +52,7 @@ class Member(Struct, frozen=True):
     pid: int
     silent_ms: int  # since its last heartbeat
     requests: int
-    figures: dict[str, Any] | None  # only if asked for: they grow with the number of tenants
+    metrics: dict[str, Any] | None  # only if asked for: they grow with the number of tenants
 
 
 class EngineRecord(Member, frozen=True):
@@ -72,10 +72,11 @@ class EpochClaim(Struct, frozen=True):
 
 
 @cache
-def _present(table: Table, figures: bool) -> Select[*tuple[Any, ...]]:
+def _present(table: Table, metrics: bool) -> Select[*tuple[Any, ...]]:
     silence = (DatabaseNow() - table.c.heartbeat_at).label("silent_ms")
-    columns = [c if figures or c.name != "figures" else null().label(c.name) for c in table.c]
-    return select(*columns, silence).where(table.c.state != State.REMOVED).order_by("id")
+    reported = (table.c.figures if metrics else null()).label("metrics")
+    columns = [column for column in table.c if column is not table.c.figures]
+    return select(*columns, reported, silence).where(table.c.state != State.REMOVED).order_by("id")
 
 
 def _heartbeat(table: Table) -> Update:
@@ -102,8 +103,8 @@ def add_engine(connection: Connection, node: str = "") -> int:
     return added
 
 
-def list_engines(connection: Connection, figures: bool = False) -> list[EngineRecord]:
-    rows = connection.execute(_present(engines, figures)).all()
+def list_engines(connection: Connection, metrics: bool = False) -> list[EngineRecord]:
+    rows = connection.execute(_present(engines, metrics)).all()
     return msgspec.convert(rows, list[EngineRecord], from_attributes=True)
 
 
@@ -189,8 +190,8 @@ def add_router(connection: Connection, node: str = "") -> int:
     return added
 
 
-def list_routers(connection: Connection, figures: bool = False) -> list[RouterRecord]:
-    rows = connection.execute(_present(routers, figures)).all()
+def list_routers(connection: Connection, metrics: bool = False) -> list[RouterRecord]:
+    rows = connection.execute(_present(routers, metrics)).all()
     return msgspec.convert(rows, list[RouterRecord], from_attributes=True)
 
 

@@ -1,4 +1,4 @@
-"""Holds a tenant still while it is copied from a YAWL engine that its services still belong to."""
+"""Pauses a tenant's own activity while it is being imported from a YAWL engine."""
 
 from sqlalchemy import Connection, update
 
@@ -8,7 +8,7 @@ from marina.store.tenants import TenantState, change_settings
 
 
 def set_held(connection: Connection, tenant_id: int, held: bool, actor: str) -> None:
-    """It does nothing the second time, and nothing to a suspended tenant. Call `revise` first."""
+    """Holds an active tenant or releases a held one, with an audit entry. Call `revise` first."""
     old, new = TenantState.ACTIVE, TenantState.HELD
     if not held:
         old, new = new, old

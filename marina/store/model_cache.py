@@ -25,7 +25,7 @@ _File = tuple[int, list[Specification]]  # with the size of its document
 
 
 class Runner(Protocol):
-    """The sandbox's `run`."""
+    """The signature of `Sandbox.run`."""
 
     async def __call__(self, function: Any, /, *args: Any, tenant: int, seconds: float) -> Any: ...
 
@@ -35,7 +35,7 @@ def _weight(document: str) -> int:
 
 
 class _Files(LRUCache[str, _File]):
-    """A tenant that passes its share loses the files that it loaded first, and no other's."""
+    """Parsed files by digest. A tenant past its share loses its own oldest, and no other's."""
 
     def __init__(self) -> None:
         super().__init__(_DOCUMENT_BYTES, getsizeof=lambda file: file[0])
@@ -52,7 +52,7 @@ class _Files(LRUCache[str, _File]):
         own[digest], self._loaded_by[digest] = weight, tenant_id
 
     def __delitem__(self, digest: str) -> None:
-        """Derived tables point back at their model, and old cycles are seldom collected."""
+        """Drops a file, and breaks its models' cycles, since old cycles are seldom collected."""
         for model in self[digest][1]:
             model.cache.clear()
         del self._weights[self._loaded_by.pop(digest)][digest]
@@ -60,7 +60,7 @@ class _Files(LRUCache[str, _File]):
 
 
 class ModelCache:
-    """Keyed by content, so that tenants who load the same file share one model."""
+    """Caches models by content, so that tenants who load the same file share one."""
 
     def __init__(self, database: Database, run: Runner) -> None:
         self._database = database
@@ -108,7 +108,7 @@ class ModelCache:
         return models[position]
 
     async def _read(self, tenant_id: int, document: str) -> list[Specification]:
-        """It passed the upload's checks, so only its size can make it slow."""
+        """Parses a stored document, off the event loop if it is large."""
         if len(document) <= _TINY_DOCUMENT:
             return read_stored(document)
         if len(document) <= _SMALL_DOCUMENT:

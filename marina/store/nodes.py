@@ -149,7 +149,7 @@ def list_nodes(connection: Connection) -> list[NodeRecord]:
     return msgspec.convert(rows, list[NodeRecord], from_attributes=True)
 
 
-def beat_node(connection: Connection, node: Node) -> None:
+def record_node_heartbeat(connection: Connection, node: Node) -> None:
     """Records a node's heartbeat, and adds its row again if it was deleted meanwhile."""
     values = msgspec.to_builtins(node) | {"heartbeat_at": DatabaseNow()}
     if not connection.execute(
@@ -158,7 +158,7 @@ def beat_node(connection: Connection, node: Node) -> None:
         connection.execute(insert(nodes).values(values))
 
 
-def beat_hosting(connection: Connection, name: str) -> None:
+def record_hosting_heartbeat(connection: Connection, name: str) -> None:
     connection.execute(update(nodes).where(nodes.c.name == name).values(hosting_at=DatabaseNow()))
 
 

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, insert, select, update
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.store.schema import DatabaseNow
-from marina.store.storage import take_room
+from marina.store.storage import charge_storage
 from marina.store.tables import admissions, specifications
 from marina.store.tenants import CLOSED, WHOLE_TENANT, open_admission, read_tenant
 
@@ -96,7 +96,7 @@ def add_specifications(
                 Cause.QUOTA,
                 f"This tenant may have {quotas.specifications} specifications. Unload one first.",
             )
-        take_room(connection, tenant_id, len(document.encode()))
+        charge_storage(connection, tenant_id, len(document.encode()))
         taken.add((key, model.version))
         row = insert(specifications).values(
             tenant_id=tenant_id,

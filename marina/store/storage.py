@@ -52,7 +52,7 @@ def storage_full(used: int, quota: int) -> Refusal:
 def read_storage(
     connection: Connection, tenant_ids: Collection[int] | None = None
 ) -> dict[int, int]:
-    """A tenant that has never stored anything is left out."""
+    """Returns the bytes stored per tenant. One that has never stored anything is left out."""
     query = select(storage.c.tenant_id, storage.c.bytes)
     if tenant_ids is not None:
         query = query.where(storage.c.tenant_id.in_(tenant_ids))
@@ -69,7 +69,7 @@ def add_bytes(connection: Connection, added: Mapping[int, int]) -> dict[int, int
 
 @cache
 def _adding(dialect: str) -> ReturningInsert[int, int]:
-    """Built once: every busy engine runs it each second."""
+    """Builds the upsert of `add_bytes`, once: every busy engine runs it each second."""
     statement = (postgresql if dialect == "postgresql" else sqlite).insert(storage)
     total = storage.c.bytes + statement.excluded.bytes
     changes = {"bytes": case((total > literal_column("0"), total), else_=literal_column("0"))}
@@ -78,7 +78,7 @@ def _adding(dialect: str) -> ReturningInsert[int, int]:
     return adding
 
 
-def take_room(connection: Connection, tenant_id: int, size: int) -> None:
+def charge_storage(connection: Connection, tenant_id: int, size: int) -> None:
     """Counts a row that this transaction adds, and refuses it if it does not fit the quota."""
     quota = read_tenant(connection, tenant_id).settings.quotas.storage_bytes
     used = add_bytes(connection, {tenant_id: ROW_BYTES + size})[tenant_id]
@@ -87,7 +87,7 @@ def take_room(connection: Connection, tenant_id: int, size: int) -> None:
 
 
 def measure(connection: Connection, table: Table, *where: ColumnElement[bool]) -> int:
-    """What these rows count for."""
+    """Returns the bytes that these rows count for."""
     if table.name not in _SIZES:
         return 0
     size = sum(_length(connection, table.c[name]) for name in _SIZES[table.name]) + ROW_BYTES
@@ -102,13 +102,13 @@ def _length(connection: Connection, column: ColumnElement[Any]) -> ColumnElement
 
 
 def measure_tenant(connection: Connection, tenant_id: int) -> int:
-    """Reads all its rows."""
+    """Returns the bytes that a tenant stores, by reading all its rows."""
     tables = (metadata.tables[name] for name in _SIZES)
     return sum(measure(connection, table, table.c.tenant_id == tenant_id) for table in tables)
 
 
 def count_imported(connection: Connection, tenant_id: int, size: int) -> None:
-    """As at an upgrade, the default quota must not stop a tenant that has never had one."""
+    """Sets an imported tenant's total, and raises a default quota that would stop it."""
     add_bytes(
         connection, {tenant_id: size - read_storage(connection, [tenant_id]).get(tenant_id, 0)}
     )

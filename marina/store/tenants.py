@@ -129,7 +129,7 @@ def read_tenant(connection: Connection, tenant_id: int) -> TenantRecord:
 
 
 def change_settings(connection: Connection, tenant_id: int, **changes: object) -> None:
-    """Call `revise` first, which also makes this the only change under way."""
+    """Changes settings and ceilings. Call `revise` first, so that there is one change at a time."""
     settings = msgspec.structs.replace(read_tenant(connection, tenant_id).settings, **changes)
     connection.execute(
         update(tenants)
@@ -173,7 +173,7 @@ def skip_numbers_to(connection: Connection, tenant_id: int, number: int) -> None
 
 
 def next_revision(connection: Connection) -> int:
-    """Its row lock makes revisions commit in order."""
+    """Raises the deployment's revision. Its row lock makes revisions commit in order."""
     raised = update(deployment).values(revision=deployment.c.revision + 1)
     revision: int = connection.execute(raised.returning(deployment.c.revision)).scalar_one()
     return revision
@@ -187,7 +187,7 @@ def revise(connection: Connection, tenant_id: int) -> int:
 
 
 def changes_since(connection: Connection, seen: int) -> tuple[int, dict[int, int]]:
-    """The deployment's revision, and that of each tenant that has changed after `seen`."""
+    """Returns the deployment's revision, and that of each tenant that has changed after `seen`."""
     revision: int = connection.execute(_REVISION).scalar_one()
     if revision == seen:
         return revision, {}

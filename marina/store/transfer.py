@@ -1,4 +1,4 @@
-"""One tenant out of a deployment and into another, whatever tables there are.
+"""Exports and imports one tenant's rows, whatever tables there are.
 
 - A table with a `tenant_id` goes along, unless its `info` says `transient`.
 - Its own `id`, if that is counted across tenants, is given anew. A column follows it if it is
@@ -53,7 +53,7 @@ class Plan(Struct):
 
 @cache
 def plans() -> dict[str, Plan]:
-    """By table, those that are referred to first."""
+    """Returns how to copy each table, those that are referred to first."""
     tables = {table.name: table for table in tenant_tables() if not is_transient(table)}
     renumbered = {
         f"{name.removesuffix('s')}_id": name
@@ -70,7 +70,7 @@ def plans() -> dict[str, Plan]:
 
 
 def export_tenant(connection: Connection, tenant_id: int, vault: Vault, file: IO[bytes]) -> None:
-    """Run it as a snapshot."""
+    """Writes a tenant's archive. Run it as a snapshot."""
     own = select(*tenants.c[Origin.__struct_fields__]).where(tenants.c.id == tenant_id)
     about = dict(zip(Origin.__struct_fields__, connection.execute(own).one(), strict=True))
     writer = Writer(file, header_for(connection, Kind.TENANT, about))
@@ -115,7 +115,7 @@ class Loader:
         self._new_ids: dict[str, dict[int, int]] = {name: {} for name in referred}
 
     def translate(self, frame: Rows) -> list[Record]:
-        """Drops rows that refer to something deleted, such as a removed service's outbox."""
+        """Adapts a frame's rows to this deployment, less those that refer to something deleted."""
         plan = plans().get(frame.table)
         records = records_of(frame, plan.table if plan else None)
         assert plan
@@ -127,9 +127,9 @@ class Loader:
             for name in plan.sealed:
                 if record.get(name):
                     record[name] = self._vault.seal(record[name])
-        return [record for record in records if self._follow(record, plan)]
+        return [record for record in records if self._remap_ids(record, plan)]
 
-    def _follow(self, record: Record, plan: Plan) -> bool:
+    def _remap_ids(self, record: Record, plan: Plan) -> bool:
         for name, other in plan.references.items():
             if (record.get(name) or 0) > 0:  # the others mean the same everywhere
                 record[name] = self._new_ids[other].get(record[name])
@@ -141,7 +141,7 @@ class Loader:
         table = plans()[name].table
         if name in self._new_ids:
             revise(connection, self.tenant_id)  # or engines would drop what it seems to owe nobody
-        self._go_on(connection, len(records))
+        self._advance(connection, len(records))
         if table is admissions:
             counted = admissions.c.specification_id.in_(one["specification_id"] for one in records)
             connection.execute(delete(table).where(table.c.tenant_id == self.tenant_id, counted))
@@ -158,7 +158,7 @@ class Loader:
             self._new_ids[name][old] = added.scalar_one()
 
     def _unused_keys(self, connection: Connection, records: list[Record]) -> list[Record]:
-        """A key names its tenant, so a copy beside the original cannot have the same ones."""
+        """Leaves out API keys that another tenant has here, such as the original of a copy."""
         same = api_keys.c.digest.in_(one["digest"] for one in records)
         removed = select(tenants.c.id).where(tenants.c.state == TenantState.REMOVED)
         connection.execute(delete(api_keys).where(same, api_keys.c.tenant_id.in_(removed)))
@@ -167,11 +167,11 @@ class Loader:
         return [one for one in records if one["digest"] not in taken]
 
     def complete(self, connection: Connection) -> None:
-        """From this commit on the import is finished, not undone, whatever happens."""
-        self._go_on(connection, 0)
+        """Ends the loading. From this commit on, an interrupted import is finished, not undone."""
+        self._advance(connection, 0)
         begin_job(connection, self.tenant_id, Stage.PLACING, self.loaded[cases.name])
 
-    def _go_on(self, connection: Connection, rows: int) -> None:
+    def _advance(self, connection: Connection, rows: int) -> None:
         if not advance_job(connection, self.tenant_id, Stage.LOADING, rows):
             raise Refusal(Cause.CONFLICT, "The tenant was removed while it was being imported.")
 
@@ -213,7 +213,7 @@ def place_cases(connection: Connection, tenant_id: int, after: int, limit: int) 
 
 
 def open_imported(connection: Connection, tenant_id: int) -> int:
-    """Gives the revision."""
+    """Activates a tenant whose cases have all been placed. Returns the revision."""
     revision = revise(connection, tenant_id)
     if end_job(connection, tenant_id, Stage.PLACING):
         settings = read_tenant(connection, tenant_id).settings

@@ -176,7 +176,7 @@ def queue_lengths(connection: Connection, tenant_id: int) -> dict[str, int]:
     return {row[0]: row[1] for row in connection.execute(query.group_by(items.c.holder))}
 
 
-def read_turns(
+def read_allocation_counts(
     connection: Connection, tenant_id: int, specification_id: int, task: str
 ) -> dict[str, AllocationCount]:
     query = select(turns).where(
@@ -190,7 +190,7 @@ def read_turns(
     }
 
 
-def count_turn(
+def count_allocation(
     connection: Connection, tenant_id: int, specification_id: int, task: str, holder: str
 ) -> None:
     which = (tenant_id, specification_id, task, holder)

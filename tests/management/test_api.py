@@ -7,7 +7,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from marina.core.refusals import Cause, Refusal
 from marina.store.holds import set_held
-from marina.store.nodes import Node, Role, beat_hosting, beat_node
+from marina.store.nodes import Node, Role, record_hosting_heartbeat, record_node_heartbeat
 from marina.store.usage import add_up_usage
 from marina_management.services import tenants
 from tests.engine.driving import Desk, Recipient
@@ -168,7 +168,9 @@ async def test_every_tenant_keeps_an_engine_and_the_deployment_a_router(any_admi
     node = Node("local", (Role.ENGINE,), "127.0.0.1", 1, 2, 2, 0, ())
 
     async def add_on_that_node():
-        await fleet.database.write(lambda c: (beat_node(c, node), beat_hosting(c, "local")))
+        await fleet.database.write(
+            lambda c: (record_node_heartbeat(c, node), record_hosting_heartbeat(c, "local"))
+        )
         return (await admin.post("/engines", json={"node": "local"})).status_code == 201
 
     await eventually(add_on_that_node)

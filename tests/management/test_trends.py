@@ -7,7 +7,7 @@ from marina_management.trends import WHOLE, Point, Trends, p99_ms
 ROUTER, ENGINE = ("router", 1), ("engine", 1)
 
 
-def figures(uptime, requests, backlog=0):
+def metrics(uptime, requests, backlog=0):
     """Of tenant 7, whose requests take 4 ms each."""
     latencies = [requests if bound == 0.005 else 0 for bound in (*LATENCY_BOUNDS, None)]
     return Metrics(
@@ -17,8 +17,8 @@ def figures(uptime, requests, backlog=0):
 
 def test_rates_come_from_the_members_own_clocks_and_nothing_counts_twice():
     trends = Trends()
-    trends.add(0, {ROUTER: figures(10, 100), ENGINE: figures(50, 900)})
-    trends.add(2000, {ROUTER: figures(14, 300, 2), ENGINE: figures(52, 1300, 9)})
+    trends.add(0, {ROUTER: metrics(10, 100), ENGINE: metrics(50, 900)})
+    trends.add(2000, {ROUTER: metrics(14, 300, 2), ENGINE: metrics(52, 1300, 9)})
     assert trends.latest(ROUTER) == pytest.approx(Point(50, 4, 4.975, 2))
     assert trends.latest(ENGINE) == pytest.approx(Point(200, 4, 4.975, 9))
     assert trends.latest(WHOLE) == pytest.approx(Point(50, 4, 4.975, 9))
@@ -27,7 +27,7 @@ def test_rates_come_from_the_members_own_clocks_and_nothing_counts_twice():
 
 def test_a_restart_is_no_spike_and_no_negative_rate():
     trends = Trends()
-    for at, reported in enumerate([figures(1, 500), figures(2, 10), figures(3, 30)]):
+    for at, reported in enumerate([metrics(1, 500), metrics(2, 10), metrics(3, 30)]):
         trends.add(at, {ROUTER: reported})
     assert [point.throughput for _, point in trends.of(ROUTER)] == [0, 0, 20]
 

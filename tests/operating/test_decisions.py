@@ -42,9 +42,9 @@ def simulate(scaler, hosts, load, seconds):
             replace(
                 one,
                 requests=one.requests + int(share * 2000),
-                figures={
-                    "uptime": one.figures["uptime"] + 1,
-                    "cpu_seconds": one.figures["cpu_seconds"] + min(1, share),
+                metrics={
+                    "uptime": one.metrics["uptime"] + 1,
+                    "cpu_seconds": one.metrics["cpu_seconds"] + min(1, share),
                 },
             )
             for one in routers

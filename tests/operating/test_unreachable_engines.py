@@ -84,7 +84,7 @@ def test_a_node_loses_its_engines_when_a_replacement_cannot_be_reached_either():
     hosts, both = UnreachableHosts(), {"a", "b"}
     first = EngineRecord(1, State.SERVING, "a", "a:1", 1, 0, 0, None, 1, 0)
     second = replace(first, address="a:2")
-    assert hosts.look([first], {"a:1"}, both) == set()
-    assert hosts.look([second], {"a:2"}, both) == {"a"}
-    assert hosts.look([replace(second, node="b")], {"a:2"}, both) == {"a"}
-    assert hosts.look([second], {"a:2"}, {"a"}) == set()
+    assert hosts.observe([first], {"a:1"}, both) == set()
+    assert hosts.observe([second], {"a:2"}, both) == {"a"}
+    assert hosts.observe([replace(second, node="b")], {"a:2"}, both) == {"a"}
+    assert hosts.observe([second], {"a:2"}, {"a"}) == set()

@@ -35,7 +35,7 @@ from marina.store.cases import Address
 from marina.store.tenants import TenantState
 from marina_engine.automation.calls import CallResult, Workers
 from marina_engine.automation.fair_share import FairShare
-from marina_engine.automation.jobs import CodeletAttempt, measured_in, routine_of
+from marina_engine.automation.jobs import CodeletAttempt, measured_in, setup_of
 from marina_engine.automation.library import BUILT_IN
 from marina_engine.automation.on_routers import RouterCodelets
 from marina_engine.automation.pools import EVERY_NODE
@@ -131,7 +131,7 @@ class Dispatcher:
         if known is None or not _needs_job(item) or (address.local_id, item.serial) in self._jobs:
             return
         try:
-            job = CodeletAttempt(address, model_id, item, routine_of(spec, item), known.tenant.name)
+            job = CodeletAttempt(address, model_id, item, setup_of(spec, item), known.tenant.name)
             self._jobs[address.local_id, item.serial] = job
             self._begin(job, spec, known)
             job.forget_large_data()
@@ -142,7 +142,7 @@ class Dispatcher:
             self._context.background.start(self._report(address, [failed]))
 
     def _begin(self, job: CodeletAttempt, spec: Specification, known: Subscriptions) -> None:
-        codelet = job.routine.codelet
+        codelet = job.setup.codelet
         if codelet not in _SHIPPED and codelet not in known.tenant.settings.codelets:
             raise Refusal(
                 Cause.NOT_FOUND,
@@ -154,11 +154,11 @@ class Dispatcher:
         elif codelet in ON_ROUTERS:
             self._watch(job, self._on_router(job))
         elif codelet in COOPERATING:  # the outbox takes it from here
-            settings = Settings(job.routine.gateway, job.item.data)
+            settings = Settings(job.setup.gateway, job.item.data)
             if seconds := settings.number("timeout", 0, 0, LONGEST_SECONDS):
                 self._watch(job, self._time_out(job, seconds))
         else:
-            pool = job.routine.options.pool
+            pool = job.setup.options.pool
             if pool != EVERY_NODE and pool not in known.tenant.settings.pools:
                 raise Refusal(
                     Cause.NOT_FOUND,
@@ -203,7 +203,7 @@ class Dispatcher:
 
     async def _time_out(self, job: CodeletAttempt, seconds: float) -> None:
         await _until(job.item.started_at + round(seconds * 1000))
-        if job.routine.codelet != MEET:
+        if job.setup.codelet != MEET:
             return self._ended([(job, CallResult(failure=f"It did not end within {seconds:g} s."))])
         while await self._routers.run(job):  # only the database knows whether it has met
             await asyncio.sleep(_RETRY_SECONDS)
@@ -211,14 +211,14 @@ class Dispatcher:
     def _ended(self, call_results: list[tuple[CodeletAttempt, CallResult]]) -> None:
         by_case = defaultdict(list)
         for job, call_result in call_results:
-            item, routine, options = job.item, job.routine, job.routine.options
+            item, setup, options = job.item, job.setup, job.setup.options
             result = CodeletResult(item.id, item.started_at, call_result.data)
             if call_result.failure:
-                result.failure = f"The codelet {routine.codelet} failed. {call_result.failure}"
+                result.failure = f"The codelet {setup.codelet} failed. {call_result.failure}"
                 result.retries = 0 if call_result.final else options.retries
                 result.backoff = options.backoff
             else:
-                routine.note(item.task, call_result.seconds)
+                setup.note(item.task, call_result.seconds)
                 result.took = round(call_result.seconds * 1000)
             if not job.dropped:
                 by_case[job.address].append(result)

@@ -47,7 +47,7 @@ class _Share:
         return self.cores, self.used
 
     def is_urgent(self) -> bool:
-        return not self.cores and self.queue[0][-1].routine.options.cores == 1
+        return not self.cores and self.queue[0][-1].setup.options.cores == 1
 
 
 class FairShare:
@@ -63,7 +63,7 @@ class FairShare:
         self._closed = False
 
     def add(self, job: CodeletAttempt) -> None:
-        shares = self._pools.setdefault(job.routine.options.pool, {})
+        shares = self._pools.setdefault(job.setup.options.pool, {})
         share = shares.get(job.address.tenant_id)
         if share is None:
             least = min((other.used for other in shares.values()), default=0.0)
@@ -98,7 +98,7 @@ class FairShare:
     def _start(self, pool: str, share: _Share) -> bool:
         first, urgent = share.queue[0][-1], share.is_urgent()
         nodes = self._workers.pools().get(pool, [])
-        cores, free = first.routine.options.cores, sum(nodes) - self._busy[pool]
+        cores, free = first.setup.options.cores, sum(nodes) - self._busy[pool]
         if cores > max(nodes, default=0):
             self._ended([(heappop(share.queue)[-1], CallResult(failure=_no_node(pool, cores)))])
             return True
@@ -153,27 +153,27 @@ def _take(share: _Share, first: CodeletAttempt, most: int) -> list[CodeletAttemp
     batch: list[CodeletAttempt] = []
     seconds = size = 0.0
     while len(batch) < min(most, _BATCH_CALLS) and (job := share.first()):
-        known = None if job.alone else job.routine.measured.get(job.item.task)
+        known = None if job.alone else job.setup.measured.get(job.item.task)
         seconds += _BATCH_SECONDS if known is None else known
         size += job.size
         fits = seconds < _BATCH_SECONDS and size < _BATCH_BYTES
-        if batch and not (fits and job.routine.options.cores == first.routine.options.cores):
+        if batch and not (fits and job.setup.options.cores == first.setup.options.cores):
             break
         batch.append(heappop(share.queue)[-1])
     return batch
 
 
 def _call_of(job: CodeletAttempt, item: Item) -> CodeletCall:
-    routine = job.routine
+    setup = job.setup
     return CodeletCall(
-        routine.codelet,
+        setup.codelet,
         job.tenant,
         f"{job.address.number}{item.id}",
         item.failures + 1,
         item.data or "",
-        routine.options.cores,
-        routine.options.timeout,
-        routine.declarations,
+        setup.options.cores,
+        setup.options.timeout,
+        setup.declarations,
     )
 
 

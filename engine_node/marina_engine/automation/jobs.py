@@ -38,7 +38,7 @@ def measured_in(spec: Specification, net: str) -> dict[str, float]:
     return {}
 
 
-def routine_of(spec: Specification, item: Item) -> TaskSetup:
+def setup_of(spec: Specification, item: Item) -> TaskSetup:
     return _setup_of(spec, item.net, item.task)
 
 
@@ -54,7 +54,7 @@ class CodeletAttempt:
     address: Address
     specification_id: int
     item: Item
-    routine: TaskSetup
+    setup: TaskSetup
     tenant: str
     rank: float = 0.0  # the highest of a case goes first
     dropped: bool = False  # its item has ended, or its case has left
@@ -67,7 +67,7 @@ class CodeletAttempt:
         return self.forgotten or len(self.item.data or "")
 
     def forget_large_data(self) -> None:
-        """Any number of jobs may wait, and their cases have the data."""
+        """Drops large input from memory: any number of jobs may wait, and their cases have it."""
         if self.size > _KEPT_CHARACTERS:
             self.forgotten, self.item = self.size, replace(self.item, data=None)
 

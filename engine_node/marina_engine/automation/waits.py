@@ -11,7 +11,7 @@ _UNITS = {"S": 1, "M": 60, "H": 3600}
 
 def wait_of(job: CodeletAttempt) -> tuple[int, str]:
     """Returns the milliseconds to wait, and the output document."""
-    gateway, codelet = job.routine.gateway, job.routine.codelet
+    gateway, codelet = job.setup.gateway, job.setup.codelet
     if not codelet:
         return 0, ""
     settings = Settings(gateway, job.item.data)

@@ -72,7 +72,7 @@ async def publish_reference_model(
     audit_entry = AuditEntry(
         actor, "reference.publish", f"reference/{name}", {"version": model.version}
     )
-    record = await management.act(
+    record = await management.audited_write(
         audit_entry, lambda c: reference_models.publish_reference(c, name, text, model)
     )
     return Published(
@@ -87,4 +87,6 @@ async def publish_reference_model(
 async def withdraw_reference_model(management: TheOffice, actor: Actor, name: Name) -> None:
     """The specifications that tenants have made of it stay."""
     audit_entry = AuditEntry(actor, "reference.withdraw", f"reference/{name}")
-    await management.act(audit_entry, lambda c: reference_models.withdraw_reference(c, name))
+    await management.audited_write(
+        audit_entry, lambda c: reference_models.withdraw_reference(c, name)
+    )

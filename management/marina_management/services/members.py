@@ -104,7 +104,9 @@ async def drain_engine(management: ManagementContext, actor: str, engine_id: int
         placement.drain_engine(connection, engine_id)
         return describe_engine(connection, engine_id)
 
-    return await management.act(AuditEntry(actor, "engine.drain", f"engine/{engine_id}"), drain)
+    return await management.audited_write(
+        AuditEntry(actor, "engine.drain", f"engine/{engine_id}"), drain
+    )
 
 
 async def resume_engine(
@@ -118,7 +120,9 @@ async def resume_engine(
             fleet.set_engine_state(connection, engine_id, state)
         return describe_engine(connection, engine_id)
 
-    return await management.act(AuditEntry(actor, "engine.resume", f"engine/{engine_id}"), resume)
+    return await management.audited_write(
+        AuditEntry(actor, "engine.resume", f"engine/{engine_id}"), resume
+    )
 
 
 async def set_router_enabled(
@@ -137,4 +141,4 @@ async def set_router_enabled(
         return describe_router(connection, router_id)
 
     action = "router.enable" if enabled else "router.disable"
-    return await management.act(AuditEntry(actor, action, f"router/{router_id}"), change)
+    return await management.audited_write(AuditEntry(actor, action, f"router/{router_id}"), change)

@@ -89,11 +89,11 @@ async def daily_usage(
 
 
 def _applied(
-    connection: Connection, tenant_id: int, settings: TenantSettings, wished: dict[str, Any]
+    connection: Connection, tenant_id: int, settings: TenantSettings, requested: dict[str, Any]
 ) -> TenantSettings:
-    changed = msgspec.to_builtins(settings) | wished
+    changed = msgspec.to_builtins(settings) | requested
     quotas = msgspec.to_builtins(settings.quotas)
-    for name, value in wished.get("quotas", {}).items():
+    for name, value in requested.get("quotas", {}).items():
         quotas[name] = getattr(Quotas(), name) if value is None else value
     changed |= {"quotas": quotas, "engines": sorted(set(changed["engines"]))}
     result = msgspec.convert(changed, TenantSettings)
@@ -103,10 +103,12 @@ def _applied(
 
 
 async def add(management: ManagementContext, actor: str, body: TenantRequest) -> Credentials:
-    wished = body.model_dump(exclude_unset=True, exclude={"name"})
-    added = await management.act(
-        tenant_audit_entry(actor, "add", body.name, **wished),
-        lambda c: onboard(c, body.name, _applied(c, 0, TenantSettings(), wished), management.vault),
+    requested = body.model_dump(exclude_unset=True, exclude={"name"})
+    added = await management.audited_write(
+        tenant_audit_entry(actor, "add", body.name, **requested),
+        lambda c: onboard(
+            c, body.name, _applied(c, 0, TenantSettings(), requested), management.vault
+        ),
     )
     secrets = {"api_key": added.api_key, "yawl_password": added.yawl_password}
     return Credentials(**_urls(management, body.name), **secrets)
@@ -128,14 +130,16 @@ def _revised(connection: Connection, name: str) -> TenantRecord:
 async def configure(
     management: ManagementContext, actor: str, name: str, body: SettingChanges
 ) -> records.Tenant:
-    wished = body.model_dump(exclude_unset=True)
+    requested = body.model_dump(exclude_unset=True)
 
     def change(connection: Connection) -> None:
         tenant = _revised(connection, name)
-        settings = _applied(connection, tenant.id, tenant.settings, wished)
+        settings = _applied(connection, tenant.id, tenant.settings, requested)
         change_settings(connection, tenant.id, **msgspec.structs.asdict(settings))
 
-    await management.act(tenant_audit_entry(actor, "configure", name, **wished), change)
+    await management.audited_write(
+        tenant_audit_entry(actor, "configure", name, **requested), change
+    )
     return await show(management, name)
 
 
@@ -147,7 +151,7 @@ async def set_suspended(
         state = TenantState.SUSPENDED if suspended else tenant.settings.unsuspended_state
         overview.set_tenant_state(connection, tenant.id, state)
 
-    await management.act(
+    await management.audited_write(
         tenant_audit_entry(actor, "suspend" if suspended else "resume", name), change
     )
     return await show(management, name)
@@ -166,7 +170,7 @@ async def rotate(
             fresh["yawl_password"] = password
         return fresh
 
-    fresh = await management.act(
+    fresh = await management.audited_write(
         tenant_audit_entry(actor, "rotate", name, **body.model_dump()), change
     )
     return Credentials(**_urls(management, name), **fresh)
@@ -184,7 +188,7 @@ def _retire_keys(connection: Connection, tenant_id: int, grace_seconds: int) -> 
 async def remove(
     management: ManagementContext, actor: str, name: str, confirmation: str
 ) -> records.JobProgress:
-    """The tenant is gone on return. Housekeeping then deletes its data."""
+    """Removes a tenant at once. Housekeeping then deletes its data."""
 
     def change(connection: Connection) -> records.JobProgress:
         tenant = tenant_named(connection, name)
@@ -198,7 +202,7 @@ async def remove(
         (job,) = (one for one in list_jobs(connection) if one.tenant == tenant.id)
         return records.JobProgress.model_validate(job)
 
-    job = await management.act(tenant_audit_entry(actor, "remove", name), change)
+    job = await management.audited_write(tenant_audit_entry(actor, "remove", name), change)
     management.job_added.set()
     return job
 

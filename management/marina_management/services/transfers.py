@@ -26,7 +26,7 @@ _CASES_AT_ONCE = 1000
 
 
 async def export(management: ManagementContext, actor: str, name: str, file: IO[bytes]) -> None:
-    await management.act(
+    await management.audited_write(
         tenant_audit_entry(actor, "export", name), lambda c: settled_tenant(c, name)
     )
     await management.database.snapshot(

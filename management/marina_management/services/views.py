@@ -20,7 +20,7 @@ from marina_management.services.members import describe_engine, is_alive
 
 
 def metrics_of(member: Member) -> Metrics | None:
-    return msgspec.convert(member.figures, Metrics | None, str_keys=True)
+    return msgspec.convert(member.metrics, Metrics | None, str_keys=True)
 
 
 def nodes(connection: Connection) -> list[records.Node]:
@@ -103,9 +103,9 @@ def incidents(connection: Connection, name: str, after: str, limit: int) -> Page
 
 
 def reported_failures(connection: Connection) -> Iterator[FailingDelivery]:
-    for engine in filter(is_alive, list_engines(connection, figures=True)):
-        if figures := metrics_of(engine):
-            yield from figures.failing
+    for engine in filter(is_alive, list_engines(connection, metrics=True)):
+        if metrics := metrics_of(engine):
+            yield from metrics.failing
 
 
 def failing_deliveries(connection: Connection) -> list[records.FailingDelivery]:

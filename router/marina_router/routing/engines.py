@@ -55,7 +55,7 @@ class Engines:
             if record.silent_ms <= ENGINE_LEASE_MS
             and not ((link := self.links.get(record.id)) and link.is_answering)
         }
-        seconds = self._silence.look(silent)
+        seconds = self._silence.observe(silent)
         found = {address for address in silent if seconds[address] > _UNREACHABLE_SECONDS}
         for address in found - self.unreachable:
             log.warning("engine %s is alive, but cannot be reached at %s", silent[address], address)

@@ -12,8 +12,8 @@ async def failing_destinations(tenant: Tenant) -> dict[int, FailingDelivery]:
     reported = [
         msgspec.convert(one, FailingDelivery)
         for engine in await tenant.router.read(list_engines, True)
-        if engine.figures and engine.silent_ms <= SILENT_MS
-        for one in engine.figures.get("failing", ())
+        if engine.metrics and engine.silent_ms <= SILENT_MS
+        for one in engine.metrics.get("failing", ())
     ]
     newest_first = sorted(reported, key=lambda one: -one.since)
     return {one.destination_id: one for one in newest_first if one.tenant_id == tenant.id}

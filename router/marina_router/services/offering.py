@@ -14,7 +14,12 @@ from marina.protocol.messages import Deliver
 from marina.runtime.retry import ignoring_refusals
 from marina.store.destinations import DEFAULT_WORKLIST, Destination, Kind
 from marina.store.people import Person
-from marina.store.worklist import count_turn, queue_lengths, read_turns, unoffered_tasks
+from marina.store.worklist import (
+    count_allocation,
+    queue_lengths,
+    read_allocation_counts,
+    unoffered_tasks,
+)
 from marina_router.routing.router import Tenant
 from marina_router.services.cases import IdempotentRequest, run
 from marina_router.services.people import organisation_of
@@ -166,7 +171,7 @@ async def _piler(
 ) -> Person | None:
     """Who piled the task first, of those who may do this item."""
     organisation = await organisation_of(tenant)
-    turns = await tenant.read(read_turns, specification_id, task.id)
+    turns = await tenant.read(read_allocation_counts, specification_id, task.id)
     for _, id in sorted((t.piled_at, person_in(h)) for h, t in turns.items() if t.piled_at):
         if id in reached and may_pile(organisation, resourcing, organisation.people[id]):
             return organisation.people[id]
@@ -185,9 +190,11 @@ async def _choose(
     tenant: Tenant, specification_id: int, task: str, allocator: str, holders: list[str]
 ) -> str:
     if allocator in allocation.BY_TURNS:
-        turns = await tenant.read(read_turns, specification_id, task)
+        turns = await tenant.read(read_allocation_counts, specification_id, task)
         holder = allocation.choose(allocator, holders, turns, {})
-        await tenant.router.database.write(count_turn, tenant.id, specification_id, task, holder)
+        await tenant.router.database.write(
+            count_allocation, tenant.id, specification_id, task, holder
+        )
         return holder
     queues = {} if allocator == allocation.RANDOM else await tenant.read(queue_lengths)
     return allocation.choose(allocator, holders, {}, queues)

@@ -32,7 +32,9 @@ async def can_begin(work: Work) -> bool:
         return False
     if not may_pile(work.organisation, work.resourcing, work.person):
         return False
-    turns = await work.tenant.read(worklist.read_turns, work.specification_id, work.task.id)
+    turns = await work.tenant.read(
+        worklist.read_allocation_counts, work.specification_id, work.task.id
+    )
     people = work.organisation.people.values()
     pilers = (one for one in people if one.holder in turns and turns[one.holder].piled_at)
     return not any(may_pile(work.organisation, work.resourcing, one) for one in pilers)
