@@ -65,7 +65,7 @@ def _key_for(folder: DataFolder, header: Header) -> str:
 
 
 def keep_key_of(file: IO[bytes], folder: DataFolder) -> None:
-    """Ahead of a restore, where the key has to be in place first."""
+    """Stores a backup's key in the data folder, which must come before the restore."""
     key = _key_for(folder, Reader(file, Kind.BACKUP).header)
     keep_secret(folder.path / "key", lambda: key)
 

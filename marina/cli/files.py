@@ -12,7 +12,10 @@ from marina.core.refusals import Cause, Refusal
 
 @contextlib.contextmanager
 def private_file(path: Path, overwrite: bool) -> Iterator[IO[bytes]]:
-    """Only its owner can read it, and it gets its name only when it is whole and on the disk."""
+    """Opens a file to write that only its owner can read.
+
+    It gets its name only when it is whole and on the disk.
+    """
     if path.exists() and not (overwrite and path.is_file()):
         advice = " Choose another name, or pass --force." if path.is_file() else ""
         raise Refusal(Cause.CONFLICT, f"{path} already exists.{advice}")

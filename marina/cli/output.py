@@ -34,7 +34,7 @@ Columns = Mapping[str, str]
 
 
 def harmless(text: str) -> str:
-    """Others' text must not steer the terminal."""
+    """Replaces control characters, so that other people's text cannot steer the terminal."""
     return _CONTROLS.sub(" ", text)
 
 
@@ -60,13 +60,16 @@ def _text(value: Any) -> str:
 
 
 def print_json(value: object) -> None:
-    """Decimals keep their digits, and what could steer a terminal is escaped."""
+    """Prints a value as JSON.
+
+    Decimals keep their digits, and what could steer a terminal is escaped.
+    """
     lines = msgspec.json.format(_encode(value)).decode().split("\n")
     typer.echo("\n".join(_CONTROLS.sub(lambda c: f"\\u{ord(c[0]):04x}", line) for line in lines))
 
 
 def print_rows(rows: Sequence[Sequence[Any]]) -> None:
-    """In columns, of which those that hold numbers are set right. No line is ever cut."""
+    """Prints rows in columns, with numbers aligned right. No line is ever cut."""
     from rich.cells import cell_len
 
     columns = []
@@ -80,7 +83,10 @@ def print_rows(rows: Sequence[Sequence[Any]]) -> None:
 
 
 def print_table(records: Iterable[Record], columns: Columns, as_json: bool, none: str) -> None:
-    """`none` is said if there are no records. JSON has all their fields."""
+    """Prints records as a table, or with all their fields as JSON.
+
+    Prints `none` if there are none.
+    """
     listed = list(records)
     if as_json:
         print_json(listed)
@@ -99,7 +105,7 @@ def print_record(record: Record, fields: Columns, as_json: bool) -> None:
 
 
 def report(record: Record, sentence: str, as_json: bool) -> None:
-    """For a command that has changed something."""
+    """Prints the result of a command that changed something: a sentence, or the record as JSON."""
     if as_json:
         print_json(record)
     else:
@@ -116,7 +122,7 @@ class Progress(Protocol):
 
 @contextlib.contextmanager
 def progress_bar(label: str) -> Iterator[Progress]:
-    """Shown only on a terminal. It pulses until it is given a total."""
+    """Shows a progress bar, on a terminal only. It pulses until it is given a total."""
     from rich import progress
     from rich.console import Console
 

@@ -8,7 +8,7 @@ from typing import Concatenate, ParamSpec, Protocol, TypeVar, cast
 class HasCache(Protocol):
     @property
     def cache(self) -> dict[Hashable, object]:
-        """Read and written only by the decorators below."""
+        """The cached values. Only the decorators below read and write them."""
 
 
 Owner = TypeVar("Owner", bound=HasCache)

@@ -125,7 +125,7 @@ class StartItem(ItemCommand):
 
 
 class Keep(IntEnum):
-    """When a lease's result is kept, to complete its item once nothing is suspended any more."""
+    """Says during which suspensions a lease's result is kept, to complete its item later."""
 
     NEVER = 0
     IF_SUSPENDED = 1  # the item or its case
@@ -161,7 +161,10 @@ class ResumeItem(ItemCommand):
 
 
 class ReleaseItem(ItemCommand):
-    """Give it up: its holder goes, and an executing item is Fired again (YAWL's rollback)."""
+    """Release an item.
+
+    It loses its holder, and an executing one is Fired again (YAWL's rollback).
+    """
 
 
 class RestartItem(ItemCommand):
@@ -169,7 +172,7 @@ class RestartItem(ItemCommand):
 
 
 class CancelItem(ItemCommand):
-    """Drop it, and with its last instance the task, which puts out no token.
+    """Cancel an item, and with its last instance the task, which then puts out no token.
 
     With `failed` it ends as Failed instead, and the case goes on as after a forced completion.
     """
@@ -184,7 +187,7 @@ class UpdateItemData(ItemCommand):
 
 
 class AddInstance(ItemCommand):
-    """`item` is any instance of the task, atomic or composite, or its parent.
+    """Add an instance to the task of `item`, which is any of its instances or their parent.
 
     The reply holds the new item, or none if the task is composite.
     """
@@ -212,13 +215,13 @@ class ReportObstacle(ItemCommand):
 
 
 class OfferItem(ItemCommand):
-    """Set to whom it is offered. Instances inherit this from their parent."""
+    """Set to whom an item is offered. Instances inherit this from their parent."""
 
     parties: tuple[str, ...]
 
 
 class AssignItem(ItemCommand):
-    """Hand it, started or not, to a holder. Claiming is assigning it to oneself."""
+    """Give an item, started or not, to a holder. Claiming is assigning it to oneself."""
 
     holder: str
     keep_draft: bool = True
@@ -259,17 +262,20 @@ class CodeletResult(Struct, array_like=True):
 
 
 class Report(Command):
-    """Results of codelets. Each is kept until its turn; a late or repeated one is ignored."""
+    """Report the results of codelets.
+
+    Each is kept until its turn; a late or repeated one is ignored.
+    """
 
     results: list[CodeletResult]
 
 
 class Automate(Command):
-    """Start the automated items that were enabled while they were somebody else's."""
+    """Start the automated items that were enabled while Marina was not the one to run them."""
 
 
 class Together(Command):
-    """All of these or none, with the reply of the last.
+    """Apply all of these commands or none, and reply as the last one does.
 
     Child numbers differ between an offline copy and the server. So `*:Task` names the one
     unfinished item of a task that the actor has reserved, and `*2:Task` its second instance.
@@ -283,26 +289,29 @@ class Read(Command):
 
 
 class ReadCase(Read):
-    """Replies with `CaseView`. Without `detail`, its nets and items are left empty."""
+    """Read a case as a `CaseView`. Without `detail`, its nets and items are left empty."""
 
     detail: bool = True
 
 
 class ReadItems(Read):
-    """Replies with `Items`: all live items, or the one named, or its children."""
+    """Read all live items, or the one named, or its children, as `Items`."""
 
     item: str = ""
     children: bool = False
 
 
 class ReadInput(Read):
-    """Replies with the `Text` that the item has, or would get if it were checked out now."""
+    """Read as `Text` the input that the item has, or would get if it were checked out now."""
 
     item: str
 
 
 class CheckAddInstance(Read):
-    """Refused if `AddInstance` would be, whatever the value."""
+    """Check that an instance can be added.
+
+    Refused if `AddInstance` would be, whatever the value.
+    """
 
     item: str
 

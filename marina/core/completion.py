@@ -26,7 +26,10 @@ CaseMarking = tuple[NetMarking, ...]
 
 
 class Completion(NamedTuple):
-    """Every choice counts as free, whatever the data. None stands for undecided."""
+    """Whether a case can finish, and whether it can get stuck.
+
+    Every choice counts as free, whatever the data. None stands for undecided.
+    """
 
     can_finish: bool | None
     can_get_stuck: bool | None

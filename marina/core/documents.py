@@ -47,7 +47,10 @@ FORBIDDEN_CHARACTER = re.compile(f"[{_FORBIDDEN}]")
 
 
 def parse(document: bytes | str, limit: int = CASE_DATA_BYTES) -> Element:
-    """Bytes obey their byte-order mark and declaration. Comments and instructions are dropped."""
+    """Parses XML within the limits on size and depth.
+
+    Bytes obey their byte-order mark and declaration. Comments and instructions are dropped.
+    """
     if isinstance(document, str):
         data, parser = document.encode("utf-8", "surrogatepass"), _DECODED
     else:
@@ -129,7 +132,10 @@ def split_values(document: bytes | str) -> tuple[str, Values]:
 
 
 def drop_namespaces(top: Element) -> None:
-    """Variables have no namespace, whatever the sender's XML library gave them."""
+    """Removes the namespace from an element and its descendants.
+
+    Variables have no namespace, whatever the sender's XML library gave them.
+    """
     if namespace := etree.QName(top).namespace:
         for element in top.iter(f"{{{namespace}}}*"):
             element.tag = local_name(element)
@@ -146,10 +152,10 @@ def _reference(found: re.Match[str]) -> str:
 
 
 def escape(text: str) -> str:
-    """Text as element content. A character that XML forbids becomes U+FFFD."""
+    """Escapes text as element content. A character that XML forbids becomes U+FFFD."""
     return _UNSAFE_IN_TEXT.sub(_reference, text)
 
 
 def quote(text: str) -> str:
-    """Text as an attribute's value, without the quotes around it."""
+    """Escapes text as an attribute's value, without the quotes around it."""
     return _UNSAFE_IN_ATTRIBUTE.sub(_reference, text)

@@ -42,7 +42,7 @@ class CaseCancelled(Event, tag="CaseCancelled"):
 
 
 class CaseMigrated(Event, tag="CaseMigrated"):
-    """This event and all later ones happen on the new version."""
+    """The case has moved to another version, which this event and all later ones belong to."""
 
     old_version: str
     new_version: str
@@ -52,7 +52,7 @@ class CaseMigrated(Event, tag="CaseMigrated"):
 
 
 class CaseRepaired(Event, tag="CaseRepaired"):
-    """Each task has the path of its net in front, as in `.1:Check`."""
+    """Tasks were cancelled or enabled by hand. Each has its net's path in front: `.1:Check`."""
 
     reason: str
     cancelled: tuple[str, ...]
@@ -114,7 +114,7 @@ class ItemFired(ItemEvent, tag="ItemFired"):
 
 
 class ItemChanged(ItemEvent, tag="ItemChanged"):
-    """Its status has changed. One that has completed still shows its input as `data`."""
+    """An item's status has changed. One that has completed still shows its input as `data`."""
 
     old: Status
     output: str | None = None
@@ -123,11 +123,11 @@ class ItemChanged(ItemEvent, tag="ItemChanged"):
 
 
 class ItemCancelled(ItemEvent, tag="ItemCancelled"):
-    """Withdrawn or cut off. When a whole case is cancelled, `item.status` says so."""
+    """An item was withdrawn or cancelled. `item.status` shows if its whole case was."""
 
 
 class ItemAssigned(ItemEvent, tag="ItemAssigned"):
-    """Its holder or its offer has changed, or it is no longer blocked, and its status has not."""
+    """An item's holder or offer has changed, or it is no longer blocked. Its status is the same."""
 
 
 class ItemDataUpdated(ItemEvent, tag="ItemDataUpdated"):

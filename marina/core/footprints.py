@@ -21,14 +21,14 @@ def starting_queries(task: Task) -> list[Query]:
 
 
 def predicates(task: Task) -> list[Query]:
-    """Those that are evaluated: after the task's own results have been written."""
+    """The predicates that a task's split evaluates, after the task's results have been written."""
     if task.split == "and" or len(task.flows) < 2:
         return []
     return [flow.predicate for flow in task.flows if flow.predicate]
 
 
 def read_through(net: Net, queries: Iterable[Query]) -> set[str]:
-    """All that they may read."""
+    """The variables of the net that these queries may read."""
     each = (reads(query, net.id) for query in queries)
     return {name for read in each for name in (net.variables if read is None else read)}
 

@@ -32,7 +32,8 @@ def author_of(history_event: HistoryEvent) -> tuple[str, str]:
 
 
 def is_nominal_start(event: AnyEvent) -> bool:
-    """An item that is skipped, cancelled or timed out passes through Executing, as in YAWL.
+    """Whether an event only passes an item through Executing on its way to a skip, cancel or
+    timeout.
 
     YAWL's services expect to hear of that. Nobody has started it, so history leaves it out.
     """
@@ -42,7 +43,7 @@ def is_nominal_start(event: AnyEvent) -> bool:
 
 
 def is_passed_over(event: AnyEvent) -> bool:
-    """The item has ended by a skip or a timeout, and its output is nobody's answer."""
+    """Whether the event ends an item by a skip or a timeout, so that nobody gave its output."""
     return (
         type(event) is ItemChanged
         and event.output is not None
@@ -51,7 +52,7 @@ def is_passed_over(event: AnyEvent) -> bool:
 
 
 def is_untouched(history_event: HistoryEvent) -> bool:
-    """The item was passed over before anybody started it."""
+    """Whether the item was skipped or timed out before anybody started it."""
     event = history_event.event
     if type(event) is not ItemChanged or not is_passed_over(event):
         return False

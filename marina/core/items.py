@@ -10,7 +10,7 @@ from msgspec import Struct
 
 
 class Status(StrEnum):
-    """Spelt as YAWL spells them."""
+    """The status of a work item, spelt as YAWL spells it."""
 
     ENABLED = "Enabled"
     FIRED = "Fired"
@@ -30,7 +30,10 @@ _STARTABLE = frozenset({Status.ENABLED, Status.FIRED})
 
 
 class Actor(Struct, frozen=True, array_like=True):
-    """`name` goes into history; `holder` is what the kernel compares with an item's holder."""
+    """Who sends a command.
+
+    `name` goes into history; `holder` is what the kernel compares with an item's holder.
+    """
 
     name: str
     holder: str  # SERVICE, or "lease:…", "person:…", "device:…", "codelet:…"
@@ -56,7 +59,10 @@ SKIPPED, TIMED_OUT = "skipped", "timed out"
 
 
 class Item(Struct, frozen=True, array_like=True, gc=False):
-    """Stored in snapshots and history by position: add fields at the end, with a default."""
+    """A work item.
+
+    Stored in snapshots and history by position: add fields at the end, with a default.
+    """
 
     path: str  # "" in the root net, ".1" for its first child, and so on
     task: str
@@ -85,12 +91,12 @@ class Item(Struct, frozen=True, array_like=True, gc=False):
 
     @property
     def is_free(self) -> bool:
-        """Anyone may check it out now."""
+        """Whether anyone may check the item out now."""
         return self.status in _STARTABLE and not self.holder and not self.blocked
 
     @property
     def net_path(self) -> str:
-        """That of the running net that it belongs to."""
+        """The path of the net instance that the item belongs to."""
         return self.path if self.parent is None else self.path.rpartition(".")[0]
 
 

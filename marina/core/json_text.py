@@ -11,7 +11,7 @@ from marina.core.refusals import Cause, Fault, Refusal
 
 
 def parse_json(text: str) -> Any:
-    """Unlike most parsers, it drops no repeated key and rounds no number."""
+    """Parses JSON. Unlike most parsers, it refuses a repeated key and rounds no number."""
     try:
         parsed = json.loads(
             text, parse_float=Decimal, parse_constant=str, object_pairs_hook=without_repeats
@@ -34,7 +34,7 @@ def parse_json(text: str) -> Any:
 
 
 def refuse_repeated_keys(text: str, parsed: Any) -> None:
-    """For JSON that a faster parser has read, which keeps only the last value of a key.
+    """Refuses a repeated key in JSON that a faster parser, which keeps only the last, has read.
 
     Each member has one colon outside its strings, so a dropped one leaves fewer colons. The slow
     parser runs only if some are missing, or if an escape in the text may stand for one.

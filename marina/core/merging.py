@@ -18,7 +18,7 @@ _TRUTHS = {"true": Decimal(1), "false": Decimal(0)}
 
 
 def merge(base: str, earlier: str, later: str) -> str:
-    """`later`, with what `earlier` changed in `base` wherever `later` left that as it was."""
+    """Merges three ways: `later`, with the changes of `earlier` where `later` equals `base`."""
     if later == base and later.partition(">")[0] == earlier.partition(">")[0]:
         return earlier
     if earlier in (base, later):
@@ -34,7 +34,10 @@ def same(one: str, other: str) -> bool:
 
 
 def _meaning(text: str | None) -> object:
-    """Forms and JSON keep a value but not its spelling: 48000.0 comes back as 48000."""
+    """Normalises a text for comparison.
+
+    Forms and JSON keep a value but not its spelling: 48000.0 comes back as 48000.
+    """
     words = " ".join((text or "").split())
     if _NUMBER.fullmatch(words):
         return Decimal(words)
@@ -106,7 +109,7 @@ def _merge_children(base: list[Element], earlier: list[Element], parent: Element
 
 
 def _key(child: Element, repeating: set[object]) -> object:
-    """A field is known by its name, and an entry of a list by its content."""
+    """The key by which children are matched: a field's name, or the content of a list's entry."""
     if child.tag in repeating:
         return child.tag, frozenset(child.items()), _content(child, _meaning)
     return child.tag
@@ -138,7 +141,10 @@ def _pair(old: list[Element], new: list[Element], repeating: set[object]) -> dic
 def _differences(
     before: list[object], after: list[object]
 ) -> Sequence[tuple[str, int, int, int, int]]:
-    """The time this takes grows with the ways in which equal entries could be paired."""
+    """Diffs two lists of keys, and refuses if that would take too long.
+
+    The time this takes grows with the ways in which equal entries could be paired.
+    """
     counts = Counter(after)
     if sum(counts[key] for key in before) > len(before) + _MOST_PAIRINGS:
         raise Refusal(

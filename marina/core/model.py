@@ -53,7 +53,7 @@ class Mapping:
 
 @dataclass(eq=False, slots=True, kw_only=True)
 class Flow:
-    """From a task to a condition."""
+    """A flow from a task to a condition."""
 
     condition: str
     target: str  # the element that the file names: that condition, or the task behind it
@@ -294,7 +294,10 @@ class Specification:
         return self.gateways.get(name) or self.nets.get(name)
 
     def parameters_of(self, task: Task) -> Decomposition:
-        """An empty task has none."""
+        """The decomposition that declares a task's parameters.
+
+        An empty task gets one without any.
+        """
         return self.decomposition(task.decomposition) or Decomposition(id=task.id)
 
     def declared_variables(self) -> Iterator[tuple[Decomposition, Variable]]:
@@ -304,5 +307,5 @@ class Specification:
                 yield from ((owner, variable) for variable in variables.values())
 
     def find_task(self, task: str) -> Task | None:
-        """YAWL's interfaces name a task without its net."""
+        """Finds a task by id in any net, since YAWL's interfaces name a task without its net."""
         return next((net.tasks[task] for net in self.nets.values() if task in net.tasks), None)

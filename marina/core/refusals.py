@@ -26,7 +26,10 @@ class Fault(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Refusal(Exception):
-    """The message says what was expected, what was found and what to do."""
+    """A command or input is refused.
+
+    The message says what was expected, what was found and what to do.
+    """
 
     def __init__(self, cause: Cause, message: str, faults: tuple[Fault, ...] = ()) -> None:
         super().__init__(cause, message, faults)
@@ -39,5 +42,5 @@ class Refusal(Exception):
 
 
 def no_such_case(number: object) -> Refusal:
-    """The same words for a case that never was, is gone, or is another tenant's."""
+    """The one refusal for a case that never existed, is gone or is another tenant's."""
     return Refusal(Cause.NOT_FOUND, f"There is no case {number}.")

@@ -79,7 +79,7 @@ def refusal_at(line: int, problem: str, column: str = "") -> Refusal:
 
 
 def decode(data: bytes) -> str:
-    """UTF-8, UTF-16 or UTF-32. The older code pages cannot be told from one another."""
+    """Decodes UTF-8, UTF-16 or UTF-32. Older code pages are refused: they cannot be told apart."""
     if data.startswith(_WORKBOOKS):
         raise refusal_at(0, 'This is a workbook, not text. Save its sheet as "CSV UTF-8".')
     try:
@@ -90,12 +90,12 @@ def decode(data: bytes) -> str:
 
 
 def fold(name: str) -> str:
-    """What is left of a name when case, accents' encoding, spaces and hyphens do not count."""
+    """Normalises a name's letter case and accents, and drops its spaces and hyphens."""
     return re.sub(r"[\s_\-]+", "", unicodedata.normalize("NFKC", _trim(name)).casefold())
 
 
 def read_table(data: bytes, expected: Sequence[str], required: Sequence[str] = ()) -> Table:
-    """`expected` is every column that the caller knows; others are kept, for it to judge."""
+    """Reads a CSV file. `expected` lists the columns that the caller knows; others are kept too."""
     text = decode(data)
     declared = _SEPARATOR_LINE.match(text)
     lines = io.StringIO(text, newline=None).readlines()

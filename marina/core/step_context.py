@@ -28,7 +28,9 @@ def in_process(function: Callable[[*Arguments], Result], *args: *Arguments) -> R
 
 
 class Chooser(Protocol):
-    """Decides all that data or the kernel's own order would. `path` names a net instance.
+    """Makes the choices that data or the kernel's order otherwise would, to replay a run.
+
+    `path` names a net instance.
 
     With a chooser no query runs, no data is checked and no timer is set.
     """

@@ -6,7 +6,7 @@ _VERSION = re.compile(r"([0-9]{1,18})(?:\.([0-9]{0,18}))?")
 
 
 def normal_version(written: str) -> str:
-    """As it is stored: 1 is 1.0, and 1.05 is 1.5. Text that is no version stays as it is."""
+    """Normalises a version: 1 is 1.0, and 1.05 is 1.5. Text that is no version stays as it is."""
     if found := _VERSION.fullmatch(written.strip()):
         return f"{int(found[1])}.{int(found[2] or 0)}"
     return written

@@ -1,4 +1,4 @@
-"""What a case shows of itself: the replies to commands."""
+"""The replies to commands: read-only views of a case."""
 
 from enum import StrEnum
 
@@ -55,7 +55,10 @@ class NetView(Struct, array_like=True):
 
 
 class Reply(Struct, array_like=True):
-    """Stored with its step, by tag and position: add fields at the end, with a default."""
+    """The reply to a command.
+
+    Stored with its step, by tag and position: add fields at the end, with a default.
+    """
 
 
 class Done(Reply, tag="Done"):

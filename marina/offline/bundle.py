@@ -28,7 +28,10 @@ class File(Struct, frozen=True):
 
 
 class Package(Struct, frozen=True):
-    """What the server hands out. It keeps a copy, and takes back no other."""
+    """The checked-out partition.
+
+    The server keeps a copy, and refuses a return that differs from it.
+    """
 
     id: Annotated[int, Meta(ge=1)]
     tenant: str
@@ -67,7 +70,7 @@ class Bundle(Struct, frozen=True):
 
 
 def digest(content: Any) -> str:
-    """The same however the JSON is laid out."""
+    """The SHA-256 of the content, whatever the layout of its JSON."""
     plain = msgspec.to_builtins(content, str_keys=True)
     return hashlib.sha256(msgspec.json.encode(plain, order="sorted")).hexdigest()
 

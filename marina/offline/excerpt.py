@@ -12,7 +12,7 @@ from marina.core.reader.elements import YAWL, attribute, children, required, tex
 
 
 def tasks_within(spec: Specification, partition: Partition) -> list[Task]:
-    """Its own, and those of the subnets below them."""
+    """The partition's tasks, and those of the subnets below them."""
     own = [spec.task(partition.net, name) for name in partition.tasks]
     subnets = dict.fromkeys(net for task in own for net in nets_below(spec, task))
     return own + [task for net in subnets for task in net.tasks.values()]
@@ -47,7 +47,7 @@ def _name_of(variable: Element) -> str:
 
 
 def _rewire(elements: Element, net: Net, partition: Partition) -> None:
-    """The way in now comes from the input condition, and the way out leads to the output."""
+    """Connects the partition's entry and exit to the net's input and output conditions."""
     inside = {*partition.tasks, *conditions_within(net, partition)}
     remove(one for one in elements if attribute(one, "id") not in {*inside, net.start, net.end})
     for target in elements.iter(YAWL + "nextElementRef"):

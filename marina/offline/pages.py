@@ -45,7 +45,7 @@ _SITE.templates.filters["named"] = _title
 
 
 def application(work_file: WorkFile, secret: str) -> Starlette:
-    """All is below a path that other pages and other users of this machine cannot guess.
+    """The runner's app, below a path that other pages and other users of this machine cannot guess.
 
     A cookie would not do: a browser sends it to every port of 127.0.0.1.
     """
@@ -76,7 +76,7 @@ async def overview(request: Request, work_file: AtDesk) -> Response:
 
 
 def _open_item(work_file: WorkFile, serial: int) -> Item:
-    """By serial, so that a form that is sent twice cannot reach the next round of a loop."""
+    """Finds an open item by serial, so that a form sent twice cannot reach a loop's next round."""
     for item in work_file.replica.open_items:
         if item.serial == serial:
             return item

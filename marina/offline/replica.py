@@ -118,7 +118,7 @@ class Replay(Struct, frozen=True):
 
 
 def replay(package: Package, work: Work) -> Replay:
-    """For the sandbox."""
+    """Replays the returned work on a fresh replica. A server calls it in the sandbox."""
     context = StepContext(package.created_at)
     replica = Replica(package, work.steps, context)
     still_open = {item.id for item in replica.open_items}

@@ -24,7 +24,7 @@ class RunningPartition(Struct, frozen=True):
 def running_partitions_with(
     spec: Specification, case: CaseView, item: Item
 ) -> list[RunningPartition]:
-    """One for each task at which the work can stop, the largest first.
+    """The partitions that can go offline with an item: one for each exit task, the largest first.
 
     A partition that is under way counts too. That is how one goes offline whose entry is an empty
     or composite task, and so is never enabled.
@@ -50,7 +50,10 @@ def _around(case: CaseView, item: Item) -> Iterator[tuple[NetView, str]]:
 
 
 def _stands_alone(spec: Specification, partition: Partition) -> bool:
-    """An excerpt lacks the rest of its net, so it can neither call that nor ask for its timers."""
+    """Whether a partition can run as an excerpt.
+
+    An excerpt lacks the rest of its net, so it can neither call that nor ask for its timers.
+    """
     net = spec.nets[partition.net]
     return not any(
         task.decomposition == net.id
@@ -62,7 +65,7 @@ def _stands_alone(spec: Specification, partition: Partition) -> bool:
 def state_of(
     spec: Specification, case: CaseView, running_partition: RunningPartition
 ) -> tuple[list[NetView], list[Item]]:
-    """The running nets and the items that belong to it. Its own net is the first."""
+    """The net instances and items of a running partition, its own net first."""
     partition = running_partition.partition
     whole = next(net for net in case.nets if net.path == running_partition.path)
     tasks, conditions = set(partition.tasks), conditions_within(spec.nets[whole.net], partition)
@@ -89,7 +92,7 @@ def state_of(
 
 
 def as_a_case(nets: list[NetView], items: list[Item]) -> tuple[list[NetView], list[Item]]:
-    """With the first net as the root, and without the names of people."""
+    """Makes the first net the root, and removes the names of people."""
     depth = len(nets[0].path)
     return [
         replace(

@@ -31,7 +31,7 @@ Result = TypeVar("Result")
 
 
 class WorkFile:
-    """Whoever uses it holds `turn`."""
+    """An offline file that is open for work. Hold the lock `turn` while using it."""
 
     replica: Replica
 
@@ -43,7 +43,7 @@ class WorkFile:
         self._uploads: dict[int, File] = {}  # until a draft or a step names them
 
     async def open(self) -> None:
-        """Writes too: better to hear now than after the first form that it cannot."""
+        """Loads the file and writes it back, so that a read-only file fails at once."""
         await self._rewind()
         self._save(self.bundle.work)
 

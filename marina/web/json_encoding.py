@@ -41,5 +41,5 @@ def moment_or_none(milliseconds: int) -> datetime | None:
 
 
 def milliseconds_of(time: datetime | None) -> int:
-    """0 stands for no time, so all before 1970 becomes its first millisecond."""
+    """Converts a time to milliseconds since 1970. 0 means no time, so earlier times become 1."""
     return max(1, (time - _EPOCH) // _MILLISECOND) if time else 0

@@ -37,7 +37,7 @@ class LoginThrottle:
     async def attempt(
         self, account: Hashable, address: str, check: Callable[[], Awaitable[bool]]
     ) -> bool:
-        """What `check` says of the password, when it is this attempt's turn."""
+        """Waits for this attempt's turn, then returns whether `check` accepts the password."""
         key = hash((account, address))  # a stranger chooses the name, and its length
         attempts = self._attempts[key] = self._attempts.get(key) or _Attempts()
         if attempts.mistakes > FREE_MISTAKES and attempts.waiting >= _MOST_WAITING:

@@ -34,7 +34,7 @@ Choices = dict[str, TaskChoice]
 
 
 def read_choices(given: bytes | dict[str, Any]) -> Choices:
-    """From a JSON file, or from what one decodes to."""
+    """Reads choices from a JSON file, or from its decoded value."""
     plain = parse_json(decode(given)) if isinstance(given, bytes) else given
     if not isinstance(plain, dict):
         raise Refusal(Cause.INVALID, "The choices must be an object, with a member for each task.")

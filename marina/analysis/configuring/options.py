@@ -24,7 +24,7 @@ class PortOption(Struct, frozen=True):
 
 
 class Options(Struct, frozen=True):
-    """Of one configurable task."""
+    """The options of one configurable task."""
 
     key: str  # its name in `Choices`
     net: str
@@ -37,7 +37,7 @@ class Options(Struct, frozen=True):
 
 
 def options_of(spec: Specification, choices: Choices | None = None) -> list[Options]:
-    """As the file sets them, and then as `choices` do."""
+    """The options of each configurable task, as set by the file and then by `choices`."""
     tasks = [
         task
         for net in spec.nets.values()
@@ -87,7 +87,7 @@ def _preset(key: str, net: Net, task: Task) -> Options:
 def _ports(
     ends: list[str], singly: bool, combined: bool, written: tuple[Port, ...]
 ) -> tuple[PortOption, ...]:
-    """The net decides which ports there are: the editor can leave stale ones in a file."""
+    """The ports of a join or split, derived from the net: a file can hold stale ones."""
     settings: dict[tuple[str, ...], Setting]
     settings = dict.fromkeys(zip(ends) if singly else [tuple(ends)], "allowed")
     if combined and len(ends) <= _MOST_LISTED_FLOWS:
@@ -106,7 +106,10 @@ def constant(query: Query) -> int | None:
 
 
 def _preset_instances(task: Task, configuration: Configuration) -> InstanceChoice | None:
-    """The editor writes the new bounds themselves, whatever its tags are called."""
+    """The instance bounds that the file's configuration sets.
+
+    The editor writes the new bounds themselves, although its tags speak of increases.
+    """
     if task.instances is None:
         return None
     least, most, enough = (constant(getattr(task.instances, bound)) for bound in _BOUNDS)

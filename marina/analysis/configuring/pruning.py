@@ -16,7 +16,7 @@ from marina.core.refusals import Cause, Refusal
 
 
 def pruned(net: Net, options: Mapping[str, Options]) -> Net:
-    """With only the elements that a token can reach, and the flows that it can take."""
+    """The net with only the elements that a token can reach, and the flows that it can take."""
     tasks = {
         name: _with_open_ports(net, task, options.get(name)) for name, task in net.tasks.items()
     }

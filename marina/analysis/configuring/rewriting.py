@@ -35,7 +35,7 @@ def _ends(cancelled_flow: Element) -> tuple[Element, Element]:
 
 
 class Rewriting:
-    """`left` is what `pruning` has left of `net`."""
+    """Edits the XML of `net` to match `left`, which is what `pruning` has left of it."""
 
     def __init__(self, written: Element, net: Net, left: Net) -> None:
         self._net, self._left = net, left
@@ -102,7 +102,7 @@ class Rewriting:
             self.bypassed.append(task.id)
 
     def _bypass(self, task: Task, sources: set[str]) -> None:
-        """An empty task after this one takes over its split. The hidden flows go straight there."""
+        """Lets hidden flows bypass a task, by a new empty task that takes over its split."""
         element, name = self._elements[task.id], f"{task.id}_done"
         while name in self._elements:
             name += "_"
@@ -148,7 +148,10 @@ def _write_choice(written: Element, flow: Flow) -> None:
 
 
 def tidy_layout(layout: Element | None, left: Net, rewriting: Rewriting) -> None:
-    """A net with a new task is laid out anew, by the editor as by Marina."""
+    """Removes what was pruned from the layout.
+
+    A net with a new task is laid out anew, by the editor as by Marina.
+    """
     for specification in children(layout, "specification"):
         for net in list(children(specification, "net")):
             if attribute(net, "id") != left.id:
@@ -164,7 +167,7 @@ def tidy_layout(layout: Element | None, left: Net, rewriting: Rewriting) -> None
 
 
 def forget_performers(specification: Element, gone: set[str]) -> None:
-    """Nobody has done a task that is hidden, so the usual people get the work instead."""
+    """Removes "retain familiar" rules that name a hidden task, so the usual people get the work."""
     familiar = specification.iter(YAWL + "familiarParticipant")
     remove(element for element in familiar if attribute(element, "taskID") in gone)
 

@@ -11,7 +11,7 @@ _MOST_COMBINED_FLOWS = 8
 
 
 def settled_split(task: Task, options: Options | None) -> tuple[Gate, list[Flow]]:
-    """`task` has only the flows that are left."""
+    """The gate and flows of a split after pruning. `task` has only the flows that are left."""
     flows = list(task.flows)
     if len(flows) == 1 or task.split is Gate.AND:
         return _always(flows)
@@ -51,7 +51,10 @@ def _always(flows: list[Flow]) -> tuple[Gate, list[Flow]]:
 
 
 def _taken_if(flow: Flow, flows: list[Flow], allowed: list[tuple[Flow, ...]]) -> Query:
-    """The split takes the smallest port that has all that the data asks for, else the largest."""
+    """The predicate of one flow of a configured OR-split.
+
+    The split takes the smallest port that has all that the data asks for, else the largest.
+    """
 
     def answer(port: tuple[Flow, ...]) -> str:
         return "true()" if flow in port else "false()"

@@ -41,7 +41,7 @@ def read_reference(document: bytes | str) -> Specification:
 
 
 def configure(document: bytes | str, choices: Choices, version: str = "") -> str:
-    """Refuses with the reason if the result is unsound."""
+    """Applies choices to a reference model and returns the file. Refuses an unsound result."""
     variant = make_variant(document, choices, version)
     if variant.report.verdict is Verdict.UNSOUND:
         raise unsound(variant.report)
@@ -58,7 +58,10 @@ def unsound(report: Report) -> Refusal:
 def make_variant(
     document: bytes | str, choices: Choices, version: str = "", seconds: float = SECONDS
 ) -> Variant:
-    """Also an unsound one, so that its fault can be shown."""
+    """Applies choices and checks the result.
+
+    It returns an unsound one too, so its fault can be shown.
+    """
     spec = read_reference(document)
     root = parse(document, SPECIFICATION_BYTES)
     removed, hidden = _rewrite(root, spec, options_of(spec, choices))

@@ -31,7 +31,7 @@ class Curve:
         return f"M{xy(self.pieces[0][0])}{''.join(steps)}"
 
     def points(self) -> list[complex]:
-        """Evenly spread along the line, about ten units apart unless it is very long."""
+        """Points along the curve, about ten units apart unless it is very long."""
         found = []
         for a, b, c, d in self.pieces:
             count = min(60, 1 + int((abs(b - a) + abs(c - b) + abs(d - c)) / 10))

@@ -28,7 +28,7 @@ class Label:
 
 
 def text_width(text: str) -> float:
-    """An estimate, for a size of 12."""
+    """Estimates the width of a text at font size 12."""
     return sum(
         12 if east_asian_width(c) in "WF" else 8.2 if c.isupper() else 4 if c in " iljtf" else 6.8
         for c in text

@@ -50,11 +50,14 @@ class Node:
         return self.port(gate) - gate * GATE / 2 + flank * HALF, flank
 
     def rim(self, port: complex, towards: complex) -> complex:
-        """A condition is round, so a straight flow need not keep to one of its four ports."""
+        """Where a straight flow meets this node. On a condition, that is anywhere on its circle."""
         return self.centre + unit(towards - self.centre) * RADIUS if self.half == RADIUS else port
 
     def _appeal(self, side: complex, way: complex) -> float:
-        """A side without a gate is better, and left or right better than above or below."""
+        """Scores a side for a flow.
+
+        One without a gate is better, and left or right beats above or below.
+        """
         return (way / side).real + 0.25 * abs(side.real) - 0.6 * (side in (self.join, self.split))
 
 
@@ -93,7 +96,7 @@ def plan_net(net: Net) -> NetLayout:
 
 
 def _is_usable(layout: Layout, names: list[str]) -> bool:
-    """Not where elements were added by hand, or a converter put them all on one spot."""
+    """Whether the editor's layout gives every element a place of its own."""
     centres = {layout.placements[name].centre for name in names if name in layout.placements}
     return len(centres) == len(names)
 
@@ -141,7 +144,7 @@ def _editor_curve(source: Node, target: Node, route: Route, shares_way: bool) ->
 
 
 def _detour(source: Node, target: Node, leaving: Pose, arriving: Pose) -> Curve:
-    """For a flow that leaves or arrives on the far side of a task."""
+    """The curve of a flow that leaves or arrives on the far side of a task."""
     way = unit(target.centre - source.centre)
     aside = min(way * 1j, way * -1j, key=lambda side: side.imag) * (HALF + 20)
     poses = [leaving]

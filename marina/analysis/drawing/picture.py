@@ -1,4 +1,4 @@
-"""Puts a net's plan and an overlay together as SVG."""
+"""Renders a net's layout and an overlay as SVG."""
 
 import re
 from collections import defaultdict

@@ -84,7 +84,10 @@ def task_symbol(
 
 
 def _gate(gate: Gate, side: complex, inner: float, look: SymbolStyle) -> str:
-    """An AND points at its task, an XOR away from it, and an OR is a diamond."""
+    """Draws a join or split.
+
+    An AND points at its task, an XOR away from it, and an OR is a diamond.
+    """
     outer, edge = inner + GATE, HALF * 1j
     middle, tip = inner + GATE / 2, edge * 0.8
     mark = {
@@ -135,7 +138,7 @@ def flow_symbol(curve: Curve, state: State | None) -> str:
 
 
 def words(text: str, at: complex, colour: str = INK, anchor: str = "middle", size: int = 12) -> str:
-    """With a white edge, so that a line that passes does not strike it through."""
+    """Draws text with a white outline, so that a passing line does not strike it through."""
     return (
         f'<text transform="translate({xy(at)})" text-anchor="{anchor}" font-size="{size}" '
         f'fill="{colour}" stroke="#fff" stroke-width="3" stroke-linejoin="round" '

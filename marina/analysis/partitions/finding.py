@@ -1,4 +1,4 @@
-"""Tests each part of a net that has one way in and one way out against the other requirements."""
+"""Finds partitions, by testing each single-entry, single-exit region against the requirements."""
 
 from collections.abc import Collection, Iterator
 from functools import cached_property
@@ -73,7 +73,7 @@ def _union(one: frozenset[str], other: frozenset[str]) -> frozenset[str]:
 
 
 def find_partitions(spec: Specification, max_tasks: int | None = None) -> list[Partition]:
-    """By net, then by the entry task's place in the file, then by size."""
+    """Lists the partitions, by net, then by the entry task's place in the file, then by size."""
     called = [
         net for task in spec.root.tasks.values() for net in requirements.nets_below(spec, task)
     ]
@@ -100,7 +100,7 @@ def why_not(spec: Specification, net_id: str, tasks: Collection[str]) -> str | N
 
 
 def partition_of(spec: Specification, net_id: str, tasks: Collection[str]) -> Partition:
-    """Refuses with the reason if these tasks are not a partition."""
+    """Returns these tasks as a partition, or refuses with the reason why they are none."""
     judged = _judge(spec, net_id, tasks)
     if isinstance(judged, str):
         raise Refusal(Cause.INVALID, f"These tasks cannot run offline together. {judged}")

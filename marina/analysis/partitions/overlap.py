@@ -18,7 +18,7 @@ _EFFORT = 10_000
 
 
 class Overlap:
-    """Sets of elements are bit masks."""
+    """Which elements of a net can be active together. Sets of elements are bit masks."""
 
     def __init__(self, spec: Specification, net: Net) -> None:
         self.names = [*net.tasks, *net.conditions]
@@ -92,7 +92,7 @@ def _seen_together(search: Search) -> dict[str, set[str]]:
 
 
 def _by_structure(net: Net) -> dict[str, set[str]]:
-    """All true pairs and maybe more: nothing is cancelled, and OR-joins do not wait."""
+    """A superset of the concurrent pairs, as if nothing cancelled and no OR-join waited."""
     pairs: defaultdict[str, set[str]] = defaultdict(set)
     queue: list[tuple[str, str]] = []
 

@@ -11,7 +11,7 @@ _COLOURS = ("#bfdbfe", "#fde68a", "#bbf7d0", "#fbcfe8", "#ddd6fe", "#fed7aa")
 
 
 def draw_partitions(spec: Specification, net_id: str, partitions: Iterable[Partition]) -> str:
-    """The largest ones that do not overlap, each with a colour and a number."""
+    """Draws the largest partitions that do not overlap, each with a colour and a number."""
     colours: dict[str, str] = {}
     captions: dict[str, str] = {}
     own = sorted((p for p in partitions if p.net == net_id), key=lambda p: -len(p.tasks))

@@ -15,7 +15,7 @@ Offer = frozenset[str] | None
 
 
 class Requirements(NamedTuple):
-    """Of a task, with all that is below it."""
+    """What a task, with its subnets, requires of whoever does it."""
 
     obstacle: str
     offer: Offer

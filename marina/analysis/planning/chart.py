@@ -62,7 +62,7 @@ def gantt(plan: Plan) -> str:
 
 
 def _plot_width(plan: Plan) -> int:
-    """Wide enough for a typical bar to show its name."""
+    """A width at which a typical bar can show its name."""
     lengths = [slot.end - slot.start for slot in plan.schedule if slot.end > slot.start]
     wanted = _READABLE_BAR * plan.makespan / median(lengths) if lengths else 0
     return round(min(max(wanted, _NARROWEST_PLOT), _WIDEST_PLOT))

@@ -39,7 +39,10 @@ class Cost(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
 
 
 def read_costs(data: bytes) -> list[Cost]:
-    """From CSV, or from JSON: a list of rows, or an object with a cost or a row for each task."""
+    """Reads costs from CSV or JSON.
+
+    JSON is a list of rows, or an object with a cost or a row for each task.
+    """
     if len(data) > SPECIFICATION_BYTES:
         raise Refusal(Cause.LIMIT, f"A costs file may have at most {SPECIFICATION_BYTES:,} bytes.")
     text = decode(data)

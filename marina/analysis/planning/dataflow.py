@@ -17,7 +17,10 @@ class Dataflow:
 
 
 def dataflow(net: Net, nodes: Sequence[Node], guards: dict[Node, Guard]) -> Dataflow:
-    """Of two tasks that share a variable that one writes, the one enabled earlier goes first."""
+    """Finds the data dependences and races among a net's tasks.
+
+    Of two tasks that share a variable that one writes, the one enabled earlier goes first.
+    """
     writes = {node: written_by(node.task) for node in nodes if node.task}
     found = Dataflow()
     if not any(writes.values()):

@@ -9,7 +9,10 @@ Key = TypeVar("Key", bound=Hashable)
 def postorder(
     roots: Iterable[Key], successors: Callable[[Key], Iterable[Key]], seen: set[Key] | None = None
 ) -> list[Key]:
-    """Depth first. Reversed, this is a topological order that keeps each branch together."""
+    """A depth-first postorder.
+
+    Reversed, it is a topological order that keeps each branch together.
+    """
     seen = set() if seen is None else seen
     order: list[Key] = []
     path: list[Key] = []
@@ -45,7 +48,7 @@ def cycles(nodes: Sequence[Key], successors: Callable[[Key], Iterable[Key]]) -> 
 
 
 def members(bits: int) -> Iterator[int]:
-    """From the highest down."""
+    """The positions of the set bits, from the highest down."""
     while bits:
         highest = bits.bit_length() - 1
         yield highest

@@ -24,7 +24,7 @@ class PlannedTask:
     before: dict["PlannedTask", float] = field(default_factory=dict)
 
     def time(self, cores: int) -> float:
-        """T(J, q)"""
+        """The time that the task takes on this many cores: the paper's T(J, q)."""
         shared = self.overhead + self.admin * (cores - 1) if cores > 1 else 0.0
         return self.work / cores + shared + self.serial
 
@@ -56,7 +56,7 @@ class Graph:
 
 
 def drop_junctions(jobs: Sequence[PlannedTask]) -> list[PlannedTask]:
-    """Links tasks directly, except where that would multiply the dependences."""
+    """Replaces junctions with direct links, unless that would multiply the dependences."""
     kept = []
     for job in jobs:
         ins, outs = len(job.after), len(job.before)

@@ -65,7 +65,7 @@ def _in_order(start: Node) -> list[Node]:
 
 
 def _open_loop(loop: list[Node], head: Node) -> None:
-    """The ways back lead to a new end instead, and the choices to leave are made there."""
+    """Breaks a loop: its back arcs lead to a new end node, which also gets the loop's exits."""
     inside, end = set(loop), Node()
     for node in loop:
         kept = []
@@ -80,7 +80,10 @@ def _open_loop(loop: list[Node], head: Node) -> None:
 
 
 def guards(nodes: Sequence[Node]) -> dict[Node, Guard]:
-    """An XOR-split or a deferred choice takes one branch. An OR-split may take them all."""
+    """For each node, the branches that must be chosen for it to run.
+
+    An XOR-split or a deferred choice takes one branch. An OR-split may take them all.
+    """
     arriving: dict[Node, list[Guard]] = defaultdict(list)
     found: dict[Node, Guard] = {}
     for node in nodes:

@@ -23,7 +23,7 @@ Placement = dict[PlannedTask, tuple[float, list[int]]]
 
 
 def plan(spec: Specification, cores: int, costs: Iterable[Cost] | None = None) -> Plan:
-    """A tenant controls how long this takes, so a server runs it in the sandbox."""
+    """Plans one case. A tenant controls how long this takes, so a server runs it in the sandbox."""
     if not 1 <= cores <= MOST_CORES:
         raise Refusal(Cause.INVALID, f"A plan needs 1 to {MOST_CORES} cores, not {cores}.")
     expansion = Expansion(spec, assign(spec, costs or ()))
@@ -58,7 +58,7 @@ def plan(spec: Specification, cores: int, costs: Iterable[Cost] | None = None) -
 def _place(
     graph: Graph, chains: dict[PlannedTask, list[PlannedTask]], cores: int, bound: float
 ) -> Placement:
-    """Chains stay whole, unless cutting them makes the plan shorter."""
+    """Schedules the graph. Fused chains stay whole, unless cutting them makes the plan shorter."""
     normal = Graph(list(chains))
     whole = find_schedule(normal, cores, bound)
     if len(chains) < len(graph.jobs) and whole.makespan > bound * (1 + ROUNDING):

@@ -63,7 +63,7 @@ def _times(graph: Graph, widths: list[int]) -> list[float]:
 
 
 def _first_widths(graph: Graph, widest: list[int], cores: int) -> Iterator[list[int]]:
-    """One core each; as many as help; and each job's share among those at its depth."""
+    """The first core counts to try: one each, as many as help, and a share by depth."""
     yield [min(width, 1) for width in widest]
     if max(widest, default=0) <= 1:
         return

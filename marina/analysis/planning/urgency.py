@@ -10,7 +10,10 @@ from marina.core.refusals import Refusal
 
 
 def urgency(spec: Specification, net: str, task: str) -> float:
-    """The length of the way ahead. A recurrence has all later iterations ahead of it too."""
+    """A task's priority: the length of the path ahead of it.
+
+    In a recurrence, that includes all later iterations.
+    """
     return _urgencies(spec)[net, task]
 
 

@@ -25,12 +25,15 @@ _SUMMARY = "Sound: every case can end, none leaves work behind, and every task c
 
 
 def check(spec: Specification, seconds: float = SECONDS) -> Report:
-    """It belongs in the sandbox: one hard OR-join can overrun `seconds`."""
+    """Checks soundness.
+
+    A server calls it in the sandbox: one hard OR-join can overrun `seconds`.
+    """
     return _Check(spec, seconds).report()
 
 
 def nets_in_use(spec: Specification) -> list[Net]:
-    """Each comes after those that it calls, as far as recursion allows."""
+    """The nets that the root can call. Each comes after those that it calls, recursion aside."""
     order, seen = [], {spec.root.id}
     stack = [(spec.root, iter(spec.root.tasks.values()))]
     while stack:
@@ -102,7 +105,7 @@ class _Check:
             yield Finding(Kind.DEAD_TASK, net.id, message, tuple(one.dead))
 
     def _endless_recursion(self) -> Iterator[Finding]:
-        """All that is left to explain a subnet that never ends."""
+        """Reports a livelock for a subnet that never ends, if no other fault explains that."""
         for net in self.nets[::-1]:
             for fault in self.examined[net].faults:
                 yield from self._shown(net, fault._replace(kind=Kind.LIVELOCK))

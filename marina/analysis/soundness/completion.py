@@ -74,7 +74,10 @@ class _Check:
         )
 
     def examine_subnets(self) -> None:
-        """A recursion takes rounds: first for how its nets can end, then for how they get stuck."""
+        """Finds out how each subnet can end when it starts afresh.
+
+        A recursion takes rounds: first for how its nets can end, then for how they get stuck.
+        """
         self._examine_each()
         if self.recursive:
             while self._examine_each() and time.monotonic() < self.deadline:
@@ -87,7 +90,7 @@ class _Check:
                 pass
 
     def _examine_each(self) -> bool:
-        """Gives whether anything new was learnt."""
+        """Examines each subnet once, and returns whether anything new was learnt."""
         before = dict(self.fresh)
         for name in before:
             start = frozenset({(self.spec.nets[name].start, 1)})
@@ -124,7 +127,7 @@ class _Check:
         return _Fresh(completion, endings)
 
     def _search(self, game: "_Game", marking: NetMarking, stuck: Iterable[str]) -> Search:
-        """All runs if they are few. Else one order of independent tasks, if that finds an end."""
+        """Searches all runs if they are few, else one order of tasks, if that finds an end."""
         start = Marking(marking.tokens | {(_marker(task), 1) for task in stuck}, marking.busy)
         search = Search(game, start).run(BUDGETS[0], self.deadline)
         if search.complete or (search.pump and any(search.ends())):
@@ -137,7 +140,7 @@ class _Check:
 
 
 class _NarrowSearch(Search):
-    """Its runs are real, but it leaves some out."""
+    """A search with partial-order reduction. Its runs are real, but it leaves some out."""
 
 
 def _is_exact(search: Search) -> bool:

@@ -26,7 +26,7 @@ class Fault(NamedTuple):
 
 
 class NetResult:
-    """`decided` with no `faults` and no `dead` tasks means sound."""
+    """The analysis of one net. `decided`, with no `faults` and no `dead` tasks, means sound."""
 
     def __init__(
         self, spec: Specification, net: Net, paces: Mapping[str, TaskTiming], deadline: float
@@ -84,7 +84,7 @@ class NetResult:
         return search
 
     def _dead_in(self, search: Search) -> list[str]:
-        """A composite task that is always cancelled at once gets nothing done either."""
+        """The tasks that never start, and the composite tasks that are always cancelled at once."""
         ended = {task for task, _ in search.finished}
         paces = self.game.paces
         stillborn = {t for t in self._composite - ended if paces[t].waits or paces[t].rushes}
@@ -92,7 +92,10 @@ class NetResult:
         return [name for name in self.game.net.tasks if name not in alive]
 
     def _certain(self, narrow: Search) -> Iterator[Fault]:
-        """Every run of a narrow search is real. But a trap in it may have a way out."""
+        """The faults of a reduced search that are certain.
+
+        Its runs are real, but what looks like a livelock may have an exit that it left out.
+        """
         for fault in _faults_in(narrow):
             if fault.kind is not Kind.LIVELOCK:
                 shortest = fault.kind is Kind.DEADLOCK and _order_is_irrelevant(self.game)
@@ -109,7 +112,7 @@ class NetResult:
 
 
 def _faults_in(search: Search) -> Iterator[Fault]:
-    """The nearest of each kind. A task that never ends is to be blamed on its subnet."""
+    """The nearest fault of each kind. A task that never ends is blamed on its subnet instead."""
     dead_ends = sorted(search.dead_ends(), key=lambda node: bool(node.marking.busy))
     if dead_ends:
         yield Fault(Kind.DEADLOCK, dead_ends[0])
@@ -134,14 +137,14 @@ def _independent(net: Net) -> set[str]:
 
 
 def _options(task: Task) -> int:
-    """The most moves that it can have in one marking."""
+    """The most moves that a task can have in one marking."""
     flows = len(task.flows)
     splits = {Gate.AND: 1, Gate.XOR: flows, Gate.OR: (1 << flows) - 1}[task.split]
     return 2 * splits * (len(task.inputs) if task.join is Gate.XOR else 1)
 
 
 def _order_is_irrelevant(game: TokenGame) -> bool:
-    """Then a narrow search reaches every deadlock by the same moves in another order."""
+    """Whether a reduced search reaches every deadlock, by the same moves in another order."""
     independent = _independent(game.net)
     return all(
         (task.id in independent or not game.paces[task.id].silent)

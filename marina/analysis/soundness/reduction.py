@@ -79,7 +79,10 @@ class Reduction:
         )
 
     def _looks_ahead_alike(self, net: Net, node: Node) -> bool:
-        """An OR-join takes others for XOR-joins, so it sees many tokens where one is shown."""
+        """Whether the OR-joins decide in the reduced net as they would in the full one.
+
+        An OR-join takes others for XOR-joins, so it sees many tokens where one is shown.
+        """
         marked = set(node.marking.places())
         for task, reach in self._lookouts(net, node.marking):
             unmarked = set(task.inputs) - marked
@@ -107,7 +110,10 @@ class Reduction:
         return way_in in reachable(elements[0], lambda name: following(self.net, name))
 
     def all_live(self, search: Search) -> bool:
-        """A merged or composite task must end in each way, or part of it may never start."""
+        """Whether every task can run.
+
+        A merged or composite task must end in each possible way, or part of it may never start.
+        """
         fired = search.fired()
         for name in search.game.net.tasks:
             pace = self._paces[name]
@@ -151,7 +157,7 @@ class Reduction:
         return True
 
     def _is_closed(self, elements: list[str]) -> bool:
-        """It cancels only within itself, and others cancel all of it or none."""
+        """Whether a region cancels only within itself, and other tasks cancel all of it or none."""
         inside = set(elements)
         tasks = [self.net.tasks[name] for name in elements if name in self.net.tasks]
         fates = {frozenset(self._cancellers[name] - inside) for name in elements}

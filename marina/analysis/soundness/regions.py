@@ -27,7 +27,7 @@ class Chain:
 
 
 def chains(net: Net) -> list[Chain]:
-    """Inner ones come before those around them."""
+    """Finds the net's chains, inner ones before those around them."""
     order, tree = [net.start], {net.start: net.start}
     arcs: list[Arc] = []
     for source in order:  # grows as it is read
@@ -68,7 +68,7 @@ def _between(net: Net, first: Arc, last: Arc) -> list[str]:
 
 
 def _between_tasks(net: Net, elements: Collection[str]) -> tuple[Net, list[str]]:
-    """A part that begins or ends with a condition gets an empty task there."""
+    """Adds an empty task wherever a region begins or ends with a condition."""
     inside, tasks, conditions = set(elements), {}, {}
     for one in (net.conditions[name] for name in elements if name in net.conditions):
         if not inside.issuperset(one.producers):

@@ -1,4 +1,4 @@
-"""What a check tells."""
+"""The result of a soundness check: its verdict, findings and counterexample runs."""
 
 from enum import StrEnum
 from typing import Literal
@@ -23,7 +23,7 @@ class Kind(StrEnum):
 
 
 class Step(Struct, frozen=True):
-    """An empty task passes; any other starts, and finishes later."""
+    """One step of a counterexample. An empty task passes; any other starts, and finishes later."""
 
     action: Literal["start", "finish", "pass"]
     net: str

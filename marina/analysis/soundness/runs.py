@@ -27,7 +27,10 @@ class Run(NamedTuple):
 
 
 class Runs:
-    """`nets` has each net after those that it calls, as far as recursion allows."""
+    """Builds whole-case runs for findings.
+
+    `nets` has each net after those that it calls, as far as recursion allows.
+    """
 
     def __init__(self, spec: Specification, nets: list[Net], deadline: float) -> None:
         self._spec, self._deadline = spec, deadline
@@ -65,7 +68,9 @@ class Runs:
     def along(
         self, game: TokenGame, trail: list[Node], into: tuple[str, Run] | None = None
     ) -> Run | None:
-        """`into` is what happens within the composite task that is busy at the end.
+        """Turns a trail of moves into a run.
+
+        `into` is the run within the composite task that is busy at the end.
 
         None if there was no time to find a way through a subnet that the trail passes.
         """

@@ -42,7 +42,10 @@ class Node:
 
 
 class Search:
-    """`extra` is what it costs, beyond one step, to finish a task after waiting or rushing."""
+    """Explores the reachable markings of a net, nearest first.
+
+    `extra` is what it costs, beyond one step, to finish a task after waiting or rushing.
+    """
 
     def __init__(
         self,
@@ -128,7 +131,10 @@ class Search:
         return None
 
     def _repeats(self, before: Marking, after: Marking, moves: list[Move]) -> bool:
-        """More tokens can hold up an OR-join, or set off a silent task, so this must be tried."""
+        """Whether these moves can repeat for ever, adding tokens each time.
+
+        More tokens can hold up an OR-join, or set off a silent task, so this must be tried.
+        """
         base = dict(before.tokens)
         growth = {condition: count - base.get(condition, 0) for condition, count in after.tokens}
 
@@ -181,7 +187,7 @@ class Search:
         return not self.trapped()
 
     def endings(self) -> dict[bool, list[Node]]:
-        """A run with the fewest moves to the end: by whether it gets there without any wait."""
+        """The shortest runs to the end, keyed by whether they get there without a wait."""
         found: dict[bool, list[Node]] = {}
         came_from: dict[tuple[Node, bool], tuple[Node, bool] | None] = {(self.first, True): None}
         queue = list(came_from)

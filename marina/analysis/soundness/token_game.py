@@ -31,7 +31,10 @@ EMPTY = TaskTiming(silent=True, waits=False, passes=True)
 
 
 def pace_of(spec: Specification, task: Task, endings: Mapping[str, Collection[bool]]) -> TaskTiming:
-    """`endings` tells for each subnet whether it can end without a wait, and after one."""
+    """Works out a task's timing.
+
+    `endings` tells for each subnet whether it can end without a wait, and after one.
+    """
     if not rules.is_silent(spec, task):
         return WORK
     if task.decomposition:
@@ -60,7 +63,7 @@ Moves = Iterator[tuple[Move, Marking]]
 
 
 class TokenGame:
-    """`net` may be a reduced net, or part of one.
+    """The moves between a net's markings. `net` may be a reduced net, or part of one.
 
     Each time that an OR-join has to search, it spends as much `effort` as the net has tasks.
     """
@@ -128,7 +131,7 @@ class TokenGame:
                 yield Move("rush", task.id, takes), started._replace(rushing=rushing)
 
     def after(self, marking: Marking, move: Move) -> Marking | None:
-        """None if the move is not possible there."""
+        """The marking after a move, or None if the move is not possible there."""
         task = self.net.tasks[move.task]
         if task not in self.movers(marking)[0]:
             return None

@@ -32,7 +32,10 @@ def read_before_written(net: Net) -> Iterator[str]:
 
 
 def _unwritten_at_start(net: Net, blank: frozenset[str]) -> dict[Task, frozenset[str]]:
-    """Past an AND-join, it is enough that one branch has written a variable."""
+    """For each task, the variables that may still have no value when it starts.
+
+    Past an AND-join, it is enough that one branch has written a variable.
+    """
     at = dict.fromkeys(net.conditions, frozenset[str]()) | {net.start: blank}
     found = dict.fromkeys(net.tasks.values(), frozenset[str]())
     queue = deque(net.conditions[net.start].consumers)

@@ -38,7 +38,10 @@ class Launch:
 
 
 def _essence(value: object) -> object:
-    """Without what saving a file again may change: 12.50 to 12.5, a space, an accent's encoding."""
+    """Normalises a row's data for its digest.
+
+    Saving a file again may change 12.50 to 12.5, a space, or the encoding of an accent.
+    """
     if isinstance(value, dict):
         return {name: _essence(part) for name, part in value.items()}
     if isinstance(value, list):
@@ -113,7 +116,7 @@ class Launcher:
         return known
 
     def launch(self, launches: Sequence[Launch]) -> tuple[Launch, MarinaError] | None:
-        """Stops at the first that is refused, and gives it."""
+        """Launches the rows. Stops at the first that is refused, and returns it with its error."""
         refused: list[tuple[Launch, MarinaError]] = []
 
         def attempt(launch: Launch) -> None:

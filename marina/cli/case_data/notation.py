@@ -32,7 +32,7 @@ class Conventions:
 
 
 class Column:
-    """`usual_decimal` holds where nothing else speaks."""
+    """Reads the numbers or dates of one column. `usual_decimal` applies if nothing else decides."""
 
     def __init__(
         self, name: str, shape: Simple, cells: Iterable[str], told: Conventions, usual_decimal: str
@@ -50,7 +50,10 @@ class Column:
         self.shown_by_cells = {next(iter(r)) for r in self._readings.values() if len(r) == 1}
 
     def plain(self, cell: str, shown_elsewhere: set[str]) -> str:
-        """What has no reading stays as it is, for the type to judge."""
+        """Rewrites a cell in XML's notation.
+
+        One that is no number or date is left for its type to check.
+        """
         readings = self._readings[cell]
         if not readings:
             return cell

@@ -40,7 +40,10 @@ class Row:
 
 
 def read_rows(content: bytes, spec: Specification, layout: Layout) -> tuple[list[Row], list[Fault]]:
-    """The sound rows, and what is wrong with the others. A fault of the whole file is refused."""
+    """Returns the valid rows, and the faults of the others.
+
+    A fault of the whole file is refused.
+    """
     text, inputs = decode(content), spec.root.inputs
     key = layout.key or ("" if _REFERENCE in map(fold, inputs) else _REFERENCE)
     if re.match(r"\s*\[\s*[{\]]", text):
@@ -97,7 +100,7 @@ def _table_entries(
 
 
 def _refuse_totals(table: Table) -> None:
-    """Such a row can fit the model as well as any other."""
+    """Refuses a last row of totals, which could fit the model as well as any other row."""
     for row in table.rows[1:][-1:]:
         column, cell = next(((name, text) for name, text in row.cells.items() if text), ("", ""))
         if _TOTAL.fullmatch(fold(cell)) and all(r.cells[column] != cell for r in table.rows[:-1]):

@@ -24,7 +24,7 @@ def parse_object(text: str) -> Data:
 
 
 def given_data(spec: Specification, variables: Variables, pairs: Sequence[str], text: str) -> Data:
-    """`text` is JSON or @FILE. Pairs overwrite its variables."""
+    """Reads data from `text` (JSON or @FILE) and from pairs, which overwrite its variables."""
     if text.startswith("@"):
         text = decode(read_file(Path(text[1:]))) or " "
     for pair in pairs:

@@ -18,7 +18,7 @@ _ROUNDS = 7200  # an hour
 def run(
     tenant_url: str, admin_url: str, admin_token: str, data_folder: Path, rounds: int = _ROUNDS
 ) -> None:
-    """Blocks while the towns' work goes on, so give it a thread."""
+    """Sets the demo up and simulates its work. It blocks meanwhile, so give it a thread."""
     output.tell("Setting up the demo.")
     with ExitStack() as stack:
         try:
@@ -38,7 +38,10 @@ def run(
 
 
 def _keep_busy(offices: list[TownSimulation], rounds: int) -> None:
-    """An office that is refused closes: a visitor has suspended it, or revoked its key."""
+    """Steps each town's simulation.
+
+    One that is refused stops: a visitor has suspended its tenant, or revoked its key.
+    """
     pause = threading.Event()
     for _ in range(rounds):
         for office in list(offices):

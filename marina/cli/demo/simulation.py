@@ -62,7 +62,7 @@ class TownSimulation:
         )
 
     def _work_on(self, case: Case) -> bool:
-        """False if there is nothing to do. What a person has claimed is theirs."""
+        """Completes one free item of the case, and returns False if there is none."""
         free = (item for item in case.items if item.status == "enabled" and not item.holder)
         items = [item for item in free if item.task not in _LEFT_ALONE]
         if not items or case.state != "running":
@@ -72,7 +72,10 @@ class TownSimulation:
         return True
 
     def take_a_step(self) -> None:
-        """In one of a few cases of its own, which a new one replaces when it is over."""
+        """Advances one of the simulation's own few cases.
+
+        A new case replaces one that has ended.
+        """
         chance = self._chance
         if len(self._online) < _MOST_ONLINE:
             reference = f"{_ONLINE}{chance.randrange(10**6):06}"

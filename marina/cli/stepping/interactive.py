@@ -20,7 +20,10 @@ from marina.core.views import ENDED
 
 
 def ask(spec: Specification, variables: Variables, given: Data) -> Data:
-    """Enter keeps a value, or leaves out one that is optional."""
+    """Prompts for the values of variables.
+
+    Enter keeps a value, or leaves out one that is optional.
+    """
     data: Data = {}
     for name, variable in variables.items():
         one = {name: variable}

@@ -65,7 +65,10 @@ class LocalCase:
         return sorted(items, key=lambda item: item.serial)
 
     def find(self, word: str) -> Item:
-        """By its number in `work`, or its task's id or name. Of several instances, the first."""
+        """Finds an item by its number in `work`, or its task's id or name.
+
+        Of several instances, it takes the first.
+        """
         work = self.work()
         exact = [item for n, item in enumerate(work, 1) if word in (str(n), item.task)]
         alike = [one for one in work if fold(word) in (fold(one.task), fold(self.task(one).name))]
@@ -120,7 +123,7 @@ class LocalCase:
             self._do(commands.AddInstance(f"{paths[0]}:{task.id}", value or f"<{name}/>"))
 
     def wait(self) -> None:
-        """Until the next timer ends."""
+        """Moves the clock on until the next timer expires."""
         if not self.due:
             raise Refusal(Cause.CONFLICT, "No timer is running.")
         with self._step():

@@ -1,4 +1,4 @@
-"""One run, from the file to the verdict."""
+"""`marina run`: reads the file, steps through its case and prints the outcome."""
 
 import sys
 import time

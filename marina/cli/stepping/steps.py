@@ -107,7 +107,10 @@ class Steps:
         case.add_instance(task, asked or given_data(case.spec, variables, pairs, text))
 
     def made_up(self, variables: Variables, given: Data) -> Data:
-        """For those that have no value yet. Each yes or no is drawn anew, so that loops end."""
+        """Makes up values for the variables that have none.
+
+        Each boolean is drawn anew, so that loops end.
+        """
         known = {n: v for n, v in given.items() if v not in (None, "") and n in variables}
         samples = {name: sample_value(self.case.spec, one) for name, one in variables.items()}
         drawn: Data = self._drawn(samples | known)
@@ -133,7 +136,7 @@ class Steps:
             self.tell_news()
 
     def tell_news(self) -> None:
-        """What happened without being asked for."""
+        """Prints the last step's side effects, such as cancellations and expired timers."""
         for event in self.case.news:
             match event:
                 case events.ItemCancelled():
@@ -148,7 +151,7 @@ class Steps:
 
 
 def _split(line: str) -> tuple[list[str], str]:
-    """Its words, and the JSON that follows them."""
+    """Splits a line into its words and the JSON that follows them."""
     if line.lstrip().startswith("#"):
         return [], ""
     words, brace, text = line.partition(" {")

@@ -52,7 +52,7 @@ class Engine:
 
 
 def tree_of(reply: str) -> Element:
-    """A root that holds whatever the reply does."""
+    """Parses a reply, which may have several top elements, under one root."""
     try:
         return ElementTree.fromstring(f"<reply>{reply}</reply>")
     except ElementTree.ParseError as error:

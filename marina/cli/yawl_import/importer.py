@@ -1,4 +1,4 @@
-"""What is copied, in which order, and what is said of each thing. YAWL is only read."""
+"""Copies a YAWL engine's contents in order, and reports on each part. YAWL is only read."""
 
 import secrets
 from collections import Counter, defaultdict
@@ -46,7 +46,7 @@ class YawlImport:
         }
 
     def things(self) -> Iterator[ImportStep]:
-        """Services come before cases, so that no announcement goes astray."""
+        """Lists what to copy. Services come before cases, so that no announcement goes astray."""
         read = self._yawl.tree
         # Interface A's getList fails in a YAWL that has none.
         for one in read("ib", "getSpecificationPrototypesList"):
@@ -65,7 +65,10 @@ class YawlImport:
             yield ImportStep("case", case_id, partial(self._case, case_id))
 
     def continue_numbering(self, last_case: int | None) -> None:
-        """New cases must not get the numbers of ended ones, which only YAWL's log knows."""
+        """Makes Marina number new cases after YAWL's last one.
+
+        New cases must not get the numbers of ended ones, which only YAWL's log knows.
+        """
         numbers = _numbers(_running_cases(self._yawl))
         if last_case is not None:
             numbers.append(last_case)
@@ -90,13 +93,13 @@ class YawlImport:
         self.report.counts[thing.kind][outcome] += 1
 
     def _hold(self) -> None:
-        """Before the first thing that could make Marina call a service or end a timer."""
+        """Holds the tenant, before copying anything that could call a service or run a timer."""
         if self._must_hold:
             self._target.hold()
             self._must_hold = False
 
     def _moved(self, xml: str, before: str) -> str:
-        """With the services' URLs that stand behind `before` changed."""
+        """Applies `--move-url` to the service URLs that follow `before` in the XML."""
         for old, new in self._urls.items():
             xml = xml.replace(before + escape(old), before + escape(new))
         return xml
@@ -186,7 +189,7 @@ class YawlImport:
         return root is not None and root.findtext("starttime") == self._start_of(case_id)
 
     def _start_of(self, case_id: str) -> str | None:
-        """The log also knows a case that was imported before and has ended since."""
+        """A case's start time in Marina's log, which also knows cases that have since ended."""
         try:
             log = self._marina.tree("logGateway", "getCaseEvent", caseid=case_id, event="CaseStart")
         except Failed:
@@ -199,7 +202,7 @@ def _running_cases(engine: Engine) -> set[str]:
 
 
 def _logged_cases(engine: Engine) -> Iterator[str]:
-    """All that were ever launched, also of specifications that are unloaded."""
+    """The ids of all cases in YAWL's log, also those of unloaded specifications."""
     try:
         specifications = engine.tree("logGateway", "getAllSpecifications")
     except Failed as failure:
@@ -212,7 +215,7 @@ def _logged_cases(engine: Engine) -> Iterator[str]:
 
 
 def _numbers(case_ids: Iterable[str]) -> list[int]:
-    """Without those that a caller chose so far ahead that they are no part of the sequence."""
+    """The case ids as numbers, less those that a caller chose far ahead of the sequence."""
     return [int(one) for one in case_ids if one.isdecimal() and int(one) < FARTHEST_SKIP]
 
 

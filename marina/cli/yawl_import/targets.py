@@ -34,7 +34,7 @@ class Target:
         self._marina.text("ia", "skipCaseNumbers", lastCaseID=str(last))
 
     def add_specification(self, key: Key, document: str) -> list[str]:
-        """Gives the warnings about it."""
+        """Uploads a specification, and returns its warnings."""
         reply = self._marina.tree("ia", "upload", specXML=document)
         return [one.findtext("message", "") for one in reply.iter("warning")]
 
@@ -49,7 +49,10 @@ class Target:
 
 
 class DryTarget(Target):
-    """Marina checks accounts and services. Files and cases go through its own code, here."""
+    """The target of a dry run, which only checks.
+
+    Marina checks accounts and services; files and cases are checked locally, by the same code.
+    """
 
     def __init__(self, marina: Engine) -> None:
         super().__init__(marina)
@@ -112,7 +115,10 @@ class DryTarget(Target):
             raise Failed(f"This tenant may have at most {limit} {words}.")
 
     def _claim(self, *unique: str) -> None:
-        """Marina has kept nothing of what was checked before, so it cannot see these clashes."""
+        """Refuses a name or URL that this dry run has already used.
+
+        Marina stores nothing of a dry run, so it cannot see these clashes.
+        """
         if taken := self._claimed.intersection(unique):
             raise Failed(f"another account or service has {min(taken)}.")
         self._claimed.update(unique)

@@ -35,7 +35,7 @@ class Branches:
 
     @cached_property
     def rank(self) -> dict[str, int]:
-        """Reverse postorder, which keeps each branch together."""
+        """Numbers the tasks in reverse postorder, which keeps each branch together."""
         left: list[str] = []
         seen = set()
         stack = [("", self._consumers([self.net.start]))]
@@ -51,7 +51,7 @@ class Branches:
 
     @cached_property
     def gateways(self) -> list[Gateway]:
-        """Of this net and those below it, if all are automatic. Otherwise none."""
+        """The gateways of this net and its subnets if all are automatic, and otherwise none."""
         found: dict[str, Gateway] = {}
         nets = [self.net]
         for net in nets:
@@ -120,7 +120,7 @@ class Branches:
         )
 
     def _is_prompt(self, name: str) -> bool:
-        """It waits for no person, service or timer."""
+        """Whether a task waits for no person, service or timer."""
         task = self.net.tasks[name]
         return not task.timer and bool(not task.decomposition or self.gateways_of(name))
 

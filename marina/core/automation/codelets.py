@@ -34,7 +34,10 @@ _STARTED = (Status.EXECUTING, Status.SUSPENDED)
 
 
 def is_automatic(gateway: Gateway) -> bool:
-    """An automated task that names only a service is for that service, or for a worker."""
+    """Whether Marina itself runs the task.
+
+    An automated task that names only a service is for that service, or for a worker.
+    """
     return gateway.automated and bool(gateway.codelet or not gateway.service)
 
 
@@ -47,7 +50,7 @@ def gateway_of(spec: Specification, item: Item) -> Gateway:
 
 
 def has_result(item: Item) -> bool:
-    """Its codelet has ended, and the result waits in `draft` for its turn."""
+    """Whether the item's codelet has ended, and its result waits in `draft` for its turn."""
     return item.blocked and item.draft is not None and item.holder == CODELET.holder
 
 
@@ -69,7 +72,7 @@ def concerns_other_cases(spec: Specification, event: AnyEvent) -> bool:
 
 
 class Settings:
-    """A setting is an input parameter of the item, or else an extended attribute."""
+    """Reads a codelet's settings: from the item's input, or else from extended attributes."""
 
     def __init__(self, owner: Decomposition, data: str | None = None) -> None:
         self._owner, self._data = owner, data

@@ -66,7 +66,7 @@ def classify(
 
 
 def choose(loop: Loop, cores: int, iterations: int, measured: Mapping[str, float]) -> Mode:
-    """For the dependent stages."""
+    """Chooses the mode in which a loop's dependent stages run."""
     if loop.wish:
         return loop.wish
     costs = {stage: measured.get(stage, cost) for stage, cost in loop.costs.items()}
@@ -160,7 +160,7 @@ def _can_overlap(loop: Loop, body: Branches) -> bool:
 
 
 def _has_race(loop: Loop, body: Branches) -> bool:
-    """A stage that starts late would then see what a parallel branch has written meanwhile."""
+    """Whether a stage that starts late could see what a parallel branch has written meanwhile."""
     rank, tasks = body.rank, body.net.tasks.values()
     if not any(task.split is not Gate.XOR and len(task.flows) > 1 for task in tasks):
         return False

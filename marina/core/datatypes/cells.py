@@ -38,7 +38,10 @@ _Step = tuple[str | int, bool, type[dict[Any, Any]]]
 def from_text_cells(
     spec: Specification, variables: Mapping[str, Variable], root: str, cells: Mapping[str, str]
 ) -> str:
-    """Cells are named like `applicant.name`, `applicant/name` or `lines.line[2].price`."""
+    """Builds a data document from named cells of text.
+
+    Cells are named like `applicant.name`, `applicant/name` or `lines.line[2].price`.
+    """
     return from_json(spec, variables, root, json_from_cells(spec, variables, cells))
 
 
@@ -48,7 +51,10 @@ def json_from_cells(
     cells: Mapping[str, str],
     plain_numbers: bool = False,
 ) -> dict[str, Any]:
-    """With `plain_numbers`, the caller has settled that a point marks the decimals."""
+    """Converts named cells of text to JSON data.
+
+    With `plain_numbers`, the caller has settled that a point marks the decimals.
+    """
     top = _top(spec, variables)
     data: dict[str, Any] = {}
     faults: list[Fault] = []
@@ -73,7 +79,10 @@ def column_shape(spec: Specification, variables: Mapping[str, Variable], column:
 
 
 def column_names(spec: Specification, variables: Mapping[str, Variable]) -> list[str]:
-    """One for each simple value, the shallowest first. Of a list, only the first entry's."""
+    """The column name of each simple value, the shallowest first.
+
+    A list gets its first entry only.
+    """
     names: list[str] = []
     waiting: list[tuple[str, dict[str, _Part], tuple[Shape, ...]]]
     waiting = [("", _top(spec, variables), ())]
@@ -107,7 +116,10 @@ def _parts_of(shape: Shape) -> dict[str, _Part]:
 
 
 def _next_step(rest: str, parts: dict[str, _Part]) -> tuple[str, re.Match[str]] | None:
-    """Names may hold dots, so the longest that fits wins. Letter case only breaks ties."""
+    """Matches the next step of a column's name.
+
+    Names may hold dots, so the longest that fits wins. Letter case only breaks ties.
+    """
     for end in reversed(list(_STEP_END.finditer(rest[:1000]))[:20]):
         written = rest[: end.start()]
         alike = (

@@ -1,4 +1,4 @@
-"""Works out shapes from XSD definitions."""
+"""Builds the shapes of types from their XSD definitions."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -57,7 +57,10 @@ def _documentation(element: Element) -> str:
 
 
 class _Shapes:
-    """Complex types are filled in from a queue, so a long chain of them needs no deep stack."""
+    """Builds and caches the shapes of one specification.
+
+    Complex types are filled in from a queue, so a long chain of them needs no deep stack.
+    """
 
     def __init__(self, library: Library) -> None:
         self.of_variable: dict[Variable, Shape] = {}
@@ -155,7 +158,10 @@ class _Shapes:
 
     @staticmethod
     def _bounded(group: Group) -> Group:
-        """Shared groups can stack up deeper than any one definition shows."""
+        """Refuses a group that is nested too deep.
+
+        Shared groups can stack up deeper than any one definition shows.
+        """
         level, depth = {group}, 0
         while level := {part for g in level for part in g.parts if isinstance(part, Group)}:
             depth = _deeper(depth)
@@ -213,7 +219,7 @@ class _Shapes:
         )
 
     def _attributes(self, owner: Element, depth: int) -> dict[str, Attribute | None]:
-        """None stands for one that is prohibited."""
+        """The attributes that a definition declares, by name. None marks a prohibited one."""
         if owner not in self._attribute_sets:
             found: dict[str, Attribute | None] = {}
             for use in owner.iterchildren(XSD + "attribute", XSD + "attributeGroup"):

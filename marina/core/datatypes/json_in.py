@@ -1,4 +1,4 @@
-"""JSON values as case data. Ranges, patterns and the like are left to `check_value`."""
+"""Converts JSON values to case data. Ranges, patterns and the like are left to `check_value`."""
 
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -118,7 +118,10 @@ class _Writer:
                 self._add(unknown(f"{above}{key}", str(key), known))
 
     def element(self, name: str, value: Any, shape: Shape, field: str, nil: bool = False) -> str:
-        """Takes three stack frames per level, so that the deepest data allowed still fits."""
+        """Writes a JSON value as an XML element.
+
+        Takes three stack frames per level, so that the deepest data allowed still fits.
+        """
         if nil and value is None:
             return f"<{name}{_NIL}/>"
         if isinstance(value, dict) and (isinstance(shape, Complex) or "$xml" in value):

@@ -1,4 +1,4 @@
-"""Case data as JSON values. docs/data.md has the mapping."""
+"""Converts case data to JSON values. docs/data.md has the mapping."""
 
 import re
 from collections.abc import Mapping
@@ -26,7 +26,10 @@ _NUMBERS = {
 def to_json(
     spec: Specification, variables: Mapping[str, Variable], document: bytes | str | Values
 ) -> dict[str, Any]:
-    """Never fails on well-formed data: what does not fit its type comes out as `$xml`."""
+    """Converts a data document to JSON values.
+
+    It never fails on well-formed data: what does not fit its type comes out as `$xml`.
+    """
     if isinstance(document, dict):
         document = join_values("data", document)
     converted: dict[str, Any] = {}
@@ -75,7 +78,10 @@ def scalar(text: str, shape: Simple) -> Any:
 
 
 def _convert(element: Element, shape: Shape, declared: Child | None = None) -> Any:
-    """Takes three stack frames per level, so that the deepest data allowed still fits."""
+    """Converts an XML element to a JSON value.
+
+    Takes three stack frames per level, so that the deepest data allowed still fits.
+    """
     attributes = element.items()
     if attributes and declared and declared.nillable and attributes == [(XSI + "nil", "true")]:
         return None

@@ -65,7 +65,7 @@ def _object(properties: Schema, required: list[str]) -> Schema:
 
 
 def _plain(value: Any) -> Any:
-    """Without decimals, so that any JSON library can write the schema."""
+    """Replaces decimals with ints and floats, so that any JSON library can write the schema."""
     if isinstance(value, Decimal):
         return int(value) if value.adjusted() < 30 and value == int(value) else float(value)
     return [_plain(item) for item in value] if isinstance(value, list) else value
@@ -115,7 +115,10 @@ def _declared(declaration: Child | Attribute, schema: Schema) -> Schema:
 
 
 class _Writer:
-    """Types are written in place, unless they are used twice, recursive or very deep."""
+    """Writes the JSON Schemas of shapes.
+
+    Types are written in place, unless they are used twice, recursive or very deep.
+    """
 
     def __init__(self, waiting: list[Shape]) -> None:
         self._uses: Counter[Shape] = Counter()
@@ -183,7 +186,7 @@ class _Writer:
 
 
 def _one_of(shape: Complex) -> Schema:
-    """A plain choice between elements. More intricate ones are left to validation."""
+    """The `oneOf` for a plain choice between elements. Other choices are left to validation."""
     group = shape.content
     names = [part.name for part in group.parts if isinstance(part, Child) and part.minimum]
     plain = group.kind == "choice" and group.minimum and len(names) == len(group.parts) > 1

@@ -73,7 +73,10 @@ def _shape_at(shape: Shape | None, steps: list[str]) -> Shape | None:
 
 
 def _numbered(top: Shape, steps: list[str]) -> Iterator[str]:
-    """The validator numbers an entry of a list only where there are several."""
+    """Adds `[1]` to each step of a path that names the only entry of a list.
+
+    The validator numbers an entry of a list only where there are several.
+    """
     for depth, step in enumerate(steps):
         parent = _shape_at(top, steps[:depth])
         member = parent.members.get(step) if isinstance(parent, Complex) else None

@@ -30,7 +30,7 @@ _CHARACTERS = "1" + string.ascii_uppercase + string.printable
 
 
 def sample_value(spec: Specification, variable: Variable) -> Any:
-    """As JSON."""
+    """A small valid value for a variable, as JSON."""
     variables = {variable.name: variable}
     return to_json(spec, variables, sample_document(spec, variables, "data"))[variable.name]
 
@@ -45,7 +45,7 @@ class _TooDeep(Refusal):
 
 
 class _Sampler:
-    """Shows optional parts once, except where that would not end."""
+    """Writes sample XML, with each optional part once, except where that would recurse for ever."""
 
     def __init__(self) -> None:
         self._inside: list[Shape | Group] = []

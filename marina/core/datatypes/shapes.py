@@ -116,7 +116,7 @@ class Complex:
 
     @cached_property
     def form(self) -> Literal["record", "items", "xml"]:
-        """Whether names alone fix the children's order, or it takes a list, or only XML will do."""
+        """How the type maps to JSON: as a record, as a list of items in order, or as XML text."""
         return self._flattened[1]
 
     @cached_property

@@ -48,7 +48,10 @@ class _Check:
 def check_value(
     spec: Specification, variable: Variable, element: str, context: StepContext
 ) -> None:
-    """`element` is the variable's whole element, and well-formed."""
+    """Refuses a value that does not fit its variable's type.
+
+    `element` is the variable's whole element, and well-formed.
+    """
     check = _check_for(spec, variable)
     if check is None or (check.shortcut and check.shortcut(element)):
         return
@@ -102,7 +105,7 @@ def _schema_for(keys: Iterable[Key], definitions: Iterable[Element]) -> str:
 
 @cached
 def _whole_schema(spec: Specification) -> str:
-    """Shared by all large types, whose own schemas would overlap."""
+    """One schema for all variables. Large types share it, since their own schemas would overlap."""
     library = library_of(spec)
     keys = sorted({library.key_of(variable) for _, variable in spec.declared_variables()})
     return _schema_for(keys, library.needed_for(keys))
@@ -147,7 +150,7 @@ def _may_repeat(groups: Iterable[Element]) -> bool:
     cachetools.LRUCache(_CACHED_CHARACTERS, getsizeof=lambda entry: entry[1]), key=str, lock=Lock()
 )
 def _compiled(schema: str) -> tuple[etree.XMLSchema, int]:
-    """With its weight in the cache."""
+    """Compiles a schema, and returns it with its weight in the cache."""
     try:
         return etree.XMLSchema(parse(schema, 4 * SPECIFICATION_BYTES)), len(schema) + 2000
     except etree.XMLSchemaParseError as error:

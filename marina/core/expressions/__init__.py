@@ -29,7 +29,7 @@ _QUOTED_CHARACTERS = 120
 
 
 def evaluate(query: Query, root: str, values: Values | str, context: StepContext) -> str:
-    """The result as XML text. A constructed element without content is written `<a/>`."""
+    """Evaluates a query to XML text. A constructed element without content is written `<a/>`."""
     prepared: _Prepared = query.compiled or _prepare(query)
     if prepared.copy is not None:
         element, path = prepared.copy
@@ -60,7 +60,10 @@ def evaluate_each(query: Query, root: str, values: Values | str, context: StepCo
 
 
 def holds(query: Query, root: str, values: Values | str, context: StepContext) -> bool:
-    """The effective boolean value: a path is true if it finds a node, even one that says false."""
+    """Evaluates a predicate to its effective boolean value.
+
+    A path is true if it finds a node, even one that says false.
+    """
     try:
         return _prepare(query).expression.truth(Scope(root, values, context))
     except NeedsSaxon:
@@ -112,7 +115,7 @@ class _Prepared:
         self.reads: dict[str, frozenset[str] | None] = {}
 
     def __reduce__(self) -> tuple[type[None], tuple[()]]:
-        """A cache does not travel with its specification."""
+        """Pickles as None, so that the cache is not sent along with its specification."""
         return type(None), ()
 
 

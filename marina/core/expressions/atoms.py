@@ -22,7 +22,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class NeedsSaxon(Exception):
-    """This query, or this query on this data, is for Saxon."""
+    """The compiler cannot handle this query, or not on this data, so Saxon must evaluate it."""
 
 
 class Untyped(str):
@@ -83,7 +83,7 @@ def as_double(atom: Atom) -> float:
 
 
 def as_number(atom: Atom) -> int | float:
-    """An operand of arithmetic."""
+    """Converts an atom to an operand of arithmetic."""
     if type(atom) is Untyped:
         return as_double(atom)
     if isinstance(atom, str | bool | Moment):
@@ -100,7 +100,7 @@ def _as_boolean(atom: Atom) -> bool:
 
 
 def compare(relation: Operator, left: Atom, right: Atom) -> bool:
-    """One pair of a general comparison."""
+    """Compares one pair of atoms, as a general comparison does."""
     if isinstance(left, str) and isinstance(right, str):
         return bool(relation(left, right))
     if isinstance(left, bool) or isinstance(right, bool):
@@ -112,7 +112,7 @@ def compare(relation: Operator, left: Atom, right: Atom) -> bool:
 
 
 def remainder(left: float, right: float) -> float:
-    """`mod` takes the sign of its left side, as C's does."""
+    """XQuery's `mod`, which takes the sign of its left side, as C's does."""
     if math.isinf(left):
         raise NeedsSaxon
     return math.fmod(left, right)

@@ -91,7 +91,7 @@ _OPERATORS: dict[str, Operator] = {
 
 
 def compile_query(text: str) -> tuple[Expression, list[RootPath | VariablePath]]:
-    """The expression, and every path by which it enters the data. Raises `NeedsSaxon`."""
+    """Compiles a query to an expression and the paths that it reads. Raises `NeedsSaxon`."""
     if len(text) > _LONGEST_QUERY or FORBIDDEN_CHARACTER.search(text):
         raise NeedsSaxon
     parser = _Parser(text.replace("\r\n", "\n").replace("\r", "\n"))

@@ -111,7 +111,10 @@ def _compile_error(text: str) -> str | None:
 
 
 def _clock_calls(text: str) -> list[re.Match[str]]:
-    """Those that are code, not text or comment: a stray `^` before them breaks the query."""
+    """Finds a query's calls for the current time.
+
+    To tell code from strings and comments, it tests whether a `^` before the call breaks the query.
+    """
     return [
         found
         for found in _CLOCK.finditer(text)

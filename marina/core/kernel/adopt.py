@@ -138,7 +138,10 @@ def _adopt_item(step: Step, given: Item) -> None:
 
 
 def _input_again(step: Step, run: NetInstance, table: TaskTable, position: int) -> str:
-    """An added instance's own value is lost if it was not given: YAWL does not export it."""
+    """Rebuilds the input of an adopted instance from its task's mappings.
+
+    An added instance's own value is lost if it was not given: YAWL does not export it.
+    """
     inputs = mappings.task_inputs(step, run, table)
     if instances := table.task.instances:
         pieces = mappings.split_instances(step, run, table.task, instances)

@@ -18,7 +18,10 @@ def rebuild(case: Case) -> None:
 
 
 def earliest(case: Case) -> Alarm | None:
-    """Forgets the entries of alarms that have gone, so an undo past this needs a `rebuild`."""
+    """Returns the next alarm that is due.
+
+    It drops the index entries of removed alarms, so undoing a removal afterwards needs a `rebuild`.
+    """
     while case.agenda:
         due, serial, purpose, subject = case.agenda[0]
         alarm = case.alarms.get((purpose, subject))

@@ -28,7 +28,7 @@ _MOST_EXPIRIES = 5
 
 
 def announce(step: Step, work: Work, item: Item) -> Items:
-    """Change the item, and say so if that makes a difference."""
+    """Stores the changed item, and records an event if it differs from the old one."""
     old = work.item
     if item != old:
         step.change(work, item)
@@ -44,7 +44,7 @@ def _end_lease(step: Step, item: Item) -> None:
 
 
 def freed(step: Step, item: Item) -> Item:
-    """The item, held by nobody or by whoever has reserved it, and no longer started."""
+    """Returns the item as not started, and free or held by whoever has reserved it."""
     _end_lease(step, item)
     holder, until = reserved_holder(step, step.case.run_of(item), item.task)
     status = Status.FIRED if item.status is Status.EXECUTING else item.status
@@ -149,7 +149,10 @@ def fail_item(step: Step, command: commands.FailItem) -> Items:
 
 
 def expire_lease(step: Step, work: Work) -> None:
-    """An item that kills its workers is never reported as failed, so this is its only limit."""
+    """Frees an item whose lease has ended, and raises an incident after too many expiries.
+
+    An item that kills its workers is never reported as failed, so this is its only limit.
+    """
     old = work.item
     if old.status is not Status.EXECUTING:
         announce(step, work, freed(step, old))

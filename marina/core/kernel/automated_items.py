@@ -89,7 +89,7 @@ def _caller_name(subnet: NetInstance) -> str:
 
 
 class Progress:
-    """Follows up a command: what has happened tells which instances may now go on."""
+    """Starts and commits the automated items that a command's events have unblocked."""
 
     def __init__(self, step: Step) -> None:
         self.step, self.case = step, step.case

@@ -38,7 +38,7 @@ class Result(Record, tag=2, gc=False):
 
 
 class Firing(Record, tag=3, dict=True):
-    """A busy task."""
+    """The state of a busy task: its instances, threshold and outputs so far."""
 
     path: str
     task: str
@@ -144,7 +144,7 @@ AnyRecord = Work | Result | Firing | NetInstance | LargeValue | Alarm | Hold | C
 
 
 class Unattended(Struct, frozen=True, array_like=True, gc=False):
-    """The tasks that have run in loops since the last input from outside, or wait."""
+    """Counts the tasks run in loops since the last outside input or wait, to stop runaways."""
 
     since: int  # the case's serial then
     tasks: int = 0
@@ -152,7 +152,7 @@ class Unattended(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Case:
-    """Blank until it is launched or adopted. Only `apply` changes it."""
+    """The state of one case. It is blank until launched or adopted, and only `apply` changes it."""
 
     __slots__ = (
         "agenda",

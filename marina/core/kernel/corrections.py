@@ -1,4 +1,4 @@
-"""Makes a correction hold against work that was under way when it was made.
+"""Keeps a data correction from being overwritten by work that was already under way.
 
 A correction goes into the inputs of started items and running subnets at once. Whoever has an item
 may still hand back the value from before, so the item remembers that value. An output that repeats
@@ -45,7 +45,7 @@ def correct(step: Step, run: NetInstance, corrected: Values) -> None:
 def _correct_task(
     step: Step, before: NetInstance, run: NetInstance, firing: Firing, old: Values
 ) -> list[tuple[NetInstance, Values]]:
-    """Gives the corrections that its subnets need in turn."""
+    """Applies a correction to a busy task, and returns those that its subnets need in turn."""
     table = step.tables[run.net].tasks[firing.task]
     if firing.outputs:  # of instances that had finished before the correction
         changes = {name: (old[name], run.values[name]) for name in old if name in firing.outputs}
@@ -130,7 +130,7 @@ def _changed_pieces(
 
 
 def _applied(changes: Changes, held: Values) -> Values:
-    """The correction is the later change here, so it wins."""
+    """Merges corrections into held values. Where both changed a value, the correction wins."""
     return {name: merge(was, held.get(name, was), new) for name, (was, new) in changes.items()}
 
 
@@ -165,7 +165,7 @@ def _correct_item(step: Step, table: TaskTable, work: Work, changes: Changes) ->
 
 
 def remember(step: Step, table: TaskTable, work: Work, held: Values, corrected: Values) -> None:
-    """Note which of the item's values have been replaced, of those that it hands back."""
+    """Records the values that a correction replaced, for those of them that the item outputs."""
     old = {
         name: held.get(name, table.results[name].empty)
         for name in corrected
@@ -176,7 +176,7 @@ def remember(step: Step, table: TaskTable, work: Work, held: Values, corrected: 
 
 
 def rebase(step: Step, work: Work, shown: str) -> None:
-    """The caller says which input it has seen, so no other counts as outdated."""
+    """Resets an item's outdated values to those of the input that the caller says it has seen."""
     if work.outdated:
         step.set(work, "outdated", ())
     if shown != work.item.data:
@@ -201,7 +201,7 @@ def with_corrections(step: Step, table: TaskTable, work: Work, output: Values) -
 def with_offline_corrections(
     step: Step, run: NetInstance, table: TaskTable, written: Values
 ) -> Values:
-    """The same for what a task writes that was done offline, on a copy of the net's data."""
+    """Like `with_corrections`, for what a task wrote offline, on a copy of the net's data."""
     holds, holder = step.case.holds.values(), step.actor.holder
     outdated = [
         {name: text for name, text in old.items() if _is_input(table, run, name)}

@@ -7,7 +7,10 @@ from marina.core.model import Net, Specification
 
 
 def repeating_tasks(spec: Specification) -> frozenset[tuple[str, str]]:
-    """By net and task. It errs towards too many: a task between two loops is among them."""
+    """The (net, task) pairs that can fire repeatedly.
+
+    It may list too many: a task between two loops is among them.
+    """
     looping = {name: _tasks_in_loops(net) for name, net in spec.nets.items()}
     calls: dict[str, list[str]] = {name: [] for name in spec.nets}
     for name, net in spec.nets.items():
@@ -36,7 +39,7 @@ def _tasks_in_loops(net: Net) -> set[str]:
 
 
 def _on_or_after_cycles(following: Mapping[str, Iterable[str]]) -> set[str]:
-    """What a topological sort cannot place."""
+    """The nodes on or after a cycle: those that a topological sort cannot place."""
     waits_for = Counter(target for targets in following.values() for target in targets)
     placed = [node for node in following if not waits_for[node]]
     for node in placed:  # grows as it is read

@@ -43,7 +43,7 @@ class Outcome(Struct):
 def apply(
     spec: Specification, case: Case, command: commands.Command, actor: Actor, context: StepContext
 ) -> Outcome:
-    """Change `case` in place. If anything at all is raised, it is as it was.
+    """Applies a command to `case` in place. If anything is raised, the case is left unchanged.
 
     The case is half changed while `context.offload` or `context.pause` waits: keep others off it.
     """

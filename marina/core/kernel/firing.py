@@ -161,7 +161,7 @@ def start_subnet(
 def finish_instance(
     step: Step, path: str, table: TaskTable, output: Values, unknown: frozenset[str] = ALL_KNOWN
 ) -> None:
-    """`path` is the instance's."""
+    """Finishes the task instance at `path`, and ends the task if that was the last one needed."""
     parent, _, child = path.rpartition(".")
     run = step.case.runs[parent]
     task = table.task
@@ -195,7 +195,7 @@ def results_of(firing: Firing) -> list[str]:
 
 
 def lose_instance(step: Step, run: NetInstance, table: TaskTable, serial: int) -> None:
-    """An instance has been cancelled. The task goes on with the others, if there are any."""
+    """Removes a cancelled instance. The task goes on with the others, if there are any."""
     firing = run.busy[table.task.id]
     step.remove(firing.members, serial)
     step.set(firing, "instances", firing.instances - 1)
@@ -232,7 +232,10 @@ def _leave(step: Step, run: NetInstance, table: TaskTable) -> None:
 
 
 def split(step: Step, run: NetInstance, table: TaskTable) -> None:
-    """Put out the task's tokens. If that would be a guess, it stays busy, with an incident."""
+    """Marks the outputs that the task's split chooses.
+
+    If a predicate needs YAWL's cost service, the task stays busy, with an incident.
+    """
     task = table.task
     try:
         outputs = table.all_outputs or mappings.chosen_outputs(step, run, task)

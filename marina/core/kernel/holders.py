@@ -11,7 +11,7 @@ UNFINISHED = (Status.ENABLED, Status.FIRED, Status.EXECUTING, Status.SUSPENDED)
 
 
 def reservation_on(step: Step, run: NetInstance, task: str) -> Reservation | None:
-    """To reserve a composite task is to reserve all that is in it."""
+    """The reservation that covers a task: its own, or that of a composite task above it."""
     while step.case.holds:
         for hold in step.case.holds.values():
             if hold.reservation.path == run.path and task in hold.reservation.tasks:
@@ -105,7 +105,10 @@ def check_holder(step: Step, item: Item, verb: str) -> None:
 
 
 def check_not_reserved(step: Step, run: NetInstance, task: str, holder: str) -> None:
-    """Not even an administrator passes this: the reserver could not be told."""
+    """Refuses if another holder has reserved the task for offline work.
+
+    This binds administrators too, since the offline worker could not be told.
+    """
     if reserved_holder(step, run, task)[0] not in ("", holder):
         raise Refusal(
             Cause.CONFLICT, f"{task} is reserved for offline work. End the reservation first."

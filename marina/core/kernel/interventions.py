@@ -114,7 +114,10 @@ def _completion(step: Step, spec: Specification, marking: CaseMarking) -> Comple
 
 
 def _control_flow(spec: Specification) -> dict[tuple[str, str], object]:
-    """All that the check looks at. Where it stays the same, a change cannot be for the worse."""
+    """The part of a specification that the completion check depends on.
+
+    If that is the same in two versions, moving between them cannot make a case stuck.
+    """
     return {
         (net.id, task.id): (
             (task.join, task.inputs, task.split, [flow.condition for flow in task.flows]),
@@ -135,7 +138,7 @@ def _unable_to_finish(after: Completion) -> Refusal:
 
 
 def _compare(before: Completion, after: Completion, force: bool) -> str:
-    """Refuses a change for the worse. Gives the warning for one that is let through."""
+    """Refuses a change that makes the case less able to finish, or returns a warning for it."""
     hopeless = before.can_finish is False
     if after.can_finish is False:
         if not hopeless:
@@ -154,7 +157,7 @@ def _compare(before: Completion, after: Completion, force: bool) -> str:
 
 
 def marking_of(step: Step) -> CaseMarking:
-    """Cases that differ only in their data and history have the same one."""
+    """The marking of the whole case, without its data and history, for the completion check."""
     markings: dict[NetMarking, int] = {}
     positions: dict[int, int] = {}  # by the net instance's serial
     for run in sorted(step.case.runs.values(), key=by_serial, reverse=True):

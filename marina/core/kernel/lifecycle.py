@@ -49,7 +49,10 @@ def launch(step: Step, command: commands.Launch) -> Done:
 
 
 def _parameters(step: Step, data: str | None) -> Values:
-    """As in YAWL, a launch with no data at all leaves every parameter as it is declared."""
+    """Checks a launch's data and returns the root net's input parameters.
+
+    As in YAWL, a launch with no data at all leaves every parameter as it is declared.
+    """
     if not data or data.isspace() or step.context.chooser:
         return {}
     net = step.spec.root

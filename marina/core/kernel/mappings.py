@@ -33,7 +33,7 @@ def _mapped(step: Step, slot: Slot, query: Query, root: str, values: Values | st
 
 
 def task_inputs(step: Step, run: NetInstance, table: TaskTable) -> Values:
-    """All but the instance parameter, whose place is kept by an empty text."""
+    """Evaluates a task's input mappings. The instance parameter is left as an empty text."""
     values: Values = {}
     if step.context.chooser:
         return values
@@ -124,7 +124,10 @@ def bound(step: Step, run: NetInstance, task: Task, query: Query) -> int:
 
 
 def threshold(step: Step, run: NetInstance, task: Task, firing: Firing) -> int:
-    """It follows the net's data, which another branch may change."""
+    """A multiple-instance task's current threshold.
+
+    It is evaluated again when the net's data has changed, as another branch may cause.
+    """
     if task.instances and firing.threshold_revision != run.revision and not step.context.chooser:
         wanted = bound(step, run, task, task.instances.threshold)
         step.set(firing, "threshold", max(0, min(wanted, INSTANCES_PER_TASK)))
@@ -169,7 +172,10 @@ def _lacks_source(query: Query, root: str, output: Values, unknown: frozenset[st
 
 
 def _excused(refusal: Refusal, query: Query, root: str, unknown: frozenset[str]) -> bool:
-    """A skip or a timeout must not fail for want of an output that nobody has given."""
+    """Whether a failed mapping may be ignored, because it reads an output that has no value.
+
+    A skip or a timeout must not fail for want of an output that nobody has given.
+    """
     if not unknown or refusal.cause is not Cause.INVALID:
         return False
     sources = reads(query, root)
@@ -240,7 +246,7 @@ def _with_timer_states(step: Step, run: NetInstance, text: str) -> str:
 
 
 def _timer_state(step: Step, run: NetInstance, name: str) -> str:
-    """YAWL's predicates name a task by its label."""
+    """The state of a task's timer. The task is found by id or, as in YAWL, by name."""
     name = name.strip(" '\"")
     tasks = step.spec.nets[run.net].tasks
     task = tasks.get(name)

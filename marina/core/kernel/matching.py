@@ -1,4 +1,4 @@
-"""Finds what a net's tasks, conditions and variables are in another version of it."""
+"""Matches a net's tasks, conditions and variables with those of another version."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
@@ -29,7 +29,7 @@ def _lacks(spec: Specification, what: str) -> Refusal:
 
 
 def counterpart(name: str, mapping: Mapping[str, str], known: Collection[str]) -> str:
-    """Its name among `known`: by the mapping, or else the same. Empty if it has none."""
+    """The name in `known` that `name` maps to, or else the same name. Empty if there is none."""
     if mapping.get(name) in known:
         return mapping[name]
     return name if name in known else ""
@@ -38,7 +38,10 @@ def counterpart(name: str, mapping: Mapping[str, str], known: Collection[str]) -
 def counterparts(
     names: Iterable[str], mapping: Mapping[str, str], known: Collection[str]
 ) -> dict[str, str]:
-    """Of those that have one. A mapped name displaces one that only happens to be the same."""
+    """Maps each name that has a counterpart to it.
+
+    An explicit mapping wins over a name that is merely the same.
+    """
     found: dict[str, str] = {}
     for name in sorted(names, key=lambda name: name not in mapping):
         if not (match := counterpart(name, mapping, known)):
@@ -60,7 +63,7 @@ class NetMatch:
         return counterpart(name, self.mapping, self.new.tasks)
 
     def condition(self, name: str, enabled: Collection[str]) -> str:
-        """Where a token goes. Empty if that cannot be told.
+        """The new version's condition for a token, or an empty text if that is ambiguous.
 
         A token that enables a work item stays before that task. Any other stays where it is or,
         if that place is gone, goes behind the task that it came from.
@@ -88,7 +91,7 @@ class NetMatch:
         return next((flow.condition for flow in flows if flow.target == target), "")
 
     def _unclaimed(self, places: Iterable[str], neighbours: Iterable[str], own: str) -> list[str]:
-        """Without the places that stand for the condition's neighbours."""
+        """Filters out the places that match one of the condition's neighbours."""
         taken = {self._same(self.old.conditions[name]) for name in neighbours if name != own}
         return [place for place in places if place not in taken]
 

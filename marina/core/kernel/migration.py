@@ -189,7 +189,7 @@ class _Migration:
             )
 
     def _new_id(self, name: str) -> str:
-        """Of an item, or of a busy task, which is named as if it had one."""
+        """The id that an item has in the new version. A busy task is named like an item."""
         path, _, task = name.partition(":")
         work = self.case.works.get(name)
         return f"{path}:{self.tasks[work.item.net_path if work else path][task]}"
@@ -216,7 +216,7 @@ class _Migration:
                 alarm_index.schedule(case, alarm)
 
     def _move_net(self, run: NetInstance) -> Values:
-        """Gives the values for its variables that are still to be applied, as a correction."""
+        """Moves a net instance to the new version, and returns the values still to be corrected."""
         step, match, tasks = self.step, self.matches[run.path], self.tasks[run.path]
         step.tick()
         step.set(run, "net", match.new.id)
@@ -337,7 +337,10 @@ class _Migration:
         step.change(work, item)
 
     def _follow_timer(self, run: NetInstance, work: Work, was: TaskTable) -> None:
-        """A running timer keeps its time. A new one starts now, and one that is gone stops."""
+        """Brings an item's timer in line with the new version.
+
+        A running timer keeps its time. A new one starts now, and one that is gone stops.
+        """
         step, item = self.step, work.item
         table = step.table(item)
         if was.task.timer and not table.task.timer:
@@ -353,7 +356,7 @@ class _Migration:
             step.events.append(ItemAssigned(step.change(work, replace(work.item, blocked=False))))
 
     def _redistribute(self, work: Work, was: TaskTable) -> None:
-        """Work that nobody has taken goes to whoever the new version says."""
+        """Offers an item that nobody has taken again, if the new version has other resourcing."""
         step, item = self.step, work.item
         table = step.table(item)
         same = (_performer(was), _resourcing(was)) == (_performer(table), _resourcing(table))

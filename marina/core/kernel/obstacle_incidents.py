@@ -44,7 +44,10 @@ def report(step: Step, command: commands.ReportObstacle) -> Done:
 
 
 def retry(step: Step, alarm: Alarm) -> None:
-    """Refuses if the obstacle is still there. It does not do the work: its caller was told no."""
+    """Retries an obstacle's incident, and refuses if the obstacle is still there.
+
+    It does not start or complete the item, because that command's caller was told that it failed.
+    """
     work = step.case.works[alarm.subject]
     _try_and_undo(step, work, alarm.attempt or Attempt())
     step.disarm(alarm.subject, AlarmKind.OBSTACLE)
@@ -56,7 +59,7 @@ def retry(step: Step, alarm: Alarm) -> None:
 
 
 def resolve_cured(step: Step) -> None:
-    """After a step that may have changed the data on which an obstacle depends."""
+    """Resolves the incidents of obstacles that this step's changes to the data have removed."""
     corrected = any(isinstance(one, _CORRECTIONS) for one in step.events)
     if not corrected and not any(
         isinstance(one, ItemChanged) and one.output for one in step.events

@@ -18,7 +18,11 @@ class Obstacle(Refusal):
 
 
 class Advancing:
-    """Wraps the part of starting or completing an item that follows the caller's input checks."""
+    """Turns a refusal by the model into an `Obstacle`.
+
+    It wraps the part of starting or completing an item that follows the checks of the caller's
+    input.
+    """
 
     __slots__ = ("item", "output", "unknown")
 

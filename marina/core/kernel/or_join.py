@@ -1,4 +1,6 @@
-"""An OR-join waits while it could get another marked input without losing one that it has.
+"""Decides whether an OR-join must wait.
+
+It waits while it could get another marked input without losing one that it has.
 
 That is coverability in a reset net whose places are the conditions and the busy tasks. In it the
 join itself never fires, other OR-joins are XOR-joins, and an OR-split marks all its outputs, since
@@ -19,7 +21,7 @@ _REMEMBERED_PLACES = 4_000
 
 
 class _Memory:
-    """What is known about the OR-joins of one specification."""
+    """Caches the OR-join decisions of one specification."""
 
     def __init__(self) -> None:
         self.feeders: dict[Task, dict[str, str]] = {}
@@ -104,7 +106,7 @@ def _search(net: Net, join: Task, marking: dict[str, int], context: StepContext)
 def _within_reach(
     net: Net, join: Task, marking: dict[str, int]
 ) -> tuple[dict[str, int], list[Transition]]:
-    """All that could happen if tokens were never used up, and how soon each place gets one."""
+    """The distance to each place, and the transitions that could fire, if no token were used up."""
     distance = dict.fromkeys(marking, 0)
     transitions: list[Transition] = []
     arrived: Counter[str] = Counter()

@@ -1,4 +1,4 @@
-"""Whose turn it is, among the instances of a task and among parallel automated branches.
+"""Orders the results of a task's instances and of parallel automated branches.
 
 Every wait is for an earlier instance or a task of lower rank, so the waits cannot form a cycle.
 """
@@ -37,7 +37,7 @@ def _has_finished(instance: Instance | None) -> bool:
 
 
 def beside(step: Step, task: Task, path: str, distance: int) -> Instance | None:
-    """The instance that many places after the one at `path`, or before it."""
+    """The instance `distance` positions after the one at `path`, or before it if negative."""
     case, (parent, _, child) = step.case, path.rpartition(".")
     firing = case.runs[parent].busy.get(task.id) if parent in case.runs else None
     if firing is None or task.instances is None:
@@ -86,7 +86,10 @@ def is_at_end(step: Step, run: NetInstance) -> bool:
 
 
 def waits_to_begin(step: Step, task: Task, subnet: NetInstance) -> bool:
-    """In a sequential loop, an iteration gets its token when the one before it ends."""
+    """Whether a loop's iteration must wait before it begins.
+
+    In a sequential loop, an iteration gets its token when the one before it ends.
+    """
     loop = loop_of(step.spec, task)
     if not (loop.carried or loop.wish):
         return False
@@ -127,7 +130,7 @@ def carried_values(
 
 
 def admit(step: Step, work: Work) -> bool:
-    """Whether an automated item may start. If so, it has what it needs of the last iteration."""
+    """Whether an automated item may start. If so, gives it the previous iteration's values."""
     item = work.item
     if item.parent is not None:
         task = step.table(item).task
@@ -158,7 +161,7 @@ def admit(step: Step, work: Work) -> bool:
 
 
 def _mode(step: Step, loop: Loop, run: NetInstance, firing: Firing) -> Mode:
-    """It may change as costs are measured. No result depends on it."""
+    """Chooses a loop's mode. It may change as costs are measured, and no result depends on it."""
     automation = step.context.automation
     assert automation is not None
     measured = automation.seconds(step.spec, run.net)

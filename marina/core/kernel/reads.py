@@ -1,4 +1,4 @@
-"""What a case shows of itself."""
+"""The read-only commands: views of a case, its nets and its items."""
 
 from marina.core import commands
 from marina.core.documents import join_values
@@ -67,7 +67,7 @@ def _net_view(step: Step, run: NetInstance) -> NetView:
 
 
 def _results(firing: Firing) -> list[str]:
-    """An instance that has returned nothing counts too."""
+    """The results of a task's finished instances, with an empty text for each that gave none."""
     found = results_of(firing)
     return found + [""] * (firing.finished - len(found))
 

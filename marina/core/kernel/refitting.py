@@ -17,7 +17,7 @@ Renames = Mapping[str, str]
 
 
 def renamed(held: Values, mapping: Renames, slots: Mapping[str, Slot]) -> Values:
-    """Under their new names, without those that are no longer declared."""
+    """Returns the values under their new names, without those that are no longer declared."""
     found = {}
     for name, new in counterparts(held, mapping, slots).items():
         found[new] = held[name]
@@ -46,7 +46,7 @@ def sort_out(step: Step, held: Values, slots: Mapping[str, Slot]) -> tuple[Value
 def carried(
     step: Step, held: Values, mapping: Renames, slots: Mapping[str, Slot], what: str
 ) -> Values:
-    """Renamed, and refused if any does not fit."""
+    """Renames values for the new version, and refuses if one does not fit its new type."""
     fitting, faults = sort_out(step, renamed(held, mapping, slots), slots)
     if faults:
         raise values.invalid(f"{what} does not fit the new types", faults)
@@ -56,7 +56,10 @@ def carried(
 def item_input(
     step: Step, run: NetInstance, table: TaskTable, held: Values, mapping: Renames, finished: bool
 ) -> str:
-    """A started item keeps its input. What is new, or no longer fits, is mapped from the case."""
+    """A started item's input in the new version.
+
+    A started item keeps its input. What is new, or no longer fits, is mapped from the case.
+    """
     slots = table.results | table.parameters
     inputs, faults = sort_out(step, renamed(held, mapping, slots), slots)
     for slot, query in () if finished else table.inputs:
@@ -73,7 +76,7 @@ def item_input(
 
 
 def renamed_draft(draft: str, renames: Renames) -> str:
-    """A form's draft is a JSON object whose keys are paths such as `data/cost`.
+    """Renames the variables in a form's draft, a JSON object with keys such as `data/cost`.
 
     Under any other key it may hold another such object, as text. Other drafts stay as they are.
     """

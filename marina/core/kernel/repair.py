@@ -81,7 +81,10 @@ def _is_live(run: NetInstance, task: Task) -> bool:
 def _find(
     step: Step, name: str, preferred: Callable[[NetInstance, Task], bool] | None = None
 ) -> Target:
-    """`Check` is that task in whichever running net has it, and `.1:Check` names the net."""
+    """Finds the running net and the task that a name stands for.
+
+    `Check` is that task in whichever running net has it, and `.1:Check` names the net.
+    """
     path, qualified, task = name.rpartition(":")
     found = [
         (run, step.spec.task(run.net, task))
@@ -108,7 +111,11 @@ def _find(
 
 
 def _cancel(step: Step, run: NetInstance, task: Task) -> None:
-    """A task that has not started loses the tokens before it, and so do its rivals for those."""
+    """Cancels a task.
+
+    One that has not started loses its input tokens, which also withdraws the tasks that compete for
+    them.
+    """
     if task.id in run.busy:
         _stop(step, run, task.id)
         move_tokens(step, run, {})  # an OR-join may have been waiting for it
@@ -127,7 +134,7 @@ def _stop(step: Step, run: NetInstance, task: str) -> None:
 
 
 def _enable(step: Step, run: NetInstance, task: Task) -> None:
-    """Adds the tokens that its join lacks."""
+    """Enables a task, by adding the tokens that its join lacks."""
     net = step.spec.nets[run.net]
 
     def enabled() -> bool:
@@ -184,7 +191,7 @@ def _go_back(step: Step, run: NetInstance, task: Task) -> None:
 def _passed_join_inputs(
     net: Net, among: set[str], cancelled: set[str], loops: Collection[tuple[str, str]]
 ) -> set[str]:
-    """An AND-join that the case has passed needs the tokens of its other branches back."""
+    """The inputs of passed AND-joins whose tokens must be put back when the case goes back."""
     joins = (net.tasks[name] for name in among & net.tasks.keys())
     return {
         condition

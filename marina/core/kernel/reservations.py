@@ -15,7 +15,10 @@ from marina.core.views import CaseView, Done, Reservation
 
 
 def reserve(step: Step, command: commands.Reserve) -> CaseView:
-    """A second reservation by one holder in one net adds to the first, and sets its end anew."""
+    """Reserves tasks of one net instance for the actor.
+
+    A second reservation by one holder in one net adds to the first, and sets its end anew.
+    """
     check_running(step)
     check_future(step, command.until)
     case, holder = step.case, step.actor.holder

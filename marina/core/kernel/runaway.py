@@ -30,7 +30,7 @@ OUTSIDE_INPUT = frozenset(
 
 
 def count_task(step: Step, run: NetInstance, task: str, instance: bool = False) -> None:
-    """For a task, or an instance of one, that a codelet or a timer is about to do."""
+    """Counts a task or instance that a codelet or timer is to do, and refuses past the limit."""
     if (run.net, task) not in step.tables.repeating:
         return
     if step.context.no_loops:
@@ -54,7 +54,10 @@ def _weight(run: NetInstance) -> int:
 
 
 def _count_unchanged(step: Step, run: NetInstance, task: str, since: int) -> None:
-    """A loop that changes nothing is all but surely endless, so it gets far fewer rounds."""
+    """Counts the rounds in which a net's data has not changed.
+
+    A loop that changes nothing is all but surely endless, so it gets far fewer rounds.
+    """
     checksum = since & 0xFFFFFFFF  # so that a new count finds the data changed
     for name in sorted(run.values):
         checksum = crc32(run.values[name].encode(errors="replace"), checksum)
@@ -71,6 +74,9 @@ def _count_unchanged(step: Step, run: NetInstance, task: str, since: int) -> Non
 
 
 def note_wait(step: Step, milliseconds: int) -> None:
-    """What a timer was set for or a codelet took. A busy engine's delay is no wait."""
+    """Resets the count if a timer or codelet took long enough.
+
+    A busy engine's delay does not count.
+    """
     if step.case.unattended and milliseconds >= _WAIT_MS:
         step.set_case(unattended=None)

@@ -75,7 +75,10 @@ def _fire_chosen(step: Step, chooser: Chooser) -> None:
 
 
 def _review_items(step: Step) -> None:
-    """Only now, so that nobody hears of an item whose token a silent task takes."""
+    """Creates and withdraws enabled items to match the marking.
+
+    It runs after the silent tasks, so that no item is announced whose token one of them takes.
+    """
     fresh = []
     for run, table in step.review.values():
         step.tick()
@@ -92,7 +95,10 @@ def _review_items(step: Step) -> None:
 
 
 def _choice_groups(step: Step, fresh: list[tuple[NetInstance, TaskTable]]) -> dict[int, str]:
-    """Items that are enabled together by one token are a deferred choice."""
+    """Assigns choice groups to new items.
+
+    Items that are enabled together by one token are a deferred choice.
+    """
     claims = [
         (number, (run.serial, condition))
         for number, (run, table) in enumerate(fresh)
@@ -135,7 +141,7 @@ def _enable(step: Step, run: NetInstance, table: TaskTable, choice_group: str) -
 
 
 def _end_net(step: Step, run: NetInstance) -> None:
-    """Its output condition is marked, or all its work has been cancelled."""
+    """Ends a net whose output condition is marked, or whose work has all been cancelled."""
     if step.case.runs.get(run.path) is not run:
         return
     net = step.spec.nets[run.net]
@@ -176,7 +182,7 @@ def _end_net(step: Step, run: NetInstance) -> None:
 
 
 def _wait_at_end(step: Step, run: NetInstance, end: str) -> None:
-    """Only its result waits for its turn. Its remaining work goes now."""
+    """Cancels a finished subnet's remaining work, while its result waits for its turn."""
     for firing in sorted(run.busy.values(), key=by_serial):
         clear_task(step, run, firing, completed=False)
     move_tokens(step, run, dict.fromkeys(sorted(run.tokens.keys() - {end}), 0))

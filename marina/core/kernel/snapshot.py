@@ -1,4 +1,4 @@
-"""A case as numbered parts of MessagePack, each behind one byte for the format's version.
+"""Saves and loads a case as numbered MessagePack parts, each behind a format version byte.
 
 Part 0 has the case's own fields and its first few dozen records. Further records share even
 parts by serial, and a large record has an odd part to itself.
@@ -98,7 +98,7 @@ def _stored(case: Case, part: int) -> list[AnyRecord]:
 
 
 def _slimmed(run: NetInstance) -> NetInstance:
-    """Without what other records hold."""
+    """A net instance as it is stored: without the values and tokens that have their own records."""
     if not run.apart and not run.wide:
         return run
     values = run.values | dict.fromkeys(run.apart, "")
@@ -120,12 +120,12 @@ def load_case(parts: dict[int, bytes]) -> Case:
 
 
 def parts_of_root(head: bytes) -> list[int]:
-    """Those that hold the root net's large variables."""
+    """The numbers of the snapshot parts that hold the root net's large variables."""
     return [part_for(serial, large=True) for serial in _root(_decode_head(head[1:])).apart.values()]
 
 
 def load_as_cancelled(parts: dict[int, bytes], now: int) -> Case:
-    """What a cancellation leaves of an open case, from only part 0 and the `parts_of_root`."""
+    """Loads an open case as if cancelled, from only part 0 and the `parts_of_root`."""
     head = _decode_head(parts[0][1:])
     root, case = _root(head), _blank_from(head)
     records = [record for part in parts if part for record in _decode_records(parts[part][1:])]
@@ -136,7 +136,7 @@ def load_as_cancelled(parts: dict[int, bytes], now: int) -> Case:
 
 
 def _root(head: _Head) -> NetInstance:
-    """It is a case's first record, so it is always in part 0."""
+    """The root net's record. It is a case's first record, so it is always in part 0."""
     return next(
         record for record in head.records if type(record) is NetInstance and not record.path
     )
@@ -176,7 +176,7 @@ def _load(parts: dict[int, bytes]) -> Case:
 
 
 def _index(case: Case, records: Iterable[AnyRecord]) -> None:
-    """Each record is younger than those it belongs to."""
+    """Fills a case's indexes from its records, each of which is newer than its owner."""
     for record in records:
         match record:
             case Work(item=item):

@@ -1,4 +1,4 @@
-"""One command at work on one case. Every change goes through here, so that it can be undone."""
+"""Applies one command to one case, and logs every change so that it can be undone."""
 
 from collections import deque
 from typing import Any, TypeVar
@@ -154,7 +154,7 @@ class Step:
                 self.remove(case.shelves, part)
 
     def grown(self, record: AnyRecord, size: int) -> None:
-        """The record has gained this much data, or has had its data replaced by as much."""
+        """Accounts for `size` bytes of data that a record has gained, or that replace its own."""
         replaced = self.case.part_sizes.get(part_for(record.serial, large=True), 0)
         if record.serial in self.case.homes:
             self._grow(record, _size_of(record) - replaced if replaced else size)
@@ -163,7 +163,10 @@ class Step:
             self.add(record, size)
 
     def _grow(self, record: AnyRecord, size: int) -> None:
-        """For records outside part 0, which is always small. An incident is never refused."""
+        """Counts a record outside part 0 against the case's size limit.
+
+        An incident is never refused.
+        """
         self.growth += size
         too_large = self.growth > 0 and self.case.size + self.growth > CASE_BYTES
         if too_large and type(record) is not Alarm:

@@ -1,4 +1,4 @@
-"""What the kernel works out once about a specification, a net at a time."""
+"""Lookup tables that the kernel builds once per specification, a net at a time."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -23,7 +23,10 @@ from marina.core.model import (
 
 @dataclass(eq=False, slots=True)
 class Slot:
-    """A variable. Those with the same name and type share a `kind`."""
+    """A variable, with what checking its values needs.
+
+    Those of one name and type share a `kind`.
+    """
 
     variable: Variable
     kind: object
@@ -64,7 +67,7 @@ class NetTable:
 
 
 class Tables(dict[str, NetTable]):
-    """By net."""
+    """A specification's `NetTable`s by net id, each built on first use."""
 
     def __init__(self, spec: Specification) -> None:
         self.spec = spec

@@ -29,7 +29,7 @@ def withdraw(step: Step, run: NetInstance, work: Work, status: Status = Status.W
 
 
 def clear_task(step: Step, run: NetInstance, firing: Firing, *, completed: bool) -> None:
-    """The task is no longer busy, and what is left of its instances is cancelled."""
+    """Ends a task's busy state, and cancels its remaining instances."""
     if subnets := _clear_firing(step, run, firing, Status.CANCELLED, completed):
         _clear_nets(step, subnets, Status.CANCELLED)
 

@@ -16,7 +16,7 @@ _FIRST_MONDAY = 4 * _DAY
 
 
 def start_timer(step: Step, run: NetInstance, table: TaskTable, work: Work | None) -> None:
-    """For an item that has been enabled or started or, with no item, for an empty task.
+    """Starts the timer of an enabled or started item or, with no item, of an empty task.
 
     A variable that cannot be read is no reason to refuse whoever did the task before.
     """
@@ -68,7 +68,10 @@ def close_timer(step: Step, run: NetInstance, task: str) -> None:
 
 
 def _from_variable(step: Step, run: NetInstance, declared: Timer) -> Timer | None:
-    """A YTimerType, or only what its `expiry` would hold. An empty variable means no timer."""
+    """Reads a timer from a variable: a YTimerType, or only its `expiry`.
+
+    An empty variable means no timer.
+    """
     text = run.values.get(declared.variable, "<none/>")
     if "{" in text:  # YAWL lets it hold queries on the net's data
         text = evaluate(Query(text), run.net, run.values, step.context)
@@ -101,7 +104,7 @@ def _expiry(timer: Timer, now: int) -> int:
 
 
 def after_working_time(start: int, span: int) -> int:
-    """The clock stands still on Saturdays and Sundays, by UTC."""
+    """Adds `span` to `start`, not counting Saturdays and Sundays, by UTC."""
     week, into_week = divmod(start - _FIRST_MONDAY, 7 * _DAY)
     further_weeks, into_week = divmod(min(into_week, 5 * _DAY) + span, 5 * _DAY)
     return _FIRST_MONDAY + (week + further_weeks) * 7 * _DAY + into_week

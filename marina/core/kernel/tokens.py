@@ -17,7 +17,10 @@ Tokens = Mapping[str, int]
 
 
 def is_silent(spec: Specification, task: Task) -> bool:
-    """Empty and composite tasks have no work item, and start as soon as they can."""
+    """Whether a task is empty or composite.
+
+    Empty and composite tasks have no work item, and start as soon as they can.
+    """
     return task.decomposition not in spec.gateways
 
 
@@ -82,5 +85,5 @@ def put_out(task: Task, tokens: Tokens, outputs: Iterable[str]) -> dict[str, int
 
 
 def changed(tokens: Tokens, counts: Tokens) -> dict[str, int]:
-    """The tokens after what `take_in` or `put_out` gave."""
+    """Applies to `tokens` the counts that `take_in` or `put_out` returned."""
     return {condition: count for condition, count in {**tokens, **counts}.items() if count}

@@ -54,7 +54,7 @@ def without_attributes(element: str) -> str:
 
 
 def _without_copied(element: str, declared: Slot | None) -> str:
-    """Without the attributes that a work item shows from the parameter's declaration."""
+    """Removes the attributes that a work item copied from the parameter's declaration."""
     if declared is None or not declared.attributes or "=" not in element:
         return element
     root = parse(element)
@@ -64,7 +64,10 @@ def _without_copied(element: str, declared: Slot | None) -> str:
 
 
 def accept(step: Step, slot: Slot, element: str, strip: bool = False) -> str:
-    """A value as it is kept: with its attributes if they fit, or with `strip` if it needs them."""
+    """Checks a value, and returns it as it is to be stored.
+
+    It keeps its attributes if they fit its type or, with `strip`, only if the type needs them.
+    """
     bare = without_attributes(element)
     if bare is element:
         check(step, slot, element)
@@ -85,7 +88,10 @@ def accept(step: Step, slot: Slot, element: str, strip: bool = False) -> str:
 def accept_all(
     step: Step, slots: dict[str, Slot], given: Values, what: str, strip: bool = False
 ) -> Values:
-    """A value for each slot, in order. The refusal lists all that is wrong, for a form to show."""
+    """Checks and returns a value for each slot, in order.
+
+    The refusal lists every fault, for a form to show.
+    """
     values: Values = {}
     faults: list[Fault] = []
     for name, slot in slots.items():

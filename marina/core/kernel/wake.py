@@ -1,4 +1,4 @@
-"""Does what has fallen due. Nobody waits for the answer, so a failure becomes an incident."""
+"""Handles the alarms that are due. Nobody waits for a reply, so a failure becomes an incident."""
 
 from msgspec.structs import replace
 
@@ -123,7 +123,10 @@ def _time_out(step: Step, subject: str) -> None:
 
 
 def _complete_with_kept(step: Step, work: Work) -> None:
-    """If the model refuses the output, the item fails, as it would have in its worker's hands."""
+    """Completes an item with the output that was kept during a suspension.
+
+    If the model refuses that output, the item fails.
+    """
     if work.item.status is Status.SUSPENDED:
         return
     mark = step.mark()

@@ -75,7 +75,7 @@ def check_future(step: Step, until: int) -> None:
 
 
 def begin(step: Step, work: Work, until: int = 0, note: str = "") -> Work:
-    """The executing item that an enabled or fired one becomes.
+    """Starts an enabled or fired item, and returns the executing item.
 
     With a `note` nobody works on it: it is started only to be ended in the same step.
     """
@@ -192,7 +192,10 @@ def complete_item(step: Step, command: commands.CompleteItem) -> Items:
 
 
 def _keep_output(step: Step, work: Work, command: commands.CompleteItem) -> Items:
-    """The lease's alarm now completes the item. It rings as soon as nothing is suspended."""
+    """Stores a lease's result during a suspension.
+
+    The lease's alarm completes the item as soon as nothing is suspended.
+    """
     item = work.item
     check_holder(step, item, "complete")
     if (AlarmKind.LEASE, item.id) not in step.case.alarms or work.kept is not None:
@@ -336,7 +339,10 @@ def _open_to_instances(step: Step, name: str) -> tuple[NetInstance, TaskTable, I
 
 
 def _task_named(step: Step, name: str) -> tuple[NetInstance, str]:
-    """A composite task has no items, but is named as if it had."""
+    """Finds the net instance and task that an item id names.
+
+    A composite task has no items, but is named as if it had.
+    """
     path, _, task = name.partition(":")
     run = step.case.runs.get(path)
     if run and name not in step.case.works:

@@ -31,7 +31,7 @@ Ignored = tuple[str, str, int]  # what happens instead, the task or decompositio
 
 
 def warn_of_ignored(element: Element, spec: Specification, findings: Findings) -> None:
-    """One warning for each kind, so that no kind is crowded out."""
+    """Warns of what Marina will not carry out: once for each kind, so that none is crowded out."""
     found = [*_in_elements(element), *_in_attributes(spec)]
     for task in (task for net in spec.nets.values() for task in net.tasks.values()):
         found += ((what, task.id, task.line) for what in _in_task(task))

@@ -15,7 +15,7 @@ _FARTHEST = 1e7
 
 
 def read_layouts(layout: Element | None) -> dict[str, dict[str, Layout]]:
-    """By specification, then by net."""
+    """Reads the layouts, by specification and then by net."""
     locale = child(layout, "locale")
     with_point = (
         attribute(locale, "language") in _LANGUAGES_WITH_DECIMAL_POINT
@@ -75,7 +75,10 @@ def _route(flow: Element, grouping: str) -> Route:
 
 
 def _number(written: str, grouping: str) -> float:
-    """The editor writes numbers as its user's locale does: 1,024.5 or 1.024,5 or 1 024,5."""
+    """Parses a coordinate.
+
+    The editor writes numbers as its user's locale does: 1,024.5 or 1.024,5 or 1 024,5.
+    """
     bare = re.sub(rf"[\s'\u2019]|[{grouping}](?=\d{{3}}(?!\d))", "", written)
     number = float(bare.replace(",", ".").replace("\u2212", "-"))
     if not abs(number) < _FARTHEST:

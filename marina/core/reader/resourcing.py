@@ -46,7 +46,10 @@ def read_resourcing(element: Element | None) -> Resourcing | None:
 
 
 def unknown_rules(resourcing: Resourcing, tasks: Container[str]) -> Iterator[str]:
-    """Passing over one of these could offer work to the wrong people."""
+    """Names the resourcing rules that Marina cannot apply.
+
+    Ignoring one could offer work to the wrong people.
+    """
     for one in resourcing.filters:
         given = {key for key, value in one.parameters.items() if value.strip()}
         if one.name not in FILTERS:
@@ -67,7 +70,10 @@ def unknown_rules(resourcing: Resourcing, tasks: Container[str]) -> Iterator[str
 
 
 def _names(people: Element | None, kind: str) -> tuple[str, ...]:
-    """YAWL takes several ids in one element. Any other name may have a comma of its own."""
+    """Reads the names of participants or roles.
+
+    YAWL allows several ids in one element, but any other name may contain a comma.
+    """
     lists = (
         one.split(",") if _LIST_OF_IDS.fullmatch(one) else [one] for one in texts(people, kind)
     )

@@ -150,7 +150,10 @@ def _check_paths(net: Net, findings: Findings) -> None:
 
 
 def _check_endless_loops(spec: Specification, used: set[str], findings: Findings) -> None:
-    """Empty tasks in a ring, or nets that start by calling each other, never wait for anyone."""
+    """Reports rings of empty tasks, and nets that start by calling each other.
+
+    Neither ever waits.
+    """
     for in_use in (True, False):
         nets = [net for net in spec.nets.values() if (net.id in used) == in_use]
         ring = _find_ring(spec, nets)

@@ -69,7 +69,7 @@ def read_specification(
 
 
 def _standalone(schema: Element) -> str:
-    """The file's default namespace does not reach into its schema."""
+    """Serialises the embedded schema without the file's default namespace."""
     return serialize(schema).replace(f' xmlns="{YAWL_NAMESPACE}"', "", 1)
 
 
@@ -155,7 +155,7 @@ def _check_type_names(spec: Specification, findings: Findings) -> None:
 
 
 def _arrange_input_mappings(spec: Specification, task: Task) -> None:
-    """Only mappings to a real parameter ever run, and the instance parameter has its own."""
+    """Keeps only the input mappings to real parameters other than the instance parameter."""
     called = spec.decomposition(task.decomposition)
     mappings = {mapping.target: mapping for mapping in task.input_mappings}
     if task.instances:

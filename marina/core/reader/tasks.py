@@ -136,7 +136,10 @@ def _configuration(element: Element | None) -> Configuration | None:
 
 
 def _ports(side: Element | None) -> tuple[Port, ...]:
-    """Up to version 2.2, a join or split may give the value for all its ports."""
+    """Reads the ports of a join or split.
+
+    Up to version 2.2, a join or split may give the value for all its ports.
+    """
     return tuple(
         Port(
             elements=tuple(attribute(end, "id") for end in port),

@@ -23,7 +23,10 @@ class Version:
         self.values = {key: _short(value) for key, _, value in _described(self.slot)}
 
     def told(self, keys: set[str]) -> dict[str, str]:
-        """By label, for a reader. A part that it lacks has been removed."""
+        """These fields' values by label, for a message.
+
+        A part that this version lacks shows as removed.
+        """
         found = {key: (label, value) for key, label, value in _described(self.slot) if key in keys}
         told = {
             label: _count(value) if key.endswith("#") else value
@@ -47,7 +50,7 @@ def merged_fields(seen: Values, mine: Version, theirs: Version) -> tuple[Fields,
 
 
 def _is_disputed(key: str, seen: Values, mine: Values, theirs: Values) -> bool:
-    """Whether they have rearranged a list that I have changed. Its rows then no longer pair up."""
+    """Whether they rearranged a list that I changed, so that its rows no longer pair up."""
     if seen.get(key) == theirs[key]:
         return False
     within = tuple(f"{key[:-1]}{step}" for step in "[/#")

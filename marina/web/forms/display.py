@@ -1,4 +1,4 @@
-"""Values that are only read."""
+"""Turns values into a tree for read-only display."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

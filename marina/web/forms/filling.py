@@ -1,4 +1,4 @@
-"""From a variable's XML to the fields of its form."""
+"""Converts a variable's XML to the fields of its form."""
 
 from collections import deque
 
@@ -22,7 +22,10 @@ class _Misfit(Exception):
 
 
 def fields_from(shape: Shape, element: Element, key: str) -> Fields:
-    """A value that is too large for fields, or does not fit its type, is edited as XML."""
+    """Converts an element to form fields.
+
+    A value that is too large for fields, or does not fit its type, is edited as XML.
+    """
     filler = _Filler()
     try:
         filler.element(shape, element, key, 0)

@@ -98,7 +98,7 @@ class Form:
 
     @property
     def has_conflicts(self) -> bool:
-        """It must then not be saved. Its user has to see them, and send it again."""
+        """Whether it clashes with another save. Its user must then see that, and send it again."""
         return bool(self._conflicts)
 
     @property
@@ -106,7 +106,10 @@ class Form:
         return self.fields | {_GIVEN: msgspec.json.encode(self._given_values).decode()}
 
     def note_saved(self) -> None:
-        """Call it once `draft` is stored. A page that is not rendered anew has only its own."""
+        """Records that `draft` was stored.
+
+        A page that is not rendered anew knows only its own values.
+        """
         self.seen = self._sent_values if self._background else self._merged_values
 
     @property
@@ -256,7 +259,7 @@ def _parts_of(slots: list[Slot]) -> Iterator[Control | Entry]:
 
 
 def with_points(fields: Fields) -> Fields:
-    """For fields that nobody can be asked about: in XML, `1.250` has a decimal point."""
+    """Reads ambiguous numbers such as `1.250` as decimals, where nobody can be asked."""
     doubtful = (key for key, text in fields.items() if len(number_readings(text.strip())) > 1)
     return {key + MEANT: fields[key].strip() for key in doubtful if "." in fields[key]} | fields
 
@@ -273,5 +276,5 @@ def _drafted_from(draft: Fields) -> Fields | None:
 
 @cached
 def _query(spec: Specification, text: str) -> Query:
-    """One object for each text, so that it is compiled once."""
+    """Caches one `Query` for each text, so that it is compiled once."""
     return Query(text)

@@ -9,7 +9,7 @@ _ACRONYM_START = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 
 
 def readable(name: str) -> str:
-    """`fire_risk` and `fireRisk` are both "Fire risk"."""
+    """Turns a name into a label: `fire_risk` and `fireRisk` are both "Fire risk"."""
     spaced = _ACRONYM_START.sub(" ", _WORD_START.sub(lambda found: f" {found[1].lower()}", name))
     words = " ".join(spaced.replace("_", " ").split()) or name
     return words[:1].upper() + words[1:]

@@ -34,7 +34,7 @@ def decorate(entry: Entry, variable: Variable) -> None:
 
 
 def enforce(entry: Entry, variable: Variable) -> None:
-    """Call it after the type's own faults have been put in place."""
+    """Applies the editor's `mandatory` and bounds. Call it after the type's own errors are set."""
     part = entry.control or entry
     if is_blank(entry):
         if _is_mandatory(variable):

@@ -41,7 +41,10 @@ async def submission_of(request: Request, keep: Keep | None) -> Submission | Non
 
 
 async def read_submission(form: FormData, keep: Keep | None) -> Submission:
-    """Files are stored at once, so that they survive an error elsewhere in the form."""
+    """Reads a posted form.
+
+    Files are stored at once, so that they survive an error elsewhere in the form.
+    """
     texts = {name: text for name, text in form.multi_items() if isinstance(text, str)}
     fields = {n: t.replace("\r\n", "\n") for n, t in texts.items() if n.startswith(f"{PREFIX}/")}
     submission = Submission(fields, texts.get("do", ""), seen=seen_in(form))

@@ -1,4 +1,4 @@
-"""From a form's parts to XML, and from a fault in that XML back to its part."""
+"""Writes a form's parts as XML, and maps a fault in that XML back to its part."""
 
 import re
 from collections import Counter
@@ -18,7 +18,7 @@ class Writer:
 
     @property
     def controls(self) -> list[Control]:
-        """Those that it has written, which leaves out the branches that are not chosen."""
+        """The controls that were written, which leaves out the branches that are not chosen."""
         return [part for part in self._parts.values() if isinstance(part, Control)]
 
     def slot(self, slot: Slot, path: str = "") -> str:

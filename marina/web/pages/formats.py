@@ -17,7 +17,7 @@ def iso(at: int) -> str:
 
 
 def when(at: int) -> str:
-    """In UTC, until the page's script puts it in the reader's zone."""
+    """Formats a time in UTC. The page's script then shows it in the reader's zone."""
     if not at:
         return _NONE
     return Markup('<time datetime="{}" data-local>{}</time>').format(
@@ -51,7 +51,7 @@ def counted(count: int, singular: str, plural: str = "") -> str:
 
 
 def field_label(name: str) -> str:
-    """`data/bill/line[2]/unit_price` is "Bill / line 2 / unit price"."""
+    """Turns `data/bill/line[2]/unit_price` into "Bill / line 2 / unit price"."""
     steps = (
         re.sub(r"~\d*|\$xml|[@\]]", "", step) for step in name.removeprefix("data/").split("/")
     )

@@ -36,7 +36,10 @@ class Merge:
 
 
 def merge(seen: Values | None, typed: Values, stored: Values) -> Merge:
-    """Without `seen`, all that was typed counts. A field that one of them lacks is None."""
+    """Merges the typed values into the stored ones, field by field.
+
+    Without `seen`, all that was typed counts. A field that one of them lacks is None.
+    """
     seen = stored if seen is None else seen
     values: dict[str, Any] = {}
     conflicts = {}
@@ -54,7 +57,10 @@ def merge(seen: Values | None, typed: Values, stored: Values) -> Merge:
 
 
 def conflict(stored: Mapping[str, object]) -> Refusal:
-    """`stored` is by label."""
+    """The refusal for a save that clashes with another.
+
+    `stored` has the other's values by label.
+    """
     faults = (Fault(f"{label} is now {in_words(value)}.") for label, value in stored.items())
     return Refusal(
         Cause.CONFLICT,

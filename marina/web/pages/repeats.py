@@ -22,7 +22,10 @@ class FormStore(Protocol):
     """Texts by key, shared by all processes that serve a site."""
 
     async def claim(self, key: str) -> str | None:
-        """None if the key is new and now taken. Otherwise its text, which is empty until `put`."""
+        """Claims a key, and returns None if it was new.
+
+        Otherwise returns its text, which is empty until `put`.
+        """
 
     async def put(self, key: str, text: str) -> None:
         """Give a claimed key its text."""
@@ -31,7 +34,7 @@ class FormStore(Protocol):
 
 
 class MemoryFormStore:
-    """For a site that one process serves to one person."""
+    """A `FormStore` in memory, for a site that one process serves to one person."""
 
     def __init__(self) -> None:
         self._texts: dict[str, str] = {}
@@ -57,7 +60,7 @@ class Reply(msgspec.Struct, frozen=True):
 
 
 async def first_reply(store: FormStore, key: str) -> Reply | None:
-    """None if this is the first attempt. Waits for one that is still under way."""
+    """The reply to the first attempt, or None if this is it. Waits for one that is under way."""
     until = monotonic() + WAIT_SECONDS
     while (text := await store.claim(key)) == "":
         if monotonic() > until:

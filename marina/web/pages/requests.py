@@ -62,14 +62,17 @@ def note_typed(request: Request, form: FormData) -> None:
 
 
 def has_own_origin(request: Request) -> bool:
-    """Or another site could fill in a form for its visitor to send. Not all browsers say."""
+    """Whether a request comes from this site's own pages, or its browser does not say.
+
+    Otherwise another site could fill in a form for its visitor to send.
+    """
     origin = request.headers.get("origin")
     vouched = request.headers.get("sec-fetch-site") == "same-origin"
     return vouched or origin is None or origin.partition("://")[2] == request.headers.get("host")
 
 
 def own_page(address: str) -> str:
-    """Always a page of this site."""
+    """The address if it is a page of this site, and otherwise `/`."""
     return address if re.fullmatch(r"(/[\w-]+)+(\?[!-~]*)?", address, re.ASCII) else "/"
 
 

@@ -60,7 +60,7 @@ class Link(NamedTuple):
 
 
 class LoginNeeded(Exception):
-    """Answered with the site's login.html, which leads back to the page or form."""
+    """The request needs a login. The site's login.html answers it, and leads back to the page."""
 
 
 class _Answered(Exception):
@@ -71,7 +71,7 @@ class _Answered(Exception):
 
 
 class Site:
-    """`packages` may each have a `templates/` and a `static/` folder.
+    """A set of pages. `packages` may each have a `templates/` and a `static/` folder.
 
     `frame` gives the variables of base.html for a request: `brand`, `colour`, `navigation` (a
     list of `Link`) and `user`. Error pages use it too, so it must not fail.
@@ -109,7 +109,10 @@ class Site:
         self._version = hashlib.sha256(b"".join(self._static.values())).hexdigest()[:10]
 
     def application(self) -> FastAPI:
-        """Add routes to it, and serve or mount it. Every POST must carry the page's token."""
+        """Makes the site's app, to add routes to and serve.
+
+        Every POST must carry the page's token.
+        """
         app = FastAPI(openapi_url=None, dependencies=[Depends(self._check)])
         app.add_middleware(PageMiddleware)
         app.add_route("/static/{name}", self._serve_static)
@@ -119,7 +122,10 @@ class Site:
         return app
 
     def page(self, request: Request, template: str, status: int = 200, **values: Any) -> Response:
-        """Status 201 says that a form has acted, so that a repeat gets this page again."""
+        """Renders a template.
+
+        Status 201 says that a form has acted, so that a repeat gets this page again.
+        """
         base = base_of(request)
         visitor = self._cookie(request, "visitor") or secrets.token_urlsafe(16)
         kind, _, flash = unquote(self._cookie(request, "flash")).partition(":")
@@ -155,7 +161,7 @@ class Site:
         return response
 
     def redirect(self, request: Request, path: str, notice: str = "", error: str = "") -> Response:
-        """To a path below the site's base, with a message that the next page shows once."""
+        """Redirects to a path of the site, with a message that the next page shows once."""
         response = RedirectResponse(base_of(request) + path, 303)
         request.state.reply = None if error else Reply(path, notice)
         if message := error or notice:
@@ -166,7 +172,7 @@ class Site:
     async def attempt(
         self, request: Request, action: Awaitable[object], path: str, notice: str
     ) -> Response:
-        """Go to `path` either way, and say there how it went."""
+        """Awaits an action, then redirects to `path` with the notice or the refusal's message."""
         try:
             await action
         except Refusal as refusal:
@@ -174,20 +180,20 @@ class Site:
         return self.redirect(request, path, notice)
 
     async def refuse(self, request: Request, path: str, error: str) -> Response:
-        """Back to the form with what was typed in it, or to `path` if nothing was."""
+        """Redirects with an error: to the form with what was typed in it, or else to `path`."""
         if (unsent := unsent_in(request)) and unsent.page != "/":
             return await self._back_to_form(request, unsent, error)
         return self.redirect(request, path, error=error)
 
     async def after_login(self, request: Request, start_page: str) -> Response:
-        """To the form or page that asked for the login."""
+        """Redirects to the form or page that asked for the login."""
         if unsent := unsent_in(request):
             return await self._back_to_form(request, unsent)
         wanted = own_page(request.query_params.get("next", ""))
         return self.redirect(request, start_page if wanted == "/" else wanted)
 
     async def _back_to_form(self, request: Request, unsent: Unsent, error: str = "") -> Response:
-        """Only for somebody who has logged in, since it stores what they have sent."""
+        """Stores what was typed and redirects to its form. Call it only for a logged-in user."""
         store, ticket, page = self._store(request), secrets.token_urlsafe(16), own_page(unsent.page)
         key = f"{ticket} {page.partition('?')[0]}"
         await store.claim(key)
@@ -200,7 +206,7 @@ class Site:
 
     @asynccontextmanager
     async def handling(self, request: Request) -> AsyncIterator[None]:
-        """Around an endpoint, once the login is checked: repeats, and the way back to a form."""
+        """Wraps an endpoint, after the login check, to answer repeats and restore typed text."""
         store = self._store(request)
         if request.method != "POST":
             if ticket := self._cookie(request, "unsent"):
@@ -240,7 +246,7 @@ class Site:
         return self._cookie(request, "session")
 
     def set_session(self, request: Request, response: Response, token: str) -> None:
-        """An empty token logs out."""
+        """Sets the session cookie. An empty token logs out."""
         self._set_cookie(request, response, "session", token)
 
     def _cookie(self, request: Request, purpose: str) -> str:

@@ -41,7 +41,7 @@ class Unsent(msgspec.Struct):
         return action.partition("?")[0] == self.action
 
     def refill(self, markup: str) -> Markup:
-        """The inside of a form, with these values in its controls."""
+        """Fills these values into the controls of a form's markup."""
         self.placed, form = True, FormData([*self.fields])
         root = lxml.html.fragment_fromstring(str(markup), create_parent="div")
         for control in root.iter("input", "textarea", "select"):
@@ -81,7 +81,7 @@ def decode_unsent(text: str) -> Unsent | None:
 
 
 def unsent_of(form: FormData, page: str, action: str) -> Unsent | None:
-    """None if nothing was typed or chosen."""
+    """What was typed or chosen in a form, without passwords. None if there is nothing."""
     hidden = _NOT_CARRIED.union(map(str, form.getlist("_password")))
     items = [(name, value) for name, value in form.multi_items() if name not in hidden]
     fields = [(name, value) for name, value in items if isinstance(value, str)]
