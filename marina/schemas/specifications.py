@@ -108,7 +108,7 @@ class Specifications(Resource[Mode]):
         "POST /specifications",
         Upload,
         Checked,
-        "Loads a `.yawl` file, as the editor saves it. A file may hold several specifications.",
+        "Loads a `.yaml`, `.yawl` or `.bpmn` file. A file may hold several specifications.",
         status=201,
     )
     list = paged(

@@ -3,7 +3,7 @@
 from marina.core.caching import cached, cached_async
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Specification
-from marina.core.reader import check_file
+from marina.core.notations.files import check_model
 from marina.core.refusals import Cause, Refusal
 from marina.core.versions import normal_version, version_order
 from marina.store import specifications
@@ -20,9 +20,10 @@ async def check_upload(tenant: Tenant, document: bytes | str) -> tuple[str, list
         raise Refusal(
             Cause.LIMIT, f"A specification may be {SPECIFICATION_BYTES >> 20} MB at most."
         )
-    return await tenant.router.sandbox.run(
-        check_file, document, tenant=tenant.id, seconds=_CHECK_SECONDS
+    model = await tenant.router.sandbox.run(
+        check_model, document, tenant=tenant.id, seconds=_CHECK_SECONDS
     )
+    return model.yawl, model.specifications
 
 
 async def upload(

@@ -148,6 +148,8 @@ class _Parser:
                 right = Operand(f"xs:{left.kind}({right.query})", left.kind)
             elif right.query in ("'true'", "'false'") and left.kind == "boolean" and left.shape:
                 own, right = left.query, Operand(right.query, "boolean")
+            elif left.shape and right.shape and left.kind in NUMBERS:
+                own = left.exact  # XQuery would compare two variables as text
             self._common_kind(left, right)
             others.append(right.compared)
         other = others[0] if len(others) == 1 else f"({', '.join(others)})"

@@ -51,6 +51,8 @@ def parse_yaml(text: str) -> list[Node]:
         for event in yaml.parse(data, yaml.CSafeLoader):
             builder.take(event)
     except yaml.MarkedYAMLError as error:
+        if "nesting depth" in str(error.problem):
+            raise _too_deep(error.problem_mark.line + 1 if error.problem_mark else 1) from None
         raise _explained(error, text) from None
     except yaml.reader.ReaderError as error:
         line = data.count(b"\n", 0, error.position) + 1
@@ -112,7 +114,7 @@ class _Builder:
 
     def _begin(self, event: yaml.CollectionStartEvent, line: int) -> None:
         if len(self._open) == TEXT_DEPTH:
-            raise _limit(f"The model is nested more than {TEXT_DEPTH} levels deep.", line)
+            raise _too_deep(line)
         node = Node({} if isinstance(event, yaml.MappingStartEvent) else [], line)
         self._add(node)
         self._open.append(_Open(node, event.anchor, (self._values, self._characters)))
@@ -146,6 +148,10 @@ class _Builder:
             node.key, node.line, parent.key = parent.key.text(), parent.key.line, None
             if (first := members.setdefault(node.key, node)) is not node:
                 node.fail(f"{quoted(node.key)} is already at line {first.line}. Keep one of them.")
+
+
+def _too_deep(line: int) -> Refusal:
+    return _limit(f"The model is nested more than {TEXT_DEPTH} levels deep.", line)
 
 
 def _limit(message: str, line: int) -> Refusal:
