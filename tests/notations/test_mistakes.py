@@ -64,6 +64,13 @@ def test_a_mistake_names_its_line_and_its_cure(rest, line, words):
     assert words in fault.message
 
 
+def test_the_manual_starts_with_a_model_and_shows_its_true_refusal():
+    page = (ROOT / "docs/text.md").read_text()
+    model = page.split("```yaml\n")[1].partition("```")[0]
+    assert check_model(model).specifications[0].uri == "leave"
+    assert refusal_of(model.replace("[employee, days]", "[employee, dais]", 1)).message in page
+
+
 def test_one_refusal_names_the_mistakes_of_several_tasks():
     refusal = refusal_of(HEAD + "    reads: [x]\n  B: {writes: [y]}\n  C: {next: Z}")
     assert [fault.line for fault in refusal.faults] == [5, 6, 7]
