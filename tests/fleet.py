@@ -15,6 +15,7 @@ from marina.store.secrets import Vault
 from marina.store.tenants import TenantSettings, change_settings, revise
 from marina_engine.engine import Engine, EngineSettings
 from marina_router.app import TenantPort
+from marina_router.delivery.dispatcher import event_senders
 from marina_router.delivery.outbound import parse_networks
 from marina_router.services import specifications
 from marina_router.settings import RouterSettings
@@ -117,7 +118,7 @@ class Fleet:
         (task := self._running.pop(engine_id)).cancel()
         await asyncio.wait([task])
 
-    async def start_router(self, event_senders=None):
+    async def start_router(self, senders=None):
         listener = socket.create_server(("127.0.0.1", 0))
         address = f"127.0.0.1:{listener.getsockname()[1]}"
         app = TenantPort(
@@ -130,7 +131,7 @@ class Fleet:
                 callback_networks=self._networks,
             )
         )
-        app.marina.event_senders.update(event_senders or {})
+        event_senders(app.marina).update(senders or {})
         stack = self._servers[app.marina] = contextlib.AsyncExitStack()
         self.urls.append(await stack.enter_async_context(serving(app, listener)))
         self.routers.append(app.marina)

@@ -3,11 +3,12 @@
 from collections import defaultdict
 
 from marina.core import events
-from marina.core.automation.codelets import concerns_other_cases, is_automatic
+from marina.core.automation.codelets import concerns_other_cases
 from marina.core.events import AnyEvent
 from marina.core.items import Item, Status
-from marina.core.model import Gateway, Specification
-from marina.store.destinations import DEFAULT_WORKLIST, RELATED_CASES, WORKLIST, Kind
+from marina.core.model import Specification
+from marina.store.destinations import RELATED_CASES, WORKLIST, Kind
+from marina.store.recipients import Recipients
 from marina.store.tenants import TenantRecord
 
 _TO_ITS_SERVICE = (events.ItemEnabled, events.ItemCancelled, events.TimerExpired)
@@ -37,14 +38,14 @@ class Subscriptions:
         self._by_event: dict[type, list[int]] = defaultdict(list)
         self._services: dict[str, int] = {}
         self._listeners: list[int] = []
-        self.default_worklist = 0
+        self.recipients = Recipients(tenant)
+        worklist = self.recipients.default_worklist
+        self.default_worklist = worklist.id if worklist else 0
         for destination in tenant.destinations:
             wanted: tuple[type, ...]
             if destination.kind is Kind.SERVICE:
                 wanted = _TO_ALL_SERVICES
                 self._services[destination.url] = destination.id
-                if destination.name == DEFAULT_WORKLIST:
-                    self.default_worklist = destination.id
             elif destination.kind is Kind.LISTENER:
                 wanted = _TO_LISTENERS
                 self._listeners.append(destination.id)
@@ -77,21 +78,12 @@ class Subscriptions:
             return [one for one in found if one not in others]
         return found
 
-    def automates(self, gateway: Gateway) -> bool:
-        """Whether Marina itself runs the task, and no service of the tenant."""
-        wanted = not self.default_worklist or self.tenant.settings.run_automated_tasks
-        return wanted and is_automatic(gateway) and gateway.service not in self._services
-
     def owner(self, specification: Specification, item: Item) -> int:
-        """Returns the service that gets an item, `WORKLIST` if that must offer it, or 0."""
+        """The service that gets an item, the built-in worklist if it has to offer it, or 0."""
         task = specification.task(item.net, item.task)
-        gateway = specification.gateways.get(task.decomposition)
-        if gateway is None or (gateway.automated and self.automates(gateway)):
-            return 0
-        if service := self._services.get(gateway.service, self.default_worklist):
-            return service
-        offered = task.resourcing and task.resourcing.system_offers and not gateway.automated
-        return WORKLIST if offered else 0
+        if service := self.recipients.service_for(specification, task):
+            return service.id
+        return WORKLIST if self.recipients.is_offered(specification, task) else 0
 
 
 def _is_resumed(event: AnyEvent) -> bool:

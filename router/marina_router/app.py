@@ -8,11 +8,15 @@ from fastapi.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
 from marina.store.database import DISK_FULL
+from marina.store.destinations import WORKLIST, Kind
 from marina.store.fleet import State
 from marina_router import front_page, portal, rest, yawl
+from marina_router.delivery import announcements
+from marina_router.delivery.dispatcher import Dispatcher, event_senders
+from marina_router.delivery.startup_announcements import watch_services
 from marina_router.routing.memory import Holds, Stalled, in_slices
 from marina_router.routing.router import Router
-from marina_router.services import codelets
+from marina_router.services import codelets, offering
 from marina_router.settings import RouterSettings
 
 _YAWL_PREFIX = "/yawl-"
@@ -21,16 +25,17 @@ _YAWL_PREFIX = "/yawl-"
 class TenantPort(FastAPI):
     def __init__(self, settings: RouterSettings) -> None:
         super().__init__(lifespan=_running, docs_url=None, redoc_url=None)
-        event_senders = {
-            **yawl.EVENT_SENDERS,
+        senders = {
+            Kind.SERVICE: announcements.announce_to_service,
+            Kind.LISTENER: announcements.announce_to_listener,
             **rest.EVENT_SENDERS,
-            **portal.EVENT_SENDERS,
+            WORKLIST: offering.handle_event,
             **codelets.EVENT_SENDERS,
         }
-        self.marina = self.state.router = Router(settings, event_senders)
+        self.marina = self.state.router = Router(settings)
+        event_senders(self.marina).update(senders)
         self._yawl = yawl.Interfaces(self.marina)
         self.add_api_route("/healthz", self._health, include_in_schema=False)
-        yawl.install(self)
         rest.install(self)
         portal.install(self)
         front_page.install(self)
@@ -65,5 +70,6 @@ class TenantPort(FastAPI):
 
 @asynccontextmanager
 async def _running(app: TenantPort) -> AsyncIterator[None]:
-    async with app.marina.running():
+    async with app.marina.running(), Dispatcher(app.marina).running():
+        app.marina.background.start(watch_services(app.marina))
         yield

@@ -1,8 +1,7 @@
 """How a router is set up."""
 
 from dataclasses import dataclass
-
-from marina_router.delivery.outbound import Network
+from ipaddress import IPv4Network, IPv6Network
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -13,6 +12,6 @@ class RouterSettings:
     node: str = "local"
     address: str = ""  # host:port, where the balancer reaches it
     public_url: str = ""  # where tenants reach the deployment
-    callback_networks: tuple[Network, ...] = ()
+    callback_networks: tuple[IPv4Network | IPv6Network, ...] = ()
     # Marina's ports beyond those of engines and routers, by IP address; "" is this machine.
     own_endpoints: tuple[tuple[str, int], ...] = ()

@@ -7,7 +7,7 @@ import pytest
 
 from marina.core import commands
 from marina.store.destinations import RELATED_CASES
-from marina_router.routing.router import Undelivered
+from marina_router.delivery.dispatcher import Undelivered, event_senders
 from marina_router.services.codelets import EVENT_SENDERS
 from tests.automation.workers import Office
 from tests.browser import assert_usable, browsing
@@ -73,7 +73,7 @@ def deliver_everything_twice(office):
             raise Undelivered("the acknowledgement is lost")
         repeated.add(key)
 
-    office.fleet.router.event_senders[RELATED_CASES] = forgetful
+    event_senders(office.fleet.router)[RELATED_CASES] = forgetful
     return lambda: seen and seen == repeated
 
 
@@ -210,7 +210,7 @@ async def test_a_cancelled_case_leaves_its_meeting_point(office):
         await EVENT_SENDERS[RELATED_CASES](tenant, delivery, spec, history_event)
         seen.extend([history_event] * (tenant.id == office.tenant.id))
 
-    office.fleet.router.event_senders[RELATED_CASES] = noting
+    event_senders(office.fleet.router)[RELATED_CASES] = noting
     await office.upload(meeting())
     await office.do(await office.launch(key="a", offer=1), commands.CancelCase())
     await eventually(lambda: len(seen) == 2)

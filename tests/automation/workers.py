@@ -9,6 +9,7 @@ from marina.core.documents import parse
 from marina.core.views import CaseView, Reply
 from marina_engine.automation.library import BUILT_IN
 from marina_engine.automation.worker import run_call
+from marina_router.delivery.dispatcher import event_senders
 from marina_router.services import cases, search, specifications
 from marina_router.services.codelets import EVENT_SENDERS
 from tests.fleet import eventually
@@ -62,7 +63,7 @@ class Office:
         name = f"town{next(cls._numbers)}"
         office = cls(fleet, await fleet.add_tenant(name, codelets=("Own", "Other"), pools=("gpu",)))
         yield office
-        fleet.router.event_senders.update(EVENT_SENDERS)
+        event_senders(fleet.router).update(EVENT_SENDERS)
         for number in office._launched:
             if not (await office.view(number)).ended_at:
                 await office.do(number, commands.CancelCase())

@@ -5,7 +5,7 @@ from marina.core.items import SERVICE, Actor
 from marina.core.views import CaseView, Reply
 from marina.store.cases import locate_case
 from marina.store.destinations import DEFAULT_WORKLIST, Destination, Kind, put_destination
-from marina_router.routing.router import Undelivered
+from marina_router.delivery.dispatcher import Undelivered, event_senders
 from marina_router.services import cases
 from tests.models import model, net, task
 
@@ -72,7 +72,7 @@ class Recipient:
         self.refuses = lambda delivery: False
         self.error = Undelivered("HTTP 500")
         for router in fleet.routers:
-            router.event_senders[Kind.SERVICE] = self
+            event_senders(router)[Kind.SERVICE] = self
 
     async def __call__(self, tenant, delivery, specification, history_event):
         if self.refuses(delivery):

@@ -5,8 +5,8 @@ import pytest
 
 from marina.store.destinations import remove_destination
 from marina_engine import mailbox
+from marina_router.delivery.dispatcher import Undelivered, event_senders
 from marina_router.delivery.outbound import Unreachable
-from marina_router.routing.router import Undelivered
 from tests.engine.driving import Recipient
 from tests.engine.test_failures import all_delivered
 from tests.fleet import eventually
@@ -93,7 +93,7 @@ async def test_an_overloaded_service_gets_one_delivery_at_a_time_from_each_engin
         under_way.remove(delivery.number)
         raise Undelivered("HTTP 429", overloaded=True)
 
-    desk.fleet.router.event_senders["service"] = overloaded
+    event_senders(desk.fleet.router)["service"] = overloaded
     await asyncio.gather(*(desk.launch() for _ in range(12)))
     launched = len(counts)
     await eventually(lambda: len(counts) > launched + 40)

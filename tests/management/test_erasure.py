@@ -9,6 +9,7 @@ from marina_management import housekeeping
 from marina_management.context import ManagementContext
 from marina_management.services import tenants, views
 from marina_management.settings import ManagementSettings
+from marina_router.delivery.dispatcher import event_senders
 from tests.engine.driving import Desk, Recipient
 from tests.engine.test_failures import all_delivered
 from tests.fleet import KEY, eventually
@@ -79,7 +80,7 @@ async def test_retention_deletes_only_old_finished_cases_that_owe_nothing(any_fl
         await delivering.wait()
 
     delivering = asyncio.Event()
-    any_fleet.router.event_senders["service"] = is_slow
+    event_senders(any_fleet.router)["service"] = is_slow
     await ede.subscribe()
     owing = await ede.launch()
     await ede.count_to(owing, -1)

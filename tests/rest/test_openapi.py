@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from marina_router.delivery import outbound
+from marina_router.delivery.dispatcher import outbound_client
 from tests.fleet import serving
 from tests.rest.api import THOROUGH
 from tests.rest.test_webhooks import Receiver
@@ -53,7 +54,7 @@ async def test_schemathesis_finds_no_server_error_and_no_breach(api, tmp_path, m
             outbound.rules.parse_url(url)
             raise outbound.ForbiddenUrl("A URL that the fuzzer has made up is never called.")
 
-        monkeypatch.setattr(router.outbound, "check", check_without_a_look_up)
+        monkeypatch.setattr(outbound_client(router), "check", check_without_a_look_up)
         fuzzer = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "schemathesis.cli", "run", f"{api.fleet.url}/openapi.json"),
             *("--header", f"Authorization: Bearer {api.tenant.api_key}", "--no-color"),

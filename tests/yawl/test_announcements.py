@@ -1,5 +1,6 @@
 import socket
 
+from tests.automation.shapes import single
 from tests.fleet import eventually
 from tests.models import model, net, task
 from tests.yawl.calling import Service, failed, shares_a_fleet, tree
@@ -122,3 +123,11 @@ async def test_a_service_cannot_be_registered_against_the_callback_rules(caller)
         assert failed(await caller.register(url))
         assert failed(await caller.call("ix", "addInterfaceXListener", listenerURI=url))
     assert await caller.do("getYAWLServices", "ia") == ""
+
+
+async def test_a_task_that_marina_runs_is_not_listed_for_the_default_worklist(caller, worklist):
+    await caller.fleet.change_settings(caller.tenant.id, run_automated_tasks=True)
+    await caller.start(single("Wait", "", attributes={"seconds": "600"}))
+    assert tree(await caller.do("getLiveItems")).xpath("workItem")
+    listed = tree(await caller.do("getWorkItemsForService", serviceuri=worklist.url))
+    assert not listed.xpath("workItem")

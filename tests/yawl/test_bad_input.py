@@ -9,6 +9,7 @@ from lxml import etree
 
 from marina.core.limits import CASE_DATA_BYTES
 from marina.core.refusals import Refusal
+from marina_router.delivery import announcements
 from marina_router.yawl import ACTIONS, forms
 from marina_router.yawl.engine import REFUSED_BY_DESIGN
 from tests.corpus import ROOT
@@ -22,7 +23,7 @@ TEXT = strategies.text(strategies.characters(exclude_categories=["Cs"], exclude_
 @given(TEXT | strategies.text("%&+=; \r\n<é20"))
 def test_forms_keep_text_exactly_both_ways(text):
     assert forms.decode(urlencode({"a": text, "b": "1"}).encode()) == {"a": text, "b": "1"}
-    encoded = f"a={forms.encode(text)}&b=1"
+    encoded = f"a={announcements.encode(text)}&b=1"
     assert encoded.isascii()
     assert parse_qsl(encoded, keep_blank_values=True) == [("a", text), ("b", "1")]
 

@@ -4,7 +4,7 @@ import socket
 
 import pytest
 
-from marina_router.yawl import startup_announcements
+from marina_router.delivery import startup_announcements
 from tests.fleet import Fleet, eventually
 from tests.yawl.calling import Caller, Service, new_http
 

@@ -31,7 +31,7 @@ PASSWORDS = {"YAWL": "our admin", "resource": "our worklist"}
 
 @pytest.fixture(autouse=True)
 def no_unasked_greetings(monkeypatch):
-    monkeypatch.setattr("marina_router.yawl.startup_announcements.LOOK_SECONDS", 3600)
+    monkeypatch.setattr("marina_router.delivery.startup_announcements.LOOK_SECONDS", 3600)
 
 
 class Replay:

@@ -10,7 +10,7 @@ from marina.store.tables import handles
 from marina.store.tenants import Quotas
 from marina.web import login_throttle
 from marina.web.login_throttle import LoginThrottle
-from marina_router.yawl import sessions
+from marina_router.services.yawl_clients import sessions
 from tests.yawl.calling import Caller, failed, shares_a_fleet, tree
 
 pytestmark = shares_a_fleet

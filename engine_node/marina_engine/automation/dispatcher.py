@@ -65,7 +65,9 @@ class _ForTenant:
         self.known, self._workers = known, workers
 
     def runs(self, gateway: Gateway) -> bool:
-        return self.known.tenant.state is not TenantState.HELD and self.known.automates(gateway)
+        return self.known.tenant.state is not TenantState.HELD and self.known.recipients.automates(
+            gateway
+        )
 
     @property
     def cores(self) -> int:

@@ -79,7 +79,7 @@ class Resumer:
             known = await context.tenants.get(tenant_id)
             if spec := await self._model(tenant_id, model_id):
                 gateway = spec.gateways.get(spec.task(net, task).decomposition)
-                if gateway and known.automates(gateway):
+                if gateway and known.recipients.automates(gateway):
                     found = await read(with_idle_task, context.engine_id, tenant_id, model_id, task)
                     await self._resume_all(found)
 

@@ -7,7 +7,6 @@ from fastapi import FastAPI
 from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from marina.store.destinations import WORKLIST
 from marina_router.portal import (
     analyses,
     case,
@@ -28,10 +27,7 @@ from marina_router.portal import (
 )
 from marina_router.portal.request_context import SITE
 from marina_router.routing.memory import count_body
-from marina_router.routing.router import EventSender, Router
-from marina_router.services.offering import event_sender
-
-EVENT_SENDERS: dict[object, EventSender] = {WORKLIST: event_sender}
+from marina_router.routing.router import Router
 
 _MODULES = (
     login,

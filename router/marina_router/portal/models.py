@@ -15,7 +15,7 @@ from marina.web.pages import download, merge, seen_in, text_of
 from marina_router.portal import drawings, menus
 from marina_router.portal.request_context import Administrator, RequestContext, title_of
 from marina_router.services import analyses, specifications
-from marina_router.services.offering import is_for_people
+from marina_router.services.destinations import recipients_of
 from marina_router.services.resourcing import audiences, edits
 from marina_router.services.resourcing.audiences import PERSON
 from marina_router.services.resourcing.organisation import login_key
@@ -184,7 +184,7 @@ def _mapping_page(model: Model, typed: dict[str, str], refusal: Refusal | None =
         for kind in Kind
     }
     tasks = [task for net in spec.nets.values() for task in net.tasks.values()]
-    manual = [task for task in tasks if is_for_people(model.context.tenant, spec, task)]
+    manual = [task for task in tasks if recipients_of(model.context.tenant).is_manual(spec, task)]
     return model_page(
         model,
         "model_people.html",

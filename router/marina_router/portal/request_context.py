@@ -28,7 +28,7 @@ from marina.web.statuses import STATUSES
 from marina_router.portal.menus import navigation
 from marina_router.routing.router import Router, Tenant
 from marina_router.services.attachments import attach
-from marina_router.services.offering import outside_worklist
+from marina_router.services.destinations import outside_worklist
 from marina_router.services.people import organisation_of
 from marina_router.services.portal_logins import logged_in
 from marina_router.services.resourcing.organisation import Organisation

@@ -38,18 +38,18 @@ class Heartbeat:
         tenants: TenantCache[Any],
         engines: Engines,
         meter: MetricsRecorder,
-        fleet_seen: Callable[[list[str]], None],
     ) -> None:
         self.state = State.STARTING  # as management wants it
         self.routers_serving = 1
         self.lease_until = 0.0
         self.reads_only = False  # its heartbeat finds the disk full
+        # Is told the address of every engine and router.
+        self.on_addresses: Callable[[list[str]], None] = lambda addresses: None
         self._settings = settings
         self._database = database
         self._tenants = tenants
         self._engines = engines
         self._meter = meter
-        self._fleet_seen = fleet_seen
         self._hurry = asyncio.Event()
         self._renewed = asyncio.Event()
         self._beaten_at = 0.0
@@ -137,4 +137,4 @@ class Heartbeat:
             engines, routers = await read(lambda c: (list_engines(c), list_routers(c)))
             self._engines.update(engines)
             self.routers_serving = max(1, sum(one.state is State.SERVING for one in routers))
-            self._fleet_seen([one.address for one in (*engines, *routers) if one.address])
+            self.on_addresses([one.address for one in (*engines, *routers) if one.address])

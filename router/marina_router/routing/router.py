@@ -1,11 +1,9 @@
-"""A router: its connections and caches, and the steps that every face takes with a request."""
+"""A router's connections and caches, and a tenant as the services get it."""
 
 import asyncio
 import contextlib
-import logging
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from functools import partial
-from ipaddress import ip_address
 from time import monotonic
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -16,7 +14,7 @@ from marina.core.history import HistoryEvent
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.protocol.link import SECRET_PURPOSE, Link
-from marina.protocol.messages import AnyMessage, Deliver, Delivered, Notice, Refused
+from marina.protocol.messages import AnyMessage, Deliver, Notice, Refused
 from marina.runtime.background import BackgroundTasks
 from marina.runtime.metrics import MetricsRecorder
 from marina.runtime.retry import with_retries
@@ -33,7 +31,7 @@ from marina.store.tenants import TenantRecord, TenantState, revise
 from marina_router.delivery import outbound
 from marina_router.routing.engines import Engines
 from marina_router.routing.heartbeat import Heartbeat
-from marina_router.routing.memory import Holds, reply_hold
+from marina_router.routing.memory import reply_hold
 from marina_router.routing.tenants import TenantCache, Traffic
 from marina_router.routing.watches import Watches
 from marina_router.settings import RouterSettings
@@ -44,24 +42,6 @@ TenantQuery = Callable[Concatenate[Connection, int, Arguments], Result]
 
 _PLACES = 200_000
 _OVER_RATE_PAUSE_SECONDS = 0.1
-_OVERLOADED = (429, 502, 503, 504)
-log = logging.getLogger(__name__)
-
-
-class Undelivered(Exception):
-    """The destination answered, but did not accept the event."""
-
-    def __init__(self, reason: str, overloaded: bool = False, retry_after: float = 0) -> None:
-        super().__init__(reason)
-        self.overloaded = overloaded
-        self.retry_after = retry_after
-
-    @classmethod
-    def of(cls, response: outbound.Response) -> "Undelivered":
-        reason = f"it answered with status {response.status}"
-        if 300 <= response.status < 400:
-            reason += ", and Marina follows no redirect"
-        return cls(reason, response.status in _OVERLOADED, response.retry_after)
 
 
 class Tenant:
@@ -123,7 +103,7 @@ class Tenant:
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Result:
-        """Change what routers cache of a tenant. Returns when none serves the old state."""
+        """Write what routers cache of a tenant, and wait until none serves the old state."""
 
         def revised(connection: Connection) -> tuple[int, Result]:
             return revise(connection, self.id), query(connection, self.id, *args, **kwargs)
@@ -139,15 +119,33 @@ class Tenant:
         )
 
 
+_OVERLOADED = (429, 502, 503, 504)
+
+
+class Undelivered(Exception):
+    """The destination answered, but did not accept the event."""
+
+    def __init__(self, reason: str, overloaded: bool = False, retry_after: float = 0) -> None:
+        super().__init__(reason)
+        self.overloaded = overloaded
+        self.retry_after = retry_after
+
+    @classmethod
+    def of(cls, response: outbound.Response) -> "Undelivered":
+        reason = f"it answered with status {response.status}"
+        if 300 <= response.status < 400:
+            reason += ", and Marina follows no redirect"
+        return cls(reason, response.status in _OVERLOADED, response.retry_after)
+
+
 # Sends one event. It raises `Undelivered`, or the outbound client's errors.
 EventSender = Callable[[Tenant, Deliver, Specification, HistoryEvent], Awaitable[None]]
 
 
 class Router:
-    def __init__(
-        self, settings: RouterSettings, event_senders: Mapping[object, EventSender]
-    ) -> None:
-        """`event_senders` are by kind of destination, or by id for those within Marina."""
+    """The connections and caches that all tenants of one router process share."""
+
+    def __init__(self, settings: RouterSettings) -> None:
         self.settings = settings
         self.database = FairShareDatabase(open_database(settings.database_url))
         self.vault = Vault(settings.key)
@@ -163,35 +161,29 @@ class Router:
         self.watches = Watches(self.engines)
         self.places: FIFOCache[tuple[int, int], Place] = FIFOCache(_PLACES)
         # Behind one tenant's slow queries, the heartbeat would lapse and hold every tenant's calls.
-        self._pulse = open_database(settings.database_url)
+        self._heartbeat_database = open_database(settings.database_url)
         self.heartbeat = Heartbeat(
-            settings, self._pulse, self.tenants, self.engines, self.meter, self._bar_own_ports
+            settings, self._heartbeat_database, self.tenants, self.engines, self.meter
         )
         self.stopping = asyncio.Event()  # long polls end early once it is set
-        self.event_senders = dict(event_senders)
-        self._deliveries = BackgroundTasks()
+        self.on_delivery: Callable[[Link, int, Deliver], None] | None = None
+        self.cache: dict[Hashable, object] = {}  # see `marina.core.caching`
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        self._bar_own_ports([])
         self.background.start(self.heartbeat.run())
         try:
             yield
         finally:
             self.stopping.set()
-            for _ in range(100):  # a delivery that is cut off would be made twice
-                if self._deliveries:
-                    await asyncio.sleep(0.02)
-            await self._deliveries.cancel()
             await self.background.cancel()
             self.engines.close()
-            self.outbound.close()
             await self.sandbox.close()
             await self.database.close()
-            await self._pulse.close()
+            await self._heartbeat_database.close()
 
     async def tenant(self, key: int | str, even_suspended: bool = False) -> Tenant:
-        """By name or id, as the first step of any request."""
+        """Find a tenant by name or id. This is the first step of any request."""
         if not self.heartbeat.is_current():
             await self.heartbeat.until_current()
         tenant = self.tenants.cached(key) or await self.tenants.get(key)
@@ -207,52 +199,10 @@ class Router:
     ) -> Result:
         return await with_retries(lambda: self.database.read(query, *args, **kwargs))
 
-    def _bar_own_ports(self, addresses: list[str]) -> None:
-        endpoints = list(self.settings.own_endpoints)
-        for host, _, port in (address.rpartition(":") for address in addresses):
-            with contextlib.suppress(ValueError):
-                endpoints.append((str(ip_address(host)), int(port)))
-        self.outbound.rules.bar_own(endpoints)
-
     def _handle(self, link: Link, call_id: int, message: AnyMessage) -> None:
         if type(message) is Notice:
             self.watches.heard(message)
-        elif type(message) is Deliver and not self.stopping.is_set():
-            self._deliveries.start(self._deliver(link, call_id, message))
+        elif type(message) is Deliver and self.on_delivery and not self.stopping.is_set():
+            self.on_delivery(link, call_id, message)
         else:
             link.answer(call_id, Refused(Cause.UNAVAILABLE, "The router is stopping."))
-
-    async def _deliver(self, link: Link, call_id: int, delivery: Deliver) -> None:
-        current_tenant.set(delivery.tenant_id)
-        holds = Holds(of_delivery=True)
-        count, error, unreachable, retry_after, overloaded = 0, "", False, 0.0, False
-        try:
-            if not self.heartbeat.is_current():
-                await self.heartbeat.until_current()
-            tenant = await self.tenants.get(delivery.tenant_id, delivery.revision)
-            destination = tenant and tenant.destinations.get(delivery.destination_id)
-            event_sender = self.event_senders.get(
-                destination.kind if destination else delivery.destination_id
-            )
-            if tenant is None or event_sender is None:
-                raise Undelivered("it is no longer registered")
-            specification = await tenant.model(delivery.specification_id)
-            if delivery.size:
-                await reply_hold(tenant.traffic.shares).take(delivery.size)
-            for history_event in delivery.history_events:
-                if link.closed:  # the engine has given this delivery to another router
-                    return
-                await event_sender(tenant, delivery, specification, history_event)
-                count += 1
-        except (outbound.Unreachable, outbound.ForbiddenUrl) as failure:
-            error, unreachable = str(failure), True
-        except Undelivered as failure:
-            error, retry_after, overloaded = str(failure), failure.retry_after, failure.overloaded
-        except Refusal as failure:
-            error = str(failure)
-        except Exception:
-            log.exception("a delivery for case %s/%s failed", delivery.tenant_id, delivery.number)
-            error = "Marina could not send it. The operator's log has the cause."
-        finally:
-            holds.close()
-        link.answer(call_id, Delivered(count, error, unreachable, retry_after, overloaded))

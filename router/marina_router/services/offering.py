@@ -12,7 +12,6 @@ from marina.core.model import Resourcing, Specification, Task
 from marina.core.views import CaseView, Items
 from marina.protocol.messages import Deliver
 from marina.runtime.retry import ignoring_refusals
-from marina.store.destinations import DEFAULT_WORKLIST, Destination, Kind
 from marina.store.people import Person
 from marina.store.worklist import (
     count_allocation,
@@ -22,6 +21,7 @@ from marina.store.worklist import (
 )
 from marina_router.routing.router import Tenant
 from marina_router.services.cases import IdempotentRequest, run
+from marina_router.services.destinations import outside_worklist, recipients_of
 from marina_router.services.people import organisation_of
 from marina_router.services.resourcing import allocation
 from marina_router.services.resourcing.audiences import (
@@ -35,28 +35,6 @@ from marina_router.services.resourcing.privileges import is_pileable, may_pile
 WORKLIST_ACTOR = Actor("worklist", "worklist")
 
 
-def outside_worklist(tenant: Tenant) -> Destination | None:
-    """The service to which the tenant has handed all its work."""
-    services = (one for one in tenant.destinations.values() if one.kind is Kind.SERVICE)
-    return next((service for service in services if service.name == DEFAULT_WORKLIST), None)
-
-
-def is_for_people(tenant: Tenant, spec: Specification, task: Task) -> bool:
-    gateway = spec.gateways.get(task.decomposition)
-    if gateway is None or gateway.automated:
-        return False
-    return not gateway.service or not any(
-        one.kind is Kind.SERVICE and one.url == gateway.service
-        for one in tenant.destinations.values()
-    )
-
-
-def has_rule(tenant: Tenant, spec: Specification, task: Task) -> bool:
-    return bool(task.resourcing and task.resourcing.system_offers) and is_for_people(
-        tenant, spec, task
-    )
-
-
 @cached_async
 async def offers_of(tenant: Tenant) -> Offers:
     return Offers(await organisation_of(tenant))
@@ -67,9 +45,10 @@ def _allocation_lock(tenant: Tenant, specification_id: int, task: str) -> asynci
     return asyncio.Lock()
 
 
-async def event_sender(
+async def handle_event(
     tenant: Tenant, delivery: Deliver, spec: Specification, history_event: HistoryEvent
 ) -> None:
+    """Offer a new work item, or start allocated ones when their case resumes."""
     event, number = history_event.event, delivery.number
     if outside_worklist(tenant):
         return
@@ -113,7 +92,7 @@ async def until_distributed(tenant: Tenant, spec: Specification, number: int) ->
     """Wait a moment for the case's new offers, so that the next page already shows them."""
     for pause in () if outside_worklist(tenant) else (0.01, 0.02, 0.04, 0.08, 0.16):
         waiting = await tenant.read(unoffered_tasks, number)
-        if not any(has_rule(tenant, spec, spec.task(*task)) for task in waiting):
+        if not any(recipients_of(tenant).is_offered(spec, spec.task(*task)) for task in waiting):
             return
         await asyncio.sleep(pause)
 

@@ -14,10 +14,9 @@ from marina.store.people import Person
 from marina.store.worklist import count_completion, find_item
 from marina_router.routing.router import Tenant
 from marina_router.services.cases import HIGHEST_NUMBER, run
+from marina_router.services.destinations import outside_worklist, recipients_of
 from marina_router.services.offering import (
-    is_for_people,
     offers_of,
-    outside_worklist,
     start_for,
     start_if_automatic,
     until_distributed,
@@ -67,9 +66,7 @@ class Work:
     @property
     def acts(self) -> set[ItemAction]:
         acts = acts_of(self.organisation, self.resourcing, self.person, self.item)
-        ours = is_for_people(self.tenant, self.spec, self.task) and not outside_worklist(
-            self.tenant
-        )
+        ours = recipients_of(self.tenant).is_for_portal(self.spec, self.task)
         return acts if ours or self.item.holder.startswith("person:") else acts - _HANDING_OUT
 
     async def input(self) -> str:

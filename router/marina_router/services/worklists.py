@@ -9,13 +9,8 @@ from marina.store.people import Person
 from marina.store.search import ItemFilter, ItemRow, Position
 from marina.store.specifications import read_admissions
 from marina_router.routing.router import Tenant
-from marina_router.services.offering import (
-    distribute,
-    has_rule,
-    is_for_people,
-    offers_of,
-    outside_worklist,
-)
+from marina_router.services.destinations import outside_worklist, recipients_of
+from marina_router.services.offering import distribute, offers_of
 from marina_router.services.people import organisation_of
 from marina_router.services.search import PAGE_SIZE, Page, find_items, page_of, position_of
 
@@ -44,7 +39,7 @@ async def unassigned(tenant: Tenant, cursor: str = "", limit: int = PAGE_SIZE) -
         return Page([], "")
     offers = await offers_of(tenant)
     rows = await _offered(tenant, lambda one: not offers.reaches_anyone(one), cursor, limit)
-    others = await _tasks_but(tenant, is_for_people)
+    others = await _tasks_but(tenant, recipients_of(tenant).is_for_portal)
     after = position_of(cursor)
     rows += await tenant.read(worklist.unoffered_items, others, after, limit + 1)
     people = (await organisation_of(tenant)).people
@@ -58,7 +53,7 @@ async def redistribute(tenant: Tenant) -> int:
     """Offer items that were never offered here: imported ones, or an outside worklist's."""
     if outside_worklist(tenant):
         return 0
-    others = await _tasks_but(tenant, has_rule)
+    others = await _tasks_but(tenant, recipients_of(tenant).is_offered)
     offered, after = 0, None
     for _ in range(20):
         rows = await tenant.read(worklist.unoffered_items, others, after, 100)
@@ -79,18 +74,16 @@ async def _offered(
 
 
 async def _tasks_but(
-    tenant: Tenant, wanted: Callable[[Tenant, Specification, Task], bool]
+    tenant: Tenant, wanted: Callable[[Specification, Task], bool]
 ) -> list[tuple[int, str]]:
-    """All other tasks, in the specifications that have open cases."""
+    """The tasks that are not `wanted`, in the specifications that have open cases."""
     found = []
     for specification_id, admission in (await tenant.read(read_admissions)).items():
         if admission.open_cases and specification_id in tenant.specifications:
             spec = await tenant.model(specification_id)
             tasks = (task for net in spec.nets.values() for task in net.tasks.values())
             atomic = (task for task in tasks if task.decomposition in spec.gateways)
-            found += [
-                (specification_id, task.id) for task in atomic if not wanted(tenant, spec, task)
-            ]
+            found += [(specification_id, task.id) for task in atomic if not wanted(spec, task)]
     return found
 
 

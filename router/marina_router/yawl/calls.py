@@ -9,15 +9,15 @@ from marina.core.items import Actor
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal, no_such_case
 from marina.core.views import ENDED, CaseState, CaseView
-from marina.store.specifications import SpecificationRecord
-from marina.web.login_throttle import LoginThrottle
 from marina_router.routing.router import Tenant
 from marina_router.services import cases, specifications
 from marina_router.services.cases import Answer, Expected
+from marina_router.services.records import SpecificationRecord
+from marina_router.services.yawl_clients import sessions
 from marina_router.yawl.forms import Form
 
 A, B, E, X = "ia", "ib", "logGateway", "ix"
-STRANGER = Actor("", "")
+ANONYMOUS = Actor("", "")
 Result = TypeVar("Result")
 
 
@@ -26,13 +26,17 @@ class Call:
     tenant: Tenant
     form: Form
     address: str
-    login_throttle: LoginThrottle
-    actor: Actor = STRANGER
+    actor: Actor = ANONYMOUS
 
     @property
-    def audited_actor(self) -> str:
-        """The caller, as the operator's audit log names it."""
-        return f"{self.actor.name or 'no login'} (YAWL interface, {self.address})"
+    def caller(self) -> sessions.Caller:
+        return sessions.Caller(self.actor.name, self.form.get("sessionHandle", ""), self.address)
+
+    async def authenticate(self) -> None:
+        """Set `actor` from the call's handle, and count the call against the tenant's rate."""
+        tenant, handle = self.tenant, self.form.get("sessionHandle", "")
+        self.actor = sessions.cached_actor(tenant, handle) or await sessions.renew(tenant, handle)
+        await tenant.admit()
 
     def run(
         self, number: int, command: AnyCommand, expected: type[Expected]
@@ -43,7 +47,7 @@ class Call:
         return self.tenant.model(specification_id)
 
     async def running_case(self, number: int, detail: bool = True) -> Answer[CaseView]:
-        """To YAWL's clients, a case exists only from its start to its end."""
+        """Read a case. To YAWL's clients, it exists only from its start to its end."""
         answer = await self.run(number, ReadCase(detail), CaseView)
         if answer.reply.state in ENDED or answer.reply.state is CaseState.SCHEDULED:
             raise no_such_case(number)
@@ -56,7 +60,7 @@ class Call:
 
 
 async def unless_gone(work: Awaitable[Result]) -> Result | None:
-    """For where YAWL answers an unknown id with nothing."""
+    """The result of `work`, or None for an unknown id, which YAWL often answers with nothing."""
     try:
         return await work
     except Refusal as refusal:

@@ -6,14 +6,14 @@ from marina.core.commands import CancelCase, Launch, UpdateCaseData
 from marina.core.refusals import Cause, Refusal, no_such_case
 from marina.core.times import length_of
 from marina.core.views import Done
-from marina.store.specifications import SpecificationRecord
 from marina_router.services import cases
 from marina_router.services.cases import case_number, whole_case
+from marina_router.services.destinations import service_at
+from marina_router.services.records import SpecificationRecord
 from marina_router.services.specifications import record_of
+from marina_router.services.yawl_xml.markup import SUCCESS, element, specification_id
 from marina_router.yawl.calls import B, Call, X, action
-from marina_router.yawl.clients import service_at
 from marina_router.yawl.corrections import correct
-from marina_router.yawl.markup import SUCCESS, element, specification_id
 from marina_router.yawl.specifications import definition
 
 _SHORTEST_DELAY_MS = 100  # YAWL launches at once below this

@@ -4,8 +4,8 @@ import platform
 from importlib.metadata import version
 
 from marina.core.refusals import Cause, Refusal
+from marina_router.services.yawl_xml.markup import SUCCESS, elements
 from marina_router.yawl.calls import A, B, Call, action
-from marina_router.yawl.markup import SUCCESS, elements
 
 _NO_HIBERNATE = "Marina does not use Hibernate. Its operator has the dashboard and /metrics."
 _NO_STANDBY = "Marina fails over between its engines by itself, so none is promoted or demoted."

@@ -10,9 +10,7 @@ from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState, NetView
 from marina_router.routing.fan_out import check_list_size
 from marina_router.routing.memory import reply_hold
-from marina_router.yawl.calls import B, Call, action
-from marina_router.yawl.lists import Reply, as_reply, for_each, running_cases
-from marina_router.yawl.markup import (
+from marina_router.services.yawl_xml.markup import (
     attributes,
     boolean,
     element,
@@ -20,7 +18,9 @@ from marina_router.yawl.markup import (
     given,
     specification_id,
 )
-from marina_router.yawl.records import choice_group, unique_id
+from marina_router.services.yawl_xml.work_items import choice_group, unique_id
+from marina_router.yawl.calls import B, Call, action
+from marina_router.yawl.lists import Reply, as_reply, for_each, running_cases
 from marina_router.yawl.states import Marking, condition_name, marking_of
 
 _CASES_OR_RANGE = re.compile(r"\s*([0-9]{1,15})\s*(?:-\s*([0-9]{1,15})\s*)?")

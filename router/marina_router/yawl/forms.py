@@ -1,14 +1,13 @@
-"""The form encoding in which calls arrive and announcements leave."""
+"""The form encoding in which calls arrive."""
 
 import re
-from urllib.parse import quote, unquote_to_bytes
+from urllib.parse import unquote_to_bytes
 
 from yarl import query_to_pairs
 
 from marina.core.refusals import Cause, Refusal
 
 _WHOLE_NUMBER = re.compile(r"-?[0-9]{1,24}")
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 
 
 class Form(dict[str, str]):
@@ -38,18 +37,3 @@ def decode(encoded: bytes) -> Form:
     if "\0" in text:
         raise Refusal(Cause.INVALID, "A field holds the character NUL, which XML does not allow.")
     return form
-
-
-def encode(value: str) -> str:
-    """Escapes all that means something to a form parser. Escaping `<` too costs 20 times more."""
-    value = (
-        value.replace("%", "%25")
-        .replace("&", "%26")
-        .replace("+", "%2B")
-        .replace("=", "%3D")
-        .replace(";", "%3B")
-        .replace("\n", "%0A")
-        .replace("\r", "%0D")
-        .replace(" ", "+")
-    )
-    return value if value.isascii() else _NOT_ASCII.sub(lambda run: quote(run[0]), value)

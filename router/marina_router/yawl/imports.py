@@ -1,23 +1,21 @@
-"""Actions that take over running cases from a YAWL engine."""
+"""Actions that take a tenant over from a YAWL engine. All but `importCases` are Marina's own."""
 
-from marina.core.commands import Reannounce
-from marina.core.items import Status
+import asyncio
+
 from marina.core.refusals import Cause, Refusal
-from marina.core.views import Items
-from marina.store.destinations import DEFAULT_WORKLIST
-from marina.store.specifications import read_admissions
-from marina.store.tenants import WHOLE_TENANT
-from marina_router.services import cases
+from marina_router.delivery.startup_announcements import announce_engine_up
+from marina_router.services import cases, yawl_import
+from marina_router.services.case_statistics import admissions_of
+from marina_router.services.records import WHOLE_TENANT, Destination
 from marina_router.services.specifications import loaded
+from marina_router.services.yawl_xml.markup import SUCCESS, boolean, element, elements
 from marina_router.yawl.calls import A, B, Call, action
-from marina_router.yawl.clients import service_named
 from marina_router.yawl.exported_cases import ExportedCase, cases_in
-from marina_router.yawl.markup import element, elements
 
 
 @action(B, "importCases")
 async def import_cases(call: Call) -> str:
-    """Each case stands or falls by itself."""
+    """Adopt exported cases. One that is refused does not stop the others."""
     exported = cases_in(call.form["xml"])
     problems = []
     for position, case in enumerate(exported, 1):
@@ -40,16 +38,45 @@ async def import_cases(call: Call) -> str:
 async def _import(call: Call, case: ExportedCase) -> None:
     record = loaded(call.tenant, case.specification, case.version)
     command = case.command(await call.model(record.id))
-    await cases.launch_as(call.tenant, case.number, record.id, call.actor, command)
-    if not service_named(call.tenant, DEFAULT_WORKLIST):  # Marina's own worklist has to offer them
-        await call.run(case.number, Reannounce(status=Status.ENABLED), Items)
+    await yawl_import.adopt_case(call.tenant, case.number, record.id, call.actor, command)
+
+
+@action(A, "holdTenant")
+async def hold(call: Call) -> str:
+    await yawl_import.set_held(call.tenant, True, str(call.caller))
+    return SUCCESS
+
+
+@action(A, "isTenantHeld")
+async def is_held(call: Call) -> str:
+    return boolean(yawl_import.is_held(call.tenant))
+
+
+@action(A, "skipCaseNumbers")
+async def skip_case_numbers(call: Call) -> str:
+    await yawl_import.skip_case_numbers(call.tenant, call.form.number("lastCaseID"))
+    return SUCCESS
+
+
+@action(A, "releaseTenant")
+async def release(call: Call) -> str:
+    async def warning_for(service: Destination) -> str:
+        failure = await announce_engine_up(call.tenant.router, service.url)
+        return failure and element("warning", f"{service.name} was not reached: {failure}.")
+
+    if not yawl_import.is_held(call.tenant):
+        return SUCCESS
+    waiting = await yawl_import.waiting_services(call.tenant)
+    warnings = "".join(await asyncio.gather(*map(warning_for, waiting)))
+    await yawl_import.set_held(call.tenant, False, str(call.caller))
+    return f"<success>{warnings}</success>" if warnings else SUCCESS
 
 
 @action(A, "getQuotas")
 async def quotas(call: Call) -> str:
-    """Marina's own action: the tenant's quotas and its open cases, for a dry run of an import."""
+    """The tenant's quotas and its open cases, for a dry run of an import."""
     limits = call.tenant.record.settings.quotas
-    admissions = await call.tenant.read(read_admissions)
+    admissions = await admissions_of(call.tenant)
     content = elements(
         specifications=limits.specifications,
         cases=limits.open_cases,

@@ -12,13 +12,11 @@ from marina.core.limits import CASE_DATA_BYTES, SPECIFICATION_BYTES
 from marina.core.refusals import Cause, Refusal
 from marina.runtime.memory import SMALL
 from marina.web.body_limit import BodyLimit
-from marina.web.login_throttle import LoginThrottle
 from marina_router.routing.memory import count_body, in_slices
 from marina_router.routing.router import Router, Tenant
+from marina_router.services.yawl_xml.markup import failure
 from marina_router.yawl import forms
 from marina_router.yawl.calls import ACTIONS, A, Call, E
-from marina_router.yawl.markup import failure
-from marina_router.yawl.sessions import known_actor, renewed_actor
 
 PREFIX = "/yawl-"
 _XML = "text/xml; charset=UTF-8"
@@ -34,7 +32,6 @@ log = logging.getLogger(__name__)
 class Interfaces:
     def __init__(self, router: Router) -> None:
         self._router = router
-        self._login_throttle = LoginThrottle()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, status = monotonic(), 200
@@ -89,10 +86,9 @@ class Interfaces:
             unknown = f'There is no action "{name[:80]}" on /{interface}.'
             raise Refusal(Cause.INVALID, unknown if name else "The field action is missing.")
         client = scope["client"]
-        call = Call(tenant, form, client[0] if client else "", self._login_throttle)
+        call = Call(tenant, form, client[0] if client else "")
         if action.needs_handle:
-            call.actor = known_actor(call) or await renewed_actor(call)
-            await tenant.admit()
+            await call.authenticate()
         return await action.perform(call)
 
 

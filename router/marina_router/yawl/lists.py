@@ -12,15 +12,14 @@ from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState, Items
 from marina.protocol.messages import OpenCase
-from marina.store.destinations import DEFAULT_WORKLIST
 from marina_router.routing.fan_out import check_list_size, live_items, open_cases
 from marina_router.routing.memory import part_of_request
 from marina_router.services.cases import case_number
+from marina_router.services.destinations import recipients_of, service_at
 from marina_router.services.specifications import record_of
+from marina_router.services.yawl_xml.markup import attributes, element
+from marina_router.services.yawl_xml.work_items import work_item, work_items
 from marina_router.yawl.calls import A, B, Call, Result, action, unless_gone
-from marina_router.yawl.clients import service_at, service_named
-from marina_router.yawl.markup import attributes, element
-from marina_router.yawl.records import work_item, work_items
 
 _AT_ONCE = 32
 _ITEM_CHARACTERS = 500  # without its data
@@ -141,11 +140,9 @@ async def items_of_service(call: Call) -> Reply:
     tenant = call.tenant
     if (service := service_at(tenant, call.form["serviceuri"])) is None:
         return ""
-    default = service_named(tenant, DEFAULT_WORKLIST)
     found = []
     async for model, number, item in _each_item(call, await live_items(tenant)):
-        gateway = model.gateways[model.task(item.net, item.task).decomposition]
-        if (service_at(tenant, gateway.service) or default) is service:
+        if recipients_of(tenant).service_for(model, model.task(item.net, item.task)) is service:
             found.append(work_item(model, number, item))
     return as_reply(found)
 

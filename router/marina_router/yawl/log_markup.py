@@ -11,9 +11,9 @@ from marina.core.documents import parse, serialize
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Specification
 from marina_router.routing.router import Tenant
+from marina_router.services.destinations import service_named
 from marina_router.services.process_log import CaseLog, Datum, Entry, Instance
-from marina_router.yawl.clients import service_named
-from marina_router.yawl.markup import attributes, boolean, element, elements
+from marina_router.services.yawl_xml.markup import attributes, boolean, element, elements
 
 NONE = -1
 

@@ -5,12 +5,15 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from marina.core.refusals import Cause, Refusal
 from marina.core.versions import normal_version
 from marina.core.views import ENDED, CaseState
-from marina.store.process_logs import CaseSelection, Durations, count_cases, list_logged_cases
-from marina.store.specifications import SpecificationRecord, list_specifications
 from marina_router.services import xes
 from marina_router.services.case_logs import case_logs
+from marina_router.services.case_statistics import case_numbers, count_cases
 from marina_router.services.cases import HIGHEST_NUMBER, case_number, split_item_id
 from marina_router.services.process_log import Instance
+from marina_router.services.records import CaseSelection, Durations, SpecificationRecord
+from marina_router.services.specifications import all_uploads
+from marina_router.services.yawl_clients.sessions import passwords_of
+from marina_router.services.yawl_xml.markup import attributes, element, elements
 from marina_router.yawl.calls import Call, E, action
 from marina_router.yawl.log_markup import (
     Catalogue,
@@ -20,10 +23,7 @@ from marina_router.yawl.log_markup import (
     service_key,
     split_key,
 )
-from marina_router.yawl.markup import attributes, element, elements
-from marina_router.yawl.sessions import sealed_passwords
 
-_IDS_PER_READ = 5000
 Versions = list[SpecificationRecord]  # every upload under one id and version, oldest first
 
 
@@ -44,7 +44,7 @@ def _opening(tag: str, named: dict[str, object]) -> str:
 async def _streamed(
     tag: str, rows: AsyncIterator[str], may_be_empty: bool = False, **named: object
 ) -> AsyncIterator[bytes]:
-    """It fails before the first byte if there are no rows."""
+    """Stream rows within one element. It fails before the first byte if there are none."""
     if not (first := await anext(rows, "")) and not may_be_empty:
         raise _no_rows()
 
@@ -85,7 +85,7 @@ async def _net_instance(call: Call, with_data: bool = False) -> tuple[Records, I
 
 async def _all_versions(call: Call) -> list[Versions]:
     grouped: dict[tuple[str, str], Versions] = {}
-    uploads = await call.tenant.read(list_specifications, True)
+    uploads = await all_uploads(call.tenant)
     for record in sorted(uploads, key=lambda one: one.id):
         grouped.setdefault((record.key, record.version), []).append(record)
     return list(grouped.values())
@@ -176,17 +176,17 @@ async def statistics(call: Call) -> str:
         min(end, HIGHEST_NUMBER) if end >= 0 else HIGHEST_NUMBER,
     )
     ids = [record.id for record in versions]
-    started, ended = await call.tenant.read(count_cases, ids, *period)
+    started, ended = await count_cases(call.tenant, ids, *period)
     completed = ended.get(CaseState.COMPLETED, Durations())
     cancelled = ended.get(CaseState.CANCELLED, Durations())
-    figures = [elements(started=started, completed=completed.count, cancelled=cancelled.count)]
+    fields = [elements(started=started, completed=completed.count, cancelled=cancelled.count)]
     for name, took in (("completion", completed), ("cancelled", cancelled)):
         times = {"Max": took.longest, "Min": took.shortest, "Avg": took.total // (took.count or 1)}
         for which, milliseconds in times.items():
-            figures.append(
+            fields.append(
                 element(f"{name}{which}time", _span(milliseconds) if took.count else "N/A")
             )
-    return _rows("specification", figures, **_title(versions))
+    return _rows("specification", fields, **_title(versions))
 
 
 def _span(milliseconds: int) -> str:
@@ -199,10 +199,8 @@ def _span(milliseconds: int) -> str:
 async def case_ids(call: Call) -> AsyncIterator[bytes]:
     async def rows() -> AsyncIterator[str]:
         for choice in _choices(versions):
-            after = 0
-            while found := await call.tenant.read(list_logged_cases, choice, after, _IDS_PER_READ):
-                yield "".join(element("case", case.number) for case in found)
-                after = found[-1].number
+            async for numbers in case_numbers(call.tenant, choice):
+                yield "".join(element("case", number) for number in numbers)
 
     versions = await _versions(call)
     return await _streamed("cases", rows(), True, **_title(versions))
@@ -270,7 +268,7 @@ async def event_data(call: Call) -> str:
 
 
 def _task_instances(records: Records, case_id: str, task: str = "") -> list[Instance]:
-    """In that part of the case and below it."""
+    """The task instances in that part of the case and below it."""
     return [
         one
         for one in records.log.instances
@@ -337,8 +335,7 @@ async def data_type(call: Call) -> str:
 @action(E, "getServiceName")
 async def service_name(call: Call) -> str:
     key = call.form.number("key")
-    names = await call.tenant.read(sealed_passwords)
-    for name in names:
+    for name in await passwords_of(call.tenant):
         if service_key(name) == key:
             return element("service", name)
     raise _no_rows()

@@ -6,10 +6,9 @@ from marina.core.documents import parse, serialize
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Query, Specification, Task, Variable
 from marina.core.refusals import Cause, Refusal
-from marina.store.specifications import SpecificationRecord
 from marina_router.services import specifications
-from marina_router.yawl.calls import A, B, Call, action
-from marina_router.yawl.markup import (
+from marina_router.services.records import SpecificationRecord
+from marina_router.services.yawl_xml.markup import (
     SUCCESS,
     attributes,
     element,
@@ -18,6 +17,7 @@ from marina_router.yawl.markup import (
     log_predicate,
     specification_id,
 )
+from marina_router.yawl.calls import A, B, Call, action
 
 _PARSE_SECONDS = 30.0
 _DECLARATION = re.compile(r"\A<\?xml\s[^>]*>\s*")

@@ -8,8 +8,8 @@ from marina.core.model import Net, Specification, Task
 from marina.core.views import CaseView
 from marina_router.services.cases import whole_case
 from marina_router.services.process_log import FINISHED
+from marina_router.services.yawl_xml.markup import attributes, element
 from marina_router.yawl.calls import B, Call, action
-from marina_router.yawl.markup import attributes, element
 
 
 class Marking:

@@ -9,16 +9,16 @@ from marina.core.history import HistoryEvent
 from marina.core.items import Item, Status
 from marina.core.model import Mapping, Specification
 from marina.protocol.messages import OpenCase
-from marina.store.process_logs import read_histories
 from marina_router.routing.fan_out import check_list_size
 from marina_router.routing.memory import part_of_request, reply_hold
+from marina_router.services.case_statistics import first_events
 from marina_router.services.cases import split_item_id, whole_case
 from marina_router.services.process_log import FINISHED, OUTPUT, Instance, text_of, variables_in
+from marina_router.services.yawl_xml.markup import elements
+from marina_router.services.yawl_xml.work_items import case_parameters
 from marina_router.yawl.calls import B, Call, action, unless_gone
 from marina_router.yawl.lists import Reply, as_reply, running_cases
 from marina_router.yawl.logs import records_of
-from marina_router.yawl.markup import elements
-from marina_router.yawl.records import case_parameters
 
 _CASES_PER_READ = 50
 _STATUS_NAMES = {Status.PARENT: "IsParent", Status.CANCELLED: "Deleted"}
@@ -33,7 +33,7 @@ async def cases(call: Call) -> Reply:
     while some := running[len(each) : len(each) + _CASES_PER_READ]:
         numbers = [case.number for case in some]
         with part_of_request(tenant.traffic.shares):
-            starts = await tenant.read_large(read_histories, numbers, True)
+            starts = await first_events(tenant, numbers)
             for case, start in zip(some, starts, strict=False):
                 each.append(_case(await call.model(case.specification_id), case, start or []))
                 check_list_size(size := size + getsizeof(each[-1]))

@@ -10,12 +10,12 @@ from marina.core.items import Attempt, Item, Status
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import ENDED, CaseView, Items, Reply, Text
 from marina_router.services.cases import split_item_id
-from marina_router.services.offering import outside_worklist
+from marina_router.services.destinations import outside_worklist
+from marina_router.services.yawl_clients.registrations import handles_exceptions
+from marina_router.services.yawl_xml.markup import SUCCESS, element
+from marina_router.services.yawl_xml.work_items import work_items
 from marina_router.yawl.calls import A, B, Call, X, action, unless_gone
-from marina_router.yawl.clients import handles_exceptions
 from marina_router.yawl.corrections import correct
-from marina_router.yawl.markup import SUCCESS, element
-from marina_router.yawl.records import work_items
 
 
 def _named(call: Call) -> tuple[int, str]:

@@ -6,7 +6,8 @@ from marina.core.history import HistoryEvent
 from marina.core.model import Specification
 from marina.protocol.messages import Deliver
 from marina.store.destinations import RELATED_CASES, ROUTER_CODELETS
-from marina_router.routing.router import EventSender, Tenant
+from marina_router.delivery.dispatcher import EventSender
+from marina_router.routing.router import Tenant
 from marina_router.services.codelets import children, http, meetings, people
 from marina_router.services.codelets.attempts import Attempt
 

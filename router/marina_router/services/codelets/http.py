@@ -10,6 +10,7 @@ from marina.core.limits import CASE_DATA_BYTES
 from marina.core.model import Values
 from marina.core.refusals import Cause, Refusal
 from marina_router.delivery import outbound
+from marina_router.delivery.dispatcher import outbound_client
 from marina_router.delivery.outbound.response import charset_of
 from marina_router.services.codelets.attempts import Attempt, RetryableFailure, texts
 
@@ -24,7 +25,7 @@ async def call(attempt: Attempt) -> Values:
     headers = _headers(attempt, body)
     content = _encoded(body, charset_of(headers.get("content-type", "")) or "utf-8")
     try:
-        response = await attempt.tenant.router.outbound.request(
+        response = await outbound_client(attempt.tenant.router).request(
             method, url, content, headers, seconds, CASE_DATA_BYTES
         )
     except outbound.ForbiddenUrl as error:

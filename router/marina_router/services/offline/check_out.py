@@ -32,7 +32,8 @@ from marina.store.people import Person
 from marina_router.routing.router import Tenant
 from marina_router.services.attachments import find_attachment
 from marina_router.services.cases import IdempotentRequest, run
-from marina_router.services.offering import offers_of, outside_worklist
+from marina_router.services.destinations import outside_worklist
+from marina_router.services.offering import offers_of
 from marina_router.services.offline.checkouts import end_reservation
 from marina_router.services.resourcing.audiences import Offers, audience_of, barred_by_four_eyes
 from marina_router.services.specifications import document_of, record_of

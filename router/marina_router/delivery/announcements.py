@@ -2,7 +2,9 @@
 
 import contextlib
 import logging
+import re
 from http import HTTPStatus
+from urllib.parse import quote
 
 from msgspec.structs import replace
 
@@ -15,15 +17,15 @@ from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseView, Done
 from marina.protocol.messages import Deliver
 from marina_router.delivery import outbound
-from marina_router.routing.router import Router, Tenant, Undelivered
+from marina_router.delivery.dispatcher import Undelivered, outbound_client
+from marina_router.routing.router import Router, Tenant
 from marina_router.services import cases
-from marina_router.yawl.clients import service_named, without_secrets
-from marina_router.yawl.forms import encode
-from marina_router.yawl.records import case_parameters, work_item
+from marina_router.services.destinations import service_named, without_secrets
+from marina_router.services.yawl_xml.work_items import case_parameters, work_item
 
 _HEADERS = {"Content-Type": "application/x-www-form-urlencoded; charset=UTF-8"}
 _DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\r\n'
-_STATUSES = {status: encode(status) for status in Status}
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _ITEM_ACTIONS: dict[type, str] = {
     events.ItemEnabled: "announceItemEnabled",
     events.ItemCancelled: "announceItemCancelled",
@@ -41,18 +43,36 @@ _CASE_CONSTRAINTS, _ITEM_CONSTRAINTS, _ITEM_ABORT, _TIMEOUT, _CASE_CANCELLED = 0
 log = logging.getLogger(__name__)
 
 
+def encode(value: str) -> str:
+    """Escapes all that means something to a form parser. Escaping `<` too costs 20 times more."""
+    value = (
+        value.replace("%", "%25")
+        .replace("&", "%26")
+        .replace("+", "%2B")
+        .replace("=", "%3D")
+        .replace(";", "%3B")
+        .replace("\n", "%0A")
+        .replace("\r", "%0D")
+        .replace(" ", "+")
+    )
+    return value if value.isascii() else _NOT_ASCII.sub(lambda run: quote(run[0]), value)
+
+
+_STATUSES = {status: encode(status) for status in Status}
+
+
 def _fields(**values: object) -> str:
-    """Like YAWL, leaves out what is empty."""
+    """Encode a form. Like YAWL, it leaves out what is empty."""
     return "&".join(f"{name}={encode(str(value))}" for name, value in values.items() if value != "")
 
 
 async def post(router: Router, url: str, form: str) -> None:
-    response = await router.outbound.request("POST", url, form.encode(), _HEADERS)
+    response = await outbound_client(router).request("POST", url, form.encode(), _HEADERS)
     if response.status >= 300:
         raise Undelivered.of(response)
 
 
-async def tell_service(
+async def announce_to_service(
     tenant: Tenant, delivery: Deliver, model: Specification, history_event: HistoryEvent
 ) -> None:
     event, number = history_event.event, delivery.number
@@ -101,7 +121,7 @@ def _case_details(tenant: Tenant, model: Specification, history_event: HistoryEv
     return ""
 
 
-async def tell_listener(
+async def announce_to_listener(
     tenant: Tenant, delivery: Deliver, model: Specification, history_event: HistoryEvent
 ) -> None:
     event, number = history_event.event, delivery.number
@@ -136,12 +156,13 @@ async def tell_listener(
 
 
 async def _post_once(router: Router, url: str, form: str) -> str:
-    """Raises, for a retry, only if the listener cannot have acted. Gives any other failure.
+    """Post to a listener and return any failure.
 
-    A listener runs rules, which launch cases and change data, and it knows no repeat as one.
+    It raises, for a retry, only if the listener cannot have acted. A listener runs rules, which
+    launch cases and change data, and it knows no repeat as one.
     """
     try:
-        response = await router.outbound.request("POST", url, form.encode(), _HEADERS)
+        response = await outbound_client(router).request("POST", url, form.encode(), _HEADERS)
     except outbound.NotSent:
         raise
     except outbound.Unreachable as failure:
@@ -168,7 +189,7 @@ async def _report_listener(
 
 
 async def _net_data(tenant: Tenant, number: int, model: Specification, item: Item) -> str:
-    """As it is now: history does not keep a copy of the data for every step."""
+    """The data of an item's net as it is now: history keeps no copy for every step."""
     in_subnet = item.net != model.root.id
     try:
         answer = await cases.run(tenant, number, ENGINE, ReadCase(in_subnet), CaseView)

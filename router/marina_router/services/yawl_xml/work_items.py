@@ -8,7 +8,14 @@ from marina.core.caching import cached
 from marina.core.documents import escape, join_values, split_values
 from marina.core.items import ENGINE, Item
 from marina.core.model import Specification
-from marina_router.yawl.markup import attributes, boolean, element, elements, given, log_predicate
+from marina_router.services.yawl_xml.markup import (
+    attributes,
+    boolean,
+    element,
+    elements,
+    given,
+    log_predicate,
+)
 
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
 _UUID_LENGTH = 36

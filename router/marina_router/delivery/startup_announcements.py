@@ -10,26 +10,22 @@ service that is newly registered or was seen stopped, never to one that was slow
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator
 from enum import Enum, auto
 
-from fastapi import APIRouter, FastAPI
-
-from marina.core.refusals import Cause, Refusal
+from marina.core.refusals import Refusal
 from marina.store.fair_share import current_tenant
 from marina.store.fleet import ROUTER_LEASE_MS, list_routers
 from marina.store.services import Service, list_services
 from marina.store.tenants import TenantState
 from marina_router.delivery import outbound
-from marina_router.routing.router import Router, Undelivered
-from marina_router.yawl.announcements import post
-from marina_router.yawl.calls import A, Call, action
-from marina_router.yawl.clients import service_at, without_secrets
-from marina_router.yawl.markup import SUCCESS
+from marina_router.delivery.announcements import post
+from marina_router.delivery.dispatcher import Undelivered, outbound_client
+from marina_router.routing.router import Router
+from marina_router.services.destinations import without_secrets
 
 LOOK_SECONDS = 5.0
 PROBE_SECONDS = 3.0
-_GREETING = "action=announceEngineInitialised&maxWaitSeconds=5"
+_ENGINE_UP = "action=announceEngineInitialised&maxWaitSeconds=5"
 _WATCHED = (TenantState.ACTIVE, TenantState.HELD)
 log = logging.getLogger(__name__)
 
@@ -40,18 +36,11 @@ class _Health(Enum):
     UNKNOWN = auto()  # it is slow, or the network is at fault
 
 
-def install(app: FastAPI) -> None:
-    app.include_router(APIRouter(lifespan=_watching))
+async def watch_services(router: Router) -> None:
+    """Probe all services, if this is the oldest router.
 
-
-@contextlib.asynccontextmanager
-async def _watching(app: FastAPI) -> AsyncIterator[None]:
-    app.state.router.background.start(_watch_all(app.state.router))
-    yield
-
-
-async def _watch_all(router: Router) -> None:
-    """Every router lists the services, so that one that takes over knows which are not new."""
+    Every router lists them, so that one that takes over knows which are not new.
+    """
     watched: dict[Service, asyncio.Task[None]] = {}
     known: dict[Service, TenantState] | None = None
     try:
@@ -88,7 +77,7 @@ async def _watch(router: Router, service: Service, owed: bool) -> None:
         if health is _Health.STOPPED:
             owed = True
         elif health is _Health.UP and owed:
-            owed = bool(await greet(router, service.url))
+            owed = bool(await announce_engine_up(router, service.url))
         elif health is _Health.UP and before is _Health.UNKNOWN:
             log.warning(
                 "the service at %s of tenant %s answers again; if it has restarted, it needs"
@@ -101,7 +90,7 @@ async def _watch(router: Router, service: Service, owed: bool) -> None:
 
 async def _probe(router: Router, url: str, before: _Health) -> _Health:
     try:
-        status = (await router.outbound.request("GET", url, seconds=PROBE_SECONDS)).status
+        status = (await outbound_client(router).request("GET", url, seconds=PROBE_SECONDS)).status
     except outbound.ConnectionRefused:
         return _Health.STOPPED
     except (outbound.Unreachable, outbound.ForbiddenUrl):
@@ -111,20 +100,10 @@ async def _probe(router: Router, url: str, before: _Health) -> _Health:
     return {404: _Health.STOPPED, 504: _Health.UNKNOWN}.get(status, _Health.UP)
 
 
-async def greet(router: Router, url: str) -> str:
-    """Announce that the engine is up. Gives why that failed, or nothing."""
+async def announce_engine_up(router: Router, url: str) -> str:
+    """Announce that the engine is up. Returns why that failed, or nothing."""
     try:
-        await post(router, url, _GREETING)
+        await post(router, url, _ENGINE_UP)
     except (outbound.Unreachable, outbound.ForbiddenUrl, Undelivered) as failure:
         return str(failure)
     return ""
-
-
-@action(A, "announceEngineInitialised")
-async def greet_on_request(call: Call) -> str:
-    """Marina's own action, for a service whose restart was not seen."""
-    if not service_at(call.tenant, url := call.form["serviceURI"]):
-        raise Refusal(Cause.NOT_FOUND, f"No service is registered at {url}.")
-    if failure := await greet(call.tenant.router, url):
-        raise Refusal(Cause.CONFLICT, f"The service was not told: {failure}.")
-    return SUCCESS

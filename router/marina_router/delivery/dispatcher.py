@@ -1,0 +1,100 @@
+"""Takes the deliveries that engines hand to this router, and gives each event to its sender."""
+
+import asyncio
+import contextlib
+import logging
+from collections.abc import AsyncIterator
+from ipaddress import ip_address
+
+from marina.core.caching import cached
+from marina.core.refusals import Refusal
+from marina.protocol.link import Link
+from marina.protocol.messages import Deliver, Delivered
+from marina.runtime.background import BackgroundTasks
+from marina.store.fair_share import current_tenant
+from marina_router.delivery import outbound
+from marina_router.routing.memory import Holds, reply_hold
+from marina_router.routing.router import EventSender, Router, Undelivered
+
+__all__ = ["Dispatcher", "EventSender", "Undelivered", "event_senders", "outbound_client"]
+
+log = logging.getLogger(__name__)
+
+
+@cached
+def outbound_client(router: Router) -> outbound.Client:
+    """The router's one client for the URLs that tenants give."""
+    return router.outbound
+
+
+@cached
+def event_senders(router: Router) -> dict[object, EventSender]:
+    """The router's senders: by kind of destination, or by id for a destination within Marina."""
+    return {}
+
+
+class Dispatcher:
+    def __init__(self, router: Router) -> None:
+        self._router = router
+        self._senders = event_senders(router)
+        self._under_way = BackgroundTasks()
+
+    @contextlib.asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        router = self._router
+        router.on_delivery, router.heartbeat.on_addresses = self._start, self._bar_own_ports
+        self._bar_own_ports([])
+        try:
+            yield
+        finally:
+            router.stopping.set()
+            for _ in range(100):  # a delivery that is cut off would be made twice
+                if self._under_way:
+                    await asyncio.sleep(0.02)
+            await self._under_way.cancel()
+            outbound_client(router).close()
+
+    def _bar_own_ports(self, addresses: list[str]) -> None:
+        endpoints = list(self._router.settings.own_endpoints)
+        for host, _, port in (address.rpartition(":") for address in addresses):
+            with contextlib.suppress(ValueError):
+                endpoints.append((str(ip_address(host)), int(port)))
+        outbound_client(self._router).rules.bar_own(endpoints)
+
+    def _start(self, link: Link, call_id: int, delivery: Deliver) -> None:
+        self._under_way.start(self._deliver(link, call_id, delivery))
+
+    async def _deliver(self, link: Link, call_id: int, delivery: Deliver) -> None:
+        current_tenant.set(delivery.tenant_id)
+        holds = Holds(of_delivery=True)
+        count, error, unreachable, retry_after, overloaded = 0, "", False, 0.0, False
+        try:
+            if not self._router.heartbeat.is_current():
+                await self._router.heartbeat.until_current()
+            tenant = await self._router.tenants.get(delivery.tenant_id, delivery.revision)
+            destination = tenant and tenant.destinations.get(delivery.destination_id)
+            event_sender = self._senders.get(
+                destination.kind if destination else delivery.destination_id
+            )
+            if tenant is None or event_sender is None:
+                raise Undelivered("it is no longer registered")
+            specification = await tenant.model(delivery.specification_id)
+            if delivery.size:
+                await reply_hold(tenant.traffic.shares).take(delivery.size)
+            for history_event in delivery.history_events:
+                if link.closed:  # the engine has given this delivery to another router
+                    return
+                await event_sender(tenant, delivery, specification, history_event)
+                count += 1
+        except (outbound.Unreachable, outbound.ForbiddenUrl) as failure:
+            error, unreachable = str(failure), True
+        except Undelivered as failure:
+            error, retry_after, overloaded = str(failure), failure.retry_after, failure.overloaded
+        except Refusal as failure:
+            error = str(failure)
+        except Exception:
+            log.exception("a delivery for case %s/%s failed", delivery.tenant_id, delivery.number)
+            error = "Marina could not send it. The operator's log has the cause."
+        finally:
+            holds.close()
+        link.answer(call_id, Delivered(count, error, unreachable, retry_after, overloaded))

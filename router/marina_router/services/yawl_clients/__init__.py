@@ -1,0 +1,1 @@
+"""The accounts, custom services and listeners of YAWL's interfaces, and their sessions."""
