@@ -1,14 +1,13 @@
 """Wakes cases when something in them is due. The database holds the times, so none is lost."""
 
 import asyncio
-import contextlib
 import math
 from collections import Counter
 
 from marina.core.commands import Wake
 from marina.core.items import ENGINE
 from marina.protocol.messages import Applied
-from marina.runtime.background import now_ms
+from marina.runtime.background import now_ms, wait_for_event
 from marina.store.cases import Address, next_alarms, unreported_deadlocks
 from marina_engine.cases import Cases
 from marina_engine.context import EpochContext
@@ -37,9 +36,7 @@ class Alarms:
             await self._wake_what_is_due()
             while (wait := self._earliest - now_ms()) > 0:
                 self._changed.clear()
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(wait / 1000):  # `wait_for` can swallow a cancel
-                        await self._changed.wait()
+                await wait_for_event(self._changed, wait / 1000)
 
     async def report_deadlocks(self) -> None:
         """Wakes the deadlocked cases that lack an incident, which raises it."""

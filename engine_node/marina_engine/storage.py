@@ -12,6 +12,7 @@ from marina.core import commands
 from marina.core.automation.codelets import CODELET
 from marina.core.items import ENGINE
 from marina.protocol.messages import Apply
+from marina.runtime.background import wait_for_event
 from marina.store.database import Database, DiskFull
 from marina.store.storage import add_bytes, read_storage, storage_full
 from marina.store.tenants import TenantRecord
@@ -47,7 +48,7 @@ class StorageMeter:
             self._save_now.set()
 
     def check(self, tenant: TenantRecord, call: Apply) -> str:
-        """Refuses a command that may not run. Gives the reason if only loops must stop."""
+        """Refuses a command that may not run. Returns the reason if only loops must stop."""
         used = self._used.get(tenant.id, 0) + self._unsaved.get(tenant.id, 0)
         quota = tenant.settings.quotas.storage_bytes
         if used < quota:
@@ -64,9 +65,7 @@ class StorageMeter:
 
     async def run(self) -> None:
         while True:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_SAVE_SECONDS):
-                    await self._save_now.wait()
+            await wait_for_event(self._save_now, _SAVE_SECONDS)
             self._save_now.clear()
             with contextlib.suppress(DiskFull):
                 await self.save()

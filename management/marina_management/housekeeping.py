@@ -1,7 +1,6 @@
 """Background jobs: erasure, imports, usage and retention. All are safe to run twice at once."""
 
 import asyncio
-import contextlib
 import logging
 from collections.abc import Awaitable, Callable
 
@@ -9,7 +8,7 @@ from sqlalchemy import Connection
 
 from marina.core.refusals import Refusal
 from marina.core.views import ENDED
-from marina.runtime.background import now_ms
+from marina.runtime.background import now_ms, wait_for_event
 from marina.store import erasure, overview
 from marina.store.audit import AuditEntry, record_audit_entry
 from marina.store.cases import DAMAGED
@@ -41,9 +40,7 @@ async def repeat(
             log.warning("housekeeping waits: %s", refusal)
         except Exception:
             log.exception("housekeeping failed")
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await sooner.wait()
+        await wait_for_event(sooner, seconds)
 
 
 async def run_housekeeping(management: ManagementContext) -> None:

@@ -14,6 +14,7 @@ import msgspec
 
 from marina.node.child import SUCCESSOR_WANTED
 from marina.node.settings import ProcessConfig
+from marina.runtime.background import wait_for_event
 from marina.runtime.backoff import backoff
 
 _START_SECONDS = 120
@@ -67,8 +68,7 @@ class Child:
             log.warning("%s ended with status %s, and starts again", self._module, status)
             quick_ends = 0 if monotonic() - started > _STEADY_SECONDS else quick_ends + 1
             pause = backoff(quick_ends, 0.1, _LONGEST_PAUSE_SECONDS)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._stopping.wait(), pause)
+            await wait_for_event(self._stopping, pause)
 
     async def _run(self) -> int:
         ours, theirs = socket.socketpair()

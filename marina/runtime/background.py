@@ -1,6 +1,7 @@
 """The clock, and background work, as engines and routers both use them."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import Coroutine
@@ -11,6 +12,13 @@ log = logging.getLogger(__name__)
 
 def now_ms() -> int:
     return time.time_ns() // 1_000_000
+
+
+async def wait_for_event(event: asyncio.Event, seconds: float) -> None:
+    """Waits until the event is set, or for `seconds` at most."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):  # `asyncio.wait_for` can swallow a cancel
+            await event.wait()
 
 
 class BackgroundTasks:

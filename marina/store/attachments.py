@@ -74,7 +74,7 @@ def add_attachment(connection: Connection, tenant_id: int, file: Attachment, roo
 
 
 def read_attachment(connection: Connection, tenant_id: int, file_id: int) -> Attachment | None:
-    query = select(*(attachments.c[name] for name in Attachment.__struct_fields__))
+    query = select(*attachments.c[Attachment.__struct_fields__])
     this = (attachments.c.tenant_id == tenant_id, attachments.c.id == file_id)
     row = connection.execute(query.where(*this)).first()
     return Attachment(*row) if row else None

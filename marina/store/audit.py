@@ -2,11 +2,10 @@
 
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 from sqlalchemy import JSON, Column, Connection, Index, Table, insert, select
 
-from marina.store.schema import DatabaseNow, identity, metadata, number, string
+from marina.store.schema import DatabaseNow, fetch_all, identity, metadata, number, string
 
 audit = Table(
     "audit",
@@ -45,4 +44,4 @@ def list_audit_entries(
         query = query.where(audit.c.subject == subject)
     if before:
         query = query.where(audit.c.id < before)
-    return msgspec.convert(connection.execute(query).all(), list[AuditEntry], from_attributes=True)
+    return fetch_all(connection, AuditEntry, query)

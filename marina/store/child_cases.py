@@ -19,7 +19,7 @@ from sqlalchemy import (
 )
 
 from marina.store.cases import of_case
-from marina.store.schema import key, metadata, number, string
+from marina.store.schema import fetch_all, key, metadata, number, string
 from marina.store.tables import cases, partial_index
 
 children = Table(
@@ -78,8 +78,8 @@ def _this(tenant_id: int, child: int) -> ColumnElement[bool]:
 
 
 def _children(connection: Connection, *where: ColumnElement[bool]) -> list[Child]:
-    rows = connection.execute(select(children).where(*where).order_by(children.c.started_at))
-    return msgspec.convert(rows.all(), list[Child], from_attributes=True)
+    query = select(children).where(*where).order_by(children.c.started_at)
+    return fetch_all(connection, Child, query)
 
 
 def find_child(connection: Connection, tenant_id: int, child: int) -> Child | None:
@@ -131,7 +131,7 @@ def advance_child(
 
 
 def admit_children(connection: Connection, tenant_id: int, queue: str, room: int) -> list[Child]:
-    """Fills the queue's room, oldest first. Gives all that are admitted but not yet launched."""
+    """Fills the queue's room, oldest first. Returns all that are admitted but not yet launched."""
     advisory_lock(connection, tenant_id, queue)
     queued = (children.c.tenant_id == tenant_id, children.c.queue == queue, _QUEUED)
     taking_room = children.c.state.in_((Stage.ADMITTED, Stage.LAUNCHED))

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection, delete, insert, select, update
 
-from marina.store.schema import DatabaseNow
+from marina.store.schema import DatabaseNow, fetch_all
 from marina.store.secrets import Vault, token_digest, yawl_digest
 from marina.store.tables import accounts, api_keys, handles
 
@@ -31,10 +31,8 @@ class ApiKey(Struct, frozen=True):
 
 
 def list_accounts(connection: Connection, tenant_id: int) -> list[Account]:
-    rows = connection.execute(
-        select(accounts).where(accounts.c.tenant_id == tenant_id).order_by("name")
-    )
-    return msgspec.convert(rows.all(), list[Account], from_attributes=True)
+    query = select(accounts).where(accounts.c.tenant_id == tenant_id).order_by("name")
+    return fetch_all(connection, Account, query)
 
 
 def put_account(connection: Connection, tenant_id: int, account: Account) -> None:
@@ -115,10 +113,8 @@ def find_api_key(connection: Connection, secret: str) -> ApiKey | None:
 
 
 def list_api_keys(connection: Connection, tenant_id: int) -> list[ApiKey]:
-    rows = connection.execute(
-        select(api_keys).where(api_keys.c.tenant_id == tenant_id).order_by("id")
-    )
-    return msgspec.convert(rows.all(), list[ApiKey], from_attributes=True)
+    query = select(api_keys).where(api_keys.c.tenant_id == tenant_id).order_by("id")
+    return fetch_all(connection, ApiKey, query)
 
 
 def expire_api_key(connection: Connection, tenant_id: int, key_id: int, at: int) -> bool:

@@ -7,7 +7,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, delete, insert, select, update
 
 from marina.core.refusals import Cause, Refusal
-from marina.store.schema import DatabaseNow
+from marina.store.schema import DatabaseNow, fetch_all
 from marina.store.tables import destinations, outbox
 
 DEFAULT_WORKLIST = "DefaultWorklist"
@@ -41,10 +41,8 @@ class Destination(Struct, frozen=True):
 
 
 def list_destinations(connection: Connection, tenant_id: int) -> list[Destination]:
-    rows = connection.execute(
-        select(destinations).where(destinations.c.tenant_id == tenant_id).order_by("id")
-    )
-    return msgspec.convert(rows.all(), list[Destination], from_attributes=True)
+    query = select(destinations).where(destinations.c.tenant_id == tenant_id).order_by("id")
+    return fetch_all(connection, Destination, query)
 
 
 def put_destination(connection: Connection, tenant_id: int, destination: Destination) -> int:

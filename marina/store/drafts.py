@@ -40,7 +40,7 @@ def put_draft(connection: Connection, tenant_id: int, draft: Draft) -> None:
 def find_draft(
     connection: Connection, tenant_id: int, case: int, serial: int, holder: str
 ) -> Draft | None:
-    query = select(*(drafts.c[name] for name in Draft.__struct_fields__))
+    query = select(*drafts.c[Draft.__struct_fields__])
     query = query.filter_by(tenant_id=tenant_id, number=case, serial=serial, holder=holder)
     row = connection.execute(query).first()
     return Draft(*row) if row else None

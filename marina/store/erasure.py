@@ -33,7 +33,7 @@ def erasable_tables() -> list[Table]:
 
 
 def mark_removed(connection: Connection, tenant_id: int) -> int:
-    """Frees the name and the pinned engines, and leaves the rest to a job. Gives the revision."""
+    """Frees the name and the pinned engines, and leaves the rest to a job. Returns the revision."""
     revision = revise(connection, tenant_id)
     this = update(tenants).where(tenants.c.id == tenant_id)
     connection.execute(this.values(state=TenantState.REMOVED, settings={}))

@@ -6,7 +6,6 @@ from enum import StrEnum
 from functools import cache
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 from sqlalchemy import (
     Connection,
@@ -24,7 +23,7 @@ from sqlalchemy import (
 
 from marina.store.commits import StaleEpoch
 from marina.store.database import Database
-from marina.store.schema import DatabaseNow
+from marina.store.schema import DatabaseNow, fetch_all
 from marina.store.tables import deployment, engines, routers, tenants
 from marina.store.tenants import TenantState, next_revision
 
@@ -104,8 +103,7 @@ def add_engine(connection: Connection, node: str = "") -> int:
 
 
 def list_engines(connection: Connection, metrics: bool = False) -> list[EngineRecord]:
-    rows = connection.execute(_present(engines, metrics)).all()
-    return msgspec.convert(rows, list[EngineRecord], from_attributes=True)
+    return fetch_all(connection, EngineRecord, _present(engines, metrics))
 
 
 def set_engine_state(connection: Connection, engine_id: int, state: State) -> None:
@@ -191,8 +189,7 @@ def add_router(connection: Connection, node: str = "") -> int:
 
 
 def list_routers(connection: Connection, metrics: bool = False) -> list[RouterRecord]:
-    rows = connection.execute(_present(routers, metrics)).all()
-    return msgspec.convert(rows, list[RouterRecord], from_attributes=True)
+    return fetch_all(connection, RouterRecord, _present(routers, metrics))
 
 
 def unreachable_engines(connection: Connection) -> set[str]:

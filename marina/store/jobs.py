@@ -2,11 +2,10 @@
 
 from enum import StrEnum
 
-import msgspec
 from msgspec import Struct
 from sqlalchemy import Connection, Table, delete, insert, select, update
 
-from marina.store.schema import DatabaseNow, key, metadata, number, string
+from marina.store.schema import DatabaseNow, fetch_all, key, metadata, number, string
 from marina.store.tables import tenants
 
 # `tenant`, not `tenant_id`: a job is not its tenant's data.
@@ -58,8 +57,7 @@ def end_job(connection: Connection, tenant_id: int, stage: Stage) -> bool:
 def list_jobs(connection: Connection) -> list[TenantJob]:
     silence = (DatabaseNow() - jobs.c.touched_at).label("silent_ms")
     query = select(jobs, tenants.c.name, silence).join(tenants, tenants.c.id == jobs.c.tenant)
-    rows = connection.execute(query.order_by(jobs.c.tenant)).all()
-    return msgspec.convert(rows, list[TenantJob], from_attributes=True)
+    return fetch_all(connection, TenantJob, query.order_by(jobs.c.tenant))
 
 
 def stage_of(connection: Connection, tenant_id: int) -> Stage | None:

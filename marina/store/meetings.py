@@ -17,7 +17,7 @@ from sqlalchemy import (
 )
 
 from marina.store.child_cases import advisory_lock
-from marina.store.schema import key, metadata, number, string
+from marina.store.schema import fetch_all, key, metadata, number, string
 
 _WAITING, _LEFT = "waiting", "left"
 
@@ -57,7 +57,7 @@ def _at(tenant_id: int, point: str, meeting: str) -> ColumnElement[bool]:
 
 def _read(connection: Connection, where: ColumnElement[bool]) -> list[Arrival]:
     query = select(arrivals).where(where).order_by("started_at", "number", "item")
-    return msgspec.convert(connection.execute(query).all(), list[Arrival], from_attributes=True)
+    return fetch_all(connection, Arrival, query)
 
 
 def arrive(

@@ -8,7 +8,7 @@ from msgspec import Struct
 from sqlalchemy import JSON, Column, Connection, Table, Text, delete, insert, or_, select, update
 
 from marina.core.refusals import Cause, Refusal
-from marina.store.schema import DatabaseNow, key, metadata, number, string
+from marina.store.schema import DatabaseNow, fetch_all, key, metadata, number, string
 from marina.store.secrets import Vault
 from marina.store.tenants import next_revision
 
@@ -145,8 +145,7 @@ def list_nodes(connection: Connection) -> list[NodeRecord]:
         (DatabaseNow() - nodes.c.heartbeat_at).label("silent_ms"),
         (DatabaseNow() - nodes.c.hosting_at).label("not_hosting_ms"),
     )
-    rows = connection.execute(query.order_by(nodes.c.name)).all()
-    return msgspec.convert(rows, list[NodeRecord], from_attributes=True)
+    return fetch_all(connection, NodeRecord, query.order_by(nodes.c.name))
 
 
 def record_node_heartbeat(connection: Connection, node: Node) -> None:

@@ -8,7 +8,7 @@ from sqlalchemy import JSON, Column, Connection, Table, Text, delete, insert, se
 
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
-from marina.store.schema import DatabaseNow, key, metadata, number, string
+from marina.store.schema import DatabaseNow, fetch_all, key, metadata, number, string
 
 reference_models = Table(
     "reference_models",
@@ -39,7 +39,7 @@ class ReferenceModelRecord(Struct, frozen=True):
     published_at: int
 
 
-_REFERENCE = select(*(reference_models.c[name] for name in ReferenceModelRecord.__struct_fields__))
+_REFERENCE = select(*reference_models.c[ReferenceModelRecord.__struct_fields__])
 
 
 def no_such_reference(name: str) -> Refusal:
@@ -47,8 +47,7 @@ def no_such_reference(name: str) -> Refusal:
 
 
 def list_references(connection: Connection) -> list[ReferenceModelRecord]:
-    rows = connection.execute(_REFERENCE.order_by(reference_models.c.name)).all()
-    return msgspec.convert(rows, list[ReferenceModelRecord], from_attributes=True)
+    return fetch_all(connection, ReferenceModelRecord, _REFERENCE.order_by(reference_models.c.name))
 
 
 def find_reference(connection: Connection, name: str) -> tuple[ReferenceModelRecord, str]:

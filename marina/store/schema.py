@@ -1,10 +1,13 @@
 """What all tables share. Times are milliseconds since 1970, and 0 means never."""
 
-from typing import Any
+from typing import Any, TypeVar
 
-from sqlalchemy import BigInteger, Column, Integer, MetaData, Text
+import msgspec
+from sqlalchemy import BigInteger, Column, Connection, Executable, Integer, MetaData, Text
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
+
+Record = TypeVar("Record")
 
 metadata = MetaData(
     naming_convention={
@@ -47,3 +50,9 @@ def _now_on_postgresql(*_: Any, **__: Any) -> str:
 @compiles(DatabaseNow, "sqlite")
 def _now_on_sqlite(*_: Any, **__: Any) -> str:
     return "CAST((julianday('now') - 2440587.5) * 86400000 AS integer)"
+
+
+def fetch_all(connection: Connection, kind: type[Record], query: Executable) -> list[Record]:
+    """Runs a query, and makes a record of each row by its columns' names."""
+    rows = connection.execute(query).all()
+    return msgspec.convert(rows, list[kind], from_attributes=True)  # type: ignore[valid-type]

@@ -95,8 +95,8 @@ class IncidentRow(Struct, frozen=True, gc=False):
     specification_id: int
 
 
-_CASES = select(*(cases.c[name] for name in CaseRow.__struct_fields__))
-_ITEMS = select(*(items.c[name] for name in ItemRow.__struct_fields__))
+_CASES = select(*cases.c[CaseRow.__struct_fields__])
+_ITEMS = select(*items.c[ItemRow.__struct_fields__])
 
 
 def _unindexed(column: ColumnElement[Any]) -> ColumnElement[Any]:

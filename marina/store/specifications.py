@@ -8,7 +8,7 @@ from sqlalchemy import Connection, insert, select, update
 
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
-from marina.store.schema import DatabaseNow
+from marina.store.schema import DatabaseNow, fetch_all
 from marina.store.storage import charge_storage
 from marina.store.tables import admissions, specifications
 from marina.store.tenants import CLOSED, WHOLE_TENANT, open_admission, read_tenant
@@ -37,7 +37,7 @@ class Admission(Struct, frozen=True):
     ceiling: int
 
 
-_RECORD = select(*(specifications.c[name] for name in SpecificationRecord.__struct_fields__))
+_RECORD = select(*specifications.c[SpecificationRecord.__struct_fields__])
 
 
 def list_specifications(
@@ -46,8 +46,7 @@ def list_specifications(
     query = _RECORD.where(specifications.c.tenant_id == tenant_id).order_by(specifications.c.id)
     if not unloaded_too:
         query = query.where(specifications.c.unloaded_at == 0)
-    rows = connection.execute(query).all()
-    return msgspec.convert(rows, list[SpecificationRecord], from_attributes=True)
+    return fetch_all(connection, SpecificationRecord, query)
 
 
 def find_specification(

@@ -60,7 +60,7 @@ def read_storage(
 
 
 def add_bytes(connection: Connection, added: Mapping[int, int]) -> dict[int, int]:
-    """Adds to tenants' totals, or takes from them, in one statement. Gives the new totals."""
+    """Adds to tenants' totals, or takes from them, in one statement. Returns the new totals."""
     # Sorted, so that engines lock these rows in one order and cannot deadlock.
     rows = [{"tenant_id": tenant_id, "bytes": size} for tenant_id, size in sorted(added.items())]
     adding = _adding(connection.dialect.name)

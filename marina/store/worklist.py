@@ -40,7 +40,7 @@ turns = Table(
     number("worked"),
 )
 
-_ITEMS = select(*(items.c[name] for name in ItemRow.__struct_fields__))
+_ITEMS = select(*items.c[ItemRow.__struct_fields__])
 # Spelt as in the partial indexes, or SQLite would not use those.
 _FREE: ColumnElement[bool] = literal_column("free")
 _TAKEN: ColumnElement[bool] = literal_column("NOT free")
@@ -166,7 +166,7 @@ def unoffered_tasks(connection: Connection, tenant_id: int, number: int) -> list
 def case_rows(
     connection: Connection, tenant_id: int, numbers: Collection[int]
 ) -> dict[int, CaseRow]:
-    query = select(*(cases.c[name] for name in CaseRow.__struct_fields__))
+    query = select(*cases.c[CaseRow.__struct_fields__])
     query = query.where(cases.c.tenant_id == tenant_id, cases.c.number.in_(numbers))
     return {row.number: CaseRow(*row) for row in connection.execute(query)}
 
