@@ -1,25 +1,24 @@
 """Renders a net's layout and an overlay as SVG."""
 
-import re
 from collections import defaultdict
 from string import ascii_uppercase
 from textwrap import shorten
 
 from marina.analysis.drawing import symbols
+from marina.analysis.drawing.bpmn import BpmnPicture
 from marina.analysis.drawing.curves import EAST, NORTH, SOUTH, WEST, xy
 from marina.analysis.drawing.labels import LINE_HEIGHT, Labeller, text_width
 from marina.analysis.drawing.layout import Line, NetLayout, Node, plan_net
 from marina.analysis.drawing.overlay import Overlay, State
-from marina.analysis.drawing.symbols import CANCEL, INK, LOOKS, MUTED, badge, words
+from marina.analysis.drawing.symbols import CANCEL, INK, MUTED, badge, words
 from marina.core.caching import cached
 from marina.core.documents import escape, quote
 from marina.core.model import Net, Specification, Task
+from marina.core.notations.bpmn.diagram import diagram_of
 from marina.core.refusals import Cause, Refusal
 
 _MARGIN = 18 + 18j
 _FONTS = "system-ui, 'Segoe UI', Roboto, Helvetica, Arial, sans-serif"
-_COLOUR = re.compile(r"#[0-9a-fA-F]{3,8}|[a-z]+|(?:rgb|hsl)a?\([0-9., %]+\)")
-_SAFE_LINK = re.compile(r"https?://|[^:]*(?:[/?#]|\Z)")
 _DASHED = f'fill="none" stroke="{CANCEL}" stroke-dasharray="3 3"'
 
 
@@ -28,7 +27,11 @@ def draw_net(spec: Specification, net_id: str, overlay: Overlay | None = None) -
     net = spec.nets.get(net_id)
     if net is None:
         raise Refusal(Cause.NOT_FOUND, f'"{spec.uri}" has no net named "{net_id}".')
-    return _Picture(spec, net, _layout(spec, net_id), overlay or Overlay()).svg()
+    overlay = overlay or Overlay()
+    if diagram := diagram_of(net):
+        picture = BpmnPicture(net, diagram, overlay)
+        return _svg(net, overlay, list(picture.parts()), picture.extent)
+    return _Picture(spec, net, _layout(spec, net_id), overlay).svg()
 
 
 @cached
@@ -43,6 +46,44 @@ def _letter(number: int) -> str:
 
 def _short(text: str, most: int) -> str:
     return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def _svg(net: Net, overlay: Overlay, parts: list[str], extent: list[complex]) -> str:
+    corner, far = _bounds(extent)
+    corner, size = corner - _MARGIN, far - corner + 2 * _MARGIN
+    size = complex(round(size.real), round(size.imag))
+    area = f'width="{size.real:.0f}" height="{size.imag:.0f}"'
+    title = f"The net {net.name or net.id}"
+    # An image has no parts for a screen reader, so its links could not be reached.
+    role = "group" if overlay.links else "img"
+    return (
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {xy(size)}" '
+        f'{area} role="{role}" aria-label="{quote(title)}" font-family="{_FONTS}">'
+        f"<title>{escape(title)}</title><desc>{escape(_summary(net, overlay))}</desc>"
+        f'<rect {area} rx="8" fill="#fff"/>'
+        f'<g transform="translate({xy(-corner)})">{"".join(parts)}</g></svg>'
+    )
+
+
+def _bounds(extent: list[complex]) -> tuple[complex, complex]:
+    xs, ys = [p.real for p in extent], [p.imag for p in extent]
+    return complex(min(xs), min(ys)), complex(max(xs), max(ys))
+
+
+def _name(net: Net, name: str) -> str:
+    task = net.tasks.get(name)
+    if task is None:
+        return net.conditions[name].name.strip()
+    return task.name.strip() or (name.replace("_", " ") if task.decomposition else "")
+
+
+def _summary(net: Net, overlay: Overlay) -> str:
+    states = overlay.states
+    tasks = (
+        f"{_name(net, name) or name} ({states[name]})" if name in states else _name(net, name)
+        for name in net.tasks
+    )
+    return shorten(f"Tasks: {', '.join(filter(None, tasks))}.", 2000)
 
 
 class _Picture:
@@ -64,38 +105,7 @@ class _Picture:
         parts += [self._element(name, node) for name, node in self._plan.nodes.items()]
         parts += [self._flow_label(line) for line in self._plan.lines if line.label]
         parts += self._legend()
-        corner, far = self._bounds()
-        corner, size = corner - _MARGIN, far - corner + 2 * _MARGIN
-        size = complex(round(size.real), round(size.imag))
-        area = f'width="{size.real:.0f}" height="{size.imag:.0f}"'
-        title = f"The net {self._net.name or self._net.id}"
-        # An image has no parts for a screen reader, so its links could not be reached.
-        role = "group" if self._overlay.links else "img"
-        return (
-            f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 {xy(size)}" '
-            f'{area} role="{role}" aria-label="{quote(title)}" font-family="{_FONTS}">'
-            f"<title>{escape(title)}</title><desc>{escape(self._summary())}</desc>"
-            f'<rect {area} rx="8" fill="#fff"/>'
-            f'<g transform="translate({xy(-corner)})">{"".join(parts)}</g></svg>'
-        )
-
-    def _bounds(self) -> tuple[complex, complex]:
-        xs, ys = [p.real for p in self._extent], [p.imag for p in self._extent]
-        return complex(min(xs), min(ys)), complex(max(xs), max(ys))
-
-    def _name(self, name: str) -> str:
-        task = self._net.tasks.get(name)
-        if task is None:
-            return self._net.conditions[name].name.strip()
-        return task.name.strip() or (name.replace("_", " ") if task.decomposition else "")
-
-    def _summary(self) -> str:
-        states = self._overlay.states
-        tasks = (
-            f"{self._name(name) or name} ({states[name]})" if name in states else self._name(name)
-            for name in self._net.tasks
-        )
-        return shorten(f"Tasks: {', '.join(filter(None, tasks))}.", 2000)
+        return _svg(self._net, self._overlay, parts, self._extent)
 
     def _state_of(self, line: Line) -> State | None:
         return self._overlay.flow_state(self._net, line.source, line.target, line.hidden)
@@ -129,9 +139,7 @@ class _Picture:
     def _element(self, name: str, node: Node) -> str:
         overlay, task = self._overlay, self._net.tasks.get(name)
         state = overlay.states.get(name)
-        look = LOOKS[state]
-        if _COLOUR.fullmatch(colour := overlay.colours.get(name, "")):
-            look = look._replace(fill=colour)
+        look = symbols.look_of(state, overlay.colours.get(name, ""))
         if task:
             called = self._spec.decomposition(task.decomposition)
             symbol = symbols.task_symbol(task, called, node, look, state)
@@ -144,8 +152,7 @@ class _Picture:
             f'<g transform="translate({xy(node.centre)})">{symbol}{self._badges(name, node)}</g>'
             f"{self._label(name, node, state)}</g>"
         )
-        link = overlay.links.get(name)
-        return f'<a href="{quote(link)}">{drawn}</a>' if link and _SAFE_LINK.match(link) else drawn
+        return symbols.linked(drawn, overlay.links.get(name))
 
     def _description(self, name: str) -> str:
         overlay, task = self._overlay, self._net.tasks.get(name)
@@ -156,7 +163,7 @@ class _Picture:
             overlay.captions.get(name, ""),
             f"{tokens} token{'s' * (tokens > 1)}" if tokens else "",
         ]
-        return ", ".join(filter(None, [self._name(name) or name, *notes]))
+        return ", ".join(filter(None, [_name(self._net, name) or name, *notes]))
 
     def _traits(self, task: Task) -> list[str]:
         return [
@@ -186,7 +193,7 @@ class _Picture:
         return badges
 
     def _label(self, name: str, node: Node, state: State | None) -> str:
-        text, caption = self._name(name), _short(self._overlay.captions.get(name, ""), 24)
+        text, caption = _name(self._net, name), _short(self._overlay.captions.get(name, ""), 24)
         if not text and not caption:
             return ""
         label = self._labeller.beside(node, text, bool(caption))
@@ -201,11 +208,11 @@ class _Picture:
         return "".join(lines)
 
     def _legend(self) -> list[str]:
-        corner, far = self._bounds()
+        corner, far = _bounds(self._extent)
         entries = []
         for number, (name, letter) in enumerate(self._letters.items()):
             at = complex(corner.real + 8, far.imag + 20 + number * (LINE_HEIGHT + 6))
-            text = f"{_short(self._name(name) or name, 40)} cancels what is marked {letter}"
+            text = f"{_short(_name(self._net, name) or name, 40)} cancels what is marked {letter}"
             entries.append(
                 badge(letter, at, CANCEL) + words(text, at + 14 + 4j, MUTED, "start", 11)
             )

@@ -1,12 +1,13 @@
 """YAWL's notation, each symbol drawn around the origin with presentation attributes only."""
 
+import re
 from typing import NamedTuple
 
 from marina.analysis.drawing.curves import ARROW, Curve, xy
 from marina.analysis.drawing.labels import text_width
 from marina.analysis.drawing.layout import GATE, HALF, RADIUS, Node
 from marina.analysis.drawing.overlay import State
-from marina.core.documents import escape
+from marina.core.documents import escape, quote
 from marina.core.model import Gate, Gateway, Net, Task
 
 INK = "#1e293b"
@@ -34,7 +35,7 @@ LOOKS: dict[State | None, SymbolStyle] = {
     State.HIGHLIGHTED: SymbolStyle("#f3e8ff", "#7e22ce", 2.5),
 }
 _PLAIN_FLOW = SymbolStyle("", "#7c8a9e", 1.3)
-_GLYPHS = {
+GLYPHS = {
     "manual": '<circle cy="-4.5" r="3.6"/><path d="M-7 8.5c0-8.5 14-8.5 14 0"/>',
     "automated": '<path d="M2-9-6 1.5h5.5L-2 9 6-1.5H.5z"/>',
     "timer": '<circle r="8.5"/><path d="M0-5v5l3.5 2.5"/>',
@@ -42,6 +43,17 @@ _GLYPHS = {
     State.HIDDEN: '<path d="M-9 0H9M4-5 9 0 4 5"/>',
 }
 _ROUND = 'stroke-linecap="round" stroke-linejoin="round"'
+_COLOUR = re.compile(r"#[0-9a-fA-F]{3,8}|[a-z]+|(?:rgb|hsl)a?\([0-9., %]+\)")
+_SAFE_LINK = re.compile(r"https?://|[^:]*(?:[/?#]|\Z)")
+
+
+def look_of(state: State | None, colour: str) -> SymbolStyle:
+    look = LOOKS[state]
+    return look._replace(fill=colour) if _COLOUR.fullmatch(colour) else look
+
+
+def linked(drawn: str, link: str | None) -> str:
+    return f'<a href="{quote(link)}">{drawn}</a>' if link and _SAFE_LINK.match(link) else drawn
 
 
 def square(half: float, shift: float = 0, extra: str = 'rx="3"') -> str:
@@ -49,7 +61,7 @@ def square(half: float, shift: float = 0, extra: str = 'rx="3"') -> str:
     return f'<rect x="{corner:g}" y="{corner:g}" width="{side:g}" height="{side:g}" {extra}/>'
 
 
-def _styled(look: SymbolStyle, shapes: str) -> str:
+def styled(look: SymbolStyle, shapes: str) -> str:
     style = f'fill="{look.fill}" stroke="{look.stroke}" stroke-width="{look.width}"{look.extra}'
     return f"<g {style} {_ROUND}>{shapes}</g>"
 
@@ -78,9 +90,9 @@ def task_symbol(
         scale = 1 if len(kinds) == 1 else (0.85, 0.7)[number]
         shapes += (
             f'<g transform="translate({xy(at)}) scale({scale})" fill="none" stroke-width="1.5" '
-            f'stroke-dasharray="none">{_GLYPHS[kind]}</g>'
+            f'stroke-dasharray="none">{GLYPHS[kind]}</g>'
         )
-    return _styled(look, shapes)
+    return styled(look, shapes)
 
 
 def _gate(gate: Gate, side: complex, inner: float, look: SymbolStyle) -> str:
@@ -101,7 +113,7 @@ def _gate(gate: Gate, side: complex, inner: float, look: SymbolStyle) -> str:
 
 
 def condition_symbol(net: Net, name: str, look: SymbolStyle, tokens: int) -> str:
-    ring = _styled(look, f'<circle r="{RADIUS:g}"/>')
+    ring = styled(look, f'<circle r="{RADIUS:g}"/>')
     if tokens:
         return ring + token_symbol(tokens)
     if name == net.start:
@@ -137,10 +149,17 @@ def flow_symbol(curve: Curve, state: State | None) -> str:
     )
 
 
-def words(text: str, at: complex, colour: str = INK, anchor: str = "middle", size: int = 12) -> str:
+def words(
+    text: str,
+    at: complex,
+    colour: str = INK,
+    anchor: str = "middle",
+    size: int = 12,
+    halo: bool = True,
+) -> str:
     """Draws text with a white outline, so that a passing line does not strike it through."""
     return (
         f'<text transform="translate({xy(at)})" text-anchor="{anchor}" font-size="{size}" '
-        f'fill="{colour}" stroke="#fff" stroke-width="3" stroke-linejoin="round" '
+        f'fill="{colour}" stroke="#fff" stroke-width="{3 * halo}" stroke-linejoin="round" '
         f'paint-order="stroke">{escape(text)}</text>'
     )

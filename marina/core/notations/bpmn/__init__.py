@@ -20,6 +20,7 @@ from marina.core.notations.bpmn.errors import declare_catches
 from marina.core.notations.bpmn.events import read_events, watch_conditions
 from marina.core.notations.bpmn.fields import keep_unless_given, place_fields
 from marina.core.notations.bpmn.graph import Report, scopes_of
+from marina.core.notations.bpmn.layout import keep_diagram
 from marina.core.notations.bpmn.loops import unfold_loops
 from marina.core.notations.bpmn.nets import NetBuilder
 from marina.core.notations.bpmn.processes import FileIndex, ProcessReader
@@ -50,6 +51,8 @@ def read_bpmn(source: bytes | str) -> list[Specification]:
 
 
 def _check_flows(translation: Translation) -> None:
+    for scope in scopes_of(translation.top):
+        keep_diagram(translation.document, scope)
     for scope in scopes_of(translation.top):
         faults = len(translation.report.findings.faults)
         paths.follow_links(scope)

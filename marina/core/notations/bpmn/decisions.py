@@ -189,7 +189,7 @@ def _task_just_before(gateway: Node) -> Node | None:
             return None
         if node.kind is Kind.PERSON:
             return None if node.has_twin else node
-        if node.kind not in (Kind.EMPTY, Kind.ASSIGN) and node.codelet != "Send":
+        if node.kind not in (Kind.EMPTY, Kind.ASSIGN):
             return None
     return None
 

@@ -25,6 +25,16 @@ class Box(NamedTuple):
     def centre(self) -> Point:
         return self.x + self.width / 2, self.y + self.height / 2
 
+    def edge(self, point: Point, towards: Point) -> Point:
+        """Where a line from a point well inside leaves the box. Any other point stays."""
+        (x, y), (centre_x, centre_y) = point, self.centre
+        if abs(x - centre_x) > self.width / 4 or abs(y - centre_y) > self.height / 4:
+            return point
+        across, down = towards[0] - x, towards[1] - y
+        sides = ((self.width, across), (self.height, down))
+        part = min([1.0, *(abs(side / 2 / span) for side, span in sides if span)])
+        return x + across * part, y + down * part
+
     def distance(self, point: Point) -> float:
         (x, y), (centre_x, centre_y) = point, self.centre
         across, down = abs(x - centre_x) - self.width / 2, abs(y - centre_y) - self.height / 2
@@ -77,6 +87,7 @@ class Document:
         }
         self._boxes: dict[Element, dict[Element, Box]] = defaultdict(dict)  # by element and plane
         self._waypoints: dict[Element, dict[Element, tuple[Point, ...]]] = defaultdict(dict)
+        self._labels: dict[tuple[Element, Element], Box] = {}
         for plane in self.root.iter("{*}BPMNPlane"):
             self._read_plane(plane)
 
@@ -101,6 +112,9 @@ class Document:
             return None
         return self._boxes.get(element, {}).get(plane)
 
+    def label(self, element: Element | None, plane: Element) -> Box | None:
+        return None if element is None else self._labels.get((element, plane))
+
     def waypoints(self, flow: Element, plane: Element | None) -> tuple[Point, ...]:
         return () if plane is None else self._waypoints.get(flow, {}).get(plane, ())
 
@@ -111,12 +125,20 @@ class Document:
                 continue
             try:
                 for bounds in drawn.iterchildren("{*}Bounds"):
-                    self._boxes[element][plane] = Box(*(_number(bounds, n) for n in Box._fields))
+                    self._boxes[element][plane] = _box(bounds)
                 if points := list(drawn.iterchildren("{*}waypoint")):
                     line = tuple((_number(point, "x"), _number(point, "y")) for point in points)
                     self._waypoints[element][plane] = line
+                for label in drawn.iterchildren("{*}BPMNLabel"):
+                    for bounds in label.iterchildren("{*}Bounds"):
+                        self._labels[element, plane] = _box(bounds)
             except ValueError:
                 continue  # a layout is only advice
+
+
+def _box(bounds: Element) -> Box:
+    x, y, width, height = (_number(bounds, name) for name in Box._fields)
+    return Box(x, y, abs(width), abs(height))
 
 
 def _number(element: Element, attribute: str) -> float:

@@ -66,6 +66,7 @@ class Arrow:
     predicate: str = ""
     default: bool = False
     waypoints: tuple[Point, ...] = ()
+    element: Element | None = None
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -113,7 +114,7 @@ class Node:
     def title(self) -> str:
         """How a message calls it, such as `user task "Check" (Task_1)`."""
         kind = re.sub("[A-Z]", lambda letter: f" {letter[0].lower()}", self.tag) or "element"
-        own = self.id.partition(PART)[0] or self.id if not self.tag else self.id
+        own = self.id if self.tag else self.id.rpartition(PART)[0]
         return f'{kind} "{self.name[:60]}" ({own})' if self.name else f"{kind} {own}"
 
     @property
@@ -155,6 +156,7 @@ class Names:
 
     def __init__(self) -> None:
         self._counts: dict[str, int] = {}
+        self._owners: dict[str, str] = {}
 
     def take(self, wanted: str) -> str:
         name = base = xml_name(wanted)
@@ -166,7 +168,10 @@ class Names:
 
     def part(self, owner: str, role: str) -> str:
         """The name of something that is added for an element."""
-        return self.take(f"{owner.partition(PART)[0][: _LONGEST_ID - 20] or owner}{PART}{role}")
+        owner = self._owners.get(owner, owner)
+        name = self.take(f"{owner[: _LONGEST_ID - 20]}{PART}{role}")
+        self._owners[name] = owner
+        return name
 
 
 def xml_name(text: str) -> str:

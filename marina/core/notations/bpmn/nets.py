@@ -12,8 +12,6 @@ from marina.core.notations.bpmn.expressions import path_query, string_query
 from marina.core.notations.bpmn.graph import NET, Kind, Node, Scope
 from marina.core.notations.bpmn.layout import layout_of
 
-NOTATION = {"notation": "bpmn"}  # tells the drawing to show added tasks as part of their element
-
 
 @dataclass(slots=True)
 class _Arc:
@@ -58,7 +56,7 @@ class NetBuilder:
             id=scope.id,
             name=scope.name,
             line=scope.line,
-            attributes=scope.attributes | NOTATION,
+            attributes=scope.attributes,
             start=start,
             end=end,
             tasks=self._tasks,

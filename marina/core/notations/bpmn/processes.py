@@ -222,7 +222,7 @@ class ProcessReader:
             self._report.findings.fault(own, line, reason)
         else:
             arrow = connect(source, target)
-            arrow.name, arrow.line, arrow.waypoints = label, line, waypoints
+            arrow.name, arrow.line, arrow.waypoints, arrow.element = label, line, waypoints, flow
             assert source.element is not None
             arrow.default = self._document.find(source.element.get("default")) is flow
             if (condition := child(flow, "conditionExpression")) is not None:
