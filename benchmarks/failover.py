@@ -14,7 +14,7 @@ import time
 from tests.databases import PostgresqlServer
 from tests.deployment import Deployment, wait_for
 from tests.operating.cluster import Cluster, can_make_namespaces
-from tests.operating.traffic import Line, Traffic, shares_of
+from tests.operating.traffic import Traffic, YawlConnection, shares_of
 
 CALLERS = 32
 PARKED = 10_000  # on the engine that is drained
@@ -75,7 +75,7 @@ def one_machine(database, routers):
         started = time.monotonic()
         with Deployment(folder, database=database, routers=routers) as marina:
             show("marina up serves", time.monotonic() - started)
-            line = Line.of(marina.add_tenant())
+            line = YawlConnection.of(marina.add_tenant())
             with Traffic(line, CALLERS, pause=0) as traffic:
                 yield marina, traffic
                 longest_pause("an engine is killed", traffic, signal_engine(marina, signal.SIGKILL))
@@ -120,7 +120,7 @@ def cluster():
             nodes.set_cable("engine-2", "down")
             nodes.nodes["engine-2"].kill()
 
-        with Traffic(Line.of(nodes.add_tenant(), nodes.tls), CALLERS, pause=0) as traffic:
+        with Traffic(YawlConnection.of(nodes.add_tenant(), nodes.tls), CALLERS, pause=0) as traffic:
             scaling(nodes, traffic)
             longest_pause("Ray's head is replaced", traffic, until_taken_over(nodes, replace_head))
             longest_pause("a node is lost", traffic, lose_node)

@@ -25,7 +25,7 @@ from marina_router.services.resourcing.edits import PersonEntry
 from tests.corpus import ROOT
 from tests.databases import PostgresqlServer
 from tests.fleet import Fleet
-from tests.portal.town import APPLICATION, PERMIT, Town
+from tests.portal.town import APPLICATION, PERMIT, PortalTenant
 
 ENGINES = 2
 RULES = 200
@@ -77,7 +77,7 @@ async def _time(visitor, path):
 
 async def time_pages(database_url, count):
     async with Fleet(database_url, ENGINES) as fleet:
-        town = await Town.found(fleet)
+        town = await PortalTenant.found(fleet)
         model = f"/models/{(await town.upload(PERMIT)).id}"
         form = await _fill(town, await town.hire("clerk1", "Front office"), count)
         clerk, admin = await town.log_in("clerk1"), await town.admin()

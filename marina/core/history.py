@@ -42,7 +42,7 @@ def is_nominal_start(event: AnyEvent) -> bool:
     return bool(event.note) or event.item.holder == ENGINE.holder
 
 
-def is_passed_over(event: AnyEvent) -> bool:
+def is_skipped_or_timed_out(event: AnyEvent) -> bool:
     """Whether the event ends an item by a skip or a timeout, so that nobody gave its output."""
     return (
         type(event) is ItemChanged
@@ -54,7 +54,7 @@ def is_passed_over(event: AnyEvent) -> bool:
 def is_untouched(history_event: HistoryEvent) -> bool:
     """Whether the item was skipped or timed out before anybody started it."""
     event = history_event.event
-    if type(event) is not ItemChanged or not is_passed_over(event):
+    if type(event) is not ItemChanged or not is_skipped_or_timed_out(event):
         return False
     if event.note == TIMED_OUT:
         return event.item.holder == ENGINE.holder

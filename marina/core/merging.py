@@ -33,7 +33,7 @@ def same(one: str, other: str) -> bool:
     return one == other or _content(parse(one)) == _content(parse(other))
 
 
-def _meaning(text: str | None) -> object:
+def _normalized(text: str | None) -> object:
     """Normalises a text for comparison.
 
     Forms and JSON keep a value but not its spelling: 48000.0 comes back as 48000.
@@ -54,7 +54,7 @@ def _content(element: Element, read: Callable[[str], object] = str) -> object:
 
 def _is_untouched(base: Element, later: Element) -> bool:
     unticked = later.text == "false" and _content(base) == _EMPTY  # a form's empty boolean
-    return unticked or _content(later, _meaning) == _content(base, _meaning)
+    return unticked or _content(later, _normalized) == _content(base, _normalized)
 
 
 def _is_text(element: Element) -> bool:
@@ -64,7 +64,7 @@ def _is_text(element: Element) -> bool:
 def _merge(base: Element, earlier: Element, later: Element) -> None:
     for name in sorted({*base.keys(), *earlier.keys()}):
         old, value = base.get(name), earlier.get(name)
-        if value != old and _meaning(later.get(name)) == _meaning(old):
+        if value != old and _normalized(later.get(name)) == _normalized(old):
             if value is None:
                 later.attrib.pop(name, None)
             else:
@@ -111,7 +111,7 @@ def _merge_children(base: list[Element], earlier: list[Element], parent: Element
 def _key(child: Element, repeating: set[object]) -> object:
     """The key by which children are matched: a field's name, or the content of a list's entry."""
     if child.tag in repeating:
-        return child.tag, frozenset(child.items()), _content(child, _meaning)
+        return child.tag, frozenset(child.items()), _content(child, _normalized)
     return child.tag
 
 

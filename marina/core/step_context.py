@@ -60,7 +60,7 @@ class Automation(Protocol):
         """How long the net's tasks have lately taken."""
 
 
-def _carry_on() -> None:
+def _no_pause() -> None:
     pass
 
 
@@ -69,7 +69,7 @@ class StepContext:
     now: int  # milliseconds since 1970, as are all times
     offload: Offload = in_process
     # Long steps call this every few milliseconds, so that an engine can serve other cases.
-    pause: Callable[[], None] = _carry_on
+    pause: Callable[[], None] = _no_pause
     chooser: Chooser | None = None  # for replaying what an analysis has found
     automation: Automation | None = None
     no_loops: str = ""  # if codelets and timers may not go on in loops, the reason

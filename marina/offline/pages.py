@@ -20,7 +20,7 @@ from marina.offline.work_file import WorkFile
 from marina.runtime.background import now_ms
 from marina.web.forms import Form, readable, show_values, submission_of
 from marina.web.pages import Site, download
-from marina.web.pages.repeats import MemoryFormStore
+from marina.web.pages.idempotency import MemoryFormStore
 
 routes = APIRouter()
 
@@ -56,13 +56,13 @@ def application(work_file: WorkFile, secret: str) -> Starlette:
     return Starlette(routes=[Mount(f"/{secret}", site)], middleware=[hosts])
 
 
-async def _in_turn(request: Request) -> AsyncIterator[WorkFile]:
+async def _locked_work_file(request: Request) -> AsyncIterator[WorkFile]:
     work_file: WorkFile = request.app.state.work_file
     async with work_file.turn, _SITE.handling(request):
         yield work_file
 
 
-AtDesk = Annotated[WorkFile, Depends(_in_turn)]
+AtDesk = Annotated[WorkFile, Depends(_locked_work_file)]
 
 
 @routes.get("/")
@@ -93,7 +93,7 @@ def _draft_of(work_file: WorkFile, item: Item) -> Fields | None:
 
 def _form_page(request: Request, work_file: WorkFile, item: Item, form: Form) -> Response:
     task, gateway = work_file.replica.task(item), work_file.replica.gateway(item)
-    status = 200 if form.is_sound else 422
+    status = 200 if form.is_valid else 422
     return _SITE.page(
         request, "task.html", status, item=item, task=task, gateway=gateway, form=form
     )
@@ -109,18 +109,18 @@ async def fill_in(request: Request, work_file: AtDesk, serial: int) -> Response:
     if request.method == "GET" or not submission or form.has_conflicts:
         return _form_page(request, work_file, item, form)
     try:
-        if submission.action == "submit" and form.is_sound:
+        if submission.action == "submit" and form.is_valid:
             await work_file.complete(item.id, form.fields)
             done = f"{_title(work_file.replica.task(item))} is complete, and saved in the file."
             return _SITE.redirect(request, "/", done + form.numbers_read)
     except Refusal as refusal:
-        form.blame(refusal)
+        form.show_error(refusal)
     try:
         work_file.save_draft(item.id, form.draft)
         form.note_saved()
     except Refusal as refusal:
         form.refusal = form.refusal or refusal
-    if submission.action and form.is_sound:
+    if submission.action and form.is_valid:
         return _SITE.redirect(request, f"/work/{serial}", "Your draft is saved.")
     return _form_page(request, work_file, item, form)
 

@@ -11,7 +11,7 @@ from marina.core.refusals import Cause, Refusal
 from marina.core.step_context import StepContext
 from marina.offline.bundle import Fields, Package, Step, Work
 from marina.web.forms import Form, Submission
-from marina.web.forms.form import with_points
+from marina.web.forms.form import with_decimal_points
 
 _ACTOR = Actor("offline", SERVICE)
 _OPEN = (Status.ENABLED, Status.FIRED, Status.EXECUTING)
@@ -93,8 +93,8 @@ class Replica:
     def complete(self, step: Step, context: StepContext) -> None:
         context.now = step.at
         item = self.item(step.item)
-        form = self.form(item, Submission(with_points(step.fields), "submit"), context)
-        if not form.is_sound:
+        form = self.form(item, Submission(with_decimal_points(step.fields), "submit"), context)
+        if not form.is_valid:
             faults = (f"{part.label}: {part.error}" for part in form.errors)
             raise form.refusal or Refusal(Cause.INVALID, " ".join(faults))
         entered = self._entered(item, step.at, step.fields, form)

@@ -19,31 +19,31 @@ def moves(spec, net, state, all_wait=False):
     """Each is (by the kernel itself, task, next state, whether a subnet left work behind)."""
     tokens, busy = dict(state[0]), dict(state[1])
 
-    def leave(task, tokens, urgent, actor, untidy=False):
+    def leave(task, tokens, urgent, actor, improper=False):
         rest = frozenset((t, s) for t, s in busy.items() if t not in (task.id, *task.cancels_tasks))
         for outputs in rules.split_options(task):
-            then = rules.changed(tokens, rules.put_out(task, tokens, outputs))
-            yield urgent, actor, (frozenset(then.items()), rest), untidy
+            then = rules.changed(tokens, rules.produce(task, tokens, outputs))
+            yield urgent, actor, (frozenset(then.items()), rest), improper
 
     for task in net.tasks.values():
         subnet = None if all_wait else spec.nets.get(task.decomposition)
         if task.id in busy and subnet and (subnet.end, 1) in busy[task.id][0]:
-            untidy = busy[task.id] != (frozenset({(subnet.end, 1)}), frozenset())
-            yield from leave(task, tokens, 2, task, untidy)
+            improper = busy[task.id] != (frozenset({(subnet.end, 1)}), frozenset())
+            yield from leave(task, tokens, 2, task, improper)
         elif task.id in busy and subnet:
-            for urgent, actor, inner, untidy in moves(spec, subnet, busy[task.id]):
+            for urgent, actor, inner, improper in moves(spec, subnet, busy[task.id]):
                 yield (
                     urgent,
                     actor,
                     (state[0], frozenset((busy | {task.id: inner}).items())),
-                    untidy,
+                    improper,
                 )
         elif task.id in busy:
             yield from leave(task, tokens, 0, task)
         elif rules.is_enabled(spec, task, tokens, busy, CONTEXT):
             silent = int(rules.is_silent(spec, task) and not all_wait)
             for inputs in rules.join_options(task, tokens):
-                left = rules.changed(tokens, rules.take_in(tokens, inputs))
+                left = rules.changed(tokens, rules.consume(tokens, inputs))
                 if silent and not subnet and not task.timer:
                     yield from leave(task, left, 1, task)
                 else:
@@ -96,7 +96,7 @@ def faults(spec, limit=1500):
         "deadlock": set(last) - set(ended),
         "livelock": graph.keys() - can_reach(graph, last),
         "work-left": {s for s in ended if s != clean}
-        | {s for s in graph if any(untidy for _, _, untidy in graph[s])},
+        | {s for s in graph if any(improper for _, _, improper in graph[s])},
     }
     found = {kind: min(map(distance.get, some)) for kind, some in states.items() if some}
     ran = {task for some in graph.values() for task, _, _ in some}

@@ -6,7 +6,7 @@ from tests.analysis.test_commands import CLINIC, STUCK
 from tests.analysis.test_configuring import NO_FEE, NO_HERITAGE, PERMIT
 from tests.browser import assert_usable, browsing, needs_chromium
 from tests.management.admin import TOKEN, administered, marina
-from tests.portal.town import Town
+from tests.portal.town import PortalTenant
 from tests.rest.api import HELLO, Api
 
 
@@ -93,7 +93,7 @@ async def test_the_operator_publishes_and_withdraws_from_the_command_line(fleet,
 @needs_chromium
 async def test_an_administrator_configures_a_model_and_sees_its_analyses(fleet):
     await publish(fleet)
-    town = await Town.found(fleet)
+    town = await PortalTenant.found(fleet)
     stuck, clinic = await town.upload(STUCK), await town.upload(CLINIC.read_bytes())
 
     async def shows(text):

@@ -13,8 +13,8 @@ import httpx
 import psutil
 
 from marina.store.postgresql import COMMIT_SECONDS
-from tests.chaos.proxy import Trap, commit_reply, commit_request, reply_with
-from tests.chaos.stage import DISK_BYTES, run
+from tests.chaos.environment import DISK_BYTES, run
+from tests.chaos.proxy import Trigger, commit_reply, commit_request, reply_with
 from tests.deployment import is_gone
 
 POSTGRESQL, ROOT = "PostgreSQL", "root, iproute2 and nftables"
@@ -161,11 +161,11 @@ def reset_database_links(stage, random):
 
 
 def lose(matches, stage, random):
-    return stage.proxy.spring(Trap(matches, _a_while(random)), _TRAP_SECONDS)
+    return stage.proxy.spring(Trigger(matches, _a_while(random)), _TRAP_SECONDS)
 
 
 def time_out_commit(stage, random):
-    return stage.proxy.spring(Trap(commit_reply, COMMIT_SECONDS + 1), _TRAP_SECONDS)
+    return stage.proxy.spring(Trigger(commit_reply, COMMIT_SECONDS + 1), _TRAP_SECONDS)
 
 
 def restart_database(stage, random):

@@ -13,7 +13,7 @@ _LOOK_SECONDS = 0.05
 
 
 @dataclass(eq=False)
-class Trap:
+class Trigger:
     """Springs on the first message that `matches(connection, is_request, data)`."""
 
     matches: Callable

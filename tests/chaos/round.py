@@ -11,11 +11,11 @@ import psutil
 
 from tests.chaos import checker
 from tests.chaos.clients import Tenant
+from tests.chaos.environment import Environment
 from tests.chaos.faults import FAULTS, POSTGRESQL, ROOT, deal
 from tests.chaos.noise import NoisyTenant
-from tests.chaos.office import Office
 from tests.chaos.records import Outcome, Verb
-from tests.chaos.stage import Stage
+from tests.chaos.worklist_tenant import WorklistTenant
 
 _QUOTAS = {"ede": None, "tiel": None, "small": 2}
 _GAP_SECONDS = 0.9
@@ -48,12 +48,12 @@ class Round:
 
     def play(self, database, names, count, fencing):
         with contextlib.ExitStack() as stack:
-            stage = Stage(stack, self._folder, database, fencing)
+            stage = Environment(stack, self._folder, database, fencing)
             tenants = [
                 Tenant(stage.marina, stage.listener, name, self._seed, quota)
                 for name, quota in _QUOTAS.items()
             ]
-            tenants.append(Office(stage.marina, stage.listener, "office", self._seed))
+            tenants.append(WorklistTenant(stage.marina, stage.listener, "office", self._seed))
             tenants.append(NoisyTenant(stage.marina, stage.listener, "noisy", self._seed))
             self.records = [tenant.records for tenant in tenants]
             with contextlib.ExitStack() as load:

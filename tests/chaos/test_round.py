@@ -9,8 +9,8 @@ from random import Random
 
 import pytest
 
+from tests.chaos.environment import can_isolate
 from tests.chaos.faults import FAULTS, deal
-from tests.chaos.stage import can_isolate
 from tests.chaos.unfenced import copy_without_fencing
 from tests.corpus import ROOT
 from tests.databases import postgresql_programs

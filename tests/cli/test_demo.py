@@ -53,9 +53,9 @@ def test_the_demo_fills_two_towns_once_and_keeps_them_busy(background, admin_url
             assert {"Heritage", "Invoice", "Payment"} - done_by_hand == set(town.choices)
 
     with Client(url, login["api_key"]) as client:
-        waiting, office = list(client.items.search()), TownSimulation(town, client)
+        waiting, simulation = list(client.items.search()), TownSimulation(town, client)
         for _ in range(60):
-            office.take_a_step()
+            simulation.step()
         online = Counter(c.state for c in client.cases.search() if "online" in c.reference)
         assert online["completed"] and online["running"] <= 4
         assert list(client.items.search())[: len(waiting)] == waiting

@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import delete
 
 from marina.cli.case_data import launching
-from marina.cli.case_data.notation import Conventions
+from marina.cli.case_data.number_formats import Conventions
 from marina.cli.case_data.rows import Layout, read_rows
 from marina.core.reader import read_specifications
 from marina.store import idempotency

@@ -6,7 +6,7 @@ from lxml import etree
 
 from marina.core.datatypes import check_value, shape_of
 from marina.core.datatypes.builtin import SIMPLE_TYPES
-from marina.core.datatypes.fast_paths import shortcut_for
+from marina.core.datatypes.fast_paths import fast_path_for
 from marina.core.reader import check_specifications
 from marina.core.refusals import Refusal
 from marina.core.step_context import StepContext
@@ -113,7 +113,7 @@ def test_structured_values_are_judged_as_lxml_judges_them():
         body, content = random_type(chance)
         schema = f'{size}<xs:complexType name="T">{body}</xs:complexType>'
         spec, variables = typed(schema, v="T")
-        shortcut, element = shortcut_for(shape_of(spec, variables["v"])), f"<v>{content}</v>"
+        shortcut, element = fast_path_for(shape_of(spec, variables["v"])), f"<v>{content}</v>"
         if shortcut and shortcut(element):
             whole = f'<xs:schema {XS}>{schema}<xs:element name="v" type="T"/></xs:schema>'
             etree.XMLSchema(etree.fromstring(whole)).assertValid(etree.fromstring(element))

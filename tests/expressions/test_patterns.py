@@ -12,7 +12,7 @@ import pytest
 
 from marina import core
 from marina.core.datatypes import shape_of
-from marina.core.datatypes.fast_paths import shortcut_for
+from marina.core.datatypes.fast_paths import fast_path_for
 from tests.datatypes.kinds import typed
 from tests.models import list_type
 
@@ -43,6 +43,6 @@ def test_no_pattern_of_the_language_has_it():
     ]
     patterns = [one for one in values if isinstance(one, re.Pattern)]
     spec, variables = typed(list_type(), v="List")
-    patterns.append(shortcut_for(shape_of(spec, variables["v"])).__self__)
+    patterns.append(fast_path_for(shape_of(spec, variables["v"])).__self__)
     assert len(patterns) > 30
     assert [one for one in patterns if is_affected(_parser.parse(one.pattern, one.flags))] == []

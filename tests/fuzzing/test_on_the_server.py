@@ -19,8 +19,8 @@ from tests.fuzzing.mutations import as_bytes, damaged_text, damaged_value, odd_t
 from tests.fuzzing.test_readers import EXPORT, PEOPLE, damaged_document
 from tests.management.admin import administered
 from tests.models import model, net, offer, task, timer
-from tests.offline.field import CLINIC, api_of, check_out, laptop_with, schedule_visit
-from tests.portal.town import APPLICATION, PERMIT, Town, values_of
+from tests.offline.clinic import CLINIC, api_of, check_out, laptop_with, schedule_visit
+from tests.portal.town import APPLICATION, PERMIT, PortalTenant, values_of
 from tests.rest.api import THOROUGH
 
 
@@ -28,7 +28,7 @@ from tests.rest.api import THOROUGH
 async def town(postgresql, caplog):
     """On the database that takes less."""
     async with Fleet(postgresql.new_database(), engines=1) as fleet:
-        founded = await Town.found(fleet)
+        founded = await PortalTenant.found(fleet)
         yield founded
         await founded.close()
     logged = caplog.get_records("call")

@@ -11,8 +11,8 @@ from lxml import etree
 from marina.analysis import configuring, planning, soundness
 from marina.analysis.drawing import draw_net
 from marina.analysis.partitions import find_partitions
+from marina.cli.case_data.arguments import parse_object
 from marina.cli.case_data.rows import Layout, read_rows
-from marina.cli.case_data.typed import parse_object
 from marina.cli.stepping.local_case import LocalCase
 from marina.cli.stepping.steps import Steps
 from marina.core.datatypes import (
@@ -88,7 +88,7 @@ def use(document):
         configuring.configure(document, {})
     to_json(spec, variables, sample_document(spec, variables, "data"))
     steps = Steps(LocalCase(spec, StepContext(NOW)), 0, True, None)
-    steps.case.launch(steps.made_up(spec.root.inputs, {}))
+    steps.case.launch(steps.sample_data(spec.root.inputs, {}))
     steps.go_to_end()
 
 

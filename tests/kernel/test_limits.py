@@ -3,7 +3,7 @@
 import pytest
 
 from marina.core import commands, limits
-from marina.core.kernel import runaway, save_case
+from marina.core.kernel import loop_limits, save_case
 from marina.core.kernel.cycles import repeating_tasks
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState
@@ -72,7 +72,7 @@ def test_a_stopped_loop_can_be_corrected():
 
 
 def test_a_loop_that_counts_for_ever_stops(monkeypatch):
-    monkeypatch.setattr(runaway, "UNATTENDED_TASKS", 1500)
+    monkeypatch.setattr(loop_limits, "UNATTENDED_TASKS", 1500)
     case = Automated(loop(**COUNTING)).launch()
     assert run(case) == 1500
     assert "1,500 tasks have run in a loop without any input" in incident_of(case).message

@@ -4,7 +4,7 @@ from collections import Counter
 import pytest
 
 from marina.core.kernel import or_join
-from marina.core.kernel.tokens import changed, is_enabled, put_out, split_options, take_in
+from marina.core.kernel.tokens import changed, consume, is_enabled, produce, split_options
 from marina.core.model import Gate
 from marina.core.step_context import StepContext
 from tests.kernel.driver import Driver
@@ -33,10 +33,10 @@ def successors(spec, names, marking):
         ways = [each.inputs] if each.join is Gate.AND else zip(each.inputs)
         for inputs in ways:
             if all(condition in marking for condition in inputs):
-                yield changed(marking, take_in(marking, inputs) | {name: marking.get(name, 0) + 1})
+                yield changed(marking, consume(marking, inputs) | {name: marking.get(name, 0) + 1})
         for outputs in split_options(each) if name in marking else ():
             stopped = dict.fromkeys(each.cancels_tasks, 0) | {name: marking[name] - 1}
-            yield changed(marking, stopped | put_out(each, marking, outputs))
+            yield changed(marking, stopped | produce(each, marking, outputs))
 
 
 def waits_by_brute_force(spec, names, marking):

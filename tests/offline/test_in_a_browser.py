@@ -7,9 +7,9 @@ from playwright.async_api import expect
 
 from tests.browser import assert_usable, browsing, needs_chromium
 from tests.corpus import ROOT
-from tests.offline.field import CLINIC, api_of, schedule_visit
+from tests.offline.clinic import CLINIC, api_of, schedule_visit
 from tests.portal.test_in_a_browser import PATIENCE, button, complete, log_in
-from tests.portal.town import Town
+from tests.portal.town import PortalTenant
 
 
 @contextlib.asynccontextmanager
@@ -34,7 +34,7 @@ async def do(page, task, answers):
 
 @needs_chromium
 async def test_the_clinic_visit_is_done_with_the_server_stopped_and_returned_twice(fleet, tmp_path):
-    town, file = await Town.found(fleet), tmp_path / "visit.offline"
+    town, file = await PortalTenant.found(fleet), tmp_path / "visit.offline"
     await town.upload(CLINIC)
     await town.enrol("doctor1", "Doctor")
     number = await schedule_visit(town)
@@ -71,7 +71,7 @@ async def test_the_clinic_visit_is_done_with_the_server_stopped_and_returned_twi
             await expect(page.get_by_text("All done")).to_be_visible(**PATIENCE)
 
         await fleet.start()
-        town, histories = Town(fleet, town.added), []
+        town, histories = PortalTenant(fleet, town.added), []
         api = api_of(town)
         for answer in ("has taken your 5 completed tasks", "had already been returned"):
             await page.goto(f"{town.url}/offline")

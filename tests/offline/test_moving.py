@@ -7,8 +7,8 @@ from tests import fleet as fleets
 from tests.fleet import Fleet
 from tests.management.admin import administered
 from tests.management.test_transfer import exported
-from tests.offline.field import CLINIC, laptop_with, schedule_visit
-from tests.portal.town import Town
+from tests.offline.clinic import CLINIC, laptop_with, schedule_visit
+from tests.portal.town import PortalTenant
 
 
 async def checkouts(fleet, tenant, *arguments):
@@ -23,7 +23,7 @@ async def test_the_command_line_returns_work_to_a_deployment_with_another_key(
 ):
     file = tmp_path / "visit.offline"
     async with Fleet(f"sqlite:///{tmp_path}/source.db", 1) as source, administered(source) as admin:
-        town = Town(source, ede := await source.add_tenant("ede"))
+        town = PortalTenant(source, ede := await source.add_tenant("ede"))
         await town.upload(CLINIC)
         item = f"{await schedule_visit(town)}:Look_up_client"
         checkout = (await checkouts(source, ede, "take", item, file)).split()[1]

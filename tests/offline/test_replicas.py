@@ -37,7 +37,7 @@ def goes_offline(document, server, item, running_partition, chance):
         seen.append(replica.input(one, context))
         number = str(zlib.crc32(seen[-1].encode()) % 59)
         fields = {f"data/{name}": number for name in replica.gateway(one).outputs}
-        if not replica.form(one, Submission(dict(fields), "submit"), context).is_sound:
+        if not replica.form(one, Submission(dict(fields), "submit"), context).is_valid:
             break
         steps.append(Step(one.id, MONDAY, fields))
         replica.complete(steps[-1], context)

@@ -8,8 +8,8 @@ from marina.core.reader import read_specifications
 from marina.offline.bundle import Step, Work, read_bundle, write_bundle
 from tests.fleet import eventually
 from tests.models import model, net, offer, task, var
-from tests.offline.field import CLINIC, api_of, check_out, laptop_with, schedule_visit
-from tests.portal.town import Town
+from tests.offline.clinic import CLINIC, api_of, check_out, laptop_with, schedule_visit
+from tests.portal.town import PortalTenant
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -85,7 +85,7 @@ async def test_a_tampered_foreign_or_truncated_file_is_refused(town, file):
         ("No work has been done", with_steps()),
     ]:
         assert complaint in (await api.post("/returns", bad, 422))["detail"]
-    other = await Town.found(town.fleet)
+    other = await PortalTenant.found(town.fleet)
     assert "not checked out here" in (await api_of(other).post("/returns", good, 422))["detail"]
     await other.close()
     assert (await api.get(case), (await api.get(checkout))["state"]) == (before, "out")

@@ -7,7 +7,7 @@ import pytest
 from marina.node.registration import check_head
 from tests.deployment import wait_for
 from tests.operating.cluster import Cluster, needs_namespaces
-from tests.operating.traffic import Line, Traffic, shares_of
+from tests.operating.traffic import Traffic, YawlConnection, shares_of
 
 pytestmark = [
     needs_namespaces,
@@ -24,7 +24,7 @@ def cluster():
             cluster.start("engine-1", "engine-2", "router-1", "router-2")
             cluster.until_serving(engines=2, routers=1)
             cluster.tenant = cluster.add_tenant()
-            cluster.line = Line.of(cluster.tenant, cluster.tls)
+            cluster.line = YawlConnection.of(cluster.tenant, cluster.tls)
             yield cluster
         finally:
             print(cluster.logs())

@@ -17,7 +17,7 @@ from marina.store.secrets import Vault
 from marina.store.tenants import find_tenant
 from tests.databases import PostgresqlServer
 from tests.deployment import KEY, Deployment, is_gone, wait_for
-from tests.operating.traffic import TASKS, Line, Traffic
+from tests.operating.traffic import TASKS, Traffic, YawlConnection
 
 pytestmark = pytest.mark.xdist_group("postgresql")
 
@@ -46,7 +46,7 @@ def marina(servers, tmp_path_factory):
     url = primary.new_database().replace("@", f"@127.0.0.1:{replica.port},")
     with Deployment(tmp_path_factory.mktemp("up"), database=url) as marina:
         marina.tenant = marina.add_tenant()
-        marina.line = Line.of(marina.tenant)
+        marina.line = YawlConnection.of(marina.tenant)
         yield marina
         print(marina.log())
 

@@ -11,7 +11,7 @@ import pytest
 
 from marina.store.nodes import list_nodes
 from tests.deployment import Deployment, is_gone, wait_for
-from tests.operating.traffic import TASKS, Line, Traffic, read_database, shares_of
+from tests.operating.traffic import TASKS, Traffic, YawlConnection, read_database, shares_of
 
 pytestmark = pytest.mark.xdist_group("one machine")
 
@@ -20,7 +20,7 @@ pytestmark = pytest.mark.xdist_group("one machine")
 def marina(tmp_path_factory):
     with Deployment(tmp_path_factory.mktemp("up"), routers="1:2") as marina:
         marina.tenant = marina.add_tenant()
-        marina.line = Line.of(marina.tenant)
+        marina.line = YawlConnection.of(marina.tenant)
         yield marina
         print(marina.log())
 
@@ -124,7 +124,7 @@ def test_a_drained_engine_hands_over_its_cases_and_a_new_one_gets_its_share(mari
 
 
 def test_pinning_a_tenant_moves_its_cases_there_and_all_others_away(marina, traffic):
-    line = Line.of(marina.add_tenant("tiel"))
+    line = YawlConnection.of(marina.add_tenant("tiel"))
     parked = line.park(104)
     own = marina.admin("POST", "/engines")["id"]
     wait_for(lambda: open_cases(marina)[own] > 110)

@@ -28,7 +28,7 @@ from tests.automation.shapes import single
 from tests.databases import free_port
 from tests.deployment import Deployment, Supervised, is_gone, wait_for
 from tests.operating.cluster import alone_on_the_network, needs_namespaces
-from tests.operating.traffic import Line, Traffic
+from tests.operating.traffic import Traffic, YawlConnection
 
 
 def refusal(marina):
@@ -143,7 +143,7 @@ def test_a_first_start_keeps_its_secrets_private_and_calls_nobody(tmp_path):
         Deployment(folder, engines=1, prefix=strace, environment=unset) as marina,
     ):
         marina.admin_token = (marina.data / "admin-token").read_text().strip()
-        with Traffic(Line.of(marina.add_tenant())) as traffic:
+        with Traffic(YawlConnection.of(marina.add_tenant())) as traffic:
             traffic.goes_on()
         for name in (".", "key", "admin-token", "marina.db"):
             assert stat.S_IMODE((marina.data / name).stat().st_mode) & 0o077 == 0

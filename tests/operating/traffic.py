@@ -27,7 +27,7 @@ class Refused(Exception):
     pass
 
 
-class Line:
+class YawlConnection:
     """One connection to a tenant's YAWL interfaces."""
 
     def __init__(self, url, handle="", tls=None):
@@ -50,7 +50,7 @@ class Line:
         return line
 
     def another(self):
-        return Line(self.url, self.handle, self.tls)
+        return YawlConnection(self.url, self.handle, self.tls)
 
     def call(self, action, interface="ib", **fields):
         body = urlencode({"action": action, "sessionHandle": self.handle} | fields).encode()

@@ -2,14 +2,14 @@ import pytest
 import pytest_asyncio
 
 from tests.fleet import Fleet
-from tests.portal.town import Town
+from tests.portal.town import PortalTenant
 
 # Tests that use these say: pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
 @pytest.fixture(autouse=True)
 def prompt_acknowledgements(monkeypatch):
-    """`Town.settled` waits for them."""
+    """`PortalTenant.settled` waits for them."""
     monkeypatch.setattr("marina_engine.outbox._SETTLE_SECONDS", 0.03)
 
 
@@ -27,14 +27,14 @@ async def postgresql_fleet(postgresql):
 
 @pytest_asyncio.fixture(loop_scope="module")
 async def town(shared_fleet):
-    founded = await Town.found(shared_fleet)
+    founded = await PortalTenant.found(shared_fleet)
     yield founded
     await founded.close()
 
 
 @pytest_asyncio.fixture(loop_scope="module")
 async def postgresql_town(postgresql_fleet):
-    founded = await Town.found(postgresql_fleet)
+    founded = await PortalTenant.found(postgresql_fleet)
     yield founded
     await founded.close()
 

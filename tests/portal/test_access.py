@@ -10,7 +10,7 @@ from marina.web.pages.theme import contrast, stylesheet
 from marina_router import portal
 from marina_router.services import attachments
 from tests.models import model, net, offer, task, var
-from tests.portal.town import APPLICATION, PASSWORD, PERMIT, Town
+from tests.portal.town import APPLICATION, PASSWORD, PERMIT, PortalTenant
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -64,7 +64,7 @@ async def test_a_clerk_cannot_open_or_act_on_anothers_item(town):
 
 
 async def test_a_login_and_ids_are_worth_nothing_at_another_tenant(town):
-    other = await Town.found(town.fleet)
+    other = await PortalTenant.found(town.fleet)
     record = await town.upload(PERMIT)
     await town.launch(APPLICATION)
     admin, theirs = await town.admin(), await other.admin()

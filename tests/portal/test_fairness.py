@@ -10,13 +10,13 @@ from marina.core.refusals import Refusal
 from marina_router.services.offline.returns import take_back
 from marina_router.services.portal_logins import identify
 from tests.models import model, net
-from tests.portal.town import PASSWORD, Town
+from tests.portal.town import PASSWORD, PortalTenant
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
 async def test_guesses_at_many_names_do_not_hold_up_the_logins_of_another_tenant(town):
-    neighbour = await Town.found(town.fleet)
+    neighbour = await PortalTenant.found(town.fleet)
     await neighbour.enrol("clerk1", "Clerk")
     besieged, quiet = await town.tenant(), await neighbour.tenant()
     for tenant in (besieged, quiet):  # fills the caches

@@ -14,14 +14,14 @@ from marina.core.step_context import StepContext
 from tests.corpus import ROOT, YAWL, needs_shared
 from tests.datatypes.kinds import KINDS, typed
 from tests.models import var
-from tests.portal.paper import Paper
+from tests.portal.form_harness import FormHarness
 
 OWNER = Decomposition(id="T")
 
 
 def paper(data=None, **declared):
     spec, variables = typed(**declared)
-    return Paper(spec, OWNER, {}, variables, data and f"<T>{data}</T>")
+    return FormHarness(spec, OWNER, {}, variables, data and f"<T>{data}</T>")
 
 
 def attributed(type="string", **attributes):
@@ -31,7 +31,7 @@ def attributed(type="string", **attributes):
 @pytest.mark.parametrize(("kind", "attributes", "content", "expected"), KINDS)
 async def test_a_value_of_any_kind_comes_back_as_it_went_in(kind, attributes, content, expected):
     spec, variables = typed(v=kind)
-    sheet = Paper(spec, OWNER, {}, variables, f"<T><v{attributes}>{content}</v></T>")
+    sheet = FormHarness(spec, OWNER, {}, variables, f"<T><v{attributes}>{content}</v></T>")
     document = await sheet.send()
     assert document, sheet.errors
     if kind == "string":  # a browser knows only one kind of line end
@@ -126,7 +126,7 @@ async def test_pickers_may_leave_out_the_seconds():
 async def test_blank_optional_values_are_left_out_and_defaults_are_offered():
     spec, variables = typed(a=attributed("long", optional="true"), b="long")
     variables["b"].default_value = "7"
-    sheet = Paper(spec, OWNER, {}, variables)
+    sheet = FormHarness(spec, OWNER, {}, variables)
     assert sheet.fields["data/b"] == "7"
     assert await sheet.send() == "<T><b>7</b></T>"
 
@@ -171,7 +171,7 @@ def test_a_type_that_doubles_at_each_level_still_gives_a_small_page():
         for n in range(30)
     )
     spec, variables = typed(levels + '<xs:complexType name="L30"/>', v="L0")
-    assert "data/v/$xml" in Paper(spec, OWNER, {}, variables).fields
+    assert "data/v/$xml" in FormHarness(spec, OWNER, {}, variables).fields
 
 
 async def test_whatever_is_posted_gives_a_valid_document_or_an_error():
@@ -180,7 +180,7 @@ async def test_whatever_is_posted_gives_a_valid_document_or_an_error():
     junk = ["", "1", "1 1 2", "-1", "<", "]]>&", "\x0b", "9" * 5000, "true", "a b c", "é#[", "0"]
     accepted = 0
     for name, variable in [*variables.items()] * 3:
-        sheet = Paper(spec, OWNER, {}, {name: variable})
+        sheet = FormHarness(spec, OWNER, {}, {name: variable})
         keys = list(sheet.fields)
         await sheet.send(**{chance.choice(["add", "remove", "detach"]): chance.choice(keys)[:-1]})
         if document := await sheet.send(
@@ -212,7 +212,7 @@ async def test_every_manual_task_in_the_corpus_has_a_form_that_can_be_submitted(
     count = 0
     for spec, gateway in manual_tasks():
         for data in (None, sample_document(spec, gateway.inputs, gateway.id)):
-            sheet = Paper(spec, gateway, gateway.inputs, gateway.outputs, data)
+            sheet = FormHarness(spec, gateway, gateway.inputs, gateway.outputs, data)
             values = split_values(await fill_in(sheet))[1]
             for name, variable in gateway.outputs.items():
                 if name in values or not variable.optional:

@@ -16,7 +16,7 @@ from marina_router.services import people
 from tests.automation.workers import ThreadWorkers
 from tests.fleet import Fleet, eventually, serving
 from tests.models import model, net, offer, task, timer
-from tests.portal.town import API, Town
+from tests.portal.town import API, PortalTenant
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -181,7 +181,7 @@ async def test_an_item_that_timed_out_in_somebodys_hands_was_started_and_not_don
 async def test_an_automated_task_is_not_credited_to_whoever_did_the_task_before(tmp_path):
     extensions = [automation(ThreadWorkers())]
     async with Fleet(f"sqlite:///{tmp_path}/marina.db", 1, extensions=extensions) as fleet:
-        town = await Town.found(fleet)
+        town = await PortalTenant.found(fleet)
         await town.upload(in_a_row(task("A"), task("B", automated=True)))
         number = await town.launch()
         await town.run(number, commands.CompleteItem(":A", start=True))

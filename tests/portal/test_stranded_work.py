@@ -10,7 +10,7 @@ from marina_router.services import offering, people
 from marina_router.services.search import find_incidents
 from tests.fleet import Fleet, eventually
 from tests.models import model, net, offer, task
-from tests.portal.town import API, Town
+from tests.portal.town import API, PortalTenant
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -145,7 +145,7 @@ async def test_an_item_that_its_service_rejects_is_an_incident_until_it_is_done(
 async def test_a_deadlock_that_was_stored_without_an_incident_gets_one(tmp_path, monkeypatch):
     tasks = task("A", empty=True, when={"b": "true()"}), task("J", join="and")
     async with Fleet(f"sqlite:///{tmp_path}/marina.db", engines=1) as fleet:
-        town = await Town.found(fleet)
+        town = await PortalTenant.found(fleet)
         await town.upload(model(net("Net", "start > A > b, c > J > end", *tasks)))
         with monkeypatch.context() as earlier:
             earlier.setattr("marina.core.kernel.settle.report_deadlock", lambda step: None)

@@ -88,7 +88,7 @@ def values_of(form):
     return values | areas
 
 
-class Town:
+class PortalTenant:
     def __init__(self, fleet, added):
         self.fleet, self.added = fleet, added
         self.url = f"{fleet.url}/portal/{added.name}"

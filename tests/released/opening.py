@@ -13,7 +13,7 @@ from marina_engine.automation.dispatcher import automation
 from tests.automation.workers import ThreadWorkers
 from tests.fleet import Fleet
 from tests.management.admin import administered
-from tests.portal.town import Town
+from tests.portal.town import PortalTenant
 from tests.rest.api import HELLO
 
 FILES = Path(__file__).with_name("0.1.0")
@@ -46,7 +46,7 @@ async def import_archive(fleet):
 
 @contextlib.asynccontextmanager
 async def opened(source, url, request, folder):
-    """The tenant, as a `Town`. The address of its webhook is outside the callback networks."""
+    """Opens it as a `PortalTenant`. Its webhook's address is outside the callback networks."""
     if source == "database":
         load_dump(url, request, folder)
     elif source == "backup":
@@ -58,7 +58,7 @@ async def opened(source, url, request, folder):
             await import_archive(fleet)
         tenant = await fleet.router.tenant("ede")
         secrets = {name: FACTS[name] for name in ("api_key", "yawl_password")}
-        town = Town(fleet, SimpleNamespace(id=tenant.id, name="ede", **secrets))
+        town = PortalTenant(fleet, SimpleNamespace(id=tenant.id, name="ede", **secrets))
         try:
             yield town
         finally:

@@ -9,11 +9,8 @@ from marina.core.versions import normal_version
 from marina.store.reference_models import publish_reference
 from marina.store.secrets import yawl_digest
 from tests.models import model
-from tests.offline.field import api_of
-from tests.portal.conftest import (
-    shared_fleet,  # noqa: F401
-    town,  # noqa: F401
-)
+from tests.offline.clinic import api_of
+from tests.portal.conftest import shared_fleet, town  # noqa: F401
 from tests.portal.town import PERMIT
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

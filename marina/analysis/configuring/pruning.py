@@ -32,7 +32,7 @@ def pruned(net: Net, options: Mapping[str, Options]) -> Net:
         if net.start in closed:
             _refuse(f'No case of "{net.id}" could begin: the way from its start is blocked.')
         for task in left.tasks.values():
-            tasks[task.id] = _steered(net, task, closed)
+            tasks[task.id] = _without_closed_flows(net, task, closed)
         if not closed:
             break
     if net.end not in reached:
@@ -69,7 +69,7 @@ def _connected(net: Net, tasks: dict[str, Task]) -> Net:
     return replace(net, tasks=tasks, conditions=conditions)
 
 
-def _steered(net: Net, task: Task, closed: set[str]) -> Task:
+def _without_closed_flows(net: Net, task: Task, closed: set[str]) -> Task:
     flows = tuple(flow for flow in task.flows if flow.condition not in closed)
     if not task.flows:
         _refuse(f"A case would be stuck in {label(net, task.id)}: every way out is blocked.")

@@ -34,7 +34,7 @@ def _ends(cancelled_flow: Element) -> tuple[Element, Element]:
     return required(cancelled_flow, "flowSource"), required(cancelled_flow, "flowDestination")
 
 
-class Rewriting:
+class NetRewriter:
     """Edits the XML of `net` to match `left`, which is what `pruning` has left of it."""
 
     def __init__(self, written: Element, net: Net, left: Net) -> None:
@@ -147,7 +147,7 @@ def _write_choice(written: Element, flow: Flow) -> None:
         required(written, "nextElementRef").addnext(part)
 
 
-def tidy_layout(layout: Element | None, left: Net, rewriting: Rewriting) -> None:
+def tidy_layout(layout: Element | None, left: Net, rewriting: NetRewriter) -> None:
     """Removes what was pruned from the layout.
 
     A net with a new task is laid out anew, by the editor as by Marina.
@@ -166,7 +166,7 @@ def tidy_layout(layout: Element | None, left: Net, rewriting: Rewriting) -> None
             remove([net] if rewriting.bypassed else [])
 
 
-def forget_performers(specification: Element, gone: set[str]) -> None:
+def remove_familiar_rules(specification: Element, gone: set[str]) -> None:
     """Removes "retain familiar" rules that name a hidden task, so the usual people get the work."""
     familiar = specification.iter(YAWL + "familiarParticipant")
     remove(element for element in familiar if attribute(element, "taskID") in gone)

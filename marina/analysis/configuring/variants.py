@@ -9,12 +9,12 @@ from marina.analysis.configuring.options import Options, options_of
 from marina.analysis.configuring.pruning import pruned
 from marina.analysis.soundness import SECONDS, Report, Verdict, check
 from marina.core.documents import Element, parse
-from marina.core.footprints import predicates
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Net, Specification
 from marina.core.reader import read_specifications
 from marina.core.reader.elements import attribute, child, children, required
 from marina.core.refusals import Cause, Fault, Refusal
+from marina.core.task_variables import predicates
 
 _DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\n'
 
@@ -86,7 +86,7 @@ def _rewrite(
     for net in (spec.nets[name] for name in used if name in spec.nets):  # grows as it is read
         own = {one.task: one for one in options if one.net == net.id}
         left = pruned(net, own)
-        edits = rewriting.Rewriting(written[net.id], net, left)
+        edits = rewriting.NetRewriter(written[net.id], net, left)
         edits.apply(own)
         rewriting.tidy_layout(child(root, "layout"), left, edits)
         kept = left.tasks.keys() | left.conditions.keys()
@@ -94,7 +94,7 @@ def _rewrite(
         removed[net.id], hidden[net.id] = [name for name in drawn if name not in kept], edits.hidden
         gone = {*removed[net.id], *edits.hidden}
         _check_timer_tests(net, left, gone)
-        rewriting.forget_performers(specification, gone)
+        rewriting.remove_familiar_rules(specification, gone)
         called = (task.decomposition for task in left.tasks.values() if task.id not in gone)
         used += [name for name in dict.fromkeys(called) if name not in used]
     rewriting.remove(element for name, element in written.items() if name not in used)

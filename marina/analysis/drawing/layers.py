@@ -48,7 +48,7 @@ def arrange(
             budget -= max(0, abs(ranks[target] - ranks[source]) - 1)
             if source != target and (budget > 0 or ranks[target] == ranks[source] + 1):
                 lanes[source, target] = _connect(slot, slots[target], columns)
-    _untangle(columns)
+    _reduce_crossings(columns)
     _align(columns, list(lanes.values()))
     passed = {arc: [slot.point for slot in lane] for arc, lane in lanes.items()}
     return {name: slot.point for name, slot in slots.items()}, passed
@@ -108,7 +108,7 @@ def _sweeps(columns: list[list[_Slot]], count: int) -> Iterator[tuple[list[list[
         yield (columns[::-1], False) if sweep % 2 else (columns, True)
 
 
-def _untangle(columns: list[list[_Slot]]) -> None:
+def _reduce_crossings(columns: list[list[_Slot]]) -> None:
     for column in columns:
         _number(column)
     best, fewest = [list(column) for column in columns], float("inf")
@@ -156,16 +156,16 @@ def _gap(upper: _Slot, lower: _Slot) -> float:
 
 def _align(columns: list[list[_Slot]], lanes: list[list[_Slot]]) -> None:
     for column in columns:
-        _settle(column, [0.0] * len(column))
+        _place_column(column, [0.0] * len(column))
     for ordered, forward in _sweeps(columns, _SWEEPS + 1):
         for column in ordered:
-            _settle(column, [_wish(slot, forward) for slot in column])
+            _place_column(column, [_preferred_y(slot, forward) for slot in column])
     room = {slot: (column, at) for column in columns for at, slot in enumerate(column)}
     for lane in filter(None, lanes * 2):
         _straighten(lane, room)
 
 
-def _wish(slot: _Slot, forward: bool) -> float:
+def _preferred_y(slot: _Slot, forward: bool) -> float:
     near = slot.before if forward else slot.after
     if not slot.ends:
         # A node lines up with where a long flow starts or ends, not with its way around others.
@@ -173,14 +173,14 @@ def _wish(slot: _Slot, forward: bool) -> float:
     return median(other.y for other in near) if near else slot.y
 
 
-def _settle(column: list[_Slot], wishes: list[float]) -> None:
+def _place_column(column: list[_Slot], preferred_ys: list[float]) -> None:
     """Puts slots as near their wishes as order and gaps allow: pooling of adjacent violators."""
     offsets = [0.0]
     for upper, lower in pairwise(column):
         offsets.append(offsets[-1] + _gap(upper, lower))
     pools: list[tuple[float, float, int]] = []
-    for slot, wish, offset in zip(column, wishes, offsets, strict=False):
-        level, weight, size = wish - offset, 1e-4 if slot.ends else 1.0, 1
+    for slot, preferred, offset in zip(column, preferred_ys, offsets, strict=False):
+        level, weight, size = preferred - offset, 1e-4 if slot.ends else 1.0, 1
         while pools and pools[-1][0] > level:
             other_level, other_weight, other_size = pools.pop()
             level = (level * weight + other_level * other_weight) / (weight + other_weight)

@@ -41,7 +41,7 @@ class Node:
         """Where a flow to or from that point meets this node, and the way out from there."""
         way = unit(towards - self.centre)
         if not gate:
-            side = max(_SIDES.values(), key=lambda side: self._appeal(side, way))
+            side = max(_SIDES.values(), key=lambda side: self._side_score(side, way))
             return self.port(side), side
         ahead = unit(towards - self.port(gate)) / gate
         if ahead.real > 0.25 or abs(((towards - self.centre) / gate).imag) < HALF + 8:
@@ -53,7 +53,7 @@ class Node:
         """Where a straight flow meets this node. On a condition, that is anywhere on its circle."""
         return self.centre + unit(towards - self.centre) * RADIUS if self.half == RADIUS else port
 
-    def _appeal(self, side: complex, way: complex) -> float:
+    def _side_score(self, side: complex, way: complex) -> float:
         """Scores a side for a flow.
 
         One without a gate is better, and left or right beats above or below.

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import cycle
 
 from marina.analysis.drawing import Overlay, draw_net
-from marina.analysis.partitions.finding import Partition
+from marina.analysis.partitions.search import Partition
 from marina.core.model import Specification
 
 _COLOURS = ("#bfdbfe", "#fde68a", "#bbf7d0", "#fbcfe8", "#ddd6fe", "#fed7aa")

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from marina.core.footprints import predicates, read_by, written_by
 from marina.core.model import Net, Specification, Task
+from marina.core.task_variables import predicates, read_by, written_by
 
 TIMERS = "the state of a timer"  # is read and written like a variable
 _WORKLIST = re.compile("resourceService|worklist", re.IGNORECASE)
@@ -31,7 +31,7 @@ def shared(one: Offer, other: Offer) -> Offer:
     return other if one is None else one if other is None else one & other
 
 
-def needs_of(spec: Specification, task: Task) -> Requirements:
+def requirements_of(spec: Specification, task: Task) -> Requirements:
     tasks = [task, *(inner for net in nets_below(spec, task) for inner in net.tasks.values())]
     offer: Offer = None
     for one in tasks:

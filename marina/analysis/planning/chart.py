@@ -20,14 +20,14 @@ _LEGEND = (
 )
 
 
-def figure(value: float) -> str:
+def format_time(value: float) -> str:
     """A time as people read it: to three decimals, or four digits if it is small."""
     return f"{value:.4g}" if value < 1 else f"{value:.3f}".rstrip("0").rstrip(".")
 
 
 def headline(plan: Plan) -> str:
     cores = f"{plan.cores} core{'' if plan.cores == 1 else 's'}"
-    return f"{plan.specification} takes {figure(plan.makespan)} on {cores}"
+    return f"{plan.specification} takes {format_time(plan.makespan)} on {cores}"
 
 
 def gantt(plan: Plan) -> str:
@@ -44,7 +44,7 @@ def gantt(plan: Plan) -> str:
         top += _LANE_GAP
     width, height = _LEFT + plot + _RIGHT, top + 58
     title = headline(plan)
-    facts = f"Lower bound {figure(plan.lower_bound)}. Greatest parallelism {plan.parallelism}."
+    facts = f"Lower bound {format_time(plan.lower_bound)}. Greatest parallelism {plan.parallelism}."
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
         f'viewBox="0 0 {width} {height}" role="img" aria-label="{quote(title)}" '
@@ -88,7 +88,9 @@ def _bar(slot: Slot, top: float, scale: float, critical: bool) -> str:
     colour = _CRITICAL if critical else _ALTERNATIVE if slot.alternative else _ORDINARY
     dashes = ' stroke-dasharray="3 2"' if slot.alternative else ""
     edge = f' rx="3" stroke="{_INK}" stroke-width="0.6"{dashes}' if width > 3 else ""
-    parts = [f"<title>{escape(slot.id)}: {figure(slot.start)} to {figure(slot.end)}</title>"]
+    parts = [
+        f"<title>{escape(slot.id)}: {format_time(slot.start)} to {format_time(slot.end)}</title>"
+    ]
     if slot.released > slot.end:
         extra = (slot.released - slot.end) * scale
         parts.append(_box(left + width, top + 8, extra, _ROW - 16, _REARRANGING))
@@ -109,7 +111,7 @@ def _axis(makespan: float, scale: float, bottom: float) -> Iterator[str]:
     for tick in range(int(makespan / step + 1e-9) + 1):
         x = _LEFT + tick * step * scale
         yield _box(x - 0.5, _TOP - 4, 1, bottom - _TOP + 2, _FAINT)
-        yield _text(x, bottom + 13, figure(tick * step), "middle")
+        yield _text(x, bottom + 13, format_time(tick * step), "middle")
 
 
 def _legend(top: float) -> Iterator[str]:

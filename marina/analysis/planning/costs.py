@@ -109,28 +109,28 @@ class CostTable:
 
 def assign(spec: Specification, costs: Iterable[Cost]) -> CostTable:
     """Finds the tasks that the rows mean. A row without a net is for that task in every net."""
-    directory, prices = _Directory(spec), CostTable()
+    directory, cost_table = _TaskIndex(spec), CostTable()
     for cost in costs:
         tasks = directory.find(cost.task, cost)
         if not cost.to:
             for task in tasks:
-                _agree(prices.tasks.setdefault(task, cost), cost)
+                _check_consistent(cost_table.tasks.setdefault(task, cost), cost)
             continue
         pairs = [(a, b) for a in tasks for b in directory.find(cost.to, cost) if a.net == b.net]
         if not pairs:
             raise refusal_at(cost.line, f'"{cost.task}" and "{cost.to}" are not in the same net.')
         for pair in pairs:
-            _agree(prices.rearrangements.setdefault(pair, cost), cost)
-    return prices
+            _check_consistent(cost_table.rearrangements.setdefault(pair, cost), cost)
+    return cost_table
 
 
-def _agree(first: Cost, second: Cost) -> None:
+def _check_consistent(first: Cost, second: Cost) -> None:
     if any(getattr(first, name) != getattr(second, name) for name in _NUMBERS):
         where = f" on line {first.line}" if first.line else ""
         raise refusal_at(second.line, f'"{second.task}" already has another cost{where}.')
 
 
-class _Directory:
+class _TaskIndex:
     def __init__(self, spec: Specification) -> None:
         self._by_id: dict[str, list[Task]] = defaultdict(list)
         self._by_likeness: dict[str, list[Task]] = defaultdict(list)

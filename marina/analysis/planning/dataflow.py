@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from marina.analysis.planning.graphs import members
-from marina.analysis.planning.outline import Guard, Node, rivals
-from marina.core.footprints import read_by, written_by
+from marina.analysis.planning.acyclic_net import Guard, Node, rivals
+from marina.analysis.planning.graphs import set_bits
 from marina.core.model import Net, Task
+from marina.core.task_variables import read_by, written_by
 
 
 @dataclass(slots=True)
@@ -56,7 +56,7 @@ def dataflow(net: Net, nodes: Sequence[Node], guards: dict[Node, Guard]) -> Data
             by_any[target] |= by_any[node]
         del by_control[node]
     for name, bits in sorted(racing.items()):
-        found.races[name] = [tasks[index][1] for index in members(bits)][::-1]
+        found.races[name] = [tasks[index][1] for index in set_bits(bits)][::-1]
     return found
 
 

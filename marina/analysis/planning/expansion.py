@@ -4,11 +4,11 @@ from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from marina.analysis.planning.acyclic_net import DEEPEST_CHOICE, Guard, Node, guards, outline
 from marina.analysis.planning.costs import Cost, CostTable
 from marina.analysis.planning.dataflow import dataflow
 from marina.analysis.planning.graphs import postorder
-from marina.analysis.planning.jobs import PlannedTask, drop_junctions
-from marina.analysis.planning.outline import DEEPEST_CHOICE, Guard, Node, guards, outline
+from marina.analysis.planning.task_graph import PlannedTask, drop_junctions
 from marina.core.limits import INSTANCES_PER_TASK
 from marina.core.model import Net, Specification, Task
 from marina.core.spreadsheets import refusal_at
@@ -44,10 +44,10 @@ class _Call:
 
 
 class Expansion:
-    def __init__(self, spec: Specification, prices: CostTable) -> None:
+    def __init__(self, spec: Specification, cost_table: CostTable) -> None:
         self.warnings: list[str] = []
         self._spec = spec
-        self._prices = prices
+        self._cost_table = cost_table
         self._remarks: dict[str, dict[str, None]] = {}
         self._shapes: dict[str, _Shape] = {}
         self._room = _MOST_COPIED_JOBS + sum(len(net.tasks) for net in spec.nets.values())
@@ -75,7 +75,7 @@ class Expansion:
         shape = self._shapes.get(call.net.id) or self._shape(call.net)
         ends = {}
         for node in shape.nodes:
-            if node.task and (node.task.decomposition or node.task in self._prices.tasks):
+            if node.task and (node.task.decomposition or node.task in self._cost_table.tasks):
                 own: Guard = {(call.prefix, c): taken for c, taken in shape.guards[node].items()}
                 guard = {**call.guard, **own} if len(call.guard) < DEEPEST_CHOICE else call.guard
                 ends[node] = self._place(node.task, call, guard)
@@ -111,7 +111,7 @@ class Expansion:
         for earlier, later, _ in edges:
             following[earlier].append(later)
         priced = []
-        for (source, target), cost in self._prices.rearrangements.items():
+        for (source, target), cost in self._cost_table.rearrangements.items():
             if source in of_task and target in of_task:
                 earlier, later = of_task[source], of_task[target]
                 near = any(later in node.successors for node in earlier.successors)
@@ -125,7 +125,7 @@ class Expansion:
         """The first and the last job of a task."""
         name, count = call.prefix + task.id, self._instances(task)
         subnet = (
-            self._spec.nets.get(task.decomposition) if self._prices.work(task) is None else None
+            self._spec.nets.get(task.decomposition) if self._cost_table.work(task) is None else None
         )
         callers = call.callers | {call.net.id} if subnet else call.callers
         if subnet and subnet.id in callers:
@@ -151,7 +151,7 @@ class Expansion:
         return first, last
 
     def _job(self, name: str, task: Task, guard: Guard) -> PlannedTask:
-        cost = self._prices.tasks.get(task) or Cost(task.id)
+        cost = self._cost_table.tasks.get(task) or Cost(task.id)
         if cost.cost is None:
             self._remark(_UNIT_COST, [task])
         job = PlannedTask(
@@ -164,14 +164,14 @@ class Expansion:
         return job
 
     def _work(self, task: Task) -> float:
-        if (work := self._prices.work(task)) is not None:
+        if (work := self._cost_table.work(task)) is not None:
             return work
         return min(self._net_work.get(task.decomposition, 1.0), 1e30) if task.decomposition else 0.0
 
     def _instances(self, task: Task) -> int:
         if task.instances is None:
             return 1
-        if (cost := self._prices.tasks.get(task)) and cost.instances:
+        if (cost := self._cost_table.tasks.get(task)) and cost.instances:
             return cost.instances
         self._remark(_FEWEST_INSTANCES, [task])
         fewest = task.instances.minimum.text.strip()

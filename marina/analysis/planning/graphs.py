@@ -47,7 +47,7 @@ def cycles(nodes: Sequence[Key], successors: Callable[[Key], Iterable[Key]]) -> 
     return [part for part in parts if len(part) > 1]
 
 
-def members(bits: int) -> Iterator[int]:
+def set_bits(bits: int) -> Iterator[int]:
     """The positions of the set bits, from the highest down."""
     while bits:
         highest = bits.bit_length() - 1
@@ -75,7 +75,7 @@ def widest_antichain(ancestors: Sequence[int], nodes: int) -> int:
     unfollowed = nodes
     # What a search for an augmenting path has tried in vain stays hopeless, so it is left out.
     hopeless_leaders = hopeless_followers = 0
-    for start in reversed(list(members(nodes))):
+    for start in reversed(list(set_bits(nodes))):
         untried = nodes & ~hopeless_leaders
         reached_from: dict[int, int] = {}
         queue = [start]
@@ -90,7 +90,7 @@ def widest_antichain(ancestors: Sequence[int], nodes: int) -> int:
                 follower[chosen], leader[node] = node, chosen
                 break
             untried ^= options
-            for option in members(options):
+            for option in set_bits(options):
                 reached_from[option] = node
                 queue.append(follower[option])
         else:

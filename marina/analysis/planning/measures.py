@@ -1,8 +1,8 @@
 """What a graph allows, whatever the schedule: critical path, lower bound, degree of parallelism."""
 
-from marina.analysis.planning.graphs import closure, members, widest_antichain
-from marina.analysis.planning.jobs import Graph, PlannedTask
+from marina.analysis.planning.graphs import closure, set_bits, widest_antichain
 from marina.analysis.planning.scheduling import best_width
+from marina.analysis.planning.task_graph import Graph, PlannedTask
 
 _SEARCH_EFFORT = 4_000
 
@@ -53,7 +53,7 @@ def parallelism(graph: Graph) -> int:
         allowed = candidates.pop()
         widest = widest_antichain(ancestors, allowed)
         if widest.bit_count() > best:
-            torn = next((index for index in members(widest) if graph.rivals[index] & widest), None)
+            torn = next((index for index in set_bits(widest) if graph.rivals[index] & widest), None)
             if torn is None:
                 best = widest.bit_count()
             else:

@@ -4,13 +4,13 @@ import math
 from collections.abc import Iterable
 from itertools import pairwise
 
+from marina.analysis.planning.acyclic_net import Node, outline
 from marina.analysis.planning.costs import Cost, assign
 from marina.analysis.planning.expansion import Expansion, called_nets
-from marina.analysis.planning.jobs import Graph, PlannedTask, fuse
 from marina.analysis.planning.measures import critical_path, heaviest_work, parallelism
-from marina.analysis.planning.outline import Node, outline
 from marina.analysis.planning.plans import Plan, Slot
 from marina.analysis.planning.scheduling import ROUNDING, find_schedule
+from marina.analysis.planning.task_graph import Graph, PlannedTask, fuse
 from marina.core.caching import cached
 from marina.core.model import Net, Specification
 from marina.core.refusals import Cause, Refusal

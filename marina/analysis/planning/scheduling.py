@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from heapq import heappop, heappush
 
-from marina.analysis.planning.graphs import members
-from marina.analysis.planning.jobs import Graph, PlannedTask
+from marina.analysis.planning.graphs import set_bits
+from marina.analysis.planning.task_graph import Graph, PlannedTask
 
 # The search is bounded by steps and not by time, so that equal input gives an equal plan.
 _EFFORT = 150_000
@@ -140,4 +140,4 @@ class _ListScheduler:
         if others == self._holders[core]:
             return self._free[core]
         self.effort += others.bit_count()
-        return max((self._released[holder] for holder in members(others)), default=0.0)
+        return max((self._released[holder] for holder in set_bits(others)), default=0.0)

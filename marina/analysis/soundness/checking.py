@@ -1,9 +1,10 @@
-"""Checks each net by itself, subnets first. To its parent, a subnet is a task with a `Pace`."""
+"""Checks each net by itself, subnets first. To its parent, a subnet is a task with a timing."""
 
 import time
 from collections.abc import Iterator
 from functools import cached_property
 
+from marina.analysis.soundness.counterexamples import CounterexampleBuilder
 from marina.analysis.soundness.faults import BUDGETS, Fault, NetResult
 from marina.analysis.soundness.reports import (
     Finding,
@@ -14,9 +15,8 @@ from marina.analysis.soundness.reports import (
     labels,
     undecided,
 )
-from marina.analysis.soundness.runs import Runs
-from marina.analysis.soundness.token_game import pace_of
-from marina.analysis.soundness.unwritten import read_before_written
+from marina.analysis.soundness.token_game import timing_of
+from marina.analysis.soundness.uninitialized_variables import read_before_written
 from marina.core.kernel.tokens import waiting_tasks
 from marina.core.model import Net, Specification
 
@@ -55,8 +55,8 @@ class _Check:
         self.examined: dict[Net, NetResult] = {}
 
     @cached_property
-    def runs(self) -> Runs:
-        return Runs(self.spec, self.nets, self.deadline)
+    def runs(self) -> CounterexampleBuilder:
+        return CounterexampleBuilder(self.spec, self.nets, self.deadline)
 
     def report(self) -> Report:
         # A net is examined again when more is known of one that it calls, as in a recursion.
@@ -81,10 +81,12 @@ class _Check:
         return Report(verdict, summary, findings, warnings, markings)
 
     def _examine(self, net: Net) -> bool:
-        paces = {name: pace_of(self.spec, task, self.endings) for name, task in net.tasks.items()}
-        if net in self.examined and self.examined[net].game.paces == paces:
+        timings = {
+            name: timing_of(self.spec, task, self.endings) for name, task in net.tasks.items()
+        }
+        if net in self.examined and self.examined[net].game.timings == timings:
             return False
-        one = self.examined[net] = NetResult(self.spec, net, paces, self.deadline)
+        one = self.examined[net] = NetResult(self.spec, net, timings, self.deadline)
         for markings in BUDGETS:
             if one.prove(markings) or one.refute(markings, self.runs.extra(net)):
                 break

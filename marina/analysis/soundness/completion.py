@@ -13,13 +13,13 @@ from marina.analysis.soundness.checking import SECONDS, nets_in_use
 from marina.analysis.soundness.faults import BUDGETS, PartialOrderReduction
 from marina.analysis.soundness.reports import labels
 from marina.analysis.soundness.search import Search
-from marina.analysis.soundness.token_game import Marking, Moves, TaskTiming, TokenGame, pace_of
+from marina.analysis.soundness.token_game import Marking, Moves, TaskTiming, TokenGame, timing_of
 from marina.core.completion import CaseMarking, Completion, NetMarking, Subnets
 from marina.core.kernel.tokens import waiting_tasks
 from marina.core.model import Condition, Net, Specification, Task
 
 
-class _Fresh(NamedTuple):
+class _SubnetSummary(NamedTuple):
     """What is known of a subnet that has yet to start."""
 
     completion: Completion = Completion(can_finish=False, can_get_stuck=False)
@@ -65,7 +65,7 @@ class _Check:
         self.spec, self.deadline = spec, deadline
         nets = nets_in_use(spec)
         called = {task.decomposition for net in nets for task in net.tasks.values()}
-        self.fresh = {net.id: _Fresh() for net in nets if net.id in called}
+        self.fresh = {net.id: _SubnetSummary() for net in nets if net.id in called}
         order = {name: position for position, name in enumerate(self.fresh)}
         self.recursive = any(
             order.get(task.decomposition, -1) >= position
@@ -100,7 +100,7 @@ class _Check:
             for name, one in self.fresh.items()
         )
 
-    def examine(self, marking: NetMarking, running: Mapping[str, Completion]) -> _Fresh:
+    def examine(self, marking: NetMarking, running: Mapping[str, Completion]) -> _SubnetSummary:
         net = self.spec.nets[marking.net]
         game = _Game(self.spec, net, self.fresh, marking.busy)
         lost = {task for task, one in running.items() if one.can_finish is False}
@@ -121,10 +121,10 @@ class _Check:
             can_finish,
             can_get_stuck,
             _in_words(game, stuck, inner) if stuck else "",
-            bool(search.untidy_end()) or any(one.leaves_work for one in inner.values()),
+            bool(search.improper_completion()) or any(one.leaves_work for one in inner.values()),
         )
         endings = frozenset(search.endings()) | ({False} if can_finish is None else frozenset())
-        return _Fresh(completion, endings)
+        return _SubnetSummary(completion, endings)
 
     def _search(self, game: "_Game", marking: NetMarking, stuck: Iterable[str]) -> Search:
         """Searches all runs if they are few, else one order of tasks, if that finds an end."""
@@ -132,24 +132,24 @@ class _Check:
         search = Search(game, start).run(BUDGETS[0], self.deadline)
         if search.complete or (search.pump and any(search.ends())):
             return search
-        narrow = _NarrowSearch(game, start, PartialOrderReduction(game.net))
+        narrow = _ReducedSearch(game, start, PartialOrderReduction(game.net))
         if any(narrow.run(BUDGETS[1], self.deadline).ends()):
             return narrow
         search = Search(game, start).run(BUDGETS[-1], self.deadline)
         return search if search.complete or any(search.ends()) else narrow
 
 
-class _NarrowSearch(Search):
+class _ReducedSearch(Search):
     """A search with partial-order reduction. Its runs are real, but it leaves some out."""
 
 
 def _is_exact(search: Search) -> bool:
-    return search.complete and not isinstance(search, _NarrowSearch)
+    return search.complete and not isinstance(search, _ReducedSearch)
 
 
 def _stuck_marking(search: Search) -> Marking | None:
     """The nearest deadlock, or else a marking from which every run goes on for ever."""
-    endless = [] if isinstance(search, _NarrowSearch) else search.trapped()
+    endless = [] if isinstance(search, _ReducedSearch) else search.livelocked()
     return next((node.marking for node in (*search.dead_ends(), *endless)), None)
 
 
@@ -171,7 +171,11 @@ class _Game(TokenGame):
     """The token game, in which a composite task can also get stuck."""
 
     def __init__(
-        self, spec: Specification, net: Net, fresh: Mapping[str, _Fresh], busy: Collection[str]
+        self,
+        spec: Specification,
+        net: Net,
+        fresh: Mapping[str, _SubnetSummary],
+        busy: Collection[str],
     ) -> None:
         self.fresh = {
             task.id: fresh[task.decomposition]
@@ -179,16 +183,18 @@ class _Game(TokenGame):
             if task.decomposition in fresh
         }
         endings = {name: one.endings for name, one in fresh.items()}
-        paces: dict[str, TaskTiming] = {}
+        timings: dict[str, TaskTiming] = {}
         tasks = {}
         for name, task in net.tasks.items():
-            pace = pace_of(spec, task, endings)
-            paces[name] = pace._replace(waits=pace.waits or name in busy or name in self.fresh)
+            timing = timing_of(spec, task, endings)
+            timings[name] = timing._replace(
+                waits=timing.waits or name in busy or name in self.fresh
+            )
             markers = tuple(_marker(one) for one in task.cancels_tasks if one in self.fresh)
             tasks[name] = replace(task, cancels_conditions=task.cancels_conditions + markers)
         conditions = {_marker(name): Condition(id=_marker(name)) for name in self.fresh}
         marked = replace(net, tasks=tasks, conditions=net.conditions | conditions)
-        super().__init__(spec, marked, paces)
+        super().__init__(spec, marked, timings)
 
     def moves_of(self, task: Task, marking: Marking) -> Moves:
         subnet = self.fresh.get(task.id)

@@ -29,9 +29,9 @@ class NetResult:
     """The analysis of one net. `decided`, with no `faults` and no `dead` tasks, means sound."""
 
     def __init__(
-        self, spec: Specification, net: Net, paces: Mapping[str, TaskTiming], deadline: float
+        self, spec: Specification, net: Net, timings: Mapping[str, TaskTiming], deadline: float
     ) -> None:
-        self.game = TokenGame(spec, net, paces)
+        self.game = TokenGame(spec, net, timings)
         self.decided = False
         self.faults: list[Fault] = []
         self.dead: list[str] = []
@@ -39,7 +39,7 @@ class NetResult:
         self.markings = 0
         self._composite = {t.id for t in net.tasks.values() if t.decomposition in spec.nets}
         self._deadline = deadline
-        self._reduction: Reduction | None = Reduction(spec, net, paces, deadline)
+        self._reduction: Reduction | None = Reduction(spec, net, timings, deadline)
         if len(self._reduction.net.tasks) == len(net.tasks):
             self._reduction = None
 
@@ -86,9 +86,11 @@ class NetResult:
     def _dead_in(self, search: Search) -> list[str]:
         """The tasks that never start, and the composite tasks that are always cancelled at once."""
         ended = {task for task, _ in search.finished}
-        paces = self.game.paces
-        stillborn = {t for t in self._composite - ended if paces[t].waits or paces[t].rushes}
-        alive = search.fired() - stillborn
+        timings = self.game.timings
+        never_finishing = {
+            t for t in self._composite - ended if timings[t].waits or timings[t].rushes
+        }
+        alive = search.fired() - never_finishing
         return [name for name in self.game.net.tasks if name not in alive]
 
     def _certain(self, narrow: Search) -> Iterator[Fault]:
@@ -102,9 +104,9 @@ class NetResult:
                 yield fault._replace(shortest=shortest)
                 continue
             trap = None
-            for node in reversed(narrow.trapped()[-1].trail()):
+            for node in reversed(narrow.livelocked()[-1].trail()):
                 onward = self._run(Search(self.game, node.marking), _MARKINGS_IN_A_TRAP)
-                if onward.first not in onward.trapped() or time.monotonic() > self._deadline:
+                if onward.first not in onward.livelocked() or time.monotonic() > self._deadline:
                     break
                 trap = node
             if trap:
@@ -116,10 +118,10 @@ def _faults_in(search: Search) -> Iterator[Fault]:
     dead_ends = sorted(search.dead_ends(), key=lambda node: bool(node.marking.busy))
     if dead_ends:
         yield Fault(Kind.DEADLOCK, dead_ends[0])
-    if trapped := search.trapped():
-        yield Fault(Kind.LIVELOCK, trapped[0], search.complete)
-    if untidy := search.untidy_end():
-        yield Fault(Kind.WORK_LEFT, untidy)
+    if livelocked := search.livelocked():
+        yield Fault(Kind.LIVELOCK, livelocked[0], search.complete)
+    if improper := search.improper_completion():
+        yield Fault(Kind.WORK_LEFT, improper)
     if search.pump:
         yield Fault(Kind.UNBOUNDED, search.pump[1], repeats_from=search.pump[0])
 
@@ -147,7 +149,7 @@ def _order_is_irrelevant(game: TokenGame) -> bool:
     """Whether a reduced search reaches every deadlock, by the same moves in another order."""
     independent = _independent(game.net)
     return all(
-        (task.id in independent or not game.paces[task.id].silent)
+        (task.id in independent or not game.timings[task.id].silent)
         and _options(task) <= NARROW_OPTIONS
         for task in game.net.tasks.values()
     )

@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from math import inf
 
-from marina.analysis.soundness.regions import Chain, chains, on_its_own
+from marina.analysis.soundness.regions import Chain, chains, region_as_net
 from marina.analysis.soundness.search import Node, Search
 from marina.analysis.soundness.token_game import Marking, TaskTiming, TokenGame, within_reach
 from marina.core.kernel.paths import following
@@ -27,7 +27,7 @@ class Reduction:
         self,
         spec: Specification,
         net: Net,
-        paces: Mapping[str, TaskTiming],
+        timings: Mapping[str, TaskTiming],
         deadline: float,
         effort: float = inf,
     ) -> None:
@@ -43,10 +43,10 @@ class Reduction:
         # For what has been folded away: sets of original elements that are marked at one time.
         self.together: list[list[list[str]]] = []
         self.blocks: set[frozenset[str]] = set()  # proved sound on their own
-        self._spec, self._paces, self._deadline = spec, dict(paces), deadline
+        self._spec, self._timings, self._deadline = spec, dict(timings), deadline
         self._effort = effort
         self._lanes: dict[str, set[str]] = {}  # places that may hold one token between them
-        self._watchful: set[str] = set()  # blocks that hold an OR-join
+        self._with_or_join: set[str] = set()  # blocks that hold an OR-join
         self._multiplying: set[str] = set()  # those, and twins before an OR-join
         self._cancellers: defaultdict[str, set[str]] = defaultdict(set)
         self._failed: set[frozenset[str]] = set()
@@ -61,7 +61,7 @@ class Reduction:
                 self._fold_along(chain)
 
     def game(self) -> TokenGame:
-        return TokenGame(self._spec, self.net, self._paces, self._effort)
+        return TokenGame(self._spec, self.net, self._timings, self._effort)
 
     def holds_in(self, search: Search) -> bool:
         """Whether the rules' assumptions are true in a search of what is left, or of a block."""
@@ -84,26 +84,28 @@ class Reduction:
         An OR-join takes others for XOR-joins, so it sees many tokens where one is shown.
         """
         marked = set(node.marking.places())
-        for task, reach in self._lookouts(net, node.marking):
+        for task, reach in self._or_join_lookaheads(net, node.marking):
             unmarked = set(task.inputs) - marked
-            if task.id in self._watchful and task.id in marked:
+            if task.id in self._with_or_join and task.id in marked:
                 if task.inputs[0] in reach:
                     return False
-            elif reach & unmarked and reach & self._multiplying and task.id in node.movers:
+            elif reach & unmarked and reach & self._multiplying and task.id in node.movable_tasks:
                 return False
         return True
 
-    def _lookouts(self, net: Net, marking: Marking) -> Iterator[tuple[Task, set[str]]]:
+    def _or_join_lookaheads(self, net: Net, marking: Marking) -> Iterator[tuple[Task, set[str]]]:
         """Tasks that hold or are an OR-join with a token, and where other tokens could get."""
         pending = [task for task in waiting_tasks(net, dict(marking.tokens)) if is_or_join(task)]
-        for task in pending + [net.tasks[name] for name in marking.busy & self._watchful]:
+        for task in pending + [net.tasks[name] for name in marking.busy & self._with_or_join]:
             others = [place for place in marking.places() if place != task.id or task in pending]
             yield task, within_reach(net, others, without=task.id)
 
     def _sees_round_a_loop(self, elements: list[str], search: Search) -> bool:
         """Whether an OR-join in a block can wait for a token to leave it and come back."""
         net = search.game.net
-        leaks = (net.end in reach for m in search.nodes for _, reach in self._lookouts(net, m))
+        leaks = (
+            net.end in reach for m in search.nodes for _, reach in self._or_join_lookaheads(net, m)
+        )
         if not any(leaks):
             return False
         [way_in] = set(self.net.tasks[elements[0]].inputs) - set(elements)
@@ -116,8 +118,8 @@ class Reduction:
         """
         fired = search.fired()
         for name in search.game.net.tasks:
-            pace = self._paces[name]
-            ways = [rushed for rushed, can in ((False, pace.waits), (True, pace.rushes)) if can]
+            timing = self._timings[name]
+            ways = [rushed for rushed, can in ((False, timing.waits), (True, timing.rushes)) if can]
             compound = name in self._lanes or self.net.tasks[name].decomposition in self._spec.nets
             cut_short = compound and any((name, way) not in search.finished for way in ways)
             if name not in fired or cut_short:
@@ -147,7 +149,7 @@ class Reduction:
         key = frozenset(elements)
         if key in self._failed or not self._is_closed(elements):
             return False
-        game = TokenGame(self._spec, on_its_own(self.net, elements), self._paces, self._effort)
+        game = TokenGame(self._spec, region_as_net(self.net, elements), self._timings, self._effort)
         search = Search(game).run(_MARKINGS_PER_BLOCK, self._deadline)
         sound = search.ends_well() and self.holds_in(search) and self.all_live(search)
         if not sound or self._sees_round_a_loop(elements, search):
@@ -160,11 +162,13 @@ class Reduction:
         """Whether a region cancels only within itself, and other tasks cancel all of it or none."""
         inside = set(elements)
         tasks = [self.net.tasks[name] for name in elements if name in self.net.tasks]
-        fates = {frozenset(self._cancellers[name] - inside) for name in elements}
-        return len(fates) == 1 and all(inside.issuperset(self._cancels(task)) for task in tasks)
+        canceller_sets = {frozenset(self._cancellers[name] - inside) for name in elements}
+        return len(canceller_sets) == 1 and all(
+            inside.issuperset(self._cancels(task)) for task in tasks
+        )
 
-    def _watches(self, task: Task) -> bool:
-        return task.id in self._watchful or is_or_join(task)
+    def _has_or_join(self, task: Task) -> bool:
+        return task.id in self._with_or_join or is_or_join(task)
 
     def _cancels(self, task: Task) -> list[str]:
         cancelled = (*task.cancels_tasks, *task.cancels_conditions)
@@ -178,8 +182,8 @@ class Reduction:
             if len(places := marking.places()) > 1:
                 self.together.append([self.members[place] for place in places])
             self.together += [[self.members[c]] * 2 for c, count in marking.tokens if count > 1]
-        if any(map(self._watches, tasks)):
-            self._watchful.add(first.id)
+        if any(map(self._has_or_join, tasks)):
+            self._with_or_join.add(first.id)
             self._multiplying.add(first.id)
         last, flow = next((t, f) for t in tasks for f in t.flows if f.condition not in inside)
         after = net.conditions[flow.condition]
@@ -188,22 +192,22 @@ class Reduction:
         first.flows, first.join, first.split = (flow,), Gate.XOR, Gate.AND
         first.cancels_tasks = first.cancels_conditions = ()
         endings = search.endings()
-        self._paces[first.id] = TaskTiming(
-            self._paces[first.id].silent, False in endings, True in endings
+        self._timings[first.id] = TaskTiming(
+            self._timings[first.id].silent, False in endings, True in endings
         )
         self._lanes[first.id] = set(first.inputs)
         self._cancellers[first.id] -= inside
         self._absorb(first.id, elements[1:])
         self.blocks.add(frozenset(self.members[first.id]))
 
-    def _absorb(self, heir: str, names: Iterable[str]) -> None:
-        members = list(self.members[heir])
+    def _absorb(self, survivor: str, names: Iterable[str]) -> None:
+        members = list(self.members[survivor])
         for name in names:
             members += self.members.pop(name)
             self.net.tasks.pop(name, None)
             self.net.conditions.pop(name, None)
             self._lanes.pop(name, None)
-        self.members[heir] = members
+        self.members[survivor] = members
 
     def _merge_twins(self, among: Collection[str]) -> None:
         alike: defaultdict[object, list[Task]] = defaultdict(list)
@@ -211,11 +215,17 @@ class Reduction:
             if len(task.inputs) != 1 or len(task.flows) != 1 or self._cancels(task):
                 continue
             (source, split), (target, join) = self._fork(task), self._meeting(task)
-            fates = {frozenset(self._cancellers[name]) for name in self._branch(task)}
+            canceller_sets = {frozenset(self._cancellers[name]) for name in self._branch(task)}
             watched = join is Gate.OR and split is not Gate.XOR
-            if len(fates) > 1 or not (watched or split is join is not Gate.OR):
+            if len(canceller_sets) > 1 or not (watched or split is join is not Gate.OR):
                 continue
-            twins = alike[source, target, *fates, self._paces[task.id], task.id in self._watchful]
+            twins = alike[
+                source,
+                target,
+                *canceller_sets,
+                self._timings[task.id],
+                task.id in self._with_or_join,
+            ]
             # An OR-join needs two branches to have anything to wait for.
             if len(twins) > watched:
                 self._merge(twins[-1], task, parallel=split is not Gate.XOR)
@@ -256,8 +266,8 @@ class Reduction:
         before.consumers = tuple(name for name in before.consumers if name != twin.id)
         after.producers = tuple(name for name in after.producers if name != twin.id)
         self._lanes[kept.id] = {*kept.inputs, *ours[1:]}
-        for heir, name in zip(ours, theirs, strict=True):
-            self._absorb(heir, [name])
+        for survivor, name in zip(ours, theirs, strict=True):
+            self._absorb(survivor, [name])
 
 
 def _one_at_a_time(net: Net, lanes: dict[str, set[str]], marking: Marking) -> bool:

@@ -86,7 +86,7 @@ def _between_tasks(net: Net, elements: Collection[str]) -> tuple[Net, list[str]]
     return replace(net, tasks=own | tasks, conditions=conditions), [*elements, *tasks]
 
 
-def on_its_own(net: Net, elements: Collection[str]) -> Net:
+def region_as_net(net: Net, elements: Collection[str]) -> Net:
     """A part with one arc in and one out, as a net. It cancels nothing outside itself."""
     net, elements = _between_tasks(net, elements)
     inside = set(elements)

@@ -27,7 +27,7 @@ class Node:
     parent: "Node | None" = None
     move: Move | None = None
     successors: list["Node"] = field(default_factory=list)
-    movers: tuple[str, ...] = ()
+    movable_tasks: tuple[str, ...] = ()
     expanded: bool = False
     at_rest: bool = False  # the kernel would now wait for a command
 
@@ -85,8 +85,8 @@ class Search:
         return True
 
     def _expand(self, node: Node, markings: int, deadline: float) -> bool:
-        tasks, urgent = self.game.movers(node.marking)
-        node.at_rest, node.movers = not urgent, tuple(task.id for task in tasks)
+        tasks, urgent = self.game.movable_tasks(node.marking)
+        node.at_rest, node.movable_tasks = not urgent, tuple(task.id for task in tasks)
         for task in self._narrowing(tasks) if self._narrowing else tasks:
             rushed = task.id in node.marking.rushing
             options = self.game.moves_of(task, node.marking)
@@ -153,7 +153,7 @@ class Search:
     def ends(self) -> Iterator[Node]:
         return (node for node in self.settled if self.game.has_ended(node.marking))
 
-    def untidy_end(self) -> Node | None:
+    def improper_completion(self) -> Node | None:
         return next((node for node in self.ends() if node.marking != self.game.clean_end), None)
 
     def dead_ends(self) -> Iterator[Node]:
@@ -161,7 +161,7 @@ class Search:
             if node.expanded and not node.successors and not self.game.has_ended(node.marking):
                 yield node
 
-    def trapped(self) -> list[Node]:
+    def livelocked(self) -> list[Node]:
         """Nearest first, the markings from which every run goes on for ever."""
         earlier: dict[Node, list[Node]] = {node: [] for node in self.nodes.values()}
         for node in self.settled:
@@ -182,9 +182,9 @@ class Search:
 
     def ends_well(self) -> bool:
         """Whether it is proved that every run can end, and leaves nothing behind."""
-        if not self.complete or self.untidy_end() or any(self.dead_ends()):
+        if not self.complete or self.improper_completion() or any(self.dead_ends()):
             return False
-        return not self.trapped()
+        return not self.livelocked()
 
     def endings(self) -> dict[bool, list[Node]]:
         """The shortest runs to the end, keyed by whether they get there without a wait."""

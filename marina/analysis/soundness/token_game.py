@@ -30,7 +30,9 @@ DELAY = TaskTiming(silent=True, waits=True)
 EMPTY = TaskTiming(silent=True, waits=False, passes=True)
 
 
-def pace_of(spec: Specification, task: Task, endings: Mapping[str, Collection[bool]]) -> TaskTiming:
+def timing_of(
+    spec: Specification, task: Task, endings: Mapping[str, Collection[bool]]
+) -> TaskTiming:
     """Works out a task's timing.
 
     `endings` tells for each subnet whether it can end without a wait, and after one.
@@ -69,7 +71,7 @@ class TokenGame:
     """
 
     def __init__(
-        self, spec: Specification, net: Net, paces: Mapping[str, TaskTiming], effort: float = inf
+        self, spec: Specification, net: Net, timings: Mapping[str, TaskTiming], effort: float = inf
     ) -> None:
         self._effort = effort
         self._context = (
@@ -77,7 +79,7 @@ class TokenGame:
         )
         self.spec = replace(spec, nets={net.id: net}, cache={})
         self.net = net
-        self.paces = paces
+        self.timings = timings
         self.start = Marking(frozenset({(net.start, 1)}))
         self.clean_end = Marking(frozenset({(net.end, 1)}))
 
@@ -94,7 +96,7 @@ class TokenGame:
     def has_ended(self, marking: Marking) -> bool:
         return (self.net.end, 1) in marking.tokens
 
-    def movers(self, marking: Marking) -> tuple[list[Task], bool]:
+    def movable_tasks(self, marking: Marking) -> tuple[list[Task], bool]:
         """The tasks that can start or finish now, and whether the kernel moves them by itself."""
         if self.has_ended(marking):
             return [], False
@@ -104,10 +106,10 @@ class TokenGame:
             for task in rules.waiting_tasks(self.net, tokens)
             if rules.is_enabled(self.spec, task, tokens, marking.busy, self._context)
         ]
-        urgent = [task for task in enabled if self.paces[task.id].silent]
+        urgent = [task for task in enabled if self.timings[task.id].silent]
         if urgent or marking.rushing:
             return urgent + [tasks[name] for name in sorted(marking.rushing)], True
-        finishing = [tasks[name] for name in sorted(marking.busy) if self.paces[name].waits]
+        finishing = [tasks[name] for name in sorted(marking.busy) if self.timings[name].waits]
         return finishing + enabled, False
 
     def moves_of(self, task: Task, marking: Marking) -> Moves:
@@ -116,31 +118,31 @@ class TokenGame:
             for gives in rules.split_options(task):
                 yield Move("finish", task.id, (), gives), _leave(task, marking, tokens, gives)
             return
-        pace = self.paces[task.id]
+        timing = self.timings[task.id]
         for takes in rules.join_options(task, tokens):
-            left = rules.changed(tokens, rules.take_in(tokens, takes))
-            if pace.passes:
+            left = rules.changed(tokens, rules.consume(tokens, takes))
+            if timing.passes:
                 for gives in rules.split_options(task):
                     yield Move("pass", task.id, takes, gives), _leave(task, marking, left, gives)
                 continue
             started = Marking(frozenset(left.items()), marking.busy | {task.id}, marking.rushing)
-            if pace.waits or not pace.rushes:
+            if timing.waits or not timing.rushes:
                 yield Move("start", task.id, takes), started
-            if pace.rushes:
+            if timing.rushes:
                 rushing = marking.rushing | {task.id}
                 yield Move("rush", task.id, takes), started._replace(rushing=rushing)
 
     def after(self, marking: Marking, move: Move) -> Marking | None:
         """The marking after a move, or None if the move is not possible there."""
         task = self.net.tasks[move.task]
-        if task not in self.movers(marking)[0]:
+        if task not in self.movable_tasks(marking)[0]:
             return None
         return next((then for made, then in self.moves_of(task, marking) if made == move), None)
 
 
 def _leave(task: Task, marking: Marking, tokens: rules.Tokens, gives: tuple[str, ...]) -> Marking:
     stopped = {task.id, *task.cancels_tasks}
-    then = rules.changed(tokens, rules.put_out(task, tokens, gives))
+    then = rules.changed(tokens, rules.produce(task, tokens, gives))
     return Marking(frozenset(then.items()), marking.busy - stopped, marking.rushing - stopped)
 
 

@@ -6,9 +6,9 @@ from typing import Any
 import typer
 
 from marina.cli import output
-from marina.cli.case_data.typed import Variables, as_cells
+from marina.cli.case_data.arguments import Variables, as_cells
 from marina.core.datatypes.cells import column_names, column_shape
-from marina.core.datatypes.messages import wanted
+from marina.core.datatypes.error_messages import wanted
 from marina.core.model import Specification
 
 

@@ -37,15 +37,15 @@ class Launch:
     is_new: bool = False
 
 
-def _essence(value: object) -> object:
+def _normalized(value: object) -> object:
     """Normalises a row's data for its digest.
 
     Saving a file again may change 12.50 to 12.5, a space, or the encoding of an accent.
     """
     if isinstance(value, dict):
-        return {name: _essence(part) for name, part in value.items()}
+        return {name: _normalized(part) for name, part in value.items()}
     if isinstance(value, list):
-        return [_essence(part) for part in value]
+        return [_normalized(part) for part in value]
     if isinstance(value, Decimal):
         return str(_EXACT.normalize(value))
     if isinstance(value, str):
@@ -63,8 +63,8 @@ def name_rows(rows: Sequence[Row], batch: str) -> tuple[list[Launch], list[Fault
     seen: Counter[str] = Counter()
     firsts: dict[str, Launch] = {}
     for row in rows:
-        digest = _digest(_essence(row.data))
-        own = str(_essence(row.reference))
+        digest = _digest(_normalized(row.data))
+        own = str(_normalized(row.reference))
         reference = (f"{batch}/" if batch else "") + (own or f"row-{digest}")
         launches.append(launch := Launch(row, digest, reference, seen[reference]))
         seen[reference] += 1

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from marina.cli.case_data.notation import Column, Conventions
-from marina.cli.case_data.typed import Data, parse_object
+from marina.cli.case_data.arguments import Data, parse_object
+from marina.cli.case_data.number_formats import Column, Conventions
 from marina.core.datatypes import from_json, json_from_cells, to_json
 from marina.core.datatypes.cells import column_names, column_shape
 from marina.core.model import Specification

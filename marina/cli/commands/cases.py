@@ -75,7 +75,7 @@ def launch(
     as_json: AsJson = False,
 ) -> None:
     """Launch a case, or one for each row of a file."""
-    from marina.cli.case_data import from_file, notation, rows, typed
+    from marina.cli.case_data import arguments, from_file, number_formats, rows
 
     if file and any((pairs, data, reference, start_at)):
         raise typer.BadParameter("With --from, all data and references come from the file.")
@@ -84,7 +84,7 @@ def launch(
     client = connect(context)
     loaded = client.specifications.get(specification, version)
     if file:
-        conventions = notation.Conventions(decimal or "", dates or "")
+        conventions = number_formats.Conventions(decimal or "", dates or "")
         layout = rows.Layout(conventions, key, tuple(ignore or ()))
         client, content = connect(context, _PATIENT_SECONDS), tenant.read_file(file)
         from_file.launch_file(
@@ -92,7 +92,7 @@ def launch(
         )
         return
     model = tenant.model_of(client, loaded.id, loaded.version)
-    given = typed.given_data(model, model.root.inputs, pairs or (), data)
+    given = arguments.given_data(model, model.root.inputs, pairs or (), data)
     case = client.cases.launch(
         loaded.id, given, version=loaded.version, reference=reference, start_at=start_at
     )
@@ -176,7 +176,7 @@ def correct(
     as_json: AsJson = False,
 ) -> None:
     """Overwrite variables of a running case, each as a whole."""
-    from marina.cli.case_data.typed import given_data
+    from marina.cli.case_data.arguments import given_data
 
     client = connect(context)
     found = client.cases.get(case.partition(".")[0])

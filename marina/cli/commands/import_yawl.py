@@ -51,26 +51,26 @@ def import_yawl(
     """Copy specifications, accounts, services and running cases from a YAWL engine."""
     import httpx
 
-    from marina.cli.yawl_import.engines import Engine, Failed
+    from marina.cli.yawl_import.connection import EngineFailure, YawlConnection
     from marina.cli.yawl_import.importer import YawlImport
 
     urls = {old: new for old, _, new in (pair.partition("=") for pair in move_url or ())}
     if not all([*urls, *urls.values()]):
         raise Refusal(Cause.INVALID, "--move-url takes OLD=NEW, such as http://a:8080=https://b.")
     with httpx.Client(timeout=_PATIENCE_SECONDS) as http:
-        yawl = Engine(http, source, source_user, source_password)
-        marina = Engine(http, target, user, password)
+        yawl = YawlConnection(http, source, source_user, source_password)
+        marina = YawlConnection(http, target, user, password)
         try:
             move = YawlImport(yawl, marina, dry_run, urls)
-            things = list(move.things())
+            import_steps = list(move.import_steps())
             move.continue_numbering(last_case)
-        except Failed as failure:
+        except EngineFailure as failure:
             raise Refusal(Cause.INVALID, f"Cannot list what there is to copy: {failure}") from None
         try:
             with progress_bar("Checking" if dry_run else "Copying") as advance:
-                for done, thing in enumerate(things, 1):
-                    move.carry(thing)
-                    advance(done, len(things))
+                for done, import_step in enumerate(import_steps, 1):
+                    move.run_step(import_step)
+                    advance(done, len(import_steps))
         finally:  # new passwords are shown only once, so also when the run breaks off
             _show(move.report, dry_run)
         if marina.text("ia", "isTenantHeld") == "true":
@@ -89,12 +89,12 @@ def finish_import(
     """Start the timers and announcements of a tenant that import-yawl has held."""
     import httpx
 
-    from marina.cli.yawl_import.engines import Engine, Failed
+    from marina.cli.yawl_import.connection import EngineFailure, YawlConnection
 
     with httpx.Client(timeout=_PATIENCE_SECONDS) as http:
         try:
-            reply = Engine(http, target, user, password).tree("ia", "releaseTenant")
-        except Failed as failure:
+            reply = YawlConnection(http, target, user, password).tree("ia", "releaseTenant")
+        except EngineFailure as failure:
             raise Refusal(Cause.CONFLICT, f"Cannot release the tenant: {failure}") from None
     for warning in reply.iter("warning"):
         typer.echo(f"Note: {warning.text}")

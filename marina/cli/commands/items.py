@@ -82,7 +82,7 @@ def complete(
     context: Context, item: Id, pairs: Pairs = None, data: DataText = "", as_json: AsJson = False
 ) -> None:
     """Check an item in, after starting it if nobody has."""
-    from marina.cli.case_data.typed import given_data
+    from marina.cli.case_data.arguments import given_data
 
     client = connect(context)
     model, _, declared = _task_of(client, item)
@@ -114,7 +114,7 @@ def add_instance(
     context: Context, item: Id, pairs: Pairs = None, data: DataText = "", as_json: AsJson = False
 ) -> None:
     """Add an instance to the multiple-instance task of an item."""
-    from marina.cli.case_data.typed import given_data
+    from marina.cli.case_data.arguments import given_data
 
     client = connect(context)
     model, task, declared = _task_of(client, item)

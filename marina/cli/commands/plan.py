@@ -48,14 +48,19 @@ def plan(
 
 
 def _report(made: "Plan") -> list[str]:
-    from marina.analysis.planning.chart import figure, headline
+    from marina.analysis.planning.chart import format_time, headline
 
     rows = [("Start", "End", "Cores", "Task")]
     for slot in made.schedule:
         if slot.task:
             name = f"{slot.id} (if chosen)" if slot.alternative else slot.id
             rows.append(
-                (figure(slot.start), figure(slot.end), ",".join(map(str, slot.cores)), name)
+                (
+                    format_time(slot.start),
+                    format_time(slot.end),
+                    ",".join(map(str, slot.cores)),
+                    name,
+                )
             )
     start, end, cores = (max(len(row[column]) for row in rows) for column in range(3))
     return [
@@ -63,10 +68,10 @@ def _report(made: "Plan") -> list[str]:
         "",
         *(f"{a:>{start}}  {b:>{end}}  {c:<{cores}}  {task}" for a, b, c, task in rows),
         "",
-        f"Lower bound:           {figure(made.lower_bound)}",
+        f"Lower bound:           {format_time(made.lower_bound)}",
         f"Greatest parallelism:  {made.parallelism}",
         f"Critical path:         {' > '.join(made.critical_path) or 'no tasks'}"
-        f" ({figure(made.critical_length)})",
+        f" ({format_time(made.critical_length)})",
         *(f"Warning: {warning}" for warning in made.warnings),
         *(f"Note: {note}" for note in made.notes),
     ]

@@ -22,36 +22,38 @@ def run(
     output.tell("Setting up the demo.")
     with ExitStack() as stack:
         try:
-            founder = TownSetup(tenant_url, admin_url, admin_token, data_folder)
-            logins = {town: founder.found(town) for town in TOWNS}
-            offices = [
+            town_setup = TownSetup(tenant_url, admin_url, admin_token, data_folder)
+            logins = {town: town_setup.found(town) for town in TOWNS}
+            simulations = [
                 TownSimulation(town, stack.enter_context(Client(tenant_url, login.api_key)))
                 for town, login in logins.items()
             ]
-            for office in offices:
-                office.catch_up()
+            for town_simulation in simulations:
+                town_simulation.create_initial_cases()
         except (Refusal, MarinaError) as error:
             output.tell(f"marina: The demo could not be set up. {error}")
             return
-        print(_welcome(tenant_url, admin_url, founder.token_hint, logins), flush=True)
-        _keep_busy(offices, rounds)
+        print(_welcome(tenant_url, admin_url, town_setup.token_hint, logins), flush=True)
+        _simulate(simulations, rounds)
 
 
-def _keep_busy(offices: list[TownSimulation], rounds: int) -> None:
+def _simulate(simulations: list[TownSimulation], rounds: int) -> None:
     """Steps each town's simulation.
 
     One that is refused stops: a visitor has suspended its tenant, or revoked its key.
     """
     pause = threading.Event()
     for _ in range(rounds):
-        for office in list(offices):
+        for town_simulation in list(simulations):
             try:
-                office.take_a_step()
+                town_simulation.step()
             except Unavailable:
                 pass
             except MarinaError as error:
-                output.tell(f"marina: The demo leaves {office.town.title} alone now. {error}")
-                offices.remove(office)
+                output.tell(
+                    f"marina: The demo leaves {town_simulation.town.title} alone now. {error}"
+                )
+                simulations.remove(town_simulation)
         pause.wait(_PAUSE_SECONDS)
 
 

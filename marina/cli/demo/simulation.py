@@ -31,27 +31,27 @@ class TownSimulation:
         self._chance = random.Random(town.name)
         self._online: list[str] = []
 
-    def catch_up(self) -> None:
+    def create_initial_cases(self) -> None:
         """Makes the cases that a visitor finds. They stay as they are until somebody acts."""
         cases = self._client.cases
-        for number, (specification, steps, fate) in enumerate(_CASES, 1):
+        for number, (specification, steps, outcome) in enumerate(_CASES, 1):
             reference = f"{specification}-{number:03}"
             if not any(cases.search(reference=reference)):
-                self._make(specification, reference, steps, fate)
+                self._make(specification, reference, steps, outcome)
         running = cases.search(state="running")
         self._online = [case.id for case in running if case.reference.startswith(_ONLINE)]
 
-    def _make(self, specification: str, reference: str, steps: int, fate: str) -> None:
+    def _make(self, specification: str, reference: str, steps: int, outcome: str) -> None:
         client, next_week = self._client, datetime.now(UTC) + timedelta(days=7)
-        case = self._launch(specification, reference, next_week if fate == "scheduled" else None)
+        case = self._launch(specification, reference, next_week if outcome == "scheduled" else None)
         for _ in range(steps):
             if not self._work_on(client.cases.get(case.id)):
                 break
-        if fate == "cancelled":
+        if outcome == "cancelled":
             client.cases.cancel(case.id)
-        elif fate == "suspended":
+        elif outcome == "suspended":
             client.cases.suspend(case.id)
-        elif fate == "incident":
+        elif outcome == "incident":
             for lease in client.leases.take("Register", specification="permit", worker="scanner"):
                 client.leases.fail(lease.id, "The drawings could not be read.", retries=0)
 
@@ -71,7 +71,7 @@ class TownSimulation:
         self._client.items.complete(item.id, answer(item.task, item.data or {}, self._chance))
         return True
 
-    def take_a_step(self) -> None:
+    def step(self) -> None:
         """Advances one of the simulation's own few cases.
 
         A new case replaces one that has ended.

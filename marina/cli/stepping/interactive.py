@@ -8,12 +8,12 @@ from collections.abc import Iterator
 import typer
 
 from marina.cli import output
+from marina.cli.case_data.arguments import Data, Variables, as_cells
 from marina.cli.case_data.display import questions
-from marina.cli.case_data.typed import Data, Variables, as_cells
 from marina.cli.stepping.steps import Steps, moment
 from marina.core.datatypes import json_from_cells
 from marina.core.datatypes.cells import column_shape
-from marina.core.datatypes.typed_numbers import readings_of, spelt_out
+from marina.core.datatypes.typed_numbers import readings_of, unambiguous_text
 from marina.core.model import Specification
 from marina.core.refusals import Refusal
 from marina.core.views import ENDED
@@ -50,7 +50,7 @@ def _ask_for(
             readings = readings_of(answer, column_shape(spec, variable, column))
             if readings and readings[0] != answer.strip():
                 cells[column] = readings[0]
-                output.tell(f"  Read as {spelt_out(readings[0])}.")
+                output.tell(f"  Read as {unambiguous_text(readings[0])}.")
             return
 
 
@@ -66,7 +66,7 @@ def _work(steps: Steps) -> Iterator[tuple[str, str, str]]:
         yield " ", "wait", f"until {moment(case.due)}"
 
 
-def converse(steps: Steps) -> None:
+def run_interactively(steps: Steps) -> None:
     with contextlib.suppress(ImportError):
         importlib.import_module("readline")  # gives input() its arrow keys
     typer.echo("Type a task's number, Enter for the first, or help.")

@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Iterator
 
-from marina.cli.case_data.typed import Data
+from marina.cli.case_data.arguments import Data
 from marina.core import commands, views
 from marina.core.commands import AnyCommand
 from marina.core.datatypes import from_json, to_json, values_from_json
@@ -22,7 +22,7 @@ _WORKABLE = (Status.ENABLED, Status.FIRED, Status.EXECUTING)
 class LocalCase:
     def __init__(self, spec: Specification, context: StepContext) -> None:
         self.spec, self.context = spec, context
-        self.news: list[AnyEvent] = []  # for whoever shows them to empty
+        self.new_events: list[AnyEvent] = []  # for whoever shows them to empty
         self.done: list[str] = []  # the tasks that were completed or skipped
         self._case = Case()
         self._parts: dict[int, bytes] = {}
@@ -49,7 +49,7 @@ class LocalCase:
 
     def _do(self, command: AnyCommand) -> None:
         outcome = apply(self.spec, self._case, command, _ACTOR, self.context)
-        self.news += outcome.events
+        self.new_events += outcome.events
         for number, part in outcome.parts.items():
             if part is None:
                 self._parts.pop(number, None)

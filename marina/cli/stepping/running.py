@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from marina.cli import output
+from marina.cli.case_data.arguments import given_data
 from marina.cli.case_data.display import print_data
-from marina.cli.case_data.typed import given_data
 from marina.cli.stepping import interactive
 from marina.cli.stepping.local_case import LocalCase
 from marina.cli.stepping.steps import Steps
@@ -43,11 +43,11 @@ def run_file(document: bytes, options: RunOptions) -> None:
         steps.say(f"{spec.name or spec.uri}, version {spec.version}")
         given = given_data(spec, spec.root.inputs, options.pairs, options.data)
         missing = {name: one for name, one in spec.root.inputs.items() if name not in given}
-        fill = ask or (steps.made_up if options.auto else None)
+        fill = ask or (steps.sample_data if options.auto else None)
         case.launch((fill(missing, {}) if fill else {}) | given)
-        steps.tell_news()
+        steps.print_new_events()
         if typing:
-            interactive.converse(steps)
+            interactive.run_interactively(steps)
         elif options.script is not None or not options.auto:
             _follow(steps, sys.stdin.buffer.read() if options.script is None else options.script)
         if options.auto:

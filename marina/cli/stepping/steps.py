@@ -9,8 +9,8 @@ from typing import Any
 import typer
 
 from marina.cli import output
+from marina.cli.case_data.arguments import Data, Variables, given_data
 from marina.cli.case_data.display import print_data
-from marina.cli.case_data.typed import Data, Variables, given_data
 from marina.cli.stepping.local_case import LocalCase
 from marina.core import events
 from marina.core.datatypes import sample_value
@@ -77,7 +77,7 @@ class Steps:
                 self._add(word, pairs, text)
             case ["do", word, *pairs] | [word, *pairs]:
                 self._complete(case.find(word), pairs, text)
-        self.tell_news()
+        self.print_new_events()
 
     def _show(self, heading: str, data: Data) -> None:
         if not self._quiet:
@@ -106,7 +106,7 @@ class Steps:
         asked = self._ask(variables, {}) if self._ask and not (pairs or text) else {}
         case.add_instance(task, asked or given_data(case.spec, variables, pairs, text))
 
-    def made_up(self, variables: Variables, given: Data) -> Data:
+    def sample_data(self, variables: Variables, given: Data) -> Data:
         """Makes up values for the variables that have none.
 
         Each boolean is drawn anew, so that loops end.
@@ -127,17 +127,17 @@ class Steps:
             if work := case.work():
                 item = self._chance.choice(work)
                 outputs = case.spec.parameters_of(case.task(item)).outputs
-                case.complete(item, self.made_up(outputs, case.input(item)))
+                case.complete(item, self.sample_data(outputs, case.input(item)))
                 self.say(f"Completed {item.task}.")
             elif case.due:
                 self._wait()
             else:
                 return
-            self.tell_news()
+            self.print_new_events()
 
-    def tell_news(self) -> None:
+    def print_new_events(self) -> None:
         """Prints the last step's side effects, such as cancellations and expired timers."""
-        for event in self.case.news:
+        for event in self.case.new_events:
             match event:
                 case events.ItemCancelled():
                     self.say(f"  {event.item.task} is no longer needed.")
@@ -147,7 +147,7 @@ class Steps:
                     self.say(f"  Incident: {event.incident.message}")
                 case events.CaseDeadlocked():
                     self.say(f"  Stuck for good, before {', '.join(event.tasks) or 'the end'}.")
-        self.case.news.clear()
+        self.case.new_events.clear()
 
 
 def _split(line: str) -> tuple[list[str], str]:

@@ -8,8 +8,8 @@ from functools import partial
 from xml.etree.ElementTree import Element, tostring
 from xml.sax.saxutils import escape
 
-from marina.cli.yawl_import.engines import Engine, Failed, tree_of
-from marina.cli.yawl_import.targets import DryTarget, Target, key_of
+from marina.cli.yawl_import.connection import EngineFailure, YawlConnection, tree_of
+from marina.cli.yawl_import.targets import DryRunTarget, Target, key_of
 from marina.store.secrets import is_public, yawl_digest
 from marina.store.tenants import FARTHEST_SKIP
 
@@ -33,10 +33,12 @@ class ImportStep:
 
 
 class YawlImport:
-    def __init__(self, yawl: Engine, marina: Engine, dry_run: bool, urls: dict[str, str]) -> None:
+    def __init__(
+        self, yawl: YawlConnection, marina: YawlConnection, dry_run: bool, urls: dict[str, str]
+    ) -> None:
         self.report = Report()
         self._yawl, self._marina, self._urls = yawl, marina, urls
-        self._target = DryTarget(marina) if dry_run else Target(marina)
+        self._target = DryRunTarget(marina) if dry_run else Target(marina)
         self._must_hold = True
         self._loaded = {key_of(one) for one in marina.tree("ia", "getList")}
         self._accounts = {one.findtext("username") for one in marina.tree("ia", "getAccounts")}
@@ -45,7 +47,7 @@ class YawlImport:
             for one in marina.tree("ia", "getYAWLServices")
         }
 
-    def things(self) -> Iterator[ImportStep]:
+    def import_steps(self) -> Iterator[ImportStep]:
         """Lists what to copy. Services come before cases, so that no announcement goes astray."""
         read = self._yawl.tree
         # Interface A's getList fails in a YAWL that has none.
@@ -75,7 +77,7 @@ class YawlImport:
         else:
             try:
                 numbers += _numbers(_logged_cases(self._yawl))
-            except Failed as failure:
+            except EngineFailure as failure:
                 self.report.notes.append(
                     f"YAWL's log cannot be read ({failure}), so new cases may get the numbers of"
                     " ended ones. Give the highest number that YAWL has used with --last-case."
@@ -84,13 +86,13 @@ class YawlImport:
             self._target.skip_case_numbers(last)
             self.report.notes.append(f"New cases are numbered after {last}.")
 
-    def carry(self, thing: ImportStep) -> None:
+    def run_step(self, import_step: ImportStep) -> None:
         try:
-            outcome = COPIED if thing.copy() else PRESENT
-        except Failed as failure:
+            outcome = COPIED if import_step.copy() else PRESENT
+        except EngineFailure as failure:
             outcome = LEFT
-            self.report.left.append(f"{thing.kind} {thing.name}: {failure}")
-        self.report.counts[thing.kind][outcome] += 1
+            self.report.left.append(f"{import_step.kind} {import_step.name}: {failure}")
+        self.report.counts[import_step.kind][outcome] += 1
 
     def _hold(self) -> None:
         """Holds the tenant, before copying anything that could call a service or run a timer."""
@@ -139,7 +141,9 @@ class YawlImport:
         (moved,) = tree_of(self._moved(_xml(service), ' id="'))
         if name in self._services:
             if self._services[name] != moved.get("id"):
-                raise Failed(f"the tenant has a service of that name at {self._services[name]}.")
+                raise EngineFailure(
+                    f"the tenant has a service of that name at {self._services[name]}."
+                )
             return False
         if new := _replacement(moved.findtext("servicepassword", "")):
             next(moved.iter("servicepassword")).text = yawl_digest(new)
@@ -153,15 +157,15 @@ class YawlImport:
         exported = self._yawl.text("ib", "exportCaseState", caseID=case_id)
         case = tree_of(exported)
         if (root := _root_of(case)) is None:
-            raise Failed("it has ended in YAWL meanwhile.")
+            raise EngineFailure("it has ended in YAWL meanwhile.")
         if (started := self._start_of(case_id)) is not None:
             if started != root.findtext("starttime"):
-                raise Failed("the tenant has another case with that number.")
+                raise EngineFailure("the tenant has another case with that number.")
             return False
         name = root.findtext("specificationid/identifier") or root.findtext("specificationid/uri")
         key = (name or "", root.findtext("specificationid/version", ""))
         if key not in self._loaded:
-            raise Failed("its specification was not carried.")
+            raise EngineFailure("its specification was not carried.")
         self._hold()
         self._target.add_case(key, self._moved(exported, "<observer>"))
         for item in case.iterfind("cases/case/workitems/item"):
@@ -184,7 +188,7 @@ class YawlImport:
     def _was_copied(self, case_id: str) -> bool:
         try:
             root = _root_of(self._yawl.tree("ib", "exportCaseState", caseID=case_id))
-        except Failed:  # the report names it when its turn comes
+        except EngineFailure:  # the report names it when its turn comes
             return False
         return root is not None and root.findtext("starttime") == self._start_of(case_id)
 
@@ -192,20 +196,20 @@ class YawlImport:
         """A case's start time in Marina's log, which also knows cases that have since ended."""
         try:
             log = self._marina.tree("logGateway", "getCaseEvent", caseid=case_id, event="CaseStart")
-        except Failed:
+        except EngineFailure:
             return None
         return log.findtext("caseEvent/event/timestamp")
 
 
-def _running_cases(engine: Engine) -> set[str]:
+def _running_cases(engine: YawlConnection) -> set[str]:
     return {one.text or "" for one in engine.tree("ib", "getAllRunningCases").iter("caseID")}
 
 
-def _logged_cases(engine: Engine) -> Iterator[str]:
+def _logged_cases(engine: YawlConnection) -> Iterator[str]:
     """The ids of all cases in YAWL's log, also those of unloaded specifications."""
     try:
         specifications = engine.tree("logGateway", "getAllSpecifications")
-    except Failed as failure:
+    except EngineFailure as failure:
         if str(failure) == _EMPTY_LOG:
             return
         raise

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from time import time
 from xml.etree.ElementTree import Element
 
-from marina.cli.yawl_import.engines import Engine, Failed, tree_of
+from marina.cli.yawl_import.connection import EngineFailure, YawlConnection, tree_of
 from marina.core.items import SERVICE, Actor
 from marina.core.kernel import Case, apply
 from marina.core.model import Specification
@@ -24,7 +24,7 @@ def key_of(summary: Element) -> Key:
 
 
 class Target:
-    def __init__(self, marina: Engine) -> None:
+    def __init__(self, marina: YawlConnection) -> None:
         self._marina = marina
 
     def hold(self) -> None:
@@ -48,13 +48,13 @@ class Target:
         self._marina.text("ib", "importCases", xml=export)
 
 
-class DryTarget(Target):
+class DryRunTarget(Target):
     """The target of a dry run, which only checks.
 
     Marina checks accounts and services; files and cases are checked locally, by the same code.
     """
 
-    def __init__(self, marina: Engine) -> None:
+    def __init__(self, marina: YawlConnection) -> None:
         super().__init__(marina)
         quotas = marina.tree("ia", "getQuotas")[0]
         self._quotas = {one.tag: int(one.text) for one in quotas if one.text}
@@ -112,7 +112,7 @@ class DryTarget(Target):
 
     def _check_quota(self, quota: str, used: int, words: str) -> None:
         if used >= (limit := self._quotas[quota]):
-            raise Failed(f"This tenant may have at most {limit} {words}.")
+            raise EngineFailure(f"This tenant may have at most {limit} {words}.")
 
     def _claim(self, *unique: str) -> None:
         """Refuses a name or URL that this dry run has already used.
@@ -120,7 +120,7 @@ class DryTarget(Target):
         Marina stores nothing of a dry run, so it cannot see these clashes.
         """
         if taken := self._claimed.intersection(unique):
-            raise Failed(f"another account or service has {min(taken)}.")
+            raise EngineFailure(f"another account or service has {min(taken)}.")
         self._claimed.update(unique)
 
 
@@ -129,4 +129,4 @@ def _as_failure() -> Iterator[None]:
     try:
         yield
     except Refusal as refusal:
-        raise Failed(refusal.message) from None
+        raise EngineFailure(refusal.message) from None

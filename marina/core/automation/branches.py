@@ -9,8 +9,8 @@ from functools import cached_property
 
 from marina.core.automation.codelets import is_automatic
 from marina.core.caching import cached
-from marina.core.footprints import read_through, written_by
 from marina.core.model import Gate, Gateway, Net, Query, Specification, Task
+from marina.core.task_variables import read_through, written_by
 
 _REMEMBERED_PAIRS = 50_000
 
@@ -89,11 +89,17 @@ class Branches:
 
     @cached_property
     def reads_at_start(self) -> dict[str, set[str]]:
-        return {task.id: read_through(self.net, _opening(task)) for task in self.net.tasks.values()}
+        return {
+            task.id: read_through(self.net, _queries_at_start(task))
+            for task in self.net.tasks.values()
+        }
 
     @cached_property
     def reads_at_end(self) -> dict[str, set[str]]:
-        return {task.id: read_through(self.net, _closing(task)) for task in self.net.tasks.values()}
+        return {
+            task.id: read_through(self.net, _queries_at_end(task))
+            for task in self.net.tasks.values()
+        }
 
     def holds_up(self, earlier: str, later: str) -> bool:
         """Whether a result of `later` must wait while `earlier` is under way."""
@@ -107,9 +113,11 @@ class Branches:
 
     def _clashes(self, earlier: str, later: str) -> bool:
         rank, tasks = self.rank, self.net.tasks
-        if any(earlier in tasks[one].cancels_tasks for one in self._set_off(later, earlier)):
+        if any(earlier in tasks[one].cancels_tasks for one in self._triggered_by(later, earlier)):
             return False  # the model wants them to race
-        branch = self.walk(earlier, lambda task: rank[task] < rank[later] and self._is_prompt(task))
+        branch = self.walk(
+            earlier, lambda task: rank[task] < rank[later] and self._never_waits(task)
+        )
         # A branch that goes round until another has set a variable must get to see it.
         polls = any(rank[to] <= rank[task] for task in branch for to in self.following[task])
         written, read = self.writes[later], self._read_by_commit(later, earlier)
@@ -119,12 +127,12 @@ class Branches:
             for task in branch
         )
 
-    def _is_prompt(self, name: str) -> bool:
+    def _never_waits(self, name: str) -> bool:
         """Whether a task waits for no person, service or timer."""
         task = self.net.tasks[name]
         return not task.timer and bool(not task.decomposition or self.gateways_of(name))
 
-    def _set_off(self, task: str, rival: str) -> list[str]:
+    def _triggered_by(self, task: str, rival: str) -> list[str]:
         """The task and what starts as it ends, short of joins that wait for the rival anyway."""
         tasks = self.net.tasks
 
@@ -137,18 +145,18 @@ class Branches:
 
     def _read_by_commit(self, task: str, rival: str) -> set[str]:
         read = set(self.reads_at_end[task])
-        for name in self._set_off(task, rival)[1:]:
+        for name in self._triggered_by(task, rival)[1:]:
             empty = not self.net.tasks[name].decomposition
             read |= (self.reads_at_end if empty else self.reads_at_start)[name]
         return read
 
 
-def _opening(task: Task) -> list[Query]:
+def _queries_at_start(task: Task) -> list[Query]:
     many = task.instances
     bounds = [many.source, many.minimum, many.maximum] if many else []
     return [*(mapping.query for mapping in task.input_mappings), *bounds]
 
 
-def _closing(task: Task) -> list[Query]:
+def _queries_at_end(task: Task) -> list[Query]:
     threshold = [task.instances.threshold] if task.instances else []
     return [*(flow.predicate for flow in task.flows if flow.predicate), *threshold]

@@ -25,7 +25,7 @@ class Mode(StrEnum):
 class Loop:
     carried: dict[str, str]  # variable -> the one whose value it gets from the previous iteration
     costs: dict[str, float]  # as declared, by stage, in the body's order
-    wish: Mode | None = None
+    forced_mode: Mode | None = None
     queue: int = _QUEUE
     needs: dict[str, list[str]] = field(default_factory=dict)  # stage -> carried ones that it reads
     writers: dict[str, set[str]] = field(default_factory=dict)  # carried one -> of its source
@@ -67,8 +67,8 @@ def classify(
 
 def choose(loop: Loop, cores: int, iterations: int, measured: Mapping[str, float]) -> Mode:
     """Chooses the mode in which a loop's dependent stages run."""
-    if loop.wish:
-        return loop.wish
+    if loop.forced_mode:
+        return loop.forced_mode
     costs = {stage: measured.get(stage, cost) for stage, cost in loop.costs.items()}
     cycles = _recurrences(loop)
     if len(loop.dependent) < 2 or any(set(loop.dependent) <= set(cycle) for cycle in cycles):
@@ -97,9 +97,9 @@ def _read_loop(spec: Specification, task: Task, body: Decomposition) -> Loop:
     # On a manual task, these names may mean something else.
     automatic = bool(branches_of(spec, task.net).gateways_of(task.id))
     settings = Settings(body if automatic else Decomposition(id=body.id))
-    wish = settings.choice("loop", (Mode.SEQUENTIAL, Mode.DOACROSS, Mode.DOPIPE), "")
+    forced_mode = settings.choice("loop", (Mode.SEQUENTIAL, Mode.DOACROSS, Mode.DOPIPE), "")
     queue = settings.count("queue", _QUEUE, 1, 10_000)
-    loop = Loop(_carried(body), {}, Mode(wish) if wish else None, queue)
+    loop = Loop(_carried(body), {}, Mode(forced_mode) if forced_mode else None, queue)
     if isinstance(body, Net):
         _read_stages(loop, branches_of(spec, body.id))
     else:
@@ -143,7 +143,7 @@ def _read_stages(loop: Loop, body: Branches) -> None:
             loop.dependent.append(stage)
             tainted |= body.writes[stage]
     if not _can_overlap(loop, body):
-        loop.wish = Mode.SEQUENTIAL
+        loop.forced_mode = Mode.SEQUENTIAL
 
 
 def _can_overlap(loop: Loop, body: Branches) -> bool:

@@ -4,12 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from marina.core.datatypes.describing import shape_of
+from marina.core.datatypes.error_messages import fault_at, refuse, shown, wanted
 from marina.core.datatypes.json_in import from_json, unknown
 from marina.core.datatypes.json_out import scalar
-from marina.core.datatypes.messages import fault_at, refuse, shown, wanted
 from marina.core.datatypes.shapes import ANYTHING, Shape, Simple
-from marina.core.datatypes.typed_numbers import readings_of, spelt_out
+from marina.core.datatypes.typed_numbers import readings_of, unambiguous_text
+from marina.core.datatypes.xsd_shapes import shape_of
 from marina.core.limits import XML_DEPTH
 from marina.core.model import Specification, Variable
 from marina.core.refusals import Fault, Refusal
@@ -169,7 +169,7 @@ def _typed(text: str, shape: Simple, field: str, plain_numbers: bool) -> Any:
         plain = _WORDS.get(plain.lower(), plain.lower())
     elif not plain_numbers and (readings := readings_of(text, shape)):
         if len(readings) > 1:
-            either = " or ".join(map(spelt_out, readings))
+            either = " or ".join(map(unambiguous_text, readings))
             raise refuse(
                 [fault_at(field, f"is {shown(text)}, which could be {either}. Write one of those")]
             )

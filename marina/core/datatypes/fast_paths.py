@@ -29,7 +29,7 @@ _LONGEST = 4000
 _DEEPEST = 5
 
 
-def shortcut_for(shape: Shape) -> Callable[[str], object] | None:
+def fast_path_for(shape: Shape) -> Callable[[str], object] | None:
     content = _content(shape, 0)
     if content is None:
         return None

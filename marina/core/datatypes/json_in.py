@@ -7,11 +7,11 @@ from typing import Any
 
 from lxml import etree
 
-from marina.core.datatypes.describing import shape_of
+from marina.core.datatypes.error_messages import MOST_FAULTS, fault_at, refuse, shown, wanted
 from marina.core.datatypes.json_out import SPECIAL_FLOATS
-from marina.core.datatypes.messages import MOST_FAULTS, fault_at, refuse, shown, wanted
 from marina.core.datatypes.shapes import ANYTHING, Complex, Shape, Simple
 from marina.core.datatypes.validation import XSI
+from marina.core.datatypes.xsd_shapes import shape_of
 from marina.core.documents import FORBIDDEN_CHARACTER, escape, inner_xml, join_values, parse, quote
 from marina.core.limits import XML_DEPTH
 from marina.core.model import Specification, Values, Variable

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
-from marina.core.datatypes.describing import shape_of
 from marina.core.datatypes.shapes import ANYTHING, Child, Complex, Member, Shape, Simple
 from marina.core.datatypes.validation import XSI
+from marina.core.datatypes.xsd_shapes import shape_of
 from marina.core.documents import Element, inner_xml, join_values, parse
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Specification, Values, Variable

@@ -8,9 +8,9 @@ from decimal import Decimal
 from typing import Any
 
 from marina.core.datatypes.builtin import INTEGER_RANGES
-from marina.core.datatypes.describing import shape_of
 from marina.core.datatypes.json_out import scalar
 from marina.core.datatypes.shapes import ANYTHING, Attribute, Child, Complex, Member, Shape, Simple
+from marina.core.datatypes.xsd_shapes import shape_of
 from marina.core.model import Specification, Variable
 
 Schema = dict[str, Any]

@@ -92,7 +92,7 @@ class Library:
         return name if own else f"xs:{name}"
 
     @cached_property
-    def stand_ins(self) -> dict[Key, list[Key]]:
+    def substitutes(self) -> dict[Key, list[Key]]:
         """What data may put in a definition's place: derived types and substituting elements."""
         found = defaultdict(list)
         for key, source in self._sources.items():
@@ -116,7 +116,7 @@ class Library:
                 waiting += self._sources
             elif (definition := self.definition(key)) is not None:
                 yield definition
-                waiting += [*references(definition), *self.stand_ins.get(key, ())]
+                waiting += [*references(definition), *self.substitutes.get(key, ())]
 
 
 _EVERYTHING: Key = ("*", "*")

@@ -9,9 +9,9 @@ from decimal import Decimal
 from typing import Any
 
 from marina.core.datatypes.builtin import INTEGER_RANGES, SIMPLE_TYPES
-from marina.core.datatypes.describing import shape_of
 from marina.core.datatypes.json_out import to_json
 from marina.core.datatypes.shapes import ANYTHING, Child, Group, Shape, Simple, Wildcard
+from marina.core.datatypes.xsd_shapes import shape_of
 from marina.core.documents import escape, join_values, quote
 from marina.core.model import Specification, Variable
 from marina.core.refusals import Cause, Refusal

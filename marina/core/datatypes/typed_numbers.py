@@ -24,7 +24,7 @@ def readings_of(text: str, shape: Simple) -> list[str]:
     return sorted(found, key=lambda one: ("." in one, -len(one)))
 
 
-def spelt_out(reading: str) -> str:
+def unambiguous_text(reading: str) -> str:
     """So that it cannot be misread in its turn: `1.250` is "1.25", and `1.234` is "1.2340"."""
     short = reading.rstrip("0").rstrip(".") if re.fullmatch(r"[^eE]*\d\.\d*", reading) else reading
     return short + "0" * (len(set(number_readings(short).values())) > 1)

@@ -14,11 +14,11 @@ import cachetools
 from lxml import etree
 
 from marina.core.caching import cached
-from marina.core.datatypes.describing import shape_of
-from marina.core.datatypes.fast_paths import shortcut_for
+from marina.core.datatypes.error_messages import MOST_FAULTS, Violation, explain
+from marina.core.datatypes.fast_paths import fast_path_for
 from marina.core.datatypes.library import XSD, Key, library_of, references, schema_text
-from marina.core.datatypes.messages import MOST_FAULTS, Violation, explain
 from marina.core.datatypes.shapes import Complex
+from marina.core.datatypes.xsd_shapes import shape_of
 from marina.core.documents import Element, local_name, parse
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Specification, Variable
@@ -38,7 +38,7 @@ _CACHED_CHARACTERS = 4 * 1024 * 1024
 
 @dataclass(slots=True)
 class _Check:
-    shortcut: Callable[[str], object] | None
+    fast_path: Callable[[str], object] | None
     schema: str
     root: str
     attributes: frozenset[str]  # those that belong to the value, rather than to its declaration
@@ -53,7 +53,7 @@ def check_value(
     `element` is the variable's whole element, and well-formed.
     """
     check = _check_for(spec, variable)
-    if check is None or (check.shortcut and check.shortcut(element)):
+    if check is None or (check.fast_path and check.fast_path(element)):
         return
     if check.quick and len(element) < _QUICK_CHARACTERS:
         found = find_violations(check.schema, check.root, check.attributes, element)
@@ -83,7 +83,7 @@ def _check_for(spec: Specification, variable: Variable) -> _Check | None:
         quick = definitions is not None and _is_quick(definitions)
         plain = quick and not any(_IS_ABSTRACT(definition) for definition in definitions or ())
         by_type[key] = _Check(
-            shortcut=shortcut_for(shape) if plain else None,
+            fast_path=fast_path_for(shape) if plain else None,
             schema=_whole_schema(spec) if definitions is None else _schema_for([key], definitions),
             root=_root(key),
             attributes=frozenset(shape.attributes if isinstance(shape, Complex) else ()),

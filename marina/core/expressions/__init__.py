@@ -11,11 +11,11 @@ from marina.core.documents import join_values
 from marina.core.expressions import saxon
 from marina.core.expressions.atoms import SPACE, NeedsSaxon, as_text
 from marina.core.expressions.compiler import compile_query
-from marina.core.expressions.footprint import variables_read
 from marina.core.expressions.paths import ANY, RootPath, VariablePath
 from marina.core.expressions.saxon import syntax_error
 from marina.core.expressions.scope import Item, Scope
 from marina.core.expressions.tree import Constructor, Expression, as_xml
+from marina.core.expressions.variable_usage import variables_read
 from marina.core.limits import CASE_DATA_BYTES
 from marina.core.model import Query, Values
 from marina.core.refusals import Cause, Fault, Refusal
@@ -42,7 +42,7 @@ def evaluate(query: Query, root: str, values: Values | str, context: StepContext
     except NeedsSaxon:
         return _ask_saxon(query, "xml", root, values, context)
     except Refusal as refusal:
-        raise _blame(query, refusal) from None
+        raise _with_query_context(query, refusal) from None
     return xml
 
 
@@ -55,7 +55,7 @@ def evaluate_each(query: Query, root: str, values: Values | str, context: StepCo
     except NeedsSaxon:
         return _ask_saxon(query, "each", root, values, context).split(saxon.SEPARATOR)[:-1]
     except Refusal as refusal:
-        raise _blame(query, refusal) from None
+        raise _with_query_context(query, refusal) from None
     return items
 
 
@@ -69,7 +69,7 @@ def holds(query: Query, root: str, values: Values | str, context: StepContext) -
     except NeedsSaxon:
         return _ask_saxon(query, "truth", root, values, context) == "true"
     except Refusal as refusal:
-        raise _blame(query, refusal) from None
+        raise _with_query_context(query, refusal) from None
 
 
 def number(query: Query, root: str, values: Values | str, context: StepContext) -> int:
@@ -80,11 +80,13 @@ def number(query: Query, root: str, values: Values | str, context: StepContext) 
     except NeedsSaxon:
         text = _ask_saxon(query, "text", root, values, context)
     except Refusal as refusal:
-        raise _blame(query, refusal) from None
+        raise _with_query_context(query, refusal) from None
     if whole := _WHOLE_NUMBER.fullmatch(text.strip(SPACE)):
         return int(whole[1])
     found = f'"{text[:40]}"' if text else "nothing"
-    raise _blame(query, Refusal(Cause.INVALID, f"It must give a whole number, but gave {found}."))
+    raise _with_query_context(
+        query, Refusal(Cause.INVALID, f"It must give a whole number, but gave {found}.")
+    )
 
 
 def reads(query: Query, root: str) -> frozenset[str] | None:
@@ -157,10 +159,10 @@ def _ask_saxon(
     try:
         return context.offload(saxon.run, query.text, form, values, context.now)
     except Refusal as refusal:
-        raise _blame(query, refusal) from None
+        raise _with_query_context(query, refusal) from None
 
 
-def _blame(query: Query, refusal: Refusal) -> Refusal:
+def _with_query_context(query: Query, refusal: Refusal) -> Refusal:
     text = " ".join(query.text.split())
     if len(text) > _QUOTED_CHARACTERS:
         text = text[:_QUOTED_CHARACTERS] + "…"

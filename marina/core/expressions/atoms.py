@@ -38,13 +38,13 @@ class DecimalLiteral(float):
 
 
 @dataclass(frozen=True, slots=True)
-class Moment:
+class DateTimeValue:
     """A date or time, which can only be printed."""
 
     text: str
 
 
-Atom: TypeAlias = str | bool | int | float | Moment
+Atom: TypeAlias = str | bool | int | float | DateTimeValue
 Operator: TypeAlias = Callable[[Any, Any], Any]
 
 
@@ -59,7 +59,7 @@ def as_text(atom: Atom) -> str:
         return atom
     if isinstance(atom, bool):
         return "true" if atom else "false"
-    if isinstance(atom, Moment):
+    if isinstance(atom, DateTimeValue):
         return atom.text
     if isinstance(atom, int):
         return str(atom)
@@ -77,7 +77,7 @@ def as_double(atom: Atom) -> float:
         if len(text) > DIGITS or not _PLAIN_NUMBER.fullmatch(text):
             raise NeedsSaxon
         return float(text)
-    if isinstance(atom, Moment):
+    if isinstance(atom, DateTimeValue):
         raise NeedsSaxon
     return float(atom)
 
@@ -86,7 +86,7 @@ def as_number(atom: Atom) -> int | float:
     """Converts an atom to an operand of arithmetic."""
     if type(atom) is Untyped:
         return as_double(atom)
-    if isinstance(atom, str | bool | Moment):
+    if isinstance(atom, str | bool | DateTimeValue):
         raise NeedsSaxon
     return atom
 

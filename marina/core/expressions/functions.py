@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from marina.core.expressions.atoms import (
     Atom,
-    Moment,
+    DateTimeValue,
     NeedsSaxon,
     as_double,
     as_number,
@@ -66,9 +66,13 @@ _FUNCTIONS: dict[tuple[str, int], Callable[..., Atom]] = {
     ("starts-with", 2): lambda scope, a, b: _only_string(scope, a).startswith(
         _only_string(scope, b)
     ),
-    ("current-dateTime", 0): lambda scope: Moment(date_time(scope.context.now)),
-    ("current-date", 0): lambda scope: Moment(date_time(scope.context.now).partition("T")[0] + "Z"),
-    ("current-time", 0): lambda scope: Moment(date_time(scope.context.now).partition("T")[2]),
+    ("current-dateTime", 0): lambda scope: DateTimeValue(date_time(scope.context.now)),
+    ("current-date", 0): lambda scope: DateTimeValue(
+        date_time(scope.context.now).partition("T")[0] + "Z"
+    ),
+    ("current-time", 0): lambda scope: DateTimeValue(
+        date_time(scope.context.now).partition("T")[2]
+    ),
 }
 
 

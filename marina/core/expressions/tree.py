@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from marina.core.documents import Element, escape, serialize
 from marina.core.expressions.atoms import (
     Atom,
-    Moment,
+    DateTimeValue,
     NeedsSaxon,
     Operator,
     Untyped,
@@ -38,7 +38,7 @@ class Expression:
         first = items[0]
         if isinstance(first, Element | TextNode | Markup):
             return True
-        if len(items) > 1 or isinstance(first, Moment):
+        if len(items) > 1 or isinstance(first, DateTimeValue):
             raise NeedsSaxon
         return bool(first) and not (isinstance(first, float) and math.isnan(first))
 

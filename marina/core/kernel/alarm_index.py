@@ -7,11 +7,11 @@ from marina.core.views import CaseState
 
 
 def schedule(case: Case, alarm: Alarm) -> None:
-    heappush(case.agenda, (alarm.due, alarm.serial, alarm.purpose, alarm.subject))
+    heappush(case.alarm_heap, (alarm.due, alarm.serial, alarm.purpose, alarm.subject))
 
 
 def rebuild(case: Case) -> None:
-    case.agenda = []
+    case.alarm_heap = []
     for alarm in case.alarms.values():
         if alarm.incident is None:
             schedule(case, alarm)
@@ -22,17 +22,17 @@ def earliest(case: Case) -> Alarm | None:
 
     It drops the index entries of removed alarms, so undoing a removal afterwards needs a `rebuild`.
     """
-    while case.agenda:
-        due, serial, purpose, subject = case.agenda[0]
+    while case.alarm_heap:
+        due, serial, purpose, subject = case.alarm_heap[0]
         alarm = case.alarms.get((purpose, subject))
         if alarm and alarm.serial == serial and alarm.due == due and alarm.incident is None:
             return alarm
-        heappop(case.agenda)
+        heappop(case.alarm_heap)
     return None
 
 
 def update_due(case: Case) -> None:
-    if len(case.agenda) > 2 * len(case.alarms) + 16:
+    if len(case.alarm_heap) > 2 * len(case.alarms) + 16:
         rebuild(case)
     alarm = earliest(case)
     case.due = alarm.due if alarm and case.state is not CaseState.SUSPENDED else 0

@@ -13,7 +13,7 @@ from marina.core.kernel.holders import (
     check_running,
     expect,
     find,
-    find_own,
+    find_for_actor,
     reserved_holder,
 )
 from marina.core.kernel.step import Step, byte_length, check_size
@@ -27,7 +27,7 @@ _REASON_LENGTH = 2000
 _MOST_EXPIRIES = 5
 
 
-def announce(step: Step, work: Work, item: Item) -> Items:
+def record_change(step: Step, work: Work, item: Item) -> Items:
     """Stores the changed item, and records an event if it differs from the old one."""
     old = work.item
     if item != old:
@@ -43,7 +43,7 @@ def _end_lease(step: Step, item: Item) -> None:
         step.set(work, "kept", None)
 
 
-def freed(step: Step, item: Item) -> Item:
+def released(step: Step, item: Item) -> Item:
     """Returns the item as not started, and free or held by whoever has reserved it."""
     _end_lease(step, item)
     holder, until = reserved_holder(step, step.case.run_of(item), item.task)
@@ -54,12 +54,12 @@ def freed(step: Step, item: Item) -> Item:
 
 
 def suspend_item(step: Step, command: commands.SuspendItem) -> Items:
-    work = find_own(step, command.item, "suspend", UNFINISHED)
-    return announce(step, work, replace(work.item, status=Status.SUSPENDED))
+    work = find_for_actor(step, command.item, "suspend", UNFINISHED)
+    return record_change(step, work, replace(work.item, status=Status.SUSPENDED))
 
 
 def resume_item(step: Step, command: commands.ResumeItem) -> Items:
-    work = find_own(step, command.item, "resume", UNFINISHED)
+    work = find_for_actor(step, command.item, "resume", UNFINISHED)
     item = work.item
     if item.parent is None:
         status = Status.ENABLED
@@ -67,17 +67,17 @@ def resume_item(step: Step, command: commands.ResumeItem) -> Items:
         status = Status.EXECUTING if item.started_at else Status.FIRED
     if work.kept is not None:
         step.arm(AlarmKind.LEASE, item.id, AT_ONCE)
-    return announce(step, work, replace(item, status=status))
+    return record_change(step, work, replace(item, status=status))
 
 
 def release_item(step: Step, command: commands.ReleaseItem) -> Items:
-    work = find_own(step, command.item, "release", UNFINISHED)
-    return announce(step, work, freed(step, work.item))
+    work = find_for_actor(step, command.item, "release", UNFINISHED)
+    return record_change(step, work, released(step, work.item))
 
 
 def restart_item(step: Step, command: commands.RestartItem) -> Items:
     check_running(step)
-    work = find_own(step, command.item, "restart", (Status.EXECUTING, Status.SUSPENDED))
+    work = find_for_actor(step, command.item, "restart", (Status.EXECUTING, Status.SUSPENDED))
     old = work.item
     if not old.started_at:
         raise Refusal(Cause.CONFLICT, f"Cannot restart {old.task}: it has not been started.")
@@ -92,7 +92,7 @@ def restart_item(step: Step, command: commands.RestartItem) -> Items:
     parent = step.case.works[f"{run.path}:{old.task}"].item
     data = mappings.item_data(table, inputs)
     item = replace(old, status=Status.FIRED, data=data, draft=None)
-    announce(step, work, replace(item, timer_expiry=parent.timer_expiry))
+    record_change(step, work, replace(item, timer_expiry=parent.timer_expiry))
     step.change(work, replace(work.item, status=Status.EXECUTING, started_at=step.context.now))
     if not parent.timer_expiry:
         start_timer(step, run, table, work)
@@ -102,7 +102,7 @@ def restart_item(step: Step, command: commands.RestartItem) -> Items:
 
 
 def update_item_data(step: Step, command: commands.UpdateItemData) -> Items:
-    work = find_own(step, command.item, "update", UNFINISHED)
+    work = find_for_actor(step, command.item, "update", UNFINISHED)
     if work.item.parent is None:
         raise Refusal(Cause.CONFLICT, f"{work.item.task} has no data until it is started.")
     table, what = step.table(work.item), f"Cannot update {work.item.task}"
@@ -115,7 +115,7 @@ def update_item_data(step: Step, command: commands.UpdateItemData) -> Items:
     merged |= values.accept_all(step, slots, given, what)
     data = mappings.item_data(table, merged)
     if step.actor.holder != work.item.holder:
-        corrections.remember(step, table, work, values.passed_on(table, previous), given)
+        corrections.record_outdated(step, table, work, values.passed_on(table, previous), given)
     step.set(work, "hidden", None)
     step.events.append(ItemDataUpdated(step.change(work, replace(work.item, data=data)), previous))
     step.grown(work, len(data))
@@ -123,7 +123,9 @@ def update_item_data(step: Step, command: commands.UpdateItemData) -> Items:
 
 
 def extend_lease(step: Step, command: commands.ExtendLease) -> Items:
-    work = find_own(step, command.item, "extend the lease on", (Status.EXECUTING, Status.SUSPENDED))
+    work = find_for_actor(
+        step, command.item, "extend the lease on", (Status.EXECUTING, Status.SUSPENDED)
+    )
     if (AlarmKind.LEASE, work.item.id) not in step.case.alarms or work.kept is not None:
         raise Refusal(Cause.CONFLICT, f"There is no lease on {work.item.task}.")
     check_future(step, command.until)
@@ -132,10 +134,10 @@ def extend_lease(step: Step, command: commands.ExtendLease) -> Items:
 
 
 def fail_item(step: Step, command: commands.FailItem) -> Items:
-    work = find_own(step, command.item, "fail", UNFINISHED)
+    work = find_for_actor(step, command.item, "fail", UNFINISHED)
     reason, failures = command.reason[:_REASON_LENGTH], work.item.failures + 1
     old = work.item.status
-    item = step.change(work, replace(freed(step, work.item), failures=failures, blocked=True))
+    item = step.change(work, replace(released(step, work.item), failures=failures, blocked=True))
     step.events.append(ItemFailed(item, reason))
     if item.status is not old:
         step.events.append(ItemChanged(item, old))
@@ -155,10 +157,10 @@ def expire_lease(step: Step, work: Work) -> None:
     """
     old = work.item
     if old.status is not Status.EXECUTING:
-        announce(step, work, freed(step, old))
+        record_change(step, work, released(step, old))
         return
     expiries = old.expiries + 1
-    item = replace(freed(step, old), failures=old.failures + 1, expiries=expiries)
+    item = replace(released(step, old), failures=old.failures + 1, expiries=expiries)
     item = step.change(work, replace(item, blocked=expiries >= _MOST_EXPIRIES))
     step.events += (ItemFailed(item, "The lease expired."), ItemChanged(item, old.status))
     if item.blocked:
@@ -169,23 +171,23 @@ def expire_lease(step: Step, work: Work) -> None:
 def offer_item(step: Step, command: commands.OfferItem) -> Items:
     work = find(step, command.item)
     expect(work.item, "offer", (*UNFINISHED, Status.PARENT))
-    return announce(step, work, replace(work.item, offered=tuple(command.parties)))
+    return record_change(step, work, replace(work.item, offered=tuple(command.parties)))
 
 
 def assign_item(step: Step, command: commands.AssignItem) -> Items:
-    work = find_own(step, command.item, "assign", UNFINISHED)
+    work = find_for_actor(step, command.item, "assign", UNFINISHED)
     item = work.item
     check_not_reserved(step, step.case.run_of(item), item.task, command.holder)
     if not command.holder:
-        item = freed(step, item)
+        item = released(step, item)
     elif command.holder != item.holder:
         _end_lease(step, item)
         item = replace(item, holder=command.holder, held_until=0)
-    return announce(step, work, item if command.keep_draft else replace(item, draft=None))
+    return record_change(step, work, item if command.keep_draft else replace(item, draft=None))
 
 
 def save_draft(step: Step, command: commands.SaveDraft) -> Items:
-    work = find_own(step, command.item, "save a draft of", UNFINISHED)
+    work = find_for_actor(step, command.item, "save a draft of", UNFINISHED)
     check_size(byte_length(command.draft), "The draft")
     step.change(work, replace(work.item, draft=command.draft))
     step.grown(work, len(command.draft))

@@ -15,8 +15,8 @@ from marina.core.automation.branches import branches_of
 from marina.core.automation.codelets import CODELET, MEET, has_result, is_running
 from marina.core.automation.loops import loop_of
 from marina.core.items import Item, Status
-from marina.core.kernel import mappings, ordering, runaway, values
-from marina.core.kernel.assignments import announce, fail_item
+from marina.core.kernel import loop_limits, mappings, ordering, values
+from marina.core.kernel.assignments import fail_item, record_change
 from marina.core.kernel.case import AlarmKind, NetInstance, Work, above, by_serial
 from marina.core.kernel.firing import ALL_KNOWN
 from marina.core.kernel.ordering import Instance
@@ -41,20 +41,20 @@ def report(step: Step, command: commands.Report) -> Done:
         if work.item.started_at != result.started_at:
             continue
         took = step.context.now - result.started_at if result.took is None else result.took
-        runaway.note_wait(step, took)
+        loop_limits.note_wait(step, took)
         if result.failure:
             _fail(step, work, result.failure, result.retries, result.backoff)
         else:
-            _attempt(step, work, partial(_keep, step, work, result.data))
+            _attempt(step, work, partial(_store_result, step, work, result.data))
     return Done()
 
 
 def automate(step: Step, command: commands.Automate) -> Done:
-    step.look_everywhere = True
+    step.rescan_automated = True
     return Done()
 
 
-def _keep(step: Step, work: Work, data: str) -> None:
+def _store_result(step: Step, work: Work, data: str) -> None:
     check_size(byte_length(data), "The result")
     step.change(work, replace(work.item, blocked=True, draft=data))
     step.grown(work, len(data))
@@ -66,7 +66,7 @@ def _fail(step: Step, work: Work, reason: str, retries: int = 0, backoff: int = 
     step.change(work, replace(item, status=status, draft=None))
     fail_item(step, commands.FailItem(item.id, reason, retries, backoff))
     if item.status is Status.SUSPENDED:
-        announce(step, work, replace(work.item, status=item.status))
+        record_change(step, work, replace(work.item, status=item.status))
 
 
 def _attempt(step: Step, subject: Instance, action: Callable[[], object]) -> None:
@@ -108,12 +108,12 @@ class Progress:
         while case.state is CaseState.RUNNING:
             while self.seen < len(step.events):
                 self.seen += 1
-                self._heed(step.events[self.seen - 1])
+                self._handle_event(step.events[self.seen - 1])
             while self.relieved:
                 for _, firing in sorted(self.relieved.popitem()[1].busy.items()):
                     self._add(next(iter(ordering.unfinished(firing)), None))
-            if step.look_everywhere:
-                step.look_everywhere = False
+            if step.rescan_automated:
+                step.rescan_automated = False
                 everything: list[Instance] = [*case.works.values(), *case.runs.values()]
                 for one in sorted(everything, key=by_serial):
                     self._add(one)
@@ -134,7 +134,7 @@ class Progress:
             starts = isinstance(instance, Work) and instance.item.status in _STARTABLE
             (self.starting if starts else self.waiting).append(instance)
 
-    def _heed(self, event: events.AnyEvent) -> None:
+    def _handle_event(self, event: events.AnyEvent) -> None:
         if isinstance(event, events.ItemEvent):
             item = event.item
             if item.status in FINISHED or type(event) is events.ItemCancelled:
@@ -152,7 +152,7 @@ class Progress:
         elif type(event) is events.TaskPassed and event.path in self.case.runs:
             self._after_task(self.case.runs[event.path], event.task)
         elif isinstance(event, _ANYTHING_MAY_FOLLOW):
-            self.step.look_everywhere = True
+            self.step.rescan_automated = True
 
     def _after_item(self, item: Item, output: str | None) -> None:
         step = self.step
@@ -161,9 +161,9 @@ class Progress:
             return
         table = step.table(item)
         if table.automated and item.parent is not None:
-            following = ordering.beside(step, table.task, item.path, 1)
+            following = ordering.sibling_instance(step, table.task, item.path, 1)
             if isinstance(following, Work) and output and following.item.status is Status.FIRED:
-                _attempt(step, following, partial(_carry, step, following, output))
+                _attempt(step, following, partial(_carry_to_next_instance, step, following, output))
             self._add(following)
         self._after_task(run, item.task)
 
@@ -178,7 +178,7 @@ class Progress:
         if task.instances and branches_of(self.step.spec, task.net).gateways_of(task.id):
             for distance in (1, loop_of(self.step.spec, task).queue + 1):
                 if isinstance(
-                    later := ordering.beside(self.step, task, path, distance), NetInstance
+                    later := ordering.sibling_instance(self.step, task, path, distance), NetInstance
                 ):
                     self._add(later)
                     for work in sorted(later.enabled.values(), key=by_serial):
@@ -207,10 +207,10 @@ class Progress:
             ):
                 _attempt(step, work, partial(_commit, step, work, gateway))
         elif item.status in _STARTABLE and not item.blocked and item.holder in ("", CODELET.holder):
-            if ordering.is_ours(step, [gateway]):
+            if ordering.runs_codelets(step, [gateway]):
                 _attempt(step, work, partial(_start, step, work))
             else:
-                announce(step, work, replace(item, holder=""))
+                record_change(step, work, replace(item, holder=""))
 
 
 def _start(step: Step, work: Work) -> None:
@@ -219,11 +219,11 @@ def _start(step: Step, work: Work) -> None:
         loop_of(step.spec, task)  # refuses wrong settings before any instance exists
     if ordering.admit(step, work):
         item = work.item
-        runaway.count_task(step, step.case.run_of(item), item.task, item.parent is not None)
+        loop_limits.count_task(step, step.case.run_of(item), item.task, item.parent is not None)
         begin(step, work)
         settle(step)
     else:
-        announce(step, work, replace(work.item, holder=CODELET.holder))
+        record_change(step, work, replace(work.item, holder=CODELET.holder))
 
 
 def _commit(step: Step, work: Work, gateway: Gateway) -> None:
@@ -237,7 +237,7 @@ def _commit(step: Step, work: Work, gateway: Gateway) -> None:
     settle(step)
 
 
-def _carry(step: Step, work: Work, output: str) -> None:
+def _carry_to_next_instance(step: Step, work: Work, output: str) -> None:
     """Puts the outputs of an atomic task's instance into the inputs of the next."""
     table = step.table(work.item)
     loop = loop_of(step.spec, table.task)

@@ -74,7 +74,7 @@ class NetInstance(Record, tag=4, dict=True):
     unchanged: int = 0  # how many have run since with that checksum
 
     @cached_property
-    def piles(self) -> "dict[str, ConditionTokens]":
+    def token_records(self) -> "dict[str, ConditionTokens]":
         return {}
 
     @cached_property
@@ -155,23 +155,23 @@ class Case:
     """The state of one case. It is blank until launched or adopted, and only `apply` changes it."""
 
     __slots__ = (
-        "agenda",
+        "alarm_heap",
         "alarms",
         "data",
         "due",
         "ended_at",
         "holds",
-        "homes",
         "incidents",
         "large",
         "observer",
         "output",
+        "part_of_record",
         "part_sizes",
         "performers",
+        "records_by_part",
         "reference",
         "runs",
         "serial",
-        "shelves",
         "size",
         "started_at",
         "state",
@@ -190,20 +190,22 @@ class Case:
         self.output: str | None = None
         self.performers: dict[str, list[str]] = {}
         self.unattended: Unattended | None = None
-        self.shelves: dict[int, dict[int, AnyRecord]] = {0: {}}  # by snapshot part, then serial
+        self.records_by_part: dict[int, dict[int, AnyRecord]] = {
+            0: {}
+        }  # by snapshot part, then serial
 
         # The rest follows from the records.
         self.due = 0  # when it next needs a Wake; 0 for never
         self.part_sizes: dict[int, int] = {}  # as stored, but for part 0
         self.size = 0  # their sum
-        self.homes: dict[int, int] = {}  # serial -> part, unless that is 0
+        self.part_of_record: dict[int, int] = {}  # serial -> part, unless that is 0
         self.runs: dict[str, NetInstance] = {}
         self.works: dict[str, Work] = {}
         self.large: dict[int, LargeValue] = {}
         self.holds: dict[str, Hold] = {}
         self.alarms: dict[tuple[AlarmKind, str], Alarm] = {}
         self.incidents: dict[int, Incident] = {}
-        self.agenda: list[tuple[int, int, AlarmKind, str]] = []  # a heap, with stale entries
+        self.alarm_heap: list[tuple[int, int, AlarmKind, str]] = []  # a heap, with stale entries
 
     def run_of(self, item: Item) -> NetInstance:
         return self.runs[item.path if item.parent is None else above(item.path)]

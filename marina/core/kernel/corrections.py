@@ -35,7 +35,7 @@ def correct(step: Step, run: NetInstance, corrected: Values) -> None:
         if not old:
             continue
         for hold in step.case.holds.values():
-            remembered = _remember(hold.outdated.get(run.path, ()), old)
+            remembered = _with_outdated(hold.outdated.get(run.path, ()), old)
             step.set(hold, "outdated", hold.outdated | {run.path: remembered})
             step.grown(hold, sum(map(len, old.values())))
         for firing in sorted(run.busy.values(), key=by_serial):
@@ -157,14 +157,16 @@ def _correct_item(step: Step, table: TaskTable, work: Work, changes: Changes) ->
     if work.hidden:
         step.set(work, "hidden", data)
     else:
-        remember(step, table, work, held, corrected)
+        record_outdated(step, table, work, held, corrected)
         previous = work.item.data or ""
         item = step.change(work, replace(work.item, data=data))
         step.events.append(ItemDataUpdated(item, previous))
     step.grown(work, len(data))
 
 
-def remember(step: Step, table: TaskTable, work: Work, held: Values, corrected: Values) -> None:
+def record_outdated(
+    step: Step, table: TaskTable, work: Work, held: Values, corrected: Values
+) -> None:
     """Records the values that a correction replaced, for those of them that the item outputs."""
     old = {
         name: held.get(name, table.results[name].empty)
@@ -172,7 +174,7 @@ def remember(step: Step, table: TaskTable, work: Work, held: Values, corrected: 
         if name in table.results and held.get(name) != corrected[name]
     }
     if old:
-        step.set(work, "outdated", _remember(work.outdated, old))
+        step.set(work, "outdated", _with_outdated(work.outdated, old))
 
 
 def rebase(step: Step, work: Work, shown: str) -> None:
@@ -182,10 +184,10 @@ def rebase(step: Step, work: Work, shown: str) -> None:
     if shown != work.item.data:
         table = step.table(work.item)
         held, current = (values.passed_on(table, data) for data in (shown, work.item.data))
-        remember(step, table, work, held, dict.fromkeys(held, "") | current)
+        record_outdated(step, table, work, held, dict.fromkeys(held, "") | current)
 
 
-def _remember(outdated: tuple[Values, ...], old: Values) -> tuple[Values, ...]:
+def _with_outdated(outdated: tuple[Values, ...], old: Values) -> tuple[Values, ...]:
     remembered = outdated if old in outdated else (*outdated, old)
     size = sum(byte_length(text) for one in remembered for text in one.values())
     check_size(size, "The values that corrections have replaced in work under way")

@@ -14,12 +14,12 @@ from marina.core.kernel import (
     assignments,
     automated_items,
     lifecycle,
+    loop_limits,
     migration,
     obstacle_incidents,
     reads,
     repair,
     reservations,
-    runaway,
     wake,
     work,
 )
@@ -50,17 +50,17 @@ def apply(
     step = Step(spec, case, actor, context)
     mark = step.mark()
     try:
-        reply = _obey(step, command)
-        if step.tables.automated and (step.log or step.look_everywhere) and not context.chooser:
+        reply = _dispatch(step, command)
+        if step.tables.automated and (step.log or step.rescan_automated) and not context.chooser:
             automated_items.Progress(step).run()
         if case.incidents and step.events:
-            obstacle_incidents.resolve_cured(step)
+            obstacle_incidents.resolve_cleared(step)
         if not step.log and not step.events:
             return Outcome(reply, [], False, [], {})
         outcome = Outcome(reply, step.events, True, _changed_items(step), _changed_parts(step))
     except BaseException:
         step.undo(mark)
-        if step.woken:
+        if step.alarm_heap_popped:
             alarm_index.rebuild(case)
         raise
     for part in step.dirty:
@@ -68,7 +68,7 @@ def apply(
         if stored := outcome.parts[part]:
             case.part_sizes[part] = len(stored)
             case.size += len(stored)
-    if case.agenda:
+    if case.alarm_heap:
         alarm_index.update_due(case)
     else:
         case.due = 0
@@ -91,11 +91,11 @@ def _changed_parts(step: Step) -> dict[int, bytes | None]:
     parts: dict[int, bytes | None] = {0: save_head(case)}
     for part in step.dirty:
         step.tick()
-        parts[part] = save_part(case, part) if part in case.shelves else None
+        parts[part] = save_part(case, part) if part in case.records_by_part else None
     return parts
 
 
-def _obey(step: Step, command: commands.Command) -> AnyReply:
+def _dispatch(step: Step, command: commands.Command) -> AnyReply:
     kind, case = type(command), step.case
     if kind in _BEGINNINGS:
         if case.serial:
@@ -106,16 +106,16 @@ def _obey(step: Step, command: commands.Command) -> AnyReply:
         if kind not in _AFTER_THE_END:
             cause = Cause.NOT_FOUND if hasattr(command, "item") else Cause.CONFLICT
             raise Refusal(cause, f"The case has been {case.state}.")
-    if case.unattended and kind in runaway.OUTSIDE_INPUT:
+    if case.unattended and kind in loop_limits.OUTSIDE_INPUT:
         step.set_case(unattended=None)
     return _RULES[kind](step, command)
 
 
-def _together(step: Step, command: commands.Together) -> AnyReply:
+def _apply_together(step: Step, command: commands.Together) -> AnyReply:
     reply: AnyReply = Done()
     for each in command.commands:
         step.tick()
-        reply = _obey(step, each)
+        reply = _dispatch(step, each)
     return reply
 
 
@@ -164,7 +164,7 @@ _RULES: dict[type[commands.Command], Callable[[Step, Any], AnyReply]] = {
     commands.EndReservation: reservations.end_reservation,
     commands.Report: automated_items.report,
     commands.Automate: automated_items.automate,
-    commands.Together: _together,
+    commands.Together: _apply_together,
     commands.Reannounce: reads.reannounce,
     commands.ReadCase: reads.read_case,
     commands.ReadItems: reads.read_items,

@@ -7,7 +7,7 @@ from marina.core.kernel.step import Step
 from marina.core.kernel.tables import TaskTable
 from marina.core.kernel.teardown import clear_task
 from marina.core.kernel.timers import start_timer
-from marina.core.kernel.tokens import join_options, put_out, take_in
+from marina.core.kernel.tokens import consume, join_options, produce
 from marina.core.kernel.values import accept_all, is_empty
 from marina.core.limits import INSTANCES_PER_TASK, NET_DEPTH
 from marina.core.model import Values
@@ -29,13 +29,13 @@ def move_tokens(step: Step, run: NetInstance, counts: dict[str, int]) -> None:
             step.remove(tokens, condition)
         for table in net.consumers[condition]:
             if count or table.task.id in run.enabled:
-                look_at(step, run, table)
+                queue_for_settling(step, run, table)
     if run.wide:
-        _store_piles(step, run, counts)
+        _store_token_records(step, run, counts)
     elif len(tokens) > _WIDE:
         step.set(run, "wide", True)
-        _store_piles(step, run, dict(sorted(tokens.items())))
-    elif step.case.homes:
+        _store_token_records(step, run, dict(sorted(tokens.items())))
+    elif step.case.part_of_record:
         step.touch(run)
     if net.or_joins and not tokens.keys().isdisjoint(net.or_joins_by_input.keys()):
         step.moved[run.serial] = run
@@ -43,18 +43,18 @@ def move_tokens(step: Step, run: NetInstance, counts: dict[str, int]) -> None:
         step.ending.append(run)
 
 
-def _store_piles(step: Step, run: NetInstance, counts: dict[str, int]) -> None:
+def _store_token_records(step: Step, run: NetInstance, counts: dict[str, int]) -> None:
     for condition, count in counts.items():
-        if condition in run.piles:
-            step.drop(run.piles[condition])
-            step.remove(run.piles, condition)
+        if condition in run.token_records:
+            step.drop(run.token_records[condition])
+            step.remove(run.token_records, condition)
         if count:
-            pile = ConditionTokens(step.next_serial(), run.path, condition, count)
-            step.add(pile)
-            step.put(run.piles, condition, pile)
+            token_record = ConditionTokens(step.next_serial(), run.path, condition, count)
+            step.add(token_record)
+            step.put(run.token_records, condition, token_record)
 
 
-def look_at(step: Step, run: NetInstance, table: TaskTable) -> None:
+def queue_for_settling(step: Step, run: NetInstance, table: TaskTable) -> None:
     if table.silent:
         step.silent.append((run, table))
     else:
@@ -91,7 +91,7 @@ def _take_tokens(step: Step, run: NetInstance, table: TaskTable) -> None:
         inputs = step.context.chooser.join(run.path, table.task, options)
         if inputs not in options:
             raise Refusal(Cause.INVALID, f"The join of {table.task.id} cannot take {inputs}.")
-    move_tokens(step, run, take_in(run.tokens, inputs))
+    move_tokens(step, run, consume(run.tokens, inputs))
 
 
 def start_task(step: Step, run: NetInstance, table: TaskTable) -> tuple[Firing, list[Values]]:
@@ -126,7 +126,7 @@ def fire_silent(step: Step, run: NetInstance, table: TaskTable) -> None:
         if (AlarmKind.DELAY, name) in alarms or (AlarmKind.SET_TIMER, name) in alarms:
             add_firing(step, run, task.id, 1)
             return
-    _leave(step, run, table)
+    _exit_task(step, run, table)
 
 
 def start_subnet(
@@ -194,7 +194,7 @@ def results_of(firing: Firing) -> list[str]:
     return [member.text for member in members if isinstance(member, Result)]
 
 
-def lose_instance(step: Step, run: NetInstance, table: TaskTable, serial: int) -> None:
+def remove_cancelled_instance(step: Step, run: NetInstance, table: TaskTable, serial: int) -> None:
     """Removes a cancelled instance. The task goes on with the others, if there are any."""
     firing = run.busy[table.task.id]
     step.remove(firing.members, serial)
@@ -218,10 +218,10 @@ def end_task(
             values = corrections.with_offline_corrections(step, run, table, values)
         step.assign(run, values)
     clear_task(step, run, firing, completed=True)
-    _leave(step, run, table)
+    _exit_task(step, run, table)
 
 
-def _leave(step: Step, run: NetInstance, table: TaskTable) -> None:
+def _exit_task(step: Step, run: NetInstance, table: TaskTable) -> None:
     task = table.task
     if table.silent:
         step.events.append(TaskPassed(run.path, run.net, task.id))
@@ -243,11 +243,11 @@ def split(step: Step, run: NetInstance, table: TaskTable) -> None:
         add_firing(step, run, task.id, 0)
         step.raise_incident(AlarmKind.SPLIT, f"{run.path}:{task.id}", str(lack))
         return
-    move_tokens(step, run, put_out(task, run.tokens, outputs))
+    move_tokens(step, run, produce(task, run.tokens, outputs))
     if not run.tokens.keys().isdisjoint(task.inputs):
-        look_at(step, run, table)
+        queue_for_settling(step, run, table)
 
 
 def _cancel_task(step: Step, run: NetInstance, firing: Firing) -> None:
     clear_task(step, run, firing, completed=False)
-    look_at(step, run, step.tables[run.net].tasks[firing.task])
+    queue_for_settling(step, run, step.tables[run.net].tasks[firing.task])

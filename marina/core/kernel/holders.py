@@ -68,7 +68,7 @@ def _find_reserved(step: Step, name: str) -> Work:
     return works[0]
 
 
-def find_own(step: Step, name: str, verb: str, expected: tuple[Status, ...]) -> Work:
+def find_for_actor(step: Step, name: str, verb: str, expected: tuple[Status, ...]) -> Work:
     """The item, if it has one of these statuses and is free or the actor's."""
     work = find(step, name)
     expect(work.item, verb, expected)

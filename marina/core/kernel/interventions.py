@@ -72,18 +72,18 @@ def intervene(
             raise Refusal(refusal.cause, reply.refusal, refusal.faults) from None
     if dry_run:
         step.undo(mark)
-        step.spec, step.tables, step.look_everywhere = spec, tables, False
+        step.spec, step.tables, step.rescan_automated = spec, tables, False
     return reply
 
 
-def run_on(step: Step) -> None:
+def settle_after_change(step: Step) -> None:
     """Settle the case after its tokens have changed. A suspended one stays suspended."""
     state = step.case.state
     if state is CaseState.SCHEDULED:
         return
     step.disarm("", AlarmKind.DEADLOCK)
     step.set_case(state=CaseState.RUNNING, unattended=None)
-    step.look_everywhere = True
+    step.rescan_automated = True
     settle(step)
     if state is CaseState.SUSPENDED and step.case.state is CaseState.RUNNING:
         step.set_case(state=state)

@@ -92,18 +92,18 @@ def raise_incident(step: Step, command: commands.RaiseIncident) -> Done:
 
 
 def suspend_case(step: Step, command: commands.SuspendCase) -> Done:
-    if _switch(step, "suspend", CaseState.RUNNING, CaseState.SUSPENDED):
+    if _change_state(step, "suspend", CaseState.RUNNING, CaseState.SUSPENDED):
         step.events.append(CaseSuspended())
     return Done()
 
 
 def resume_case(step: Step, command: commands.ResumeCase) -> Done:
-    if _switch(step, "resume", CaseState.SUSPENDED, CaseState.RUNNING):
+    if _change_state(step, "resume", CaseState.SUSPENDED, CaseState.RUNNING):
         step.events.append(CaseResumed())
     return Done()
 
 
-def _switch(step: Step, verb: str, old: CaseState, new: CaseState) -> bool:
+def _change_state(step: Step, verb: str, old: CaseState, new: CaseState) -> bool:
     if step.case.state is new:
         return False
     if step.case.state is not old:

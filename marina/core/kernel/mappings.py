@@ -3,7 +3,7 @@
 import re
 
 from marina.core.expressions import evaluate, evaluate_each, holds, number, reads
-from marina.core.expressions.services import SERVICE_CALL, cost_calls
+from marina.core.expressions.service_calls import SERVICE_CALL, cost_calls
 from marina.core.kernel.case import Firing, NetInstance
 from marina.core.kernel.step import Step, byte_length, check_size
 from marina.core.kernel.tables import Slot, TaskTable
@@ -22,7 +22,7 @@ class NoCostService(Exception):
     """A choice depends on what only YAWL's cost service could tell."""
 
 
-def _blamed(refusal: Refusal, what: str) -> Refusal:
+def _with_context(refusal: Refusal, what: str) -> Refusal:
     return Refusal(refusal.cause, f"{what}: {refusal.message}", refusal.faults)
 
 
@@ -55,7 +55,7 @@ def task_input(step: Step, run: NetInstance, table: TaskTable, slot: Slot, query
             check(step, slot, element)
     except Refusal as refusal:
         what = f"Cannot map the input {slot.variable.name} of {table.task.id}"
-        raise _blamed(refusal, what) from None
+        raise _with_context(refusal, what) from None
     return element
 
 
@@ -104,7 +104,7 @@ def split_instances(step: Step, run: NetInstance, task: Task, instances: Instanc
         if not all(piece.startswith("<") for piece in pieces):
             raise Refusal(Cause.INVALID, "the splitting query must give elements.")
     except Refusal as refusal:
-        raise _blamed(refusal, f"Cannot split the data of {task.id} into instances") from None
+        raise _with_context(refusal, f"Cannot split the data of {task.id} into instances") from None
     return pieces
 
 
@@ -120,7 +120,7 @@ def bound(step: Step, run: NetInstance, task: Task, query: Query) -> int:
     try:
         return number(query, run.net, run.values, step.context)
     except Refusal as refusal:
-        raise _blamed(refusal, f"Cannot work out the instance bounds of {task.id}") from None
+        raise _with_context(refusal, f"Cannot work out the instance bounds of {task.id}") from None
 
 
 def threshold(step: Step, run: NetInstance, task: Task, firing: Firing) -> int:
@@ -149,8 +149,10 @@ def task_outputs(step: Step, table: TaskTable, output: Values, unknown: frozense
                 check(step, slot, element)
             values[name] = element
         except Refusal as refusal:
-            if not _excused(refusal, query, root, unknown):
-                raise _blamed(refusal, f"Cannot map {table.task.id}'s output to {name}") from None
+            if not _may_ignore_failure(refusal, query, root, unknown):
+                raise _with_context(
+                    refusal, f"Cannot map {table.task.id}'s output to {name}"
+                ) from None
     return values
 
 
@@ -161,9 +163,9 @@ def instance_result(step: Step, task: Task, output: Values, unknown: frozenset[s
     try:
         return evaluate(query, task.decomposition, output, step.context)
     except Refusal as refusal:
-        if _excused(refusal, query, task.decomposition, unknown):
+        if _may_ignore_failure(refusal, query, task.decomposition, unknown):
             return None
-        raise _blamed(refusal, f"Cannot map the output of an instance of {task.id}") from None
+        raise _with_context(refusal, f"Cannot map the output of an instance of {task.id}") from None
 
 
 def _lacks_source(query: Query, root: str, output: Values, unknown: frozenset[str]) -> bool:
@@ -171,7 +173,7 @@ def _lacks_source(query: Query, root: str, output: Values, unknown: frozenset[st
     return bool(absent) and not absent.isdisjoint(reads(query, root) or ())
 
 
-def _excused(refusal: Refusal, query: Query, root: str, unknown: frozenset[str]) -> bool:
+def _may_ignore_failure(refusal: Refusal, query: Query, root: str, unknown: frozenset[str]) -> bool:
     """Whether a failed mapping may be ignored, because it reads an output that has no value.
 
     A skip or a timeout must not fail for want of an output that nobody has given.
@@ -195,7 +197,7 @@ def joined_results(step: Step, run: NetInstance, task: Task, results: list[str])
         if element is not slot.empty:
             check(step, slot, element)
     except Refusal as refusal:
-        raise _blamed(refusal, f"Cannot join the results of {task.id}") from None
+        raise _with_context(refusal, f"Cannot join the results of {task.id}") from None
     return {instances.result_variable: element}
 
 
@@ -236,7 +238,7 @@ def _is_true(step: Step, run: NetInstance, task: Task, predicate: Query) -> bool
     try:
         return holds(predicate, run.net, run.values, step.context)
     except Refusal as refusal:
-        raise _blamed(refusal, f"Cannot choose a flow out of {task.id}") from None
+        raise _with_context(refusal, f"Cannot choose a flow out of {task.id}") from None
 
 
 def _with_timer_states(step: Step, run: NetInstance, text: str) -> str:

@@ -14,25 +14,17 @@ from marina.core.automation.codelets import CODELET, codelet_name, has_result, i
 from marina.core.documents import join_values
 from marina.core.events import CaseDataUpdated, CaseMigrated, ItemAssigned, ItemEnabled
 from marina.core.items import Status
-from marina.core.kernel import alarm_index, refitting, values
-from marina.core.kernel.case import (
-    AlarmKind,
-    Firing,
-    NetInstance,
-    Result,
-    Work,
-    above,
-    by_serial,
-)
-from marina.core.kernel.firing import look_at, move_tokens
-from marina.core.kernel.interventions import checked_reason, intervene, run_on
+from marina.core.kernel import alarm_index, data_migration, values
+from marina.core.kernel.case import AlarmKind, Firing, NetInstance, Result, Work, above, by_serial
+from marina.core.kernel.firing import move_tokens, queue_for_settling
+from marina.core.kernel.interventions import checked_reason, intervene, settle_after_change
 from marina.core.kernel.lifecycle import update_case_data
-from marina.core.kernel.matching import NetMatch, check_names, counterparts
 from marina.core.kernel.step import Step
 from marina.core.kernel.tables import TaskTable, tables_of
 from marina.core.kernel.teardown import FINISHED, withdraw
 from marina.core.kernel.timers import close_timer, start_timer
 from marina.core.kernel.tokens import is_enabled
+from marina.core.kernel.version_matching import NetMatch, check_names, counterparts
 from marina.core.model import Gateway, Specification, Values
 from marina.core.refusals import Cause, Fault, Refusal
 from marina.core.views import CaseChange
@@ -111,7 +103,7 @@ class _Migration:
                 update_case_data(
                     step, commands.UpdateCaseData(join_values(run.net, given), run.path)
                 )
-        run_on(step)
+        settle_after_change(step)
         return list(dict.fromkeys(self.warnings))
 
     def _all_tasks(self) -> set[str]:
@@ -228,13 +220,13 @@ class _Migration:
         step.set(run, "busy", {tasks[task]: firing for task, firing in run.busy.items()})
         for task, firing in run.busy.items():
             self._move_firing(run, firing, task)
-        for pile in run.piles.values():
-            step.drop(pile)
-        for field, value in (("piles", {}), ("wide", False), ("tokens", {})):
+        for token_record in run.token_records.values():
+            step.drop(token_record)
+        for field, value in (("token_records", {}), ("wide", False), ("tokens", {})):
             step.set(run, field, value)
         move_tokens(step, run, dict(self.tokens[run.path]))
         for task in run.enabled:
-            look_at(step, run, self.new[run.net].tasks[task])
+            queue_for_settling(step, run, self.new[run.net].tasks[task])
         return self._move_variables(run)
 
     def _move_firing(self, run: NetInstance, firing: Firing, task: str) -> None:
@@ -243,7 +235,9 @@ class _Migration:
         step.set(firing, "threshold_revision", -1)
         if firing.outputs:
             slots, what = self.new[run.net].variables, f"the output of {task}"
-            outputs = refitting.carried(step, firing.outputs, self.command.variables, slots, what)
+            outputs = data_migration.carried(
+                step, firing.outputs, self.command.variables, slots, what
+            )
             step.set(firing, "outputs", outputs)
         for member in firing.members.values():
             if isinstance(member, Result) and member.task != task:
@@ -255,8 +249,8 @@ class _Migration:
         values.refuse_unknown(
             given, table.variables, "the data is wrong", f"a variable of {run.net}"
         )
-        held = refitting.renamed(run.values, self.command.variables, table.variables)
-        fitting, faults = refitting.sort_out(step, held, table.variables)
+        held = data_migration.renamed(run.values, self.command.variables, table.variables)
+        fitting, faults = data_migration.split_by_validity(step, held, table.variables)
         # As at a launch, the case needs a value for each parameter that has none of its own.
         faults += [
             Fault(f"<{name}> is new, and needs a value.", name)
@@ -268,7 +262,7 @@ class _Migration:
         if faults := [fault for fault in faults if fault.field not in given]:
             raise values.invalid(f"the data of {run.net} does not fit, so give new values", faults)
         fresh = {name: given[name] for name in given if name not in fitting}
-        fresh = refitting.carried(step, fresh, {}, table.variables, "the given data")
+        fresh = data_migration.carried(step, fresh, {}, table.variables, "the given data")
         for name in sorted(run.apart):
             step.drop_large_value(run, name)
         step.set(run, "values", {})
@@ -312,7 +306,7 @@ class _Migration:
         results, what = table.results, f"the result of {item.task}"
         if document := work.hidden or item.data:
             held, finished = values.passed_on(was, document), item.status in FINISHED
-            data = refitting.item_input(step, run, table, held, mapping, finished)
+            data = data_migration.item_input(step, run, table, held, mapping, finished)
             if work.hidden:
                 step.set(work, "hidden", data)
             else:
@@ -320,20 +314,22 @@ class _Migration:
             if data != document:
                 step.grown(work, len(data))
         if work.outdated:
-            outdated = (refitting.renamed(old, mapping, results) for old in work.outdated)
+            outdated = (data_migration.renamed(old, mapping, results) for old in work.outdated)
             step.set(work, "outdated", tuple(outdated))
         if work.kept is not None:
-            step.set(work, "kept", refitting.carried(step, work.kept, mapping, results, what))
+            step.set(work, "kept", data_migration.carried(step, work.kept, mapping, results, what))
         obstacle = self.case.alarms.get((AlarmKind.OBSTACLE, item.id))
         if obstacle and obstacle.attempt and obstacle.attempt.output:
-            output = refitting.renamed(obstacle.attempt.output, mapping, results)
+            output = data_migration.renamed(obstacle.attempt.output, mapping, results)
             step.set(obstacle, "attempt", replace(obstacle.attempt, output=output))
         if item.draft and has_result(item):
-            output = refitting.carried(step, values.read_values(item.draft), mapping, results, what)
+            output = data_migration.carried(
+                step, values.read_values(item.draft), mapping, results, what
+            )
             item = replace(item, draft=join_values(table.task.decomposition, output))
         elif item.draft and mapping:
             renames = counterparts(was.results, mapping, results)
-            item = replace(item, draft=refitting.renamed_draft(item.draft or "", renames))
+            item = replace(item, draft=data_migration.renamed_draft(item.draft or "", renames))
         step.change(work, item)
 
     def _follow_timer(self, run: NetInstance, work: Work, was: TaskTable) -> None:

@@ -58,7 +58,7 @@ def retry(step: Step, alarm: Alarm) -> None:
         step.events.append(ItemEnabled(item, again=True))
 
 
-def resolve_cured(step: Step) -> None:
+def resolve_cleared(step: Step) -> None:
     """Resolves the incidents of obstacles that this step's changes to the data have removed."""
     corrected = any(isinstance(one, _CORRECTIONS) for one in step.events)
     if not corrected and not any(

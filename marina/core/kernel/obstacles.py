@@ -17,7 +17,7 @@ class Obstacle(Refusal):
     report: ReportObstacle
 
 
-class Advancing:
+class ObstacleGuard:
     """Turns a refusal by the model into an `Obstacle`.
 
     It wraps the part of starting or completing an item that follows the checks of the caller's

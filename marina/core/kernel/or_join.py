@@ -20,7 +20,7 @@ _SEARCH_IN_PROCESS = 20_000  # comparisons of markings: a few milliseconds
 _REMEMBERED_PLACES = 4_000
 
 
-class _Memory:
+class _Cache:
     """Caches the OR-join decisions of one specification."""
 
     def __init__(self) -> None:
@@ -37,8 +37,8 @@ class _Memory:
 
 
 @cached
-def _memory_of(spec: Specification) -> _Memory:
-    return _Memory()
+def _cache_of(spec: Specification) -> _Cache:
+    return _Cache()
 
 
 def must_wait(
@@ -48,7 +48,7 @@ def must_wait(
     busy: Collection[str],
     context: StepContext,
 ) -> bool:
-    memory = _memory_of(spec)
+    memory = _cache_of(spec)
     net = spec.nets[join.net]
     feeders = memory.feeders.get(join)
     if feeders is None:
@@ -112,7 +112,7 @@ def _within_reach(
     arrived: Counter[str] = Counter()
     places = sorted(marking)
     for place in places:  # grows as it is read
-        for transition in _set_off_by(net, join, place, arrived):
+        for transition in _triggered_by(net, join, place, arrived):
             transitions.append(transition)
             for output in transition.gives:
                 if output not in distance:
@@ -121,7 +121,7 @@ def _within_reach(
     return distance, transitions
 
 
-def _set_off_by(net: Net, join: Task, place: str, arrived: Counter[str]) -> Iterator[Transition]:
+def _triggered_by(net: Net, join: Task, place: str, arrived: Counter[str]) -> Iterator[Transition]:
     if task := net.tasks.get(place):
         resets = frozenset(task.cancels_tasks + task.cancels_conditions)
         outputs = tuple(flow.condition for flow in task.flows)

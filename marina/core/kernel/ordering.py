@@ -18,7 +18,7 @@ from marina.core.model import Gateway, Task, Values
 Instance = Work | NetInstance
 
 
-def is_ours(step: Step, gateways: list[Gateway]) -> bool:
+def runs_codelets(step: Step, gateways: list[Gateway]) -> bool:
     automation = step.context.automation
     return bool(automation and gateways and all(map(automation.runs, gateways)))
 
@@ -36,7 +36,7 @@ def _has_finished(instance: Instance | None) -> bool:
     return instance is None or (isinstance(instance, Work) and instance.item.status in FINISHED)
 
 
-def beside(step: Step, task: Task, path: str, distance: int) -> Instance | None:
+def sibling_instance(step: Step, task: Task, path: str, distance: int) -> Instance | None:
     """The instance `distance` positions after the one at `path`, or before it if negative."""
     case, (parent, _, child) = step.case, path.rpartition(".")
     firing = case.runs[parent].busy.get(task.id) if parent in case.runs else None
@@ -64,19 +64,19 @@ def caller_of(step: Step, subnet: NetInstance) -> tuple[NetInstance, Task]:
 
 def may_finish(step: Step, run: NetInstance, task: Task, path: str) -> bool:
     """Whether the automated instance at `path` may hand its result to `run`."""
-    if task.instances and not _has_finished(beside(step, task, path, -1)):
+    if task.instances and not _has_finished(sibling_instance(step, task, path, -1)):
         return False
     if len(run.busy) + len(run.enabled) == 1:
         return True
     branches, tasks = branches_of(step.spec, run.net), step.spec.nets[run.net].tasks
     return not any(
-        branches.holds_up(other, task.id) and is_ours(step, branches.gateways_of(other))
+        branches.holds_up(other, task.id) and runs_codelets(step, branches.gateways_of(other))
         for other in (*run.busy, *(name for name in run.enabled if not tasks[name].timer))
     )
 
 
 def may_end(step: Step, subnet: NetInstance) -> bool:
-    if not is_ours(step, branches_of(step.spec, subnet.net).gateways):
+    if not runs_codelets(step, branches_of(step.spec, subnet.net).gateways):
         return True
     return may_finish(step, *caller_of(step, subnet), subnet.path)
 
@@ -91,17 +91,19 @@ def waits_to_begin(step: Step, task: Task, subnet: NetInstance) -> bool:
     In a sequential loop, an iteration gets its token when the one before it ends.
     """
     loop = loop_of(step.spec, task)
-    if not (loop.carried or loop.wish):
+    if not (loop.carried or loop.forced_mode):
         return False
-    overlaps = is_ours(step, branches_of(step.spec, subnet.net).gateways)
-    sequential = loop.wish is Mode.SEQUENTIAL or (bool(loop.carried) and not overlaps)
-    return sequential and beside(step, task, subnet.path, -1) is not None
+    overlaps = runs_codelets(step, branches_of(step.spec, subnet.net).gateways)
+    sequential = loop.forced_mode is Mode.SEQUENTIAL or (bool(loop.carried) and not overlaps)
+    return sequential and sibling_instance(step, task, subnet.path, -1) is not None
 
 
-def hand_over(step: Step, task: Task, ended: NetInstance) -> NetInstance | None:
+def carry_to_next_iteration(step: Step, task: Task, ended: NetInstance) -> NetInstance | None:
     """Gives the next iteration its carried values, and returns it if it has yet to begin."""
     loop = loop_of(step.spec, task)
-    following = beside(step, task, ended.path, 1) if loop.carried or loop.wish else None
+    following = (
+        sibling_instance(step, task, ended.path, 1) if loop.carried or loop.forced_mode else None
+    )
     if not isinstance(following, NetInstance):
         return None
     if loop.carried:
@@ -135,16 +137,16 @@ def admit(step: Step, work: Work) -> bool:
     if item.parent is not None:
         task = step.table(item).task
         loop = loop_of(step.spec, task) if task.instances else None
-        in_order = loop and (loop.carried or loop.wish is Mode.SEQUENTIAL)
-        return not in_order or _has_finished(beside(step, task, item.path, -1))
+        in_order = loop and (loop.carried or loop.forced_mode is Mode.SEQUENTIAL)
+        return not in_order or _has_finished(sibling_instance(step, task, item.path, -1))
     run = step.case.runs[item.path]
     if not run.path:
         return True
     parent, task = caller_of(step, run)
     loop = loop_of(step.spec, task) if task.instances else None
-    if loop is None or loop.wish is Mode.SEQUENTIAL or item.task not in loop.dependent:
+    if loop is None or loop.forced_mode is Mode.SEQUENTIAL or item.task not in loop.dependent:
         return True
-    previous = beside(step, task, run.path, -1)
+    previous = sibling_instance(step, task, run.path, -1)
     if not isinstance(previous, NetInstance):
         return True
     needed = loop.needs.get(item.task, [])
@@ -152,7 +154,7 @@ def admit(step: Step, work: Work) -> bool:
     if _mode(step, loop, run, parent.busy[task.id]) is Mode.DOPIPE:
         awaited.add(item.task)
     consumer = loop.dependent[loop.dependent.index(item.task) + 1 :][:1]
-    oldest_queued = beside(step, task, run.path, -loop.queue - 1)
+    oldest_queued = sibling_instance(step, task, run.path, -loop.queue - 1)
     if not (_is_past(step, previous, awaited) and _is_past(step, oldest_queued, consumer)):
         return False
     if needed:

@@ -8,7 +8,7 @@ from marina.core.kernel import mappings
 from marina.core.kernel.case import AlarmKind, Firing, NetInstance, Work, by_serial
 from marina.core.kernel.firing import results_of
 from marina.core.kernel.holders import UNFINISHED, expect, find
-from marina.core.kernel.obstacles import Advancing
+from marina.core.kernel.obstacles import ObstacleGuard
 from marina.core.kernel.ordering import path_of, unfinished
 from marina.core.kernel.step import Step
 from marina.core.refusals import Cause, Refusal
@@ -92,7 +92,7 @@ def read_input(step: Step, command: commands.ReadInput) -> Text:
         return Text(data)
     expect(work.item, "read the input of", UNFINISHED)
     table = step.table(work.item)
-    with Advancing(work.item.id):
+    with ObstacleGuard(work.item.id):
         first = mappings.instance_inputs(step, step.case.run_of(work.item), table)[0]
         return Text(mappings.item_data(table, first))
 

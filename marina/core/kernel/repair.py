@@ -6,12 +6,12 @@ from functools import partial
 from marina.core import commands
 from marina.core.events import CaseRepaired
 from marina.core.kernel.case import AlarmKind, NetInstance, by_serial
-from marina.core.kernel.firing import look_at, move_tokens
-from marina.core.kernel.interventions import checked_reason, intervene, run_on
+from marina.core.kernel.firing import move_tokens, queue_for_settling
+from marina.core.kernel.interventions import checked_reason, intervene, settle_after_change
 from marina.core.kernel.paths import back_arcs, downstream
 from marina.core.kernel.step import Step
 from marina.core.kernel.teardown import clear_task, withdraw
-from marina.core.kernel.tokens import is_enabled, join_options, take_in
+from marina.core.kernel.tokens import consume, is_enabled, join_options
 from marina.core.model import Gate, Net, Task
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseChange, CaseState
@@ -66,7 +66,7 @@ def _repair(step: Step, command: commands.Repair, reason: str) -> list[str]:
                 f"nothing would be left to do in {run.net}, so it could never finish."
                 " Enable a task as well, or cancel the case.",
             )
-    run_on(step)
+    settle_after_change(step)
     return []
 
 
@@ -124,13 +124,13 @@ def _cancel(step: Step, run: NetInstance, task: Task) -> None:
         withdraw(step, run, run.enabled[task.id])
     if marked := [condition for condition in task.inputs if condition in run.tokens]:
         taken = join_options(task, run.tokens)[0] if task.join is Gate.XOR else marked
-        move_tokens(step, run, take_in(run.tokens, taken))
-        look_at(step, run, step.tables[run.net].tasks[task.id])
+        move_tokens(step, run, consume(run.tokens, taken))
+        queue_for_settling(step, run, step.tables[run.net].tasks[task.id])
 
 
 def _stop(step: Step, run: NetInstance, task: str) -> None:
     clear_task(step, run, run.busy[task], completed=False)
-    look_at(step, run, step.tables[run.net].tasks[task])
+    queue_for_settling(step, run, step.tables[run.net].tasks[task])
 
 
 def _enable(step: Step, run: NetInstance, task: Task) -> None:
@@ -159,7 +159,7 @@ def _enable(step: Step, run: NetInstance, task: Task) -> None:
         move_tokens(step, run, {min(ways_in, key=lambda c: len(net.conditions[c].consumers)): 1})
     if not enabled():
         move_tokens(step, run, {one: 1 for one in task.inputs if one not in run.tokens})
-    look_at(step, run, step.tables[run.net].tasks[task.id])
+    queue_for_settling(step, run, step.tables[run.net].tasks[task.id])
 
 
 def _go_back(step: Step, run: NetInstance, task: Task) -> None:
@@ -180,7 +180,7 @@ def _go_back(step: Step, run: NetInstance, task: Task) -> None:
     for name in sorted(after & run.enabled.keys()):
         if not cancelled.isdisjoint(net.tasks[name].inputs):
             withdraw(step, run, run.enabled[name])
-            look_at(step, run, step.tables[run.net].tasks[name])
+            queue_for_settling(step, run, step.tables[run.net].tasks[name])
     move_tokens(step, run, dict.fromkeys(sorted(cancelled & run.tokens.keys()), 0))
     to_come = downstream(net, live - cancelled, loops) | after
     finished = _passed_join_inputs(net, after - {task.id}, cancelled, loops) - to_come

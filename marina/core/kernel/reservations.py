@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from marina.core import commands
-from marina.core.kernel.assignments import announce, freed
+from marina.core.kernel.assignments import record_change, released
 from marina.core.kernel.case import AlarmKind, Hold, Work, by_serial
 from marina.core.kernel.holders import UNFINISHED, check_not_reserved, check_running, reservation_on
 from marina.core.kernel.reads import case_view, find_run
@@ -42,7 +42,7 @@ def reserve(step: Step, command: commands.Reserve) -> CaseView:
         if item.holder not in ("", holder):
             raise Refusal(Cause.CONFLICT, f"Cannot reserve {item.task}: someone else holds it.")
         step.disarm(item.id, AlarmKind.LEASE)
-        announce(step, work, replace(item, holder=holder, held_until=command.until))
+        record_change(step, work, replace(item, holder=holder, held_until=command.until))
     return case_view(step, detail=True)
 
 
@@ -76,4 +76,4 @@ def release_hold(step: Step, hold: Hold) -> None:
     works = _items_under(step, hold)
     drop_hold(step, hold)
     for work in works:
-        announce(step, work, freed(step, work.item))
+        record_change(step, work, released(step, work.item))

@@ -11,9 +11,9 @@ from marina.core.kernel.case import AlarmKind, NetInstance, above, by_serial
 from marina.core.kernel.firing import (
     finish_instance,
     fire_silent,
-    look_at,
-    lose_instance,
     move_tokens,
+    queue_for_settling,
+    remove_cancelled_instance,
 )
 from marina.core.kernel.holders import reserved_holder
 from marina.core.kernel.step import Step
@@ -32,7 +32,7 @@ def settle(step: Step) -> None:
         if step.ending:
             _end_net(step, step.ending.pop())
         elif step.moved and (chooser or not step.silent):
-            _look_at_or_joins(step)
+            _recheck_or_joins(step)
         elif not step.silent:
             break
         elif chooser:
@@ -53,14 +53,14 @@ def _can_start(step: Step, run: NetInstance, table: TaskTable) -> bool:
     )
 
 
-def _look_at_or_joins(step: Step) -> None:
+def _recheck_or_joins(step: Step) -> None:
     for run in step.moved.values():
         net = step.tables[run.net]
         names: Iterable[str] = net.or_joins
         if len(net.or_joins) > len(run.tokens):  # go by whichever are fewer
             names = sorted({n for c in run.tokens for n in net.or_joins_by_input.get(c, ())})
         for name in names:
-            look_at(step, run, net.or_joins[name])
+            queue_for_settling(step, run, net.or_joins[name])
     step.moved.clear()
 
 
@@ -165,11 +165,11 @@ def _end_net(step: Step, run: NetInstance) -> None:
     table = step.tables[parent.net].tasks[run.task]
     step.events.append(NetEnded(run.path, run.net, cancelled=net.end not in run.tokens))
     if table.task.instances and not step.context.chooser:
-        following = ordering.hand_over(step, table.task, run)
+        following = ordering.carry_to_next_iteration(step, table.task, run)
         if following:
             move_tokens(step, following, {net.start: 1})
     if net.end not in run.tokens:
-        lose_instance(step, parent, table, run.serial)
+        remove_cancelled_instance(step, parent, table, run.serial)
         return
     step.remove(parent.busy[run.task].members, run.serial)
     slots = {} if step.context.chooser else table.results

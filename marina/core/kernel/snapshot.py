@@ -75,7 +75,7 @@ def save_head(case: Case) -> bytes:
             case.data,
             case.output,
             case.performers,
-            len(case.homes),
+            len(case.part_of_record),
             _stored(case, 0),
             case.unattended,
         )
@@ -87,17 +87,17 @@ def save_part(case: Case, part: int) -> bytes:
 
 
 def save_case(case: Case) -> dict[int, bytes]:
-    return {part: save_part(case, part) for part in case.shelves}
+    return {part: save_part(case, part) for part in case.records_by_part}
 
 
 def _stored(case: Case, part: int) -> list[AnyRecord]:
-    records = case.shelves[part].values()
-    if not case.homes:  # then it is small enough to write as it is
+    records = case.records_by_part[part].values()
+    if not case.part_of_record:  # then it is small enough to write as it is
         return list(records)
-    return [_slimmed(record) if type(record) is NetInstance else record for record in records]
+    return [_for_storage(record) if type(record) is NetInstance else record for record in records]
 
 
-def _slimmed(run: NetInstance) -> NetInstance:
+def _for_storage(run: NetInstance) -> NetInstance:
     """A net instance as it is stored: without the values and tokens that have their own records."""
     if not run.apart and not run.wide:
         return run
@@ -161,12 +161,14 @@ def _load(parts: dict[int, bytes]) -> Case:
     everything: list[AnyRecord] = []
     for part, stored in parts.items():
         records = _decode_records(stored[1:]) if part else head.records
-        case.shelves[part] = {record.serial: record for record in records}
+        case.records_by_part[part] = {record.serial: record for record in records}
         if part:
-            case.homes.update(dict.fromkeys(case.shelves[part], part))
+            case.part_of_record.update(dict.fromkeys(case.records_by_part[part], part))
         everything += records
-    if len(case.homes) != head.elsewhere:
-        raise DamagedCase(f"Expected {head.elsewhere} further records, found {len(case.homes)}.")
+    if len(case.part_of_record) != head.elsewhere:
+        raise DamagedCase(
+            f"Expected {head.elsewhere} further records, found {len(case.part_of_record)}."
+        )
     _index(case, sorted(everything, key=by_serial))
     if case.serial and case.state not in ENDED and "" not in case.runs:
         raise DamagedCase("The case is open, but has no root net.")
@@ -197,7 +199,7 @@ def _index(case: Case, records: Iterable[AnyRecord]) -> None:
                 case.large[record.serial] = record
                 case.runs[record.path].values[record.name] = record.text
             case ConditionTokens():
-                case.runs[record.path].piles[record.condition] = record
+                case.runs[record.path].token_records[record.condition] = record
                 case.runs[record.path].tokens[record.condition] = record.count
             case Alarm():
                 case.alarms[record.purpose, record.subject] = record

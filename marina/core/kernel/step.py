@@ -44,6 +44,7 @@ _COPIES_BYTES = 20 * CASE_DATA_BYTES
 class Step:
     __slots__ = (
         "actor",
+        "alarm_heap_popped",
         "before",
         "case",
         "context",
@@ -54,16 +55,15 @@ class Step:
         "firings",
         "growth",
         "log",
-        "look_everywhere",
         "looped",
         "moved",
+        "rescan_automated",
         "review",
         "silent",
         "spec",
         "subnets",
         "tables",
         "ticks",
-        "woken",
     )
 
     def __init__(self, spec: Specification, case: Case, actor: Actor, context: StepContext) -> None:
@@ -76,8 +76,8 @@ class Step:
         self.ticks = self.firings = self.subnets = self.copied = 0
         self.growth = 0  # of the case's size, as an estimate
         self.looped = 0  # the bytes of data that tasks in loops have worked on
-        self.woken = False  # the agenda has lost entries that an undo must bring back
-        self.look_everywhere = False  # for automated work that can go on
+        self.alarm_heap_popped = False  # so an undo must rebuild the heap
+        self.rescan_automated = False  # for automated work that can go on
 
         # What `settle` has yet to look at.
         self.ending: list[NetInstance] = []
@@ -100,7 +100,7 @@ class Step:
     def set(self, record: AnyRecord, field: str, value: object) -> None:
         self.log.append((record, field, getattr(record, field)))
         setattr(record, field, value)
-        if self.case.homes:
+        if self.case.part_of_record:
             self.touch(record)
 
     def mark(self) -> tuple[int, int, int, int]:
@@ -127,36 +127,36 @@ class Step:
     def add(self, record: AnyRecord, size: int = 0) -> None:
         """Give a new record its place in the snapshot."""
         case = self.case
-        shelf = case.shelves[0]
-        if size > LARGE or len(shelf) >= HEAD_RECORDS:
+        part_records = case.records_by_part[0]
+        if size > LARGE or len(part_records) >= HEAD_RECORDS:
             self._grow(record, _size_of(record))
             part = part_for(record.serial, size > LARGE)
-            if part not in case.shelves:
-                self.put(case.shelves, part, {})
-            self.put(case.homes, record.serial, part)
+            if part not in case.records_by_part:
+                self.put(case.records_by_part, part, {})
+            self.put(case.part_of_record, record.serial, part)
             self.dirty.add(part)
-            shelf = case.shelves[part]
+            part_records = case.records_by_part[part]
             self.tick()
-        self.log.append((shelf, record.serial, _ABSENT))
-        shelf[record.serial] = record
+        self.log.append((part_records, record.serial, _ABSENT))
+        part_records[record.serial] = record
 
     def drop(self, record: AnyRecord) -> None:
         case = self.case
-        part = case.homes.get(record.serial, 0)
-        shelf = case.shelves[part]
-        self.log.append((shelf, record.serial, shelf.pop(record.serial)))
+        part = case.part_of_record.get(record.serial, 0)
+        part_records = case.records_by_part[part]
+        self.log.append((part_records, record.serial, part_records.pop(record.serial)))
         if part:
             self.growth -= _size_of(record)
-            self.remove(case.homes, record.serial)
+            self.remove(case.part_of_record, record.serial)
             self.dirty.add(part)
             self.tick()
-            if not shelf:
-                self.remove(case.shelves, part)
+            if not part_records:
+                self.remove(case.records_by_part, part)
 
     def grown(self, record: AnyRecord, size: int) -> None:
         """Accounts for `size` bytes of data that a record has gained, or that replace its own."""
         replaced = self.case.part_sizes.get(part_for(record.serial, large=True), 0)
-        if record.serial in self.case.homes:
+        if record.serial in self.case.part_of_record:
             self._grow(record, _size_of(record) - replaced if replaced else size)
         if size > LARGE:
             self.drop(record)
@@ -177,7 +177,7 @@ class Step:
             )
 
     def touch(self, record: AnyRecord) -> None:
-        if part := self.case.homes.get(record.serial):
+        if part := self.case.part_of_record.get(record.serial):
             self.dirty.add(part)
 
     def add_work(self, item: Item, hidden: str | None = None) -> Work:
@@ -209,7 +209,7 @@ class Step:
         for name, text in values.items():
             size += byte_length(text) - byte_length(run.values.get(name, ""))
         check_size(size, f"The data of {run.net}")
-        if size <= LARGE and run.serial in self.case.homes:
+        if size <= LARGE and run.serial in self.case.part_of_record:
             self._grow(run, size - run.size)
         self.set(run, "size", size)
         self.set(run, "revision", run.revision + 1)

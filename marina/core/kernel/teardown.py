@@ -11,7 +11,7 @@ from marina.core.kernel.timers import close_timer
 FINISHED = frozenset({Status.COMPLETE, Status.FORCED_COMPLETE, Status.FAILED})
 
 
-def cut_off(step: Step, work: Work, status: Status) -> None:
+def abort_item(step: Step, work: Work, status: Status) -> None:
     step.drop_work(work)
     item = work.item
     if item.status in FINISHED:
@@ -25,7 +25,7 @@ def cut_off(step: Step, work: Work, status: Status) -> None:
 def withdraw(step: Step, run: NetInstance, work: Work, status: Status = Status.WITHDRAWN) -> None:
     step.remove(run.enabled, work.item.task)
     close_timer(step, run, work.item.task)
-    cut_off(step, work, status)
+    abort_item(step, work, status)
 
 
 def clear_task(step: Step, run: NetInstance, firing: Firing, *, completed: bool) -> None:
@@ -57,8 +57,8 @@ def _clear_run(step: Step, run: NetInstance, status: Status) -> list[NetInstance
         withdraw(step, run, work, Status.WITHDRAWN if status is Status.CANCELLED else status)
     for firing in sorted(run.busy.values(), key=by_serial):
         subnets += _clear_firing(step, run, firing, status, completed=False)
-    for pile in run.piles.values() if run.wide else ():
-        step.drop(pile)
+    for token_record in run.token_records.values() if run.wide else ():
+        step.drop(token_record)
     for name in sorted(run.apart):
         step.drop_large_value(run, name)
     for hold in sorted(case.holds.values(), key=by_serial):
@@ -80,7 +80,7 @@ def _clear_firing(
     for serial in sorted(firing.members):
         member = firing.members[serial]
         if isinstance(member, Work):
-            cut_off(step, member, status)
+            abort_item(step, member, status)
         elif isinstance(member, NetInstance):
             subnets.append(member)
         else:
@@ -92,7 +92,7 @@ def _clear_firing(
     elif completed:
         step.drop_work(parent)
     else:
-        cut_off(step, parent, status)
+        abort_item(step, parent, status)
     if run.timers:
         close_timer(step, run, firing.task)
     step.drop(firing)

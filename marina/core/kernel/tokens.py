@@ -2,7 +2,7 @@
 
 A marking is `tokens`, which holds only the conditions that have some, and the `busy` tasks. A task
 that `is_enabled` starts by taking one of its `join_options`, and is then busy. When it ends, it
-stops its `cancels_tasks`, and `put_out` empties its `cancels_conditions` and marks one of its
+stops its `cancels_tasks`, and `produce` empties its `cancels_conditions` and marks one of its
 `split_options`. Silent tasks start before any other, and a net ends once its `end` is marked.
 """
 
@@ -71,12 +71,12 @@ def split_allows(task: Task, outputs: Collection[str]) -> bool:
     return {Gate.AND: chosen == possible, Gate.XOR: len(chosen) == 1, Gate.OR: True}[task.split]
 
 
-def take_in(tokens: Tokens, inputs: Iterable[str]) -> dict[str, int]:
+def consume(tokens: Tokens, inputs: Iterable[str]) -> dict[str, int]:
     """The new counts of the conditions that change when a task starts."""
     return {condition: tokens[condition] - 1 for condition in inputs}
 
 
-def put_out(task: Task, tokens: Tokens, outputs: Iterable[str]) -> dict[str, int]:
+def produce(task: Task, tokens: Tokens, outputs: Iterable[str]) -> dict[str, int]:
     """The new counts of the conditions that change when a task ends."""
     counts = {condition: 0 for condition in task.cancels_conditions if condition in tokens}
     for condition in outputs:
@@ -85,5 +85,5 @@ def put_out(task: Task, tokens: Tokens, outputs: Iterable[str]) -> dict[str, int
 
 
 def changed(tokens: Tokens, counts: Tokens) -> dict[str, int]:
-    """Applies to `tokens` the counts that `take_in` or `put_out` returned."""
+    """Applies to `tokens` the counts that `consume` or `produce` returned."""
     return {condition: count for condition, count in {**tokens, **counts}.items() if count}

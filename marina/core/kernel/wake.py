@@ -5,8 +5,8 @@ from msgspec.structs import replace
 from marina.core import commands
 from marina.core.events import CaseCompleted, ItemAssigned, TimerExpired
 from marina.core.items import ENGINE, TIMED_OUT, Status
-from marina.core.kernel import alarm_index, obstacle_incidents, runaway
-from marina.core.kernel.assignments import announce, expire_lease, fail_item
+from marina.core.kernel import alarm_index, loop_limits, obstacle_incidents
+from marina.core.kernel.assignments import expire_lease, fail_item, record_change
 from marina.core.kernel.case import Alarm, AlarmKind, NetInstance, Work
 from marina.core.kernel.firing import ALL_KNOWN, end_task, split
 from marina.core.kernel.holders import check_running
@@ -17,7 +17,7 @@ from marina.core.kernel.step import Step
 from marina.core.kernel.tables import TaskTable
 from marina.core.kernel.teardown import clear_task
 from marina.core.kernel.timers import set_timer, set_timer_state
-from marina.core.kernel.work import finish, pass_over
+from marina.core.kernel.work import complete_without_output, finish
 from marina.core.limits import FIRINGS_PER_STEP
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState, Done
@@ -34,7 +34,7 @@ def wake(step: Step, command: commands.Wake) -> Done:
         return Done()
     if case.state is CaseState.DEADLOCKED and (AlarmKind.DEADLOCK, "") not in case.alarms:
         report_deadlock(step)  # 0.1.0 raised no incident
-    step.woken = True
+    step.alarm_heap_popped = True
     newest = case.serial
     chained = 0  # firings caused by alarms that this very step has set
     while (alarm := alarm_index.earliest(case)) and alarm.due <= step.context.now:
@@ -45,7 +45,7 @@ def wake(step: Step, command: commands.Wake) -> Done:
         step.copied = step.subnets = 0
         mark = step.mark()
         try:
-            _ring(step, alarm)
+            _handle_alarm(step, alarm)
         except Refusal as refusal:
             step.undo(mark)
             step.raise_incident(alarm.purpose, alarm.subject, refusal.message)
@@ -59,23 +59,23 @@ def retry_incident(step: Step, command: commands.RetryIncident) -> Done:
     if command.serial not in case.incidents:
         raise Refusal(Cause.NOT_FOUND, f"This case has no incident {command.serial}.")
     check_running(step)
-    alarm = case.shelves[case.homes.get(command.serial, 0)][command.serial]
+    alarm = case.records_by_part[case.part_of_record.get(command.serial, 0)][command.serial]
     assert isinstance(alarm, Alarm)
     if alarm.purpose is AlarmKind.DEADLOCK:
         raise Refusal(Cause.CONFLICT, case.incidents[command.serial].message)
     if alarm.purpose is AlarmKind.OBSTACLE:
         obstacle_incidents.retry(step, alarm)
     else:
-        _ring(step, alarm)
+        _handle_alarm(step, alarm)
     return Done()
 
 
-def _ring(step: Step, alarm: Alarm) -> None:
+def _handle_alarm(step: Step, alarm: Alarm) -> None:
     case, subject = step.case, alarm.subject
     caller, step.actor = step.actor, ENGINE
     step.disarm(subject, alarm.purpose)
     if alarm.purpose in (AlarmKind.TIMEOUT, AlarmKind.DELAY):
-        runaway.note_wait(step, alarm.due - alarm.set_at)
+        loop_limits.note_wait(step, alarm.due - alarm.set_at)
     try:
         match alarm.purpose:
             case AlarmKind.LAUNCH:
@@ -97,7 +97,7 @@ def _ring(step: Step, alarm: Alarm) -> None:
             case AlarmKind.RETRY:
                 item = replace(case.works[subject].item, blocked=False)
                 afresh = replace(item, failures=0, expiries=0)
-                announce(step, case.works[subject], afresh if alarm.incident else item)
+                record_change(step, case.works[subject], afresh if alarm.incident else item)
     finally:
         step.actor = caller
 
@@ -113,9 +113,9 @@ def _time_out(step: Step, subject: str) -> None:
             step.events.append(ItemAssigned(step.change(work, replace(item, blocked=False))))
         step.events.append(TimerExpired(work.item))
         return
-    runaway.count_task(step, run, item.task, item.parent is not None)
+    loop_limits.count_task(step, run, item.task, item.parent is not None)
     status = Status.COMPLETE if item.task in run.enabled else Status.FORCED_COMPLETE
-    passed = pass_over(step, work, status, TIMED_OUT)
+    passed = complete_without_output(step, work, status, TIMED_OUT)
     settle(step)
     # YAWL tells of it last, but nothing may follow the end of a case.
     place = len(step.events) - isinstance(step.events[-1], CaseCompleted)
@@ -157,7 +157,7 @@ def _delayed_task(step: Step, subject: str) -> tuple[NetInstance, TaskTable]:
 
 def _end_delay(step: Step, subject: str) -> None:
     run, table = _delayed_task(step, subject)
-    runaway.count_task(step, run, table.task.id)
+    loop_limits.count_task(step, run, table.task.id)
     set_timer_state(step, run, table.task.id, "expired")
     end_task(step, run, table, run.busy[table.task.id], {})
     settle(step)

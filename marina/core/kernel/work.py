@@ -11,8 +11,8 @@ from marina.core.kernel.case import AlarmKind, Firing, NetInstance, Work, above
 from marina.core.kernel.firing import (
     ALL_KNOWN,
     finish_instance,
-    lose_instance,
     next_child,
+    remove_cancelled_instance,
     start_subnet,
     start_task,
 )
@@ -23,14 +23,14 @@ from marina.core.kernel.holders import (
     check_running,
     expect,
     find,
-    find_own,
+    find_for_actor,
     reserved_holder,
 )
-from marina.core.kernel.obstacles import Advancing
+from marina.core.kernel.obstacles import ObstacleGuard
 from marina.core.kernel.settle import settle
 from marina.core.kernel.step import Step
 from marina.core.kernel.tables import TaskTable
-from marina.core.kernel.teardown import FINISHED, cut_off
+from marina.core.kernel.teardown import FINISHED, abort_item
 from marina.core.kernel.timers import start_timer
 from marina.core.model import Instances, Values
 from marina.core.refusals import Cause, Refusal
@@ -46,11 +46,11 @@ _ACTIVE = (*_STARTABLE, Status.EXECUTING)
 
 def start_item(step: Step, command: commands.StartItem) -> Items:
     check_running(step)
-    work = find_own(step, command.item, "start", _STARTABLE)
+    work = find_for_actor(step, command.item, "start", _STARTABLE)
     _check_startable(step, work.item)
     if command.until:
         check_future(step, command.until)
-    with Advancing(work.item.id):
+    with ObstacleGuard(work.item.id):
         work = begin(step, work, command.until)
         settle(step)
     for event in step.events if command.log else ():
@@ -167,7 +167,7 @@ def complete_item(step: Step, command: commands.CompleteItem) -> Items:
     if command.start and work.item.status in _STARTABLE:
         check_holder(step, work.item, "start")
         _check_startable(step, work.item)
-        with Advancing(name):
+        with ObstacleGuard(name):
             work = begin(step, work)
     else:
         forcible = command.force and work.item.started_at
@@ -185,7 +185,7 @@ def complete_item(step: Step, command: commands.CompleteItem) -> Items:
         output = values.merged(step, table, command.data, work.item.data)
     else:
         output = values.checked_in(step, table, command.data, command.strip)
-    with Advancing(name, output, unknown):
+    with ObstacleGuard(name, output, unknown):
         item = finish(step, work, status, output, unknown, command.note)
         settle(step)
     return Items([item])
@@ -240,15 +240,15 @@ def finish(
 
 def skip_item(step: Step, command: commands.SkipItem) -> Items:
     check_running(step)
-    work = find_own(step, command.item, "skip", _ACTIVE)
+    work = find_for_actor(step, command.item, "skip", _ACTIVE)
     check_not_reserved(step, step.case.run_of(work.item), work.item.task, step.actor.holder)
-    with Advancing(work.item.id, {}, frozenset(step.table(work.item).results)):
-        item = pass_over(step, work, Status.COMPLETE, SKIPPED)
+    with ObstacleGuard(work.item.id, {}, frozenset(step.table(work.item).results)):
+        item = complete_without_output(step, work, Status.COMPLETE, SKIPPED)
         settle(step)
     return Items([item])
 
 
-def pass_over(step: Step, work: Work, status: Status, note: str) -> Item:
+def complete_without_output(step: Step, work: Work, status: Status, note: str) -> Item:
     """Complete one instance, or else all of a task's, with no output from anybody."""
     item = work.item
     run = step.case.run_of(item)
@@ -276,7 +276,7 @@ def cancel_item(step: Step, command: commands.CancelItem) -> Items:
             expect(item, "fail", _EXECUTING)
         elif item.status is not Status.EXECUTING:
             return Items([item])
-    work = find_own(step, command.item, "cancel", UNFINISHED)
+    work = find_for_actor(step, command.item, "cancel", UNFINISHED)
     if not work.item.started_at and (command.failed or work.item.parent is None):
         work = begin(step, work, note="cancelled")
     if command.failed:
@@ -284,8 +284,8 @@ def cancel_item(step: Step, command: commands.CancelItem) -> Items:
     else:
         item = replace(work.item, status=Status.CANCELLED)
         step.events.append(ItemChanged(item, work.item.status))
-        cut_off(step, work, Status.CANCELLED)
-        lose_instance(step, step.case.run_of(item), step.table(item), work.serial)
+        abort_item(step, work, Status.CANCELLED)
+        remove_cancelled_instance(step, step.case.run_of(item), step.table(item), work.serial)
     settle(step)
     return Items([item])
 

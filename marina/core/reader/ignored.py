@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from marina.core.documents import Element
-from marina.core.expressions.services import cost_calls
+from marina.core.expressions.service_calls import cost_calls
 from marina.core.model import ALLOCATORS, Specification, Task
 from marina.core.reader.elements import YAWL, attribute, line_of, raw_text
 from marina.core.reader.findings import Findings

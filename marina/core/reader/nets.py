@@ -9,7 +9,7 @@ from marina.core.reader.findings import Findings
 from marina.core.reader.tasks import query_in, read_task
 
 
-class Wiring:
+class NetBuilder:
     """The elements of one `<processControlElements>`, connected."""
 
     def __init__(self, elements: Element, net: str, findings: Findings) -> None:

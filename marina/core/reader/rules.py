@@ -17,7 +17,7 @@ def check_rules(spec: Specification, findings: Findings) -> None:
         for task in net.tasks.values():
             for line, complaint in (*_split_faults(task), *_data_faults(spec, net, task)):
                 findings.fault(task.id, line, f'The task "{task.id}" {complaint}.')
-            for complaint in _doubts(spec, net, task):
+            for complaint in _warnings(spec, net, task):
                 findings.warn(task.line, f'The task "{task.id}" {complaint}.')
         _check_paths(net, findings)
     for decomposition in (*spec.nets.values(), *spec.gateways.values()):
@@ -120,7 +120,7 @@ def _bound_faults(instances: Instances) -> Iterator[tuple[int, str]]:
         yield instances.minimum.line, f"has the minimum {least}, above its maximum {most}"
 
 
-def _doubts(spec: Specification, net: Net, task: Task) -> Iterator[str]:
+def _warnings(spec: Specification, net: Net, task: Task) -> Iterator[str]:
     called = spec.decomposition(task.decomposition)
     for mapping in task.input_mappings:
         if called and mapping.target not in called.inputs:

@@ -20,7 +20,7 @@ from marina.core.reader.elements import (
 )
 from marina.core.reader.findings import Findings
 from marina.core.reader.ignored import warn_of_ignored
-from marina.core.reader.nets import Wiring
+from marina.core.reader.nets import NetBuilder
 from marina.core.reader.resourcing import unknown_rules
 from marina.core.reader.rules import check_rules
 from marina.core.reader.variables import by_index, plain_attributes, read_variables
@@ -124,7 +124,9 @@ def _read_gateway(element: Element, findings: Findings) -> Gateway:
 
 
 def _read_net(element: Element, findings: Findings) -> Net:
-    wiring = Wiring(required(element, "processControlElements"), attribute(element, "id"), findings)
+    wiring = NetBuilder(
+        required(element, "processControlElements"), attribute(element, "id"), findings
+    )
     net = Net(
         **_common_fields(element, findings),
         locals=read_variables(element, "localVariable", findings),

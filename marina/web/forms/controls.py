@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from marina.core.datatypes.builtin import SIMPLE_TYPES
 from marina.core.datatypes.shapes import Simple
-from marina.core.datatypes.typed_numbers import is_number, readings_of, spelt_out
+from marina.core.datatypes.typed_numbers import is_number, readings_of, unambiguous_text
 
 _FREE_TEXT = ("string", "normalizedString", "token", "anySimpleType", "anyURI")
 _DAY, _TIME = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d(:\d\d)?"
@@ -104,7 +104,11 @@ class Control:
     @property
     def choices(self) -> list[tuple[str, str]]:
         """Value and label of each reading, if there are two."""
-        return [(one, spelt_out(one)) for one in self.readings] if len(self.readings) > 1 else []
+        return (
+            [(one, unambiguous_text(one)) for one in self.readings]
+            if len(self.readings) > 1
+            else []
+        )
 
     @property
     def understood(self) -> str:
@@ -112,7 +116,7 @@ class Control:
         found = readings_of(self.text, self.shape)
         if found in ([], [self.text.strip()]) or self.choices:
             return ""
-        return spelt_out(self.value)
+        return unambiguous_text(self.value)
 
     @property
     def value(self) -> str:

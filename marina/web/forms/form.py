@@ -19,11 +19,11 @@ from marina.web.forms import rules
 from marina.web.forms.changes import Version, merged_fields
 from marina.web.forms.controls import MEANT, Control
 from marina.web.forms.display import DisplayValue, show
-from marina.web.forms.filling import fields_from, xml_fields
+from marina.web.forms.from_xml import fields_from, xml_fields
 from marina.web.forms.labels import is_set, label_of
 from marina.web.forms.parts import Builder, Entry, Fields, Slot, TooLarge
 from marina.web.forms.submission import PREFIX, Submission
-from marina.web.forms.writing import Writer
+from marina.web.forms.to_xml import Writer
 from marina.web.pages.merging import conflict, in_words
 
 _ENTRIES_AT_FIRST = 2500
@@ -93,7 +93,7 @@ class Form:
                 self._check()
 
     @property
-    def is_sound(self) -> bool:
+    def is_valid(self) -> bool:
         return not self.refusal and not self.errors
 
     @property
@@ -131,9 +131,9 @@ class Form:
         entries = (part for part in self._parts() if isinstance(part, Entry))
         return {entry.attachment[0] for entry in entries if entry.attachment} - {""}
 
-    def blame(self, refusal: Refusal) -> None:
+    def show_error(self, refusal: Refusal) -> None:
         """Show why the form's document was refused."""
-        placed = [self._writer.blame(fault) for fault in refusal.faults]
+        placed = [self._writer.show_error(fault) for fault in refusal.faults]
         if not placed or not all(placed):
             self.refusal = refusal
 
@@ -198,7 +198,7 @@ class Form:
         element = parse(value or "<blank/>")
         try:
             fields = fields_from(shape, element, key) if value else {}
-            given = build(with_points(fields), _ENTRIES_AT_FIRST)
+            given = build(with_decimal_points(fields), _ENTRIES_AT_FIRST)
         except TooLarge:
             given = build(xml_fields(element, key))
         stored, disputed = given, set[str]()
@@ -243,7 +243,7 @@ class Form:
                 if value := self._values[question.variable.name]:
                     check_value(self._spec, question.variable, value, self._context)
             except Refusal as refusal:
-                self.blame(refusal)
+                self.show_error(refusal)
             for entry in question.slot.entries.values():
                 rules.enforce(entry, question.variable)
 
@@ -258,7 +258,7 @@ def _parts_of(slots: list[Slot]) -> Iterator[Control | Entry]:
             yield from _parts_of(entry.slots)
 
 
-def with_points(fields: Fields) -> Fields:
+def with_decimal_points(fields: Fields) -> Fields:
     """Reads ambiguous numbers such as `1.250` as decimals, where nobody can be asked."""
     doubtful = (key for key, text in fields.items() if len(number_readings(text.strip())) > 1)
     return {key + MEANT: fields[key].strip() for key in doubtful if "." in fields[key]} | fields

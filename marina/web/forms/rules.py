@@ -10,7 +10,7 @@ from marina.core.model import Variable
 from marina.web.forms.controls import BOUNDS, Control
 from marina.web.forms.labels import is_set
 from marina.web.forms.parts import Entry
-from marina.web.forms.writing import is_blank
+from marina.web.forms.to_xml import is_blank
 
 _TESTS: dict[str, Callable[[Decimal, Decimal], bool]] = {
     "length": operator.eq,

@@ -23,11 +23,11 @@ def spreadsheet(name: str, columns: Sequence[str], rows: Iterable[Sequence[objec
     text = io.StringIO()
     # Every text is quoted, so a spreadsheet that splits at semicolons finds no new cell in it.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows([_inert(cell) for cell in row] for row in (columns, *rows))
+    writer.writerows([_escape_formula(cell) for cell in row] for row in (columns, *rows))
     return download(name, text.getvalue().encode("utf-8-sig"), "text/csv")
 
 
-def _inert(cell: object) -> object:
+def _escape_formula(cell: object) -> object:
     if isinstance(cell, str) and cell.lstrip().startswith(_FORMULA_STARTS):
         return f"'{cell}"
     return cell

@@ -19,8 +19,8 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from marina.core.refusals import Cause, Refusal
 from marina.web.pages import formats
+from marina.web.pages.idempotency import FormStore, Reply, fingerprint, first_reply
 from marina.web.pages.middleware import PageMiddleware
-from marina.web.pages.repeats import FormStore, Reply, fingerprint, first_reply
 from marina.web.pages.requests import (
     address_of,
     base_of,
@@ -63,7 +63,7 @@ class LoginNeeded(Exception):
     """The request needs a login. The site's login.html answers it, and leads back to the page."""
 
 
-class _Answered(Exception):
+class _EarlyResponse(Exception):
     """The kit answers this request itself, and the endpoint must not run."""
 
     def __init__(self, response: Response) -> None:
@@ -116,7 +116,7 @@ class Site:
         app = FastAPI(openapi_url=None, dependencies=[Depends(self._check)])
         app.add_middleware(PageMiddleware)
         app.add_route("/static/{name}", self._serve_static)
-        expected = (Refusal, LoginNeeded, _Answered, HTTPException, RequestValidationError)
+        expected = (Refusal, LoginNeeded, _EarlyResponse, HTTPException, RequestValidationError)
         for kind in (*expected, Exception):
             app.add_exception_handler(kind, self._explain)
         return app
@@ -217,14 +217,14 @@ class Site:
             return
         form = await posted(request)
         if "_unsent" in form and (unsent := unsent_in(request)):
-            raise _Answered(await self._back_to_form(request, unsent))
+            raise _EarlyResponse(await self._back_to_form(request, unsent))
         if "_background" in form:  # a script saves a draft, which is safe to repeat
             yield
             return
         sent = (text_of(form, "csrf_token"), address_of(request), fingerprint(form))
         key = " ".join((self.session(request), *sent))
         if first := await first_reply(store, key):
-            raise _Answered(
+            raise _EarlyResponse(
                 HTMLResponse(first.page)
                 if first.page
                 else self.redirect(
@@ -304,7 +304,7 @@ class Site:
         return Response(self._static[name], headers=_FOREVER, media_type=media_type)
 
     async def _explain(self, request: Request, error: Exception) -> Response:
-        if isinstance(error, _Answered):
+        if isinstance(error, _EarlyResponse):
             return error.response
         if isinstance(error, LoginNeeded):
             wanted = page_address(request)

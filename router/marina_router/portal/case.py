@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Response
 from marina.core import commands
 from marina.core.documents import split_values
 from marina.core.events import CaseDataUpdated, ItemChanged, ItemDataUpdated
-from marina.core.history import HistoryEvent, is_passed_over
+from marina.core.history import HistoryEvent, is_skipped_or_timed_out
 from marina.core.model import Decomposition, Specification, Variable
 from marina.core.refusals import Cause, Refusal
 from marina.core.versions import version_order
@@ -153,14 +153,14 @@ async def correct(case: Case, variable: str, path: str = "") -> Response:
         case.spec, Decomposition(id=net.id), {}, asked, instance.data, submission
     )
     try:
-        if submission and submission.action == "submit" and form.is_sound:
+        if submission and submission.action == "submit" and form.is_valid:
             await case.run(commands.UpdateCaseData(form.document, path))
             return case.context.redirect(
                 f"{case.path}/data", f"The data is corrected.{form.numbers_read}"
             )
     except Refusal as refusal:
-        form.blame(refusal)
-    return case_page(case, "case_correct.html", form=form, status=200 if form.is_sound else 422)
+        form.show_error(refusal)
+    return case_page(case, "case_correct.html", form=form, status=200 if form.is_valid else 422)
 
 
 def correctable(variable: Variable) -> Variable:
@@ -192,7 +192,7 @@ def _output(spec: Specification, history_event: HistoryEvent) -> list[DisplayVal
     event = history_event.event
     if not isinstance(event, ItemChanged) or not 0 < len(event.output or "") < _OUTPUT_SHOWN:
         return []
-    if is_passed_over(event):
+    if is_skipped_or_timed_out(event):
         return []
     gateway = spec.gateways[spec.task(event.item.net, event.item.task).decomposition]
     return show_values(spec, gateway.outputs, split_values(event.output or "")[1])

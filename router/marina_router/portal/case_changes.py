@@ -118,19 +118,19 @@ async def migrate(case: Case, version: str = "", force: bool = False) -> Respons
     posted = await context.posted() if context.request.method == "POST" else None
     asked.reason = text_of(posted, "reason") if posted else ""
     try:
-        if submission and submission.action in ("submit", "preview") and form.is_sound:
+        if submission and submission.action in ("submit", "preview") and form.is_valid:
             asked.data, asked.dry_run = form.document, submission.action == "preview"
             preview = await send()
             if not asked.dry_run:
                 return context.redirect(case.path, f"The case is now on version {record.version}.")
     except Refusal as refusal:
-        form.blame(refusal)
+        form.show_error(refusal)
     old_nets = [case.spec.nets[name] for name in dict.fromkeys(net.net for net in view.nets)]
     variables = sorted({name for net in target.nets.values() for name in net.variables})
     return case_page(
         case,
         "case_migrate.html",
-        status=200 if form.is_sound else 422,
+        status=200 if form.is_valid else 422,
         versions=versions,
         asked=asked,
         preview=preview,

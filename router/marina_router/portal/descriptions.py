@@ -8,7 +8,7 @@ from marina.core.history import (
     HistoryEvent,
     author_of,
     is_nominal_start,
-    is_passed_over,
+    is_skipped_or_timed_out,
     is_untouched,
 )
 from marina.core.items import SKIPPED, Item, Status
@@ -112,7 +112,7 @@ def _of_item(organisation: Organisation, event: events.ItemEvent, untouched: boo
     match event:
         case events.ItemChanged() if is_nominal_start(event):
             return None
-        case events.ItemChanged() if is_passed_over(event):
+        case events.ItemChanged() if is_skipped_or_timed_out(event):
             if event.note == SKIPPED:
                 return "was skipped", "warn"
             return (

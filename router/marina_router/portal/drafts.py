@@ -6,7 +6,7 @@ import msgspec
 from fastapi import Response
 
 from marina.core import events
-from marina.core.history import HistoryEvent, is_passed_over
+from marina.core.history import HistoryEvent, is_skipped_or_timed_out
 from marina.core.items import Item, Status
 from marina.core.kernel.holders import UNFINISHED
 from marina.core.refusals import Cause, Refusal
@@ -122,7 +122,7 @@ def _note(past: _Past, serial: int, history_event: HistoryEvent) -> None:
         past.item, past.specification_id = event.item, history_event.specification_id
         past.holders.add(event.item.holder)
         done = event.item.status in (Status.COMPLETE, Status.FORCED_COMPLETE)
-        if done and isinstance(event, events.ItemChanged) and not is_passed_over(event):
+        if done and isinstance(event, events.ItemChanged) and not is_skipped_or_timed_out(event):
             past.completion = history_event
 
 

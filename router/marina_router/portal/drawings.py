@@ -7,7 +7,7 @@ from markupsafe import Markup
 
 from marina.analysis.drawing import Overlay, State, draw_net
 from marina.core import events
-from marina.core.history import HistoryEvent, is_passed_over
+from marina.core.history import HistoryEvent, is_skipped_or_timed_out
 from marina.core.items import Status
 from marina.core.model import Net, Specification
 from marina.core.views import CaseChange, CaseState, CaseView
@@ -60,7 +60,9 @@ def progress(
     ended = [((renamed or {}).get(task, task), event) for task, event in ended]
     ended = [(task, event) for task, event in ended if task in net.tasks]
     # Nobody does an empty task, which is also what a task hidden by configuration has become.
-    done = (t for t, event in ended if net.tasks[t].decomposition and not is_passed_over(event))
+    done = (
+        t for t, event in ended if net.tasks[t].decomposition and not is_skipped_or_timed_out(event)
+    )
     for step, task in enumerate(done, 1):
         steps[task].append(step)
     states = {task: State.DONE if task in steps else State.SKIPPED for task, _ in ended}

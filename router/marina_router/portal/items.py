@@ -68,7 +68,7 @@ async def _page(
         if case.state == CaseState.SUSPENDED
         else work.acts
     )
-    filling, refused = _is_being_filled(work), form and not form.is_sound
+    filling, refused = _is_being_filled(work), form and not form.is_valid
     return context.page(
         "item.html",
         refusal,
@@ -147,7 +147,7 @@ async def fill_in(context: Staff, number: int, serial: int) -> Response:
     submission = await context.submission(number)
     assert submission
     form = await _form(context, work, submission)
-    if submission.action == "submit" and form.is_sound:
+    if submission.action == "submit" and form.is_valid:
         try:
             if work.item.status is Status.SUSPENDED:
                 raise Refusal(Cause.CONFLICT, _SUSPENDED)
@@ -155,7 +155,7 @@ async def fill_in(context: Staff, number: int, serial: int) -> Response:
         except Refusal as refusal:
             if refusal.cause is Cause.UNAVAILABLE:
                 raise
-            form.blame(refusal)
+            form.show_error(refusal)
         else:
             await drafts.discard(context, number, serial)
             done = f"{title_of(work.task)} of case {number} is complete."
@@ -172,7 +172,7 @@ async def fill_in(context: Staff, number: int, serial: int) -> Response:
             await drafts.keep(
                 context, number, serial, title_of(work.task), drafts.Content(form.fields)
             )
-    if submission.action and form.is_sound:
+    if submission.action and form.is_valid:
         return context.redirect(f"/work/{number}/{serial}", "Your draft is saved.")
     return await _page(context, work, form, None)
 

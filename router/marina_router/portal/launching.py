@@ -8,7 +8,7 @@ from marina.core.commands import Launch
 from marina.core.refusals import Cause, Refusal
 from marina.store.attachments import LAUNCHING
 from marina.web.pages import download, text_of
-from marina.web.pages.repeats import fingerprint
+from marina.web.pages.idempotency import fingerprint
 from marina_router.portal.models import loaded_record, newest_versions
 from marina_router.portal.request_context import Launcher
 from marina_router.services.attachments import fetch, give_to_case
@@ -40,14 +40,14 @@ async def launch(context: Launcher, model: int, key: str = "") -> Response:
     key = text_of(posted, "_key") or key or text_of(posted, "csrf_token")
     reference = text_of(posted, "reference").strip()
     form = await context.form(spec, spec.root, {}, spec.root.inputs, None, submission)
-    if submission and submission.action == "submit" and form.is_sound:
+    if submission and submission.action == "submit" and form.is_valid:
         command = Launch(form.document, reference)
         once = (f"launch {context.person.id} {model} {key}", fingerprint(posted))
         await give_to_case(tenant, context.person, form.attachments, LAUNCHING)
         try:
             launched = await launch_once(tenant, model, context.actor, command, *once)
         except Refusal as refusal:
-            form.blame(refusal)
+            form.show_error(refusal)
         else:
             number = launched.number
             if not (launched.earlier and launched.differs):
@@ -61,7 +61,7 @@ async def launch(context: Launcher, model: int, key: str = "") -> Response:
                 f"This form has already launched case {number}, with other values. "
                 "Send it again only if you want a second case with these.",
             )
-    status = 200 if form.is_sound else 422
+    status = 200 if form.is_valid else 422
     return context.page(
         "launch.html", status=status, record=record, form=form, reference=reference, key=key
     )

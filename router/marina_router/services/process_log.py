@@ -16,7 +16,7 @@ from marina.core.history import (
     HistoryEvent,
     author_of,
     is_nominal_start,
-    is_passed_over,
+    is_skipped_or_timed_out,
     is_untouched,
 )
 from marina.core.items import ENGINE, Item, Status
@@ -251,7 +251,7 @@ class CaseLog:
                 self._add_sent(entry, name, said, terms)
             if status is Status.EXECUTING:
                 self._log_data(instance, "item.data", gateway.inputs, INPUT)
-            elif is_passed_over(event):
+            elif is_skipped_or_timed_out(event):
                 entry.passed_over, entry.untouched = event.note, is_untouched(self._now)
                 self._one_less(instance, entry)
             elif status in FINISHED:

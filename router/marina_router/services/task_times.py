@@ -6,7 +6,7 @@ from statistics import fmean
 
 from marina.analysis.planning import Cost
 from marina.core.events import ItemChanged
-from marina.core.history import HistoryEvent, is_passed_over
+from marina.core.history import HistoryEvent, is_skipped_or_timed_out
 from marina.core.items import Item, Status
 from marina.core.model import Specification
 from marina.runtime.background import now_ms
@@ -63,7 +63,7 @@ async def costs_from_history(tenant: Tenant, specification_id: int) -> list[Cost
         event = history_event.event
         if isinstance(event, ItemChanged) and event.item.status is Status.COMPLETE:
             item = event.item
-            done = item.parent is not None and not is_passed_over(event)
+            done = item.parent is not None and not is_skipped_or_timed_out(event)
             if done and _was_timed(model, item, history_event.at):
                 seconds[item.net, item.task].append(
                     max(0, history_event.at - item.started_at) / 1000

@@ -59,7 +59,7 @@ class Writer:
                 control.error = refusal.message
             return escape(control.text)
 
-    def blame(self, fault: Fault) -> bool:
+    def show_error(self, fault: Fault) -> bool:
         """Put the fault beside its field, or the nearest group. Gives whether there is one."""
         steps = [step if step.endswith("]") else f"{step}[1]" for step in fault.field.split("/")]
         for depth in range(len(steps), 0, -1):

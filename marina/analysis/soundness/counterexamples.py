@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from marina.analysis.soundness.faults import BUDGETS, PartialOrderReduction
 from marina.analysis.soundness.reports import Step
 from marina.analysis.soundness.search import Node, Search
-from marina.analysis.soundness.token_game import Move, TaskTiming, TokenGame, pace_of
+from marina.analysis.soundness.token_game import Move, TaskTiming, TokenGame, timing_of
 from marina.core.model import Net, Specification, Task
 
 _NEVER_ENDS = TaskTiming(silent=True, waits=False)
@@ -26,7 +26,7 @@ class Run(NamedTuple):
         return Run(*([replace(s, within=(task, *s.within)) for s in part] for part in self))
 
 
-class Runs:
+class CounterexampleBuilder:
     """Builds whole-case runs for findings.
 
     `nets` has each net after those that it calls, as far as recursion allows.
@@ -50,9 +50,9 @@ class Runs:
             for rushed, run in self._through.get(task.decomposition, {}).items()
         }
 
-    def _searches(self, net: Net, paces: Mapping[str, TaskTiming] = {}) -> Iterator[Search]:
-        own = {name: pace_of(self._spec, task, self._through) for name, task in net.tasks.items()}
-        game = TokenGame(self._spec, net, own | dict(paces))
+    def _searches(self, net: Net, timings: Mapping[str, TaskTiming] = {}) -> Iterator[Search]:
+        own = {name: timing_of(self._spec, task, self._through) for name, task in net.tasks.items()}
+        game = TokenGame(self._spec, net, own | dict(timings))
         for narrowing in (None, PartialOrderReduction(net)):
             search = Search(game, None, narrowing, self.extra(net))
             yield search.run(BUDGETS[0] + 4 * len(net.tasks), self._deadline)
@@ -125,7 +125,7 @@ def _move_between(game: TokenGame, node: Node, following: Node) -> Move:
         return following.move
     return next(
         move
-        for task in game.movers(node.marking)[0]
+        for task in game.movable_tasks(node.marking)[0]
         for move, marking in game.moves_of(task, node.marking)
         if marking == following.marking
     )

@@ -17,7 +17,7 @@ from marina.web.forms.parts import (
 _MOST_ELEMENTS = 1500
 
 
-class _Misfit(Exception):
+class _DoesNotFit(Exception):
     """The form has no place for some of the value."""
 
 
@@ -29,7 +29,7 @@ def fields_from(shape: Shape, element: Element, key: str) -> Fields:
     filler = _Filler()
     try:
         filler.element(shape, element, key, 0)
-    except _Misfit:
+    except _DoesNotFit:
         return xml_fields(element, key)
     return filler.fields | {f"{key}#": "1"}
 
@@ -52,7 +52,7 @@ class _Filler:
     def element(self, shape: Shape, element: Element, key: str, depth: int) -> None:
         self._room -= 1
         if self._room < 0 or depth >= DEEPEST:
-            raise _Misfit
+            raise _DoesNotFit
         self.fields |= {f"{key}/@{name}": text for name, text in element.items()}
         if isinstance(shape, Simple) or shape.text:
             self.fields[key] = "".join(element.itertext())
@@ -67,7 +67,7 @@ class _Filler:
         waiting = deque(element)
         self._slot(shape.content, content_key(shape, key), waiting, depth + 1)
         if waiting or (element.text or "").strip():
-            raise _Misfit
+            raise _DoesNotFit
 
     def _slot(self, part: Particle, key: str, waiting: deque[Element], depth: int) -> None:
         count = 0

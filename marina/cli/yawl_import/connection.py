@@ -14,18 +14,18 @@ _DECLARATION = re.compile(r"\A\s*<\?xml[^>]*\?>\s*")
 _TAG = re.compile(r"<[^>]*>")
 
 
-class Failed(Exception):
+class EngineFailure(Exception):
     """The engine answered, but with a failure or with XML that cannot be read."""
 
 
-class Engine:
+class YawlConnection:
     def __init__(self, http: httpx.Client, url: str, user: str, password: str) -> None:
         self._http = http
         self.url = url.rstrip("/").removesuffix("/ib").removesuffix("/ia")
         self._handle = ""
         try:
             self._handle = self.text("ib", "connect", userid=user, password=yawl_digest(password))
-        except Failed as failure:
+        except EngineFailure as failure:
             raise Refusal(
                 Cause.UNAUTHENTICATED, f"Cannot log in at {self.url} as {user}: {failure}"
             ) from None
@@ -37,14 +37,14 @@ class Engine:
         except (httpx.HTTPError, httpx.InvalidURL) as error:
             raise Refusal(Cause.UNAVAILABLE, f"Cannot reach {self.url}: {error}") from None
         if response.status_code != 200:
-            raise Failed(f"{action} was answered with HTTP {response.status_code}.")
+            raise EngineFailure(f"{action} was answered with HTTP {response.status_code}.")
         reply = response.text.strip()
         if interface != "logGateway":
             if not reply.startswith("<response>"):
-                raise Failed("what answers there is not a YAWL engine.")
+                raise EngineFailure("what answers there is not a YAWL engine.")
             reply = reply.removeprefix("<response>").removesuffix("</response>")
         if reply.startswith("<failure>"):
-            raise Failed(" ".join(html.unescape(_TAG.sub(" ", reply)).split()))
+            raise EngineFailure(" ".join(html.unescape(_TAG.sub(" ", reply)).split()))
         return _DECLARATION.sub("", reply)
 
     def tree(self, interface: str, action: str, **fields: str) -> Element:
@@ -56,4 +56,4 @@ def tree_of(reply: str) -> Element:
     try:
         return ElementTree.fromstring(f"<reply>{reply}</reply>")
     except ElementTree.ParseError as error:
-        raise Failed(f"the engine's reply is not well-formed XML: {error}.") from None
+        raise EngineFailure(f"the engine's reply is not well-formed XML: {error}.") from None

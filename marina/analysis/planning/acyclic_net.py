@@ -27,12 +27,12 @@ class Node:
 
 
 @dataclass(slots=True)
-class Outline:
+class AcyclicNet:
     nodes: list[Node]  # in topological order
     looping: list[Task]
 
 
-def outline(net: Net) -> Outline:
+def outline(net: Net) -> AcyclicNet:
     conditions = {name: Node() for name in net.conditions}
     for task in net.tasks.values():
         targets = dict.fromkeys(conditions[flow.condition] for flow in task.flows)
@@ -53,7 +53,7 @@ def outline(net: Net) -> Outline:
             node.successors = [
                 n for n in node.successors if n not in inside or rank[n] > rank[node]
             ]
-    return Outline(_in_order(start), [task for task in looping if task])
+    return AcyclicNet(_in_order(start), [task for task in looping if task])
 
 
 def _successors(node: Node) -> list[Node]:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
 
-from marina.core.datatypes.messages import shown
+from marina.core.datatypes.error_messages import shown
 from marina.core.datatypes.shapes import Simple
 from marina.core.refusals import Cause, Refusal
 from marina.core.spreadsheets import number_readings

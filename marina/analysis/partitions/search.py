@@ -11,7 +11,7 @@ from marina.analysis.partitions import requirements
 from marina.analysis.partitions.overlap import Overlap, ends_well
 from marina.analysis.partitions.requirements import Offer, label
 from marina.analysis.soundness.reduction import is_or_join
-from marina.analysis.soundness.regions import Chain, chains, on_its_own
+from marina.analysis.soundness.regions import Chain, chains, region_as_net
 from marina.analysis.soundness.token_game import within_reach
 from marina.core.caching import cached
 from marina.core.kernel.paths import following
@@ -169,7 +169,7 @@ class _Finder:
 
     def _ends_well(self, group: _Group) -> bool:
         if group.elements not in self.ending_well:
-            alone = on_its_own(self.net, self.overlap.named(group.elements))
+            alone = region_as_net(self.net, self.overlap.named(group.elements))
             self.ending_well[group.elements] = ends_well(self.spec, alone)
         return self.ending_well[group.elements]
 
@@ -230,7 +230,7 @@ class _Finder:
 
     def _of_task(self, task: Task) -> _Group:
         wanted, reads, sources = (
-            requirements.needs_of(self.spec, task),
+            requirements.requirements_of(self.spec, task),
             requirements.reads(self.net, task),
             0,
         )
@@ -255,7 +255,7 @@ class _Finder:
 
     @cached_property
     def _separated(self) -> set[str]:
-        wanted = (requirements.needs_of(self.spec, task) for task in self.net.tasks.values())
+        wanted = (requirements.requirements_of(self.spec, task) for task in self.net.tasks.values())
         return {name for one in wanted for name in one.other_than}
 
     def _problem(self, group: _Group, before: str, leaving: str) -> str:

@@ -6,7 +6,7 @@ from tests.chaos.faces import JsonFace
 from tests.chaos.records import WEBHOOK
 
 
-class Office(Tenant):
+class WorklistTenant(Tenant):
     """Its cases stay open until the round is over, and are cancelled once all has been started."""
 
     def _set_up(self, listener):

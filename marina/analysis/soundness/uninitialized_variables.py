@@ -7,9 +7,9 @@ from operator import and_, or_
 
 from marina.analysis.soundness.reports import labels
 from marina.core.expressions import reads
-from marina.core.footprints import predicates, starting_queries, written_by
 from marina.core.kernel.paths import following
 from marina.core.model import Gate, Net, Task
+from marina.core.task_variables import predicates, starting_queries, written_by
 
 
 def read_before_written(net: Net) -> Iterator[str]:

@@ -100,11 +100,11 @@ def _fault(name: str, top: Shape, violation: Violation) -> Fault:
             return fault_at(field, "does not belong here")
         shape = declared.shape
     return fault_at(
-        field, _complaint(shape.text if isinstance(shape, Complex) else shape, violation)
+        field, _describe_violation(shape.text if isinstance(shape, Complex) else shape, violation)
     )
 
 
-def _complaint(shape: Simple | None, violation: Violation) -> str:
+def _describe_violation(shape: Simple | None, violation: Violation) -> str:
     value, report = violation.value, violation.report
     if report.startswith("Character content"):
         return "must hold its parts as elements, but holds text"

@@ -20,7 +20,7 @@ _PAGE = SITE.templates.from_string(
 _REQUEST = {"type": "http", "method": "GET", "path": "/", "query_string": b"", "headers": []}
 
 
-class Paper:
+class FormHarness:
     def __init__(self, spec, owner, inputs, outputs, data=None):
         self._arguments = spec, owner, inputs, outputs, data, StepContext(0)
         self._show(None)
@@ -44,4 +44,4 @@ class Paper:
         pressed = button or {"do": "submit"}
         posted = FormData(self.fields | (typed or {}) | pressed)
         self._show(await read_submission(posted, keep=None))
-        return self.form.document if self.form.is_sound else None
+        return self.form.document if self.form.is_valid else None

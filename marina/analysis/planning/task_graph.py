@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from marina.analysis.planning.acyclic_net import Guard, rivals
 from marina.analysis.planning.graphs import postorder
-from marina.analysis.planning.outline import Guard, rivals
 from marina.core.model import Task
 
 

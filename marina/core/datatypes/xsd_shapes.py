@@ -197,7 +197,9 @@ class _Shapes:
         keys = {("element", reference): None}
         waiting = list(keys)
         while waiting:
-            new = [key for key in self._library.stand_ins.get(waiting.pop(), ()) if key not in keys]
+            new = [
+                key for key in self._library.substitutes.get(waiting.pop(), ()) if key not in keys
+            ]
             keys |= dict.fromkeys(new)
             waiting += new
         concrete = [e for e in map(self._find, keys) if e.get("abstract") not in ("true", "1")]

@@ -33,7 +33,7 @@ def can_isolate():
     return can_make_namespaces() and bool(shutil.which("nft"))
 
 
-class Stage:
+class Environment:
     """Made by the main thread, before any other: those that it starts share its namespaces."""
 
     def __init__(self, stack, folder, database, fencing):

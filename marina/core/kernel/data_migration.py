@@ -7,9 +7,9 @@ import msgspec
 from marina.core.documents import parse, serialize
 from marina.core.kernel import mappings, values
 from marina.core.kernel.case import NetInstance
-from marina.core.kernel.matching import counterparts
 from marina.core.kernel.step import Step
 from marina.core.kernel.tables import Slot, TaskTable
+from marina.core.kernel.version_matching import counterparts
 from marina.core.model import Values
 from marina.core.refusals import Cause, Fault, Refusal
 
@@ -28,7 +28,9 @@ def renamed(held: Values, mapping: Renames, slots: Mapping[str, Slot]) -> Values
     return found
 
 
-def sort_out(step: Step, held: Values, slots: Mapping[str, Slot]) -> tuple[Values, list[Fault]]:
+def split_by_validity(
+    step: Step, held: Values, slots: Mapping[str, Slot]
+) -> tuple[Values, list[Fault]]:
     """The values that fit their declarations, and what is wrong with the others."""
     fitting: Values = {}
     faults = []
@@ -47,7 +49,7 @@ def carried(
     step: Step, held: Values, mapping: Renames, slots: Mapping[str, Slot], what: str
 ) -> Values:
     """Renames values for the new version, and refuses if one does not fit its new type."""
-    fitting, faults = sort_out(step, renamed(held, mapping, slots), slots)
+    fitting, faults = split_by_validity(step, renamed(held, mapping, slots), slots)
     if faults:
         raise values.invalid(f"{what} does not fit the new types", faults)
     return fitting
@@ -61,7 +63,7 @@ def item_input(
     A started item keeps its input. What is new, or no longer fits, is mapped from the case.
     """
     slots = table.results | table.parameters
-    inputs, faults = sort_out(step, renamed(held, mapping, slots), slots)
+    inputs, faults = split_by_validity(step, renamed(held, mapping, slots), slots)
     for slot, query in () if finished else table.inputs:
         name = slot.variable.name
         if query and name not in inputs:
