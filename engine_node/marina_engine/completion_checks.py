@@ -68,6 +68,7 @@ class CompletionChecks:
                 raise
             found = _UNDECIDED
         places = sum(1 + len(net.tokens) + len(net.busy) for net in marking)
+        places += sum(len(one.instances) for net in marking for one in net.subnets)
         _remembered(spec)[marking] = found, min(places, _PLACES)
         return found
 

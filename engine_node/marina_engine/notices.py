@@ -4,7 +4,13 @@ from time import monotonic
 
 from msgspec.structs import replace
 
-from marina.core.events import CaseCancelled, CaseCompleted, CaseDeadlocked, CaseResumed
+from marina.core.events import (
+    CaseCancelled,
+    CaseCompleted,
+    CaseDeadlocked,
+    CaseMigrated,
+    CaseResumed,
+)
 from marina.core.kernel import Outcome
 from marina.core.model import Specification
 from marina.core.views import CaseState
@@ -31,10 +37,12 @@ class Notices:
         watchers = self._watchers.get(live.tenant_id)
         if not watchers:
             return
+        # After a move, all free work is new to those who wait for that version or task.
+        moved = any(type(event) is CaseMigrated for event in outcome.events)
         free = [
             replace(after, data=None, draft=None) if after.data or after.draft else after
             for before, after in outcome.items
-            if after and after.is_free and not (before and before.is_free)
+            if after and after.is_free and (moved or not (before and before.is_free))
         ]
         states = [state for event in outcome.events if (state := _STATE_AFTER.get(type(event)))]
         if not free and not states:

@@ -202,6 +202,36 @@ def test_a_subnet_that_could_not_end_strands_its_case_unless_it_can_be_cancelled
     assert driver.migrate(second(racing, broken)).can_get_stuck is False
 
 
+@pytest.mark.parametrize(("threshold", "possible"), [(1, True), (2, False)])
+def test_an_instance_that_could_not_end_counts_only_if_the_threshold_needs_it(threshold, possible):
+    many = task("Each", subnet="Sub", instances=instances("items", threshold=threshold))
+    root = net("Net", "start > Each > end", many, locals={"items": f"List={listed(1, 2)}"})
+
+    def version(flows, *tasks):
+        return root, net("Sub", flows, *tasks, inputs={"item": "string"})
+
+    driver = Driver(load(*version("start > A > B > C > end"), schema=list_type()))
+    driver.launch().complete("A", "B").start("A")
+    broken = version("start > S > A, X > B > C > end", task("B", join="and"))
+    assert (
+        bool(driver.migrate(second(*broken, schema=list_type()), dry_run=True).refusal) != possible
+    )
+
+
+def test_a_recursion_can_finish_only_if_it_has_a_way_out():
+    def version(flows):
+        root = net("Net", "start > First > Call > end", task("Call", subnet="Sub"))
+        return root, net("Sub", flows, task("Again", subnet="Sub"))
+
+    driver = Driver(load(*version("start > A > Again > end; start > B > end"))).launch()
+    endless = second(*version("start > A > Again > end"))
+    assert "never finish" in refused(driver, endless).message
+    driver.complete("First", "A", "A")
+    change = driver.migrate(second(*version("start > A > Again > C > end; start > B > end")))
+    assert (change.can_finish, change.can_get_stuck) == (True, False)
+    assert driver.complete("B", "C", "C").view().state is CaseState.COMPLETED
+
+
 def test_a_wide_case_is_found_able_to_finish():
     flows = f"start > S > {', '.join(f'T{n}' for n in range(30))} > J > end"
     wide = net("Net", flows, task("J", join="and"))

@@ -63,6 +63,11 @@ def _performer(table: TaskTable) -> tuple[bool, str, str]:
     return gateway.automated, codelet_name(gateway), gateway.service
 
 
+def _job(table: TaskTable) -> object:
+    """What a codelet that is at work relies on, to hand in its result."""
+    return table.task.id, _performer(table), table.results.keys()
+
+
 def _resourcing(table: TaskTable) -> str:
     return table.task.resourcing.xml if table.task.resourcing else ""
 
@@ -285,13 +290,11 @@ class _Migration:
             if name != old.id:
                 step.set(work, "former_ids", (*work.former_ids, old.id))
             was = self.old[old.net].tasks[old.task]
-            if is_running(old) and (
-                name != old.id or _performer(was) != _performer(step.table(item))
-            ):
+            if is_running(old) and _job(was) != _job(step.table(item)):
                 raise Refusal(
                     Cause.CONFLICT,
-                    f"the codelet of {old.task} is at work, so the task must keep its id and its"
-                    " codelet. Move the case when it is done.",
+                    f"the codelet of {old.task} is at work, so the task must keep its id, its"
+                    " codelet and its outputs. Move the case when it is done.",
                 )
             self._move_item_data(run, work, was)
             moved.append((run, work, was))
@@ -329,7 +332,7 @@ class _Migration:
             item = replace(item, draft=join_values(table.task.decomposition, output))
         elif item.draft and mapping:
             renames = counterparts(was.results, mapping, results)
-            item = replace(item, draft=data_migration.renamed_draft(item.draft or "", renames))
+            item = replace(item, draft=data_migration.renamed_draft(item.draft, renames))
         step.change(work, item)
 
     def _follow_timer(self, run: NetInstance, work: Work, was: TaskTable) -> None:

@@ -12,9 +12,18 @@ from marina.core.items import SKIPPED, Status
 from marina.store.process_logs import CaseSelection
 from marina_router.routing.router import Tenant
 from marina_router.services.case_logs import case_logs, entries_with_data
-from marina_router.services.process_log import CORRECTION, PREVIOUS, CaseLog, Datum, Entry
+from marina_router.services.process_log import (
+    CORRECTION,
+    MIGRATION,
+    PREVIOUS,
+    REPAIR,
+    CaseLog,
+    Datum,
+    Entry,
+)
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_OF_CASE = (CORRECTION, MIGRATION, REPAIR)  # events that are named for what they are
 _CHUNK_CHARACTERS = 1 << 16
 _EXTENSIONS = {
     "Lifecycle": "lifecycle",
@@ -57,7 +66,7 @@ class Style:
 
 STANDARD = Style(
     _SHARED
-    | {CORRECTION: "unknown"}
+    | dict.fromkeys(_OF_CASE, "unknown")
     | {"resume": "resume", Status.WITHDRAWN: "withdraw", Status.DISCARDED: "withdraw"}
 )
 YAWL_KNOWN = Style(_SHARED | {"NetCancel": "ate_abort"}, as_yawl=True)
@@ -135,7 +144,9 @@ def _events(
     for entry in entries:
         instance = entry.instance
         transition = _transition(entry, style)
-        name = CORRECTION if entry.descriptor == CORRECTION else instance.task and instance.task.id
+        name = (
+            entry.descriptor if entry.descriptor in _OF_CASE else instance.task and instance.task.id
+        )
         if not (name and transition) or entry.descriptor == "DataValueChange":
             continue
         if not style.as_yawl and transition != "schedule" and instance.is_parent:
@@ -171,7 +182,7 @@ def _data(values: Entry | None, entry: Entry) -> str:
     pieces = [
         _attribute("logpredicate", d.value) for d in entry.data if d.descriptor == "Predicate"
     ]
-    source = entry if entry.descriptor == CORRECTION else values
+    source = entry if entry.descriptor in _OF_CASE else values
     for datum in source.data if source else ():
         pieces += _attributes_of(datum)
     return "".join(pieces)
