@@ -24,9 +24,9 @@ class NeedsSearch(BaseException):
         self.spec, self.marking = spec, marking
 
 
+@cached
 def _remembered(spec: Specification) -> LRUCache[CaseMarking, tuple[Completion, int]]:
-    found = _known_completions(spec)
-    return found
+    return LRUCache(_PLACES, getsizeof=lambda entry: entry[1])
 
 
 class KnownCompletions:
@@ -71,8 +71,3 @@ class CompletionChecks:
         places += sum(len(one.instances) for net in marking for one in net.subnets)
         _remembered(spec)[marking] = found, min(places, _PLACES)
         return found
-
-
-@cached
-def _known_completions(spec: Specification) -> LRUCache[CaseMarking, tuple[Completion, int]]:
-    return LRUCache(_PLACES, getsizeof=lambda entry: entry[1])

@@ -13,8 +13,6 @@ from marina.core.model import Decomposition, Specification, Variable
 from marina.core.refusals import Cause, Refusal
 from marina.core.versions import version_order
 from marina.core.views import CaseView, NetView, Reply
-from marina.store.search import CaseRow, ItemFilter
-from marina.store.specifications import SpecificationRecord
 from marina.web.forms import DisplayValue, show_values
 from marina.web.pages import download, text_of
 from marina_router.portal import drawings, menus
@@ -24,6 +22,7 @@ from marina_router.portal.worklists import described
 from marina_router.services.attachments import fetch
 from marina_router.services.case_changes import models_of
 from marina_router.services.cases import HIGHEST_NUMBER, run
+from marina_router.services.records import CaseRow, ItemFilter, SpecificationRecord
 from marina_router.services.related_cases import related_cases_of
 from marina_router.services.search import Page, case_row, find_items, history
 from marina_router.services.specifications import record_of

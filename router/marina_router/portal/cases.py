@@ -8,12 +8,11 @@ from fastapi import APIRouter, Response
 from msgspec.structs import replace
 
 from marina.core.refusals import Cause, Refusal
-from marina.store.search import STATES, CaseFilter, CaseRow
-from marina.store.specifications import SpecificationRecord
 from marina.web.pages import spreadsheet
 from marina.web.pages.formats import iso
 from marina_router.portal.models import model_filter, model_options
 from marina_router.portal.request_context import Administrator, RequestContext, title_of
+from marina_router.services.records import STATES, CaseFilter, CaseRow, SpecificationRecord
 from marina_router.services.search import find_cases, find_incidents
 from marina_router.services.specifications import record_of
 

@@ -4,7 +4,6 @@ from fastapi import APIRouter, Response
 
 from marina.core.documents import split_values
 from marina.core.refusals import Cause, Refusal
-from marina.store.checkouts import Checkout, returns_of
 from marina.web.forms import show_values
 from marina.web.pages import download, text_of
 from marina.web.pages.formats import counted
@@ -18,6 +17,7 @@ from marina_router.services.offline.check_out import (
     new_checkout_id,
 )
 from marina_router.services.offline.returns import Returned, ReturnRefused, replay_of, take_back
+from marina_router.services.records import Checkout
 from marina_router.services.work import open_work
 
 routes = APIRouter(prefix="/offline")
@@ -100,7 +100,7 @@ async def one_checkout(context: Staff, checkout_id: str) -> Response:
     checkout = await _find(context, checkout_id)
     spec = await context.tenant.model(checkout.specification_id)
     returns = []
-    for made in await context.tenant.read(returns_of, checkout.id):
+    for made in await checkouts.returns_of(context.tenant, checkout):
         shown = []
         for one in replay_of(made).entered:
             task = spec.task(one.net, one.task)
@@ -130,7 +130,7 @@ async def file(context: Staff, checkout_id: str) -> Response:
 @routes.get("/{checkout_id}/files/{file_id}")
 async def attachment(context: Staff, checkout_id: str, file_id: str) -> Response:
     checkout = await _find(context, checkout_id)
-    returns = await context.tenant.read(returns_of, checkout.id)
+    returns = await checkouts.returns_of(context.tenant, checkout)
     seen = " ".join(one.document for made in returns for one in replay_of(made).entered)
     found = await fetch(context.tenant, context.person, file_id, checkout.number, seen)
     return download(found.name, found.content)

@@ -11,7 +11,6 @@ from marina.analysis import configuring
 from marina.analysis.configuring import Choices, Options
 from marina.analysis.drawing import Overlay, State
 from marina.core.refusals import Cause, Refusal
-from marina.store.reference_models import list_references, read_choices
 from marina.web.pages import merge, seen_in, text_of
 from marina_router.portal import drawings
 from marina_router.portal.request_context import Administrator, RequestContext, title_of
@@ -27,8 +26,8 @@ _BOUNDS = ("minimum", "maximum", "threshold")
 async def reference_list(context: Administrator) -> Response:
     return context.page(
         "references.html",
-        references=await context.tenant.router.read(list_references),
-        configured=await context.tenant.read(read_choices),
+        references=await reference_models.published(context.tenant),
+        configured=await reference_models.saved_choices(context.tenant),
     )
 
 

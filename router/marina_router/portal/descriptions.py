@@ -13,8 +13,8 @@ from marina.core.history import (
 )
 from marina.core.items import SKIPPED, Item, Status
 from marina.core.model import Specification
-from marina.store.people import Kind
 from marina_router.portal.request_context import title_of
+from marina_router.services.records import Kind
 from marina_router.services.resourcing.audiences import read_party
 from marina_router.services.resourcing.organisation import Organisation, login_key
 

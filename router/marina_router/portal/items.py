@@ -8,15 +8,15 @@ from fastapi import APIRouter, Response
 from marina.core.items import Status
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState
-from marina.store.people import Kind
 from marina.web.forms import Form, Submission
 from marina.web.pages import download, text_of
-from marina_router.portal import drafts
 from marina_router.portal.descriptions import offered_to
+from marina_router.portal.lost_items import gone_page
 from marina_router.portal.request_context import RequestContext, Staff, title_of
-from marina_router.services import piles
+from marina_router.services import drafts, piles
 from marina_router.services.attachments import fetch
 from marina_router.services.offering import offers_of
+from marina_router.services.records import Kind
 from marina_router.services.resourcing.audiences import Audience, read_party
 from marina_router.services.resourcing.privileges import ItemAction
 from marina_router.services.search import case_row
@@ -77,7 +77,9 @@ async def _page(
         acts=acts,
         form=form,
         filling=filling,
-        own_draft=None if filling else await drafts.find(context, work.number, work.item.serial),
+        own_draft=None
+        if filling
+        else await drafts.find(context.tenant, context.person, work.number, work.item.serial),
         case=case,
         audience=offered_to(context.organisation, work.item.offered),
         colleagues=await _colleagues(context, work) if ItemAction.DELEGATE in acts else {},
@@ -125,8 +127,8 @@ async def item(context: Staff, number: int, serial: int) -> Response:
     try:
         work = await _open(context, number, serial)
     except Refusal as refusal:
-        return await drafts.gone_page(context, number, serial, refusal)
-    own = await drafts.find(context, number, serial)
+        return await gone_page(context, number, serial, refusal)
+    own = await drafts.find(context.tenant, context.person, number, serial)
     try:
         form = await _form(
             context, work, await context.submission(None) or (own.pending if own else None)
@@ -143,7 +145,7 @@ async def fill_in(context: Staff, number: int, serial: int) -> Response:
         if not _is_being_filled(work):
             raise Refusal(Cause.CONFLICT, "This work item is no longer in your hands.")
     except Refusal as refusal:
-        return await drafts.gone_page(context, number, serial, refusal)
+        return await gone_page(context, number, serial, refusal)
     submission = await context.submission(number)
     assert submission
     form = await _form(context, work, submission)
@@ -157,7 +159,7 @@ async def fill_in(context: Staff, number: int, serial: int) -> Response:
                 raise
             form.show_error(refusal)
         else:
-            await drafts.discard(context, number, serial)
+            await drafts.discard(context.tenant, context.person, number, serial)
             done = f"{title_of(work.task)} of case {number} is complete."
             return context.redirect("/work", done + form.numbers_read)
     if (submission.action or submission.background) and not form.has_conflicts:
@@ -165,12 +167,17 @@ async def fill_in(context: Staff, number: int, serial: int) -> Response:
             await work.save_draft(msgspec.json.encode(form.draft).decode())
         except Refusal as refusal:
             if refusal.cause in (Cause.NOT_FOUND, Cause.FORBIDDEN):  # it has only just gone
-                return await drafts.gone_page(context, number, serial, refusal)
+                return await gone_page(context, number, serial, refusal)
             form.refusal = form.refusal or refusal
         else:
             form.note_saved()
             await drafts.keep(
-                context, number, serial, title_of(work.task), drafts.Content(form.fields)
+                context.tenant,
+                context.person,
+                number,
+                serial,
+                title_of(work.task),
+                drafts.Content(form.fields),
             )
     if submission.action and form.is_valid:
         return context.redirect(f"/work/{number}/{serial}", "Your draft is saved.")
@@ -179,7 +186,7 @@ async def fill_in(context: Staff, number: int, serial: int) -> Response:
 
 @routes.post("/discard")
 async def discard_draft(context: Staff, number: int, serial: int) -> Response:
-    await drafts.discard(context, number, serial)
+    await drafts.discard(context.tenant, context.person, number, serial)
     return context.redirect("/work", "Your text is discarded.")
 
 

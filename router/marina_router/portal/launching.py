@@ -6,7 +6,6 @@ from fastapi import APIRouter, Response
 
 from marina.core.commands import Launch
 from marina.core.refusals import Cause, Refusal
-from marina.store.attachments import LAUNCHING
 from marina.web.pages import download, text_of
 from marina.web.pages.idempotency import fingerprint
 from marina_router.portal.models import loaded_record, newest_versions
@@ -14,6 +13,7 @@ from marina_router.portal.request_context import Launcher
 from marina_router.services.attachments import fetch, give_to_case
 from marina_router.services.launches import Launched, launch_once
 from marina_router.services.offering import until_distributed
+from marina_router.services.records import LAUNCHING
 
 routes = APIRouter(prefix="/launch")
 

@@ -3,11 +3,11 @@
 from fastapi import APIRouter, Request, Response
 
 from marina.core.refusals import Cause, Refusal
-from marina.store.people import Kind
 from marina.web.pages import posted, text_of
 from marina_router.portal.request_context import SITE, Staff, tenant_of
 from marina_router.services.people import organisation_of, put_people
 from marina_router.services.portal_logins import identify, log_in, log_out
+from marina_router.services.records import Kind
 from marina_router.services.resourcing.edits import PersonEntry
 from marina_router.services.resourcing.organisation import FIRST_ADMINISTRATOR
 

@@ -4,8 +4,8 @@ To give a case or a model another tab, add a line here. Its route renders with `
 `models.model_page`, and its template extends case_frame.html or model_frame.html.
 """
 
-from marina.store.people import Person
 from marina.web.pages import Link
+from marina_router.services.records import Person
 
 # Paths are below /cases/{number} and /models/{id}.
 CASE_TABS = [

@@ -9,21 +9,20 @@ from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.core.spreadsheets import fold
 from marina.core.versions import version_order
-from marina.store.people import Kind, Roster, edit_roster
-from marina.store.specifications import SpecificationRecord, read_admissions
 from marina.web.pages import download, merge, seen_in, text_of
 from marina_router.portal import drawings, menus
 from marina_router.portal.request_context import Administrator, RequestContext, title_of
-from marina_router.services import analyses, specifications
+from marina_router.services import analyses, people, specifications
+from marina_router.services.case_statistics import admissions_of
 from marina_router.services.destinations import recipients_of
-from marina_router.services.resourcing import audiences, edits
+from marina_router.services.records import Kind, SpecificationRecord
+from marina_router.services.resourcing import audiences
 from marina_router.services.resourcing.audiences import PERSON
 from marina_router.services.resourcing.organisation import login_key
 from marina_router.services.search import PAGE_SIZE, specification_ids
 from marina_router.services.task_times import RECENT_CASES, Waiting, waiting_times
 
 routes = APIRouter(prefix="/models")
-_NEW = "new"
 
 
 @dataclass
@@ -100,7 +99,7 @@ async def _list(context: RequestContext, start: int, refusal: Refusal | None = N
         refusal,
         records=records[start:end],
         cursor=end if end < len(records) else "",
-        admissions=await context.tenant.read(read_admissions),
+        admissions=await admissions_of(context.tenant),
     )
 
 
@@ -129,7 +128,7 @@ async def overview(model: Model) -> Response:
         drawing=await drawings.drawing(context, spec, net, drawings.heat(net, times)),
         times=[(task, times.get((net.id, task.id), Waiting())) for task in tasks],
         recent=RECENT_CASES,
-        admission=(await context.tenant.read(read_admissions)).get(model_id),
+        admission=(await admissions_of(context.tenant)).get(model_id),
         unknown=[one for one in _references(model) if not one.members],
     )
 
@@ -178,7 +177,7 @@ def _mapping_page(model: Model, typed: dict[str, str], refusal: Refusal | None =
     organisation, spec = model.context.organisation, model.spec
     options = {PERSON: [(person.id, str(person)) for person in organisation.staff]} | {
         kind: [
-            (_NEW, f"Add it as a new {kind}"),
+            (people.NEW_UNIT, f"Add it as a new {kind}"),
             *((u.id, u.name) for u in organisation.of_kind(kind)),
         ]
         for kind in Kind
@@ -224,12 +223,5 @@ async def map_names(model: Model) -> Response:
     except Refusal as refusal:
         return _mapping_page(model, merged.values, refusal)
     chosen = {(named[name].kind, named[name].written): to for name, to in merged.changes.items()}
-
-    def edit(roster: Roster) -> None:
-        edits.map_names(roster, chosen)
-        for (kind, written), target in chosen.items():
-            if target == _NEW and kind != PERSON:
-                edits.put_unit(roster, "", Kind(kind), written, "")
-
-    change = context.tenant.change(edit_roster, edit)
+    change = people.map_names(context.tenant, chosen)
     return await context.attempt(change, f"{model.path}/people", "The mapping is saved.")

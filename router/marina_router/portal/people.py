@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from starlette.datastructures import FormData
 
 from marina.core.refusals import Cause, Refusal
-from marina.store.people import Kind, Person
 from marina.web.pages import merge, seen_in, spreadsheet, text_of
 from marina_router.portal.request_context import Administrator, RequestContext
 from marina_router.services import people
+from marina_router.services.records import Kind, Person
 from marina_router.services.resourcing.edits import PersonEntry
 from marina_router.services.resourcing.imports import COLUMNS, PLURALS, joined_names, split_names
 from marina_router.services.resourcing.organisation import FIRST_ADMINISTRATOR, login_key

@@ -3,10 +3,10 @@
 from fastapi import APIRouter, Response
 
 from marina.core.refusals import Refusal
-from marina.store.worklist import Pile
 from marina.web.pages import text_of
 from marina_router.portal.request_context import Staff, title_of
 from marina_router.services import piles
+from marina_router.services.records import Pile
 from marina_router.services.work import open_work
 
 routes = APIRouter(prefix="/piles")

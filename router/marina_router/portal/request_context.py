@@ -16,9 +16,6 @@ from marina.core.items import Actor
 from marina.core.model import Decomposition, Specification, Task, Variable
 from marina.core.refusals import Cause, Refusal
 from marina.runtime.background import now_ms
-from marina.store.form_store import DatabaseFormStore
-from marina.store.people import Person
-from marina.store.specifications import SpecificationRecord
 from marina.web.forms import Form, Submission, readable, submission_of
 from marina.web.pages import LoginNeeded, Site, posted
 from marina.web.pages.requests import restored_in
@@ -29,8 +26,10 @@ from marina_router.portal.menus import navigation
 from marina_router.routing.router import Router, Tenant
 from marina_router.services.attachments import attach
 from marina_router.services.destinations import outside_worklist
+from marina_router.services.drafts import form_store
 from marina_router.services.people import organisation_of
 from marina_router.services.portal_logins import logged_in
+from marina_router.services.records import Person, SpecificationRecord
 from marina_router.services.resourcing.organisation import Organisation
 from marina_router.services.work import actor_of
 
@@ -54,17 +53,18 @@ def _frame(request: Request) -> dict[str, Any]:
     }
 
 
-def _store(request: Request) -> DatabaseFormStore:
-    router: Router = request.app.state.router
-    return DatabaseFormStore(router.database, router.vault, request.state.tenant.id)
-
-
 def title_of(thing: Task | Decomposition | Specification | SpecificationRecord) -> str:
     plain = thing.id if isinstance(thing, Task | Decomposition) else thing.uri
     return thing.name.strip() or readable(plain)
 
 
-SITE = Site("marina_portal", "marina_router.portal", "marina.web.forms", frame=_frame, store=_store)
+SITE = Site(
+    "marina_portal",
+    "marina_router.portal",
+    "marina.web.forms",
+    frame=_frame,
+    store=lambda request: form_store(request.state.tenant),
+)
 SITE.templates.filters["named"] = title_of
 
 

@@ -6,10 +6,10 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from marina.core.refusals import Cause, Refusal
-from marina.store.tenants import change_settings
 from marina.web.pages import merge, seen_in, text_of
 from marina.web.pages.theme import DEFAULT_COLOUR
 from marina_router.portal.request_context import COLOUR, Administrator, RequestContext
+from marina_router.services import tenant_settings
 
 routes = APIRouter(prefix="/settings")
 
@@ -56,5 +56,5 @@ async def save(context: Administrator) -> Response:
         )
     if "days" in changes:
         changes["keep_finished_days"] = int(changes.pop("days") or 0) or None
-    await context.tenant.change(lambda c, id: change_settings(c, id, **changes))
+    await tenant_settings.change(context.tenant, changes)
     return context.redirect("/settings", "The settings are saved.")

@@ -3,10 +3,11 @@
 from fastapi import APIRouter, Response
 
 from marina.core.refusals import Cause, Refusal
-from marina.store.people import Kind, Unit, edit_roster
 from marina.web.pages import merge, seen_in, text_of
 from marina_router.portal.request_context import Administrator, RequestContext
-from marina_router.services.resourcing.edits import PARENT_KINDS, put_unit, remove_unit
+from marina_router.services import people
+from marina_router.services.records import Kind, Unit
+from marina_router.services.resourcing.edits import PARENT_KINDS
 from marina_router.services.resourcing.imports import PLURALS
 from marina_router.services.search import PAGE_SIZE
 
@@ -67,10 +68,7 @@ async def save(context: Administrator, kind: Kind) -> Response:
     merged = merge(seen_in(form), {name: text_of(form, name) for name in _LABELS}, _values(unit))
     try:
         merged.check(_LABELS, lambda value: known[value].name if value in known else value)
-        await context.tenant.change(
-            edit_roster,
-            lambda roster: put_unit(roster, unit.id, kind, **merged.values),
-        )
+        await people.put_unit(context.tenant, unit.id, kind, **merged.values)
     except Refusal as refusal:
         return _page(context, kind, 0, unit, merged.values, refusal)
     return context.redirect(f"/people/units/{kind}", f"{merged.values['name']} is saved.")
@@ -78,5 +76,5 @@ async def save(context: Administrator, kind: Kind) -> Response:
 
 @routes.post("/{unit_id}/remove")
 async def remove(context: Administrator, kind: Kind, unit_id: str) -> Response:
-    change = context.tenant.change(edit_roster, lambda roster: remove_unit(roster, unit_id))
+    change = people.remove_unit(context.tenant, unit_id)
     return await context.attempt(change, f"/people/units/{kind}", f"The {kind} is removed.")

@@ -5,13 +5,11 @@ from dataclasses import dataclass
 from fastapi import APIRouter, Response
 
 from marina.core.model import Specification, Task
-from marina.store.drafts import orphaned_drafts
-from marina.store.search import CaseRow, ItemFilter, ItemRow
-from marina.store.worklist import case_rows
 from marina_router.portal.models import model_filter, model_options
 from marina_router.portal.request_context import Administrator, RequestContext, Staff
-from marina_router.services import piles, worklists
+from marina_router.services import drafts, piles, worklists
 from marina_router.services.offline import checkouts
+from marina_router.services.records import CaseRow, ItemFilter, ItemRow
 from marina_router.services.search import Page, find_items
 
 routes = APIRouter()
@@ -28,8 +26,7 @@ class Listed:
 
 async def described(context: RequestContext, page: Page[ItemRow]) -> Page[Listed]:
     tenant = context.tenant
-    numbers = {row.number for row in page.rows}
-    cases = await tenant.read(case_rows, numbers) if numbers else {}
+    cases = await worklists.cases_of(tenant, page.rows)
     listed = []
     for row in page.rows:
         if row.number in cases:
@@ -54,7 +51,7 @@ async def my_work(context: Staff, mine: str = "", after: str = "") -> Response:
         still_out=await checkouts.still_out(tenant, person),
         held=await described(context, held),
         offered=await described(context, offered),
-        drafts=await tenant.read(orphaned_drafts, person.holder, _PERSONAL_PAGE),
+        drafts=await drafts.orphaned(tenant, person, _PERSONAL_PAGE),
         piles=await piles.listed(tenant, person),
         queue_waits=bool(queue and queue.rows),
         has_models=bool(tenant.specifications),

@@ -18,12 +18,13 @@ from marina.core.refusals import Cause, Refusal
 from marina.core.spreadsheets import fold, refusal_at
 from marina.core.views import Items
 from marina.runtime.retry import ignoring_refusals
-from marina.store.people import Person, Roster, edit_roster, read_roster
+from marina.store.people import Kind, Person, Roster, edit_roster, read_roster
 from marina.store.search import ItemFilter
 from marina.store.secrets import PUBLIC_PASSWORD, is_public, yawl_digest
 from marina_router.routing.router import Tenant
 from marina_router.services.cases import run
 from marina_router.services.resourcing import edits
+from marina_router.services.resourcing.audiences import PERSON
 from marina_router.services.resourcing.changes import Imported, import_into
 from marina_router.services.resourcing.edits import Merged, PersonEntry, UnitEntry
 from marina_router.services.resourcing.imports import Listing, read_people
@@ -34,6 +35,7 @@ Result = TypeVar("Result")
 
 SHORTEST_PASSWORD = 8
 MOST_PASSWORDS = 1000
+NEW_UNIT = "new"
 
 # Stands in for `Router.change`, for a caller that keeps its reply in the same transaction.
 Change = Callable[[Callable[[Connection, int], Any]], Awaitable[Any]]
@@ -101,6 +103,27 @@ async def put_people(
     hashes = await _new_hashes(tenant, people)
     merge = partial(edits.merge, people=people, units=units, hashes=hashes)
     return await _edit(tenant, merge, change)
+
+
+async def put_unit(tenant: Tenant, unit_id: str, kind: Kind, **fields: str) -> None:
+    """Change a role, position, capability or group, or add one if `unit_id` is empty."""
+    await tenant.change(edit_roster, lambda roster: edits.put_unit(roster, unit_id, kind, **fields))
+
+
+async def remove_unit(tenant: Tenant, unit_id: str) -> None:
+    await tenant.change(edit_roster, lambda roster: edits.remove_unit(roster, unit_id))
+
+
+async def map_names(tenant: Tenant, chosen: dict[tuple[str, str], str]) -> None:
+    """Say whom models mean by a kind and a name: the id of a person or unit, or `NEW_UNIT`."""
+
+    def edit(roster: Roster) -> None:
+        edits.map_names(roster, chosen)
+        for (kind, written), target in chosen.items():
+            if target == NEW_UNIT and kind != PERSON:
+                edits.put_unit(roster, "", Kind(kind), written, "")
+
+    await tenant.change(edit_roster, edit)
 
 
 async def _new_hashes(tenant: Tenant, people: list[PersonEntry]) -> dict[str, str]:

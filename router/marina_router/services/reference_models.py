@@ -44,6 +44,15 @@ class Preview:
     drawing: str  # of the first fault, if there is one
 
 
+async def published(tenant: Tenant) -> list[reference_models.ReferenceModelRecord]:
+    return await tenant.router.read(reference_models.list_references)
+
+
+async def saved_choices(tenant: Tenant) -> dict[str, Any]:
+    """How the tenant has configured each reference model, by its name."""
+    return await tenant.read(reference_models.read_choices)
+
+
 async def open_reference(tenant: Tenant, name: str) -> OpenedReference:
     if not re.fullmatch(reference_models.NAME, name):
         raise reference_models.no_such_reference(name)

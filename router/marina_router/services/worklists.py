@@ -6,7 +6,7 @@ from marina.core.items import person_in
 from marina.core.model import Specification, Task
 from marina.store import worklist
 from marina.store.people import Person
-from marina.store.search import ItemFilter, ItemRow, Position
+from marina.store.search import CaseRow, ItemFilter, ItemRow, Position
 from marina.store.specifications import read_admissions
 from marina_router.routing.router import Tenant
 from marina_router.services.destinations import outside_worklist, recipients_of
@@ -47,6 +47,11 @@ async def unassigned(tenant: Tenant, cursor: str = "", limit: int = PAGE_SIZE) -
     removed = [one for one in holders if person_in(one) not in people]
     rows += await tenant.read(worklist.abandoned_items, removed, others, after, limit + 1)
     return page_of(sorted(rows, key=_position), limit, _position)
+
+
+async def cases_of(tenant: Tenant, rows: list[ItemRow]) -> dict[int, CaseRow]:
+    """The cases of listed items, by number."""
+    return await tenant.read(worklist.case_rows, {row.number for row in rows}) if rows else {}
 
 
 async def redistribute(tenant: Tenant) -> int:

@@ -93,3 +93,7 @@ async def revoke(tenant: Tenant, checkout: Checkout, name: str) -> None:
         raise Refusal(Cause.CONFLICT, why_over(checkout))
     await end_reservation(tenant, checkout, name)
     await tenant.router.database.write(checkouts.mark_revoked, tenant.id, checkout.id)
+
+
+async def returns_of(tenant: Tenant, checkout: Checkout) -> list[checkouts.Return]:
+    return await tenant.read(checkouts.returns_of, checkout.id)
