@@ -65,7 +65,7 @@ class OpenedCase:
         return answer.reply
 
     def other_versions(self) -> list[SpecificationRecord]:
-        """Those that it could move to, the highest first."""
+        """The versions that the case could move to, the highest first."""
         loaded = self.context.tenant.specifications.values()
         others = [one for one in loaded if one.key == self.record.key and one.id != self.record.id]
         return sorted(others, key=lambda one: version_order(one.version), reverse=True)
@@ -138,7 +138,7 @@ async def data(case: Case) -> Response:
 
 @routes.api_route("/correct", methods=["GET", "POST"])
 async def correct(case: Case, variable: str, path: str = "") -> Response:
-    """One variable at a time, so that what the case has changed meanwhile is not undone."""
+    """Correct one variable, so that what the case has changed meanwhile is not undone."""
     instance = next((net for net in (await case.view()).nets if net.path == path), None)
     net = instance and case.spec.nets[instance.net]
     if case.row.ended_at:
@@ -163,7 +163,10 @@ async def correct(case: Case, variable: str, path: str = "") -> Response:
 
 
 def correctable(variable: Variable) -> Variable:
-    """What hides a variable from a clerk, or fills it in, does not apply to a correction."""
+    """A variable as the form for a correction shows it.
+
+    What hides a variable from a clerk, or fills it in, does not apply to a correction.
+    """
     kept = {k: v for k, v in variable.attributes.items() if k in ("label", "tooltip", "textarea")}
     return replace(
         variable, attributes=kept, optional=False, initial_value=None, default_value=None

@@ -112,7 +112,7 @@ async def one_checkout(context: Staff, checkout_id: str) -> Response:
         checkout=checkout,
         spec=spec,
         standing=checkouts.standing(checkout),
-        why_over=checkouts.why_over(checkout),
+        why_closed=checkouts.why_closed(checkout),
         file_name=checkouts.file_name(checkout),
         returns=returns,
     )
@@ -121,7 +121,7 @@ async def one_checkout(context: Staff, checkout_id: str) -> Response:
 @routes.get("/{checkout_id}/file")
 async def file(context: Staff, checkout_id: str) -> Response:
     checkout = await _find(context, checkout_id)
-    if over := checkouts.why_over(checkout):
+    if over := checkouts.why_closed(checkout):
         raise Refusal(Cause.CONFLICT, over)
     content = await checkouts.file_of(context.tenant, checkout)
     return download(checkouts.file_name(checkout), content)

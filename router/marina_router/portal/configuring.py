@@ -61,7 +61,7 @@ async def configure(context: Administrator, name: str) -> Response:
 
 
 def _entered(form: FormData, presets: list[Options]) -> dict[str, Any]:
-    """Only what differs from the reference model."""
+    """The choices in a form that differ from the reference model."""
     choices = {}
     for n, preset in enumerate(presets):
         choice: dict[str, Any] = {}
@@ -94,7 +94,7 @@ async def _page(
     refusal: Refusal | None = None,
     seen: dict[str, Any] | None = None,
 ) -> Response:
-    """Choices that are refused stay in the form, to be corrected."""
+    """Show a reference model's form. Choices that are refused stay in it, to be corrected."""
     net, made = drawings.chosen_net(context, opened.model), None
     try:
         choices: Choices = configuring.read_choices(given)

@@ -51,7 +51,7 @@ _NAMES_SHOWN = 8
 
 
 def author(organisation: Organisation, history_event: HistoryEvent) -> str:
-    """Found by id: whoever has that user name now may be someone else."""
+    """Name who caused an event, by id: whoever has that user name now may be someone else."""
     name, person_id = author_of(history_event)
     if person_id:
         return str(organisation.people.get(person_id, f"{name} (removed)"))
@@ -143,7 +143,10 @@ def _whose(organisation: Organisation, item: Item) -> str:
 
 
 def offered_to(organisation: Organisation, parties: tuple[str, ...], past: bool = False) -> str:
-    """In a `past` offer a user name stays as written, since it may have been someone else's."""
+    """Say in words to whom an item is offered.
+
+    In a `past` offer a user name stays as written, since it may have been someone else's.
+    """
     names, notes = [], []
     for audience in map(read_party, parties):
         units = ((organisation.unit(Kind.ROLE, role), role) for role in audience.roles)

@@ -46,7 +46,9 @@ def progress(
     history: list[HistoryEvent],
     renamed: Mapping[str, str] | None = None,
 ) -> Overlay:
-    """All running instances of the net are shown together. What was done before a move counts.
+    """The overlay that shows how far a case is.
+
+    All running instances of the net are shown together. What was done before a move counts.
 
     `renamed` has the mapping of a move that is only previewed.
     """
@@ -87,7 +89,7 @@ def _finished_task(net: Net, event: events.AnyEvent) -> str:
 
 
 def heat(net: Net, times: dict[tuple[str, str], Waiting]) -> Overlay:
-    """Colours are relative to the slowest task of the whole model."""
+    """The overlay of waiting times, coloured relative to the model's slowest task."""
     means = {key: one.mean for key, one in times.items() if one.mean is not None}
     slowest = max(means.values(), default=0) or 1
     here = {task: mean for (owner, task), mean in means.items() if owner == net.id}

@@ -54,7 +54,7 @@ async def _form(context: RequestContext, work: Work, submission: Submission | No
 
 
 def _is_being_filled(work: Work) -> bool:
-    """Also while it is suspended: its holder can then save a draft, though not complete it."""
+    """Whether the person gets the form. While it is suspended, they can only save it."""
     started = work.item.status in (Status.EXECUTING, Status.SUSPENDED) and work.item.started_at
     return work.item.holder == work.person.holder and bool(started)
 

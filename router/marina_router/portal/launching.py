@@ -31,7 +31,10 @@ async def attachment(context: Launcher, file_id: str) -> Response:
 
 @routes.api_route("/{model:int}", methods=["GET", "POST"])
 async def launch(context: Launcher, model: int, key: str = "") -> Response:
-    """`key` names one launch. It is in the address, so that the browser's Back keeps it."""
+    """Show the launch form, or launch a case with it.
+
+    `key` names one launch. It is in the address, so that the browser's Back keeps it.
+    """
     tenant, record = context.tenant, loaded_record(context, model)
     if not key and context.request.method == "GET":
         return context.redirect(f"/launch/{model}?key={_new_key()}")

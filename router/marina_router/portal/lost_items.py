@@ -35,7 +35,7 @@ class _ItemHistory:
 async def gone_page(
     context: RequestContext, number: int, serial: int, refusal: Refusal
 ) -> Response:
-    """Why the item is no longer this person's, and their text. To others it is `refusal`."""
+    """Show why an item is no longer this person's, with their text. Others get `refusal`."""
     if refusal.cause is Cause.UNAVAILABLE:
         raise refusal
     past = _ItemHistory()

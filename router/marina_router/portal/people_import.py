@@ -27,7 +27,10 @@ async def preview(context: Administrator) -> Response:
 async def _preview(
     context: RequestContext, file: bytes, refusal: Refusal | None = None
 ) -> Response:
-    """The page carries the file on to the next step, encrypted because it may hold passwords."""
+    """Show what an import would change.
+
+    The page carries the file on to the next step, encrypted because it may hold passwords.
+    """
     shown = await people.preview_file(context.tenant, file)
     packed = base64.b64encode(zlib.compress(file)).decode()
     sealed = context.tenant.router.vault.seal(_label(context) + packed)
@@ -35,7 +38,7 @@ async def _preview(
 
 
 def _label(context: RequestContext) -> str:
-    """So that no other sealed text passes for this tenant's file."""
+    """A prefix for the sealed file, so that no other sealed text passes for it."""
     return f"people of {context.tenant.id}:"
 
 

@@ -104,7 +104,7 @@ class RequestContext:
         return await upload.read()
 
     async def submission(self, number: int | None) -> Submission | None:
-        """Of a generated form. Its files go to that case, or nowhere."""
+        """Read a posted generated form. Its files go to case `number`, or nowhere."""
         if number is None:
             return await submission_of(self.request, None)
 

@@ -25,6 +25,8 @@ def _unavailable(engine_id: int) -> Refusal:
 
 
 class Engines:
+    """A router's links to the engines, and the choice of one for a new case."""
+
     def __init__(self, secret: bytes, handle: Handler, background: BackgroundTasks) -> None:
         self.records: dict[int, EngineRecord] = {}
         self.links: dict[int, Link] = {}
@@ -86,7 +88,7 @@ class Engines:
             link.close()
 
     async def call(self, engine_id: int, message: AnyMessage) -> AnyMessage:
-        """Raises the engine's refusal, or one that says that it cannot be reached."""
+        """Send a message and await the answer. Raises a refusal if the engine does, or is away."""
         try:
             answer = await self.link_to(engine_id).call(message)
         except LinkLost:

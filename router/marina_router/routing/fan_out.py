@@ -20,7 +20,7 @@ MOST_BYTES = 128 * 1024 * 1024  # a list is held whole, in memory that all tenan
 
 
 async def open_cases(tenant: Tenant, specification_id: int = 0) -> list[OpenCase]:
-    """By number, without their items. Delayed launches are among them, as `scheduled`."""
+    """List open cases by number, without items. A delayed launch is `scheduled`."""
     request = ListCases(tenant.id, specification_id)
     return await _listed(tenant, request, MOST_CASES)
 
@@ -51,7 +51,7 @@ def check_list_size(size: int) -> None:
 
 
 async def _gather(tenant: Tenant, request: ListCases | ListItems, most: int) -> list[OpenCase]:
-    """Complete, or a refusal: a case that moved meanwhile could be in two shares or in none."""
+    """Ask every engine and merge. Refuses if a case moved meanwhile: it could be missed."""
     placement, engines = await tenant.router.read(lambda c: (read_placement(c), list_engines(c)))
     # An engine that has never had an epoch has no cases.
     holders = [engine.id for engine in engines if engine.epoch]

@@ -24,9 +24,9 @@ from marina_router.routing.engines import Engines
 from marina_router.routing.tenants import TenantCache
 from marina_router.settings import RouterSettings
 
-_LOOK_SECONDS = 0.1
+_POLL_SECONDS = 0.1
 _BEAT_SECONDS = 0.3
-_SILENCE_SECONDS = 5
+_TIMEOUT_SECONDS = 5
 log = logging.getLogger(__name__)
 
 
@@ -50,13 +50,13 @@ class Heartbeat:
         self._tenants = tenants
         self._engines = engines
         self._meter = meter
-        self._hurry = asyncio.Event()
+        self._wake = asyncio.Event()
         self._renewed = asyncio.Event()
         self._beaten_at = 0.0
         self._reported = self._pins_seen = -1
 
     def is_current(self) -> bool:
-        """If not, something may have been revoked that the caches still hold."""
+        """Whether the caches can be trusted. If not, they may hold what has been revoked."""
         return monotonic() < self.lease_until
 
     async def until_current(self) -> None:
@@ -71,9 +71,9 @@ class Heartbeat:
             raise Refusal(Cause.UNAVAILABLE, "The database is not available. Try again.") from None
 
     async def until_seen(self, revision: int) -> None:
-        """For a change made here, which need not wait for the next look."""
+        """Wait until this router has reported seeing a revision, and hurry it to that."""
         while self._reported < revision:
-            self._hurry.set()
+            self._wake.set()
             await self.until_current()
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._renewed.wait(), _BEAT_SECONDS)
@@ -81,18 +81,18 @@ class Heartbeat:
     async def run(self) -> None:
         failing = False
         while True:
-            self._hurry.clear()
+            self._wake.clear()
             try:
-                await asyncio.wait_for(self._look(), _SILENCE_SECONDS)
+                await asyncio.wait_for(self._poll(), _TIMEOUT_SECONDS)
                 failing = False
             except (DatabaseUnavailable, TimeoutError) as error:
                 if not failing:
                     log.warning("the router waits for the database: %s", str(error) or "no answer")
                 failing, self.reads_only = True, False
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._hurry.wait(), _LOOK_SECONDS)
+                await asyncio.wait_for(self._wake.wait(), _POLL_SECONDS)
 
-    async def _look(self) -> None:
+    async def _poll(self) -> None:
         started = monotonic()
         if started - self._beaten_at < _BEAT_SECONDS:
             await self._refresh(fleet_too=False)

@@ -31,7 +31,7 @@ class TenantShares:
 
 
 class Holds:
-    """Of the request or delivery in this task. They are made only once something is large."""
+    """The memory that the request or delivery in this task holds, once something is large."""
 
     __slots__ = ("body", "of_delivery", "reply")
 
@@ -55,7 +55,7 @@ _CLOSED.close()
 
 
 def reply_hold(shares: TenantShares) -> Hold:
-    """For what the current work reads. It is given back when that work ends."""
+    """The hold for what the current work reads. It is given back when that work ends."""
     if (holds := _current.get()) is None:  # Marina's own work, which no tenant can multiply
         return _CLOSED
     if holds.reply is None:
@@ -65,7 +65,7 @@ def reply_hold(shares: TenantShares) -> Hold:
 
 @contextlib.contextmanager
 def part_of_request(shares: TenantShares) -> Iterator[None]:
-    """For one entry of a batch or list: what it reads is given back when it is done."""
+    """Count what one entry of a batch or list reads, and give it back when that is done."""
     outer, whole = _current.get(), reply_hold(shares)
     holds = Holds()
     holds.reply = Hold(whole.share, whole)
@@ -77,7 +77,7 @@ def part_of_request(shares: TenantShares) -> Iterator[None]:
 
 
 async def count_body(shares: TenantShares, size: int) -> None:
-    """Call it with each piece of a body. While it waits, the rest stays with the caller."""
+    """Count a piece of a request's body, and wait if the tenant's share is full."""
     holds = _current.get()
     assert holds
     hold = holds.body = holds.body or Hold(shares.bodies)
@@ -109,7 +109,10 @@ def in_slices(send: Send) -> Send:
 
 
 async def _send_in_slices(send: Send, message: Message) -> None:
-    """The server would take a body of any size at once, and keep a copy until it is read."""
+    """Send a body slice by slice, as the caller reads it.
+
+    The server would take a body of any size at once, and keep a copy until it is read.
+    """
     body = message.get("body", b"")
     for start in range(0, len(body) or 1, _SLICE_BYTES):
         end = start + _SLICE_BYTES

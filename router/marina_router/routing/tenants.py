@@ -17,14 +17,14 @@ from marina.store.tenants import TenantRecord, changes_since, find_tenant, read_
 from marina_router.routing.memory import TenantShares
 
 # Commands under way per tenant. More make larger commits, and longer waits for everyone else.
-_CALLS_ALONE, _CALLS_IN_COMPANY = 512, 32
-_COMPANY_SECONDS = 5.0
+_CALLS_ALONE, _CALLS_AMONG_OTHERS = 512, 32
+_OTHERS_SECONDS = 5.0
 _LISTS_UNDER_WAY = 2
 
 
 @dataclass(slots=True, eq=False)
 class Traffic:
-    """What outlives a tenant's revisions."""
+    """A tenant's case numbers, limits and counters at this router. They outlive a revision."""
 
     numbers: deque[int] = field(default_factory=deque)  # case numbers reserved for this router
     block_size: int = 1
@@ -32,7 +32,7 @@ class Traffic:
     reserving: asyncio.Task[None] | None = None
     # A flood waits here, where it costs the other tenants nothing.
     calls_alone: Semaphore = field(default_factory=lambda: Semaphore(_CALLS_ALONE))
-    calls_in_company: Semaphore = field(default_factory=lambda: Semaphore(_CALLS_IN_COMPANY))
+    calls_among_others: Semaphore = field(default_factory=lambda: Semaphore(_CALLS_AMONG_OTHERS))
     lists: Semaphore = field(default_factory=lambda: Semaphore(_LISTS_UNDER_WAY))
     hashing: asyncio.Lock = field(default_factory=asyncio.Lock)
     shares: TenantShares = field(default_factory=TenantShares)
@@ -69,20 +69,20 @@ class TenantCache(Generic[Cached]):
         self._loading: dict[int | str, asyncio.Task[Cached | None]] = {}
         self._revisions: dict[int, int] = {}
         self._last_caller = 0
-        self._company_until = 0.0
+        self._others_until = 0.0
 
-    def room_for_call(self, tenant: Cached) -> Semaphore:
+    def call_limit(self, tenant: Cached) -> Semaphore:
         if tenant.id != self._last_caller:
-            self._company_until = monotonic() + _COMPANY_SECONDS if self._last_caller else 0
+            self._others_until = monotonic() + _OTHERS_SECONDS if self._last_caller else 0
             self._last_caller = tenant.id
-        alone = monotonic() > self._company_until
-        return tenant.traffic.calls_alone if alone else tenant.traffic.calls_in_company
+        alone = monotonic() > self._others_until
+        return tenant.traffic.calls_alone if alone else tenant.traffic.calls_among_others
 
     def cached(self, key: int | str) -> Cached | None:
         return self._known.get(key)
 
     async def get(self, key: int | str, revision: int = 0) -> Cached | None:
-        """By id or by name."""
+        """Get a tenant by id or name, at `revision` or later."""
         while (tenant := self._known.get(key)) is None or tenant.record.revision < revision:
             shared = key in self._loading
             if not shared:
@@ -109,7 +109,7 @@ class TenantCache(Generic[Cached]):
         return tenant
 
     async def refresh(self, database: Database) -> bool:
-        """Forget what has changed. Gives whether anything in the deployment has."""
+        """Forget the tenants that have changed. Returns whether anything in the deployment has."""
         revision, changed = await database.read(changes_since, self.seen)
         for tenant_id, newest in changed.items():
             self._revisions[tenant_id] = max(newest, self._revisions.get(tenant_id, 0))

@@ -25,7 +25,10 @@ class Watches:
 
     @contextlib.asynccontextmanager
     async def listening(self, tenant_id: int, listener: Listener) -> AsyncIterator[None]:
-        """Notices are lost in a failover, so whoever waits long must also look now and then."""
+        """Give a tenant's notices to `listener` meanwhile.
+
+        Notices are lost in a failover, so whoever waits long must also look now and then.
+        """
         self._listeners[tenant_id].add(listener)
         try:
             await self.renew(tenant_id)
@@ -34,7 +37,7 @@ class Watches:
             self._listeners[tenant_id].discard(listener)
 
     async def renew(self, tenant_id: int) -> None:
-        """Call it with each look, so that new engines are asked too. It is cheap."""
+        """Ask every engine for a tenant's notices. It is cheap: call it often, for new engines."""
         for link in list(self._engines.links.values()):
             renew_at = self._renew_at.setdefault(link, {})
             if renew_at.get(tenant_id, 0) < monotonic():

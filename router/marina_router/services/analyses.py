@@ -38,7 +38,7 @@ async def _known(tenant: Tenant, digest: str) -> dict[int, Report]:
 
 
 async def check_briefly(tenant: Tenant, document: str, models: list[Specification]) -> list[Report]:
-    """For an upload, which this never refuses. Store the result with `keep`."""
+    """Check an upload's soundness within a short time. Store the result with `keep`."""
     known = await _known(tenant, hashlib.sha256(document.encode()).hexdigest())
     return [
         known.get(position) or await _check(tenant, model, UPLOAD_SECONDS / len(models))
@@ -56,7 +56,7 @@ def keep(
 async def report(
     tenant: Tenant, record: SpecificationRecord, seconds: float = soundness.SECONDS
 ) -> Report:
-    """The stored verdict, unless there is none or it is undecided."""
+    """Get the stored soundness report, or check anew if there is none or it is undecided."""
     if known := (await _known(tenant, record.digest)).get(record.position):
         return known
     made = await _check(tenant, await tenant.model(record.id), seconds)
@@ -80,7 +80,7 @@ def _some_partitions(
 async def list_partitions(
     tenant: Tenant, model: Specification, max_tasks: int | None, start: int, limit: int
 ) -> tuple[list[Partition], int]:
-    """One page, and how many there are in all."""
+    """List one page of partitions, and count all of them."""
     return await tenant.router.sandbox.run(
         _some_partitions, model, max_tasks, start, limit, tenant=tenant.id, seconds=_SECONDS
     )
@@ -106,7 +106,7 @@ async def plan(
     costs: bytes = b"",
     charted: bool = False,
 ) -> tuple[planning.Plan, str]:
-    """The plan and its Gantt chart. `costs` is a file; without one they come from history."""
+    """Make a plan and its Gantt chart. `costs` is a file; without one they come from history."""
     if not 1 <= cores <= planning.MOST_CORES:
         raise Refusal(Cause.INVALID, f"A plan needs 1 to {planning.MOST_CORES} cores.")
     run, model = tenant.router.sandbox.run, await tenant.model(record.id)

@@ -16,7 +16,7 @@ _NO_FILE = "There is no such file."
 
 
 async def attach(tenant: Tenant, person: Person, number: int, name: str, content: bytes) -> int:
-    """`number` is 0 for a case that is yet to be launched."""
+    """Store an uploaded file. `number` is 0 for a case that is yet to be launched."""
     if len(content) > FILE_BYTES:
         raise Refusal(
             Cause.LIMIT, f'A file may be {FILE_BYTES >> 20} MB at most; "{name}" is larger.'
@@ -47,7 +47,10 @@ async def find_attachment(tenant: Tenant, file_id: str) -> Attachment:
 async def fetch(
     tenant: Tenant, person: Person, file_id: str, number: int = 0, seen: str = ""
 ) -> Attachment:
-    """A clerk gets their own files, and those of case `number` that the data `seen` refers to."""
+    """Get a file that the person may see.
+
+    A clerk gets their own files, and those of case `number` that the data `seen` refers to.
+    """
     file = await find_attachment(tenant, file_id)
     shown = file.number in (number, LAUNCHING) and file_id in _ID.findall(seen)
     if not (shown or file.person == person.id or person.administrator):

@@ -38,7 +38,10 @@ async def case_logs(
     with_data: bool = False,
     data_later: bool = False,
 ) -> AsyncIterator[CaseLog]:
-    """With `data_later`, a long history's data is left to `entries_with_data`."""
+    """Yield the process log of each chosen case.
+
+    With `data_later`, a long history's data is left to `entries_with_data`.
+    """
     organisation = await organisation_of(tenant)
     hold = reply_hold(tenant.traffic.shares)
     before = hold.size

@@ -25,7 +25,7 @@ from marina_router.routing.router import Tenant
 HIGHEST_NUMBER = 10**15 - 1
 REFERENCE_LENGTH = 200
 _LARGEST_BLOCK = 512
-_HURRIED_SECONDS = 0.25
+_BUSY_SECONDS = 0.25
 _FULL_SECONDS = 2.0
 _NUMBER = re.compile(r"[1-9][0-9]{0,14}")
 _ITEM_ID = re.compile(rf"({_NUMBER.pattern})((?:\.[0-9]+)*:.+)", re.DOTALL)
@@ -50,21 +50,21 @@ class Answer(Generic[Expected]):
 
 
 def case_number(case_id: str) -> int:
-    """Of a global id such as `7`, or `7.1` for a part of that case."""
+    """The number of the case in a global id such as `7`, or `7.1` for a part of it."""
     if not _NUMBER.fullmatch(number := case_id.partition(".")[0]):
         raise no_such_case(case_id)
     return int(number)
 
 
 def whole_case(case_id: str) -> int:
-    """`7.1` is a part of case 7, and must not be taken for all of it."""
+    """The number in the id of a whole case. The id of a part, such as `7.1`, is refused."""
     if "." in case_id:
         raise no_such_case(case_id)
     return case_number(case_id)
 
 
 def split_item_id(item_id: str) -> tuple[int, str]:
-    """`7.1:Check` is the item `.1:Check` of case 7."""
+    """Split a global id: `7.1:Check` is the item `.1:Check` of case 7."""
     if not (parts := _ITEM_ID.fullmatch(item_id)):
         raise Refusal(
             Cause.NOT_FOUND, f"There is no work item {item_id}. An id looks like 7:Check."
@@ -80,6 +80,7 @@ async def run(
     expected: type[Expected],
     once: IdempotentRequest | None = None,
 ) -> Answer[Expected]:
+    """Run a command on the engine that has the case, and retry while that is away."""
     call = _call(tenant, number, actor, command, once)
 
     async def attempt() -> Applied:
@@ -102,6 +103,7 @@ async def run(
 
 
 async def locate(tenant: Tenant, number: int) -> Place:
+    """Read from the database which engine has a case, and remember it."""
     valid = 0 < number <= HIGHEST_NUMBER
     place = await tenant.read(locate_case, number) if valid else None
     if place is None:
@@ -115,7 +117,7 @@ class NumberInUse(Refusal):
 
 
 async def launch(tenant: Tenant, specification_id: int, actor: Actor, command: Launch) -> int:
-    """Under the tenant's next free number, which it returns."""
+    """Launch a case under the tenant's next free number, and return that."""
     while True:
         number = await next_number(tenant)
         try:
@@ -137,11 +139,11 @@ async def launch_as(
     command: Launch | Adopt,
     once: IdempotentRequest | None = None,
 ) -> None:
-    """A repeat under `once` must bring the same number."""
+    """Launch a case under a given number. A repeat under `once` must bring the same one."""
     _check_launch(number, command)
     # A launch that the commit rejects is costly for the engine's other tenants.
-    doubtful = monotonic() < tenant.traffic.full_until and not (once and once.repeated)
-    if doubtful and (refusal := await tenant.read(launch_refusal, specification_id)):
+    may_be_full = monotonic() < tenant.traffic.full_until and not (once and once.repeated)
+    if may_be_full and (refusal := await tenant.read(launch_refusal, specification_id)):
         raise refusal
     call = _call(tenant, number, actor, command, once)
     call.specification_id = specification_id
@@ -196,10 +198,13 @@ async def next_number(tenant: Tenant) -> int:
 
 
 async def _reserve_block(tenant: Tenant) -> None:
-    """Blocks grow with the rate of launches, so a quiet tenant's numbers have no gaps."""
+    """Reserve case numbers for this router.
+
+    Blocks grow with the rate of launches, so a quiet tenant's numbers have no gaps.
+    """
     traffic = tenant.traffic
-    hurried = monotonic() - traffic.block_taken_at < _HURRIED_SECONDS
-    traffic.block_size = min(_LARGEST_BLOCK, traffic.block_size * 2) if hurried else 1
+    is_busy = monotonic() - traffic.block_taken_at < _BUSY_SECONDS
+    traffic.block_size = min(_LARGEST_BLOCK, traffic.block_size * 2) if is_busy else 1
     traffic.numbers += await with_retries(
         lambda: tenant.router.database.write_statement(
             reserve_case_numbers, tenant.id, traffic.block_size
@@ -227,8 +232,11 @@ def _call(
 
 
 async def _send(tenant: Tenant, engine_id: int, call: Apply, reserved: int = 0) -> object:
-    """An answer that finds no room in the tenant's share is asked for again when there is some."""
-    traffic, room = tenant.traffic, tenant.router.tenants.room_for_call(tenant)
+    """Send a command to an engine, within the tenant's share of calls and memory.
+
+    An answer that finds no room in the tenant's share is asked for again when there is some.
+    """
+    traffic, room = tenant.traffic, tenant.router.tenants.call_limit(tenant)
     await room.acquire()
     traffic.open_calls += 1
     share = traffic.shares.replies

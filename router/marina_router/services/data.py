@@ -50,7 +50,7 @@ async def with_task(
     once: IdempotentRequest | None,
     act: Callable[[Specification, Task], Awaitable[Result]],
 ) -> Result:
-    """Acts on an item with its task's declarations. `once` is that of the command in `act`.
+    """Call `act` with the declarations of an item's task. `once` is that of its command.
 
     The router's cache may be behind a move to another version, so after a refusal it looks again.
     """

@@ -8,7 +8,7 @@ from marina_router.routing.router import Tenant
 
 
 async def failing_destinations(tenant: Tenant) -> dict[int, FailingDelivery]:
-    """The oldest failure of each, by its id."""
+    """The oldest failure of each destination that fails, by its id."""
     reported = [
         msgspec.convert(one, FailingDelivery)
         for engine in await tenant.router.read(list_engines, True)

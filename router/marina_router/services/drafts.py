@@ -14,6 +14,8 @@ from marina_router.services.cases import HIGHEST_NUMBER
 
 
 class Content(msgspec.Struct, frozen=True):
+    """The fields of a form, as a person typed them."""
+
     fields: dict[str, str]
     seen: dict[str, str] | None = None  # only if the work item never got these fields
 

@@ -18,7 +18,7 @@ from marina_router.services import cases
 
 
 async def check_launch(tenant: Tenant, model: Specification, actor: Actor, command: Launch) -> None:
-    """Refuses what an engine would, by running the first step on a case that is thrown away."""
+    """Refuse a launch that an engine would refuse, by trying its first step here."""
     await tenant.router.sandbox.step(
         lambda context: apply(model, Case(), command, actor, context), now_ms(), tenant.id
     )
@@ -39,7 +39,7 @@ async def launch_once(
     key: str,
     content_hash: str,
 ) -> Launched:
-    """All attempts under one key share a case number and a request id."""
+    """Launch a case at most once: all attempts under a key share its number and request id."""
     row, write = (tenant.id, token_digest(key)), tenant.router.database.write_statement
     spare = await cases.next_number(tenant)
     mine = idempotency.KeyUse(content_hash, secrets.token_hex(12), [spare])

@@ -29,8 +29,8 @@ from marina_router.services.long_polls import (
     ItemKey,
     LongPolls,
     Specifications,
-    doze,
-    waiting_room,
+    long_polls_of,
+    wait_for_notice,
 )
 
 HOLDER_PREFIX = "lease:"
@@ -84,9 +84,12 @@ class Poll:
 async def take(
     tenant: Tenant, poll: Poll, check_caller: Callable[[], Awaitable[None]]
 ) -> list[Leased]:
-    """`check_caller` raises if the caller has gone, or may no longer have work."""
-    room = await waiting_room(tenant)
-    backlogs = [room.backlog(task, poll.specifications) for task in dict.fromkeys(poll.tasks)]
+    """Lease free items to a worker, and wait for some if there are none.
+
+    `check_caller` raises if the caller has gone, or may no longer have work.
+    """
+    polls = await long_polls_of(tenant)
+    backlogs = [polls.backlog(task, poll.specifications) for task in dict.fromkeys(poll.tasks)]
     asked_at, waiter = monotonic(), asyncio.Event()
     until = asked_at + poll.wait_seconds
     # Whoever will not wait is told "nothing" only by the database.
@@ -96,16 +99,16 @@ async def take(
             for backlog in backlogs:
                 await backlog.fill(max(sure_since, monotonic() - LOOK_SECONDS))
             await check_caller()
-            if keys := _pick(room, backlogs, poll.most):
+            if keys := _pick(polls, backlogs, poll.most):
                 _leave(backlogs, waiter)
-                if leased := await _try_all(room, tenant, poll, backlogs, keys):
+                if leased := await _try_all(polls, tenant, poll, backlogs, keys):
                     return leased
             elif not poll.wait_seconds and not sure_since:
                 sure_since = asked_at
             else:
                 for backlog in backlogs:
                     backlog.waiters[waiter] = None
-                if not await doze(tenant.router, waiter, until):
+                if not await wait_for_notice(tenant.router, waiter, until):
                     break
         return []
     finally:
@@ -119,24 +122,24 @@ def _leave(backlogs: list[Backlog], waiter: asyncio.Event) -> None:
             backlog.wake_one()
 
 
-def _pick(room: LongPolls, backlogs: list[Backlog], most: int) -> list[ItemKey]:
-    """The oldest cases first, whichever their task."""
+def _pick(polls: LongPolls, backlogs: list[Backlog], most: int) -> list[ItemKey]:
+    """Take the next items to try from the backlogs: the oldest cases first."""
     heads = [(key, backlog) for backlog in backlogs for key in islice(backlog.ready, most)]
     heads.sort(key=lambda head: head[0])
     for key, backlog in heads[:most]:
         del backlog.ready[key]
     keys = [key for key, _ in heads[:most]]
-    room.trying.update(keys)
+    polls.trying.update(keys)
     return keys
 
 
 async def _try_all(
-    room: LongPolls, tenant: Tenant, poll: Poll, backlogs: list[Backlog], keys: list[ItemKey]
+    polls: LongPolls, tenant: Tenant, poll: Poll, backlogs: list[Backlog], keys: list[ItemKey]
 ) -> list[Leased]:
     try:
         leased, untried = await _fill_page(tenant, poll, backlogs, keys)
     finally:
-        room.trying.difference_update(keys)
+        polls.trying.difference_update(keys)
     if untried:
         for backlog in backlogs:
             backlog.begun_at = 0.0
@@ -233,12 +236,15 @@ async def release(tenant: Tenant, name: str, lease: Lease) -> Leased:
 
 
 def _while_held(lease: Lease, command: AnyCommand) -> AnyCommand:
-    """Anyone may fail or release a free item, but not with a lease that is over."""
+    """Make a command depend on the lease still being held.
+
+    Anyone may fail or release a free item, but not with a lease that is over.
+    """
     return commands.Together([commands.ExtendLease(lease.item, now_ms() + _GUARD_MS), command])
 
 
 def _ending(lease: Lease, how: object) -> IdempotentRequest:
-    """A lease ends only once, so it is its own idempotency key."""
+    """The idempotency key for ending a lease, which happens only once."""
     named = msgspec.json.encode((lease.token, lease.item, how))
     return IdempotentRequest(hashlib.blake2b(named, digest_size=12).hexdigest(), repeated=False)
 

@@ -24,7 +24,10 @@ class Sent(NamedTuple):
 
 
 def sent_items(text: str, name: str) -> list[Sent]:
-    """A service sends YAWL's `<logdataitem>` elements, or else one text, which gets `name`."""
+    """Parse the log data that a service sent.
+
+    A service sends YAWL's `<logdataitem>` elements, or else one text, which gets `name`.
+    """
     if text.lstrip().startswith("<logdataitem"):
         with suppress(Refusal):
             parts = ("name", "value", "descriptor", "datatype")
@@ -34,7 +37,7 @@ def sent_items(text: str, name: str) -> list[Sent]:
 
 
 def fill_in(predicate: str, at: int, terms: Terms) -> str:
-    """As in YAWL, a term that has no value becomes `n/a`."""
+    """Fill in the terms of a log predicate. As in YAWL, one without a value becomes `n/a`."""
     now = _in_words(at)
     known = {**terms, "now": now, "date": now[:10], "time": now[11:]}
     return _TERM.sub(lambda term: str(known.get(term[1]) or "n/a"), predicate)

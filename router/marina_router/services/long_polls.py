@@ -30,20 +30,23 @@ Specifications = tuple[int, ...] | None
 class Backlog:
     """Items of one task that were free a moment ago. Only their engines know for sure."""
 
-    def __init__(self, room: "LongPolls", task: str, specifications: Specifications) -> None:
+    def __init__(self, polls: "LongPolls", task: str, specifications: Specifications) -> None:
         self.ready: OrderedDict[ItemKey, None] = OrderedDict()
         self.waiters: dict[asyncio.Event, None] = {}
         self.begun_at = 0.0  # when it was last read from the start
         self.used_at = monotonic()
         self.item_bytes = 0  # the size of the items that were leased last
-        self._room = room
+        self._polls = polls
         self._task = task
         self._specifications = specifications
         self._after: Position | None = None  # where reading goes on, if there is more
         self._reading = asyncio.Lock()
 
     async def fill(self, since: float) -> None:
-        """Afterwards it is empty only if the database, asked after `since`, had nothing."""
+        """Read free items from the database, if the backlog is empty or old.
+
+        Afterwards it is empty only if the database, asked after `since`, had nothing.
+        """
         self.used_at = monotonic()
         async with self._reading:
             if self.begun_at < since:
@@ -53,18 +56,18 @@ class Backlog:
                 await self._read(self._after)
 
     async def _read(self, after: Position | None) -> None:
-        router, asked_at = self._room.router, monotonic()
+        router, asked_at = self._polls.router, monotonic()
         self._after = None  # so that no notice is passed over meanwhile
-        wanted = (self._room.tenant_id, self._task, self._specifications)
+        wanted = (self._polls.tenant_id, self._task, self._specifications)
         rows = await router.read(free_items, *wanted, after, _WINDOW)
         self._after = rows[-1][:2] if len(rows) == _WINDOW else None
         self.begun_at = self.begun_at if after else asked_at
         if router.heartbeat.routers_serving > 1:  # or they would all try the same first
             random.shuffle(rows)
         keys = ((number, f"{path}:{self._task}") for number, _, path in rows)
-        self.ready.update((key, None) for key in keys if key not in self._room.trying)
+        self.ready.update((key, None) for key in keys if key not in self._polls.trying)
 
-    def hear(self, notice: Notice, item_id: str) -> None:
+    def add_noticed(self, notice: Notice, item_id: str) -> None:
         if self._specifications is not None and notice.specification_id not in self._specifications:
             return
         if self._after and notice.number > self._after[0]:
@@ -79,6 +82,8 @@ class Backlog:
 
 
 class LongPolls:
+    """The callers of one tenant that wait at this router, and their backlogs."""
+
     def __init__(self, tenant: Tenant) -> None:
         self.router = tenant.router
         self.tenant_id = tenant.id
@@ -102,12 +107,12 @@ class LongPolls:
     async def _listen(self, traffic: Traffic) -> None:
         router = self.router
         try:
-            async with router.watches.listening(self.tenant_id, self._hear):
+            async with router.watches.listening(self.tenant_id, self._on_notice):
                 self.listening.set()
                 while self._is_in_use() and not await _is_set(router.stopping, LOOK_SECONDS):
                     await router.watches.renew(self.tenant_id)
         finally:
-            del _rooms[traffic]
+            del _by_tenant[traffic]
             self.listening.set()
             backlogs = (backlog.waiters for backlog in self._all_backlogs())
             for waiters in (*backlogs, *self.case_waiters.values()):
@@ -124,11 +129,11 @@ class LongPolls:
                 del self._backlogs[task]
         return bool(self._backlogs or self.case_waiters or self.used_at > idle_since)
 
-    def _hear(self, notice: Notice) -> None:
+    def _on_notice(self, notice: Notice) -> None:
         for item in notice.free_items:
             if of_task := self._backlogs.get(item.task):
                 for backlog in of_task.values():
-                    backlog.hear(notice, item.id)
+                    backlog.add_noticed(notice, item.id)
         if notice.state == CaseState.RUNNING:  # resumed, so all its items are free again
             for backlog in self._all_backlogs():
                 backlog.begun_at = 0.0
@@ -138,16 +143,16 @@ class LongPolls:
                 waiter.set()
 
 
-_rooms: dict[Traffic, LongPolls] = {}
+_by_tenant: dict[Traffic, LongPolls] = {}
 
 
-async def waiting_room(tenant: Tenant) -> LongPolls:
-    room = _rooms.get(tenant.traffic)
-    if room is None:
-        room = _rooms[tenant.traffic] = LongPolls(tenant)
-    room.used_at = monotonic()
-    await room.listening.wait()
-    return room
+async def long_polls_of(tenant: Tenant) -> LongPolls:
+    polls = _by_tenant.get(tenant.traffic)
+    if polls is None:
+        polls = _by_tenant[tenant.traffic] = LongPolls(tenant)
+    polls.used_at = monotonic()
+    await polls.listening.wait()
+    return polls
 
 
 async def _is_set(event: asyncio.Event, seconds: float) -> bool:
@@ -157,7 +162,7 @@ async def _is_set(event: asyncio.Event, seconds: float) -> bool:
     return event.is_set()
 
 
-async def doze(router: Router, waiter: asyncio.Event, until: float) -> bool:
+async def wait_for_notice(router: Router, waiter: asyncio.Event, until: float) -> bool:
     """Wait for a notice or the next look. False once there is no time left."""
     left = until - monotonic()
     if left <= 0 or router.stopping.is_set():
@@ -168,16 +173,16 @@ async def doze(router: Router, waiter: asyncio.Event, until: float) -> bool:
 
 
 async def until_case_stops(tenant: Tenant, number: int, seconds: float) -> None:
-    """Until it has ended or is deadlocked, or the time is up."""
+    """Wait until a case has ended or is deadlocked, or the time is up."""
     until, waiter = monotonic() + seconds, asyncio.Event()
-    room = await waiting_room(tenant)
-    waiters = room.case_waiters[number]
+    polls = await long_polls_of(tenant)
+    waiters = polls.case_waiters[number]
     waiters.add(waiter)
     try:
         while (await case_row(tenant, number)).state in _GOING_ON:
-            if not await doze(tenant.router, waiter, until):
+            if not await wait_for_notice(tenant.router, waiter, until):
                 return
     finally:
         waiters.discard(waiter)
         if not waiters:
-            del room.case_waiters[number]
+            del polls.case_waiters[number]

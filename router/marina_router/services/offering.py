@@ -63,7 +63,10 @@ async def handle_event(
 async def distribute(
     tenant: Tenant, number: int, item_id: str, once: IdempotentRequest | None = None
 ) -> bool:
-    """Gives whether it made an offer. A repeat finishes what an earlier attempt left undone."""
+    """Offer, allocate and start an item as its task says.
+
+    Gives whether it made an offer. A repeat finishes what an earlier attempt left undone.
+    """
     offered = starts = False
     with ignoring_refusals():  # it may have been taken, done or cancelled meanwhile
         answer = await run(tenant, number, WORKLIST_ACTOR, commands.ReadItems(item_id), Items)
@@ -77,7 +80,7 @@ async def distribute(
 
 
 async def _start_allocated(tenant: Tenant, number: int, item_id: str = "") -> None:
-    """Starts that item, or all of the case's, where a person holds it and the system starts it."""
+    """Start one item, or all of a case, that a person holds and the system starts."""
     with ignoring_refusals():
         answer = await run(tenant, number, WORKLIST_ACTOR, commands.ReadItems(item_id), Items)
         spec = await tenant.model(answer.specification_id)
@@ -105,7 +108,7 @@ async def _offer(
     task: Task,
     once: IdempotentRequest | None,
 ) -> bool:
-    """Offers it, and allocates it if the system does. An item that has an offer is left alone."""
+    """Offer an item that has no offer yet, and allocate it if the system does."""
     item_id, resourcing = item.id, task.resourcing
     if (
         item.offered
@@ -168,7 +171,7 @@ async def _audience(tenant: Tenant, number: int, item: Item, resourcing: Resourc
 async def _choose(
     tenant: Tenant, specification_id: int, task: str, allocator: str, holders: list[str]
 ) -> str:
-    if allocator in allocation.BY_TURNS:
+    if allocator in allocation.BY_COUNTS:
         turns = await tenant.read(read_allocation_counts, specification_id, task)
         holder = allocation.choose(allocator, holders, turns, {})
         await tenant.router.database.write(
@@ -182,14 +185,20 @@ async def _choose(
 async def start_if_automatic(
     tenant: Tenant, number: int, item_id: str, task: Task, person: Person
 ) -> None:
-    """If it cannot start, it stays with the person, and an obstacle becomes an incident."""
+    """Start an allocated item, if its task says that the system does.
+
+    If it cannot start, it stays with the person, and an obstacle becomes an incident.
+    """
     if task.resourcing and task.resourcing.system_starts:
         with ignoring_refusals():
             await start_for(tenant, number, item_id, task, person)
 
 
 async def start_for(tenant: Tenant, number: int, item_id: str, task: Task, person: Person) -> Item:
-    """Further instances are open to the audience, unless the task was given to this one person."""
+    """Start an item for a person.
+
+    Further instances are open to the audience, unless the task was given to this one person.
+    """
     actor = Actor(person.login, person.holder)
     answer = await run(tenant, number, actor, commands.StartItem(item_id), Items)
     started = answer.reply.items[0]

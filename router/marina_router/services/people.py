@@ -37,7 +37,7 @@ SHORTEST_PASSWORD = 8
 MOST_PASSWORDS = 1000
 NEW_UNIT = "new"
 
-# Stands in for `Router.change`, for a caller that keeps its reply in the same transaction.
+# Stands in for `Tenant.change`, for a caller that keeps its reply in the same transaction.
 Change = Callable[[Callable[[Connection, int], Any]], Awaitable[Any]]
 
 # OWASP's recommended minimum. What it hashes is YAWL's digest, so exported passwords carry over.
@@ -57,7 +57,7 @@ async def _edit(tenant: Tenant, edit: Callable[[Roster], Result], change: Change
 
 
 async def preview_file(tenant: Tenant, data: bytes) -> Imported:
-    """What `import_file` would do now. It refuses what that would refuse, and changes nothing."""
+    """Work out what `import_file` would do or refuse now, and change nothing."""
     listing = await _read_file(tenant, data)
     digests = _new_digests(await organisation_of(tenant), listing.people)
     roster = await tenant.read(read_roster)
@@ -67,7 +67,10 @@ async def preview_file(tenant: Tenant, data: bytes) -> Imported:
 async def import_file(
     tenant: Tenant, data: bytes, change: Change | None = None, fingerprint: str = ""
 ) -> Imported:
-    """All or nothing. With a preview's `fingerprint`, only if the changes are still those."""
+    """Import the people and units in a file.
+
+    All or nothing. With a preview's `fingerprint`, only if the changes are still those.
+    """
     listing = await _read_file(tenant, data)
     hashes = await _new_hashes(tenant, listing.people)
 
@@ -98,7 +101,7 @@ async def _read_file(tenant: Tenant, data: bytes) -> Listing:
 async def put_people(
     tenant: Tenant, people: list[PersonEntry], units: list[UnitEntry], change: Change | None = None
 ) -> Merged:
-    """All of them, or none."""
+    """Add or update people and units: all of them, or none."""
     edits.check_entries(people)
     hashes = await _new_hashes(tenant, people)
     merge = partial(edits.merge, people=people, units=units, hashes=hashes)
@@ -129,7 +132,7 @@ async def map_names(tenant: Tenant, chosen: dict[tuple[str, str], str]) -> None:
 async def _new_hashes(tenant: Tenant, people: list[PersonEntry]) -> dict[str, str]:
     digests = _new_digests(await organisation_of(tenant), people)
     return {
-        login: await _in_turn(tenant, partial(_hasher.hash, digest))
+        login: await _hash_in_thread(tenant, partial(_hasher.hash, digest))
         for login, digest in digests.items()
     }
 
@@ -156,8 +159,8 @@ def _new_digests(organisation: Organisation, people: list[PersonEntry]) -> dict[
     return digests
 
 
-async def password_fits(tenant: Tenant, person: Person | None, password: str) -> bool:
-    """It takes as long for a person who does not exist."""
+async def verify_password(tenant: Tenant, person: Person | None, password: str) -> bool:
+    """Check a password. It takes as long for a person who does not exist."""
 
     def verify() -> bool:
         if not person or not person.password:
@@ -167,11 +170,14 @@ async def password_fits(tenant: Tenant, person: Person | None, password: str) ->
             return _hasher.verify(person.password, yawl_digest(password))
         return False
 
-    return await _in_turn(tenant, verify)
+    return await _hash_in_thread(tenant, verify)
 
 
-async def _in_turn(tenant: Tenant, hashing: Callable[[], Result]) -> Result:
-    """One hash at a time, so that neither an import nor a guesser holds up others' logins."""
+async def _hash_in_thread(tenant: Tenant, hashing: Callable[[], Result]) -> Result:
+    """Compute a password hash in a thread.
+
+    One hash at a time, so that neither an import nor a guesser holds up others' logins.
+    """
     async with tenant.traffic.hashing:
         return await asyncio.get_running_loop().run_in_executor(_hashing, hashing)
 
@@ -179,7 +185,7 @@ async def _in_turn(tenant: Tenant, hashing: Callable[[], Result]) -> Result:
 async def remove_person(
     tenant: Tenant, person: Person, actor: Actor, change: Change | None = None
 ) -> None:
-    """Their work goes back to those to whom it was offered."""
+    """Remove a person, and give their work back to those to whom it was offered."""
 
     def remove(roster: Roster) -> None:
         roster.people.pop(person.id, None)
@@ -189,8 +195,8 @@ async def remove_person(
     await _release_all(tenant, person, actor)  # what reached them in between
 
 
-def releasing(item_id: str, status: str) -> AnyCommand:
-    """Gives an item back to its audience, which is offered nothing that is suspended."""
+def release_command(item_id: str, status: str) -> AnyCommand:
+    """The command that releases an item. A suspended one is resumed first, to be offered."""
     release = ReleaseItem(item_id)
     return Together([ResumeItem(item_id), release]) if status == Status.SUSPENDED else release
 
@@ -200,7 +206,7 @@ async def _release_all(tenant: Tenant, person: Person, actor: Actor) -> None:
     while True:
         page = await find_items(tenant, ItemFilter(holder=person.holder), cursor)
         for row in page.rows:
-            release = releasing(f"{row.path}:{row.task}", row.status)
+            release = release_command(f"{row.path}:{row.task}", row.status)
             with ignoring_refusals():
                 await run(tenant, row.number, as_holder, release, Items)
         if not (cursor := page.cursor):

@@ -41,7 +41,7 @@ async def can_begin(work: Work) -> bool:
 
 
 async def begin(work: Work) -> int:
-    """Also starts this item and those of the task that are on offer. Gives how many started."""
+    """Pile a task, start this item and the others on offer, and return how many started."""
     router, tenant, person = work.tenant.router, work.tenant, work.person
     if not await can_begin(work):
         raise Refusal(Cause.FORBIDDEN, "You may not pile this task, or it is piled already.")
@@ -65,7 +65,7 @@ async def begin(work: Work) -> int:
 
 
 async def listed(tenant: Tenant, person: Person) -> list[Piled]:
-    """A person's own piles. An administrator sees everybody's."""
+    """List a person's own piles, or everybody's for an administrator."""
     found = []
     for pile in await tenant.read(worklist.read_piles):
         if _may_end(person, pile) and pile.specification_id in tenant.specifications:
@@ -76,7 +76,7 @@ async def listed(tenant: Tenant, person: Person) -> list[Piled]:
 
 
 async def end(tenant: Tenant, person: Person, pile: Pile) -> None:
-    """What has been started stays with its holder."""
+    """End a pile. What has been started stays with its holder."""
     if not _may_end(person, pile):
         raise Refusal(Cause.FORBIDDEN, "Only an administrator ends someone else's pile.")
     if pile in await tenant.read(worklist.read_piles):

@@ -9,7 +9,7 @@ from marina.store.people import Login, Person, add_login, expire_login, find_log
 from marina.store.secrets import is_public, token_digest, yawl_digest
 from marina.web.login_throttle import LoginThrottle
 from marina_router.routing.router import Tenant
-from marina_router.services.people import organisation_of, password_fits
+from marina_router.services.people import organisation_of, verify_password
 from marina_router.services.resourcing.organisation import FIRST_ADMINISTRATOR, login_key
 
 IDLE_MS = 12 * 3_600_000
@@ -18,13 +18,14 @@ _login_throttle = LoginThrottle()
 
 
 async def identify(tenant: Tenant, login: str, password: str, address: str) -> Person | None:
+    """The person who has this user name and password, or None."""
     person = (await organisation_of(tenant)).by_login.get(login_key(login))
 
     async def check() -> bool:
         if is_public(yawl_digest(password)):  # it may have come with an export from YAWL
             return False
         if person is not FIRST_ADMINISTRATOR:
-            return await password_fits(tenant, person, password)
+            return await verify_password(tenant, person, password)
         sealed = await _credential(tenant, FIRST_ADMINISTRATOR)
         expected = sealed and tenant.router.vault.unseal(sealed)
         return hmac.compare_digest(expected.encode(), yawl_digest(password).encode())
@@ -34,6 +35,7 @@ async def identify(tenant: Tenant, login: str, password: str, address: str) -> P
 
 
 async def log_in(tenant: Tenant, person: Person) -> str:
+    """Start a session, and return its token."""
     token, now = secrets.token_urlsafe(32), now_ms()
     stamp = token_digest(await _credential(tenant, person))
     login = Login(person.id, stamp, now + IDLE_MS)
@@ -42,6 +44,7 @@ async def log_in(tenant: Tenant, person: Person) -> str:
 
 
 async def logged_in(tenant: Tenant, token: str) -> Person | None:
+    """The person whose session this is, or None if it has ended."""
     digest, now = token_digest(token), now_ms()
     login = await tenant.read(find_login, digest) if token else None
     if login is None or login.expires_at < now:

@@ -58,7 +58,7 @@ class Entry:
 
 @dataclass(slots=True, eq=False)
 class Instance:
-    """Of a task, or without one of a net."""
+    """An instance of a task or, if it has no `task`, of a net."""
 
     ordinal: int
     path: str
@@ -85,7 +85,10 @@ class Values(NamedTuple):
 
 
 class CaseLog:
-    """Its entries lack the case's data until `add_data` is given the events that have it."""
+    """The process log of one case, built from its history.
+
+    Its entries lack the case's data until `add_data` is given the events that have it.
+    """
 
     def __init__(
         self, case: LoggedCase, models: Mapping[int, Specification], organisation: Organisation
@@ -111,11 +114,14 @@ class CaseLog:
         for history_event in history_events:
             self._now, self.model = history_event, models[history_event.specification_id]
             self._actor = organisation.logged_name(*author_of(history_event))
-            self._retell(history_event)
+            self._log_event(history_event)
         self.model = models[0]
 
     def add_data(self, history_events: list[HistoryEvent]) -> None:
-        """`history_events` go on from those of the last call."""
+        """Add the case's data to the entries.
+
+        `history_events` go on from those of the last call.
+        """
         by_sequence = {one.sequence: one.event for one in history_events}
         while self.lacking and self.lacking[0].entry.sequence in by_sequence:
             entry, source, declared, ordinals, descriptor = self.lacking.popleft()
@@ -163,7 +169,7 @@ class CaseLog:
             text = log_predicates.fill_in(one.value, entry.at, terms) if terms else one.value
             entry.data.append(Datum(next(self._ordinals), one.name, text, one.descriptor, one.type))
 
-    def _retell(self, history_event: HistoryEvent) -> None:
+    def _log_event(self, history_event: HistoryEvent) -> None:
         match event := history_event.event:
             case events.ItemEnabled(again=False):
                 self._log(self._instance(event.item), Status.ENABLED)
@@ -218,7 +224,7 @@ class CaseLog:
             entry.data.append(Datum(next(self._ordinals), "reason", reason, _NOTE))
 
     def _net_at(self, path: str) -> Instance:
-        """An imported case has subnets that began before its history."""
+        """Get or make the instance of a net: an imported case's subnets precede its history."""
         return self._nets.get(path, self.root)
 
     def _instance(self, item: Item) -> Instance:
@@ -253,9 +259,9 @@ class CaseLog:
                 self._log_data(instance, "item.data", gateway.inputs, INPUT)
             elif is_skipped_or_timed_out(event):
                 entry.passed_over, entry.untouched = event.note, is_untouched(self._now)
-                self._one_less(instance, entry)
+                self._count_down(instance, entry)
             elif status in FINISHED:
-                self._one_less(instance)
+                self._count_down(instance)
                 self._log_data(instance, "output", gateway.outputs, OUTPUT)
 
     def _log_with_owner(
@@ -268,9 +274,9 @@ class CaseLog:
     def _cancelled(self, item: Item) -> None:
         instance = self._instance(item)
         self._log(instance, Status.CANCELLED if item.status is Status.PARENT else item.status)
-        self._one_less(instance)
+        self._count_down(instance)
 
-    def _one_less(self, instance: Instance, ending: Entry | None = None) -> None:
+    def _count_down(self, instance: Instance, ending: Entry | None = None) -> None:
         if (parent := instance.parent) and instance.item:
             parent.unfinished -= 1
             if not parent.unfinished and instance.item.parent not in self._cut_off:

@@ -86,7 +86,7 @@ def _preview(document: str, choices: Choices, version: str, net: str | None) -> 
 async def preview(
     tenant: Tenant, reference: OpenedReference, choices: Choices, net: str | None
 ) -> Preview:
-    """Changes nothing. With `net`, it is drawn."""
+    """Configure a reference model without storing it. With `net`, draw that too."""
     model = reference.model
     earlier = await tenant.read(list_specifications, unloaded_too=True)
     key = model.identifier or model.uri
@@ -98,7 +98,7 @@ async def preview(
 
 
 async def prepare(tenant: Tenant, reference: OpenedReference, choices: Choices) -> Preview:
-    """What `adopt` stores. Refuses an unsound one."""
+    """Make the variant that `adopt` stores. Refuses an unsound one."""
     made = await preview(tenant, reference, choices, None)
     if made.variant.report.verdict is Verdict.UNSOUND:
         raise unsound(made.variant.report)
@@ -108,7 +108,7 @@ async def prepare(tenant: Tenant, reference: OpenedReference, choices: Choices) 
 def adopt(
     connection: Connection, tenant_id: int, name: str, choices: Choices, made: Preview
 ) -> SpecificationRecord:
-    """For `Router.change`. It becomes the tenant's newest version; open cases keep theirs."""
+    """Store a variant as the tenant's newest version. Run it under `Tenant.change`."""
     records = add_specifications(connection, tenant_id, made.variant.document, [made.model])
     analyses.keep(connection, records, [made.variant.report])
     reference_models.write_choices(connection, tenant_id, name, msgspec.to_builtins(choices))

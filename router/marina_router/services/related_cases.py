@@ -24,10 +24,10 @@ class RelatedCaseRow:
 
 async def related_cases_of(tenant: Tenant, number: int, limit: int) -> list[RelatedCaseRow]:
     await locate(tenant, number)
-    return await tenant.read(_relatives, number, limit)
+    return await tenant.read(_related, number, limit)
 
 
-def _relatives(
+def _related(
     connection: Connection, tenant_id: int, number: int, limit: int
 ) -> list[RelatedCaseRow]:
     found: list[tuple[Relation, str, int]] = []

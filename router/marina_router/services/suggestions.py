@@ -12,7 +12,10 @@ _MOST_NAMES, _MOST_MODELS, _MOST_HINTS, _LONGEST_NAME = 500, 50, 5, 100
 
 
 def suggestion(wrong: str, meanings: Mapping[str, str]) -> str:
-    """`meanings` has the right name for each text that somebody may take for it."""
+    """A "Did you mean" for a wrong name, or nothing.
+
+    `meanings` has the right name for each text that somebody may take for it.
+    """
     known = islice(meanings.items(), _MOST_NAMES)
     folded = {text[:_LONGEST_NAME].casefold(): name for text, name in known}
     close = get_close_matches(wrong[:_LONGEST_NAME].casefold(), folded, 1)
@@ -22,7 +25,10 @@ def suggestion(wrong: str, meanings: Mapping[str, str]) -> str:
 async def about_unknown_tasks(
     tenant: Tenant, tasks: Sequence[str], among: Sequence[int] | None
 ) -> list[str]:
-    """It is no refusal, because a worker may be started before its model is uploaded."""
+    """Warnings for the tasks of a poll that no loaded specification has.
+
+    It is no refusal, because a worker may be started before its model is uploaded.
+    """
     ids = [id for id in among or () if id in tenant.specifications]
     ids = list(tenant.specifications) if among is None else ids
     if not ids:

@@ -35,7 +35,7 @@ class Waiting:
 
 
 async def waiting_times(tenant: Tenant, specification_id: int) -> dict[tuple[str, str], Waiting]:
-    """By net and task."""
+    """How long the items of recent cases waited, by net and task."""
     found: dict[tuple[str, str], Waiting] = defaultdict(Waiting)
     nets = (await tenant.model(specification_id)).nets.values()
     ids = [task for net in nets for task in net.tasks]
@@ -83,7 +83,10 @@ async def costs_from_history(tenant: Tenant, specification_id: int) -> list[Cost
 
 
 def _was_timed(model: Specification, item: Item, ended_at: int) -> bool:
-    """Manual work that one call starts and completes was done before, in an unknown time."""
+    """Whether an item's start and end say how long its work took.
+
+    Manual work that one call starts and completes was done before, in an unknown time.
+    """
     gateway = model.gateways[model.task(item.net, item.task).decomposition]
     return bool(item.started_at) and (ended_at > item.started_at or gateway.automated)
 
@@ -91,7 +94,7 @@ def _was_timed(model: Specification, item: Item, ended_at: int) -> bool:
 async def _recent_events(
     tenant: Tenant, specification_id: int, most_steps: int
 ) -> list[HistoryEvent]:
-    """Of the newest cases, and of the newest that have completed."""
+    """The events of the newest cases, and of the newest that have completed."""
     numbers: set[int] = set()
     for states in ((), ("completed",)):
         wanted = CaseFilter(specifications=(specification_id,), states=states)

@@ -6,7 +6,7 @@ from marina_router.routing.router import Tenant
 
 
 def version_of_number(tenant: Tenant, name: str, digits: str) -> str:
-    """Reads it by its digits. Refuses one that may have lost zeros at its end on the way."""
+    """Read a version that was given as a number. Refuse one that may have lost zeros."""
     version = normal_version(digits)
     for one in tenant.specifications.values():
         is_longer = one.version != version and one.version.startswith(version)

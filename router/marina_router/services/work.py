@@ -21,11 +21,15 @@ from marina_router.services.offering import (
     start_if_automatic,
     until_distributed,
 )
-from marina_router.services.people import organisation_of, releasing
+from marina_router.services.people import organisation_of, release_command
 from marina_router.services.resourcing import allocation
 from marina_router.services.resourcing.audiences import Audience, barred_by_four_eyes
 from marina_router.services.resourcing.organisation import Organisation
-from marina_router.services.resourcing.privileges import ItemAction, acts_of, passes_draft_on
+from marina_router.services.resourcing.privileges import (
+    ItemAction,
+    allowed_actions,
+    keeps_draft_on_delegation,
+)
 
 _HANDING_OUT = {ItemAction.CLAIM, ItemAction.START, ItemAction.DELEGATE, ItemAction.OFFER}
 _PLAIN: dict[ItemAction, Callable[[str], commands.AnyCommand]] = {
@@ -65,7 +69,7 @@ class Work:
 
     @property
     def acts(self) -> set[ItemAction]:
-        acts = acts_of(self.organisation, self.resourcing, self.person, self.item)
+        acts = allowed_actions(self.organisation, self.resourcing, self.person, self.item)
         ours = recipients_of(self.tenant).is_for_portal(self.spec, self.task)
         return acts if ours or self.item.holder.startswith("person:") else acts - _HANDING_OUT
 
@@ -86,7 +90,7 @@ class Work:
 
     async def delegate(self, to: Person) -> None:
         await self._check(ItemAction.DELEGATE, to)
-        keep_draft = passes_draft_on(self.organisation, self.resourcing, self.person)
+        keep_draft = keeps_draft_on_delegation(self.organisation, self.resourcing, self.person)
         await self._assign(to, actor_of(self.person), keep_draft)
 
     async def offer(self, audience: Audience) -> None:
@@ -101,16 +105,18 @@ class Work:
         await self._check(act)
         item = self.item
         command = (
-            releasing(item.id, item.status) if act is ItemAction.RELEASE else _PLAIN[act](item.id)
+            release_command(item.id, item.status)
+            if act is ItemAction.RELEASE
+            else _PLAIN[act](item.id)
         )
         await self._run(command, actor_of(self.person))
 
     async def save_draft(self, draft: str) -> None:
-        """The kernel takes it from the holder, also while the item is suspended."""
+        """Save the holder's draft, also while the item is suspended."""
         await self._run(commands.SaveDraft(self.item.id, draft), self._own)
 
     async def complete(self, data: str, is_current: bool = False) -> None:
-        """`is_current` says that the person has seen the item's present input."""
+        """Complete the item. `is_current` says that the person has seen its present input."""
         await self._check(ItemAction.FILL, self.person)
         based_on = self.item.data if is_current else None
         await self._run(commands.CompleteItem(self.item.id, data, based_on=based_on), self._own)
@@ -121,6 +127,7 @@ class Work:
         await until_distributed(self.tenant, self.spec, self.number)
 
     async def barred(self) -> set[str]:
+        """The ids of the people whom a four-eyes rule keeps from this item."""
         if not self.resourcing.constraints:
             return set()
         command = commands.ReadCase(detail=False)
@@ -129,7 +136,7 @@ class Work:
 
     @property
     def _own(self) -> Actor:
-        """In doing the work itself an administrator is a clerk like any other."""
+        """The person as an actor without an administrator's rights, for doing the work itself."""
         return Actor(self.person.login, self.person.holder)
 
     async def _check(self, act: ItemAction, doer: Person | None = None) -> None:
@@ -156,7 +163,7 @@ class Work:
 
 
 async def open_work(tenant: Tenant, person: Person, number: int, serial: int) -> Work:
-    """By serial, which unlike the id is not used again in the next round of a loop."""
+    """Read an item that the person may see, by its serial, which a loop does not use again."""
     gone = Refusal(Cause.NOT_FOUND, "This work item is no longer open, or somebody else has it.")
     in_range = 0 < number <= HIGHEST_NUMBER and 0 <= serial <= HIGHEST_NUMBER
     row = await tenant.read(find_item, (number, serial)) if in_range else None

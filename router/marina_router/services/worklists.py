@@ -39,7 +39,7 @@ async def unassigned(tenant: Tenant, cursor: str = "", limit: int = PAGE_SIZE) -
         return Page([], "")
     offers = await offers_of(tenant)
     rows = await _offered(tenant, lambda one: not offers.reaches_anyone(one), cursor, limit)
-    others = await _tasks_but(tenant, recipients_of(tenant).is_for_portal)
+    others = await _tasks_except(tenant, recipients_of(tenant).is_for_portal)
     after = position_of(cursor)
     rows += await tenant.read(worklist.unoffered_items, others, after, limit + 1)
     people = (await organisation_of(tenant)).people
@@ -58,7 +58,7 @@ async def redistribute(tenant: Tenant) -> int:
     """Offer items that were never offered here: imported ones, or an outside worklist's."""
     if outside_worklist(tenant):
         return 0
-    others = await _tasks_but(tenant, recipients_of(tenant).is_offered)
+    others = await _tasks_except(tenant, recipients_of(tenant).is_offered)
     offered, after = 0, None
     for _ in range(20):
         rows = await tenant.read(worklist.unoffered_items, others, after, 100)
@@ -78,7 +78,7 @@ async def _offered(
     return await tenant.read(worklist.offered_items, parties, after, limit + 1)
 
 
-async def _tasks_but(
+async def _tasks_except(
     tenant: Tenant, wanted: Callable[[Specification, Task], bool]
 ) -> list[tuple[int, str]]:
     """The tasks that are not `wanted`, in the specifications that have open cases."""

@@ -81,7 +81,7 @@ async def export(
     style: Style = STANDARD,
     name: str = "",
 ) -> AsyncIterator[bytes]:
-    """One trace per case: of these specifications, or that one case, or else of all."""
+    """Stream an XES log with one trace per case: of these specifications, one case, or all."""
     choices = [CaseSelection(one, number) for one in specification_ids or (0,)]
     chunk = _head(name or tenant.name)
     async for log in case_logs(tenant, choices, with_data, data_later=True):
@@ -169,7 +169,10 @@ def _transition(entry: Entry, style: Style) -> str:
 
 
 def _values_by_entry(log: CaseLog) -> dict[int, Entry]:
-    """The data of a start or a completion is logged as the instance's next entry."""
+    """Pair each start and completion with its data.
+
+    The data of a start or a completion is logged as the instance's next entry.
+    """
     return {
         entry.ordinal: following
         for instance in log.instances
@@ -197,7 +200,10 @@ def _attributes_of(datum: Datum) -> Iterator[str]:
 
 
 def _leaves(key: str, element: Element) -> Iterator[str]:
-    """Keys must differ within an event, so a repeated element is numbered from the second on."""
+    """The leaves of an element, each with a key.
+
+    Keys must differ within an event, so a repeated element is numbered from the second on.
+    """
     seen: dict[str, int] = {}
     for child in element:
         name = local_name(child)

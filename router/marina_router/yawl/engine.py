@@ -37,7 +37,7 @@ async def has_statistics(call: Call) -> str:
 
 @action(A, "getExternalDBGateways")
 async def data_gateways(call: Call) -> str:
-    """They are Java classes, and tenants upload no code."""
+    """List no data gateways: they are Java classes, and tenants upload no code."""
     return "<ExternalDataGateways></ExternalDataGateways>"
 
 

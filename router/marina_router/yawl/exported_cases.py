@@ -32,7 +32,7 @@ class ExportedCase:
         self.version = root.findtext("specificationid/version", "")
 
     def command(self, model: Specification) -> Adopt:
-        return _Reading(model, str(self.number), self._runners, self._case).command
+        return _CaseReader(model, str(self.number), self._runners, self._case).command
 
 
 def _unreadable(reason: str) -> Refusal:
@@ -60,7 +60,7 @@ def _document(holder: Element, name: str) -> str | None:
     return None if found is None else serialize(found)
 
 
-class _Reading:
+class _CaseReader:
     def __init__(
         self, model: Specification, case_id: str, runners: list[Element], case: Element
     ) -> None:
@@ -148,7 +148,7 @@ class _Reading:
             self.command.items.append(item)
 
     def _is_left_over(self, item: Item) -> bool:
-        """YAWL also lists items that it has removed, and those of tasks and nets that are over."""
+        """Whether an exported item was removed, or belongs to a task or net that is over."""
         is_child = item.path not in self._views and item.path not in self._ended
         net_path = above(item.path) if is_child else item.path
         if item.status in _REMOVED or net_path in self._ended:
@@ -158,7 +158,7 @@ class _Reading:
 
 
 def _is_running_instance(places: list[str]) -> bool:
-    """YAWL keeps the runner of a subnet that has ended.
+    """Whether a subnet still runs: YAWL also exports the runner of one that ended.
 
     It is marked as complete while its task is busy, and is in no place of that task afterwards.
     """
@@ -167,7 +167,10 @@ def _is_running_instance(places: list[str]) -> bool:
 
 
 def _finished(task: Element) -> int:
-    """Marina's own export counts finished subnets, since it does not keep their ids."""
+    """The number of a task's instances that have finished.
+
+    Marina's own export counts finished subnets, since it does not keep their ids.
+    """
     count = task.findtext("finished", "")
     return min(int(count), INSTANCES_PER_TASK) if _is_small(count) else 0
 

@@ -56,7 +56,10 @@ async def _written(marking: Marking) -> str:
 
 
 def _count_identifiers(marking: Marking) -> int:
-    """Every child that a net has ever had is listed, in that net and in each one above it."""
+    """Count the identifiers that an export would list.
+
+    Every child that a net has ever had is listed, in that net and in each one above it.
+    """
     count = sum(net.children * (1 + net.path.count(".")) for net in marking.case.nets)
     if count > _MOST_IDENTIFIERS:
         raise Refusal(

@@ -34,7 +34,7 @@ async def running_cases(call: Call, specification_id: int = 0) -> list[OpenCase]
 
 
 def as_reply(pieces: list[str]) -> Reply:
-    """A long list is sent in chunks, to spare its copies. It is complete before the first."""
+    """Join the pieces of a complete list, or send a long one in chunks to spare copies."""
     if sum(map(len, pieces)) <= _CHUNK_CHARACTERS:
         return "".join(pieces)
 
@@ -54,7 +54,7 @@ def as_reply(pieces: list[str]) -> Reply:
 async def for_each(
     call: Call, numbers: Iterable[int], work: Callable[[int], Awaitable[Result]]
 ) -> list[Result]:
-    """The results for those of the cases that have not ended meanwhile."""
+    """Do `work` on each case, some at a time. Cases that have ended meanwhile are left out."""
 
     async def one(number: int) -> Result | None:
         with part_of_request(call.tenant.traffic.shares):
@@ -75,7 +75,7 @@ async def for_each(
 async def _each_item(
     call: Call, cases: list[OpenCase]
 ) -> AsyncIterator[tuple[Specification, int, Item]]:
-    """Empties `cases` as it goes, so that a list is not held twice."""
+    """Yield the items of cases, and empty `cases` meanwhile so that no list is held twice."""
     cases.reverse()
     size = 0
     while cases:

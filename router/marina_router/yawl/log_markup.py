@@ -19,7 +19,7 @@ NONE = -1
 
 
 def key_of(owner: int, ordinal: int) -> int:
-    """The last digit counts the digits of `ordinal`."""
+    """Join an owner and an ordinal into one key. The last digit counts the ordinal's digits."""
     return int(f"{owner}{ordinal}{len(str(ordinal))}")
 
 
@@ -39,12 +39,12 @@ class Catalogue:
     def __init__(self, model: Specification) -> None:
         nets = [model.root, *(net for net in model.nets.values() if net is not model.root)]
         types = {"string"} | {variable.type for _, variable in model.declared_variables()}
-        self.things = [
+        self.entries = [
             *(("net", net.id, "") for net in nets),
             *(("task", net.id, task) for net in nets for task in net.tasks),
             *(("type", name, "") for name in sorted(types)),
         ]
-        self.places = {thing: place for place, thing in enumerate(self.things)}
+        self.places = {entry: place for place, entry in enumerate(self.entries)}
         schema = parse(model.schema, SPECIFICATION_BYTES) if model.schema else ()
         self.definitions = {one.get("name", ""): serialize(one) for one in schema}
 

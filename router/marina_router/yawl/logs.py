@@ -308,7 +308,7 @@ async def _catalogued(call: Call, kind: str) -> tuple[int, Catalogue, str, str]:
     specification_id, place = split_key(call.form.number("key"))
     if any(record.id == specification_id for one in await _all_versions(call) for record in one):
         catalogue = catalogue_of(await call.model(specification_id))
-        for found, name, task in catalogue.things[place : place + 1]:
+        for found, name, task in catalogue.entries[place : place + 1]:
             if found == kind:
                 return specification_id, catalogue, name, task
     raise _no_rows()

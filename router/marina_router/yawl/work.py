@@ -19,12 +19,12 @@ from marina_router.yawl.corrections import correct
 
 
 def _named(call: Call) -> tuple[int, str]:
-    """Interface X spells the field differently."""
+    """The case and item that a call names. Interface X spells the field differently."""
     return split_item_id(call.form.get("workitemID") or call.form["workItemID"])
 
 
 def _override_holder(call: Call) -> None:
-    """Exception handling acts on an item whoever holds it, such as a person in the portal."""
+    """Let exception handling act on an item whoever holds it, such as a person."""
     call.actor = replace(call.actor, overrides=True)
 
 
@@ -178,7 +178,7 @@ async def reannounce(call: Call) -> str:
 
 @action(B, "rejectAnnouncedEnabledTask")
 async def reject(call: Call) -> str:
-    """A service hands an item on to the default worklist."""
+    """Hand an item that a service rejects on to the default worklist."""
     number, item = await _read(call)
     steps: list[AnyCommand] = [commands.Reannounce(item.id, rejected=True)]
     if item.status is Status.EXECUTING:

@@ -44,7 +44,7 @@ class Client:
         self._watch: asyncio.TimerHandle | None = None
 
     async def check(self, url: str) -> None:
-        """For a URL that is being registered. A name that does not resolve yet is let through."""
+        """Refuse a URL that may not be called. A name that does not resolve yet is let through."""
         try:
             await self._allowed_addresses(parse_url(url))
         except Unreachable:
@@ -60,11 +60,12 @@ class Client:
         body_limit: int = 0,
         repeatable: bool = False,
     ) -> Response:
-        """Raises `ForbiddenUrl` or `Unreachable`. A body far beyond `body_limit` is cut short.
+        """Make a request, and read the response.
 
-        After `ForbiddenUrl` or `NotSent` the server has read nothing. After any other
-        `Unreachable` it
-        may have acted. Only a GET or a `repeatable` request is sent again by itself, when a kept
+        Raises `ForbiddenUrl` or `Unreachable`. A body far beyond `body_limit` is cut short.
+
+        After `ForbiddenUrl` or `NotSent` the server has read nothing. After any other `Unreachable`
+        it may have acted. Only a GET or a `repeatable` request is sent again by itself, when a kept
         connection closes without an answer.
         """
         repeatable = repeatable or method == "GET"
@@ -99,7 +100,10 @@ class Client:
             connection.close()
 
     def _watch_deadlines(self) -> None:
-        """One timer for all connections, since one per request costs a tenth of the request."""
+        """End the exchanges that have passed their deadline.
+
+        One timer for all connections, since one per request costs a tenth of the request.
+        """
         now = monotonic()
         for connection in self._open:
             if connection.deadline < now:
@@ -131,7 +135,7 @@ class Client:
         return allowed
 
     async def _connect(self, target: Target) -> Connection:
-        """To the very address that was checked, so that a second look-up cannot differ."""
+        """Connect to the very address that was checked, so that a second look-up cannot differ."""
         host, port, secure = target.origin
         reason, failure = "", NotSent
         for address in await self._allowed_addresses(target):

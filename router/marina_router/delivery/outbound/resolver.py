@@ -37,7 +37,7 @@ class Resolver:
 
 
 def _start_lookup(host: str) -> Future[list[str]]:
-    """In a daemon thread, so that a look-up that hangs does not keep the process from ending."""
+    """Look a name up in a daemon thread, so that a hang cannot keep the process alive."""
     addresses: Future[list[str]] = Future()
 
     def look_up() -> None:

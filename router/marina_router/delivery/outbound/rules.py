@@ -45,7 +45,7 @@ def parse_url(text: str) -> Target:
 
 
 def parse_networks(text: str) -> tuple[Network, ...]:
-    """Comma-separated CIDRs. Raises `ValueError`."""
+    """Parse comma-separated CIDRs. Raises `ValueError`."""
     return tuple(ip_network(part.strip(), strict=False) for part in text.split(",") if part.strip())
 
 
@@ -73,7 +73,7 @@ class Rules:
         self._own: set[tuple[Address | None, int]] = set()
 
     def bar_own(self, endpoints: Iterable[tuple[str, int]]) -> None:
-        """Marina's own ports, by IP address. An empty or wildcard one means this machine."""
+        """Forbid Marina's own ports, by IP address. An empty or wildcard one is this machine."""
         self._own = {(self._machine(ip_address(ip or "::")), port) for ip, port in endpoints}
 
     def _machine(self, address: Address) -> Address | None:

@@ -15,7 +15,7 @@ from marina_router.services.codelets.attempts import Attempt
 async def _cooperate(
     tenant: Tenant, delivery: Deliver, spec: Specification, history_event: HistoryEvent
 ) -> None:
-    """From the outbox, so in order and at least once."""
+    """Handle an event that concerns related cases. It comes in order and at least once."""
     event = history_event.event
     if not isinstance(event, ItemEvent):
         return await children.child_ended(tenant, delivery.number, event)
@@ -31,7 +31,7 @@ async def _cooperate(
 async def _run(
     tenant: Tenant, delivery: Deliver, spec: Specification, history_event: HistoryEvent
 ) -> None:
-    """Straight from an engine, which asks again until it has an answer."""
+    """Run a codelet for an engine, which asks again until it has an answer."""
     assert isinstance(history_event.event, ItemEvent)
     attempt = Attempt(tenant, delivery.number, spec, history_event.event.item)
     codelet = codelet_name(gateway_of(spec, attempt.item))

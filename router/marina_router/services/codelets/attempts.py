@@ -35,6 +35,8 @@ class RetryableFailure(Exception):
 
 @dataclass
 class Attempt:
+    """One run of a codelet for one work item."""
+
     tenant: Tenant
     number: int
     spec: Specification
@@ -44,7 +46,7 @@ class Attempt:
     async def find(
         cls, tenant: Tenant, number: int, item_id: str, started_at: int
     ) -> "Attempt | None":
-        """None if it is over."""
+        """Get the current attempt of a work item, or None if it is over."""
         try:
             answer = await run(tenant, number, CODELET, ReadItems(item_id), Items)
         except Refusal as refusal:
@@ -69,7 +71,7 @@ class Attempt:
         return split_values(self.item.data or "<none/>")[1]
 
     async def answer(self, values: Values) -> None:
-        """Those that the task does not declare as outputs are dropped."""
+        """Complete the item with these values, less those that its task has no output for."""
         wanted = {name: value for name, value in values.items() if name in self.gateway.outputs}
         document = join_values(self.gateway.id, wanted)
         await self._report(CodeletResult(self.item.id, self.item.started_at, document))

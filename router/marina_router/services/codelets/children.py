@@ -29,7 +29,7 @@ async def begin(attempt: Attempt) -> None:
     if child and child.started_at > item.started_at:
         return
     if child and child.started_at < item.started_at:
-        child = await _for_another_attempt(attempt, child)
+        child = await _reuse_child(attempt, child)
     is_new = child is None
     child = child or await _add_child(attempt)
     if child.state is Stage.WAITING or (child.room and child.state is Stage.ADMITTED):
@@ -37,14 +37,17 @@ async def begin(attempt: Attempt) -> None:
     elif child.state is Stage.ADMITTED:
         await _launch(attempt, child)
     elif child.codelet == CHAIN and await _was_launched(tenant, child):
-        await _hand_up(attempt, child, None)
+        await _complete_parent_item(attempt, child, None)
     view = None if is_new or child.codelet == CHAIN else await _view(tenant, child)
     if view and view.state in ENDED:  # the news may have gone to an earlier attempt
-        await _hand_up(attempt, child, view.output)
+        await _complete_parent_item(attempt, child, view.output)
 
 
-async def _for_another_attempt(attempt: Attempt, child: Child) -> Child | None:
-    """An item has one child for good. Only a nested one that was cancelled is replaced."""
+async def _reuse_child(attempt: Attempt, child: Child) -> Child | None:
+    """The child that a repeated attempt goes on with.
+
+    An item has one child for good. Only a nested one that was cancelled is replaced.
+    """
     view = await _view(attempt.tenant, child)
     if view and view.state is CaseState.CANCELLED and child.codelet == NEST:
         return None
@@ -98,7 +101,7 @@ async def _launch(attempt: Attempt, child: Child) -> None:
     if not await _was_launched(attempt.tenant, child):
         await _launch_under_its_number(attempt, child)
     if child.codelet == CHAIN:
-        await _hand_up(attempt, child, None)
+        await _complete_parent_item(attempt, child, None)
 
 
 async def _launch_under_its_number(attempt: Attempt, child: Child) -> None:
@@ -148,7 +151,7 @@ async def _view(tenant: Tenant, child: Child) -> CaseView | None:
 
 
 async def abandon(attempt: Attempt, at: int) -> None:
-    """The item was cancelled, skipped or timed out."""
+    """Let go of the child of an item that was cancelled, skipped or timed out."""
     router, tenant = attempt.tenant.router, attempt.tenant
     child = await tenant.read(child_cases.child_of, attempt.number, attempt.item.id)
     if child is None or child.started_at > at:
@@ -166,13 +169,15 @@ async def child_ended(tenant: Tenant, number: int, event: AnyEvent) -> None:
     if child is None:
         return
     if attempt := await Attempt.find(tenant, child.parent, child.item, child.started_at):
-        await _hand_up(attempt, child, event.output if isinstance(event, CaseCompleted) else None)
+        await _complete_parent_item(
+            attempt, child, event.output if isinstance(event, CaseCompleted) else None
+        )
     if child.room:
         await tenant.router.database.write(child_cases.advance_child, tenant.id, number, Stage.OVER)
         await _fill_queue(tenant, child)
 
 
-async def _hand_up(attempt: Attempt, child: Child, output: str | None) -> None:
+async def _complete_parent_item(attempt: Attempt, child: Child, output: str | None) -> None:
     if child.codelet == CHAIN:
         await attempt.answer(texts({"case": child.number}))
     elif output is None:

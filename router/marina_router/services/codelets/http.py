@@ -58,7 +58,10 @@ def _encoded(body: str, charset: str) -> bytes:
 
 
 def _body(attempt: Attempt) -> str:
-    """A parameter with elements in it is sent as XML, and any other as its text."""
+    """Build the request's body.
+
+    A parameter with elements in it is sent as XML, and any other as its text.
+    """
     given = attempt.inputs.get("body")
     if given is None:
         return attempt.gateway.attributes.get("body", "")
@@ -67,7 +70,10 @@ def _body(attempt: Attempt) -> str:
 
 
 def _idempotency_key(attempt: Attempt) -> str:
-    """An item's id recurs after a restore, and an import may rename its tenant. Times stay."""
+    """A key that all attempts of one work item share.
+
+    An item's id recurs after a restore, and an import may rename its tenant. Times stay.
+    """
     tenant, item = attempt.tenant.record, attempt.item
     if item.enabled_at >= tenant.timed_ids_since:
         call = f"{tenant.created_at} {attempt.number}{item.id} {item.enabled_at}"

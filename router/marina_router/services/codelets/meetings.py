@@ -49,12 +49,12 @@ async def _arrive(attempt: Attempt, gives_up: bool) -> bool:
     for party in met:
         theirs = await Attempt.find(tenant, party.number, party.item, party.started_at)
         if theirs:
-            await theirs.answer(_from([other for other in met if other is not party]))
+            await theirs.answer(_merged_values([other for other in met if other is not party]))
     return bool(met)
 
 
-def _from(others: list[Arrival]) -> Values:
-    """Of several that bring the same name, the first to arrive counts."""
+def _merged_values(others: list[Arrival]) -> Values:
+    """Merge the values that others bring. Of several with one name, the first counts."""
     values: Values = {}
     for other in reversed(others):
         values |= split_values(other.data)[1]

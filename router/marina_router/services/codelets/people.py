@@ -47,7 +47,7 @@ async def _direct_reports(attempt: Attempt) -> Values:
 
 
 async def _supervisor(attempt: Attempt) -> Values:
-    """Of several, the first by user name."""
+    """Find a person's supervisor: of several, the first by user name."""
     organisation, login = await _organisation(attempt), attempt.settings.text("userid")
     if (person := organisation.person(login)) is None:
         raise Refusal(Cause.NOT_FOUND, f'There is no person "{login}".')
@@ -58,7 +58,7 @@ async def _supervisor(attempt: Attempt) -> Values:
 
 
 async def _participant(attempt: Attempt) -> Values:
-    """As in YAWL, all is empty for somebody who is not known."""
+    """Describe a person. As in YAWL, all is empty for one who is not known."""
     organisation, settings = await _organisation(attempt), attempt.settings
     person = organisation.person(settings.text("userid")) or Person(id="", login="")
     first, _, last = person.name.rpartition(" ")

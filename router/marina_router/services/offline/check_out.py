@@ -65,7 +65,7 @@ class CheckoutCandidate:
     item: Item
 
     async def options(self) -> list[Option]:
-        """The largest first."""
+        """The partitions that begin at this item, the largest first."""
         portions = await self.tenant.router.sandbox.run(
             running_partitions_with,
             self.spec,
@@ -125,7 +125,7 @@ class CheckoutCandidate:
         return ""
 
     async def choose(self, last_task: str) -> Option:
-        """The largest that the caller may take, of those that end with this task or any."""
+        """Pick the largest partition that the caller may take, and that ends as asked."""
         options = await self.options()
         fitting = [
             one for one in options if last_task in ("", one.running_partition.partition.exit)
@@ -238,7 +238,7 @@ class CheckoutCandidate:
         return replace(package, files=await self._files(" ".join(seen)))
 
     async def _with_input(self, item: Item) -> Item:
-        """An added instance does not show its input until it starts."""
+        """Read an item's input, which an added instance does not show until it starts."""
         if item.parent is None or item.data is not None:
             return item
         reply = await self._run(self.actor, [commands.ReadInput(item.id)])
@@ -246,7 +246,7 @@ class CheckoutCandidate:
         return replace(item, data=reply.text)
 
     async def _files(self, seen: str) -> dict[int, File]:
-        """Those that the data names, from the smallest on. Half of the room is for new ones."""
+        """Pick the attachments that the data names, smallest first, for half of the room."""
         named, room, files = set(re.findall("[0-9]+", seen)), FILES_BYTES // 2, {}
         sizes = await self.tenant.read(checkouts.attachment_sizes, self.number)
         for file_id, size in sizes.items():
@@ -265,7 +265,7 @@ def four_eyes(tasks: list[Task], case: CaseView, person: Person) -> str:
 
 
 def new_checkout_id(once: IdempotentRequest | None = None) -> int:
-    """A request that is repeated gets the same."""
+    """Make the id of a check-out. A repeated request gets the same one."""
     seed = once.request_id.encode() if once else secrets.token_bytes()
     return 1 + int.from_bytes(hashlib.sha256(seed).digest()) % _HIGHEST_ID
 
@@ -273,7 +273,7 @@ def new_checkout_id(once: IdempotentRequest | None = None) -> int:
 async def depart(
     tenant: Tenant, actor: Actor, person: Person | None, number: int, item_id: str
 ) -> CheckoutCandidate:
-    """With a person, it is they who act."""
+    """Prepare to check out from a work item, as `person` if there is one."""
     actor = Actor(person.login, person.holder) if person else actor
     answer = await run(tenant, number, actor, commands.ReadCase(), CaseView)
     case, specification_id = answer.reply, answer.specification_id

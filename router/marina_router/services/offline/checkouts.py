@@ -34,7 +34,8 @@ def standing(checkout: Checkout) -> CheckoutStatus:
     return CheckoutStatus.EXPIRED if checkout.expires_at <= now_ms() else CheckoutStatus.OUT
 
 
-def why_over(checkout: Checkout) -> str:
+def why_closed(checkout: Checkout) -> str:
+    """Why a check-out can no longer be returned, or nothing."""
     return {
         CheckoutStatus.OUT: "",
         CheckoutStatus.RETURNED: "The work of this check-out has already been returned.",
@@ -45,7 +46,10 @@ def why_over(checkout: Checkout) -> str:
 
 
 async def find_checkout(tenant: Tenant, person: Person | None, checkout_id: str) -> Checkout:
-    """A clerk finds only their own. Without a person, the caller has an API key."""
+    """Get a check-out by its id.
+
+    A clerk finds only their own. Without a person, the caller has an API key.
+    """
     found = None
     if _ID.fullmatch(checkout_id):
         found = await tenant.read(checkouts.read_checkout, int(checkout_id))
@@ -67,13 +71,13 @@ async def find_checkouts(
 
 
 async def still_out(tenant: Tenant, person: Person) -> list[Checkout]:
-    """Among the person's newest, those that they have yet to return."""
+    """The person's newest check-outs that they have yet to return."""
     rows = await tenant.read(checkouts.list_checkouts, person.id, 0, None, PAGE_SIZE)
     return [row for row in rows if standing(row) is CheckoutStatus.OUT]
 
 
 async def file_of(tenant: Tenant, checkout: Checkout) -> bytes:
-    """As it was handed out."""
+    """The bundle of a check-out, as it was handed out."""
     if bundle := await tenant.read(checkouts.bundle_of, checkout.id):
         return bundle
     raise Refusal(Cause.CONFLICT, "This check-out was interrupted. Revoke it and check out again.")
@@ -90,7 +94,7 @@ async def end_reservation(tenant: Tenant, checkout: Checkout, name: str) -> None
 
 async def revoke(tenant: Tenant, checkout: Checkout, name: str) -> None:
     if standing(checkout) not in (CheckoutStatus.OUT, CheckoutStatus.REVOKED):
-        raise Refusal(Cause.CONFLICT, why_over(checkout))
+        raise Refusal(Cause.CONFLICT, why_closed(checkout))
     await end_reservation(tenant, checkout, name)
     await tenant.router.database.write(checkouts.mark_revoked, tenant.id, checkout.id)
 

@@ -19,7 +19,7 @@ from marina_router.routing.router import Tenant
 from marina_router.services.cases import IdempotentRequest, run
 from marina_router.services.offering import until_distributed
 from marina_router.services.offline.check_out import four_eyes
-from marina_router.services.offline.checkouts import file_of, find_checkout, why_over
+from marina_router.services.offline.checkouts import file_of, find_checkout, why_closed
 from marina_router.services.people import organisation_of
 
 _SECONDS = 20.0
@@ -48,8 +48,9 @@ def replay_of(made: Return) -> Replay:
 
 
 async def take_back(tenant: Tenant, person: Person | None, file: bytes) -> Returned:
+    """Apply the work in a returned bundle to its case."""
     bundle = await tenant.router.sandbox.run(read_bundle, file, tenant=tenant.id, seconds=_SECONDS)
-    checkout, work = await _recognise(tenant, person, bundle), bundle.work
+    checkout, work = await _checkout_of(tenant, person, bundle), bundle.work
     if not work.steps and not work.drafts:
         raise Refusal(
             Cause.INVALID,
@@ -73,7 +74,7 @@ async def take_back(tenant: Tenant, person: Person | None, file: bytes) -> Retur
         if refusal.cause in _PASSING:
             raise
         checkout = await find_checkout(tenant, person, str(checkout.id))
-        reason = why_over(checkout) or refusal.message
+        reason = why_closed(checkout) or refusal.message
     made = Return(name, now_ms(), reason, msgspec.json.encode(replayed))
     await write(checkouts.record_return, tenant.id, checkout, made)
     if reason:
@@ -82,8 +83,11 @@ async def take_back(tenant: Tenant, person: Person | None, file: bytes) -> Retur
     return Returned(checkout, len(work.steps), replayed.finished, repeated=False)
 
 
-async def _recognise(tenant: Tenant, person: Person | None, bundle: Bundle) -> Checkout:
-    """The server's own copy is the proof, so no key has to move with a tenant."""
+async def _checkout_of(tenant: Tenant, person: Person | None, bundle: Bundle) -> Checkout:
+    """Find the check-out that a bundle came from.
+
+    The server's own copy is the proof, so no key has to move with a tenant.
+    """
     try:
         checkout = await find_checkout(tenant, person, str(bundle.checkout.id))
     except Refusal as refusal:

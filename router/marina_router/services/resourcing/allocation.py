@@ -16,7 +16,7 @@ BY_COMPLETIONS = (
 )
 
 # Whoever ranks lowest is next.
-BY_TURNS: dict[str, Callable[[AllocationCount], tuple[float, ...]]] = {
+BY_COUNTS: dict[str, Callable[[AllocationCount], tuple[float, ...]]] = {
     "RoundRobinByTime": lambda turn: (turn.last_at, turn.times),
     "RoundRobinByAllocationTime": lambda turn: (turn.last_at, turn.times),
     "RoundRobinByLeastFrequency": lambda turn: (turn.times, turn.last_at),
@@ -28,12 +28,12 @@ BY_TURNS: dict[str, Callable[[AllocationCount], tuple[float, ...]]] = {
 
 
 def _by_speed(turn: AllocationCount, total: int) -> tuple[float, ...]:
-    """As in YAWL, whoever has never done the task comes after all who have."""
+    """Rank by mean time. As in YAWL, whoever has never done the task comes last."""
     return (0, total / turn.done) if turn.done else (1, turn.last_at)
 
 
 def allocator_of(resourcing: Resourcing) -> str:
-    """Empty if people choose for themselves, as they do when the allocator is not known."""
+    """The allocator's name. Empty if people choose for themselves, or it is not known."""
     name = resourcing.allocator.name if resourcing.allocator else RANDOM
     return name if resourcing.system_allocates and name in ALLOCATORS else ""
 
@@ -47,6 +47,6 @@ def choose(
     shuffled = random.sample(holders, len(holders))
     if allocator == RANDOM:
         return shuffled[0]
-    if rank := BY_TURNS.get(allocator):
+    if rank := BY_COUNTS.get(allocator):
         return min(shuffled, key=lambda holder: rank(turns.get(holder, AllocationCount())))
     return min(shuffled, key=lambda holder: queues.get(holder, 0))

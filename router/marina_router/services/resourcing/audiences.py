@@ -31,7 +31,7 @@ class Filter(Struct, frozen=True, array_like=True):
 
 
 class Audience(Struct, frozen=True, omit_defaults=True):
-    """People and roles are as the model or the case's data writes them."""
+    """The rule of an offer. People and roles are as the model or the case's data names them."""
 
     people: tuple[str, ...] = ()
     roles: tuple[str, ...] = ()
@@ -40,7 +40,7 @@ class Audience(Struct, frozen=True, omit_defaults=True):
 
 
 def audience_of(resourcing: Resourcing, values: Values, performers: Performers) -> Audience:
-    """`values` are the variables of the task's net."""
+    """Work out to whom an item is offered. `values` are the variables of its net."""
     if resourcing.unknown:
         return Audience()
     barred = tuple(sorted(barred_by_four_eyes(resourcing, performers)))
@@ -124,7 +124,10 @@ class Offers:
         self._reached: LRUCache[Audience, frozenset[str]] = LRUCache(2000)
 
     def parties(self, audience: Audience) -> tuple[str, ...]:
-        """A rule that is too long to index is replaced by those whom it reaches now."""
+        """Encode an audience as the parties that an item stores.
+
+        A rule that is too long to index is replaced by those whom it reaches now.
+        """
         if not audience.people and not audience.roles:
             return ()
         if len(party := msgspec.json.encode(audience)) <= _PARTY_BYTES:

@@ -26,7 +26,7 @@ class Addition:
 
 @dataclass
 class Imported(Merged):
-    """`changes` are to the people and units that were there, and `new` are the others."""
+    """What an import did: `changes` to the people and units that were there, and `new` ones."""
 
     changes: list[Change] = field(default_factory=list)
     new: list[Addition] = field(default_factory=list)
@@ -35,7 +35,7 @@ class Imported(Merged):
 
 
 def import_into(roster: Roster, listing: Listing, hashes: dict[str, str]) -> Imported:
-    """Changes the roster in place. `hashes` are of new passwords, by the entry's login."""
+    """Merge a file into the roster, in place. `hashes` are of new passwords, by login."""
     before = Roster(dict(roster.people), dict(roster.units))
     merged = merge(roster, listing.people, listing.units, hashes)
     changes, new = _compare(before, roster)

@@ -19,7 +19,7 @@ PARENT_KINDS = {Kind.ROLE: Kind.ROLE, Kind.GROUP: Kind.GROUP, Kind.POSITION: Kin
 
 @dataclass(kw_only=True)
 class PersonEntry:
-    """What is None, and each kind of unit that is not given, stays as it is."""
+    """A person to add or update. What is None or not given stays as it is."""
 
     login: str
     name: str | None = None
@@ -112,7 +112,7 @@ class _Named:
         }
 
     def follow_renaming(self, entry: UnitEntry) -> None:
-        """A unit that was renamed since the last import is still known by its exported id."""
+        """Match a unit by its exported id, in case it was renamed since the last import."""
         if unit_id := self._aliased.get((entry.kind, entry.alias)):
             self._ids.setdefault((entry.kind, fold(entry.name)), unit_id)
 
@@ -139,7 +139,7 @@ def _updated(person: Person, entry: PersonEntry, named: _Named) -> Person:
 def put_unit(
     roster: Roster, unit_id: str, kind: Kind, name: str, parent: str, reports_to: str = ""
 ) -> None:
-    """Without an id it is a new one. Models still find a renamed unit by its old name."""
+    """Change a unit, or add one without an id. Models still find a renamed one by its old name."""
     _check_name(name)
     if not fold(name):
         raise Refusal(Cause.INVALID, f"A {kind} needs a name.")

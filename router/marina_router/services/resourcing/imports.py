@@ -51,7 +51,10 @@ class Listing(NamedTuple):
 
 
 def read_people(data: bytes, known: Names = frozenset()) -> Listing:
-    """What the file leaves empty is left out of its entries, and so stays as it is."""
+    """Read the people and units in a file.
+
+    What the file leaves empty is left out of its entries, and so stays as it is.
+    """
     if len(data) > FILE_BYTES:
         raise Refusal(Cause.LIMIT, f"A file of people may be {FILE_BYTES >> 20} MB at most.")
     return _from_export(data) if _BEGINS_AS_XML.match(data) else _from_table(data, known)
@@ -95,7 +98,7 @@ class _NameReader:
         }
 
     def split(self, kind: Kind, cell: str) -> list[str]:
-        """By the names that the tenant has or other cells give, else by the file's separator."""
+        """Split a cell by the names that are known, or else by the file's separator."""
         if _BETWEEN_NAMES.search(cell) or (kind, fold(cell)) in self._known:
             return _BETWEEN_NAMES.split(cell)
         parts = cell.split(",")
@@ -130,7 +133,7 @@ def _from_row(row: Row, names: _NameReader) -> PersonEntry:
 
 
 def split_names(cell: str) -> list[str]:
-    """Commas separate only where nothing else does, so a name may hold one."""
+    """Split a list of names. Commas separate only where nothing else does."""
     return _BETWEEN_NAMES.split(cell) if _BETWEEN_NAMES.search(cell) else cell.split(",")
 
 

@@ -34,10 +34,10 @@ def granted(organisation: Organisation, resourcing: Resourcing, person: Person) 
     }
 
 
-def acts_of(
+def allowed_actions(
     organisation: Organisation, resourcing: Resourcing, person: Person, item: Item
 ) -> set[ItemAction]:
-    """For an item that the person holds, is offered, or administers."""
+    """What a person may do with an item that they hold, are offered, or administer."""
     acts = set()
     if person.administrator:
         acts |= {
@@ -87,7 +87,9 @@ def _has_pile_constraint(resourcing: Resourcing) -> bool:
     return any(one.name == "PiledExecution" for one in resourcing.constraints)
 
 
-def passes_draft_on(organisation: Organisation, resourcing: Resourcing, person: Person) -> bool:
+def keeps_draft_on_delegation(
+    organisation: Organisation, resourcing: Resourcing, person: Person
+) -> bool:
     privileges = granted(organisation, resourcing, person)
     stateless = "canReallocateStateless" in privileges and "canReallocateStateful" not in privileges
     return person.administrator or not stateless

@@ -18,7 +18,7 @@ def elements(**texts: object) -> str:
 
 
 def given(**texts: object) -> str:
-    """Only those that are not empty."""
+    """Write an element for each text that is not empty."""
     return "".join(element(name, text) for name, text in texts.items() if text)
 
 

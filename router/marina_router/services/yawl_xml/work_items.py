@@ -36,7 +36,7 @@ def unique_id(number: int, serial: int) -> str:
 
 
 def choice_group(number: int, item: Item) -> str:
-    """One that came with an imported case is a UUID already, and its service remembers it."""
+    """The id of an item's deferred choice. An imported one keeps the UUID that it had."""
     group = item.choice_group
     return f"{number}-{group}" if 0 < len(group) < _UUID_LENGTH else group
 
