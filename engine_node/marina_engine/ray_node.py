@@ -22,7 +22,7 @@ from ray._private.node import Node
 from ray._private.parameter import RayParams
 from ray._private.worker import global_worker
 
-from marina_engine.automation.pools import pool_resources
+from marina_engine.pools import pool_resources
 
 _OBJECT_STORE_BYTES = 200 * 1024 * 1024
 _NOT_IN_USE = -1

@@ -38,11 +38,11 @@ from marina_engine.automation.fair_share import FairShare
 from marina_engine.automation.jobs import CodeletAttempt, measured_in, setup_of
 from marina_engine.automation.library import BUILT_IN
 from marina_engine.automation.on_routers import RouterCodelets
-from marina_engine.automation.pools import EVERY_NODE
 from marina_engine.automation.resuming import Resumer
 from marina_engine.automation.waits import WAITS, wait_of
 from marina_engine.cache import LiveCase
 from marina_engine.epoch import Epoch, Extension
+from marina_engine.pools import EVERY_NODE
 from marina_engine.subscriptions import Subscriptions
 
 _POOLS_SECONDS = 2.0

@@ -10,8 +10,8 @@ from typing import Any
 import ray
 
 from marina_engine.automation.calls import CallResult, CodeletCall, ResourceDemand, WorkerLost
-from marina_engine.automation.pools import resource_of
 from marina_engine.automation.worker import run_batch
+from marina_engine.pools import resource_of
 from marina_engine.ray_node import live_node_resources
 
 # An environment of their own keeps Ray from making an engine of a process that has been niced.

@@ -35,7 +35,7 @@ def offline(
     """Do checked-out work in a browser, with no network. Every step is saved in the file."""
     import asyncio
 
-    from marina.offline.serving import serve
+    from marina.cli.offline_server import serve
 
     asyncio.run(serve(file, port))
 
