@@ -42,7 +42,7 @@ def _remember_url(context: typer.Context, url: Url = "") -> None:
 
 
 def add_group(app: typer.Typer, name: str, purpose: str, *commands: Callable[..., None]) -> None:
-    """A command is named after its function, up to the first underscore."""
+    """Adds a group of commands. Each is named after its function, up to the first underscore."""
     group = typer.Typer(
         help=purpose,
         epilog="Set MARINA_API_KEY to the tenant's API key.",
@@ -50,11 +50,13 @@ def add_group(app: typer.Typer, name: str, purpose: str, *commands: Callable[...
         callback=_remember_url,
     )
     for command in commands:
-        group.command(command.__name__.partition("_")[0])(_refusing(command))
+        group.command(command.__name__.partition("_")[0])(refusing(command))
     app.add_typer(group, name=name)
 
 
-def _refusing(command: Callable[..., None]) -> Callable[..., None]:
+def refusing(command: Callable[..., None]) -> Callable[..., None]:
+    """Turns the client's errors into refusals, which have exit codes."""
+
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
         from marina.client import MarinaError
@@ -91,7 +93,7 @@ def model_of(client: "Client", name: str, version: str = "") -> "Specification":
 
 
 def plain(record: object) -> Any:
-    """As `marina.cli.output` takes it."""
+    """Converts records to the dicts and lists that `marina.cli.output` takes."""
     return msgspec.to_builtins(record, builtin_types=(Decimal,))
 
 

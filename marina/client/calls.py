@@ -147,11 +147,11 @@ class Call(Generic[Reply]):
         self._failing_since = 0.0
         self._pause = _FIRST_PAUSE_SECONDS
 
-    def read(self, response: httpx.Response) -> Reply:
+    def read(self, response: httpx.Response, port: str) -> Reply:
         """Decodes the reply, or raises the error that the response stands for."""
         reply: Any = response.content
         if not response.is_success:
-            error = _error_of(response)
+            error = _error_of(response, port)
             error.retry_after = _seconds_until(response.headers.get("retry-after", ""))
             raise error
         if self._reply is NOTHING:
@@ -160,7 +160,7 @@ class Call(Generic[Reply]):
             try:
                 reply = _decoder(self._reply).decode(reply)
             except msgspec.DecodeError:
-                raise _not_from_marina(response) from None
+                raise _not_from_marina(response, port) from None
         typed: Reply = reply
         return typed
 
@@ -203,14 +203,14 @@ def _seconds_until(retry_after: str) -> float:
         return 0
 
 
-def _error_of(response: httpx.Response) -> MarinaError:
+def _error_of(response: httpx.Response, port: str) -> MarinaError:
     with contextlib.suppress(msgspec.DecodeError):
         problem: Problem = _decoder(Problem).decode(response.content)
         return problem.error()
-    return _not_from_marina(response)
+    return _not_from_marina(response, port)
 
 
-def _not_from_marina(response: httpx.Response) -> MarinaError:
+def _not_from_marina(response: httpx.Response, port: str) -> MarinaError:
     status = response.status_code
     answer = f"{response.url.netloc.decode()} answered {status} {response.reason_phrase}"
     if status == httpx.codes.TOO_MANY_REQUESTS:
@@ -219,4 +219,4 @@ def _not_from_marina(response: httpx.Response) -> MarinaError:
         return Invalid(f"{answer}, and points to {response.headers['location']:.200}.", status)
     if status in _GATEWAY_STATUSES:
         return Unavailable(f"{answer}.", status)
-    return Invalid(f"{answer}, but not as Marina does. Is that the right port?", status)
+    return Invalid(f"{answer}, but not as Marina does. Is that its {port} port?", status)

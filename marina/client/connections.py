@@ -26,6 +26,7 @@ class Settings:
     api_key: str = field(repr=False)
     timeout_seconds: float | None
     retry_seconds: float
+    port: str = "tenant"  # or "admin"
 
     @classmethod
     def of(cls, url: str, api_key: str, timeout_seconds: float, retry_seconds: float) -> Self:
@@ -103,10 +104,13 @@ class _Connection(ABC):
         """Gives the reply, and the pause before another attempt if one is due. Or else raises."""
         if isinstance(answer, httpx.RequestError):
             cause = str(answer) or "it took too long"
-            outcome: Any = Unavailable(f"No answer from Marina at {self.settings.url}: {cause}.")
+            message = f"No answer from Marina at {self.settings.url}: {cause}."
+            if self.settings.port == "admin":
+                message += " Is it running, and is MARINA_ADMIN_URL right?"
+            outcome: Any = Unavailable(message)
         else:
             try:
-                outcome = call.read(answer)
+                outcome = call.read(answer, self.settings.port)
             except MarinaError as error:
                 outcome = error
         pause = call.pause_after(outcome, self.settings.retry_seconds) if retry else None

@@ -26,15 +26,7 @@ from marina.schemas.fields import (
 )
 from marina.schemas.incidents import Incident
 from marina.schemas.items import Item
-from marina.schemas.operations import (
-    XML,
-    Mode,
-    Resource,
-    batch,
-    operation,
-    paged,
-    stream,
-)
+from marina.schemas.operations import XML, Mode, Resource, batch, operation, paged, stream
 from marina.schemas.specifications import SpecificationFilter, SpecificationName
 
 REFERENCE_LENGTH = 200
@@ -199,7 +191,12 @@ class Cases(Resource[Mode]):
         NetData,
         "Overwrites variables, and gives all. Started work items keep the input that they got.",
     ).giving(lambda net: net.data)
-    history = paged("GET /cases/{case_id}/history", OfCase, Event, "Lists its events in order.")
+    history = paged(
+        "GET /cases/{case_id}/history",
+        OfCase,
+        Event,
+        "Lists its events in order, each with the specification's version at the time.",
+    )
     find_related = operation(
         "GET /cases/{case_id}/related",
         RelatedSearch,

@@ -6,12 +6,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from marina.schemas.fields import (
-    Data,
-    Record,
-    doc,
-    one_of,
-)
+from marina.schemas.fields import Data, Record, doc, one_of
 from marina.schemas.incidents import Incident
 from marina.schemas.items import Item, Status
 from marina.schemas.specifications import SpecificationName
@@ -26,6 +21,8 @@ class EventType(StrEnum):
     CaseAdopted = "case.adopted"
     CaseCompleted = "case.completed"
     CaseCancelled = "case.cancelled"
+    CaseMigrated = "case.migrated"
+    CaseRepaired = "case.repaired"
     CaseSuspended = "case.suspended"
     CaseResumed = "case.resumed"
     CaseDeadlocked = "case.deadlocked"
@@ -64,3 +61,8 @@ class Event(Record, frozen=True):
     net: str | None = None
     tasks: list[str] | None = None
     start_at: datetime | None = None
+    previous_version: Annotated[str | None, doc("Before a migration.")] = None
+    renamed: Annotated[dict[str, str] | None, doc("Tasks, by their old id.")] = None
+    cancelled: Annotated[list[str] | None, doc("Tasks, by a repair.")] = None
+    enabled: Annotated[list[str] | None, doc("Tasks, by a repair.")] = None
+    back_to: Annotated[str | None, doc("The task that a repair went back to.")] = None

@@ -42,8 +42,7 @@ class Listing(Record, Generic[Entry], frozen=True):
     items: list[Entry]
 
 
-class Page(Record, Generic[Entry], frozen=True):
-    items: list[Entry]
+class Page(Listing[Entry], Generic[Entry], frozen=True):
     next_cursor: Annotated[str | None, doc("Null on the last page.")]
 
 

@@ -59,13 +59,13 @@ class Method(Generic[P, Out, AsyncOut]):
         self._function = function
 
     @overload
-    def __get__(self, resource: None, owner: type) -> Self: ...
-    @overload
     def __get__(self, resource: Resource[Blocking], owner: type) -> Callable[P, Out]: ...
     @overload
     def __get__(self, resource: Resource[Async], owner: type) -> Callable[P, AsyncOut]: ...
+    @overload
+    def __get__(self, resource: object, owner: type) -> Self: ...
     def __get__(self, resource: Any, owner: type) -> Any:
-        return self if resource is None else self._function.__get__(resource)
+        return self._function.__get__(resource) if isinstance(resource, Resource) else self
 
 
 class Operation(Method[P, Out, AsyncOut], Generic[P, Asked, Reply, Out, AsyncOut]):
@@ -132,19 +132,28 @@ def operation(
 
 
 def listed(
-    route: str, request: Callable[P, Asked], entry: type[Entry], description: str, status: int = 200
+    route: str,
+    request: Callable[P, Asked],
+    entry: type[Entry],
+    description: str,
+    status: int = 200,
+    page: Any = Listing,
 ) -> Operation[P, Asked, Listing[Entry], list[Entry], Later[list[Entry]]]:
     """A list that comes whole."""
-    reply = cast(Any, Listing)[entry]
+    reply = page[entry]
     return Operation(route, request, reply, description, status=status, give=attrgetter("items"))
 
 
 def paged(
-    route: str, request: Callable[P, Asked], entry: type[Entry], description: str
+    route: str,
+    request: Callable[P, Asked],
+    entry: type[Entry],
+    description: str,
+    page: Any = Page,
+    paging: type[Request] = Paging,
 ) -> Operation[P, Asked, Page[Entry], Iterator[Entry], AsyncIterator[Entry]]:
     """A list in pages. The route also takes `cursor` and `limit`; the client iterates over all."""
-    reply = cast(Any, Page)[entry]
-    return Operation(route, request, reply, description, style="paged", paging=Paging)
+    return Operation(route, request, page[entry], description, style="paged", paging=paging)
 
 
 def batch(

@@ -8,21 +8,8 @@ from typing import Annotated
 from msgspec import field
 
 from marina.schemas.analyses import Soundness
-from marina.schemas.fields import (
-    Data,
-    NoArguments,
-    Page,
-    Record,
-    Request,
-    doc,
-)
-from marina.schemas.operations import (
-    XML,
-    Mode,
-    Resource,
-    document,
-    operation,
-)
+from marina.schemas.fields import Data, NoArguments, Page, Record, Request, doc
+from marina.schemas.operations import XML, Mode, Resource, document, listed, operation
 from marina.schemas.specifications import SpecificationName
 
 
@@ -60,9 +47,9 @@ class Configuration(OfReference, frozen=True):
 
 
 class References(Resource[Mode]):
-    list = operation(
-        "GET /references", NoArguments, Page[ReferenceSummary], "Lists the reference models."
-    ).giving(lambda page: page.items)
+    list = listed(
+        "GET /references", NoArguments, ReferenceSummary, "Lists the reference models.", page=Page
+    )
     get = operation(
         "GET /references/{reference}", OfReference, ReferenceModel, "Shows it with its options."
     )

@@ -126,12 +126,13 @@ class Specifications(Resource[Mode]):
         NOTHING,
         "Unloads one that has no open cases. Of several loaded versions, one must be named.",
     )
-    versions = operation(
+    versions = listed(
         "GET /specifications/{specification}/versions",
         OfSpecification,
-        Page[SpecificationSummary],
+        SpecificationSummary,
         "Lists its loaded versions, the lowest first.",
-    ).giving(lambda page: page.items)
+        page=Page,
+    )
     download = document(
         "GET /specifications/{specification}/document",
         OfVersion,

@@ -11,7 +11,7 @@ from marina.store.database import DISK_FULL
 from marina.store.destinations import WORKLIST, Kind
 from marina.store.fleet import State
 from marina_router import front_page, portal, rest, yawl
-from marina_router.delivery import announcements
+from marina_router.delivery import announcements, webhooks
 from marina_router.delivery.dispatcher import Dispatcher, event_senders
 from marina_router.delivery.startup_announcements import watch_services
 from marina_router.routing.memory import Holds, Stalled, in_slices
@@ -28,7 +28,7 @@ class TenantPort(FastAPI):
         senders = {
             Kind.SERVICE: announcements.announce_to_service,
             Kind.LISTENER: announcements.announce_to_listener,
-            **rest.EVENT_SENDERS,
+            Kind.WEBHOOK: webhooks.deliver,
             WORKLIST: offering.handle_event,
             **codelets.EVENT_SENDERS,
         }

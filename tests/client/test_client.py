@@ -158,11 +158,8 @@ def test_every_route_has_a_method_that_takes_effect_once_although_replies_are_lo
     for use in (*uses, use_analyses, use_references, use_checkouts):
         use(remote)
 
-    def route_of(method, path):
-        return next(r for r in ROUTES if method in r.methods and r.path_regex.match(path)).name
-
-    called = {route_of(method, path) for method, path, _ in network.requests}
-    assert {route.name for route in ROUTES} - called == set()
+    called = {ROUTES.find(method, path)[0].handler for method, path, _ in network.requests}
+    assert {route.handler for route in ROUTES.routes} - called == set()
     assert all(b"Idempotency-Key" in sent for how, _, sent in network.requests if how != "GET")
     assert network.lost > 10
 

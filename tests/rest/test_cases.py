@@ -7,11 +7,13 @@ import pytest
 from lxml import etree
 
 from marina.core.events import AnyEvent
+from marina.schemas.cases import State
+from marina.schemas.events import EventType
+from marina.schemas.items import Status
 from marina.store.search import STATES
 from marina.store.tenants import Quotas
-from marina_router.rest.events import EventType
-from marina_router.rest.resources import STATUS_NAMES, State, Status
 from marina_router.services import search
+from marina_router.services.representations.cases import STATUS_NAMES
 from tests.models import instances, list_type, model, net, task, var
 from tests.rest.api import HELLO, REQUEST, Api
 
@@ -54,7 +56,7 @@ async def test_a_page_of_large_events_is_cut_short_and_the_next_goes_on(api, mon
     await api.launch(data=REQUEST | {"applicant": "A" * 20_000})
     await api.post("/items/1:Check/complete", {"data": {"complete": True}})
     whole = await api.all("/cases/1/history")
-    monkeypatch.setattr("marina_router.services.search._HISTORY_BYTES", 10_000)
+    monkeypatch.setattr("marina_router.services.search.PAGE_BYTES", 10_000)
     assert 0 < len((await api.get("/cases/1/history"))["items"]) < len(whole)
     assert await api.all("/cases/1/history") == whole
 

@@ -7,8 +7,8 @@ from marina.core.commands import Launch
 from marina.core.items import ENGINE
 from marina.store.idempotency import KEPT_MS, delete_expired_keys, idempotency_keys
 from marina.store.tenants import Quotas
-from marina_router.rest.idempotency import Claim
 from marina_router.services import cases
+from marina_router.services.idempotency import Claim
 from tests.rest.api import HELLO, REQUEST
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

@@ -113,7 +113,7 @@ async def test_no_route_shows_or_changes_anything_of_another_tenant(deployed, ow
     owner, document, things = owned
     stranger, before = await Api.of_new_tenant(*deployed), await everything(owner)
     sent = list(requests(document, things))
-    assert len(sent) == len(ROUTES)
+    assert len(sent) == len(ROUTES.routes)
     # Those that name something come first, before the stranger has made its own of that name.
     for method, template, path, body in sorted(sent, key=lambda request: "{" not in request[1]):
         reply = await stranger.send(method, path, body)

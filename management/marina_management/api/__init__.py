@@ -1,30 +1,21 @@
-"""The management API, under /api/v1."""
+"""The management API: serves the operations of `marina.schemas.management`, under /api/v1."""
 
-from fastapi import Depends, FastAPI, Request
+from fastapi import FastAPI
+from starlette.routing import Route
 
-from marina.web.json_encoding import decode
 from marina.web.openapi import describe
-from marina.web.problems import answer_with_problems, documented
+from marina.web.problems import answer_with_problems
+from marina.web.routes import RouteTable
 from marina_management.api import fleet, monitoring, reference_models, tenants, transfers
 from marina_management.api.authentication import TokenAuthentication
-from marina_router.rest.queries import check_query
+from marina_management.api.routing import ManagementApi
 
-
-async def _refuse_what_would_be_dropped(request: Request) -> None:
-    """Unknown or repeated parameters, and repeated keys in the body."""
-    route = request.scope["route"]
-    check_query(route, request)
-    if route.body_field and (body := await request.body()):
-        decode(body)
+_MODULES = (tenants, transfers, fleet, monitoring, reference_models)
+ROUTES = RouteTable(route for module in _MODULES for route in module.api.routes)
 
 
 def install(app: FastAPI) -> None:
-    checks = [Depends(_refuse_what_would_be_dropped)]
-    for module in (tenants, transfers, fleet, monitoring, reference_models):
-        responses = documented(401, 404, 409, 422, 503)
-        app.include_router(
-            module.routes, prefix="/api/v1", responses=responses, dependencies=checks
-        )
+    app.router.routes.append(Route("/api/{rest:path}", ManagementApi(ROUTES)))
     app.add_middleware(TokenAuthentication, management=app.state.management)
     answer_with_problems(app)
-    describe(app)
+    describe(app, ROUTES.routes, (401, 404, 409, 422, 503))

@@ -1,6 +1,5 @@
 """Checks the operator's token before anything of a request's body is read."""
 
-from starlette.datastructures import MutableHeaders
 from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.requests import Request
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -34,8 +33,6 @@ class TokenAuthentication:
             bearer = token.strip() if scheme.lower() == "bearer" else ""
             try:
                 await self._management.check_token(bearer, caller_of(request))
-                # Whatever it is called, as by `curl -d`. No browser sends a token by itself.
-                MutableHeaders(scope=scope)["content-type"] = "application/json"
                 app = next(
                     one for at, one in self._by_prefix.items() if scope["path"].startswith(at)
                 )

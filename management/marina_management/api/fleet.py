@@ -1,94 +1,82 @@
-"""Nodes, engines and routers, and the software view: node, engine, tenant, specification, case."""
+"""Handlers for nodes, engines and routers, and for what runs on an engine."""
 
-from fastapi import APIRouter
-
-from marina_management import records
-from marina_management.parameters import Actor, AfterId, Id, Limit, TheOffice, Words
-from marina_management.records import Engine, Member, Page
+from marina.schemas import management as schemas
+from marina.schemas.fields import NoArguments
+from marina.schemas.management import Engine, Fleet, Member, OfEngine, OfRouter, Page
+from marina_management.api.routing import Call, Routes
+from marina_management.records import only_page
 from marina_management.services import members, views
 
-routes = APIRouter(tags=["Fleet"])
+api = Routes("Fleet")
 
 
-@routes.get("/nodes")
-async def list_nodes(management: TheOffice) -> Page[records.Node]:
-    return Page(items=await management.database.read(views.nodes))
+@api.serves(Fleet.nodes)
+async def list_nodes(call: Call, _: NoArguments) -> Page[schemas.Node]:
+    return only_page(await call.management.database.read(views.nodes))
 
 
-@routes.get("/engines")
-async def list_engines(management: TheOffice, node: Words = "") -> Page[Engine]:
-    engines = await management.database.read(members.describe_engines)
-    return Page(items=[one for one in engines if node in ("", one.node)])
+@api.serves(Fleet.engines)
+async def list_engines(call: Call, asked: schemas.EngineSearch) -> Page[Engine]:
+    engines = await call.management.database.read(members.describe_engines)
+    return only_page([one for one in engines if asked.node in ("", one.node)])
 
 
-@routes.post("/engines", status_code=201)
-async def add_engine(
-    management: TheOffice, actor: Actor, body: records.EngineRequest | None = None
-) -> Engine:
-    """It is `starting` until the controller has started it."""
-    return await members.add_engine(management, actor, body.node if body else "")
+@api.serves(Fleet.add_engine)
+async def add_engine(call: Call, asked: schemas.EngineRequest) -> Engine:
+    return await members.add_engine(call.management, call.actor, asked.node)
 
 
-@routes.get("/engines/{engine}")
-async def show_engine(management: TheOffice, engine: Id) -> Engine:
-    return await management.database.read(members.describe_engine, engine)
+@api.serves(Fleet.engine)
+async def show_engine(call: Call, asked: OfEngine) -> Engine:
+    return await call.management.database.read(members.describe_engine, asked.engine)
 
 
-@routes.delete("/engines/{engine}", status_code=202)
-async def drain_engine(management: TheOffice, actor: Actor, engine: Id) -> Engine:
-    """It is `draining` while its cases move to other engines, and then it is gone."""
-    return await members.drain_engine(management, actor, engine)
+@api.serves(Fleet.drain_engine)
+async def drain_engine(call: Call, asked: OfEngine) -> Engine:
+    return await members.drain_engine(call.management, call.actor, asked.engine)
 
 
-@routes.post("/engines/{engine}/resume")
-async def resume_engine(management: TheOffice, actor: Actor, engine: Id) -> Engine:
-    """Calls off a drain."""
-    return await members.resume_engine(management, actor, engine)
+@api.serves(Fleet.resume_engine)
+async def resume_engine(call: Call, asked: OfEngine) -> Engine:
+    return await members.resume_engine(call.management, call.actor, asked.engine)
 
 
-@routes.get("/engines/{engine}/tenants")
-async def list_tenants_on_engine(
-    management: TheOffice, engine: Id, after: Words = "", limit: Limit = 100
-) -> Page[records.TenantShare]:
-    return await management.database.read(views.tenants_on, engine, after, limit)
+@api.serves(Fleet.tenants_on)
+async def list_tenants_on_engine(call: Call, asked: OfEngine) -> Page[schemas.TenantShare]:
+    return await call.management.database.read(views.tenants_on, asked.engine, *call.paging)
 
 
-@routes.get("/engines/{engine}/tenants/{name}/specifications")
+@api.serves(Fleet.specifications_on)
 async def list_specifications_on_engine(
-    management: TheOffice, engine: Id, name: str, after: AfterId = 0, limit: Limit = 100
-) -> Page[records.Specification]:
-    return await management.database.read(views.specifications, name, engine, after, limit)
+    call: Call, asked: schemas.TenantOnEngine
+) -> Page[schemas.Specification]:
+    where = (asked.name, asked.engine)
+    return await call.management.database.read(views.specifications, *where, *call.paging)
 
 
-@routes.get("/engines/{engine}/tenants/{name}/specifications/{specification}/cases")
+@api.serves(Fleet.cases_on)
 async def list_cases_on_engine(
-    management: TheOffice,
-    engine: Id,
-    name: str,
-    specification: Id,
-    after: AfterId = 0,
-    limit: Limit = 100,
-) -> Page[records.Case]:
-    """Open cases, the newest first."""
-    return await management.database.read(views.cases, name, specification, engine, after, limit)
+    call: Call, asked: schemas.SpecificationOnEngine
+) -> Page[schemas.Case]:
+    where = (asked.name, asked.specification, asked.engine)
+    return await call.management.database.read(views.cases, *where, *call.paging)
 
 
-@routes.get("/routers")
-async def list_routers(management: TheOffice) -> Page[Member]:
-    return Page(items=await management.database.read(members.describe_routers))
+@api.serves(Fleet.routers)
+async def list_routers(call: Call, _: NoArguments) -> Page[Member]:
+    return only_page(await call.management.database.read(members.describe_routers))
 
 
-@routes.get("/routers/{router}")
-async def show_router(management: TheOffice, router: Id) -> Member:
-    return await management.database.read(members.describe_router, router)
+@api.serves(Fleet.router)
+async def show_router(call: Call, asked: OfRouter) -> Member:
+    return await call.management.database.read(members.describe_router, asked.router)
 
 
-@routes.post("/routers/{router}/enable")
-async def enable_router(management: TheOffice, actor: Actor, router: Id) -> Member:
-    return await members.set_router_enabled(management, actor, router, True)
+@api.serves(Fleet.enable_router)
+async def enable_router(call: Call, asked: OfRouter) -> Member:
+    return await members.set_router_enabled(call.management, call.actor, asked.router, True)
 
 
-@routes.post("/routers/{router}/disable")
-async def disable_router(management: TheOffice, actor: Actor, router: Id) -> Member:
-    """The balancer gives it no more callers."""
-    return await members.set_router_enabled(management, actor, router, False)
+@api.serves(Fleet.disable_router)
+async def disable_router(call: Call, asked: OfRouter) -> Member:
+    return await members.set_router_enabled(call.management, call.actor, asked.router, False)

@@ -1,30 +1,25 @@
-"""Incidents, failing deliveries and the audit log."""
+"""Handlers for incidents, failing deliveries and the audit log."""
 
-from fastapi import APIRouter
-
-from marina_management import records
-from marina_management.parameters import AfterId, AfterIncident, Limit, TheOffice, Words
-from marina_management.records import Page
+from marina.schemas import management as schemas
+from marina.schemas.fields import NoArguments
+from marina.schemas.management import Monitoring, Page
+from marina_management.api.routing import Call, Routes
+from marina_management.records import only_page
 from marina_management.services import views
 
-routes = APIRouter(tags=["Watching"])
+api = Routes("Monitoring")
 
 
-@routes.get("/incidents")
-async def list_incidents(
-    management: TheOffice, tenant: Words = "", after: AfterIncident = "", limit: Limit = 100
-) -> Page[records.Incident]:
-    return await management.database.read(views.incidents, tenant, after, limit)
+@api.serves(Monitoring.incidents)
+async def list_incidents(call: Call, asked: schemas.IncidentSearch) -> Page[schemas.Incident]:
+    return await call.management.database.read(views.incidents, asked.tenant, *call.paging)
 
 
-@routes.get("/deliveries")
-async def list_failing_deliveries(management: TheOffice) -> Page[records.FailingDelivery]:
-    return Page(items=await management.database.read(views.failing_deliveries))
+@api.serves(Monitoring.deliveries)
+async def list_failing_deliveries(call: Call, _: NoArguments) -> Page[schemas.FailingDelivery]:
+    return only_page(await call.management.database.read(views.failing_deliveries))
 
 
-@routes.get("/audit")
-async def read_audit_log(
-    management: TheOffice, subject: Words = "", after: AfterId = 0, limit: Limit = 100
-) -> Page[records.AuditEntry]:
-    """The newest first. A subject is like `tenant/ede` or `engine/3`."""
-    return await management.database.read(views.audit, subject, after, limit)
+@api.serves(Monitoring.audit)
+async def read_audit_log(call: Call, asked: schemas.AuditSearch) -> Page[schemas.AuditEntry]:
+    return await call.management.database.read(views.audit, asked.subject, *call.paging)

@@ -1,5 +1,7 @@
-"""Whole tenants as archives. Both ways go through a temporary file, so that a slow caller holds
-nothing in the database."""
+"""Handlers that export and import whole tenants.
+
+Both go through a temporary file, so that a slow caller holds nothing in the database.
+"""
 
 import contextlib
 import tempfile
@@ -7,20 +9,18 @@ from collections.abc import Iterator
 from functools import partial
 from typing import IO
 
-from fastapi import APIRouter, Request
 from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
 
 from marina.core.refusals import Cause, Refusal
+from marina.schemas import management as schemas
+from marina.schemas.management import Imported, Tenants
 from marina.store.archive import damaged
-from marina_management.parameters import Actor, TheOffice, Words
-from marina_management.records import Imported
+from marina_management.api.routing import Call, Routes
+from marina_management.context import ManagementContext
 from marina_management.services import transfers
 
-_MEDIA_TYPE = "application/gzip"
-_BINARY = {"content": {_MEDIA_TYPE: {"schema": {"type": "string", "format": "binary"}}}}
-
-routes = APIRouter(tags=["Tenants"])
+api = Routes("Tenants")
 
 
 @contextlib.contextmanager
@@ -35,9 +35,14 @@ def _spool() -> Iterator[IO[bytes]]:
         ) from None
 
 
-@routes.get("/tenants/{name}/archive", response_class=StreamingResponse, responses={200: _BINARY})
-async def export_tenant(management: TheOffice, actor: Actor, name: str) -> StreamingResponse:
-    """The tenant as it was at one moment. The archive holds its secrets unencrypted."""
+@api.serves(Tenants.export)
+async def export_tenant(call: Call, asked: schemas.OfTenant) -> StreamingResponse:
+    return await archive_response(call.management, call.actor, asked.name)
+
+
+async def archive_response(
+    management: ManagementContext, actor: str, name: str
+) -> StreamingResponse:
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(_spool())
         await transfers.export(management, actor, name, file)
@@ -46,7 +51,9 @@ async def export_tenant(management: TheOffice, actor: Actor, name: str) -> Strea
             "content-disposition": f'attachment; filename="{name}.marina"',
             "cache-control": "no-store",
         }
-        return StreamingResponse(_sent(file, stack.pop_all()), 200, headers, _MEDIA_TYPE)
+        return StreamingResponse(
+            _sent(file, stack.pop_all()), 200, headers, Tenants.export.media_type
+        )
 
 
 def _sent(file: IO[bytes], closing: contextlib.ExitStack) -> Iterator[bytes]:
@@ -55,15 +62,12 @@ def _sent(file: IO[bytes], closing: contextlib.ExitStack) -> Iterator[bytes]:
         yield from iter(partial(file.read, 1 << 20), b"")
 
 
-@routes.post("/imports", status_code=201, openapi_extra={"requestBody": _BINARY})
-async def import_tenant(
-    management: TheOffice, actor: Actor, request: Request, name: Words = ""
-) -> Imported:
-    """Under `name`, or else the name it had. `/jobs` shows how far it is."""
+@api.serves(Tenants.import_archive)
+async def import_tenant(call: Call, asked: schemas.Archive) -> Imported:
     with _spool() as file:
         try:
-            async for chunk in request.stream():
+            async for chunk in call.stream():
                 file.write(chunk)
         except ClientDisconnect:
             raise damaged("the upload broke off.") from None
-        return await transfers.import_tenant(management, actor, file, name)
+        return await transfers.import_tenant(call.management, call.actor, file, asked.name)

@@ -4,19 +4,21 @@ import re
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
-from pydantic import ValidationError
+from msgspec.structs import asdict
 from starlette.datastructures import UploadFile
 
 from marina.core.refusals import Cause, Refusal
+from marina.schemas.management import QuotaChanges, Rotation, SettingChanges, Tenant
 from marina.store.tenants import Quotas
 from marina.web.pages import merge, posted, seen_in, text_of
 from marina.web.pages.formats import field_label
+from marina.web.problems import PointedRefusal
 from marina.web.statuses import STATUSES
-from marina_management.api.transfers import export_tenant
+from marina.web.validation import convert
+from marina_management.api.transfers import archive_response
 from marina_management.context import ManagementContext
 from marina_management.dashboard.site import BRANCH_ROWS, ROWS, site
 from marina_management.parameters import Actor, AfterId, Id, TheOffice, Words
-from marina_management.records import QuotaChanges, Rotation, SettingChanges, Tenant, TenantRequest
 from marina_management.services import members, tenants, transfers, views
 
 routes = APIRouter(prefix="/tenants")
@@ -31,12 +33,11 @@ async def tenant_tree(
     return site.page(request, "tenants.html", page=page, containing=containing, jobs=jobs)
 
 
-def _errors(invalid: ValidationError) -> dict[str, str]:
+def _errors(invalid: PointedRefusal) -> dict[str, str]:
     """Returns the validation messages by the name of the form's field."""
-    return {
-        next(step for step in reversed(error["loc"]) if isinstance(step, str)): f"{error['msg']}."
-        for error in invalid.errors()
-    }
+    # A message begins with its place, such as "quotas.open_cases: " or "pools.2: ".
+    found = (error.detail.split(": ", 1) for error in invalid.errors)
+    return {re.findall("[a-z_]+", place)[-1]: text for place, text in found}
 
 
 @routes.post("")
@@ -44,8 +45,8 @@ async def add(request: Request, management: TheOffice, actor: Actor) -> Response
     form = await posted(request)
     typed = {name: text for name in ("name", "title") if (text := text_of(form, name).strip())}
     try:
-        added = await tenants.add(management, actor, TenantRequest.model_validate(typed))
-    except ValidationError as invalid:
+        added = await tenants.add(management, actor, convert(typed, SettingChanges, True))
+    except PointedRefusal as invalid:
         errors = " ".join(f"The {name}: {text}" for name, text in _errors(invalid).items())
         return await site.refuse(request, "/tenants", errors)
     except Refusal as refusal:
@@ -101,7 +102,10 @@ async def case_branch(
 
 def _as_typed(tenant: Tenant) -> dict[str, Any]:
     """Returns a tenant's settings as the form shows them. A quota at its default is empty."""
-    quotas = {name: "" if n == getattr(Quotas(), name) else str(n) for name, n in tenant.quotas}
+    quotas = {
+        name: "" if n == getattr(Quotas(), name) else str(n)
+        for name, n in asdict(tenant.quotas).items()
+    }
     return quotas | {
         "title": tenant.title,
         "colour": tenant.colour,
@@ -129,22 +133,22 @@ async def settings(request: Request, management: TheOffice, name: str) -> Respon
 
 
 def _whole(text: str) -> int | None:
-    """Reads a whole number strictly: Pydantic would read `1.000` as 1."""
+    """Reads a whole number of digits only, since `1.000` is ambiguous."""
     if text and not re.fullmatch("[0-9]{1,18}", text):
         raise Refusal(Cause.INVALID, f'Write a whole number with digits only, not "{text[:40]}".')
     return int(text) if text else None
 
 
-def _parse_changes(changes: dict[str, Any]) -> SettingChanges:
-    body = dict(changes)
-    if typed := {one: body.pop(one) for one in QuotaChanges.model_fields if one in body}:
+def _parse_changes(name: str, changes: dict[str, Any]) -> SettingChanges:
+    body = changes | {"name": name}
+    if typed := {one: body.pop(one) for one in QuotaChanges.__struct_fields__ if one in body}:
         body["quotas"] = {  # a size may have a unit
             one: (text or None) if one == "storage_bytes" else _whole(text)
             for one, text in typed.items()
         }
     for listed in body.keys() & {"codelets", "pools"}:
         body[listed] = body[listed].replace(",", " ").split()
-    return SettingChanges.model_validate(body)
+    return convert(body, SettingChanges, True)
 
 
 @routes.post("/{name}/settings")
@@ -158,8 +162,8 @@ async def configure(request: Request, management: TheOffice, actor: Actor, name:
     typed = merged.values
     try:
         merged.check({field: field_label(field) for field in before})
-        await tenants.configure(management, actor, name, _parse_changes(merged.changes))
-    except ValidationError as invalid:
+        await tenants.configure(management, actor, name, _parse_changes(name, merged.changes))
+    except PointedRefusal as invalid:
         refused = Refusal(Cause.INVALID, "Nothing was saved. Correct the marked fields.")
         outcome = {"errors": _errors(invalid), "refusal": refused}
         return await _settings_page(request, management, name, 422, shown=typed, **outcome)
@@ -178,8 +182,8 @@ async def set_retention(
     merged = merge(seen_in(form), {"days": text_of(form, "days").strip()}, stored)
     try:
         merged.check({"days": "Days to keep them"})
-        body = SettingChanges.model_validate({"keep_finished_days": _whole(merged.values["days"])})
-    except ValidationError as invalid:
+        body = _parse_changes(name, {"keep_finished_days": _whole(merged.values["days"])})
+    except PointedRefusal as invalid:
         return await site.refuse(request, path, " ".join(_errors(invalid).values()))
     except Refusal as refusal:
         if not merged.conflicts:
@@ -209,8 +213,8 @@ async def rotate(request: Request, management: TheOffice, actor: Actor, name: st
     form = await posted(request)
     typed = {"secrets": form.getlist("secrets"), "grace_seconds": text_of(form, "grace") or 0}
     try:
-        body = Rotation.model_validate(typed)
-    except ValidationError:
+        body = convert(typed | {"name": name}, Rotation, True)
+    except PointedRefusal:
         return site.redirect(request, f"/tenants/{name}/settings", error="Choose what to replace.")
     fresh = await tenants.rotate(management, actor, name, body)
     return site.page(request, "credentials.html", 201, credentials=fresh, new=False)
@@ -224,4 +228,6 @@ async def remove(request: Request, management: TheOffice, actor: Actor, name: st
     return await site.attempt(request, action, "/tenants", f"{name} is removed.")
 
 
-routes.post("/{name}/export")(export_tenant)
+@routes.post("/{name}/export")
+async def export(management: TheOffice, actor: Actor, name: str) -> Response:
+    return await archive_response(management, actor, name)

@@ -7,14 +7,15 @@ import msgspec
 from sqlalchemy import Connection
 
 from marina.core.refusals import Cause, Refusal
+from marina.schemas import management as records
 from marina.store import fleet, placement
 from marina.store.audit import AuditEntry, record_audit_entry
 from marina.store.fleet import SILENT_MS, Member, State
 from marina.store.nodes import list_nodes
 from marina.store.overview import tenant_names
 from marina.store.postgresql_checks import check_connection_limit
-from marina_management import records
 from marina_management.context import ManagementContext
+from marina_management.records import record_of
 
 MOST_ENGINES = 1000
 
@@ -39,12 +40,12 @@ def describe_engines(connection: Connection) -> list[records.Engine]:
         fields = _fields(engine) | {"pinned_tenants": pinned}
         if fields["state"] == "serving" and engine.address in unreachable:
             fields["state"] = "silent"
-        described.append(records.Engine.model_validate(fields))
+        described.append(record_of(records.Engine, fields))
     return described
 
 
 def describe_routers(connection: Connection) -> list[records.Member]:
-    return [records.Member.model_validate(_fields(one)) for one in fleet.list_routers(connection)]
+    return [record_of(records.Member, _fields(one)) for one in fleet.list_routers(connection)]
 
 
 def _among(members: Sequence[AnyMember], kind: str, member_id: int) -> AnyMember:

@@ -7,6 +7,8 @@ from sqlalchemy import Connection
 
 from marina.core.refusals import Cause, Refusal
 from marina.runtime.background import now_ms
+from marina.schemas import management as records
+from marina.schemas.management import Credentials, Page, Rotation, SettingChanges
 from marina.store import credentials, overview, usage
 from marina.store.audit import AuditEntry
 from marina.store.erasure import mark_removed
@@ -21,9 +23,8 @@ from marina.store.tenants import (
     read_tenant,
     revise,
 )
-from marina_management import records
 from marina_management.context import ManagementContext, tenant_named
-from marina_management.records import Credentials, Page, Rotation, SettingChanges, TenantRequest
+from marina_management.records import page_of, record_of
 from marina_management.services.members import check_pins
 
 
@@ -39,24 +40,25 @@ def _urls(management: ManagementContext, name: str) -> dict[str, Any]:
 def _describe(
     connection: Connection, management: ManagementContext, rows: overview.Rows
 ) -> list[records.Tenant]:
-    requests = usage.total_requests(connection, [row.id for row in rows])
-    return [
-        records.Tenant(
-            id=row.id,
-            state="importing" if row.stage else row.state,
-            created_at=row.created_at,
-            usage=records.Usage(
-                open_cases=row.open_cases,
-                launched_cases=row.launched,
-                specifications=row.specifications,
-                requests=requests.get(row.id, 0),
-                storage_bytes=row.storage_bytes,
-            ),
-            **_urls(management, row.name),
-            **msgspec.structs.asdict(msgspec.convert(row.settings, TenantSettings)),
-        )
-        for row in rows
-    ]
+    requests, described = usage.total_requests(connection, [row.id for row in rows]), []
+    for row in rows:
+        settings = msgspec.convert(row.settings, TenantSettings)
+        used = {"launched_cases": row.launched, "requests": requests.get(row.id, 0)}
+        others = msgspec.structs.asdict(settings) | _urls(management, row.name)
+        others |= {
+            "state": "importing" if row.stage else row.state,
+            "usage": record_of(records.Usage, row, **used),
+            "quotas": record_of(records.Quotas, settings.quotas),
+        }
+        others |= {name: list(others[name]) for name in ("engines", "codelets", "pools")}
+        described.append(record_of(records.Tenant, row, **others))
+    return described
+
+
+def _given(body: SettingChanges) -> dict[str, Any]:
+    """Returns the members that a request has set, other than the tenant's name."""
+    given: dict[str, Any] = msgspec.to_builtins(body)
+    return {name: value for name, value in given.items() if name != "name"}
 
 
 async def list_tenants(
@@ -66,9 +68,7 @@ async def list_tenants(
         rows = overview.tenant_rows(connection, containing, after, limit + 1)
         return _describe(connection, management, rows)
 
-    return Page[records.Tenant].of(
-        await management.database.read(read), limit, lambda one: one.name
-    )
+    return page_of(await management.database.read(read), limit, lambda one: one.name)
 
 
 async def show(management: ManagementContext, name: str) -> records.Tenant:
@@ -102,8 +102,8 @@ def _applied(
     return result
 
 
-async def add(management: ManagementContext, actor: str, body: TenantRequest) -> Credentials:
-    requested = body.model_dump(exclude_unset=True, exclude={"name"})
+async def add(management: ManagementContext, actor: str, body: SettingChanges) -> Credentials:
+    requested = _given(body)
     added = await management.audited_write(
         tenant_audit_entry(actor, "add", body.name, **requested),
         lambda c: onboard(
@@ -130,7 +130,7 @@ def _revised(connection: Connection, name: str) -> TenantRecord:
 async def configure(
     management: ManagementContext, actor: str, name: str, body: SettingChanges
 ) -> records.Tenant:
-    requested = body.model_dump(exclude_unset=True)
+    requested = _given(body)
 
     def change(connection: Connection) -> None:
         tenant = _revised(connection, name)
@@ -171,7 +171,10 @@ async def rotate(
         return fresh
 
     fresh = await management.audited_write(
-        tenant_audit_entry(actor, "rotate", name, **body.model_dump()), change
+        tenant_audit_entry(
+            actor, "rotate", name, secrets=body.secrets, grace_seconds=body.grace_seconds
+        ),
+        change,
     )
     return Credentials(**_urls(management, name), **fresh)
 
@@ -200,7 +203,7 @@ async def remove(
             )
         mark_removed(connection, tenant.id)
         (job,) = (one for one in list_jobs(connection) if one.tenant == tenant.id)
-        return records.JobProgress.model_validate(job)
+        return record_of(records.JobProgress, job)
 
     job = await management.audited_write(tenant_audit_entry(actor, "remove", name), change)
     management.job_added.set()
@@ -209,5 +212,5 @@ async def remove(
 
 async def jobs(management: ManagementContext) -> list[records.JobProgress]:
     return [
-        records.JobProgress.model_validate(job) for job in await management.database.read(list_jobs)
+        record_of(records.JobProgress, job) for job in await management.database.read(list_jobs)
     ]

@@ -8,6 +8,7 @@ import msgspec
 from sqlalchemy import Connection
 
 from marina.runtime.retry import with_retries
+from marina.schemas.management import Imported
 from marina.store import transfer
 from marina.store.archive import Kind, Reader, Record, damaged
 from marina.store.audit import record_audit_entry
@@ -19,7 +20,6 @@ from marina.store.storage import count_imported, measure_tenant
 from marina.store.tenants import next_revision, revise
 from marina.store.transfer import Loader, Origin
 from marina_management.context import ManagementContext
-from marina_management.records import Imported
 from marina_management.services.tenants import settled_tenant, show, tenant_audit_entry
 
 _CASES_AT_ONCE = 1000

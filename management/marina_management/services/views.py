@@ -4,18 +4,20 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import msgspec
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from marina.core.refusals import Cause, Refusal
 from marina.runtime.metrics import FailingDelivery, Metrics
+from marina.schemas import management as records
+from marina.schemas.management import Page
 from marina.store import overview
 from marina.store.audit import list_audit_entries
 from marina.store.fleet import Member, list_engines, list_routers
 from marina.store.nodes import list_nodes
 from marina.store.specifications import SpecificationRecord, find_specification
-from marina_management import records
 from marina_management.context import tenant_named
-from marina_management.records import Page
+from marina_management.records import page_of, record_of
 from marina_management.services.members import describe_engine, is_alive
 
 
@@ -50,7 +52,7 @@ def tenants_on(
         if tenant_id in counts and name > after
     ]
     shares.sort(key=lambda one: one.name)
-    return Page[records.TenantShare].of(shares, limit, lambda one: one.name)
+    return page_of(shares, limit, lambda one: one.name)
 
 
 def specifications(
@@ -62,10 +64,10 @@ def specifications(
         describe_engine(connection, engine_id)
         counts = overview.open_cases_by_specification(connection, engine_id, tenant_id)
     rows = overview.specification_rows(connection, tenant_id, counts, after, limit + 1)
-    found = [records.Specification.model_validate(row) for row in rows]
-    for one in found:
-        one.open_cases = counts[one.id] if counts else one.open_cases
-    return Page[records.Specification].of(found, limit, lambda one: one.id)
+    found = [record_of(records.Specification, row) for row in rows]
+    if counts:
+        found = [replace(one, open_cases=counts[one.id]) for one in found]
+    return page_of(found, limit, lambda one: one.id)
 
 
 def specification(
@@ -84,8 +86,8 @@ def cases(
     if engine_id:
         describe_engine(connection, engine_id)
     rows = overview.case_rows(connection, tenant_id, specification_id, engine_id, after, limit + 1)
-    found = [records.Case.model_validate(row) for row in rows]
-    return Page[records.Case].of(found, limit, lambda one: one.number)
+    found = [record_of(records.Case, row) for row in rows]
+    return page_of(found, limit, lambda one: one.number)
 
 
 INCIDENT_CURSOR = r"^([0-9]{1,18}\.[0-9]{1,18}\.-?[0-9]{1,18})?$"
@@ -95,8 +97,8 @@ def incidents(connection: Connection, name: str, after: str, limit: int) -> Page
     tenant_id = tenant_named(connection, name).id if name else 0
     position = tuple(int(part) for part in after.split(".") if part)
     rows = overview.incident_rows(connection, tenant_id, position, limit + 1)
-    return Page[records.Incident].of(
-        [records.Incident.model_validate(row) for row in rows],
+    return page_of(
+        [record_of(records.Incident, row) for row in rows],
         limit,
         lambda one: f"{one.tenant_id}.{one.number}.{one.serial}",
     )
@@ -132,5 +134,5 @@ def failing_deliveries(connection: Connection) -> list[records.FailingDelivery]:
 
 def audit(connection: Connection, subject: str, after: int, limit: int) -> Page[records.AuditEntry]:
     audit_entries = list_audit_entries(connection, subject, after, limit + 1)
-    entries = [records.AuditEntry.model_validate(audit_entry) for audit_entry in audit_entries]
-    return Page[records.AuditEntry].of(entries, limit, lambda one: one.id)
+    entries = [record_of(records.AuditEntry, audit_entry) for audit_entry in audit_entries]
+    return page_of(entries, limit, lambda one: one.id)

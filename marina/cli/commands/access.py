@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
+from msgspec.structs import asdict
 from typer import Argument, Context, Option
 
 from marina.cli import output
@@ -73,7 +74,7 @@ def revoke(context: Context, key: KeyId, as_json: AsJson = False) -> None:
 
 def list_webhooks(context: Context, as_json: AsJson = False) -> None:
     """List webhooks."""
-    listed = plain(connect(context).webhooks.list())
+    listed = [plain(asdict(one)) for one in connect(context).webhooks.list()]
     output.print_table(listed, _WEBHOOKS, as_json, "There are no webhooks.")
 
 
@@ -102,7 +103,7 @@ def change(
     old = webhooks.get(webhook)
     description = old.description if description is None else description
     changed = webhooks.change(webhook, url or old.url, events or old.events, description)
-    output.report(plain(changed), f"Changed {webhook}.", as_json)
+    output.report(plain(asdict(changed)), f"Changed {webhook}.", as_json)
 
 
 def delete(context: Context, webhook: WebhookId, as_json: AsJson = False) -> None:

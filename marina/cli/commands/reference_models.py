@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from marina.cli import output
-from marina.cli.admin import Admin, command_group, path_of
-from marina.cli.tenant import read_file
+from marina.cli.admin import add_group, connect
+from marina.cli.tenant import plain, read_file
 
 Name = Annotated[str, typer.Argument(help="Lower-case letters, digits, - and _.")]
 
@@ -15,10 +15,12 @@ _COLUMNS = {"name": "name", "title": "title", "version": "version", "published":
 
 
 def register(app: typer.Typer) -> None:
-    group = command_group(app, "references", "Publish models that every tenant may configure.")
-    group.command()(publish)
-    group.command("list")(list_all)
-    group.command()(withdraw)
+    add_group(
+        app,
+        "references",
+        "Publish models that every tenant may configure.",
+        {"publish": publish, "list": list_all, "withdraw": withdraw},
+    )
 
 
 def publish(
@@ -28,22 +30,19 @@ def publish(
     as_json: output.AsJson = False,
 ) -> None:
     """Publish a reference model, or replace one. What tenants have made of it stays."""
-    admin: Admin = context.obj
-    made = admin.call("PUT", path_of("references", name), content=read_file(file))
-    output.report(made, f"Published {name} version {made['version']}. {made['summary']}", as_json)
-    for warning in made["warnings"]:
+    made = connect(context).references.publish(name, read_file(file))
+    output.report(plain(made), f"Published {name} version {made.version}. {made.summary}", as_json)
+    for warning in made.warnings:
         output.tell(f"Warning: {warning}")
 
 
 def list_all(context: typer.Context, as_json: output.AsJson = False) -> None:
     """List the reference models."""
-    admin: Admin = context.obj
     none = "There are none. Add one with: marina references publish NAME FILE"
-    output.print_table(admin.items("/references"), _COLUMNS, as_json, none)
+    output.print_table(plain(connect(context).references.list()), _COLUMNS, as_json, none)
 
 
 def withdraw(context: typer.Context, name: Name) -> None:
     """Stop offering a reference model. What tenants have made of it stays."""
-    admin: Admin = context.obj
-    with admin.stream("DELETE", path_of("references", name)):
-        typer.echo(f"Withdrew {name}.")
+    connect(context).references.withdraw(name)
+    typer.echo(f"Withdrew {name}.")

@@ -3,15 +3,17 @@
 import sys
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
+from msgspec import UNSET
 from typer import Argument, Context, Option
 
 from marina.cli import output
-from marina.cli.admin import Admin, command_group, tenant_path
+from marina.cli.admin import add_group, connect, follow
 from marina.cli.files import private_file
 from marina.cli.output import AsJson, Yes
+from marina.cli.tenant import plain
 from marina.core.refusals import Cause, Refusal
 
 Name = Annotated[str, Argument(help="The tenant's name.")]
@@ -48,18 +50,23 @@ _SHOWN = _ADDRESSES | {
 
 
 def register(app: typer.Typer) -> None:
-    group = command_group(app, "tenants", "Add, change, move and remove tenants.")
-    group.command("list")(list_tenants)
-    group.command("set")(configure)
-    for command in (add, show, usage, pin, suspend, resume, rotate, remove, export):
-        group.command()(command)
-    group.command("import")(import_tenant)
+    named = {
+        one.__name__: one
+        for one in (add, show, usage, pin, suspend, resume, rotate, remove, export)
+    }
+    commands: dict[str, Any] = {
+        "list": list_tenants,
+        "set": configure,
+        **named,
+        "import": import_tenant,
+    }
+    add_group(app, "tenants", "Add, change, move and remove tenants.", commands)
 
 
 def list_tenants(context: Context, as_json: AsJson = False) -> None:
     """List tenants with their usage."""
     none = "There are no tenants. Add one with: marina tenants add NAME"
-    output.print_table(context.obj.items("/tenants"), _LISTED, as_json, none)
+    output.print_table(map(plain, connect(context).tenants.list()), _LISTED, as_json, none)
 
 
 def _print_credentials(credentials: dict[str, Any], as_json: bool) -> None:
@@ -76,18 +83,17 @@ def add(
     as_json: AsJson = False,
 ) -> None:
     """Add a tenant, and print its credentials."""
-    wish = {"name": name} | ({"title": title} if title else {})
-    _print_credentials(context.obj.call("POST", "/tenants", wish), as_json)
+    _print_credentials(plain(connect(context).tenants.add(name, title=title or UNSET)), as_json)
 
 
 def show(context: Context, name: Name, as_json: AsJson = False) -> None:
     """Show a tenant's settings and usage."""
-    output.print_record(context.obj.call("GET", tenant_path(name)), _SHOWN, as_json)
+    output.print_record(plain(connect(context).tenants.get(name)), _SHOWN, as_json)
 
 
 def usage(context: Context, name: Name, days: int = 30, as_json: AsJson = False) -> None:
     """Show a tenant's requests by day."""
-    counted = context.obj.items(f"{tenant_path(name)}/usage", days=days)
+    counted = plain(connect(context).tenants.usage(name, days))
     output.print_table(counted, {"day": "day", "requests": "requests"}, as_json, "")
 
 
@@ -148,10 +154,10 @@ def configure(
         "pools": _names(pools),
         "run_automated_tasks": run_automated_tasks,
     }
-    wish: dict[str, Any] = {name: value for name, value in others.items() if value is not None}
-    if not (wish := wish | _numbers("forever", keep_finished_days=keep_finished_days)):
+    changes: dict[str, Any] = {name: value for name, value in others.items() if value is not None}
+    if not (changes := changes | _numbers("forever", keep_finished_days=keep_finished_days)):
         raise typer.BadParameter("Name at least one setting.")
-    output.print_record(context.obj.call("PATCH", tenant_path(name), wish), _SHOWN, as_json)
+    output.print_record(plain(connect(context).tenants.configure(name, **changes)), _SHOWN, as_json)
 
 
 def pin(
@@ -161,20 +167,20 @@ def pin(
     as_json: AsJson = False,
 ) -> None:
     """Give a tenant engines of its own."""
-    tenant = context.obj.call("PATCH", tenant_path(name), {"engines": engines or []})
+    tenant = plain(connect(context).tenants.configure(name, engines=engines or []))
     where = f"engines {', '.join(map(str, tenant['engines']))}" if engines else "the shared engines"
     output.report(tenant, f"{name} now runs on {where}.", as_json)
 
 
 def suspend(context: Context, name: Name, as_json: AsJson = False) -> None:
     """Refuse a tenant's calls. Its timers, deliveries and automated tasks wait."""
-    tenant = context.obj.call("POST", f"{tenant_path(name)}/suspend")
+    tenant = plain(connect(context).tenants.suspend(name))
     output.report(tenant, f"{name} is suspended.", as_json)
 
 
 def resume(context: Context, name: Name, as_json: AsJson = False) -> None:
     """Serve a suspended tenant again."""
-    tenant = context.obj.call("POST", f"{tenant_path(name)}/resume")
+    tenant = plain(connect(context).tenants.resume(name))
     output.report(tenant, f"{name} is {tenant['state']}.", as_json)
 
 
@@ -187,26 +193,26 @@ def rotate(
     as_json: AsJson = False,
 ) -> None:
     """Replace a tenant's API keys and the password of its YAWL user admin."""
-    wish: dict[str, Any] = {"grace_seconds": grace}
+    changes: dict[str, Any] = {"grace_seconds": grace}
     if api_key != password:
-        wish["secrets"] = ["api_key" if api_key else "yawl_password"]
-    _print_credentials(context.obj.call("POST", f"{tenant_path(name)}/rotate", wish), as_json)
+        changes["secrets"] = ["api_key" if api_key else "yawl_password"]
+    _print_credentials(plain(connect(context).tenants.rotate(name, **changes)), as_json)
 
 
 def remove(context: Context, name: Name, yes: Yes = False, as_json: AsJson = False) -> None:
     """Remove a tenant with all its data, for good."""
-    admin: Admin = context.obj
+    tenants = connect(context).tenants
     confirmation = name
     if not yes:
-        open_cases = admin.call("GET", tenant_path(name))["usage"]["open_cases"]
+        open_cases = tenants.get(name).usage.open_cases
         if not sys.stdin.isatty():
             raise Refusal(Cause.INVALID, f"This deletes all data of {name}. Confirm with --yes.")
         question = f"This deletes {open_cases} open cases and all history. Type the tenant's name"
         confirmation = typer.prompt(question, err=True)
-    admin.call("DELETE", tenant_path(name), params={"confirm": confirmation})
+    tenants.remove(name, confirmation)
     with output.progress_bar(f"Deleting the data of {name}") as advance:
-        for job in admin.follow("/jobs", lambda j: (j["name"], j["stage"]) == (name, "removing")):
-            advance(job["done"], job["total"] or None)
+        for job in follow(tenants.jobs, lambda j: (j.name, j.stage) == (name, "removing")):
+            advance(job.done, job.total or None)
     output.report({"name": name, "state": "removed"}, f"{name} is removed.", as_json)
 
 
@@ -219,14 +225,10 @@ def export(
 ) -> None:
     """Write a whole tenant to an archive, while it runs."""
     file = file or Path(f"{name}.marina")
-    with (
-        private_file(file, force) as archive,
-        output.progress_bar(f"Packing {name}") as advance,
-        context.obj.stream("GET", f"{tenant_path(name)}/archive", timeout=None) as response,
-    ):
-        for chunk in response.iter_bytes():
+    with private_file(file, force) as archive, output.progress_bar(f"Packing {name}") as advance:
+        for chunk in connect(context, timeout_seconds=None).tenants.export(name):
             archive.write(chunk)
-            advance(archive.tell(), int(response.headers["content-length"]), "Receiving")
+            advance(archive.tell(), None, f"Received {archive.tell() >> 20} MB")
     written = {"name": name, "file": str(file), "bytes": file.stat().st_size}
     output.report(written, f"Wrote {file}. It holds the tenant's data and secrets.", as_json)
 
@@ -239,7 +241,7 @@ def import_tenant(
 ) -> None:
     """Add a tenant from an archive, wholly or not at all."""
     with output.progress_bar("Sending") as advance:
-        imported = _send_archive(context.obj, file, name, advance)
+        imported = plain(_send_archive(context, file, name, advance))
     tenant, cases = imported["tenant"], imported["rows"].get("cases", 0)
     sentence = f"Imported {tenant['name']}: {cases} cases, {tenant['usage']['open_cases']} open."
     output.report(imported, sentence, as_json)
@@ -247,7 +249,7 @@ def import_tenant(
         output.tell(note)
 
 
-def _send_archive(admin: Admin, file: Path, name: str, advance: output.Progress) -> Any:
+def _send_archive(context: Context, file: Path, name: str, advance: output.Progress) -> Any:
     import threading
     from concurrent.futures import Future, wait
 
@@ -259,16 +261,16 @@ def _send_archive(admin: Admin, file: Path, name: str, advance: output.Progress)
 
     def send() -> None:
         try:
-            options = {"params": {"name": name}, "content": chunks(), "timeout": None}
-            answer.set_result(admin.call("POST", "/imports", **options))
+            answer.set_result(tenants.import_archive(cast(bytes, chunks()), name))
         except Exception as error:
             answer.set_exception(error)
 
     answer: Future[Any] = Future()
-    others = {job["name"] for job in admin.items("/jobs") if job["stage"] != "removing"}
+    tenants = connect(context, timeout_seconds=None).tenants
+    others = {job.name for job in tenants.jobs() if job.stage != "removing"}
     threading.Thread(target=send, daemon=True).start()  # unlike a pool's, Ctrl-C leaves it behind
     while not wait([answer], 0.25).done:
-        for job in admin.items("/jobs"):
-            if job["stage"] != "removing" and job["name"] not in others:
-                advance(job["done"], job["total"], job["stage"].capitalize())
+        for job in tenants.jobs():
+            if job.stage != "removing" and job.name not in others:
+                advance(job.done, job.total, job.stage.capitalize())
     return answer.result()

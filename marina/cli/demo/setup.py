@@ -6,10 +6,10 @@ from pathlib import Path
 
 import msgspec
 
-from marina.cli.admin import Admin, tenant_path
 from marina.cli.demo.towns import STAFF, Town
 from marina.cli.files import private_file
-from marina.client import Client, NewPerson
+from marina.client import Client, NewPerson, NotFound
+from marina.client.management import ManagementClient
 from marina.core.refusals import Cause, Refusal
 from marina.node.folder import DataFolder
 
@@ -30,7 +30,7 @@ class Login(msgspec.Struct):
 class TownSetup:
     def __init__(self, tenant_url: str, admin_url: str, admin_token: str, folder: Path) -> None:
         self._tenant_url = tenant_url
-        self._admin = Admin(admin_url, folder, admin_token)
+        self._admin = ManagementClient(admin_url, admin_token)
         self._folder = folder
         # One that the operator has chosen may guard more than a demo.
         source = DataFolder(folder).admin_token_source()
@@ -51,18 +51,16 @@ class TownSetup:
                     client.specifications.upload(_example(name))
             if _REFERENCE not in loaded:
                 if _REFERENCE not in (one.name for one in client.references.list()):
-                    content = _example(_REFERENCE)
-                    self._admin.call("PUT", f"/references/{_REFERENCE}", content=content)
+                    self._admin.references.publish(_REFERENCE, _example(_REFERENCE))
                 client.references.configure(_REFERENCE, town.choices)
         return login
 
     def _login(self, town: Town) -> Login:
         kept = self._folder / f"demo-{town.name}.json"
         if not self._exists(town):
-            wish = {"name": town.name, "title": town.title, "colour": town.colour}
-            made = self._admin.call("POST", "/tenants", wish)
+            made = self._admin.tenants.add(town.name, title=town.title, colour=town.colour)
             passwords = {name: secrets.token_hex(6) for name in STAFF}
-            login = Login(made["api_key"], made["yawl_password"], passwords)
+            login = Login(made.api_key or "", made.yawl_password or "", passwords)
             with private_file(kept, overwrite=True) as file:
                 file.write(msgspec.json.encode(login))
         try:
@@ -73,9 +71,7 @@ class TownSetup:
 
     def _exists(self, town: Town) -> bool:
         try:
-            self._admin.call("GET", tenant_path(town.name))
-        except Refusal as refusal:
-            if refusal.cause is not Cause.NOT_FOUND:
-                raise
+            self._admin.tenants.get(town.name)
+        except NotFound:
             return False
         return True

@@ -1,102 +1,43 @@
-"""Routes for API keys."""
+"""Handlers for API keys."""
 
-from datetime import datetime
-from typing import Annotated
-
-from pydantic import Field
-from typing_extensions import TypedDict
-
-from marina.store import credentials
-from marina.web.json_encoding import moment, moment_or_none
+from marina.schemas.api_keys import ApiKey, KeyRequest, KeyRotation, Keys, NewApiKey, OfKey
+from marina.schemas.fields import Listing, NoArguments
+from marina.schemas.tenant import Caller, Tenant
 from marina_router.rest.calls import Call
-from marina_router.rest.fields import Body, Label
-from marina_router.rest.routing import reveals_secret, routes
+from marina_router.rest.routing import Routes
 from marina_router.services import api_keys
+from marina_router.services.representations.access import show_key, show_new_key
 
-api = routes("API keys")
-
-_LONGEST_GRACE_SECONDS = 30 * 86_400
-
-
-class KeyRequest(Body):
-    name: Label
-    """Goes into the history of the cases that the key acts on."""
-    read_only: bool = False
+api = Routes("API keys")
 
 
-class Rotation(Body):
-    grace_seconds: Annotated[float, Field(ge=0, le=_LONGEST_GRACE_SECONDS)] = 0
-    """How long the old key goes on working."""
+@api.serves(Tenant.me)
+async def get_caller(call: Call, _: NoArguments) -> Caller:
+    return Caller(call.tenant.name, show_key(call.key))
 
 
-class ApiKey(TypedDict):
-    id: str
-    name: str
-    hint: Annotated[str, Field(description="How the key begins.")]
-    read_only: bool
-    created_at: datetime
-    expires_at: datetime | None
+@api.serves(Keys.list)
+async def list_keys(call: Call, _: NoArguments) -> Listing[ApiKey]:
+    return Listing([show_key(key) for key in await call.tenant.read(api_keys.live_keys)])
 
 
-class NewApiKey(ApiKey):
-    key: Annotated[str, Field(description="Marina cannot show it again.")]
-
-
-class ApiKeys(TypedDict):
-    items: list[ApiKey]
-
-
-class Caller(TypedDict):
-    tenant: str
-    key: ApiKey
-
-
-def _shown(key: credentials.ApiKey) -> ApiKey:
-    return {
-        "id": str(key.id),
-        "name": key.name,
-        "hint": key.hint,
-        "read_only": key.read_only,
-        "created_at": moment(key.created_at),
-        "expires_at": moment_or_none(key.expires_at),
-    }
-
-
-def _new(key: credentials.ApiKey, secret: str) -> NewApiKey:
-    return {**_shown(key), "key": secret}
-
-
-@api.get("/me")
-async def get_caller(call: Call) -> Caller:
-    """Whose key this is."""
-    return {"tenant": call.tenant.name, "key": _shown(call.key)}
-
-
-@api.get("/keys")
-async def list_keys(call: Call) -> ApiKeys:
-    keys = await call.tenant.read(api_keys.live_keys)
-    return {"items": [_shown(key) for key in keys]}
-
-
-@api.post("/keys", status_code=201)
-@reveals_secret
-async def create_key(call: Call, body: KeyRequest) -> NewApiKey:
+@api.serves(Keys.create, reveals_secret=True)
+async def create_key(call: Call, asked: KeyRequest) -> NewApiKey:
     return await call.change(
-        lambda c, tenant_id: _new(*api_keys.create(c, tenant_id, body.name, body.read_only))
+        lambda c, tenant_id: show_new_key(
+            *api_keys.create(c, tenant_id, asked.name, asked.read_only)
+        )
     )
 
 
-@api.post("/keys/{key_id}/rotate", status_code=201)
-@reveals_secret
-async def rotate_key(call: Call, key_id: str, body: Rotation | None = None) -> NewApiKey:
-    """Replace a key by a new one with the same name and rights."""
-    grace_ms = int(body.grace_seconds * 1000) if body else 0
+@api.serves(Keys.rotate, reveals_secret=True)
+async def rotate_key(call: Call, asked: KeyRotation) -> NewApiKey:
+    grace_ms = int(asked.grace_seconds * 1000)
     return await call.change(
-        lambda c, tenant_id: _new(*api_keys.rotate(c, tenant_id, key_id, grace_ms))
+        lambda c, tenant_id: show_new_key(*api_keys.rotate(c, tenant_id, asked.key, grace_ms))
     )
 
 
-@api.delete("/keys/{key_id}", status_code=204)
-async def revoke_key(call: Call, key_id: str) -> None:
-    """No router accepts it once this has been answered."""
-    await call.change(lambda c, tenant_id: api_keys.revoke(c, tenant_id, key_id))
+@api.serves(Keys.revoke)
+async def revoke_key(call: Call, asked: OfKey) -> None:
+    await call.change(lambda c, tenant_id: api_keys.revoke(c, tenant_id, asked.key))

@@ -1,10 +1,10 @@
-"""One authenticated request, as an endpoint sees it."""
+"""One authenticated request, as a handler sees it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from time import monotonic
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from fastapi import Request, Response
 from sqlalchemy import Connection
@@ -13,34 +13,37 @@ from marina.core.commands import AnyCommand, Launch, Read
 from marina.core.items import SERVICE, Actor
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.refusals import Cause, Refusal
-from marina.store.credentials import ApiKey
-from marina.store.steps import first_reply
+from marina.schemas.fields import Paging
+from marina.schemas.operations import AnyOperation
 from marina.web.body_limit import BodyLimit
-from marina.web.json_encoding import decode, encode
-from marina_router.rest.idempotency import Claim
+from marina.web.routes import response_of
 from marina_router.routing.memory import count_body
-from marina_router.routing.router import Router, Tenant
+from marina_router.routing.router import Tenant
 from marina_router.services import cases
-from marina_router.services.api_keys import Keyring
+from marina_router.services.api_keys import ApiKey, Keyring
 from marina_router.services.cases import Answer, Expected, IdempotentRequest, NumberInUse
+from marina_router.services.idempotency import Claim
 
 Body = TypeVar("Body")
 
 BODY_BYTES = SPECIFICATION_BYTES
 _TOO_LARGE = f"A request's body may be {BODY_BYTES >> 20} MB at most."
 # A repeat under the same idempotency key is tried anew after these.
-PASSING = frozenset({Cause.UNAVAILABLE, Cause.RATE, Cause.QUOTA})
+TRANSIENT = frozenset({Cause.UNAVAILABLE, Cause.RATE, Cause.QUOTA})
+# Tenants' files are shown as they are, so nothing in them may run.
+INERT = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
 
 
 class Call(Request):
-    router: Router
+    operation: AnyOperation
+    keyring: Keyring
     tenant: Tenant
     key: ApiKey
     request_id: str
-    success: int  # the status of a reply that is no refusal
+    paging: Paging  # of a list in pages
     claim: Claim | None = None
     waited = 0.0
-    unfinished = False  # part of a batch was refused for a passing cause
+    unfinished = False  # part of a batch was refused for a transient cause
     # Undoes what this attempt has done, if its caller gets a concurrent repeat's reply instead.
     superseded: Callable[[], Awaitable[object]] | None = None
     _content: bytes | None = None
@@ -51,8 +54,7 @@ class Call(Request):
             raise Refusal(
                 Cause.UNAUTHENTICATED, 'Send an API key in the header "Authorization: Bearer KEY".'
             )
-        keyring: Keyring = self.app.state.keyring
-        self.tenant, self.key = await keyring.authenticate(secret.strip(), even_suspended)
+        self.tenant, self.key = await self.keyring.authenticate(secret.strip(), even_suspended)
 
     async def body(self) -> bytes:
         if self._content is None:
@@ -66,18 +68,13 @@ class Call(Request):
             self._content = bytes(received)
         return self._content
 
-    async def json(self) -> Any:
-        if not hasattr(self, "_decoded"):
-            self._decoded = decode(await self.body())
-        return self._decoded
-
     async def until_disconnected(self) -> None:
         while (await self.receive())["type"] != "http.disconnect":
             await asyncio.sleep(0)
 
     @contextmanager
     def waiting(self) -> Iterator[None]:
-        """Time spent in here is the caller's wish, and does not count as latency."""
+        """Keeps a wait that the caller has asked for out of the measured latency."""
         started = monotonic()
         try:
             yield
@@ -89,7 +86,7 @@ class Call(Request):
         return Actor(self.key.name, SERVICE)
 
     def once(self, position: int = 0) -> IdempotentRequest | None:
-        """`position` tells apart the commands of one request."""
+        """Gives a command's id across repeats. `position` tells apart those of one request."""
         return IdempotentRequest(self.claim.request_id(position)) if self.claim else None
 
     async def run(
@@ -99,14 +96,11 @@ class Call(Request):
         return await cases.run(self.tenant, number, self.actor, command, expected, once)
 
     async def launched(self, position: int = 0) -> int:
-        """The case that an earlier attempt has launched, whatever has been loaded since; or 0."""
-        if not (self.claim and self.claim.repeated):
-            return 0
-        number, request_id = self.claim.use.case_numbers[position], self.claim.request_id(position)
-        return number if await self.tenant.read(first_reply, number, request_id) else 0
+        """Gives the case that an earlier attempt has launched, whatever was loaded since, or 0."""
+        return await self.claim.launched(position) if self.claim else 0
 
     async def launch(self, specification_id: int, command: Launch, position: int = 0) -> int:
-        """The endpoint must say with `@launches` how many cases it may launch."""
+        """Launches a case. The route must say with `launches` how many it may launch."""
         tenant, claim = self.tenant, self.claim
         if claim is None:
             return await cases.launch(tenant, specification_id, self.actor, command)
@@ -122,12 +116,13 @@ class Call(Request):
                 number = await claim.replace_number(position, number)
 
     async def change(self, query: Callable[[Connection, int], Body]) -> Body:
-        """As `Router.change`. The endpoint must return what `query` does."""
+        """Runs `Tenant.change`, and keeps what `query` returns as the reply to repeats."""
         claim = self.claim
 
         def answered(connection: Connection, tenant_id: int) -> Body:
             body = query(connection, tenant_id)
-            if claim and not claim.keep(connection, self.success, bytes(self.reply(body).body)):
+            reply = response_of(self.operation, body)
+            if claim and not claim.keep(connection, reply.status_code, bytes(reply.body)):
                 raise Refusal(Cause.CONFLICT, "A repeat of this request has come first.")
             return body
 
@@ -136,9 +131,6 @@ class Call(Request):
             claim.answered = True
         return body
 
-    def reply(self, body: object) -> Response:
-        if isinstance(body, Response):
-            return body
-        if body is None:
-            return Response(status_code=self.success)
-        return Response(encode(body), self.success, media_type="application/json")
+    def document(self, content: str | bytes) -> Response:
+        """Replies with a file of the operation's media type."""
+        return Response(content, headers=INERT, media_type=self.operation.media_type)

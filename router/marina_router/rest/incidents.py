@@ -1,45 +1,30 @@
-"""Routes for incidents: what keeps cases from going on."""
+"""Handlers for incidents."""
 
 import re
-from typing import Annotated
-
-from fastapi import Path, Query
-from typing_extensions import TypedDict
 
 from marina.core.commands import RetryIncident
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import Done
+from marina.schemas.fields import Page
+from marina.schemas.incidents import Incident, Incidents, IncidentSearch, OfIncident
 from marina_router.rest.calls import Call
-from marina_router.rest.fields import Paging, Text
-from marina_router.rest.resources import Incident, NextCursor, show_incident
-from marina_router.rest.routing import routes
+from marina_router.rest.routing import Routes
 from marina_router.services import search
 from marina_router.services.cases import whole_case
+from marina_router.services.representations.cases import show_incident
 
-api = routes("Incidents")
-
-
-class IncidentSearch(Paging):
-    case: Text = ""
+api = Routes("Incidents")
 
 
-class IncidentPage(TypedDict):
-    items: list[Incident]
-    next_cursor: NextCursor
+@api.serves(Incidents.list)
+async def list_incidents(call: Call, asked: IncidentSearch) -> Page[Incident]:
+    number = whole_case(str(asked.case)) if asked.case else 0
+    page = await search.find_incidents(call.tenant, number, call.paging.cursor, call.paging.limit)
+    return Page([show_incident(row.number, row) for row in page.rows], page.cursor or None)
 
 
-@api.get("/incidents")
-async def list_incidents(call: Call, asked: Annotated[IncidentSearch, Query()]) -> IncidentPage:
-    """Those of the oldest case first."""
-    number = whole_case(asked.case) if asked.case else 0
-    page = await search.find_incidents(call.tenant, number, asked.cursor, asked.limit)
-    shown = [show_incident(row.number, row) for row in page.rows]
-    return {"items": shown, "next_cursor": page.cursor or None}
-
-
-@api.post("/incidents/{incident_id}/retry", status_code=204)
-async def retry_incident(call: Call, incident_id: Annotated[str, Path(examples=["7:3"])]) -> None:
-    """Do again what failed. A failed work item is free again, with its failures forgotten."""
-    if not (parts := re.fullmatch(r"([0-9]+):(-?[0-9]{1,15})", incident_id)):
-        raise Refusal(Cause.NOT_FOUND, f"There is no incident {incident_id}.")
+@api.serves(Incidents.retry)
+async def retry_incident(call: Call, asked: OfIncident) -> None:
+    if not (parts := re.fullmatch(r"([0-9]+):(-?[0-9]{1,15})", asked.incident)):
+        raise Refusal(Cause.NOT_FOUND, f"There is no incident {asked.incident}.")
     await call.run(whole_case(parts[1]), RetryIncident(int(parts[2])), Done)

@@ -5,7 +5,6 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any
 
-REQUEST_ID = b"x-request-id"
 current_request: ContextVar[str] = ContextVar("current_request", default="")
 
 

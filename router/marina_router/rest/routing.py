@@ -1,187 +1,149 @@
-"""What every route of the JSON API does around its endpoint.
-
-An endpoint is an async function with a parameter `call: Call`, and by custom a pydantic model as
-`body`. It returns plain data, which its return annotation describes in the OpenAPI document, or a
-`Response`. It may raise a `Refusal`.
-"""
+"""Serves a request of the JSON API: admits it, reads it, calls its handler once, and replies."""
 
 import hashlib
 import logging
 import os
-from collections.abc import Awaitable, Callable, Coroutine
-from functools import wraps
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from time import monotonic
-from typing import Any, TypeVar, get_args, get_type_hints
+from typing import Any
 
-from fastapi import APIRouter, Request, Response
-from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
-from pydantic import BaseModel
+from fastapi import Response
 from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
 
 from marina.core.refusals import Cause, Refusal
+from marina.schemas.operations import Asked, Operation, Reply
 from marina.web import problems
-from marina_router.rest import idempotency
-from marina_router.rest.calls import PASSING, Call
-from marina_router.rest.queries import check_query
-from marina_router.rest.request_ids import REQUEST_ID, current_request
+from marina.web.routes import Route, RouteTable, response_of
+from marina.web.validation import read_request
+from marina_router.rest.calls import TRANSIENT, Call
+from marina_router.rest.request_ids import current_request
+from marina_router.routing.router import Router
+from marina_router.services import idempotency
+from marina_router.services.api_keys import Keyring
 
-Endpoint = Callable[..., Awaitable[Any]]
-Marked = TypeVar("Marked", bound=Endpoint)
-Handler = Callable[[Request], Coroutine[Any, Any, Response]]
+Handler = Callable[[Call, Asked], Awaitable[Reply | Response]]
 
-PREFIX = "/api/v1"
-_KEY_PARAMETER = {
-    "name": idempotency.HEADER,
-    "in": "header",
-    "description": "For 24 hours, a repeat of this request gets the first reply and does nothing.",
-    "schema": {"type": "string", "minLength": 1, "maxLength": idempotency.KEY_LENGTH},
-}
-_JSON = (b"content-type", b"application/json")
 log = logging.getLogger(__name__)
 
-_only_reading: set[Endpoint] = set()
-_under_way: set[Endpoint] = set()
-_revealing: set[Endpoint] = set()
-_launching: dict[Endpoint, Callable[[Any], int]] = {}
+
+@dataclass(frozen=True)
+class TenantRoute(Route):
+    even_suspended: bool
+    reveals_secret: bool
+    launches: Callable[[Any], int]
 
 
-def only_reads(endpoint: Marked) -> Marked:
-    """For a POST that changes nothing, which a read-only key may therefore send."""
-    _only_reading.add(endpoint)
-    return endpoint
+class Routes:
+    """The handlers of one module, which share a heading in the OpenAPI document."""
+
+    def __init__(self, tag: str) -> None:
+        self.routes: list[TenantRoute] = []
+        self._tag = tag
+
+    def serves(
+        self,
+        operation: Operation[..., Asked, Reply, Any, Any],
+        *,
+        even_suspended: bool = False,
+        reveals_secret: bool = False,
+        launches: Callable[[Asked], int] = lambda _: 0,
+    ) -> Callable[[Handler[Asked, Reply]], Handler[Asked, Reply]]:
+        """Registers the operation's handler, which returns the reply or raises a `Refusal`.
+
+        `even_suspended` lets a suspended tenant call it, so that its workers lose nothing.
+        `reveals_secret` encrypts the reply where it is kept for repeats. `launches` tells how many
+        cases a request may launch, whose numbers are then fixed with its idempotency key.
+        """
+
+        def register(handler: Handler[Asked, Reply]) -> Handler[Asked, Reply]:
+            options = (even_suspended, reveals_secret, launches)
+            self.routes.append(TenantRoute(operation, handler, self._tag, *options))
+            return handler
+
+        return register
 
 
-def concerns_work_under_way(endpoint: Marked) -> Marked:
-    """A suspended tenant may still call it, so that its workers lose nothing."""
-    _under_way.add(endpoint)
-    return endpoint
+class TenantApi:
+    """The ASGI app for all of /api, so that the portal's error pages are never seen there."""
 
+    def __init__(self, router: Router, routes: RouteTable[TenantRoute]) -> None:
+        self._router, self._routes, self._keyring = router, routes, Keyring(router)
 
-def reveals_secret(endpoint: Marked) -> Marked:
-    """Its reply is encrypted where it is kept for repeats."""
-    _revealing.add(endpoint)
-    return endpoint
-
-
-def launches(count: Callable[[Any], int]) -> Callable[[Marked], Marked]:
-    """`count` is given the body."""
-
-    def mark(endpoint: Marked) -> Marked:
-        _launching[endpoint] = count
-        return endpoint
-
-    return mark
-
-
-def routes(tag: str) -> APIRouter:
-    return APIRouter(
-        prefix=PREFIX,
-        tags=[tag],
-        route_class=TenantRoute,
-        responses=problems.documented(),
-        generate_unique_id_function=lambda route: route.name,
-    )
-
-
-class TenantRoute(APIRoute):
-    def __init__(self, path: str, endpoint: Endpoint, **options: Any) -> None:
-        self.writes = set(options["methods"]) != {"GET"} and endpoint not in _only_reading
-        self.even_suspended = endpoint in _under_way
-        if self.writes:
-            extra = options.get("openapi_extra") or {}
-            options["openapi_extra"] = extra | {"parameters": [_KEY_PARAMETER]}
-        super().__init__(path, _answering(endpoint, self.writes), **options)
-
-    def get_route_handler(self) -> Handler:
-        handle = super().get_route_handler()
-
-        async def serve(request: Request) -> Response:
-            call, started = Call(request.scope, request.receive), monotonic()
-            call.router, call.success = request.app.state.router, self.status_code or 200
-            call.request_id = os.urandom(8).hex()
-            context = current_request.set(call.request_id)
-            try:
-                await self._admit(call)
-                response = await handle(call)
-            except Exception as error:
-                response = _failure(call, error, self.endpoint)
-            finally:
-                current_request.reset(context)
-            if hasattr(call, "tenant"):
-                seconds = monotonic() - started - call.waited
-                call.router.meter.count(call.tenant.id, seconds)
-            response.raw_headers += (
-                (REQUEST_ID, call.request_id.encode()),
-                (b"cache-control", b"no-store"),
-                (b"x-content-type-options", b"nosniff"),
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        request_id = os.urandom(8).hex()
+        if found := self._routes.find(scope["method"], scope["path"]):
+            call = Call(scope, receive)
+            call.keyring, call.operation, call.request_id = (
+                self._keyring,
+                found[0].operation,
+                request_id,
             )
-            return response
+            response = await self._serve(call, *found)
+        else:
+            response = self._routes.no_route(scope["path"], request_id)
+        response.raw_headers += (
+            (b"x-request-id", request_id.encode()),
+            (b"cache-control", b"no-store"),
+            (b"x-content-type-options", b"nosniff"),
+        )
+        await response(scope, receive, send)
 
-        return serve
-
-    async def _admit(self, call: Call) -> None:
-        await call.authenticate(self.even_suspended)
-        await call.tenant.admit()
-        if self.writes and call.key.read_only:
-            raise Refusal(Cause.FORBIDDEN, "This API key is read-only.")
-        if "\0" in call.scope["path"]:
-            raise Refusal(Cause.NOT_FOUND, "No name holds the character U+0000.")
-        check_query(self, call)
-        body = await call.body()
-        if body.startswith(b"--") and call.headers.get("content-type", "").startswith("multipart/"):
-            advice = "With curl, that is --data-binary @FILE."
-            raise Refusal(Cause.INVALID, f"Send the content itself, not a form. {advice}")
-        if body and self.body_field:
-            await call.json()
-            # `curl -d` calls everything a form.
-            others = [header for header in call.headers.raw if header[0] != _JSON[0]]
-            call.scope["headers"][:] = [*others, _JSON]
+    async def _serve(self, call: Call, route: TenantRoute, in_path: dict[str, str]) -> Response:
+        started, context = monotonic(), current_request.set(call.request_id)
+        try:
+            body = await _admit(call, route)
+            query = call.scope["query_string"]
+            asked, call.paging = read_request(route.operation, in_path, query, body)
+            key = call.headers.get(idempotency.HEADER) if route.operation.writes else None
+            if key is None:
+                return response_of(route.operation, await route.handler(call, asked))
+            return await _answer_once(call, key, route, asked)
+        except Exception as error:
+            return _failure(call, error)
+        finally:
+            current_request.reset(context)
+            if hasattr(call, "tenant"):
+                self._router.meter.count(call.tenant.id, monotonic() - started - call.waited)
 
 
-def _members(endpoint: Endpoint) -> list[str]:
-    hints = get_type_hints(endpoint).values()
-    kinds = [kind for hint in hints for kind in (hint, *get_args(hint)) if isinstance(kind, type)]
-    return [name for kind in kinds if issubclass(kind, BaseModel) for name in kind.model_fields]
+async def _admit(call: Call, route: TenantRoute) -> bytes:
+    """Checks the caller's key, rate and rights, and only then reads the body."""
+    await call.authenticate(route.even_suspended)
+    await call.tenant.admit()
+    if route.operation.writes and call.key.read_only:
+        raise Refusal(Cause.FORBIDDEN, "This API key is read-only.")
+    if "\0" in call.scope["path"]:
+        raise Refusal(Cause.NOT_FOUND, "No name holds the character U+0000.")
+    body = await call.body()
+    if body.startswith(b"--") and call.headers.get("content-type", "").startswith("multipart/"):
+        advice = "With curl, that is --data-binary @FILE."
+        raise Refusal(Cause.INVALID, f"Send the content itself, not a form. {advice}")
+    return body
 
 
-def _failure(call: Call, error: Exception, endpoint: Endpoint) -> Response:
-    if isinstance(error, RequestValidationError):
-        error = problems.refusal_of(error, _members(endpoint))
-    elif isinstance(error, ClientDisconnect):
+def _failure(call: Call, error: Exception) -> Response:
+    if isinstance(error, ClientDisconnect):
         error = Refusal(Cause.INVALID, "The request was cut off.")
     if isinstance(error, Refusal):
         return problems.refusal_response(error, call.request_id)
     log.error("%s %r failed", call.method, call.scope["path"], exc_info=error)
-    described = problems.problem(500, "internal", "The operator's log has the cause.")
-    described["request_id"] = call.request_id
-    return problems.problem_response(described)
+    detail = "The operator's log has the cause."
+    return problems.problem_response(problems.problem(500, "internal", detail, call.request_id))
 
 
-def _answering(endpoint: Endpoint, writes: bool) -> Endpoint:
-    @wraps(endpoint)
-    async def answer(**arguments: Any) -> Response:
-        call: Call = arguments["call"]
-        key = call.headers.get(idempotency.HEADER) if writes else None
-        if key is None:
-            return call.reply(await endpoint(**arguments))
-        return await _answer_once(call, key, endpoint, arguments)
-
-    return answer
-
-
-async def _answer_once(
-    call: Call, key: str, endpoint: Endpoint, arguments: dict[str, Any]
-) -> Response:
-    claim = call.claim = idempotency.Claim(call.tenant, key, endpoint in _revealing)
+async def _answer_once(call: Call, key: str, route: TenantRoute, asked: object) -> Response:
+    """Gives every request under this idempotency key the same reply."""
+    claim = call.claim = idempotency.Claim(call.tenant, key, route.reveals_secret)
     request = repr((call.method, call.scope["path"], call.scope["query_string"])).encode()
-    count = _launching[endpoint](arguments["body"]) if endpoint in _launching else 0
-    if first := await claim.make(hashlib.sha256(request + await call.body()).hexdigest(), count):
+    digest = hashlib.sha256(request + await call.body()).hexdigest()
+    if first := await claim.make(digest, route.launches(asked)):
         return first
     try:
-        response = call.reply(await endpoint(**arguments))
+        response = response_of(route.operation, await route.handler(call, asked))
     except Refusal as refusal:
-        if refusal.cause in PASSING:
+        if refusal.cause in TRANSIENT:
             raise
         response = problems.refusal_response(refusal, call.request_id)
     settled = response if call.unfinished else await claim.settle(response)

@@ -1,93 +1,43 @@
-"""Routes for specifications."""
+"""Handlers for specifications."""
 
-from datetime import datetime
-from typing import Annotated, Any
+from decimal import Decimal
 
-from fastapi import Path, Query, Response
-from pydantic import Field
+from fastapi import Response
+from msgspec.structs import asdict
 from sqlalchemy import Connection
-from typing_extensions import TypedDict
 
 from marina.analysis.drawing import draw_net
 from marina.core import model as language
 from marina.core.datatypes import json_schema
 from marina.core.refusals import Cause, Refusal
 from marina.core.versions import version_order
-from marina.store.specifications import (
-    SpecificationRecord,
-    add_specifications,
-    read_admissions,
-    unload_specification,
+from marina.schemas.fields import Listing, NoArguments, Page, Upload
+from marina.schemas.specifications import (
+    Checked,
+    OfNet,
+    OfSpecification,
+    OfTask,
+    OfVersion,
+    Schemas,
+    Specification,
+    Specifications,
+    SpecificationSummary,
 )
-from marina.web.json_encoding import moment
+from marina.web.problems import refusal_at
 from marina_router.rest.calls import Call
-from marina_router.rest.fields import Paging
-from marina_router.rest.resources import NextCursor, SpecificationName
-from marina_router.rest.routing import routes
+from marina_router.rest.routing import Routes
 from marina_router.services import analyses, search, specifications
+from marina_router.services.representations.specifications import summaries, summary, with_tasks
+from marina_router.services.specifications import SpecificationRecord
+from marina_router.services.versions import version_of_number
 
-api = routes("Specifications")
+api = Routes("Specifications")
 
-Named = Annotated[str, Path(description="Its `id` or `uri`, with `~` for `/`.", examples=["hello"])]
-Version = Annotated[str, Query(description="The highest that is loaded, by default.")]
 _DRAW_SECONDS = 30.0
-_TEXT = {"schema": {"type": "string"}}
-# Of this type, so that the interactive docs offer to choose a file.
-FILE_BODY = {"requestBody": {"required": True, "content": {"application/octet-stream": _TEXT}}}
-# Tenants' files are shown as they are, so nothing in them may run.
-INERT = {"Content-Security-Policy": "default-src 'none'; style-src 'unsafe-inline'; sandbox"}
-
-
-class SpecificationSummary(SpecificationName):
-    name: str
-    documentation: str
-    uploaded_at: datetime
-    open_cases: int
-
-
-class SpecificationPage(TypedDict):
-    items: list[SpecificationSummary]
-    next_cursor: NextCursor
-
-
-class Task(TypedDict):
-    id: str
-    net: str
-    name: str
-    documentation: str
-    kind: Annotated[str, Field(examples=["manual", "automated", "composite", "empty"])]
-    multiple_instance: bool
-
-
-class Specification(SpecificationSummary):
-    nets: Annotated[list[str], Field(description="The root net comes first.")]
-    tasks: list[Task]
-    warnings: list[str]
-
-
-class Checked(Specification):
-    verdict: Annotated[str, Field(description="Of a brief check of its soundness.")]
-    verdict_summary: str
-
-
-class Uploaded(TypedDict):
-    items: Annotated[list[Checked], Field(description="A file may hold several.")]
-
-
-class Schemas(TypedDict):
-    """JSON Schemas, draft 2020-12."""
-
-    input: dict[str, Any]
-    output: dict[str, Any]
-
-
-def media(media_type: str) -> dict[str, Any]:
-    """The options of a route whose reply is a file."""
-    return {"response_class": Response, "responses": {200: {"content": {media_type: _TEXT}}}}
 
 
 def name_in_path(call: Call, name: str) -> str:
-    """A path cannot hold the slash that a URI may."""
+    """Restores the slashes of a URI, for which a path has `~`."""
     if "~" in name:
         records = call.tenant.specifications.values()
         names = {known for record in records for known in (record.key, record.uri)}
@@ -96,105 +46,23 @@ def name_in_path(call: Call, name: str) -> str:
     return name
 
 
-def loaded(call: Call, name: str, version: str = "") -> SpecificationRecord:
-    return specifications.loaded(call.tenant, name_in_path(call, name), version)
+def version_in_body(call: Call, name: str, given: object) -> str:
+    """Reads a `VersionMember`, which may be a JSON number."""
+    if isinstance(given, str):
+        return given
+    if type(given) not in (int, Decimal):
+        raise refusal_at("version", 'version: Input should be a version such as "0.10".')
+    return version_of_number(call.tenant, name, str(given))
 
 
-def _summary(record: SpecificationRecord, open_cases: int) -> SpecificationSummary:
-    return {
-        "id": record.key,
-        "uri": record.uri,
-        "version": record.version,
-        "name": record.name,
-        "documentation": record.documentation,
-        "uploaded_at": moment(record.uploaded_at),
-        "open_cases": open_cases,
-    }
+def loaded(call: Call, asked: OfSpecification) -> SpecificationRecord:
+    """Finds the loaded version that the request names, or else the highest."""
+    version = getattr(asked, "version", "")
+    return specifications.loaded(call.tenant, name_in_path(call, asked.name), version)
 
 
-def _task(model: language.Specification, task: language.Task) -> Task:
-    if gateway := model.gateways.get(task.decomposition):
-        kind = "automated" if gateway.automated else "manual"
-    else:
-        kind = "composite" if task.decomposition else "empty"
-    return {
-        "id": task.id,
-        "net": task.net,
-        "name": task.name,
-        "documentation": task.documentation,
-        "kind": kind,
-        "multiple_instance": task.instances is not None,
-    }
-
-
-def _whole(summary: SpecificationSummary, model: language.Specification) -> Specification:
-    return {
-        **summary,
-        "nets": list(dict.fromkeys([model.root.id, *model.nets])),
-        "tasks": [_task(model, task) for net in model.nets.values() for task in net.tasks.values()],
-        "warnings": list(model.warnings),
-    }
-
-
-async def _summaries(call: Call, records: list[SpecificationRecord]) -> list[SpecificationSummary]:
-    counts = await call.tenant.read(read_admissions)
-    return [_summary(one, counts[one.id].open_cases if one.id in counts else 0) for one in records]
-
-
-async def _page(
-    call: Call, records: list[SpecificationRecord], paging: Paging
-) -> SpecificationPage:
-    after = search.position_of(paging.cursor) or (0, 0)
-    rest = [record for record in records if (record.id, 0) > after]
-    page = search.page_of(rest, paging.limit, lambda record: (record.id, 0))
-    return {"items": await _summaries(call, page.rows), "next_cursor": page.cursor or None}
-
-
-@api.post("/specifications", status_code=201, openapi_extra=FILE_BODY)
-async def upload_specification(call: Call) -> Uploaded:
-    """The body is a `.yawl` file, as the editor saves it."""
-    text, models = await specifications.check_upload(call.tenant, await call.body())
-    reports = await analyses.check_briefly(call.tenant, text, models)
-
-    def add(connection: Connection, tenant_id: int) -> Uploaded:
-        records = add_specifications(connection, tenant_id, text, models)
-        analyses.keep(connection, records, reports)
-        checked: list[Checked] = [
-            {
-                **_whole(_summary(record, 0), model),
-                "verdict": report.verdict,
-                "verdict_summary": report.summary,
-            }
-            for record, model, report in zip(records, models, reports, strict=True)
-        ]
-        return {"items": checked}
-
-    return await call.change(add)
-
-
-@api.get("/specifications")
-async def list_specifications(call: Call, paging: Annotated[Paging, Query()]) -> SpecificationPage:
-    """Every loaded version, in order of upload."""
-    return await _page(call, list(call.tenant.specifications.values()), paging)
-
-
-@api.get("/specifications/{specification}")
-async def get_specification(
-    call: Call, specification: Named, version: Version = ""
-) -> Specification:
-    record = loaded(call, specification, version)
-    model = await call.tenant.model(record.id)
-    return _whole((await _summaries(call, [record]))[0], model)
-
-
-@api.delete("/specifications/{specification}", status_code=204, name="unload_specification")
-async def unload(call: Call, specification: Named, version: Version = "") -> None:
-    """It must have no open cases. Of several loaded versions, one must be named."""
-    record = loaded(call, specification, version)
-    if not version and len(versions := _versions(call, record)) > 1:
-        known = ", ".join(one.version for one in versions)
-        raise Refusal(Cause.CONFLICT, f"Say with ?version= which to unload: {known}.")
-    await call.change(lambda c, tenant_id: unload_specification(c, tenant_id, record))
+async def loaded_model(call: Call, asked: OfSpecification) -> language.Specification:
+    return await call.tenant.model(loaded(call, asked).id)
 
 
 def _versions(call: Call, record: SpecificationRecord) -> list[SpecificationRecord]:
@@ -202,62 +70,81 @@ def _versions(call: Call, record: SpecificationRecord) -> list[SpecificationReco
     return sorted(alike, key=lambda one: version_order(one.version))
 
 
-@api.get("/specifications/{specification}/versions")
-async def list_versions(call: Call, specification: Named) -> SpecificationPage:
-    """All that are loaded, lowest first."""
-    versions = _versions(call, loaded(call, specification))
-    return {"items": await _summaries(call, versions), "next_cursor": None}
+@api.serves(Specifications.upload)
+async def upload_specification(call: Call, _: Upload) -> Listing[Checked]:
+    text, models = await specifications.check_upload(call.tenant, await call.body())
+    reports = await analyses.check_briefly(call.tenant, text, models)
+
+    def add(connection: Connection, tenant_id: int) -> Listing[Checked]:
+        records = specifications.add_specifications(connection, tenant_id, text, models)
+        analyses.keep(connection, records, reports)
+        checked = []
+        for record, model, report in zip(records, models, reports, strict=True):
+            shown = asdict(with_tasks(summary(record, 0), model))
+            checked.append(Checked(**shown, verdict=report.verdict, verdict_summary=report.summary))
+        return Listing(checked)
+
+    return await call.change(add)
 
 
-@api.get("/specifications/{specification}/document", **media("application/xml"))
-async def download_specification(
-    call: Call, specification: Named, version: Version = ""
-) -> Response:
-    """The file that was uploaded, in UTF-8."""
-    document = await specifications.document_of(call.tenant, loaded(call, specification, version))
-    return Response(document, headers=INERT, media_type="application/xml")
+@api.serves(Specifications.list)
+async def list_specifications(call: Call, _: NoArguments) -> Page[SpecificationSummary]:
+    after = search.position_of(call.paging.cursor) or (0, 0)
+    rest = [record for record in call.tenant.specifications.values() if (record.id, 0) > after]
+    page = search.page_of(rest, call.paging.limit, lambda record: (record.id, 0))
+    return Page(await summaries(call.tenant, page.rows), page.cursor or None)
 
 
-@api.get("/specifications/{specification}/drawing", **media("image/svg+xml"))
-async def draw_specification(
-    call: Call,
-    specification: Named,
-    version: Version = "",
-    net: Annotated[str, Query(description="The root net, by default.")] = "",
-) -> Response:
-    router, tenant = call.router, call.tenant
-    model = await tenant.model(loaded(call, specification, version).id)
-    drawing = await router.sandbox.run(
-        draw_net, model, net or model.root.id, tenant=tenant.id, seconds=_DRAW_SECONDS
+@api.serves(Specifications.get)
+async def get_specification(call: Call, asked: OfVersion) -> Specification:
+    [shown] = await summaries(call.tenant, [loaded(call, asked)])
+    return with_tasks(shown, await loaded_model(call, asked))
+
+
+@api.serves(Specifications.unload)
+async def unload_specification(call: Call, asked: OfVersion) -> None:
+    record = loaded(call, asked)
+    if not asked.version and len(versions := _versions(call, record)) > 1:
+        known = ", ".join(one.version for one in versions)
+        raise Refusal(Cause.CONFLICT, f"Say with ?version= which to unload: {known}.")
+    await call.change(
+        lambda c, tenant_id: specifications.unload_specification(c, tenant_id, record)
     )
-    return Response(drawing, headers=INERT, media_type="image/svg+xml")
 
 
-@api.get("/specifications/{specification}/schema")
-async def get_case_schema(call: Call, specification: Named, version: Version = "") -> Schemas:
-    """What a launch takes, and what a completed case gives."""
-    model = await call.tenant.model(loaded(call, specification, version).id)
+@api.serves(Specifications.versions)
+async def list_versions(call: Call, asked: OfSpecification) -> Page[SpecificationSummary]:
+    return Page(await summaries(call.tenant, _versions(call, loaded(call, asked))), None)
+
+
+@api.serves(Specifications.download)
+async def download_specification(call: Call, asked: OfVersion) -> Response:
+    return call.document(await specifications.document_of(call.tenant, loaded(call, asked)))
+
+
+@api.serves(Specifications.draw)
+async def draw_specification(call: Call, asked: OfNet) -> Response:
+    tenant, model = call.tenant, await loaded_model(call, asked)
+    drawing = await tenant.router.sandbox.run(
+        draw_net, model, asked.net or model.root.id, tenant=tenant.id, seconds=_DRAW_SECONDS
+    )
+    return call.document(drawing)
+
+
+@api.serves(Specifications.case_schema)
+async def get_case_schema(call: Call, asked: OfVersion) -> Schemas:
+    model = await loaded_model(call, asked)
     return _schemas(model, model.root)
 
 
-@api.get("/specifications/{specification}/tasks/{task}/schema")
-async def get_task_schema(
-    call: Call,
-    specification: Named,
-    task: str,
-    version: Version = "",
-    net: Annotated[str, Query(description="Where several nets have such a task.")] = "",
-) -> Schemas:
-    """What the task's work items show, and what completes them."""
-    model = await call.tenant.model(loaded(call, specification, version).id)
-    for one in (model.root, *model.nets.values()):
-        if task in one.tasks and net in ("", one.id):
-            return _schemas(model, model.parameters_of(one.tasks[task]))
-    raise Refusal(Cause.NOT_FOUND, f"{model.uri} has no task {task}.")
+@api.serves(Specifications.task_schema)
+async def get_task_schema(call: Call, asked: OfTask) -> Schemas:
+    model = await loaded_model(call, asked)
+    for net in (model.root, *model.nets.values()):
+        if asked.task in net.tasks and asked.net in ("", net.id):
+            return _schemas(model, model.parameters_of(net.tasks[asked.task]))
+    raise Refusal(Cause.NOT_FOUND, f"{model.uri} has no task {asked.task}.")
 
 
 def _schemas(model: language.Specification, declared: language.Decomposition) -> Schemas:
-    return {
-        "input": json_schema(model, declared.inputs),
-        "output": json_schema(model, declared.outputs),
-    }
+    return Schemas(json_schema(model, declared.inputs), json_schema(model, declared.outputs))

@@ -7,7 +7,7 @@ from marina.core.caching import cached
 from marina.core.refusals import Cause, Refusal
 from marina.runtime.background import now_ms
 from marina.store import credentials
-from marina.store.credentials import ApiKey
+from marina.store.credentials import ApiKey as ApiKey
 from marina.store.secrets import token_digest
 from marina_router.routing.router import Router, Tenant
 

@@ -9,7 +9,10 @@ from marina.core.history import HistoryEvent
 from marina.core.refusals import Cause, Fault, Refusal, no_such_case
 from marina.core.versions import normal_version
 from marina.store import search
-from marina.store.search import CaseFilter, CaseRow, IncidentRow, ItemFilter, ItemRow, Position
+from marina.store.search import OPEN_STATES as OPEN_STATES
+from marina.store.search import CaseFilter as CaseFilter
+from marina.store.search import CaseRow, IncidentRow, ItemRow, Position
+from marina.store.search import ItemFilter as ItemFilter
 from marina.store.steps import read_history, steps_that_fit
 from marina_router.routing.memory import PAGE_BYTES
 from marina_router.routing.router import Tenant

@@ -7,7 +7,9 @@ from marina.core.notations.files import check_model
 from marina.core.refusals import Cause, Refusal
 from marina.core.versions import normal_version, version_order
 from marina.store import specifications
-from marina.store.specifications import SpecificationRecord
+from marina.store.specifications import SpecificationRecord as SpecificationRecord
+from marina.store.specifications import add_specifications as add_specifications
+from marina.store.specifications import unload_specification as unload_specification
 from marina_router.routing.router import Tenant
 from marina_router.services.suggestions import suggestion
 

@@ -1,81 +1,22 @@
-"""A case's events in JSON, for its history and for webhooks."""
+"""Shows a case's events, for its history and for webhooks."""
 
-from datetime import datetime
-from enum import StrEnum
-from typing import Annotated, Any, NotRequired
+from typing import Any
 
-from pydantic import Field
-from typing_extensions import TypedDict
+from msgspec.structs import replace
 
 from marina.core import events, items
 from marina.core.events import AnyEvent
 from marina.core.history import HistoryEvent, author_of, is_untouched
+from marina.schemas.events import Event, EventType
 from marina.web.json_encoding import moment
-from marina_router.rest.resources import (
+from marina_router.services.people import organisation_of
+from marina_router.services.representations.cases import (
     STATUS_NAMES,
     CaseDataRenderer,
-    Incident,
-    Item,
-    SpecificationName,
-    Status,
     show_incident,
 )
-from marina_router.services.people import organisation_of
 
-
-class EventType(StrEnum):
-    """Each is named after its class in `marina.core.events`."""
-
-    CaseScheduled = "case.scheduled"
-    CaseStarted = "case.started"
-    CaseAdopted = "case.adopted"
-    CaseCompleted = "case.completed"
-    CaseCancelled = "case.cancelled"
-    CaseMigrated = "case.migrated"
-    CaseRepaired = "case.repaired"
-    CaseSuspended = "case.suspended"
-    CaseResumed = "case.resumed"
-    CaseDeadlocked = "case.deadlocked"
-    CaseDataUpdated = "case.data_updated"
-    NetStarted = "net.started"
-    NetEnded = "net.ended"
-    TaskPassed = "task.passed"
-    ItemEnabled = "item.enabled"
-    ItemFired = "item.fired"
-    ItemChanged = "item.changed"
-    ItemCancelled = "item.cancelled"
-    ItemAssigned = "item.assigned"
-    ItemDataUpdated = "item.data_updated"
-    ItemFailed = "item.failed"
-    TimerExpired = "item.timer_expired"
-    IncidentRaised = "incident.raised"
-    IncidentResolved = "incident.resolved"
-
-
-class Event(TypedDict):
-    type: EventType
-    case: str
-    specification: SpecificationName
-    sequence: Annotated[int, Field(description="Rises within a case, not always by one.")]
-    at: datetime
-    actor: str
-    person: NotRequired[Annotated[str, Field(description="The actor's id, which is never reused.")]]
-    item: NotRequired[Item]
-    old_status: NotRequired[Status]
-    data: NotRequired[dict[str, Any]]
-    previous: NotRequired[Annotated[dict[str, Any], Field(description="Before a correction.")]]
-    output: NotRequired[dict[str, Any]]
-    note: NotRequired[str]
-    incident: NotRequired[Incident]
-    instance: NotRequired[Annotated[str, Field(description="Of a net, such as 7.1.")]]
-    net: NotRequired[str]
-    tasks: NotRequired[list[str]]
-    start_at: NotRequired[datetime]
-    previous_version: NotRequired[Annotated[str, Field(description="Before a migration.")]]
-    renamed: NotRequired[Annotated[dict[str, str], Field(description="Tasks, by their old id.")]]
-    cancelled: NotRequired[Annotated[list[str], Field(description="Tasks, by a repair.")]]
-    enabled: NotRequired[Annotated[list[str], Field(description="Tasks, by a repair.")]]
-    back_to: NotRequired[Annotated[str, Field(description="The task that a repair went back to.")]]
+Members = dict[str, Any]
 
 
 async def show_event(renderer: CaseDataRenderer, number: int, history_event: HistoryEvent) -> Event:
@@ -83,7 +24,7 @@ async def show_event(renderer: CaseDataRenderer, number: int, history_event: His
     actor, person = author_of(history_event)
     if person:
         actor = (await organisation_of(renderer.tenant)).logged_name(actor, person)
-    shown: Event = {
+    shown: Members = {
         "type": EventType[type(event).__name__],
         "case": str(number),
         "specification": renderer.name,
@@ -96,17 +37,17 @@ async def show_event(renderer: CaseDataRenderer, number: int, history_event: His
     if isinstance(event, events.ItemEvent):
         await _add_item(shown, renderer, number, event)
         if is_untouched(history_event):
-            shown["item"]["started_at"] = shown["item"]["started_by"] = None
+            shown["item"] = replace(shown["item"], started_at=None, started_by=None)
             shown["old_status"] = STATUS_NAMES[items.Status.FIRED]
         elif person and event.item.started_by == history_event.actor:
-            shown["item"]["started_by"] = actor
+            shown["item"] = replace(shown["item"], started_by=actor)
     else:
         await _add_case(shown, renderer, number, event)
-    return shown
+    return Event(**shown)
 
 
 async def _add_item(
-    shown: Event, renderer: CaseDataRenderer, number: int, event: events.ItemEvent
+    shown: Members, renderer: CaseDataRenderer, number: int, event: events.ItemEvent
 ) -> None:
     shown["item"] = await renderer.item(number, event.item)
     if isinstance(event, events.ItemFailed):
@@ -121,7 +62,9 @@ async def _add_item(
             shown["note"] = event.note
 
 
-async def _add_case(shown: Event, renderer: CaseDataRenderer, number: int, event: AnyEvent) -> None:
+async def _add_case(
+    shown: Members, renderer: CaseDataRenderer, number: int, event: AnyEvent
+) -> None:
     model = renderer.model
     match event:
         case events.CaseScheduled():

@@ -8,17 +8,21 @@ replies. A write that needs no engine keeps its reply in its own transaction.
 import asyncio
 import contextlib
 import secrets
+from collections.abc import Awaitable, Callable
+from typing import Protocol, TypeVar
 
 from fastapi import Response
 from sqlalchemy import Connection
 
-from marina.core.refusals import Cause, Refusal
+from marina.core.refusals import Cause
 from marina.runtime.retry import with_retries
 from marina.store import idempotency
 from marina.store.database import DatabaseUnavailable
 from marina.store.idempotency import KeyUse
 from marina.store.secrets import token_digest
+from marina.store.steps import first_reply
 from marina.web import problems
+from marina.web.problems import refusal_of_parameter
 from marina_router.routing.router import Router, Tenant
 from marina_router.services.cases import next_number
 
@@ -28,10 +32,21 @@ _SWEEP_SECONDS = 60
 _SWEEP_ROWS = 1000
 
 
+Reply = TypeVar("Reply")
+
+
+class Change(Protocol):
+    """Runs a write as `Tenant.change` does, and keeps its reply in the same transaction."""
+
+    def __call__(self, query: Callable[[Connection, int], Reply]) -> Awaitable[Reply]: ...
+
+
 class Claim:
+    """One attempt's use of an idempotency key."""
+
     def __init__(self, tenant: Tenant, key: str, holds_secret: bool) -> None:
         if not 0 < len(key) <= KEY_LENGTH:
-            raise _refusal(Cause.INVALID, f"An {HEADER} has 1 to {KEY_LENGTH} characters.")
+            raise refusal_of_parameter(HEADER, f"An {HEADER} has 1 to {KEY_LENGTH} characters.")
         self.use = KeyUse("", "", [])
         self.repeated = False
         self.answered = False  # by this very attempt
@@ -41,7 +56,7 @@ class Claim:
         self._holds_secret = holds_secret
 
     async def make(self, request_hash: str, launches: int) -> Response | None:
-        """The first reply, if there has been one."""
+        """Claims the key. Gives the first reply, if there has been one."""
         router, tenant = self._router, self._tenant
         numbers = [await next_number(tenant) for _ in range(launches)]
         mine = KeyUse(request_hash, secrets.token_hex(12), numbers)
@@ -52,11 +67,21 @@ class Claim:
         if self.repeated:
             tenant.traffic.numbers.extendleft(reversed(numbers))
         if self.use.request_hash != request_hash:
-            raise _refusal(Cause.CONFLICT, f"This {HEADER} has been used for another request.")
+            message = f"This {HEADER} has been used for another request."
+            raise refusal_of_parameter(HEADER, message, Cause.CONFLICT)
         return self._replay(self.use) if self.use.status else None
 
     def request_id(self, position: int) -> str:
         return f"{self.use.request_id}.{position}"
+
+    async def launched(self, position: int) -> int:
+        """Gives the case that an earlier attempt has launched, or 0."""
+        if not self.repeated:
+            return 0
+        number = self.use.case_numbers[position]
+        return (
+            number if await self._tenant.read(first_reply, number, self.request_id(position)) else 0
+        )
 
     async def replace_number(self, position: int, taken: int) -> int:
         router = self._router
@@ -66,14 +91,14 @@ class Claim:
         )
 
     def keep(self, connection: Connection, status: int, body: bytes) -> bool:
-        """False if another attempt has been answered first."""
+        """Stores the reply. Gives False if another attempt has been answered first."""
         secret = self._router.vault.seal(body.decode()) if self._holds_secret else ""
         return idempotency.keep_reply(
             connection, *self._key, status, b"" if secret else body, secret
         )
 
     async def settle(self, response: Response) -> Response:
-        """The reply that all attempts give: this one, unless another came first."""
+        """Gives the reply that all attempts give: this one, unless another came first."""
         if self.answered:
             return response
         router, reply = self._router, (response.status_code, bytes(response.body))
@@ -87,10 +112,6 @@ class Claim:
         media_type = problems.MEDIA_TYPE if use.status >= 400 else "application/json"
         headers = {"Idempotency-Replayed": "true"}
         return Response(body, use.status, headers, media_type if body else None)
-
-
-def _refusal(cause: Cause, message: str) -> Refusal:
-    return problems.PointedRefusal(cause, message, [{"detail": message, "parameter": HEADER}])
 
 
 async def delete_expired_keys(router: Router) -> None:

@@ -1,0 +1,505 @@
+"""The operator's API, on the admin port. The dashboard shows the same types."""
+
+import re
+from datetime import date, datetime
+from typing import Annotated, Generic, Literal
+
+from msgspec import UNSET, Meta, UnsetType, field
+
+from marina.schemas import fields
+from marina.schemas.fields import (
+    DAY_SECONDS,
+    Data,
+    Entry,
+    File,
+    Limit,
+    NoArguments,
+    Record,
+    Request,
+    Upload,
+    doc,
+    matching,
+    one_of,
+)
+from marina.schemas.operations import NOTHING, Mode, Resource, listed, operation, paged, stream
+
+Moment = datetime | None
+
+
+class Page(fields.Page[Entry], Generic[Entry], frozen=True):
+    next: Annotated[str | None, doc("The same as `next_cursor`. Pass it as `cursor` or `after`.")]
+
+
+class Quotas(Record, frozen=True):
+    open_cases: int
+    open_cases_per_specification: int
+    specifications: int
+    requests_per_second: int
+    storage_bytes: int
+
+
+class Usage(Record, frozen=True):
+    open_cases: int
+    launched_cases: int
+    specifications: int
+    requests: int
+    storage_bytes: int
+
+
+class Tenant(Record, frozen=True):
+    id: int
+    name: str
+    state: Annotated[str, one_of(Literal["active", "held", "suspended", "importing"])]
+    created_at: Moment
+    yawl_url: str
+    portal_url: str
+    quotas: Quotas
+    engines: list[int]
+    keep_finished_days: int | None
+    title: str
+    colour: str
+    codelets: list[str]
+    pools: list[str]
+    run_automated_tasks: bool
+    usage: Usage
+
+
+class Credentials(Record, frozen=True):
+    """Shown this once. The password is that of the YAWL user `admin`."""
+
+    name: str
+    yawl_url: str
+    portal_url: str
+    api_key: str | None = None
+    yawl_password: str | None = None
+
+
+class DailyUsage(Record, frozen=True):
+    day: date
+    requests: int
+
+
+class Member(Record, frozen=True):
+    id: int
+    node: str
+    state: Annotated[str, one_of(Literal["starting", "serving", "draining", "disabled", "silent"])]
+    pid: int
+    address: str
+    requests: int
+
+
+class Engine(Member, frozen=True):
+    epoch: int
+    open_cases: int
+    pinned_tenants: list[str]
+
+
+class Node(Record, frozen=True):
+    name: str
+    state: Annotated[str, doc("`serving`, `lost` or `stopped`.")]
+    address: str
+    roles: list[str]
+    cores: int
+    engines: list[int]
+    routers: list[int]
+
+
+class TenantShare(Record, frozen=True):
+    name: str
+    open_cases: int
+
+
+class Specification(Record, frozen=True):
+    id: int
+    identifier: str
+    uri: str
+    version: str
+    name: str
+    uploaded_at: Moment
+    unloaded_at: Moment
+    open_cases: int
+    launched: int
+
+
+class Case(Record, frozen=True):
+    number: int
+    state: str
+    engine_id: int
+    local_id: int
+    started_at: Moment
+    ended_at: Moment
+
+
+class Incident(Record, frozen=True):
+    tenant: str
+    tenant_id: int
+    number: int
+    serial: int
+    at: Moment
+    task: str
+    message: str
+
+
+class FailingDelivery(Record, frozen=True):
+    tenant: str
+    kind: str
+    name: str
+    url: str
+    error: str
+    since: Moment
+    waiting_cases: int
+
+
+class AuditEntry(Record, frozen=True):
+    id: int
+    at: Moment
+    actor: str
+    action: str
+    subject: str
+    details: Data
+
+
+class JobProgress(Record, frozen=True):
+    name: str
+    stage: Annotated[str, one_of(Literal["loading", "placing", "removing"])]
+    done: int
+    total: int
+
+
+class Imported(Record, frozen=True):
+    tenant: Tenant
+    rows: dict[str, int]
+    notes: list[str]
+
+
+class ReferenceModel(Record, frozen=True):
+    name: str
+    title: str
+    version: str
+    published_at: Moment
+
+
+class Published(ReferenceModel, frozen=True):
+    verdict: str
+    summary: str
+    warnings: list[str]
+
+
+def _bytes_of(size: str) -> int:
+    if not (parts := re.fullmatch(r" *([0-9]{1,19}) *(?:([kmgtpe])(i?))?b? *", size.lower())):
+        raise ValueError(size)
+    power = "kmgtpe".index(parts[2]) + 1 if parts[2] else 0
+    return int(int(parts[1]) * (1024 if parts[3] else 1000) ** power)
+
+
+INCIDENT_CURSOR = r"([0-9]{1,18}\.[0-9]{1,18}\.-?[0-9]{1,18})?"
+Id = Annotated[int, Meta(ge=1, le=2**62)]
+Count = Annotated[int, Meta(ge=0, le=10**12)]
+Days = Annotated[int, Meta(ge=1, le=36_500)]
+Bytes = Annotated[
+    int,
+    Meta(
+        ge=0,
+        le=2**60,
+        extra_json_schema={"type": ["integer", "string"]},
+        extra={
+            "parse": _bytes_of,
+            "rule": "be a whole number of bytes, or one with a unit, as 50 GiB",
+        },
+    ),
+]
+Line = Annotated[fields.Line, Meta(max_length=200)]
+Lines = Annotated[list[Line], Meta(max_length=1000)]
+Words = Annotated[str, matching(r"[\x20-\x7e]{0,200}", "be at most 200 characters of ASCII")]
+_AfterId = Annotated[int, Meta(ge=0, le=2**62)]
+_AfterIncident = Annotated[str, matching(INCIDENT_CURSOR, "be the next_cursor of a page")]
+
+
+class ByName(Request, frozen=True):
+    after: Words = ""
+    limit: Limit = 100
+    cursor: Words = ""
+
+
+class ById(Request, frozen=True):
+    after: _AfterId = 0
+    limit: Limit = 100
+    cursor: _AfterId = 0
+
+
+class ByIncident(Request, frozen=True):
+    after: _AfterIncident = ""
+    limit: Limit = 100
+    cursor: _AfterIncident = ""
+
+
+class QuotaChanges(Request, frozen=True):
+    """One that is left out stays as it is. `null` puts it back to its default."""
+
+    open_cases: Count | UnsetType | None = UNSET
+    open_cases_per_specification: Count | UnsetType | None = UNSET
+    specifications: Count | UnsetType | None = UNSET
+    requests_per_second: Count | UnsetType | None = UNSET
+    storage_bytes: Annotated[Bytes | UnsetType | None, doc('Or with a unit, as "50 GiB".')] = UNSET
+
+
+class SettingChanges(Request, frozen=True):
+    name: Line
+    quotas: QuotaChanges | UnsetType = UNSET
+    engines: (
+        Annotated[list[Id], Meta(max_length=1000), doc("Its own engines; none to share.")]
+        | UnsetType
+    ) = UNSET
+    keep_finished_days: Annotated[
+        Days | UnsetType | None, doc("`null` keeps finished cases for ever.")
+    ] = UNSET
+    title: Line | UnsetType = UNSET
+    colour: Annotated[str, matching("(#[0-9a-fA-F]{6})?", "be like #1a2b3c")] | UnsetType = UNSET
+    codelets: Lines | UnsetType = UNSET
+    pools: Lines | UnsetType = UNSET
+    run_automated_tasks: bool | UnsetType = UNSET
+
+
+class OfTenant(Request, frozen=True):
+    name: str
+
+
+class TenantSearch(Request, frozen=True):
+    containing: Words = ""
+
+
+class Rotation(OfTenant, frozen=True):
+    secrets: Annotated[list[Literal["api_key", "yawl_password"]], Meta(min_length=1)] = field(
+        default_factory=lambda: ["api_key", "yawl_password"]
+    )
+    grace_seconds: Annotated[
+        int, Meta(ge=0, le=90 * DAY_SECONDS), doc("How long the old API keys go on working.")
+    ] = 0
+
+
+class Removal(OfTenant, frozen=True):
+    confirm: Annotated[str, doc("The tenant's name again.")] = ""
+
+
+class UsageSearch(OfTenant, frozen=True):
+    days: Limit = 30
+
+
+class OfSpecification(OfTenant, frozen=True):
+    specification: Id
+
+
+class Archive(Upload, frozen=True):
+    name: Annotated[Words, doc("By default, the name that it had.")] = ""
+
+
+class EngineSearch(Request, frozen=True):
+    node: Words = ""
+
+
+class EngineRequest(Request, frozen=True):
+    node: Annotated[Line, doc("Left empty, the controller chooses.")] = ""
+
+
+class OfEngine(Request, frozen=True):
+    engine: Id
+
+
+class TenantOnEngine(OfEngine, frozen=True):
+    name: str
+
+
+class SpecificationOnEngine(TenantOnEngine, frozen=True):
+    specification: Id
+
+
+class OfRouter(Request, frozen=True):
+    router: Id
+
+
+class IncidentSearch(Request, frozen=True):
+    tenant: Words = ""
+
+
+class AuditSearch(Request, frozen=True):
+    subject: Annotated[Words, doc("Such as `tenant/ede` or `engine/3`.")] = ""
+
+
+class OfReference(Request, frozen=True):
+    name: Annotated[
+        str, matching("[a-z0-9][a-z0-9_-]{0,62}", "be lower-case letters, digits, - and _")
+    ]
+
+
+class Publication(OfReference, frozen=True):
+    file: File
+
+
+class Tenants(Resource[Mode]):
+    list = paged(
+        "GET /tenants",
+        TenantSearch,
+        Tenant,
+        "Lists tenants by name, with their settings and usage.",
+        Page,
+        ByName,
+    )
+    add = operation("POST /tenants", SettingChanges, Credentials, "Adds a tenant.", status=201)
+    get = operation("GET /tenants/{name}", OfTenant, Tenant, "Shows its settings and usage.")
+    configure = operation(
+        "PATCH /tenants/{name}",
+        SettingChanges,
+        Tenant,
+        "Changes the settings that are given. They hold on every router on return.",
+    )
+    suspend = operation(
+        "POST /tenants/{name}/suspend",
+        OfTenant,
+        Tenant,
+        "Refuses its calls. Its timers, deliveries and automated tasks wait.",
+    )
+    resume = operation("POST /tenants/{name}/resume", OfTenant, Tenant, "Serves it again.")
+    rotate = operation(
+        "POST /tenants/{name}/rotate",
+        Rotation,
+        Credentials,
+        "Replaces all its API keys with one new key, and the password of its YAWL user `admin`.",
+    )
+    remove = operation(
+        "DELETE /tenants/{name}",
+        Removal,
+        JobProgress,
+        "Removes it at once. `/jobs` shows the deletion of its data.",
+        status=202,
+    )
+    jobs = listed(
+        "GET /jobs", NoArguments, JobProgress, "Lists imports and removals under way.", page=Page
+    )
+    usage = listed(
+        "GET /tenants/{name}/usage",
+        UsageSearch,
+        DailyUsage,
+        "Counts its requests by day.",
+        page=Page,
+    )
+    specifications = paged(
+        "GET /tenants/{name}/specifications",
+        OfTenant,
+        Specification,
+        "Lists its specifications.",
+        Page,
+        ById,
+    )
+    cases = paged(
+        "GET /tenants/{name}/specifications/{specification}/cases",
+        OfSpecification,
+        Case,
+        "Lists a specification's cases, the newest first, finished ones too.",
+        Page,
+        ById,
+    )
+    export = stream(
+        "GET /tenants/{name}/archive",
+        OfTenant,
+        "application/gzip",
+        "Exports the tenant as it was at one moment. The archive holds its secrets unencrypted.",
+    )
+    import_archive = operation(
+        "POST /imports",
+        Archive,
+        Imported,
+        "Adds a tenant from an archive. `/jobs` shows how far it is.",
+        status=201,
+    )
+
+
+class Fleet(Resource[Mode]):
+    nodes = listed("GET /nodes", NoArguments, Node, "Lists the machines.", page=Page)
+    engines = listed("GET /engines", EngineSearch, Engine, "Lists the engines.", page=Page)
+    add_engine = operation(
+        "POST /engines",
+        EngineRequest,
+        Engine,
+        "Adds an engine, which is `starting` until the controller has started it.",
+        status=201,
+    )
+    engine = operation("GET /engines/{engine}", OfEngine, Engine, "Shows an engine.")
+    drain_engine = operation(
+        "DELETE /engines/{engine}",
+        OfEngine,
+        Engine,
+        "Removes an engine, which is `draining` while its cases move to others.",
+        status=202,
+    )
+    resume_engine = operation("POST /engines/{engine}/resume", OfEngine, Engine, "Ends a drain.")
+    tenants_on = paged(
+        "GET /engines/{engine}/tenants",
+        OfEngine,
+        TenantShare,
+        "Lists the tenants that have open cases there.",
+        Page,
+        ByName,
+    )
+    specifications_on = paged(
+        "GET /engines/{engine}/tenants/{name}/specifications",
+        TenantOnEngine,
+        Specification,
+        "Lists the specifications that have open cases there.",
+        Page,
+        ById,
+    )
+    cases_on = paged(
+        "GET /engines/{engine}/tenants/{name}/specifications/{specification}/cases",
+        SpecificationOnEngine,
+        Case,
+        "Lists the open cases there, the newest first.",
+        Page,
+        ById,
+    )
+    routers = listed("GET /routers", NoArguments, Member, "Lists the routers.", page=Page)
+    router = operation("GET /routers/{router}", OfRouter, Member, "Shows a router.")
+    enable_router = operation(
+        "POST /routers/{router}/enable", OfRouter, Member, "Has the balancer give it callers again."
+    )
+    disable_router = operation(
+        "POST /routers/{router}/disable",
+        OfRouter,
+        Member,
+        "Has the balancer give it no more callers.",
+    )
+
+
+class Monitoring(Resource[Mode]):
+    incidents = paged(
+        "GET /incidents", IncidentSearch, Incident, "Lists open incidents.", Page, ByIncident
+    )
+    deliveries = listed(
+        "GET /deliveries", NoArguments, FailingDelivery, "Lists failing destinations.", page=Page
+    )
+    audit = paged(
+        "GET /audit",
+        AuditSearch,
+        AuditEntry,
+        "Lists what operators have done, the newest first.",
+        Page,
+        ById,
+    )
+
+
+class References(Resource[Mode]):
+    list = listed(
+        "GET /references", NoArguments, ReferenceModel, "Lists reference models.", page=Page
+    )
+    publish = operation(
+        "PUT /references/{name}",
+        Publication,
+        Published,
+        "Publishes a model with configurable tasks, in place of any of that name."
+        " It may be unsound, since a tenant's choices can put that right.",
+    )
+    withdraw = operation(
+        "DELETE /references/{name}",
+        OfReference,
+        NOTHING,
+        "Withdraws it. The specifications that tenants have made of it stay.",
+    )

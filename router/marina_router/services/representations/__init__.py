@@ -1,0 +1,1 @@
+"""Shows what Marina holds as the public types of `marina.schemas`."""

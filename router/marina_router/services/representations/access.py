@@ -1,0 +1,35 @@
+"""Shows API keys and people."""
+
+from msgspec.structs import asdict
+
+from marina.schemas.api_keys import ApiKey, NewApiKey
+from marina.schemas.people import Person
+from marina.store import credentials, people
+from marina.web.json_encoding import moment, moment_or_none
+from marina_router.services.resourcing.imports import PLURALS
+from marina_router.services.resourcing.organisation import Organisation
+
+
+def show_key(key: credentials.ApiKey) -> ApiKey:
+    created, expires = moment(key.created_at), moment_or_none(key.expires_at)
+    return ApiKey(str(key.id), key.name, key.hint, key.read_only, created, expires)
+
+
+def show_new_key(key: credentials.ApiKey, secret: str) -> NewApiKey:
+    return NewApiKey(**asdict(show_key(key)), key=secret)
+
+
+def show_person(organisation: Organisation, person: people.Person) -> Person:
+    units = {
+        plural: [unit.name for unit in organisation.of_kind(kind, person)]
+        for kind, plural in PLURALS.items()
+    }
+    return Person(
+        person.login,
+        person.name,
+        person.email,
+        bool(person.password),
+        person.administrator,
+        person.launches,
+        **units,
+    )
