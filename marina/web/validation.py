@@ -22,7 +22,7 @@ from marina.schemas.errors import FieldError
 from marina.schemas.fields import MOST_IN_BATCH, Request
 from marina.schemas.operations import AnyOperation, Asked
 from marina.web.json_encoding import decode
-from marina.web.problems import PointedRefusal, json_pointer, refusal_of_parameter
+from marina.web.problems import PointedRefusal, json_pointer
 
 Place = tuple[str | int, ...]
 Fault = tuple[Place, str]
@@ -53,11 +53,13 @@ def read_request(
 
     With `text_in_body`, text may stand for a number in the body, as it does in a query.
     """
-    members: dict[str, Any] = _read_query(operation, query_string) if query_string else {}
-    paging, unknown = None, list[Fault]()
+    faults: list[Fault] = []
+    members = _read_query(operation, query_string, faults) if query_string else {}
+    parameters = {*in_path, *operation.in_query, *(place[0] for place, _ in faults)}
+    paging = None
     if operation.paging:
         asked = {name: members.pop(name) for name in _fields(operation.paging) if name in members}
-        paging = convert(asked, operation.paging, True, asked)
+        paging = convert(asked, operation.paging, True, {*asked, *parameters}, faults)
     if operation.takes_file:
         members["file"] = body
     elif operation.in_body and body:
@@ -67,12 +69,10 @@ def read_request(
         members, known = given or {}, ", ".join(operation.in_body)
         for name in [name for name in members if name not in operation.in_body]:
             del members[name]
-            unknown.append(((name,), f"{name[:100]} is not known here, only {known}."))
+            faults.append(((name,), f"{name[:100]} is not known here, only {known}."))
     members |= in_path
     from_text = text_in_body or not operation.in_body
-    return convert(
-        members, operation.request, from_text, operation.in_path | operation.in_query, unknown
-    ), paging
+    return convert(members, operation.request, from_text, parameters, faults), paging
 
 
 def convert(
@@ -96,8 +96,10 @@ def convert(
     return msgspec.convert(regular, request)
 
 
-def _read_query(operation: AnyOperation, query_string: bytes) -> dict[str, Any]:
-    """Refuses unknown and repeated parameters, which must not be dropped in silence."""
+def _read_query(
+    operation: AnyOperation, query_string: bytes, faults: list[Fault]
+) -> dict[str, Any]:
+    """Gives the known parameters. Unknown and repeated ones are added to `faults`."""
     fields = _fields(cast(Any, operation.request))
     known = {name: fields[name] for name in operation.in_query}
     known |= _fields(operation.paging) if operation.paging else {}
@@ -105,12 +107,11 @@ def _read_query(operation: AnyOperation, query_string: bytes) -> dict[str, Any]:
     for name, value in parse_qsl(query_string.decode("latin-1"), keep_blank_values=True):
         if name not in known and name not in _PAGING:
             only = f"only {', '.join(known)}" if known else "nor is any other parameter"
-            raise refusal_of_parameter(name[:100], f"{name[:100]} is not known here, {only}.")
-        if name in known and get_origin(_unwrap(known[name].type)[0]) is list:
+            faults.append(((name[:100],), f"{name[:100]} is not known here, {only}."))
+        elif name in known and get_origin(_unwrap(known[name].type)[0]) is list:
             given.setdefault(name, []).append(value)
         elif name in given:
-            message = f"{name} is given more than once, but takes one value."
-            raise refusal_of_parameter(name, message)
+            faults.append(((name,), f"{name} is given more than once, but takes one value."))
         else:
             given[name] = value
     return {name: value for name, value in given.items() if name in known}

@@ -117,9 +117,11 @@ async def test_a_refusal_names_its_cause_and_changes_nothing(any_admin):
     for method, path, body, status, cause in BAD_CALLS:
         response = await any_admin.request(method, path, json=body)
         assert (response.status_code, cause in response.text) == (status, True), response.text
-    for raw in (b"{", b"\xff", rb'{"name": "\ud800"}', rb'{"name": "a", "\ud800": 1}', b"[" * 9999):
+    for raw in (b"{", b"\xff", rb'{"name": "\ud800"}', rb'{"name": "a", "\ud800": 1}'):
         response = await any_admin.post("/tenants", content=raw)
-        assert response.status_code in (400, 422), raw
+        assert response.status_code == 422, raw
+    too_deep = await any_admin.post("/tenants", content=b"[" * 9999)
+    assert (too_deep.status_code, "levels deep" in too_deep.text) == (413, True)
     assert [await items(any_admin, path) for path in ("/tenants", "/audit")] == before
 
 
