@@ -29,7 +29,7 @@ _DECLARATION = re.compile(r"\A\ufeff?(?:<\?xml\s[^>]*\?>)?")
 
 
 def read_specifications(document: bytes | str) -> list[Specification]:
-    """Checks the structure and the language's rules, in time linear in the file's size."""
+    """Reads a file, and checks its structure and the language's rules, in linear time."""
     root, version = _opened(document)
     findings = Findings()
     check_structure(root, "specificationSet", findings)
@@ -38,7 +38,7 @@ def read_specifications(document: bytes | str) -> list[Specification]:
 
 
 def read_stored(document: str) -> list[Specification]:
-    """A file whose structure was checked when it was uploaded."""
+    """Reads a stored file, whose structure was checked when it was uploaded."""
     return _read(*_opened(document))
 
 
@@ -64,7 +64,10 @@ def _read(root: Element, version: str) -> list[Specification]:
 
 
 def check_specifications(document: bytes | str) -> list[Specification]:
-    """Also compiles queries and types and tries initial values, so it belongs in the sandbox."""
+    """Reads a file, and also compiles its queries and types and tries its initial values.
+
+    A server calls it in the sandbox.
+    """
     specs = read_specifications(document)
     for spec in specs:
         check_contents(spec)
@@ -105,7 +108,7 @@ def _schema_version(root: Element) -> str:
 
 
 def _correct_old_spelling(root: Element) -> None:
-    """The file format itself had this misspelling until version 2.2."""
+    """Corrects `restict`, which the file format itself had until version 2.2."""
     for mode in root.iter(YAWL + "creationMode"):
         if mode.text == "restict":
             mode.text = "restrict"
@@ -118,6 +121,9 @@ def _refuse(element: Element, reason: str) -> NoReturn:
 
 
 def check_file(document: bytes | str) -> tuple[str, list[Specification]]:
-    """The text to store, and what it holds. The limit is on that text, as engines will read it."""
+    """Checks a file, and returns the text to store and its specifications.
+
+    The size limit applies to that text, as engines will read it.
+    """
     text = specification_text(document)
     return text, check_specifications(text)
