@@ -27,7 +27,7 @@ class File(Struct, frozen=True):
     content: bytes
 
 
-class Package(Struct, frozen=True):
+class CheckedOutPartition(Struct, frozen=True):
     """The checked-out partition.
 
     The server keeps a copy, and refuses a return that differs from it.
@@ -61,7 +61,7 @@ class Work(Struct, frozen=True):
 
 
 class Bundle(Struct, frozen=True):
-    checkout: Package
+    checkout: CheckedOutPartition
     work: Work
 
     @property

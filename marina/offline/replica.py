@@ -9,7 +9,7 @@ from marina.core.model import Gateway, Specification, Task
 from marina.core.reader import read_specifications
 from marina.core.refusals import Cause, Refusal
 from marina.core.step_context import StepContext
-from marina.offline.bundle import Fields, Package, Step, Work
+from marina.offline.bundle import CheckedOutPartition, Fields, Step, Work
 from marina.web.forms import Form, Submission
 from marina.web.forms.form import with_decimal_points
 
@@ -30,7 +30,9 @@ class Entered(Struct, frozen=True):
 
 
 class Replica:
-    def __init__(self, package: Package, steps: list[Step], context: StepContext) -> None:
+    def __init__(
+        self, package: CheckedOutPartition, steps: list[Step], context: StepContext
+    ) -> None:
         self.spec: Specification = read_specifications(package.model)[0]
         self.done: list[Entered] = []
         self._case = Case()
@@ -117,7 +119,7 @@ class Replay(Struct, frozen=True):
     finished: bool
 
 
-def replay(package: Package, work: Work) -> Replay:
+def replay(package: CheckedOutPartition, work: Work) -> Replay:
     """Replays the returned work on a fresh replica. A server calls it in the sandbox."""
     context = StepContext(package.created_at)
     replica = Replica(package, work.steps, context)

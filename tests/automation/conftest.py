@@ -4,7 +4,7 @@ import pytest
 import pytest_asyncio
 
 from marina_engine.automation.dispatcher import automation
-from tests.automation.workers import Office, ThreadWorkers
+from tests.automation.workers import AutomationDriver, ThreadWorkers
 from tests.fleet import Fleet
 
 
@@ -33,14 +33,14 @@ async def workers(shared_workers):
 
 
 @pytest_asyncio.fixture(loop_scope="module")
-async def office(on_sqlite, workers):
-    async with Office.opened(on_sqlite) as opened:
+async def driver(on_sqlite, workers):
+    async with AutomationDriver.opened(on_sqlite) as opened:
         yield opened
 
 
 @pytest_asyncio.fixture(loop_scope="module")
 async def any_office(any_shared_fleet, workers):
-    async with Office.opened(any_shared_fleet) as opened:
+    async with AutomationDriver.opened(any_shared_fleet) as opened:
         yield opened
 
 

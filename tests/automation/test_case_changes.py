@@ -10,35 +10,35 @@ from tests.models import model, net, task
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
-async def later_version(office, version, name="Call", writes="answer"):
+async def later_version(driver, version, name="Call", writes="answer"):
     settings = {"specification": "Child"}
     call = task(name, codelet="Nest", reads="n", writes=writes, attributes=settings)
     root = net("Net", f"start > {name} > After > end", call, locals=VARIABLES)
-    return (await office.fleet.upload(office.tenant.name, model(root, version=version))).id
+    return (await driver.fleet.upload(driver.tenant.name, model(root, version=version))).id
 
 
-async def test_a_case_that_waits_for_its_child_moves_if_that_task_stays_the_same(office):
-    await office.upload(CHILD, parent("Nest", "answer"))
-    number = await office.launch()
-    (child,) = await children(office)
-    renamed = commands.Migrate(await later_version(office, "0.2", "Ask"), {"Call": "Ask"})
-    other_outputs = commands.Migrate(await later_version(office, "0.3", writes="case"))
+async def test_a_case_that_waits_for_its_child_moves_if_that_task_stays_the_same(driver):
+    await driver.upload(CHILD, parent("Nest", "answer"))
+    number = await driver.launch()
+    (child,) = await children(driver)
+    renamed = commands.Migrate(await later_version(driver, "0.2", "Ask"), {"Call": "Ask"})
+    other_outputs = commands.Migrate(await later_version(driver, "0.3", writes="case"))
     for command in (renamed, other_outputs):
         with pytest.raises(Refusal, match="the codelet of Call is at work"):
-            await office.do(number, command)
-    await office.do(number, commands.Migrate(await later_version(office, "0.4")))
-    await office.fleet.restart()
-    await office.complete(child, "Work", answer=42)
-    await office.until(number, lambda view: [item.task for item in view.items] == ["After"])
-    assert "<answer>42</answer>" in (await office.view(number)).data
+            await driver.do(number, command)
+    await driver.do(number, commands.Migrate(await later_version(driver, "0.4")))
+    await driver.fleet.restart()
+    await driver.complete(child, "Work", answer=42)
+    await driver.until(number, lambda view: [item.task for item in view.items] == ["After"])
+    assert "<answer>42</answer>" in (await driver.view(number)).data
 
 
-async def test_a_repair_cancels_the_child_and_starts_the_codelet_anew(office):
-    await office.upload(CHILD, parent("Nest", "answer"))
-    number = await office.launch()
-    (first,) = await children(office)
-    await office.do(number, commands.Repair(("Call",), ("Call",), reason="Wrong input"))
-    await office.state(first, "cancelled")
-    _, second = await children(office, 2)
-    await office.complete(second, "Work", answer=1)
-    assert (await office.result(number))["answer"] == "1"
+async def test_a_repair_cancels_the_child_and_starts_the_codelet_anew(driver):
+    await driver.upload(CHILD, parent("Nest", "answer"))
+    number = await driver.launch()
+    (first,) = await children(driver)
+    await driver.do(number, commands.Repair(("Call",), ("Call",), reason="Wrong input"))
+    await driver.state(first, "cancelled")
+    _, second = await children(driver, 2)
+    await driver.complete(second, "Work", answer=1)
+    assert (await driver.result(number))["answer"] == "1"

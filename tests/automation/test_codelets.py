@@ -18,7 +18,7 @@ from marina_router.services.cases import run
 from marina_router.services.people import import_file, organisation_of
 from marina_router.services.work import actor_of
 from tests.automation.shapes import many, single
-from tests.automation.workers import Office
+from tests.automation.workers import AutomationDriver
 from tests.fleet import eventually, serving
 from tests.kernel.driver import listed
 from tests.models import model, net, task, timer
@@ -26,47 +26,47 @@ from tests.models import model, net, task, timer
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
-async def test_a_codelet_gets_typed_inputs_and_gives_outputs(office, workers):
+async def test_a_codelet_gets_typed_inputs_and_gives_outputs(driver, workers):
     workers.codelets["Own"] = lambda call: {"x": call.inputs["x"] + 1, "undeclared": 0}
-    await office.upload(single("Own", reads="x", variables={"x": "long=41"}))
-    number = await office.launch()
-    assert (await office.result(number))["x"] == "42"
+    await driver.upload(single("Own", reads="x", variables={"x": "long=41"}))
+    number = await driver.launch()
+    assert (await driver.result(number))["x"] == "42"
     assert [(call.tenant, call.item) for call in workers.calls] == [
-        (office.name, f"{number}.1:Run")
+        (driver.name, f"{number}.1:Run")
     ]
 
 
-async def test_a_job_that_waits_keeps_no_large_data_and_still_gets_it(office, workers):
+async def test_a_job_that_waits_keeps_no_large_data_and_still_gets_it(driver, workers):
     workers.codelets["Own"] = lambda call: {"x": str(len(call.inputs["x"]))}
     workers.gates["Own"] = asyncio.Event()
-    await office.upload(single("Own", reads="x", variables={"x": f"string={'a' * 50_000}"}))
-    numbers = [await office.launch() for _ in range(3)]
+    await driver.upload(single("Own", reads="x", variables={"x": f"string={'a' * 50_000}"}))
+    numbers = [await driver.launch() for _ in range(3)]
     jobs = [
-        one for one in gc.get_objects() if type(one) is CodeletAttempt and one.tenant == office.name
+        one for one in gc.get_objects() if type(one) is CodeletAttempt and one.tenant == driver.name
     ]
     assert [job.item.data for job in jobs] == [None] * 3
     workers.gates["Own"].set()
-    assert [(await office.result(number))["x"] for number in numbers] == ["50000"] * 3
+    assert [(await driver.result(number))["x"] for number in numbers] == ["50000"] * 3
 
 
-async def test_an_automated_task_without_a_codelet_completes_after_its_timer(office):
-    await office.upload(single("", automated=True, reads="x", timer=timer("PT0.05S")))
-    assert (await office.result(await office.launch()))["x"] == "0"
+async def test_an_automated_task_without_a_codelet_completes_after_its_timer(driver):
+    await driver.upload(single("", automated=True, reads="x", timer=timer("PT0.05S")))
+    assert (await driver.result(await driver.launch()))["x"] == "0"
 
 
-async def test_an_automated_task_that_names_a_service_is_left_for_it_or_a_worker(office):
-    await office.upload(single("", automated=True, service="urn:robots"))
-    (item,) = (await office.view(await office.launch())).items
+async def test_an_automated_task_that_names_a_service_is_left_for_it_or_a_worker(driver):
+    await driver.upload(single("", automated=True, service="urn:robots"))
+    (item,) = (await driver.view(await driver.launch())).items
     assert (item.status, item.holder) == (Status.ENABLED, "")
 
 
 @pytest.mark.parametrize("codelet", ["Nonsense", "ShellExecution", "Installed"])
 async def test_a_codelet_that_is_unknown_or_not_allowed_is_a_clear_incident(
-    office, workers, codelet
+    driver, workers, codelet
 ):
     workers.codelets["Installed"] = lambda call: {"x": 1}
-    await office.upload(single(codelet))
-    assert f'no codelet "{codelet}"' in (await office.incident(await office.launch())).message
+    await driver.upload(single(codelet))
+    assert f'no codelet "{codelet}"' in (await driver.incident(await driver.launch())).message
     assert not workers.calls
 
 
@@ -78,29 +78,29 @@ async def test_a_codelet_that_is_unknown_or_not_allowed_is_a_clear_incident(
         ({"cores": "3", "retries": "0"}, "asks for 3 cores"),
     ],
 )
-async def test_what_cannot_run_says_why(office, attributes, reason):
-    await office.upload(single("Own", attributes=attributes))
-    assert reason in (await office.incident(await office.launch())).message
+async def test_what_cannot_run_says_why(driver, attributes, reason):
+    await driver.upload(single("Own", attributes=attributes))
+    assert reason in (await driver.incident(await driver.launch())).message
 
 
-async def test_retries_end_in_an_incident_that_can_be_retried(office, workers):
+async def test_retries_end_in_an_incident_that_can_be_retried(driver, workers):
     workers.codelets["Own"] = lambda call: 1 / 0
-    await office.upload(single("Own", attributes={"retries": "2", "backoff": "0.01"}))
-    number = await office.launch()
-    incident = await office.incident(number)
+    await driver.upload(single("Own", attributes={"retries": "2", "backoff": "0.01"}))
+    number = await driver.launch()
+    incident = await driver.incident(number)
     assert "ZeroDivisionError" in incident.message
     assert [call.attempt for call in workers.calls] == [1, 2, 3]
     workers.codelets["Own"] = lambda call: {"x": 5}
-    await office.do(number, commands.RetryIncident(incident.serial))
-    assert (await office.result(number))["x"] == "5"
+    await driver.do(number, commands.RetryIncident(incident.serial))
+    assert (await driver.result(number))["x"] == "5"
 
 
-async def test_cancelling_a_case_stops_its_codelet(office, workers):
+async def test_cancelling_a_case_stops_its_codelet(driver, workers):
     workers.gates["Own"] = asyncio.Event()
-    await office.upload(single("Own"))
-    number = await office.launch()
+    await driver.upload(single("Own"))
+    number = await driver.launch()
     await eventually(lambda: workers.calls)
-    await office.do(number, commands.CancelCase())
+    await driver.do(number, commands.CancelCase())
     await eventually(lambda: workers.cancelled)
 
 
@@ -116,98 +116,98 @@ async def test_an_automated_task_that_was_running_at_shutdown_resumes(any_office
     assert (await any_office.result(number))["results"] == "2,4,6"
 
 
-async def test_a_codelet_follows_its_case_to_another_engine(office, workers):
+async def test_a_codelet_follows_its_case_to_another_engine(driver, workers):
     workers.codelets["Own"] = lambda call: {"x": 1}
     workers.gates["Own"] = gate = asyncio.Event()
-    await office.upload(single("Own"))
-    number, router = await office.launch(), office.fleet.router
+    await driver.upload(single("Own"))
+    number, router = await driver.launch(), driver.fleet.router
     await eventually(lambda: workers.calls)
-    source = router.places[office.tenant.id, number].engine_id
-    (target,) = office.fleet.engines.keys() - {source}
-    assert (await router.engines.call(source, MoveCases(target, 10, office.tenant.id))).count == 1
+    source = router.places[driver.tenant.id, number].engine_id
+    (target,) = driver.fleet.engines.keys() - {source}
+    assert (await router.engines.call(source, MoveCases(target, 10, driver.tenant.id))).count == 1
     await eventually(lambda: workers.cancelled)
     gate.set()
-    assert (await office.result(number))["x"] == "1"
+    assert (await driver.result(number))["x"] == "1"
 
 
-async def test_short_instances_are_batched_and_joined_in_split_order(office, workers):
+async def test_short_instances_are_batched_and_joined_in_split_order(driver, workers):
     workers.codelets["Own"] = lambda call: call.inputs
-    await office.upload(many())
-    result = await office.result(await office.launch(items=listed(*range(300))))
+    await driver.upload(many())
+    result = await driver.result(await driver.launch(items=listed(*range(300))))
     assert result["results"] == ",".join(map(str, range(300)))
     assert len(workers.calls) == 300 > len(workers.batches)
 
 
-async def test_a_tenant_whose_codelets_fill_every_core_does_not_stop_another(office, workers):
+async def test_a_tenant_whose_codelets_fill_every_core_does_not_stop_another(driver, workers):
     workers.gates["Own"] = asyncio.Event()
     workers.codelets["Other"] = lambda call: {"x": 1}
-    await office.upload(many())
+    await driver.upload(many())
     for _ in range(4):  # on both engines
-        await office.launch(items=listed(*range(20)))
-    async with Office.opened(office.fleet) as neighbour:
+        await driver.launch(items=listed(*range(20)))
+    async with AutomationDriver.opened(driver.fleet) as neighbour:
         await neighbour.upload(single("Other"))
         assert (await neighbour.result(await neighbour.launch()))["x"] == "1"
-    assert sum(calls[0].tenant == office.name for calls, _ in workers.batches) <= 4
+    assert sum(calls[0].tenant == driver.name for calls, _ in workers.batches) <= 4
 
 
-async def test_the_critical_path_goes_first(office, workers):
+async def test_the_critical_path_goes_first(driver, workers):
     workers.nodes[""] = [1]
     workers.codelets["Own"] = lambda call: None
     robots = [task(name, codelet="Own") for name in ("Brief", "Long", "Longer", "Longest")]
     ends = task("Fork", empty=True), task("Join", empty=True, join="and")
     flows = "start > Fork > Brief > Join > end; Fork > Long > Longer > Longest > Join"
-    await office.upload(model(net("Net", flows, *robots, *ends)))
-    await office.result(await office.launch())
+    await driver.upload(model(net("Net", flows, *robots, *ends)))
+    await driver.result(await driver.launch())
     assert workers.calls[0].item.endswith(":Long")
 
 
-async def test_a_task_runs_in_its_pool_with_its_cores(office, workers):
+async def test_a_task_runs_in_its_pool_with_its_cores(driver, workers):
     workers.nodes["gpu"] = [4]
     workers.codelets["Own"] = lambda call: {"x": call.cores}
-    await office.upload(single("Own", attributes={"pool": "gpu", "cores": "3"}))
-    assert (await office.result(await office.launch()))["x"] == "3"
+    await driver.upload(single("Own", attributes={"pool": "gpu", "cores": "3"}))
+    assert (await driver.result(await driver.launch()))["x"] == "3"
     assert [(demand.pool, demand.cores) for _, demand in workers.batches] == [("gpu", 3)]
 
 
-async def test_a_pool_is_closed_to_a_tenant_until_the_operator_allows_it(office, workers):
+async def test_a_pool_is_closed_to_a_tenant_until_the_operator_allows_it(driver, workers):
     workers.nodes["vault"] = [1]
     workers.codelets["Own"] = lambda call: {"x": 1}
-    await office.upload(single("Own", attributes={"pool": "vault"}))
-    number = await office.launch()
-    incident = await office.incident(number)
+    await driver.upload(single("Own", attributes={"pool": "vault"}))
+    number = await driver.launch()
+    incident = await driver.incident(number)
     assert 'no pool "vault" for this tenant' in incident.message
     assert not workers.calls
-    await office.fleet.change_settings(office.tenant.id, pools=("vault",))
-    await office.do(number, commands.RetryIncident(incident.serial))
-    assert (await office.result(number))["x"] == "1"
+    await driver.fleet.change_settings(driver.tenant.id, pools=("vault",))
+    await driver.do(number, commands.RetryIncident(incident.serial))
+    assert (await driver.result(number))["x"] == "1"
 
 
 async def test_a_default_worklist_keeps_automated_tasks_until_the_tenant_says_otherwise(
-    office, workers
+    driver, workers
 ):
     async def accept(scope, receive, send):
         await PlainTextResponse("<success/>")(scope, receive, send)
 
     workers.codelets["Own"] = lambda call: {"x": 1}
     async with serving(accept, lifespan="off") as url:
-        router, worklist = office.fleet.router, Destination(Kind.SERVICE, DEFAULT_WORKLIST, url)
-        await (await router.tenant(office.name)).change(put_destination, worklist)
-        await office.upload(single("Own"))
-        number = await office.launch()
-        assert [item.status for item in (await office.view(number)).items] == [Status.ENABLED]
-        await office.fleet.change_settings(office.tenant.id, run_automated_tasks=True)
-        assert (await office.result(number))["x"] == "1"
+        router, worklist = driver.fleet.router, Destination(Kind.SERVICE, DEFAULT_WORKLIST, url)
+        await (await router.tenant(driver.name)).change(put_destination, worklist)
+        await driver.upload(single("Own"))
+        number = await driver.launch()
+        assert [item.status for item in (await driver.view(number)).items] == [Status.ENABLED]
+        await driver.fleet.change_settings(driver.tenant.id, run_automated_tasks=True)
+        assert (await driver.result(number))["x"] == "1"
 
 
-async def test_a_wait_keeps_its_deadline_over_a_restart(office):
-    await office.upload(single("Wait", "", attributes={"seconds": "0.5"}))
-    number = await office.launch()
-    await office.fleet.restart()
-    view = await office.state(number, "completed")
+async def test_a_wait_keeps_its_deadline_over_a_restart(driver):
+    await driver.upload(single("Wait", "", attributes={"seconds": "0.5"}))
+    number = await driver.launch()
+    await driver.fleet.restart()
+    view = await driver.state(number, "completed")
     assert view.ended_at - view.started_at >= 500
 
 
-async def test_the_codelets_of_yawl_go_by_their_own_names(office):
+async def test_the_codelets_of_yawl_go_by_their_own_names(driver):
     package = "org.yawlfoundation.yawl.resourcing.codelets."
     robots = [
         task("Add", codelet="ExampleCodelet", reads="a b", writes="c"),
@@ -222,36 +222,36 @@ async def test_the_codelets_of_yawl_go_by_their_own_names(office):
     variables |= {"rolename": "string=Clerk", "userid": "string=clerk1"}
     variables |= dict.fromkeys(("result", "caseID", "userids", "roles"), "string")
     flows = " > ".join(["start", *(robot.id for robot in robots), "end"])
-    await office.upload(model(net("Net", flows, *robots, locals=variables)))
-    router = office.fleet.router
+    await driver.upload(model(net("Net", flows, *robots, locals=variables)))
+    router = driver.fleet.router
     people = b"login,roles\nclerk1,Clerk\nclerk2,Clerk\nchief1,Chief\n"
-    await import_file(await router.tenant(office.name), people)
-    number = await office.launch()
-    result = await office.result(number)
+    await import_file(await router.tenant(driver.name), people)
+    number = await driver.launch()
+    result = await driver.result(number)
     assert [result[name] for name in ("result", "waitTime", "caseID", "userids", "roles")] == [
         *("10", "0", str(number), "clerk1,clerk2", "Clerk")
     ]
 
 
-async def test_codelets_name_who_completed_a_task_and_who_holds_a_position(office):
+async def test_codelets_name_who_completed_a_task_and_who_holds_a_position(driver):
     who = task("Who", codelet="TaskCompleterInfo", reads="taskName", writes="name userid")
     desk = task("Desk", codelet="UsersWithPosition", reads="positionname", writes="userids")
     variables = {"taskName": "string=Check", "positionname": "string=Desk"}
     variables |= dict.fromkeys(("name", "userid", "userids"), "string")
     flows = "start > Check > Who > Desk > end"
-    await office.upload(model(net("Net", flows, who, desk, locals=variables)))
-    router = office.fleet.router
+    await driver.upload(model(net("Net", flows, who, desk, locals=variables)))
+    router = driver.fleet.router
     people = b"login,name,positions\nclerk2,Two,Desk\nclerk1,One,Desk\nchief1,Chief,Head\n"
-    await import_file(await router.tenant(office.name), people)
-    tenant = await router.tenant(office.name)
+    await import_file(await router.tenant(driver.name), people)
+    tenant = await router.tenant(driver.name)
     clerk = (await organisation_of(tenant)).person("clerk2")
-    by_clerk, by_service = await office.launch(), await office.launch()
+    by_clerk, by_service = await driver.launch(), await driver.launch()
     check_in = commands.CompleteItem(":Check", None, start=True, merge=True)
     await run(tenant, by_clerk, actor_of(clerk), check_in, Items)
-    result = await office.result(by_clerk)
+    result = await driver.result(by_clerk)
     assert [result[n] for n in ("name", "userid", "userids")] == ["Two", "clerk2", "clerk1,clerk2"]
     await run(tenant, by_service, Actor("service", SERVICE), check_in, Items)
-    assert 'Nobody has completed a task "Check"' in (await office.incident(by_service)).message
+    assert 'Nobody has completed a task "Check"' in (await driver.incident(by_service)).message
 
 
 HIERARCHY = b"""<orgdata><participants>
@@ -265,17 +265,17 @@ HIERARCHY = b"""<orgdata><participants>
 </positions></orgdata>"""
 
 
-async def test_codelets_tell_who_reports_to_whom(office):
-    router = office.fleet.router
-    await import_file(await router.tenant(office.name), HIERARCHY)
+async def test_codelets_tell_who_reports_to_whom(driver):
+    router = driver.fleet.router
+    await import_file(await router.tenant(driver.name), HIERARCHY)
     below = task("Below", codelet="DirectReports", reads="positionname", writes="directreportids")
     above = task("Above", codelet="SupervisorInfo", reads="userid", writes="supervisorid")
     answers = dict.fromkeys(("directreportids", "supervisorid"), "string")
     variables = {"inputs": {"positionname": "string", "userid": "string"}, "locals": answers}
-    await office.upload(model(net("Net", "start > Below > Above > end", below, above, **variables)))
-    result = await office.result(await office.launch(positionname="Chief", userid="clerk1"))
+    await driver.upload(model(net("Net", "start > Below > Above > end", below, above, **variables)))
+    result = await driver.result(await driver.launch(positionname="Chief", userid="clerk1"))
     assert (result["directreportids"], result["supervisorid"]) == ("head1", "head1")
-    incident = await office.incident(await office.launch(positionname="Desk", userid="chief1"))
+    incident = await driver.incident(await driver.launch(positionname="Desk", userid="chief1"))
     assert '"chief1" reports to nobody' in incident.message
 
 
@@ -285,7 +285,7 @@ def calling(url, body="a &amp; b", **attributes):
     return single("Http", "response", variables, reads="body", attributes=attributes)
 
 
-async def test_an_http_call_is_repeated_under_one_key_until_it_succeeds(office):
+async def test_an_http_call_is_repeated_under_one_key_until_it_succeeds(driver):
     keys = []
 
     async def flaky(scope, receive, send):
@@ -295,28 +295,28 @@ async def test_an_http_call_is_repeated_under_one_key_until_it_succeeds(office):
         await reply(scope, receive, send)
 
     async with serving(flaky, lifespan="off") as url:
-        await office.upload(calling(url))
-        assert (await office.result(await office.launch()))["response"] == "<a & b"
+        await driver.upload(calling(url))
+        assert (await driver.result(await driver.launch()))["response"] == "<a & b"
     assert len(keys) == 2 and len(set(keys)) == 1
 
 
-async def test_an_http_call_writes_and_reads_the_declared_charsets(office):
+async def test_an_http_call_writes_and_reads_the_declared_charsets(driver):
     async def echo(scope, receive, send):
         body = await Request(scope, receive).body()
         await Response(body, media_type="text/plain; charset=ISO-8859-1")(scope, receive, send)
 
     async with serving(echo, lifespan="off") as url:
-        await office.upload(calling(url, "Zoë", contentType="text/plain; charset=ISO-8859-1"))
-        assert (await office.result(await office.launch()))["response"] == "Zoë"
+        await driver.upload(calling(url, "Zoë", contentType="text/plain; charset=ISO-8859-1"))
+        assert (await driver.result(await driver.launch()))["response"] == "Zoë"
 
 
-async def test_an_http_response_that_is_not_text_is_an_incident(office):
+async def test_an_http_response_that_is_not_text_is_an_incident(driver):
     async with serving(Response(b"Zo\xeb"), lifespan="off") as url:
-        await office.upload(calling(url))
-        assert "it is not UTF-8" in (await office.incident(await office.launch())).message
+        await driver.upload(calling(url))
+        assert "it is not UTF-8" in (await driver.incident(await driver.launch())).message
 
 
-async def test_an_http_call_is_not_repeated_before_retry_after(office):
+async def test_an_http_call_is_not_repeated_before_retry_after(driver):
     times = []
 
     async def busy(scope, receive, send):
@@ -325,11 +325,11 @@ async def test_an_http_call_is_not_repeated_before_retry_after(office):
         await Response("done", status, headers)(scope, receive, send)
 
     async with serving(busy, lifespan="off") as url:
-        await office.upload(calling(url))
-        assert (await office.result(await office.launch()))["response"] == "done"
+        await driver.upload(calling(url))
+        assert (await driver.result(await driver.launch()))["response"] == "done"
     assert times[2] - times[1] > 0.99
 
 
-async def test_an_http_call_may_not_go_to_a_port_of_marina(office):
-    await office.upload(calling(f"{office.fleet.url}/healthz"))
-    assert "one of Marina's own" in (await office.incident(await office.launch())).message
+async def test_an_http_call_may_not_go_to_a_port_of_marina(driver):
+    await driver.upload(calling(f"{driver.fleet.url}/healthz"))
+    assert "one of Marina's own" in (await driver.incident(await driver.launch())).message

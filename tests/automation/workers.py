@@ -48,7 +48,7 @@ class ThreadWorkers:
         return [call for calls, _ in self.batches for call in calls]
 
 
-class Office:
+class AutomationDriver:
     """One tenant of a fleet, driven through the router's operations."""
 
     _numbers = count(1)
@@ -61,12 +61,12 @@ class Office:
     @contextlib.asynccontextmanager
     async def opened(cls, fleet):
         name = f"town{next(cls._numbers)}"
-        office = cls(fleet, await fleet.add_tenant(name, codelets=("Own", "Other"), pools=("gpu",)))
-        yield office
+        driver = cls(fleet, await fleet.add_tenant(name, codelets=("Own", "Other"), pools=("gpu",)))
+        yield driver
         event_senders(fleet.router).update(EVENT_SENDERS)
-        for number in office._launched:
-            if not (await office.view(number)).ended_at:
-                await office.do(number, commands.CancelCase())
+        for number in driver._launched:
+            if not (await driver.view(number)).ended_at:
+                await driver.do(number, commands.CancelCase())
 
     async def _tenant(self):
         return await self.fleet.router.tenant(self.name)

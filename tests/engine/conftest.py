@@ -4,5 +4,5 @@ from tests.engine.driving import Desk
 
 
 @pytest.fixture
-async def desk(any_fleet):
+async def driver(any_fleet):
     return await Desk.open(any_fleet)

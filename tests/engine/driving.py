@@ -24,11 +24,11 @@ COUNTER = model(
 class Desk:
     @classmethod
     async def open(cls, fleet, name="ede", document=COUNTER, **settings):
-        desk = cls()
-        desk.fleet, desk.name = fleet, name
-        desk.id = (await fleet.add_tenant(name, **settings)).id
-        desk.specification = await fleet.upload(name, document)
-        return desk
+        driver = cls()
+        driver.fleet, driver.name = fleet, name
+        driver.id = (await fleet.add_tenant(name, **settings)).id
+        driver.specification = await fleet.upload(name, document)
+        return driver
 
     async def tenant(self, router=None):
         return await (router or self.fleet.router).tenant(self.name)

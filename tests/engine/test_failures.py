@@ -15,14 +15,14 @@ from tests.engine.driving import Desk, Recipient
 from tests.fleet import Fleet, eventually
 
 
-async def steps_of(desk, number):
-    return (await desk.sql(f"SELECT count(*) FROM steps WHERE number = {number}"))[0][0]
+async def steps_of(driver, number):
+    return (await driver.sql(f"SELECT count(*) FROM steps WHERE number = {number}"))[0][0]
 
 
 @pytest.mark.parametrize("reaches_the_database", [True, False])
-async def test_a_commit_with_an_unknown_outcome_takes_effect_once(desk, reaches_the_database):
-    number = await desk.launch()
-    engine = desk.fleet.engines[(await desk.place(number)).engine_id]
+async def test_a_commit_with_an_unknown_outcome_takes_effect_once(driver, reaches_the_database):
+    number = await driver.launch()
+    engine = driver.fleet.engines[(await driver.place(number)).engine_id]
     epoch = engine.epoch
     channel = epoch.context.committer._channel
     commit = channel.commit
@@ -33,23 +33,23 @@ async def test_a_commit_with_an_unknown_outcome_takes_effect_once(desk, reaches_
         raise TimeoutError
 
     channel.commit = commit_and_time_out
-    await desk.count_to(number, 1)
+    await driver.count_to(number, 1)
     assert engine.epoch is not epoch
-    assert await steps_of(desk, number) == 2
+    assert await steps_of(driver, number) == 2
 
 
-async def test_a_replaced_engine_commits_nothing_and_stops(desk):
-    number = await desk.launch()
-    engine_id = (await desk.place(number)).engine_id
-    await desk.sql(f"UPDATE engines SET epoch = epoch + 1, holder = '' WHERE id = {engine_id}")
+async def test_a_replaced_engine_commits_nothing_and_stops(driver):
+    number = await driver.launch()
+    engine_id = (await driver.place(number)).engine_id
+    await driver.sql(f"UPDATE engines SET epoch = epoch + 1, holder = '' WHERE id = {engine_id}")
 
-    counting = asyncio.create_task(desk.count_to(number, 1))
-    await desk.fleet._running[engine_id]
+    counting = asyncio.create_task(driver.count_to(number, 1))
+    await driver.fleet._running[engine_id]
     assert not counting.done()
-    assert await steps_of(desk, number) == 1
-    await desk.fleet.start_engine(engine_id)
+    assert await steps_of(driver, number) == 1
+    await driver.fleet.start_engine(engine_id)
     await counting
-    assert await steps_of(desk, number) == 2
+    assert await steps_of(driver, number) == 2
 
 
 async def test_a_successor_serves_only_when_the_lease_before_has_run_out(fleet):
@@ -66,28 +66,28 @@ async def test_a_successor_serves_only_when_the_lease_before_has_run_out(fleet):
 async def test_calls_are_held_through_a_database_restart():
     with PostgresqlServer() as server:
         async with Fleet(server.new_database()) as fleet:
-            desk = await Desk.open(fleet)
-            number = await desk.launch()
+            driver = await Desk.open(fleet)
+            number = await driver.launch()
             await asyncio.to_thread(server.stop)
-            calls = asyncio.gather(desk.count_to(number, 4), desk.launch())
+            calls = asyncio.gather(driver.count_to(number, 4), driver.launch())
             await asyncio.to_thread(server.start)
             _, second = await calls
-            assert "<n>4</n>" in (await desk.view(number)).data
-            assert (await desk.view(second)).state == "running"
+            assert "<n>4</n>" in (await driver.view(number)).data
+            assert (await driver.view(second)).state == "running"
 
 
-async def test_cases_move_under_load_with_their_undelivered_events(desk):
-    fleet = desk.fleet
+async def test_cases_move_under_load_with_their_undelivered_events(driver):
+    fleet = driver.fleet
     recipient = Recipient(fleet)
-    await desk.subscribe()
+    await driver.subscribe()
     recipient.refuses = lambda delivery: delivery.number % 2
-    numbers = await asyncio.gather(*(desk.launch() for _ in range(20)))
-    await asyncio.gather(*(desk.count_to(number, -1) for number in numbers[:6]))
+    numbers = await asyncio.gather(*(driver.launch() for _ in range(20)))
+    await asyncio.gather(*(driver.count_to(number, -1) for number in numbers[:6]))
     await fleet.database.write(set_engine_state, 1, State.DRAINING)
 
     async def work(number):
         for n in range(5):
-            await desk.count_to(number, n)
+            await driver.count_to(number, n)
 
     async def drain():
         while not await fleet.database.read(is_engine_empty, 1):
@@ -95,19 +95,19 @@ async def test_cases_move_under_load_with_their_undelivered_events(desk):
 
     await asyncio.gather(drain(), *map(work, numbers[6:]))
     await fleet.stop_engine(1)
-    await asyncio.gather(*(desk.count_to(number, -1) for number in numbers[6:]))
+    await asyncio.gather(*(driver.count_to(number, -1) for number in numbers[6:]))
     recipient.refuses = lambda delivery: False
-    await eventually(lambda: all_delivered(desk))
+    await eventually(lambda: all_delivered(driver))
     for number in numbers:
         heard = recipient.first_deliveries(number)
         assert heard == sorted(heard)
         rounds = 1 if number in numbers[:6] else 6
         assert [name for _, name in heard].count("ItemEnabled") == rounds
-        assert (await desk.view(number)).state == "completed"
+        assert (await driver.view(number)).state == "completed"
 
 
-async def all_delivered(desk):
-    return not await desk.sql("SELECT * FROM outbox")
+async def all_delivered(driver):
+    return not await driver.sql("SELECT * FROM outbox")
 
 
 async def test_an_engine_answers_only_those_who_know_the_key(fleet):
@@ -122,8 +122,8 @@ async def test_an_engine_answers_only_those_who_know_the_key(fleet):
 
 
 async def test_a_launch_that_may_yet_be_admitted_is_not_refused_for_the_quota(fleet):
-    desk = await Desk.open(fleet, quotas=Quotas(open_cases=1))
-    first, late = await desk.launch(), []
+    driver = await Desk.open(fleet, quotas=Quotas(open_cases=1))
+    first, late = await driver.launch(), []
 
     def freeze_on_a_launch(epoch):
         handle = epoch.handle
@@ -139,8 +139,8 @@ async def test_a_launch_that_may_yet_be_admitted_is_not_refused_for_the_quota(fl
     for engine in fleet.engines.values():
         freeze_on_a_launch(engine.epoch)
     with pytest.raises(Refusal) as refusal:
-        await desk.launch()
-    await desk.run(first, CancelCase())
+        await driver.launch()
+    await driver.run(first, CancelCase())
     late[0]()
-    await eventually(lambda: desk.place(first + 1))
+    await eventually(lambda: driver.place(first + 1))
     assert refusal.value.cause is Cause.UNAVAILABLE

@@ -52,8 +52,8 @@ async def test_a_query_to_a_machine_that_is_lost_comes_to_an_end(postgresql, mon
     database = open_database(postgresql.new_database())
 
     def ask_in_vain(connection):
-        driver = connection.connection.driver_connection
-        hear_nothing_more(driver._transport.get_extra_info("socket"))
+        raw = connection.connection.driver_connection
+        hear_nothing_more(raw._transport.get_extra_info("socket"))
         connection.exec_driver_sql("SELECT 1")
 
     with pytest.raises(DatabaseUnavailable):
@@ -93,7 +93,7 @@ async def test_cases_that_keep_failing_leave_room_for_others(lone_desk, monkeypa
 
 
 async def test_a_list_that_waits_for_one_engine_leaves_the_others_alone(fleet, monkeypatch):
-    desk = await Desk.open(fleet)
+    driver = await Desk.open(fleet)
     await fleet.stop_engine(2)
     await eventually(lambda: not fleet.router.engines.is_linked(2))
     epoch, asked = fleet.engines[1].epoch, []
@@ -101,29 +101,29 @@ async def test_a_list_that_waits_for_one_engine_leaves_the_others_alone(fleet, m
     epoch.handle = lambda *call: (asked.append(type(call[2])), handle(*call))
     monkeypatch.setattr(retry, "HOLD_SECONDS", 0.5)
     with pytest.raises(Refusal, match="Engine 2"):
-        await fan_out.open_cases(await desk.tenant())
+        await fan_out.open_cases(await driver.tenant())
     assert ListCases not in asked
 
 
 async def test_a_launch_under_a_taken_number_leaves_that_cases_events_alone(lone_desk, monkeypatch):
-    desk, fleet = lone_desk, lone_desk.fleet
-    other = await fleet.upload(desk.name, COUNTER.replace("Add", "Sum").replace("Count", "Tally"))
-    number = await desk.launch()
+    driver, fleet = lone_desk, lone_desk.fleet
+    other = await fleet.upload(driver.name, COUNTER.replace("Add", "Sum").replace("Count", "Tally"))
+    number = await driver.launch()
     recipient, named = Recipient(fleet), set()
     recipient.refuses = lambda delivery: named.add(delivery.specification_id)
-    await desk.subscribe()
+    await driver.subscribe()
     monkeypatch.setattr(mailbox.Mailbox, "settle", lambda *_, **__: [])  # within one round
     with pytest.raises(cases.NumberInUse):
-        await cases.launch_as(await desk.tenant(), number, other.id, CALLER, Launch())
-    await desk.count_to(number, 1)
-    assert await eventually(lambda: named) == {desk.specification.id}
+        await cases.launch_as(await driver.tenant(), number, other.id, CALLER, Launch())
+    await driver.count_to(number, 1)
+    assert await eventually(lambda: named) == {driver.specification.id}
 
 
 async def test_new_settings_take_locks_in_the_order_of_commits(postgresql_desk):
-    desk, database = postgresql_desk, postgresql_desk.fleet.database
+    driver, database = postgresql_desk, postgresql_desk.fleet.database
     count = "UPDATE admissions SET launched = launched + 1 WHERE specification_id"
-    await desk.sql(f"{count} = 0")  # which puts that row last in the table
-    await desk.sql("ANALYZE admissions")
+    await driver.sql(f"{count} = 0")  # which puts that row last in the table
+    await driver.sql("ANALYZE admissions")
     locked = asyncio.Event()
 
     def commit(connection):
@@ -137,16 +137,16 @@ async def test_new_settings_take_locks_in_the_order_of_commits(postgresql_desk):
 
     committing = asyncio.create_task(database.write(commit))
     await locked.wait()
-    await database.write(change_settings, desk.id, title="Ede")
+    await database.write(change_settings, driver.id, title="Ede")
     assert await committing == 1
 
 
 async def test_choosing_the_highest_number_does_not_use_up_the_others(lone_desk):
-    desk = lone_desk
+    driver = lone_desk
     for number in (1, cases.HIGHEST_NUMBER):
-        chosen = (number, desk.specification.id, CALLER, Launch())
-        await cases.launch_as(await desk.tenant(), *chosen)
-    assert await desk.launch() == 2
+        chosen = (number, driver.specification.id, CALLER, Launch())
+        await cases.launch_as(await driver.tenant(), *chosen)
+    assert await driver.launch() == 2
 
 
 async def test_alarms_end_with_their_epoch_even_when_one_has_just_been_set(lone_desk):

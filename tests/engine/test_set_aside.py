@@ -60,65 +60,65 @@ async def test_a_case_that_kills_its_engine_on_loading_can_be_suspended_and_canc
     database_url, tmp_path
 ):
     async with Fleet(database_url, engines=1) as fleet:
-        desk, recipient = await Desk.open(fleet, document=EDITING), Recipient(fleet)
-        await desk.subscribe()
+        driver, recipient = await Desk.open(fleet, document=EDITING), Recipient(fleet)
+        await driver.subscribe()
         launches = [Launch(document(text=prose(2 * MB)), name) for name in ("load", "sound")]
-        fatal, sound = [await desk.launch(one) for one in launches]
+        fatal, sound = [await driver.launch(one) for one in launches]
 
         async with fragile_engine(fleet, tmp_path) as deaths:
             answers = await asyncio.gather(
-                answer_to(lambda: desk.view(fatal)), answer_to(lambda: desk.view(sound))
+                answer_to(lambda: driver.view(fatal)), answer_to(lambda: driver.view(sound))
             )
             assert ["set aside" in one for one in answers] == [True, False]
-            assert await desk.sql("SELECT number, serial FROM incidents") == [(fatal, SET_ASIDE)]
-            listed = await fan_out.live_items(await desk.tenant())
+            assert await driver.sql("SELECT number, serial FROM incidents") == [(fatal, SET_ASIDE)]
+            listed = await fan_out.live_items(await driver.tenant())
             assert [case.number for case in listed] == [sound]
             for command, state in ((SuspendCase(), "suspended"), (ResumeCase(), "damaged")):
-                await desk.run(fatal, command)
-                assert await desk.sql(f"SELECT state FROM cases WHERE number = {fatal}") == [
+                await driver.run(fatal, command)
+                assert await driver.sql(f"SELECT state FROM cases WHERE number = {fatal}") == [
                     (state,)
                 ]
 
-            await desk.run(fatal, CancelCase())
-            view = await desk.view(fatal)
+            await driver.run(fatal, CancelCase())
+            view = await driver.view(fatal)
             assert (view.state, view.reference) == ("cancelled", "load")
             assert view.data == f"<Text><text>{prose(2 * MB)}</text></Text>"
             await eventually(lambda: "CaseCancelled" in str(recipient.first_deliveries(fatal)))
-            await edit(desk, sound, "done")
+            await edit(driver, sound, "done")
             for table in ("incidents", "items", "case_parts"):
-                assert await desk.sql(f"SELECT * FROM {table}") == []
-            await specifications.unload(await desk.tenant(), desk.specification)
+                assert await driver.sql(f"SELECT * FROM {table}") == []
+            await specifications.unload(await driver.tenant(), driver.specification)
             assert deaths() == 2
 
             def is_counted(connection):
-                return read_storage(connection)[desk.id] == measure_tenant(connection, desk.id)
+                return read_storage(connection)[driver.id] == measure_tenant(connection, driver.id)
 
             await eventually(lambda: fleet.database.snapshot(is_counted))
 
 
 async def test_a_case_whose_step_kills_its_engine_goes_on_when_retried(sqlite_url, tmp_path):
     async with Fleet(sqlite_url, engines=1) as fleet:
-        desk = await Desk.open(fleet, document=EDITING)
-        fatal = await desk.launch(Launch(reference="step"))
+        driver = await Desk.open(fleet, document=EDITING)
+        fatal = await driver.launch(Launch(reference="step"))
         async with fragile_engine(fleet, tmp_path) as deaths:
-            assert "set aside" in await answer_to(lambda: edit(desk, fatal, "done"))
+            assert "set aside" in await answer_to(lambda: edit(driver, fatal, "done"))
             assert deaths() == 2
             (tmp_path / "fatal").unlink()
-            await desk.run(fatal, RetryIncident(SET_ASIDE))
-            assert await desk.sql("SELECT state FROM cases") == [("running",)]
-            await edit(desk, fatal, "done")
-            assert await desk.sql("SELECT * FROM incidents") == []
+            await driver.run(fatal, RetryIncident(SET_ASIDE))
+            assert await driver.sql("SELECT state FROM cases") == [("running",)]
+            await edit(driver, fatal, "done")
+            assert await driver.sql("SELECT * FROM incidents") == []
 
 
 async def test_a_launch_that_kills_its_engine_is_refused(sqlite_url, tmp_path, monkeypatch):
     monkeypatch.setattr("marina.runtime.retry.HOLD_SECONDS", 200)
     async with Fleet(sqlite_url, engines=1) as fleet:
-        desk = await Desk.open(fleet, document=EDITING)
+        driver = await Desk.open(fleet, document=EDITING)
         async with fragile_engine(fleet, tmp_path) as deaths:
             with pytest.raises(Refusal, match="ended twice"):
-                await desk.launch(Launch(reference="step"))
+                await driver.launch(Launch(reference="step"))
             assert deaths() == 2
-            await desk.launch()
+            await driver.launch()
 
 
 def successor(path):

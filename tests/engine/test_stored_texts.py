@@ -30,35 +30,35 @@ def prose(size, seed=0):
 
 
 @pytest.fixture
-async def desk(any_fleet):
+async def driver(any_fleet):
     return await Desk.open(any_fleet, document=EDITING)
 
 
-async def edit(desk, number, text, once=None):
-    return await desk.run(number, CompleteItem(":Edit", document(text=text), start=True), once)
+async def edit(driver, number, text, once=None):
+    return await driver.run(number, CompleteItem(":Edit", document(text=text), start=True), once)
 
 
-async def history_bytes(desk):
+async def history_bytes(driver):
     (steps,), (texts,) = (
-        (await desk.sql("SELECT sum(length(events) + length(reply)) FROM steps"))[0],
-        (await desk.sql("SELECT sum(length(body)) FROM texts"))[0],
+        (await driver.sql("SELECT sum(length(events) + length(reply)) FROM steps"))[0],
+        (await driver.sql("SELECT sum(length(body)) FROM texts"))[0],
     )
     return steps + texts
 
 
-async def test_small_changes_to_large_data_store_little_and_read_back_whole(desk):
+async def test_small_changes_to_large_data_store_little_and_read_back_whole(driver):
     chance, versions = random.Random(1), [prose(MB)]
-    number = await desk.launch(Launch(document(text=versions[0])))
+    number = await driver.launch(Launch(document(text=versions[0])))
     for round in range(10):
         at = chance.randrange(MB)
         versions.append(f"{versions[-1][:at]}één €{round}{versions[-1][at + round :]}")
-        await edit(desk, number, versions[-1])
+        await edit(driver, number, versions[-1])
         if round == 4:
-            await desk.fleet.restart()
-    assert await history_bytes(desk) < 1.6 * MB
+            await driver.fleet.restart()
+    assert await history_bytes(driver) < 1.6 * MB
 
-    read = desk.fleet.database.read
-    events = [one.event for one in (await read(read_history, desk.id, number))[0]]
+    read = driver.fleet.database.read
+    events = [one.event for one in (await read(read_history, driver.id, number))[0]]
     assert [e.data for e in events if type(e) is CaseStarted] == [
         f"<Text><text>{versions[0]}</text></Text>"
     ]
@@ -67,22 +67,22 @@ async def test_small_changes_to_large_data_store_little_and_read_back_whole(desk
     assert [e.item.data for e in done] == documents[:-1]
     assert [e.output for e in done] == documents[1:]
     # A reader is told what steps take once read, not what they take in the database.
-    assert await read(steps_that_fit, desk.id, number, 0, 100, 5 * MB) == 2
+    assert await read(steps_that_fit, driver.id, number, 0, 100, 5 * MB) == 2
 
 
-async def test_a_repeated_request_gets_its_large_reply_again(desk):
-    number = await desk.launch(Launch(document(text=prose(50_000))))
-    started = await desk.run(number, StartItem(":Edit"), IdempotentRequest("start"))
+async def test_a_repeated_request_gets_its_large_reply_again(driver):
+    number = await driver.launch(Launch(document(text=prose(50_000))))
+    started = await driver.run(number, StartItem(":Edit"), IdempotentRequest("start"))
     draft = SaveDraft(started.items[0].id, prose(50_000, seed=2))
-    saved = await desk.run(number, draft, IdempotentRequest("save"))
-    assert await desk.run(number, StartItem(":Edit"), IdempotentRequest("start")) == started
-    assert await desk.run(number, draft, IdempotentRequest("save")) == saved
+    saved = await driver.run(number, draft, IdempotentRequest("save"))
+    assert await driver.run(number, StartItem(":Edit"), IdempotentRequest("start")) == started
+    assert await driver.run(number, draft, IdempotentRequest("save")) == saved
 
 
-async def test_a_text_that_looks_like_a_reference_stays_text(desk):
-    number = await desk.launch(Launch(document(text=prose(50_000))))
-    (item,) = (await desk.run(number, StartItem(":Edit"))).items
-    await desk.run(number, SaveDraft(item.id, "\0abcd"))
-    await desk.run(number, SuspendItem(item.id))
-    history, _ = await desk.fleet.database.read(read_history, desk.id, number)
+async def test_a_text_that_looks_like_a_reference_stays_text(driver):
+    number = await driver.launch(Launch(document(text=prose(50_000))))
+    (item,) = (await driver.run(number, StartItem(":Edit"))).items
+    await driver.run(number, SaveDraft(item.id, "\0abcd"))
+    await driver.run(number, SuspendItem(item.id))
+    history, _ = await driver.fleet.database.read(read_history, driver.id, number)
     assert history[-1].event.item == replace(item, status=Status.SUSPENDED, draft="\0abcd")

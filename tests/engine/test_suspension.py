@@ -15,8 +15,8 @@ TIMED = model(net("Timed", "start > Wait > end", task("Wait", timer=timer("PT0.0
 async def stands_still_until_resumed(fleet, idle, busy):
     """`busy` is the clock: its cases begin later than the suspended tenant's, and end."""
 
-    async def ended(desk):
-        found = await desk.sql(f"SELECT ended_at FROM cases WHERE tenant_id = {desk.id}")
+    async def ended(driver):
+        found = await driver.sql(f"SELECT ended_at FROM cases WHERE tenant_id = {driver.id}")
         return all(at for (at,) in found)
 
     recipient, tenant = Recipient(fleet), await idle.tenant()

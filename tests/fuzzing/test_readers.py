@@ -14,7 +14,7 @@ from marina.analysis.partitions import find_partitions
 from marina.cli.case_data.arguments import parse_object
 from marina.cli.case_data.rows import Layout, read_rows
 from marina.cli.stepping.local_case import LocalCase
-from marina.cli.stepping.steps import Steps
+from marina.cli.stepping.steps import StepInterpreter
 from marina.core.datatypes import (
     check_value,
     json_schema,
@@ -87,7 +87,7 @@ def use(document):
     with contextlib.suppress(Refusal):
         configuring.configure(document, {})
     to_json(spec, variables, sample_document(spec, variables, "data"))
-    steps = Steps(LocalCase(spec, StepContext(NOW)), 0, True, None)
+    steps = StepInterpreter(LocalCase(spec, StepContext(NOW)), 0, True, None)
     steps.case.launch(steps.sample_data(spec.root.inputs, {}))
     steps.go_to_end()
 

@@ -21,7 +21,7 @@ from marina.store.storage import measure_tenant, read_storage
 from marina.store.tables import tenants
 from marina.store.tenants import Quotas
 from marina_engine.automation.dispatcher import automation
-from tests.automation.workers import Office, ThreadWorkers
+from tests.automation.workers import AutomationDriver, ThreadWorkers
 from tests.engine.driving import Desk, Recipient
 from tests.engine.test_stored_texts import EDITING, MB, edit, prose
 from tests.fleet import Fleet, eventually
@@ -126,7 +126,9 @@ async def test_a_loop_stops_at_the_quota_and_goes_on_when_that_is_raised(sqlite_
     counting = {"inputs": {"n": "long"}, "starting": {"n": "<n>{/Net/n + 1}</n>"}, "writes": "n"}
     step = task("Step", automated=True, when={"Step": "/Net/n < 400"}, **counting)
     async with Fleet(sqlite_url, extensions=[automation(ThreadWorkers())]) as fleet:
-        office = Office(fleet, await fleet.add_tenant(quotas=Quotas(storage_bytes=50_000)))
+        office = AutomationDriver(
+            fleet, await fleet.add_tenant(quotas=Quotas(storage_bytes=50_000))
+        )
         await office.upload(
             model(net("Net", "start > Step > Step, end", step, locals={"n": "long=0"}))
         )

@@ -6,7 +6,7 @@ import zlib
 from marina.core import commands
 from marina.core.items import Status
 from marina.core.step_context import StepContext
-from marina.offline.bundle import Package, Step, Work
+from marina.offline.bundle import CheckedOutPartition, Step, Work
 from marina.offline.excerpt import excerpt
 from marina.offline.replica import Replica, replay
 from marina.offline.running_partitions import as_a_case, running_partitions_with, state_of
@@ -30,7 +30,7 @@ def goes_offline(document, server, item, running_partition, chance):
         server.do(commands.StartItem(item.id), DEVICE)
     nets, items = as_a_case(*state_of(spec, server.view(), running_partition))
     model = excerpt(document, spec, running_partition.partition)
-    package = Package(1, "ede", 1, "", "", MONDAY, MONDAY + DAY, model, nets, items, {})
+    package = CheckedOutPartition(1, "ede", 1, "", "", MONDAY, MONDAY + DAY, model, nets, items, {})
     replica, steps, seen = Replica(package, [], context), [], []
     while replica.open_items and len(steps) < 30:
         one = chance.choice(replica.open_items)

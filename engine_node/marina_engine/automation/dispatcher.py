@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Coroutine, Mapping
 from typing import Any
 
-from marina.analysis.planning.urgency import urgency
+from marina.analysis.planning.priority import urgency
 from marina.core.automation.codelets import (
     CODELET,
     COOPERATING,

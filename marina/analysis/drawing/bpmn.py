@@ -8,7 +8,7 @@ from marina.analysis.drawing import symbols
 from marina.analysis.drawing.curves import around, xy
 from marina.analysis.drawing.labels import LINE_HEIGHT, text_width
 from marina.analysis.drawing.overlay import Overlay, State
-from marina.analysis.drawing.symbols import INK, MUTED, badge, words
+from marina.analysis.drawing.symbols import INK, MUTED, badge, outlined_text
 from marina.core.documents import escape, quote
 from marina.core.model import Net
 from marina.core.notations.bpmn.diagram import Bounds, Diagram, Edge, Shape, owner_of
@@ -144,7 +144,7 @@ class BpmnPicture:
             f'<rect transform="translate({xy(corner)})" width="{size.real:g}" '
             f'height="{size.imag:g}" fill="none" stroke="#cbd5e1"/>'
             f'<g transform="translate({xy(at)}) rotate({0 if is_upright else -90})">'
-            f"{words(name, 0, MUTED)}</g>"
+            f"{outlined_text(name, 0, MUTED)}</g>"
         )
 
     def _element(self, shape: Shape) -> str:
@@ -153,14 +153,14 @@ class BpmnPicture:
         state = self._state(shape.id)
         colour = next(filter(None, map(overlay.colours.get, members)), "")
         caption = next(filter(None, map(overlay.captions.get, members)), "")[:24]
-        look = symbols.look_of(state, colour)
+        look = symbols.style_of(state, colour)
         drawn = symbols.styled(look, _symbol(shape, size))
         is_task = not shape.tag.endswith(("Event", "Gateway"))
         if steps := next(
             filter(None, map(overlay.steps.get, members[: None if is_task else 1])), ()
         ):
             drawn += badge(",".join(map(str, steps[:4])), complex(size.real, -size.imag) / 2, INK)
-        above = words(caption, corner + complex(size.real / 2, -6), MUTED, size=11)
+        above = outlined_text(caption, corner + complex(size.real / 2, -6), MUTED, size=11)
         title = ", ".join(filter(None, (shape.name or shape.id, state, caption)))
         marked = f' data-state="{state}"' if state else ""
         drawn = (
@@ -192,7 +192,7 @@ class BpmnPicture:
         half = max(map(text_width, lines)) / 2
         self.extent += [top - half, top + half + len(lines) * LINE_HEIGHT * 1j]
         return "".join(
-            words(line, top + (11 + number * LINE_HEIGHT) * 1j, colour, size=11, halo=halo)
+            outlined_text(line, top + (11 + number * LINE_HEIGHT) * 1j, colour, size=11, halo=halo)
             for number, line in enumerate(lines)
         )
 

@@ -84,7 +84,7 @@ class NetLayout:
     lines: list[Line]
 
 
-def plan_net(net: Net) -> NetLayout:
+def layout_net(net: Net) -> NetLayout:
     arcs = {(c.id, t): "" for c in net.conditions.values() if not c.implicit for t in c.consumers}
     for task in net.tasks.values():
         for flow in task.flows:

@@ -8,9 +8,9 @@ from marina.analysis.drawing import symbols
 from marina.analysis.drawing.bpmn import BpmnPicture
 from marina.analysis.drawing.curves import EAST, NORTH, SOUTH, WEST, xy
 from marina.analysis.drawing.labels import LINE_HEIGHT, Labeller, text_width
-from marina.analysis.drawing.layout import Line, NetLayout, Node, plan_net
+from marina.analysis.drawing.layout import Line, NetLayout, Node, layout_net
 from marina.analysis.drawing.overlay import Overlay, State
-from marina.analysis.drawing.symbols import CANCEL, INK, MUTED, badge, words
+from marina.analysis.drawing.symbols import CANCEL, INK, MUTED, badge, outlined_text
 from marina.core.caching import cached
 from marina.core.documents import escape, quote
 from marina.core.model import Net, Specification, Task
@@ -36,7 +36,7 @@ def draw_net(spec: Specification, net_id: str, overlay: Overlay | None = None) -
 
 @cached
 def _layout(spec: Specification, net_id: str) -> NetLayout:
-    return plan_net(spec.nets[net_id])
+    return layout_net(spec.nets[net_id])
 
 
 def _letter(number: int) -> str:
@@ -126,7 +126,7 @@ class _Picture:
     def _flow_label(self, line: Line) -> str:
         label = self._labeller.along(line, _short(line.label, 32))
         self._extent += [label.corner, label.corner + label.size]
-        return words(label.lines[0], label.line_at(0), MUTED, size=11)
+        return outlined_text(label.lines[0], label.line_at(0), MUTED, size=11)
 
     def _marks_on(self, line: Line) -> str:
         marks = ""
@@ -139,12 +139,12 @@ class _Picture:
     def _element(self, name: str, node: Node) -> str:
         overlay, task = self._overlay, self._net.tasks.get(name)
         state = overlay.states.get(name)
-        look = symbols.look_of(state, overlay.colours.get(name, ""))
+        style = symbols.style_of(state, overlay.colours.get(name, ""))
         if task:
             called = self._spec.decomposition(task.decomposition)
-            symbol = symbols.task_symbol(task, called, node, look, state)
+            symbol = symbols.task_symbol(task, called, node, style, state)
         else:
-            symbol = symbols.condition_symbol(self._net, name, look, overlay.tokens.get(name, 0))
+            symbol = symbols.condition_symbol(self._net, name, style, overlay.tokens.get(name, 0))
         marked = f' data-state="{state}"' if state else ""
         drawn = (
             f'<g data-{"task" if task else "condition"}="{quote(name)}"{marked}>'
@@ -201,10 +201,11 @@ class _Picture:
         self._extent += [label.corner - overhang, label.corner + label.size + overhang]
         colour = MUTED if state in (State.BLOCKED, State.HIDDEN) else INK
         lines = [
-            words(s, label.line_at(n), colour, label.anchor) for n, s in enumerate(label.lines)
+            outlined_text(s, label.line_at(n), colour, label.anchor)
+            for n, s in enumerate(label.lines)
         ]
         if caption:
-            lines.append(words(caption, label.line_at(len(lines)), MUTED, label.anchor, 11))
+            lines.append(outlined_text(caption, label.line_at(len(lines)), MUTED, label.anchor, 11))
         return "".join(lines)
 
     def _legend(self) -> list[str]:
@@ -214,7 +215,7 @@ class _Picture:
             at = complex(corner.real + 8, far.imag + 20 + number * (LINE_HEIGHT + 6))
             text = f"{_short(_name(self._net, name) or name, 40)} cancels what is marked {letter}"
             entries.append(
-                badge(letter, at, CANCEL) + words(text, at + 14 + 4j, MUTED, "start", 11)
+                badge(letter, at, CANCEL) + outlined_text(text, at + 14 + 4j, MUTED, "start", 11)
             )
             self._extent.append(at + 14 + text_width(text) + 4j)
         return entries
@@ -225,4 +226,4 @@ def _on_top(entry: tuple[State | None, Line]) -> int:
 
 
 def _region_letters(letters: list[str], at: complex) -> str:
-    return words(_short(" ".join(letters[:6]), 9), at, CANCEL, size=9)
+    return outlined_text(_short(" ".join(letters[:6]), 9), at, CANCEL, size=9)

@@ -23,7 +23,7 @@ class SymbolStyle(NamedTuple):
     extra: str = ""
 
 
-LOOKS: dict[State | None, SymbolStyle] = {
+STYLES: dict[State | None, SymbolStyle] = {
     None: SymbolStyle("#fff", "#475569", 1.5),
     State.ENABLED: SymbolStyle("#dbeafe", "#2563eb", 2.5),
     State.BUSY: SymbolStyle("#fde68a", "#b45309", 2.5),
@@ -47,9 +47,9 @@ _COLOUR = re.compile(r"#[0-9a-fA-F]{3,8}|[a-z]+|(?:rgb|hsl)a?\([0-9., %]+\)")
 _SAFE_LINK = re.compile(r"https?://|[^:]*(?:[/?#]|\Z)")
 
 
-def look_of(state: State | None, colour: str) -> SymbolStyle:
-    look = LOOKS[state]
-    return look._replace(fill=colour) if _COLOUR.fullmatch(colour) else look
+def style_of(state: State | None, colour: str) -> SymbolStyle:
+    style = STYLES[state]
+    return style._replace(fill=colour) if _COLOUR.fullmatch(colour) else style
 
 
 def linked(drawn: str, link: str | None) -> str:
@@ -61,22 +61,26 @@ def square(half: float, shift: float = 0, extra: str = 'rx="3"') -> str:
     return f'<rect x="{corner:g}" y="{corner:g}" width="{side:g}" height="{side:g}" {extra}/>'
 
 
-def styled(look: SymbolStyle, shapes: str) -> str:
-    style = f'fill="{look.fill}" stroke="{look.stroke}" stroke-width="{look.width}"{look.extra}'
-    return f"<g {style} {_ROUND}>{shapes}</g>"
+def styled(style: SymbolStyle, shapes: str) -> str:
+    paint = f'fill="{style.fill}" stroke="{style.stroke}" stroke-width="{style.width}"{style.extra}'
+    return f"<g {paint} {_ROUND}>{shapes}</g>"
 
 
 def task_symbol(
-    task: Task, called: Net | Gateway | None, node: Node, look: SymbolStyle, state: State | None
+    task: Task,
+    called: Net | Gateway | None,
+    node: Node,
+    style: SymbolStyle,
+    state: State | None,
 ) -> str:
     half, shift = (HALF - 2.5, 2.5) if task.instances else (HALF, 0)
     shapes = (square(half, -shift) if task.instances else "") + square(half, shift)
     if isinstance(called, Net):
         shapes += square(half - 5, shift, 'rx="1.5" stroke-width="1.2"')
     if node.join:
-        shapes += _gate(task.join, node.join, HALF, look)
+        shapes += _gate(task.join, node.join, HALF, style)
     if node.split:
-        shapes += _gate(task.split, node.split, node.reach(node.split) - GATE, look)
+        shapes += _gate(task.split, node.split, node.reach(node.split) - GATE, style)
     kinds: list[str] = []
     if state in (State.BLOCKED, State.HIDDEN):
         kinds = [state]
@@ -92,10 +96,10 @@ def task_symbol(
             f'<g transform="translate({xy(at)}) scale({scale})" fill="none" stroke-width="1.5" '
             f'stroke-dasharray="none">{GLYPHS[kind]}</g>'
         )
-    return styled(look, shapes)
+    return styled(style, shapes)
 
 
-def _gate(gate: Gate, side: complex, inner: float, look: SymbolStyle) -> str:
+def _gate(gate: Gate, side: complex, inner: float, style: SymbolStyle) -> str:
     """Draws a join or split.
 
     An AND points at its task, an XOR away from it, and an OR is a diamond.
@@ -109,11 +113,11 @@ def _gate(gate: Gate, side: complex, inner: float, look: SymbolStyle) -> str:
     }[gate]
     frame = (inner - edge, outer - edge, outer + edge, inner + edge)
     box, sign = (" ".join(xy(side * point) for point in points) for points in (frame, mark))
-    return f'<path d="M{box}z"/><path d="M{sign}z" fill="{look.stroke}" stroke="none"/>'
+    return f'<path d="M{box}z"/><path d="M{sign}z" fill="{style.stroke}" stroke="none"/>'
 
 
-def condition_symbol(net: Net, name: str, look: SymbolStyle, tokens: int) -> str:
-    ring = styled(look, f'<circle r="{RADIUS:g}"/>')
+def condition_symbol(net: Net, name: str, style: SymbolStyle, tokens: int) -> str:
+    ring = styled(style, f'<circle r="{RADIUS:g}"/>')
     if tokens:
         return ring + token_symbol(tokens)
     if name == net.start:
@@ -138,18 +142,18 @@ def badge(text: str, at: complex, colour: str) -> str:
 
 
 def flow_symbol(curve: Curve, state: State | None) -> str:
-    look = LOOKS[state] if state else _PLAIN_FLOW
-    dashes = ' stroke-dasharray="3 4"' if state is State.BLOCKED else look.extra
+    style = STYLES[state] if state else _PLAIN_FLOW
+    dashes = ' stroke-dasharray="3 4"' if state is State.BLOCKED else style.extra
     head = " ".join(
         xy(curve.tip + curve.heading * p) for p in (0, -ARROW - 1 + 4j, -ARROW - 1 - 4j)
     )
     return (
-        f'<path d="{curve.path}" fill="none" stroke="{look.stroke}" stroke-width="{look.width}"'
-        f'{dashes}/><path d="M{head}z" fill="{look.stroke}"/>'
+        f'<path d="{curve.path}" fill="none" stroke="{style.stroke}" stroke-width="{style.width}"'
+        f'{dashes}/><path d="M{head}z" fill="{style.stroke}"/>'
     )
 
 
-def words(
+def outlined_text(
     text: str,
     at: complex,
     colour: str = INK,

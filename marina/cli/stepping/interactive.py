@@ -10,7 +10,7 @@ import typer
 from marina.cli import output
 from marina.cli.case_data.arguments import Data, Variables, as_cells
 from marina.cli.case_data.display import questions
-from marina.cli.stepping.steps import Steps, moment
+from marina.cli.stepping.steps import StepInterpreter, moment
 from marina.core.datatypes import json_from_cells
 from marina.core.datatypes.cells import column_shape
 from marina.core.datatypes.typed_numbers import readings_of, unambiguous_text
@@ -54,7 +54,7 @@ def _ask_for(
             return
 
 
-def _work(steps: Steps) -> Iterator[tuple[str, str, str]]:
+def _work(steps: StepInterpreter) -> Iterator[tuple[str, str, str]]:
     case = steps.case
     for number, item in enumerate(case.work(), 1):
         name = case.task(item).name
@@ -66,7 +66,7 @@ def _work(steps: Steps) -> Iterator[tuple[str, str, str]]:
         yield " ", "wait", f"until {moment(case.due)}"
 
 
-def run_interactively(steps: Steps) -> None:
+def run_interactively(steps: StepInterpreter) -> None:
     with contextlib.suppress(ImportError):
         importlib.import_module("readline")  # gives input() its arrow keys
     typer.echo("Type a task's number, Enter for the first, or help.")

@@ -10,7 +10,7 @@ from marina.cli.case_data.arguments import given_data
 from marina.cli.case_data.display import print_data
 from marina.cli.stepping import interactive
 from marina.cli.stepping.local_case import LocalCase
-from marina.cli.stepping.steps import Steps
+from marina.cli.stepping.steps import StepInterpreter
 from marina.core.model import Specification
 from marina.core.notations.files import read_model
 from marina.core.refusals import Cause, Refusal
@@ -39,7 +39,7 @@ def run_file(document: bytes, options: RunOptions) -> None:
     with blocking_offload() as offload:
         case = LocalCase(spec, StepContext(time.time_ns() // 1_000_000, offload))
         ask = partial(interactive.ask, spec) if typing else None
-        steps = Steps(case, options.seed, options.as_json, ask)
+        steps = StepInterpreter(case, options.seed, options.as_json, ask)
         steps.say(f"{spec.name or spec.uri}, version {spec.version}")
         given = given_data(spec, spec.root.inputs, options.pairs, options.data)
         missing = {name: one for name, one in spec.root.inputs.items() if name not in given}
@@ -63,7 +63,7 @@ def _chosen(specs: list[Specification], uri: str) -> Specification:
     return fitting[0]
 
 
-def _follow(steps: Steps, script: bytes) -> None:
+def _follow(steps: StepInterpreter, script: bytes) -> None:
     for number, line in enumerate(decode(script).splitlines(), 1):
         if line.strip() == "quit":
             return

@@ -41,7 +41,7 @@ def moment(milliseconds: int) -> str:
         return "a very distant day"
 
 
-class Steps:
+class StepInterpreter:
     def __init__(self, case: LocalCase, seed: int, quiet: bool, ask: Ask | None) -> None:
         self.case, self._quiet, self._ask = case, quiet, ask
         self._chance = random.Random(seed)

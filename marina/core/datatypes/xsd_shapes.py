@@ -36,8 +36,8 @@ def shape_of(spec: Specification, variable: Variable) -> Shape:
 
 
 @cached
-def _shapes_of(spec: Specification) -> "_Shapes":
-    return _Shapes(library_of(spec))
+def _shapes_of(spec: Specification) -> "_ShapeBuilder":
+    return _ShapeBuilder(library_of(spec))
 
 
 def _deeper(depth: int) -> int:
@@ -56,7 +56,7 @@ def _documentation(element: Element) -> str:
     return element.findtext(f"{XSD}annotation/{XSD}documentation") or ""
 
 
-class _Shapes:
+class _ShapeBuilder:
     """Builds and caches the shapes of one specification.
 
     Complex types are filled in from a queue, so a long chain of them needs no deep stack.

@@ -88,7 +88,7 @@ class _Migration:
             step.tick()
             self._match(run)
         for run in self.runs:
-            self._leave_behind(run)
+            self._record_dropped(run)
         step.events.append(
             CaseMigrated(
                 step.spec.version, self.target.version, command.tasks, command.variables, reason
@@ -134,7 +134,7 @@ class _Migration:
                     Cause.CONFLICT, f"{task} is under way as {was}, and would become {will_be}."
                 )
         for task in run.enabled.keys() - tasks.keys():
-            self._give_up(task, "has no such task")
+            self._withdraw_task(task, "has no such task")
         tokens = self.tokens[run.path] = Counter[str]()
         for condition, count in sorted(run.tokens.items()):
             if not (place := match.condition(condition, run.enabled)):
@@ -148,9 +148,9 @@ class _Migration:
         for task in sorted(run.enabled.keys() & tasks.keys()):
             table = new_tables[tasks[task]]
             if table.silent:
-                self._give_up(task, f"makes it {_kind(table)}")
+                self._withdraw_task(task, f"makes it {_kind(table)}")
             elif not is_enabled(self.target, table.task, tokens, busy, self.step.context):
-                self._give_up(task, "would not enable it")
+                self._withdraw_task(task, "would not enable it")
             else:
                 continue
             del tasks[task]
@@ -163,12 +163,12 @@ class _Migration:
             f" case when it is done.{advice}",
         )
 
-    def _give_up(self, task: str, why: str) -> None:
+    def _withdraw_task(self, task: str, why: str) -> None:
         if not self.command.force:
             raise self._dropped(task, "enabled", why, " To withdraw it, use force.")
         self.warnings.append(f"{task} is withdrawn: the new version {why}.")
 
-    def _leave_behind(self, run: NetInstance) -> None:
+    def _record_dropped(self, run: NetInstance) -> None:
         """Records what the new version has no place for, in the terms of the old one."""
         step, net = self.step, self.matches[run.path].new
         for task in sorted(run.enabled.keys() - self.tasks[run.path].keys()):

@@ -127,7 +127,7 @@ def parts_of_root(head: bytes) -> list[int]:
 def load_as_cancelled(parts: dict[int, bytes], now: int) -> Case:
     """Loads an open case as if cancelled, from only part 0 and the `parts_of_root`."""
     head = _decode_head(parts[0][1:])
-    root, case = _root(head), _blank_from(head)
+    root, case = _root(head), _case_from_head(head)
     records = [record for part in parts if part for record in _decode_records(parts[part][1:])]
     large = {record.name: record.text for record in records if type(record) is LargeValue}
     case.state, case.ended_at = CaseState.CANCELLED, now
@@ -142,7 +142,7 @@ def _root(head: _Head) -> NetInstance:
     )
 
 
-def _blank_from(head: _Head) -> Case:
+def _case_from_head(head: _Head) -> Case:
     """A case with its own fields, and no records yet."""
     case = Case()
     case.state, case.serial = head.state, head.serial
@@ -155,7 +155,7 @@ def _blank_from(head: _Head) -> Case:
 
 def _load(parts: dict[int, bytes]) -> Case:
     head = _decode_head(parts[0][1:])
-    case = _blank_from(head)
+    case = _case_from_head(head)
     case.part_sizes = {part: len(stored) for part, stored in parts.items() if part}
     case.size = sum(case.part_sizes.values())
     everything: list[AnyRecord] = []

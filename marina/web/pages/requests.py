@@ -10,7 +10,7 @@ from starlette.requests import ClientDisconnect, Request
 
 from marina.core.limits import CASE_DATA_BYTES
 from marina.core.refusals import Cause, Refusal
-from marina.web.pages.unsent import Unsent, decode_unsent, unsent_of
+from marina.web.pages.unsent import UnsentForm, decode_unsent, unsent_of
 
 _FIELDS = 20_000
 
@@ -42,13 +42,13 @@ def text_of(form: FormData, name: str) -> str:
     return value if isinstance(value, str) else ""
 
 
-def unsent_in(request: Request) -> Unsent | None:
+def unsent_in(request: Request) -> UnsentForm | None:
     """What was typed in the form that this request sends, carries or brings back."""
-    unsent: Unsent | None = getattr(request.state, "unsent", None)
+    unsent: UnsentForm | None = getattr(request.state, "unsent", None)
     return unsent or restored_in(request)
 
 
-def restored_in(request: Request) -> Unsent | None:
+def restored_in(request: Request) -> UnsentForm | None:
     """What is to be put back into a form on the page that this request asks for."""
     return getattr(request.state, "restored", None)
 

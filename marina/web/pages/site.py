@@ -37,7 +37,7 @@ from marina.web.pages.requests import (
     unsent_in,
 )
 from marina.web.pages.theme import DEFAULT_COLOUR, stylesheet
-from marina.web.pages.unsent import Unsent, decode_unsent
+from marina.web.pages.unsent import UnsentForm, decode_unsent
 from marina.web.statuses import STATUSES
 
 _HEADINGS = {
@@ -192,7 +192,9 @@ class Site:
         wanted = own_page(request.query_params.get("next", ""))
         return self.redirect(request, start_page if wanted == "/" else wanted)
 
-    async def _back_to_form(self, request: Request, unsent: Unsent, error: str = "") -> Response:
+    async def _back_to_form(
+        self, request: Request, unsent: UnsentForm, error: str = ""
+    ) -> Response:
         """Stores what was typed and redirects to its form. Call it only for a logged-in user."""
         store, ticket, page = self._store(request), secrets.token_urlsafe(16), own_page(unsent.page)
         key = f"{ticket} {page.partition('?')[0]}"

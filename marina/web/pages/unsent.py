@@ -1,7 +1,7 @@
 """What somebody typed into a form that could not be taken, on its way back into that form.
 
 Fields whose names begin with `_` are the kit's own: `_page` is the address of the form's page,
-`_password` names a field that must never be shown again, and `_unsent` carries an `Unsent`.
+`_password` names a field that must never be shown again, and `_unsent` carries an `UnsentForm`.
 """
 
 import re
@@ -20,7 +20,7 @@ _NOT_TYPED = re.compile(r"_.*|do|add|remove|detach|back|id|to|.*(#|\?|!|/id)", r
 _CONTROL_CHARACTERS = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-class Unsent(msgspec.Struct):
+class UnsentForm(msgspec.Struct):
     page: str
     action: str
     fields: list[tuple[str, str]]
@@ -74,16 +74,16 @@ def typed_in(fields: Iterable[tuple[str, str]]) -> list[tuple[str, str]]:
     return [(n, text) for n, text in last.items() if text.strip() and not _NOT_TYPED.fullmatch(n)]
 
 
-def decode_unsent(text: str) -> Unsent | None:
+def decode_unsent(text: str) -> UnsentForm | None:
     with suppress(msgspec.DecodeError):
-        return msgspec.json.decode(text, type=Unsent)
+        return msgspec.json.decode(text, type=UnsentForm)
     return None
 
 
-def unsent_of(form: FormData, page: str, action: str) -> Unsent | None:
+def unsent_of(form: FormData, page: str, action: str) -> UnsentForm | None:
     """What was typed or chosen in a form, without passwords. None if there is nothing."""
     hidden = _NOT_CARRIED.union(map(str, form.getlist("_password")))
     items = [(name, value) for name, value in form.multi_items() if name not in hidden]
     fields = [(name, value) for name, value in items if isinstance(value, str)]
     files = [value.filename for _, value in items if not isinstance(value, str) and value.filename]
-    return Unsent(page, action, fields, files) if typed_in(fields) else None
+    return UnsentForm(page, action, fields, files) if typed_in(fields) else None

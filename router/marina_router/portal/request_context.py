@@ -20,7 +20,7 @@ from marina.web.forms import Form, Submission, readable, submission_of
 from marina.web.pages import LoginNeeded, Site, posted
 from marina.web.pages.requests import restored_in
 from marina.web.pages.theme import DEFAULT_COLOUR
-from marina.web.pages.unsent import Unsent
+from marina.web.pages.unsent import UnsentForm
 from marina.web.statuses import STATUSES
 from marina_router.portal.menus import navigation
 from marina_router.routing.router import Router, Tenant
@@ -80,7 +80,7 @@ class RequestContext:
         return actor_of(self.person)
 
     @property
-    def restored(self) -> Unsent | None:
+    def restored(self) -> UnsentForm | None:
         return restored_in(self.request)
 
     def page(self, template: str, refusal: Refusal | None = None, **values: Any) -> Response:

@@ -16,7 +16,7 @@ from marina.core.kernel.holders import UNFINISHED
 from marina.core.model import Resourcing, Specification, Task
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState, CaseView, Reply, Text
-from marina.offline.bundle import FILES_BYTES, Bundle, File, Package, Work, write_bundle
+from marina.offline.bundle import FILES_BYTES, Bundle, CheckedOutPartition, File, Work, write_bundle
 from marina.offline.excerpt import excerpt, tasks_within
 from marina.offline.replica import replay
 from marina.offline.running_partitions import (
@@ -204,7 +204,7 @@ class CheckoutCandidate:
 
     async def _pack(
         self, checkout: Checkout, running_partition: RunningPartition, case: CaseView
-    ) -> Package:
+    ) -> CheckedOutPartition:
         router, tenant = self.tenant.router, self.tenant
         nets, items = state_of(self.spec, case, running_partition)
         if not any(item.status in UNFINISHED for item in items):
@@ -220,7 +220,7 @@ class CheckoutCandidate:
             seconds=_SECONDS,
         )
         seen = [net.data for net in nets] + [f"{item.data} {item.draft}" for item in items]
-        package = Package(
+        package = CheckedOutPartition(
             id=checkout.id,
             tenant=tenant.name,
             case=self.number,
