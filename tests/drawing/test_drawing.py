@@ -4,7 +4,7 @@ import pytest
 from lxml import etree
 
 from marina.analysis.drawing import Overlay, State, draw_net
-from marina.analysis.drawing.layout import HALF, plan_net
+from marina.analysis.drawing.layout import HALF, layout_net
 from marina.core.reader import read_specifications
 from marina.core.refusals import Refusal
 from tests.corpus import ROOT, YAWL, needs_shared
@@ -61,14 +61,14 @@ def test_a_cancellation_set_is_marked_and_explained():
 
 def test_the_editors_layout_is_kept():
     spec = read_specifications((ROOT / "examples/complaint.yawl").read_bytes())[0]
-    nodes = plan_net(spec.root).nodes
+    nodes = layout_net(spec.root).nodes
     assert nodes["Object"].centre.real == nodes["waiting"].centre.real
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_an_automatic_layout_keeps_elements_apart_and_flows_clear_of_them(seed):
     for each in load(random_model(seed, sound=seed % 2, size=16)).nets.values():
-        plan = plan_net(each)
+        plan = layout_net(each)
         centres = [node.centre for node in plan.nodes.values()]
         assert all(abs(one - other) > 4 * HALF for one, other in combinations(centres, 2))
         for line in plan.lines:
