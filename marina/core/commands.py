@@ -11,6 +11,8 @@ from msgspec import Struct
 from marina.core.items import Attempt, Item
 from marina.core.views import NetView
 
+KEEP_SECONDS = 7 * 86_400
+
 
 class Command(Struct, array_like=True, tag=True):
     pass
@@ -148,6 +150,14 @@ class CompleteItem(ItemCommand):
     based_on: str | None = None
 
 
+class ThrowError(ItemCommand):
+    """End the task with a business error. The item is checked out first, if nobody has."""
+
+    error: str
+    message: str = ""
+    keep: Keep = Keep.NEVER
+
+
 class SkipItem(ItemCommand):
     pass
 
@@ -251,6 +261,29 @@ class EndReservation(Command):
     holder: str
 
 
+class Message(Struct, frozen=True):
+    name: str
+    key: str = ""
+    data: str = "{}"  # a JSON object
+    broadcast: bool = False  # to all who wait now: with its key or, if that is empty, with any
+    keep_seconds: int = KEEP_SECONDS  # how long it is kept if nobody waits
+
+    def is_for(self, awaited: tuple[str, str]) -> bool:
+        name, key = awaited
+        return name == self.name and (key == self.key or (self.broadcast and not self.key))
+
+
+class DeliverMessage(Command):
+    """Give a message to the oldest item that waits for it or, if it is a broadcast, to all.
+
+    Replies with `Items`, without their data. Refused with `Cause.NOT_FOUND` if none waits.
+    """
+
+    message: Message
+    serial: int = 0  # only to this item
+    sender: str = ""  # the id of the item that has sent it, for history
+
+
 class CodeletResult(Struct, array_like=True):
     item: str
     started_at: int  # tells the attempts at one item apart
@@ -259,6 +292,7 @@ class CodeletResult(Struct, array_like=True):
     retries: int = 0
     backoff: int = 0
     took: int | None = None  # milliseconds without its time in queues, if that is known
+    error: str = ""  # a business error, whose message is in `data`
 
 
 class Report(Command):
@@ -330,6 +364,8 @@ AnyCommand = (
     | RetryIncident
     | StartItem
     | CompleteItem
+    | ThrowError
+    | DeliverMessage
     | SkipItem
     | SuspendItem
     | ResumeItem

@@ -142,6 +142,22 @@ class TimerExpired(ItemEvent, tag="TimerExpired"):
     pass
 
 
+class MessageAwaited(ItemEvent, tag="MessageAwaited"):
+    """The item has begun to wait for the name and key in its `awaits`."""
+
+
+class MessageReceived(ItemEvent, tag="MessageReceived"):
+    name: str
+    key: str
+    sender: str = ""  # the global id of the item that has sent it
+
+
+class ErrorThrown(ItemEvent, tag="ErrorThrown"):
+    error: str
+    message: str
+    caught_by: str = ""  # the item's own task, a composite task above it, or none
+
+
 class IncidentRaised(Event, tag="IncidentRaised"):
     incident: Incident
 
@@ -173,6 +189,9 @@ AnyEvent = (
     | ItemDataUpdated
     | ItemFailed
     | TimerExpired
+    | MessageAwaited
+    | MessageReceived
+    | ErrorThrown
     | IncidentRaised
     | IncidentResolved
 )

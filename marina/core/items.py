@@ -84,6 +84,7 @@ class Item(Struct, frozen=True, array_like=True, gc=False):
     offered: tuple[str, ...] = ()  # parties of the worklist, which mean nothing to the kernel
     draft: str | None = None
     expiries: int = 0  # those of its failures that were leases running out
+    awaits: tuple[str, str] | None = None  # the name and key of a message
 
     @property
     def id(self) -> str:
@@ -93,6 +94,11 @@ class Item(Struct, frozen=True, array_like=True, gc=False):
     def is_free(self) -> bool:
         """Whether anyone may check the item out now."""
         return self.status in _STARTABLE and not self.holder and not self.blocked
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether the item would take its message now."""
+        return self.awaits is not None and self.status in _STARTABLE and not self.blocked
 
     @property
     def net_path(self) -> str:

@@ -15,3 +15,5 @@ QUERY_SECONDS = 2.0
 FIRINGS_PER_STEP = 10_000
 INSTANCES_PER_TASK = 10_000
 NAME_CHARACTERS = 500  # PostgreSQL indexes no more than 2,704 bytes
+MESSAGE_BYTES = 1024 * 1024
+MESSAGE_NAME_CHARACTERS = 200  # also of a key, and of a business error

@@ -7,7 +7,7 @@ branch has yet to touch the same variables, so the outcome never depends on whic
 from collections.abc import Callable, Iterable
 from functools import cached_property
 
-from marina.core.automation.codelets import is_automatic
+from marina.core.automation.codelets import is_unattended
 from marina.core.caching import cached
 from marina.core.model import Gate, Gateway, Net, Query, Specification, Task
 from marina.core.task_variables import read_through, written_by
@@ -61,12 +61,12 @@ class Branches:
                     found[called.id] = called
                 elif called and called not in nets:
                     nets.append(called)
-        return list(found.values()) if all(map(is_automatic, found.values())) else []
+        return list(found.values()) if all(map(is_unattended, found.values())) else []
 
     def gateways_of(self, task: str) -> list[Gateway]:
         called = self.spec.decomposition(self.net.tasks[task].decomposition)
         if isinstance(called, Gateway):
-            return [called] if is_automatic(called) else []
+            return [called] if is_unattended(called) else []
         return branches_of(self.spec, called.id).gateways if called else []
 
     def walk(self, start: str, onward: Callable[[str], bool]) -> list[str]:

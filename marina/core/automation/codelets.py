@@ -4,16 +4,27 @@ import math
 from dataclasses import dataclass
 
 from marina.core.documents import parse
-from marina.core.events import AnyEvent, CaseCancelled, CaseCompleted, ItemCancelled, ItemChanged
+from marina.core.events import (
+    AnyEvent,
+    CaseCancelled,
+    CaseCompleted,
+    ItemCancelled,
+    ItemChanged,
+    MessageAwaited,
+)
 from marina.core.items import Actor, Item, Status
 from marina.core.model import Decomposition, Gateway, Specification
 from marina.core.refusals import Cause, Refusal
 
 CODELET = Actor("codelet", "codelet:marina")
+WAITING = "codelet:message"  # holds an item that waits for a message, and has no job
 RELATIVE = "marina:relative"  # the observer of a case that another case has launched
 
 CHAIN, NEST, MEET = "Chain", "Nest", "Meet"
-COOPERATING = frozenset({CHAIN, NEST, MEET})
+RECEIVE, SEND, THROW = "Receive", "Send", "Throw"
+COOPERATING = frozenset({CHAIN, NEST, MEET, SEND})
+# No resource service has these, so Marina runs them for every tenant.
+NATIVE = frozenset({RECEIVE, SEND, THROW})
 # These need the callback rules or the tenant's people, and only routers have those.
 ON_ROUTERS = frozenset(
     {
@@ -41,6 +52,11 @@ def is_automatic(gateway: Gateway) -> bool:
     return gateway.automated and bool(gateway.codelet or not gateway.service)
 
 
+def is_unattended(gateway: Gateway) -> bool:
+    """Whether the task is automatic, and does not wait for a message from outside."""
+    return is_automatic(gateway) and gateway.codelet != RECEIVE
+
+
 def codelet_name(gateway: Gateway) -> str:
     return gateway.codelet.removeprefix(_YAWL_PACKAGE)
 
@@ -61,10 +77,14 @@ def is_running(item: Item) -> bool:
 def concerns_other_cases(spec: Specification, event: AnyEvent) -> bool:
     if type(event) is ItemChanged:
         item = event.item
+        if item.awaits:
+            return item.is_waiting
         begins = event.old is Status.FIRED and item.holder == CODELET.holder and is_running(item)
         done_by_codelet = item.status is Status.COMPLETE and not event.note
         if not begins and (event.old not in _STARTED or item.status in _STARTED or done_by_codelet):
             return False
+    elif type(event) is MessageAwaited:
+        return True
     elif type(event) is not ItemCancelled or event.item.holder != CODELET.holder:
         ended = type(event) is CaseCompleted or type(event) is CaseCancelled
         return ended and getattr(event, "observer", "") == RELATIVE

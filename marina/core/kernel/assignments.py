@@ -41,6 +41,8 @@ def _end_lease(step: Step, item: Item) -> None:
     step.disarm(item.id, AlarmKind.LEASE)
     if (work := step.case.works[item.id]).kept is not None:
         step.set(work, "kept", None)
+    if work.thrown:
+        step.set(work, "thrown", None)
 
 
 def released(step: Step, item: Item) -> Item:

@@ -12,10 +12,19 @@ from msgspec.structs import replace
 
 from marina.core import commands, events
 from marina.core.automation.branches import branches_of
-from marina.core.automation.codelets import CODELET, MEET, has_result, is_running
+from marina.core.automation.codelets import (
+    CODELET,
+    MEET,
+    THROW,
+    WAITING,
+    Settings,
+    has_result,
+    is_running,
+)
+from marina.core.automation.errors import checked_error
 from marina.core.automation.loops import loop_of
 from marina.core.items import Item, Status
-from marina.core.kernel import loop_limits, mappings, ordering, values
+from marina.core.kernel import errors, loop_limits, mappings, messages, ordering, values
 from marina.core.kernel.assignments import fail_item, record_change
 from marina.core.kernel.case import AlarmKind, NetInstance, Work, above, by_serial
 from marina.core.kernel.firing import ALL_KNOWN
@@ -29,7 +38,13 @@ from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState, Done
 
 _STARTABLE = (Status.ENABLED, Status.FIRED)
-_ANYTHING_MAY_FOLLOW = (events.CaseResumed, events.CaseAdopted, events.IncidentResolved)
+_NO_OUTPUT = "<none/>"
+_ANYTHING_MAY_FOLLOW = (
+    events.CaseResumed,
+    events.CaseAdopted,
+    events.IncidentResolved,
+    events.CaseDataUpdated,
+)
 
 
 def report(step: Step, command: commands.Report) -> Done:
@@ -44,6 +59,8 @@ def report(step: Step, command: commands.Report) -> Done:
         loop_limits.note_wait(step, took)
         if result.failure:
             _fail(step, work, result.failure, result.retries, result.backoff)
+        elif result.error:
+            _attempt(step, work, partial(_store_error, step, work, result.error, result.data))
         else:
             _attempt(step, work, partial(_store_result, step, work, result.data))
     return Done()
@@ -60,10 +77,16 @@ def _store_result(step: Step, work: Work, data: str) -> None:
     step.grown(work, len(data))
 
 
+def _store_error(step: Step, work: Work, error: str, message: str) -> None:
+    """An error waits for its turn, as any other result does."""
+    step.set(work, "thrown", checked_error(error, message))
+    _store_result(step, work, _NO_OUTPUT)
+
+
 def _fail(step: Step, work: Work, reason: str, retries: int = 0, backoff: int = 0) -> None:
     item = work.item
     status = Status.EXECUTING if item.status is Status.SUSPENDED else item.status
-    step.change(work, replace(item, status=status, draft=None))
+    step.change(work, replace(item, status=status, holder=CODELET.holder, draft=None, awaits=None))
     fail_item(step, commands.FailItem(item.id, reason, retries, backoff))
     if item.status is Status.SUSPENDED:
         record_change(step, work, replace(work.item, status=item.status))
@@ -78,10 +101,16 @@ def _attempt(step: Step, subject: Instance, action: Callable[[], object]) -> Non
         if refusal.cause is Cause.UNAVAILABLE:
             raise
         step.undo(mark)
-        if isinstance(subject, Work):
+        if isinstance(subject, Work) and _has_message(step, subject):  # which must not be lost
+            step.raise_incident(AlarmKind.MESSAGE, subject.item.id, refusal.message)
+        elif isinstance(subject, Work):
             _fail(step, subject, refusal.message)
         else:
             step.raise_incident(AlarmKind.END_NET, _caller_name(subject), refusal.message)
+
+
+def _has_message(step: Step, work: Work) -> bool:
+    return step.table(work.item).receives and has_result(work.item)
 
 
 def _caller_name(subnet: NetInstance) -> str:
@@ -139,7 +168,7 @@ class Progress:
             item = event.item
             if item.status in FINISHED or type(event) is events.ItemCancelled:
                 self._after_item(item, getattr(event, "output", None))
-            elif item.status is not Status.PARENT:
+            elif item.status is not Status.PARENT and type(event) is not events.MessageAwaited:
                 self._add(self.case.works.get(item.id))
         elif type(event) is events.NetEnded:
             if parent := self.case.runs.get(above(event.path)):
@@ -200,7 +229,9 @@ class Progress:
         gateway = table.decomposition
         if not table.automated or not isinstance(gateway, Gateway):
             return
-        if has_result(item):
+        if table.receives:
+            self._advance_receive(work, gateway)
+        elif has_result(item):
             run = self.case.run_of(item)
             if item.status is Status.EXECUTING and ordering.may_finish(
                 step, run, table.task, item.path
@@ -212,6 +243,18 @@ class Progress:
             else:
                 record_change(step, work, replace(item, holder=""))
 
+    def _advance_receive(self, work: Work, gateway: Gateway) -> None:
+        """Messages come from outside in no fixed order, so they wait for no other result."""
+        step, item = self.step, work.item
+        if has_result(item):
+            stuck = (AlarmKind.MESSAGE, item.id) in self.case.alarms
+            if item.status is Status.EXECUTING and not stuck:
+                _attempt(step, work, partial(_commit, step, work, gateway))
+            return
+        free = item.status in _STARTABLE and not item.blocked and item.holder in ("", WAITING)
+        if free and ordering.runs_codelets(step, [gateway]):
+            _attempt(step, work, partial(messages.wait_for_message, step, work))
+
 
 def _start(step: Step, work: Work) -> None:
     task = step.table(work.item).task
@@ -220,7 +263,11 @@ def _start(step: Step, work: Work) -> None:
     if ordering.admit(step, work):
         item = work.item
         loop_limits.count_task(step, step.case.run_of(item), item.task, item.parent is not None)
-        begin(step, work)
+        work = begin(step, work)
+        gateway = step.table(item).decomposition
+        if isinstance(gateway, Gateway) and gateway.codelet == THROW:
+            settings = Settings(gateway, work.item.data)
+            _store_error(step, work, settings.text("error"), settings.text("message", ""))
         settle(step)
     else:
         record_change(step, work, replace(work.item, holder=CODELET.holder))
@@ -228,11 +275,16 @@ def _start(step: Step, work: Work) -> None:
 
 def _commit(step: Step, work: Work, gateway: Gateway) -> None:
     item, table = work.item, step.table(work.item)
+    if work.thrown:
+        errors.throw(step, work, *work.thrown)
+        return
     if gateway.codelet in ("", MEET):
         output, unknown = values.forced(step, table, item.draft, item.data, strip=False)
     else:
         output, unknown = values.merged(step, table, item.draft, item.data), ALL_KNOWN
     step.change(work, replace(item, blocked=False))
+    if table.receives:
+        loop_limits.count_task(step, step.case.run_of(item), item.task, instance=True)
     finish(step, work, Status.COMPLETE, output, unknown, "")
     settle(step)
 

@@ -26,6 +26,7 @@ class Work(Record, tag=1, gc=False):
     outdated: tuple[Values, ...] = ()  # replaced by corrections, but its holder may still have them
     kept: Values | None = None  # a worker's output, which waits for the end of a suspension
     former_ids: tuple[str, ...] = ()  # from before a migration; its holder may still use them
+    thrown: tuple[str, str] | None = None  # an error and its message, in place of a kept result
 
 
 class Result(Record, tag=2, gc=False):
@@ -107,6 +108,7 @@ class AlarmKind(IntEnum):
     DEADLOCK = 9  # only ever an incident
     SPLIT = 10  # a task has ended, but its choice needs a cost service; only ever an incident
     OUTSIDE = 11  # a fault outside the case, which stops nothing; only ever an incident
+    MESSAGE = 12  # the task could not end with its message; only ever an incident
 
 
 class Alarm(Record, tag=6, gc=False):

@@ -126,7 +126,7 @@ def fire_silent(step: Step, run: NetInstance, table: TaskTable) -> None:
         if (AlarmKind.DELAY, name) in alarms or (AlarmKind.SET_TIMER, name) in alarms:
             add_firing(step, run, task.id, 1)
             return
-    _exit_task(step, run, table)
+    exit_task(step, run, table)
 
 
 def start_subnet(
@@ -213,15 +213,17 @@ def end_task(
 ) -> None:
     if table.task.instances and not step.context.chooser:
         values = values | mappings.joined_results(step, run, table.task, results_of(firing))
+    if table.error_slots:
+        values = {slot.variable.name: slot.empty for slot in table.error_slots.values()} | values
     if values:
         if step.case.holds:
             values = corrections.with_offline_corrections(step, run, table, values)
         step.assign(run, values)
     clear_task(step, run, firing, completed=True)
-    _exit_task(step, run, table)
+    exit_task(step, run, table)
 
 
-def _exit_task(step: Step, run: NetInstance, table: TaskTable) -> None:
+def exit_task(step: Step, run: NetInstance, table: TaskTable) -> None:
     task = table.task
     if table.silent:
         step.events.append(TaskPassed(run.path, run.net, task.id))

@@ -19,6 +19,7 @@ _ADVICE = "Look for a loop or a recursion that never ends. A retry lets it go as
 OUTSIDE_INPUT = frozenset(
     {
         commands.CompleteItem,
+        commands.ThrowError,
         commands.SkipItem,
         commands.CancelItem,
         commands.AddInstance,

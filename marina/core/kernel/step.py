@@ -36,6 +36,7 @@ _OF_AN_ITEM = (
     AlarmKind.RETRY,
     AlarmKind.SET_TIMER,
     AlarmKind.OBSTACLE,
+    AlarmKind.MESSAGE,
 )
 # Instances and subnets each get a copy of their input, so one step can multiply its data.
 _COPIES_BYTES = 20 * CASE_DATA_BYTES

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from marina.core.automation.codelets import is_automatic
+from marina.core.automation.codelets import RECEIVE, is_automatic
+from marina.core.automation.errors import error_variables
 from marina.core.caching import cached
 from marina.core.documents import quote
 from marina.core.kernel.cycles import repeating_tasks
@@ -43,6 +44,8 @@ class TaskTable:
     silent: bool
     decomposition: Decomposition | None
     automated: bool = False
+    receives: bool = False  # it waits for a message
+    error_slots: dict[str, Slot] = field(default_factory=dict)  # by the attribute that names it
     parameters: dict[str, Slot] = field(default_factory=dict)  # inputs
     inputs: list[tuple[Slot, Query | None]] = field(default_factory=list)  # None: per instance
     results: dict[str, Slot] = field(default_factory=dict)  # output parameters
@@ -147,7 +150,10 @@ class Tables(dict[str, NetTable]):
         ]
         attributes = decomposition.attributes
         table.checks_inputs = attributes.get("skipOutboundSchemaValidation") != "true"
-        table.automated = isinstance(decomposition, Gateway) and decomposition.automated
+        if isinstance(decomposition, Gateway) and decomposition.automated:
+            table.automated, table.receives = True, decomposition.codelet == RECEIVE
+        named = error_variables(decomposition).items()
+        table.error_slots = {role: variables[one] for role, one in named if one in variables}
         table.start_tag, table.end_tag = f"<{name}{_in_start_tag(attributes)}>", f"</{name}>"
         return table
 

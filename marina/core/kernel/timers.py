@@ -51,8 +51,9 @@ def set_timer(step: Step, run: NetInstance, table: TaskTable, work: Work | None)
     if work is None:
         step.arm(AlarmKind.DELAY, f"{run.path}:{task.id}", due)
         return
-    # An automated task waits for its timer, where any other is cut short by it.
-    waits = table.automated and work.item.parent is None and task.id in run.enabled
+    # An automated task waits for its timer, where any other, and a Receive, is cut short by it.
+    delayed = table.automated and not table.receives
+    waits = delayed and work.item.parent is None and task.id in run.enabled
     item = replace(work.item, timer_expiry=due, blocked=work.item.blocked or waits)
     step.arm(AlarmKind.TIMEOUT, step.change(work, item).id, due)
 

@@ -3,9 +3,10 @@
 from msgspec.structs import replace
 
 from marina.core import commands
+from marina.core.automation.codelets import has_result
 from marina.core.events import CaseCompleted, ItemAssigned, TimerExpired
 from marina.core.items import ENGINE, TIMED_OUT, Status
-from marina.core.kernel import alarm_index, loop_limits, obstacle_incidents
+from marina.core.kernel import alarm_index, errors, loop_limits, obstacle_incidents
 from marina.core.kernel.assignments import expire_lease, fail_item, record_change
 from marina.core.kernel.case import Alarm, AlarmKind, NetInstance, Work
 from marina.core.kernel.firing import ALL_KNOWN, end_task, split
@@ -108,7 +109,9 @@ def _time_out(step: Step, subject: str) -> None:
     run, table = step.case.run_of(item), step.table(item)
     step.count_firing(item.task)
     set_timer_state(step, run, item.task, "expired")
-    if table.automated:
+    if has_result(item) and table.receives:  # its message came in time, during a suspension
+        return
+    if table.automated and not table.receives:
         if item.blocked and (AlarmKind.RETRY, subject) not in step.case.alarms:
             step.events.append(ItemAssigned(step.change(work, replace(item, blocked=False))))
         step.events.append(TimerExpired(work.item))
@@ -131,7 +134,10 @@ def _complete_with_kept(step: Step, work: Work) -> None:
         return
     mark = step.mark()
     try:
-        finish(step, work, Status.COMPLETE, work.kept or {}, ALL_KNOWN, KEPT)
+        if work.thrown:
+            errors.throw(step, work, *work.thrown)
+        else:
+            finish(step, work, Status.COMPLETE, work.kept or {}, ALL_KNOWN, KEPT)
         settle(step)
     except Refusal as refusal:
         if refusal.cause is Cause.UNAVAILABLE:

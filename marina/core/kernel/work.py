@@ -47,7 +47,7 @@ _ACTIVE = (*_STARTABLE, Status.EXECUTING)
 def start_item(step: Step, command: commands.StartItem) -> Items:
     check_running(step)
     work = find_for_actor(step, command.item, "start", _STARTABLE)
-    _check_startable(step, work.item)
+    check_startable(step, work.item)
     if command.until:
         check_future(step, command.until)
     with ObstacleGuard(work.item.id):
@@ -61,7 +61,7 @@ def start_item(step: Step, command: commands.StartItem) -> Items:
     return Items([work.item])
 
 
-def _check_startable(step: Step, item: Item) -> None:
+def check_startable(step: Step, item: Item) -> None:
     case = step.case
     if case.holds:
         check_not_reserved(step, case.run_of(item), item.task, step.actor.holder)
@@ -156,17 +156,15 @@ def _execute(
 
 
 def complete_item(step: Step, command: commands.CompleteItem) -> Items:
-    if command.keep:
-        work = find(step, command.item)
-        suspended = step.case.state is CaseState.SUSPENDED or work.item.status is Status.SUSPENDED
-        if suspended or command.keep is commands.Keep.ALWAYS:
-            return _keep_output(step, work, command)
+    if command.keep and must_keep(step, work := find(step, command.item), command.keep):
+        output = values.merged(step, step.table(work.item), command.data, work.item.data)
+        return postpone(step, work, output)
     check_running(step)
     work = find(step, command.item)
     name = work.item.id
     if command.start and work.item.status in _STARTABLE:
         check_holder(step, work.item, "start")
-        _check_startable(step, work.item)
+        check_startable(step, work.item)
         with ObstacleGuard(name):
             work = begin(step, work)
     else:
@@ -191,16 +189,21 @@ def complete_item(step: Step, command: commands.CompleteItem) -> Items:
     return Items([item])
 
 
-def _keep_output(step: Step, work: Work, command: commands.CompleteItem) -> Items:
-    """Stores a lease's result during a suspension.
-
-    The lease's alarm completes the item as soon as nothing is suspended.
-    """
+def must_keep(step: Step, work: Work, keep: commands.Keep) -> bool:
+    """Whether a worker's result must wait for a suspension to end. That needs a lease."""
     item = work.item
+    suspended = step.case.state is CaseState.SUSPENDED or item.status is Status.SUSPENDED
+    if not (keep is commands.Keep.ALWAYS or (keep and suspended)):
+        return False
     check_holder(step, item, "complete")
     if (AlarmKind.LEASE, item.id) not in step.case.alarms or work.kept is not None:
         raise Refusal(Cause.CONFLICT, f"There is no lease on {item.task}.")
-    output = values.merged(step, step.table(item), command.data, item.data)
+    return True
+
+
+def postpone(step: Step, work: Work, output: Values) -> Items:
+    """Keeps a worker's output. The lease's alarm completes the item once nothing is suspended."""
+    item = work.item
     step.set(work, "kept", output)
     step.grown(work, sum(map(len, output.values())))
     step.arm(AlarmKind.LEASE, item.id, AT_ONCE)
