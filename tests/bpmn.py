@@ -90,12 +90,13 @@ def answer(spec, variable, random):
     return sample_value(spec, variable)
 
 
-def play(spec, random, steps=400):
+def play(spec, random, steps=400, watch=lambda run: None):
     """Does work at random, and returns the state in which that leaves the case."""
     run = Run(spec)
     for _ in range(steps):
         if run.view.state is not CaseState.RUNNING:
             break
+        watch(run)
         work = [item for item in run.work() if not _is_codelet(run, item, "Receive")] or run.work()
         if run.due and (not work or random.random() < 0.2):
             run.wait()

@@ -163,3 +163,16 @@ def test_what_cannot_run_is_refused_by_element_and_line(content, culprit, advice
     assert fault.field == culprit
     assert advice in fault.message
     assert f'id="{culprit}"' in document.splitlines()[fault.line - 1]
+
+
+def test_a_parallel_join_waits_for_all_branches_in_every_round():
+    """As the standard says. SpiffWorkflow 3.2 can pass a join of three early in a later round."""
+    model = FORK + element("parallelGateway", "join") + tasks("merge G", "exclusiveGateway")
+    model += tasks("A B C D") + path(
+        "start merge fork A join D G end", "fork B join", "fork C join"
+    )
+    case = run(model + flow("G", "merge", "${again}"))
+    for name in "CAB":
+        case.do(name)
+    case.do("D", again=True)
+    assert (case.do("B"), case.do("A"), case.do("C")) == (["A", "C"], ["C"], ["D"])

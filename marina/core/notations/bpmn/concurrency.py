@@ -20,6 +20,7 @@ Place = Hashable
 @dataclass(slots=True)
 class Concurrency:
     twice: set[Node] = field(default_factory=set)  # a second token can come while one is there
+    beside: set[Node] = field(default_factory=set)  # another token can be somewhere meanwhile
     ends_early: bool = False  # a token can end while another lives
     ends_twice: bool = False  # two tokens can take the same end
 
@@ -48,6 +49,11 @@ def find_concurrency(scope: Scope) -> Concurrency:
     ends = [("ended", node) for node in scope.nodes if not node.outgoing]
     return Concurrency(
         twice={node for node in scope.nodes if doubled(node)},
+        beside={
+            n
+            for n in scope.nodes
+            if beside[numbers[n]] or not all(e.interrupts for e in n.boundaries)
+        },
         ends_early=any(beside[numbers[end]] for end in ends),
         ends_twice=any(map(doubled, ends)),
     )
@@ -64,7 +70,9 @@ def _steps(node: Node) -> Iterator[tuple[list[Place], list[Place], bool]]:
     if _joins(node):
         yield [*node.incoming], [node], node.join is Gate.OR
     inside: Place = node
-    beside: list[Place] = [event for event in node.boundaries if not event.interrupts]
+    beside: list[Place] = [
+        event for event in node.boundaries if not (event.interrupts or event.deferred)
+    ]
     if beside:
         inside = ("inside", node)
         yield [node], [inside, *beside], False
@@ -155,6 +163,9 @@ class _Relation:
             for place in step.takes:
                 staying &= self._beside[place]
             return staying
+        inputs = sum(1 << place for place in step.takes)
+        if all(self._beside[p] & ~inputs == 0 and not self._beside[p] >> p & 1 for p in step.takes):
+            return 0  # the usual case, which needs no search
         if not step.awaited:
             upstream = [self._upstream(place, step) for place in step.takes]
             anywhere = 0

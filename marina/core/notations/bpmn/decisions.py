@@ -109,6 +109,11 @@ def _add_correction(node: Node) -> None:
     if node.join is not Gate.XOR:
         add_before(node, "join")
     name = f"No condition holds: {node.name}" if node.name else "No condition holds"
+    if node.split is Gate.OR:  # or an analysis would think that the correction runs beside a flow
+        check = add_before(node, "check")
+        check.split, check.needs = Gate.XOR, node.needs
+        check.outgoing[0].predicate = " or ".join(arrow.predicate for arrow in node.outgoing)
+        node.outgoing[-1].default, node = True, check
     task = node.scope.add(node, "correct", Kind.PERSON, name)
     task.documentation = "The case cannot choose its way with these values. Correct them."
     task.corrects = True

@@ -74,8 +74,9 @@ class Document:
             raise Refusal(Cause.INVALID, reason, (fault,))
         self._by_id: dict[str, Element] = {}
         for element in self.root.iter(BPMN + "*"):
-            if key := element.get("id", "").strip():
-                self._by_id.setdefault(key, element)
+            key = element.get("id", "").strip()
+            if key and (key not in self._by_id or self._by_id[key] is self.root):
+                self._by_id[key] = element
         self.processes = list(self.root.iterchildren(BPMN + "process"))
         self.pools = {
             process: pool

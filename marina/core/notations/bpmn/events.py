@@ -1,12 +1,12 @@
 """Gives each event its meaning. One that nothing specifies is confirmed by a person."""
 
 from marina.core.documents import Element
-from marina.core.model import Gate, Timer
+from marina.core.model import Timer
 from marina.core.notations.bpmn import camunda, messages
 from marina.core.notations.bpmn.context import Translation
 from marina.core.notations.bpmn.document import child, text_of
 from marina.core.notations.bpmn.errors import catch_errors, throw_error
-from marina.core.notations.bpmn.expressions import is_code, path_query
+from marina.core.notations.bpmn.expressions import is_code
 from marina.core.notations.bpmn.graph import (
     Kind,
     Node,
@@ -21,6 +21,7 @@ from marina.core.notations.bpmn.processes import EVENTS
 from marina.core.notations.bpmn.timers import cycle_in, duration_in, duration_in_label, moment_in
 from marina.core.times import read_moment
 
+_MOST_REPEATS = 400
 _THROWING = ("endEvent", "intermediateThrowEvent")
 _REFUSED = {
     "compensate": "is for compensation, which cannot be run. Draw the undoing as ordinary tasks",
@@ -58,7 +59,7 @@ def read_events(translation: Translation) -> None:
             and not node.interrupts
             and node.trigger in ("message", "signal", "escalation")
         ):
-            _repeat(translation, node, None)
+            _repeat(node)
         if translation.sends(node):
             messages.send(translation, node)
         elif node.element in translation.collaboration.unused and node.tag not in EVENTS:
@@ -129,8 +130,12 @@ def _timer(translation: Translation, node: Node) -> None:
         why = f'has the time "{text[:60]}", which cannot be read' if text else "names no time"
         return confirm(translation, node, why)
     node.kind = Kind.TIMER
-    if node.host and not node.interrupts and times not in (0, 1):
-        _repeat(translation, node, times)
+    if node.interrupts:
+        return
+    if times is None:
+        _repeat(node)
+    elif times > 1:
+        _repeat_timer(translation, node, times)
 
 
 def _labelled_timer(translation: Translation, node: Node, duration: str) -> None:
@@ -141,20 +146,28 @@ def _labelled_timer(translation: Translation, node: Node, duration: str) -> None
     timer.kind, timer.timer = Kind.TIMER, Timer(duration=duration)
 
 
-def _repeat(translation: Translation, event: Node, times: int | None) -> None:
-    """Makes a boundary event wait again after it has fired."""
-    assert event.host
+def _repeat(event: Node) -> None:
+    """Makes a boundary event wait again whenever it has fired."""
     fired = event.outgoing[0].target if event.has_twin else event
     add_after(fired, "onward")
-    if times is None:
-        connect(fired, event)
-        return
-    count = translation.variables.add_private(f"{event.id} count", "long")
-    add_before(event.host, "reset", Kind.ASSIGN).assigns[count] = "0"
-    step = add_after(fired, "count", Kind.ASSIGN)
-    step.assigns[count], step.needs, step.split = f"{path_query((count,))} + 1", {count}, Gate.OR
-    step.outgoing[0].predicate, step.outgoing[0].default = "true()", True
-    connect(step, event, f"{path_query((count,))} < {times}")
+    connect(fired, event)
+
+
+def _repeat_timer(translation: Translation, event: Node, times: int) -> None:
+    """A chain of timers, in which the soundness checker can see that the number is bounded."""
+    assert event.host
+    if times > _MOST_REPEATS:
+        reason = f"repeats more than {_MOST_REPEATS} times. Leave the number out, as in R/P1D"
+        return translation.report.fault(event, reason)
+    onward, previous = add_after(event, "onward"), event
+    for _ in range(times - 1):
+        later = event.scope.add(event, "again", Kind.TIMER, event.name)
+        later.timer, later.host, later.interrupts = event.timer, event.host, False
+        later.deferred = True
+        event.host.boundaries.append(later)
+        connect(previous, later)
+        connect(later, onward)
+        previous = later
 
 
 def _conditional(translation: Translation, node: Node, definition: Element | None) -> None:

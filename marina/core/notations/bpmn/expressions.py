@@ -15,7 +15,7 @@ _DEEPEST = 30
 _WRAPPED = re.compile(r"[$#]\{(.*)\}|=(.*)", re.DOTALL)
 _TOKEN = re.compile(
     r"""\s*(?:(?:\w+[:.])?(?:getDataObject|getVariable)\(\s*['"](?P<quoted>[^'"]+)['"]\s*\)
-    |(?P<number>[0-9]+(?:\.[0-9]+)?)(?![\w,.]\w)|(?P<string>"[^"\\]*"|'[^'\\]*')
+    |(?P<number>[0-9]+(?:\.[0-9]+)?)(?![\w.])|(?P<string>"[^"\\]*"|'[^'\\]*')
     |(?P<word>[^\W\d]\w*(?:\.[^\W\d]\w*)*)|(?P<sign>[<>=!]=|&&|\|\||[-+*/%<>=!(),\[\]]))""",
     re.VERBOSE,
 )
@@ -50,6 +50,7 @@ class Expression:
     type: str = ""
     types: dict[Path, str] = field(default_factory=dict)  # of what it reads; "" where it is open
     constants: dict[Path, list[str]] = field(default_factory=dict)  # that text is compared with
+    nullable: set[str] = field(default_factory=set)  # variables that it tests for a value
     is_marked: bool = False  # written as code, where `approved` might also be a mere label
     variable: Path = ()  # if it is nothing but that
     constant: str | None = None
@@ -173,9 +174,11 @@ class _Parser:
         if not self._take("not"):
             return self._comparison()
         self._nest()
-        term = _Term(negation(self._as(self._not(), "boolean")), "boolean")
+        term = self._not()
         self._depth -= 1
-        return term
+        query = self._as(term, "boolean")
+        # A variable without a value is neither true nor false.
+        return _Term(f"{term.query} = 'false'" if term.path else negation(query), "boolean")
 
     def _comparison(self) -> _Term:
         if self._take("empty"):
@@ -204,6 +207,7 @@ class _Parser:
         kind = left.type or right.type or ("" if sign == "=" else "decimal")
         if sign == "=" and left.path and right.type == "null":
             self._as(left, "")
+            self.result.nullable.add(left.path[0])
             return _Term(f"empty({path_query(left.path)}/node())", "boolean")
         one, other = self._as(left, kind), self._as(right, kind)
         if kind == "boolean":

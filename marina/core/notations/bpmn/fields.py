@@ -4,9 +4,10 @@ from collections import defaultdict
 from dataclasses import replace
 
 from marina.core.model import Gate
+from marina.core.notations.bpmn.concurrency import find_concurrency
 from marina.core.notations.bpmn.context import Translation
 from marina.core.notations.bpmn.expressions import path_query
-from marina.core.notations.bpmn.graph import Field, Kind, Node, add_after, nodes_of
+from marina.core.notations.bpmn.graph import Field, Kind, Node, add_after, nodes_of, scopes_of, walk
 from marina.core.refusals import Cause, Refusal
 
 _MOST_STEPS = 500_000
@@ -35,6 +36,7 @@ def place_fields(translation: Translation) -> None:
         elif datum.options or (datum.hints and datum.exhaustive == set(datum.hints)):
             datum.options = list(filter(None, dict.fromkeys((*datum.options, *datum.hints))))
     _show_what_is_known(translation, nodes)
+    _let_workers_write(translation, nodes)
 
 
 def _place(translation: Translation, name: str, readers: list[Node]) -> int:
@@ -77,7 +79,9 @@ def _add_field(translation: Translation, node: Node, name: str, shared: bool) ->
     if shared:
         node.fields.setdefault(name, Field(shared=True, prefilled=False))
     else:
-        node.fields[name] = Field(required=node.kind is Kind.PERSON)
+        node.fields[name] = Field(
+            required=node.kind is Kind.PERSON and not translation.variables[name].nullable
+        )
 
 
 def _show_what_is_known(translation: Translation, nodes: list[Node]) -> None:
@@ -96,6 +100,19 @@ def _show_what_is_known(translation: Translation, nodes: list[Node]) -> None:
                     inner.shows = [*node.shows_too, *inner.shows]
     for node in nodes:
         node.shows = [n for n in node.shows if n not in node.fields or node.fields[n].prefilled]
+
+
+def _let_workers_write(translation: Translation, nodes: list[Node]) -> None:
+    """A worker may give any variable, unless writing all back could undo a parallel task's work."""
+    workers = [node for node in nodes if node.kind is Kind.WORKER]
+    if not workers or not translation.variables:
+        return
+    crowded = (n for scope in scopes_of(translation.top) for n in find_concurrency(scope).beside)
+    parallel = set(walk(crowded, lambda node: node.body.nodes if node.body else ()))
+    for node in workers:
+        if node not in parallel:
+            names = (n for n in node.shows if n not in node.settings and n not in node.fields)
+            node.fields |= {n: Field() for n in names if not translation.variables[n].private}
 
 
 def keep_unless_given(translation: Translation) -> None:

@@ -89,6 +89,7 @@ class Node:
     host: "Node | None" = None  # of a boundary event
     boundaries: "list[Node]" = field(default_factory=list)
     interrupts: bool = True
+    deferred: bool = False  # a boundary event that waits only once a flow has come to it
     catches: list[str] = field(default_factory=list)  # errors that it takes from its host
     twin: "Node | None" = None  # the event that this one is another way to trigger
     has_twin: bool = False

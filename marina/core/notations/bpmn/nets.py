@@ -130,7 +130,8 @@ class NetBuilder:
             key = event if event.timer else None if event.interrupts else event.twin or event
             if key not in conditions:
                 conditions[key] = self._condition(owner, "waiting")
-                self._link(opener, conditions[key])
+                if not event.deferred:
+                    self._link(opener, conditions[key])
             self._link(conditions[key], event.id)
             self._entries[event] = conditions[key]
         return [*conditions.values(), *(event.id for event in events)]

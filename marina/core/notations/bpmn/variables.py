@@ -24,6 +24,7 @@ class Datum:
     members: "dict[str, Datum]" = field(default_factory=dict)  # for a record
     label: str = ""
     private: bool = False  # of the translation's own making, so neither launched nor shown
+    nullable: bool = False
     at_launch: bool = False
 
     @property
@@ -72,6 +73,8 @@ class Variables(dict[str, Datum]):
             datum = self.at(path)
             datum.type = datum.type or wanted
             datum.hints.update(dict.fromkeys(expression.constants.get(path, ())))
+        for name in expression.nullable:
+            self[name].nullable = True
         return {path[0] for path in expression.types}
 
     def add_private(self, words: str, type: str = "string", label: str = "") -> str:
