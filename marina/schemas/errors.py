@@ -1,7 +1,5 @@
 """Why a call, or one entry of a batch, failed: as JSON, and as the client's exceptions."""
 
-# ruff: noqa: RUF012
-
 from collections.abc import Sequence
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """Work items."""
 
-# ruff: noqa: RUF012
-
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -18,12 +16,7 @@ from marina.schemas.fields import (
     doc,
     one_of,
 )
-from marina.schemas.operations import (
-    Mode,
-    Resource,
-    operation,
-    paged,
-)
+from marina.schemas.operations import Mode, Resource, operation, paged
 from marina.schemas.specifications import SpecificationFilter, SpecificationName
 
 OpenStatus = Literal["enabled", "fired", "executing", "suspended"]

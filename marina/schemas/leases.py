@@ -1,7 +1,5 @@
 """Leases: work items that a worker holds for a limited time."""
 
-# ruff: noqa: RUF012
-
 from datetime import datetime
 from typing import Annotated
 
@@ -21,12 +19,7 @@ from marina.schemas.fields import (
     doc,
 )
 from marina.schemas.items import Item, Output
-from marina.schemas.operations import (
-    Mode,
-    Resource,
-    batch,
-    operation,
-)
+from marina.schemas.operations import Mode, Resource, batch, operation
 
 
 class Lease(Record, frozen=True):

@@ -1,7 +1,5 @@
 """The operator's reference models, which a tenant configures."""
 
-# ruff: noqa: RUF012
-
 from datetime import datetime
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """Webhooks."""
 
-# ruff: noqa: RUF012
-
 from collections.abc import Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
@@ -9,20 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta, field
 
 from marina.schemas.events import EventType
-from marina.schemas.fields import (
-    NoArguments,
-    Record,
-    Request,
-    Text,
-    doc,
-)
-from marina.schemas.operations import (
-    NOTHING,
-    Mode,
-    Resource,
-    listed,
-    operation,
-)
+from marina.schemas.fields import NoArguments, Record, Request, Text, doc
+from marina.schemas.operations import NOTHING, Mode, Resource, listed, operation
 
 
 class Failing(Record, frozen=True):
