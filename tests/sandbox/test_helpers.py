@@ -155,7 +155,7 @@ async def test_tenants_take_turns(sandbox):
 async def test_a_busy_helper_dies_with_its_parent(tmp_path):
     marker = tmp_path / "pid"
     script = (
-        "import sys, sandbox, tests.sandbox.jobs as jobs\n"
+        "import sys, marina.runtime.sandbox as sandbox, tests.sandbox.jobs as jobs\n"
         "with sandbox.blocking_offload(200) as offload: offload(jobs.spin, sys.argv[1])"
     )
     with subprocess.Popen([sys.executable, "-c", script, marker], cwd=ROOT) as parent:

@@ -67,7 +67,8 @@ class Neighbours:
             return {
                 table.name: sorted(map(repr, connection.execute(select(table).where(mine))))
                 for table in all_tables().tables.values()
-                if "tenant_id" in table.c and table.name != "outbox"
+                # These two follow the owner's own commands with a delay.
+                if "tenant_id" in table.c and table.name not in ("outbox", "storage")
                 for mine in [table.c.tenant_id == self.owner.tenant.id]
             }
 

@@ -30,7 +30,6 @@ class Resumer:
         self._epoch, self._context = epoch, epoch.context
         self._jobs, self._start_job = jobs, start_job
         self._resumed: set[int] = set()
-        self._routes: dict[int, object] = {}
         self._moved = asyncio.Event()
         self._moved.set()
         epoch.arrival_hooks.append(self._moved.set)
@@ -41,12 +40,14 @@ class Resumer:
             seen, changed = await self._context.database.read(changes_since, seen)
             if self._moved.is_set():
                 await self._context.tenants.refresh()
-                self._routes.clear()
                 self._moved.clear()
                 await self._resume_held()
                 await self._start_idle(None)
-            elif rerouted := [id for id in changed if await self._is_rerouted(id, changed[id])]:
-                await self._start_idle(rerouted)
+            elif changed:
+                # Even a tenant that looks as before: it may have been held and released meanwhile.
+                for tenant_id, revision in changed.items():
+                    await self._context.tenants.get(tenant_id, revision)
+                await self._start_idle(list(changed))
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_POLL_SECONDS):
                     await self._moved.wait()
@@ -61,17 +62,6 @@ class Resumer:
         fresh = [case for case in here if case[0].local_id not in self._resumed]
         self._resumed = staying
         await self._resume_all(fresh)
-
-    async def _is_rerouted(self, tenant_id: int, revision: int) -> bool:
-        """Whether the change may have given Marina items that were a service's."""
-        tenant = (await self._context.tenants.get(tenant_id, revision)).tenant
-        before = self._routes.get(tenant_id)
-        self._routes[tenant_id] = (
-            tenant.state,
-            tenant.settings.run_automated_tasks,
-            tenant.destinations,
-        )
-        return self._routes[tenant_id] != before
 
     async def _start_idle(self, tenants: list[int] | None) -> None:
         context, read = self._context, self._context.database.read
