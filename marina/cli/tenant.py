@@ -4,7 +4,6 @@ import functools
 import itertools
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -14,13 +13,14 @@ import typer
 
 from marina.cli import output
 from marina.core.refusals import Cause, Refusal
+from marina.runtime.files import read_file as read_file
 
 if TYPE_CHECKING:
     from marina.client import Client, MarinaError
     from marina.core.model import Specification
 
 _RETRY_SECONDS = 3  # somebody is waiting, and Marina itself holds calls during a failover
-_FILE_BYTES = 256 * 1024 * 1024
+
 
 Url = Annotated[str, typer.Option("--url", envvar="MARINA_URL", help="The tenant port.")]
 Version = Annotated[str, typer.Option(help="Of the specification.")]
@@ -104,20 +104,9 @@ def first(records: Iterable[object], limit: int) -> Iterator[Any]:
         output.tell(f"There are more than these {limit}. --limit 0 lists all.")
 
 
-def read_file(file: Path) -> bytes:
-    try:
-        with nullcontext(sys.stdin.buffer) if str(file) == "-" else file.open("rb") as stream:
-            content = stream.read(_FILE_BYTES + 1)
-    except OSError as error:
-        raise Refusal(Cause.INVALID, f"Cannot read {file}: {error.strerror}.") from None
-    if len(content) > _FILE_BYTES:
-        raise Refusal(Cause.LIMIT, f"{file} is over {_FILE_BYTES >> 20} MB. Is it the right file?")
-    return content
-
-
 def write_document(pieces: Iterable[bytes], file: Path | None) -> None:
     if file is not None:
-        from marina.cli.files import private_file
+        from marina.runtime.files import private_file
 
         with private_file(file, True) as written, output.progress_bar(f"Writing {file}"):
             written.writelines(pieces)

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from marina.cli.files import private_file
 from marina.core.refusals import Cause, Refusal
+from marina.runtime.files import private_file
 
 DEFAULT = Path("marina-data")
 

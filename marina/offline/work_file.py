@@ -8,8 +8,6 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from marina.cli.files import private_file
-from marina.cli.tenant import read_file
 from marina.core.refusals import Cause, Refusal
 from marina.core.step_context import StepContext
 from marina.offline.bundle import (
@@ -25,6 +23,7 @@ from marina.offline.bundle import (
 )
 from marina.offline.replica import Replica
 from marina.runtime.background import now_ms
+from marina.runtime.files import private_file, read_file
 from marina.runtime.sandbox import Sandbox
 
 Result = TypeVar("Result")

@@ -19,7 +19,7 @@ async def until_waiting(api, workers, via=0):
     traffic = (await api.fleet.routers[via].tenant(api.tenant.id)).traffic
 
     def waiters():
-        room = long_polls._rooms.get(traffic)
+        room = long_polls._by_tenant.get(traffic)
         return len(room.backlog("Check", None).waiters) if room else 0
 
     await eventually(lambda: waiters() == workers)

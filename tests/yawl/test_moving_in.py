@@ -27,10 +27,10 @@ pytestmark = shares_a_fleet
 
 @pytest.fixture(autouse=True)
 def sources_show_passwords_as_yawl_does(monkeypatch):
-    def as_stored(call, name, sealed):
-        return sealed and call.tenant.router.vault.unseal(sealed)
+    def as_stored(tenant, name, sealed):
+        return sealed and tenant.router.vault.unseal(sealed)
 
-    monkeypatch.setattr(clients, "_shown_password", as_stored)
+    monkeypatch.setattr(clients, "shown_password", as_stored)
 
 
 def import_yawl(source, password, caller, *options):

@@ -5,12 +5,12 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from marina.cli.tenant import read_file
 from marina.core.datatypes import json_from_cells
 from marina.core.json_text import parse_json, without_repeats
 from marina.core.model import Specification, Variable
 from marina.core.refusals import Cause, Refusal
 from marina.core.spreadsheets import decode
+from marina.runtime.files import read_file
 
 Data = dict[str, Any]
 Variables = Mapping[str, Variable]

@@ -10,7 +10,8 @@ from typer import Argument, Context, Option
 
 from marina.cli import output
 from marina.cli.output import AsJson, Yes
-from marina.cli.tenant import add_group, connect, plain, read_file
+from marina.cli.tenant import add_group, connect, plain
+from marina.runtime.files import read_file
 
 if TYPE_CHECKING:
     from marina.schemas.people import Imported

@@ -7,10 +7,9 @@ import typer
 from typer import Argument, Option
 
 from marina.cli import output
-from marina.cli.files import write_text
 from marina.cli.output import AsJson
-from marina.cli.tenant import read_file
 from marina.core.refusals import Cause, Refusal
+from marina.runtime.files import read_file, write_text
 
 if TYPE_CHECKING:
     from marina.analysis.configuring import Options

@@ -8,9 +8,9 @@ from typer import Argument, Option
 
 from marina.cli import output
 from marina.cli.commands.up import Data, Database
-from marina.cli.files import private_file
 from marina.cli.output import AsJson
 from marina.node.folder import DEFAULT, DataFolder
+from marina.runtime.files import private_file
 
 
 def register(app: typer.Typer) -> None:

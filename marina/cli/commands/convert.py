@@ -6,9 +6,8 @@ from typing import Annotated
 import typer
 
 from marina.cli import output
-from marina.cli.files import write_text
-from marina.cli.tenant import read_file
 from marina.core.refusals import Cause, Refusal
+from marina.runtime.files import read_file, write_text
 
 _TEXT, _YAWL = (".yaml", ".yml"), (".yawl", ".xml")
 

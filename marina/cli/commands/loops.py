@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from marina.cli.tenant import read_file
+from marina.runtime.files import read_file
 
 
 def register(app: typer.Typer) -> None:

@@ -8,7 +8,8 @@ from typer import Argument, Context, Option
 
 from marina.cli import output, tenant
 from marina.cli.output import AsJson
-from marina.cli.tenant import Limit, connect, plain, read_file
+from marina.cli.tenant import Limit, connect, plain
+from marina.runtime.files import read_file
 from marina.schemas.checkouts import DEFAULT_HOURS
 
 ItemId = Annotated[str, Argument(help="A work item's id, such as 7:Look_up_client.")]
@@ -57,7 +58,7 @@ def take(
     as_json: AsJson = False,
 ) -> None:
     """Reserve a partition, and write its file."""
-    from marina.cli.files import private_file
+    from marina.runtime.files import private_file
 
     checkouts = connect(context).checkouts
     with private_file(file, force) as written:
@@ -69,7 +70,7 @@ def take(
 
 def download(context: Context, checkout: Id, file: Bundle, force: Force = False) -> None:
     """Write a check-out's file again, with no work in it."""
-    from marina.cli.files import private_file
+    from marina.runtime.files import private_file
 
     with private_file(file, force) as written:
         written.write(connect(context).checkouts.download(checkout))

@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from marina.cli import output
-from marina.cli.files import write_text
-from marina.cli.tenant import read_file
+from marina.runtime.files import read_file, write_text
 
 if TYPE_CHECKING:
     from marina.analysis.planning import Plan

@@ -7,7 +7,8 @@ import typer
 
 from marina.cli import output
 from marina.cli.admin import add_group, connect
-from marina.cli.tenant import plain, read_file
+from marina.cli.tenant import plain
+from marina.runtime.files import read_file
 
 Name = Annotated[str, typer.Argument(help="Lower-case letters, digits, - and _.")]
 

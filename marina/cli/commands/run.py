@@ -7,7 +7,8 @@ import typer
 from typer import Argument, Option
 
 from marina.cli.output import AsJson
-from marina.cli.tenant import DataText, Pairs, read_file
+from marina.cli.tenant import DataText, Pairs
+from marina.runtime.files import read_file
 
 
 def register(app: typer.Typer) -> None:

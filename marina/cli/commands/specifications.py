@@ -8,15 +8,8 @@ from typer import Argument, Context, Option
 
 from marina.cli import output
 from marina.cli.output import AsJson
-from marina.cli.tenant import (
-    OutputFile,
-    Version,
-    add_group,
-    connect,
-    plain,
-    read_file,
-    write_document,
-)
+from marina.cli.tenant import OutputFile, Version, add_group, connect, plain, write_document
+from marina.runtime.files import read_file
 
 Name = Annotated[str, Argument(help="Its URI or id.")]
 Net = Annotated[str, Option(help="The root net, by default.")]

@@ -11,10 +11,10 @@ from typer import Argument, Context, Option
 
 from marina.cli import output
 from marina.cli.admin import add_group, connect, follow
-from marina.cli.files import private_file
 from marina.cli.output import AsJson, Yes
 from marina.cli.tenant import plain
 from marina.core.refusals import Cause, Refusal
+from marina.runtime.files import private_file
 
 Name = Annotated[str, Argument(help="The tenant's name.")]
 _LISTED = {

@@ -7,11 +7,11 @@ from pathlib import Path
 import msgspec
 
 from marina.cli.demo.towns import STAFF, Town
-from marina.cli.files import private_file
 from marina.client import Client, NewPerson, NotFound
 from marina.client.management import ManagementClient
 from marina.core.refusals import Cause, Refusal
 from marina.node.folder import DataFolder
+from marina.runtime.files import private_file
 
 _REFERENCE = "permit"
 _MODELS = ("complaint", "clinic", "hello")

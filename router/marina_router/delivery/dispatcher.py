@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from ipaddress import ip_address
 
 from marina.core.caching import cached
+from marina.core.history import HistoryEvent
+from marina.core.model import Specification
 from marina.core.refusals import Refusal
 from marina.protocol.link import Link
 from marina.protocol.messages import Deliver, Delivered
@@ -14,17 +16,35 @@ from marina.runtime.background import BackgroundTasks
 from marina.store.fair_share import current_tenant
 from marina_router.delivery import outbound
 from marina_router.routing.memory import Holds, reply_hold
-from marina_router.routing.router import EventSender, Router, Undelivered
+from marina_router.routing.router import Router, Tenant
 
-__all__ = ["Dispatcher", "EventSender", "Undelivered", "event_senders", "outbound_client"]
-
+_OVERLOADED = (429, 502, 503, 504)
 log = logging.getLogger(__name__)
+
+# Sends one event. It raises `Undelivered`, or the outbound client's errors.
+EventSender = Callable[[Tenant, Deliver, Specification, HistoryEvent], Awaitable[None]]
+
+
+class Undelivered(Exception):
+    """The destination answered, but did not accept the event."""
+
+    def __init__(self, reason: str, overloaded: bool = False, retry_after: float = 0) -> None:
+        super().__init__(reason)
+        self.overloaded = overloaded
+        self.retry_after = retry_after
+
+    @classmethod
+    def of(cls, response: outbound.Response) -> "Undelivered":
+        reason = f"it answered with status {response.status}"
+        if 300 <= response.status < 400:
+            reason += ", and Marina follows no redirect"
+        return cls(reason, response.status in _OVERLOADED, response.retry_after)
 
 
 @cached
 def outbound_client(router: Router) -> outbound.Client:
     """The router's one client for the URLs that tenants give."""
-    return router.outbound
+    return outbound.Client(outbound.Rules(router.settings.callback_networks), current_tenant.get)
 
 
 @cached

@@ -16,7 +16,8 @@ from marina.store import destinations
 from marina.store.audit import AuditEntry, record_audit_entry
 from marina.store.destinations import Destination
 from marina.web.json_encoding import encode
-from marina_router.routing.router import Tenant, Undelivered
+from marina_router.delivery.dispatcher import Undelivered, outbound_client
+from marina_router.routing.router import Tenant
 from marina_router.services.representations.cases import CaseDataRenderer
 from marina_router.services.representations.events import show_event
 from marina_router.services.webhooks import SECRET_PREFIX
@@ -47,7 +48,7 @@ async def deliver(
         "webhook-timestamp": now,
         "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
     }
-    response = await tenant.router.outbound.request(
+    response = await outbound_client(tenant.router).request(
         "POST", webhook.url, body, headers, _ANSWER_SECONDS, repeatable=True
     )
     if response.status == HTTPStatus.GONE:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from collections.abc import AsyncIterator, Callable, Hashable
 from functools import partial
 from time import monotonic
 from typing import Concatenate, ParamSpec, TypeVar
@@ -10,7 +10,6 @@ from typing import Concatenate, ParamSpec, TypeVar
 from cachetools import FIFOCache
 from sqlalchemy import Connection
 
-from marina.core.history import HistoryEvent
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.protocol.link import SECRET_PURPOSE, Link
@@ -28,7 +27,6 @@ from marina.store.model_cache import ModelCache
 from marina.store.secrets import Vault
 from marina.store.specifications import SpecificationRecord
 from marina.store.tenants import TenantRecord, TenantState, revise
-from marina_router.delivery import outbound
 from marina_router.routing.engines import Engines
 from marina_router.routing.heartbeat import Heartbeat
 from marina_router.routing.memory import reply_hold
@@ -119,29 +117,6 @@ class Tenant:
         )
 
 
-_OVERLOADED = (429, 502, 503, 504)
-
-
-class Undelivered(Exception):
-    """The destination answered, but did not accept the event."""
-
-    def __init__(self, reason: str, overloaded: bool = False, retry_after: float = 0) -> None:
-        super().__init__(reason)
-        self.overloaded = overloaded
-        self.retry_after = retry_after
-
-    @classmethod
-    def of(cls, response: outbound.Response) -> "Undelivered":
-        reason = f"it answered with status {response.status}"
-        if 300 <= response.status < 400:
-            reason += ", and Marina follows no redirect"
-        return cls(reason, response.status in _OVERLOADED, response.retry_after)
-
-
-# Sends one event. It raises `Undelivered`, or the outbound client's errors.
-EventSender = Callable[[Tenant, Deliver, Specification, HistoryEvent], Awaitable[None]]
-
-
 class Router:
     """The connections and caches that all tenants of one router process share."""
 
@@ -151,9 +126,6 @@ class Router:
         self.vault = Vault(settings.key)
         self.sandbox = Sandbox()
         self.models = ModelCache(self.database, self.sandbox.run)
-        self.outbound = outbound.Client(
-            outbound.Rules(settings.callback_networks), current_tenant.get
-        )
         self.background = BackgroundTasks()
         self.meter = MetricsRecorder()
         self.tenants = TenantCache(self.database, partial(Tenant, self))

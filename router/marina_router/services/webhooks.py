@@ -15,6 +15,7 @@ from marina.store.destinations import Destination, Kind
 from marina.web.json_encoding import moment, moment_or_none
 from marina.web.problems import refusal_at
 from marina_router.delivery import outbound
+from marina_router.delivery.dispatcher import outbound_client
 from marina_router.routing.router import Tenant
 from marina_router.services.deliveries import failing_destinations
 from marina_router.services.idempotency import Change
@@ -86,7 +87,7 @@ async def _checked(
     tenant: Tenant, asked: WebhookRequest | WebhookChange, name: str, sealed: str
 ) -> Destination:
     try:
-        await tenant.router.outbound.check(asked.url)
+        await outbound_client(tenant.router).check(asked.url)
     except outbound.ForbiddenUrl as error:
         raise refusal_at("url", str(error)) from None
     events = tuple(kind.name for kind in EventType if kind in asked.events or not asked.events)

@@ -1,13 +1,31 @@
-"""Writes the files that commands make."""
+"""Reads and writes the files that users name."""
 
 import contextlib
 import os
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
 from marina.core.refusals import Cause, Refusal
+
+_FILE_BYTES = 256 * 1024 * 1024
+
+
+def read_file(file: Path) -> bytes:
+    try:
+        with (
+            contextlib.nullcontext(sys.stdin.buffer)
+            if str(file) == "-"
+            else file.open("rb") as stream
+        ):
+            content = stream.read(_FILE_BYTES + 1)
+    except OSError as error:
+        raise Refusal(Cause.INVALID, f"Cannot read {file}: {error.strerror}.") from None
+    if len(content) > _FILE_BYTES:
+        raise Refusal(Cause.LIMIT, f"{file} is over {_FILE_BYTES >> 20} MB. Is it the right file?")
+    return content
 
 
 @contextlib.contextmanager
