@@ -9,6 +9,7 @@ from msgspec import Meta, field
 
 from marina.schemas.events import Event
 from marina.schemas.fields import (
+    MOST_IN_BATCH,
     Batch,
     CaseId,
     Data,
@@ -30,6 +31,7 @@ from marina.schemas.operations import XML, Mode, Resource, batch, operation, pag
 from marina.schemas.specifications import SpecificationFilter, SpecificationName
 
 REFERENCE_LENGTH = 200
+REASON_LENGTH = 2000
 
 State = Literal[
     "scheduled", "running", "suspended", "deadlocked", "damaged", "completed", "cancelled"
@@ -59,6 +61,23 @@ class Case(CaseSummary, frozen=True):
     items: list[Item]
     incidents: list[Incident]
     nets: list[RunningNet]
+
+
+class CaseChange(Record, frozen=True):
+    """What a migration or a repair has done or, in a dry run, would do."""
+
+    id: str
+    specification: Annotated[SpecificationName, doc("The version that the case is then on.")]
+    state: Annotated[str, one_of(State)]
+    dry_run: bool
+    possible: Annotated[bool, doc("False only in a dry run: a real one would be refused.")]
+    refusal: Annotated[str | None, doc("Why it is not possible.")]
+    can_finish: Annotated[bool | None, doc("Whether some run ends the case. Null if undecided.")]
+    can_get_stuck: Annotated[bool | None, doc("Whether some run cannot. Null if undecided.")]
+    warnings: list[str]
+    cancelled: Annotated[list[str], doc("The ids of the first 100 work items that it withdraws.")]
+    enabled: Annotated[list[str], doc("The ids of the first 100 work items that it makes.")]
+    nets: Annotated[list[RunningNet], doc("As they would be. Empty unless it is a dry run.")]
 
 
 class NetData(Record, frozen=True):
@@ -162,6 +181,60 @@ class Correction(OfRunningNet, frozen=True):
     data: Annotated[Values, doc("The variables to overwrite, each as a whole. Null empties one.")]
 
 
+_Reason = Annotated[Text, Meta(max_length=REASON_LENGTH), doc("It goes into the case's history.")]
+_Target = Annotated[VersionMember, doc("To move to. The highest that is loaded, by default.")]
+_Tasks = Annotated[dict[Name, Name], doc("The new id of each task or condition that has another.")]
+_Variables = Annotated[dict[Name, Name], doc("The new name of each variable that has another.")]
+_NewData = Annotated[Values, doc("Values for variables of the new root net.")]
+_SubnetData = Annotated[dict[Name, Values], doc("The same for running subnets, by their new id.")]
+_DryRun = Annotated[bool, doc("Only tell what would happen.")]
+_Force = Annotated[bool, doc("Go ahead if the case might get stuck, or if that is undecided.")]
+_TaskNames = Annotated[
+    list[Name],
+    Meta(max_length=MOST_IN_BATCH),
+    doc("Tasks, such as `Check`, or `7.1:Check` for the one in that running subnet."),
+]
+
+
+class Cancellation(OfCase, frozen=True):
+    reason: _Reason = ""
+
+
+class CancellationBatch(OfCases, frozen=True):
+    reason: _Reason = ""
+
+
+class CaseMigration(OfCase, frozen=True):
+    version: _Target = ""
+    tasks: _Tasks = {}
+    data: _NewData = {}
+    variables: _Variables = {}
+    subnet_data: _SubnetData = {}
+    reason: _Reason = ""
+    dry_run: _DryRun = False
+    force: _Force = False
+
+
+class MigrationBatch(OfCases, frozen=True):
+    version: _Target = ""
+    tasks: _Tasks = {}
+    data: _NewData = {}
+    variables: _Variables = {}
+    subnet_data: _SubnetData = {}
+    reason: _Reason = ""
+    dry_run: _DryRun = False
+    force: _Force = False
+
+
+class CaseRepair(OfCase, frozen=True):
+    cancel: _TaskNames = []
+    enable: _TaskNames = []
+    reason: _Reason = ""
+    back_to: Annotated[Text, doc("A task to enable, after cancelling all work behind it.")] = ""
+    dry_run: _DryRun = False
+    force: _Force = False
+
+
 class Cases(Resource[Mode]):
     launch = operation("POST /cases", CaseLaunch, Case, "Launches a case.", status=201)
     launch_many = batch(
@@ -211,7 +284,28 @@ class Cases(Resource[Mode]):
         "Suspends it: none of its work can be started or completed until it is resumed.",
     )
     resume = operation("POST /cases/{case_id}/resume", OfCase, CaseSummary, "Lets it go on.")
-    cancel = operation("POST /cases/{case_id}/cancel", OfCase, CaseSummary, "Ends it for good.")
+    cancel = operation(
+        "POST /cases/{case_id}/cancel", Cancellation, CaseSummary, "Ends it for good."
+    )
+    migrate = operation(
+        "POST /cases/{case_id}/migrate",
+        CaseMigration,
+        CaseChange,
+        "Moves it to another version of its specification, if it could still finish there.",
+    )
+    migrate_many = batch(
+        "POST /cases/batch/migrate",
+        MigrationBatch,
+        "Moves each of these cases. A dry run tells which can move, and why the others cannot.",
+    )
+    repair = operation(
+        "POST /cases/{case_id}/repair",
+        CaseRepair,
+        CaseChange,
+        "Cancels and enables tasks, or goes back to an earlier one, if it could then finish.",
+    )
     suspend_many = batch("POST /cases/batch/suspend", OfCases, "Suspends each of these cases.")
     resume_many = batch("POST /cases/batch/resume", OfCases, "Resumes each of these cases.")
-    cancel_many = batch("POST /cases/batch/cancel", OfCases, "Cancels each of these cases.")
+    cancel_many = batch(
+        "POST /cases/batch/cancel", CancellationBatch, "Cancels each of these cases."
+    )

@@ -1,7 +1,6 @@
 """`marina cases`."""
 
 import math
-from collections.abc import Callable
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -10,18 +9,19 @@ import typer
 from typer import Argument, Context, Option
 
 from marina.cli import output, tenant
+from marina.cli.case_changes import migrate, repair
+from marina.cli.case_results import Ids, Reason, report_each
 from marina.cli.output import AsJson
 from marina.cli.tenant import DataText, Limit, OutputFile, Pairs, Version, connect, plain
 from marina.core.refusals import Cause, Refusal
 
 if TYPE_CHECKING:
-    from marina.client import Case, Result
+    from marina.client import Case
 
 _PATIENT_SECONDS = 60
 _IN_FILE = "With --from"
 
 Id = Annotated[str, Argument(help="The case's id.")]
-Ids = Annotated[list[str], Argument(help="The cases' ids.")]
 
 
 def _time(purpose: str) -> Any:
@@ -42,7 +42,9 @@ _EVENTS |= {"by": "actor", "note": "note"}
 
 def register(app: typer.Typer) -> None:
     commands = (launch, list_all, show, wait, history, correct, suspend, resume, cancel, xes)
-    tenant.add_group(app, "cases", "Launch, find and steer a tenant's cases.", *commands)
+    tenant.add_group(
+        app, "cases", "Launch, find and steer a tenant's cases.", *commands, migrate, repair
+    )
 
 
 def launch(
@@ -188,33 +190,21 @@ def correct(
     output.report({"data": corrected}, f"Corrected {', '.join(given)} in case {case}.", as_json)
 
 
-def _steer(
-    steer: Callable[[list[str]], "list[Result]"], cases: list[str], done: str, as_json: bool
-) -> None:
-    with output.progress_bar(f"Steering {len(cases)} cases"):
-        results = dict(zip(unique := list(dict.fromkeys(cases)), steer(unique), strict=True))
-    errors = [error for result in results.values() if (error := result.error)]
-    listed = [plain(result) | {"id": case} for case, result in results.items()]
-    sentence = f"{done} {len(results) - len(errors)} of {len(results)} cases."
-    output.report({"results": listed, "failed": len(errors)}, sentence, as_json)
-    if errors:
-        told = (f"Case {case}: {one.error}" for case, one in results.items() if one.error)
-        raise Refusal(tenant.refusal_of(errors[0]).cause, "\n".join(told))
-
-
 def suspend(context: Context, cases: Ids, as_json: AsJson = False) -> None:
     """Halt the work of cases until they are resumed."""
-    _steer(connect(context).cases.suspend_many, cases, "Suspended", as_json)
+    report_each(connect(context).cases.suspend_many, cases, "Suspended", as_json)
 
 
 def resume(context: Context, cases: Ids, as_json: AsJson = False) -> None:
     """Let suspended cases go on."""
-    _steer(connect(context).cases.resume_many, cases, "Resumed", as_json)
+    report_each(connect(context).cases.resume_many, cases, "Resumed", as_json)
 
 
-def cancel(context: Context, cases: Ids, as_json: AsJson = False) -> None:
+def cancel(context: Context, cases: Ids, reason: Reason = "", as_json: AsJson = False) -> None:
     """End cases for good."""
-    _steer(connect(context).cases.cancel_many, cases, "Cancelled", as_json)
+    report_each(
+        lambda ids: connect(context).cases.cancel_many(ids, reason), cases, "Cancelled", as_json
+    )
 
 
 def xes(context: Context, case: Id, file: OutputFile = None) -> None:

@@ -10,6 +10,8 @@ from marina.core.model import Net
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseView, Done
 from marina.schemas.cases import (
+    Cancellation,
+    CancellationBatch,
     Case,
     CaseRead,
     Cases,
@@ -104,8 +106,8 @@ async def resume_case(call: Call, asked: OfCase) -> CaseSummary:
 
 
 @api.serves(Cases.cancel)
-async def cancel_case(call: Call, asked: OfCase) -> CaseSummary:
-    return await _steer(call, asked, commands.CancelCase())
+async def cancel_case(call: Call, asked: Cancellation) -> CaseSummary:
+    return await _steer(call, asked, commands.CancelCase(asked.reason))
 
 
 @api.serves(Cases.suspend_many)
@@ -119,8 +121,8 @@ async def resume_cases(call: Call, asked: OfCases) -> Results:
 
 
 @api.serves(Cases.cancel_many)
-async def cancel_cases(call: Call, asked: OfCases) -> Results:
-    return await _steer_all(call, asked, commands.CancelCase())
+async def cancel_cases(call: Call, asked: CancellationBatch) -> Results:
+    return await _steer_all(call, asked, commands.CancelCase(asked.reason))
 
 
 async def _read_net(call: Call, net_id: str) -> tuple[CaseDataRenderer, Net, str, str]:

@@ -43,10 +43,14 @@ async def models_of(
     return {one: await tenant.model(one or present_id) for one in ids}
 
 
-async def target_of(tenant: Tenant, number: int, version: str) -> SpecificationRecord:
-    """A cached place may name an earlier version, but never another specification."""
+async def specification_key(tenant: Tenant, number: int) -> str:
+    """Gives the id that all versions of the case's specification share."""
     place = tenant.router.places.get((tenant.id, number)) or await cases.locate(tenant, number)
-    return loaded(tenant, (await record_of(tenant, place.specification_id)).key, version)
+    return (await record_of(tenant, place.specification_id)).key
+
+
+async def target_of(tenant: Tenant, number: int, version: str) -> SpecificationRecord:
+    return loaded(tenant, await specification_key(tenant, number), version)
 
 
 async def migrate(
