@@ -1,11 +1,11 @@
-"""What routes of the API and of the dashboard take from a request."""
+"""What the dashboard's routes take from a request."""
 
 from typing import Annotated
 
 from fastapi import Depends, Path, Query, Request
 
+from marina.schemas.management import INCIDENT_CURSOR
 from marina_management.context import ManagementContext
-from marina_management.services.views import INCIDENT_CURSOR
 
 _LARGEST_ID = 2**62
 _NAME = r"^[\x20-\x7e]{0,200}$"
@@ -29,5 +29,5 @@ Actor = Annotated[str, Depends(_actor_of)]
 Id = Annotated[int, Path(ge=1, le=_LARGEST_ID)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 AfterId = Annotated[int, Query(ge=0, le=_LARGEST_ID)]
-AfterIncident = Annotated[str, Query(pattern=INCIDENT_CURSOR)]
+AfterIncident = Annotated[str, Query(pattern=f"^{INCIDENT_CURSOR}$")]
 Words = Annotated[str, Query(pattern=_NAME)]

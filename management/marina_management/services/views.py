@@ -90,9 +90,6 @@ def cases(
     return page_of(found, limit, lambda one: one.number)
 
 
-INCIDENT_CURSOR = r"^([0-9]{1,18}\.[0-9]{1,18}\.-?[0-9]{1,18})?$"
-
-
 def incidents(connection: Connection, name: str, after: str, limit: int) -> Page[records.Incident]:
     tenant_id = tenant_named(connection, name).id if name else 0
     position = tuple(int(part) for part in after.split(".") if part)

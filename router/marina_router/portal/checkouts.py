@@ -4,18 +4,14 @@ from fastapi import APIRouter, Response
 
 from marina.core.documents import split_values
 from marina.core.refusals import Cause, Refusal
+from marina.schemas.checkouts import DEFAULT_HOURS
 from marina.web.forms import show_values
 from marina.web.pages import download, text_of
 from marina.web.pages.formats import counted
 from marina_router.portal.request_context import RequestContext, Staff
 from marina_router.services.attachments import fetch
 from marina_router.services.offline import checkouts
-from marina_router.services.offline.check_out import (
-    DEFAULT_HOURS,
-    CheckoutCandidate,
-    depart,
-    new_checkout_id,
-)
+from marina_router.services.offline.check_out import CheckoutCandidate, depart, new_checkout_id
 from marina_router.services.offline.returns import Returned, ReturnRefused, replay_of, take_back
 from marina_router.services.records import Checkout
 from marina_router.services.work import open_work

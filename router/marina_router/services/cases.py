@@ -15,6 +15,7 @@ from marina.core.views import Reply
 from marina.protocol.messages import Applied, Apply, NeedsRoom
 from marina.runtime.memory import SMALL
 from marina.runtime.retry import with_retries
+from marina.schemas.cases import REFERENCE_LENGTH
 from marina.store.cases import Place, locate_case
 from marina.store.specifications import launch_refusal
 from marina.store.tenants import reserve_case_numbers, skip_taken_numbers
@@ -23,7 +24,6 @@ from marina_router.routing.memory import reply_hold
 from marina_router.routing.router import Tenant
 
 HIGHEST_NUMBER = 10**15 - 1
-REFERENCE_LENGTH = 200
 _LARGEST_BLOCK = 512
 _BUSY_SECONDS = 0.25
 _FULL_SECONDS = 2.0

@@ -1,18 +1,16 @@
 """The cases that a case has launched, was launched by, or has met."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from sqlalchemy import Connection
 
 from marina.core.automation.codelets import CHAIN
+from marina.schemas.cases import Relation
 from marina.store.child_cases import find_child, launched_children
 from marina.store.meetings import partners
 from marina.store.search import CaseRow, find_case
 from marina_router.routing.router import Tenant
 from marina_router.services.cases import locate
-
-Relation = Literal["chained-from", "nested-in", "chained", "nested", "met"]
 
 
 @dataclass(slots=True)

@@ -26,6 +26,7 @@ from marina.offline.running_partitions import (
     state_of,
 )
 from marina.runtime.background import now_ms
+from marina.schemas.checkouts import MOST_HOURS
 from marina.store import checkouts
 from marina.store.checkouts import Checkout
 from marina.store.people import Person
@@ -38,8 +39,6 @@ from marina_router.services.offline.checkouts import end_reservation
 from marina_router.services.resourcing.audiences import Offers, audience_of, barred_by_four_eyes
 from marina_router.services.specifications import document_of, record_of
 
-DEFAULT_HOURS = 72
-MOST_HOURS = 90 * 24
 _SECONDS = 20.0
 _HIGHEST_ID = 10**15 - 1
 
