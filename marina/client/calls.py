@@ -20,6 +20,7 @@ import httpx
 import msgspec
 from msgspec.structs import replace
 
+from marina.runtime.backoff import backoff
 from marina.schemas.errors import (
     TRANSIENT,
     Invalid,
@@ -145,7 +146,7 @@ class Call(Generic[Reply]):
         self.wait_seconds: float = getattr(request, "wait_seconds", 0)
         self._reply = operation.reply
         self._failing_since = 0.0
-        self._pause = _FIRST_PAUSE_SECONDS
+        self._failures = 0
 
     def read(self, response: httpx.Response, port: str) -> Reply:
         """Decodes the reply, or raises the error that the response stands for."""
@@ -171,7 +172,8 @@ class Call(Generic[Reply]):
             return None
         self._failing_since = self._failing_since or time.monotonic()
         left = self._failing_since + retry_seconds - time.monotonic()
-        pause, self._pause = self._pause, min(2 * self._pause, _LONGEST_PAUSE_SECONDS)
+        self._failures += 1
+        pause = backoff(self._failures, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
         asked = outcome.retry_after if isinstance(outcome, MarinaError) else 0
         return min(left, asked + pause * random.uniform(0.5, 1.5)) if left > asked else None
 

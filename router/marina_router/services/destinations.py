@@ -1,6 +1,6 @@
 """Finds a tenant's YAWL services and listeners, and says who gets the items of a task."""
 
-from urllib.parse import urlsplit
+import re
 
 from marina.core.caching import cached
 from marina.store.destinations import Destination, Kind
@@ -26,8 +26,8 @@ def listeners_of(tenant: Tenant) -> list[Destination]:
 
 def without_secrets(url: str) -> str:
     """A URL for logs and messages: without a login before the host, and without its query."""
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    # Not by `urlsplit`, which raises for some URLs that may be registered, such as http://[.
+    return re.sub(r"^([^/]*//)[^/]*@", r"\1", re.split("[?#]", url)[0])
 
 
 @cached
