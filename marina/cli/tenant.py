@@ -13,7 +13,6 @@ import typer
 
 from marina.cli import output
 from marina.core.refusals import Cause, Refusal
-from marina.runtime.files import read_file as read_file
 
 if TYPE_CHECKING:
     from marina.client import Client, MarinaError

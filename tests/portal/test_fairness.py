@@ -7,7 +7,7 @@ import pytest
 
 from marina.analysis.drawing import draw_net
 from marina.core.refusals import Refusal
-from marina_router.services.offline.returns import take_back
+from marina_router.services.offline.returns import return_bundle
 from marina_router.services.portal_logins import identify
 from tests.models import model, net
 from tests.portal.town import PASSWORD, PortalTenant
@@ -33,7 +33,7 @@ async def test_guesses_at_many_names_do_not_hold_up_the_logins_of_another_tenant
 
 async def test_a_router_goes_on_while_it_reads_a_returned_file(town):
     tenant = await town.tenant()
-    returning = asyncio.create_task(take_back(tenant, None, b"[]"))
+    returning = asyncio.create_task(return_bundle(tenant, None, b"[]"))
     await asyncio.sleep(0)
     assert not returning.done()
     with pytest.raises(Refusal, match="not a file of offline work"):

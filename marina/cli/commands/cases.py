@@ -14,6 +14,7 @@ from marina.cli.case_results import Ids, Reason, report_each
 from marina.cli.output import AsJson
 from marina.cli.tenant import DataText, Limit, OutputFile, Pairs, Version, connect, plain
 from marina.core.refusals import Cause, Refusal
+from marina.runtime.files import read_file
 
 if TYPE_CHECKING:
     from marina.client import Case
@@ -88,7 +89,7 @@ def launch(
     if file:
         conventions = number_formats.Conventions(decimal or "", dates or "")
         layout = rows.Layout(conventions, key, tuple(ignore or ()))
-        client, content = connect(context, _PATIENT_SECONDS), tenant.read_file(file)
+        client, content = connect(context, _PATIENT_SECONDS), read_file(file)
         from_file.launch_file(
             client, loaded, content, layout, batch=batch, dry_run=dry_run, as_json=as_json
         )

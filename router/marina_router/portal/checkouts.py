@@ -11,8 +11,12 @@ from marina.web.pages.formats import counted
 from marina_router.portal.request_context import RequestContext, Staff
 from marina_router.services.attachments import fetch
 from marina_router.services.offline import checkouts
-from marina_router.services.offline.check_out import CheckoutCandidate, depart, new_checkout_id
-from marina_router.services.offline.returns import Returned, ReturnRefused, replay_of, take_back
+from marina_router.services.offline.check_out import (
+    CheckoutCandidate,
+    checkout_candidate,
+    new_checkout_id,
+)
+from marina_router.services.offline.returns import Returned, ReturnRefused, replay_of, return_bundle
 from marina_router.services.records import Checkout
 from marina_router.services.work import open_work
 
@@ -28,7 +32,7 @@ async def _list_page(
     page = await checkouts.find_checkouts(tenant, context.person, cursor=after)
     rows = [(row, await tenant.model(row.specification_id)) for row in page.rows]
     return context.page(
-        "checkouts.html", refusal, rows=rows, cursor=page.cursor, standing=checkouts.standing
+        "checkouts.html", refusal, rows=rows, cursor=page.cursor, standing=checkouts.status_of
     )
 
 
@@ -40,7 +44,7 @@ async def all_checkouts(context: Staff, after: str = "") -> Response:
 @routes.post("")
 async def return_work(context: Staff) -> Response:
     try:
-        returned = await take_back(context.tenant, context.person, await context.file())
+        returned = await return_bundle(context.tenant, context.person, await context.file())
     except ReturnRefused as kept:
         return context.redirect(f"/offline/{kept.checkout.id}", error=kept.message)
     except Refusal as refusal:
@@ -56,15 +60,15 @@ def _receipt(returned: Returned) -> str:
     return f"Case {returned.checkout.number} has taken your {steps}.{rest}"
 
 
-async def _departure(context: RequestContext, number: int, serial: int) -> CheckoutCandidate:
+async def _candidate(context: RequestContext, number: int, serial: int) -> CheckoutCandidate:
     tenant, person = context.tenant, context.person
     work = await open_work(tenant, person, number, serial)
-    return await depart(tenant, context.actor, person, number, work.item.id)
+    return await checkout_candidate(tenant, context.actor, person, number, work.item.id)
 
 
 @routes.get("/new/{number:int}/{serial:int}")
 async def choose(context: Staff, number: int, serial: int) -> Response:
-    departure = await _departure(context, number, serial)
+    departure = await _candidate(context, number, serial)
     return context.page(
         "checkout_new.html",
         departure=departure,
@@ -80,7 +84,7 @@ async def check_out(context: Staff, number: int, serial: int) -> Response:
     if (hours := text_of(form, "hours")) not in _PERIODS:
         raise Refusal(Cause.INVALID, "Choose for how long you need the work.")
     try:
-        departure = await _departure(context, number, serial)
+        departure = await _candidate(context, number, serial)
         checkout = await departure.check_out(text_of(form, "exit"), int(hours), new_checkout_id())
     except Refusal as refusal:
         return context.redirect("/work", error=refusal.message)
@@ -107,7 +111,7 @@ async def one_checkout(context: Staff, checkout_id: str) -> Response:
         "checkout.html",
         checkout=checkout,
         spec=spec,
-        standing=checkouts.standing(checkout),
+        standing=checkouts.status_of(checkout),
         why_closed=checkouts.why_closed(checkout),
         file_name=checkouts.file_name(checkout),
         returns=returns,

@@ -20,9 +20,13 @@ from marina_router.rest.calls import Call
 from marina_router.rest.routing import Routes
 from marina_router.services.cases import split_item_id, whole_case
 from marina_router.services.offline import checkouts
-from marina_router.services.offline.check_out import CheckoutCandidate, depart, new_checkout_id
+from marina_router.services.offline.check_out import (
+    CheckoutCandidate,
+    checkout_candidate,
+    new_checkout_id,
+)
 from marina_router.services.offline.checkouts import find_checkout
-from marina_router.services.offline.returns import take_back
+from marina_router.services.offline.returns import return_bundle
 from marina_router.services.people import organisation_of
 from marina_router.services.representations.checkouts import (
     checkout_summary,
@@ -37,7 +41,7 @@ async def _candidate(call: Call, asked: ForPerson) -> CheckoutCandidate:
     person = (await organisation_of(call.tenant)).person(asked.person) if asked.person else None
     if asked.person and person is None:
         raise Refusal(Cause.NOT_FOUND, f"There is no person {asked.person}.")
-    return await depart(call.tenant, call.actor, person, *split_item_id(asked.item))
+    return await checkout_candidate(call.tenant, call.actor, person, *split_item_id(asked.item))
 
 
 @api.serves(Checkouts.options)
@@ -67,7 +71,7 @@ async def list_checkouts(call: Call, asked: CheckoutSearch) -> Page[CheckoutSumm
 
 @api.serves(Checkouts.give_back)
 async def return_work(call: Call, _: Upload) -> Receipt:
-    back = await take_back(call.tenant, None, await call.body())
+    back = await return_bundle(call.tenant, None, await call.body())
     return Receipt(checkout_summary(back.checkout), back.steps, back.finished, back.repeated)
 
 

@@ -16,7 +16,7 @@ _KNOWN_KEYS = 100_000
 
 
 class Keyring:
-    """A key keeps its tenant while that exists. Whether it is good is cached with the tenant."""
+    """Finds the tenant of an API key. Whether the key is valid is cached with that tenant."""
 
     def __init__(self, router: Router) -> None:
         self._router = router
@@ -73,7 +73,7 @@ def live_keys(connection: Connection, tenant_id: int) -> list[ApiKey]:
 def create(
     connection: Connection, tenant_id: int, name: str, read_only: bool
 ) -> tuple[ApiKey, str]:
-    """Run it, like the two below, under `Router.change`."""
+    """Add a key. Run it, like `rotate` and `revoke`, under `Tenant.change`."""
     for key in filter(_has_expired, credentials.list_api_keys(connection, tenant_id)):
         credentials.revoke_api_key(connection, tenant_id, key.id)
     if len(live_keys(connection, tenant_id)) >= MOST_KEYS:
@@ -84,7 +84,7 @@ def create(
 def rotate(
     connection: Connection, tenant_id: int, key_id: str, grace_ms: int
 ) -> tuple[ApiKey, str]:
-    """A new key with the same name and rights. The old one lasts for `grace_ms` at most."""
+    """Replace a key by one with the same name and rights. The old lasts `grace_ms` at most."""
     old = _named(live_keys(connection, tenant_id), key_id)
     end = now_ms() + grace_ms
     if grace_ms:

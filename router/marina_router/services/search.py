@@ -45,13 +45,13 @@ def _cursor(position: Position) -> str:
 
 
 def page_of(rows: list[Row], limit: int, position: Callable[[Row], Position]) -> Page[Row]:
-    """`rows` has one more than `limit` if there is a next page."""
+    """Cut rows to a page. `rows` has one more than `limit` if there is a next page."""
     more = len(rows) > limit
     return Page(rows[:limit], _cursor(position(rows[limit - 1])) if more else "")
 
 
 async def specification_ids(tenant: Tenant, name: str, version: str = "") -> tuple[int, ...]:
-    """All that have this identifier or URI, unloaded ones too."""
+    """The ids of all uploads with this identifier or URI, unloaded ones too."""
     return tuple(
         record.id
         for record in await all_uploads(tenant)
@@ -60,7 +60,7 @@ async def specification_ids(tenant: Tenant, name: str, version: str = "") -> tup
 
 
 async def specification_filter(tenant: Tenant, name: str, version: str) -> tuple[int, ...] | None:
-    """None stands for any specification."""
+    """The ids of the specifications that a search names, or None for any."""
     if version and not name:
         message = "A version can be given only together with its specification."
         raise Refusal(Cause.INVALID, message, (Fault(message, "version"),))
@@ -77,7 +77,7 @@ async def case_row(tenant: Tenant, number: int) -> CaseRow:
 async def find_cases(
     tenant: Tenant, wanted: CaseFilter, cursor: str = "", limit: int = PAGE_SIZE
 ) -> Page[CaseRow]:
-    """Newest first: by the time that `wanted` limits, or else by number."""
+    """Search cases, newest first: by the time that `wanted` limits, or else by number."""
     if "\0" in wanted.reference:
         return Page([], "")
     rows = await tenant.read(search.search_cases, wanted, position_of(cursor), limit + 1)
@@ -105,7 +105,7 @@ async def find_incidents(
 async def history(
     tenant: Tenant, number: int, cursor: str = "", limit: int = PAGE_SIZE
 ) -> Page[HistoryEvent]:
-    """Oldest first. A page of large events is cut short."""
+    """Read a page of a case's history, oldest first. A page of large events is cut short."""
     await locate(tenant, number)
     _, last = position_of(cursor) or (number, 0)
     found: list[HistoryEvent] = []

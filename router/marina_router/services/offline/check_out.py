@@ -269,7 +269,7 @@ def new_checkout_id(once: IdempotentRequest | None = None) -> int:
     return 1 + int.from_bytes(hashlib.sha256(seed).digest()) % _HIGHEST_ID
 
 
-async def depart(
+async def checkout_candidate(
     tenant: Tenant, actor: Actor, person: Person | None, number: int, item_id: str
 ) -> CheckoutCandidate:
     """Prepare to check out from a work item, as `person` if there is one."""

@@ -26,7 +26,7 @@ class CheckoutStatus(StrEnum):
     CASE_ENDED = "case-ended"
 
 
-def standing(checkout: Checkout) -> CheckoutStatus:
+def status_of(checkout: Checkout) -> CheckoutStatus:
     if checkout.state != State.OUT:
         return CheckoutStatus(checkout.state)
     if checkout.case_state in ENDED:
@@ -42,7 +42,7 @@ def why_closed(checkout: Checkout) -> str:
         CheckoutStatus.REVOKED: "The reservation was revoked.",
         CheckoutStatus.EXPIRED: "The reservation has expired.",
         CheckoutStatus.CASE_ENDED: f"Case {checkout.number} was {checkout.case_state}.",
-    }[standing(checkout)]
+    }[status_of(checkout)]
 
 
 async def find_checkout(tenant: Tenant, person: Person | None, checkout_id: str) -> Checkout:
@@ -73,7 +73,7 @@ async def find_checkouts(
 async def still_out(tenant: Tenant, person: Person) -> list[Checkout]:
     """The person's newest check-outs that they have yet to return."""
     rows = await tenant.read(checkouts.list_checkouts, person.id, 0, None, PAGE_SIZE)
-    return [row for row in rows if standing(row) is CheckoutStatus.OUT]
+    return [row for row in rows if status_of(row) is CheckoutStatus.OUT]
 
 
 async def file_of(tenant: Tenant, checkout: Checkout) -> bytes:
@@ -93,7 +93,7 @@ async def end_reservation(tenant: Tenant, checkout: Checkout, name: str) -> None
 
 
 async def revoke(tenant: Tenant, checkout: Checkout, name: str) -> None:
-    if standing(checkout) not in (CheckoutStatus.OUT, CheckoutStatus.REVOKED):
+    if status_of(checkout) not in (CheckoutStatus.OUT, CheckoutStatus.REVOKED):
         raise Refusal(Cause.CONFLICT, why_closed(checkout))
     await end_reservation(tenant, checkout, name)
     await tenant.router.database.write(checkouts.mark_revoked, tenant.id, checkout.id)

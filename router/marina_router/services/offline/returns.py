@@ -47,7 +47,7 @@ def replay_of(made: Return) -> Replay:
     return msgspec.json.decode(made.replay, type=Replay)
 
 
-async def take_back(tenant: Tenant, person: Person | None, file: bytes) -> Returned:
+async def return_bundle(tenant: Tenant, person: Person | None, file: bytes) -> Returned:
     """Apply the work in a returned bundle to its case."""
     bundle = await tenant.router.sandbox.run(read_bundle, file, tenant=tenant.id, seconds=_SECONDS)
     checkout, work = await _checkout_of(tenant, person, bundle), bundle.work

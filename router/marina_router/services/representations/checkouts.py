@@ -19,7 +19,7 @@ def checkout_summary(checkout: stored.Checkout) -> CheckoutSummary:
         net=checkout.net,
         tasks=checkout.tasks,
         taken_by=checkout.taker,
-        state=checkouts.standing(checkout),
+        state=checkouts.status_of(checkout),
         created_at=moment(checkout.created_at),
         expires_at=moment(checkout.expires_at),
         ended_at=moment_or_none(checkout.ended_at),
