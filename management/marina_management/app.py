@@ -17,7 +17,7 @@ from marina_management.context import ManagementContext
 from marina_management.dashboard import create_dashboard
 from marina_management.housekeeping import repeat, run_housekeeping
 from marina_management.metrics import serve_metrics
-from marina_management.parameters import TheOffice
+from marina_management.parameters import Management
 from marina_management.settings import ManagementSettings
 from marina_management.trends import SAMPLE_SECONDS, Trends
 
@@ -41,7 +41,7 @@ def create_app(settings: ManagementSettings) -> FastAPI:
     return app
 
 
-async def _health(management: TheOffice) -> PlainTextResponse:
+async def _health(management: Management) -> PlainTextResponse:
     try:
         engines = await management.database.read(list_engines)
         if any(one.disk_full for one in engines):

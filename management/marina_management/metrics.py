@@ -19,14 +19,14 @@ from sqlalchemy import Connection
 from marina.runtime.metrics import LATENCY_BOUNDS, Metrics
 from marina.store import overview
 from marina.store.tenants import Quotas
-from marina_management.parameters import TheOffice
+from marina_management.parameters import Management
 from marina_management.services import members, views
 from marina_management.trends import reports
 
 _Values = Mapping[Any, float]  # by a tuple of label values
 
 
-async def serve_metrics(management: TheOffice) -> Response:
+async def serve_metrics(management: Management) -> Response:
     registry = CollectorRegistry()
     registry.register(await management.database.read(_Collected))
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)

@@ -24,7 +24,7 @@ async def _actor_of(request: Request) -> str:
     return f"{request.app.state.face} from {caller_of(request)}"
 
 
-TheOffice = Annotated[ManagementContext, Depends(management_of)]
+Management = Annotated[ManagementContext, Depends(management_of)]
 Actor = Annotated[str, Depends(_actor_of)]
 Id = Annotated[int, Path(ge=1, le=_LARGEST_ID)]
 Limit = Annotated[int, Query(ge=1, le=1000)]

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from marina.web.pages import posted, text_of
 from marina_management.dashboard.site import BRANCH_ROWS, site
-from marina_management.parameters import Actor, Id, TheOffice, Words
+from marina_management.parameters import Actor, Id, Management, Words
 from marina_management.services import members, views
 
 routes = APIRouter(prefix="/fleet")
@@ -21,25 +21,25 @@ def _read_fleet(connection: Connection) -> dict[str, Any]:
 
 
 @routes.get("")
-async def fleet_tree(request: Request, management: TheOffice) -> Response:
+async def fleet_tree(request: Request, management: Management) -> Response:
     return site.page(request, "fleet.html", **await management.database.read(_read_fleet))
 
 
 @routes.post("/engines")
-async def add_engine(request: Request, management: TheOffice, actor: Actor) -> Response:
+async def add_engine(request: Request, management: Management, actor: Actor) -> Response:
     action = members.add_engine(management, actor, text_of(await posted(request), "node"))
     return await site.attempt(request, action, "/fleet", "An engine is starting.")
 
 
 @routes.get("/engines/{engine}")
-async def show_engine(request: Request, management: TheOffice, engine: Id) -> Response:
+async def show_engine(request: Request, management: Management, engine: Id) -> Response:
     member = await management.database.read(members.describe_engine, engine)
     return site.page(request, "member.html", kind="engine", member=member)
 
 
 @routes.get("/engines/{engine}/tenants")
 async def tenant_branch(
-    request: Request, management: TheOffice, engine: Id, after: Words = ""
+    request: Request, management: Management, engine: Id, after: Words = ""
 ) -> Response:
     page = await management.database.read(views.tenants_on, engine, after, BRANCH_ROWS)
     return site.page(request, "branch.html", kind="tenant", page=page, engine=engine)
@@ -47,7 +47,7 @@ async def tenant_branch(
 
 @routes.post("/engines/{engine}/drain")
 async def drain_engine(
-    request: Request, management: TheOffice, actor: Actor, engine: Id
+    request: Request, management: Management, actor: Actor, engine: Id
 ) -> Response:
     notice = f"Engine {engine} is draining, and is removed when it is empty."
     return await site.attempt(
@@ -57,21 +57,21 @@ async def drain_engine(
 
 @routes.post("/engines/{engine}/resume")
 async def resume_engine(
-    request: Request, management: TheOffice, actor: Actor, engine: Id
+    request: Request, management: Management, actor: Actor, engine: Id
 ) -> Response:
     action = members.resume_engine(management, actor, engine)
     return await site.attempt(request, action, "/fleet", f"Engine {engine} stays.")
 
 
 @routes.get("/routers/{router}")
-async def show_router(request: Request, management: TheOffice, router: Id) -> Response:
+async def show_router(request: Request, management: Management, router: Id) -> Response:
     member = await management.database.read(members.describe_router, router)
     return site.page(request, "member.html", kind="router", member=member)
 
 
 @routes.post("/routers/{router}/enable")
 async def enable_router(
-    request: Request, management: TheOffice, actor: Actor, router: Id
+    request: Request, management: Management, actor: Actor, router: Id
 ) -> Response:
     action = members.set_router_enabled(management, actor, router, True)
     return await site.attempt(request, action, "/fleet", f"Router {router} is enabled.")
@@ -79,7 +79,7 @@ async def enable_router(
 
 @routes.post("/routers/{router}/disable")
 async def disable_router(
-    request: Request, management: TheOffice, actor: Actor, router: Id
+    request: Request, management: Management, actor: Actor, router: Id
 ) -> Response:
     action = members.set_router_enabled(management, actor, router, False)
     return await site.attempt(request, action, "/fleet", f"Router {router} is disabled.")

@@ -14,7 +14,7 @@ from marina.web.pages import LoginNeeded, posted, text_of
 from marina.web.statuses import STATUSES
 from marina_management.context import ManagementContext
 from marina_management.dashboard.site import site
-from marina_management.parameters import Actor, TheOffice, caller_of
+from marina_management.parameters import Actor, Management, caller_of
 
 _SESSION_MS = 12 * 3_600_000
 
@@ -25,7 +25,7 @@ def _digest(management: ManagementContext, session: str) -> str:
     return token_digest(f"{session} {management.settings.admin_token}")
 
 
-async def require_login(request: Request, management: TheOffice) -> AsyncIterator[None]:
+async def require_login(request: Request, management: Management) -> AsyncIterator[None]:
     session = site.session(request)
     if not session or not await management.database.read(has_session, _digest(management, session)):
         raise LoginNeeded
@@ -40,7 +40,7 @@ async def login_form(request: Request) -> Response:
 
 
 @routes.post("/login")
-async def log_in(request: Request, management: TheOffice, actor: Actor) -> Response:
+async def log_in(request: Request, management: Management, actor: Actor) -> Response:
     try:
         token = text_of(await posted(request), "token").strip()
         await management.check_token(token, caller_of(request))
@@ -59,7 +59,7 @@ async def log_in(request: Request, management: TheOffice, actor: Actor) -> Respo
 
 
 @routes.post("/logout")
-async def log_out(request: Request, management: TheOffice) -> Response:
+async def log_out(request: Request, management: Management) -> Response:
     await management.database.write(end_session, _digest(management, site.session(request)))
     response = site.redirect(request, "/login", "You have logged out.")
     site.set_session(request, response, "")

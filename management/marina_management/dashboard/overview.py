@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 from marina.store import overview
 from marina.store.jobs import list_jobs
 from marina_management.dashboard.site import ROWS, site
-from marina_management.parameters import AfterId, AfterIncident, TheOffice, Words
+from marina_management.parameters import AfterId, AfterIncident, Management, Words
 from marina_management.services import members, views
 from marina_management.trends import WHOLE, Trends
 
@@ -30,7 +30,7 @@ def _read_overview(connection: Connection) -> dict[str, Any]:
 
 
 @routes.get("/")
-async def first_page(request: Request, management: TheOffice) -> Response:
+async def first_page(request: Request, management: Management) -> Response:
     seen = await management.database.read(_read_overview)
     trends: Trends = request.app.state.trends
     by_load = sorted(
@@ -43,21 +43,21 @@ async def first_page(request: Request, management: TheOffice) -> Response:
 
 @routes.get("/incidents")
 async def incidents(
-    request: Request, management: TheOffice, tenant: Words = "", after: AfterIncident = ""
+    request: Request, management: Management, tenant: Words = "", after: AfterIncident = ""
 ) -> Response:
     page = await management.database.read(views.incidents, tenant, after, ROWS)
     return site.page(request, "incidents.html", page=page, tenant=tenant)
 
 
 @routes.get("/deliveries")
-async def deliveries(request: Request, management: TheOffice) -> Response:
+async def deliveries(request: Request, management: Management) -> Response:
     failing = await management.database.read(views.failing_deliveries)
     return site.page(request, "deliveries.html", failing=failing)
 
 
 @routes.get("/audit")
 async def audit(
-    request: Request, management: TheOffice, subject: Words = "", after: AfterId = 0
+    request: Request, management: Management, subject: Words = "", after: AfterId = 0
 ) -> Response:
     page = await management.database.read(views.audit, subject, after, ROWS)
     return site.page(request, "audit.html", page=page, subject=subject)

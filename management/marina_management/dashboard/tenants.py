@@ -18,7 +18,7 @@ from marina.web.validation import convert
 from marina_management.api.transfers import archive_response
 from marina_management.context import ManagementContext
 from marina_management.dashboard.site import BRANCH_ROWS, ROWS, site
-from marina_management.parameters import Actor, AfterId, Id, TheOffice, Words
+from marina_management.parameters import Actor, AfterId, Id, Management, Words
 from marina_management.services import members, tenants, transfers, views
 
 routes = APIRouter(prefix="/tenants")
@@ -26,7 +26,7 @@ routes = APIRouter(prefix="/tenants")
 
 @routes.get("")
 async def tenant_tree(
-    request: Request, management: TheOffice, containing: str = "", after: Words = ""
+    request: Request, management: Management, containing: str = "", after: Words = ""
 ) -> Response:
     page = await tenants.list_tenants(management, containing.strip(), after, ROWS)
     jobs = await tenants.jobs(management)
@@ -41,7 +41,7 @@ def _errors(invalid: PointedRefusal) -> dict[str, str]:
 
 
 @routes.post("")
-async def add(request: Request, management: TheOffice, actor: Actor) -> Response:
+async def add(request: Request, management: Management, actor: Actor) -> Response:
     form = await posted(request)
     typed = {name: text for name in ("name", "title") if (text := text_of(form, name).strip())}
     try:
@@ -55,7 +55,7 @@ async def add(request: Request, management: TheOffice, actor: Actor) -> Response
 
 
 @routes.post("/import")
-async def import_archive(request: Request, management: TheOffice, actor: Actor) -> Response:
+async def import_archive(request: Request, management: Management, actor: Actor) -> Response:
     form = await posted(request)
     try:
         if not isinstance(archive := form.get("archive"), UploadFile):
@@ -69,7 +69,7 @@ async def import_archive(request: Request, management: TheOffice, actor: Actor) 
 
 
 @routes.get("/{name}")
-async def show(request: Request, management: TheOffice, name: str) -> Response:
+async def show(request: Request, management: Management, name: str) -> Response:
     tenant, days = (
         await tenants.show(management, name),
         await tenants.daily_usage(management, name, 30),
@@ -79,7 +79,7 @@ async def show(request: Request, management: TheOffice, name: str) -> Response:
 
 @routes.get("/{name}/specifications")
 async def specification_branch(
-    request: Request, management: TheOffice, name: str, engine: AfterId = 0, after: AfterId = 0
+    request: Request, management: Management, name: str, engine: AfterId = 0, after: AfterId = 0
 ) -> Response:
     page = await management.database.read(views.specifications, name, engine, after, BRANCH_ROWS)
     return site.page(request, "branch.html", kind="specification", page=page, engine=engine)
@@ -88,7 +88,7 @@ async def specification_branch(
 @routes.get("/{name}/specifications/{specification}")
 async def case_branch(
     request: Request,
-    management: TheOffice,
+    management: Management,
     name: str,
     specification: Id,
     engine: AfterId = 0,
@@ -128,7 +128,7 @@ async def _settings_page(
 
 
 @routes.get("/{name}/settings")
-async def settings(request: Request, management: TheOffice, name: str) -> Response:
+async def settings(request: Request, management: Management, name: str) -> Response:
     return await _settings_page(request, management, name)
 
 
@@ -152,7 +152,7 @@ def _parse_changes(name: str, changes: dict[str, Any]) -> SettingChanges:
 
 
 @routes.post("/{name}/settings")
-async def configure(request: Request, management: TheOffice, actor: Actor, name: str) -> Response:
+async def configure(request: Request, management: Management, actor: Actor, name: str) -> Response:
     form, before = await posted(request), _as_typed(await tenants.show(management, name))
     typed = {field: text_of(form, field).strip() for field in before} | {
         "engines": form.getlist("engines"),
@@ -175,7 +175,7 @@ async def configure(request: Request, management: TheOffice, actor: Actor, name:
 
 @routes.post("/{name}/retention")
 async def set_retention(
-    request: Request, management: TheOffice, actor: Actor, name: str
+    request: Request, management: Management, actor: Actor, name: str
 ) -> Response:
     form, path = await posted(request), f"/tenants/{name}/settings"
     stored = {"days": str((await tenants.show(management, name)).keep_finished_days or "")}
@@ -197,19 +197,19 @@ async def set_retention(
 
 
 @routes.post("/{name}/suspend")
-async def suspend(request: Request, management: TheOffice, actor: Actor, name: str) -> Response:
+async def suspend(request: Request, management: Management, actor: Actor, name: str) -> Response:
     action = tenants.set_suspended(management, actor, name, True)
     return await site.attempt(request, action, f"/tenants/{name}", f"{name} is suspended.")
 
 
 @routes.post("/{name}/resume")
-async def resume(request: Request, management: TheOffice, actor: Actor, name: str) -> Response:
+async def resume(request: Request, management: Management, actor: Actor, name: str) -> Response:
     action = tenants.set_suspended(management, actor, name, False)
     return await site.attempt(request, action, f"/tenants/{name}", f"{name} is active again.")
 
 
 @routes.post("/{name}/rotate")
-async def rotate(request: Request, management: TheOffice, actor: Actor, name: str) -> Response:
+async def rotate(request: Request, management: Management, actor: Actor, name: str) -> Response:
     form = await posted(request)
     typed = {"secrets": form.getlist("secrets"), "grace_seconds": text_of(form, "grace") or 0}
     try:
@@ -221,7 +221,7 @@ async def rotate(request: Request, management: TheOffice, actor: Actor, name: st
 
 
 @routes.post("/{name}/remove")
-async def remove(request: Request, management: TheOffice, actor: Actor, name: str) -> Response:
+async def remove(request: Request, management: Management, actor: Actor, name: str) -> Response:
     action = tenants.remove(
         management, actor, name, text_of(await posted(request), "confirm").strip()
     )
@@ -229,5 +229,5 @@ async def remove(request: Request, management: TheOffice, actor: Actor, name: st
 
 
 @routes.post("/{name}/export")
-async def export(management: TheOffice, actor: Actor, name: str) -> Response:
+async def export(management: Management, actor: Actor, name: str) -> Response:
     return await archive_response(management, actor, name)
