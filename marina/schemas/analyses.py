@@ -4,21 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from marina.schemas.fields import (
-    Data,
-    File,
-    Record,
-    doc,
-    one_of,
-)
-from marina.schemas.operations import (
-    SVG,
-    Mode,
-    Resource,
-    document,
-    operation,
-    paged,
-)
+from marina.schemas.fields import Data, File, Record, doc, one_of
+from marina.schemas.operations import SVG, Mode, Resource, document, operation, paged
 from marina.schemas.specifications import OfNet, OfSpecification, OfVersion, Version
 
 

@@ -5,21 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta, field
 
-from marina.schemas.fields import (
-    DAY_SECONDS,
-    Label,
-    NoArguments,
-    Record,
-    Request,
-    doc,
-)
-from marina.schemas.operations import (
-    NOTHING,
-    Mode,
-    Resource,
-    listed,
-    operation,
-)
+from marina.schemas.fields import DAY_SECONDS, Label, NoArguments, Record, Request, doc
+from marina.schemas.operations import NOTHING, Mode, Resource, listed, operation
 
 
 class ApiKey(Record, frozen=True):

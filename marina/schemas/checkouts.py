@@ -5,26 +5,9 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
-from marina.schemas.fields import (
-    CaseId,
-    Data,
-    Record,
-    Request,
-    Text,
-    Upload,
-    doc,
-    one_of,
-)
+from marina.schemas.fields import CaseId, Data, Record, Request, Text, Upload, doc, one_of
 from marina.schemas.items import OfItem
-from marina.schemas.operations import (
-    BINARY,
-    Mode,
-    Resource,
-    document,
-    listed,
-    operation,
-    paged,
-)
+from marina.schemas.operations import BINARY, Mode, Resource, document, listed, operation, paged
 
 DEFAULT_HOURS = 72
 MOST_HOURS = 90 * 24

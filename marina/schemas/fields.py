@@ -73,7 +73,9 @@ else:
 
 
 class NoArguments(Request, frozen=True):
-    pass
+    if TYPE_CHECKING:  # without fields, mypy would take any arguments and lose the reply's type
+
+        def __init__(self) -> None: ...
 
 
 class Upload(Request, frozen=True):

@@ -5,19 +5,8 @@ from typing import Annotated
 
 from msgspec import field
 
-from marina.schemas.fields import (
-    CaseId,
-    Record,
-    Request,
-    doc,
-)
-from marina.schemas.operations import (
-    NOTHING,
-    Mode,
-    Resource,
-    operation,
-    paged,
-)
+from marina.schemas.fields import CaseId, Record, Request, doc
+from marina.schemas.operations import NOTHING, Mode, Resource, operation, paged
 
 
 class Incident(Record, frozen=True):

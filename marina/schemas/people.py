@@ -4,23 +4,8 @@ from typing import Annotated
 
 from msgspec import field
 
-from marina.schemas.fields import (
-    Batch,
-    Label,
-    NoArguments,
-    Record,
-    Request,
-    Text,
-    Upload,
-    doc,
-)
-from marina.schemas.operations import (
-    NOTHING,
-    Mode,
-    Resource,
-    listed,
-    operation,
-)
+from marina.schemas.fields import Batch, Label, NoArguments, Record, Request, Text, Upload, doc
+from marina.schemas.operations import NOTHING, Mode, Resource, listed, operation
 
 
 class Person(Record, frozen=True):

@@ -3,19 +3,8 @@
 from msgspec import field
 
 from marina.schemas.api_keys import ApiKey
-from marina.schemas.fields import (
-    CaseId,
-    NoArguments,
-    Record,
-    Request,
-)
-from marina.schemas.operations import (
-    BINARY,
-    Mode,
-    Resource,
-    document,
-    operation,
-)
+from marina.schemas.fields import CaseId, NoArguments, Record, Request
+from marina.schemas.operations import BINARY, Mode, Resource, document, operation
 
 
 class Caller(Record, frozen=True):
