@@ -1,7 +1,5 @@
 """Cases."""
 
-# ruff: noqa: RUF012
-
 from datetime import datetime
 from typing import Annotated, Literal
 
