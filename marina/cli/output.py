@@ -33,7 +33,7 @@ Record = Mapping[str, Any]
 Columns = Mapping[str, str]
 
 
-def harmless(text: str) -> str:
+def strip_controls(text: str) -> str:
     """Replaces control characters, so that other people's text cannot steer the terminal."""
     return _CONTROLS.sub(" ", text)
 
@@ -53,10 +53,10 @@ def _text(value: Any) -> str:
     if value is None or value in ("", {}):
         return "-"
     if isinstance(value, dict):
-        return harmless(_encode(value).decode())
+        return strip_controls(_encode(value).decode())
     if moment := _MOMENT.fullmatch(str(value)):
         return f"{moment[1]} {moment[2]}Z"
-    return harmless(str(value))
+    return strip_controls(str(value))
 
 
 def print_json(value: object) -> None:
@@ -109,11 +109,11 @@ def report(record: Record, sentence: str, as_json: bool) -> None:
     if as_json:
         print_json(record)
     else:
-        typer.echo(harmless(sentence))
+        typer.echo(strip_controls(sentence))
 
 
 def tell(message: str) -> None:
-    typer.echo("\n".join(map(harmless, message.splitlines())), err=True)
+    typer.echo("\n".join(map(strip_controls, message.splitlines())), err=True)
 
 
 class Progress(Protocol):

@@ -111,6 +111,6 @@ def write_document(pieces: Iterable[bytes], file: Path | None) -> None:
             written.writelines(pieces)
     elif sys.stdout.isatty():
         lines = b"".join(pieces).decode().splitlines()
-        typer.echo("\n".join(map(output.harmless, lines)))
+        typer.echo("\n".join(map(output.strip_controls, lines)))
     else:
         sys.stdout.buffer.writelines(pieces)

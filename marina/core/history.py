@@ -51,7 +51,7 @@ def is_skipped_or_timed_out(event: AnyEvent) -> bool:
     )
 
 
-def is_untouched(history_event: HistoryEvent) -> bool:
+def ended_unstarted(history_event: HistoryEvent) -> bool:
     """Whether the item was skipped or timed out before anybody started it."""
     event = history_event.event
     if type(event) is not ItemChanged or not is_skipped_or_timed_out(event):

@@ -18,7 +18,7 @@ _OPEN = (Status.ENABLED, Status.FIRED, Status.EXECUTING)
 _THE_STEPS_FAULT = (Cause.NOT_FOUND, Cause.CONFLICT, Cause.FORBIDDEN)
 
 
-class Entered(Struct, frozen=True):
+class EnteredForm(Struct, frozen=True):
     """What was entered for one work item."""
 
     name: str  # by which the kernel finds the item among those reserved, such as `*1:Check`
@@ -34,7 +34,7 @@ class Replica:
         self, package: CheckedOutPartition, steps: list[Step], context: StepContext
     ) -> None:
         self.spec: Specification = read_specifications(package.model)[0]
-        self.done: list[Entered] = []
+        self.done: list[EnteredForm] = []
         self._case = Case()
         self._apply(commands.Adopt(package.nets, package.items), context)
         # Adopting numbers the items anew, but positions are counted in the server's order.
@@ -69,10 +69,10 @@ class Replica:
             raise Refusal(Cause.NOT_FOUND, "That work item is not open.")
         return work.item
 
-    def task(self, of: Item | Entered) -> Task:
+    def task(self, of: Item | EnteredForm) -> Task:
         return self.spec.task(of.net, of.task)
 
-    def gateway(self, of: Item | Entered) -> Gateway:
+    def gateway(self, of: Item | EnteredForm) -> Gateway:
         return self.spec.gateways[self.task(of).decomposition]
 
     def input(self, item: Item, context: StepContext) -> str:
@@ -103,19 +103,21 @@ class Replica:
         self._apply(commands.CompleteItem(item.id, form.document, start=True), context)
         self.done.append(entered)
 
-    def drafted(self, item_id: str, fields: Fields, context: StepContext) -> Entered:
+    def drafted(self, item_id: str, fields: Fields, context: StepContext) -> EnteredForm:
         item = self.item(item_id)
         return self._entered(item, None, fields, self.form(item, None, context, fields))
 
-    def _entered(self, item: Item, at: int | None, fields: Fields, form: Form) -> Entered:
+    def _entered(self, item: Item, at: int | None, fields: Fields, form: Form) -> EnteredForm:
         alike = (one for one in self._items if one.task == item.task)
         ranks = (self._rank(one) for one in alike if one.status is not Status.PARENT)
         position = sum(rank <= self._rank(item) for rank in ranks)
-        return Entered(f"*{position}:{item.task}", item.net, item.task, at, fields, form.document)
+        return EnteredForm(
+            f"*{position}:{item.task}", item.net, item.task, at, fields, form.document
+        )
 
 
 class Replay(Struct, frozen=True):
-    entered: list[Entered]  # the steps in their order, and then the drafts
+    entered: list[EnteredForm]  # the steps in their order, and then the drafts
     finished: bool
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from tests.engine.driving import Desk
+from tests.engine.driving import TenantDriver
 
 
 @pytest.fixture
 async def driver(any_fleet):
-    return await Desk.open(any_fleet)
+    return await TenantDriver.open(any_fleet)

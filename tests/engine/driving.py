@@ -21,7 +21,7 @@ COUNTER = model(
 )
 
 
-class Desk:
+class TenantDriver:
     @classmethod
     async def open(cls, fleet, name="ede", document=COUNTER, **settings):
         driver = cls()

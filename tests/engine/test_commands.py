@@ -11,7 +11,7 @@ from marina.store.tenants import Quotas
 from marina_engine import cache
 from marina_router.routing import fan_out
 from marina_router.services import cases, specifications
-from tests.engine.driving import CALLER, Desk
+from tests.engine.driving import CALLER, TenantDriver
 from tests.fleet import Fleet, eventually
 from tests.models import model, net, task, timer
 
@@ -23,7 +23,7 @@ async def refusal_of(work):
 
 
 async def test_two_tenants_each_have_a_case_1_and_see_only_their_own_on_both_engines(driver):
-    other = await Desk.open(driver.fleet, "urk")
+    other = await TenantDriver.open(driver.fleet, "urk")
     assert [await driver.launch() for _ in range(6)] == [1, 2, 3, 4, 5, 6]
     assert [await other.launch() for _ in range(2)] == [1, 2]
     await other.count_to(1, 77)
@@ -95,8 +95,8 @@ async def test_numbers_that_callers_have_chosen_are_skipped(driver):
 @pytest.mark.parametrize("quota", ["open_cases", "open_cases_per_specification"])
 async def test_a_quota_holds_exactly_across_routers_and_spares_other_tenants(database_url, quota):
     async with Fleet(database_url, routers=2) as fleet:
-        driver = await Desk.open(fleet, quotas=Quotas(**{quota: 5}))
-        other = await Desk.open(fleet, "urk")
+        driver = await TenantDriver.open(fleet, quotas=Quotas(**{quota: 5}))
+        other = await TenantDriver.open(fleet, "urk")
         launches = [one.launch(router=r) for r in fleet.routers * 10 for one in (driver, other)]
         results = await asyncio.gather(*launches, return_exceptions=True)
 
@@ -142,7 +142,7 @@ async def test_a_finished_case_leaves_no_index_rows_and_can_still_be_read(driver
 
 async def test_a_row_that_postgresql_refuses_fails_its_own_command_only(postgresql):
     async with Fleet(postgresql.new_database(), engines=1) as fleet:
-        driver = await Desk.open(fleet)
+        driver = await TenantDriver.open(fleet)
         numbers = [await driver.launch() for _ in range(5)]
         epoch = fleet.engines[1].epoch
         bad = (numbers[0], Actor("a\0b", "service"), StartItem(":Add"), Reply)
@@ -173,7 +173,7 @@ async def test_a_damaged_case_is_set_aside_and_reported_and_the_rest_run(driver)
 
 async def test_timers_and_delayed_launches_fire_once_across_a_restart(any_fleet):
     waiting = net("Wait", "start > Idle > Then > end", task("Idle", timer=timer("PT0.4S")))
-    driver = await Desk.open(any_fleet, document=model(waiting))
+    driver = await TenantDriver.open(any_fleet, document=model(waiting))
     first = await driver.launch()
     delayed = await driver.launch(Launch(start_at=(await driver.view(first)).started_at + 500))
     await any_fleet.restart()

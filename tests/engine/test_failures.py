@@ -11,7 +11,7 @@ from marina.store.fleet import State, set_engine_state
 from marina.store.tenants import Quotas
 from marina_engine.engine import Engine
 from tests.databases import PostgresqlServer
-from tests.engine.driving import Desk, Recipient
+from tests.engine.driving import Recipient, TenantDriver
 from tests.fleet import Fleet, eventually
 
 
@@ -66,7 +66,7 @@ async def test_a_successor_serves_only_when_the_lease_before_has_run_out(fleet):
 async def test_calls_are_held_through_a_database_restart():
     with PostgresqlServer() as server:
         async with Fleet(server.new_database()) as fleet:
-            driver = await Desk.open(fleet)
+            driver = await TenantDriver.open(fleet)
             number = await driver.launch()
             await asyncio.to_thread(server.stop)
             calls = asyncio.gather(driver.count_to(number, 4), driver.launch())
@@ -122,7 +122,7 @@ async def test_an_engine_answers_only_those_who_know_the_key(fleet):
 
 
 async def test_a_launch_that_may_yet_be_admitted_is_not_refused_for_the_quota(fleet):
-    driver = await Desk.open(fleet, quotas=Quotas(open_cases=1))
+    driver = await TenantDriver.open(fleet, quotas=Quotas(open_cases=1))
     first, late = await driver.launch(), []
 
     def freeze_on_a_launch(epoch):

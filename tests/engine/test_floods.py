@@ -3,13 +3,13 @@
 import asyncio
 
 from marina_router.services import cases
-from tests.engine.driving import COUNTER, Desk
+from tests.engine.driving import COUNTER, TenantDriver
 from tests.fleet import Fleet
 
 
 async def test_launches_that_wait_for_numbers_get_them_a_block_at_a_time(sqlite_url):
     async with Fleet(sqlite_url, engines=1) as fleet:
-        tenant = await (await Desk.open(fleet, "ede", COUNTER)).tenant()
+        tenant = await (await TenantDriver.open(fleet, "ede", COUNTER)).tenant()
         waiting = [asyncio.create_task(cases.next_number(tenant)) for _ in range(500)]
         finished = set()
         while not all(one.done() for one in waiting):
@@ -21,7 +21,7 @@ async def test_launches_that_wait_for_numbers_get_them_a_block_at_a_time(sqlite_
 
 async def test_a_flood_gets_less_room_once_another_tenant_calls(sqlite_url):
     async with Fleet(sqlite_url, engines=1) as fleet:
-        busy, quiet = [await Desk.open(fleet, name, COUNTER) for name in ("ede", "tiel")]
+        busy, quiet = [await TenantDriver.open(fleet, name, COUNTER) for name in ("ede", "tiel")]
         number, traffic = await busy.launch(), (await busy.tenant()).traffic
 
         async def most_under_way():

@@ -22,7 +22,7 @@ from marina_engine import mailbox
 from marina_engine.alarms import Alarms
 from marina_router.routing import fan_out
 from marina_router.services import cases
-from tests.engine.driving import CALLER, COUNTER, Desk, Recipient
+from tests.engine.driving import CALLER, COUNTER, Recipient, TenantDriver
 from tests.fleet import Fleet, eventually
 
 SO_ATTACH_FILTER = 26
@@ -31,13 +31,13 @@ SO_ATTACH_FILTER = 26
 @pytest.fixture
 async def lone_desk(sqlite_url):
     async with Fleet(sqlite_url, engines=1) as fleet:
-        yield await Desk.open(fleet)
+        yield await TenantDriver.open(fleet)
 
 
 @pytest.fixture
 async def postgresql_desk(postgresql):
     async with Fleet(postgresql.new_database(), engines=1) as fleet:
-        yield await Desk.open(fleet)
+        yield await TenantDriver.open(fleet)
 
 
 def hear_nothing_more(line):
@@ -93,7 +93,7 @@ async def test_cases_that_keep_failing_leave_room_for_others(lone_desk, monkeypa
 
 
 async def test_a_list_that_waits_for_one_engine_leaves_the_others_alone(fleet, monkeypatch):
-    driver = await Desk.open(fleet)
+    driver = await TenantDriver.open(fleet)
     await fleet.stop_engine(2)
     await eventually(lambda: not fleet.router.engines.is_linked(2))
     epoch, asked = fleet.engines[1].epoch, []

@@ -14,7 +14,7 @@ from marina_engine.crash_marks import CrashMarks
 from marina_router.routing import fan_out
 from marina_router.services import specifications
 from tests.corpus import ROOT
-from tests.engine.driving import Desk, Recipient
+from tests.engine.driving import Recipient, TenantDriver
 from tests.engine.test_stored_texts import EDITING, MB, edit, prose
 from tests.fleet import Fleet, eventually
 from tests.kernel.driver import document
@@ -60,7 +60,7 @@ async def test_a_case_that_kills_its_engine_on_loading_can_be_suspended_and_canc
     database_url, tmp_path
 ):
     async with Fleet(database_url, engines=1) as fleet:
-        driver, recipient = await Desk.open(fleet, document=EDITING), Recipient(fleet)
+        driver, recipient = await TenantDriver.open(fleet, document=EDITING), Recipient(fleet)
         await driver.subscribe()
         launches = [Launch(document(text=prose(2 * MB)), name) for name in ("load", "sound")]
         fatal, sound = [await driver.launch(one) for one in launches]
@@ -98,7 +98,7 @@ async def test_a_case_that_kills_its_engine_on_loading_can_be_suspended_and_canc
 
 async def test_a_case_whose_step_kills_its_engine_goes_on_when_retried(sqlite_url, tmp_path):
     async with Fleet(sqlite_url, engines=1) as fleet:
-        driver = await Desk.open(fleet, document=EDITING)
+        driver = await TenantDriver.open(fleet, document=EDITING)
         fatal = await driver.launch(Launch(reference="step"))
         async with fragile_engine(fleet, tmp_path) as deaths:
             assert "set aside" in await answer_to(lambda: edit(driver, fatal, "done"))
@@ -113,7 +113,7 @@ async def test_a_case_whose_step_kills_its_engine_goes_on_when_retried(sqlite_ur
 async def test_a_launch_that_kills_its_engine_is_refused(sqlite_url, tmp_path, monkeypatch):
     monkeypatch.setattr("marina.runtime.retry.HOLD_SECONDS", 200)
     async with Fleet(sqlite_url, engines=1) as fleet:
-        driver = await Desk.open(fleet, document=EDITING)
+        driver = await TenantDriver.open(fleet, document=EDITING)
         async with fragile_engine(fleet, tmp_path) as deaths:
             with pytest.raises(Refusal, match="ended twice"):
                 await driver.launch(Launch(reference="step"))

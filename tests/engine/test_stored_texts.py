@@ -10,7 +10,7 @@ from marina.core.events import CaseStarted, ItemChanged
 from marina.core.items import Status
 from marina.store.steps import read_history, steps_that_fit
 from marina_router.services.cases import IdempotentRequest
-from tests.engine.driving import Desk
+from tests.engine.driving import TenantDriver
 from tests.kernel.driver import document
 from tests.models import model, net, task
 
@@ -31,7 +31,7 @@ def prose(size, seed=0):
 
 @pytest.fixture
 async def driver(any_fleet):
-    return await Desk.open(any_fleet, document=EDITING)
+    return await TenantDriver.open(any_fleet, document=EDITING)
 
 
 async def edit(driver, number, text, once=None):

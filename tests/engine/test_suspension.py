@@ -5,7 +5,7 @@ from marina_engine.automation.dispatcher import automation
 from marina_router.services import cases
 from tests.automation.shapes import single
 from tests.automation.workers import ThreadWorkers
-from tests.engine.driving import CALLER, Desk, Recipient
+from tests.engine.driving import CALLER, Recipient, TenantDriver
 from tests.fleet import Fleet, eventually
 from tests.models import model, net, task, timer
 
@@ -35,7 +35,7 @@ async def stands_still_until_resumed(fleet, idle, busy):
 
 async def test_timers_and_deliveries_of_a_suspended_tenant_wait(any_fleet, monkeypatch):
     monkeypatch.setattr("marina_engine.alarms._LONGEST_SLEEP_MS", 100)
-    idle, busy = [await Desk.open(any_fleet, name, TIMED) for name in ("ede", "tiel")]
+    idle, busy = [await TenantDriver.open(any_fleet, name, TIMED) for name in ("ede", "tiel")]
     await idle.subscribe()
     recipient = await stands_still_until_resumed(any_fleet, idle, busy)
     await eventually(lambda: "CaseCompleted" in dict(recipient.first_deliveries(1)).values())
@@ -46,7 +46,7 @@ async def test_the_result_of_a_suspended_tenants_codelet_waits(sqlite_url):
     workers.codelets["Own"] = lambda call: {"x": 1}
     async with Fleet(sqlite_url, extensions=[automation(workers)]) as fleet:
         idle, busy = [
-            await Desk.open(fleet, name, single("Own"), codelets=("Own",))
+            await TenantDriver.open(fleet, name, single("Own"), codelets=("Own",))
             for name in ("ede", "tiel")
         ]
         await stands_still_until_resumed(fleet, idle, busy)

@@ -10,7 +10,7 @@ from marina.store.holds import set_held
 from marina.store.nodes import Node, Role, record_hosting_heartbeat, record_node_heartbeat
 from marina.store.usage import add_up_usage
 from marina_management.services import tenants
-from tests.engine.driving import Desk, Recipient
+from tests.engine.driving import Recipient, TenantDriver
 from tests.fleet import eventually
 from tests.management.admin import can_log_in, items, status_with_key
 
@@ -126,7 +126,7 @@ async def test_a_refusal_names_its_cause_and_changes_nothing(any_admin):
 
 
 async def test_a_change_whose_audit_entry_cannot_be_written_is_not_made(admin):
-    desk = await Desk.open(admin.fleet)
+    desk = await TenantDriver.open(admin.fleet)
     await desk.sql("DROP TABLE audit")
     with pytest.raises(Refusal):
         await tenants.set_suspended(admin.office, "test", "ede", True)
@@ -134,7 +134,7 @@ async def test_a_change_whose_audit_entry_cannot_be_written_is_not_made(admin):
 
 
 async def test_a_quota_holds_on_return_and_leaves_other_settings_alone(admin):
-    desk = await Desk.open(admin.fleet, title="Ede")
+    desk = await TenantDriver.open(admin.fleet, title="Ede")
     await admin.patch("/tenants/ede", json={"quotas": {"specifications": 3}})
     await admin.patch("/tenants/ede", json={"quotas": {"open_cases_per_specification": 1}})
     await desk.launch()
@@ -155,7 +155,7 @@ async def test_every_tenant_keeps_an_engine_and_the_deployment_a_router(any_admi
     for engine in (1, 2):
         assert (await admin.post(f"/engines/{engine}/resume")).json()["state"] == "serving"
 
-    desk = await Desk.open(fleet)
+    desk = await TenantDriver.open(fleet)
     await admin.patch("/tenants/ede", json={"engines": [2]})
     assert {(await desk.place(await desk.launch())).engine_id for _ in range(4)} == {2}
     assert [one["pinned_tenants"] for one in await items(admin, "/engines")] == [[], ["ede"]]
@@ -181,7 +181,7 @@ async def test_every_tenant_keeps_an_engine_and_the_deployment_a_router(any_admi
 
 async def test_both_views_lead_page_by_page_to_the_same_cases(any_admin):
     admin = any_admin
-    ede, other = [await Desk.open(admin.fleet, name) for name in ("ede", "venlo")]
+    ede, other = [await TenantDriver.open(admin.fleet, name) for name in ("ede", "venlo")]
     numbers = [await ede.launch() for _ in range(7)]
     await other.launch()
     await ede.count_to(numbers[0], -1)
@@ -208,7 +208,7 @@ async def test_both_views_lead_page_by_page_to_the_same_cases(any_admin):
 
 async def test_usage_trouble_and_metrics_show_what_happened(any_admin):
     admin, fleet = any_admin, any_admin.fleet
-    desk = await Desk.open(fleet)
+    desk = await TenantDriver.open(fleet)
     Recipient(fleet).refuses = lambda delivery: True
     await desk.subscribe()
     numbers = [await desk.launch() for _ in range(3)]

@@ -14,7 +14,7 @@ from marina.store.fleet import list_engines, list_routers
 from marina.store.migrate import alembic_config, is_current
 from marina.store.nodes import initialise_installation
 from marina.store.tenants import TenantSettings, add_tenant, find_tenant
-from tests.engine.driving import Desk
+from tests.engine.driving import TenantDriver
 from tests.fleet import KEY, Fleet
 from tests.management.admin import can_log_in, marina
 
@@ -44,7 +44,7 @@ async def test_a_running_deployment_comes_back_in_either_database(
     new = folder("new")
     on_sqlite = target == "sqlite"
     url = new.database_url if on_sqlite else request.getfixturevalue("postgresql").new_database()
-    desk, other = await Desk.open(any_fleet), await any_fleet.add_tenant("venlo")
+    desk, other = await TenantDriver.open(any_fleet), await any_fleet.add_tenant("venlo")
     number = await desk.launch()
     await desk.count_to(number, 4)
     view, file = await desk.view(number), io.BytesIO()

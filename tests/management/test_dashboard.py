@@ -7,7 +7,7 @@ from playwright.async_api import expect
 from marina.store.placement import remove_drained_engine
 from marina_management.dashboard import fleet, overview, tenants
 from tests.browser import assert_usable, browsing, needs_chromium, tab_to
-from tests.engine.driving import Desk, Recipient
+from tests.engine.driving import Recipient, TenantDriver
 from tests.fleet import eventually
 from tests.management.admin import TOKEN, items, status_with_key
 
@@ -53,7 +53,7 @@ async def test_an_operator_adds_a_tenant_and_drains_an_engine(admin):
 
 @needs_chromium
 async def test_every_page_is_usable_and_shows_markup_as_text(admin):
-    desk = await Desk.open(admin.fleet, engines=(1,))
+    desk = await TenantDriver.open(admin.fleet, engines=(1,))
     await admin.patch("/tenants/ede", json={"title": MARKUP})
     recipient = Recipient(admin.fleet)
     recipient.refuses, recipient.error = lambda _: True, type(recipient.error)(MARKUP)

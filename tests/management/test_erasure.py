@@ -10,7 +10,7 @@ from marina_management.context import ManagementContext
 from marina_management.services import tenants, views
 from marina_management.settings import ManagementSettings
 from marina_router.delivery.dispatcher import event_senders
-from tests.engine.driving import Desk, Recipient
+from tests.engine.driving import Recipient, TenantDriver
 from tests.engine.test_failures import all_delivered
 from tests.fleet import KEY, eventually
 from tests.management.admin import TOKEN, administered, items, row_counts, until_no_jobs
@@ -34,7 +34,7 @@ async def office(any_fleet):
 
 async def test_a_removal_that_was_cut_off_ends_with_only_tombstones(any_fleet, office):
     Recipient(any_fleet).refuses = lambda delivery: True
-    ede, venlo = [await Desk.open(any_fleet, name) for name in ("ede", "venlo")]
+    ede, venlo = [await TenantDriver.open(any_fleet, name) for name in ("ede", "venlo")]
     for desk in (ede, venlo):
         await desk.subscribe()
         for _ in range(5):
@@ -45,7 +45,7 @@ async def test_a_removal_that_was_cut_off_ends_with_only_tombstones(any_fleet, o
     with pytest.raises(Refusal, match="no such tenant"):
         await ede.launch()
     await office.database.write(erase_cases, ede.id, 0, 1)
-    successor = await Desk.open(any_fleet, "ede")
+    successor = await TenantDriver.open(any_fleet, "ede")
     assert await successor.launch() == 1
 
     async with administered(any_fleet) as admin:
@@ -69,8 +69,8 @@ async def test_a_removal_that_was_cut_off_ends_with_only_tombstones(any_fleet, o
 
 
 async def test_retention_deletes_only_old_finished_cases_that_owe_nothing(any_fleet, office):
-    ede = await Desk.open(any_fleet, keep_finished_days=30)
-    for_ever = await Desk.open(any_fleet, "venlo")
+    ede = await TenantDriver.open(any_fleet, keep_finished_days=30)
+    for_ever = await TenantDriver.open(any_fleet, "venlo")
     *old, recent, still_open = [await ede.launch() for _ in range(7)]
     for number in (*old, recent):
         await ede.count_to(number, -1)
@@ -103,7 +103,7 @@ async def test_retention_deletes_only_old_finished_cases_that_owe_nothing(any_fl
 
 
 async def test_a_dead_destination_holds_up_retention_for_a_week_at_most(any_fleet, office):
-    ede = await Desk.open(any_fleet, keep_finished_days=1)
+    ede = await TenantDriver.open(any_fleet, keep_finished_days=1)
     recipient = Recipient(any_fleet)
     recipient.refuses = lambda delivery: True
     destination = await ede.subscribe()

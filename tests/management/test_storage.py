@@ -22,7 +22,7 @@ from marina.store.tables import tenants
 from marina.store.tenants import Quotas
 from marina_engine.automation.dispatcher import automation
 from tests.automation.workers import AutomationDriver, ThreadWorkers
-from tests.engine.driving import Desk, Recipient
+from tests.engine.driving import Recipient, TenantDriver
 from tests.engine.test_stored_texts import EDITING, MB, edit, prose
 from tests.fleet import Fleet, eventually
 from tests.kernel.driver import document
@@ -55,7 +55,7 @@ def attach(desk, number, size):
 
 
 async def test_cases_models_and_attachments_count_until_they_are_deleted(any_admin):
-    desk = await Desk.open(any_admin.fleet, document=EDITING.replace("UID_", "UID_één"))
+    desk = await TenantDriver.open(any_admin.fleet, document=EDITING.replace("UID_", "UID_één"))
     model_bytes = await counted_exactly(desk)
     assert model_bytes > len(EDITING)
     numbers = [await desk.launch(Launch(document(text=prose(size)))) for size in (10, 200_000)]
@@ -81,7 +81,7 @@ async def test_cases_models_and_attachments_count_until_they_are_deleted(any_adm
 
 
 async def test_a_full_tenant_adds_nothing_new_and_its_open_cases_get_a_little_more(admin):
-    desk, other = [await Desk.open(admin.fleet, name, EDITING) for name in ("ede", "oss")]
+    desk, other = [await TenantDriver.open(admin.fleet, name, EDITING) for name in ("ede", "oss")]
     number = await desk.launch(Launch(document(text=prose(MB))))
     used = await counted_exactly(desk)
     await admin.patch("/tenants/ede", json={"quotas": {"storage_bytes": used}})
@@ -198,7 +198,7 @@ async def reads_only_until(admin, desk, number, make_room):
 
 async def test_with_a_full_disk_reads_and_deliveries_go_on_and_health_says_why(small_disk):
     async with Fleet(f"sqlite:///{small_disk}/marina.db") as fleet, administered(fleet) as admin:
-        desk, recipient = await Desk.open(fleet, document=EDITING), Recipient(fleet)
+        desk, recipient = await TenantDriver.open(fleet, document=EDITING), Recipient(fleet)
         await desk.subscribe()
         recipient.refuses = lambda delivery: True
         number = await desk.launch(Launch(document(text="before")))
@@ -220,7 +220,7 @@ async def test_with_a_full_disk_reads_and_deliveries_go_on_and_health_says_why(s
 
 async def test_the_same_when_postgresql_cannot_extend_a_table(postgresql):
     async with Fleet(postgresql.new_database()) as fleet, administered(fleet) as admin:
-        desk = await Desk.open(fleet, document=EDITING)
+        desk = await TenantDriver.open(fleet, document=EDITING)
         number = await desk.launch(Launch(document(text="before")))
         await desk.sql(
             "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql"

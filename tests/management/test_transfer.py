@@ -16,7 +16,7 @@ from marina.store.steps import read_history
 from marina_management import housekeeping
 from marina_management.services import transfers
 from tests import fleet as fleets
-from tests.engine.driving import COUNTER, Desk, Recipient
+from tests.engine.driving import COUNTER, Recipient, TenantDriver
 from tests.fleet import Fleet, eventually
 from tests.management.admin import (
     administered,
@@ -42,7 +42,7 @@ async def test_a_tenant_moves_from_sqlite_to_a_deployment_with_another_key(
 ):
     async with Fleet(f"sqlite:///{tmp_path}/source.db") as source, administered(source) as admin:
         Recipient(source).refuses = lambda delivery: True
-        desk = await Desk.open(source, title="Ede", engines=(2,))
+        desk = await TenantDriver.open(source, title="Ede", engines=(2,))
         secrets = (await admin.post("/tenants/ede/rotate")).json()
         await desk.subscribe()
         finished, *running = [await desk.launch() for _ in range(5)]
@@ -58,7 +58,7 @@ async def test_a_tenant_moves_from_sqlite_to_a_deployment_with_another_key(
     monkeypatch.setattr(transfers, "_CASES_AT_ONCE", 2)
     async with Fleet(database_url) as target, administered(target, "another key") as admin:
         recipient = Recipient(target)
-        resident = await Desk.open(target, "venlo")  # it takes the ids that ede had
+        resident = await TenantDriver.open(target, "venlo")  # it takes the ids that ede had
         await resident.subscribe()
         await resident.launch()
         response = await admin.post("/imports", content=content)
@@ -99,7 +99,7 @@ def rewritten(content, header=lambda header: header, frames=lambda frames: frame
 
 async def test_an_import_is_whole_or_leaves_nothing(any_admin):
     admin, fleet = any_admin, any_admin.fleet
-    desk = await Desk.open(fleet)
+    desk = await TenantDriver.open(fleet)
     await desk.launch()
     content = await exported(admin)
     plain = gzip.decompress(content)
@@ -132,7 +132,7 @@ async def test_an_import_is_whole_or_leaves_nothing(any_admin):
 
 
 async def test_an_import_whose_process_died_is_undone_or_finished(admin, monkeypatch):
-    desk = await Desk.open(admin.fleet)
+    desk = await TenantDriver.open(admin.fleet)
     number = await desk.launch()
     content = await exported(admin)
 
@@ -156,7 +156,7 @@ async def test_an_import_whose_process_died_is_undone_or_finished(admin, monkeyp
 
 
 async def test_an_export_under_load_is_of_one_moment(any_admin):
-    desk = await Desk.open(any_admin.fleet)
+    desk = await TenantDriver.open(any_admin.fleet)
 
     async def work():
         while True:

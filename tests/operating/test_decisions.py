@@ -16,7 +16,7 @@ from marina.store.placement import assign_engine, drain_engine, remove_drained_e
 from marina_management.placement import place_engines
 from marina_management.reachability import unreachable_nodes
 from marina_management.scaling import BUSY_SECONDS, QUIET_SECONDS, Scaler
-from tests.engine.driving import Desk
+from tests.engine.driving import TenantDriver
 
 
 def node(name, engines=2, tenant_port=0):
@@ -118,7 +118,7 @@ async def test_one_controller_leads_until_it_lets_go(any_fleet):
 
 
 async def test_an_engine_is_removed_only_when_empty_and_never_the_last(any_fleet):
-    database, desk = any_fleet.database, await Desk.open(any_fleet)
+    database, desk = any_fleet.database, await TenantDriver.open(any_fleet)
     case = await desk.launch()
     full = (await desk.place(case)).engine_id
     (other,) = any_fleet.engines.keys() - {full}

@@ -21,7 +21,7 @@ from marina.store.postgresql_url import read_url
 from marina.store.tenants import Quotas
 from tests.databases import PostgresqlServer, pgbouncer
 from tests.deployment import Deployment
-from tests.engine.driving import Desk
+from tests.engine.driving import TenantDriver
 from tests.fleet import KEY, Fleet, eventually
 
 # A deferred trigger runs at the commit, and so sees the setting that the commit has.
@@ -80,7 +80,7 @@ async def test_cases_run_and_every_commit_is_synchronous(postgresql, route, tmp_
     assert await ask(url, lambda connection: connection.info[BEHIND_POOLER]) == (url != direct)
     async with Fleet(url) as fleet:
         await execute(url, WATCH_COMMITS)
-        desk = await Desk.open(fleet)
+        desk = await TenantDriver.open(fleet)
         numbers = await asyncio.gather(*(desk.launch() for _ in range(10)))
         await asyncio.gather(*(desk.count_to(number, 1) for number in numbers))
         await fleet.change_settings(desk.id, quotas=Quotas(open_cases=10))

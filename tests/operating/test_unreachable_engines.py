@@ -13,7 +13,7 @@ from marina_engine.engine import Engine, EngineSettings
 from marina_engine.supervisor import EngineSupervisor
 from marina_management.reachability import UnreachableHosts
 from marina_management.services.members import describe_engine
-from tests.engine.driving import Desk
+from tests.engine.driving import TenantDriver
 from tests.fleet import KEY, Fleet, eventually
 
 
@@ -55,7 +55,7 @@ async def test_an_engine_that_routers_cannot_reach_is_shown_logged_and_replaced(
         async def is_in(state):
             return (await fleet.database.read(describe_engine, engine_id)).state == state
 
-        desk = await Desk.open(fleet)
+        desk = await TenantDriver.open(fleet)
         number = await desk.launch()
         with socket.create_server(("127.0.0.1", 0)) as mute:  # connects, and never answers
             await desk.sql(f"UPDATE engines SET address = '127.0.0.1:{mute.getsockname()[1]}'")

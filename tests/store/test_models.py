@@ -2,7 +2,7 @@ import gc
 import re
 
 from marina.core.model import Specification
-from tests.engine.driving import COUNTER, Desk
+from tests.engine.driving import COUNTER, TenantDriver
 from tests.fleet import Fleet
 
 
@@ -14,7 +14,9 @@ async def test_a_model_that_leaves_the_cache_is_freed_without_a_collection(sqlit
     document = re.sub(r'uri="\w+"', 'uri="evicted"', COUNTER)
     monkeypatch.setattr("marina.store.model_cache._DOCUMENT_BYTES", len(document) * 3)
     async with Fleet(sqlite_url, engines=1) as fleet:
-        desks = [await Desk.open(fleet, f"t{n}", f"{document}<!--{n}-->") for n in range(20)]
+        desks = [
+            await TenantDriver.open(fleet, f"t{n}", f"{document}<!--{n}-->") for n in range(20)
+        ]
         gc.collect()
         gc.disable()
         try:

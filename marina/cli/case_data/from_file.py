@@ -59,7 +59,9 @@ def _refusal(faults: list[Fault], as_json: bool) -> Refusal:
         output.print_json({"faults": msgspec.to_builtins(faults)})
     wrong = len({fault.line for fault in faults})
     lines = [f"Nothing was launched: {wrong} {'row is' if wrong == 1 else 'rows are'} wrong."]
-    lines += [f"Line {one.line}: {output.harmless(one.message)}" for one in faults[:_MOST_TOLD]]
+    lines += [
+        f"Line {one.line}: {output.strip_controls(one.message)}" for one in faults[:_MOST_TOLD]
+    ]
     if len(faults) > _MOST_TOLD:
         lines.append(f"And {len(faults) - _MOST_TOLD} more faults. --json lists all.")
     return Refusal(Cause.INVALID, "\n".join(lines))

@@ -54,7 +54,7 @@ def check(
     if as_json:
         output.print_json(report)
     else:
-        typer.echo("\n".join(map(output.harmless, _lines(spec, report))))
+        typer.echo("\n".join(map(output.strip_controls, _lines(spec, report))))
     raise typer.Exit(_EXIT_CODES[report.verdict])
 
 
@@ -128,7 +128,7 @@ def partitions(
         output.print_json({"partitions": found})
     elif found:
         lines = (f"{one.net}: {', '.join(one.tasks)}" for one in found)
-        typer.echo("\n".join(map(output.harmless, lines)))
+        typer.echo("\n".join(map(output.strip_controls, lines)))
     else:
         output.tell("No group of tasks can run offline. Ask about one with --why TASK,TASK.")
 

@@ -106,9 +106,11 @@ def show(context: Context, checkout: Id, as_json: AsJson = False) -> None:
     output.print_record(plain(found), _SHOWN, as_json)
     for made in () if as_json else found.returns:
         outcome = made.refusal or "It took effect."
-        typer.echo(output.harmless(f"\nReturned {made.at:%Y-%m-%d %H:%M} UTC. {outcome}"))
+        typer.echo(output.strip_controls(f"\nReturned {made.at:%Y-%m-%d %H:%M} UTC. {outcome}"))
         for one in made.entered:
-            print_data(output.harmless(one.task) + ("" if one.done_at else " (draft)"), one.data)
+            print_data(
+                output.strip_controls(one.task) + ("" if one.done_at else " (draft)"), one.data
+            )
 
 
 def revoke(context: Context, checkout: Id, as_json: AsJson = False) -> None:

@@ -43,7 +43,7 @@ def plan(
     if as_json:
         output.print_json(made)
     else:
-        typer.echo("\n".join(map(output.harmless, _report(made))))
+        typer.echo("\n".join(map(output.strip_controls, _report(made))))
 
 
 def _report(made: "Plan") -> list[str]:

@@ -38,7 +38,7 @@ def _ask_for(
     spec: Specification, variable: Variables, cells: dict[str, str], column: str, kind: str
 ) -> None:
     default = cells.get(column, "")
-    question = output.harmless(f"  {column} ({kind}){f' [{default}]' if default else ''}: ")
+    question = output.strip_controls(f"  {column} ({kind}){f' [{default}]' if default else ''}: ")
     while True:
         answer = input(question)
         cells[column] = answer or default

@@ -48,7 +48,7 @@ class StepInterpreter:
 
     def say(self, text: str) -> None:
         if not self._quiet:
-            typer.echo(output.harmless(text))
+            typer.echo(output.strip_controls(text))
 
     def take(self, line: str) -> None:
         words, text = _split(line)

@@ -30,7 +30,7 @@ Value = TypeVar("Value")
 _ABSENT = object()
 _SMALL_VALUE = 512
 _RECORD_BYTES = 100  # what a record takes beside its data, roughly
-_OF_AN_ITEM = (
+_ITEM_ALARMS = (
     AlarmKind.TIMEOUT,
     AlarmKind.LEASE,
     AlarmKind.RETRY,
@@ -202,7 +202,7 @@ class Step:
         self.drop(work)
         self.remove(self.case.works, name)
         if self.case.alarms:
-            self.disarm(name, *_OF_AN_ITEM)
+            self.disarm(name, *_ITEM_ALARMS)
 
     def assign(self, run: NetInstance, values: Values) -> None:
         """Overwrite variables of a net."""

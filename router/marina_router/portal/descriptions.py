@@ -7,9 +7,9 @@ from marina.core.documents import split_values
 from marina.core.history import (
     HistoryEvent,
     author_of,
+    ended_unstarted,
     is_nominal_start,
     is_skipped_or_timed_out,
-    is_untouched,
 )
 from marina.core.items import SKIPPED, Item, Status
 from marina.core.model import Specification
@@ -84,7 +84,7 @@ def line_of(
         case events.TimerExpired() if _is_automated(spec, event.item):
             return f"The timer of {title_of(spec.task(event.item.net, event.item.task))} ended", ""
         case events.ItemEvent():
-            line = _of_item(organisation, event, is_untouched(history_event))
+            line = _of_item(organisation, event, ended_unstarted(history_event))
             title = title_of(spec.task(event.item.net, event.item.task))
             return line and (f"{title} {line[0]}", line[1])
     return _OF_CASE.get(type(event))

@@ -15,9 +15,9 @@ from marina.core.documents import Element, parse, serialize, split_values
 from marina.core.history import (
     HistoryEvent,
     author_of,
+    ended_unstarted,
     is_nominal_start,
     is_skipped_or_timed_out,
-    is_untouched,
 )
 from marina.core.items import ENGINE, Item, Status
 from marina.core.limits import CASE_DATA_BYTES
@@ -258,7 +258,7 @@ class CaseLog:
             if status is Status.EXECUTING:
                 self._log_data(instance, "item.data", gateway.inputs, INPUT)
             elif is_skipped_or_timed_out(event):
-                entry.passed_over, entry.untouched = event.note, is_untouched(self._now)
+                entry.passed_over, entry.untouched = event.note, ended_unstarted(self._now)
                 self._count_down(instance, entry)
             elif status in FINISHED:
                 self._count_down(instance)

@@ -10,7 +10,7 @@ from marina.core.items import Actor
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseView, Reply
 from marina.offline.bundle import Bundle, digest, read_bundle
-from marina.offline.replica import Entered, Replay, replay
+from marina.offline.replica import EnteredForm, Replay, replay
 from marina.runtime.background import now_ms
 from marina.store import checkouts
 from marina.store.checkouts import MOST_RETURNS, Checkout, Return
@@ -121,7 +121,7 @@ async def _apply(
     await until_distributed(tenant, spec, number)
 
 
-def _command(entered: Entered) -> commands.AnyCommand:
+def _command(entered: EnteredForm) -> commands.AnyCommand:
     if entered.at is None:
         return commands.SaveDraft(entered.name, msgspec.json.encode(entered.fields).decode())
     time = datetime.fromtimestamp(entered.at / 1000, UTC)

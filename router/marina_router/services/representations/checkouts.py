@@ -2,7 +2,7 @@
 
 from msgspec.structs import asdict
 
-from marina.offline.replica import Entered
+from marina.offline.replica import EnteredForm
 from marina.schemas.checkouts import Checkout, CheckoutSummary, EnteredData, ReturnedWork
 from marina.store import checkouts as stored
 from marina.web.json_encoding import moment, moment_or_none
@@ -40,7 +40,7 @@ async def show_checkout(tenant: Tenant, checkout: stored.Checkout) -> Checkout:
     return Checkout(**asdict(checkout_summary(checkout)), returns=returns)
 
 
-async def _entered(renderer: CaseDataRenderer, entered: Entered) -> EnteredData:
+async def _entered(renderer: CaseDataRenderer, entered: EnteredForm) -> EnteredData:
     gateway = renderer.model.gateways[renderer.model.task(entered.net, entered.task).decomposition]
     data = await renderer.data(gateway.outputs, entered.document)
     return EnteredData(entered.task, moment_or_none(entered.at or 0), data)

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from marina.core import events, items
 from marina.core.events import AnyEvent
-from marina.core.history import HistoryEvent, author_of, is_untouched
+from marina.core.history import HistoryEvent, author_of, ended_unstarted
 from marina.schemas.events import Event, EventType
 from marina.web.json_encoding import moment
 from marina_router.services.people import organisation_of
@@ -36,7 +36,7 @@ async def show_event(renderer: CaseDataRenderer, number: int, history_event: His
         shown["person"] = person
     if isinstance(event, events.ItemEvent):
         await _add_item(shown, renderer, number, event)
-        if is_untouched(history_event):
+        if ended_unstarted(history_event):
             shown["item"] = replace(shown["item"], started_at=None, started_by=None)
             shown["old_status"] = STATUS_NAMES[items.Status.FIRED]
         elif person and event.item.started_by == history_event.actor:
