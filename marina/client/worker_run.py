@@ -112,7 +112,8 @@ class WorkerRun:
                 job.add_done_callback(self._jobs.discard)
 
     async def _work_on(self, lease: Lease) -> None:
-        handler, job = self._handlers[lease.item.task], Job(lease.item)
+        handler = self._handlers.get(lease.item.task) or self._handlers[lease.topic]
+        job = Job(lease.item)
         running = asyncio.create_task(_output_of(handler, job))
         self._leases.on_loss[lease.id] = running.cancel
         try:

@@ -26,6 +26,7 @@ class Lease(Record, frozen=True):
     id: str
     expires_at: datetime
     item: Item
+    topic: Annotated[str, doc("The task's topic, if it has one. A poll may name it.")] = ""
 
 
 class Polled(Record, frozen=True):

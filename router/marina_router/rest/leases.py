@@ -31,6 +31,7 @@ from marina_router.services import leases, search
 from marina_router.services.leases import Leased
 from marina_router.services.representations.cases import CaseDataRenderer
 from marina_router.services.suggestions import about_unknown_tasks
+from marina_router.services.topics import topic_of
 
 api = Routes("Workers")
 
@@ -41,7 +42,9 @@ async def _item(call: Call, leased: Leased) -> Item:
 
 
 async def _lease(call: Call, leased: Leased) -> Lease:
-    return Lease(leased.lease.id, moment(leased.item.held_until), await _item(call, leased))
+    spec, item = await call.tenant.model(leased.specification_id), leased.item
+    topic = topic_of(spec, spec.task(item.net, item.task))
+    return Lease(leased.lease.id, moment(item.held_until), await _item(call, leased), topic)
 
 
 @api.serves(Leases.poll)

@@ -32,6 +32,7 @@ from marina_router.services.long_polls import (
     long_polls_of,
     wait_for_notice,
 )
+from marina_router.services.topics import tasks_named
 
 HOLDER_PREFIX = "lease:"
 _LEASE_ID = re.compile(r"([0-9a-f]{20})-(.+)", re.DOTALL)
@@ -88,8 +89,9 @@ async def take(
 
     `check_caller` raises if the caller has gone, or may no longer have work.
     """
+    wanted = await tasks_named(tenant, poll.tasks, poll.specifications)
     polls = await long_polls_of(tenant)
-    backlogs = [polls.backlog(task, poll.specifications) for task in dict.fromkeys(poll.tasks)]
+    backlogs = [polls.backlog(task, specifications) for task, specifications in wanted]
     asked_at, waiter = monotonic(), asyncio.Event()
     until = asked_at + poll.wait_seconds
     # Whoever will not wait is told "nothing" only by the database.

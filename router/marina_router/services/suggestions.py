@@ -6,6 +6,7 @@ from itertools import islice
 
 from marina.core.caching import cached_async
 from marina_router.routing.router import Tenant
+from marina_router.services.topics import tasks_by_topic
 
 # A hint is not worth holding up the router for.
 _MOST_NAMES, _MOST_MODELS, _MOST_HINTS, _LONGEST_NAME = 500, 50, 5, 100
@@ -36,6 +37,8 @@ async def about_unknown_tasks(
     if len(ids) > _MOST_MODELS:
         return []
     known = [await _names_by_id(tenant, id) for id in ids]
+    topics = await tasks_by_topic(tenant)
+    tasks = [task for task in tasks if task not in topics]
     unknown = [task for task in tasks if not any(task in names for names in known)][:_MOST_HINTS]
     if not unknown:
         return []
