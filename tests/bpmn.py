@@ -1,9 +1,12 @@
 """Writes small BPMN files, and runs what is made of them."""
 
-import itertools
+from itertools import count, pairwise
 from xml.sax.saxutils import escape, quoteattr
 
 from marina.cli.stepping.local_case import LocalCase
+from marina.core.automation.codelets import is_running
+from marina.core.automation.messages import new_message, sent_by
+from marina.core.commands import CodeletResult, DeliverMessage, Report, ThrowError
 from marina.core.datatypes import sample_value, shape_of
 from marina.core.datatypes.shapes import Simple
 from marina.core.notations.files import check_model
@@ -11,6 +14,7 @@ from marina.core.step_context import StepContext
 from marina.core.views import CaseState
 
 NOW = 1_900_000_000_000
+CASE_NUMBERS = count(1)
 
 
 def element(tag, id, content="", **attributes):
@@ -35,7 +39,7 @@ def flow(source, target, condition=None, id=None, **attributes):
 def path(*routes):
     """Flows along each route, such as "start A end"."""
     steps = (route.split() for route in routes)
-    return "".join(flow(a, b) for names in steps for a, b in itertools.pairwise(names))
+    return "".join(flow(a, b) for names in steps for a, b in pairwise(names))
 
 
 def process(content, id="P", executable=True):
@@ -63,10 +67,56 @@ def load(document):
     return check_model(document).specifications
 
 
+class NativeCodelets:
+    cores = 1
+
+    def runs(self, gateway):
+        return gateway.automated and not gateway.service
+
+    def seconds(self, spec, net):
+        return {}
+
+
 class Run(LocalCase):
+    """What it sends is kept in `sent`, and comes to the case itself if that waits for it."""
+
     def __init__(self, spec, **data):
-        super().__init__(spec, StepContext(now=NOW))
+        super().__init__(spec, StepContext(now=NOW, automation=NativeCodelets()))
+        self.sent, self._kept = [], []
         self.launch(data)
+
+    def _do(self, command):
+        super()._do(command)
+        for item in self.view.items:
+            gateway = self.spec.parameters_of(self.task(item))
+            if is_running(item) and not item.blocked:
+                result = CodeletResult(item.id, item.started_at)
+                if gateway.codelet == "ItemMetaData":
+                    data = f"<{gateway.id}><caseID>{next(CASE_NUMBERS)}</caseID></{gateway.id}>"
+                    result = CodeletResult(item.id, item.started_at, data=data)
+                elif gateway.codelet == "Send":
+                    self.sent.append(sent_by(self.spec, gateway, item.data, ""))
+                    self._kept += self.sent[-1:] * (not self.sent[-1].broadcast)
+                return self._do(Report([result]))
+        for message in self._kept:
+            if any(message.is_for(item.awaits) for item in self.waiting):
+                self._kept.remove(message)
+                return self._do(DeliverMessage(message))
+
+    @property
+    def waiting(self):
+        return [item for item in self.view.items if item.is_waiting]
+
+    def work(self):
+        return [item for item in super().work() if not item.is_waiting]
+
+    def deliver(self, message):
+        self._do(DeliverMessage(message))
+        return self.enabled
+
+    def throw(self, task, error):
+        self._do(ThrowError(self.find(task).id, error, ""))
+        return self.enabled
 
     @property
     def enabled(self):
@@ -97,15 +147,13 @@ def play(spec, random, steps=400, watch=lambda run: None):
         if run.view.state is not CaseState.RUNNING:
             break
         watch(run)
-        work = [item for item in run.work() if not _is_codelet(run, item, "Receive")] or run.work()
+        work = run.work()
         if run.due and (not work or random.random() < 0.2):
             run.wait()
         elif work:
             item = random.choice(work)
             outputs = spec.parameters_of(run.task(item)).outputs
             run.complete(item, {name: answer(spec, one, random) for name, one in outputs.items()})
+        elif run.waiting:
+            run.deliver(new_message(*random.choice(run.waiting).awaits))
     return run.view.state
-
-
-def _is_codelet(run, item, name):
-    return run.spec.gateways[run.task(item).decomposition].codelet == name

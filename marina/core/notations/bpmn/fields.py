@@ -52,6 +52,8 @@ def _place(translation: Translation, name: str, readers: list[Node]) -> int:
         if gives:
             _add_field(translation, node, name, joined)
             continue
+        if node.takes_data and node.scope.executable:
+            continue
         datum.at_launch |= node is translation.top.start
         joined |= node.join is not Gate.XOR and len(node.incoming) > 1
         for earlier in ((one, joined) for one in _just_before(node)):
@@ -85,12 +87,14 @@ def _add_field(translation: Translation, node: Node, name: str, shared: bool) ->
 
 
 def _show_what_is_known(translation: Translation, nodes: list[Node]) -> None:
-    """Workers see all variables. So do people, unless their task has a form of its own."""
+    """Workers see all variables, and so do people without a form. A message may set any."""
     variables = translation.variables
     public = [n for n, one in variables.items() if not one.private and n not in variables.reserved]
     for node in nodes:
         if node.kind is Kind.WORKER:
             node.shows = list(public)
+        elif node.takes_data:
+            node.fields = {n: Field(shared=True, prefilled=False) for n in public if n != "key"}
         elif node.kind is Kind.PERSON and not node.shows and not node.corrects:
             node.shows = public[:_MOST_SHOWN] if len(public) <= _MOST_SHOWN else []
     for node in nodes:

@@ -96,6 +96,7 @@ class Node:
     watches: str = ""  # a predicate that must hold for it to fire
     updates: "Node | None" = None  # whose `watches` it evaluates
     corrects: bool = False  # the data on which no condition of a gateway holds
+    takes_data: bool = False  # from a message that comes from outside the file
     in_lane: bool = False
     terminates: bool = False
     body: "Scope | None" = None

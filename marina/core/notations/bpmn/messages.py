@@ -1,17 +1,27 @@
 """Sends and receives messages and signals, with the codelets `Send` and `Receive`."""
 
 from marina.core.documents import Element, local_name
+from marina.core.model import Gate
 from marina.core.notations.bpmn import camunda
 from marina.core.notations.bpmn.activities import give_to_worker
 from marina.core.notations.bpmn.collaboration import process_of
 from marina.core.notations.bpmn.context import Translation
 from marina.core.notations.bpmn.document import name_of
 from marina.core.notations.bpmn.expressions import path_query
-from marina.core.notations.bpmn.graph import Kind, Node, add_after, add_before, add_twin, wrap
+from marina.core.notations.bpmn.graph import (
+    Field,
+    Kind,
+    Node,
+    add_after,
+    add_before,
+    add_twin,
+    connect,
+    wrap,
+)
 
 CONVERSATION = "conversation"  # the key that the cases of one collaboration share
 _KEY = f"{path_query((CONVERSATION,))}/text()"
-_NEW_KEY = "translate(string(random-number-generator()?number), '.E-', '')"
+_CASE = "caseID"  # an output of the codelet ItemMetaData
 
 
 def use_codelet(node: Node, codelet: str, **attributes: str) -> Node:
@@ -21,17 +31,29 @@ def use_codelet(node: Node, codelet: str, **attributes: str) -> Node:
 
 
 def conversation_key(translation: Translation, node: Node) -> str:
-    """A case that is launched without one makes its own."""
+    """A case that is launched without one uses its own number."""
     if CONVERSATION not in translation.variables.reserved:
         translation.variables.reserved.add(CONVERSATION)
         datum = translation.variables.declare((CONVERSATION,), "string")
         datum.label = "Conversation (the same for the cases that exchange messages)"
-        assert translation.top.start
-        step = add_before(translation.top.start, "key", Kind.ASSIGN)
-        step.assigns[CONVERSATION] = f"if ({_KEY}) then string({_KEY}) else {_NEW_KEY}"
-        step.needs.add(CONVERSATION)
+        _use_own_number_unless_given(translation)
     node.needs.add(CONVERSATION)
     return _KEY
+
+
+def _use_own_number_unless_given(translation: Translation) -> None:
+    assert translation.top.start
+    known = add_before(translation.top.start, "keyed")
+    check = add_before(known, "key")
+    check.split, check.outgoing[0].predicate = Gate.XOR, f"exists({_KEY})"
+    check.needs.add(CONVERSATION)
+    lookup = check.scope.add(check, "number", name="Look up the case's number")
+    use_codelet(lookup, "ItemMetaData")
+    lookup.fields[_CASE] = Field(into=CONVERSATION, prefilled=False, required=True, default="0")
+    if _CASE not in translation.variables:
+        translation.variables.at((_CASE,)).private = True
+    connect(check, lookup, default=True)
+    connect(lookup, known)
 
 
 def _key(translation: Translation, node: Node, target: Element) -> str:
@@ -68,9 +90,17 @@ def send(translation: Translation, node: Node) -> None:
 
 
 def throw_message(translation: Translation, node: Node) -> None:
+    assert node.element is not None
     if camunda.is_implemented(node):
         give_to_worker(translation, node)
-    elif not translation.sends(node):
+    elif translation.sends(node):
+        return
+    elif node.scope.executable and (name := translation.collaboration.message_name(node.element)):
+        use_codelet(node, "Send", message=name)
+        if key := _key(translation, node, node.element):
+            node.settings["key"] = key
+        translation.report.note(node, f'sends the message "{name}"')
+    else:
         confirm(translation, node, "sends its message to nothing in this file that waits for it")
 
 
@@ -80,6 +110,7 @@ def receive(translation: Translation, node: Node) -> None:
     if not name:
         return confirm(translation, node, "waits for a message that has no name and no sender")
     receiver = _receiver(translation, node, name, "message")
+    receiver.takes_data = node.element not in translation.collaboration.senders
     if key := _key(translation, receiver, node.element):
         receiver.settings["key"] = key
 
