@@ -25,6 +25,8 @@ def refusal_of(document):
         ("  A:", 5, "already at line 4"),
         ("\trole: a", 5, "tab"),
         ("\xa0\xa0  role: a", 5, "no-break spaces"),
+        ("    role:\xa0a", 5, "no-break spaces"),
+        ("```", 5, "Markdown"),
         ("    description: Note: this", 5, "in quotes"),
         ("    reads: [cost\n    role: a\n  B:", 5, "Close the bracket"),
         ("    role: 'a\n  B:", 5, "Close the quote"),

@@ -26,8 +26,14 @@ _CURES = {
     "expected '-'": _ALIGN,
 }
 _BEGUN_EARLIER = ("could not find expected ':'", "expected ',' or", "unexpected end of stream")
-_ODD_INDENT = re.compile(r"^ *[\t\xa0]", re.MULTILINE)
-_PASTED_INDENT = re.compile(r"^ *\xa0", re.MULTILINE)
+_TAB_INDENT = re.compile(r" *\t")
+# What pasting from a web page or a chat leaves behind. YAML's own messages would mislead.
+_PASTED = {
+    re.compile(
+        r"^ *+(?:-|[\w ]++:)?\xa0", re.MULTILINE
+    ): "It has no-break spaces. Use plain spaces.",
+    re.compile(r"^```", re.MULTILINE): "This is a Markdown fence. Remove the line.",
+}
 
 
 @dataclass(slots=True)
@@ -42,9 +48,9 @@ class _Open:
 
 def parse_yaml(text: str) -> list[Node]:
     """The documents that are not empty. Raises TextError, or Refusal for a limit."""
-    if pasted := _PASTED_INDENT.search(text):
-        message = "It is indented with no-break spaces, as pasted text can be. Use plain spaces."
-        raise TextError(message, text.count("\n", 0, pasted.start()) + 1)
+    for pattern, message in _PASTED.items():
+        if pasted := pattern.search(text):
+            raise TextError(message, text.count("\n", 0, pasted.start()) + 1)
     data = text.encode("utf-8", "surrogatepass")
     builder = _Builder()
     try:
@@ -65,7 +71,7 @@ def _explained(error: yaml.MarkedYAMLError, text: str) -> TextError:
     early = any(words in problem for words in _BEGUN_EARLIER)
     mark = (early and error.context_mark) or error.problem_mark
     line = mark.line + 1 if mark else 1
-    if _ODD_INDENT.match("".join(text.splitlines()[line - 1 : line])):
+    if _TAB_INDENT.match("".join(text.splitlines()[line - 1 : line])):
         return TextError("It is indented with a tab. Use spaces.", line)
     cure = next((cure for words, cure in _CURES.items() if words in problem), _QUOTE_IT)
     return TextError(f"This is not valid YAML ({problem}). {cure}", line)
