@@ -137,7 +137,13 @@ class Specifications(Resource[Mode]):
         "GET /specifications/{specification}/document",
         OfVersion,
         XML,
-        "Gives the file that was uploaded, in UTF-8.",
+        "Gives it as a YAWL file, in UTF-8.",
+    )
+    source = document(
+        "GET /specifications/{specification}/source",
+        OfVersion,
+        "text/plain",
+        "Gives the file that was uploaded, in its own notation and in UTF-8.",
     )
     draw = document(
         "GET /specifications/{specification}/drawing", OfNet, SVG, "Draws a net as SVG."

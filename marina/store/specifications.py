@@ -26,6 +26,7 @@ class SpecificationRecord(Struct, frozen=True):
     position: int
     uploaded_at: int
     unloaded_at: int
+    notation: str = ""  # "yaml" or "bpmn", if it was not uploaded as YAWL
 
     def __str__(self) -> str:
         return f"{self.uri} version {self.version}"
@@ -74,8 +75,25 @@ def read_document(connection: Connection, specification_id: int) -> str:
     return document
 
 
+def read_source(connection: Connection, specification_id: int) -> str:
+    """Reads the file as its author wrote it, in whichever notation."""
+    query = select(specifications.c.source).where(specifications.c.id == specification_id)
+    source: str = connection.execute(query).scalar_one()
+    return source or read_document(connection, specification_id)
+
+
+def read_warnings(connection: Connection, specification_id: int) -> list[str]:
+    query = select(specifications.c.warnings).where(specifications.c.id == specification_id)
+    return connection.scalar(query) or []
+
+
 def add_specifications(
-    connection: Connection, tenant_id: int, document: str, models: list[Specification]
+    connection: Connection,
+    tenant_id: int,
+    document: str,
+    models: list[Specification],
+    notation: str = "",
+    source: str = "",
 ) -> list[SpecificationRecord]:
     """Adds all specifications of a file, or none. Call `revise` first, to keep the quota exact."""
     quotas = read_tenant(connection, tenant_id).settings.quotas
@@ -95,7 +113,7 @@ def add_specifications(
                 Cause.QUOTA,
                 f"This tenant may have {quotas.specifications} specifications. Unload one first.",
             )
-        charge_storage(connection, tenant_id, len(document.encode()))
+        charge_storage(connection, tenant_id, len(document.encode()) + len(source.encode()))
         taken.add((key, model.version))
         row = insert(specifications).values(
             tenant_id=tenant_id,
@@ -109,6 +127,9 @@ def add_specifications(
             position=position,
             uploaded_at=DatabaseNow(),
             document=document,
+            notation=notation,
+            source=source,
+            warnings=list(model.warnings) if source else [],
         )
         stored = connection.execute(row.returning(*_RECORD.selected_columns)).one()
         open_admission(connection, tenant_id, stored.id, quotas.open_cases_per_specification)

@@ -37,7 +37,7 @@ _SIZES = {
     "steps": ("events", "reply"),
     "texts": ("body",),
     "attachments": ("content",),
-    "specifications": ("document",),
+    "specifications": ("document", "source"),
 }
 
 

@@ -124,6 +124,10 @@ specifications = Table(
     number("unloaded_at"),
     Column("verdict", JSON),
     string("document"),
+    # Only of a model that was uploaded in another notation than YAWL.
+    string("notation"),
+    string("source"),
+    Column("warnings", JSON),  # they name the source's lines
     partial_index(
         "specifications_loaded", "tenant_id", "key", "version", where="unloaded_at = 0", unique=True
     ),

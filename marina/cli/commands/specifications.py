@@ -70,9 +70,17 @@ def schema(
     output.print_json(plain(schemas))
 
 
-def download(context: Context, name: Name, version: Version = "", file: OutputFile = None) -> None:
-    """Get the file back."""
-    write_document([connect(context).specifications.download(name, version)], file)
+def download(
+    context: Context,
+    name: Name,
+    version: Version = "",
+    file: OutputFile = None,
+    source: Annotated[bool, Option("--source", help="The text or BPMN that was uploaded.")] = False,
+) -> None:
+    """Get a model as a YAWL file."""
+    specifications = connect(context).specifications
+    get = specifications.source if source else specifications.download
+    write_document([get(name, version)], file)
 
 
 def draw(

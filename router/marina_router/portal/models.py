@@ -124,6 +124,7 @@ async def overview(model: Model) -> Response:
     return model_page(
         model,
         "model.html",
+        warnings=await specifications.warnings_of(context.tenant, model.record),
         net=net,
         drawing=await drawings.drawing(context, spec, net, drawings.heat(net, times)),
         times=[(task, times.get((net.id, task.id), Waiting())) for task in tasks],
@@ -137,6 +138,14 @@ async def overview(model: Model) -> Response:
 async def file(model: Model) -> Response:
     text = await specifications.document_of(model.context.tenant, model.record)
     return download(f"{model.record.uri.removesuffix('.yawl')}.yawl", text.encode())
+
+
+@routes.get("/{model:int}/source")
+async def source(model: Model) -> Response:
+    record = model.record
+    text = await specifications.source_of(model.context.tenant, record)
+    name = f"{record.uri.removesuffix('.yawl')}.{record.notation or 'yawl'}"
+    return download(name, text.encode())
 
 
 @routes.post("/{model:int}/unload")

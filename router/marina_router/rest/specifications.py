@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 from fastapi import Response
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 from sqlalchemy import Connection
 
 from marina.analysis.drawing import draw_net
@@ -72,11 +72,12 @@ def _versions(call: Call, record: SpecificationRecord) -> list[SpecificationReco
 
 @api.serves(Specifications.upload)
 async def upload_specification(call: Call, _: Upload) -> Listing[Checked]:
-    text, models = await specifications.check_upload(call.tenant, await call.body())
-    reports = await analyses.check_briefly(call.tenant, text, models)
+    file = await specifications.check_upload(call.tenant, await call.body())
+    models = file.specifications
+    reports = await analyses.check_briefly(call.tenant, file.yawl, models)
 
     def add(connection: Connection, tenant_id: int) -> Listing[Checked]:
-        records = specifications.add_specifications(connection, tenant_id, text, models)
+        records = specifications.add_file(connection, tenant_id, file)
         analyses.keep(connection, records, reports)
         checked = []
         for record, model, report in zip(records, models, reports, strict=True):
@@ -97,8 +98,10 @@ async def list_specifications(call: Call, _: NoArguments) -> Page[SpecificationS
 
 @api.serves(Specifications.get)
 async def get_specification(call: Call, asked: OfVersion) -> Specification:
-    [shown] = await summaries(call.tenant, [loaded(call, asked)])
-    return with_tasks(shown, await loaded_model(call, asked))
+    record = loaded(call, asked)
+    [shown] = await summaries(call.tenant, [record])
+    warnings = await specifications.warnings_of(call.tenant, record)
+    return replace(with_tasks(shown, await loaded_model(call, asked)), warnings=warnings)
 
 
 @api.serves(Specifications.unload)
@@ -120,6 +123,11 @@ async def list_versions(call: Call, asked: OfSpecification) -> Page[Specificatio
 @api.serves(Specifications.download)
 async def download_specification(call: Call, asked: OfVersion) -> Response:
     return call.document(await specifications.document_of(call.tenant, loaded(call, asked)))
+
+
+@api.serves(Specifications.source)
+async def download_source(call: Call, asked: OfVersion) -> Response:
+    return call.document(await specifications.source_of(call.tenant, loaded(call, asked)))
 
 
 @api.serves(Specifications.draw)

@@ -1,14 +1,15 @@
 """Uploading, finding and unloading specifications. None of it needs an engine."""
 
+from sqlalchemy import Connection
+
 from marina.core.caching import cached, cached_async
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Specification
-from marina.core.notations.files import check_model
+from marina.core.notations.files import ModelFile, check_model
 from marina.core.refusals import Cause, Refusal
 from marina.core.versions import normal_version, version_order
 from marina.store import specifications
 from marina.store.specifications import SpecificationRecord as SpecificationRecord
-from marina.store.specifications import add_specifications as add_specifications
 from marina.store.specifications import unload_specification as unload_specification
 from marina_router.routing.router import Tenant
 from marina_router.services.suggestions import suggestion
@@ -16,25 +17,32 @@ from marina_router.services.suggestions import suggestion
 _CHECK_SECONDS = 30.0
 
 
-async def check_upload(tenant: Tenant, document: bytes | str) -> tuple[str, list[Specification]]:
-    """The text to store, and what it holds."""
+async def check_upload(tenant: Tenant, document: bytes | str) -> ModelFile:
+    """Read and check a model in any notation."""
     if len(document) > SPECIFICATION_BYTES:
         raise Refusal(
             Cause.LIMIT, f"A specification may be {SPECIFICATION_BYTES >> 20} MB at most."
         )
-    model = await tenant.router.sandbox.run(
+    return await tenant.router.sandbox.run(
         check_model, document, tenant=tenant.id, seconds=_CHECK_SECONDS
     )
-    return model.yawl, model.specifications
+
+
+def add_file(connection: Connection, tenant_id: int, file: ModelFile) -> list[SpecificationRecord]:
+    """Store a checked file as YAWL, with its source if that is in another notation."""
+    notation, source = ("", "") if file.notation == "yawl" else (file.notation, file.source)
+    return specifications.add_specifications(
+        connection, tenant_id, file.yawl, file.specifications, notation, source
+    )
 
 
 async def upload(
     tenant: Tenant, document: bytes | str
 ) -> list[tuple[SpecificationRecord, Specification]]:
     """Everything in the file, or nothing."""
-    text, models = await check_upload(tenant, document)
-    records = await tenant.change(specifications.add_specifications, text, models)
-    return list(zip(records, models, strict=True))
+    file = await check_upload(tenant, document)
+    records = await tenant.change(add_file, file)
+    return list(zip(records, file.specifications, strict=True))
 
 
 async def unload(tenant: Tenant, record: SpecificationRecord) -> None:
@@ -77,3 +85,15 @@ async def record_of(tenant: Tenant, specification_id: int) -> SpecificationRecor
 
 async def document_of(tenant: Tenant, record: SpecificationRecord) -> str:
     return await tenant.read_large(lambda c, _: specifications.read_document(c, record.id))
+
+
+async def source_of(tenant: Tenant, record: SpecificationRecord) -> str:
+    """The file as it was uploaded, in whichever notation."""
+    return await tenant.read_large(lambda c, _: specifications.read_source(c, record.id))
+
+
+async def warnings_of(tenant: Tenant, record: SpecificationRecord) -> list[str]:
+    """The warnings about the uploaded file, with its own lines."""
+    if record.notation:
+        return await tenant.read(lambda c, _: specifications.read_warnings(c, record.id))
+    return list((await tenant.model(record.id)).warnings)

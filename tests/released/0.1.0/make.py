@@ -19,6 +19,7 @@ from router.operations import checking_out, leases
 from sqlalchemy.ext.compiler import compiles
 from store.nodes import found_installation
 from store.schema import DatabaseNow
+from tests.offline.field import api_of, laptop_with, schedule_visit
 from workflow.commands import CompleteItem
 
 from tests.automation.workers import ThreadWorkers
@@ -27,7 +28,6 @@ from tests.databases import PostgresqlServer
 from tests.fleet import KEY, Fleet, eventually, serving
 from tests.management.admin import administered
 from tests.models import model, net, task
-from tests.offline.field import api_of, laptop_with, schedule_visit
 from tests.portal.town import APPLICATION, Town
 from tests.rest.test_webhooks import Receiver
 
