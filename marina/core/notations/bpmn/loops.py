@@ -21,6 +21,7 @@ from marina.core.notations.bpmn.graph import (
     wrap,
     xml_name,
 )
+from marina.core.notations.bpmn.processes import ACTIVITIES
 
 _ENOUGH = re.compile(
     r"(?:[$#]\{|=)?\s*(?:nrOf|numberOf)CompletedInstances\s*(>=|==|=|>)\s*([0-9]{1,5})\s*\}?"
@@ -28,7 +29,7 @@ _ENOUGH = re.compile(
 
 
 def unfold_loops(translation: Translation) -> None:
-    for node in nodes_of(translation.top):
+    for node in (node for node in nodes_of(translation.top) if node.tag in ACTIVITIES):
         if (loop := child(node.element, "standardLoopCharacteristics")) is not None:
             _standard_loop(translation, node, loop)
         elif (loop := child(node.element, "multiInstanceLoopCharacteristics")) is not None:
