@@ -59,12 +59,12 @@ def _choose_performer(translation: Translation, node: Node) -> None:
     if node.tag == "scriptTask" or camunda.is_implemented(node):
         give_to_worker(translation, node)
     elif node.tag in _FOR_MACHINES:
-        if translation.sends(node):
-            return
-        if node.scope.executable:
-            give_to_worker(translation, node)
-        else:
+        if not node.scope.executable:
             note(node, "names no implementation, so a person does it")
+        elif node.tag == "sendTask" and translation.sends(node) and not node.boundaries:
+            node.kind = Kind.EMPTY  # sending its message is all that it does
+        else:
+            give_to_worker(translation, node)
     elif node.tag in SUBPROCESSES:
         note(node, "has no content in this file, so a person does it as one task")
     elif node.tag == "callActivity":

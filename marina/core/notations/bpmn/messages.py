@@ -78,8 +78,7 @@ def send(translation: Translation, node: Node) -> None:
     assert node.element is not None
     last = node
     for target in translation.collaboration.targets[node.element]:
-        is_free = node.kind is Kind.EMPTY or (node.tag == "sendTask" and node.kind is Kind.PERSON)
-        if not is_free or node.fields or node.boundaries or node.tag.endswith("Gateway"):
+        if node.kind is not Kind.EMPTY or node.tag.endswith("Gateway"):
             last = add_after(last, "send", name=f"Send: {name_of(target) or node.name}")
         name = translation.collaboration.message_name(target)
         use_codelet(last, "Send", message=name)
