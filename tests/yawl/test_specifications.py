@@ -41,3 +41,9 @@ async def test_real_specifications_are_described_in_well_formed_xml(caller):
         for task in returned.root.tasks:
             information = await caller.do("taskInformation", taskID=task, **specification)
             assert tree(information).findtext("taskInfo/taskID") == task
+
+
+async def test_a_model_in_text_is_taken_and_served_as_yawl(caller):
+    await caller.upload("model: note\ntasks:\n  Write:\n")
+    document = await caller.do("getSpecification", specuri="note", specversion="1.0")
+    assert list(read_specifications(document)[0].root.tasks) == ["Write"]

@@ -8,6 +8,7 @@ from marina.core.notations.text.attributes import OF_TASKS, id_of, read_attribut
 from marina.core.notations.text.durations import duration_in, moment_in
 from marina.core.notations.text.instances import read_collection, read_instances
 from marina.core.notations.text.nodes import Node, quoted, suggestion
+from marina.core.notations.text.operands import NUMBERS, kind_of
 from marina.core.notations.text.parameters import Parameters
 from marina.core.notations.text.types import Types
 from marina.core.notations.text.variables import read_log, typed, variable_named
@@ -139,8 +140,10 @@ class TaskReader:
             task.instances = read_instances(fields, reads, data)
         for name, node in computed.items():
             # Without a codelet, each output takes the input of its name.
-            variable_named(name, node, data.net)
+            shape = self._types.shape(variable_named(name, node, data.net), node)
             data.read(node)
+            # An empty number or boolean would otherwise come out as 0 or false.
+            data.called.inputs[name].mandatory = kind_of(shape) in (*NUMBERS, "boolean")
             writes[name] = node.holding("")
         for node in reads.values():
             data.read(node)

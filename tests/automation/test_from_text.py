@@ -1,0 +1,35 @@
+import pytest
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+
+from tests.fleet import serving
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+async def test_a_look_up_a_wait_and_a_calculation_run_by_themselves(driver):
+    async def register(scope, receive, send):
+        plate = Request(scope, receive).query_params["plate"]
+        await JSONResponse({"weight": 2400, "owner": {"name": plate}})(scope, receive, send)
+
+    async with serving(register, lifespan="off") as url:
+        await driver.upload(f"""
+model: fee
+variables: {{plate: text = A&B 1}}
+output: {{weight: integer, owner: text, fee: decimal}}
+tasks:
+  Look up:
+    http: GET {url}/?plate={{plate}}
+    writes: [weight, owner: response.owner.name]
+  Pause: {{wait: PT0.1S}}
+  Price:
+    set: {{fee: weight * 0.07}}
+""")
+        result = await driver.result(await driver.launch("fee"))
+    assert [result[name] for name in ("weight", "owner", "fee")] == ["2400", "A&B 1", "168"]
+
+
+async def test_a_calculation_on_a_missing_number_is_an_incident(driver):
+    variables = "variables: {weight: integer, fee: decimal}"
+    await driver.upload(f"model: fee\n{variables}\ntasks:\n  Price:\n    set: {{fee: weight * 2}}")
+    assert "fee" in (await driver.incident(await driver.launch("fee"))).message
