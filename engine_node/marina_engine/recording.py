@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from marina.core.automation.messages import unique_among
 from marina.core.commands import Migrate, Wake
 from marina.core.events import CaseMigrated
 from marina.core.history import HistoryEvent
@@ -19,13 +20,14 @@ from marina.runtime.memory import SMALL, Hold
 from marina.store.cases import locate_case
 from marina.store.commits import Write
 from marina.store.database import DISK_FULL
+from marina.store.messages import case_with_reference
 from marina.store.specifications import launch_refusal, move_refusal
 from marina.store.steps import first_reply, step_rows
 from marina_engine.cache import CaseCache, LiveCase
 from marina_engine.committer import PendingWrites
 from marina_engine.context import EpochContext
 from marina_engine.outbox import Outbox, Posting
-from marina_engine.rows import case_row, migration_rows, outcome_rows
+from marina_engine.rows import case_row, migration_rows, outcome_rows, reference_rows
 from marina_engine.subscriptions import Subscriptions
 
 _TRY_AGAIN = Refused(Cause.UNAVAILABLE, "The engine is not sure of the case. Try again.")
@@ -88,6 +90,8 @@ class Recorder:
         )
         writes += history
         writes += moved
+        if live.case.reference and (new or moved or live.case.state in ENDED):
+            writes += reference_rows(live, specification, bool(moved))
         postings = self.outbox.post(live, models, subscriptions, history_events, writes, new)
         step = _Step(self, job, live, answer, writes, specification, outcome, postings)
         step.growth = growth + size
@@ -115,15 +119,32 @@ class Recorder:
             self.cache.keep(pending.live)
         self.context.committer.submit(pending)
 
-    async def explain_rejected_move(self, job: QueuedCommand, target_id: int) -> None:
+    async def _reference_refusal(self, live: LiveCase) -> Refusal | None:
+        context, reference = self.context, live.case.reference
+        specification = await context.models.get(live.tenant_id, live.specification_id)
+        if not (reference and (model := unique_among(specification))):
+            return None
+        other = await context.database.read(case_with_reference, live.tenant_id, model, reference)
+        if other in (None, live.number):
+            return None
+        return Refusal(
+            Cause.CONFLICT,
+            f'The open case {other} already has the reference "{reference}", and'
+            f" {specification.uri} allows only one.",
+        )
+
+    async def explain_rejected_move(
+        self, job: QueuedCommand, live: LiveCase, target_id: int
+    ) -> None:
         refusal: Refusal | None
         try:
             refusal = await self.context.database.read(move_refusal, job.call.tenant_id, target_id)
+            refusal = refusal or await self._reference_refusal(live)
         except Refusal as outage:
             refusal = outage
         job.answer(Refused.of(refusal) if refusal else _TRY_AGAIN)
 
-    async def explain_rejected_launch(self, job: QueuedCommand) -> None:
+    async def explain_rejected_launch(self, job: QueuedCommand, live: LiveCase) -> None:
         call, read = job.call, self.context.database.read
         answer: AnyMessage
         try:
@@ -133,6 +154,7 @@ class Recorder:
                 answer = NumberTaken()
             else:
                 refusal = await read(launch_refusal, call.tenant_id, call.specification_id)
+                refusal = refusal or await self._reference_refusal(live)
                 # Otherwise there is room again by now.
                 answer = Refused.of(refusal) if refusal else _TRY_AGAIN
         except Refusal as outage:
@@ -197,9 +219,9 @@ class _Answer(PendingWrites):
         live.stale = True
         recorder.cache.drop(live.local_id)
         if conflict and self.job.call.specification_id:
-            recorder.context.background.start(recorder.explain_rejected_launch(self.job))
+            recorder.context.background.start(recorder.explain_rejected_launch(self.job, live))
         elif conflict and type(command := self.job.call.command) is Migrate:
-            explaining = recorder.explain_rejected_move(self.job, command.specification_id)
+            explaining = recorder.explain_rejected_move(self.job, live, command.specification_id)
             recorder.context.background.start(explaining)
         else:
             self.job.answer(refusal)

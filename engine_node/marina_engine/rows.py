@@ -1,8 +1,11 @@
 """Turns a step of the kernel into the rows that store it."""
 
+from marina.core.automation.codelets import WAITING
+from marina.core.automation.messages import unique_among
 from marina.core.events import IncidentRaised, IncidentResolved
 from marina.core.items import Item, Status
 from marina.core.kernel import Outcome
+from marina.core.model import Specification
 from marina.core.views import ENDED, Incident
 from marina.store import commits
 from marina.store.commits import Write
@@ -75,6 +78,14 @@ def migration_rows(live: LiveCase, previous_id: int, sequence: int) -> list[Writ
     ]
 
 
+def reference_rows(live: LiveCase, specification: Specification, moved: bool) -> list[Write]:
+    """For a case with a reference that has been launched, has ended or has changed its version."""
+    key, model = (live.tenant_id, live.number), unique_among(specification)
+    if model and live.case.state not in ENDED:
+        return [(commits.PUT_REFERENCE, (*key, model, live.case.reference))]
+    return [(commits.DROP_REFERENCE, key)] if model or moved else []
+
+
 def _incident_row(live: LiveCase, one: Incident) -> Write:
     row = (live.tenant_id, live.number, one.serial, one.at, one.message, one.task, one.item)
     return commits.PUT_INCIDENT, row
@@ -90,7 +101,12 @@ def _index_item(
             writes.append((commits.DROP_OFFER, (tenant_id, party, number, before.serial)))
         if not after:
             writes.append((commits.DROP_ITEM, (tenant_id, number, before.serial)))
+        if before.awaits or before.holder == WAITING:
+            writes.append((commits.DROP_WAIT, (tenant_id, number, before.serial)))
     if after:
+        if after.awaits and after.is_waiting:
+            wait = (tenant_id, number, after.serial, *after.awaits, after.enabled_at)
+            writes.append((commits.PUT_WAIT, wait))
         free = after.is_free
         for party in after.offered if free else ():
             writes.append((commits.PUT_OFFER, (tenant_id, party, number, after.serial)))

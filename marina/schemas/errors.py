@@ -108,3 +108,13 @@ class Result(Record, frozen=True):
 class Results(Record, frozen=True):
     results: Annotated[list[Result], doc("In the order of the request.")]
     failed: int
+
+
+class BusinessError(Exception):
+    """Raise it in a worker or a codelet to end the task with an error that the model routes on."""
+
+    def __init__(self, name: str, message: str = "") -> None:
+        if not name.strip():
+            raise ValueError("A business error needs a name.")
+        super().__init__(name, message)
+        self.name, self.message = name, message

@@ -78,6 +78,8 @@ PUT_PART, DROP_PART = _put(tables.case_parts), _delete(tables.case_parts)
 PUT_ITEM, DROP_ITEM = _put(tables.items), _delete(tables.items)
 PUT_OFFER, DROP_OFFER = _put(tables.offers), _delete(tables.offers)
 PUT_INCIDENT, DROP_INCIDENT = _put(tables.incidents), _delete(tables.incidents)
+PUT_WAIT, DROP_WAIT = _put(tables.waits), _delete(tables.waits)
+PUT_REFERENCE, DROP_REFERENCE = _put(tables.open_references), _delete(tables.open_references)
 ADD_OUTBOX = _insert(tables.outbox, "NOTHING")
 PUT_OUTBOX, DROP_OUTBOX = _put(tables.outbox), _delete(tables.outbox)
 COUNT_CASES = _insert(
@@ -107,6 +109,10 @@ STATEMENTS = (
         DROP_OFFER,
         PUT_INCIDENT,
         DROP_INCIDENT,
+        PUT_WAIT,
+        DROP_WAIT,
+        DROP_REFERENCE,
+        PUT_REFERENCE,
         ADD_OUTBOX,
         PUT_OUTBOX,
         DROP_OUTBOX,

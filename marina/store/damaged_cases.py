@@ -4,7 +4,7 @@ from sqlalchemy import ColumnElement, Connection, Table, and_, delete, insert, u
 
 from marina.core.views import CaseState
 from marina.store.cases import DAMAGED
-from marina.store.tables import admissions, cases, incidents, items, offers
+from marina.store.tables import admissions, cases, incidents, items, offers, open_references, waits
 from marina.store.tenants import WHOLE_TENANT
 
 _INCIDENT = -1  # the kernel's own serials are positive
@@ -46,7 +46,7 @@ def cancel(connection: Connection, tenant_id: int, number: int, at: int) -> None
     )
     if specification_id is None:
         return
-    for table in (items, offers, incidents):
+    for table in (items, offers, incidents, waits, open_references):
         connection.execute(delete(table).where(of_this_case(table, tenant_id, number)))
     for scope in (WHOLE_TENANT, specification_id):
         connection.execute(

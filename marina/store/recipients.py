@@ -3,7 +3,7 @@
 Engines address announcements by it, and routers list and offer work by it.
 """
 
-from marina.core.automation.codelets import is_automatic
+from marina.core.automation.codelets import NATIVE, is_automatic
 from marina.core.model import Gateway, Specification, Task
 from marina.store.destinations import DEFAULT_WORKLIST, Destination, Kind
 from marina.store.tenants import TenantRecord
@@ -18,7 +18,8 @@ class Recipients:
 
     def automates(self, gateway: Gateway) -> bool:
         """Whether Marina itself runs the task, and no service of the tenant."""
-        return self._automates and is_automatic(gateway) and gateway.service not in self.services
+        wanted = self._automates or gateway.codelet in NATIVE
+        return wanted and is_automatic(gateway) and gateway.service not in self.services
 
     def service_for(self, spec: Specification, task: Task) -> Destination | None:
         """The registered service that the task names, or else the default worklist."""

@@ -37,6 +37,7 @@ _SIZES = {
     "steps": ("events", "reply"),
     "texts": ("body",),
     "attachments": ("content",),
+    "messages": ("data",),
     "specifications": ("document", "source"),
 }
 

@@ -258,6 +258,30 @@ offers = Table(
     key("serial"),
 )
 
+# An index of the items that wait for a message.
+waits = Table(
+    "waits",
+    metadata,
+    key("tenant_id"),
+    key("number"),
+    key("serial"),
+    string("name"),
+    string("key"),
+    number("since"),
+    Index("waits_by_key", "tenant_id", "name", "key", "number", "serial"),
+)
+
+# The open cases of models that demand unique references. The index refuses a second launch.
+open_references = Table(
+    "open_references",
+    metadata,
+    key("tenant_id"),
+    key("number"),
+    string("model"),  # the key that all versions of a specification share
+    string("reference"),
+    Index("open_references_once", "tenant_id", "model", "reference", unique=True),
+)
+
 incidents = Table(
     "incidents",
     metadata,

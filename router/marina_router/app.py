@@ -16,7 +16,7 @@ from marina_router.delivery.dispatcher import Dispatcher, event_senders
 from marina_router.delivery.startup_announcements import watch_services
 from marina_router.routing.memory import Holds, Stalled, in_slices
 from marina_router.routing.router import Router
-from marina_router.services import codelets, offering
+from marina_router.services import codelets, messages, offering
 from marina_router.settings import RouterSettings
 
 _YAWL_PREFIX = "/yawl-"
@@ -72,4 +72,5 @@ class TenantPort(FastAPI):
 async def _running(app: TenantPort) -> AsyncIterator[None]:
     async with app.marina.running(), Dispatcher(app.marina).running():
         app.marina.background.start(watch_services(app.marina))
+        app.marina.background.start(messages.resume_messages(app.marina))
         yield

@@ -56,6 +56,7 @@ class CallResult:
     failure: str = ""
     final: bool = False  # another attempt would fail too
     seconds: float = 0.0
+    error: str = ""  # a business error, whose message is in `data`
 
 
 @dataclass(frozen=True, slots=True)

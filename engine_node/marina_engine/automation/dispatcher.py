@@ -17,6 +17,7 @@ from marina.core.automation.codelets import (
     COOPERATING,
     LONGEST_SECONDS,
     MEET,
+    NATIVE,
     ON_ROUTERS,
     Settings,
     has_result,
@@ -47,7 +48,7 @@ from marina_engine.subscriptions import Subscriptions
 
 _POOLS_SECONDS = 2.0
 _RETRY_SECONDS = 0.25
-_SHIPPED = WAITS | COOPERATING | ON_ROUTERS | BUILT_IN.keys()
+_SHIPPED = WAITS | NATIVE | COOPERATING | ON_ROUTERS | BUILT_IN.keys()
 log = logging.getLogger(__name__)
 
 
@@ -214,7 +215,9 @@ class Dispatcher:
         by_case = defaultdict(list)
         for job, call_result in call_results:
             item, setup, options = job.item, job.setup, job.setup.options
-            result = CodeletResult(item.id, item.started_at, call_result.data)
+            result = CodeletResult(
+                item.id, item.started_at, call_result.data, error=call_result.error
+            )
             if call_result.failure:
                 result.failure = f"The codelet {setup.codelet} failed. {call_result.failure}"
                 result.retries = 0 if call_result.final else options.retries

@@ -9,6 +9,7 @@ from time import monotonic
 from typing import NoReturn
 
 from marina.core.refusals import Cause, Refusal
+from marina.schemas.errors import BusinessError
 from marina_engine.automation.calls import CallResult, Codelet, CodeletCall
 from marina_engine.automation.library import find_codelet
 
@@ -61,6 +62,8 @@ def run_call(call: CodeletCall, find: Callable[[str], Codelet] = find_codelet) -
         codelet = find(call.codelet)
         started = monotonic()
         result = CallResult(call.document(codelet(call)))
+    except BusinessError as thrown:
+        result = CallResult(thrown.message, error=thrown.name)
     except Refusal as refusal:
         result = CallResult(failure=refusal.message, final=refusal.cause is not Cause.UNAVAILABLE)
     except (Exception, SystemExit) as error:

@@ -77,8 +77,10 @@ def start_message(spec: Specification) -> str:
     return spec.root.attributes.get("startMessage", "").strip()
 
 
-def has_unique_references(spec: Specification) -> bool:
-    return spec.root.attributes.get("uniqueReference", "").strip().lower() == "true"
+def unique_among(spec: Specification) -> str:
+    """Returns the key that the model's versions share, if it demands unique references."""
+    demanded = spec.root.attributes.get("uniqueReference", "").strip().lower() == "true"
+    return (spec.identifier or spec.uri) if demanded else ""
 
 
 def receivers(spec: Specification) -> dict[str, list[Decomposition]]:
@@ -87,8 +89,9 @@ def receivers(spec: Specification) -> dict[str, list[Decomposition]]:
     A task that takes the name from an input is listed under the empty name.
     """
     found: dict[str, list[Decomposition]] = {}
+    used = {task.decomposition for net in spec.nets.values() for task in net.tasks.values()}
     for gateway in spec.gateways.values():
-        if gateway.automated and gateway.codelet == RECEIVE:
+        if gateway.automated and gateway.codelet == RECEIVE and gateway.id in used:
             name = "" if "message" in gateway.inputs else gateway.attributes.get("message", "")
             found.setdefault(name.strip(), []).append(gateway)
     if name := start_message(spec):

@@ -9,17 +9,21 @@ from msgspec.structs import replace
 from marina.core import commands
 from marina.core.automation.codelets import CODELET, WAITING
 from marina.core.automation.messages import address_of, values_for
+from marina.core.commands import Message
 from marina.core.documents import join_values
 from marina.core.events import MessageAwaited, MessageReceived
 from marina.core.items import Item
+from marina.core.json_text import parse_json
 from marina.core.kernel import loop_limits, mappings, values
 from marina.core.kernel.assignments import record_change, released
-from marina.core.kernel.case import Work, by_serial
+from marina.core.kernel.case import Case, Work, by_serial
 from marina.core.kernel.settle import settle
 from marina.core.kernel.step import Step
+from marina.core.kernel.tables import Slot
 from marina.core.kernel.work import begin
-from marina.core.model import Gateway
+from marina.core.model import Decomposition, Gateway, Specification, Values
 from marina.core.refusals import Cause, Refusal
+from marina.core.step_context import StepContext
 from marina.core.views import Items
 
 
@@ -78,17 +82,37 @@ def _take(step: Step, work: Work, command: commands.DeliverMessage) -> Item:
     loop_limits.note_wait(step, step.context.now - item.enabled_at)
     step.change(work, replace(item, awaits=None))
     work = begin(step, work)
-    what = f'The message "{message.name}" does not fit {item.task}'
-    try:
-        given = values_for(step.spec, table.decomposition, message.data)
-    except Refusal as refusal:
-        raise Refusal(refusal.cause, f"{what}: {refusal.message}", refusal.faults) from None
-    given = values.passed_on(table, work.item.data) | given
-    result = join_values(
-        table.decomposition.id, values.accept_all(step, table.results, given, what)
-    )
+    given = values.passed_on(table, work.item.data)
+    output = _accepted(step, table.decomposition, table.results, message, given)
+    result = join_values(table.decomposition.id, output)
     step.events.append(MessageReceived(work.item, message.name, message.key, command.sender))
     step.change(work, replace(work.item, blocked=True, draft=result))
     step.grown(work, len(result))
     settle(step)
     return replace(work.item, data=None, draft=None)
+
+
+def _accepted(
+    step: Step, receiver: Decomposition, slots: dict[str, Slot], message: Message, inputs: Values
+) -> Values:
+    what = f'The message "{message.name}" does not fit {receiver.name or receiver.id}'
+    try:
+        given = values_for(step.spec, receiver, message.data)
+    except Refusal as refusal:
+        raise Refusal(refusal.cause, f"{what}: {refusal.message}", refusal.faults) from None
+    return values.accept_all(step, slots, inputs | given, what)
+
+
+def check_fit(spec: Specification, name: str, message: Message, context: StepContext) -> None:
+    """Refuses a message that the Receive task or root net of this name would refuse in any case."""
+    step, sent = Step(spec, Case(), CODELET, context), parse_json(message.data)
+    receiver = spec.gateways.get(name) or spec.root
+    if isinstance(receiver, Gateway):
+        tables = (table for net in spec.nets for table in step.tables[net].tasks.values())
+        slots = next(table.results for table in tables if table.decomposition is receiver)
+        has_value = set(receiver.inputs)
+    else:
+        slots = step.tables[name].parameters
+        has_value = {one for one in slots if slots[one].variable.initial_value is not None}
+    needed = {one: slots[one] for one in slots if sent.get(one) is not None or one not in has_value}
+    _accepted(step, receiver, needed, message, {})

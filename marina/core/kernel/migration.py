@@ -10,7 +10,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from marina.core import commands
-from marina.core.automation.codelets import CODELET, codelet_name, has_result, is_running
+from marina.core.automation.codelets import CODELET, WAITING, codelet_name, has_result, is_running
 from marina.core.documents import join_values
 from marina.core.events import CaseDataUpdated, CaseMigrated, ItemAssigned, ItemEnabled
 from marina.core.items import Status
@@ -359,6 +359,9 @@ class _Migration:
         step, item = self.step, work.item
         table = step.table(item)
         same = (_performer(was), _resourcing(was)) == (_performer(table), _resourcing(table))
+        if was.receives and not table.receives and item.awaits:
+            holder = "" if item.holder == WAITING else item.holder
+            item = step.change(work, replace(item, holder=holder, awaits=None))
         if not same and item.status is Status.ENABLED and item.holder in ("", CODELET.holder):
             item = step.change(work, replace(item, holder="", offered=()))
             step.events.append(ItemEnabled(item, again=True))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from marina.core.automation.codelets import CHAIN
+from marina.core.automation.codelets import NEST
 from marina.schemas.cases import Relation
 from marina.store.child_cases import find_child, launched_children
 from marina.store.meetings import partners
@@ -30,10 +30,10 @@ def _related(
 ) -> list[RelatedCaseRow]:
     found: list[tuple[Relation, str, int]] = []
     if own := find_child(connection, tenant_id, number):
-        above: Relation = "chained-from" if own.codelet == CHAIN else "nested-in"
+        above: Relation = "nested-in" if own.codelet == NEST else "chained-from"
         found.append((above, f"{own.parent}{own.item}", own.parent))
     for child, codelet, item in launched_children(connection, tenant_id, number, limit):
-        found.append(("chained" if codelet == CHAIN else "nested", f"{number}{item}", child))
+        found.append(("nested" if codelet == NEST else "chained", f"{number}{item}", child))
     for other, item in partners(connection, tenant_id, number, limit):
         found.append(("met", f"{number}{item}", other))
     return [

@@ -1,6 +1,6 @@
 """The codelets that need a router: for its callback rules, its people, or other cases."""
 
-from marina.core.automation.codelets import MEET, codelet_name, gateway_of, is_running
+from marina.core.automation.codelets import MEET, SEND, codelet_name, gateway_of, is_running
 from marina.core.events import ItemChanged, ItemEvent
 from marina.core.history import HistoryEvent
 from marina.core.model import Specification
@@ -8,7 +8,8 @@ from marina.protocol.messages import Deliver
 from marina.store.destinations import RELATED_CASES, ROUTER_CODELETS
 from marina_router.delivery.dispatcher import EventSender
 from marina_router.routing.router import Tenant
-from marina_router.services.codelets import children, http, meetings, people
+from marina_router.services import messages
+from marina_router.services.codelets import children, http, meetings, people, send
 from marina_router.services.codelets.attempts import Attempt
 
 
@@ -19,12 +20,15 @@ async def _cooperate(
     event = history_event.event
     if not isinstance(event, ItemEvent):
         return await children.child_ended(tenant, delivery.number, event)
+    if event.item.awaits:
+        return await messages.match(tenant, *event.item.awaits)
     attempt = Attempt(tenant, delivery.number, spec, event.item)
-    model = meetings if attempt.gateway.codelet == MEET else children
+    codelet = attempt.gateway.codelet
+    model = meetings if codelet == MEET else children
     if isinstance(event, ItemChanged) and is_running(event.item):
         async with attempt.failing_on_refusal():
-            await model.begin(attempt)
-    else:
+            await (send.begin if codelet == SEND else model.begin)(attempt)
+    elif codelet != SEND:
         await model.abandon(attempt, history_event.at)
 
 

@@ -4,8 +4,6 @@ from marina.core.automation.codelets import CHAIN, CODELET, NEST, RELATIVE
 from marina.core.commands import CancelCase, Launch, ReadCase
 from marina.core.documents import join_values, split_values
 from marina.core.events import AnyEvent, CaseCompleted
-from marina.core.limits import FAMILY_DATA_BYTES
-from marina.core.refusals import Cause, Refusal
 from marina.core.views import ENDED, CaseState, CaseView, Done
 from marina.runtime.retry import ignoring_refusals
 from marina.store import child_cases
@@ -14,11 +12,10 @@ from marina.store.steps import first_reply
 from marina_router.routing.router import Tenant
 from marina_router.services import cases
 from marina_router.services.codelets.attempts import Attempt, texts
+from marina_router.services.families import DEPTH, MOST_CASES, place_in_family
 from marina_router.services.specifications import loaded
 from marina_router.services.versions import version_of_number
 
-_DEPTH = 100
-_FAMILY = 100_000
 _SETTINGS = frozenset({"specification", "version", "reference", "timeout", "queue", "depth"})
 _LAUNCH = "launched-by-a-case"  # a case is launched only once, so one request id serves all
 
@@ -61,16 +58,8 @@ async def _reuse_child(attempt: Attempt, child: Child) -> Child | None:
 async def _add_child(attempt: Attempt) -> Child:
     router, tenant, settings = attempt.tenant.router, attempt.tenant, attempt.settings
     _specification_id(attempt)  # so that a missing one costs no case number
-    root, depth, position = await tenant.read(child_cases.next_in_family, attempt.number)
-    deepest = settings.count("depth", _DEPTH, 1, _FAMILY)
-    most = min(_FAMILY, FAMILY_DATA_BYTES // len(attempt.item.data or " "))
-    if depth > deepest or position > most:
-        what = f"a chain of {deepest:,}" if depth > deepest else f"{position - 1:,}"
-        raise Refusal(
-            Cause.LIMIT,
-            f"Case {root} has already led to {what} cases. Look for a specification that"
-            " launches itself without end.",
-        )
+    deepest, size = settings.count("depth", DEPTH, 1, MOST_CASES), len(attempt.item.data or "")
+    root, depth, position = await place_in_family(tenant, attempt.number, size, deepest)
     codelet = attempt.gateway.codelet
     room = settings.count("queue", 0, 1, 1_000_000) if codelet == CHAIN else 0
     child = Child(

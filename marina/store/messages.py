@@ -1,0 +1,338 @@
+"""Messages on their way to a case. Engines write who waits, in `tables.waits`.
+
+A message is first claimed for one waiting item, and only then delivered. So whoever repeats a
+delivery repeats it at the same case, which takes it once. All that concerns one name and key
+happens under one lock, so a message and a wait that arrive together cannot miss each other.
+"""
+
+from collections import Counter
+from collections.abc import Collection
+from enum import StrEnum
+
+import msgspec
+from msgspec import Struct
+from sqlalchemy import (
+    Boolean,
+    Column,
+    ColumnElement,
+    Connection,
+    Index,
+    Table,
+    Text,
+    and_,
+    bindparam,
+    delete,
+    exists,
+    false,
+    insert,
+    select,
+    tuple_,
+    update,
+)
+
+from marina.store.child_cases import Child, advisory_lock, children, renumber_child
+from marina.store.schema import fetch_all, key, metadata, number, string
+from marina.store.storage import add_bytes, charge_storage, measure
+from marina.store.tables import open_references, waits
+
+RESUME_MS = 5000  # after which another router takes over a delivery that has not ended
+_DAY_MS = 86_400_000
+
+messages = Table(
+    "messages",
+    metadata,
+    key("tenant_id"),
+    Column("id", Text, primary_key=True),
+    string("name"),
+    string("key"),
+    string("data"),  # emptied once it is no longer needed
+    Column("broadcast", Boolean, nullable=False, server_default=false()),
+    string("state"),
+    string("actor"),
+    string("sender"),  # the id of the work item that has sent it
+    number("sent_at"),
+    number("expires_at"),
+    number("check_at"),  # when it is resumed, expires or is deleted, whichever its state asks for
+    number("number"),  # the case that it goes to
+    number("serial"),  # of the waiting item there
+    number("specification_id"),  # that it launches
+    string("cause"),  # of a refusal
+    Index("messages_by_key", "tenant_id", "state", "name", "key", "sent_at"),
+    Index("messages_by_time", "tenant_id", "state", "sent_at", "id"),
+    Index("messages_by_check", "check_at"),
+    Index("messages_by_case", "tenant_id", "number"),
+)
+
+
+class State(StrEnum):
+    KEPT = "kept"
+    CLAIMED = "claimed"
+    LAUNCHING = "launching"
+    BROADCASTING = "broadcasting"
+    DELIVERED = "delivered"
+    LAUNCHED = "launched"
+    EXPIRED = "expired"
+    REFUSED = "refused"
+
+
+UNDER_WAY = (State.CLAIMED, State.LAUNCHING, State.BROADCASTING)
+
+
+class MessageRow(Struct, kw_only=True):
+    id: str
+    name: str
+    key: str
+    data: str = ""
+    broadcast: bool = False
+    state: State = State.KEPT
+    actor: str = ""
+    sender: str = ""
+    sent_at: int
+    expires_at: int
+    number: int = 0
+    serial: int = 0
+    specification_id: int = 0
+    cause: str = ""
+
+
+class Wait(Struct, frozen=True):
+    key: str
+    number: int
+    serial: int
+
+
+_WITHOUT_DATA = [column for column in messages.c if column.name != "data"]
+_THIS = and_(messages.c.tenant_id == bindparam("tenant"), messages.c.id == bindparam("message"))
+_READ = select(messages).where(_THIS)
+_UPDATE = update(messages).where(_THIS)
+
+
+def _addressed(table: Table) -> ColumnElement[bool]:
+    return and_(
+        table.c.tenant_id == bindparam("tenant"),
+        table.c.name == bindparam("name"),
+        table.c.key == bindparam("key"),
+    )
+
+
+_IS_KEPT = and_(_addressed(messages), messages.c.state == State.KEPT)
+_WAITS = select(waits.c.key, waits.c.number, waits.c.serial).where(_addressed(waits))
+_WAITS = _WAITS.order_by(waits.c.number, waits.c.serial).limit(1)
+_FIRST_IN_LINE = _WAITS.where(~exists().where(_IS_KEPT))
+_UNCLAIMED = _WAITS.where(
+    waits.c.number.not_in(bindparam("passed", expanding=True)),
+    ~exists().where(
+        _addressed(messages),
+        messages.c.state == State.CLAIMED,
+        messages.c.number == waits.c.number,
+        messages.c.serial == waits.c.serial,
+    ),
+)
+_OLDEST_KEPT = (
+    select(messages)
+    .where(_IS_KEPT, messages.c.expires_at > bindparam("now"))
+    .order_by(messages.c.sent_at)
+    .limit(1)
+    .with_for_update()  # against `take_due`, which takes no other lock
+)
+
+
+def first_wait(connection: Connection, tenant_id: int, name: str, key: str) -> Wait | None:
+    """Finds the item that a new message goes to, unless a kept one has the first right."""
+    address = {"tenant": tenant_id, "name": name, "key": key}
+    row = connection.execute(_FIRST_IN_LINE, address).first()
+    return Wait(*row) if row else None
+
+
+def waits_after(
+    connection: Connection, tenant_id: int, broadcast: MessageRow, after: Wait, limit: int
+) -> list[Wait]:
+    """Lists the next items that were waiting when a broadcast was sent."""
+    order = (waits.c.key, waits.c.number, waits.c.serial)
+    query = select(*order).where(waits.c.tenant_id == tenant_id, waits.c.name == broadcast.name)
+    query = query.where(waits.c.since <= broadcast.sent_at)
+    if broadcast.key:
+        query = query.where(waits.c.key == broadcast.key, waits.c.number > after.number)
+    else:
+        query = query.where(tuple_(*order[:2]) > (after.key, after.number))
+    return fetch_all(connection, Wait, query.order_by(*order).limit(limit))
+
+
+def find_message(connection: Connection, tenant_id: int, message_id: str) -> MessageRow | None:
+    row = connection.execute(_READ, {"tenant": tenant_id, "message": message_id}).first()
+    return msgspec.convert(row, MessageRow | None, from_attributes=True)
+
+
+def _lock(connection: Connection, tenant_id: int, name: str, key: str) -> None:
+    advisory_lock(connection, tenant_id, f"message {name} {key}")
+
+
+def _current(connection: Connection, tenant_id: int, row: MessageRow) -> MessageRow | None:
+    """Takes the lock, and returns the stored row if nobody has moved it on since it was read."""
+    _lock(connection, tenant_id, row.name, row.key)
+    found = connection.execute(_READ.with_for_update(), {"tenant": tenant_id, "message": row.id})
+    now = msgspec.convert(found.first(), MessageRow | None, from_attributes=True)
+    same = now and (now.state, now.number, now.serial) == (row.state, row.number, row.serial)
+    return now if same else None
+
+
+def _change(connection: Connection, tenant_id: int, row: MessageRow, **values: object) -> None:
+    connection.execute(_UPDATE, {"tenant": tenant_id, "message": row.id, **values})
+
+
+def add_message(connection: Connection, tenant_id: int, row: MessageRow) -> MessageRow:
+    """Stores a message, or returns the one that has its id. One that can go to a case is claimed.
+
+    A message with a `specification_id` launches that if nobody waits.
+    """
+    _lock(connection, tenant_id, row.name, row.key)
+    if earlier := find_message(connection, tenant_id, row.id):
+        return earlier
+    row = msgspec.structs.replace(row)
+    address = {"tenant": tenant_id, "name": row.name, "key": row.key}
+    if row.state is State.KEPT:
+        wait = connection.execute(_UNCLAIMED, address | {"passed": []}).first()
+        older = wait and connection.execute(_OLDEST_KEPT, address | {"now": row.sent_at})
+        if wait and not (older and older.first()):
+            row.state, row.number, row.serial = State.CLAIMED, wait.number, wait.serial
+        elif row.specification_id and not wait:
+            row.state = State.LAUNCHING
+    check_at = row.expires_at if row.state is State.KEPT else row.sent_at + RESUME_MS
+    values = {"tenant_id": tenant_id, "check_at": check_at, **msgspec.to_builtins(row)}
+    connection.execute(insert(messages), values)
+    charge_storage(connection, tenant_id, len(row.data.encode()))
+    return row
+
+
+def claim_next(
+    connection: Connection, tenant_id: int, name: str, key: str, now: int, passed: Collection[int]
+) -> MessageRow | None:
+    """Pairs the oldest kept message with the first waiting item outside the `passed` cases."""
+    _lock(connection, tenant_id, name, key)
+    address = {"tenant": tenant_id, "name": name, "key": key}
+    kept = connection.execute(_OLDEST_KEPT, address | {"now": now}).first()
+    wait = kept and connection.execute(_UNCLAIMED, address | {"passed": list(passed)}).first()
+    if not wait:
+        return None
+    row = msgspec.convert(kept, MessageRow, from_attributes=True)
+    row.state, row.number, row.serial = State.CLAIMED, wait.number, wait.serial
+    place = {"number": row.number, "serial": row.serial}
+    _change(connection, tenant_id, row, state=row.state, check_at=now + RESUME_MS, **place)
+    return row
+
+
+def keep_again(
+    connection: Connection, tenant_id: int, row: MessageRow, now: int, passed: Collection[int]
+) -> MessageRow | None:
+    """Takes back a message that its case did not want, and claims the next one."""
+    if _current(connection, tenant_id, row):
+        _forget_child(connection, tenant_id, row)
+        kept = {"state": State.KEPT, "number": 0, "serial": 0, "check_at": row.expires_at}
+        _change(connection, tenant_id, row, **kept)
+    return claim_next(connection, tenant_id, row.name, row.key, now, passed)
+
+
+def end_message(
+    connection: Connection, tenant_id: int, row: MessageRow, state: State, now: int, cause: str = ""
+) -> None:
+    """Drops the data. The rest stays for a day, to tell a repeat, or a week if it has failed."""
+    if stored := _current(connection, tenant_id, row):
+        days = 7 if state in (State.EXPIRED, State.REFUSED) else 1
+        ended = {"state": state, "data": "", "cause": cause, "check_at": now + days * _DAY_MS}
+        _change(connection, tenant_id, row, **ended)
+        add_bytes(connection, {tenant_id: -len(stored.data.encode())})
+
+
+def delete_message(connection: Connection, tenant_id: int, row: MessageRow) -> bool:
+    """Returns False if the message has moved on since it was read."""
+    if not _current(connection, tenant_id, row):
+        return False
+    _forget_child(connection, tenant_id, row)
+    this = (messages.c.tenant_id == tenant_id, messages.c.id == row.id)
+    size = measure(connection, messages, *this)
+    connection.execute(delete(messages).where(*this))
+    add_bytes(connection, {tenant_id: -size})
+    return True
+
+
+def _forget_child(connection: Connection, tenant_id: int, row: MessageRow) -> None:
+    if row.state is State.LAUNCHING and row.sender:
+        this = (children.c.tenant_id == tenant_id, children.c.number == row.number)
+        connection.execute(delete(children).where(*this))
+
+
+def choose_case(
+    connection: Connection, tenant_id: int, row: MessageRow, fresh: int, child: Child | None
+) -> MessageRow | None:
+    """Gives a launch a new case number, unless a repeat has done so. Returns the row as it is."""
+    if _current(connection, tenant_id, row):
+        _change(connection, tenant_id, row, number=fresh)
+        if child and row.number:
+            renumber_child(connection, tenant_id, row.number, fresh)
+        elif child:
+            values = {"tenant_id": tenant_id, **msgspec.to_builtins(child)}
+            connection.execute(insert(children), values)
+    return find_message(connection, tenant_id, row.id)
+
+
+def postpone_check(connection: Connection, tenant_id: int, row: MessageRow, until: int) -> None:
+    if _current(connection, tenant_id, row):
+        _change(connection, tenant_id, row, check_at=until)
+
+
+def any_due(connection: Connection, now: int) -> bool:
+    return bool(connection.scalar(select(exists().where(messages.c.check_at <= now))))
+
+
+def take_due(connection: Connection, now: int, limit: int) -> tuple[list[tuple[int, str]], bool]:
+    """Expires and deletes what is due. Returns the messages to resume, and if more may be due."""
+    key = (messages.c.tenant_id, messages.c.id)
+    query = select(*key, messages.c.state).where(messages.c.check_at <= now)
+    query = query.order_by(messages.c.check_at).limit(limit).with_for_update(skip_locked=True)
+    due = connection.execute(query).all()
+    stalled = [(row.tenant_id, row.id) for row in due if row.state in UNDER_WAY]
+    later = update(messages).where(tuple_(*key).in_(stalled))
+    connection.execute(later.values(check_at=now + RESUME_MS))
+    freed = Counter[int]()
+    for tenant_id in {row.tenant_id for row in due}:
+        ids = [row.id for row in due if row.tenant_id == tenant_id and row.state not in UNDER_WAY]
+        these = (messages.c.tenant_id == tenant_id, messages.c.id.in_(ids))
+        freed[tenant_id] -= measure(connection, messages, *these)
+        connection.execute(delete(messages).where(*these, messages.c.state != State.KEPT))
+        expired = {"state": State.EXPIRED, "data": "", "check_at": now + 7 * _DAY_MS}
+        connection.execute(update(messages).where(*these).values(expired))
+        freed[tenant_id] += measure(connection, messages, *these)
+    if freed:
+        add_bytes(connection, freed)
+    return stalled, len(due) == limit
+
+
+def list_messages(
+    connection: Connection,
+    tenant_id: int,
+    state: State,
+    name: str,
+    key: str,
+    before: tuple[int, str] | None,
+    limit: int,
+) -> list[MessageRow]:
+    """Lists messages without their data, newest first."""
+    order = (messages.c.sent_at, messages.c.id)
+    query = select(*_WITHOUT_DATA).where(
+        messages.c.tenant_id == tenant_id, messages.c.state == state
+    )
+    for column, wanted in ((messages.c.name, name), (messages.c.key, key)):
+        query = query.where(column == wanted) if wanted else query
+    if before:
+        query = query.where(tuple_(*order) < before)
+    query = query.order_by(*(column.desc() for column in order)).limit(limit)
+    return fetch_all(connection, MessageRow, query)
+
+
+def case_with_reference(
+    connection: Connection, tenant_id: int, model: str, reference: str
+) -> int | None:
+    """Finds the open case that has this reference, of a model whose references are unique."""
+    same = (open_references.c.model == model, open_references.c.reference == reference)
+    query = select(open_references.c.number).where(open_references.c.tenant_id == tenant_id, *same)
+    return connection.scalar(query)

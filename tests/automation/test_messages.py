@@ -1,0 +1,234 @@
+"""Messages between callers and cases, on two engines and both databases."""
+
+import asyncio
+
+import pytest
+from msgspec.structs import replace
+
+from marina.core import commands
+from marina.core.automation.messages import new_message
+from marina.core.refusals import Cause, Refusal
+from marina.runtime.background import now_ms
+from marina.schemas.errors import BusinessError
+from marina.store import messages as stored
+from marina.store.messages import MessageRow, State
+from marina.store.storage import measure
+from marina_router.services import cases, messages, specifications
+from tests.automation.test_cooperation import deliver_everything_twice, related
+from tests.fleet import eventually
+from tests.kernel.driver import ADMIN
+from tests.models import model, net, task
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+def order(flows="start > Pay > end", amount="long", **options):
+    pay = task("Pay", codelet="Receive", reads="key", writes="amount")
+    pay.attributes = {"message": "paid"}
+    root = net("Net", flows, pay, inputs={"key": "string"}, locals={"amount": amount})
+    return model(root, **options)
+
+
+def with_attributes(document, **attributes):
+    text = " ".join(f'{name}="{value}"' for name, value in attributes.items())
+    return document.replace('isRootNet="true"', f'isRootNet="true" {text}')
+
+
+def application(*tasks, flows="start > Work > end", **attributes):
+    root = net("Application", flows, *tasks, inputs={"amount": "long"})
+    return with_attributes(model(root), startMessage="applied", **attributes)
+
+
+def sender(message="paid", **attributes):
+    tell = task("Tell", codelet="Send", reads="key amount")
+    tell.attributes = {"message": message, **attributes}
+    inputs = {"key": "string", "amount": "long"}
+    return model(net("Sender", "start > Tell > end", tell, inputs=inputs))
+
+
+async def tenant_of(driver):
+    return await driver.fleet.router.tenant(driver.name)
+
+
+async def send(driver, name="paid", key="k", id="", keep=60, broadcast=False, **data):
+    message = new_message(name, key, data, broadcast, keep)
+    return await messages.send(await tenant_of(driver), ADMIN, message, id)
+
+
+async def refused(call):
+    with pytest.raises(Refusal) as caught:
+        await call
+    return caught.value
+
+
+async def listed(driver, state):
+    return await (await tenant_of(driver)).read(stored.list_messages, state, "", "", None, 100)
+
+
+@pytest.mark.parametrize("id", ["", "once"])
+async def test_a_message_goes_to_the_case_that_waits_for_its_key(any_office, id):
+    driver = any_office
+    await driver.upload(order())
+    other, number = await driver.launch(key="other"), await driver.launch(key="k")
+    sent = await send(driver, id=id, amount=5)
+    assert (sent.state, sent.cases) == (State.DELIVERED, [number])
+    assert (await driver.result(number))["amount"] == "5"
+    assert (await driver.view(other)).state == "running"
+
+
+async def test_early_messages_are_kept_in_order_and_taken_once(any_office):
+    driver = any_office
+    all_repeated = deliver_everything_twice(driver)
+    await driver.upload(order())
+    for amount in (1, 2, 2):
+        assert (await send(driver, id=f"m{amount}", amount=amount)).state is State.KEPT
+        await asyncio.sleep(0.002)
+    for amount in "12":
+        assert (await driver.result(await driver.launch(key="k")))["amount"] == amount
+    third = await driver.launch(key="k")
+    assert (await send(driver, id="m2", amount=2)).state is State.DELIVERED
+    await eventually(all_repeated)
+    assert (await driver.view(third)).state == "running"
+
+
+async def test_messages_and_cases_that_come_together_pair_off(any_office):
+    driver = any_office
+    await driver.upload(order())
+    launches = [driver.launch(key=f"k{n % 3}") for n in range(30)]
+    sends = [send(driver, key=f"k{n % 3}", id="i" * (n % 2) * n, amount=n) for n in range(30)]
+    done = await asyncio.gather(
+        *(one for pair in zip(launches, sends, strict=True) for one in pair)
+    )
+    results = [await driver.result(number) for number in done[::2]]
+    assert sorted(int(one["amount"]) for one in results) == list(range(30))
+    assert all(one["key"] == f"k{int(one['amount']) % 3}" for one in results)
+
+
+async def test_a_message_that_fits_nothing_is_refused_and_leaves_no_trace(driver):
+    await driver.upload(order())
+    assert "paid" in (await refused(send(driver, "payd", amount=1))).message
+    assert "did you mean amount" in (await refused(send(driver, amout=1))).message
+    assert "<amount> is missing" in (await refused(send(driver))).message
+    assert (await refused(send(driver, amount=1, keep=0))).cause is Cause.NOT_FOUND
+    number = await driver.launch(key="k")
+    for id in ("", "once"):
+        assert "does not fit Pay" in (await refused(send(driver, id=id, amount="much"))).message
+    assert [row for state in State for row in await listed(driver, state)] == []
+    assert (await driver.view(number)).incidents == []
+
+
+async def test_a_kept_message_that_its_case_refuses_is_an_incident_there(driver):
+    await driver.upload(order(version="0.1", amount="string"), order(version="0.2"))
+    await send(driver, amount="much")
+    incident = await driver.incident(await driver.launch(key="k"))
+    assert 'The message "paid" does not fit Pay' in incident.message
+    (row,) = await eventually(lambda: listed(driver, State.REFUSED))
+    assert "amount" in row.cause
+
+
+async def test_a_kept_message_expires_and_frees_its_storage(any_office):
+    driver = any_office
+    await driver.upload(order())
+    tenant = await tenant_of(driver)
+    await send(driver, amount=1, keep=1)
+    await eventually(lambda: listed(driver, State.EXPIRED))
+    number = await driver.launch(key="k")
+    assert (await send(driver, amount=2)).cases == [number]
+    await driver.fleet.router.database.write(stored.take_due, now_ms() + 8 * 86_400_000, 1000)
+    mine = stored.messages.c.tenant_id == tenant.id
+    assert await tenant.read(lambda c, _: measure(c, stored.messages, mine)) == 0
+
+
+async def test_a_delivery_that_a_router_left_half_done_is_finished(any_office):
+    driver = any_office
+    await driver.upload(order(), application())
+    number, tenant = await driver.launch(key="k"), await tenant_of(driver)
+    row = MessageRow(id="a", name="paid", key="k", data='{"amount":3}', sent_at=1, expires_at=2**50)
+    launch = replace(row, id="b", name="applied")
+    launch.specification_id = specifications.loaded(tenant, "Application").id
+    for one in (row, launch):
+        await driver.fleet.router.database.write(stored.add_message, tenant.id, one)
+    assert (await driver.result(number))["amount"] == "3"
+    await eventually(lambda: listed(driver, State.LAUNCHED))
+    assert len(await driver.cases_of("Application")) == 1
+
+
+async def test_a_broadcast_reaches_all_who_wait_once(any_office, monkeypatch):
+    driver = any_office
+    monkeypatch.setattr(messages.delivery, "_PAGE", 2)
+    monkeypatch.setattr(messages.delivery, "_PAGES_AWAITED", 2)
+    await driver.upload(order())
+    numbers = [await driver.launch(key=key) for key in "aabbbcccd"]
+    assert (await send(driver, key="a", broadcast=True, amount=1)).cases == numbers[:2]
+    assert (await send(driver, key="", broadcast=True, amount=2)).state is State.BROADCASTING
+    assert [(await driver.result(one))["amount"] for one in numbers] == [*"112222222"]
+    assert await listed(driver, State.KEPT) == []
+
+
+async def test_a_message_launches_one_case_with_its_key_as_reference(any_office):
+    driver = any_office
+    await driver.upload(application())
+    first, again = [await send(driver, "applied", "Z-1", id="once", amount=4) for _ in range(2)]
+    assert (first, first.state) == (again, State.LAUNCHED)
+    assert await driver.cases_of("Application") == first.cases
+    view = await driver.view(first.cases[0])
+    assert (view.reference, "<amount>4</amount>" in view.data) == ("Z-1", True)
+
+
+async def test_references_are_unique_among_open_cases(any_office):
+    driver = any_office
+    await driver.upload(application(uniqueReference="true"))
+    tenant = await tenant_of(driver)
+    spec = specifications.loaded(tenant, "Application").id
+    launches = (cases.launch(tenant, spec, ADMIN, commands.Launch(None, "Z")) for _ in range(8))
+    answers = await asyncio.gather(*launches, return_exceptions=True)
+    (number,) = (one for one in answers if isinstance(one, int))
+    expected = f'The open case {number} already has the reference "Z"'
+    assert sum(expected in str(one) for one in answers) == 7
+    assert expected in (await refused(send(driver, "applied", "Z", amount=1))).message
+    await driver.complete(number, "Work")
+    assert (await send(driver, "applied", "Z", amount=1)).state is State.LAUNCHED
+
+
+async def test_a_start_message_goes_to_the_open_case_that_waits_for_more(driver):
+    more = task("More", codelet="Receive", writes="amount", attributes={"message": "applied"})
+    flows = "start > Work > More > end"
+    await driver.upload(application(more, flows=flows, uniqueReference="true"))
+    (number,) = (await send(driver, "applied", "Z", amount=1)).cases
+    assert (await send(driver, "applied", "Z", amount=2)).state is State.KEPT
+    await driver.complete(number, "Work")
+    assert (await driver.result(number))["amount"] == "2"
+
+
+async def test_a_task_sends_a_message_once(any_office):
+    driver = any_office
+    all_repeated = deliver_everything_twice(driver)
+    await driver.upload(order(), sender())
+    first, second = await driver.launch(key="k"), await driver.launch(key="k")
+    await driver.result(await driver.launch("Sender", key="k", amount=9))
+    assert (await driver.result(first))["amount"] == "9"
+    await eventually(all_repeated)
+    assert (await driver.view(second)).state == "running"
+
+
+async def test_a_send_task_launches_a_related_case_or_says_why_not(driver):
+    await driver.upload(sender("applied"))
+    number = await driver.launch("Sender", key="Z", amount=9)
+    incident = await driver.incident(number)
+    assert 'No loaded specification takes the message "applied"' in incident.message
+    await driver.upload(application())
+    await driver.do(number, commands.RetryIncident(incident.serial))
+    await driver.state(number, "completed")
+    assert await related(driver, number) == [("chained", *await driver.cases_of("Application"))]
+
+
+async def test_a_codelet_ends_its_task_with_a_business_error(driver, workers):
+    def decline(call):
+        raise BusinessError("Declined", "No funds.")
+
+    workers.codelets["Own"] = decline
+    attributes = {"catches": "Declined", "errorVariable": "error", "errorMessageVariable": "why"}
+    charge = task("Charge", codelet="Own", attributes=attributes)
+    variables = {"error": "string", "why": "string"}
+    await driver.upload(model(net("Net", "start > Charge > end", charge, locals=variables)))
+    assert await driver.result(await driver.launch()) == {"error": "Declined", "why": "No funds."}
