@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from marina.schemas.fields import Data, Record, doc, one_of
 from marina.schemas.incidents import Incident
-from marina.schemas.items import Item, Status
+from marina.schemas.items import Item, MessageAddress, Status
 from marina.schemas.specifications import SpecificationName
 
 
@@ -38,6 +38,9 @@ class EventType(StrEnum):
     ItemDataUpdated = "item.data_updated"
     ItemFailed = "item.failed"
     TimerExpired = "item.timer_expired"
+    MessageAwaited = "message.awaited"
+    MessageReceived = "message.received"
+    ErrorThrown = "error.thrown"
     IncidentRaised = "incident.raised"
     IncidentResolved = "incident.resolved"
 
@@ -66,3 +69,7 @@ class Event(Record, frozen=True):
     cancelled: Annotated[list[str] | None, doc("Tasks, by a repair.")] = None
     enabled: Annotated[list[str] | None, doc("Tasks, by a repair.")] = None
     back_to: Annotated[str | None, doc("The task that a repair went back to.")] = None
+    message: Annotated[MessageAddress | None, doc("That the item has received.")] = None
+    sender: Annotated[str | None, doc("The work item that has sent the message.")] = None
+    error: Annotated[str | None, doc("A business error's name. Its text is the note.")] = None
+    caught_by: Annotated[str | None, doc("The task that has caught the error.")] = None

@@ -36,6 +36,11 @@ Output = Annotated[
 ]
 
 
+class MessageAddress(Record, frozen=True):
+    name: str
+    key: str
+
+
 class ItemSummary(Record, frozen=True):
     id: str
     case: str
@@ -55,6 +60,7 @@ class Item(ItemSummary, frozen=True):
     failures: int
     blocked: Annotated[bool, doc("It waits for a retry or a timer.")]
     data: Annotated[Data | None, doc("Its input.")]
+    awaits: Annotated[MessageAddress | None, doc("The message that it waits for.")] = None
 
 
 class AddedInstance(Record, frozen=True):

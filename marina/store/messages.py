@@ -8,6 +8,7 @@ happens under one lock, so a message and a wait that arrive together cannot miss
 from collections import Counter
 from collections.abc import Collection
 from enum import StrEnum
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -25,6 +26,7 @@ from sqlalchemy import (
     exists,
     false,
     insert,
+    literal,
     select,
     tuple_,
     update,
@@ -101,7 +103,8 @@ class Wait(Struct, frozen=True):
     serial: int
 
 
-_WITHOUT_DATA = [column for column in messages.c if column.name != "data"]
+_WITHOUT_DATA: list[ColumnElement[Any]] = [column for column in messages.c if column.name != "data"]
+_WITHOUT_DATA.append(literal("").label("data"))
 _THIS = and_(messages.c.tenant_id == bindparam("tenant"), messages.c.id == bindparam("message"))
 _READ = select(messages).where(_THIS)
 _UPDATE = update(messages).where(_THIS)
@@ -313,10 +316,13 @@ def list_messages(
     state: State,
     name: str,
     key: str,
-    before: tuple[int, str] | None,
+    before: tuple[int, int] | None,
     limit: int,
 ) -> list[MessageRow]:
-    """Lists messages without their data, newest first."""
+    """Lists messages without their data, newest first.
+
+    `before` is a time, and how many of the messages sent at that very time to leave out.
+    """
     order = (messages.c.sent_at, messages.c.id)
     query = select(*_WITHOUT_DATA).where(
         messages.c.tenant_id == tenant_id, messages.c.state == state
@@ -324,7 +330,7 @@ def list_messages(
     for column, wanted in ((messages.c.name, name), (messages.c.key, key)):
         query = query.where(column == wanted) if wanted else query
     if before:
-        query = query.where(tuple_(*order) < before)
+        query = query.where(messages.c.sent_at <= before[0]).offset(before[1])
     query = query.order_by(*(column.desc() for column in order)).limit(limit)
     return fetch_all(connection, MessageRow, query)
 

@@ -9,7 +9,7 @@ from marina.core.caching import cached_async
 from marina.core.model import Specification
 from marina.schemas.cases import Case, CaseSummary, RunningNet
 from marina.schemas.incidents import Incident
-from marina.schemas.items import Item, ItemSummary
+from marina.schemas.items import Item, ItemSummary, MessageAddress
 from marina.schemas.specifications import SpecificationName
 from marina.store.search import CaseRow, IncidentRow, ItemRow
 from marina.web.json_encoding import moment, moment_or_none
@@ -91,6 +91,7 @@ class CaseDataRenderer:
             due_at=moment_or_none(item.timer_expiry),
             failures=item.failures,
             blocked=item.blocked,
+            awaits=MessageAddress(*item.awaits) if item.awaits and item.is_waiting else None,
             data=await self.item_data(item, item.data) if item.data else None,
         )
 

@@ -8,6 +8,7 @@ from marina.core import events, items
 from marina.core.events import AnyEvent
 from marina.core.history import HistoryEvent, author_of, ended_unstarted
 from marina.schemas.events import Event, EventType
+from marina.schemas.items import MessageAddress
 from marina.web.json_encoding import moment
 from marina_router.services.people import organisation_of
 from marina_router.services.representations.cases import (
@@ -52,6 +53,12 @@ async def _add_item(
     shown["item"] = await renderer.item(number, event.item)
     if isinstance(event, events.ItemFailed):
         shown["note"] = event.reason
+    elif isinstance(event, events.MessageReceived):
+        shown["message"] = MessageAddress(event.name, event.key)
+        shown["sender"] = event.sender or None
+    elif isinstance(event, events.ErrorThrown):
+        shown["error"], shown["note"] = event.error, event.message or None
+        shown["caught_by"] = event.caught_by or None
     elif isinstance(event, events.ItemDataUpdated) and event.previous:
         shown["previous"] = await renderer.item_data(event.item, event.previous)
     elif isinstance(event, events.ItemChanged):
