@@ -305,6 +305,22 @@ tasks:
     )
 
 
+@pytest.mark.parametrize("start", ["", "start: [A, B]\n"])
+def test_a_side_branch_stands_outside_the_order_of_the_tasks(start):
+    case = launched(f"""{start}
+tasks:
+  A: {{due: 1 day, on_overdue: Chase up}}
+  Chase up: {{next: Note}}
+  Note:
+  B:
+""")
+    tasks = case.spec.root.tasks
+    [never] = [f for task in tasks.values() for f in task.flows if f.target == "Chase_up"]
+    assert (never.predicate.text, tasks["Note"].flows[0].target) == ("false()", "end")
+    assert case.enabled() == (["A", "B"] if start else ["A"])
+    assert case.complete("A").enabled() == ["B"]
+
+
 def test_a_file_may_hold_several_models_and_use_anchors():
     first = "model: a\ntasks:\n  A: &clerk {role: Clerk}\n  B: {<<: *clerk, name: Second}\n"
     one, other = check_model(first + "---\nmodel: b\ntasks: {C: }").specifications

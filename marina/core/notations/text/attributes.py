@@ -29,10 +29,12 @@ OF_WORK = {
     "on_overdue": Attribute("onOverdue", "task", "The task that starts beside overdue work."),
     "catches": Attribute("catches", "names", 'The business errors that it handles, or "*".'),
     "error_variable": Attribute("errorVariable", "text", "Gets the name of a caught error."),
+    "error_message_variable": Attribute("errorMessageVariable", "text", "Gets its message."),
 }
 OF_TASKS = OF_WORK | {
     "retries": Attribute("retries", "count", "Further attempts of a codelet that fails."),
     "timeout": Attribute("timeout", "seconds", "How long one attempt of a codelet may take."),
+    "keep": Attribute("keep", "seconds", "How long a message is kept if nobody waits for it."),
     "broadcast": Attribute("broadcast", "flag", "The message goes to all who wait for it."),
 }
 OF_MODELS = OF_WORK | {
@@ -44,7 +46,7 @@ OF_MODELS = OF_WORK | {
     "keep_days": Attribute("keepDays", "count", "Days after its end at which a case is erased."),
 }
 WORKDAYS = "dueWorkdays"
-_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400}
+_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
 
 
 def id_of(name: str) -> str:

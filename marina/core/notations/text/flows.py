@@ -20,6 +20,13 @@ def is_condition(node: Node) -> bool:
     return isinstance(node.value, dict) and ("race" in node.value or "end" in node.value)
 
 
+def _names_in(node: Node | None) -> list[str]:
+    """Without complaint, which comes when the value is read properly."""
+    if node is None or isinstance(node.value, dict):
+        return list(node.mapping()) if node else []
+    return [entry.value for entry in node.each() if isinstance(entry.value, str)]
+
+
 def sources_in(net: Net) -> dict[str, list[str]]:
     """For each element, those that flow into it, without hidden conditions."""
     before: dict[str, list[str]] = defaultdict(list)
@@ -46,7 +53,7 @@ class Wiring:
     """Puts the entries of `tasks` into the net, and then connects them."""
 
     def __init__(self, net: Net, fields: dict[str, Node], findings: Findings) -> None:
-        self._net, self._start, self._findings = net, fields.get("start"), findings
+        self._net, self._own, self._findings = net, fields, findings
         self._order: list[str] = []
         self.fields: dict[str, dict[str, Node]] = {}  # by id
         self.before: dict[str, list[str]] = {}
@@ -90,15 +97,17 @@ class Wiring:
 
     def connect(self, scope: Scope) -> None:
         net = self._net
-        for own, below in pairwise([*self._order, net.end]):
-            fields = self.fields[own]
+        side_tasks, aside = self._side_branches()
+        sequence = [*(own for own in self._order if own not in aside), net.end]
+        below = dict(pairwise(sequence))
+        for own, fields in self.fields.items():
             with collecting(self._findings):
                 if own in net.tasks:
-                    self._read_next(net.tasks[own], fields, below, scope)
+                    self._read_next(net.tasks[own], fields, below.get(own, net.end), scope)
                 elif "race" in fields:
                     net.conditions[own].consumers = self._rivals(fields["race"])
         self._findings.refuse_if_faulty()
-        self._connect_start()
+        self._connect_start(sequence[0], side_tasks)
         before = self.before = sources_in(net)
         parallel = after_parallel_splits(net)
         for own, fields in self.fields.items():
@@ -130,23 +139,55 @@ class Wiring:
             name += "_"
         return name
 
-    def _connect_start(self) -> None:
+    def _side_branches(self) -> tuple[list[str], set[str]]:
+        """The tasks that only `on_overdue` leads to, and all the tasks of their branches."""
+        leads = {
+            own: [id_of(name) for key in ("next", "race") for name in _names_in(fields.get(key))]
+            for own, fields in self.fields.items()
+        }
+        entered = {name for names in leads.values() for name in names}
+        entered |= set(map(id_of, _names_in(self._own.get("start"))))
+        owners = (self._own, *self.fields.values())
+        named = (id_of(name) for fields in owners for name in _names_in(fields.get("on_overdue")))
+        leads[""] = [n for n in dict.fromkeys(named) if n in self._net.tasks and n not in entered]
+        return leads[""], reachable("", lambda name: leads.get(name, ())) - {self._net.end}
+
+    def _connect_start(self, first: str, side_tasks: list[str]) -> None:
         net = self._net
-        node = self._start or Node(self._order[0], net.line, "start")
+        node = self._own.get("start") or Node(first, net.line, "start")
         named = [self.element(entry) for entry in node.each()]
         if len(named) == 1 and named[0] in net.conditions and named[0] != net.end:
             first = named[0]
-            if all(flow.target != first for task in net.tasks.values() for flow in task.flows):
+            targets = {flow.target for task in net.tasks.values() for flow in task.flows}
+            if first not in targets and not side_tasks:
                 net.start = first
                 return
-            # Nothing may flow back into an input condition, so an empty task stands between.
-            flows = (Flow(condition=first, target=first),)
-            entry = Task(id=self._unused("Begin"), net=net.id, line=node.line, flows=flows)
-            net.tasks[entry.id] = entry
-            node = node.holding(entry.id)
-        rivals = self._rivals(node)
-        net.start = self._unused("start")
-        net.conditions[net.start] = Condition(id=net.start, consumers=rivals, line=node.line)
+            rivals = self._entry(first, side_tasks, node.line)
+        else:
+            rivals = self._rivals(node)
+            if side_tasks:
+                first = rivals[0] if len(rivals) == 1 else self._add_condition("race", rivals, node)
+                rivals = self._entry(first, side_tasks, node.line)
+        net.start = self._add_condition("start", rivals, node)
+
+    def _add_condition(self, name: str, consumers: tuple[str, ...], node: Node) -> str:
+        name = self._unused(name)
+        self._net.conditions[name] = Condition(id=name, consumers=consumers, line=node.line)
+        return name
+
+    def _entry(self, first: str, side_tasks: list[str], line: int) -> tuple[str, ...]:
+        """An empty task before `first`, with a flow that is never taken to each side branch.
+
+        YAWL wants a path from the input condition to every task, and no flow back into it.
+        """
+        flows = [
+            Flow(condition="", target=name, predicate=Query("false()", line), ordering=position)
+            for position, name in enumerate(side_tasks)
+        ]
+        flows.append(Flow(condition="", target=first, default=True))
+        own, net = self._unused("Begin"), self._net
+        net.tasks[own] = Task(id=own, net=net.id, line=line, split=Gate.XOR, flows=tuple(flows))
+        return (own,)
 
     def _read_next(self, task: Task, fields: dict[str, Node], below: str, scope: Scope) -> None:
         node = fields.get("next") or Node(below, task.line, "next")

@@ -154,8 +154,9 @@ def _read_tasks(
 
 def _check_references(fields: Fields, net: Net, wiring: Wiring) -> None:
     """A subnet's `error_variable` is a variable of whichever net calls it."""
-    if (node := fields.get("error_variable")) and "tasks" not in fields:
-        variable_named(node.filled(), node, net)
+    for key in ("error_variable", "error_message_variable"):
+        if (node := fields.get(key)) and "tasks" not in fields:
+            variable_named(node.filled(), node, net)
     if (node := fields.get("due")) and node.filled().startswith("$"):
         variable_named(node.filled()[1:], node, net)
     if node := fields.get("on_overdue"):

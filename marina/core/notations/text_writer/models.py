@@ -69,12 +69,15 @@ class _Writer:
         timed = {task.id for task in net.tasks.values() if task.timer}
         flows = FlowWriter(net, replace(scope_of(self._spec, net.id, net.variables), timed=timed))
         tasks = Block()
+        # The reader takes a task for a side branch unless a flow names it.
+        owners = (net, *map(self._spec.parameters_of, net.tasks.values()))
+        side_tasks = {owner.attributes.get("onOverdue") for owner in owners}
         for element, below in pairwise([*flows.elements, net.conditions[net.end]]):
             fields = flows.naming(element)
             if isinstance(element, Task):
                 fields |= flows.join(element) | self._task(element, net)
                 fields |= flows.cancellation(element) | flows.configurations(element)
-                fields |= flows.next(element, below.id)
+                fields |= flows.next(element, "" if below.id in side_tasks else below.id)
             else:
                 fields |= flows.condition(element)
             tasks[flows.keys[element.id]] = Block(fields) if fields else ""
