@@ -13,7 +13,8 @@ from marina.cli.case_data.arguments import Data, Variables, given_data
 from marina.cli.case_data.display import print_data
 from marina.cli.stepping.local_case import LocalCase
 from marina.core import events
-from marina.core.datatypes import sample_value
+from marina.core.datatypes import sample_value, shape_of
+from marina.core.datatypes.shapes import Simple
 from marina.core.items import Item
 from marina.core.refusals import Cause, Refusal
 
@@ -109,11 +110,15 @@ class StepInterpreter:
     def sample_data(self, variables: Variables, given: Data) -> Data:
         """Makes up values for the variables that have none.
 
-        Each boolean is drawn anew, so that loops end.
+        Each boolean and each choice of texts is drawn anew, so that loops end.
         """
         known = {n: v for n, v in given.items() if v not in (None, "") and n in variables}
         samples = {name: sample_value(self.case.spec, one) for name, one in variables.items()}
         drawn: Data = self._drawn(samples | known)
+        for name, variable in variables.items():
+            shape = shape_of(self.case.spec, variable)
+            if isinstance(shape, Simple) and shape.enumeration and shape.kind == "text":
+                drawn[name] = self._chance.choice(shape.enumeration)
         return drawn
 
     def _drawn(self, value: Any) -> Any:

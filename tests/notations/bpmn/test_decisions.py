@@ -3,6 +3,7 @@
 import pytest
 
 from marina.analysis.soundness import Verdict, check
+from marina.cli.stepping.steps import StepInterpreter
 from marina.core.refusals import Refusal
 from marina.core.step_context import StepContext
 from marina.web.forms import Form
@@ -170,3 +171,10 @@ def test_an_inclusive_block_without_a_default_flow_is_sound():
     assert case.do("A", n=0) == ["G__correct"]
     assert case.do("G__correct", n=10) == ["B", "C"]
     assert check(case.spec).verdict is Verdict.SOUND
+
+
+def test_made_up_answers_get_out_of_a_loop():
+    model = element("exclusiveGateway", "G") + tasks("A") + path("start A G A", "G end")
+    case = Run(spec_of(model))
+    StepInterpreter(case, 0, True, None).go_to_end()
+    assert case.ended
