@@ -17,10 +17,10 @@ import msgspec
 from sqlalchemy import insert, select
 
 from benchmarks.filling import copy_case
+from marina.core.audiences import Audience
 from marina.store.people import Kind
 from marina.store.tables import offers
 from marina_router.services.people import put_people
-from marina_router.services.resourcing.audiences import Audience
 from marina_router.services.resourcing.edits import PersonEntry
 from tests.corpus import ROOT
 from tests.databases import PostgresqlServer

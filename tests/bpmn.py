@@ -3,13 +3,13 @@
 from itertools import count, pairwise
 from xml.sax.saxutils import escape, quoteattr
 
-from marina.cli.stepping.local_case import LocalCase
 from marina.core.automation.codelets import is_running
 from marina.core.automation.messages import new_message, sent_by
 from marina.core.commands import CodeletResult, DeliverMessage, Report, ThrowError
 from marina.core.datatypes import sample_value, shape_of
 from marina.core.datatypes.shapes import Simple
 from marina.core.notations.files import check_model
+from marina.core.simulation.local_case import LocalCase
 from marina.core.step_context import StepContext
 from marina.core.views import CaseState
 

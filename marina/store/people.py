@@ -1,7 +1,6 @@
 """A tenant's people, the units they belong to, and their logins to the portal."""
 
 from collections.abc import Callable
-from enum import StrEnum
 from typing import TypeVar
 
 import msgspec
@@ -20,6 +19,7 @@ from sqlalchemy import (
     update,
 )
 
+from marina.core.audiences import Kind as Kind
 from marina.store.schema import key, metadata, number, string
 
 Result = TypeVar("Result")
@@ -61,13 +61,6 @@ logins = Table(
     number("expires_at"),
     info={"transient": True},
 )
-
-
-class Kind(StrEnum):
-    ROLE = "role"
-    POSITION = "position"
-    CAPABILITY = "capability"
-    GROUP = "group"
 
 
 class Unit(Struct, frozen=True, kw_only=True):

@@ -13,7 +13,6 @@ from marina.analysis.drawing import draw_net
 from marina.analysis.partitions import find_partitions
 from marina.cli.case_data.arguments import parse_object
 from marina.cli.case_data.rows import Layout, read_rows
-from marina.cli.stepping.local_case import LocalCase
 from marina.cli.stepping.steps import StepInterpreter
 from marina.core.datatypes import (
     check_value,
@@ -27,6 +26,7 @@ from marina.core.expressions import evaluate, evaluate_each, holds, number, read
 from marina.core.model import Query
 from marina.core.reader import check_file
 from marina.core.refusals import Cause, Refusal
+from marina.core.simulation.local_case import LocalCase
 from marina.core.step_context import StepContext
 from marina.web.json_encoding import encode
 from marina_router.services.resourcing.imports import read_people

@@ -7,9 +7,7 @@ from functools import cache
 from importlib.metadata import entry_points
 from typing import Any
 
-from marina.core.documents import local_name, parse
-from marina.core.expressions import evaluate
-from marina.core.model import Query
+from marina.core.automation.builtin import QUERIES, query_output
 from marina.core.refusals import Cause, Refusal
 from marina.core.step_context import Offload, StepContext
 from marina.runtime.sandbox import blocking_offload
@@ -29,14 +27,8 @@ def add(call: CodeletCall) -> Mapping[str, Any]:
 
 
 def xquery(call: CodeletCall) -> str:
-    document = parse(call.xml)
-    text = document.findtext("query") or call.attributes.get("query")
-    if not text:
-        raise Refusal(Cause.INVALID, "It needs an input parameter or extended attribute query.")
-    root, step_context = local_name(document), StepContext(time.time_ns() // 1_000_000, _sandbox())
-    return (
-        f"<{root}><result>{evaluate(Query(text), root, call.xml, step_context)}</result></{root}>"
-    )
+    context = StepContext(time.time_ns() // 1_000_000, _sandbox())
+    return query_output(call.attributes, call.xml, context)
 
 
 @cache
@@ -44,7 +36,7 @@ def _sandbox() -> Offload:
     return _process_resources.enter_context(blocking_offload())
 
 
-BUILT_IN: dict[str, Codelet] = {"ExampleCodelet": add, "XQuery": xquery, "XQueryEvaluator": xquery}
+BUILT_IN: dict[str, Codelet] = {"ExampleCodelet": add, **dict.fromkeys(QUERIES, xquery)}
 
 
 def find_codelet(name: str) -> Codelet:

@@ -9,11 +9,11 @@ from marina.cli import output
 from marina.cli.case_data.arguments import given_data
 from marina.cli.case_data.display import print_data
 from marina.cli.stepping import interactive
-from marina.cli.stepping.local_case import LocalCase
 from marina.cli.stepping.steps import StepInterpreter
 from marina.core.model import Specification
 from marina.core.notations.files import read_model
 from marina.core.refusals import Cause, Refusal
+from marina.core.simulation.local_case import LocalCase
 from marina.core.spreadsheets import decode
 from marina.core.step_context import StepContext
 from marina.core.views import CaseState

@@ -11,12 +11,12 @@ import typer
 from marina.cli import output
 from marina.cli.case_data.arguments import Data, Variables, given_data
 from marina.cli.case_data.display import print_data
-from marina.cli.stepping.local_case import LocalCase
 from marina.core import events
 from marina.core.datatypes import sample_value, shape_of
 from marina.core.datatypes.shapes import Simple
 from marina.core.items import Item
 from marina.core.refusals import Cause, Refusal
+from marina.core.simulation.local_case import LocalCase
 
 HELP = """\
 TASK [NAME=VALUE]...      Complete a task, by its number or name. JSON works as data too

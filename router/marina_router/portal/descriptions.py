@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from marina.core import events
+from marina.core.audiences import read_party
 from marina.core.documents import split_values
 from marina.core.history import (
     HistoryEvent,
@@ -15,7 +16,6 @@ from marina.core.items import SKIPPED, Item, Status
 from marina.core.model import Specification
 from marina_router.portal.request_context import title_of
 from marina_router.services.records import Kind
-from marina_router.services.resourcing.audiences import read_party
 from marina_router.services.resourcing.organisation import Organisation, login_key
 
 # Text, and the tone of its mark. Other events add nothing for a reader.

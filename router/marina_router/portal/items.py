@@ -5,6 +5,7 @@ from contextlib import suppress
 import msgspec
 from fastapi import APIRouter, Response
 
+from marina.core.audiences import Audience, read_party
 from marina.core.items import Status
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState
@@ -17,7 +18,6 @@ from marina_router.services import drafts, piles
 from marina_router.services.attachments import fetch
 from marina_router.services.offering import offers_of
 from marina_router.services.records import Kind
-from marina_router.services.resourcing.audiences import Audience, read_party
 from marina_router.services.resourcing.privileges import ItemAction
 from marina_router.services.search import case_row
 from marina_router.services.work import Work, open_work

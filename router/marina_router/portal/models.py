@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Response
 
+from marina.core import audiences
+from marina.core.audiences import PERSON
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.core.spreadsheets import fold
@@ -16,8 +18,6 @@ from marina_router.services import analyses, people, specifications
 from marina_router.services.case_statistics import admissions_of
 from marina_router.services.destinations import recipients_of
 from marina_router.services.records import Kind, SpecificationRecord
-from marina_router.services.resourcing import audiences
-from marina_router.services.resourcing.audiences import PERSON
 from marina_router.services.resourcing.organisation import login_key
 from marina_router.services.search import PAGE_SIZE, specification_ids
 from marina_router.services.task_times import RECENT_CASES, Waiting, waiting_times

@@ -3,6 +3,12 @@
 import asyncio
 
 from marina.core import commands
+from marina.core.audiences import (
+    Audience,
+    Offers,
+    audience_of,
+    depends_on_case,
+)
 from marina.core.caching import cached, cached_async
 from marina.core.documents import split_values
 from marina.core.events import CaseResumed, ItemChanged, ItemEnabled
@@ -24,12 +30,6 @@ from marina_router.services.cases import IdempotentRequest, run
 from marina_router.services.destinations import outside_worklist, recipients_of
 from marina_router.services.people import organisation_of
 from marina_router.services.resourcing import allocation
-from marina_router.services.resourcing.audiences import (
-    Audience,
-    Offers,
-    audience_of,
-    depends_on_case,
-)
 from marina_router.services.resourcing.privileges import is_pileable, may_pile
 
 WORKLIST_ACTOR = Actor("worklist", "worklist")

@@ -11,6 +11,7 @@ from argon2 import PasswordHasher
 from argon2.exceptions import InvalidHashError, VerificationError
 from sqlalchemy import Connection
 
+from marina.core.audiences import PERSON
 from marina.core.caching import cached_async
 from marina.core.commands import AnyCommand, ReleaseItem, ResumeItem, Together
 from marina.core.items import Actor, Status
@@ -24,7 +25,6 @@ from marina.store.secrets import PUBLIC_PASSWORD, is_public, yawl_digest
 from marina_router.routing.router import Tenant
 from marina_router.services.cases import run
 from marina_router.services.resourcing import edits
-from marina_router.services.resourcing.audiences import PERSON
 from marina_router.services.resourcing.changes import Imported, import_into
 from marina_router.services.resourcing.edits import Merged, PersonEntry, UnitEntry
 from marina_router.services.resourcing.imports import Listing, read_people

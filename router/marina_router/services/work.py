@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from marina.core import commands
+from marina.core.audiences import Audience, barred_by_four_eyes
 from marina.core.items import Actor, Item, Status
 from marina.core.model import Gateway, Resourcing, Specification, Task
 from marina.core.refusals import Cause, Refusal
@@ -23,7 +24,6 @@ from marina_router.services.offering import (
 )
 from marina_router.services.people import organisation_of, release_command
 from marina_router.services.resourcing import allocation
-from marina_router.services.resourcing.audiences import Audience, barred_by_four_eyes
 from marina_router.services.resourcing.organisation import Organisation
 from marina_router.services.resourcing.privileges import (
     ItemAction,

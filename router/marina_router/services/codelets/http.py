@@ -5,7 +5,7 @@ import hashlib
 import webencodings
 
 from marina.core.automation.codelets import options_of
-from marina.core.documents import inner_xml, parse
+from marina.core.automation.http import is_accepted, is_transient, request_of
 from marina.core.limits import CASE_DATA_BYTES
 from marina.core.model import Values
 from marina.core.refusals import Cause, Refusal
@@ -14,19 +14,15 @@ from marina_router.delivery.dispatcher import outbound_client
 from marina_router.delivery.outbound.response import charset_of
 from marina_router.services.codelets.attempts import Attempt, RetryableFailure, texts
 
-_METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
-_WORTH_REPEATING = (408, 429)
-
 
 async def call(attempt: Attempt) -> Values:
-    settings, body = attempt.settings, _body(attempt)
-    method = settings.choice("method", _METHODS, "POST" if body else "GET")
-    url, seconds = settings.text("url"), options_of(attempt.gateway).timeout
-    headers = _headers(attempt, body)
-    content = _encoded(body, charset_of(headers.get("content-type", "")) or "utf-8")
+    request = request_of(attempt.gateway, attempt.item.data)
+    seconds = options_of(attempt.gateway).timeout
+    headers = {"idempotency-key": _idempotency_key(attempt)} | request.headers
+    content = _encoded(request.body, charset_of(headers.get("content-type", "")) or "utf-8")
     try:
         response = await outbound_client(attempt.tenant.router).request(
-            method, url, content, headers, seconds, CASE_DATA_BYTES
+            request.method, request.url, content, headers, seconds, CASE_DATA_BYTES
         )
     except outbound.ForbiddenUrl as error:
         raise Refusal(Cause.FORBIDDEN, str(error)) from None
@@ -35,9 +31,9 @@ async def call(attempt: Attempt) -> Values:
     status = response.status
     if response.truncated or len(response.body) > CASE_DATA_BYTES:
         raise Refusal(Cause.LIMIT, f"The response has more than {CASE_DATA_BYTES:,} bytes.")
-    if status >= 500 or status in _WORTH_REPEATING:
+    if is_transient(status):
         raise RetryableFailure(f"The call was answered with status {status}.", response.retry_after)
-    if status >= 300 and "status" not in attempt.gateway.outputs:
+    if not is_accepted(attempt.gateway, status):
         raise Refusal(Cause.INVALID, f"The call was answered with status {status}.")
     if "response" not in attempt.gateway.outputs:
         return texts({"status": status})
@@ -57,18 +53,6 @@ def _encoded(body: str, charset: str) -> bytes:
     return encoded
 
 
-def _body(attempt: Attempt) -> str:
-    """Build the request's body.
-
-    A parameter with elements in it is sent as XML, and any other as its text.
-    """
-    given = attempt.inputs.get("body")
-    if given is None:
-        return attempt.gateway.attributes.get("body", "")
-    element = parse(given)
-    return inner_xml(element) if len(element) else element.text or ""
-
-
 def _idempotency_key(attempt: Attempt) -> str:
     """A key that all attempts of one work item share.
 
@@ -80,15 +64,3 @@ def _idempotency_key(attempt: Attempt) -> str:
     else:
         call = f"{tenant.name} {attempt.number}{item.id}"
     return hashlib.sha256(call.encode()).hexdigest()[:32]
-
-
-def _headers(attempt: Attempt, body: str) -> dict[str, str]:
-    headers = {"idempotency-key": _idempotency_key(attempt)}
-    if body:
-        headers["content-type"] = attempt.settings.text("contentType", "application/json")
-    for line in filter(str.strip, attempt.settings.text("headers", "").splitlines()):
-        name, colon, value = line.partition(":")
-        if not colon:
-            raise Refusal(Cause.INVALID, "Each line of its headers must look like Name: value.")
-        headers[name.strip().lower()] = value.strip()
-    return headers

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from marina.analysis.partitions.requirements import label
 from marina.core import commands
+from marina.core.audiences import Offers, audience_of, barred_by_four_eyes
 from marina.core.documents import split_values
 from marina.core.items import Actor, Item, Status
 from marina.core.kernel.holders import UNFINISHED
@@ -36,7 +37,6 @@ from marina_router.services.cases import IdempotentRequest, run
 from marina_router.services.destinations import outside_worklist
 from marina_router.services.offering import offers_of
 from marina_router.services.offline.checkouts import end_reservation
-from marina_router.services.resourcing.audiences import Offers, audience_of, barred_by_four_eyes
 from marina_router.services.specifications import document_of, record_of
 
 _SECONDS = 20.0

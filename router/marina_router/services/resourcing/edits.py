@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from marina.core.audiences import PERSON
 from marina.core.refusals import Cause, Refusal
 from marina.core.spreadsheets import fold, refusal_at
 from marina.store.people import Kind, Person, Roster, Unit
-from marina_router.services.resourcing.audiences import PERSON
 from marina_router.services.resourcing.organisation import FIRST_ADMINISTRATOR, lineage, login_key
 
 MOST_RECORDS = 10_000

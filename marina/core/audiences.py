@@ -5,7 +5,9 @@ So whoever joins a role sees its waiting work at once, and whoever leaves it no 
 """
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
+from enum import StrEnum
+from typing import Protocol
 
 import msgspec
 from cachetools import LRUCache
@@ -13,8 +15,27 @@ from msgspec import Struct
 
 from marina.core.documents import parse
 from marina.core.model import Privilege, Resourcing, Specification, Values
-from marina.store.people import Kind
-from marina_router.services.resourcing.organisation import Organisation
+
+
+class Kind(StrEnum):
+    ROLE = "role"
+    POSITION = "position"
+    CAPABILITY = "capability"
+    GROUP = "group"
+
+
+class Identified(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+class Directory(Protocol):
+    """Finds people, and the ids of a unit's members, by the names that a model has for them."""
+
+    def person(self, name: str, /) -> Identified | None: ...
+
+    def members(self, kind: Kind, name: str, /) -> Set[str]: ...
+
 
 PERSON = "person"
 Performers = Mapping[str, list[str]]
@@ -119,7 +140,7 @@ def _filled(name: str, values: Values) -> str:
 class Offers:
     """Turns audiences into an item's parties, and parties into people."""
 
-    def __init__(self, organisation: Organisation) -> None:
+    def __init__(self, organisation: Directory) -> None:
         self._organisation = organisation
         self._reached: LRUCache[Audience, frozenset[str]] = LRUCache(2000)
 

@@ -2,8 +2,8 @@
 
 import contextlib
 from collections.abc import Iterator
+from typing import Any
 
-from marina.cli.case_data.arguments import Data
 from marina.core import commands, views
 from marina.core.commands import AnyCommand
 from marina.core.datatypes import from_json, to_json, values_from_json
@@ -15,13 +15,18 @@ from marina.core.refusals import Cause, Refusal
 from marina.core.spreadsheets import fold
 from marina.core.step_context import StepContext
 
+Data = dict[str, Any]
+
 _ACTOR = Actor("you", SERVICE, overrides=True)
 _WORKABLE = (Status.ENABLED, Status.FIRED, Status.EXECUTING)
 
 
 class LocalCase:
+    """By itself it runs no automatic task. `LocalEngine` has cases that do."""
+
     def __init__(self, spec: Specification, context: StepContext) -> None:
         self.spec, self.context = spec, context
+        self.actor = _ACTOR
         self.new_events: list[AnyEvent] = []  # for whoever shows them to empty
         self.done: list[str] = []  # the tasks that were completed or skipped
         self._case = Case()
@@ -48,7 +53,7 @@ class LocalCase:
         self._past.append(before)
 
     def _do(self, command: AnyCommand) -> None:
-        outcome = apply(self.spec, self._case, command, _ACTOR, self.context)
+        outcome = apply(self.spec, self._case, command, self.actor, self.context)
         self.new_events += outcome.events
         for number, part in outcome.parts.items():
             if part is None:
