@@ -78,6 +78,9 @@ def _commands(records):
     for case in _of_model(records, LEDGER, FAMILY, DESK):
         for token in (case.data["token"], *(_entries(case) if case.model == LEDGER else ())):
             effects[token].append(case.id)
+        for event in case.history:
+            if event["type"] == "case.migrated":
+                effects[event["note"]].append(case.id)
     for command in records.commands:
         if command.verb in (Verb.START, Verb.CANCEL, Verb.NOISE):
             continue

@@ -4,6 +4,7 @@ import contextlib
 import threading
 import time
 from functools import partial
+from itertools import cycle
 from random import Random
 
 from tests.chaos import models
@@ -77,9 +78,12 @@ class Tenant:
                 self._face(JsonFace).cancel(case, may_have_ended=True)
 
     def _fill(self, face, case):
-        random = face.random
+        random, versions = face.random, cycle(models.LEDGER_VERSIONS)
         for _ in range(random.randint(1, 12)):
             face.post(case, Verb.POST, valid=random.random() < 0.9)
+            if random.random() < 0.25:
+                with contextlib.closing(self._face(JsonFace)) as mover:
+                    mover.move(case, next(versions))
             stopping = self._ending.wait(random.uniform(0, 2 * _THINK_SECONDS))
             with contextlib.suppress(NoAnswer):
                 face.read(case)

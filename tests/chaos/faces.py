@@ -145,6 +145,11 @@ class JsonFace(Face):
         path = f"/items/{case}:Post/complete"
         self._command(command, path, {"data": data}, [] if valid else [422])
 
+    def move(self, case, version):
+        command = self.begin(Verb.MOVE, case)
+        body = {"version": version, "reason": command.token}
+        self._command(command, f"/cases/{case}/migrate", body)
+
     def cancel(self, case, may_have_ended=False):
         command = self.begin(Verb.CANCEL, case)
         self._command(command, f"/cases/{case}/cancel", None, [404, 409] if may_have_ended else [])

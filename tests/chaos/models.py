@@ -3,6 +3,7 @@
 from tests.models import model, net, offer, task, timer
 
 LEDGER, FAMILY, CHILD = "Ledger", "Family", "Child"
+LEDGER_VERSIONS = ("0.1", "0.2")  # a launch takes the last
 DESK, ENDLESS = "Desk", "Endless"
 DESK_TASKS = {"Intake": "RandomChoice", "Advice": "ShortestQueue", "Filing": "RoundRobinByTime"}
 MANUAL_TASKS = ("Post", "Tick", "Pause")
@@ -96,7 +97,8 @@ def _child():
 
 
 def documents():
-    return [model(root) for root in (_ledger(), _child(), _family())]
+    ledgers = [model(_ledger(), version=version) for version in LEDGER_VERSIONS]
+    return ledgers + [model(root) for root in (_child(), _family())]
 
 
 def desk():

@@ -19,6 +19,7 @@ class Verb(StrEnum):
     POST = "post"
     CLOSE = "close"  # the last entry, which completes the ledger
     CANCEL = "cancel"
+    MOVE = "move"  # to another version, with its token as the reason
     NOISE = "noise"  # a noisy tenant's launch, whose effect is not checked
 
 
