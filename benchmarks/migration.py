@@ -40,14 +40,17 @@ async def migration(site, report):
             launched = await caller.post("/cases/batch/launch", launch)
             cases += [one["id"] for one in launched["results"]]
         await caller.post("/specifications", _version("0.2", [*_TASKS, "Added"], zone="string"))
-        async with asyncio.TaskGroup() as group:
-            workers = [group.create_task(_work(site.url, key, stop)) for _ in range(_WORKERS)]
-            started = perf_counter()
-            for first in range(0, _CASES, _BATCH):
-                move = {"ids": cases[first : first + _BATCH], "data": {"zone": "North"}}
-                await caller.post("/cases/batch/migrate", move)
-            seconds = perf_counter() - started
-            stop.set()
+    # Cases that have waited for months are in no engine's memory.
+    await asyncio.to_thread(site.marina.stop)
+    await asyncio.to_thread(site.marina.start)
+    async with Caller(site.url, key) as caller, asyncio.TaskGroup() as group:
+        workers = [group.create_task(_work(site.url, key, stop)) for _ in range(_WORKERS)]
+        started = perf_counter()
+        for first in range(0, _CASES, _BATCH):
+            move = {"ids": cases[first : first + _BATCH], "data": {"zone": "North"}}
+            await caller.post("/cases/batch/migrate", move)
+        seconds = perf_counter() - started
+        stop.set()
     done = sum(worker.result() for worker in workers)
     report.row(
         f"{_CASES:,} cases move to another version, while {_WORKERS} workers do their tasks",

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from time import monotonic
+from typing import Any
 
 from marina.protocol.link import Link
 from marina.runtime.background import BackgroundTasks
+from marina.runtime.batched_reads import BatchedReads
 from marina.runtime.sandbox import Sandbox
 from marina.store.database import Database
 from marina.store.fair_share import FairShareDatabase
@@ -37,6 +39,7 @@ class EpochContext:
     shares: EngineShares = field(default_factory=EngineShares)
     tenant_database: Database = field(init=False)  # for the reads of `current_tenant`
     storage: StorageMeter = field(init=False)
+    case_reads: dict[int, BatchedReads[Any]] = field(default_factory=dict)  # by tenant
 
     def __post_init__(self) -> None:
         self.storage = StorageMeter(self.database)

@@ -10,10 +10,11 @@ from marina.core.refusals import Cause, Refusal, no_such_case
 from marina.core.views import Done
 from marina.protocol.messages import Applied, CaseNotHere
 from marina.runtime.background import now_ms
+from marina.runtime.batched_reads import BatchedReads
 from marina.runtime.memory import Hold
 from marina.store import damaged_cases
-from marina.store.cases import DAMAGED, StoredCase, read_case
-from marina.store.steps import undelivered_by_case
+from marina.store.cases import DAMAGED, StoredCase, read_case, read_small_cases
+from marina.store.steps import undelivered_by_cases
 from marina.store.texts import LARGE_TEXT, stored_digests
 from marina_engine import set_aside
 from marina_engine.cache import CaseCache, LiveCase
@@ -66,7 +67,15 @@ async def load(
 
 
 async def _read_whole(context: EpochContext, tenant_id: int, number: int, hold: Hold) -> _Found:
+    if tenant_id not in context.case_reads:
+        context.case_reads[tenant_id] = BatchedReads(
+            lambda numbers: context.tenant_database.read(_read_small, tenant_id, numbers)
+        )
+
     async def read() -> _Found:
+        small: _Found | None = await context.case_reads[tenant_id].get(number)
+        if small:
+            return small
         found = await context.tenant_database.read(_read, tenant_id, number, False)
         if not found[0].is_large or found[0].is_set_aside:
             return found
@@ -80,9 +89,26 @@ def _read(connection: Connection, tenant_id: int, number: int, large_too: bool) 
     stored = read_case(connection, tenant_id, number, large_too)
     if stored is None:
         raise no_such_case(number)
-    may_have_texts = not stored.place.ended and sum(map(len, stored.parts.values())) > LARGE_TEXT
-    digests = stored_digests(connection, tenant_id, number) if may_have_texts else set()
-    return stored, undelivered_by_case(connection, tenant_id, number), digests
+    return _with_owed_and_texts(connection, tenant_id, [stored])[number]
+
+
+def _read_small(connection: Connection, tenant_id: int, numbers: list[int]) -> dict[int, _Found]:
+    stored = read_small_cases(connection, tenant_id, numbers)
+    return _with_owed_and_texts(connection, tenant_id, stored) if stored else {}
+
+
+def _with_owed_and_texts(
+    connection: Connection, tenant_id: int, cases: list[StoredCase]
+) -> dict[int, _Found]:
+    owed = undelivered_by_cases(connection, tenant_id, [stored.number for stored in cases])
+    found = {}
+    for stored in cases:
+        may_have_texts = (
+            not stored.place.ended and sum(map(len, stored.parts.values())) > LARGE_TEXT
+        )
+        digests = stored_digests(connection, tenant_id, stored.number) if may_have_texts else set()
+        found[stored.number] = stored, owed[stored.number], digests
+    return found
 
 
 async def open_stored(context: EpochContext, tenant_id: int, stored: StoredCase) -> Case | None:

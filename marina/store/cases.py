@@ -31,6 +31,7 @@ from marina.store.tenants import TenantState
 DAMAGED = "damaged"  # the state of a case that cannot be read, or that kills its engine
 SET_ASIDE = 0  # the serial of the incident of the latter. The kernel's own are positive.
 LARGE_CASE_BYTES = 1024 * 1024
+_SMALL_CASE_BYTES = 16 * 1024  # a hundred of these are read at once
 
 # Literals, because only they let a prepared statement use a partial index.
 IS_OPEN = cases.c.ended_at == literal_column("0")
@@ -76,12 +77,21 @@ _PARTS_BYTES = func.coalesce(
     select(func.sum(func.length(case_parts.c.body))).where(of_case(case_parts)).scalar_subquery(), 0
 )
 _THIS_CASE = and_(cases.c.tenant_id == bindparam("tenant"), cases.c.number == bindparam("case"))
-_LOCATE = select(cases.c.engine_id, cases.c.local_id, cases.c.specification_id, HAS_ENDED)
+_THESE_CASES = and_(
+    cases.c.tenant_id == bindparam("tenant"), cases.c.number.in_(bindparam("cases", expanding=True))
+)
+_LOCATE = select(
+    cases.c.number, cases.c.engine_id, cases.c.local_id, cases.c.specification_id, HAS_ENDED
+).where(_THESE_CASES)
+
+
+def locate_cases(connection: Connection, tenant_id: int, numbers: list[int]) -> dict[int, Place]:
+    rows = connection.execute(_LOCATE, {"tenant": tenant_id, "cases": numbers})
+    return {number: Place(*place) for number, *place in rows}
 
 
 def locate_case(connection: Connection, tenant_id: int, number: int) -> Place | None:
-    row = connection.execute(_LOCATE.where(_THIS_CASE), {"tenant": tenant_id, "case": number})
-    return next((Place(*found) for found in row.all()), None)
+    return locate_cases(connection, tenant_id, [number]).get(number)
 
 
 def _with_parts(chosen: Select[*tuple[Any, ...]], large_too: bool) -> Select[*tuple[Any, ...]]:
@@ -97,15 +107,18 @@ def _with_parts(chosen: Select[*tuple[Any, ...]], large_too: bool) -> Select[*tu
     return query.order_by(head.c.number)
 
 
+def _place(row: Any) -> Place:
+    return Place(row.engine_id, row.local_id, row.specification_id, row.ended_at > 0)
+
+
 def _assemble(rows: Sequence[Any]) -> list[StoredCase]:
     stored = []
     for number, group in groupby(rows, lambda row: row.number):
         first, *rest = group
         parts = {0: first.head} | {row.part: row.body for row in (first, *rest) if row.part}
-        place = Place(first.engine_id, first.local_id, first.specification_id, first.ended_at > 0)
         columns = (first.state, first.due, first.sequence)
         flags = (bool(first.is_set_aside), bool(first.is_large))
-        stored.append(StoredCase(number, place, *columns, parts, *flags))
+        stored.append(StoredCase(number, _place(first), *columns, parts, *flags))
     return stored
 
 
@@ -118,6 +131,24 @@ def read_case(
 ) -> StoredCase | None:
     rows = connection.execute(_READ_CASE[large_too], {"tenant": tenant_id, "case": number}).all()
     return next(iter(_assemble(rows)), None)
+
+
+_READ_SMALL = select(cases).where(
+    _THESE_CASES,
+    func.length(cases.c.head) <= _SMALL_CASE_BYTES,
+    ~exists().where(of_case(case_parts)),
+    ~IS_SET_ASIDE,
+)
+
+
+def read_small_cases(
+    connection: Connection, tenant_id: int, numbers: list[int]
+) -> list[StoredCase]:
+    """Reads those of these cases that are all head and not set aside, as most are."""
+    return [
+        StoredCase(row.number, _place(row), row.state, row.due, row.sequence, {0: row.head})
+        for row in connection.execute(_READ_SMALL, {"tenant": tenant_id, "cases": numbers})
+    ]
 
 
 def _open_on(scope: Scope, limit: int) -> Select[*tuple[Any, ...]]:

@@ -163,15 +163,24 @@ def destinations_with_undelivered(connection: Connection) -> list[tuple[int, int
     return [(row.tenant_id, row.destination_id) for row in connection.execute(query)]
 
 
-_UNDELIVERED_BY_CASE = select(outbox.c.destination_id, outbox.c.sequence).where(
-    outbox.c.tenant_id == bindparam("tenant"), outbox.c.number == bindparam("case")
+_UNDELIVERED = select(outbox.c.number, outbox.c.destination_id, outbox.c.sequence).where(
+    outbox.c.tenant_id == bindparam("tenant"),
+    outbox.c.number.in_(bindparam("cases", expanding=True)),
 )
 
 
+def undelivered_by_cases(
+    connection: Connection, tenant_id: int, numbers: list[int]
+) -> dict[int, dict[int, int]]:
+    """Returns, by case and destination, the first sequence that has not been acknowledged."""
+    found: dict[int, dict[int, int]] = {number: {} for number in numbers}
+    for row in connection.execute(_UNDELIVERED, {"tenant": tenant_id, "cases": numbers}):
+        found[row.number][row.destination_id] = row.sequence
+    return found
+
+
 def undelivered_by_case(connection: Connection, tenant_id: int, number: int) -> dict[int, int]:
-    """Returns, for each destination, the first sequence that it has not acknowledged."""
-    rows = connection.execute(_UNDELIVERED_BY_CASE, {"tenant": tenant_id, "case": number})
-    return {row.destination_id: row.sequence for row in rows}
+    return undelivered_by_cases(connection, tenant_id, [number])[number]
 
 
 def cases_with_undelivered(

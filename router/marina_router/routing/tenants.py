@@ -10,7 +10,9 @@ from typing import Generic, Protocol, TypeVar
 
 from sqlalchemy import Connection
 
+from marina.runtime.batched_reads import BatchedReads
 from marina.runtime.retry import with_retries
+from marina.store.cases import Place
 from marina.store.database import Database
 from marina.store.specifications import SpecificationRecord, list_specifications
 from marina.store.tenants import TenantRecord, changes_since, find_tenant, read_tenant
@@ -30,6 +32,7 @@ class Traffic:
     block_size: int = 1
     block_taken_at: float = 0.0
     reserving: asyncio.Task[None] | None = None
+    place_reads: BatchedReads[Place] | None = None
     # A flood waits here, where it costs the other tenants nothing.
     calls_alone: Semaphore = field(default_factory=lambda: Semaphore(_CALLS_ALONE))
     calls_among_others: Semaphore = field(default_factory=lambda: Semaphore(_CALLS_AMONG_OTHERS))

@@ -13,10 +13,11 @@ from marina.core.items import Actor
 from marina.core.refusals import Cause, Refusal, no_such_case
 from marina.core.views import Reply
 from marina.protocol.messages import Applied, Apply, NeedsRoom
+from marina.runtime.batched_reads import BatchedReads
 from marina.runtime.memory import SMALL
 from marina.runtime.retry import with_retries
 from marina.schemas.cases import REFERENCE_LENGTH
-from marina.store.cases import Place, locate_case
+from marina.store.cases import Place, locate_cases
 from marina.store.specifications import launch_refusal
 from marina.store.tenants import reserve_case_numbers, skip_taken_numbers
 from marina_router.routing.engines import OutcomeUnknown
@@ -105,11 +106,19 @@ async def run(
 async def locate(tenant: Tenant, number: int) -> Place:
     """Read from the database which engine has a case, and remember it."""
     valid = 0 < number <= HIGHEST_NUMBER
-    place = await tenant.read(locate_case, number) if valid else None
+    place = await with_retries(lambda: _place_reads(tenant).get(number)) if valid else None
     if place is None:
         raise no_such_case(number)
     tenant.router.places[tenant.id, number] = place
     return place
+
+
+def _place_reads(tenant: Tenant) -> BatchedReads[Place]:
+    traffic = tenant.traffic
+    if traffic.place_reads is None:
+        read, tenant_id = tenant.router.database.read, tenant.id
+        traffic.place_reads = BatchedReads(lambda numbers: read(locate_cases, tenant_id, numbers))
+    return traffic.place_reads
 
 
 class NumberInUse(Refusal):
