@@ -158,6 +158,27 @@ class ErrorThrown(ItemEvent, tag="ErrorThrown"):
     caught_by: str = ""  # the item's own task, a composite task above it, or none
 
 
+class DeadlineEvent(Event):
+    subject: str  # a task with its net's path in front, or empty for the case
+    item: Item | None  # of an atomic task, without its data
+    due_at: int
+
+
+class DeadlineReminder(DeadlineEvent, tag="DeadlineReminder"):
+    pass
+
+
+class DeadlinePassed(DeadlineEvent, tag="DeadlinePassed"):
+    times: int  # above 1 for a repeat
+    escalated_to: str
+
+
+class DeadlineMoved(DeadlineEvent, tag="DeadlineMoved"):
+    """A due time has changed. Either time is 0 if there is none, or the clock stands still."""
+
+    previous: int
+
+
 class IncidentRaised(Event, tag="IncidentRaised"):
     incident: Incident
 
@@ -192,6 +213,9 @@ AnyEvent = (
     | MessageAwaited
     | MessageReceived
     | ErrorThrown
+    | DeadlineReminder
+    | DeadlinePassed
+    | DeadlineMoved
     | IncidentRaised
     | IncidentResolved
 )

@@ -85,6 +85,8 @@ class Item(Struct, frozen=True, array_like=True, gc=False):
     draft: str | None = None
     expiries: int = 0  # those of its failures that were leases running out
     awaits: tuple[str, str] | None = None  # the name and key of a message
+    due_at: int = 0  # it is overdue from then on; 0 also while a suspension stops the clock
+    escalated_to: tuple[str, ...] = ()  # the roles that a passed deadline offers it to as well
 
     @property
     def id(self) -> str:

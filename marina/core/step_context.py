@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar, TypeVarTuple
 
+from marina.core.calendars import UTC_CALENDAR, Calendar
 from marina.core.completion import CompletionCheck
 from marina.core.model import Gateway, Specification, Task
 
@@ -72,6 +73,7 @@ class StepContext:
     pause: Callable[[], None] = _no_pause
     chooser: Chooser | None = None  # for replaying what an analysis has found
     automation: Automation | None = None
+    calendar: Calendar = UTC_CALENDAR  # the tenant's
     no_loops: str = ""  # if codelets and timers may not go on in loops, the reason
     target: Specification | None = None  # the version that a `Migrate` names
     check_completion: CompletionCheck | None = None  # for a migration or a repair

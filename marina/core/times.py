@@ -7,6 +7,7 @@ import isodate
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MILLISECOND = timedelta(milliseconds=1)
+DAY = 86_400_000
 LATEST = (datetime(9999, 1, 1, tzinfo=UTC) - _EPOCH) // _MILLISECOND
 
 _MILLISECONDS = re.compile(r"[+-]?[0-9]{1,19}")
@@ -28,6 +29,16 @@ def read_moment(text: str) -> int:
     return max(1, min(moment, LATEST))
 
 
+def has_zone(text: str) -> bool:
+    """Whether what `read_moment` accepts means the same in every time zone."""
+    found = _DATE_TIME.fullmatch(text)
+    return found is None or bool(found["zone"])
+
+
+def as_datetime(moment: int) -> datetime:
+    return _EPOCH + moment * _MILLISECOND
+
+
 def _read_date_time(text: str) -> int:
     found = _DATE_TIME.fullmatch(text)
     if found is None:
@@ -42,13 +53,13 @@ def _read_date_time(text: str) -> int:
         moment = datetime.fromisoformat(f"{2000 + year}-{found['day']}T{time}{zone}")
     except ValueError:
         raise ValueError(f'there is no "{text[:60]}"') from None
-    return (moment - _EPOCH) // _MILLISECOND + (cycles * 146_097 + end_of_day) * 86_400_000
+    return (moment - _EPOCH) // _MILLISECOND + (cycles * 146_097 + end_of_day) * DAY
 
 
 def length_of(duration: str, start: int) -> int:
     """In milliseconds, which for months and years depend on the start."""
     # XSD 1.1 allows `PT.5S` and `PT5.S`.
     padded = re.sub(r"(?<=[THM])\.", "0.", duration).replace(".S", "S")
-    begin = _EPOCH + start * _MILLISECOND
+    begin = as_datetime(start)
     length: int = (begin + isodate.parse_duration(padded) - begin) // _MILLISECOND
     return length

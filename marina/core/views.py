@@ -86,6 +86,7 @@ class CaseView(Reply, tag="CaseView"):
     incidents: list[Incident]
     reservations: list[Reservation]
     performers: dict[str, list[str]]  # task -> the "person:…" holders that have completed it
+    due_at: int = 0
 
 
 class CaseChange(Reply, tag="CaseChange"):

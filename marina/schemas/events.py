@@ -41,6 +41,9 @@ class EventType(StrEnum):
     MessageAwaited = "message.awaited"
     MessageReceived = "message.received"
     ErrorThrown = "error.thrown"
+    DeadlineReminder = "deadline.reminder"
+    DeadlinePassed = "deadline.passed"
+    DeadlineMoved = "deadline.moved"
     IncidentRaised = "incident.raised"
     IncidentResolved = "incident.resolved"
 

@@ -4,8 +4,8 @@ from datetime import datetime
 import pytest
 
 from marina.core import commands, events
+from marina.core.calendars import Calendar
 from marina.core.items import Status
-from marina.core.kernel.timers import after_working_time
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState
 from tests.kernel.driver import DAY, HOUR, MONDAY, Driver, document, listed
@@ -168,7 +168,7 @@ def test_working_time_equals_counting_hours_on_weekdays():
         start, hours = chance.randrange(24 * 14), chance.randint(1, 400)
         weekdays = [hour for hour in range(start, 2000) if hour // 24 % 7 < 5]
         expected = MONDAY + weekdays[hours] * HOUR
-        assert after_working_time(MONDAY + start * HOUR, hours * HOUR) == expected
+        assert Calendar().after_working_time(MONDAY + start * HOUR, hours * HOUR) == expected
 
 
 def test_a_timer_on_an_empty_task_is_a_delay_that_can_be_cancelled():

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from marina.core import commands
 from marina.core.events import CaseAdopted
 from marina.core.items import SERVICE, Item, Status
-from marina.core.kernel import mappings, ordering, values
+from marina.core.kernel import deadlines, mappings, ordering, values
 from marina.core.kernel.case import AlarmKind, NetInstance, above
 from marina.core.kernel.firing import add_firing, add_result, add_run, move_tokens
 from marina.core.kernel.holders import UNFINISHED
@@ -38,9 +38,11 @@ def adopt(step: Step, command: commands.Adopt) -> Done:
             _count_instances(step, run, _table(step, run, task), view)
     started_at = case.runs[""].started_at
     step.set_case(state=CaseState.RUNNING, started_at=started_at, observer=command.observer)
+    deadlines.follow_model(step, {})
     settle(step)
     if command.suspended and case.state is CaseState.RUNNING:
         step.set_case(state=CaseState.SUSPENDED)
+        deadlines.follow_suspension(step)
     return Done()
 
 
@@ -116,6 +118,7 @@ def _adopt_item(step: Step, given: Item) -> None:
         held_until=0,
         timer_expiry=given.timer_expiry or (parent.item.timer_expiry if parent else 0),
         blocked=False,
+        due_at=0,
     )
     hidden = None
     if firing and is_child and item.data is None:

@@ -109,6 +109,7 @@ class AlarmKind(IntEnum):
     SPLIT = 10  # a task has ended, but its choice needs a cost service; only ever an incident
     OUTSIDE = 11  # a fault outside the case, which stops nothing; only ever an incident
     MESSAGE = 12  # the task could not end with its message; only ever an incident
+    DEADLINE = 13
 
 
 class Alarm(Record, tag=6, gc=False):
@@ -142,7 +143,27 @@ class ConditionTokens(Record, tag=8, gc=False):
     count: int
 
 
-AnyRecord = Work | Result | Firing | NetInstance | LargeValue | Alarm | Hold | ConditionTokens
+class Deadline(Record, tag=9, gc=False):
+    """The running term of a task or of the case. Its alarm has the same subject."""
+
+    subject: str  # `path:task`, or empty for the case
+    started_at: int
+    source: str = ""  # the duration or date that `due_at` comes from
+    due_at: int = 0  # 0 while its variable is empty
+    paused: int = 0  # how long suspensions have stopped its clock
+    stopped_at: int = 0
+    reminded: bool = False
+    passed: int = 0  # how often the overdue actions were done
+    passed_at: int = 0  # when they last were, as planned
+
+    @property
+    def shown(self) -> int:
+        return 0 if self.stopped_at else self.due_at
+
+
+AnyRecord = (
+    Work | Result | Firing | NetInstance | LargeValue | Alarm | Hold | ConditionTokens | Deadline
+)
 
 
 class Unattended(Struct, frozen=True, array_like=True, gc=False):
@@ -160,7 +181,9 @@ class Case:
         "alarm_heap",
         "alarms",
         "data",
+        "deadlines",
         "due",
+        "due_at",
         "ended_at",
         "holds",
         "incidents",
@@ -186,6 +209,7 @@ class Case:
         self.serial = 0  # the last one given out
         self.started_at = 0
         self.ended_at = 0
+        self.due_at = 0  # of its deadline, which it keeps when it ends
         self.reference = ""
         self.observer = ""
         self.data = ""  # once it has ended
@@ -206,6 +230,7 @@ class Case:
         self.large: dict[int, LargeValue] = {}
         self.holds: dict[str, Hold] = {}
         self.alarms: dict[tuple[AlarmKind, str], Alarm] = {}
+        self.deadlines: dict[str, Deadline] = {}
         self.incidents: dict[int, Incident] = {}
         self.alarm_heap: list[tuple[int, int, AlarmKind, str]] = []  # a heap, with stale entries
 

@@ -16,6 +16,7 @@ from marina.core.kernel.case import Firing, NetInstance, Result, Work, by_serial
 from marina.core.kernel.step import Step, byte_length, check_size
 from marina.core.kernel.tables import Slot, TaskTable
 from marina.core.kernel.teardown import FINISHED
+from marina.core.kernel.timers import follow_correction
 from marina.core.merging import merge, same
 from marina.core.model import Query, Values
 from marina.core.refusals import Cause, Refusal
@@ -34,6 +35,7 @@ def correct(step: Step, run: NetInstance, corrected: Values) -> None:
         step.assign(run, corrected)
         if not old:
             continue
+        follow_correction(step, run, old.keys())
         for hold in step.case.holds.values():
             remembered = _with_outdated(hold.outdated.get(run.path, ()), old)
             step.set(hold, "outdated", hold.outdated | {run.path: remembered})

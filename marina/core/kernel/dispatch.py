@@ -13,6 +13,7 @@ from marina.core.kernel import (
     alarm_index,
     assignments,
     automated_items,
+    deadlines,
     errors,
     lifecycle,
     loop_limits,
@@ -55,6 +56,8 @@ def apply(
         reply = _dispatch(step, command)
         if step.tables.automated and (step.log or step.rescan_automated) and not context.chooser:
             automated_items.Progress(step).run()
+        if case.deadlines:
+            deadlines.follow_variables(step)
         if case.incidents and step.events:
             obstacle_incidents.resolve_cleared(step)
         if not step.log and not step.events:

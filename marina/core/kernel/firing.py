@@ -1,7 +1,7 @@
 """Starts and ends tasks. What that enables is noted on the step, for `settle` to follow up."""
 
 from marina.core.events import NetStarted, TaskPassed
-from marina.core.kernel import corrections, mappings, ordering
+from marina.core.kernel import corrections, deadlines, mappings, ordering
 from marina.core.kernel.case import AlarmKind, ConditionTokens, Firing, NetInstance, Result
 from marina.core.kernel.step import Step
 from marina.core.kernel.tables import TaskTable
@@ -115,6 +115,8 @@ def fire_silent(step: Step, run: NetInstance, table: TaskTable) -> None:
     step.count_firing(task.id)
     if table.decomposition:
         firing, inputs = start_task(step, run, table)
+        if table.has_deadline:
+            deadlines.start_deadline(step, f"{run.path}:{task.id}", step.context.now)
         for values in inputs:
             start_subnet(step, run, table, firing, values)
         return
@@ -245,6 +247,8 @@ def split(step: Step, run: NetInstance, table: TaskTable) -> None:
         add_firing(step, run, task.id, 0)
         step.raise_incident(AlarmKind.SPLIT, f"{run.path}:{task.id}", str(lack))
         return
+    if table.beside and not step.context.chooser:
+        outputs = tuple(one for one in outputs if one != step.spec.nets[run.net].end)
     move_tokens(step, run, produce(task, run.tokens, outputs))
     if not run.tokens.keys().isdisjoint(task.inputs):
         queue_for_settling(step, run, table)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from marina.core.completion import CERTAIN, CaseMarking, Completion, NetMarking, Subnets
 from marina.core.events import ItemCancelled, ItemEnabled
 from marina.core.items import Status
-from marina.core.kernel import mappings
+from marina.core.kernel import deadlines, mappings
 from marina.core.kernel.case import AlarmKind, Firing, NetInstance, by_serial
 from marina.core.kernel.reads import case_view
 from marina.core.kernel.settle import settle
@@ -87,6 +87,7 @@ def settle_after_change(step: Step) -> None:
     settle(step)
     if state is CaseState.SUSPENDED and step.case.state is CaseState.RUNNING:
         step.set_case(state=state)
+    deadlines.follow_suspension(step)
 
 
 def _summary(step: Step, first_event: int, with_nets: bool) -> CaseChange:
@@ -162,16 +163,18 @@ def marking_of(step: Step) -> CaseMarking:
     positions: dict[int, int] = {}  # by the net instance's serial
     for run in sorted(step.case.runs.values(), key=by_serial, reverse=True):
         step.tick()
+        beside = step.tables[run.net].side_branches  # nothing depends on them
+        busy = {task: firing for task, firing in run.busy.items() if task not in beside}
+        tokens = {name: count for name, count in run.tokens.items() if name not in beside}
         subnets = []
-        for task, firing in sorted(run.busy.items()):
+        for task, firing in sorted(busy.items()):
             if instances := sorted(positions[one] for one in firing.members if one in positions):
                 needed = min(len(instances), _needed(step, run, firing))
                 subnets.append(Subnets(task, needed, tuple(instances)))
         # A delayed launch, or an iteration that waits for its turn, has yet to get its token.
-        tokens = run.tokens if run.tokens or run.busy else {step.spec.nets[run.net].start: 1}
-        marking = NetMarking(
-            run.net, frozenset(tokens.items()), frozenset(run.busy), tuple(subnets)
-        )
+        if not (run.tokens or run.busy):
+            tokens = {step.spec.nets[run.net].start: 1}
+        marking = NetMarking(run.net, frozenset(tokens.items()), frozenset(busy), tuple(subnets))
         positions[run.serial] = markings.setdefault(marking, len(markings))
     return tuple(markings)
 

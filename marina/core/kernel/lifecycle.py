@@ -11,7 +11,7 @@ from marina.core.events import (
     CaseSuspended,
 )
 from marina.core.items import Status
-from marina.core.kernel import corrections, values
+from marina.core.kernel import corrections, deadlines, values
 from marina.core.kernel.case import AlarmKind
 from marina.core.kernel.firing import add_run, move_tokens
 from marina.core.kernel.interventions import checked_reason
@@ -72,6 +72,8 @@ def start_case(step: Step, *, delayed: bool, log: str = "") -> None:
     step.set(run, "started_at", now)
     data = join_values(run.net, run.values)
     step.events.append(CaseStarted(data, delayed, step.case.observer, log))
+    if "" in step.tables[run.net].deadlines:
+        deadlines.start_deadline(step, "", now)
     move_tokens(step, run, {step.spec.root.start: 1})
     settle(step)
 
@@ -94,12 +96,14 @@ def raise_incident(step: Step, command: commands.RaiseIncident) -> Done:
 def suspend_case(step: Step, command: commands.SuspendCase) -> Done:
     if _change_state(step, "suspend", CaseState.RUNNING, CaseState.SUSPENDED):
         step.events.append(CaseSuspended())
+        deadlines.follow_suspension(step)
     return Done()
 
 
 def resume_case(step: Step, command: commands.ResumeCase) -> Done:
     if _change_state(step, "resume", CaseState.SUSPENDED, CaseState.RUNNING):
         step.events.append(CaseResumed())
+        deadlines.follow_suspension(step)
     return Done()
 
 

@@ -43,6 +43,7 @@ def case_view(step: Step, detail: bool) -> CaseView:
         [incident for _, incident in sorted(case.incidents.items())],
         [hold.reservation for hold in sorted(case.holds.values(), key=by_serial)],
         dict(sorted(case.performers.items())),
+        case.due_at,
     )
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from marina.core.documents import join_values
 from marina.core.events import CaseCompleted, CaseDeadlocked, ItemEnabled, NetEnded
 from marina.core.items import Item, Status
-from marina.core.kernel import ordering
+from marina.core.kernel import deadlines, ordering
 from marina.core.kernel.case import AlarmKind, NetInstance, above, by_serial
 from marina.core.kernel.firing import (
     finish_instance,
@@ -24,6 +24,8 @@ from marina.core.kernel.tokens import is_enabled, waiting_tasks
 from marina.core.kernel.values import accept_all, is_empty
 from marina.core.step_context import Chooser
 from marina.core.views import CaseState
+
+_MOVE_NOTHING = (AlarmKind.RESERVATION, AlarmKind.DEADLINE)
 
 
 def settle(step: Step) -> None:
@@ -137,6 +139,10 @@ def _enable(step: Step, run: NetInstance, table: TaskTable, choice_group: str) -
             step.remove(run.timers, task.id)
             step.touch(run)
         start_timer(step, run, table, work)
+    if table.has_deadline:
+        deadlines.start_deadline(step, item.id, item.enabled_at)
+    if run.path and step.case.deadlines:
+        deadlines.show_due(step, work)
     step.events.append(ItemEnabled(work.item))
 
 
@@ -194,7 +200,7 @@ def _check_for_deadlock(step: Step) -> None:
         ordering.is_at_end(step, run) and ordering.may_end(step, run) for run in case.runs.values()
     ):
         return
-    if any(purpose is not AlarmKind.RESERVATION for purpose, _ in case.alarms):
+    if any(purpose not in _MOVE_NOTHING for purpose, _ in case.alarms):
         return
     step.set_case(state=CaseState.DEADLOCKED)
     report_deadlock(step)

@@ -17,6 +17,7 @@ from marina.core.kernel.case import (
     AnyRecord,
     Case,
     ConditionTokens,
+    Deadline,
     Firing,
     Hold,
     LargeValue,
@@ -52,6 +53,7 @@ class _Head(msgspec.Struct, array_like=True):
     elsewhere: int  # how many records the other parts hold
     records: list[AnyRecord]
     unattended: Unattended | None = None
+    due_at: int = 0
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -78,6 +80,7 @@ def save_head(case: Case) -> bytes:
             len(case.part_of_record),
             _stored(case, 0),
             case.unattended,
+            case.due_at,
         )
     )
 
@@ -149,7 +152,7 @@ def _case_from_head(head: _Head) -> Case:
     case.started_at, case.ended_at = head.started_at, head.ended_at
     case.reference, case.observer = head.reference, head.observer
     case.data, case.output, case.performers = head.data, head.output, head.performers
-    case.unattended = head.unattended
+    case.unattended, case.due_at = head.unattended, head.due_at
     return case
 
 
@@ -205,5 +208,7 @@ def _index(case: Case, records: Iterable[AnyRecord]) -> None:
                 case.alarms[record.purpose, record.subject] = record
                 if record.incident:
                     case.incidents[record.serial] = record.incident
+            case Deadline():
+                case.deadlines[record.subject] = record
             case Hold():
                 case.holds[record.key] = record

@@ -221,6 +221,12 @@ class Step:
                 self._store_apart(run, name, text)
             self.put(run.values, name, text)
 
+    def assigned_nets(self) -> list[NetInstance]:
+        """The running nets whose variables this step has assigned."""
+        targets = (target for target, field, _ in self.log if field == "revision")
+        runs = {run.serial: run for run in targets if type(run) is NetInstance}
+        return [run for run in runs.values() if self.case.runs.get(run.path) is run]
+
     def _store_apart(self, run: NetInstance, name: str, text: str) -> None:
         if name in run.apart:
             self.drop_large_value(run, name)

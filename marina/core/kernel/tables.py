@@ -6,6 +6,7 @@ from functools import cached_property
 from marina.core.automation.codelets import RECEIVE, is_automatic
 from marina.core.automation.errors import error_variables
 from marina.core.caching import cached
+from marina.core.deadlines import DeadlineRule, rule_of, side_branches
 from marina.core.documents import quote
 from marina.core.kernel.cycles import repeating_tasks
 from marina.core.kernel.tokens import is_silent
@@ -55,6 +56,8 @@ class TaskTable:
     end_tag: str = ""
     all_outputs: tuple[str, ...] | None = None  # where the split leaves no choice
     contested: tuple[str, ...] = ()  # inputs that other tasks take from too
+    has_deadline: bool = False
+    beside: bool = False  # it is in a side branch, whose end does not end the net
 
 
 @dataclass(eq=False, slots=True)
@@ -67,6 +70,8 @@ class NetTable:
     consumers: dict[str, list[TaskTable]]
     or_joins: dict[str, TaskTable]
     or_joins_by_input: dict[str, list[str]]
+    deadlines: dict[str, DeadlineRule]  # by task, and under "" the case's
+    side_branches: frozenset[str]  # their tasks and conditions
 
 
 class Tables(dict[str, NetTable]):
@@ -104,8 +109,16 @@ class Tables(dict[str, NetTable]):
             for name, variable in net.variables.items()
         }
         parameters = self._slots(net.inputs)
+        rules = {task.id: rule_of(self.spec, net, task) for task in net.tasks.values()}
+        if net is self.spec.root:
+            rules[""] = rule_of(self.spec, net, None)
+        deadlines = {task: rule for task, rule in rules.items() if rule}
+        beside = side_branches(self.spec, net) if deadlines else frozenset()
+        for task, table in tasks.items():
+            table.has_deadline, table.beside = task in deadlines, task in beside
         self[name] = NetTable(
-            net, parameters, variables, initial, tasks, consumers, or_joins, by_input
+            *(net, parameters, variables, initial, tasks, consumers, or_joins, by_input),
+            *(deadlines, beside),
         )
         return self[name]
 

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 from marina.core.events import ItemCancelled, NetEnded
 from marina.core.items import Status
 from marina.core.kernel.case import AlarmKind, Firing, Hold, NetInstance, Work, by_serial
+from marina.core.kernel.deadlines import stop_deadline
 from marina.core.kernel.step import Step
 from marina.core.kernel.timers import close_timer
 
@@ -25,6 +26,7 @@ def abort_item(step: Step, work: Work, status: Status) -> None:
 def withdraw(step: Step, run: NetInstance, work: Work, status: Status = Status.WITHDRAWN) -> None:
     step.remove(run.enabled, work.item.task)
     close_timer(step, run, work.item.task)
+    stop_deadline(step, work.item.id)
     abort_item(step, work, status)
 
 
@@ -64,6 +66,8 @@ def _clear_run(step: Step, run: NetInstance, status: Status) -> list[NetInstance
     for hold in sorted(case.holds.values(), key=by_serial):
         if hold.reservation.path == run.path:
             drop_hold(step, hold)
+    if case.deadlines and not run.path:
+        stop_deadline(step, "")
     if case.incidents and not run.path:
         for alarm in sorted(case.alarms.values(), key=by_serial):
             if alarm.purpose is AlarmKind.OUTSIDE:
@@ -93,6 +97,8 @@ def _clear_firing(
         step.drop_work(parent)
     else:
         abort_item(step, parent, status)
+    if step.case.deadlines:
+        stop_deadline(step, name)
     if run.timers:
         close_timer(step, run, firing.task)
     step.drop(firing)

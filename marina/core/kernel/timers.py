@@ -1,18 +1,19 @@
 """Sets a task's timer. `wake` handles its expiry."""
 
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
 from msgspec.structs import replace
 
+from marina.core.calendars import Calendar
 from marina.core.documents import parse
 from marina.core.expressions import evaluate
-from marina.core.kernel.case import AlarmKind, NetInstance, Work
+from marina.core.kernel.case import AlarmKind, NetInstance, Work, by_serial
 from marina.core.kernel.step import Step
 from marina.core.kernel.tables import TaskTable
 from marina.core.model import Query, Timer
 from marina.core.refusals import Cause, Refusal
-from marina.core.times import LATEST, length_of, read_moment
-
-_DAY = 86_400_000
-_FIRST_MONDAY = 4 * _DAY
+from marina.core.times import LATEST
 
 
 def start_timer(step: Step, run: NetInstance, table: TaskTable, work: Work | None) -> None:
@@ -33,19 +34,13 @@ def set_timer(step: Step, run: NetInstance, table: TaskTable, work: Work | None)
     task = table.task
     if task.timer is None or step.context.chooser:
         return
-    try:
+    with _readable(task.id):
         timer = _from_variable(step, run, task.timer) if task.timer.variable else task.timer
         if timer is None:
             return
         if work and (timer.trigger == "OnEnabled") != (work.item.parent is None):
             return
-        due = _expiry(timer, step.context.now)
-    except (ValueError, OverflowError, ArithmeticError) as problem:
-        raise Refusal(
-            Cause.INVALID,
-            f"The timer of {task.id} needs a duration such as P2D, a date, a date and time, or"
-            f" milliseconds since 1970: {problem}",
-        ) from None
+        due = _expiry(timer, step.context.now, step.context.calendar)
     if work is None or run.timers.get(task.id) != "expired":  # for an earlier instance
         set_timer_state(step, run, task.id, "active")
     if work is None:
@@ -56,6 +51,18 @@ def set_timer(step: Step, run: NetInstance, table: TaskTable, work: Work | None)
     waits = delayed and work.item.parent is None and task.id in run.enabled
     item = replace(work.item, timer_expiry=due, blocked=work.item.blocked or waits)
     step.arm(AlarmKind.TIMEOUT, step.change(work, item).id, due)
+
+
+@contextmanager
+def _readable(task: str) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, ArithmeticError) as problem:
+        raise Refusal(
+            Cause.INVALID,
+            f"The timer of {task} needs a duration such as P2D, a date, a date and time, or"
+            f" milliseconds since 1970: {problem}",
+        ) from None
 
 
 def set_timer_state(step: Step, run: NetInstance, task: str, state: str) -> None:
@@ -91,21 +98,59 @@ def _from_variable(step: Step, run: NetInstance, declared: Timer) -> Timer | Non
     if expiry.lstrip("-").startswith("P"):
         timer.duration = expiry
     else:
-        timer.expiry = read_moment(expiry)
+        timer.expiry = step.context.calendar.read(expiry)
     return timer
 
 
-def _expiry(timer: Timer, now: int) -> int:
-    if timer.expiry is not None:
-        return max(1, min(timer.expiry, LATEST))
-    span = length_of(timer.duration, now)
-    if span <= 0:
-        return max(1, now)
-    return min(after_working_time(now, span) if timer.workdays else now + span, LATEST)
+def _expiry(timer: Timer, start: int, calendar: Calendar) -> int:
+    if timer.expiry is None:
+        return max(start, calendar.after(start, timer.duration, timer.workdays))
+    return max(1, min(timer.expiry, LATEST))
 
 
-def after_working_time(start: int, span: int) -> int:
-    """Adds `span` to `start`, not counting Saturdays and Sundays, by UTC."""
-    week, into_week = divmod(start - _FIRST_MONDAY, 7 * _DAY)
-    further_weeks, into_week = divmod(min(into_week, 5 * _DAY) + span, 5 * _DAY)
-    return _FIRST_MONDAY + (week + further_weeks) * 7 * _DAY + into_week
+def follow_correction(step: Step, run: NetInstance, corrected: Collection[str]) -> None:
+    """Moves the running timers of a net whose variables have been corrected.
+
+    A duration still counts from when its timer began. An emptied variable stops a timer, or ends
+    a wait.
+    """
+    for name in sorted(run.timers):
+        table = step.tables[run.net].tasks.get(name)
+        variable = table.task.timer.variable if table and table.task.timer else ""
+        if table is None or not (variable in corrected or "{" in run.values.get(variable, "")):
+            continue
+        members = run.busy[name].members.values() if name in run.busy else ()
+        subject = f"{run.path}:{name}"
+        children = sorted((one for one in members if isinstance(one, Work)), key=by_serial)
+        _move_timer(step, run, table, (AlarmKind.DELAY, subject), [])
+        if parent := step.case.works.get(subject):
+            _move_timer(step, run, table, (AlarmKind.TIMEOUT, subject), [parent, *children])
+        for child in children:
+            _move_timer(step, run, table, (AlarmKind.TIMEOUT, child.item.id), [child])
+
+
+def _move_timer(
+    step: Step, run: NetInstance, table: TaskTable, key: tuple[AlarmKind, str], works: list[Work]
+) -> None:
+    alarm, declared = step.case.alarms.get(key), table.task.timer
+    if alarm is None or alarm.incident or declared is None:
+        return
+    began = alarm.set_at
+    if not began:  # 0.1.0 did not store it
+        item = works[0].item if works else None
+        began = (item.started_at or item.enabled_at) if item else step.context.now
+    with _readable(table.task.id):
+        timer = _from_variable(step, run, declared)
+        due = _expiry(timer, began, step.context.calendar) if timer else 0
+    if not due and (not works or (table.automated and not table.receives)):
+        due = step.context.now
+    if due == alarm.due:
+        return
+    if due:
+        step.arm(*key, due)
+        step.case.alarms[key].set_at = began
+    else:
+        step.disarm(alarm.subject, alarm.purpose)
+        close_timer(step, run, table.task.id)
+    for work in works:
+        step.change(work, replace(work.item, timer_expiry=due))

@@ -12,6 +12,7 @@ from marina.core.kernel.case import Alarm, AlarmKind, NetInstance, Work
 from marina.core.kernel.firing import ALL_KNOWN, end_task, split
 from marina.core.kernel.holders import check_running
 from marina.core.kernel.lifecycle import start_case
+from marina.core.kernel.overdue import handle_deadline
 from marina.core.kernel.reservations import release_hold
 from marina.core.kernel.settle import report_deadlock, settle
 from marina.core.kernel.step import Step
@@ -85,6 +86,8 @@ def _handle_alarm(step: Step, alarm: Alarm) -> None:
                 _time_out(step, subject)
             case AlarmKind.DELAY:
                 _end_delay(step, subject)
+            case AlarmKind.DEADLINE:
+                handle_deadline(step, subject)
             case AlarmKind.SET_TIMER:
                 _set_timer_again(step, subject)
             case AlarmKind.RESERVATION:

@@ -119,6 +119,8 @@ def _add_child(
         timer_expiry=parent.timer_expiry,
         failures=parent.failures,
         offered=parent.offered,
+        due_at=parent.due_at,
+        escalated_to=parent.escalated_to,
     )
     work = step.add_work(item, data if hide else None)
     step.put(firing.members, work.serial, work)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import cache
 
 from marina.core.datatypes import check_value, schema_error
+from marina.core.deadlines import deadline_faults
 from marina.core.model import Query, Specification, Task
 from marina.core.reader.findings import Findings
 from marina.core.refusals import Refusal
@@ -24,6 +25,8 @@ def check_contents(spec: Specification) -> None:
                 " Java code that Marina cannot run. Use an automated task in its place."
             )
             findings.fault(net.id, net.line, message)
+    for fault in deadline_faults(spec):
+        findings.fault(*fault)
     if error := schema_error(spec):
         line, reason = error
         findings.fault("schema", line, f"The data schema is not valid: {reason}")
