@@ -120,6 +120,7 @@ class Cases:
         step_context = StepContext(
             now_ms(), _must_wait, self._pause, None, self.automation_for(known)
         )
+        step_context.calendar = known.tenant.settings.calendar
         if type(call.command) is Migrate:
             step_context.target = context.models.cached(
                 call.tenant_id, call.command.specification_id
@@ -219,6 +220,7 @@ class Cases:
 
         def step(step_context: StepContext) -> tuple[Outcome, StepContext]:
             step_context.target, step_context.check_completion = target, completions
+            step_context.calendar = known.tenant.settings.calendar
             step_context.automation = self.automation_for(known)
             step_context.no_loops = context.storage.check(known.tenant, call)
             with context.marks.running_in(step_context, call.tenant_id, call.number):

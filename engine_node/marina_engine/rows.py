@@ -21,7 +21,7 @@ def case_row(live: LiveCase, engine_id: int, head: bytes, new: bool = False) -> 
     return commits.ADD_CASE if new else commits.PUT_CASE, (
         *(live.tenant_id, live.number, engine_id, live.local_id, live.specification_id),
         *(case.state.value, case.reference, case.started_at, case.ended_at),
-        *(live.stored_due, live.sequence, head),
+        *(live.stored_due, live.sequence, head, case.due_at),
     )
 
 
@@ -113,6 +113,6 @@ def _index_item(
         row = (
             *(tenant_id, number, after.serial, live.specification_id),
             *(after.path, after.net, after.task, after.status.value, after.holder),
-            *(free, bool(after.offered), after.enabled_at),
+            *(free, bool(after.offered), after.enabled_at, after.due_at),
         )
         writes.append((commits.PUT_ITEM, row))

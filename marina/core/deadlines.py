@@ -74,13 +74,6 @@ def side_branches(spec: Specification, net: Net) -> frozenset[str]:
     return frozenset(_branch(net, entries))
 
 
-def side_branch_entries(spec: Specification, net: Net) -> list[str]:
-    """The tasks that `onOverdue` names in a net, whether or not they are connected rightly."""
-    owners = filter(None, (_owner(spec, task) for task in _subjects(spec, net)))
-    named = dict.fromkeys(_given(owner)["onOverdue"] for owner in owners)
-    return [name for name in named if name in net.tasks]
-
-
 def deadline_faults(spec: Specification) -> Iterator[tuple[str, int, str]]:
     """Yields the id, the line and a message for each fault in a model's deadlines."""
     for net in spec.nets.values():
@@ -164,9 +157,11 @@ def _branch_faults(net: Net, entry: str) -> Iterator[str]:
         yield f'onOverdue names "{entry[:60]}", which is no task of "{net.id}"'
         return
     inside, first = _branch(net, {entry}), net.tasks[entry]
+    conditions = (net.conditions[name] for name in inside if name in net.conditions)
+    sources = sorted({name for condition in conditions for name in condition.producers})
     ways_in = [
         (task, flow)
-        for task in net.tasks.values()
+        for task in map(net.tasks.__getitem__, sources)
         for flow in task.flows
         if flow.condition in inside and task.id not in inside
     ]
@@ -177,7 +172,7 @@ def _branch_faults(net: Net, entry: str) -> Iterator[str]:
             f" with the predicate {NEVER}"
         )
         return
-    inner = (net.tasks[name] for name in sorted(inside & net.tasks.keys()))
+    inner = (net.tasks[name] for name in sorted(inside) if name in net.tasks)
     shared = [flow.target for task, flow in ways_in if task is not guarded[0]]
     for task in inner:
         shared += [task.id] * (not inside.issuperset(task.inputs))

@@ -39,6 +39,10 @@ _MOST_RANGES = 70
 _FREE: ColumnElement[bool] = literal_column("free")
 _TAKEN = and_(literal_column("NOT free"), items.c.holder >= "")  # or it prefers the primary key
 _FIRED = items.c.status == literal_column("'Fired'")
+_ITEM_HAS_DEADLINE = items.c.due_at > literal_column("0")
+_OPEN_WITH_DEADLINE = and_(
+    cases.c.due_at > literal_column("0"), cases.c.ended_at == literal_column("0")
+)
 _HAS_REFERENCE = cases.c.reference != literal_column("''")
 
 
@@ -53,6 +57,8 @@ class CaseFilter(Struct, frozen=True, kw_only=True):
     started_before: int = 0
     ended_from: int = 0
     ended_before: int = 0
+    overdue: bool | None = None
+    now: int = 0  # for `overdue`
 
 
 class ItemFilter(Struct, frozen=True, kw_only=True):
@@ -61,6 +67,8 @@ class ItemFilter(Struct, frozen=True, kw_only=True):
     task: str = ""
     statuses: tuple[str, ...] = ()
     holder: str = ""
+    overdue: bool | None = None
+    now: int = 0  # for `overdue`
 
 
 class CaseRow(Struct, frozen=True, gc=False):
@@ -70,6 +78,7 @@ class CaseRow(Struct, frozen=True, gc=False):
     reference: str
     started_at: int
     ended_at: int
+    due_at: int
 
 
 class ItemRow(Struct, frozen=True, gc=False):
@@ -83,6 +92,7 @@ class ItemRow(Struct, frozen=True, gc=False):
     holder: str
     free: bool
     enabled_at: int
+    due_at: int
 
 
 class IncidentRow(Struct, frozen=True, gc=False):
@@ -164,6 +174,8 @@ def _out_of_order(mine: _Query, wanted: CaseFilter) -> list[_Query]:
         return [mine.where(cases.c.number == wanted.number)]
     if wanted.reference:
         return [mine.where(cases.c.reference == wanted.reference, _HAS_REFERENCE)]
+    if wanted.overdue:
+        return [mine.where(_OPEN_WITH_DEADLINE, cases.c.due_at <= wanted.now)]
     if case_order(wanted) == "ended_at" and (wanted.started_from or wanted.started_before):
         started = _within(cases.c.started_at, wanted.started_from, wanted.started_before)
         # Ordered, or PostgreSQL would scan the table in the hope of finding enough soon.
@@ -190,6 +202,9 @@ def _newest(
         query = query.where(column("state").in_(wanted.states))
     if wanted.reference:
         query = query.where(column("reference") == wanted.reference)
+    if wanted.overdue is not None:
+        late = and_(column("due_at").between(1, wanted.now), _unindexed(cases.c.ended_at) == 0)
+        query = query.where(late if wanted.overdue else ~late)
     for name, start, end in (
         ("started_at", wanted.started_from, wanted.started_before),
         ("ended_at", wanted.ended_from, wanted.ended_before),
@@ -214,6 +229,10 @@ def search_items(
         mine = mine.where(*_of_specifications(connection, tenant_id, wanted.specifications))
     if wanted.statuses:
         mine = mine.where(items.c.status.in_(wanted.statuses))
+    if wanted.overdue is not None:
+        late = _unindexed(items.c.due_at).between(1, wanted.now)
+        mine = mine.where(late if wanted.overdue else ~late)
+    by_due_time = (_ITEM_HAS_DEADLINE, items.c.due_at <= wanted.now)
     free = taken = mine
     if wanted.task:
         free = mine.where(items.c.task == wanted.task)
@@ -225,6 +244,10 @@ def search_items(
         branches = [_oldest(taken.where(items.c.number == wanted.number), after, limit)]
     elif wanted.holder:
         branches = [_oldest(taken.where(_TAKEN), after, limit)]
+    elif wanted.overdue and _are_few(
+        connection, _ITEMS.where(items.c.tenant_id == tenant_id, *by_due_time)
+    ):
+        branches = [_oldest(taken.where(*by_due_time), after, limit, indexed=False)]
     elif (wanted.task or never_enabled) and _are_few(
         connection, _ITEMS.where(items.c.tenant_id == tenant_id, _TAKEN)
     ):

@@ -203,6 +203,7 @@ cases = Table(
     number("due"),
     number("sequence"),
     Column("head", LargeBinary, nullable=False),
+    number("due_at"),  # its deadline, whereas `due` is its next alarm
     # A search has three orders, and for each an index with the specification and one without.
     Index("cases_by_state", *_OF_STATE, "number"),
     Index("cases_by_specification", *_OF_SPECIFICATION, "number"),
@@ -215,6 +216,9 @@ cases = Table(
     partial_index("cases_by_reference", "tenant_id", "reference", where="reference <> ''"),
     partial_index(
         "cases_open", "engine_id", "tenant_id", "number", "specification_id", where="ended_at = 0"
+    ),
+    partial_index(
+        "cases_by_due_at", "tenant_id", "due_at", "number", where="due_at > 0 AND ended_at = 0"
     ),
     partial_index("cases_due", "engine_id", "due", where="due > 0"),
 )
@@ -244,6 +248,8 @@ items = Table(
     Column("free", Boolean, nullable=False),  # nobody holds it, and it can be checked out now
     Column("offered", Boolean, nullable=False),
     number("enabled_at"),
+    number("due_at"),
+    partial_index("items_by_due_at", "tenant_id", "due_at", "number", "serial", where="due_at > 0"),
     partial_index("items_free", "tenant_id", "task", "number", "serial", where="free"),
     partial_index("items_taken", "tenant_id", "holder", "number", "serial", where="NOT free"),
     partial_index("items_fired", "tenant_id", "number", "serial", where="status = 'Fired'"),

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 from sqlalchemy import Connection, bindparam, case, func, insert, literal_column, select, update
 
+from marina.core.calendars import UTC_CALENDAR, Calendar
 from marina.core.refusals import Cause, Refusal
 from marina.store.destinations import Destination, list_destinations
 from marina.store.schema import DatabaseNow
@@ -57,6 +58,7 @@ class TenantSettings(Struct, frozen=True):
     pools: tuple[str, ...] = ()  # of nodes, to which it may send codelets
     run_automated_tasks: bool = False  # even though it has a DefaultWorklist
     held: bool = False  # kept apart from the state, so that it outlasts a suspension or a transfer
+    calendar: Calendar = UTC_CALENDAR
 
     @property
     def unsuspended_state(self) -> TenantState:

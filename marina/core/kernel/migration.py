@@ -11,10 +11,11 @@ from msgspec.structs import replace
 
 from marina.core import commands
 from marina.core.automation.codelets import CODELET, WAITING, codelet_name, has_result, is_running
+from marina.core.deadlines import DeadlineRule
 from marina.core.documents import join_values
 from marina.core.events import CaseDataUpdated, CaseMigrated, ItemAssigned, ItemEnabled
 from marina.core.items import Status
-from marina.core.kernel import alarm_index, data_migration, values
+from marina.core.kernel import alarm_index, data_migration, deadlines, values
 from marina.core.kernel.case import AlarmKind, Firing, NetInstance, Result, Work, above, by_serial
 from marina.core.kernel.firing import move_tokens, queue_for_settling
 from marina.core.kernel.interventions import checked_reason, intervene, settle_after_change
@@ -94,10 +95,12 @@ class _Migration:
                 step.spec.version, self.target.version, command.tasks, command.variables, reason
             )
         )
+        old_rules = self._rename_deadlines()
         step.spec, step.tables = self.target, self.new
         self._rename_alarms()
         corrections = [self._move_net(run) for run in self.runs]
         self._move_items()
+        deadlines.follow_model(step, old_rules)
         performers = counterparts(self.case.performers, command.tasks, self._all_tasks())
         step.set_case(
             performers={new: self.case.performers[old] for old, new in performers.items()}
@@ -190,6 +193,17 @@ class _Migration:
         path, _, task = name.partition(":")
         work = self.case.works.get(name)
         return f"{path}:{self.tasks[work.item.net_path if work else path][task]}"
+
+    def _rename_deadlines(self) -> dict[str, DeadlineRule | None]:
+        """Gives deadlines their new subjects, and returns for each the rule that it had."""
+        step, renamed, rules = self.step, {}, {}
+        for deadline in sorted(self.case.deadlines.values(), key=by_serial):
+            subject = deadline.subject and self._new_id(deadline.subject)
+            rules[subject] = deadlines.place_of(step, deadline.subject)[1]
+            renamed[subject] = deadline
+            step.set(deadline, "subject", subject)
+        step.set_case(deadlines=renamed)
+        return rules
 
     def _rename_alarms(self) -> None:
         step, case = self.step, self.case
