@@ -5,7 +5,18 @@ from collections.abc import Collection
 from functools import cache
 from typing import Any
 
-from sqlalchemy import Connection, Table, delete, exists, or_, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Table,
+    delete,
+    exists,
+    literal_column,
+    or_,
+    select,
+    tuple_,
+    update,
+)
 
 from marina.store.cases import HAS_ENDED, of_case
 from marina.store.jobs import Stage, advance_job, begin_job, jobs
@@ -23,7 +34,11 @@ def tenant_tables() -> list[Table]:
 
 
 def case_tables() -> list[Table]:
-    """The tables with rows per case, except offers: a finished case has none."""
+    """The tables that erasure and retention change: those with a case's `number`.
+
+    A table that says `info={"erased": {column: value}}` keeps its rows, with those values.
+    Offers are left out, because a finished case has none.
+    """
     return [table for table in tenant_tables() if "number" in table.c and table is not offers]
 
 
@@ -136,8 +151,22 @@ def count_undelivered(connection: Connection, tenant_id: int, numbers: list[int]
 def delete_cases(connection: Connection, tenant_id: int, numbers: list[int]) -> None:
     freed = 0
     for table in case_tables():
-        theirs = (table.c.tenant_id == tenant_id, table.c.number.in_(numbers))
-        freed += measure(connection, table, *theirs)
-        connection.execute(delete(table).where(*theirs))
+        for chosen in _of_cases(table, numbers):
+            theirs = (table.c.tenant_id == tenant_id, chosen)
+            freed += measure(connection, table, *theirs)
+            if blanks := table.info.get("erased"):
+                connection.execute(update(table).where(*theirs).values(blanks))
+                freed -= measure(connection, table, *theirs)
+            else:
+                connection.execute(delete(table).where(*theirs))
     if freed:
         add_bytes(connection, {tenant_id: -freed})
+
+
+def _of_cases(table: Table, numbers: list[int]) -> list[ColumnElement[bool]]:
+    """Gives conditions that together find these cases' rows, each through an index."""
+    number = table.c.number
+    if not any(str(one.kwargs.get("sqlite_where")) == "number > 0" for one in table.indexes):
+        return [number.in_(numbers)]
+    # That index needs its condition spelt out, and SQLite would then prefer it to a list.
+    return [(number == one) & (number > literal_column("0")) for one in numbers]
