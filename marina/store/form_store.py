@@ -1,8 +1,10 @@
 """Keeps what pages remember of forms in the central database, sealed and for a day."""
 
 import secrets
+from collections.abc import Collection
 from dataclasses import dataclass
 
+from marina.core.refusals import Cause, Refusal
 from marina.runtime.retry import with_retries
 from marina.store import idempotency
 from marina.store.database import Database
@@ -16,6 +18,7 @@ class DatabaseFormStore:
     database: Database
     vault: Vault
     tenant_id: int
+    cases: Collection[int] = ()  # with any of which a text is erased
 
     async def claim(self, key: str) -> str | None:
         mine = idempotency.KeyUse("", secrets.token_hex(12), [])
@@ -24,12 +27,15 @@ class DatabaseFormStore:
         )
         if first.request_id == mine.request_id:
             return None
+        if first.status == idempotency.ERASED:
+            raise Refusal(Cause.NOT_FOUND, "This form was sent before, and its case is erased.")
         return first.secret and self.vault.unseal(first.secret)
 
     async def put(self, key: str, text: str) -> None:
         row, sealed = self._row(key), self.vault.seal(text)
+        reply = (200, b"", sealed, tuple(self.cases))
         await with_retries(
-            lambda: self.database.write_statement(idempotency.keep_reply, *row, 200, b"", sealed)
+            lambda: self.database.write_statement(idempotency.keep_reply, *row, *reply)
         )
 
     async def delete(self, key: str) -> None:

@@ -1,5 +1,7 @@
 """Callers' idempotency keys, each with the request that it was first used for and its reply."""
 
+from collections.abc import Collection, Set
+
 import msgspec
 from msgspec import Struct
 from sqlalchemy import (
@@ -13,6 +15,7 @@ from sqlalchemy import (
     and_,
     bindparam,
     delete,
+    literal_column,
     select,
     tuple_,
     update,
@@ -20,8 +23,12 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 
 from marina.store.schema import DatabaseNow, key, metadata, number, string
+from marina.store.tables import partial_index
 
 KEPT_MS = 24 * 3600 * 1000
+ERASED = 1  # in place of a status: the reply has been erased with its case
+_SEVERAL = -1
+_CLOCK_MARGIN_MS = 60_000  # between an engine's clock and the database's
 
 idempotency_keys = _keys = Table(
     "idempotency_keys",
@@ -35,7 +42,12 @@ idempotency_keys = _keys = Table(
     number("status"),  # 0 until it has a reply
     Column("reply", LargeBinary, nullable=False),
     string("secret"),  # in place of a reply that holds one
+    number("about"),  # the case that the reply may hold data of, or `_SEVERAL`
+    string("about_several"),  # then their numbers, with spaces between them
     Index("idempotency_keys_by_age", "created_at"),
+    partial_index(
+        "idempotency_keys_by_case", "tenant_id", "about", "created_at", where="about <> 0"
+    ),
 )
 
 
@@ -62,16 +74,24 @@ _CLAIM = {
     for name, insert in (("postgresql", postgresql.insert(_keys)), ("sqlite", sqlite.insert(_keys)))
 }
 _ANSWER = update(_keys).where(_THIS_KEY, _keys.c.status == 0)
-_SUCCEED = update(_keys).where(_THIS_KEY, ~_keys.c.status.between(200, 299))
+_SUCCEED = update(_keys).where(_THIS_KEY, (_keys.c.status == 0) | (_keys.c.status >= 300))
+_IS_ABOUT_CASES = _keys.c.about != literal_column("0")  # spelt as in the partial index
 
 
 def claim_key(connection: Connection, tenant_id: int, digest: str, use: KeyUse) -> KeyUse:
     """Claims a key and returns its first use, which is this one if it is new or has expired."""
     row = {"tenant_id": tenant_id, "digest": digest} | msgspec.structs.asdict(use)
+    row |= _about(use.case_numbers if len(use.case_numbers) == 1 else ())
     while not connection.execute(_CLAIM[connection.dialect.name], row).all():
         if first := read_key(connection, tenant_id, digest):
             return first
     return use
+
+
+def _about(cases: Collection[int]) -> dict[str, int | str]:
+    if len(cases) > 1:
+        return {"about": _SEVERAL, "about_several": " ".join(map(str, cases))}
+    return {"about": next(iter(cases), 0), "about_several": ""}
 
 
 def read_key(connection: Connection, tenant_id: int, digest: str) -> KeyUse | None:
@@ -80,10 +100,19 @@ def read_key(connection: Connection, tenant_id: int, digest: str) -> KeyUse | No
 
 
 def keep_reply(
-    connection: Connection, tenant_id: int, digest: str, status: int, reply: bytes, secret: str
+    connection: Connection,
+    tenant_id: int,
+    digest: str,
+    status: int,
+    reply: bytes,
+    secret: str,
+    cases: Collection[int] = (),
 ) -> bool:
-    """Stores a key's first reply. Only a concurrent repeat's success replaces a refusal."""
-    values = {"status": status, "reply": reply, "secret": secret}
+    """Stores a key's first reply. Only a concurrent repeat's success replaces a refusal.
+
+    The reply is erased with any of `cases`.
+    """
+    values = {"status": status, "reply": reply, "secret": secret, **_about(cases)}
     statement = _SUCCEED if status < 300 else _ANSWER
     return connection.execute(statement, {"tenant": tenant_id, "key": digest} | values).rowcount > 0
 
@@ -100,8 +129,34 @@ def replace_case_number(
     numbers: list[int] = connection.execute(_READ.with_for_update(), this).one().case_numbers
     if numbers[position] == taken:
         numbers[position] = fresh
-        connection.execute(update(_keys).where(_THIS_KEY), this | {"case_numbers": numbers})
+        about = _about(numbers if len(numbers) == 1 else ())
+        changes = {**this, "case_numbers": numbers, **about}
+        connection.execute(update(_keys).where(_THIS_KEY), changes)
     return numbers[position]
+
+
+def replies_about_several(
+    connection: Connection, tenant_id: int, cases: Set[int], ended_at: int
+) -> list[str]:
+    """Finds the keys, claimed before the cases' end, whose replies they share with other cases."""
+    query = select(_keys.c.digest, _keys.c.about_several).where(_keys.c.tenant_id == tenant_id)
+    query = query.where(_keys.c.about == _SEVERAL, _IS_ABOUT_CASES)
+    query = query.where(_keys.c.created_at < ended_at + _CLOCK_MARGIN_MS)
+    wanted = set(map(str, cases))
+    rows = connection.execute(query).all()
+    return [digest for digest, about in rows if not wanted.isdisjoint(about.split())]
+
+
+def erase_replies(
+    connection: Connection, tenant_id: int, cases: list[int], digests: Collection[str]
+) -> None:
+    """Erases the replies about these cases, and of these keys. A repeat still does nothing."""
+    erasing = update(_keys).where(_keys.c.tenant_id == tenant_id)
+    erasing = erasing.values(status=ERASED, reply=b"", secret="", **_about(()))
+    connection.execute(erasing.where(_keys.c.about.in_(cases), _IS_ABOUT_CASES))
+    if digests:
+        named = erasing.where(_keys.c.digest == bindparam("key"))
+        connection.execute(named, [{"key": digest} for digest in digests])
 
 
 def delete_expired_keys(connection: Connection, limit: int) -> int:
