@@ -24,7 +24,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.sql.dml import ReturningInsert
 
 from marina.core.refusals import Cause, Refusal
-from marina.store.schema import metadata
+from marina.store.migrate import all_tables
 from marina.store.steps import ROW_BYTES
 from marina.store.tables import storage
 from marina.store.tenants import Quotas, change_settings, read_tenant
@@ -39,6 +39,7 @@ _SIZES = {
     "attachments": ("content",),
     "messages": ("data",),
     "specifications": ("document", "source"),
+    "model_drafts": ("text",),
 }
 
 
@@ -104,7 +105,7 @@ def _length(connection: Connection, column: ColumnElement[Any]) -> ColumnElement
 
 def measure_tenant(connection: Connection, tenant_id: int) -> int:
     """Returns the bytes that a tenant stores, by reading all its rows."""
-    tables = (metadata.tables[name] for name in _SIZES)
+    tables = (all_tables().tables[name] for name in _SIZES)
     return sum(measure(connection, table, table.c.tenant_id == tenant_id) for table in tables)
 
 
