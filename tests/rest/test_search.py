@@ -20,12 +20,14 @@ def random_rows(chance):
         state, kind = chance.choice(STATES), chance.randint(1, 3)
         ended = 0 if state in OPEN_STATES else chance.randint(1, 20)
         reference = chance.choice(["", "a", "b"])
-        cases.append(CaseRow(number, kind, state, reference, chance.randint(1, 20), ended))
+        started, due_at = chance.randint(1, 20), chance.randrange(4)
+        cases.append(CaseRow(number, kind, state, reference, started, ended, due_at))
         for serial in range(0 if ended else chance.randrange(4)):
             task, status = chance.choice("AB"), chance.choice(STATUSES)
             holder = chance.choice(["", "", "x"])
             free = status in STATUSES[:2] and not holder and chance.random() < 0.9
-            items.append(ItemRow(number, serial, kind, "", "Net", task, status, holder, free, 1))
+            row = (number, serial, kind, "", "Net", task, status, holder, free, 1)
+            items.append(ItemRow(*row, chance.randrange(4)))
     return cases, items
 
 
@@ -49,11 +51,14 @@ def paged(connection, query, wanted, position):
 
 
 def compare_cases(connection, chance, rows):
-    times = dict.fromkeys(CaseFilter.__struct_fields__[-4:], range(1, 21))
+    times = dict.fromkeys(
+        ("started_from", "started_before", "ended_from", "ended_before"), range(1, 21)
+    )
     states = [("running",), ("completed", "damaged"), OPEN_STATES]
     kinds = [(), (1,), (2, 3), tuple(range(2, 40))]
     options = {"reference": "a", "number": [0, 0, chance.choice(rows).number], **times}
-    f = CaseFilter(**sometimes(chance, specifications=kinds, states=states, **options))
+    options["overdue"] = [True, False]
+    f = CaseFilter(now=2, **sometimes(chance, specifications=kinds, states=states, **options))
     expected = [
         row
         for row in rows
@@ -61,6 +66,7 @@ def compare_cases(connection, chance, rows):
         and row.state in (f.states or STATES)
         and f.number in (0, row.number)
         and f.reference in ("", row.reference)
+        and f.overdue in (None, 0 < row.due_at <= 2 and not row.ended_at)
         and f.started_from <= row.started_at < (f.started_before or 99)
         and (f.ended_from or bool(f.ended_before)) <= row.ended_at < (f.ended_before or 99)
     ]
@@ -75,12 +81,14 @@ def compare_cases(connection, chance, rows):
 def compare_items(connection, chance, rows):
     kinds, statuses = [(), (1,), (2, 3)], [STATUSES[:1], STATUSES[1:2], STATUSES[2:], STATUSES[1:3]]
     options = {"task": "AB", "holder": "x", "number": [row.number for row in rows]}
-    f = ItemFilter(**sometimes(chance, specifications=kinds, statuses=statuses, **options))
+    options["overdue"] = [True, False]
+    f = ItemFilter(now=2, **sometimes(chance, specifications=kinds, statuses=statuses, **options))
     expected = [
         row
         for row in rows
         if (f.specifications is None or row.specification_id in f.specifications)
         and row.status in (f.statuses or STATUSES)
+        and f.overdue in (None, 0 < row.due_at <= 2)
         and f.task in ("", row.task)
         and f.holder in ("", row.holder)
         and f.number in (0, row.number)
