@@ -9,7 +9,7 @@ from urllib.parse import urlencode, urlsplit
 
 from marina.store.database import DISK_FULL
 from marina.store.secrets import yawl_digest
-from tests.chaos.models import LEDGER, entries_of
+from tests.chaos.models import LEDGER, LEDGER_VERSIONS, entries_of
 from tests.chaos.records import Command, Outcome, Read, Verb
 
 _PATIENCE_SECONDS = 240
@@ -224,6 +224,9 @@ class YawlFace(Face):
         found, text = self.call("getCaseData", caseID=case)
         entries = entries_of(re.search("<log>([^<]*)<", text)[1]) if found else None
         if found and self.random.random() < 0.2:  # a list that is merged from all engines
-            listed = self.call("getCasesForSpecification", specuri=LEDGER)[1]
+            listed = "".join(
+                self.call("getCasesForSpecification", specuri=LEDGER, specversion=version)[1]
+                for version in LEDGER_VERSIONS
+            )
             entries = entries if f"<caseID>{case}</caseID>" in listed else None
         self.records.reads.append(Read(case, sent, entries))

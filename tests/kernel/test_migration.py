@@ -9,6 +9,7 @@ from marina.core.items import Actor, Status
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState
 from tests.kernel.driver import DAY, HOUR, MONDAY, Driver, document, listed
+from tests.kernel.test_messages import deliver, payment, receive
 from tests.models import instances, list_type, load, net, offer, task, timer
 
 ANNA = Actor("anna", "person:anna")
@@ -299,6 +300,41 @@ def test_work_that_nobody_holds_is_offered_anew_if_its_rule_has_changed():
     driver.migrate(second(version("Lawyer")))
     assert driver.last.events[-1] == events.ItemEnabled(driver.item("A"), again=True)
     assert (driver.item("A").offered, driver.item("A").status) == ((), Status.ENABLED)
+
+
+def test_a_task_that_waits_for_a_message_follows_its_new_version():
+    def version(number, waiting):
+        flows, variables = f"start > {waiting.id} > Ship > end", {"amount": "long=0"}
+        return load(
+            net("N", flows, waiting, inputs={"key": "string"}, locals=variables), version=number
+        )
+
+    driver = payment()
+    settle = receive("Settle", "settled", reads="key", writes="amount")
+    driver.migrate(version("0.2", settle), tasks={"Pay": "Settle"})
+    assert driver.item("Settle").awaits == ("settled", "k1")
+    assert driver.refused(deliver("paid", amount=5)).cause is Cause.NOT_FOUND
+    assert driver.do(deliver("settled", amount=5)) and driver.value("amount") == "5"
+    by_hand = payment()
+    by_hand.migrate(version("0.2", task("Pay", writes="amount")))
+    assert (by_hand.item("Pay").awaits, by_hand.item("Pay").is_free) == (None, True)
+
+
+def test_a_message_that_came_during_a_suspension_moves_with_its_case():
+    driver = payment()
+    driver.do(commands.SuspendCase())
+    driver.do(deliver(amount=5))
+    settle = receive("Settle", reads="key", writes="paid")
+    root = net(
+        "N",
+        "start > Settle > Ship > end",
+        settle,
+        inputs={"key": "string"},
+        locals={"paid": "long"},
+    )
+    driver.migrate(second(root), tasks={"Pay": "Settle"}, variables={"amount": "paid"})
+    driver.do(commands.ResumeCase())
+    assert (driver.enabled(), driver.value("paid")) == (["Ship"], "5")
 
 
 def test_a_case_that_is_checked_out_waits_and_a_second_move_does_nothing():

@@ -5,7 +5,7 @@ import pytest
 from marina.core import commands, events
 from marina.core.commands import Repair
 from marina.core.views import CaseState
-from tests.kernel.driver import Driver, listed
+from tests.kernel.driver import DAY, MONDAY, Driver, listed
 from tests.models import instances, list_type, load, net, task
 
 JOIN = task("J", join="and")
@@ -91,6 +91,15 @@ def test_a_task_that_is_cancelled_and_enabled_begins_anew():
     first = driver.item("A")
     repair(driver, cancel=("A",), enable=("A",))
     assert driver.item("A").serial != first.serial
+
+
+def test_a_deadline_goes_with_its_cancelled_task_and_starts_anew_with_it():
+    due = task("A", attributes={"due": "P2D"})
+    driver = Driver(load(net("Net", "start > A > B > end", due))).launch().wait(DAY)
+    repair(driver, cancel=("A",), enable=("A",))
+    assert driver.item("A").due_at == driver.case.due == MONDAY + 3 * DAY
+    repair(driver, cancel=("A",), enable=("B",))
+    assert driver.case.due == 0
 
 
 def test_one_instance_of_a_subnet_is_named_by_its_path():

@@ -10,23 +10,21 @@ from functools import partial
 from msgspec.structs import replace
 
 from marina.core import commands
-from marina.core.automation.codelets import CODELET, WAITING, codelet_name, has_result, is_running
 from marina.core.deadlines import DeadlineRule
 from marina.core.documents import join_values
-from marina.core.events import CaseDataUpdated, CaseMigrated, ItemAssigned, ItemEnabled
-from marina.core.items import Status
+from marina.core.events import CaseDataUpdated, CaseMigrated
 from marina.core.kernel import alarm_index, data_migration, deadlines, values
-from marina.core.kernel.case import AlarmKind, Firing, NetInstance, Result, Work, above, by_serial
+from marina.core.kernel.case import AlarmKind, Firing, NetInstance, Result, above, by_serial
 from marina.core.kernel.firing import move_tokens, queue_for_settling
 from marina.core.kernel.interventions import checked_reason, intervene, settle_after_change
+from marina.core.kernel.item_migration import move_items
 from marina.core.kernel.lifecycle import update_case_data
 from marina.core.kernel.step import Step
 from marina.core.kernel.tables import TaskTable, tables_of
-from marina.core.kernel.teardown import FINISHED, withdraw
-from marina.core.kernel.timers import close_timer, start_timer
+from marina.core.kernel.teardown import withdraw
 from marina.core.kernel.tokens import is_enabled
 from marina.core.kernel.version_matching import NetMatch, check_names, counterparts
-from marina.core.model import Gateway, Specification, Values
+from marina.core.model import Specification, Values
 from marina.core.refusals import Cause, Fault, Refusal
 from marina.core.views import CaseChange
 
@@ -58,21 +56,6 @@ def _kind(table: TaskTable) -> str:
     return f"{kind} with multiple instances" if table.task.instances else kind
 
 
-def _performer(table: TaskTable) -> tuple[bool, str, str]:
-    gateway = table.decomposition
-    assert isinstance(gateway, Gateway)
-    return gateway.automated, codelet_name(gateway), gateway.service
-
-
-def _job(table: TaskTable) -> object:
-    """What a codelet that is at work relies on, to hand in its result."""
-    return table.task.id, _performer(table), table.results.keys()
-
-
-def _resourcing(table: TaskTable) -> str:
-    return table.task.resourcing.xml if table.task.resourcing else ""
-
-
 class _Migration:
     def __init__(self, step: Step, target: Specification, command: commands.Migrate) -> None:
         self.step, self.case, self.command = step, step.case, command
@@ -99,7 +82,7 @@ class _Migration:
         step.spec, step.tables = self.target, self.new
         self._rename_alarms()
         corrections = [self._move_net(run) for run in self.runs]
-        self._move_items()
+        move_items(step, self.old, self._new_id, command.variables)
         deadlines.follow_model(step, old_rules)
         performers = counterparts(self.case.performers, command.tasks, self._all_tasks())
         step.set_case(
@@ -290,92 +273,3 @@ class _Migration:
         if fresh:
             step.events.append(CaseDataUpdated(run.path, join_values(run.net, fresh)))
         return {name: given[name] for name in given if name in fitting}
-
-    def _move_items(self) -> None:
-        step, case = self.step, self.case
-        works = sorted(case.works.values(), key=by_serial)
-        names = [self._new_id(work.item.id) for work in works]
-        step.set_case(works=dict(zip(names, works, strict=True)))
-        moved = []
-        for work, name in zip(works, names, strict=True):
-            step.tick()
-            old, run = work.item, case.run_of(work.item)
-            item = step.change(work, replace(old, net=run.net, task=name.partition(":")[2]))
-            if name != old.id:
-                step.set(work, "former_ids", (*work.former_ids, old.id))
-            was = self.old[old.net].tasks[old.task]
-            if is_running(old) and _job(was) != _job(step.table(item)):
-                raise Refusal(
-                    Cause.CONFLICT,
-                    f"the codelet of {old.task} is at work, so the task must keep its id, its"
-                    " codelet and its outputs. Move the case when it is done.",
-                )
-            self._move_item_data(run, work, was)
-            moved.append((run, work, was))
-        for run, work, was in moved:
-            if work.item.status not in FINISHED:
-                self._follow_timer(run, work, was)
-                self._redistribute(work, was)
-
-    def _move_item_data(self, run: NetInstance, work: Work, was: TaskTable) -> None:
-        step, item, mapping = self.step, work.item, self.command.variables
-        table = step.table(item)
-        results, what = table.results, f"the result of {item.task}"
-        if document := work.hidden or item.data:
-            held, finished = values.passed_on(was, document), item.status in FINISHED
-            data = data_migration.item_input(step, run, table, held, mapping, finished)
-            if work.hidden:
-                step.set(work, "hidden", data)
-            else:
-                item = replace(item, data=data)
-            if data != document:
-                step.grown(work, len(data))
-        if work.outdated:
-            outdated = (data_migration.renamed(old, mapping, results) for old in work.outdated)
-            step.set(work, "outdated", tuple(outdated))
-        if work.kept is not None:
-            step.set(work, "kept", data_migration.carried(step, work.kept, mapping, results, what))
-        obstacle = self.case.alarms.get((AlarmKind.OBSTACLE, item.id))
-        if obstacle and obstacle.attempt and obstacle.attempt.output:
-            output = data_migration.renamed(obstacle.attempt.output, mapping, results)
-            step.set(obstacle, "attempt", replace(obstacle.attempt, output=output))
-        if item.draft and has_result(item):
-            output = data_migration.carried(
-                step, values.read_values(item.draft), mapping, results, what
-            )
-            item = replace(item, draft=join_values(table.task.decomposition, output))
-        elif item.draft and mapping:
-            renames = counterparts(was.results, mapping, results)
-            item = replace(item, draft=data_migration.renamed_draft(item.draft, renames))
-        step.change(work, item)
-
-    def _follow_timer(self, run: NetInstance, work: Work, was: TaskTable) -> None:
-        """Brings an item's timer in line with the new version.
-
-        A running timer keeps its time. A new one starts now, and one that is gone stops.
-        """
-        step, item = self.step, work.item
-        table = step.table(item)
-        if was.task.timer and not table.task.timer:
-            step.disarm(item.id, AlarmKind.TIMEOUT, AlarmKind.SET_TIMER)
-            close_timer(step, run, item.task)
-            step.change(work, replace(item, timer_expiry=0))
-        elif table.task.timer and not was.task.timer and (item.parent is None or item.started_at):
-            start_timer(step, run, table, work)
-        # An automated item is blocked while it waits for its timer.
-        waits = table.automated and (AlarmKind.TIMEOUT, item.id) in self.case.alarms
-        failed = (AlarmKind.RETRY, item.id) in self.case.alarms
-        if item.blocked and not (waits or failed or has_result(item)):
-            step.events.append(ItemAssigned(step.change(work, replace(work.item, blocked=False))))
-
-    def _redistribute(self, work: Work, was: TaskTable) -> None:
-        """Offers an item that nobody has taken again, if the new version has other resourcing."""
-        step, item = self.step, work.item
-        table = step.table(item)
-        same = (_performer(was), _resourcing(was)) == (_performer(table), _resourcing(table))
-        if was.receives and not table.receives and item.awaits:
-            holder = "" if item.holder == WAITING else item.holder
-            item = step.change(work, replace(item, holder=holder, awaits=None))
-        if not same and item.status is Status.ENABLED and item.holder in ("", CODELET.holder):
-            item = step.change(work, replace(item, holder="", offered=()))
-            step.events.append(ItemEnabled(item, again=True))
