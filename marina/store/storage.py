@@ -38,6 +38,7 @@ _SIZES = {
     "texts": ("body",),
     "attachments": ("content",),
     "messages": ("data",),
+    "notes": ("text",),
     "specifications": ("document", "source"),
     "model_drafts": ("text",),
 }
