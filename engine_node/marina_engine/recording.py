@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from marina.core.automation.messages import unique_among
 from marina.core.commands import Migrate, Wake
 from marina.core.events import CaseMigrated
 from marina.core.history import HistoryEvent
@@ -20,9 +19,9 @@ from marina.runtime.memory import SMALL, Hold
 from marina.store.cases import locate_case
 from marina.store.commits import Write
 from marina.store.database import DISK_FULL
-from marina.store.messages import case_with_reference
 from marina.store.specifications import launch_refusal, move_refusal
 from marina.store.steps import first_reply, step_rows
+from marina.store.unique_references import reference_refusal
 from marina_engine.cache import CaseCache, LiveCase
 from marina_engine.committer import PendingWrites
 from marina_engine.context import EpochContext
@@ -122,16 +121,8 @@ class Recorder:
     async def _reference_refusal(self, live: LiveCase) -> Refusal | None:
         context, reference = self.context, live.case.reference
         specification = await context.models.get(live.tenant_id, live.specification_id)
-        if not (reference and (model := unique_among(specification))):
-            return None
-        other = await context.database.read(case_with_reference, live.tenant_id, model, reference)
-        if other in (None, live.number):
-            return None
-        return Refusal(
-            Cause.CONFLICT,
-            f'The open case {other} already has the reference "{reference}", and'
-            f" {specification.uri} allows only one.",
-        )
+        case = (live.tenant_id, live.number)
+        return await context.database.read(reference_refusal, *case, specification, reference)
 
     async def explain_rejected_move(
         self, job: QueuedCommand, live: LiveCase, target_id: int

@@ -4,7 +4,11 @@ import pytest
 
 from marina.core import commands
 from marina.core.refusals import Refusal
+from marina_router.services import case_changes, cases, specifications
+from marina_router.services.case_changes import Migration
 from tests.automation.test_cooperation import CHILD, VARIABLES, children, parent
+from tests.automation.test_messages import order, send, tenant_of, with_attributes
+from tests.kernel.driver import ADMIN
 from tests.models import model, net, task
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -42,3 +46,31 @@ async def test_a_repair_cancels_the_child_and_starts_the_codelet_anew(driver):
     _, second = await children(driver, 2)
     await driver.complete(second, "Work", answer=1)
     assert (await driver.result(number))["answer"] == "1"
+
+
+async def test_a_waiting_case_gets_its_message_after_a_move_even_one_that_was_kept(driver):
+    await driver.upload(order())
+    first, second = await driver.launch(key="a"), await driver.launch(key="b")
+    await driver.upload(order(version="0.2").replace("Pay", "Settle").replace("paid", "settled"))
+    await send(driver, "settled", "a", amount=5)
+    asked = Migration(tasks={"Pay": "Settle"})
+    for number in (first, second):
+        await case_changes.migrate(await tenant_of(driver), number, ADMIN, asked)
+    assert (await send(driver, "paid", "b", amount=1)).cases == []
+    assert (await send(driver, "settled", "b", amount=6)).cases == [second]
+    assert [(await driver.result(one))["amount"] for one in (first, second)] == ["5", "6"]
+
+
+async def test_a_version_with_unique_references_takes_one_of_two_twins(driver):
+    await driver.upload(model("start > A > end"))
+    tenant = await tenant_of(driver)
+    old, launch = specifications.loaded(tenant, "Net").id, commands.Launch(None, "Z")
+    first, twin = [await cases.launch(tenant, old, ADMIN, launch) for _ in range(2)]
+    unique = with_attributes(model("start > A > end", version="0.2"), uniqueReference="true")
+    await driver.upload(unique)
+    tenant = await tenant_of(driver)
+    await case_changes.migrate(tenant, first, ADMIN, Migration())
+    preview = await case_changes.migrate(tenant, twin, ADMIN, Migration(dry_run=True))
+    with pytest.raises(Refusal, match=f"The open case {first} already has") as caught:
+        await case_changes.migrate(tenant, twin, ADMIN, Migration())
+    assert preview.reply.refusal == caught.value.message

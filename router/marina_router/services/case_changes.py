@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from time import monotonic
 
 from marina.core import commands
+from marina.core.automation.messages import unique_among
 from marina.core.documents import join_values, split_values
 from marina.core.history import HistoryEvent
 from marina.core.items import Actor
@@ -12,10 +13,12 @@ from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseChange
 from marina.store.specifications import SpecificationRecord, move_refusal
+from marina.store.unique_references import reference_refusal
 from marina_router.routing.router import Tenant
 from marina_router.services import cases
 from marina_router.services.cases import Answer, IdempotentRequest
 from marina_router.services.data import Json, as_document
+from marina_router.services.search import case_row
 from marina_router.services.specifications import loaded, record_of
 
 _FULL_SECONDS = 2.0
@@ -74,13 +77,13 @@ async def migrate(
     if asked.dry_run:
         answer = await cases.run(tenant, number, actor, command, CaseChange)
         moves = not answer.reply.refusal and answer.specification_id != target.id
-        if moves and (refusal := await tenant.router.read(move_refusal, tenant.id, target.id)):
+        if moves and (refusal := await _admission_refusal(tenant, number, target.id)):
             answer.reply.refusal = refusal.message
         return answer
     # A move that the commit rejects is costly for the engine's other tenants.
     if monotonic() < tenant.traffic.full_until and not (once and once.repeated):
         place = await cases.locate(tenant, number)
-        refusal = await tenant.router.read(move_refusal, tenant.id, target.id)
+        refusal = await tenant.read(move_refusal, target.id)
         if refusal and place.specification_id != target.id:
             raise refusal
     try:
@@ -89,6 +92,17 @@ async def migrate(
         if refusal.cause is Cause.QUOTA:
             tenant.traffic.full_until = monotonic() + _FULL_SECONDS
         raise
+
+
+async def _admission_refusal(tenant: Tenant, number: int, target_id: int) -> Refusal | None:
+    """Gives what the commit of a move would be refused for, which a dry run never gets to."""
+    model = await tenant.model(target_id)
+    if refusal := await tenant.read(move_refusal, target_id):
+        return refusal
+    if not unique_among(model):
+        return None
+    reference = (await case_row(tenant, number)).reference
+    return await tenant.read(reference_refusal, number, model, reference)
 
 
 async def _documents(tenant: Tenant, model: Specification, asked: Migration) -> dict[str, str]:
