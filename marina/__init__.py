@@ -3,9 +3,17 @@
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from marina.client import AsyncClient, Client, Job, MarinaError, TaskFailed, Worker
+    from marina.client import (
+        AsyncClient,
+        BusinessError,
+        Client,
+        Job,
+        MarinaError,
+        TaskFailed,
+        Worker,
+    )
 
-__all__ = ["AsyncClient", "Client", "Job", "MarinaError", "TaskFailed", "Worker"]
+__all__ = ["AsyncClient", "BusinessError", "Client", "Job", "MarinaError", "TaskFailed", "Worker"]
 
 
 def __getattr__(name: str) -> object:

@@ -5,6 +5,7 @@ from marina.client.jobs import Job, TaskFailed
 from marina.client.worker import Worker
 from marina.schemas.cases import Case, CaseSummary, NewCase
 from marina.schemas.errors import (
+    BusinessError,
     Conflict,
     FieldError,
     Forbidden,
@@ -27,6 +28,7 @@ from marina.schemas.specifications import Specification
 
 __all__ = [
     "AsyncClient",
+    "BusinessError",
     "Case",
     "CaseSummary",
     "Client",

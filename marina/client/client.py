@@ -8,6 +8,7 @@ from marina.schemas.api_keys import Keys
 from marina.schemas.checkouts import Checkouts
 from marina.schemas.incidents import Incidents
 from marina.schemas.items import Items
+from marina.schemas.messages import Messages
 from marina.schemas.operations import Async, Blocking, Mode
 from marina.schemas.people import People
 from marina.schemas.reference_models import References
@@ -39,6 +40,7 @@ class _Client(Tenant[Mode]):
         self.cases: Cases[Mode] = Cases(connection)
         self.items: Items[Mode] = Items(connection)
         self.leases: Leases[Mode] = Leases(connection)
+        self.messages: Messages[Mode] = Messages(connection)
         self.incidents: Incidents[Mode] = Incidents(connection)
         self.webhooks: Webhooks[Mode] = Webhooks(connection)
         self.keys: Keys[Mode] = Keys(connection)

@@ -11,12 +11,13 @@ from marina.schemas.errors import Conflict, MarinaError, NotFound
 from marina.schemas.leases import Leases
 from marina.schemas.operations import AnyOperation
 
-Ending = Literal["complete", "fail", "release"]
+Ending = Literal["complete", "fail", "throw", "release"]
 _Outcome = asyncio.Future[MarinaError | None]
 
 _OPERATIONS: dict[str, AnyOperation] = {
     "complete": Leases.complete_batch,
     "fail": Leases.fail_batch,
+    "throw": Leases.throw_many,
     "release": Leases.release_many,
     "extend": Leases.extend_many,
 }

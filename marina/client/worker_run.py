@@ -13,11 +13,18 @@ import msgspec
 
 from marina.client.calls import Call, encode
 from marina.client.connections import AsyncConnection
-from marina.client.held_leases import HeldLeases, log
+from marina.client.held_leases import Ending, HeldLeases, log
 from marina.client.jobs import Handler, Job, TaskFailed
-from marina.schemas.errors import TRANSIENT, Forbidden, Invalid, MarinaError, TooLarge
+from marina.schemas.errors import (
+    TRANSIENT,
+    BusinessError,
+    Forbidden,
+    Invalid,
+    MarinaError,
+    TooLarge,
+)
 from marina.schemas.fields import MOST_IN_BATCH
-from marina.schemas.leases import Completion, Failure, Lease, Leases, Poll
+from marina.schemas.leases import Completion, Failure, Lease, Leases, Poll, ThrownError
 
 _POLL_SECONDS = 25  # less than a balancer waits
 _REASON_LENGTH = 2000
@@ -122,6 +129,9 @@ class WorkerRun:
                 job.cancelled.set()
                 log.warning("Gave up %s: its lease is over, or the worker stops.", job.item.id)
                 await self._leases.end("release", lease.id)
+            elif isinstance(thrown := running.exception(), BusinessError):
+                if refused := await self._throw(lease, thrown):
+                    await self._fail(lease, handler, refused)
             elif error := running.exception() or await self._complete(lease, running.result()):
                 await self._fail(lease, handler, error)
         finally:
@@ -130,7 +140,14 @@ class WorkerRun:
 
     async def _complete(self, lease: Lease, output: msgspec.Raw) -> Exception | None:
         """Completes the item. Gives the failure, if it is the output that was refused."""
-        error = await self._leases.end("complete", Completion(lease.id, output))
+        return await self._end(lease, "complete", Completion(lease.id, output))
+
+    async def _throw(self, lease: Lease, thrown: BusinessError) -> Exception | None:
+        name, message = _as_text(thrown.name)[:1000], _as_text(thrown.message)
+        return await self._end(lease, "throw", ThrownError(lease.id, name, message))
+
+    async def _end(self, lease: Lease, how: Ending, entry: object) -> Exception | None:
+        error = await self._leases.end(how, entry)
         if isinstance(error, Invalid | TooLarge):
             return TaskFailed(f"The worker's result was refused. {error}")
         if error:
@@ -141,10 +158,14 @@ class WorkerRun:
         told = error if isinstance(error, TaskFailed) else None
         reason = str(told or "") or "".join(traceback.format_exception_only(error)).strip()
         log.error("%s failed: %s", lease.item.id, reason, exc_info=None if told else error)
-        text = reason[:_REASON_LENGTH].replace("\0", "").encode(errors="replace").decode()
         retries = 0 if told and not told.retry else handler.retries
-        failure = Failure(lease.id, text, retries, handler.backoff_seconds)
+        failure = Failure(lease.id, _as_text(reason), retries, handler.backoff_seconds)
         await self._leases.end("fail", failure)
+
+
+def _as_text(text: str) -> str:
+    """Shortens a text and makes it valid, so that it cannot spoil a batch."""
+    return text[:_REASON_LENGTH].replace("\0", "").encode(errors="replace").decode()
 
 
 async def _output_of(handler: Handler, job: Job) -> msgspec.Raw:

@@ -151,11 +151,12 @@ class CompleteItem(ItemCommand):
 
 
 class ThrowError(ItemCommand):
-    """End the task with a business error. The item is checked out first, if nobody has."""
+    """End the task with a business error."""
 
     error: str
     message: str = ""
     keep: Keep = Keep.NEVER
+    start: bool = True  # check it out first, if nobody has
 
 
 class SkipItem(ItemCommand):

@@ -114,7 +114,7 @@ class BusinessError(Exception):
     """Raise it in a worker or a codelet to end the task with an error that the model routes on."""
 
     def __init__(self, name: str, message: str = "") -> None:
-        if not name.strip():
-            raise ValueError("A business error needs a name.")
+        if not (name.strip() and name.isprintable()):
+            raise ValueError("A business error needs a name, of one line.")
         super().__init__(name, message)
-        self.name, self.message = name, message
+        self.name, self.message = name, str(message)

@@ -8,6 +8,7 @@ from msgspec import field
 from marina.schemas.fields import (
     CaseId,
     Data,
+    Name,
     OneOrMore,
     Record,
     Request,
@@ -34,6 +35,10 @@ Status = Literal[
 Output = Annotated[
     Values, doc("The task's outputs. One that is left out takes the input of that name.")
 ]
+
+
+ErrorName = Annotated[Name, doc("What the model catches.", "Declined")]
+ErrorMessage = Annotated[Text, doc("For people, and for the model's `errorMessageVariable`.")]
 
 
 class MessageAddress(Record, frozen=True):
@@ -81,6 +86,11 @@ class ItemCompletion(OfItem, frozen=True):
     data: Output = {}
 
 
+class ItemError(OfItem, frozen=True):
+    error: ErrorName
+    message: ErrorMessage = ""
+
+
 class NewInstance(OfItem, frozen=True):
     value: Annotated[Any, doc("Of the parameter that differs between the instances.")]
 
@@ -109,6 +119,12 @@ class Items(Resource[Mode]):
         ItemCompletion,
         Item,
         "Checks it in, after starting it if nobody has.",
+    )
+    throw = operation(
+        "POST /items/{item_id}/throw",
+        ItemError,
+        Item,
+        "Ends its task with a business error. One that nothing catches becomes an incident.",
     )
     release = operation(
         "POST /items/{item_id}/release",

@@ -18,7 +18,7 @@ from marina.schemas.fields import (
     Wait,
     doc,
 )
-from marina.schemas.items import Item, Output
+from marina.schemas.items import ErrorMessage, ErrorName, Item, Output
 from marina.schemas.operations import Mode, Resource, batch, operation
 
 
@@ -76,6 +76,11 @@ class LeaseFailure(OfLease, frozen=True):
     backoff_seconds: _Backoff = 1
 
 
+class LeaseError(OfLease, frozen=True):
+    error: ErrorName
+    message: ErrorMessage = ""
+
+
 class Extension(OfLease, frozen=True):
     lease_seconds: _Term = 60
 
@@ -90,6 +95,16 @@ class Failure(Request, frozen=True):
     reason: _Reason
     retries: _Retries = 3
     backoff_seconds: _Backoff = 1
+
+
+class ThrownError(Request, frozen=True):
+    id: Text
+    error: ErrorName
+    message: ErrorMessage = ""
+
+
+class ThrownErrors(Request, frozen=True):
+    leases: Batch[ThrownError]
 
 
 class Completions(Request, frozen=True):
@@ -128,6 +143,12 @@ class Leases(Resource[Mode]):
         Item,
         "Reports a failure. The item is free again after a pause, or becomes an incident.",
     )
+    throw = operation(
+        "POST /leases/{lease_id}/throw",
+        LeaseError,
+        Item,
+        "Ends the task with a business error. One that nothing catches becomes an incident.",
+    )
     extend = operation("POST /leases/{lease_id}/extend", Extension, Lease, "Renews the lease.")
     release = operation(
         "POST /leases/{lease_id}/release",
@@ -137,5 +158,6 @@ class Leases(Resource[Mode]):
     )
     complete_batch = batch("POST /leases/batch/complete", Completions, "Completes each item.")
     fail_batch = batch("POST /leases/batch/fail", Failures, "Reports each failure.")
+    throw_many = batch("POST /leases/batch/throw", ThrownErrors, "Ends each task with its error.")
     extend_many = batch("POST /leases/batch/extend", Extensions, "Renews each lease.")
     release_many = batch("POST /leases/batch/release", OfLeases, "Gives each item back.")

@@ -330,7 +330,7 @@ def list_messages(
     for column, wanted in ((messages.c.name, name), (messages.c.key, key)):
         query = query.where(column == wanted) if wanted else query
     if before:
-        query = query.where(messages.c.sent_at <= before[0]).offset(before[1])
+        query = query.where(messages.c.sent_at <= before[0]).offset(max(0, before[1]))
     query = query.order_by(*(column.desc() for column in order)).limit(limit)
     return fetch_all(connection, MessageRow, query)
 
@@ -341,4 +341,5 @@ def case_with_reference(
     """Finds the open case that has this reference, of a model whose references are unique."""
     same = (open_references.c.model == model, open_references.c.reference == reference)
     query = select(open_references.c.number).where(open_references.c.tenant_id == tenant_id, *same)
-    return connection.scalar(query)
+    found: int | None = connection.scalar(query)
+    return found

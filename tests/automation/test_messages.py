@@ -15,6 +15,7 @@ from marina.store.messages import MessageRow, State
 from marina.store.storage import measure
 from marina_router.services import cases, messages, specifications
 from tests.automation.test_cooperation import deliver_everything_twice, related
+from tests.browser import assert_usable, browsing, needs_chromium
 from tests.fleet import eventually
 from tests.kernel.driver import ADMIN
 from tests.models import model, net, task
@@ -232,3 +233,46 @@ async def test_a_codelet_ends_its_task_with_a_business_error(driver, workers):
     variables = {"error": "string", "why": "string"}
     await driver.upload(model(net("Net", "start > Charge > end", charge, locals=variables)))
     assert await driver.result(await driver.launch()) == {"error": "Declined", "why": "No funds."}
+
+
+@needs_chromium
+async def test_an_administrator_sends_a_message_and_throws_an_error_in_the_portal(driver):
+    attributes = {"catches": "Lost, Broken", "errorVariable": "error"}
+    pay = task("Pay", codelet="Receive", reads="key", writes="amount")
+    pay.attributes = {"message": "paid"}
+    variables = {"inputs": {"key": "string"}, "locals": {"amount": "long", "error": "string"}}
+    flows = "start > Pay > Ship > end"
+    await driver.upload(
+        model(net("Net", flows, pay, task("Ship", attributes=attributes), **variables))
+    )
+    number, portal = await driver.launch(key="k&amp;1"), f"{driver.fleet.url}/portal/{driver.name}"
+    await send(driver, key="<b>early</b>", amount=1)
+    async with browsing() as browser:
+        page = await browser.visitor()
+        await page.goto(f"{portal}/cases/messages")
+        await page.get_by_label("User name").fill("admin")
+        await page.get_by_label("Password").fill(driver.tenant.yawl_password)
+        await page.get_by_role("button", name="Log in").click()
+        await page.get_by_role("cell", name="<b>early</b>").wait_for()
+        await assert_usable(page)
+        await page.get_by_role("button", name="Send a message").click()
+        await page.get_by_label("Key", exact=True).fill("other")
+        await page.get_by_role("button", name="Next").click()
+        await page.get_by_label("Amount").fill("3")
+        await page.get_by_role("button", name="Send").click()
+        await page.get_by_text("so it is kept").wait_for()
+        await page.goto(f"{portal}/cases/{number}")
+        await page.locator("#open-work").get_by_role("link", name="Pay").click()
+        await page.get_by_text("With the key").wait_for()
+        await page.get_by_role("link", name="Send the message").click()
+        await page.get_by_label("Amount").fill("12")
+        await assert_usable(page)
+        await page.get_by_role("button", name="Send").click()
+        await page.locator("#open-work").get_by_role("link", name="Ship").click()
+        await page.get_by_role("button", name="End with an error").click()
+        await page.get_by_label("Error", exact=True).select_option("Lost")
+        await page.get_by_role("dialog").get_by_role("button", name="End with an error").click()
+        await page.get_by_text("The task has ended with that error.").wait_for()
+        await page.goto(f"{portal}/cases/{number}/timeline")
+        await page.get_by_text('Pay received the message "paid" with the key "k&1"').wait_for()
+    assert await driver.result(number) == {"key": "k&1", "amount": "12", "error": "Lost"}

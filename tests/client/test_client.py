@@ -93,6 +93,24 @@ def use_leases(client):
     assert not list(client.incidents.list())
 
 
+def use_messages(client):
+    pay = task("Pay", codelet="Receive", writes="amount", attributes={"message": "paid"})
+    charge = task("Charge", attributes={"catches": "Declined", "errorVariable": "error"})
+    variables = {"amount": "long", "error": "string"}
+    root = net("Order", "start > Charge > Pay > end", pay, charge, locals=variables)
+    client.specifications.upload(model(root).encode())
+    sent = [client.messages.send("paid", "Z", {"amount": n}) for n in range(3)]
+    assert {one.state for one in sent} == {"kept"}
+    client.messages.discard(sent[0].id)
+    assert {one.id for one in client.messages.list("paid")} == {one.id for one in sent[1:]}
+    cases = [client.cases.launch("Order") for _ in range(3)]
+    assert client.items.throw(f"{cases[0].id}:Charge", "Declined").status == "failed"
+    a, b = (lease.id for lease in client.leases.take("Charge", limit=2))
+    assert client.leases.throw(a, "Declined", "No funds.").status == "failed"
+    assert client.leases.throw_many([{"id": b, "error": "Declined"}])[0].ok
+    assert {client.cases.get(one.id).data["error"] for one in cases} == {"Declined"}
+
+
 def use_access(client):
     key = client.keys.rotate(client.keys.create("reports", read_only=True).id)
     assert key.read_only and key.id in [one.id for one in client.keys.list()]
@@ -155,7 +173,7 @@ def test_every_route_has_a_method_that_takes_effect_once_although_replies_are_lo
     background.do(publish_permit(background.fleet))
     network.loss = 0.25
     uses = (use_specifications, use_cases, use_items, use_leases, use_access)
-    for use in (*uses, use_analyses, use_references, use_checkouts):
+    for use in (*uses, use_messages, use_analyses, use_references, use_checkouts):
         use(remote)
 
     called = {ROUTES.find(method, path)[0].handler for method, path, _ in network.requests}

@@ -21,8 +21,9 @@ _NOTHING_TO_SHOW = ("/soundness/drawing",)  # the owner's model is sound
 PRIVATE = model(
     net(
         "Private",
-        "start > Secret > Later > end",
+        "start > Secret > Later > Answer > end",
         task("Secret", reads="text"),
+        task("Answer", codelet="Receive", attributes={"message": "answered"}),
         inputs={"text": "string"},
     ),
     identifier=MARK,
@@ -55,6 +56,7 @@ async def furnish(owner, receiver_url):
         "item_id": case["items"][0]["id"],
         "lease_id": lease["id"],
         "incident_id": (await owner.all("/incidents"))[0]["id"],
+        "message_id": (await owner.post("/messages", {"name": "answered", "key": MARK}))["id"],
         "webhook_id": (await owner.post("/webhooks", webhook))["id"],
         "key_id": (await owner.post("/keys", {"name": MARK}, key="shared"))["id"],
     }
@@ -97,7 +99,7 @@ def requests(document, things):
 
 async def everything(api):
     paths = ("/specifications", "/cases", "/items", "/incidents", "/webhooks", "/keys", "/people")
-    found = [await api.get(path) for path in (*paths, "/checkouts")]
+    found = [await api.get(path) for path in (*paths, "/checkouts", "/messages")]
     return found, [await api.all(f"/cases/{case['id']}/history") for case in found[1]["items"]]
 
 

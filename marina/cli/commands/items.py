@@ -21,11 +21,23 @@ _LISTED = {"id": "id", "specification": "specification.uri", "status": "status"}
 _LISTED |= {"holder": "holder", "enabled": "enabled_at"}
 _SHOWN = {heading.capitalize(): path for heading, path in _LISTED.items()}
 _SHOWN |= {"Due": "due_at", "Failures": "failures"}
+_SHOWN |= {"Waits for": "awaits.name", "With key": "awaits.key"}
 _INCIDENTS = {"id": "id", "time": "at", "task": "task", "cause": "message"}
 
 
 def register(app: typer.Typer) -> None:
-    commands = (list_items, show, start, complete, release, skip, suspend, resume, add_instance)
+    commands = (
+        list_items,
+        show,
+        start,
+        complete,
+        throw,
+        release,
+        skip,
+        suspend,
+        resume,
+        add_instance,
+    )
     tenant.add_group(app, "items", "Find and do a tenant's work items.", *commands)
     purpose = "See and retry what failed without a caller to tell."
     tenant.add_group(app, "incidents", purpose, list_incidents, retry)
@@ -88,6 +100,19 @@ def complete(
     model, _, declared = _task_of(client, item)
     given = given_data(model, declared.outputs, pairs or (), data)
     _report(client.items.complete(item, given), as_json)
+
+
+def throw(
+    context: Context,
+    item: Id,
+    error: Annotated[str, Argument(help="The error's name, which the model catches.")],
+    message: Annotated[str, Argument(help="What people are told.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """End an item's task with a business error."""
+    ended = connect(context).items.throw(item, error, message)
+    how = "Nothing catches it, so it is an incident." if ended.blocked else "It was caught."
+    output.report(plain(ended), f"{ended.id} has ended with the error {error}. {how}", as_json)
 
 
 def release(context: Context, item: Id, as_json: AsJson = False) -> None:

@@ -10,7 +10,8 @@ from marina.cli.case_data.arguments import given_data
 from marina.cli.case_data.display import print_data
 from marina.cli.stepping import interactive
 from marina.cli.stepping.steps import StepInterpreter
-from marina.core.model import Specification
+from marina.core.automation.codelets import RECEIVE, THROW
+from marina.core.model import Gateway, Specification
 from marina.core.notations.files import read_model
 from marina.core.refusals import Cause, Refusal
 from marina.core.simulation.local_case import LocalCase
@@ -31,13 +32,26 @@ class RunOptions:
     as_json: bool
 
 
+class _KernelCodelets:
+    """Lets the kernel run the codelets that it has rules for. The user does all others."""
+
+    cores = 1
+
+    def runs(self, gateway: Gateway) -> bool:
+        return gateway.codelet in (RECEIVE, THROW)
+
+    def seconds(self, spec: Specification, net: str) -> dict[str, float]:
+        return {}
+
+
 def run_file(document: bytes, options: RunOptions) -> None:
     spec = _chosen(read_model(document).specifications, options.specification)
     for warning in spec.warnings:
         output.tell(f"Warning: {warning}")
     typing = sys.stdin.isatty() and options.script is None and not (options.auto or options.as_json)
+    now = time.time_ns() // 1_000_000
     with blocking_offload() as offload:
-        case = LocalCase(spec, StepContext(time.time_ns() // 1_000_000, offload))
+        case = LocalCase(spec, StepContext(now, offload, automation=_KernelCodelets()))
         ask = partial(interactive.ask, spec) if typing else None
         steps = StepInterpreter(case, options.seed, options.as_json, ask)
         steps.say(f"{spec.name or spec.uri}, version {spec.version}")

@@ -24,6 +24,8 @@ show TASK                 Its input
 start TASK                Only check it out
 skip TASK                 Go on without it
 add TASK NAME=VALUE...    Add an instance to a multiple-instance task
+message NAME [key=KEY]... Give a waiting task its message, with data as for a task
+throw TASK ERROR [TEXT]   End a task with a business error
 wait                      Move the clock on to the next timer
 data                      The case's variables
 undo                      Take back the last step
@@ -74,6 +76,10 @@ class StepInterpreter:
             case ["skip", word]:
                 case.skip(item := case.find(word))
                 self.say(f"Skipped {item.task}.")
+            case ["message", name, *pairs]:
+                self._message(name, pairs, text)
+            case ["throw", word, error, *told]:
+                case.throw(case.find(word), error, " ".join(told))
             case ["add", word, *pairs]:
                 self._add(word, pairs, text)
             case ["do", word, *pairs] | [word, *pairs]:
@@ -97,6 +103,20 @@ class StepInterpreter:
             data = self._ask(outputs, given)
         case.complete(item, data)
         self.say(f"Completed {item.task}.")
+
+    def _message(self, name: str, pairs: list[str], text: str) -> None:
+        case = self.case
+        keys = [pair.removeprefix("key=") for pair in pairs if pair.startswith("key=")]
+        awaited = {item.awaits: item for item in reversed(case.work()) if item.awaits}
+        fitting = [one for (n, key), one in awaited.items() if n == name and keys in ([], [key])]
+        if not fitting:
+            others = ", ".join(f"{n} key={key}" for n, key in sorted(awaited)) or "none"
+            raise Refusal(Cause.CONFLICT, f"No task waits for this message. Awaited: {others}.")
+        item = fitting[-1]
+        outputs = case.spec.parameters_of(case.task(item)).outputs
+        rest = [pair for pair in pairs if not pair.startswith("key=")]
+        data = given_data(case.spec, outputs, rest, text)
+        case.deliver(item, self._ask(outputs, {}) if self._ask and not (rest or text) else data)
 
     def _add(self, word: str, pairs: list[str], text: str) -> None:
         case = self.case
@@ -148,6 +168,14 @@ class StepInterpreter:
                     self.say(f"  {event.item.task} is no longer needed.")
                 case events.TimerExpired():
                     self.say(f"  The timer of {event.item.task} has run out.")
+                case events.MessageAwaited() if event.item.awaits:
+                    name, key = event.item.awaits
+                    self.say(f"  {event.item.task} waits for the message {name} key={key}.")
+                case events.MessageReceived():
+                    self.say(f"  {event.item.task} has received {event.name}.")
+                case events.ErrorThrown():
+                    caught = f"{event.caught_by or 'Nothing'} catches it"
+                    self.say(f"  {event.item.task} ends with the error {event.error}. {caught}.")
                 case events.IncidentRaised():
                     self.say(f"  Incident: {event.incident.message}")
                 case events.CaseDeadlocked():

@@ -1,7 +1,7 @@
 """Business errors: their names, and the attributes by which a task catches them."""
 
 from marina.core.limits import MESSAGE_NAME_CHARACTERS
-from marina.core.model import Decomposition
+from marina.core.model import Decomposition, Specification, Task
 from marina.core.refusals import Cause, Refusal
 
 ERROR_VARIABLES = ("errorVariable", "errorMessageVariable")
@@ -23,6 +23,16 @@ def checked_error(error: str, message: str) -> tuple[str, str]:
 def caught_errors(decomposition: Decomposition) -> list[str]:
     names = (name.strip() for name in decomposition.attributes.get("catches", "").split(","))
     return [name for name in names if name]
+
+
+def catchable_errors(spec: Specification, task: Task) -> list[str]:
+    """Lists what the task catches, and the composite tasks that it may run under."""
+    nets = [task.net]
+    for name in nets:  # grows as it is read
+        callers = (one for net in spec.nets.values() for one in net.tasks.values())
+        nets += {one.net for one in callers if one.decomposition == name} - set(nets)
+    above = (spec.nets[name] for name in nets if name != spec.root.id)
+    return sorted({e for one in (spec.parameters_of(task), *above) for e in caught_errors(one)})
 
 
 def catches(decomposition: Decomposition, error: str) -> bool:

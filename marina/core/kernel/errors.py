@@ -29,7 +29,7 @@ def throw_error(step: Step, command: commands.ThrowError) -> Items:
         step.set(work, "thrown", thrown)
         return reply
     check_running(step)
-    if work.item.status in (Status.ENABLED, Status.FIRED):
+    if command.start and work.item.status in (Status.ENABLED, Status.FIRED):
         check_holder(step, work.item, "start")
         check_startable(step, work.item)
         with ObstacleGuard(work.item.id):

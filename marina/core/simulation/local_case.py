@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from marina.core import commands, views
+from marina.core.automation.messages import new_message
 from marina.core.commands import AnyCommand
 from marina.core.datatypes import from_json, to_json, values_from_json
 from marina.core.events import AnyEvent
@@ -107,6 +108,14 @@ class LocalCase:
 
     def skip(self, item: Item) -> None:
         self._finish(item, commands.SkipItem(item.id))
+
+    def throw(self, item: Item, error: str, message: str = "") -> None:
+        self._finish(item, commands.ThrowError(item.id, error, message))
+
+    def deliver(self, item: Item, data: Data) -> None:
+        """Gives a waiting item the message that it waits for."""
+        assert item.awaits
+        self._finish(item, commands.DeliverMessage(new_message(*item.awaits, data), item.serial))
 
     def _finish(self, item: Item, command: AnyCommand) -> None:
         with self._step():

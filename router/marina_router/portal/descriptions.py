@@ -125,13 +125,27 @@ def _of_item(organisation: Organisation, event: events.ItemEvent, untouched: boo
             return "was announced again", ""
         case events.ItemCancelled():
             return None if event.item.status is Status.PARENT else ("was withdrawn", "")
+        case events.ItemChanged() if event.item.status is Status.FAILED and event.note:
+            return None  # its error has just been told
         case events.ItemChanged():
             return _OF_STATUS.get(event.item.status)
+        case events.MessageAwaited() if event.item.awaits:
+            return f"began to wait for {_message(*event.item.awaits)}", ""
+        case events.MessageReceived():
+            sender = f" from {event.sender}" if event.sender else ""
+            return f"received {_message(event.name, event.key)}{sender}", "info"
+        case events.ErrorThrown():
+            told = f": {event.message}" if event.message else ""
+            return f'ended with the error "{event.error}"{told}', "warn"
         case events.ItemFailed():
             return f"failed: {event.reason}", "bad"
         case events.ItemAssigned():
             return _whose(organisation, event.item), ""
     return _OF_ITEM.get(type(event))
+
+
+def _message(name: str, key: str) -> str:
+    return f'the message "{name}"' + (f' with the key "{key}"' if key else "")
 
 
 def _whose(organisation: Organisation, item: Item) -> str:

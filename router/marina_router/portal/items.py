@@ -84,6 +84,7 @@ async def _page(
         audience=offered_to(context.organisation, work.item.offered),
         colleagues=await _colleagues(context, work) if ItemAction.DELEGATE in acts else {},
         roles=_roles(context, work),
+        errors=[(name, name) for name in work.errors],
         can_pile=await piles.can_begin(work),
         secondary=_secondary(context, work),
     )
@@ -196,6 +197,17 @@ async def attachment(context: Staff, number: int, serial: int, file_id: str) -> 
     seen = f"{await work.input()} {work.item.draft}"
     file = await fetch(context.tenant, context.person, file_id, number, seen)
     return download(file.name, file.content)
+
+
+@routes.post("/throw")
+async def throw_error(context: Staff, number: int, serial: int) -> Response:
+    form = await context.posted()
+
+    async def throw() -> None:
+        work = await _open(context, number, serial)
+        await work.throw(text_of(form, "error"), text_of(form, "message"))
+
+    return await context.attempt(throw(), "/work", "The task has ended with that error.")
 
 
 @routes.post("/{act}")

@@ -16,6 +16,7 @@ from marina.schemas.items import (
     AddedInstance,
     Item,
     ItemCompletion,
+    ItemError,
     Items,
     ItemSearch,
     ItemSummary,
@@ -94,6 +95,13 @@ async def complete_item(call: Call, asked: ItemCompletion) -> Item:
 
     with pointing_into("data"):
         return await data.with_output(call.tenant, number, name, asked.data, call.once(), check_in)
+
+
+@api.serves(Items.throw)
+async def throw_error(call: Call, asked: ItemError) -> Item:
+    return await _act(
+        call, asked, lambda item: commands.ThrowError(item, asked.error, asked.message)
+    )
 
 
 @api.serves(Items.release)

@@ -14,12 +14,15 @@ from marina.schemas.leases import (
     Failures,
     Lease,
     LeaseCompletion,
+    LeaseError,
     LeaseFailure,
     Leases,
     OfLease,
     OfLeases,
     Poll,
     Polled,
+    ThrownError,
+    ThrownErrors,
 )
 from marina.web.json_encoding import moment
 from marina.web.problems import pointing_into
@@ -98,6 +101,11 @@ async def _fail(call: Call, lease: str, failure: Failure | LeaseFailure) -> Leas
     return await leases.fail(call.tenant, call.key.name, leases.Lease.named(lease), *how)
 
 
+async def _throw(call: Call, lease: str, thrown: LeaseError | ThrownError) -> Leased:
+    named = leases.Lease.named(lease)
+    return await leases.throw(call.tenant, call.key.name, named, thrown.error, thrown.message)
+
+
 async def _extend(call: Call, lease: str, seconds: float, position: int = 0) -> Leased:
     named, once = leases.Lease.named(lease), call.once(position)
     return await leases.extend(call.tenant, call.key.name, named, int(seconds * 1000), once)
@@ -115,6 +123,11 @@ async def complete_lease(call: Call, asked: LeaseCompletion) -> Item:
 @api.serves(Leases.fail, even_suspended=True)
 async def fail_lease(call: Call, asked: LeaseFailure) -> Item:
     return await _item(call, await _fail(call, asked.lease, asked))
+
+
+@api.serves(Leases.throw, even_suspended=True)
+async def throw_with_lease(call: Call, asked: LeaseError) -> Item:
+    return await _item(call, await _throw(call, asked.lease, asked))
 
 
 @api.serves(Leases.extend, even_suspended=True)
@@ -135,6 +148,11 @@ async def complete_leases(call: Call, asked: Completions) -> Results:
 @api.serves(Leases.fail_batch, even_suspended=True)
 async def fail_leases(call: Call, asked: Failures) -> Results:
     return await each(call, asked.leases, lambda _, one: _fail(call, one.id, one))
+
+
+@api.serves(Leases.throw_many, even_suspended=True)
+async def throw_with_leases(call: Call, asked: ThrownErrors) -> Results:
+    return await each(call, asked.leases, lambda _, one: _throw(call, one.id, one))
 
 
 @api.serves(Leases.extend_many, even_suspended=True)

@@ -216,13 +216,22 @@ async def extend(
 
 async def complete(tenant: Tenant, name: str, lease: Lease, data: Json) -> Leased:
     once = _ending(lease, ("complete", data))
-    keep = Keep.IF_SUSPENDED if tenant.record.state is TenantState.ACTIVE else Keep.ALWAYS
+    keep = _keep(tenant)
 
     def check_in(document: str) -> Awaitable[Leased]:
         command = commands.CompleteItem(lease.item, document, merge=True, keep=keep)
         return _end(tenant, name, lease, command, once)
 
     return await with_output(tenant, lease.number, lease.item, data, once, check_in)
+
+
+async def throw(tenant: Tenant, name: str, lease: Lease, error: str, message: str) -> Leased:
+    command = commands.ThrowError(lease.item, error, message, _keep(tenant), start=False)
+    return await _end(tenant, name, lease, command, _ending(lease, ("throw", error, message)))
+
+
+def _keep(tenant: Tenant) -> Keep:
+    return Keep.IF_SUSPENDED if tenant.record.state is TenantState.ACTIVE else Keep.ALWAYS
 
 
 async def fail(

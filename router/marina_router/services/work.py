@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from marina.core import commands
 from marina.core.audiences import Audience, barred_by_four_eyes
+from marina.core.automation.errors import catchable_errors
 from marina.core.items import Actor, Item, Status
 from marina.core.model import Gateway, Resourcing, Specification, Task
 from marina.core.refusals import Cause, Refusal
@@ -72,6 +73,18 @@ class Work:
         acts = allowed_actions(self.organisation, self.resourcing, self.person, self.item)
         ours = recipients_of(self.tenant).is_for_portal(self.spec, self.task)
         return acts if ours or self.item.holder.startswith("person:") else acts - _HANDING_OUT
+
+    @property
+    def errors(self) -> list[str]:
+        """The business errors that this person may end the task with. `*` stands for any."""
+        waits = self.item.is_waiting
+        may = ItemAction.FILL in self.acts or (self.person.administrator and not waits)
+        return catchable_errors(self.spec, self.task) if may else []
+
+    async def throw(self, error: str, message: str) -> None:
+        if {error.strip(), "*"}.isdisjoint(self.errors):
+            raise Refusal(Cause.FORBIDDEN, "You cannot end this item with that error.")
+        await self._run(commands.ThrowError(self.item.id, error, message), actor_of(self.person))
 
     async def input(self) -> str:
         if self.item.data:

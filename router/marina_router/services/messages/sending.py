@@ -17,6 +17,7 @@ from marina_router.routing.router import Tenant
 from marina_router.services import cases
 from marina_router.services.messages import delivery, receivers
 from marina_router.services.messages.receivers import Receiver
+from marina_router.services.search import Page, page_of, position_of
 
 
 @dataclass(frozen=True, slots=True)
@@ -90,8 +91,10 @@ async def _to_launch(tenant: Tenant, message: Message, candidates: list[Receiver
         return 0
     # The open case with this reference may come to wait for it.
     model = unique_among(await tenant.model(starts[0])) if len(candidates) > 1 else ""
-    is_open = model and await tenant.read(messages.case_with_reference, model, message.key)
-    return 0 if is_open else starts[0]
+    if not model:
+        return starts[0]
+    open_case = await tenant.read(messages.case_with_reference, model, message.key)
+    return 0 if open_case else starts[0]
 
 
 async def _store_and_deliver(tenant: Tenant, new: MessageRow) -> Sent:
@@ -128,9 +131,23 @@ async def _broadcast(tenant: Tenant, row: MessageRow, candidates: list[Receiver]
     return Sent(row.id, state, reached)
 
 
+async def find_messages(
+    tenant: Tenant, state: str, name: str = "", key: str = "", cursor: str = "", limit: int = 50
+) -> Page[MessageRow]:
+    """Lists stored messages without their data, newest first."""
+    before = position_of(cursor)
+    rows = await tenant.read(messages.list_messages, State(state), name, key, before, limit + 1)
+
+    def position(last: MessageRow) -> tuple[int, int]:
+        earlier = before[1] if before and before[0] == last.sent_at else 0
+        return last.sent_at, earlier + sum(row.sent_at == last.sent_at for row in rows[:limit])
+
+    return page_of(rows, limit, position)
+
+
 async def discard(tenant: Tenant, message_id: str) -> None:
     """Deletes a message that no case has taken."""
-    row = await tenant.read(messages.find_message, message_id)
+    row = None if "\0" in message_id else await tenant.read(messages.find_message, message_id)
     if row is None:
         raise Refusal(Cause.NOT_FOUND, f"There is no message {message_id[:100]}.")
     untaken = row.state in (State.KEPT, State.EXPIRED, State.REFUSED)

@@ -4,6 +4,7 @@ import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
 
+from marina.core.automation.codelets import WAITING
 from marina.core.spreadsheets import fold
 from marina.store.credentials import ADMIN
 from marina.store.people import Kind, Person, Roster, Unit
@@ -58,6 +59,8 @@ class Organisation:
         kind, _, who = holder.partition(":")
         if kind == "person":
             return str(self.people.get(who, "Someone who has left"))
+        if holder == WAITING:
+            return "A message"
         return {"lease": "A worker", "device": "An offline device"}.get(kind, kind and f"A {kind}")
 
 

@@ -1,0 +1,50 @@
+"""Handlers for messages."""
+
+from marina.core.automation.messages import new_message
+from marina.schemas.fields import Page
+from marina.schemas.messages import (
+    Message,
+    Messages,
+    MessageSearch,
+    NewMessage,
+    OfMessage,
+    SentMessage,
+)
+from marina.web.json_encoding import moment, moment_or_none
+from marina.web.problems import pointing_into
+from marina_router.rest.calls import Call
+from marina_router.rest.routing import Routes
+from marina_router.services import messages
+
+api = Routes("Messages")
+
+
+@api.serves(Messages.send)
+async def send_message(call: Call, asked: NewMessage) -> SentMessage:
+    message = new_message(asked.name, asked.key, asked.data, asked.broadcast, asked.keep_seconds)
+    message_id = once.request_id if (once := call.once()) else ""
+    with pointing_into("data"):
+        sent = await messages.send(call.tenant, call.actor, message, message_id)
+    cases = [str(number) for number in sent.cases]
+    return SentMessage(sent.id, sent.state.value, cases, moment_or_none(sent.expires_at))
+
+
+@api.serves(Messages.list)
+async def list_messages(call: Call, asked: MessageSearch) -> Page[Message]:
+    wanted, paging = (asked.state, asked.name, asked.key), call.paging
+    page = await messages.find_messages(call.tenant, *wanted, paging.cursor, paging.limit)
+    shown = [
+        Message(
+            *(row.id, row.name, row.key, row.state.value, row.sender or row.actor),
+            sent_at=moment(row.sent_at),
+            expires_at=moment(row.expires_at),
+            cause=row.cause or None,
+        )
+        for row in page.rows
+    ]
+    return Page(shown, page.cursor or None)
+
+
+@api.serves(Messages.discard)
+async def discard_message(call: Call, asked: OfMessage) -> None:
+    await messages.discard(call.tenant, asked.message)
