@@ -18,6 +18,7 @@ from marina_engine.alarms import Alarms
 from marina_engine.cache import CaseCache
 from marina_engine.cases import Cases
 from marina_engine.context import EpochContext
+from marina_engine.indexer import Indexer
 from marina_engine.listing import list_cases, list_items
 from marina_engine.notices import Notices
 from marina_engine.outbox import Outbox
@@ -41,11 +42,14 @@ class Epoch:
         self._metrics = metrics
         self._alarms = Alarms(context, self.cases)
         self._notices = Notices()
+        self._indexer = Indexer(context)
         self._arrivals = 0
         self._arrived = asyncio.Event()
         self._moving = asyncio.Lock()
         self.recorder.alarm_set = self._alarms.set
         self.recorder.observers.append(self._notices.committed)
+        self.recorder.observers.append(self._indexer.committed)
+        self.arrival_hooks.append(self._indexer.cases_arrived)
 
     async def run(self, extensions: Sequence[Extension], serving: Callable[[], None]) -> None:
         """Runs the epoch's background tasks. It ends only by raising."""
@@ -62,6 +66,7 @@ class Epoch:
                 tasks.create_task(self._alarms.run())
                 tasks.create_task(self.outbox.run())
                 tasks.create_task(self.context.storage.run())
+                tasks.create_task(self._indexer.run())
                 serving()
         finally:
             self.context.lease_until = 0

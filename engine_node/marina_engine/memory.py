@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from marina.runtime.memory import MB, Shares
 
 STEP_BYTES = 4 * MB
+INDEXING_BYTES = 4 * MB
 WRITE_BYTES = 2 * MB  # a commit holds up every tenant for as long as it writes
 DELIVERY_BYTES = CODELET_BYTES = 8 * MB
 
@@ -15,3 +16,4 @@ class EngineShares:
     writes: Shares = field(default_factory=lambda: Shares(WRITE_BYTES))  # rows not yet committed
     deliveries: Shares = field(default_factory=lambda: Shares(DELIVERY_BYTES))
     codelets: Shares = field(default_factory=lambda: Shares(CODELET_BYTES))  # that routers run
+    indexing: Shares = field(default_factory=lambda: Shares(INDEXING_BYTES))

@@ -1,6 +1,7 @@
 """A tenant's people, the units they belong to, and their logins to the portal."""
 
 from collections.abc import Callable
+from enum import StrEnum
 from typing import TypeVar
 
 import msgspec
@@ -49,6 +50,7 @@ units = Table(
     string("parent"),
     string("reports_to"),
     Column("aliases", JSON, nullable=False),
+    Column("rights", JSON, nullable=False, server_default="[]"),
 )
 
 logins = Table(
@@ -63,6 +65,19 @@ logins = Table(
 )
 
 
+class Right(StrEnum):
+    LOOK_UP = "look_up"  # find a model's cases, and read them
+    LEAD = "lead"  # that too, and see and reassign its work, and read its reports
+
+
+ALL_MODELS = ""
+
+
+class Grant(Struct, frozen=True, order=True):
+    right: Right
+    model: str = ALL_MODELS  # a specification's key, so it holds for every version
+
+
 class Unit(Struct, frozen=True, kw_only=True):
     id: str
     kind: Kind
@@ -70,6 +85,7 @@ class Unit(Struct, frozen=True, kw_only=True):
     parent: str = ""  # its members count as members of this role or group too
     reports_to: str = ""  # of a position: the one above it
     aliases: tuple[str, ...] = ()  # what models call it, besides its name
+    rights: tuple[Grant, ...] = ()  # of a role
 
 
 class Person(Struct, frozen=True, kw_only=True):

@@ -127,14 +127,37 @@ def parts_of_root(head: bytes) -> list[int]:
     return [part_for(serial, large=True) for serial in _root(_decode_head(head[1:])).apart.values()]
 
 
+class RootData(msgspec.Struct, gc=False):
+    reference: str
+    document: str
+    lacking: list[int] = []  # the parts with large variables that were not given
+
+
+def root_data(parts: dict[int, bytes]) -> RootData:
+    """Reads a case's reference and root data from part 0, without loading the case."""
+    try:
+        head = _decode_head(parts[0][1:])
+        if head.state in ENDED:
+            return RootData(head.reference, head.data)
+        root = _root(head)
+        lacking = {part_for(serial, large=True) for serial in root.apart.values()} - parts.keys()
+        return RootData(head.reference, _root_document(root, parts), sorted(lacking))
+    except (msgspec.DecodeError, UnicodeDecodeError, StopIteration) as problem:
+        raise DamagedCase(f"The case cannot be decoded: {problem}") from problem
+
+
+def _root_document(root: NetInstance, parts: dict[int, bytes]) -> str:
+    records = [record for part in parts if part for record in _decode_records(parts[part][1:])]
+    large = {record.name: record.text for record in records if type(record) is LargeValue}
+    return join_values(root.net, root.values | large)
+
+
 def load_as_cancelled(parts: dict[int, bytes], now: int) -> Case:
     """Loads an open case as if cancelled, from only part 0 and the `parts_of_root`."""
     head = _decode_head(parts[0][1:])
     root, case = _root(head), _case_from_head(head)
-    records = [record for part in parts if part for record in _decode_records(parts[part][1:])]
-    large = {record.name: record.text for record in records if type(record) is LargeValue}
     case.state, case.ended_at = CaseState.CANCELLED, now
-    case.data = join_values(root.net, root.values | large)
+    case.data = _root_document(root, parts)
     return case
 
 

@@ -50,7 +50,9 @@ async def organisation_of(tenant: Tenant) -> Organisation:
     return Organisation(await tenant.read(read_roster))
 
 
-async def _edit(tenant: Tenant, edit: Callable[[Roster], Result], change: Change | None) -> Result:
+async def change_roster(
+    tenant: Tenant, edit: Callable[[Roster], Result], change: Change | None
+) -> Result:
     query = partial(edit_roster, edit=edit)
     result: Result = await (change(query) if change else tenant.change(query))
     return result
@@ -83,7 +85,7 @@ async def import_file(
             )
         return imported
 
-    return await _edit(tenant, merge, change)
+    return await change_roster(tenant, merge, change)
 
 
 async def _read_file(tenant: Tenant, data: bytes) -> Listing:
@@ -105,7 +107,7 @@ async def put_people(
     edits.check_entries(people)
     hashes = await _new_hashes(tenant, people)
     merge = partial(edits.merge, people=people, units=units, hashes=hashes)
-    return await _edit(tenant, merge, change)
+    return await change_roster(tenant, merge, change)
 
 
 async def put_unit(tenant: Tenant, unit_id: str, kind: Kind, **fields: str) -> None:
@@ -191,7 +193,7 @@ async def remove_person(
         roster.people.pop(person.id, None)
 
     await _release_all(tenant, person, actor)
-    await _edit(tenant, remove, change)
+    await change_roster(tenant, remove, change)
     await _release_all(tenant, person, actor)  # what reached them in between
 
 

@@ -9,10 +9,11 @@ from msgspec.structs import replace
 from marina.core.audiences import PERSON
 from marina.core.refusals import Cause, Refusal
 from marina.core.spreadsheets import fold, refusal_at
-from marina.store.people import Kind, Person, Roster, Unit
+from marina.store.people import Grant, Kind, Person, Roster, Unit
 from marina_router.services.resourcing.organisation import FIRST_ADMINISTRATOR, lineage, login_key
 
 MOST_RECORDS = 10_000
+MOST_GRANTS = 1000
 NAME_LENGTH = 200
 PARENT_KINDS = {Kind.ROLE: Kind.ROLE, Kind.GROUP: Kind.GROUP, Kind.POSITION: Kind.GROUP}
 
@@ -157,6 +158,15 @@ def put_unit(
         old, name=name.strip(), parent=parent, reports_to=reports_to, aliases=aliases
     )
     _check_size(roster)
+
+
+def set_rights(roster: Roster, role: str, grants: list[Grant]) -> None:
+    if len(grants) > MOST_GRANTS:
+        raise Refusal(
+            Cause.LIMIT, f"A role can have {MOST_GRANTS} rights. Give one for all models."
+        )
+    unit = _unit(roster, role, Kind.ROLE)
+    roster.units[role] = replace(unit, rights=tuple(sorted(set(grants))))
 
 
 def remove_unit(roster: Roster, unit_id: str) -> None:

@@ -1,0 +1,192 @@
+"""Keeps the search index up to date, apart from the commits.
+
+A commit only notes its case in memory. Twice a second, the noted cases are read back and indexed.
+What a crash loses, a sweep finds: an entry holds the sequence at which its case was indexed.
+"""
+
+import asyncio
+import logging
+from collections import defaultdict
+from collections.abc import Awaitable
+from hashlib import blake2b
+from time import monotonic
+
+from marina.core.documents import parse
+from marina.core.hidden_variables import hidden_variables
+from marina.core.kernel import DamagedCase, Outcome
+from marina.core.kernel.snapshot import RootData, root_data
+from marina.core.model import Specification
+from marina.core.refusals import Refusal
+from marina.core.search_terms import terms_of
+from marina.runtime.background import now_ms, wait_for_event
+from marina.runtime.memory import Hold
+from marina.store import search_index
+from marina.store.search_index import Entry, Unindexed
+from marina_engine.cache import LiveCase
+from marina_engine.context import EpochContext
+
+_PAUSE_SECONDS = 0.5
+_NEW_TENANT_SECONDS = 2
+_SWEEP_SECONDS = 600
+_MARGIN_MS = 600_000  # for clocks that differ, and commits that were under way
+_CASES_AT_ONCE = 250  # with heads of 8 KB at most, so within a tenant's share
+_TERMS_AT_ONCE = 5000  # a write holds up SQLite's commits
+_SWEPT_AT_ONCE = 5000
+_TURN_SECONDS = 0.002
+log = logging.getLogger(__name__)
+
+
+class Indexer:
+    def __init__(self, context: EpochContext) -> None:
+        self._context = context
+        self._changed: defaultdict[int, set[int]] = defaultdict(set)  # numbers, by tenant
+        self._arrived = asyncio.Event()
+        self._sweeping = asyncio.Lock()  # tenants take turns, a batch at a time
+
+    def committed(self, live: LiveCase, _: Specification, __: Outcome) -> None:
+        self._changed[live.tenant_id].add(live.number)
+
+    def cases_arrived(self) -> None:
+        self._arrived.set()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            for work in (self._follow_commits(), self._catch_up(), self._build_missing()):
+                tasks.create_task(work)
+
+    async def _follow_commits(self) -> None:
+        working: dict[int, asyncio.Task[None]] = {}
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                await asyncio.sleep(_PAUSE_SECONDS)
+                working = {id: task for id, task in working.items() if not task.done()}
+                for tenant_id in self._changed.keys() - working.keys():
+                    working[tenant_id] = tasks.create_task(self._index_changed(tenant_id))
+
+    async def _index_changed(self, tenant_id: int) -> None:
+        numbers = sorted(self._changed.pop(tenant_id))
+        for start in range(0, len(numbers), _CASES_AT_ONCE):
+            if not await _succeeds(self._index(tenant_id, numbers[start : start + _CASES_AT_ONCE])):
+                return self._changed[tenant_id].update(numbers[start:])
+
+    async def _catch_up(self) -> None:
+        while True:
+            await wait_for_event(self._arrived, _SWEEP_SECONDS)
+            engine_id = self._context.engine_id if self._arrived.is_set() else None
+            self._arrived.clear()
+            if not await _succeeds(self._sweep_all(engine_id)):
+                self._arrived.set()
+            await asyncio.sleep(_NEW_TENANT_SECONDS)
+
+    async def _sweep_all(self, engine_id: int | None) -> None:
+        for tenant_id, mark in (await self._context.database.read(search_index.read_marks)).items():
+            await self._sweep(tenant_id, engine_id, mark)
+
+    async def _build_missing(self) -> None:
+        """Builds the index of each tenant that has none: after an upgrade, restore or import."""
+        building: dict[int, asyncio.Task[bool]] = {}
+
+        async def start_builds() -> None:
+            for tenant_id in await self._context.database.read(search_index.unbuilt_tenants):
+                if tenant_id not in building:
+                    building[tenant_id] = tasks.create_task(_succeeds(self._sweep(tenant_id)))
+
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                building = {id: task for id, task in building.items() if not task.done()}
+                await _succeeds(start_builds())
+                await asyncio.sleep(_NEW_TENANT_SECONDS)
+
+    async def _sweep(
+        self, tenant_id: int, engine_id: int | None = None, mark: int | None = None
+    ) -> None:
+        database, reached = self._context.database, now_ms() - _MARGIN_MS
+        for sweep in search_index.sweeps(tenant_id, engine_id, mark):
+            after: search_index.Key = ()
+            while True:
+                numbers, after = await database.read(
+                    search_index.lagging_cases, sweep, after, _SWEPT_AT_ONCE
+                )
+                for start in range(0, len(numbers), _CASES_AT_ONCE):
+                    async with self._sweeping:
+                        await self._index(tenant_id, numbers[start : start + _CASES_AT_ONCE])
+                if not after:
+                    break
+        if mark is None or reached > mark + _MARGIN_MS:
+            await database.write_statement(search_index.set_mark, tenant_id, reached)
+
+    async def _index(self, tenant_id: int, numbers: list[int]) -> None:
+        context, read = self._context, search_index.read_unindexed
+        hold = Hold(context.shares.indexing[tenant_id])
+        try:
+            found = await hold.read(lambda: context.database.read(read, tenant_id, numbers))
+            entries, terms, turn = {}, 0, monotonic()
+            for case in found:
+                if entry := await self._entry(tenant_id, case, hold):
+                    entries[case.number] = entry
+                    terms += len(entry.terms or ())
+                if terms >= _TERMS_AT_ONCE:
+                    await context.database.write(search_index.write_entries, tenant_id, entries)
+                    entries, terms = {}, 0
+                if monotonic() - turn > _TURN_SECONDS:
+                    await asyncio.sleep(0)
+                    turn = monotonic()
+            if entries:
+                await context.database.write(search_index.write_entries, tenant_id, entries)
+        finally:
+            hold.close()
+
+    async def _entry(self, tenant_id: int, case: Unindexed, batch: Hold) -> Entry | None:
+        if not case.head or (data := _decoded({0: case.head})).lacking:
+            return await self._large_entry(tenant_id, case, batch)
+        spec = await self._context.models.get(tenant_id, case.specification_id)
+        return _entry_of(spec, data, case.sequence, case.digest)
+
+    async def _large_entry(self, tenant_id: int, case: Unindexed, batch: Hold) -> Entry | None:
+        context, hold = self._context, Hold(batch.share, batch)
+        query = (search_index.read_root_parts, tenant_id, case.number, _large_parts)
+        try:
+            if not (found := await hold.read(lambda: context.database.snapshot(*query))):
+                return None
+            specification_id, sequence, parts = found
+            spec = await context.models.get(tenant_id, specification_id)
+            return await asyncio.to_thread(_entry_of, spec, _decoded(parts), sequence, case.digest)
+        finally:
+            hold.close()
+
+
+def _decoded(parts: dict[int, bytes]) -> RootData:
+    try:
+        return root_data(parts)
+    except DamagedCase:  # it is reported when it is next used
+        return RootData("", "")
+
+
+def _large_parts(head: bytes) -> list[int]:
+    return _decoded({0: head}).lacking
+
+
+def _entry_of(spec: Specification, data: RootData, sequence: int, indexed: int | None) -> Entry:
+    hidden = hidden_variables(spec)
+    shown = [name for name in spec.root.variables if (spec.root.id, name) not in hidden]
+    hashed = blake2b(f"{shown}{data.reference}\0{data.document}".encode(), digest_size=7)
+    if (digest := int.from_bytes(hashed.digest())) == indexed:
+        return Entry(sequence, digest, None)
+    try:
+        variables = [one for one in parse(data.document) if one.tag in shown]
+    except Refusal:  # such as the empty document of a damaged case
+        variables = []
+    return Entry(sequence, digest, terms_of(data.reference, variables))
+
+
+async def _succeeds(work: Awaitable[None]) -> bool:
+    """Does work that can be tried again. No fault of the index may stop the engine."""
+    try:
+        await work
+    except Refusal as refusal:
+        log.debug("indexing waits: %s", refusal)
+    except Exception:
+        log.exception("indexing failed")
+    else:
+        return True
+    return False

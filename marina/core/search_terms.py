@@ -1,0 +1,141 @@
+"""The terms by which a case is found, and the terms that a search asks for.
+
+A term is a text: a word, or a variable's path with a value. Terms sort as their words and
+values do, so a word's beginning and a comparison are both a range of terms.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
+from itertools import islice
+
+from msgspec import Struct
+
+from marina.core.documents import Element, local_name
+from marina.core.refusals import Cause, Fault, Refusal
+
+MOST_TERMS = 5000  # of one case
+MOST_VALUES = 20_000  # that are read of one case
+MOST_CRITERIA = 12  # of one search
+WORD_LENGTH = 40
+VALUE_LENGTH = 100
+_TEXT_LENGTH = 100_000  # of a value, in which words are looked for
+_PATH_LENGTH = 200
+
+_WORD, _VALUE, _NUMBER, _TEXT, _HIGHEST = "w", "v", "n", "t", "\U0010ffff"
+_WORDS = re.compile(r"[^\W_]+")
+_ACCENTS = re.compile("[\u0300-\u036f\u00ad]")
+# Unicode does not take these apart.
+_PLAIN_LETTERS = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "\u0131": "i", "æ": "ae", "œ": "oe", "þ": "th"}
+)
+_DECIMAL = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]{1,3})?")
+_WITH_SEPARATORS = re.compile(r"[+-]?[0-9]+(?:[., ][0-9]+)+")
+_NAME = r"[^\W\d][\w.-]*"
+_COMPARISON = re.compile(rf"\s*({_NAME})\s*(<=|>=|!=|==?|<|>)(?![<>=])(.*)", re.DOTALL)
+_TYPED_COMPARISON = re.compile(rf'(?<!\S){_NAME}\s*(?:<=|>=|!=|==?|<|>)\s*(?:"[^"]*"|\S*)')
+_REVERSED = str.maketrans("0123456789", "9876543210")
+_UNSTORABLE = re.compile(f"[\0-\x1f\ud800-\udfff{_HIGHEST}]")
+
+Range = tuple[str, str]  # from, and before
+Criterion = tuple[Range, ...]  # a case meets it if it has a term in one of these
+
+
+class Content(Struct, frozen=True):
+    """What a search asks of a case's reference and data: all of these criteria."""
+
+    criteria: tuple[Criterion, ...] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self.criteria)
+
+
+def fold(text: str) -> str:
+    """Returns the text without capitals and accents."""
+    if text.isascii():
+        return text.lower()
+    apart = unicodedata.normalize("NFKD", unicodedata.normalize("NFKD", text).casefold())
+    return _ACCENTS.sub("", apart).translate(_PLAIN_LETTERS)
+
+
+def terms_of(reference: str, variables: Iterable[Element]) -> set[str]:
+    """Returns a case's terms. Past the limits, the rest of its data is left out."""
+    terms = set(_words(fold(reference)))
+    values = (value for one in variables for value in _values(one, ""))
+    for path, text in islice(values, MOST_VALUES):
+        folded = fold(text[:_TEXT_LENGTH].strip())
+        for term in (_start_of(path) + _sortable(folded), *_words(folded)):
+            if len(terms) >= MOST_TERMS:
+                return terms
+            terms.add(term)
+    return terms
+
+
+def _values(element: Element, above: str) -> Iterator[tuple[str, str]]:
+    """Yields the path and text of each element that has text."""
+    path = above + local_name(element)
+    if element.text and not element.text.isspace():
+        yield path, element.text
+    for child in element:
+        yield from _values(child, f"{path}.")
+
+
+def _words(folded: str) -> list[str]:
+    return [_WORD + word[:WORD_LENGTH] for word in _WORDS.findall(folded)]
+
+
+def _start_of(path: str) -> str:
+    return _VALUE + fold(path)[:_PATH_LENGTH] + " "
+
+
+def _sortable(folded: str) -> str:
+    """Encodes a value so that terms compare as numbers do, or else as text does."""
+    if len(folded) > VALUE_LENGTH or not _DECIMAL.fullmatch(folded):
+        return _TEXT + _UNSTORABLE.sub(" ", folded[:VALUE_LENGTH])
+    if not (number := Decimal(folded)):
+        return f"{_NUMBER}0"
+    digits = "".join(map(str, number.as_tuple().digits)).rstrip("0")
+    size = f"{number.adjusted() + 5000}{digits}"
+    return f"{_NUMBER}1{size}" if number > 0 else f"{_NUMBER}-{size.translate(_REVERSED)}~"
+
+
+def parse_content(words: str = "", comparisons: Iterable[str] = ()) -> Content:
+    """Reads the `q` and the `where` of a search."""
+    criteria: list[Criterion] = [((one, one + _HIGHEST),) for one in _words(fold(words))]
+    if words.strip() and not criteria:
+        raise _invalid("q", "Search for at least one letter or digit.")
+    criteria = list(dict.fromkeys([*criteria, *map(_compared, filter(None, comparisons))]))
+    if len(criteria) > MOST_CRITERIA:
+        raise _invalid("q", f"A search may have {MOST_CRITERIA} words and comparisons at most.")
+    return Content(tuple(criteria))
+
+
+def parse_typed(text: str) -> Content:
+    """Reads a search box, in which words and comparisons stand together."""
+    return parse_content(_TYPED_COMPARISON.sub(" ", text), _TYPED_COMPARISON.findall(text))
+
+
+def _compared(comparison: str) -> Criterion:
+    parts = _COMPARISON.fullmatch(comparison)
+    if not parts or not (written := parts[3].strip().strip('"').strip()):
+        problem = f'"{comparison.strip()[:60]}" is not a comparison such as cost>1000 or city=Ede.'
+        raise _invalid("where", problem)
+    start, operator, value = _start_of(parts[1]), parts[2], _sortable(fold(written))
+    kind = value[:1]
+    if operator[0] in "<>" and kind == _TEXT and _WITH_SEPARATORS.fullmatch(written):
+        problem = f'Write "{written[:60]}" as a number such as 1250.5, or a date as 2030-12-31.'
+        raise _invalid("where", problem)
+    first, last = start + kind, start + kind + _HIGHEST
+    equal, above = start + value, start + value + "\x01"
+    return {
+        "<": ((first, equal),),
+        "<=": ((first, above),),
+        ">": ((above, last),),
+        ">=": ((equal, last),),
+        "!=": ((start, equal), (above, start + _HIGHEST)),
+    }.get(operator, ((equal, above),))
+
+
+def _invalid(field: str, message: str) -> Refusal:
+    return Refusal(Cause.INVALID, message, (Fault(message, field),))
