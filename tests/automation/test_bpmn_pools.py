@@ -35,7 +35,7 @@ async def test_each_answer_returns_to_the_case_that_asked(driver):
         await driver.complete(number, "Ask")
         offices = await launched(driver, "office", count)
     await driver.complete(offices[1], "Decide")
-    assert await driver.result(second) == {"conversation": str(second), "caseID": ""}
+    assert await driver.result(second) == {"conversation": str(second)}
     assert (await driver.view(first)).state == "running"
 
 

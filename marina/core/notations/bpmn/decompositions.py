@@ -35,7 +35,8 @@ class Decompositions:
         self._used = {scope: set[str]() for scope in scopes}
         for scope in scopes:
             for node in scope.nodes:
-                written = [*node.fields, *node.assigns, *([node.each.results] if node.each else ())]
+                written = [field.into or name for name, field in node.fields.items()]
+                written += [*node.assigns, node.each.results if node.each else ""]
                 self._written[scope].update(filter(None, written))
                 self._used[scope].update(filter(None, written), node.needs, node.shows)
         self._pass_upward(scopes)
