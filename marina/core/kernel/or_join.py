@@ -93,7 +93,9 @@ def _search(net: Net, join: Task, marking: dict[str, int], context: StepContext)
         return False
     distance, transitions = _within_reach(net, join, marking)
     context.pause()
-    kept = {condition: 1 for condition in join.inputs if condition in marking}
+    # An input that nothing can empty stays marked. Asking for it would search for a second token.
+    at_risk = {place for one in transitions for place in (*one.takes, *one.resets)}
+    kept = {name: 1 for name in join.inputs if name in marking and name in at_risk}
     goals = [{**kept, condition: 1} for condition in missing if condition in distance]
     if not goals:
         return False

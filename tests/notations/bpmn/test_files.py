@@ -8,6 +8,7 @@ import pytest
 from lxml import etree
 
 from marina.analysis.drawing import Overlay, State, draw_net
+from marina.core.kernel.coverability import can_cover
 from marina.core.notations.files import check_model
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState
@@ -130,3 +131,23 @@ def test_each_tools_export_behaves_like_the_reference(name):
     assert exports
     for file in exports:
         assert {behaviour(spec) for spec in load(file.read_bytes())} == expected, file
+
+
+@needs_shared
+def test_two_tokens_at_one_end_need_no_long_search():
+    root = etree.parse(REFERENCE / "B.2.0.bpmn").getroot()
+    pool = root.find("{*}process[@id='WFP-6-1']")
+    source, target = pool.find("{*}sendTask"), pool.findall("{*}task")[2]
+    ends = {"sourceRef": source.get("id"), "targetRef": target.get("id")}
+    etree.SubElement(pool, pool.find("{*}sequenceFlow").tag, ends)
+
+    def bounded(function, *args):
+        answer = function(*args[:-1], 2_000_000) if function is can_cover else function(*args)
+        assert answer is not None
+        return answer
+
+    def bound_searches(case):
+        case.context.offload = bounded
+
+    for seed in range(6):
+        play(load(etree.tostring(root))[0], Random(seed), 30, bound_searches)
