@@ -15,7 +15,7 @@ from marina.core.notations.bpmn.graph import (
     nodes_of,
     redirect,
 )
-from marina.core.notations.bpmn.processes import GATEWAYS
+from marina.core.notations.bpmn.processes import ACTIVITIES, GATEWAYS
 
 _WAITING = (Kind.PERSON, Kind.WORKER, Kind.TIMER)
 _LOOK_BACK = 20  # nodes
@@ -177,6 +177,8 @@ def _answers(arrows: list[Arrow]) -> dict[Arrow, str]:
 def _destination(arrow: Arrow) -> str:
     node = arrow.target
     for _ in range(_LOOK_BACK):
+        if node.tag in ACTIVITIES:
+            return node.name or node.id
         if node.name or not node.outgoing:
             break
         node = node.outgoing[0].target
