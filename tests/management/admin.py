@@ -55,8 +55,8 @@ async def until_no_jobs(admin):
     await eventually(none_left)
 
 
-async def row_counts(fleet, tenant_id):
-    """Of each table in which the tenant has rows, but for usage, which a timer adds up."""
+async def row_counts(fleet, tenant_id, derived=False):
+    """Of each table in which the tenant has rows, less usage and, unless `derived`, its index."""
 
     def count(connection):
         counts = {
@@ -64,6 +64,7 @@ async def row_counts(fleet, tenant_id):
                 select(func.count()).where(table.c.tenant_id == tenant_id)
             )
             for table in tenant_tables()
+            if derived or not table.name.startswith("search_")
         }
         return {name: count for name, count in counts.items() if count and name != "usage"}
 

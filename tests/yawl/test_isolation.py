@@ -67,8 +67,9 @@ class Neighbours:
             return {
                 table.name: sorted(map(repr, connection.execute(select(table).where(mine))))
                 for table in all_tables().tables.values()
-                # These two follow the owner's own commands with a delay.
+                # These follow the owner's own commands with a delay.
                 if "tenant_id" in table.c and table.name not in ("outbox", "storage")
+                if not table.name.startswith("search_")
                 for mine in [table.c.tenant_id == self.owner.tenant.id]
             }
 
