@@ -65,6 +65,8 @@ class Subscriptions:
             found = [RELATED_CASES, *found]
         if not self.default_worklist and _is_resumed(event) and _starts_work(specification):
             found = [WORKLIST, *found]
+        if type(event) is events.DeadlinePassed and event.escalated_to:
+            return [WORKLIST, *found]
         if self._listeners and _concerns_listeners(event):
             found = found + self._listeners
         if isinstance(event, _TO_ITS_SERVICE) and event.item.status is not Status.CANCELLED_BY_CASE:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 from marina.client.composite import Analyses, Cases, Leases, Specifications
 from marina.client.connections import AsyncConnection, Connection, Settings
 from marina.schemas.api_keys import Keys
+from marina.schemas.calendar import Calendars
 from marina.schemas.checkouts import Checkouts
 from marina.schemas.incidents import Incidents
 from marina.schemas.items import Items
@@ -45,6 +46,7 @@ class _Client(Tenant[Mode]):
         self.webhooks: Webhooks[Mode] = Webhooks(connection)
         self.keys: Keys[Mode] = Keys(connection)
         self.people: People[Mode] = People(connection)
+        self.calendar: Calendars[Mode] = Calendars(connection)
         self.analyses: Analyses[Mode] = Analyses(connection)
         self.references: References[Mode] = References(connection)
         self.checkouts: Checkouts[Mode] = Checkouts(connection)

@@ -13,6 +13,7 @@ import msgspec
 from cachetools import LRUCache
 from msgspec import Struct
 
+from marina.core.deadlines import rule_of
 from marina.core.documents import parse
 from marina.core.model import Privilege, Resourcing, Specification, Values
 
@@ -97,6 +98,11 @@ def references(spec: Specification) -> dict[tuple[str, str], list[str]]:
     for task in (task for net in spec.nets.values() for task in net.tasks.values()):
         for reference in dict.fromkeys(_mentions(task.resourcing) if task.resourcing else ()):
             found.setdefault(reference, []).append(task.name or task.id)
+        if (rule := rule_of(spec, spec.nets[task.net], task)) and rule.escalate_to:
+            tasks = found.setdefault((Kind.ROLE, rule.escalate_to), [])
+            tasks += {task.name or task.id}.difference(tasks[-1:])
+    if (rule := rule_of(spec, spec.root, None)) and rule.escalate_to:
+        found.setdefault((Kind.ROLE, rule.escalate_to), []).append("the deadline of the case")
     return found
 
 

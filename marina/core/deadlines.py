@@ -31,6 +31,10 @@ class DeadlineRule:
         return self.due[1:] if self.due.startswith("$") else ""
 
 
+def is_overdue(due_at: int, now: int) -> bool:
+    return 0 < due_at <= now
+
+
 def due_time(text: str, start: int, workdays: bool, calendar: Calendar) -> int:
     """When a term that began at `start` ends. A date lasts to its last second.
 

@@ -99,6 +99,7 @@ class Timer:
     expiry: int | None = None
     duration: str = ""  # an xs:duration, also where the file gives ticks and an interval
     workdays: bool = False
+    local: bool = False  # `expiry` names no zone, so it is on the clock of the tenant
 
 
 # What the built-in worklist can apply: filters with their parameters, and allocators.

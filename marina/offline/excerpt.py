@@ -35,6 +35,8 @@ def excerpt(document: str, spec: Specification, partition: Partition) -> str:
     net.set("isRootNet", "true")
     remove(element for name, element in written.items() if name not in called)
     remove(kept.iter(YAWL + "resourcing", YAWL + "configuration", YAWL + "defaultConfiguration"))
+    for decomposition in children(kept, "decomposition"):
+        decomposition.attrib.pop("due", "")  # the server keeps the deadlines
     needed = {*partition.reads, *partition.writes}
     for kind in ("inputParam", "outputParam", "localVariable"):
         remove(variable for variable in children(net, kind) if _name_of(variable) not in needed)

@@ -44,6 +44,8 @@ class CaseSummary(Record, frozen=True):
     reference: str
     started_at: datetime
     ended_at: datetime | None
+    due_at: Annotated[datetime | None, doc("Its deadline, which it keeps when it ends.")]
+    overdue: Annotated[bool, doc("It is open, and its deadline has passed.")]
 
 
 class RunningNet(Record, frozen=True):
@@ -147,6 +149,7 @@ class CaseSearch(SpecificationFilter, frozen=True):
     started_before: Time | None = None
     ended_from: Time | None = None
     ended_before: Time | None = None
+    overdue: Annotated[bool | None, doc("Only those that are overdue, or are not.")] = None
 
 
 class OfCase(Request, frozen=True):

@@ -76,3 +76,7 @@ class Event(Record, frozen=True):
     sender: Annotated[str | None, doc("The work item that has sent the message.")] = None
     error: Annotated[str | None, doc("A business error's name. Its text is the note.")] = None
     caught_by: Annotated[str | None, doc("The task that has caught the error.")] = None
+    due_at: Annotated[datetime | None, doc("Of a deadline. Absent if there is none now.")] = None
+    previous_due_at: Annotated[datetime | None, doc("Before a deadline moved.")] = None
+    times: Annotated[int | None, doc("How often the deadline has passed, with repeats.")] = None
+    escalated_to: Annotated[str | None, doc("The role that is offered the work too.")] = None

@@ -55,13 +55,18 @@ class ItemSummary(Record, frozen=True):
     status: Annotated[str, one_of(Status)]
     holder: Annotated[str | None, doc("Who has it.", "service", "lease", "person:4")]
     enabled_at: datetime
+    due_at: Annotated[
+        datetime | None,
+        doc("Its deadline. Outside a search, an item without one has the end of its timer here."),
+    ]
+    overdue: Annotated[bool, doc("Its deadline has passed.")]
 
 
 class Item(ItemSummary, frozen=True):
     started_at: datetime | None
     started_by: str | None
     held_until: datetime | None
-    due_at: Annotated[datetime | None, doc("When the task's timer ends.")]
+    timer_ends_at: datetime | None
     failures: int
     blocked: Annotated[bool, doc("It waits for a retry or a timer.")]
     data: Annotated[Data | None, doc("Its input.")]
@@ -76,6 +81,7 @@ class ItemSearch(SpecificationFilter, frozen=True):
     case: CaseId = ""
     task: Text = ""
     status: Annotated[OneOrMore[OpenStatus], doc("Any of these.")] = []
+    overdue: Annotated[bool | None, doc("Only those that are overdue, or are not.")] = None
 
 
 class OfItem(Request, frozen=True):

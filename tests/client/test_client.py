@@ -150,6 +150,14 @@ def use_references(client):
     assert references.get("permit").choices
 
 
+def use_calendar(client):
+    assert client.calendar.get().zone == "UTC"
+    with pytest.raises(sdk.Invalid, match="no time zone"):
+        client.calendar.change(zone="Mars")
+    client.calendar.change(holidays="NL")
+    assert client.calendar.change(zone="europe/amsterdam").holidays == "NL"
+
+
 def use_checkouts(client):
     client.specifications.upload(model(net("Trip", "start > A > B > end")).encode())
     item, checkouts = client.cases.launch("Trip").items[0].id, client.checkouts
@@ -173,7 +181,7 @@ def test_every_route_has_a_method_that_takes_effect_once_although_replies_are_lo
     background.do(publish_permit(background.fleet))
     network.loss = 0.25
     uses = (use_specifications, use_cases, use_items, use_leases, use_access)
-    for use in (*uses, use_messages, use_analyses, use_references, use_checkouts):
+    for use in (*uses, use_messages, use_analyses, use_references, use_checkouts, use_calendar):
         use(remote)
 
     called = {ROUTES.find(method, path)[0].handler for method, path, _ in network.requests}

@@ -4,6 +4,7 @@ from collections import Counter
 import pytest
 from lxml import etree
 
+from marina.core.calendars import Calendar
 from marina.core.documents import join_values
 from marina.core.expressions import evaluate, evaluate_each, holds, reads, saxon, syntax_error
 from marina.core.model import Query
@@ -110,3 +111,19 @@ def test_nearly_all_real_mappings_need_no_saxon():
                         except Offloaded:
                             tally["saxon"] += 1
     assert tally["compiled"] > 0.9 * tally.total()
+
+
+@pytest.mark.parametrize(
+    ("zone", "day", "moment"),
+    [
+        ("UTC", "2027-01-04Z", "2027-01-04T00:00:00Z"),
+        ("Asia/Kolkata", "2027-01-04", "2027-01-04T05:30:00+05:30"),
+        ("America/New_York", "2027-01-03", "2027-01-03T19:00:00-05:00"),
+    ],
+)
+def test_the_clock_follows_the_calendar(zone, day, moment):
+    context = StepContext(1_799_020_800_000, calendar=Calendar(zone))
+    for call, expected in (("current-date()", day), ("current-dateTime()", moment)):
+        for text in (call, f"{call} ! ."):  # compiled, and by Saxon
+            assert evaluate(Query(f"<a>{{{text}}}</a>"), "N", {}, context) == f"<a>{expected}</a>"
+    assert holds(Query(f"current-date() = xs:date('{day[:10]}')"), "N", {}, context)

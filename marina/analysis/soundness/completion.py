@@ -15,6 +15,7 @@ from marina.analysis.soundness.reports import labels
 from marina.analysis.soundness.search import Search
 from marina.analysis.soundness.token_game import Marking, Moves, TaskTiming, TokenGame, timing_of
 from marina.core.completion import CaseMarking, Completion, NetMarking, Subnets
+from marina.core.deadlines import side_branches
 from marina.core.kernel.tokens import waiting_tasks
 from marina.core.model import Condition, Net, Specification, Task
 
@@ -184,14 +185,17 @@ class _Game(TokenGame):
         }
         endings = {name: one.endings for name, one in fresh.items()}
         timings: dict[str, TaskTiming] = {}
-        tasks = {}
+        tasks, beside = {}, side_branches(spec, net)
         for name, task in net.tasks.items():
             timing = timing_of(spec, task, endings)
             timings[name] = timing._replace(
                 waits=timing.waits or name in busy or name in self.fresh
             )
             markers = tuple(_marker(one) for one in task.cancels_tasks if one in self.fresh)
-            tasks[name] = replace(task, cancels_conditions=task.cancels_conditions + markers)
+            # The flow into a side branch is never taken, so it is no way to finish.
+            flows = tuple(flow for flow in task.flows if flow.condition not in beside)
+            cancels = task.cancels_conditions + markers
+            tasks[name] = replace(task, flows=flows or task.flows, cancels_conditions=cancels)
         conditions = {_marker(name): Condition(id=_marker(name)) for name in self.fresh}
         marked = replace(net, tasks=tasks, conditions=net.conditions | conditions)
         super().__init__(spec, marked, timings)

@@ -34,9 +34,15 @@ def _time(purpose: str) -> Any:
 
 _LISTED = {"id": "id", "specification": "specification.uri", "version": "specification.version"}
 _LISTED |= {"state": "state", "reference": "reference", "started": "started_at"}
-_LISTED |= {"ended": "ended_at"}
+_LISTED |= {"ended": "ended_at", "due": "due_at", "overdue": "overdue"}
 _SHOWN = {heading.capitalize(): path for heading, path in _LISTED.items()}
-_ITEMS = {"item": "id", "status": "status", "holder": "holder", "due": "due_at"}
+_ITEMS = {
+    "item": "id",
+    "status": "status",
+    "holder": "holder",
+    "due": "due_at",
+    "overdue": "overdue",
+}
 _EVENTS = {"time": "at", "event": "type", "item": "item.id", "status": "item.status"}
 _EVENTS |= {"by": "actor", "note": "note"}
 
@@ -113,6 +119,7 @@ def list_all(
     reference: str = "",
     since: Annotated[datetime | None, _time("Started at or after.")] = None,
     before: Annotated[datetime | None, _time("Started before.")] = None,
+    overdue: Annotated[bool, Option("--overdue", help="Only those past their deadline.")] = False,
     limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:
@@ -124,6 +131,7 @@ def list_all(
         reference=reference,
         started_from=since,
         started_before=before,
+        overdue=overdue or None,
     )
     output.print_table(tenant.first(found, limit), _LISTED, as_json, "There are no such cases.")
 

@@ -18,9 +18,9 @@ Id = Annotated[str, Argument(help="The work item's id, such as 7:Check.")]
 OfCase = Annotated[str, Option(help="Only those of this case.")]
 
 _LISTED = {"id": "id", "specification": "specification.uri", "status": "status"}
-_LISTED |= {"holder": "holder", "enabled": "enabled_at"}
+_LISTED |= {"holder": "holder", "enabled": "enabled_at", "due": "due_at", "overdue": "overdue"}
 _SHOWN = {heading.capitalize(): path for heading, path in _LISTED.items()}
-_SHOWN |= {"Due": "due_at", "Failures": "failures"}
+_SHOWN |= {"Failures": "failures"}
 _SHOWN |= {"Waits for": "awaits.name", "With key": "awaits.key"}
 _INCIDENTS = {"id": "id", "time": "at", "task": "task", "cause": "message"}
 
@@ -51,11 +51,14 @@ def list_items(
     status: Annotated[
         list[str] | None, Option(help="enabled, fired, executing or suspended. Repeatable.")
     ] = None,
+    overdue: Annotated[bool, Option("--overdue", help="Only those past their deadline.")] = False,
     limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:
     """List the items that someone can act on."""
-    found = connect(context).items.search(specification, case=case, task=task, status=status or ())
+    found = connect(context).items.search(
+        specification, case=case, task=task, status=status or (), overdue=overdue or None
+    )
     output.print_table(tenant.first(found, limit), _LISTED, as_json, "There is no such work.")
 
 

@@ -27,11 +27,15 @@ def run(
         bool, Option("--auto", help="After the script, go on to the end with made-up data.")
     ] = False,
     seed: Annotated[int, Option(help="For the choices of --auto.")] = 0,
+    zone: Annotated[str, Option(help="The time zone, such as Europe/Amsterdam.")] = "UTC",
+    holidays: Annotated[str, Option(help="Whose public holidays count, such as NL.")] = "",
     as_json: AsJson = False,
 ) -> None:
     """Step through a case on this machine, by hand or from a script. Nothing is stored."""
     from marina.cli.stepping.running import RunOptions, run_file
+    from marina.core.calendars import UTC_CALENDAR, checked_calendar
 
+    calendar = checked_calendar(zone, list(UTC_CALENDAR.working_days), holidays, [])
     steps = None if script is None else read_file(script)
-    options = RunOptions(specification, pairs or [], data, steps, auto, seed, as_json)
+    options = RunOptions(specification, pairs or [], data, steps, auto, seed, as_json, calendar)
     run_file(read_file(file), options)

@@ -11,6 +11,7 @@ from marina.cli.case_data.display import print_data
 from marina.cli.stepping import interactive
 from marina.cli.stepping.steps import StepInterpreter
 from marina.core.automation.codelets import RECEIVE, THROW
+from marina.core.calendars import Calendar
 from marina.core.model import Gateway, Specification
 from marina.core.notations.files import read_model
 from marina.core.refusals import Cause, Refusal
@@ -30,6 +31,7 @@ class RunOptions:
     auto: bool
     seed: int
     as_json: bool
+    calendar: Calendar
 
 
 class _KernelCodelets:
@@ -52,6 +54,7 @@ def run_file(document: bytes, options: RunOptions) -> None:
     now = time.time_ns() // 1_000_000
     with blocking_offload() as offload:
         case = LocalCase(spec, StepContext(now, offload, automation=_KernelCodelets()))
+        case.context.calendar = options.calendar
         ask = partial(interactive.ask, spec) if typing else None
         steps = StepInterpreter(case, options.seed, options.as_json, ask)
         steps.say(f"{spec.name or spec.uri}, version {spec.version}")

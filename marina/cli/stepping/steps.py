@@ -26,7 +26,7 @@ skip TASK                 Go on without it
 add TASK NAME=VALUE...    Add an instance to a multiple-instance task
 message NAME [key=KEY]... Give a waiting task its message, with data as for a task
 throw TASK ERROR [TEXT]   End a task with a business error
-wait                      Move the clock on to the next timer
+wait                      Move the clock on to the next timer, reminder or deadline
 data                      The case's variables
 undo                      Take back the last step
 auto                      Go on to the end with made-up data
@@ -176,11 +176,22 @@ class StepInterpreter:
                 case events.ErrorThrown():
                     caught = f"{event.caught_by or 'Nothing'} catches it"
                     self.say(f"  {event.item.task} ends with the error {event.error}. {caught}.")
+                case events.DeadlineReminder():
+                    self.say(f"  Reminder: {_subject(event)} is due at {moment(event.due_at)}.")
+                case events.DeadlinePassed():
+                    offered = event.escalated_to and f" It is offered to {event.escalated_to} too."
+                    self.say(f"  Overdue: {_subject(event)}.{offered}")
+                case events.DeadlineMoved() if event.due_at:
+                    self.say(f"  Deadline: {_subject(event)} is due at {moment(event.due_at)}.")
                 case events.IncidentRaised():
                     self.say(f"  Incident: {event.incident.message}")
                 case events.CaseDeadlocked():
                     self.say(f"  Stuck for good, before {', '.join(event.tasks) or 'the end'}.")
         self.case.new_events.clear()
+
+
+def _subject(event: events.DeadlineEvent) -> str:
+    return event.subject.partition(":")[2] or "the case"
 
 
 def _split(line: str) -> tuple[list[str], str]:

@@ -157,7 +157,8 @@ def _ask_saxon(
             values = {name: xml for name, xml in values.items() if name in wanted}
         values = join_values(root, values)
     try:
-        return context.offload(saxon.run, query.text, form, values, context.now)
+        offset = context.calendar.offset(context.now)
+        return context.offload(saxon.run, query.text, form, values, context.now, offset)
     except Refusal as refusal:
         raise _with_query_context(query, refusal) from None
 

@@ -9,7 +9,7 @@ import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime, timedelta, timezone
 from typing import Any, TypeAlias
 
 SPACE = " \t\r\n"
@@ -48,10 +48,18 @@ Atom: TypeAlias = str | bool | int | float | DateTimeValue
 Operator: TypeAlias = Callable[[Any, Any], Any]
 
 
-def date_time(now: int) -> str:
-    """Milliseconds since 1970 as a canonical xs:dateTime."""
-    stamp = (_EPOCH + timedelta(milliseconds=now)).isoformat(timespec="milliseconds")
-    return stamp.removesuffix("+00:00").rstrip("0").rstrip(".") + "Z"
+def clock(kind: str, now: int, offset: int) -> str:
+    """The canonical xs:dateTime, xs:date or xs:time of a moment, `offset` ms ahead of UTC.
+
+    A local date or time has no zone. A query takes values without one as UTC, so with a zone
+    today would differ from the same day in a form.
+    """
+    zone = timezone(timedelta(minutes=offset // 60_000))
+    stamp = (_EPOCH + timedelta(milliseconds=now)).astimezone(zone).isoformat("T", "milliseconds")
+    local = stamp[:-6].rstrip("0").rstrip(".")
+    if kind == "dateTime":
+        return local + (stamp[-6:] if offset else "Z")
+    return local.split("T")[kind == "time"] + ("" if offset else "Z")
 
 
 def as_text(atom: Atom) -> str:

@@ -12,7 +12,7 @@ from marina.core.expressions.atoms import (
     as_number,
     as_text,
     calculate,
-    date_time,
+    clock,
 )
 from marina.core.expressions.scope import ITEM_COST, Scope
 from marina.core.expressions.tree import Expression
@@ -50,6 +50,11 @@ def _sum(scope: Scope, values: Expression) -> int | float:
 
 
 # By name and number of arguments.
+def _current(scope: Scope, kind: str) -> DateTimeValue:
+    now = scope.context.now
+    return DateTimeValue(clock(kind, now, scope.context.calendar.offset(now)))
+
+
 _FUNCTIONS: dict[tuple[str, int], Callable[..., Atom]] = {
     ("true", 0): lambda scope: True,
     ("false", 0): lambda scope: False,
@@ -66,13 +71,9 @@ _FUNCTIONS: dict[tuple[str, int], Callable[..., Atom]] = {
     ("starts-with", 2): lambda scope, a, b: _only_string(scope, a).startswith(
         _only_string(scope, b)
     ),
-    ("current-dateTime", 0): lambda scope: DateTimeValue(date_time(scope.context.now)),
-    ("current-date", 0): lambda scope: DateTimeValue(
-        date_time(scope.context.now).partition("T")[0] + "Z"
-    ),
-    ("current-time", 0): lambda scope: DateTimeValue(
-        date_time(scope.context.now).partition("T")[2]
-    ),
+    ("current-dateTime", 0): lambda scope: _current(scope, "dateTime"),
+    ("current-date", 0): lambda scope: _current(scope, "date"),
+    ("current-time", 0): lambda scope: _current(scope, "time"),
 }
 
 

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from functools import cache, lru_cache
 from typing import Any, Literal, TypeAlias
 
-from marina.core.expressions.atoms import date_time
+from marina.core.expressions.atoms import clock
 from marina.core.limits import CASE_DATA_BYTES
 from marina.core.refusals import Cause, Refusal
 
@@ -50,6 +50,7 @@ _CLOCK = re.compile(
     r"(?<![\w.\-])-?(?P<call>(?:Q\{[^{}]*+\}|(?!local:)\w[\w.\-]*+:|(?<!local:))"
     r"current-(?P<type>dateTime|date|time)\s*+(?:\(\s*+\)|#\s*+0))"
 )
+_CLOCK_TYPES = ("dateTime", "date", "time")
 _PROLOG = re.compile(r"(?>\s|\(:.*?:\))*+(?:declare|import|xquery)\s+[%a-z]", re.DOTALL)
 _REASON = re.compile(r"^ {2}(\S+) {2}(.+)", re.MULTILINE | re.DOTALL)
 _CACHED_DOCUMENT_CHARACTERS = 20_000
@@ -65,14 +66,16 @@ def processor() -> Any:
     return saxon
 
 
-def run(text: str, form: Form, document: str, now: int) -> str:
+def run(text: str, form: Form, document: str, now: int, offset: int = 0) -> str:
     """The query's result in the given form. A refusal holds only the reason."""
     from saxonche import PySaxonApiError
 
     try:
         small = len(document) <= _CACHED_DOCUMENT_CHARACTERS
         context = _recent_document(document) if small else _document(document)
-        result: str = _compiled(text, form)(context, now).head.get_string_value(encoding="UTF-8")
+        result: str = _compiled(text, form)(context, now, offset).head.get_string_value(
+            encoding="UTF-8"
+        )
     except PySaxonApiError as error:
         raise Refusal(Cause.INVALID, _reason(error)) from None
     check_size(result)
@@ -122,33 +125,39 @@ def _clock_calls(text: str) -> list[re.Match[str]]:
     ]
 
 
+def _readings(now: int, offset: int) -> str:
+    return " ".join(clock(kind, now, offset) for kind in _CLOCK_TYPES)
+
+
 def _with_clock(text: str, calls: list[re.Match[str]], now: str) -> str:
     for call in reversed(calls):
-        value = f"xs:{call['type']}(xs:dateTime({now}))"
+        value = f"xs:{call['type']}(tokenize({now})[{_CLOCK_TYPES.index(call['type']) + 1}])"
         value = f"(function() {{ {value} }})" if call[0].endswith("0") else value
         text = f"{text[: call.start('call')]} {value}{text[call.end() :]}"
     return text
 
 
 @lru_cache(maxsize=1024)
-def _compiled(text: str, form: Form) -> Callable[[Any, int], Any]:
+def _compiled(text: str, form: Form) -> Callable[[Any, int, int], Any]:
     if reason := syntax_error(text):
         raise Refusal(Cause.INVALID, reason)
-    clock = _clock_calls(text)
+    calls = _clock_calls(text)
     if _PROLOG.match(text):
         finish = _function("$result", _FORMS[form] % "$result")
 
-        def run_afresh(context: Any, now: int) -> Any:
-            result = _execute(_with_clock(text, clock, f"'{date_time(now)}'"), context)
+        def run_afresh(context: Any, now: int, offset: int) -> Any:
+            result = _execute(_with_clock(text, calls, f"'{_readings(now, offset)}'"), context)
             return finish.call([processor().empty_sequence() if result is None else result])
 
         return run_afresh
-    body = _FORMS[form] % f"$marina-data ! ({_with_clock(text, clock, '$marina-now')}\n)"
-    if not clock:
+    body = _FORMS[form] % f"$marina-data ! ({_with_clock(text, calls, '$marina-now')}\n)"
+    if not calls:
         timeless = _function("$marina-data", body)
-        return lambda context, now: timeless.call([context])
+        return lambda context, now, offset: timeless.call([context])
     timed = _function("$marina-data, $marina-now", body)
-    return lambda context, now: timed.call([context, processor().make_string_value(date_time(now))])
+    return lambda context, now, offset: timed.call(
+        [context, processor().make_string_value(_readings(now, offset))]
+    )
 
 
 def _function(parameters: str, body: str) -> Any:

@@ -105,7 +105,7 @@ def _from_variable(step: Step, run: NetInstance, declared: Timer) -> Timer | Non
 def _expiry(timer: Timer, start: int, calendar: Calendar) -> int:
     if timer.expiry is None:
         return max(start, calendar.after(start, timer.duration, timer.workdays))
-    return max(1, min(timer.expiry, LATEST))
+    return calendar.from_wall(timer.expiry) if timer.local else max(1, min(timer.expiry, LATEST))
 
 
 def follow_correction(step: Step, run: NetInstance, corrected: Collection[str]) -> None:

@@ -268,7 +268,8 @@ def _timer(out: XmlLines, timer: Timer) -> None:
         if not timer.variable or timer.trigger != "OnEnabled":
             out.leaf("trigger", timer.trigger)
         if timer.expiry is not None:
-            out.leaf("expiry", str(timer.expiry))
+            # YAWL reads only a number here, so a plus sign marks a local time.
+            out.leaf("expiry", "+" * timer.local + str(timer.expiry))
         out.optional("duration", timer.duration)
         if timer.workdays:
             out.leaf("workdays", "true")

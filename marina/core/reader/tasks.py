@@ -24,7 +24,7 @@ from marina.core.reader.elements import (
 )
 from marina.core.reader.findings import Findings
 from marina.core.reader.resourcing import read_resourcing
-from marina.core.times import read_moment
+from marina.core.times import has_zone, read_moment
 
 _TICKS = {"YEAR": "P{}Y", "MONTH": "P{}M", "DAY": "P{}D", "HOUR": "PT{}H", "MIN": "PT{}M"}
 
@@ -100,6 +100,7 @@ def _timer(element: Element | None, task_id: str, findings: Findings) -> Timer |
         expiry=_expiry(element, task_id, findings) if expiry else None,
         duration=duration or ticks,
         workdays=is_true(text(element, "workdays")),
+        local=expiry.startswith("+") or not has_zone(expiry),
     )
 
 

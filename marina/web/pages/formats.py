@@ -5,7 +5,11 @@ import time
 from collections.abc import Callable
 from datetime import UTC, datetime
 
+from jinja2 import pass_context
+from jinja2.runtime import Context
 from markupsafe import Markup
+
+from marina.core.times import LATEST
 
 _NONE = "—"
 _UNITS = ((86_400_000, "d"), (3_600_000, "h"), (60_000, "min"), (1000, "s"))
@@ -16,10 +20,18 @@ def iso(at: int) -> str:
     return f"{_moment(at):%Y-%m-%dT%H:%M:%SZ}" if at else ""
 
 
-def when(at: int) -> str:
-    """Formats a time in UTC. The page's script then shows it in the reader's zone."""
+@pass_context
+def when(page: Context, at: int) -> str:
+    """Formats a time in the zone of the page's `calendar`.
+
+    Where none is chosen it is in UTC, and the page's script then shows it in the reader's zone.
+    """
     if not at:
         return _NONE
+    calendar = page.get("calendar")
+    if calendar and calendar.zone != "UTC":
+        local = f"{calendar.local(min(at, LATEST)):%d %b %Y, %H:%M %Z}"
+        return Markup('<time datetime="{}">{}</time>').format(iso(at), local)
     return Markup('<time datetime="{}" data-local>{}</time>').format(
         iso(at), f"{_moment(at):%d %b %Y, %H:%M} UTC"
     )

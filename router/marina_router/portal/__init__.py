@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from marina_router.portal import (
     analyses,
+    calendar,
     case,
     case_changes,
     cases,
@@ -45,6 +46,7 @@ _MODULES = (
     people_import,
     people,
     settings,
+    calendar,
     analyses,
     configuring,
     checkouts,

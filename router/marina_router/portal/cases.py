@@ -2,14 +2,16 @@
 
 import asyncio
 import re
-from datetime import UTC, date, datetime, time
 
 from fastapi import APIRouter, Response
 from msgspec.structs import replace
 
+from marina.core.calendars import Calendar
 from marina.core.refusals import Cause, Refusal
+from marina.core.times import DAY, read_moment
 from marina.web.pages import spreadsheet
 from marina.web.pages.formats import iso
+from marina_router.portal.calendar import read_day
 from marina_router.portal.models import model_filter, model_options
 from marina_router.portal.request_context import Administrator, RequestContext, title_of
 from marina_router.services.records import STATES, CaseFilter, CaseRow, SpecificationRecord
@@ -19,30 +21,24 @@ from marina_router.services.specifications import record_of
 routes = APIRouter(prefix="/cases")
 
 MOST_EXPORTED = 100_000
-_DAY_MS = 86_400_000
 
 
 async def _wanted(context: RequestContext) -> CaseFilter:
-    asked = context.request.query_params
-    until = _midnight(asked.get("until", ""))
+    asked, calendar = context.request.query_params, context.tenant.record.settings.calendar
     return CaseFilter(
         specifications=await model_filter(context, asked.get("model", "")),
         states=(asked["state"],) if asked.get("state") else (),
         reference=asked.get("q", "").strip(),
-        started_from=_midnight(asked.get("from", "")),
-        started_before=until and until + _DAY_MS,
+        started_from=_midnight(calendar, asked.get("from", "")),
+        started_before=_midnight(calendar, asked.get("until", ""), days_later=1),
+        overdue=bool(asked.get("overdue")) or None,
     )
 
 
-def _midnight(day: str) -> int:
+def _midnight(calendar: Calendar, day: str, days_later: int = 0) -> int:
     if not day:
         return 0
-    try:
-        return max(
-            1, int(datetime.combine(date.fromisoformat(day), time(), UTC).timestamp() * 1000)
-        )
-    except ValueError:
-        raise Refusal(Cause.INVALID, f'"{day[:40]}" is not a date such as 2030-12-31.') from None
+    return calendar.from_wall(read_moment(read_day(day).isoformat()) + days_later * DAY)
 
 
 async def _by_number(context: RequestContext, wanted: CaseFilter) -> list[CaseRow]:
@@ -101,10 +97,11 @@ async def _spreadsheet(context: RequestContext) -> Response:
             r.state,
             iso(r.started_at),
             iso(r.ended_at),
+            iso(r.due_at),
         )
         for r in dict.fromkeys(found)
     )
-    columns = ["case", "reference", "model", "version", "state", "started", "ended"]
+    columns = ["case", "reference", "model", "version", "state", "started", "ended", "due"]
     return await asyncio.to_thread(spreadsheet, "cases.csv", columns, rows)
 
 

@@ -71,6 +71,8 @@ def line_of(
             return f"{moved}: {event.reason}" if event.reason else moved, "info"
         case events.CaseRepaired():
             return f"The case was repaired, {_repairs(spec, event)}: {event.reason}", "warn"
+        case events.DeadlineEvent():
+            return _of_deadline(spec, event)
         case events.IncidentRaised():
             return f"Incident: {event.incident.message}", "bad"
         case events.NetStarted() if event.task:
@@ -88,6 +90,24 @@ def line_of(
             title = title_of(spec.task(event.item.net, event.item.task))
             return line and (f"{title} {line[0]}", line[1])
     return _OF_CASE.get(type(event))
+
+
+def _of_deadline(spec: Specification, event: events.DeadlineEvent) -> Line:
+    task = spec.find_task(event.subject.partition(":")[2])
+    what = title_of(task) if task else "the case"
+    match event:
+        case events.DeadlinePassed():
+            passed = "has passed" if event.times == 1 else "is still not met"
+            offered = event.escalated_to and f", so it is offered to {event.escalated_to} too"
+            return f"The deadline of {what} {passed}{offered}", "bad"
+        case events.DeadlineMoved(due_at=0):
+            return f"The deadline of {what} was lifted or paused", ""
+        case events.DeadlineMoved(previous=0):
+            return f"The deadline of {what} runs from here", ""
+        case events.DeadlineMoved():
+            way = "put off" if event.due_at > event.previous else "brought forward"
+            return f"The deadline of {what} was {way}", "info"
+    return f"The deadline of {what} is near", "warn"
 
 
 def _repairs(spec: Specification, event: events.CaseRepaired) -> str:

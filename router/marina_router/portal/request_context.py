@@ -12,6 +12,7 @@ from typing import Annotated, Any
 from fastapi import Depends, Request, Response
 from starlette.datastructures import FormData, UploadFile
 
+from marina.core.deadlines import is_overdue
 from marina.core.items import Actor
 from marina.core.model import Decomposition, Specification, Task, Variable
 from marina.core.refusals import Cause, Refusal
@@ -49,6 +50,7 @@ def _frame(request: Request) -> dict[str, Any]:
         "navigation": navigation(person) if person else [],
         "user": str(person or ""),
         "me": person,
+        "calendar": settings.calendar,
         "outside_worklist": outside_worklist(tenant),
     }
 
@@ -66,6 +68,7 @@ SITE = Site(
     store=lambda request: form_store(request.state.tenant),
 )
 SITE.templates.filters["named"] = title_of
+SITE.templates.tests["overdue"] = lambda due_at: is_overdue(due_at, now_ms())
 
 
 @dataclass

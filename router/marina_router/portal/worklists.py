@@ -73,10 +73,16 @@ async def redistribute(context: Administrator) -> Response:
 
 @routes.get("/work/all")
 async def all_work(
-    context: Administrator, model: str = "", who: str = "", after: str = ""
+    context: Administrator, model: str = "", who: str = "", overdue: str = "", after: str = ""
 ) -> Response:
     holder = who and f"person:{who}"
-    wanted = ItemFilter(specifications=await model_filter(context, model), holder=holder)
+    wanted = ItemFilter(
+        specifications=await model_filter(context, model),
+        holder=holder,
+        overdue=bool(overdue) or None,
+    )
     page = await described(context, await find_items(context.tenant, wanted, after))
     models = model_options(context)
-    return context.page("all_work.html", items=page, models=models, model=model, who=who)
+    return context.page(
+        "all_work.html", items=page, models=models, model=model, who=who, overdue=overdue
+    )

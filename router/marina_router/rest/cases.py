@@ -73,6 +73,7 @@ async def search_cases(call: Call, asked: CaseSearch) -> Page[CaseSummary]:
         started_before=milliseconds_of(asked.started_before),
         ended_from=milliseconds_of(asked.ended_from),
         ended_before=milliseconds_of(asked.ended_before),
+        overdue=asked.overdue,
     )
     page = await search.find_cases(tenant, wanted, call.paging.cursor, call.paging.limit)
     return Page([await case_summary(tenant, row) for row in page.rows], page.cursor or None)

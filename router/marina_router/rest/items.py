@@ -44,6 +44,7 @@ async def search_items(call: Call, asked: ItemSearch) -> Page[ItemSummary]:
         number=whole_case(str(asked.case)) if asked.case else 0,
         task=asked.task,
         statuses=tuple({Status[name.upper()].value for name in asked.status}),
+        overdue=asked.overdue,
     )
     page = await search.find_items(tenant, wanted, call.paging.cursor, call.paging.limit)
     shown = [

@@ -11,7 +11,7 @@ from marina.core.audiences import (
 )
 from marina.core.caching import cached, cached_async
 from marina.core.documents import split_values
-from marina.core.events import CaseResumed, ItemChanged, ItemEnabled
+from marina.core.events import CaseResumed, DeadlinePassed, ItemChanged, ItemEnabled
 from marina.core.history import HistoryEvent
 from marina.core.items import Actor, Item, Status, person_in
 from marina.core.model import Resourcing, Specification, Task
@@ -28,6 +28,7 @@ from marina.store.worklist import (
 from marina_router.routing.router import Tenant
 from marina_router.services.cases import IdempotentRequest, run
 from marina_router.services.destinations import outside_worklist, recipients_of
+from marina_router.services.escalation import escalate, escalation_parties
 from marina_router.services.people import organisation_of
 from marina_router.services.resourcing import allocation
 from marina_router.services.resourcing.privileges import is_pileable, may_pile
@@ -48,7 +49,7 @@ def _allocation_lock(tenant: Tenant, specification_id: int, task: str) -> asynci
 async def handle_event(
     tenant: Tenant, delivery: Deliver, spec: Specification, history_event: HistoryEvent
 ) -> None:
-    """Offer a new work item, or start allocated ones when their case resumes."""
+    """Offer a new or overdue work item, or start allocated ones when their case resumes."""
     event, number = history_event.event, delivery.number
     if outside_worklist(tenant):
         return
@@ -56,6 +57,8 @@ async def handle_event(
         # `distribute` sends it only after it has seen that no earlier attempt took effect.
         once = IdempotentRequest(f"worklist:{history_event.sequence}", repeated=False)
         await distribute(tenant, number, event.item.id, once)
+    elif isinstance(event, DeadlinePassed):
+        await escalate(tenant, await offers_of(tenant), WORKLIST_ACTOR, number, event)
     elif isinstance(event, CaseResumed):
         await _start_allocated(tenant, number)
 
@@ -120,6 +123,9 @@ async def _offer(
     audience = await _audience(tenant, number, item, resourcing)
     if not (parties := offers.parties(audience)):
         return False
+    if item.escalated_to:
+        added = await escalation_parties(tenant, offers, WORKLIST_ACTOR, number, item, task)
+        parties = tuple(dict.fromkeys(parties + added))
     offer = commands.OfferItem(item_id, parties)
     if item.is_free and is_pileable(resourcing):
         reached = offers.members(audience)

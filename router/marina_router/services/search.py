@@ -5,9 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
+from msgspec.structs import replace
+
 from marina.core.history import HistoryEvent
 from marina.core.refusals import Cause, Fault, Refusal, no_such_case
 from marina.core.versions import normal_version
+from marina.runtime.background import now_ms
 from marina.store import search
 from marina.store.search import OPEN_STATES as OPEN_STATES
 from marina.store.search import CaseFilter as CaseFilter
@@ -80,6 +83,7 @@ async def find_cases(
     """Search cases, newest first: by the time that `wanted` limits, or else by number."""
     if "\0" in wanted.reference:
         return Page([], "")
+    wanted = replace(wanted, now=now_ms())
     rows = await tenant.read(search.search_cases, wanted, position_of(cursor), limit + 1)
     order = search.case_order(wanted)
     return page_of(rows, limit, lambda row: (getattr(row, order), row.number))
@@ -90,6 +94,7 @@ async def find_items(
 ) -> Page[ItemRow]:
     if "\0" in wanted.task + wanted.holder:
         return Page([], "")
+    wanted = replace(wanted, now=now_ms())
     rows = await tenant.read(search.search_items, wanted, position_of(cursor), limit + 1)
     return page_of(rows, limit, lambda row: (row.number, row.serial))
 

@@ -2,9 +2,21 @@
 
 from typing import Any
 
-from marina.store.tenants import change_settings
+from msgspec.structs import asdict
+from sqlalchemy import Connection
+
+from marina.core.calendars import Calendar, checked_calendar
+from marina.store.tenants import change_settings, read_tenant
 from marina_router.routing.router import Tenant
 
 
 async def change(tenant: Tenant, changes: dict[str, Any]) -> None:
     await tenant.change(lambda connection, id: change_settings(connection, id, **changes))
+
+
+def change_calendar(connection: Connection, tenant_id: int, changes: dict[str, Any]) -> Calendar:
+    """Changes the given fields of the calendar, within `Tenant.change`."""
+    stored = read_tenant(connection, tenant_id).settings.calendar
+    calendar = checked_calendar(**asdict(stored) | changes)
+    change_settings(connection, tenant_id, calendar=calendar)
+    return calendar

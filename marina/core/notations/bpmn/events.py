@@ -19,7 +19,7 @@ from marina.core.notations.bpmn.graph import (
 from marina.core.notations.bpmn.messages import confirm
 from marina.core.notations.bpmn.processes import EVENTS
 from marina.core.notations.bpmn.timers import cycle_in, duration_in, duration_in_label, moment_in
-from marina.core.times import read_moment
+from marina.core.times import has_zone, read_moment
 
 _MOST_REPEATS = 400
 _THROWING = ("endEvent", "intermediateThrowEvent")
@@ -121,7 +121,7 @@ def _timer(translation: Translation, node: Node) -> None:
     if duration:
         node.timer = Timer(duration=duration)
     elif moment := moment_in(text):
-        node.timer, times = Timer(expiry=read_moment(moment)), 1
+        node.timer, times = Timer(expiry=read_moment(moment), local=not has_zone(moment)), 1
     elif is_code(text) and (variable := translation.variable(node, text, "string")):
         node.timer, times = Timer(variable=variable), 1
     elif duration := duration_in_label(node.name):

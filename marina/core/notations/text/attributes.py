@@ -24,7 +24,7 @@ OF_WORK = {
     "due": Attribute("due", "deadline", "When it is overdue: a duration, a date or a $variable."),
     "remind": Attribute("remind", "duration", "How long before it is due a reminder is raised."),
     "repeat": Attribute("dueRepeat", "duration", "How often the overdue actions are repeated."),
-    "repeat_times": Attribute("dueTimes", "count", "The most times that they are."),
+    "repeat_times": Attribute("dueTimes", "count", "How often they are done at most, in all."),
     "escalate_to": Attribute("escalateTo", "text", "The role that is offered overdue work too."),
     "on_overdue": Attribute("onOverdue", "task", "The task that starts beside overdue work."),
     "catches": Attribute("catches", "names", 'The business errors that it handles, or "*".'),

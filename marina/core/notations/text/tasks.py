@@ -13,6 +13,7 @@ from marina.core.notations.text.parameters import Parameters
 from marina.core.notations.text.types import Types
 from marina.core.notations.text.variables import read_log, typed, variable_named
 from marina.core.reader.grammar import XML_NAME
+from marina.core.times import has_zone
 
 WORKER = "urn:marina:worker"  # no service has this URI, so the task waits for a lease
 # The codelet behind a key, and the setting that takes the key's value.
@@ -186,7 +187,7 @@ def _timer(fields: dict[str, Node], net: Net) -> Timer | None:
     elif duration := duration_in(text):
         timer.duration, timer.workdays = duration
     else:
-        timer.expiry = moment_in(node)
+        timer.expiry, timer.local = moment_in(node), not has_zone(text)
     if "workdays" in fields:
         timer.workdays = fields["workdays"].flag()
     if "timer_from" in fields and fields["timer_from"].choice({"offer": False, "start": True}):

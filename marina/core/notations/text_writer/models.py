@@ -124,7 +124,7 @@ def _timer(timer: Timer, key: str) -> Fields:
         said = f"${timer.variable}"
     elif timer.expiry is not None:
         moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(milliseconds=timer.expiry)
-        said = moment.isoformat().replace("+00:00", "Z")
+        said = moment.isoformat().replace("+00:00", "" if timer.local else "Z")
     else:
         said = in_words(timer.duration, timer.workdays)
     return {key: said} | filled(

@@ -6,7 +6,9 @@ from msgspec.structs import asdict
 
 from marina.core import items, views
 from marina.core.caching import cached_async
+from marina.core.deadlines import is_overdue
 from marina.core.model import Specification
+from marina.runtime.background import now_ms
 from marina.schemas.cases import Case, CaseSummary, RunningNet
 from marina.schemas.incidents import Incident
 from marina.schemas.items import Item, ItemSummary, MessageAddress
@@ -28,14 +30,19 @@ async def name_of(tenant: Tenant, specification_id: int) -> SpecificationName:
 
 def _summary(number: int, name: SpecificationName, case: CaseRow | views.CaseView) -> CaseSummary:
     started, ended = moment(case.started_at), moment_or_none(case.ended_at)
-    return CaseSummary(str(number), name, case.state, case.reference, started, ended)
+    due = moment_or_none(case.due_at), not ended and is_overdue(case.due_at, now_ms())
+    return CaseSummary(str(number), name, case.state, case.reference, started, ended, *due)
 
 
 async def case_summary(tenant: Tenant, row: CaseRow) -> CaseSummary:
     return _summary(row.number, await name_of(tenant, row.specification_id), row)
 
 
-def item_summary(number: int, name: SpecificationName, item: ItemRow | items.Item) -> ItemSummary:
+def item_summary(
+    number: int, name: SpecificationName, item: ItemRow | items.Item, at: int = 0
+) -> ItemSummary:
+    """Shows an item as it is now or, for an event, as it was `at` that time."""
+    timer = item.timer_expiry if isinstance(item, items.Item) else 0
     return ItemSummary(
         id=f"{number}{item.path}:{item.task}",
         case=str(number),
@@ -46,6 +53,8 @@ def item_summary(number: int, name: SpecificationName, item: ItemRow | items.Ite
         # A lease's token is for its worker alone.
         holder="lease" if item.holder.startswith("lease:") else item.holder or None,
         enabled_at=moment(item.enabled_at),
+        due_at=moment_or_none(item.due_at or timer),
+        overdue=is_overdue(item.due_at, at or now_ms()),
     )
 
 
@@ -82,13 +91,13 @@ class CaseDataRenderer:
             declared.outputs if output else declared.outputs | declared.inputs, document
         )
 
-    async def item(self, number: int, item: items.Item) -> Item:
+    async def item(self, number: int, item: items.Item, at: int = 0) -> Item:
         return Item(
-            **asdict(item_summary(number, self.name, item)),
+            **asdict(item_summary(number, self.name, item, at)),
             started_at=moment_or_none(item.started_at),
             started_by=item.started_by or None,
             held_until=moment_or_none(item.held_until),
-            due_at=moment_or_none(item.timer_expiry),
+            timer_ends_at=moment_or_none(item.timer_expiry),
             failures=item.failures,
             blocked=item.blocked,
             awaits=MessageAddress(*item.awaits) if item.awaits and item.is_waiting else None,

@@ -9,7 +9,7 @@ from marina.core.events import AnyEvent
 from marina.core.history import HistoryEvent, author_of, ended_unstarted
 from marina.schemas.events import Event, EventType
 from marina.schemas.items import MessageAddress
-from marina.web.json_encoding import moment
+from marina.web.json_encoding import moment, moment_or_none
 from marina_router.services.people import organisation_of
 from marina_router.services.representations.cases import (
     STATUS_NAMES,
@@ -35,22 +35,23 @@ async def show_event(renderer: CaseDataRenderer, number: int, history_event: His
     }
     if person:
         shown["person"] = person
+    if isinstance(event, events.ItemEvent | events.DeadlineEvent) and event.item:
+        shown["item"] = await renderer.item(number, event.item, history_event.at)
     if isinstance(event, events.ItemEvent):
-        await _add_item(shown, renderer, number, event)
+        await _add_item(shown, renderer, event)
         if ended_unstarted(history_event):
             shown["item"] = replace(shown["item"], started_at=None, started_by=None)
             shown["old_status"] = STATUS_NAMES[items.Status.FIRED]
         elif person and event.item.started_by == history_event.actor:
             shown["item"] = replace(shown["item"], started_by=actor)
+    elif isinstance(event, events.DeadlineEvent):
+        _add_deadline(shown, number, event)
     else:
         await _add_case(shown, renderer, number, event)
     return Event(**shown)
 
 
-async def _add_item(
-    shown: Members, renderer: CaseDataRenderer, number: int, event: events.ItemEvent
-) -> None:
-    shown["item"] = await renderer.item(number, event.item)
+async def _add_item(shown: Members, renderer: CaseDataRenderer, event: events.ItemEvent) -> None:
     if isinstance(event, events.ItemFailed):
         shown["note"] = event.reason
     elif isinstance(event, events.MessageReceived):
@@ -67,6 +68,17 @@ async def _add_item(
             shown["output"] = await renderer.item_data(event.item, event.output, output=True)
         if event.note:
             shown["note"] = event.note
+
+
+def _add_deadline(shown: Members, number: int, event: events.DeadlineEvent) -> None:
+    shown["due_at"] = moment_or_none(event.due_at)
+    if event.subject:
+        path, _, task = event.subject.partition(":")
+        shown["instance"], shown["tasks"] = f"{number}{path}", [task]
+    if isinstance(event, events.DeadlinePassed):
+        shown["times"], shown["escalated_to"] = event.times, event.escalated_to or None
+    elif isinstance(event, events.DeadlineMoved):
+        shown["previous_due_at"] = moment_or_none(event.previous)
 
 
 async def _add_case(
