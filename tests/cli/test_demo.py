@@ -49,8 +49,13 @@ def test_the_demo_fills_two_towns_once_and_keeps_them_busy(background, admin_url
             assert states == {"completed", "running", "cancelled", "suspended", "scheduled"}
             assert len(list(client.incidents.list())) == 1
             tasks = client.specifications.get("permit").tasks
-            done_by_hand = {task.id for task in tasks if task.kind == "manual"}
-            assert {"Heritage", "Invoice", "Payment"} - done_by_hand == set(town.choices)
+            with_work = {task.id for task in tasks if task.kind != "empty"}
+            assert {"Heritage", "Invoice", "Payment"} - with_work == set(town.choices)
+            waits = list(client.items.search(task="Payment"))
+            assert bool(waits) == ("Payment" not in town.choices)
+            [late] = client.cases.search(overdue=True)
+            moved = client.cases.migrate(late.id, "2.0")
+            assert moved.can_finish and client.cases.get(late.id).due_at == late.due_at
 
     with Client(url, login["api_key"]) as client:
         waiting, simulation = list(client.items.search()), TownSimulation(town, client)

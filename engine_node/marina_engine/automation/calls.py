@@ -24,6 +24,7 @@ class CodeletCall:
     cores: int
     timeout: float
     declarations: bytes = field(repr=False)
+    zone: str = "UTC"  # the tenant's time zone
 
     @cached_property
     def inputs(self) -> dict[str, Any]:

@@ -135,6 +135,7 @@ class Dispatcher:
             return
         try:
             job = CodeletAttempt(address, model_id, item, setup_of(spec, item), known.tenant.name)
+            job.zone = known.tenant.settings.calendar.zone
             self._jobs[address.local_id, item.serial] = job
             self._begin(job, spec, known)
             job.forget_large_data()

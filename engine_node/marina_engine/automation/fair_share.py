@@ -174,6 +174,7 @@ def _call_of(job: CodeletAttempt, item: Item) -> CodeletCall:
         setup.options.cores,
         setup.options.timeout,
         setup.declarations,
+        job.zone,
     )
 
 

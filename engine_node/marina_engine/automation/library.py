@@ -8,6 +8,7 @@ from importlib.metadata import entry_points
 from typing import Any
 
 from marina.core.automation.builtin import QUERIES, query_output
+from marina.core.calendars import Calendar
 from marina.core.refusals import Cause, Refusal
 from marina.core.step_context import Offload, StepContext
 from marina.runtime.sandbox import blocking_offload
@@ -27,7 +28,7 @@ def add(call: CodeletCall) -> Mapping[str, Any]:
 
 
 def xquery(call: CodeletCall) -> str:
-    context = StepContext(time.time_ns() // 1_000_000, _sandbox())
+    context = StepContext(time.time_ns() // 1_000_000, _sandbox(), calendar=Calendar(call.zone))
     return query_output(call.attributes, call.xml, context)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from marina.cli.demo import permit
 from marina.cli.demo.towns import STAFF, Town
 from marina.client import Client, NewPerson, NotFound
 from marina.client.management import ManagementClient
@@ -51,8 +52,10 @@ class TownSetup:
                     client.specifications.upload(_example(name))
             if _REFERENCE not in loaded:
                 if _REFERENCE not in (one.name for one in client.references.list()):
-                    self._admin.references.publish(_REFERENCE, _example(_REFERENCE))
+                    self._admin.references.publish(_REFERENCE, permit.first_version())
                 client.references.configure(_REFERENCE, town.choices)
+                client.specifications.upload(permit.second_version(town.choices))
+                client.calendar.change(zone="Europe/Amsterdam", holidays="NL")
         return login
 
     def _login(self, town: Town) -> Login:

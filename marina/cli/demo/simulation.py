@@ -15,6 +15,7 @@ _CASES = (
     ("permit", 2, "cancelled"),
     ("permit", 3, "suspended"),
     ("permit", 0, "incident"),
+    ("permit", 2, "overdue"),
     *[("permit", steps, "") for steps in (0, 0, 1, 2, 3, 4, 5, 6, 7)],
     *[("complaint", steps, "") for steps in (0, 1, 3, 5, 6)],
     ("permit", 0, "scheduled"),
@@ -51,24 +52,32 @@ class TownSimulation:
             client.cases.cancel(case.id)
         elif outcome == "suspended":
             client.cases.suspend(case.id)
+        elif outcome == "overdue" and "term" in case.data:
+            client.cases.correct(case.id, {"term": f"{datetime.now(UTC) - timedelta(days=3):%F}"})
         elif outcome == "incident":
             for lease in client.leases.take("Register", specification="permit", worker="scanner"):
                 client.leases.fail(lease.id, "The drawings could not be read.", retries=0)
 
     def _launch(self, specification: str, reference: str, start_at: datetime | None = None) -> Case:
         data = request(specification, self.town, self._chance)
-        return self._client.cases.launch(
-            specification, data, reference=reference, start_at=start_at
-        )
+        # Those that a visitor finds are on the first version, to be moved to the second.
+        first = specification == "permit" and not reference.startswith(_ONLINE)
+        version = "1.0" if first else ""
+        return self._client.cases.launch(specification, data, version, reference, start_at)
 
     def _work_on(self, case: Case) -> bool:
-        """Completes one free item of the case, and returns False if there is none."""
-        free = (item for item in case.items if item.status == "enabled" and not item.holder)
+        """Completes an item of the case, or sends its message. Returns False if there is none."""
+        enabled = (item for item in case.items if item.status == "enabled")
+        free = (item for item in enabled if item.awaits or not item.holder)
         items = [item for item in free if item.task not in _LEFT_ALONE]
         if not items or case.state != "running":
             return False
         item = self._client.items.get(self._chance.choice(items).id)
-        self._client.items.complete(item.id, answer(item.task, item.data or {}, self._chance))
+        data = answer(item.task, item.data or {}, self._chance)
+        if item.awaits:
+            self._client.messages.send(item.awaits.name, item.awaits.key, data)
+        else:
+            self._client.items.complete(item.id, data)
         return True
 
     def step(self) -> None:
