@@ -1,0 +1,49 @@
+"""The mail that a demo without an SMTP server keeps, in place of sending it."""
+
+from msgspec import Struct, structs
+from sqlalchemy import Column, Connection, Index, LargeBinary, Table, Text, delete, insert, select
+
+from marina.store.schema import fetch_all, key, metadata, number, string
+
+MOST_KEPT = 100
+
+kept_mail = Table(
+    "kept_mail",
+    metadata,
+    key("tenant_id"),
+    Column("id", Text, primary_key=True),
+    number("number"),  # 0 for mail to staff, which holds no case data
+    number("at"),
+    string("recipients"),
+    string("subject"),
+    Column("content", LargeBinary, nullable=False),
+    Index("kept_mail_by_case", "tenant_id", "number"),
+)
+
+
+class KeptMail(Struct, frozen=True):
+    id: str
+    number: int
+    at: int
+    recipients: str
+    subject: str
+
+
+def keep_mail(connection: Connection, tenant_id: int, mail: KeptMail, content: bytes) -> None:
+    """Stores a mail in place of any with its id, and deletes all but the newest."""
+    theirs = delete(kept_mail).filter_by(tenant_id=tenant_id)
+    connection.execute(theirs.filter_by(id=mail.id))
+    newest = [one.id for one in list_mail(connection, tenant_id)[: MOST_KEPT - 1]]
+    connection.execute(theirs.where(kept_mail.c.id.not_in(newest)))
+    row = {"tenant_id": tenant_id, "content": content, **structs.asdict(mail)}
+    connection.execute(insert(kept_mail), row)
+
+
+def list_mail(connection: Connection, tenant_id: int) -> list[KeptMail]:
+    query = select(*kept_mail.c[KeptMail.__struct_fields__]).filter_by(tenant_id=tenant_id)
+    return fetch_all(connection, KeptMail, query.order_by(kept_mail.c.at.desc()))
+
+
+def read_mail(connection: Connection, tenant_id: int, mail_id: str) -> bytes | None:
+    query = select(kept_mail.c.content).filter_by(tenant_id=tenant_id, id=mail_id)
+    return connection.scalar(query)
