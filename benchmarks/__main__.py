@@ -6,7 +6,7 @@ import importlib
 
 import uvloop
 
-from benchmarks import breadth, headline, migration, scale, throughput
+from benchmarks import breadth, headline, messages, migration, scale, throughput
 from benchmarks.report import DATABASES, Report
 from benchmarks.site import open_site
 from tests.corpus import ROOT
@@ -21,6 +21,7 @@ GROUPS = (
     (scale.memory, scale.timers),
     (breadth.breadth,),
     (migration.migration,),
+    (messages.messages,),
     (scale.million,),
     (scale.tenants,),
     (scale.own_files,),

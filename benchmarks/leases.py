@@ -35,6 +35,7 @@ class Caller:
     def __init__(self, url, key):
         self.address, self.key = (urlsplit(url).hostname, urlsplit(url).port), key
         self.connection = None
+        self.headers = ""  # further ones, each with its line end
 
     async def post(self, path, body, tolerated=0):
         if not (self.connection and self.connection.usable):
@@ -43,7 +44,7 @@ class Caller:
         content = body if isinstance(body, bytes) else msgspec.json.encode(body)
         head = (
             f"POST /api/v1{path} HTTP/1.1\r\nHost: marina\r\nAuthorization: Bearer {self.key}\r\n"
-            f"Content-Length: {len(content)}\r\n\r\n"
+            f"{self.headers}Content-Length: {len(content)}\r\n\r\n"
         )
         reply = await self.connection.exchange(head.encode() + content, 1 << 30)
         answer = msgspec.json.decode(reply.body)

@@ -56,6 +56,8 @@ def _report(played):
     _tally("noisy launches", noise)
     moves = (c.outcome for one in tenants for c in one.commands if c.verb is Verb.MOVE)
     _tally("moves", moves)
+    sent = (c.outcome for one in tenants for c in one.commands if c.verb is Verb.MESSAGE)
+    _tally("messages", sent)
     print(f"{sum(len(one.reads) for one in tenants)} reads")
     print(f"{sum(bool(case.data.get('met')) for case in cases)} cases met another")
     for one in tenants:

@@ -5,6 +5,7 @@ from enum import StrEnum
 from itertools import pairwise
 from typing import NamedTuple
 
+from tests.chaos.messages import INBOX
 from tests.chaos.models import (
     CHILD,
     CHILD_TASKS,
@@ -49,7 +50,7 @@ class Violation(NamedTuple):
 
 def check(records):
     checks = (_commands, _ends, _reads, _histories, missing_announcements, _deliveries)
-    checks += (_quota, _families, _meetings, _desks, _contradictions)
+    checks += (_quota, _families, _meetings, _messages, _desks, _contradictions)
     found = [Violation(Kind.WRONG_ANSWER, surprise) for surprise in records.surprises]
     return found + [violation for one in checks for violation in one(records)]
 
@@ -75,14 +76,14 @@ def _completions(case):
 
 def _commands(records):
     effects = defaultdict(list)  # token -> the cases in which it shows
-    for case in _of_model(records, LEDGER, FAMILY, DESK):
+    for case in _of_model(records, LEDGER, FAMILY, DESK, INBOX):
         for token in (case.data["token"], *(_entries(case) if case.model == LEDGER else ())):
             effects[token].append(case.id)
         for event in case.history:
             if event["type"] == "case.migrated":
                 effects[event["note"]].append(case.id)
     for command in records.commands:
-        if command.verb in (Verb.START, Verb.CANCEL, Verb.NOISE):
+        if command.verb in (Verb.START, Verb.CANCEL, Verb.NOISE, Verb.MESSAGE):
             continue
         cases = effects.pop(command.token, [])
         what = f"{command.verb} {command.token} of case {command.case or '?'} shows in {cases}"
@@ -241,6 +242,25 @@ def _meetings(records):
             if partner is family or seen != (True, family.id, family.data["token"]):
                 what = f"case {family.id} met {family.data['partners']}, which has {seen}"
                 yield Violation(Kind.WRONG_MEETING, what)
+
+
+def _messages(records):
+    """Each entry is in its inbox once, and the echo has come back once."""
+    sent = defaultdict(list)
+    for command in records.commands:
+        if command.verb is Verb.MESSAGE and command.outcome is Outcome.ACKNOWLEDGED:
+            sent[command.case].append(command.token)
+    for inbox in _of_model(records, INBOX):
+        taken, wanted = _entries(inbox), sent[inbox.data["token"]]
+        what = f"case {inbox.id} took {taken} of {wanted}, and heard {inbox.data['echo']}"
+        if len(taken) > len(set(taken)):
+            yield Violation(Kind.DOUBLED, what)
+        elif set(wanted) - set(taken) or inbox.data["echo"] != inbox.data["log"]:
+            yield Violation(Kind.LOST, what)
+        elif taken != wanted:
+            yield Violation(Kind.OUT_OF_ORDER, what)
+    for message in records.untaken_messages:
+        yield Violation(Kind.DOUBLED, f"no case took {message}")
 
 
 def _desks(records):

@@ -7,7 +7,7 @@ from functools import partial
 from itertools import cycle
 from random import Random
 
-from tests.chaos import models
+from tests.chaos import messages, models
 from tests.chaos.faces import JsonFace, NoAnswer, YawlFace
 from tests.chaos.records import SERVICE, WEBHOOK, Case, Records, Verb
 
@@ -28,7 +28,7 @@ class Tenant:
 
     def _set_up(self, listener):
         name, yawl = self.name, self._face(YawlFace)
-        for number, document in enumerate(models.documents()):
+        for number, document in enumerate([*models.documents(), messages.inbox()]):
             self._json.must("POST", "/specifications", document.encode(), f"model{number}")
         self._json.must("POST", "/webhooks", {"url": listener.url(name, WEBHOOK)}, "webhook")
         yawl.connect()
@@ -47,6 +47,7 @@ class Tenant:
         if self.records.quota:  # more clients than it has room for
             return [(JsonFace, self._keep_a_ledger)] * (self.records.quota + 2)
         habits = [(kind, self._keep_a_ledger) for kind in (JsonFace, YawlFace) * 2]
+        habits.append((JsonFace, messages.fill_an_inbox))
         return habits + [(kind, self._found_a_family) for kind in (JsonFace, YawlFace)]
 
     def start(self):
@@ -106,6 +107,7 @@ class Tenant:
                 if self._may_cancel(case):
                     self._json.cancel(case["id"], may_have_ended=True)
             time.sleep(1)
+        self.records.untaken_messages += self._json.pages("/messages")
         for summary in self._json.pages("/cases"):
             self.records.cases[summary["id"]] = self._record(summary)
 

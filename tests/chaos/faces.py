@@ -150,6 +150,9 @@ class JsonFace(Face):
         body = {"version": version, "reason": command.token}
         self._command(command, f"/cases/{case}/migrate", body)
 
+    def message(self, command, name, key, data):
+        return self._command(command, "/messages", {"name": name, "key": key, "data": data})
+
     def cancel(self, case, may_have_ended=False):
         command = self.begin(Verb.CANCEL, case)
         self._command(command, f"/cases/{case}/cancel", None, [404, 409] if may_have_ended else [])

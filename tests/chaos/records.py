@@ -20,6 +20,7 @@ class Verb(StrEnum):
     CLOSE = "close"  # the last entry, which completes the ledger
     CANCEL = "cancel"
     MOVE = "move"  # to another version, with its token as the reason
+    MESSAGE = "message"  # an entry for an inbox. Its `case` is the token of that one's launch
     NOISE = "noise"  # a noisy tenant's launch, whose effect is not checked
 
 
@@ -70,4 +71,5 @@ class Records:
     reads: list[Read] = field(default_factory=list)
     deliveries: list[Delivery] = field(default_factory=list)
     surprises: list[str] = field(default_factory=list)  # answers that no fault excuses
+    untaken_messages: list[dict] = field(default_factory=list)  # after the round
     cases: dict[str, Case] = field(default_factory=dict)

@@ -56,7 +56,7 @@ def test_a_short_round_finds_no_violation():
     assert status == 0, report
     assert f"\n{len(kinds)} faults:" in report
     load = ("acknowledged", "refused", "Child", "Desk", "Endless", "noisy launches", "moves")
-    for seen in (*load, "service", "webhook", "reads", "cases met"):
+    for seen in (*load, "messages", "Inbox", "service", "webhook", "reads", "cases met"):
         assert re.search(rf"[1-9]\d* {seen}", report), report
 
 
