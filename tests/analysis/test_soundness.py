@@ -159,3 +159,18 @@ def test_a_variable_that_one_path_leaves_unwritten_is_warned_of():
 @pytest.mark.parametrize("path", sorted((ROOT / "examples").glob("*.yawl")), ids=lambda p: p.name)
 def test_the_examples_are_sound(path):
     assert check(read_specifications(path.read_bytes())[0], UNHURRIED).verdict == "sound"
+
+
+@pytest.mark.parametrize("after", ["end", "good"])
+def test_a_throw_ends_its_subnet_with_the_work_that_is_left(after):
+    def verdict(codelet):
+        flows = f"start > Fork > Pick, Other; Pick > Stop, good; Stop > {after}"
+        flows += "; good > Join; Other > Join > end"
+        tasks = task("Pick", when={"Stop": "true()"}), task("Join", join="and")
+        subnet = net("Sub", flows, task("Stop", codelet=codelet), *tasks)
+        return check(
+            load(net("N", "start > Call > end", task("Call", subnet="Sub")), subnet)
+        ).verdict
+
+    assert verdict("Throw") == "sound"
+    assert verdict("Wait") == ("unsound" if after == "end" else "sound")

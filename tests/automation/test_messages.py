@@ -4,20 +4,26 @@ import asyncio
 
 import pytest
 from msgspec.structs import replace
+from starlette.responses import PlainTextResponse
 
 from marina.core import commands
 from marina.core.automation.messages import new_message
 from marina.core.refusals import Cause, Refusal
+from marina.protocol.messages import MoveCases
 from marina.runtime.background import now_ms
+from marina.runtime.memory import Hold
 from marina.schemas.errors import BusinessError
 from marina.store import messages as stored
+from marina.store.destinations import DEFAULT_WORKLIST, Destination, Kind, put_destination
 from marina.store.messages import MessageRow, State
 from marina.store.storage import measure
 from marina_router.services import cases, messages, specifications
 from tests.automation.test_cooperation import deliver_everything_twice, related
 from tests.browser import assert_usable, browsing, needs_chromium
-from tests.fleet import eventually
+from tests.fleet import eventually, serving
 from tests.kernel.driver import ADMIN
+from tests.management.admin import administered
+from tests.management.test_transfer import exported
 from tests.models import model, net, task
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -233,6 +239,58 @@ async def test_a_codelet_ends_its_task_with_a_business_error(driver, workers):
     variables = {"error": "string", "why": "string"}
     await driver.upload(model(net("Net", "start > Charge > end", charge, locals=variables)))
     assert await driver.result(await driver.launch()) == {"error": "Declined", "why": "No funds."}
+
+
+async def test_large_kept_messages_wait_for_room_in_the_tenants_share(driver):
+    await driver.upload(order(amount="string"))
+    text, share = "x" * 500_000, (await tenant_of(driver)).traffic.shares.bodies
+    await send(driver, amount=text)
+    (hold := Hold(share)).add(2 * share.limit)
+    (overdrawing := Hold(share)).try_take(share.limit)
+    number = await driver.launch(key="k")
+    await eventually(lambda: listed(driver, State.CLAIMED))
+    await asyncio.sleep(0.1)
+    assert (await driver.view(number)).state == "running"
+    hold.close()
+    overdrawing.close()
+    assert (await driver.result(number))["amount"] == text
+
+
+async def test_a_case_waits_on_after_a_move_and_beside_an_outside_worklist(driver):
+    async def accept(scope, receive, send):
+        await PlainTextResponse("<success/>")(scope, receive, send)
+
+    async with serving(accept, lifespan="off") as url:
+        router, worklist = driver.fleet.router, Destination(Kind.SERVICE, DEFAULT_WORKLIST, url)
+        await (await tenant_of(driver)).change(put_destination, worklist)
+        await driver.upload(order(), sender())
+        number = await driver.launch(key="k")
+        source = router.places[driver.tenant.id, number].engine_id
+        (target,) = driver.fleet.engines.keys() - {source}
+        move = MoveCases(target, 10, driver.tenant.id)
+
+        async def moved():
+            return (await router.engines.call(source, move)).count
+
+        await eventually(moved)
+        await driver.launch("Sender", key="k", amount=9)
+        assert (await driver.result(number))["amount"] == "9"
+
+
+async def test_waits_kept_messages_and_references_go_along_in_an_export(driver):
+    await driver.upload(order(), application(uniqueReference="true"))
+    number = await driver.launch(key="waits")
+    await send(driver, key="early", amount=1)
+    await send(driver, "applied", "Z", amount=1)
+    async with administered(driver.fleet) as admin:
+        content = await exported(admin, driver.name)
+        driver.name += "-copy"
+        assert (
+            await admin.post("/imports", params={"name": driver.name}, content=content)
+        ).is_success
+    assert (await send(driver, key="waits", amount=2)).cases == [number]
+    assert (await driver.result(await driver.launch(key="early")))["amount"] == "1"
+    assert (await refused(send(driver, "applied", "Z", amount=1))).cause is Cause.CONFLICT
 
 
 @needs_chromium

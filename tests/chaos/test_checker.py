@@ -6,6 +6,7 @@ from itertools import count
 import pytest
 
 from tests.chaos.checker import Kind, check, check_meanwhile
+from tests.chaos.messages import INBOX
 from tests.chaos.models import CHILD, CHILD_TASKS, DESK, DESK_TASKS, FAMILY, FAMILY_TASKS, LEDGER
 from tests.chaos.records import (
     SERVICE,
@@ -137,11 +138,25 @@ def with_desk(*started):
     return add
 
 
+def with_inbox(*taken):
+    def add(records):
+        records.commands.append(Command(Verb.LAUNCH, "inbox"))
+        for token in ("m1", "m2"):
+            sent = Command(Verb.MESSAGE, token, "inbox", outcome=Outcome.ACKNOWLEDGED)
+            records.commands.append(sent)
+        log = ",".join(("log", *taken))
+        data = {"token": "inbox", "log": log, "echo": log}
+        put(records, Case("9", INBOX, "completed", data, history("9")))
+
+    return add
+
+
 def launch_before_the_close(records):
     command(records, "second").answered = command(records, "z").sent - 0.5
 
 
 HARMLESS = {
+    "an inbox with all its messages": with_inbox("m1", "m2"),
     "nothing": lambda records: None,
     "a command without an answer that took effect": with_entries("a", "cut-off", "z"),
     "allocated work that was all started": with_desk(*DESK_TASKS),
@@ -152,6 +167,9 @@ HARMLESS = {
     ],
 }
 HARMFUL = {
+    "a lost message": (Kind.LOST, with_inbox("m1")),
+    "a message taken twice": (Kind.DOUBLED, with_inbox("m1", "m1", "m2")),
+    "a message that overtakes": (Kind.OUT_OF_ORDER, with_inbox("m2", "m1")),
     "a lost entry": (Kind.LOST, with_entries("a")),
     "a lost case": (Kind.LOST, without("2")),
     "a lost cancellation": (Kind.LOST, with_state("2", "completed")),

@@ -219,3 +219,18 @@ def test_a_workers_error_waits_for_the_end_of_a_suspension():
     assert case.item("Charge").status is Status.EXECUTING
     case.do(commands.ResumeCase(), ADMIN)
     assert case.wait(1).enabled() == ["Handle"]
+
+
+def test_a_waiting_task_follows_its_case_to_another_version():
+    def version(number, pay):
+        variables = {"inputs": {"key": "string"}, "locals": {"amount": "long=0"}}
+        return load(net("N", "start > Pay > Ship > end", pay, **variables), version=number)
+
+    case = payment()
+    case.migrate(version("0.2", receive(message="settled", reads="key")))
+    assert case.item("Pay").awaits == ("settled", "k1")
+    case.migrate(version("0.3", task("Pay")))
+    assert case.item("Pay").is_free and not case.item("Pay").is_waiting
+    case.migrate(version("0.4", receive(reads="key")))
+    case.do(deliver())
+    assert case.enabled() == ["Ship"]

@@ -15,6 +15,7 @@ from marina.analysis.soundness.reports import (
     labels,
     undecided,
 )
+from marina.analysis.soundness.thrown_errors import with_throws_as_cancellations
 from marina.analysis.soundness.token_game import timing_of
 from marina.analysis.soundness.uninitialized_variables import read_before_written
 from marina.core.kernel.tokens import waiting_tasks
@@ -29,7 +30,7 @@ def check(spec: Specification, seconds: float = SECONDS) -> Report:
 
     A server calls it in the sandbox: one hard OR-join can overrun `seconds`.
     """
-    return _Check(spec, seconds).report()
+    return _Check(with_throws_as_cancellations(spec), seconds).report()
 
 
 def nets_in_use(spec: Specification) -> list[Net]:
@@ -76,7 +77,7 @@ class _Check:
             verdict, summary = Verdict.UNDECIDED, undecided(why).summary
         else:
             verdict, summary = Verdict.SOUND, _SUMMARY
-        warnings = tuple(warning for net in nets for warning in read_before_written(net))
+        warnings = tuple(warning for net in nets for warning in read_before_written(self.spec, net))
         markings = sum(one.markings for one in self.examined.values())
         return Report(verdict, summary, findings, warnings, markings)
 

@@ -13,6 +13,7 @@ from marina.analysis.soundness.checking import SECONDS, nets_in_use
 from marina.analysis.soundness.faults import BUDGETS, PartialOrderReduction
 from marina.analysis.soundness.reports import labels
 from marina.analysis.soundness.search import Search
+from marina.analysis.soundness.thrown_errors import with_throws_as_cancellations
 from marina.analysis.soundness.token_game import Marking, Moves, TaskTiming, TokenGame, timing_of
 from marina.core.completion import CaseMarking, Completion, NetMarking, Subnets
 from marina.core.deadlines import side_branches
@@ -31,7 +32,7 @@ def check_completion(
     spec: Specification, marking: CaseMarking, seconds: float = SECONDS
 ) -> Completion:
     """Whether a case can finish, and whether it can get stuck. It belongs in the sandbox."""
-    check = _Check(spec, time.monotonic() + seconds)
+    check = _Check(with_throws_as_cancellations(spec), time.monotonic() + seconds)
     check.examine_subnets()
     found: list[Completion] = []
     for net in marking:

@@ -6,17 +6,21 @@ from functools import reduce
 from operator import and_, or_
 
 from marina.analysis.soundness.reports import labels
+from marina.core.automation.errors import error_variables
 from marina.core.expressions import reads
 from marina.core.kernel.paths import following
-from marina.core.model import Gate, Net, Task
+from marina.core.model import Gate, Net, Specification, Task
 from marina.core.task_variables import predicates, starting_queries, written_by
 
 
-def read_before_written(net: Net) -> Iterator[str]:
+def read_before_written(spec: Specification, net: Net) -> Iterator[str]:
+    called = map(spec.parameters_of, net.tasks.values())
+    empty_by_design = {name for one in called for name in error_variables(one).values()}
     blank = frozenset(
         name
         for name, variable in net.variables.items()
         if name not in net.inputs
+        and name not in empty_by_design
         and not variable.optional
         and not (net.locals.get(name, variable).initial_value or "").strip()
     )

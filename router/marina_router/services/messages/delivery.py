@@ -1,6 +1,7 @@
 """Takes stored messages to their cases. Every step here may be repeated, by any router."""
 
 import asyncio
+import contextlib
 from typing import ParamSpec, TypeVar
 
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from marina.core.items import Actor
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import Done, Items
 from marina.runtime.background import now_ms
+from marina.runtime.memory import Hold
 from marina.runtime.retry import ignoring_refusals, with_retries
 from marina.store import messages
 from marina.store.child_cases import Child, Stage
@@ -67,9 +69,13 @@ async def go_on(tenant: Tenant, row: MessageRow, sender_waits: bool = False) -> 
             if row.state is State.LAUNCHING:
                 row, state = await _launch(tenant, row), State.LAUNCHED
             else:
-                await _deliver(tenant, row, row.number)
+                await _deliver_claimed(tenant, row, sender_waits and row.id == own)
                 state = State.DELIVERED
-            await write(tenant, messages.end_message, row, state, now_ms())
+            ending = write(tenant, messages.end_message, row, state, now_ms())
+            if sender_waits:  # the case has it, and a resumed delivery would change nothing
+                tenant.router.background.start(ending)
+            else:
+                await ending
             ended = replace(row, state=state) if row.id == own else ended
         except Refusal as refusal:
             if refusal.cause is Cause.UNAVAILABLE:
@@ -110,11 +116,28 @@ def _actor(row: MessageRow) -> Actor:
     return CODELET if row.sender else Actor(row.actor, CODELET.holder)
 
 
-async def _deliver(tenant: Tenant, row: MessageRow, number: int) -> None:
+async def _deliver_claimed(tenant: Tenant, row: MessageRow, from_sender: bool) -> None:
+    if from_sender:  # most likely the first attempt, which need not look for an earlier one
+        with ignoring_refusals():
+            return await _deliver(tenant, row, row.number, repeated=False)
+    # A sender's request is counted already. Other large data is dropped until there is room.
+    with contextlib.closing(Hold(tenant.traffic.shares.bodies)) as hold:
+        size = 0 if from_sender else len(row.data)
+        if not hold.try_take(size):
+            row.data = ""
+            await hold.take(size)
+            stored = await tenant.read(messages.find_message, row.id)
+            if not (stored and stored.data):  # another router has ended it
+                return None
+            row.data = stored.data
+        return await _deliver(tenant, row, row.number)
+
+
+async def _deliver(tenant: Tenant, row: MessageRow, number: int, repeated: bool = True) -> None:
     command = DeliverMessage(
         Message(row.name, row.key, row.data, row.broadcast), row.serial, row.sender
     )
-    once = cases.IdempotentRequest(f"message-{row.id}")
+    once = cases.IdempotentRequest(f"message-{row.id}", repeated)
     await cases.run(tenant, number, _actor(row), command, Items, once)
 
 
