@@ -234,3 +234,10 @@ def test_a_waiting_task_follows_its_case_to_another_version():
     case.migrate(version("0.4", receive(reads="key")))
     case.do(deliver())
     assert case.enabled() == ["Ship"]
+
+
+def test_an_error_is_not_swallowed_when_its_variable_is_missing():
+    charge = task("Charge", attributes={"catches": "*", "errorVariable": "eror"})
+    case = driver(net("N", "start > Charge > Ship > end", charge, locals=_ERROR)).launch()
+    refusal = case.refused(commands.ThrowError(":Charge", "Declined"))
+    assert 'its errorVariable "eror" is no variable of N' in refusal.message
