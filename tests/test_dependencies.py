@@ -43,7 +43,9 @@ def libraries_in(folders):
 
 
 def test_every_library_that_the_source_imports_is_required():
-    assert libraries_in(SOURCE) - REQUIRED.keys() == set()
+    assert libraries_in(SOURCE) - REQUIRED.keys() == {"pytest"}
+    importers = {file for file, name in imports_in(SOURCE) if name.partition(".")[0] == "pytest"}
+    assert importers == {"marina/testing/plugin.py"}  # which only pytest loads
 
 
 def test_every_library_that_tests_and_benchmarks_import_is_declared():

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import signal
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Self, TypeVar
 
@@ -77,6 +77,15 @@ class Worker:
             return function
 
         return register
+
+    @property
+    def handlers(self) -> Mapping[str, Handler]:
+        """The registered functions, by task or topic."""
+        return self._handlers
+
+    @property
+    def options(self) -> WorkerOptions:
+        return self._options
 
     def run(self) -> None:
         """Works until SIGINT, SIGTERM or `stop`."""

@@ -121,7 +121,7 @@ class WorkerRun:
     async def _work_on(self, lease: Lease) -> None:
         handler = self._handlers.get(lease.item.task) or self._handlers[lease.topic]
         job = Job(lease.item)
-        running = asyncio.create_task(_output_of(handler, job))
+        running = asyncio.create_task(output_of(handler, job))
         self._leases.on_loss[lease.id] = running.cancel
         try:
             await asyncio.wait([running])
@@ -155,12 +155,18 @@ class WorkerRun:
         return None
 
     async def _fail(self, lease: Lease, handler: Handler, error: BaseException) -> None:
-        told = error if isinstance(error, TaskFailed) else None
-        reason = str(told or "") or "".join(traceback.format_exception_only(error)).strip()
-        log.error("%s failed: %s", lease.item.id, reason, exc_info=None if told else error)
-        retries = 0 if told and not told.retry else handler.retries
+        reason, retries = failure_of(handler, error)
+        cause = None if isinstance(error, TaskFailed) else error
+        log.error("%s failed: %s", lease.item.id, reason, exc_info=cause)
         failure = Failure(lease.id, _as_text(reason), retries, handler.backoff_seconds)
         await self._leases.end("fail", failure)
+
+
+def failure_of(handler: Handler, error: BaseException) -> tuple[str, int]:
+    """Returns the reason to report, and how often the item may be tried again."""
+    told = error if isinstance(error, TaskFailed) else None
+    reason = str(told or "") or "".join(traceback.format_exception_only(error)).strip()
+    return reason, 0 if told and not told.retry else handler.retries
 
 
 def _as_text(text: str) -> str:
@@ -168,7 +174,7 @@ def _as_text(text: str) -> str:
     return text[:_REASON_LENGTH].replace("\0", "").encode(errors="replace").decode()
 
 
-async def _output_of(handler: Handler, job: Job) -> msgspec.Raw:
+async def output_of(handler: Handler, job: Job) -> msgspec.Raw:
     """Runs the function and encodes its result here, so that a bad one cannot spoil a batch."""
     try:
         async with asyncio.timeout(handler.timeout_seconds) as timer:

@@ -43,7 +43,7 @@ def list_drafts(connection: Connection, tenant_id: int) -> list[ModelDraft]:
     """Lists them newest first, without their text."""
     query = select(*model_drafts.c[ModelDraft.__struct_fields__[:-1]])
     query = query.filter_by(tenant_id=tenant_id).order_by(model_drafts.c.saved_at.desc())
-    return fetch_all(connection, ModelDraft, query)
+    return [ModelDraft(*row) for row in connection.execute(query)]
 
 
 def find_draft(connection: Connection, tenant_id: int, token: str) -> ModelDraft | None:

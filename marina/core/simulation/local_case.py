@@ -40,11 +40,11 @@ class LocalCase:
 
     @property
     def view(self) -> views.CaseView:
-        reply = self._read(commands.ReadCase())
+        reply = self.read(commands.ReadCase())
         assert isinstance(reply, views.CaseView)
         return reply
 
-    def _read(self, command: AnyCommand) -> views.AnyReply:
+    def read(self, command: AnyCommand) -> views.AnyReply:
         return apply(self.spec, self._case, command, _ACTOR, self.context).reply
 
     @contextlib.contextmanager
@@ -88,7 +88,7 @@ class LocalCase:
 
     def input(self, item: Item) -> Data:
         reply, declared = (
-            self._read(commands.ReadInput(item.id)),
+            self.read(commands.ReadInput(item.id)),
             self.spec.parameters_of(self.task(item)),
         )
         assert isinstance(reply, views.Text)
