@@ -146,7 +146,7 @@ def count_waiting_cases(connection: Connection, tenant_id: int) -> int:
     return int(connection.scalar(select(func.sum(_jobs.c.total)).where(*unfinished)) or 0)
 
 
-def prepare_job(connection: Connection, tenant_id: int, **values: str | int) -> int:
+def prepare_job(connection: Connection, tenant_id: int, /, **values: str | int) -> int:
     advisory_lock(connection, tenant_id, "bulk jobs")
     last = connection.scalar(select(func.max(_jobs.c.id)).where(_jobs.c.tenant_id == tenant_id))
     job: int = (last or 0) + 1

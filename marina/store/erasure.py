@@ -5,6 +5,7 @@ from collections.abc import Collection
 from functools import cache
 from typing import Any
 
+from msgspec import Struct
 from sqlalchemy import (
     ColumnElement,
     Connection,
@@ -21,11 +22,27 @@ from sqlalchemy import (
 from marina.store.cases import HAS_ENDED, of_case
 from marina.store.jobs import Stage, advance_job, begin_job, jobs
 from marina.store.migrate import all_tables
+from marina.store.schema import fetch_all
 from marina.store.storage import add_bytes, measure
-from marina.store.tables import admissions, cases, engines, offers, outbox, steps, tenants
+from marina.store.tables import (
+    admissions,
+    cases,
+    engines,
+    offers,
+    outbox,
+    specifications,
+    steps,
+    tenants,
+)
 from marina.store.tenants import CLOSED, WHOLE_TENANT, TenantState, revise
 
 Key = tuple[Any, ...]
+
+# A tenant that is neither being imported nor removed.
+_IS_SETTLED = (
+    tenants.c.state != TenantState.REMOVED,
+    ~exists().where(jobs.c.tenant == tenants.c.id),
+)
 
 
 @cache
@@ -108,10 +125,22 @@ def resume_late_writes(connection: Connection) -> None:
 def list_retentions(connection: Connection) -> dict[int, int]:
     """Returns the days for which finished cases are kept, for each tenant that has set them."""
     days = tenants.c.settings["keep_finished_days"]
-    query = select(tenants.c.id, days).where(
-        tenants.c.state != TenantState.REMOVED, ~exists().where(jobs.c.tenant == tenants.c.id)
-    )
+    query = select(tenants.c.id, days).where(*_IS_SETTLED)
     return {tenant_id: kept for tenant_id, kept in connection.execute(query) if kept is not None}
+
+
+class StoredModel(Struct, frozen=True):
+    tenant_id: int
+    id: int
+    digest: str
+    position: int
+
+
+def list_models(connection: Connection) -> list[StoredModel]:
+    """Lists the specifications, unloaded ones too, of all tenants that retention applies to."""
+    query = select(*specifications.c[StoredModel.__struct_fields__])
+    query = query.join(tenants, tenants.c.id == specifications.c.tenant_id).where(*_IS_SETTLED)
+    return fetch_all(connection, StoredModel, query)
 
 
 def expired_cases(
@@ -123,6 +152,7 @@ def expired_cases(
     limit: int,
     failing: Collection[int] = (),
     given_up_before: int = 0,
+    specification_id: int = 0,
 ) -> list[Key]:
     """Lists the end and number of the next expired cases that have no undelivered events.
 
@@ -137,6 +167,8 @@ def expired_cases(
         cases.c.ended_at < ended_before,
         ~exists().where(of_case(outbox), counts),
     )
+    if specification_id:
+        query = query.where(cases.c.specification_id == specification_id)
     if after:
         query = query.where(cases.c.ended_at >= after[0], tuple_(*key) > after)
     return [tuple(row) for row in connection.execute(query.order_by(*key).limit(limit))]

@@ -33,9 +33,9 @@ class DatabaseFormStore:
 
     async def put(self, key: str, text: str) -> None:
         row, sealed = self._row(key), self.vault.seal(text)
-        reply = (200, b"", sealed, tuple(self.cases))
+        keep, cases = idempotency.keep_reply, tuple(self.cases)
         await with_retries(
-            lambda: self.database.write_statement(idempotency.keep_reply, *row, *reply)
+            lambda: self.database.write_statement(keep, *row, 200, b"", sealed, cases)
         )
 
     async def delete(self, key: str) -> None:

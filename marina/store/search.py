@@ -24,7 +24,7 @@ from sqlalchemy import (
 
 from marina.core.items import Status
 from marina.core.views import ENDED, CaseState
-from marina.store.cases import DAMAGED, HAS_ENDED, of_case
+from marina.store.cases import DAMAGED, HAS_ENDED, Place, of_case
 from marina.store.tables import cases, incidents, items
 
 STATES = (*(state.value for state in CaseState), DAMAGED)
@@ -128,6 +128,22 @@ def _union_all(queries: Sequence[_Query]) -> _Query:
 def find_case(connection: Connection, tenant_id: int, number: int) -> CaseRow | None:
     query = _CASES.where(cases.c.tenant_id == tenant_id, cases.c.number == number)
     return next((CaseRow(*row) for row in connection.execute(query).all()), None)
+
+
+def cases_with_places(
+    connection: Connection, tenant_id: int, numbers: list[int]
+) -> list[tuple[CaseRow, Place]]:
+    query = _CASES.add_columns(cases.c.engine_id, cases.c.local_id)
+    rows = connection.execute(
+        query.where(cases.c.tenant_id == tenant_id, cases.c.number.in_(numbers))
+    )
+    return [
+        (
+            CaseRow(*row[:-2]),
+            Place(row.engine_id, row.local_id, row.specification_id, row.ended_at > 0),
+        )
+        for row in rows
+    ]
 
 
 def case_order(wanted: CaseFilter) -> str:

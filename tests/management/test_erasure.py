@@ -2,23 +2,29 @@ import asyncio
 
 import pytest
 
+from marina.core.commands import CancelCase, Launch
 from marina.core.refusals import Refusal
+from marina.core.views import Done
 from marina.store.audit import list_audit_entries
 from marina.store.erasure import case_tables, erase_cases
-from marina_management import housekeeping
+from marina_management import housekeeping, retention
 from marina_management.context import ManagementContext
 from marina_management.services import tenants, views
 from marina_management.settings import ManagementSettings
 from marina_router.delivery.dispatcher import event_senders
+from marina_router.services import cases
 from tests.engine.driving import Recipient, TenantDriver
 from tests.engine.test_failures import all_delivered
 from tests.fleet import KEY, eventually
 from tests.management.admin import TOKEN, administered, items, row_counts, until_no_jobs
+from tests.models import model
+from tests.portal.town import API
 
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
     monkeypatch.setattr(housekeeping, "_CASES_AT_ONCE", 2)
+    monkeypatch.setattr(retention, "_CASES_AT_ONCE", 2)
     monkeypatch.setattr(housekeeping, "_ROWS_AT_ONCE", 1)
 
 
@@ -90,7 +96,7 @@ async def test_retention_deletes_only_old_finished_cases_that_owe_nothing(any_fl
     await ede.sql(aged.format(31 * 86_400_000, "<>"))
     await ede.sql(aged.format(29 * 86_400_000, "="))
 
-    await housekeeping.apply_retention(office)
+    await retention.apply_retention(office)
 
     kept = [(ede.id, recent), (ede.id, still_open), (ede.id, owing), (for_ever.id, 1)]
     for table in ("cases", "steps"):
@@ -114,7 +120,7 @@ async def test_a_dead_destination_holds_up_retention_for_a_week_at_most(any_flee
         await ede.sql(f"UPDATE cases SET {aged} WHERE number = {number}")
     await eventually(lambda: office.database.read(views.failing_deliveries))
 
-    await housekeeping.apply_retention(office)
+    await retention.apply_retention(office)
 
     assert await ede.sql("SELECT number FROM cases") == [(recent,)]
     (entry,) = await office.database.read(list_audit_entries, "tenant/ede", 0, 10)
@@ -127,6 +133,33 @@ async def test_a_dead_destination_holds_up_retention_for_a_week_at_most(any_flee
     recipient.refuses = lambda delivery: False
     await eventually(lambda: all_delivered(ede))
     assert {number for number, *_ in recipient.heard} == {recent}
+
+
+def keeping(days):
+    text = model("start > A > end", uri=f"Keep{days}")
+    return text.replace('isRootNet="true"', f'isRootNet="true" keepDays="{days}"')
+
+
+@pytest.mark.parametrize(("of_tenant", "erased"), [(None, [1]), (10, [1, 3])])
+async def test_a_model_keeps_its_cases_shorter_or_longer_than_its_tenant(fleet, of_tenant, erased):
+    ede = await TenantDriver.open(fleet, keep_finished_days=of_tenant)
+    for document in (keeping(5), keeping(50), model("start > A > end")):
+        record = await fleet.upload("ede", document)
+        number = await cases.launch(await ede.tenant(), record.id, API, Launch())
+        await cases.run(await ede.tenant(), number, API, CancelCase(), Done)
+    await eventually(lambda: all_delivered(ede))
+    await ede.sql(f"UPDATE cases SET ended_at = ended_at - {20 * 86_400_000}")
+    office = ManagementContext(
+        ManagementSettings(database_url=fleet.database_url, key=KEY, admin_token=TOKEN)
+    )
+    await retention.apply_retention(office)
+    await office.database.close()
+    records = await ede.sql("SELECT case_number, actor FROM erasures ORDER BY 1")
+    assert records == [(number, "retention") for number in erased]
+    assert len(await ede.sql("SELECT number FROM cases")) == 3 - len(erased)
+    for days in ("0", "P30D"):
+        with pytest.raises(Refusal, match="keepDays must be a whole number"):
+            await fleet.upload("ede", keeping(days))
 
 
 def test_the_rows_of_a_case_are_found_through_an_index_in_every_table():

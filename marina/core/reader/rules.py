@@ -7,6 +7,7 @@ from typing import TypeVar
 
 from marina.core.model import Decomposition, Gate, Instances, Net, Query, Specification, Task
 from marina.core.reader.findings import Findings
+from marina.core.retention import KEEP_DAYS, KEEP_DAYS_RULE, keep_days
 
 Node = TypeVar("Node", bound=Hashable)
 
@@ -23,6 +24,8 @@ def check_rules(spec: Specification, findings: Findings) -> None:
     for decomposition in (*spec.nets.values(), *spec.gateways.values()):
         if decomposition.id not in used:
             findings.warn(decomposition.line, f'Nothing uses "{decomposition.id}".')
+    if spec.root.attributes.get(KEEP_DAYS, "").strip() and not keep_days(spec):
+        findings.fault(spec.root.id, spec.root.line, f"The attribute {KEEP_DAYS_RULE}.")
     _check_endless_loops(spec, used, findings)
 
 

@@ -19,6 +19,7 @@ from marina.core.refusals import Cause, Refusal
 from marina.runtime.background import now_ms
 from marina.web.forms import Form, Submission, readable, submission_of
 from marina.web.pages import LoginNeeded, Site, posted
+from marina.web.pages.idempotency import FormStore
 from marina.web.pages.requests import restored_in
 from marina.web.pages.theme import DEFAULT_COLOUR
 from marina.web.pages.unsent import UnsentForm
@@ -26,6 +27,7 @@ from marina.web.statuses import STATUSES
 from marina_router.portal.menus import navigation
 from marina_router.routing.router import Router, Tenant
 from marina_router.services.attachments import attach
+from marina_router.services.cases import watch_cases
 from marina_router.services.destinations import outside_worklist
 from marina_router.services.drafts import form_store
 from marina_router.services.people import organisation_of
@@ -60,12 +62,20 @@ def title_of(thing: Task | Decomposition | Specification | SpecificationRecord) 
     return thing.name.strip() or readable(plain)
 
 
+def _form_store(request: Request) -> FormStore:
+    """What it keeps is erased with the case in the address, and those that the request touches."""
+    cases, number = watch_cases(), request.path_params.get("number", "")
+    if re.fullmatch("[1-9][0-9]{0,14}", str(number)):
+        cases.add(int(number))
+    return form_store(request.state.tenant, cases)
+
+
 SITE = Site(
     "marina_portal",
     "marina_router.portal",
     "marina.web.forms",
     frame=_frame,
-    store=lambda request: form_store(request.state.tenant),
+    store=_form_store,
 )
 SITE.templates.filters["named"] = title_of
 SITE.templates.tests["overdue"] = lambda due_at: is_overdue(due_at, now_ms())

@@ -33,4 +33,7 @@ async def each(
     results: list[Result] = []
     for start in range(0, len(entries), _AT_ONCE):
         results += await asyncio.gather(*map(result, range(len(entries))[start : start + _AT_ONCE]))
-    return Results(results, failed=sum(not one.ok for one in results))
+    failed = sum(not one.ok for one in results)
+    if call.claim and not failed:  # the reply has only ids, so it can outlive any of its cases
+        call.claim.cases.clear()
+    return Results(results, failed)

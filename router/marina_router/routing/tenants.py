@@ -31,6 +31,7 @@ class Traffic:
     numbers: deque[int] = field(default_factory=deque)  # case numbers reserved for this router
     block_size: int = 1
     block_taken_at: float = 0.0
+    numbers_checked_at: float = 0.0  # when none of them was that of an erased case
     reserving: asyncio.Task[None] | None = None
     place_reads: BatchedReads[Place] | None = None
     # A flood waits here, where it costs the other tenants nothing.

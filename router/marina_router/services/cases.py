@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import count
 from time import monotonic
@@ -18,6 +19,7 @@ from marina.runtime.memory import SMALL
 from marina.runtime.retry import with_retries
 from marina.schemas.cases import REFERENCE_LENGTH
 from marina.store.cases import Place, locate_cases
+from marina.store.erased_cases import find_erasures
 from marina.store.specifications import launch_refusal
 from marina.store.tenants import reserve_case_numbers, skip_taken_numbers
 from marina_router.routing.engines import OutcomeUnknown
@@ -32,6 +34,8 @@ _NUMBER = re.compile(r"[1-9][0-9]{0,14}")
 _ITEM_ID = re.compile(rf"({_NUMBER.pattern})((?:\.[0-9]+)*:.+)", re.DOTALL)
 _PROCESS = os.urandom(8).hex()
 _requests = count()
+_CHECKED_SECONDS, _MOST_CHECKED = 1.0, 5000
+_touched: ContextVar[set[int] | None] = ContextVar("touched", default=None)
 
 Expected = TypeVar("Expected", bound=Reply)
 
@@ -48,6 +52,12 @@ class IdempotentRequest:
 class Answer(Generic[Expected]):
     specification_id: int
     reply: Expected
+
+
+def watch_cases() -> set[int]:
+    """Gives a set that collects the cases to which the current request sends commands."""
+    _touched.set(touched := set[int]())
+    return touched
 
 
 def case_number(case_id: str) -> int:
@@ -130,7 +140,7 @@ async def launch(tenant: Tenant, specification_id: int, actor: Actor, command: L
     while True:
         number = await next_number(tenant)
         try:
-            await launch_as(tenant, number, specification_id, actor, command)
+            await launch_as(tenant, number, specification_id, actor, command, is_new=True)
             return number
         except NumberInUse:
             await skip_numbers_in_use(tenant)
@@ -147,9 +157,17 @@ async def launch_as(
     actor: Actor,
     command: Launch | Adopt,
     once: IdempotentRequest | None = None,
+    is_new: bool = False,
 ) -> None:
-    """Launch a case under a given number. A repeat under `once` must bring the same one."""
+    """Launch a case under a given number. A repeat under `once` must bring the same one.
+
+    `is_new` says that `next_number` has just given it, as in a first attempt under `once`.
+    """
     _check_launch(number, command)
+    is_new = is_new or bool(once and not once.repeated)
+    if not is_new and number in await tenant.read(find_erasures, [number]):
+        message = f"Case {number} has been erased, and its number cannot be used again."
+        raise NumberInUse(Cause.CONFLICT, message)
     # A launch that the commit rejects is costly for the engine's other tenants.
     may_be_full = monotonic() < tenant.traffic.full_until and not (once and once.repeated)
     if may_be_full and (refusal := await tenant.read(launch_refusal, specification_id)):
@@ -198,6 +216,12 @@ def _check_launch(number: int, command: Launch | Adopt) -> None:
 
 async def next_number(tenant: Tenant) -> int:
     traffic = tenant.traffic
+    if traffic.numbers and monotonic() - traffic.numbers_checked_at > _CHECKED_SECONDS:
+        # Since they were reserved, a caller may have chosen one for a case that is now erased.
+        traffic.numbers_checked_at = monotonic()
+        erased = await tenant.read(find_erasures, list(traffic.numbers)[:_MOST_CHECKED])
+        for number in erased.keys() & traffic.numbers:
+            traffic.numbers.remove(number)
     while not traffic.numbers:
         # All who wait for a block wake together. A lock would let one go per turn of the loop.
         if traffic.reserving is None or traffic.reserving.done():
@@ -219,7 +243,7 @@ async def _reserve_block(tenant: Tenant) -> None:
             reserve_case_numbers, tenant.id, traffic.block_size
         )
     )
-    traffic.block_taken_at = monotonic()
+    traffic.block_taken_at = traffic.numbers_checked_at = monotonic()
 
 
 async def skip_numbers_in_use(tenant: Tenant) -> None:
@@ -233,6 +257,8 @@ def _call(
     tenant: Tenant, number: int, actor: Actor, command: AnyCommand, once: IdempotentRequest | None
 ) -> Apply:
     call = Apply(tenant.id, tenant.record.revision, number, 0, actor, command)
+    if (touched := _touched.get()) is not None:
+        touched.add(number)
     if once:
         call.request_id, call.repeated = once.request_id, once.repeated
     elif not isinstance(command, Read):

@@ -1,5 +1,7 @@
 """A person's own copy of what they typed in a form. It outlives their hold on the work item."""
 
+from collections.abc import Collection
+
 import msgspec
 
 from marina.runtime.background import now_ms
@@ -54,6 +56,6 @@ async def orphaned(tenant: Tenant, person: Person, limit: int) -> list[Draft]:
     return await tenant.read(drafts.orphaned_drafts, person.holder, limit)
 
 
-def form_store(tenant: Tenant) -> DatabaseFormStore:
+def form_store(tenant: Tenant, cases: Collection[int] = ()) -> DatabaseFormStore:
     """Where pages keep a form that was sent after its login had ended."""
-    return DatabaseFormStore(tenant.router.database, tenant.router.vault, tenant.id)
+    return DatabaseFormStore(tenant.router.database, tenant.router.vault, tenant.id, cases)

@@ -14,7 +14,7 @@ from typing import Protocol, TypeVar
 from fastapi import Response
 from sqlalchemy import Connection
 
-from marina.core.refusals import Cause
+from marina.core.refusals import Cause, Refusal
 from marina.runtime.retry import with_retries
 from marina.store import idempotency
 from marina.store.database import DatabaseUnavailable
@@ -24,7 +24,7 @@ from marina.store.steps import first_reply
 from marina.web import problems
 from marina.web.problems import refusal_of_parameter
 from marina_router.routing.router import Router, Tenant
-from marina_router.services.cases import next_number
+from marina_router.services.cases import next_number, watch_cases
 
 HEADER = "Idempotency-Key"
 KEY_LENGTH = 255
@@ -50,6 +50,7 @@ class Claim:
         self.use = KeyUse("", "", [])
         self.repeated = False
         self.answered = False  # by this very attempt
+        self.cases = watch_cases()  # the reply is erased with any of these
         self._router = tenant.router
         self._tenant = tenant
         self._key = (tenant.id, token_digest(key))
@@ -93,9 +94,8 @@ class Claim:
     def keep(self, connection: Connection, status: int, body: bytes) -> bool:
         """Stores the reply. Gives False if another attempt has been answered first."""
         secret = self._router.vault.seal(body.decode()) if self._holds_secret else ""
-        return idempotency.keep_reply(
-            connection, *self._key, status, b"" if secret else body, secret
-        )
+        plain, cases = b"" if secret else body, tuple(self.cases)
+        return idempotency.keep_reply(connection, *self._key, status, plain, secret, cases)
 
     async def settle(self, response: Response) -> Response:
         """Gives the reply that all attempts give: this one, unless another came first."""
@@ -108,6 +108,9 @@ class Claim:
         return self._replay(first) if first else response
 
     def _replay(self, use: KeyUse) -> Response:
+        if use.status == idempotency.ERASED:
+            message = "This request has been answered before, and its reply was erased with a case."
+            raise Refusal(Cause.NOT_FOUND, message)
         body = self._router.vault.unseal(use.secret) if use.secret else use.reply
         media_type = problems.MEDIA_TYPE if use.status >= 400 else "application/json"
         headers = {"Idempotency-Replayed": "true"}

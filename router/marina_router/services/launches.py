@@ -44,6 +44,9 @@ async def launch_once(
     spare = await cases.next_number(tenant)
     mine = idempotency.KeyUse(content_hash, secrets.token_hex(12), [spare])
     use = await with_retries(lambda: write(idempotency.claim_key, *row, mine))
+    if use.status == idempotency.ERASED:
+        tenant.traffic.numbers.appendleft(spare)
+        raise Refusal(Cause.NOT_FOUND, "This form has launched a case, which has been erased.")
     once = cases.IdempotentRequest(use.request_id, repeated=use.request_id != mine.request_id)
     (number,), differs = use.case_numbers, use.request_hash != content_hash
     if once.repeated:
