@@ -17,6 +17,7 @@ from marina_router.delivery.startup_announcements import watch_services
 from marina_router.routing.memory import Holds, Stalled, in_slices
 from marina_router.routing.router import Router
 from marina_router.services import codelets, messages, offering
+from marina_router.services.bulk.runner import run_jobs
 from marina_router.settings import RouterSettings
 
 _YAWL_PREFIX = "/yawl-"
@@ -73,4 +74,5 @@ async def _running(app: TenantPort) -> AsyncIterator[None]:
     async with app.marina.running(), Dispatcher(app.marina).running():
         app.marina.background.start(watch_services(app.marina))
         app.marina.background.start(messages.resume_messages(app.marina))
+        app.marina.background.start(run_jobs(app.marina))
         yield

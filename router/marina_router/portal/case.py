@@ -22,6 +22,7 @@ from marina_router.portal.worklists import described
 from marina_router.services.attachments import fetch
 from marina_router.services.case_changes import models_of
 from marina_router.services.cases import HIGHEST_NUMBER, run
+from marina_router.services.erasures import erasure_of
 from marina_router.services.records import CaseRow, ItemFilter, SpecificationRecord
 from marina_router.services.related_cases import related_cases_of
 from marina_router.services.search import Page, case_row, find_items, history
@@ -77,7 +78,14 @@ class OpenedCase:
 
 async def _opened(context: Administrator, number: int) -> OpenedCase:
     tenant = context.tenant
-    row = await case_row(tenant, number)
+    try:
+        row = await case_row(tenant, number)
+    except Refusal as refusal:
+        if refusal.cause is Cause.NOT_FOUND and (erasure := await erasure_of(tenant, number)):
+            raise Refusal(
+                Cause.NOT_FOUND, f"Case {number} was erased by {erasure.actor}."
+            ) from None
+        raise
     record = await record_of(tenant, row.specification_id)
     return OpenedCase(context, row, record, await tenant.model(record.id))
 

@@ -14,6 +14,7 @@ from marina.web.pages.formats import iso
 from marina_router.portal.calendar import read_day
 from marina_router.portal.models import model_filter, model_options
 from marina_router.portal.request_context import Administrator, RequestContext, title_of
+from marina_router.services.bulk.jobs import all_found
 from marina_router.services.records import STATES, CaseFilter, CaseRow, SpecificationRecord
 from marina_router.services.search import find_cases, find_incidents
 from marina_router.services.specifications import record_of
@@ -47,6 +48,13 @@ async def _by_number(context: RequestContext, wanted: CaseFilter) -> list[CaseRo
         return []
     numbered = replace(wanted, number=int(wanted.reference), reference="")
     return (await find_cases(context.tenant, numbered)).rows
+
+
+async def all_matching(context: RequestContext) -> list[CaseRow]:
+    """All the cases that the search in the page's address finds."""
+    wanted = await _wanted(context)
+    found = await _by_number(context, wanted) + await all_found(context.tenant, wanted)
+    return list(dict.fromkeys(found))
 
 
 async def _records(context: RequestContext, ids: set[int]) -> dict[int, SpecificationRecord]:

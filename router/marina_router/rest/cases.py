@@ -59,11 +59,10 @@ async def show_case(call: Call, number: int, wait_seconds: float = 0) -> Case:
     return await renderer.case(number, answer.reply)
 
 
-@api.serves(Cases.search)
-async def search_cases(call: Call, asked: CaseSearch) -> Page[CaseSummary]:
+async def case_filter(call: Call, asked: CaseSearch) -> CaseFilter:
     tenant = call.tenant
     states = (OPEN_STATES if state == "open" else (state,) for state in asked.state)
-    wanted = CaseFilter(
+    return CaseFilter(
         specifications=await search.specification_filter(
             tenant, asked.specification, asked.version
         ),
@@ -75,6 +74,11 @@ async def search_cases(call: Call, asked: CaseSearch) -> Page[CaseSummary]:
         ended_before=milliseconds_of(asked.ended_before),
         overdue=asked.overdue,
     )
+
+
+@api.serves(Cases.search)
+async def search_cases(call: Call, asked: CaseSearch) -> Page[CaseSummary]:
+    tenant, wanted = call.tenant, await case_filter(call, asked)
     page = await search.find_cases(tenant, wanted, call.paging.cursor, call.paging.limit)
     return Page([await case_summary(tenant, row) for row in page.rows], page.cursor or None)
 
