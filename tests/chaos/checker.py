@@ -1,6 +1,7 @@
 """Holds one tenant's records against the guarantees, and against its cases as they ended up."""
 
 from collections import Counter, defaultdict
+from datetime import datetime, timedelta
 from enum import StrEnum
 from itertools import pairwise
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from tests.chaos.models import (
     FAMILY_TASKS,
     LEDGER,
     MANUAL_TASKS,
+    TERM_SECONDS,
+    TERM_TIMES,
     entries_of,
 )
 from tests.chaos.records import SERVICE, WEBHOOK, Outcome, Verb
@@ -50,7 +53,7 @@ class Violation(NamedTuple):
 
 def check(records):
     checks = (_commands, _ends, _reads, _histories, missing_announcements, _deliveries)
-    checks += (_quota, _families, _meetings, _messages, _desks, _contradictions)
+    checks += (_quota, _families, _meetings, _messages, _deadlines, _desks, _contradictions)
     found = [Violation(Kind.WRONG_ANSWER, surprise) for surprise in records.surprises]
     return found + [violation for one in checks for violation in one(records)]
 
@@ -261,6 +264,29 @@ def _messages(records):
             yield Violation(Kind.OUT_OF_ORDER, what)
     for message in records.untaken_messages:
         yield Violation(Kind.DOUBLED, f"no case took {message}")
+
+
+def _deadlines(records):
+    """A ledger's term reminds once, and starts its side branch each time that it passes."""
+    for case in _of_model(records, LEDGER):
+        events = defaultdict(list)
+        for event in case.history:
+            events[event["type"]].append(event)
+        times = [event["times"] for event in events["deadline.passed"]]
+        branches = sum(event["tasks"] == ["Late"] for event in events["task.passed"])
+        what = f"the term of case {case.id} passed {times}, with {branches} side branches"
+        # The step that handles a timer handles all else that is due.
+        woken = [_since_launch(case, event) for event in events["item.timer_expired"]]
+        is_owed = any(time >= timedelta(seconds=TERM_SECONDS) for time in woken)
+        reminders = len(events["deadline.reminder"])
+        if reminders > 1 or max(len(times), branches) > min(len(set(times)), TERM_TIMES):
+            yield Violation(Kind.DOUBLED, f"{what} and {reminders} reminders")
+        elif times != [*range(1, branches + 1)] or (is_owed and not times):
+            yield Violation(Kind.LOST, what)
+
+
+def _since_launch(case, event):
+    return datetime.fromisoformat(event["at"]) - datetime.fromisoformat(case.history[0]["at"])
 
 
 def _desks(records):

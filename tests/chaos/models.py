@@ -9,6 +9,11 @@ DESK_TASKS = {"Intake": "RandomChoice", "Advice": "ShortestQueue", "Filing": "Ro
 MANUAL_TASKS = ("Post", "Tick", "Pause")
 CHILD_TASKS = ("Chained", "Queued", "Nested")
 FAMILY_TASKS = ("Double", "Pause", *CHILD_TASKS, "Meet", "Redouble")
+TERM_SECONDS, TERM_TIMES = 2, 3
+_TERM = (
+    f'due="PT{TERM_SECONDS}S" remind="PT1S" dueRepeat="PT1S" dueTimes="{TERM_TIMES}"'
+    ' onOverdue="Late"'
+)
 _RETRIES = {"retries": "100", "backoff": "0.05"}
 
 
@@ -29,8 +34,10 @@ def _ledger():
     tick = task("Tick", timer=timer("PT1S"), when={"end": "/Ledger/last = 'true'"})
     return net(
         LEDGER,
-        "start > Open > posting, ticking; posting > Post > posting, end;"
-        " ticking > Tick > ticking, end",
+        "start > Begin > Late, Open; Late > end; Open > posting, ticking;"
+        " posting > Post > posting, end; ticking > Tick > ticking, end",
+        task("Begin", empty=True, when={"Late": "false()"}),
+        task("Late", empty=True),
         task("Open", empty=True),
         post,
         tick,
@@ -98,6 +105,7 @@ def _child():
 
 def documents():
     ledgers = [model(_ledger(), version=version) for version in LEDGER_VERSIONS]
+    ledgers = [one.replace('isRootNet="true"', f'isRootNet="true" {_TERM}') for one in ledgers]
     return ledgers + [model(root) for root in (_child(), _family())]
 
 

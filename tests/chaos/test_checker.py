@@ -247,3 +247,28 @@ def test_the_checker_finds_while_the_round_is_under_way(records, name):
 
 def test_every_kind_of_violation_is_tried():
     assert {kind for kind, _ in HARMFUL.values()} == set(Kind)
+
+
+def passing(times):
+    return [{"type": "deadline.passed", "times": times}, {"type": "task.passed", "tasks": ["Late"]}]
+
+
+TICK = {"type": "item.timer_expired", "at": "2027-01-04T00:00:02Z", "item": {"task": "Tick"}}
+
+
+@pytest.mark.parametrize(
+    ("events", "kinds"),
+    [
+        ([TICK, *passing(1), *passing(2)], []),
+        ([*passing(1), *passing(1)], [Kind.DOUBLED]),
+        ([{"type": "deadline.reminder"}] * 2, [Kind.DOUBLED]),
+        (passing(1)[:1], [Kind.LOST]),
+        ([TICK], [Kind.LOST]),
+    ],
+)
+def test_a_deadline_that_is_lost_or_doubled_is_found(records, events, kinds):
+    history = records.cases["2"].history
+    history[0]["at"] = "2027-01-04T00:00:00Z"
+    history += [event | {"sequence": sequence} for sequence, event in enumerate(events, 2)]
+    put(records)
+    assert [violation.kind for violation in check(records)] == kinds
