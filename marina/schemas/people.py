@@ -1,11 +1,25 @@
 """The people who work in the portal."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import field
 
-from marina.schemas.fields import Batch, Label, NoArguments, Record, Request, Text, Upload, doc
+from marina.schemas.fields import (
+    Batch,
+    Label,
+    Name,
+    NoArguments,
+    OneOrMore,
+    Record,
+    Request,
+    Text,
+    Upload,
+    doc,
+    one_of,
+)
 from marina.schemas.operations import NOTHING, Mode, Resource, listed, operation
+
+RightName = Literal["look_up", "lead"]
 
 
 class Person(Record, frozen=True):
@@ -75,6 +89,22 @@ class OfPerson(Request, frozen=True):
     login: str
 
 
+class RoleRight(Record, frozen=True):
+    role: str
+    right: Annotated[str, one_of(RightName)]
+    specification: Annotated[str | None, doc("Its id. Null for all.")]
+
+
+class NewRights(Request, frozen=True):
+    """Specifications are given by id or URI, and `*` stands for all."""
+
+    role: str
+    look_up: Annotated[OneOrMore[Name], doc("Whose cases its people may find and read.")] = []
+    lead: Annotated[
+        OneOrMore[Name], doc("Whose work they may also see and reassign, with its reports.")
+    ] = []
+
+
 class People(Resource[Mode]):
     list = listed("GET /people", NoArguments, Person, "Lists people with their roles.")
     put = operation(
@@ -92,4 +122,8 @@ class People(Resource[Mode]):
     )
     remove = operation(
         "DELETE /people/{login}", OfPerson, NOTHING, "Removes a person, and releases their work."
+    )
+    rights = listed("GET /rights", NoArguments, RoleRight, "Lists the rights that roles have.")
+    set_rights = operation(
+        "PUT /rights", NewRights, NOTHING, "Replaces the rights of a role, given by name."
     )

@@ -123,6 +123,8 @@ def use_access(client):
     assert not client.webhooks.list()
     assert client.people.put([NewPerson("clerk1", roles=["Clerk"])]).added == 1
     assert client.people.import_file(b"login,name\nclerk2,Clerk 2\n").added == 1
+    client.people.set_rights("Clerk", lead="*")
+    assert [(one.role, one.right) for one in client.people.rights()] == [("Clerk", "lead")]
     client.people.remove("clerk1")
     assert "clerk1" not in [person.login for person in client.people.list()]
 

@@ -10,18 +10,23 @@ from marina.schemas.people import (
     Merged,
     NewPeople,
     NewPerson,
+    NewRights,
     OfPerson,
     People,
     PeopleImport,
     Person,
+    RoleRight,
 )
 from marina_router.rest.calls import Call
 from marina_router.rest.routing import Routes
-from marina_router.services import people
+from marina_router.services import people, rights
+from marina_router.services.records import Kind
 from marina_router.services.representations.access import show_person
 from marina_router.services.resourcing.edits import PersonEntry
 from marina_router.services.resourcing.imports import PLURALS
 from marina_router.services.resourcing.organisation import FIRST_ADMINISTRATOR, login_key
+from marina_router.services.rights import ALL_MODELS, Grant, Right
+from marina_router.services.specifications import all_uploads
 
 api = Routes("People")
 
@@ -62,3 +67,22 @@ async def remove_person(call: Call, asked: OfPerson) -> None:
     if person is None or person is FIRST_ADMINISTRATOR:
         raise Refusal(Cause.NOT_FOUND, f"There is no person {asked.login}.")
     await people.remove_person(call.tenant, person, call.actor, call.change)
+
+
+@api.serves(People.rights)
+async def list_rights(call: Call, _: NoArguments) -> Listing[RoleRight]:
+    roles = (await people.organisation_of(call.tenant)).of_kind(Kind.ROLE)
+    granted = ((role.name, grant) for role in roles for grant in role.rights)
+    return Listing([RoleRight(name, one.right.value, one.model or None) for name, one in granted])
+
+
+@api.serves(People.set_rights)
+async def set_rights(call: Call, asked: NewRights) -> None:
+    if not (role := (await people.organisation_of(call.tenant)).unit(Kind.ROLE, asked.role)):
+        raise Refusal(Cause.NOT_FOUND, f"There is no role {asked.role}.")
+    uploads = await all_uploads(call.tenant)
+    keys = {one.uri: one.key for one in uploads} | {one.key: one.key for one in uploads}
+    keys["*"] = ALL_MODELS
+    named = ((Right.LOOK_UP, asked.look_up), (Right.LEAD, asked.lead))
+    grants = [Grant(right, keys.get(name, name)) for right, names in named for name in names]
+    await rights.set_rights(call.tenant, role.id, grants, call.change)

@@ -6,7 +6,7 @@ that shows a single thing asks `may`.
 """
 
 from marina.core.caching import cached_async
-from marina.core.refusals import no_such_case
+from marina.core.refusals import Cause, Refusal, no_such_case
 from marina.store.people import ALL_MODELS as ALL_MODELS
 from marina.store.people import Grant as Grant
 from marina.store.people import Person
@@ -27,6 +27,11 @@ def models_of(organisation: Organisation, person: Person, right: Right) -> set[s
     units = (unit for own in person.units for unit in lineage(organisation.units, own))
     grants = (grant for unit in units for grant in unit.rights)
     return {grant.model for grant in grants if grant.right in (right, Right.LEAD)}
+
+
+def rights_of(organisation: Organisation, person: Person) -> set[Right]:
+    """The rights that a person has for at least one model."""
+    return {right for right in Right if models_of(organisation, person, right)}
 
 
 async def allowed_specifications(
@@ -53,11 +58,33 @@ async def visible_case(tenant: Tenant, person: Person, number: int) -> CaseRow:
     return row
 
 
+async def grant(tenant: Tenant, role: str, right: Grant) -> None:
+    """Gives a right to the role with this id."""
+    await _check_models(tenant, [right])
+    await _change(tenant, role, lambda held: [*held, right])
+
+
+async def revoke(tenant: Tenant, role: str, right: Grant) -> None:
+    await _change(tenant, role, lambda held: [one for one in held if one != right])
+
+
 async def set_rights(
     tenant: Tenant, role: str, grants: list[Grant], change: Change | None = None
 ) -> None:
     """Replaces the rights of the role with this id."""
-    await change_roster(tenant, lambda roster: edits.set_rights(roster, role, grants), change)
+    await _check_models(tenant, grants)
+    await _change(tenant, role, lambda _: grants, change)
+
+
+async def _change(
+    tenant: Tenant, role: str, edit: edits.RightsEdit, change: Change | None = None
+) -> None:
+    await change_roster(tenant, lambda roster: edits.change_rights(roster, role, edit), change)
+
+
+async def _check_models(tenant: Tenant, grants: list[Grant]) -> None:
+    if unknown := {one.model for one in grants} - {ALL_MODELS, *await _versions(tenant)}:
+        raise Refusal(Cause.NOT_FOUND, f"There is no specification {min(unknown)[:100]}.")
 
 
 @cached_async

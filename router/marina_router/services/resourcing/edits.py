@@ -1,7 +1,7 @@
 """Changes to a roster. Each either changes it in place or refuses."""
 
 import secrets
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
@@ -16,6 +16,8 @@ MOST_RECORDS = 10_000
 MOST_GRANTS = 1000
 NAME_LENGTH = 200
 PARENT_KINDS = {Kind.ROLE: Kind.ROLE, Kind.GROUP: Kind.GROUP, Kind.POSITION: Kind.GROUP}
+
+RightsEdit = Callable[[tuple[Grant, ...]], list[Grant]]
 
 
 @dataclass(kw_only=True)
@@ -160,13 +162,11 @@ def put_unit(
     _check_size(roster)
 
 
-def set_rights(roster: Roster, role: str, grants: list[Grant]) -> None:
-    if len(grants) > MOST_GRANTS:
-        raise Refusal(
-            Cause.LIMIT, f"A role can have {MOST_GRANTS} rights. Give one for all models."
-        )
+def change_rights(roster: Roster, role: str, edit: RightsEdit) -> None:
     unit = _unit(roster, role, Kind.ROLE)
-    roster.units[role] = replace(unit, rights=tuple(sorted(set(grants))))
+    if len(grants := sorted(set(edit(unit.rights)))) > MOST_GRANTS:
+        raise Refusal(Cause.LIMIT, f"A role can have {MOST_GRANTS} rights at most.")
+    roster.units[role] = replace(unit, rights=tuple(grants))
 
 
 def remove_unit(roster: Roster, unit_id: str) -> None:

@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 
-from marina.core.items import Item, Status
+from marina.core.items import Item, Status, person_in
 from marina.core.model import Resourcing
 from marina.store.people import Kind, Person
 from marina_router.services.resourcing.allocation import allocator_of
@@ -35,17 +35,19 @@ def granted(organisation: Organisation, resourcing: Resourcing, person: Person) 
 
 
 def allowed_actions(
-    organisation: Organisation, resourcing: Resourcing, person: Person, item: Item
+    organisation: Organisation,
+    resourcing: Resourcing,
+    person: Person,
+    item: Item,
+    leads: bool = False,
 ) -> set[ItemAction]:
-    """What a person may do with an item that they hold, are offered, or administer."""
+    """What a person may do with an item that they hold, are offered, lead or administer."""
     acts = set()
     if person.administrator:
-        acts |= {
-            ItemAction.DELEGATE,
-            ItemAction.SKIP,
-            ItemAction.SUSPEND,
-            ItemAction.RELEASE if item.holder else ItemAction.OFFER,
-        }
+        acts |= {ItemAction.SKIP, ItemAction.SUSPEND}
+    # A lead moves work between people, and leaves alone what a worker or a device holds.
+    if person.administrator or (leads and (not item.holder or person_in(item.holder))):
+        acts |= {ItemAction.DELEGATE, ItemAction.RELEASE if item.holder else ItemAction.OFFER}
     if item.is_free:
         acts |= {ItemAction.CLAIM, ItemAction.START}
     elif item.holder == person.holder:
