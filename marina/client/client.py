@@ -10,6 +10,7 @@ from marina.schemas.checkouts import Checkouts
 from marina.schemas.incidents import Incidents
 from marina.schemas.items import Items
 from marina.schemas.messages import Messages
+from marina.schemas.notes import Notes
 from marina.schemas.operations import Async, Blocking, Mode
 from marina.schemas.people import People
 from marina.schemas.reference_models import References
@@ -43,6 +44,7 @@ class _Client(Tenant[Mode]):
         self.leases: Leases[Mode] = Leases(connection)
         self.messages: Messages[Mode] = Messages(connection)
         self.incidents: Incidents[Mode] = Incidents(connection)
+        self.notes: Notes[Mode] = Notes(connection)
         self.webhooks: Webhooks[Mode] = Webhooks(connection)
         self.keys: Keys[Mode] = Keys(connection)
         self.people: People[Mode] = People(connection)

@@ -342,6 +342,12 @@ class ReadInput(Read):
     item: str
 
 
+class ReadTitles(Read):
+    """Read as `Titles` what these items are about. Those that have ended are left out."""
+
+    items: list[str]
+
+
 class CheckAddInstance(Read):
     """Check that an instance can be added.
 
@@ -390,5 +396,6 @@ AnyCommand = (
     | ReadCase
     | ReadItems
     | ReadInput
+    | ReadTitles
     | CheckAddInstance
 )

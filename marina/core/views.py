@@ -73,6 +73,10 @@ class Text(Reply, tag="Text"):
     text: str
 
 
+class Titles(Reply, tag="Titles"):
+    titles: dict[int, str]  # by the item's serial
+
+
 class CaseView(Reply, tag="CaseView"):
     state: CaseState
     started_at: int
@@ -104,4 +108,4 @@ class CaseChange(Reply, tag="CaseChange"):
     items: list[Item] = []
 
 
-AnyReply = CaseChange | Done | Items | Text | CaseView
+AnyReply = CaseChange | Done | Items | Text | Titles | CaseView

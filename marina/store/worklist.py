@@ -1,6 +1,6 @@
 """The built-in worklist's queries: offers, queues, allocation counts and piles."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -45,7 +45,6 @@ _ITEMS = select(*items.c[ItemRow.__struct_fields__])
 _FREE: ColumnElement[bool] = literal_column("free")
 _TAKEN: ColumnElement[bool] = literal_column("NOT free")
 _UNOFFERED = (~items.c.offered, items.c.free.is_(True))
-_PARTIES_AT_ONCE = 5000
 _LARGE_STEP_BYTES = 50_000
 
 
@@ -88,29 +87,6 @@ def offered_parties(connection: Connection, tenant_id: int) -> list[str]:
     return list(connection.scalars(select(found.c.party).where(found.c.party.is_not(None))))
 
 
-def offered_items(
-    connection: Connection,
-    tenant_id: int,
-    parties: Sequence[str],
-    after: Position | None,
-    limit: int,
-) -> list[ItemRow]:
-    """Lists the oldest free items on offer to any of these parties."""
-    place = (offers.c.number, offers.c.serial)
-    this = (items.c.tenant_id == tenant_id, items.c.number == place[0], items.c.serial == place[1])
-    # A subquery, since planners that choose a join's order themselves scan all the items.
-    is_free = select(items.c.free).where(*this).scalar_subquery()
-    query = select(*place).where(offers.c.tenant_id == tenant_id, is_free)
-    query = query.where(tuple_(*place) > (after or (0, 0))).order_by(*place).limit(limit)
-    found: dict[Position, ItemRow] = {}
-    for start in range(0, len(parties), _PARTIES_AT_ONCE):
-        first = query.where(offers.c.party.in_(parties[start : start + _PARTIES_AT_ONCE]))
-        theirs = tuple_(items.c.number, items.c.serial).in_(first.correlate(None))
-        rows = _rows(connection, _ITEMS.where(items.c.tenant_id == tenant_id, theirs))
-        found |= {(row.number, row.serial): row for row in rows}
-    return [found[place] for place in sorted(found)[:limit]]
-
-
 def unoffered_items(
     connection: Connection,
     tenant_id: int,
@@ -136,24 +112,6 @@ def holding_people(connection: Connection, tenant_id: int) -> list[str]:
     found = found.union_all(select(following).where(found.c.holder.is_not(None)))
     people = select(found.c.holder).where(found.c.holder.startswith("person:"))
     return list(connection.scalars(people))
-
-
-def abandoned_items(
-    connection: Connection,
-    tenant_id: int,
-    removed: Collection[str],
-    other_than: Collection[tuple[int, str]],
-    after: Position | None,
-    limit: int,
-) -> list[ItemRow]:
-    """Lists the oldest items that a removed person holds, or that are suspended with no holder."""
-    place = (items.c.number, items.c.serial)
-    query = _ITEMS.where(items.c.tenant_id == tenant_id, _TAKEN, items.c.holder.in_(["", *removed]))
-    query = query.where((items.c.holder != "") | (items.c.status == Status.SUSPENDED.value))
-    if other_than:
-        query = query.where(tuple_(items.c.specification_id, items.c.task).not_in(other_than))
-    query = query.where(tuple_(*place) > (after or (0, 0)))
-    return _rows(connection, query.order_by(*place).limit(limit))
 
 
 def unoffered_tasks(connection: Connection, tenant_id: int, number: int) -> list[tuple[str, str]]:

@@ -91,6 +91,8 @@ def use_leases(client):
     [incident] = client.incidents.list()
     client.incidents.retry(incident.id)
     assert not list(client.incidents.list())
+    note = client.notes.add(incident.case, "Tried again.")
+    assert list(client.notes.list(incident.case)) == [note]
 
 
 def use_messages(client):

@@ -15,7 +15,17 @@ from tests.portal.town import APPLICATION, PASSWORD, PERMIT, PortalTenant
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 MARKUP = "=<script>x</script><img src=x onerror=x>\"'&"
-OPEN_TO_CLERKS = ("/piles/", "/login", "/logout", "/account", "/work/{number", "/offline")
+OPEN_TO_CLERKS = (
+    "/work/seen",
+    "/work/next",
+    "/work/selected",
+    "/piles/",
+    "/login",
+    "/logout",
+    "/account",
+    "/work/{number",
+    "/offline",
+)
 
 
 def every_route(**values):

@@ -4,6 +4,8 @@ from marina.core.commands import FailItem, SuspendCase
 from tests.corpus import YAWL, needs_shared
 from tests.portal.town import APPLICATION, PERMIT
 
+DRAWINGS = {"data/drawings": ("drawings.pdf", b"%PDF")}
+
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 
@@ -68,7 +70,7 @@ async def test_a_suspended_case_keeps_what_a_clerk_has_typed(town):
     number = await town.launch(APPLICATION)
     await clerk.post(f"{(await clerk.offered())[0]}/start")
     await admin.post(f"/cases/{number}/state/suspend")
-    await clerk.press("Complete", {"data/summary": "Typed with care"})
+    await clerk.press("Complete", {"data/summary": "Typed with care"}, DRAWINGS)
     assert "The case is suspended" in clerk.text
     await clerk.get(clerk.path)
     assert "Typed with care" in clerk.text

@@ -55,7 +55,7 @@ async def test_overdue_work_is_announced_marked_found_and_offered_to_another_rol
     assert await found(town, "/cases?overdue=false") == [str(in_time)]
 
     admin = await town.admin()
-    for path in ("/cases?overdue=true", "/work/all?overdue=true", f"/cases/{late}"):
+    for path in ("/cases?overdue=true", "/work/all?show=overdue", f"/cases/{late}"):
         await admin.get(path)
         assert admin.page.xpath("//*[@class='badge bad'][.='Overdue']"), path
     await admin.get(f"/cases/{late}/timeline")

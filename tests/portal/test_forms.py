@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from marina.core.datatypes import check_value, from_text_cells, sample_document, to_json
-from marina.core.datatypes.samples import _text as sample_text
+from marina.core.datatypes.samples import sample_text
 from marina.core.documents import split_values
 from marina.core.model import Decomposition
 from marina.core.reader import read_specifications
@@ -201,7 +201,9 @@ def manual_tasks():
 async def fill_in(sheet):
     """As a person would: send it, and answer whatever it marks."""
     for _ in range(4):
-        answers = {part.key: sample_text(part.shape) for part in sheet.form.errors}
+        errors = sheet.form.errors
+        answers = {one.key: sample_text(one.shape) for one in errors if hasattr(one, "shape")}
+        answers |= {f"{one.key}/name": "a.pdf" for one in errors if not hasattr(one, "shape")}
         if document := await sheet.send(answers):
             return document
     raise AssertionError((sheet.errors, sheet.form.refusal))
@@ -225,3 +227,17 @@ def test_pages_and_forms_import_no_database_and_no_ray():
     script = "import sys, marina.web.pages, marina.web.forms; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True).split()
     assert not {"sqlalchemy", "marina.store", "ray"} & set(loaded)
+
+
+async def test_a_file_is_required_unless_it_is_optional():
+    sheet = paper(plan="YDocumentType", photo=var("YDocumentType", optional=True))
+    assert await sheet.send() is None
+    assert sheet.errors == {"data/plan": "Choose a file."}
+    assert await sheet.send({"data/plan/id": "1", "data/plan/name": "plan.pdf"})
+
+
+async def test_a_value_that_misses_its_pattern_gets_an_example_that_fits():
+    sheet = paper(postcode="Postcode")
+    assert await sheet.send({"data/postcode": "Ede"}) is None
+    assert sheet.errors == {"data/postcode": "Postcode must look like 1111AA."}
+    assert await sheet.send({"data/postcode": "1111AA"})

@@ -12,6 +12,7 @@ from tests.models import model, net
 from tests.portal.town import APPLICATION, PASSWORD, PERMIT
 
 pytestmark = [needs_chromium, pytest.mark.asyncio(loop_scope="module")]
+DRAWINGS = {"name": "drawings.pdf", "mimeType": "application/pdf", "buffer": b"%PDF"}
 PATIENCE = {"timeout": 60_000}
 
 
@@ -42,7 +43,7 @@ async def start(town, page, task):
 
 
 async def complete(page):
-    await button(page, "Complete").click()
+    await button(page, "Complete").first.click()
     await expect(page.get_by_role("status")).to_contain_text("is complete", **PATIENCE)
 
 
@@ -119,7 +120,8 @@ async def test_a_task_is_done_with_the_keyboard_alone(browser, town):
     await page.keyboard.press("Escape")
     await tab_to(page, page.get_by_label("Town"))
     await page.keyboard.type("Urk")
-    await tab_to(page, button(page, "Complete"))
+    await page.get_by_label("Drawings").set_input_files(DRAWINGS)
+    await tab_to(page, button(page, "Complete").first)
     await page.keyboard.press("Enter")
     await page.wait_for_url("**/work")
     assert "<town>Urk</town>" in (await town.case(number)).data

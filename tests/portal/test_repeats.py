@@ -8,7 +8,7 @@ from marina.core.refusals import Cause, Refusal
 from marina.store.search import CaseFilter
 from marina_router.services import cases
 from marina_router.services.search import find_cases
-from tests.models import model, net, offer, task
+from tests.models import model, net, offer, task, var
 from tests.portal.town import values_of
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -17,7 +17,7 @@ SIMPLE = model(
         "Net",
         "start > A > end",
         task("A", resourcing=offer("Clerk")),
-        inputs={"note": "string", "file": "YDocumentType"},
+        inputs={"note": "string", "file": var("YDocumentType", optional=True)},
     )
 )
 FILE = {"data/file": ("plan.pdf", b"%PDF")}

@@ -78,7 +78,8 @@ class Visitor:
 
     async def do(self, path, fields=None):
         await self.post(f"{path}/start")
-        await self.press("Complete", fields)
+        asked = self.page.xpath("//label[@class='required']/../input[@type='file']/@name")
+        await self.press("Complete", fields, dict.fromkeys(asked, ("a.pdf", b"%PDF")) or None)
         assert "is complete" in self.text
 
 

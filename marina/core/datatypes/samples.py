@@ -53,17 +53,18 @@ class _Sampler:
 
     def element(self, name: str, shape: Shape, given: str | None = None) -> str:
         if isinstance(shape, Simple):
-            return f"<{name}>{escape(given or _text(shape))}</{name}>"
+            return f"<{name}>{escape(given or sample_text(shape))}</{name}>"
         if shape is ANYTHING:
             return f"<{name}>{escape(given or 'text')}</{name}>"
         if shape in self._inside:
             raise _TooDeep(Cause.LIMIT, f'The type of "{name}" always contains itself.')
         attributes = "".join(
-            f' {a.name}="{quote(a.default or _text(a.shape))}"' for a in shape.attributes.values()
+            f' {a.name}="{quote(a.default or sample_text(a.shape))}"'
+            for a in shape.attributes.values()
         )
         self._inside.append(shape)
         try:
-            text = shape.text and escape(given or _text(shape.text))
+            text = shape.text and escape(given or sample_text(shape.text))
             return f"<{name}{attributes}>{text or self._repeated(shape.content)}</{name}>"
         finally:
             self._inside.pop()
@@ -101,7 +102,7 @@ class _Sampler:
             self._inside.pop()
 
 
-def _text(shape: Simple) -> str:
+def sample_text(shape: Simple) -> str:
     facets = shape.facets
     least = min(int(facets.get("length", facets.get("minLength", 0))), _MOST_PARTS)
     most = int(facets.get("length", facets.get("maxLength", _MOST_PARTS)))
@@ -112,9 +113,9 @@ def _text(shape: Simple) -> str:
         tries = (_matching(iter(tokens), times) for times in (1, least, least - 1, 0))
         return next((text for text in tries if least <= len(text) <= most), "")
     if shape.item:
-        return " ".join([_text(shape.item)] * min(most, max(least, 1)))
+        return " ".join([sample_text(shape.item)] * min(most, max(least, 1)))
     if shape.members:
-        return _text(shape.members[0])
+        return sample_text(shape.members[0])
     if shape.kind in ("integer", "decimal", "float"):
         return _number(shape)
     usual = SIMPLE_TYPES[shape.base][1]

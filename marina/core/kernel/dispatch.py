@@ -176,4 +176,5 @@ _RULES: dict[type[commands.Command], Callable[[Step, Any], AnyReply]] = {
     commands.ReadCase: reads.read_case,
     commands.ReadItems: reads.read_items,
     commands.ReadInput: reads.read_input,
+    commands.ReadTitles: reads.read_titles,
 }

@@ -1,7 +1,9 @@
 """The read-only commands: views of a case, its nets and its items."""
 
+from contextlib import suppress
+
 from marina.core import commands
-from marina.core.documents import join_values
+from marina.core.documents import join_values, split_values
 from marina.core.events import ItemEnabled
 from marina.core.items import Item, Status
 from marina.core.kernel import mappings
@@ -12,7 +14,8 @@ from marina.core.kernel.obstacles import ObstacleGuard
 from marina.core.kernel.ordering import path_of, unfinished
 from marina.core.kernel.step import Step
 from marina.core.refusals import Cause, Refusal
-from marina.core.views import CaseView, Items, NetView, Text
+from marina.core.titles import title_of_item
+from marina.core.views import CaseView, Items, NetView, Text, Titles
 
 
 def find_run(step: Step, path: str) -> NetInstance:
@@ -96,6 +99,21 @@ def read_input(step: Step, command: commands.ReadInput) -> Text:
     with ObstacleGuard(work.item.id):
         first = mappings.instance_inputs(step, step.case.run_of(work.item), table)[0]
         return Text(mappings.item_data(table, first))
+
+
+def read_titles(step: Step, command: commands.ReadTitles) -> Titles:
+    titles = {}
+    for work in filter(None, map(step.case.works.get, command.items)):
+        item = work.item
+        if item.status not in UNFINISHED:
+            continue
+        run, table = step.case.run_of(item), step.table(item)
+        inputs = split_values(item.data)[1] if item.data else {}
+        with suppress(Refusal):  # an input that cannot be worked out is the item's own problem
+            inputs = inputs or mappings.task_inputs(step, run, table)
+        variables = step.case.runs[""].values | run.values
+        titles[item.serial] = title_of_item(step.spec, table.task, inputs, variables)
+    return Titles(titles)
 
 
 def reannounce(step: Step, command: commands.Reannounce) -> Items:

@@ -10,6 +10,7 @@ from marina.core.model import Query, Specification, Task
 from marina.core.reader.findings import Findings
 from marina.core.refusals import Refusal
 from marina.core.step_context import StepContext
+from marina.core.titles import title_faults
 
 # YAWL's own predicates, which are not XQuery.
 _NOT_XQUERY = re.compile(r"(?<![\w:/$-])(?:timer|cost|cheapestResource|dearestResource)\s*\(")
@@ -32,6 +33,8 @@ def check_contents(spec: Specification) -> None:
         findings.fault("schema", line, f"The data schema is not valid: {reason}")
     else:
         _check_values(spec, findings)
+        for fault in title_faults(spec):
+            findings.fault(*fault)
     findings.refuse_if_faulty()
 
 

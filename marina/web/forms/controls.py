@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from marina.core.datatypes.builtin import SIMPLE_TYPES
+from marina.core.datatypes.samples import sample_text
 from marina.core.datatypes.shapes import Simple
 from marina.core.datatypes.typed_numbers import is_number, readings_of, unambiguous_text
 
@@ -28,7 +29,7 @@ BOUNDS = {
 _WITHOUT_SECONDS = re.compile(r"(?:^|T)\d\d:\d\d$")
 MEANT = "!"  # after a key: the field that says which of two readings of a number holds
 _LONG_TEXT = 120
-_READABLE_PATTERN = 30
+_EXAMPLE_LENGTH = 60
 
 
 @dataclass(kw_only=True)
@@ -84,12 +85,18 @@ class Control:
         elif self.kind in ("text", "textarea"):
             if shape.kind == "text" and shape.base not in _FREE_TEXT:
                 rules.append(SIMPLE_TYPES[shape.base][0])
-            short = (pattern for pattern in shape.patterns if len(pattern) <= _READABLE_PATTERN)
-            rules += [f"in the pattern {pattern}" for pattern in short if not self.advice]
+            if self.example and not self.advice:
+                rules.append(f"for example {self.example}")
         if not shape.item and not shape.enumeration:
             rules += [BOUNDS[f].format(shape.facets[f]) for f in BOUNDS if f in shape.facets]
         said = ", ".join(rules)
         return " · ".join(filter(None, (self.advice.strip(), said[:1].upper() + said[1:])))
+
+    @property
+    def example(self) -> str:
+        """A value that fits the type's pattern, if it has one."""
+        text = sample_text(self.shape) if len(self.shape.patterns) == 1 else ""
+        return text if len(text) <= _EXAMPLE_LENGTH else ""
 
     @property
     def is_number(self) -> bool:

@@ -238,6 +238,8 @@ class Form:
             if control.choices:
                 either = " or ".join(label for _, label in control.choices)
                 control.error = f"{control.text.strip()} could be {either}. Choose which you mean."
+        for entry in self._writer.missing_files:
+            entry.error = entry.error or "Choose a file."
         for question in self.questions:
             try:
                 if value := self._values[question.variable.name]:

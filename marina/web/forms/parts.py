@@ -41,6 +41,10 @@ class Entry:
     advice: str = ""
     error: str = ""
 
+    @property
+    def needs_file(self) -> bool:
+        return self.attachment is not None and not self.optional and not self.nillable
+
 
 @dataclass(kw_only=True)
 class Slot:

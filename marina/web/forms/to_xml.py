@@ -21,6 +21,11 @@ class Writer:
         """The controls that were written, which leaves out the branches that are not chosen."""
         return [part for part in self._parts.values() if isinstance(part, Control)]
 
+    @property
+    def missing_files(self) -> list[Entry]:
+        entries = (part for part in self._parts.values() if isinstance(part, Entry))
+        return [entry for entry in entries if entry.needs_file and is_blank(entry)]
+
     def slot(self, slot: Slot, path: str = "") -> str:
         return "".join(self._entry(entry, path) for entry in slot.entries.values())
 
@@ -78,5 +83,12 @@ def is_blank(entry: Entry) -> bool:
 def _wording(fault: Fault, part: Control | Entry, exact: bool) -> str:
     if exact and isinstance(part, Control) and not part.text.strip():
         return "Choose one." if part.kind == "select" else "Fill this in."
+    if (
+        exact
+        and isinstance(part, Control)
+        and part.example
+        and "match the pattern" in fault.message
+    ):
+        return f"{part.label} must look like {part.example}."
     subject = part.label if exact else f"<{fault.field.rpartition('/')[2]}>"
     return re.sub(r"^<[^>]*>", lambda _: subject, fault.message)

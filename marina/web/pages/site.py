@@ -127,8 +127,8 @@ class Site:
         Status 201 says that a form has acted, so that a repeat gets this page again.
         """
         base = base_of(request)
-        visitor = self._cookie(request, "visitor") or secrets.token_urlsafe(16)
-        kind, _, flash = unquote(self._cookie(request, "flash")).partition(":")
+        visitor = self.cookie(request, "visitor") or secrets.token_urlsafe(16)
+        kind, _, flash = unquote(self.cookie(request, "flash")).partition(":")
         context = {
             "brand": "Marina",
             "colour": DEFAULT_COLOUR,
@@ -153,11 +153,11 @@ class Site:
         if status == 201:
             request.state.reply = Reply(page=text)
         if restored_in(request):
-            self._set_cookie(request, response, "unsent", "")
-        if visitor != self._cookie(request, "visitor"):
-            self._set_cookie(request, response, "visitor", visitor)
+            self.set_cookie(request, response, "unsent", "")
+        if visitor != self.cookie(request, "visitor"):
+            self.set_cookie(request, response, "visitor", visitor)
         if flash:
-            self._set_cookie(request, response, "flash", "")
+            self.set_cookie(request, response, "flash", "")
         return response
 
     def redirect(self, request: Request, path: str, notice: str = "", error: str = "") -> Response:
@@ -166,7 +166,7 @@ class Site:
         request.state.reply = None if error else Reply(path, notice)
         if message := error or notice:
             flash = f"{'error' if error else 'notice'}:{message[:_FLASH_CHARACTERS]}"
-            self._set_cookie(request, response, "flash", quote(flash, safe=""))
+            self.set_cookie(request, response, "flash", quote(flash, safe=""))
         return response
 
     async def attempt(
@@ -203,7 +203,7 @@ class Site:
         notice = "What you entered is below. It has not been sent yet."
         notice += f" Choose {', '.join(unsent.files)} again." if unsent.files else ""
         response = self.redirect(request, page, notice, error)
-        self._set_cookie(request, response, "unsent", ticket)
+        self.set_cookie(request, response, "unsent", ticket)
         return response
 
     @asynccontextmanager
@@ -211,7 +211,7 @@ class Site:
         """Wraps an endpoint, after the login check, to answer repeats and restore typed text."""
         store = self._store(request)
         if request.method != "POST":
-            if ticket := self._cookie(request, "unsent"):
+            if ticket := self.cookie(request, "unsent"):
                 key = f"{ticket} {path_of(request)}"
                 request.state.restored = decode_unsent(await store.claim(key) or "")
                 await store.delete(key)
@@ -245,16 +245,16 @@ class Site:
                 )
 
     def session(self, request: Request) -> str:
-        return self._cookie(request, "session")
+        return self.cookie(request, "session")
 
     def set_session(self, request: Request, response: Response, token: str) -> None:
         """Sets the session cookie. An empty token logs out."""
-        self._set_cookie(request, response, "session", token)
+        self.set_cookie(request, response, "session", token)
 
-    def _cookie(self, request: Request, purpose: str) -> str:
+    def cookie(self, request: Request, purpose: str) -> str:
         return request.cookies.get(f"{self._name}_{purpose}", "")
 
-    def _set_cookie(self, request: Request, response: Response, purpose: str, value: str) -> None:
+    def set_cookie(self, request: Request, response: Response, purpose: str, value: str) -> None:
         scheme = request.headers.get("x-forwarded-proto", request.url.scheme)
         response.set_cookie(
             f"{self._name}_{purpose}",
@@ -279,7 +279,7 @@ class Site:
         async with form_of(request) as form:
             if request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
                 raise Refusal(Cause.FORBIDDEN, "This form came from another site.")
-            visitor, token = self._cookie(request, "visitor"), text_of(form, "csrf_token")
+            visitor, token = self.cookie(request, "visitor"), text_of(form, "csrf_token")
             expected = self._token(request, visitor).encode()
             genuine = visitor and hmac.compare_digest(token.partition(".")[0].encode(), expected)
             if genuine or has_own_origin(request):

@@ -8,6 +8,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from marina_router.portal import (
+    absences,
     analyses,
     calendar,
     case,
@@ -20,11 +21,13 @@ from marina_router.portal import (
     login,
     messages,
     models,
+    notes,
     people,
     people_import,
     piles,
     settings,
     units,
+    work_actions,
     worklists,
 )
 from marina_router.portal.request_context import SITE
@@ -34,6 +37,9 @@ from marina_router.routing.router import Router
 _MODULES = (
     login,
     worklists,
+    work_actions,
+    absences,
+    notes,
     items,
     piles,
     launching,

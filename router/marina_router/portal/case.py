@@ -18,14 +18,14 @@ from marina.web.pages import download, text_of
 from marina_router.portal import drawings, menus
 from marina_router.portal.descriptions import author, line_of
 from marina_router.portal.request_context import Administrator, RequestContext
-from marina_router.portal.worklists import described
+from marina_router.portal.worklists import open_work_of
 from marina_router.services.attachments import fetch
 from marina_router.services.case_changes import models_of
 from marina_router.services.cases import HIGHEST_NUMBER, run
 from marina_router.services.erasures import erasure_of
-from marina_router.services.records import CaseRow, ItemFilter, SpecificationRecord
+from marina_router.services.records import CaseRow, SpecificationRecord
 from marina_router.services.related_cases import related_cases_of
-from marina_router.services.search import Page, case_row, find_items, history
+from marina_router.services.search import Page, case_row, history
 from marina_router.services.specifications import record_of
 
 routes = APIRouter(prefix="/cases/{number:int}")
@@ -107,7 +107,6 @@ async def overview(case: Case, after: str = "", version: str = "") -> Response:
     except Refusal as refusal:  # a damaged case still has its history
         unreadable = refusal
     past = await case.past()
-    items = await find_items(context.tenant, ItemFilter(number=number), after)
     models = await models_of(context.tenant, case.record.id, past.rows)
     earlier = {one.version: key for key, one in models.items() if key not in (0, case.record.id)}
     spec, drawn, present = case.spec, past.rows, view
@@ -126,7 +125,7 @@ async def overview(case: Case, after: str = "", version: str = "") -> Response:
         drawing=await drawings.drawing(context, spec, net, drawings.progress(net, present, drawn)),
         relatives=await related_cases_of(context.tenant, number, limit=101),
         partly_drawn=bool(past.cursor),
-        items=await described(context, items),
+        items=await open_work_of(context, number, after),
     )
 
 

@@ -12,20 +12,26 @@ from marina.core.views import CaseState
 from marina.web.forms import Form, Submission
 from marina.web.pages import download, text_of
 from marina_router.portal.descriptions import offered_to
+from marina_router.portal.list_views import list_address
 from marina_router.portal.lost_items import gone_page
 from marina_router.portal.request_context import RequestContext, Staff, title_of
+from marina_router.portal.work_actions import to_next_item
 from marina_router.services import drafts, piles
 from marina_router.services.attachments import fetch
+from marina_router.services.notes import notes_of
 from marina_router.services.offering import offers_of
+from marina_router.services.offline.check_out import checkout_candidate
 from marina_router.services.records import Kind
 from marina_router.services.resourcing.privileges import ItemAction
 from marina_router.services.search import case_row
+from marina_router.services.titles import read_titles
 from marina_router.services.work import Work, open_work
 
 routes = APIRouter(prefix="/work/{number:int}/{serial:int}")
 
 Options = dict[str, list[tuple[str, str]]]  # values and labels, by group
 
+_NOTES_SHOWN = 10
 _SUSPENDED = (
     "This work item is suspended. Your draft is saved, and you can complete it once it is resumed."
 )
@@ -69,12 +75,18 @@ async def _page(
         else work.acts
     )
     filling, refused = _is_being_filled(work), form and not form.is_valid
+    titles = await read_titles(context.tenant, work.number, [work.item.id])
+    older = context.request.query_params.get("older", "")
     return context.page(
         "item.html",
         refusal,
         **({"status": 422} if refused and context.request.method == "POST" else {}),
         work=work,
         acts=acts,
+        about=titles.get(work.item.serial, ""),
+        notes=await notes_of(context.tenant, work.number, older, _NOTES_SHOWN),
+        list_address=list_address(context),
+        can_go_offline=await _can_go_offline(context, work),
         form=form,
         filling=filling,
         own_draft=None
@@ -88,6 +100,18 @@ async def _page(
         can_pile=await piles.can_begin(work),
         secondary=_secondary(context, work),
     )
+
+
+async def _can_go_offline(context: RequestContext, work: Work) -> bool:
+    is_background = context.request.method == "POST" and "_background" in await context.posted()
+    if is_background or work.acts.isdisjoint((ItemAction.START, ItemAction.FILL)):
+        return False
+    with suppress(Refusal):
+        candidate = await checkout_candidate(
+            context.tenant, context.actor, context.person, work.number, work.item.id
+        )
+        return any(not option.obstacle for option in await candidate.options())
+    return False
 
 
 async def _colleagues(context: RequestContext, work: Work) -> Options:
@@ -140,7 +164,7 @@ async def item(context: Staff, number: int, serial: int) -> Response:
 
 
 @routes.post("")
-async def fill_in(context: Staff, number: int, serial: int) -> Response:
+async def fill_in(context: Staff, number: int, serial: int, next: bool = False) -> Response:
     try:
         work = await _open(context, number, serial)
         if not _is_being_filled(work):
@@ -161,8 +185,10 @@ async def fill_in(context: Staff, number: int, serial: int) -> Response:
             form.show_error(refusal)
         else:
             await drafts.discard(context.tenant, context.person, number, serial)
-            done = f"{title_of(work.task)} of case {number} is complete."
-            return context.redirect("/work", done + form.numbers_read)
+            done = f"{title_of(work.task)} of case {number} is complete.{form.numbers_read}"
+            if next:
+                return await to_next_item(context, done)
+            return context.redirect(list_address(context), done)
     if (submission.action or submission.background) and not form.has_conflicts:
         try:
             await work.save_draft(msgspec.json.encode(form.draft).decode())
@@ -207,13 +233,15 @@ async def throw_error(context: Staff, number: int, serial: int) -> Response:
         work = await _open(context, number, serial)
         await work.throw(text_of(form, "error"), text_of(form, "message"))
 
-    return await context.attempt(throw(), "/work", "The task has ended with that error.")
+    return await context.attempt(
+        throw(), list_address(context), "The task has ended with that error."
+    )
 
 
 @routes.post("/{act}")
 async def act_on(context: Staff, number: int, serial: int, act: ItemAction) -> Response:
     form = await context.posted()
-    back = "/work/unassigned" if text_of(form, "back") else "/work"
+    back = list_address(context)
     try:
         work = await _open(context, number, serial)
         if act is ItemAction.START:

@@ -12,6 +12,7 @@ CASE_TABS = [
     Link("Overview", ""),
     Link("Data", "/data"),
     Link("Timeline", "/timeline"),
+    Link("Notes", "/notes"),
 ]
 MODEL_TABS = [
     Link("Overview", ""),

@@ -1,16 +1,39 @@
 """Lists of work: a person's own, the administrator's queue, and all of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from fastapi import APIRouter, Response
 
 from marina.core.model import Specification, Task
-from marina_router.portal.models import model_filter, model_options
-from marina_router.portal.request_context import Administrator, RequestContext, Staff
-from marina_router.services import drafts, piles, worklists
+from marina.runtime.background import now_ms
+from marina.web.pages import text_of
+from marina.web.pages.requests import address_of
+from marina_router.portal.list_views import (
+    SOON_MS,
+    ListView,
+    Show,
+    list_address,
+    remember_list,
+    view_at,
+)
+from marina_router.portal.models import model_options
+from marina_router.portal.request_context import Administrator, RequestContext, Staff, title_of
+from marina_router.services import absences, drafts, piles, worklists
+from marina_router.services.destinations import recipients_of
+from marina_router.services.notes import note_counts
 from marina_router.services.offline import checkouts
-from marina_router.services.records import CaseRow, ItemFilter, ItemRow
-from marina_router.services.search import Page, find_items
+from marina_router.services.records import (
+    MOST_COUNTED,
+    NEVER,
+    CaseRow,
+    Queue,
+    QueueFilter,
+    QueueRow,
+)
+from marina_router.services.search import PAGE_SIZE
+from marina_router.services.titles import titles_of
 
 routes = APIRouter()
 _PERSONAL_PAGE = 25
@@ -18,21 +41,92 @@ _PERSONAL_PAGE = 25
 
 @dataclass
 class Listed:
-    row: ItemRow
+    row: QueueRow
     spec: Specification
     task: Task
     case: CaseRow
+    title: str
+    notes: int
+    is_new: bool
+
+    @property
+    def due_at(self) -> int:
+        return self.row.deadline if self.row.deadline < NEVER else 0
+
+    @property
+    def is_due_soon(self) -> bool:
+        return self.row.deadline <= now_ms() + SOON_MS
 
 
-async def described(context: RequestContext, page: Page[ItemRow]) -> Page[Listed]:
-    tenant = context.tenant
-    cases = await worklists.cases_of(tenant, page.rows)
-    listed = []
-    for row in page.rows:
-        if row.number in cases:
-            spec = await tenant.model(row.specification_id)
-            listed.append(Listed(row, spec, spec.task(row.net, row.task), cases[row.number]))
-    return Page(listed, page.cursor)
+@dataclass
+class Section:
+    rows: list[Listed]
+    cursor: str
+    counts: dict[Show, int]
+
+
+async def _described(context: RequestContext, rows: Sequence[QueueRow], seen: int) -> list[Listed]:
+    tenant, numbers = context.tenant, {row.number for row in rows}
+    cases, notes = await worklists.cases_of(tenant, numbers), await note_counts(tenant, numbers)
+    titles, listed = await titles_of(tenant, rows), []
+    for row in rows:
+        if case := cases.get(row.number):
+            spec, title = (
+                await tenant.model(row.specification_id),
+                titles.get((case.number, row.serial)),
+            )
+            task, is_new = spec.task(row.net, row.task), row.enabled_at > seen
+            listed.append(
+                Listed(row, spec, task, case, title or "", notes.get(row.number, 0), is_new)
+            )
+    return listed
+
+
+async def open_work_of(context: RequestContext, number: int, cursor: str) -> Section:
+    page = await worklists.read_page(
+        context.tenant, Queue(number=number), QueueFilter(), "oldest", cursor
+    )
+    return Section(await _described(context, page.rows, NEVER), page.cursor, {})
+
+
+async def _section(
+    context: RequestContext, view: ListView, queue: Queue, cursor: str, limit: int = PAGE_SIZE
+) -> Section:
+    tenant, order, counted = context.tenant, view.query.sort, tuple(view.filters.values())
+    page = await worklists.read_page(tenant, queue, view.wanted, order, cursor, limit, counted)
+    if cursor and not page.rows:  # the last page has been worked off
+        return await _section(context, view, queue, "", limit)
+    rows = await _described(context, page.rows, view.filters["new"].enabled_after)
+    return Section(rows, page.cursor, dict(zip(view.filters, page.counts, strict=True)))
+
+
+async def _list_page(
+    context: RequestContext, template: str, view: ListView, **values: Any
+) -> Response:
+    sections = [one for one in values.values() if isinstance(one, Section)]
+    page = context.page(
+        template,
+        view=view,
+        counts={show: sum(one.counts[show] for one in sections) for show in view.filters},
+        most_counted=MOST_COUNTED,
+        models=model_options(context),
+        tasks=await _task_options(context, view),
+        **values,
+    )
+    return remember_list(context, page)
+
+
+async def _task_options(context: RequestContext, view: ListView) -> list[tuple[str, str]]:
+    is_manual, models = recipients_of(context.tenant).is_manual, view.wanted.specifications
+    names = {view.query.task: view.query.task} if view.query.task else {}
+    for id, spec, task in await worklists.tasks_in_use(context.tenant):
+        if is_manual(spec, task) and (models is None or id in models):
+            names[task.id] = title_of(task)
+    return [("", "Any"), *sorted(names.items(), key=lambda one: one[1].casefold())]
+
+
+async def _view(context: RequestContext) -> ListView:
+    return await view_at(context, address_of(context.request))
 
 
 @routes.get("/")
@@ -41,27 +135,43 @@ async def start_page(context: Staff) -> Response:
 
 
 @routes.get("/work")
-async def my_work(context: Staff, mine: str = "", after: str = "") -> Response:
-    tenant, person = context.tenant, context.person
-    held = await worklists.held_by(tenant, person, mine, _PERSONAL_PAGE)
-    offered = await worklists.offered_to(tenant, person, after, _PERSONAL_PAGE)
-    queue = person.administrator and await worklists.unassigned(tenant, limit=1)
-    return context.page(
+async def my_work(context: Staff, mine: str = "", theirs: str = "", after: str = "") -> Response:
+    tenant, person, view = context.tenant, context.person, await _view(context)
+    covered, offers = (
+        await absences.covered_by(tenant, person),
+        await worklists.offered_to(tenant, person),
+    )
+    queue = await worklists.unassigned(tenant) if person.administrator else Queue()
+    return await _list_page(
+        context,
         "work.html",
+        view,
+        held=await _section(context, view, worklists.held_by(person), mine, _PERSONAL_PAGE),
+        left=await _section(context, view, worklists.held_by(*covered), theirs, _PERSONAL_PAGE),
+        offered=await _section(context, view, offers, after, _PERSONAL_PAGE),
+        covered=covered,
+        absence=(await absences.away(tenant)).get(person.id),
         still_out=await checkouts.still_out(tenant, person),
-        held=await described(context, held),
-        offered=await described(context, offered),
         drafts=await drafts.orphaned(tenant, person, _PERSONAL_PAGE),
         piles=await piles.listed(tenant, person),
-        queue_waits=bool(queue and queue.rows),
+        queue_waits=bool((await worklists.read_page(tenant, queue, limit=1)).rows),
         has_models=bool(tenant.specifications),
     )
 
 
+@routes.post("/work/seen")
+async def mark_seen(context: Staff) -> Response:
+    until = text_of(await context.posted(), "until")
+    if until.isdecimal():
+        await worklists.mark_seen(context.tenant, context.person, int(until[:15]))
+    return context.redirect(list_address(context))
+
+
 @routes.get("/work/unassigned")
 async def unassigned(context: Administrator, after: str = "") -> Response:
-    page = await worklists.unassigned(context.tenant, after)
-    return context.page("unassigned.html", items=await described(context, page))
+    view, queue = await _view(context), await worklists.unassigned(context.tenant)
+    items = await _section(context, view, queue, after)
+    return await _list_page(context, "unassigned.html", view, items=items)
 
 
 @routes.post("/work/unassigned")
@@ -72,17 +182,9 @@ async def redistribute(context: Administrator) -> Response:
 
 
 @routes.get("/work/all")
-async def all_work(
-    context: Administrator, model: str = "", who: str = "", overdue: str = "", after: str = ""
-) -> Response:
-    holder = who and f"person:{who}"
-    wanted = ItemFilter(
-        specifications=await model_filter(context, model),
-        holder=holder,
-        overdue=bool(overdue) or None,
-    )
-    page = await described(context, await find_items(context.tenant, wanted, after))
-    models = model_options(context)
-    return context.page(
-        "all_work.html", items=page, models=models, model=model, who=who, overdue=overdue
-    )
+async def all_work(context: Administrator, after: str = "") -> Response:
+    view = await _view(context)
+    who = view.query.who
+    queue = Queue(holders=(f"person:{who}",)) if who else Queue(everything=True)
+    items = await _section(context, view, queue, after)
+    return await _list_page(context, "all_work.html", view, items=items)

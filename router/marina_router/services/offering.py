@@ -1,6 +1,7 @@
 """Offers, allocates and starts new work items, as their tasks' `<resourcing>` says."""
 
 import asyncio
+from collections.abc import Sequence
 
 from marina.core import commands
 from marina.core.audiences import (
@@ -8,6 +9,7 @@ from marina.core.audiences import (
     Offers,
     audience_of,
     depends_on_case,
+    read_party,
 )
 from marina.core.caching import cached, cached_async
 from marina.core.documents import split_values
@@ -26,6 +28,7 @@ from marina.store.worklist import (
     unoffered_tasks,
 )
 from marina_router.routing.router import Tenant
+from marina_router.services.absences import away
 from marina_router.services.cases import IdempotentRequest, run
 from marina_router.services.destinations import outside_worklist, recipients_of
 from marina_router.services.escalation import escalate, escalation_parties
@@ -39,6 +42,14 @@ WORKLIST_ACTOR = Actor("worklist", "worklist")
 @cached_async
 async def offers_of(tenant: Tenant) -> Offers:
     return Offers(await organisation_of(tenant))
+
+
+def is_offered_to(offers: Offers, party: str, person: Person, covered: Sequence[Person]) -> bool:
+    """Whether an offer is for a person, or for one of those for whom they stand in."""
+    if offers.includes(party, person.id):
+        return True
+    for_another = any(offers.includes(party, one.id) for one in covered)
+    return for_another and person.id not in read_party(party).barred
 
 
 @cached
@@ -128,7 +139,7 @@ async def _offer(
         parties = tuple(dict.fromkeys(parties + added))
     offer = commands.OfferItem(item_id, parties)
     if item.is_free and is_pileable(resourcing):
-        reached = offers.members(audience)
+        reached = offers.members(audience).difference(await away(tenant))
         if piler := await _piler(tenant, specification_id, task, resourcing, reached):
             with ignoring_refusals():  # then it is offered as usual
                 actor = Actor(piler.login, piler.holder)
@@ -141,7 +152,8 @@ async def _offer(
         await run(tenant, number, WORKLIST_ACTOR, offer, Items, once)
         return True
     people = (await organisation_of(tenant)).people
-    candidates = [people[id].holder for id in members]
+    present = set(members).difference(await away(tenant))
+    candidates = [people[id].holder for id in present or members]
     # One at a time, or a burst of items would all find the same queue the shortest.
     async with _allocation_lock(tenant, specification_id, task.id):
         holder = await _choose(tenant, specification_id, task.id, allocator, candidates)

@@ -8,14 +8,14 @@ from marina.core.refusals import Cause, Refusal
 from marina.runtime.retry import ignoring_refusals
 from marina.store import worklist
 from marina.store.people import Person
+from marina.store.queues import QueueFilter
 from marina.store.worklist import Pile
 from marina_router.routing.router import Tenant
-from marina_router.services.offering import offers_of
 from marina_router.services.resourcing.privileges import ItemAction, is_pileable, may_pile
 from marina_router.services.work import Work, open_work
+from marina_router.services.worklists import offered_to, read_page
 
 TAKEN_AT_ONCE = 200
-_LOOKED_AT = 5000
 
 
 @dataclass
@@ -51,13 +51,9 @@ async def begin(work: Work) -> int:
         started = 1
     pile = Pile(work.specification_id, work.task.id, person.holder)
     await router.database.write(worklist.set_piled, tenant.id, pile, True)
-    offers = await offers_of(tenant)
-    parties = await tenant.read(worklist.offered_parties)
-    own = [party for party in parties if offers.includes(party, person.id)]
-    rows = await tenant.read(worklist.offered_items, own, None, _LOOKED_AT)
-    for row in [row for row in rows if (row.specification_id, row.task) == pile[:2]][
-        :TAKEN_AT_ONCE
-    ]:
+    wanted = QueueFilter(specifications=(work.specification_id,), task=work.task.id)
+    page = await read_page(tenant, await offered_to(tenant, person), wanted, limit=TAKEN_AT_ONCE)
+    for row in page.rows:
         with ignoring_refusals():  # someone else was quicker
             await (await open_work(tenant, person, row.number, row.serial)).start()
             started += 1

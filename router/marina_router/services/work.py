@@ -15,9 +15,11 @@ from marina.runtime.background import now_ms
 from marina.store.people import Person
 from marina.store.worklist import count_completion, find_item
 from marina_router.routing.router import Tenant
+from marina_router.services.absences import covered_by
 from marina_router.services.cases import HIGHEST_NUMBER, run
 from marina_router.services.destinations import outside_worklist, recipients_of
 from marina_router.services.offering import (
+    is_offered_to,
     offers_of,
     start_for,
     start_if_automatic,
@@ -55,6 +57,7 @@ class Work:
     specification_id: int
     spec: Specification
     item: Item
+    is_left: bool  # somebody has it for whom the person stands in
 
     @property
     def task(self) -> Task:
@@ -71,6 +74,8 @@ class Work:
     @property
     def acts(self) -> set[ItemAction]:
         acts = allowed_actions(self.organisation, self.resourcing, self.person, self.item)
+        if self.is_left:
+            acts.add(ItemAction.CLAIM)
         ours = recipients_of(self.tenant).is_for_portal(self.spec, self.task)
         return acts if ours or self.item.holder.startswith("person:") else acts - _HANDING_OUT
 
@@ -95,7 +100,8 @@ class Work:
 
     async def claim(self) -> None:
         await self._check(ItemAction.CLAIM, self.person)
-        await self._assign(self.person, self._own, keep_draft=True)
+        in_their_place = Actor(self.person.login, self.item.holder, performer=self.person.holder)
+        await self._assign(self.person, in_their_place if self.is_left else self._own, True)
 
     async def start(self) -> Item:
         await self._check(ItemAction.START, self.person)
@@ -187,11 +193,13 @@ async def open_work(tenant: Tenant, person: Person, number: int, serial: int) ->
     item = answer.reply.items[0]
     offers = await offers_of(tenant)
     on_offer = item.is_free and not outside_worklist(tenant)
-    offered = on_offer and any(offers.includes(party, person.id) for party in item.offered)
+    covered = await covered_by(tenant, person)
+    offered = on_offer and any(is_offered_to(offers, one, person, covered) for one in item.offered)
+    is_left = any(item.holder == one.holder for one in covered)
     if item.serial != serial or not (
-        offered or item.holder == person.holder or person.administrator
+        offered or is_left or item.holder == person.holder or person.administrator
     ):
         raise gone
     organisation = await organisation_of(tenant)
     spec = await tenant.model(answer.specification_id)
-    return Work(tenant, organisation, person, number, answer.specification_id, spec, item)
+    return Work(tenant, organisation, person, number, answer.specification_id, spec, item, is_left)

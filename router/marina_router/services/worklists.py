@@ -1,57 +1,112 @@
-"""The lists of the built-in worklist. They read the database, and need no engine."""
+"""The queues of the built-in worklist. They read the database, and need no engine."""
 
+import re
 from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 
 from marina.core.items import person_in
 from marina.core.model import Specification, Task
-from marina.store import worklist
+from marina.core.refusals import Cause, Refusal
+from marina.runtime.background import now_ms
+from marina.store import attendance, queues, worklist
+from marina.store.attendance import Visit
 from marina.store.people import Person
-from marina.store.search import CaseRow, ItemFilter, ItemRow, Position
+from marina.store.queues import Order, Queue, QueueFilter, QueueRow
+from marina.store.search import CaseRow
 from marina.store.specifications import read_admissions
 from marina_router.routing.router import Tenant
+from marina_router.services.absences import covered_by
 from marina_router.services.destinations import outside_worklist, recipients_of
-from marina_router.services.offering import distribute, offers_of
+from marina_router.services.offering import distribute, is_offered_to, offers_of
 from marina_router.services.people import organisation_of
-from marina_router.services.search import PAGE_SIZE, Page, find_items, page_of, position_of
+from marina_router.services.search import PAGE_SIZE
 
 REDISTRIBUTED_AT_ONCE = 500
+_CURSOR = re.compile(r"(-?[0-9]{1,15})_([0-9]{1,15})_([0-9]{1,15})")
+_ANY = QueueFilter()
+_BREAK_MS = 30 * 60_000  # between two visits
+_VISIT_PRECISION_MS = 60_000
 
 
-async def held_by(
-    tenant: Tenant, person: Person, cursor: str = "", limit: int = PAGE_SIZE
-) -> Page[ItemRow]:
-    return await find_items(tenant, ItemFilter(holder=person.holder), cursor, limit)
+@dataclass
+class QueuePage:
+    rows: list[QueueRow]
+    cursor: str  # of the next page; empty on the last
+    counts: list[int]
 
 
-async def offered_to(
-    tenant: Tenant, person: Person, cursor: str = "", limit: int = PAGE_SIZE
-) -> Page[ItemRow]:
+def held_by(*people: Person) -> Queue:
+    return Queue(holders=tuple(person.holder for person in people))
+
+
+async def offered_to(tenant: Tenant, person: Person) -> Queue:
+    """A person's own offers, and those of the people for whom they stand in."""
     if outside_worklist(tenant):
-        return Page([], "")
-    offers = await offers_of(tenant)
-    rows = await _offered(tenant, lambda one: offers.includes(one, person.id), cursor, limit)
-    return page_of(rows, limit, _position)
+        return Queue()
+    offers, covered = await offers_of(tenant), await covered_by(tenant, person)
+    parties = await tenant.read(worklist.offered_parties)
+    return Queue(parties=tuple(p for p in parties if is_offered_to(offers, p, person, covered)))
 
 
-async def unassigned(tenant: Tenant, cursor: str = "", limit: int = PAGE_SIZE) -> Page[ItemRow]:
+async def unassigned(tenant: Tenant) -> Queue:
     """The administrator's queue: manual work that is in no person's list."""
     if outside_worklist(tenant):
-        return Page([], "")
-    offers = await offers_of(tenant)
-    rows = await _offered(tenant, lambda one: not offers.reaches_anyone(one), cursor, limit)
-    others = await _tasks_except(tenant, recipients_of(tenant).is_for_portal)
-    after = position_of(cursor)
-    rows += await tenant.read(worklist.unoffered_items, others, after, limit + 1)
-    people = (await organisation_of(tenant)).people
+        return Queue()
+    offers, people = await offers_of(tenant), (await organisation_of(tenant)).people
+    parties = await tenant.read(worklist.offered_parties)
     holders = await tenant.read(worklist.holding_people)
-    removed = [one for one in holders if person_in(one) not in people]
-    rows += await tenant.read(worklist.abandoned_items, removed, others, after, limit + 1)
-    return page_of(sorted(rows, key=_position), limit, _position)
+    return Queue(
+        parties=tuple(one for one in parties if not offers.reaches_anyone(one)),
+        holders=tuple(one for one in holders if person_in(one) not in people),
+        ownerless=True,
+        other_than=await _tasks_except(tenant, recipients_of(tenant).is_for_portal),
+    )
 
 
-async def cases_of(tenant: Tenant, rows: list[ItemRow]) -> dict[int, CaseRow]:
-    """The cases of listed items, by number."""
-    return await tenant.read(worklist.case_rows, {row.number for row in rows}) if rows else {}
+async def read_page(
+    tenant: Tenant,
+    queue: Queue,
+    wanted: QueueFilter = _ANY,
+    order: Order = "urgent",
+    cursor: str = "",
+    limit: int = PAGE_SIZE,
+    counted: tuple[QueueFilter, ...] = (),
+) -> QueuePage:
+    after = None
+    if cursor:
+        if not (parts := _CURSOR.fullmatch(cursor)):
+            raise Refusal(Cause.INVALID, "The cursor must be one that an earlier page gave.")
+        after = int(parts[1]), int(parts[2]), int(parts[3])
+    rows, counts = await tenant.read(
+        queues.read_queue, queue, wanted, order, after, limit + 1, counted
+    )
+    following = "{}_{}_{}".format(*rows[limit - 1].place(order)) if rows[limit:] else ""
+    return QueuePage(rows[:limit], following, counts)
+
+
+async def cases_of(tenant: Tenant, numbers: set[int]) -> dict[int, CaseRow]:
+    return await tenant.read(worklist.case_rows, numbers) if numbers else {}
+
+
+async def seen_until(tenant: Tenant, person: Person, is_present: bool) -> int:
+    """The moment after which work is new to a person: the end of their previous visit.
+
+    `is_present` counts this call as part of a visit, which a page that refreshes itself is not.
+    """
+    now, visit = now_ms(), await tenant.read(attendance.find_visit, person.id)
+    if visit and not (is_present and now - visit.last_at > _VISIT_PRECISION_MS):
+        return visit.seen_until
+    visit = visit or Visit(now, now)
+    visit = Visit(visit.last_at if now - visit.last_at > _BREAK_MS else visit.seen_until, now)
+    with suppress(Refusal):  # the list is shown while the disk is full, too
+        await tenant.router.database.write(attendance.put_visit, tenant.id, person.id, visit)
+    return visit.seen_until
+
+
+async def mark_seen(tenant: Tenant, person: Person, until: int) -> None:
+    visit = Visit(min(until, now_ms()), now_ms())
+    await tenant.router.database.write(attendance.put_visit, tenant.id, person.id, visit)
 
 
 async def redistribute(tenant: Tenant) -> int:
@@ -66,31 +121,25 @@ async def redistribute(tenant: Tenant) -> int:
             offered += await distribute(tenant, row.number, f"{row.path}:{row.task}")
         if not rows or offered >= REDISTRIBUTED_AT_ONCE:
             break
-        after = _position(rows[-1])
+        after = rows[-1].number, rows[-1].serial
     return offered
 
 
-async def _offered(
-    tenant: Tenant, wanted: Callable[[str], bool], cursor: str, limit: int
-) -> list[ItemRow]:
-    parties = list(filter(wanted, await tenant.read(worklist.offered_parties)))
-    after = position_of(cursor)
-    return await tenant.read(worklist.offered_items, parties, after, limit + 1)
-
-
-async def _tasks_except(
-    tenant: Tenant, wanted: Callable[[Specification, Task], bool]
-) -> list[tuple[int, str]]:
-    """The tasks that are not `wanted`, in the specifications that have open cases."""
+async def tasks_in_use(tenant: Tenant) -> list[tuple[int, Specification, Task]]:
+    """The atomic tasks of the specifications that have open cases, each with the latter's id."""
     found = []
     for specification_id, admission in (await tenant.read(read_admissions)).items():
         if admission.open_cases and specification_id in tenant.specifications:
             spec = await tenant.model(specification_id)
             tasks = (task for net in spec.nets.values() for task in net.tasks.values())
-            atomic = (task for task in tasks if task.decomposition in spec.gateways)
-            found += [(specification_id, task.id) for task in atomic if not wanted(spec, task)]
+            found += [
+                (specification_id, spec, t) for t in tasks if t.decomposition in spec.gateways
+            ]
     return found
 
 
-def _position(row: ItemRow) -> Position:
-    return row.number, row.serial
+async def _tasks_except(
+    tenant: Tenant, wanted: Callable[[Specification, Task], bool]
+) -> tuple[tuple[int, str], ...]:
+    tasks = await tasks_in_use(tenant)
+    return tuple((id, task.id) for id, spec, task in tasks if not wanted(spec, task))

@@ -31,13 +31,16 @@ OF_WORK = {
     "error_variable": Attribute("errorVariable", "text", "Gets the name of a caught error."),
     "error_message_variable": Attribute("errorMessageVariable", "text", "Gets its message."),
 }
+_ITEM_TITLE = Attribute("itemTitle", "text", "What a worklist says it is about: {applicant.name}.")
 OF_TASKS = OF_WORK | {
+    "item_title": _ITEM_TITLE,
     "retries": Attribute("retries", "count", "Further attempts of a codelet that fails."),
     "timeout": Attribute("timeout", "seconds", "How long one attempt of a codelet may take."),
     "keep": Attribute("keep", "seconds", "How long a message is kept if nobody waits for it."),
     "broadcast": Attribute("broadcast", "flag", "The message goes to all who wait for it."),
 }
 OF_MODELS = OF_WORK | {
+    "item_title": _ITEM_TITLE,
     "start_message": Attribute("startMessage", "text", "A message of this name launches a case."),
     "unique_reference": Attribute("uniqueReference", "flag", "No two open cases share one."),
     "suspension_stops_clock": Attribute(
