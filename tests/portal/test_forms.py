@@ -230,7 +230,7 @@ def test_pages_and_forms_import_no_database_and_no_ray():
 
 
 async def test_a_file_is_required_unless_it_is_optional():
-    sheet = paper(plan="YDocumentType", photo=var("YDocumentType", optional=True))
+    sheet = paper(plan="YDocumentType", photo=var("YDocumentType", attributes={"optional": "true"}))
     assert await sheet.send() is None
     assert sheet.errors == {"data/plan": "Choose a file."}
     assert await sheet.send({"data/plan/id": "1", "data/plan/name": "plan.pdf"})

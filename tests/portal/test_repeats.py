@@ -17,7 +17,7 @@ SIMPLE = model(
         "Net",
         "start > A > end",
         task("A", resourcing=offer("Clerk")),
-        inputs={"note": "string", "file": var("YDocumentType", optional=True)},
+        inputs={"note": "string", "file": var("YDocumentType", attributes={"optional": "true"})},
     )
 )
 FILE = {"data/file": ("plan.pdf", b"%PDF")}
