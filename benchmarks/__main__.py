@@ -6,7 +6,7 @@ import importlib
 
 import uvloop
 
-from benchmarks import breadth, headline, messages, migration, scale, throughput
+from benchmarks import breadth, content_search, headline, messages, migration, scale, throughput
 from benchmarks.report import DATABASES, Report
 from benchmarks.site import open_site
 from tests.corpus import ROOT
@@ -29,7 +29,7 @@ GROUPS = (
 )
 # Modules that set up what they need themselves, and have a `measure`.
 ON_THEIR_OWN = ("failover", "parallel", "pages", "planner", "analyses", "large_data", "runaway")
-PARTS = (*(part.__name__ for group in GROUPS for part in group), *ON_THEIR_OWN)
+PARTS = (*(part.__name__ for group in GROUPS for part in group), "search", *ON_THEIR_OWN)
 
 
 async def run_group(parts, server, seconds, report):
@@ -43,6 +43,7 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"all by default: {', '.join(PARTS)}")
     parser.add_argument("--seconds", type=float, default=6, help="of one run of three")
     parser.add_argument("--database", choices=DATABASES, help="only this one")
+    parser.add_argument("--cases", type=int, default=1_000_000, help="among which to search")
     given = parser.parse_args()
     if unknown := set(given.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)}")
@@ -55,6 +56,9 @@ def main():
             for report.column, server in zip(DATABASES, (postgresql, None), strict=True):
                 if parts and given.database in (None, report.column):
                     uvloop.run(run_group(parts, server, given.seconds, report))
+        for report.column, server in zip(DATABASES, (postgresql, None), strict=True):
+            if "search" in wanted and given.database in (None, report.column):
+                uvloop.run(content_search.measure(server, given.seconds, given.cases, report))
     report.column = ""
     for name in filter(wanted.__contains__, ON_THEIR_OWN):
         for title, result in importlib.import_module(f"benchmarks.{name}").measure().items():
@@ -63,4 +67,5 @@ def main():
     report.draw(ROOT / "docs/images")
 
 
-main()
+if __name__ == "__main__":  # a part may spawn a process, which imports this again
+    main()

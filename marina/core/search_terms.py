@@ -51,6 +51,9 @@ class Content(Struct, frozen=True):
         return bool(self.criteria)
 
 
+NO_CONTENT = Content()
+
+
 def fold(text: str) -> str:
     """Returns the text without capitals and accents."""
     if text.isascii():
@@ -60,10 +63,10 @@ def fold(text: str) -> str:
 
 
 def terms_of(reference: str, variables: Iterable[Element]) -> set[str]:
-    """Returns a case's terms. Past the limits, the rest of its data is left out."""
+    """Returns a case's terms. Past the limit, the longest values lose theirs first."""
     terms = set(_words(fold(reference)))
     values = (value for one in variables for value in _values(one, ""))
-    for path, text in islice(values, MOST_VALUES):
+    for path, text in sorted(islice(values, MOST_VALUES), key=lambda value: len(value[1])):
         folded = fold(text[:_TEXT_LENGTH].strip())
         for term in (_start_of(path) + _sortable(folded), *_words(folded)):
             if len(terms) >= MOST_TERMS:

@@ -9,7 +9,6 @@ from marina.schemas.fields import (
     Label,
     Name,
     NoArguments,
-    OneOrMore,
     Record,
     Request,
     Text,
@@ -99,9 +98,9 @@ class NewRights(Request, frozen=True):
     """Specifications are given by id or URI, and `*` stands for all."""
 
     role: str
-    look_up: Annotated[OneOrMore[Name], doc("Whose cases its people may find and read.")] = []
+    look_up: Annotated[Name | list[Name], doc("Whose cases its people may find and read.")] = []
     lead: Annotated[
-        OneOrMore[Name], doc("Whose work they may also see and reassign, with its reports.")
+        Name | list[Name], doc("Whose work they may also see and reassign, with its reports.")
     ] = []
 
 

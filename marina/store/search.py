@@ -4,7 +4,7 @@ SQLite has no statistics, and PostgreSQL's lag behind a burst of launches. So ea
 its planner one good index: `_unindexed` hides a column from the others.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from msgspec import Struct
@@ -13,6 +13,7 @@ from sqlalchemy import (
     Connection,
     Select,
     and_,
+    bindparam,
     false,
     func,
     literal_column,
@@ -23,8 +24,15 @@ from sqlalchemy import (
 )
 
 from marina.core.items import Status
+from marina.core.search_terms import NO_CONTENT, Content
 from marina.core.views import ENDED, CaseState
 from marina.store.cases import DAMAGED, HAS_ENDED, Place, of_case
+from marina.store.content_search import (
+    has_content,
+    narrowed_to_content,
+    newest_candidates,
+    rare_candidates,
+)
 from marina.store.tables import cases, incidents, items
 
 STATES = (*(state.value for state in CaseState), DAMAGED)
@@ -59,6 +67,7 @@ class CaseFilter(Struct, frozen=True, kw_only=True):
     ended_before: int = 0
     overdue: bool | None = None
     now: int = 0  # for `overdue`
+    content: Content = NO_CONTENT
 
 
 class ItemFilter(Struct, frozen=True, kw_only=True):
@@ -69,6 +78,7 @@ class ItemFilter(Struct, frozen=True, kw_only=True):
     holder: str = ""
     overdue: bool | None = None
     now: int = 0  # for `overdue`
+    content: Content = NO_CONTENT
 
 
 class CaseRow(Struct, frozen=True, gc=False):
@@ -161,14 +171,44 @@ def search_cases(
         return []
     mine = _CASES.where(cases.c.tenant_id == tenant_id)
     order = case_order(wanted)
+    of_content = has_content(tenant_id, wanted.content, cases.c.number)
+    matching = mine.where(*of_content)
     if (others := _out_of_order(mine, wanted)) and _are_few(connection, *others):
-        branches = [_newest(one, wanted, after, limit, indexed=False) for one in others]
+        branches = [_newest(o.where(*of_content), wanted, after, limit, False) for o in others]
+    elif of_content and order == "number" and not _has_few(connection, mine, wanted):
+        lists = newest_candidates(connection, tenant_id, wanted.content, after and after[1])
+        return _among(connection, matching, wanted, lists, limit)
+    elif (few := rare_candidates(connection, tenant_id, wanted.content)) is not None:
+        branches = [_newest(matching.where(cases.c.number.in_(few)), wanted, after, limit, False)]
     elif order == "number" and not wanted.specifications and not wanted.states:
-        branches = [_newest(mine, wanted, after, limit)]
+        branches = [_newest(matching, wanted, after, limit)]
     else:
-        branches = [_newest(one, wanted, after, limit) for one in _ranges(mine, wanted)]
+        branches = [_newest(one, wanted, after, limit) for one in _ranges(matching, wanted)]
     found = [CaseRow(*row) for row in connection.execute(_union_all(branches))]
     found.sort(key=lambda row: (getattr(row, order), row.number), reverse=True)
+    return found[:limit]
+
+
+def _has_few(connection: Connection, mine: _Query, wanted: CaseFilter) -> bool:
+    """Whether the wanted states and specifications have few cases."""
+    narrow = wanted.specifications or wanted.states
+    return bool(narrow) and _are_few(connection, *_ranges(mine, wanted))
+
+
+def _among(
+    connection: Connection,
+    query: _Query,
+    wanted: CaseFilter,
+    lists: Iterable[list[int]],
+    limit: int,
+) -> list[CaseRow]:
+    """Fills a page from lists of ever lower numbers."""
+    listed = query.where(cases.c.number.in_(bindparam("numbers", expanding=True)))
+    page, found = _newest(listed, wanted, None, limit, indexed=False), []
+    for numbers in lists:
+        found += [CaseRow(*row) for row in connection.execute(page, {"numbers": numbers})]
+        if len(found) >= limit:
+            break
     return found[:limit]
 
 
@@ -243,6 +283,7 @@ def search_items(
     mine = _ITEMS.where(items.c.tenant_id == tenant_id)
     if wanted.specifications is not None:
         mine = mine.where(*_of_specifications(connection, tenant_id, wanted.specifications))
+    mine = mine.where(*narrowed_to_content(connection, tenant_id, wanted.content, items.c.number))
     if wanted.statuses:
         mine = mine.where(items.c.status.in_(wanted.statuses))
     if wanted.overdue is not None:

@@ -84,5 +84,9 @@ async def set_rights(call: Call, asked: NewRights) -> None:
     keys = {one.uri: one.key for one in uploads} | {one.key: one.key for one in uploads}
     keys["*"] = ALL_MODELS
     named = ((Right.LOOK_UP, asked.look_up), (Right.LEAD, asked.lead))
-    grants = [Grant(right, keys.get(name, name)) for right, names in named for name in names]
+    grants = [
+        Grant(right, keys.get(name, name))
+        for right, names in named
+        for name in ([names] if isinstance(names, str) else names)
+    ]
     await rights.set_rights(call.tenant, role.id, grants, call.change)
