@@ -6,7 +6,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from marina.core.notations.files import check_model
-from tests.fleet import eventually, serving
+from tests.fleet import Fleet, eventually, serving
+from tests.management.admin import administered, until_no_jobs
+from tests.portal.town import PortalTenant
 from tests.rest.test_webhooks import Receiver
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -95,3 +97,21 @@ async def test_deadlines_pages_and_date_filters_follow_the_calendar(town):
         assert "No case fits" not in admin.text
         await admin.get(f"/cases?q={after}&from={day + timedelta(1)}")
         assert "No case fits" in admin.text
+
+
+async def test_a_calendar_and_a_running_deadline_survive_export_and_import(town, tmp_path):
+    await town.api("PATCH", "/calendar", json={"zone": "Asia/Tokyo", "days_off": ["2031-12-24"]})
+    await town.upload(PERMIT)
+    number, name = await launched(town, "2031-07-01"), town.added.name
+    async with administered(town.fleet) as admin:
+        archive = (await admin.get(f"/tenants/{name}/archive")).content
+    async with Fleet(f"sqlite:///{tmp_path}/other.db") as fleet, administered(fleet) as admin:
+        assert (await admin.post("/imports", content=archive)).is_success
+        await until_no_jobs(admin)
+        moved = PortalTenant(fleet, town.added)
+        assert (await moved.api("GET", "/calendar")).json()["days_off"] == ["2031-12-24"]
+        [case] = (await moved.api("GET", "/cases")).json()["items"]
+        assert case["due_at"] == "2031-07-01T14:59:59Z"
+        await moved.api("PATCH", f"/cases/{number}/data", json={"data": {"term": "2020-02-02"}})
+        assert await found(moved, "/cases?overdue=true") == [str(number)]
+        await moved.close()
