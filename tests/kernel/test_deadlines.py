@@ -2,6 +2,7 @@
 
 import pytest
 
+from marina.analysis.partitions.overlap import Overlap
 from marina.analysis.soundness import check
 from marina.core import commands
 from marina.core.calendars import Calendar
@@ -9,6 +10,7 @@ from marina.core.events import DeadlineMoved, DeadlinePassed, DeadlineReminder
 from marina.core.notations.files import check_model
 from marina.core.refusals import Refusal
 from marina.core.views import CaseState
+from marina.testing import Workflow
 from tests.kernel.driver import DAY, HOUR, MONDAY, SECOND, Driver, document
 
 
@@ -80,6 +82,13 @@ def test_a_side_branch_runs_beside_the_task_and_does_not_end_the_case():
     assert case.complete("Apologise").enabled() == ["Decide"]
     assert case.wait(DAY).enabled() == ["Apologise", "Decide"]
     assert case.complete("Decide").view().state is CaseState.COMPLETED
+
+
+def test_the_analyses_see_that_a_side_branch_runs_beside_the_rest():
+    spec = spec_of("due: 1 day; on_overdue: Apologise", more=APOLOGISE)
+    overlap = Overlap(spec, spec.root)
+    assert "Apologise" in overlap.named(overlap.beside["Decide"])
+    assert "Intake" not in overlap.named(overlap.beside["Decide"])
 
 
 def test_a_side_branch_is_no_way_to_finish_for_a_repair_and_moves_with_the_case():
@@ -196,3 +205,18 @@ def test_a_corrected_variable_moves_a_running_timer():
     assert "timer of Decide" in case.refused(commands.UpdateCaseData(document(term="x"))).message
     correct(case, term="P3D")
     assert case.wait(0).view().state is CaseState.COMPLETED
+
+
+def test_a_side_branch_of_automated_tasks_runs_at_each_repeat_and_reads_current_data():
+    workflow = Workflow()
+    workflow.load_text("""model: m
+variables:
+  fine: integer
+tasks:
+  Open: {set: {fine: 10}}
+  Pay: {receive: paid, due: 1 day, repeat: 1 day, repeat_times: 3, on_overdue: Raise}
+  Raise: {set: {fine: fine + 5}}
+""")
+    case = workflow.launch("m")
+    workflow.advance(days=9)
+    assert case.data["fine"] == 25 and case.awaited

@@ -9,6 +9,7 @@ from operator import or_
 from marina.analysis.soundness.reduction import Reduction
 from marina.analysis.soundness.search import Search
 from marina.analysis.soundness.token_game import WORK, TokenGame
+from marina.core.deadlines import side_branches
 from marina.core.kernel.paths import following
 from marina.core.model import Gate, Net, Specification
 
@@ -45,6 +46,10 @@ class Overlap:
             pairs = _seen_together(search) if search.complete else _by_structure(net)
             self.beside |= {name: self.mask(others) for name, others in pairs.items()}
         self.exact = search.complete
+        if branches := side_branches(spec, net):  # they can start at any time, and more than once
+            side, everything = self.mask(branches), self.mask(self.names)
+            for name in self.names:
+                self.beside[name] |= everything if name in branches else side
 
     def mask(self, names: Iterable[str]) -> int:
         return reduce(or_, map(self.bit.__getitem__, names), 0)

@@ -7,6 +7,7 @@ from operator import and_, or_
 
 from marina.analysis.soundness.reports import labels
 from marina.core.automation.errors import error_variables
+from marina.core.deadlines import side_branches
 from marina.core.expressions import reads
 from marina.core.kernel.paths import following
 from marina.core.model import Gate, Net, Specification, Task
@@ -24,8 +25,11 @@ def read_before_written(spec: Specification, net: Net) -> Iterator[str]:
         and not variable.optional
         and not (net.locals.get(name, variable).initial_value or "").strip()
     )
+    beside = side_branches(spec, net)  # they start later than their flow suggests
     readers: dict[str, list[str]] = {}
     for task, unwritten in _unwritten_at_start(net, blank).items() if blank else ():
+        if task.id in beside:
+            continue
         early = {name for q in starting_queries(task) for name in reads(q, net.id) or ()}
         late = {name for q in predicates(task) for name in reads(q, net.id) or ()}
         for name in unwritten & (early | (late - written_by(task))):

@@ -193,7 +193,7 @@ def offered_to(organisation: Organisation, parties: tuple[str, ...], past: bool 
             notes.append(f"with the {one.kind} {terms.removeprefix(' or ')}")
         if barred := [organisation.holder_name(f"person:{id}") for id in audience.barred]:
             notes.append(f"but not {_some(barred)}")
-    return ", ".join(filter(None, (_some(names), *notes)))
+    return ", ".join(filter(None, (_some(names), *dict.fromkeys(notes))))
 
 
 def _some(names: list[str]) -> str:
