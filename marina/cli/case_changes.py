@@ -15,9 +15,19 @@ if TYPE_CHECKING:
 
 DryRun = Annotated[bool, Option("--dry-run", help="Only say what would happen.")]
 Force = Annotated[bool, Option("--force", help="Go ahead even if the case might get stuck.")]
+RenamedTasks = Annotated[
+    list[str] | None, Option(metavar="OLD=NEW", help="A task with another id. Repeatable.")
+]
+RenamedVariables = Annotated[
+    list[str] | None, Option(metavar="OLD=NEW", help="A renamed variable. Repeatable.")
+]
+NewValues = Annotated[
+    list[str] | None,
+    Option("--set", metavar="NAME=VALUE", help="A value for a variable. Repeatable."),
+]
 
 
-def _renames(pairs: list[str] | None) -> dict[str, str]:
+def renames(pairs: list[str] | None) -> dict[str, str]:
     found: dict[str, str] = {}
     for pair in pairs or ():
         old, _, new = (part.strip() for part in pair.partition("="))
@@ -39,16 +49,9 @@ def migrate(
     context: Context,
     cases: Ids,
     version: Annotated[str, Option(help="To move to. The highest, by default.")] = "",
-    task: Annotated[
-        list[str] | None, Option(metavar="OLD=NEW", help="A task with another id. Repeatable.")
-    ] = None,
-    variable: Annotated[
-        list[str] | None, Option(metavar="OLD=NEW", help="A renamed variable. Repeatable.")
-    ] = None,
-    values: Annotated[
-        list[str] | None,
-        Option("--set", metavar="NAME=VALUE", help="A value for a variable. Repeatable."),
-    ] = None,
+    task: RenamedTasks = None,
+    variable: RenamedVariables = None,
+    values: NewValues = None,
     data: DataText = "",
     reason: Reason = "",
     dry_run: DryRun = False,
@@ -62,7 +65,7 @@ def migrate(
     if values or data:
         model = tenant.model_of(client, client.cases.get(cases[0]).specification.id, version)
         given = given_data(model, model.root.variables, values or (), data)
-    asked = (version, _renames(task), given, _renames(variable))
+    asked = (version, renames(task), given, renames(variable))
     verb = "Would move" if dry_run else "Moved"
     if len(cases) > 1:
         report_each(

@@ -3,6 +3,7 @@
 from marina.client.client import AsyncClient, Client
 from marina.client.jobs import Job, TaskFailed
 from marina.client.worker import Worker
+from marina.schemas.bulk import BulkJob
 from marina.schemas.cases import Case, CaseSummary, NewCase
 from marina.schemas.errors import (
     BusinessError,
@@ -28,6 +29,7 @@ from marina.schemas.specifications import Specification
 
 __all__ = [
     "AsyncClient",
+    "BulkJob",
     "BusinessError",
     "Case",
     "CaseSummary",

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar, Self
 
-from marina.client.composite import Analyses, Cases, Leases, Specifications
+from marina.client.composite import Analyses, Bulk, Cases, Leases, Specifications
 from marina.client.connections import AsyncConnection, Connection, Settings
 from marina.schemas.api_keys import Keys
 from marina.schemas.calendar import Calendars
@@ -40,6 +40,7 @@ class _Client(Tenant[Mode]):
         self._http = connection.http
         self.specifications: Specifications[Mode] = Specifications(connection)
         self.cases: Cases[Mode] = Cases(connection)
+        self.bulk: Bulk[Mode] = Bulk(connection)
         self.items: Items[Mode] = Items(connection)
         self.leases: Leases[Mode] = Leases(connection)
         self.messages: Messages[Mode] = Messages(connection)

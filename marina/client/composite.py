@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Concatenate, cast
 
 from marina.client.calls import Call, Steps, in_batches
-from marina.schemas import analyses, cases, leases, specifications
+from marina.schemas import analyses, bulk, cases, leases, specifications
 from marina.schemas.errors import Result
 from marina.schemas.fields import LONGEST_WAIT_SECONDS, CaseId, Data, File, Values
 from marina.schemas.operations import Later, Method, Mode, Out, P, Resource
@@ -58,6 +58,20 @@ class Cases(cases.Cases[Mode]):
     def related(self, case: CaseId, limit: int = 10_000) -> Steps[list[cases.RelatedCase]]:
         """Lists the case that launched this one, those that it has launched, and those it met."""
         return (yield from _reply(Call(Cases.find_related, cases.RelatedSearch(case, limit)))).items
+
+
+class Bulk(bulk.Bulk[Mode]):
+    @composite
+    def wait(self, job: str, timeout_seconds: float = math.inf) -> Steps[bulk.BulkJob]:
+        """Waits for as long as the job runs. Raises TimeoutError."""
+        until = time.monotonic() + timeout_seconds
+        while True:
+            seconds = max(0.0, min(LONGEST_WAIT_SECONDS, until - time.monotonic()))
+            found = yield from _reply(Call(Bulk.get, bulk.JobRead(job, round(seconds, 3))))
+            if not found.is_active:
+                return found
+            if time.monotonic() >= until:
+                raise TimeoutError(f"Job {job} has handled {found.handled} of {found.total} cases.")
 
 
 class Leases(leases.Leases[Mode]):

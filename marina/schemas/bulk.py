@@ -39,10 +39,15 @@ OPTIONS_OF: dict[str, tuple[str, ...]] = {
     "erase": (),
 }
 
+
+class CaseFilters(CaseSearch, frozen=True):
+    """The filters of a search for cases, as an object."""
+
+
 if TYPE_CHECKING:
     Search = Any  # a dict with the parameters of `cases.search`
 else:
-    Search = CaseSearch
+    Search = CaseFilters
 
 _TaskNames = Annotated[list[Name], Meta(max_length=MOST_IN_BATCH), doc("For repair: tasks.")]
 

@@ -80,6 +80,14 @@ class CaseChange(Record, frozen=True):
     nets: Annotated[list[RunningNet], doc("As they would be. Empty unless it is a dry run.")]
 
 
+class Erasure(Record, frozen=True):
+    """All that is left of an erased case."""
+
+    case: str
+    at: datetime
+    actor: Annotated[str, doc("The person or API key that has erased it, or `retention`.")]
+
+
 class NetData(Record, frozen=True):
     data: Data
 
@@ -154,6 +162,10 @@ class CaseSearch(SpecificationFilter, frozen=True):
 
 class OfCase(Request, frozen=True):
     case: Annotated[CaseId, doc("The case's id.", "7")] = field(name="case_id")
+
+
+class ErasureSearch(Request, frozen=True):
+    case: CaseId = ""
 
 
 class OfCases(Request, frozen=True):
@@ -288,6 +300,13 @@ class Cases(Resource[Mode]):
     cancel = operation(
         "POST /cases/{case_id}/cancel", Cancellation, CaseSummary, "Ends it for good."
     )
+    erase = operation(
+        "DELETE /cases/{case_id}",
+        OfCase,
+        Erasure,
+        "Erases an ended case with its history, files and all else. This cannot be undone.",
+    )
+    erasures = paged("GET /erasures", ErasureSearch, Erasure, "Lists erasures, the newest first.")
     migrate = operation(
         "POST /cases/{case_id}/migrate",
         CaseMigration,

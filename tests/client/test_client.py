@@ -60,6 +60,12 @@ def use_cases(client):
         assert [one.ok for one in steer([*others, "999"])] == [True, True, False]
     since = datetime.now(UTC) - timedelta(hours=1)
     assert [one.id for one in cases.search(reference="first", started_from=since)] == [case]
+    assert [cases.erase(case)] == list(cases.erasures(case)) == list(cases.erasures())
+    search = {"state": ["cancelled"], "started_from": since}
+    job = client.bulk.confirm(client.bulk.create("erase", search).id)
+    assert client.bulk.wait(job.id).done == len(list(client.bulk.results(job.id, "done"))) >= 2
+    assert client.bulk.cancel(client.bulk.create("cancel", {}).id).ended_at
+    assert len(list(client.bulk.list())) == 2
 
 
 def use_items(client):

@@ -48,6 +48,7 @@ async def furnish(owner, receiver_url):
     return {
         "attachment_id": str(attached),
         "reference": "Private",  # reference models belong to no tenant, and none is published
+        "job_id": (await owner.post("/bulk-jobs", {"action": "cancel", "search": {}}))["id"],
         "login": "clerk1",
         "checkout_id": checkout["id"],
         "specification": "Private",

@@ -10,6 +10,7 @@ from typer import Argument, Context, Option
 
 from marina.cli import output, tenant
 from marina.cli.case_changes import migrate, repair
+from marina.cli.case_erasure import erase, erasures
 from marina.cli.case_results import Ids, Reason, report_each
 from marina.cli.output import AsJson
 from marina.cli.tenant import DataText, Limit, OutputFile, Pairs, Version, connect, plain
@@ -50,7 +51,14 @@ _EVENTS |= {"by": "actor", "note": "note"}
 def register(app: typer.Typer) -> None:
     commands = (launch, list_all, show, wait, history, correct, suspend, resume, cancel, xes)
     tenant.add_group(
-        app, "cases", "Launch, find and steer a tenant's cases.", *commands, migrate, repair
+        app,
+        "cases",
+        "Launch, find and steer a tenant's cases.",
+        *commands,
+        migrate,
+        repair,
+        erase,
+        erasures,
     )
 
 

@@ -1,0 +1,253 @@
+"""`marina bulk`."""
+
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_origin, get_type_hints
+
+import typer
+from typer import Argument, Context, Option
+
+from marina.cli import output, tenant
+from marina.cli.case_changes import (
+    DryRun,
+    Force,
+    NewValues,
+    RenamedTasks,
+    RenamedVariables,
+    renames,
+)
+from marina.cli.case_results import Reason
+from marina.cli.output import AsJson, Yes
+from marina.cli.tenant import DataText, Limit, connect, plain
+from marina.core.refusals import Cause, Refusal
+
+if TYPE_CHECKING:
+    from marina.client import BulkJob, Client
+
+_PATIENT_SECONDS = 60
+_FAILURES_SHOWN = 20
+_LISTED = {name: name for name in ("id", "action", "state", "total", "done", "skipped", "failed")}
+_LISTED |= {"by": "actor", "made": "created_at"}
+_RESULTS = {name: name for name in ("case", "outcome", "message")}
+
+Filters = Annotated[
+    list[str],
+    Argument(
+        metavar="FILTER=VALUE...",
+        help="Those of the case search, such as specification=hello state=open. Or: all.",
+    ),
+]
+JobId = Annotated[str, Argument(help="The job's id.")]
+Detach = Annotated[bool, Option("--detach", help="Do not wait for the job.")]
+
+
+def register(app: typer.Typer) -> None:
+    actions = (suspend, resume, retry, reassign, migrate, repair, cancel, erase)
+    purpose = "Act on all the cases that a search finds, as a job."
+    tenant.add_group(app, "bulk", purpose, *actions, list_all, wait, results, stop)
+
+
+def _search(filters: list[str]) -> dict[str, Any]:
+    """Reads the filters as the API reads a query, so that it knows every one that exists."""
+    import msgspec
+
+    from marina.schemas.cases import CaseSearch
+
+    if filters == ["all"]:
+        return {}
+    kinds = get_type_hints(CaseSearch)
+    search: dict[str, Any] = {}
+    for pair in filters:
+        name, _, value = pair.partition("=")
+        if name not in kinds or not value:
+            raise typer.BadParameter(
+                f'"{pair}" is not FILTER=VALUE with one of {", ".join(kinds)}.'
+            )
+        if get_origin(kinds[name]) is list:
+            search.setdefault(name, []).append(value)
+        elif search.setdefault(name, value) != value:
+            raise typer.BadParameter(f"Give {name} once.")
+    try:
+        return dict(msgspec.to_builtins(msgspec.convert(search, CaseSearch, strict=False)))
+    except msgspec.ValidationError as error:
+        advice = "A time looks like 2030-01-31T09:00:00Z." * ("time" in str(error))
+        raise typer.BadParameter(f"{str(error).replace('$.', '')}. {advice}") from None
+
+
+def _run(
+    context: Context,
+    action: Any,
+    filters: list[str],
+    switches: tuple[bool, bool, bool],
+    **options: Any,
+) -> None:
+    (yes, detach, as_json), client = switches, connect(context, _PATIENT_SECONDS)
+    job = client.bulk.create(action, _search(filters), **options)
+    if job.state == "proposed":
+        question = f"This will {action} {job.total:,} cases, and cannot be undone. Go ahead?"
+        try:
+            if not yes:
+                typer.confirm(question, abort=True, err=True)
+        except typer.Abort:
+            client.bulk.cancel(job.id)
+            raise
+        job = client.bulk.confirm(job.id)
+    if detach:
+        output.report(plain(job), f"Job {job.id} has {job.total:,} cases.", as_json)
+    else:
+        _follow(client, job, as_json)
+
+
+def _follow(client: "Client", job: "BulkJob", as_json: bool) -> None:
+    with output.progress_bar(f"Job {job.id}") as advance:
+        while job.is_active:
+            advance(job.handled, job.total)
+            job = client.bulk.get(job.id, wait_seconds=1)
+    done = "possible" if job.options.get("dry_run") else "done"
+    counts = f"{job.done:,} {done}, {job.skipped:,} skipped and {job.failed:,} failed"
+    output.report(plain(job), f"Job {job.id} is {job.state}: {counts}, of {job.total:,}.", as_json)
+    if job.failed:
+        failures = zip(range(_FAILURES_SHOWN), client.bulk.results(job.id, "failed"), strict=False)
+        lines = [f"Case {one.case}: {one.message}" for _, one in failures]
+        if job.failed > _FAILURES_SHOWN:
+            lines.append(f"For all, run: marina bulk results {job.id} --outcome failed --limit 0")
+        raise Refusal(Cause.CONFLICT, "\n".join(lines))
+    if job.state != "finished":
+        raise Refusal(Cause.CONFLICT, f"Job {job.id} has not reached all its cases.")
+
+
+def suspend(
+    context: Context, filters: Filters, detach: Detach = False, as_json: AsJson = False
+) -> None:
+    """Halt the work of the cases."""
+    _run(context, "suspend", filters, (False, detach, as_json))
+
+
+def resume(
+    context: Context, filters: Filters, detach: Detach = False, as_json: AsJson = False
+) -> None:
+    """Let the suspended cases go on."""
+    _run(context, "resume", filters, (False, detach, as_json))
+
+
+def retry(
+    context: Context, filters: Filters, detach: Detach = False, as_json: AsJson = False
+) -> None:
+    """Retry the incidents of the cases."""
+    _run(context, "retry", filters, (False, detach, as_json))
+
+
+def reassign(
+    context: Context,
+    filters: Filters,
+    holder: Annotated[str, Option("--from", metavar="USER", help="Who has the work.")],
+    to: Annotated[str, Option(metavar="USER", help="Without it, the work is offered again.")] = "",
+    task: Annotated[str, Option(help="Only the work items of this task.")] = "",
+    detach: Detach = False,
+    as_json: AsJson = False,
+) -> None:
+    """Give one person's work in the cases to another."""
+    options = {"from_person": holder, "to_person": to, "task": task}
+    _run(context, "reassign", filters, (False, detach, as_json), **options)
+
+
+def migrate(
+    context: Context,
+    filters: Filters,
+    version: Annotated[str, Option(help="To move to. The highest, by default.")] = "",
+    task: RenamedTasks = None,
+    variable: RenamedVariables = None,
+    values: NewValues = None,
+    data: DataText = "",
+    reason: Reason = "",
+    dry_run: DryRun = False,
+    force: Force = False,
+    yes: Yes = False,
+    detach: Detach = False,
+    as_json: AsJson = False,
+) -> None:
+    """Move the cases to another version of their specification."""
+    from marina.cli.case_data.arguments import given_data
+
+    given = {}
+    if values or data:
+        if not (specification := _search(filters).get("specification")):
+            raise typer.BadParameter("With values, one filter must be specification=NAME.")
+        model = tenant.model_of(connect(context), specification, version)
+        given = given_data(model, model.root.variables, values or (), data)
+    options = {"version": version, "tasks": renames(task), "variables": renames(variable)}
+    checks = {"reason": reason, "dry_run": dry_run, "force": force}
+    _run(context, "migrate", filters, (yes, detach, as_json), data=given, **options, **checks)
+
+
+def repair(
+    context: Context,
+    filters: Filters,
+    cancel: Annotated[list[str] | None, Option(metavar="TASK", help="Repeatable.")] = None,
+    enable: Annotated[list[str] | None, Option(metavar="TASK", help="Repeatable.")] = None,
+    back_to: Annotated[
+        str, Option(metavar="TASK", help="Enable it, and cancel all work after it.")
+    ] = "",
+    reason: Reason = "",
+    dry_run: DryRun = False,
+    force: Force = False,
+    yes: Yes = False,
+    detach: Detach = False,
+    as_json: AsJson = False,
+) -> None:
+    """Cancel and enable tasks in the cases, or send them back to an earlier task."""
+    options = {"cancel": cancel or [], "enable": enable or [], "back_to": back_to}
+    checks = {"reason": reason, "dry_run": dry_run, "force": force}
+    _run(context, "repair", filters, (yes, detach, as_json), **options, **checks)
+
+
+def cancel(
+    context: Context,
+    filters: Filters,
+    reason: Reason = "",
+    yes: Yes = False,
+    detach: Detach = False,
+    as_json: AsJson = False,
+) -> None:
+    """End the cases for good."""
+    _run(context, "cancel", filters, (yes, detach, as_json), reason=reason)
+
+
+def erase(
+    context: Context,
+    filters: Filters,
+    yes: Yes = False,
+    detach: Detach = False,
+    as_json: AsJson = False,
+) -> None:
+    """Erase the ended cases, with their history and files."""
+    _run(context, "erase", filters, (yes, detach, as_json))
+
+
+def list_all(context: Context, limit: Limit = 50, as_json: AsJson = False) -> None:
+    """List jobs, the newest first."""
+    found = tenant.first(connect(context).bulk.list(), limit)
+    output.print_table(found, _LISTED, as_json, "There are no jobs.")
+
+
+def wait(context: Context, job: JobId, as_json: AsJson = False) -> None:
+    """Follow a job to its end. It fails if any case does."""
+    _follow(connect(context, _PATIENT_SECONDS), connect(context).bulk.get(job), as_json)
+
+
+def results(
+    context: Context,
+    job: JobId,
+    outcome: Annotated[
+        Literal["pending", "done", "skipped", "failed"] | None, Option(help="Only these.")
+    ] = None,
+    limit: Limit = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List a job's result for each case."""
+    found = tenant.first(connect(context).bulk.results(job, outcome or ""), limit)
+    output.print_table(found, _RESULTS, as_json, "There are no such cases.")
+
+
+def stop(context: Context, job: JobId, as_json: AsJson = False) -> None:
+    """Cancel a job. What it has done stays done."""
+    stopped = connect(context).bulk.cancel(job)
+    output.report(plain(stopped), f"Job {job} is {stopped.state}.", as_json)
