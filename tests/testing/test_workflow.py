@@ -244,3 +244,11 @@ from marina.testing import Workflow
 print(sorted({{"ray", "sqlalchemy", "fastapi", "saxonche"}} & set(sys.modules)))"""
     printed = subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT)
     assert printed.splitlines() == [str(["marina", "marina.testing", module]), "[]"]
+
+
+def test_the_manuals_test_passes(workflow):
+    page = (ROOT / "docs/testing-models.md").read_text()
+    defined = {}
+    exec(page.partition("<<'END'\n")[2].partition("\nEND\n")[0], defined)
+    defined["test_a_resident_who_pays_gets_a_permit"](workflow)
+    assert workflow.cases[0].state == "completed"

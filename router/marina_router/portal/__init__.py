@@ -17,6 +17,7 @@ from marina_router.portal import (
     cases,
     checkouts,
     configuring,
+    editor,
     erasures,
     items,
     launching,
@@ -59,6 +60,7 @@ _MODULES = (
     calendar,
     analyses,
     configuring,
+    editor,
     checkouts,
 )
 

@@ -1,0 +1,5 @@
+"""The editor of models."""
+
+from marina_router.portal.editor.pages import routes
+
+__all__ = ["routes"]

@@ -1,0 +1,1 @@
+"""Drafts of models, and publishing them."""

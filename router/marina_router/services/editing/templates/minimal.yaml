@@ -1,0 +1,12 @@
+model: request
+title: Request
+
+input:
+  subject: text
+output:
+  approved: boolean
+
+tasks:
+  Decide:
+    reads: [subject]
+    writes: [approved]
