@@ -1,4 +1,4 @@
-"""Reads a table as people and spreadsheets save it: CSV with any usual separator.
+"""Reads a table as people and spreadsheets save it: a workbook, or CSV with any usual separator.
 
 The header is the row that names the most expected columns, so titles above it do no harm.
 """
@@ -13,12 +13,17 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 
+import webencodings
+
 from marina.core.refusals import Cause, Fault, Refusal
+from marina.core.workbooks import ErrorCell, NumberCell, is_workbook, read_sheets
+
+YES, NO = ("yes", "ja"), ("no", "nee")
 
 _SEPARATORS = ",;\t|"
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t ]*(?=[\r\n])', re.IGNORECASE)
 _HEADER_WITHIN_LINES = 50
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+_OLD_WORKBOOK = b"\xd0\xcf\x11\xe0"  # also one with a password
 _INVISIBLE = re.compile("[\u200b\u2060\ufeff\x1a]")
 _GROUPING = re.compile(r"(?<=\d)[ '\u2019\xa0\u202f](?=\d{3}\b)")
 # How a number is written where the decimal mark is a point, and where it is a comma.
@@ -43,7 +48,7 @@ class Table:
     columns: list[str]  # the expected ones as the caller spells them, the others as the file does
     rows: list[Row]
     header_line: int
-    separator: str
+    separator: str  # empty for a workbook
 
     def numbers(self, columns: Sequence[str]) -> list[dict[str, float]]:
         """For each row, the numbers in those of these columns that it fills.
@@ -78,15 +83,42 @@ def refusal_at(line: int, problem: str, column: str = "") -> Refusal:
     return Refusal(Cause.INVALID, message, (Fault(message, column, line),))
 
 
-def decode(data: bytes) -> str:
+def to_unicode(data: bytes, encoding: str) -> bytes:
+    """Recodes text from the encoding that its user has named, if any, to what `decode` reads.
+
+    A workbook, XML and text with a byte order mark say for themselves how they are encoded.
+    """
+    if not encoding or is_workbook(data) or data.startswith((_OLD_WORKBOOK, b"<?xml")):
+        return data
+    if not (known := encoding.isascii() and webencodings.lookup(encoding)):
+        examples = "utf-8, windows-1252, iso-8859-15 or macintosh"
+        raise refusal_at(0, f'There is no encoding "{encoding[:40]}". Name one such as {examples}.')
+    try:
+        text: str = webencodings.decode(data, known, errors="strict")[0]
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise refusal_at(line, f"The text is not {known.name}.") from None
+    return text.encode()
+
+
+def decode(data: bytes, advice: str = "Save the file as UTF-8.") -> str:
     """Decodes UTF-8, UTF-16 or UTF-32. Older code pages are refused: they cannot be told apart."""
-    if data.startswith(_WORKBOOKS):
-        raise refusal_at(0, 'This is a workbook, not text. Save its sheet as "CSV UTF-8".')
+    if is_workbook(data):
+        raise refusal_at(0, "This is a workbook, not text.")
     try:
         return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise refusal_at(line, 'The text is not UTF-8. Save the file as "CSV UTF-8".') from None
+        raise refusal_at(line, f"The text is not UTF-8. {advice}") from None
+
+
+def text_of_table(data: bytes) -> str:
+    """Decodes a file that may be a table. A workbook has no text."""
+    if data.startswith(_OLD_WORKBOOK):
+        problem = "This workbook is in the old .xls format, or has a password."
+        raise refusal_at(0, f'{problem} Save it as .xlsx without one, or as "CSV UTF-8".')
+    advice = 'Name its encoding, such as windows-1252, or save the file as "CSV UTF-8".'
+    return "" if is_workbook(data) else decode(data, advice)
 
 
 def fold(name: str) -> str:
@@ -95,14 +127,17 @@ def fold(name: str) -> str:
 
 
 def read_table(data: bytes, expected: Sequence[str], required: Sequence[str] = ()) -> Table:
-    """Reads a CSV file. `expected` lists the columns that the caller knows; others are kept too."""
-    text = decode(data)
-    declared = _SEPARATOR_LINE.match(text)
-    lines = io.StringIO(text, newline=None).readlines()
+    """Reads a table. `expected` lists the columns that the caller knows; others are kept too."""
     known = _Columns(expected)
-    line, separator = _find_header(lines, declared[1] if declared else _SEPARATORS, known)
-    records = _records(lines, line, separator)
-    _, header = next(records)
+    if is_workbook(data):
+        records, separator = _sheet_records(data, known), ""
+    else:
+        text = text_of_table(data)
+        declared = _SEPARATOR_LINE.match(text)
+        lines = io.StringIO(text, newline=None).readlines()
+        line, separator = _find_header(lines, declared[1] if declared else _SEPARATORS, known)
+        records = _records(lines, line, separator)
+    line, header = next(records)
     names = [known.find(cell) or cell for cell in header]
     _check_header(line, names, required)
     rows = [_row(at, names, cells) for at, cells in records if any(cells) and cells != header]
@@ -120,6 +155,37 @@ class _Columns:
         alike = self._folded.get(fold(cell), [])
         return alike[0] if len(alike) == 1 else cell if cell in alike else None
 
+    def count_in(self, cells: list[str]) -> int:
+        return len({self.find(_trim(cell)) for cell in cells} - {None})
+
+    def no_header(self, is_empty: bool) -> Refusal:
+        found = "is empty" if is_empty else "has no header row"
+        return refusal_at(0, f"The file {found}. Its columns can be: {', '.join(self.names)}.")
+
+
+def _sheet_records(data: bytes, known: _Columns) -> Iterator[tuple[int, list[str]]]:
+    """Yields the rows of the sheet whose header names the most columns, from that header on."""
+    sheets = read_sheets(data)
+    scores = {
+        title: [known.count_in(cells) for _, cells in rows[:_HEADER_WITHIN_LINES]]
+        for title, rows in sheets.items()
+    }
+    if not (best := max(map(max, scores.values()), default=0)):
+        raise known.no_header(is_empty=not sheets)
+    title, *others = (title for title, found in scores.items() if best in found)
+    if others:
+        problem = f'The sheets "{title}" and "{others[0]}" both fit.'
+        raise refusal_at(0, f"{problem} Hide or remove the one that is not meant.")
+    rows = sheets[title][scores[title].index(best) :]
+    width = len(rows[0][1])
+    for line, cells in rows:
+        if error := next((cell for cell in cells if isinstance(cell, ErrorCell)), None):
+            raise refusal_at(line, error)
+        if stray := next(filter(None, map(_trim, cells[width:])), None):
+            raise refusal_at(line, f'"{stray[:40]}" stands in a column without a header.')
+        trimmed = [cell if isinstance(cell, NumberCell) else _trim(cell) for cell in cells]
+        yield line, trimmed[:width]
+
 
 def _find_header(lines: list[str], separators: str, known: _Columns) -> tuple[int, str]:
     best, place = 0, None
@@ -128,12 +194,11 @@ def _find_header(lines: list[str], separators: str, known: _Columns) -> tuple[in
         for separator in separators:
             cut = line[: csv.field_size_limit()]
             cells = next(csv.reader([cut], delimiter=separator, skipinitialspace=True))
-            score = len({known.find(_trim(cell)) for cell in cells} - {None})
+            score = known.count_in(cells)
             if score > best:
                 best, place = score, (at, separator)
     if place is None:
-        found = "has no header row" if "".join(lines).strip() else "is empty"
-        raise refusal_at(0, f"The file {found}. Its columns can be: {', '.join(known.names)}.")
+        raise known.no_header(is_empty=not "".join(lines).strip())
     return place
 
 
@@ -178,6 +243,8 @@ def _trim(cell: str) -> str:
 
 def number_readings(cell: str) -> dict[str, str]:
     """The number, written plainly, under each decimal mark that the cell can have."""
+    if isinstance(cell, NumberCell):
+        return dict.fromkeys(_NOTATIONS, cell)
     text = _GROUPING.sub("", cell).replace("\u2212", "-")
     return {
         mark: text.replace("," if mark == "." else ".", "").replace(",", ".")

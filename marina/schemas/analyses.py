@@ -73,6 +73,7 @@ class Planning(OfSpecification, frozen=True):
 
 class PlanningWithCosts(Planning, frozen=True):
     file: File = b""
+    encoding: Annotated[str, doc("Of a CSV file that is not in Unicode.", "windows-1252")] = ""
 
 
 class Analyses(Resource[Mode]):

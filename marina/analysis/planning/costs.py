@@ -13,7 +13,7 @@ from marina.core.json_text import parse_json
 from marina.core.limits import INSTANCES_PER_TASK, SPECIFICATION_BYTES
 from marina.core.model import Specification, Task
 from marina.core.refusals import Cause, Refusal
-from marina.core.spreadsheets import decode, fold, read_table, refusal_at
+from marina.core.spreadsheets import fold, read_table, refusal_at, text_of_table
 
 Time = Annotated[float, msgspec.Meta(ge=0, le=1e15)]
 
@@ -39,13 +39,13 @@ class Cost(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_field
 
 
 def read_costs(data: bytes) -> list[Cost]:
-    """Reads costs from CSV or JSON.
+    """Reads costs from a workbook, CSV or JSON.
 
     JSON is a list of rows, or an object with a cost or a row for each task.
     """
     if len(data) > SPECIFICATION_BYTES:
         raise Refusal(Cause.LIMIT, f"A costs file may have at most {SPECIFICATION_BYTES:,} bytes.")
-    text = decode(data)
+    text = text_of_table(data)
     return _from_json(text) if text.lstrip().startswith(("{", "[")) else _from_table(data)
 
 
@@ -56,7 +56,8 @@ def _from_table(data: bytes) -> list[Cost]:
             raise refusal_at(table.header_line, f'There is no column "{column}". {meant}', column)
     return [
         _cost(
-            {name: row.cells[name] for name in _COLUMNS if row.cells.get(name)} | numbers, row.line
+            {name: str(row.cells[name]) for name in _COLUMNS if row.cells.get(name)} | numbers,
+            row.line,
         )
         for row, numbers in zip(table.rows, table.numbers(_NUMBERS), strict=True)
     ]

@@ -15,6 +15,7 @@ from marina.core.datatypes.error_messages import shown
 from marina.core.datatypes.shapes import Simple
 from marina.core.refusals import Cause, Refusal
 from marina.core.spreadsheets import number_readings
+from marina.core.workbooks import NumberCell
 
 Readings = dict[str, str]  # convention -> the plain text under it
 
@@ -46,7 +47,8 @@ class Column:
         elif shape.base in ("date", "dateTime"):
             self._read, self._told = self._dates, told.dates
             self._option = "--dates dmy or --dates mdy"
-        self._readings = {cell: self._read(cell) for cell in set(cells)}
+        typed = {cell for cell in cells if not isinstance(cell, NumberCell)}
+        self._readings = {cell: self._read(cell) for cell in typed}
         self.shown_by_cells = {next(iter(r)) for r in self._readings.values() if len(r) == 1}
 
     def plain(self, cell: str, shown_elsewhere: set[str]) -> str:
@@ -54,6 +56,8 @@ class Column:
 
         One that is no number or date is left for its type to check.
         """
+        if isinstance(cell, NumberCell):
+            return re.sub(r"\.0*$", "", cell) if self._shape.kind == "integer" else str(cell)
         readings = self._readings[cell]
         if not readings:
             return cell

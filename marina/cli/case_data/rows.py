@@ -1,4 +1,4 @@
-"""The rows of a CSV or JSON Lines file, each as the data of one case."""
+"""The rows of a workbook, CSV or JSON Lines file, each as the data of one case."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -11,7 +11,7 @@ from marina.core.datatypes import from_json, json_from_cells, to_json
 from marina.core.datatypes.cells import column_names, column_shape
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Fault, Refusal
-from marina.core.spreadsheets import Table, decode, fold, read_table, refusal_at
+from marina.core.spreadsheets import Table, fold, read_table, refusal_at, text_of_table
 
 _REFERENCE = "reference"
 _TOTAL = re.compile(r"(grand|sub)?(totals?|totaal|sum|summe|gesamt):?")
@@ -44,7 +44,7 @@ def read_rows(content: bytes, spec: Specification, layout: Layout) -> tuple[list
 
     A fault of the whole file is refused.
     """
-    text, inputs = decode(content), spec.root.inputs
+    text, inputs = text_of_table(content), spec.root.inputs
     key = layout.key or ("" if _REFERENCE in map(fold, inputs) else _REFERENCE)
     if re.match(r"\s*\[\s*[{\]]", text):
         raise refusal_at(0, "This is a JSON array. Put each object on a line of its own.")

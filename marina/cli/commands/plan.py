@@ -23,8 +23,11 @@ def plan(
     cores: Annotated[int, typer.Option(help="How many cores the case may use.", min=1)],
     costs: Annotated[
         Path | None,
-        typer.Option(help="CSV or JSON with each task's cost.", exists=True, dir_okay=False),
+        typer.Option(help=".xlsx, CSV or JSON with each task's cost.", exists=True, dir_okay=False),
     ] = None,
+    encoding: Annotated[
+        str, typer.Option(help="Of a CSV file that is not in Unicode, such as windows-1252.")
+    ] = "",
     as_json: output.AsJson = False,
     svg: Annotated[
         Path | None, typer.Option(help="Write a Gantt chart to this file.", dir_okay=False)
@@ -33,9 +36,11 @@ def plan(
     """Plan one case on several cores: schedule, critical path and degree of parallelism."""
     from marina.analysis import planning
     from marina.core.notations.files import read_model
+    from marina.core.spreadsheets import to_unicode
 
     spec, *others = read_model(read_file(file)).specifications
-    made = planning.plan(spec, cores, planning.read_costs(read_file(costs)) if costs else None)
+    known = planning.read_costs(to_unicode(read_file(costs), encoding)) if costs else None
+    made = planning.plan(spec, cores, known)
     if others:
         made.notes.append(f"The file has {len(others) + 1} specifications. This is the first.")
     if svg:

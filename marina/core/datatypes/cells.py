@@ -13,9 +13,10 @@ from marina.core.datatypes.xsd_shapes import shape_of
 from marina.core.limits import XML_DEPTH
 from marina.core.model import Specification, Variable
 from marina.core.refusals import Fault, Refusal
+from marina.core.spreadsheets import NO, YES
 
 _STEP_END = re.compile(r"(?:\[([0-9]{1,9})\])?(?:[./]|\Z)")
-_WORDS = {"yes": "true", "on": "true", "no": "false", "off": "false"}
+_WORDS = dict.fromkeys((*YES, "on"), "true") | dict.fromkeys((*NO, "off"), "false")
 _WITHOUT_SECONDS = re.compile(r"(?:^|T)[0-9]{2}:[0-9]{2}(?![:0-9])")
 _TEXT = Simple(base="string")
 _MOST_LISTED = 200

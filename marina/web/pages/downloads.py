@@ -7,6 +7,8 @@ from urllib.parse import quote
 
 from starlette.responses import Response
 
+from marina.core import workbooks
+
 _FORMULA_STARTS = ("=", "+", "-", "@")
 
 
@@ -19,7 +21,9 @@ def download(name: str, content: bytes, media_type: str = "application/octet-str
 
 
 def spreadsheet(name: str, columns: Sequence[str], rows: Iterable[Sequence[object]]) -> Response:
-    """A CSV file in which no text becomes a formula."""
+    """A workbook or a CSV file, as the name says, in which no text becomes a formula."""
+    if name.endswith(".xlsx"):
+        return download(name, workbooks.write_workbook(columns, rows), workbooks.MEDIA_TYPE)
     text = io.StringIO()
     # Every text is quoted, so a spreadsheet that splits at semicolons finds no new cell in it.
     writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)

@@ -1,6 +1,7 @@
 """The pages on which administrators keep the tenant's people."""
 
-from typing import Any
+import asyncio
+from typing import Any, Literal
 
 from fastapi import APIRouter, Response
 from msgspec.structs import replace
@@ -48,7 +49,7 @@ def list_page(
 
 
 @routes.get("/export")
-async def export(context: Administrator) -> Response:
+async def export(context: Administrator, format: Literal["csv", "xlsx"] = "csv") -> Response:
     def row(person: Person) -> list[str]:
         may = ("yes" if flag else "no" for flag in (person.administrator, person.launches))
         names = (
@@ -56,7 +57,8 @@ async def export(context: Administrator) -> Response:
         )
         return [person.login, person.name, person.email, "", *may, *map(joined_names, names)]
 
-    return spreadsheet("people.csv", COLUMNS, map(row, context.organisation.staff))
+    rows = map(row, context.organisation.staff)
+    return await asyncio.to_thread(spreadsheet, f"people.{format}", COLUMNS, rows)
 
 
 def _person(context: RequestContext, person_id: str) -> Person:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from fastapi import APIRouter, Response
 
 from marina.core.refusals import Cause, Refusal
+from marina.core.spreadsheets import to_unicode
 from marina.web.pages import text_of
 from marina.web.pages.formats import counted
 from marina_router.portal.people import list_page
@@ -19,7 +20,8 @@ routes = APIRouter(prefix="/people/import")
 @routes.post("")
 async def preview(context: Administrator) -> Response:
     try:
-        return await _preview(context, await context.file())
+        encoding = text_of(await context.posted(), "encoding")
+        return await _preview(context, to_unicode(await context.file(), encoding))
     except Refusal as refusal:
         return list_page(context, "", 0, refusal)
 

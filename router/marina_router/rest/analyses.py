@@ -6,6 +6,7 @@ import msgspec
 from fastapi import Response
 
 from marina.core.refusals import Cause, Refusal
+from marina.core.spreadsheets import to_unicode
 from marina.schemas.analyses import (
     Analyses,
     Judgement,
@@ -73,7 +74,7 @@ async def plan_from_history(call: Call, asked: Planning) -> Data:
 
 @api.serves(Analyses.plan_with_costs)
 async def plan_with_costs(call: Call, asked: PlanningWithCosts) -> Data:
-    costs = await call.body()
+    costs = to_unicode(await call.body(), asked.encoding)
     plan, _ = await analyses.plan(call.tenant, loaded(call, asked), asked.cores, costs, False)
     return as_public(plan, Data)
 

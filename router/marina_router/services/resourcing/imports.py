@@ -1,4 +1,4 @@
-"""Reads people from a CSV file, or from the organisation export of YAWL's resource service."""
+"""Reads people from a spreadsheet, or from the organisation export of YAWL's resource service."""
 
 import re
 import unicodedata
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from marina.core.documents import Element, drop_namespaces, local_name, parse
 from marina.core.refusals import Cause, Refusal
-from marina.core.spreadsheets import Row, Table, fold, read_table, refusal_at
+from marina.core.spreadsheets import NO, YES, Row, Table, fold, read_table, refusal_at
 from marina.store.people import Kind
 from marina_router.services.resourcing.edits import PARENT_KINDS, PersonEntry, UnitEntry
 
@@ -28,7 +28,7 @@ _OTHER_NAMES = {
     "first name": "first name",
     "last name": "last name",
 }
-_YES, _NO = {"yes", "y", "true", "1", "x"}, {"no", "n", "false", "0", "-"}
+_YES, _NO = {*YES, "y", "j", "true", "1", "x"}, {*NO, "n", "false", "0", "-"}
 _BETWEEN_NAMES = re.compile(r"[;|\n]")
 _DISARMED_FORMULA = re.compile("^'(?=[-+=@])")  # as the portal's own export writes it
 _BEGINS_AS_XML = re.compile(rb"[\s\0\xef\xbb\xbf\xfe\xff]*<")
