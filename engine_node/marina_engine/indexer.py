@@ -1,4 +1,4 @@
-"""Keeps the search index up to date, apart from the commits.
+"""Keeps the search index and the totals of reports up to date, apart from the commits.
 
 A commit only notes its case in memory. Twice a second, the noted cases are read back and indexed.
 What a crash loses, a sweep finds: an entry holds the sequence at which its case was indexed.
@@ -20,7 +20,7 @@ from marina.core.refusals import Refusal
 from marina.core.search_terms import terms_of
 from marina.runtime.background import now_ms, wait_for_event
 from marina.runtime.memory import Hold
-from marina.store import search_index
+from marina.store import report_index, search_index
 from marina.store.search_index import Entry, Unindexed
 from marina_engine.cache import LiveCase
 from marina_engine.context import EpochContext
@@ -135,6 +135,18 @@ class Indexer:
                 await context.database.write(search_index.write_entries, tenant_id, entries)
         finally:
             hold.close()
+        await self._count(tenant_id, numbers)
+
+    async def _count(self, tenant_id: int, numbers: list[int]) -> None:
+        """Adds the cases' new steps to the totals of reports."""
+        database = self._context.database
+        while numbers:
+            counted = await database.read(report_index.count_steps, tenant_id, numbers)
+            if not counted.entries:
+                return
+            moved = await database.write(report_index.write_counted, tenant_id, counted)
+            # A case that is locked, or that another engine counts, is left to a sweep.
+            numbers = counted.rest if moved else counted.rest[1:]
 
     async def _entry(self, tenant_id: int, case: Unindexed, batch: Hold) -> Entry | None:
         if not case.head or (data := _decoded({0: case.head})).lacking:

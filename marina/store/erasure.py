@@ -22,6 +22,7 @@ from sqlalchemy import (
 from marina.store.cases import HAS_ENDED, of_case
 from marina.store.jobs import Stage, advance_job, begin_job, jobs
 from marina.store.migrate import all_tables
+from marina.store.report_index import remove_facts, report_facts
 from marina.store.schema import fetch_all
 from marina.store.storage import add_bytes, measure
 from marina.store.tables import (
@@ -183,6 +184,9 @@ def count_undelivered(connection: Connection, tenant_id: int, numbers: list[int]
 def delete_cases(connection: Connection, tenant_id: int, numbers: list[int]) -> None:
     freed = 0
     for table in case_tables():
+        if table is report_facts:  # after `cases`, whose locks wait for an engine that is counting
+            remove_facts(connection, tenant_id, numbers)
+            continue
         for chosen in _of_cases(table, numbers):
             theirs = (table.c.tenant_id == tenant_id, chosen)
             freed += measure(connection, table, *theirs)

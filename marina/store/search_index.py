@@ -31,6 +31,7 @@ from sqlalchemy.dialects import postgresql, sqlite
 from marina.core.views import ENDED
 from marina.store.cases import HAS_ENDED, IS_OPEN, IS_SET_ASIDE, of_case
 from marina.store.jobs import jobs
+from marina.store.report_index import IS_UNCOUNTED
 from marina.store.schema import key, metadata, number
 from marina.store.tables import case_parts, cases, tenants
 from marina.store.tenants import TenantState
@@ -155,7 +156,7 @@ def lagging_cases(
     last = tuple(connection.execute(rest.offset(limit - 1).limit(1)).first() or ())
     if last:
         rest = rest.where(sweep.order[0] >= last[0], tuple_(*sweep.order) >= last)
-    return [row[-1] for row in connection.execute(rest.where(_IS_BEHIND))], last
+    return [row[-1] for row in connection.execute(rest.where(_IS_BEHIND | IS_UNCOUNTED))], last
 
 
 _UNINDEXED = select(

@@ -1,0 +1,188 @@
+"""The queries of reports: totals over a period, the backlog, and the cases behind a figure."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any
+
+from msgspec import Struct
+from sqlalchemy import ColumnElement, Connection, Select, Table, case, func, select, tuple_
+
+from marina.core.items import Status
+from marina.core.report_facts import BANDS, Kind, task_key
+from marina.core.times import DAY
+from marina.core.views import CaseState
+from marina.store.report_index import QUARTER, report_facts, report_totals
+from marina.store.search import OPEN_STATES
+from marina.store.tables import cases, items
+
+Versions = tuple[int, ...] | None  # ids of specifications; None for all
+_STARTED = [state for state in OPEN_STATES if state != CaseState.SCHEDULED]
+_TOTALS, _FACTS = report_totals.c, report_facts.c
+_SUMS = [func.sum(_TOTALS[name]) for name in ("size", "took", "due", "late")]
+
+
+class Total(Struct, frozen=True, gc=False):
+    """A number of cases or items, their times in all, and how many had and missed a deadline."""
+
+    size: int = 0
+    took: int = 0
+    due: int = 0
+    late: int = 0
+
+    def __add__(self, other: "Total") -> "Total":
+        return Total(
+            self.size + other.size,
+            self.took + other.took,
+            self.due + other.due,
+            self.late + other.late,
+        )
+
+
+Totals = dict[tuple[int, str], Total]  # by specification and name
+
+
+def _of(table: Table, tenant_id: int, versions: Versions) -> list[ColumnElement[bool]]:
+    own = table.c.tenant_id == tenant_id
+    return [own] if versions is None else [own, table.c.specification_id.in_(versions)]
+
+
+def _pieces(start: int, end: int) -> Iterator[ColumnElement[bool]]:
+    """Covers a period with whole UTC days, and with quarters of an hour at its ends."""
+    first = min(end, -(-start // DAY) * DAY)
+    last = max(first, end // DAY * DAY)
+    for span, since, until in ((QUARTER, start, first), (DAY, first, last), (QUARTER, last, end)):
+        if since < until:
+            yield (_TOTALS.span == span) & (_TOTALS.since >= since) & (_TOTALS.since < until)
+
+
+def read_totals(
+    connection: Connection, tenant_id: int, versions: Versions, kind: Kind, start: int, end: int
+) -> Totals:
+    found: defaultdict[tuple[int, str], Total] = defaultdict(Total)
+    by = (_TOTALS.specification_id, _TOTALS.name)
+    query = select(*by, *_SUMS).where(*_of(report_totals, tenant_id, versions))
+    for piece in _pieces(start, end):
+        rows = connection.execute(query.where(_TOTALS.kind == kind.value, piece).group_by(*by))
+        for version, name, *sums in rows.all():
+            found[version, name] += Total(*map(int, sums))
+    return found
+
+
+def read_series(
+    connection: Connection, tenant_id: int, versions: Versions, kind: Kind, edges: Sequence[int]
+) -> list[Total]:
+    """Gives the total between each two neighbours of `edges`."""
+    query = select(*(func.coalesce(one, 0) for one in _SUMS))
+    query = query.where(*_of(report_totals, tenant_id, versions), _TOTALS.kind == kind.value)
+
+    def total(piece: ColumnElement[bool]) -> Total:
+        return Total(*map(int, connection.execute(query.where(piece)).one()))
+
+    return [sum(map(total, _pieces(*period)), Total()) for period in pairwise(edges)]
+
+
+def _count_if(condition: ColumnElement[bool]) -> ColumnElement[int]:
+    return func.count(case((condition, 1)))
+
+
+def _is_overdue(table: Table, now: int) -> ColumnElement[bool]:
+    return (table.c.due_at > 0) & (table.c.due_at <= now)
+
+
+def _of_age(band: int, now: int) -> list[ColumnElement[bool]]:
+    younger = [cases.c.started_at > now - limit for limit in BANDS[band + 1 : band + 2]]
+    return [*younger, *([cases.c.started_at <= now - BANDS[band]] if band else [])]
+
+
+def open_cases(connection: Connection, tenant_id: int, versions: Versions, now: int) -> Totals:
+    """Totals the ages of the cases that are under way, named for their band of age."""
+    found: Totals = {}
+    sums = (func.count(), func.sum(now - cases.c.started_at))
+    deadlines = (_count_if(cases.c.due_at > 0), _count_if(_is_overdue(cases, now)))
+    query = select(cases.c.specification_id, *sums, *deadlines).group_by(cases.c.specification_id)
+    query = query.where(*_of(cases, tenant_id, versions), cases.c.state.in_(_STARTED))
+    for band in range(len(BANDS)):
+        for version, *values in connection.execute(query.where(*_of_age(band, now))).all():
+            found[version, str(band)] = Total(*map(int, values))
+    return found
+
+
+def open_items(
+    connection: Connection, tenant_id: int, versions: Versions, now: int
+) -> tuple[Totals, Totals]:
+    """Totals the ages of the items that wait, and of those that have been started, by task."""
+    by = (items.c.specification_id, items.c.net, items.c.task, items.c.status)
+    sums = (func.count(), func.sum(now - items.c.enabled_at))
+    deadlines = (_count_if(items.c.due_at > 0), _count_if(_is_overdue(items, now)))
+    query = select(*by, *sums, *deadlines).where(*_of(items, tenant_id, versions)).group_by(*by)
+    waiting: defaultdict[tuple[int, str], Total] = defaultdict(Total)
+    started: defaultdict[tuple[int, str], Total] = defaultdict(Total)
+    for version, net, task, status, *values in connection.execute(query).all():
+        side = waiting if status in (Status.ENABLED, Status.FIRED) else started
+        side[version, task_key(net, task)] += Total(*map(int, values))
+    return waiting, started
+
+
+class Drill(Struct, frozen=True):
+    """The cases behind one figure. `figure` is a `Kind`, "open" or "backlog"."""
+
+    versions: Versions
+    figure: str
+    name: str
+    start: int
+    end: int
+    late: bool
+    now: int
+
+
+class ListedCase(Struct, frozen=True):
+    number: int
+    specification_id: int
+    reference: str
+    state: str
+    started_at: int
+    ended_at: int
+    at: int  # when the figure counted it, or since when it is open
+    took: int
+
+
+def cases_behind(
+    connection: Connection, tenant_id: int, drill: Drill, after: tuple[int, int] | None, limit: int
+) -> list[ListedCase]:
+    """Lists the latest facts first, or of the backlog the oldest."""
+    is_open = drill.figure in ("open", "backlog")
+    query = (_open_ones if is_open else _counted_ones)(tenant_id, drill)
+    at, number, _ = query.selected_columns
+    if after and is_open:
+        query = query.where(at >= after[0], tuple_(at, number) > after)
+    elif after:
+        query = query.where(at <= after[0], tuple_(at, number) < after)
+    order = (at, number) if is_open else (at.desc(), number.desc())
+    page = connection.execute(query.order_by(*order).limit(limit)).all()
+    theirs = select(*cases.c[ListedCase.__struct_fields__[:-2]])
+    theirs = theirs.where(cases.c.tenant_id == tenant_id, cases.c.number.in_([r[1] for r in page]))
+    found = {row.number: row for row in connection.execute(theirs)}
+    return [ListedCase(*found[n], at, took) for at, n, took in page if n in found]  # type: ignore[call-arg]
+
+
+def _counted_ones(tenant_id: int, drill: Drill) -> Select[*tuple[Any, ...]]:
+    query = select(_FACTS.at, _FACTS.number, _FACTS.took)
+    query = query.where(*_of(report_facts, tenant_id, drill.versions), _FACTS.kind == drill.figure)
+    any_band = drill.figure == Kind.COMPLETED and not drill.name
+    names = [str(band) for band in range(len(BANDS))] if any_band else [drill.name]
+    query = query.where(_FACTS.name.in_(names), _FACTS.at >= drill.start, _FACTS.at < drill.end)
+    return query.where(_FACTS.late == 1) if drill.late else query
+
+
+def _open_ones(tenant_id: int, drill: Drill) -> Select[*tuple[Any, ...]]:
+    if drill.figure == "open":
+        table, since = cases, cases.c.started_at
+        where = [cases.c.state.in_(_STARTED)]
+        where += _of_age(int(drill.name), drill.now) if drill.name else ()
+    else:
+        table, since = items, items.c.enabled_at
+        where = [items.c.net + ":" + items.c.task == drill.name]
+    where += [_is_overdue(table, drill.now)] if drill.late else ()
+    query = select(since, table.c.number, drill.now - since)
+    return query.where(*_of(table, tenant_id, drill.versions), *where)
