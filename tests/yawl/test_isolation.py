@@ -69,7 +69,7 @@ class Neighbours:
                 for table in all_tables().tables.values()
                 # These follow the owner's own commands with a delay.
                 if "tenant_id" in table.c and table.name not in ("outbox", "storage")
-                if not table.name.startswith("search_")
+                if not table.name.startswith(("search_", "report_"))
                 for mine in [table.c.tenant_id == self.owner.tenant.id]
             }
 
