@@ -38,6 +38,7 @@ def use_specifications(client):
     assert specifications.get("shop/list").nets == ["List"]
     assert [one.version for one in specifications.versions("hello")] == ["1.0"]
     assert b"shop/list" in specifications.download("shop/list")
+    assert b"shop/list" in specifications.source("shop/list")
     assert specifications.draw("hello").startswith("<svg")
     assert specifications.schema("hello").input["required"] == ["applicant", "cost"]
     assert specifications.schema("hello", task="Check").output["required"] == ["complete"]
@@ -50,6 +51,9 @@ def use_cases(client):
     assert cases.suspend(case).state == "suspended"
     assert cases.resume(case).state == "running"
     assert cases.correct(case, {"cost": 5})["cost"] == cases.data(case)["cost"] == 5
+    assert cases.repair(case, ["Check"], ["Approve"], "On paper").enabled == [f"{case}:Approve"]
+    assert cases.migrate(case, dry_run=True).id == case
+    assert [one.ok for one in cases.migrate_many(["999"])] == [False]
     assert cases.cancel(case).state == cases.wait(case).state == "cancelled"
     assert next(cases.history(case)).type == "case.started"
     assert b"<trace" in b"".join(cases.xes(case))

@@ -85,6 +85,12 @@ async def fill(town, clerk, marker):
     job = await post(town, "/bulk-jobs", repair | {"dry_run": True})
     await town.api("GET", f"/bulk-jobs/{job['id']}?wait_seconds=30")
     await post(town, f"/cases/{case}/cancel", {"reason": marker})
+    await post(town, f"/cases/{case}/notes", {"text": marker})
+
+    async def is_indexed():
+        return "search_terms" in await traces(town.fleet, town.added.id, marker)
+
+    await eventually(is_indexed)
     return case
 
 
@@ -108,7 +114,7 @@ async def test_an_erased_case_leaves_its_text_in_no_table_export_or_backup(autom
     await fill(town, clerk, spared)
     before, others = [await traces(fleet, town.added.id, one) for one in (marker, spared)]
     expected = {"cases", "steps", "texts", "attachments", "drafts", "checkouts", "messages"}
-    assert before >= expected | {"idempotency_keys", "export", "backup"}
+    assert before >= expected | {"notes", "search_terms", "idempotency_keys", "export", "backup"}
     charged = await stored_bytes(town)
 
     erasure = (await town.api("DELETE", f"/cases/{case}")).json()

@@ -13,6 +13,8 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from marina.core.refusals import Cause, Refusal
+from marina.runtime.retry import ignoring_refusals
+from marina.schemas.cases import Cases, OfCase
 from marina.schemas.operations import Asked, Operation, Reply
 from marina.web import problems
 from marina.web.routes import Route, RouteTable, response_of
@@ -22,6 +24,7 @@ from marina_router.rest.request_ids import current_request
 from marina_router.routing.router import Router
 from marina_router.services import idempotency
 from marina_router.services.api_keys import Keyring
+from marina_router.services.cases import case_number
 
 Handler = Callable[[Call, Asked], Awaitable[Reply | Response]]
 
@@ -136,6 +139,10 @@ def _failure(call: Call, error: Exception) -> Response:
 async def _answer_once(call: Call, key: str, route: TenantRoute, asked: object) -> Response:
     """Gives every request under this idempotency key the same reply."""
     claim = call.claim = idempotency.Claim(call.tenant, key, route.reveals_secret)
+    # A reply can be about a case without any command to it. An erasure's own reply stays.
+    if isinstance(asked, OfCase) and route.operation is not Cases.erase:
+        with ignoring_refusals():
+            claim.cases.add(case_number(str(asked.case)))
     request = repr((call.method, call.scope["path"], call.scope["query_string"])).encode()
     digest = hashlib.sha256(request + await call.body()).hexdigest()
     if first := await claim.make(digest, route.launches(asked)):
