@@ -23,6 +23,13 @@ _RETRY_SECONDS = 3  # somebody is waiting, and Marina itself holds calls during 
 
 Url = Annotated[str, typer.Option("--url", envvar="MARINA_URL", help="The tenant port.")]
 Version = Annotated[str, typer.Option(help="Of the specification.")]
+Search = Annotated[
+    str,
+    typer.Option("--search", "-q", help="Words, or their beginnings, in the reference or data."),
+]
+Where = Annotated[
+    list[str] | None, typer.Option(help="A comparison such as 'cost>1000'. Repeatable.")
+]
 Limit = Annotated[int, typer.Option(min=0, help="The most to list; 0 for all.")]
 OutputFile = Annotated[
     Path | None, typer.Option("--output", "-o", dir_okay=False, help="In place of standard output.")

@@ -10,6 +10,7 @@ from marina.schemas.fields import (
     MOST_IN_BATCH,
     Batch,
     CaseId,
+    Comparisons,
     Data,
     Name,
     OneOrMore,
@@ -20,6 +21,7 @@ from marina.schemas.fields import (
     Values,
     VersionMember,
     Wait,
+    Words,
     doc,
     one_of,
 )
@@ -158,6 +160,8 @@ class CaseSearch(SpecificationFilter, frozen=True):
     ended_from: Time | None = None
     ended_before: Time | None = None
     overdue: Annotated[bool | None, doc("Only those that are overdue, or are not.")] = None
+    q: Words = ""
+    where: Comparisons = []
 
 
 class OfCase(Request, frozen=True):

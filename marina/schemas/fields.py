@@ -71,6 +71,15 @@ else:
     Batch = Annotated[list[Entry], BATCH]
     OneOrMore = list[Entry]
 
+Words = Annotated[
+    Text,
+    Meta(max_length=1000),
+    doc("Words, or their beginnings, that the case's reference and data must all have.", "jansen"),
+]
+Comparisons = Annotated[
+    OneOrMore[Text], doc("Comparisons on the case's variables that must all hold.", ["cost>1000"])
+]
+
 
 class NoArguments(Request, frozen=True):
     if TYPE_CHECKING:  # without fields, mypy would take any arguments and lose the reply's type

@@ -7,6 +7,7 @@ from msgspec import field
 
 from marina.schemas.fields import (
     CaseId,
+    Comparisons,
     Data,
     Name,
     OneOrMore,
@@ -14,6 +15,7 @@ from marina.schemas.fields import (
     Request,
     Text,
     Values,
+    Words,
     doc,
     one_of,
 )
@@ -82,6 +84,8 @@ class ItemSearch(SpecificationFilter, frozen=True):
     task: Text = ""
     status: Annotated[OneOrMore[OpenStatus], doc("Any of these.")] = []
     overdue: Annotated[bool | None, doc("Only those that are overdue, or are not.")] = None
+    q: Words = ""
+    where: Comparisons = []
 
 
 class OfItem(Request, frozen=True):

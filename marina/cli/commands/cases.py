@@ -128,6 +128,8 @@ def list_all(
     since: Annotated[datetime | None, _time("Started at or after.")] = None,
     before: Annotated[datetime | None, _time("Started before.")] = None,
     overdue: Annotated[bool, Option("--overdue", help="Only those past their deadline.")] = False,
+    search: tenant.Search = "",
+    where: tenant.Where = None,
     limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:
@@ -139,6 +141,8 @@ def list_all(
         reference=reference,
         started_from=since,
         started_before=before,
+        q=search,
+        where=where or (),
         overdue=overdue or None,
     )
     output.print_table(tenant.first(found, limit), _LISTED, as_json, "There are no such cases.")

@@ -52,12 +52,20 @@ def list_items(
         list[str] | None, Option(help="enabled, fired, executing or suspended. Repeatable.")
     ] = None,
     overdue: Annotated[bool, Option("--overdue", help="Only those past their deadline.")] = False,
+    search: tenant.Search = "",
+    where: tenant.Where = None,
     limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:
     """List the items that someone can act on."""
     found = connect(context).items.search(
-        specification, case=case, task=task, status=status or (), overdue=overdue or None
+        specification,
+        case=case,
+        task=task,
+        status=status or (),
+        overdue=overdue or None,
+        q=search,
+        where=where or (),
     )
     output.print_table(tenant.first(found, limit), _LISTED, as_json, "There is no such work.")
 

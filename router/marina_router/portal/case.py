@@ -1,5 +1,6 @@
 """The pages of one case."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
@@ -8,8 +9,9 @@ from fastapi import APIRouter, Depends, Response
 from marina.core import commands
 from marina.core.documents import split_values
 from marina.core.events import CaseDataUpdated, ItemChanged, ItemDataUpdated
+from marina.core.hidden_variables import hidden_variables
 from marina.core.history import HistoryEvent, is_skipped_or_timed_out
-from marina.core.model import Decomposition, Specification, Variable
+from marina.core.model import Decomposition, Specification, Values, Variable
 from marina.core.refusals import Cause, Refusal
 from marina.core.versions import version_order
 from marina.core.views import CaseView, NetView, Reply
@@ -17,7 +19,7 @@ from marina.web.forms import DisplayValue, show_values
 from marina.web.pages import download, text_of
 from marina_router.portal import drawings, menus
 from marina_router.portal.descriptions import author, line_of
-from marina_router.portal.request_context import Administrator, RequestContext
+from marina_router.portal.request_context import Administrator, Reader, RequestContext
 from marina_router.portal.worklists import open_work_of
 from marina_router.services.attachments import fetch
 from marina_router.services.case_changes import models_of
@@ -25,7 +27,8 @@ from marina_router.services.cases import HIGHEST_NUMBER, run
 from marina_router.services.erasures import erasure_of
 from marina_router.services.records import CaseRow, SpecificationRecord
 from marina_router.services.related_cases import related_cases_of
-from marina_router.services.search import Page, case_row, history
+from marina_router.services.rights import Right, may, visible_case
+from marina_router.services.search import Page, history
 from marina_router.services.specifications import record_of
 
 routes = APIRouter(prefix="/cases/{number:int}")
@@ -65,6 +68,13 @@ class OpenedCase:
             self.spec = await tenant.model(self.record.id)
         return answer.reply
 
+    def shown(
+        self, spec: Specification, owner: str, variables: Mapping[str, Variable]
+    ) -> dict[str, Variable]:
+        """The variables that this person may see. Only an administrator sees hidden ones."""
+        hidden = frozenset() if self.context.person.administrator else hidden_variables(spec)
+        return {name: one for name, one in variables.items() if (owner, name) not in hidden}
+
     def other_versions(self) -> list[SpecificationRecord]:
         """The versions that the case could move to, the highest first."""
         loaded = self.context.tenant.specifications.values()
@@ -76,12 +86,13 @@ class OpenedCase:
         return await history(self.context.tenant, self.row.number, limit=_EVENTS_DRAWN)
 
 
-async def _opened(context: Administrator, number: int) -> OpenedCase:
+async def _visible(context: Reader, number: int) -> OpenedCase:
     tenant = context.tenant
     try:
-        row = await case_row(tenant, number)
+        row = await visible_case(tenant, context.person, number)
     except Refusal as refusal:
-        if refusal.cause is Cause.NOT_FOUND and (erasure := await erasure_of(tenant, number)):
+        is_told = context.person.administrator and refusal.cause is Cause.NOT_FOUND
+        if is_told and (erasure := await erasure_of(tenant, number)):
             raise Refusal(
                 Cause.NOT_FOUND, f"Case {number} was erased by {erasure.actor}."
             ) from None
@@ -90,7 +101,12 @@ async def _opened(context: Administrator, number: int) -> OpenedCase:
     return OpenedCase(context, row, record, await tenant.model(record.id))
 
 
-Case = Annotated[OpenedCase, Depends(_opened)]
+async def _opened(context: Administrator, number: int) -> OpenedCase:
+    return await _visible(context, number)
+
+
+VisibleCase = Annotated[OpenedCase, Depends(_visible)]  # to read it
+Case = Annotated[OpenedCase, Depends(_opened)]  # to change it
 
 
 def case_page(case: OpenedCase, template: str, **values: Any) -> Response:
@@ -99,7 +115,7 @@ def case_page(case: OpenedCase, template: str, **values: Any) -> Response:
 
 
 @routes.get("")
-async def overview(case: Case, after: str = "", version: str = "") -> Response:
+async def overview(case: VisibleCase, after: str = "", version: str = "") -> Response:
     context, number = case.context, case.row.number
     view, unreadable = None, None
     try:
@@ -123,7 +139,12 @@ async def overview(case: Case, after: str = "", version: str = "") -> Response:
         spec=spec,
         earlier_versions=list(earlier),
         drawing=await drawings.drawing(context, spec, net, drawings.progress(net, present, drawn)),
-        relatives=await related_cases_of(context.tenant, number, limit=101),
+        relatives=[
+            one
+            for one in await related_cases_of(context.tenant, number, limit=101)
+            if await may(context.tenant, context.person, Right.LOOK_UP, one.case.specification_id)
+        ],
+        leads=await may(context.tenant, context.person, Right.LEAD, case.record.id),
         partly_drawn=bool(past.cursor),
         items=await open_work_of(context, number, after),
     )
@@ -133,13 +154,15 @@ def _nets(case: OpenedCase, view: CaseView) -> list[NetView]:
     return view.nets or [NetView("", case.spec.root.id, {}, {}, view.data or "<none/>")]
 
 
+def _shown_in(case: OpenedCase, net: NetView) -> tuple[dict[str, Variable], Values]:
+    variables = case.shown(case.spec, net.net, case.spec.nets[net.net].variables)
+    return variables, {n: one for n, one in split_values(net.data)[1].items() if n in variables}
+
+
 @routes.get("/data")
-async def data(case: Case) -> Response:
+async def data(case: VisibleCase) -> Response:
     spec, nets = case.spec, _nets(case, await case.view())
-    shown = [
-        (net, show_values(spec, spec.nets[net.net].variables, split_values(net.data)[1]))
-        for net in nets[:_NETS_SHOWN]
-    ]
+    shown = [(net, show_values(spec, *_shown_in(case, net))) for net in nets[:_NETS_SHOWN]]
     return case_page(case, "case_data.html", nets=shown, left_out=len(nets) - len(shown))
 
 
@@ -181,7 +204,7 @@ def correctable(variable: Variable) -> Variable:
 
 
 @routes.get("/timeline")
-async def timeline(case: Case, after: str = "") -> Response:
+async def timeline(case: VisibleCase, after: str = "") -> Response:
     context = case.context
     page = await history(context.tenant, case.row.number, after, _EVENTS_PER_PAGE)
     organisation, models = (
@@ -189,7 +212,13 @@ async def timeline(case: Case, after: str = "") -> Response:
         await models_of(context.tenant, case.record.id, page.rows),
     )
     lines = [
-        (one.at, line, author(organisation, one), _output(spec, one), _corrections(spec, one))
+        (
+            one.at,
+            line,
+            author(organisation, one),
+            _output(case, spec, one),
+            _corrections(case, spec, one),
+        )
         for one in page.rows
         for spec in [models[one.specification_id]]
         if (line := line_of(organisation, spec, one))
@@ -197,28 +226,32 @@ async def timeline(case: Case, after: str = "") -> Response:
     return case_page(case, "case_timeline.html", lines=lines, cursor=page.cursor)
 
 
-def _output(spec: Specification, history_event: HistoryEvent) -> list[DisplayValue]:
+def _output(
+    case: OpenedCase, spec: Specification, history_event: HistoryEvent
+) -> list[DisplayValue]:
     event = history_event.event
     if not isinstance(event, ItemChanged) or not 0 < len(event.output or "") < _OUTPUT_SHOWN:
         return []
     if is_skipped_or_timed_out(event):
         return []
     gateway = spec.gateways[spec.task(event.item.net, event.item.task).decomposition]
-    return show_values(spec, gateway.outputs, split_values(event.output or "")[1])
+    return show_values(
+        spec, case.shown(spec, gateway.id, gateway.outputs), split_values(event.output or "")[1]
+    )
 
 
 def _corrections(
-    spec: Specification, history_event: HistoryEvent
+    case: OpenedCase, spec: Specification, history_event: HistoryEvent
 ) -> list[tuple[DisplayValue | None, DisplayValue]]:
     """Each changed variable before and after. What 0.1.0 stored has no value before."""
     match event := history_event.event:
         case CaseDataUpdated():
             net, after = split_values(event.data)
-            variables = spec.nets[net].variables
+            variables = case.shown(spec, net, spec.nets[net].variables)
         case ItemDataUpdated():
             after = split_values(event.item.data or "<none/>")[1]
             declared = spec.parameters_of(spec.task(event.item.net, event.item.task))
-            variables = declared.outputs | declared.inputs
+            variables = case.shown(spec, declared.id, declared.outputs | declared.inputs)
         case _:
             return []
     before = split_values(event.previous)[1] if event.previous else {}
@@ -228,8 +261,11 @@ def _corrections(
 
 
 @routes.get("/files/{file_id}")
-async def attachment(context: Administrator, file_id: str) -> Response:
-    file = await fetch(context.tenant, context.person, file_id)
+async def attachment(case: VisibleCase, file_id: str) -> Response:
+    context = case.context
+    nets = [] if context.person.administrator else _nets(case, await case.view())
+    seen = " ".join(text for net in nets for text in _shown_in(case, net)[1].values())
+    file = await fetch(context.tenant, context.person, file_id, case.row.number, seen)
     return download(file.name, file.content)
 
 

@@ -19,6 +19,8 @@ from marina_router.portal.models import model_filter
 from marina_router.portal.request_context import SITE, RequestContext
 from marina_router.services import worklists
 from marina_router.services.records import Order, QueueFilter
+from marina_router.services.rights import Right, allowed_specifications
+from marina_router.services.search import require_index
 
 Show = Literal["", "overdue", "soon", "new"]
 
@@ -60,10 +62,14 @@ async def view_at(context: RequestContext, address: str) -> ListView:
         raise Refusal(Cause.NOT_FOUND, "There is no such page.") from None
     seen = await worklists.seen_until(context.tenant, context.person, not _is_refresh(context))
     now = now_ms()
-    wanted = QueueFilter(specifications=await model_filter(context, query.model), task=query.task)
+    models, of_team = await model_filter(context, query.model), _is_of_team(address)
+    if of_team:
+        models = await allowed_specifications(context.tenant, context.person, Right.LEAD, models)
+    wanted = QueueFilter(specifications=models, task=query.task)
     refusal = None
     try:
-        wanted = _searching(context, wanted, query.q)
+        wanted = _searching(wanted, query.q, of_team or context.person.administrator)
+        await require_index(context.tenant, wanted.content)
     except Refusal as refused:
         wanted, refusal = replace(wanted, specifications=()), refused
     filters: dict[Show, QueueFilter] = {
@@ -75,9 +81,13 @@ async def view_at(context: RequestContext, address: str) -> ListView:
     return ListView(query, filters, now, refusal)
 
 
-def _searching(context: RequestContext, wanted: QueueFilter, text: str) -> QueueFilter:
+def _is_of_team(address: str) -> bool:
+    return address.partition("?")[0] not in ("", "/work")
+
+
+def _searching(wanted: QueueFilter, text: str, compares: bool) -> QueueFilter:
     # Comparisons would tell a clerk values that no form shows them.
-    content = parse_typed(text) if context.person.administrator else parse_content(text)
+    content = parse_typed(text) if compares else parse_content(text)
     number = re.fullmatch(r"\s*#?([0-9]{1,15})\s*", text)
     return replace(wanted, content=content, or_number=int(number[1]) if number else 0)
 

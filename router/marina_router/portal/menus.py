@@ -6,6 +6,7 @@ To give a case or a model another tab, add a line here. Its route renders with `
 
 from marina.web.pages import Link
 from marina_router.services.records import Person
+from marina_router.services.rights import Right
 
 # Paths are below /cases/{number} and /models/{id}.
 CASE_TABS = [
@@ -23,18 +24,19 @@ MODEL_TABS = [
 ]
 
 _FOR_ADMINISTRATORS = [
-    Link("Cases", "/cases"),
     Link("Models", "/models"),
     Link("People", "/people"),
     Link("Settings", "/settings"),
 ]
 
 
-def navigation(person: Person) -> list[Link]:
+def navigation(person: Person, rights: set[Right]) -> list[Link]:
     links = [Link("Work", "/work")]
     if person.administrator or person.launches:
         links.append(Link("Launch", "/launch"))
     links.append(Link("Offline", "/offline"))
+    if Right.LOOK_UP in rights:
+        links.append(Link("Cases", "/cases"))
     return links + _FOR_ADMINISTRATORS if person.administrator else links
 
 

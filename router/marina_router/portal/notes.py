@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Response
 
 from marina.web.pages import text_of
-from marina_router.portal.case import Case, case_page
+from marina_router.portal.case import VisibleCase, case_page
 from marina_router.portal.request_context import Staff
 from marina_router.services.notes import add_note, notes_of
 from marina_router.services.work import open_work
@@ -14,13 +14,13 @@ _ADDED = "Your note is added."
 
 
 @routes.get("/cases/{number:int}/notes")
-async def case_notes(case: Case, older: str = "") -> Response:
+async def case_notes(case: VisibleCase, older: str = "") -> Response:
     notes = await notes_of(case.context.tenant, case.row.number, older)
     return case_page(case, "case_notes.html", notes=notes)
 
 
 @routes.post("/cases/{number:int}/notes")
-async def add_to_case(case: Case) -> Response:
+async def add_to_case(case: VisibleCase) -> Response:
     context = case.context
     text = text_of(await context.posted(), "note")
     adding = add_note(context.tenant, case.row.number, context.actor, text)

@@ -1,6 +1,7 @@
 """One request to the portal, and who makes it.
 
-An endpoint takes a `Staff`, `Launcher` or `Administrator`, which is all its access control.
+An endpoint takes a `Staff`, `Launcher` or `Administrator`, which is all its access control. One
+that takes a `Reader` or a `Lead` must also keep to their models, with `services.rights`.
 """
 
 import re
@@ -34,6 +35,7 @@ from marina_router.services.people import organisation_of
 from marina_router.services.portal_logins import logged_in
 from marina_router.services.records import Person, SpecificationRecord
 from marina_router.services.resourcing.organisation import Organisation
+from marina_router.services.rights import Right, allowed_specifications, rights_of
 from marina_router.services.work import actor_of
 
 COLOUR = re.compile("#[0-9a-fA-F]{6}")
@@ -46,12 +48,16 @@ def _frame(request: Request) -> dict[str, Any]:
     if tenant is None:
         return {}
     settings, person = tenant.record.settings, getattr(request.state, "person", None)
+    rights = getattr(request.state, "rights", set())
+    visible = getattr(request.state, "visible", ())
     return {
         "brand": settings.title or tenant.name.capitalize(),
         "colour": settings.colour if COLOUR.fullmatch(settings.colour) else DEFAULT_COLOUR,
-        "navigation": navigation(person) if person else [],
+        "navigation": navigation(person, rights) if person else [],
         "user": str(person or ""),
         "me": person,
+        "rights": rights,
+        "may_look_up": lambda specification_id: visible is None or specification_id in visible,
         "calendar": settings.calendar,
         "outside_worklist": outside_worklist(tenant),
     }
@@ -156,6 +162,8 @@ async def _staff(request: Request) -> AsyncIterator[RequestContext]:
     if person is None:
         raise LoginNeeded
     await tenant.admit()
+    request.state.rights = rights_of(await organisation_of(tenant), person)
+    request.state.visible = await allowed_specifications(tenant, person, Right.LOOK_UP)
     try:
         async with SITE.handling(request):
             yield RequestContext(request, tenant, await organisation_of(tenant), person)
@@ -178,5 +186,19 @@ async def _administrator(context: Staff) -> RequestContext:
     return context
 
 
+async def _reader(context: Staff) -> RequestContext:
+    if Right.LOOK_UP not in context.request.state.rights:
+        raise Refusal(Cause.FORBIDDEN, "You may not look up cases. Ask an administrator.")
+    return context
+
+
+async def _lead(context: Staff) -> RequestContext:
+    if Right.LEAD not in context.request.state.rights:
+        raise Refusal(Cause.FORBIDDEN, "This page is for team leads and administrators.")
+    return context
+
+
+Reader = Annotated[RequestContext, Depends(_reader)]
+Lead = Annotated[RequestContext, Depends(_lead)]
 Launcher = Annotated[RequestContext, Depends(_launcher)]
 Administrator = Annotated[RequestContext, Depends(_administrator)]

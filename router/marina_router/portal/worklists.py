@@ -19,7 +19,13 @@ from marina_router.portal.list_views import (
     view_at,
 )
 from marina_router.portal.models import model_options
-from marina_router.portal.request_context import Administrator, RequestContext, Staff, title_of
+from marina_router.portal.request_context import (
+    Administrator,
+    Lead,
+    RequestContext,
+    Staff,
+    title_of,
+)
 from marina_router.services import absences, drafts, piles, worklists
 from marina_router.services.destinations import recipients_of
 from marina_router.services.notes import note_counts
@@ -32,6 +38,7 @@ from marina_router.services.records import (
     QueueFilter,
     QueueRow,
 )
+from marina_router.services.rights import Right, allowed_specifications
 from marina_router.services.search import PAGE_SIZE
 from marina_router.services.titles import titles_of
 
@@ -141,7 +148,9 @@ async def my_work(context: Staff, mine: str = "", theirs: str = "", after: str =
         await absences.covered_by(tenant, person),
         await worklists.offered_to(tenant, person),
     )
-    queue = await worklists.unassigned(tenant) if person.administrator else Queue()
+    led = await allowed_specifications(tenant, person, Right.LEAD)
+    queue = Queue() if led == () else await worklists.unassigned(tenant)
+    waiting = await worklists.read_page(tenant, queue, QueueFilter(specifications=led), limit=1)
     return await _list_page(
         context,
         "work.html",
@@ -154,7 +163,7 @@ async def my_work(context: Staff, mine: str = "", theirs: str = "", after: str =
         still_out=await checkouts.still_out(tenant, person),
         drafts=await drafts.orphaned(tenant, person, _PERSONAL_PAGE),
         piles=await piles.listed(tenant, person),
-        queue_waits=bool((await worklists.read_page(tenant, queue, limit=1)).rows),
+        queue_waits=bool(waiting.rows),
         has_models=bool(tenant.specifications),
     )
 
@@ -168,7 +177,7 @@ async def mark_seen(context: Staff) -> Response:
 
 
 @routes.get("/work/unassigned")
-async def unassigned(context: Administrator, after: str = "") -> Response:
+async def unassigned(context: Lead, after: str = "") -> Response:
     view, queue = await _view(context), await worklists.unassigned(context.tenant)
     items = await _section(context, view, queue, after)
     return await _list_page(context, "unassigned.html", view, items=items)
@@ -182,7 +191,7 @@ async def redistribute(context: Administrator) -> Response:
 
 
 @routes.get("/work/all")
-async def all_work(context: Administrator, after: str = "") -> Response:
+async def all_work(context: Lead, after: str = "") -> Response:
     view = await _view(context)
     who = view.query.who
     queue = Queue(holders=(f"person:{who}",)) if who else Queue(everything=True)

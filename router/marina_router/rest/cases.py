@@ -8,6 +8,7 @@ from marina.core.documents import join_values, split_values
 from marina.core.history import is_nominal_start
 from marina.core.model import Net
 from marina.core.refusals import Cause, Refusal
+from marina.core.search_terms import parse_content
 from marina.core.views import CaseView, Done
 from marina.schemas.cases import (
     Cancellation,
@@ -73,6 +74,7 @@ async def case_filter(call: Call, asked: CaseSearch) -> CaseFilter:
         ended_from=milliseconds_of(asked.ended_from),
         ended_before=milliseconds_of(asked.ended_before),
         overdue=asked.overdue,
+        content=parse_content(asked.q, asked.where),
     )
 
 

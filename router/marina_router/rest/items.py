@@ -10,6 +10,7 @@ from marina.core.datatypes import values_from_json
 from marina.core.items import Status
 from marina.core.model import Specification, Task
 from marina.core.refusals import Cause, Refusal
+from marina.core.search_terms import parse_content
 from marina.runtime.retry import ignoring_refusals
 from marina.schemas.fields import Page
 from marina.schemas.items import (
@@ -45,6 +46,7 @@ async def search_items(call: Call, asked: ItemSearch) -> Page[ItemSummary]:
         task=asked.task,
         statuses=tuple({Status[name.upper()].value for name in asked.status}),
         overdue=asked.overdue,
+        content=parse_content(asked.q, asked.where),
     )
     page = await search.find_items(tenant, wanted, call.paging.cursor, call.paging.limit)
     shown = [

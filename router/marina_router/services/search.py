@@ -7,11 +7,13 @@ from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
+from marina.core.caching import cached_async
 from marina.core.history import HistoryEvent
 from marina.core.refusals import Cause, Fault, Refusal, no_such_case
+from marina.core.search_terms import Content
 from marina.core.versions import normal_version
 from marina.runtime.background import now_ms
-from marina.store import search
+from marina.store import search, search_index
 from marina.store.search import OPEN_STATES as OPEN_STATES
 from marina.store.search import CaseFilter as CaseFilter
 from marina.store.search import CaseRow, IncidentRow, ItemRow, Position
@@ -77,6 +79,22 @@ async def case_row(tenant: Tenant, number: int) -> CaseRow:
     return row
 
 
+async def require_index(tenant: Tenant, content: Content) -> None:
+    """Refuses a search by content while the index is incomplete, rather than find too little."""
+    if content:
+        await _index_is_built(tenant)
+
+
+@cached_async
+async def _index_is_built(tenant: Tenant) -> None:
+    if not await tenant.read(search_index.is_built):
+        raise Refusal(
+            Cause.UNAVAILABLE,
+            "The search index is being built, as it is after an upgrade, a restore or an import."
+            " Until it is ready, search without words or comparisons.",
+        )
+
+
 async def find_cases(
     tenant: Tenant, wanted: CaseFilter, cursor: str = "", limit: int = PAGE_SIZE
 ) -> Page[CaseRow]:
@@ -84,6 +102,7 @@ async def find_cases(
     if "\0" in wanted.reference:
         return Page([], "")
     wanted = replace(wanted, now=now_ms())
+    await require_index(tenant, wanted.content)
     rows = await tenant.read(search.search_cases, wanted, position_of(cursor), limit + 1)
     order = search.case_order(wanted)
     return page_of(rows, limit, lambda row: (getattr(row, order), row.number))
@@ -95,6 +114,7 @@ async def find_items(
     if "\0" in wanted.task + wanted.holder:
         return Page([], "")
     wanted = replace(wanted, now=now_ms())
+    await require_index(tenant, wanted.content)
     rows = await tenant.read(search.search_items, wanted, position_of(cursor), limit + 1)
     return page_of(rows, limit, lambda row: (row.number, row.serial))
 

@@ -33,6 +33,7 @@ from marina_router.services.resourcing.privileges import (
     allowed_actions,
     keeps_draft_on_delegation,
 )
+from marina_router.services.rights import Right, may
 
 _HANDING_OUT = {ItemAction.CLAIM, ItemAction.START, ItemAction.DELEGATE, ItemAction.OFFER}
 _PLAIN: dict[ItemAction, Callable[[str], commands.AnyCommand]] = {
@@ -58,6 +59,7 @@ class Work:
     spec: Specification
     item: Item
     is_left: bool  # somebody has it for whom the person stands in
+    leads: bool  # the person leads the team of its model
 
     @property
     def task(self) -> Task:
@@ -73,7 +75,9 @@ class Work:
 
     @property
     def acts(self) -> set[ItemAction]:
-        acts = allowed_actions(self.organisation, self.resourcing, self.person, self.item)
+        acts = allowed_actions(
+            self.organisation, self.resourcing, self.person, self.item, self.leads
+        )
         if self.is_left:
             acts.add(ItemAction.CLAIM)
         ours = recipients_of(self.tenant).is_for_portal(self.spec, self.task)
@@ -83,8 +87,8 @@ class Work:
     def errors(self) -> list[str]:
         """The business errors that this person may end the task with. `*` stands for any."""
         waits = self.item.is_waiting
-        may = ItemAction.FILL in self.acts or (self.person.administrator and not waits)
-        return catchable_errors(self.spec, self.task) if may else []
+        allowed = ItemAction.FILL in self.acts or (self.person.administrator and not waits)
+        return catchable_errors(self.spec, self.task) if allowed else []
 
     async def throw(self, error: str, message: str) -> None:
         if {error.strip(), "*"}.isdisjoint(self.errors):
@@ -109,15 +113,17 @@ class Work:
 
     async def delegate(self, to: Person) -> None:
         await self._check(ItemAction.DELEGATE, to)
-        keep_draft = keeps_draft_on_delegation(self.organisation, self.resourcing, self.person)
-        await self._assign(to, actor_of(self.person), keep_draft)
+        keep_draft = self.leads or keeps_draft_on_delegation(
+            self.organisation, self.resourcing, self.person
+        )
+        await self._assign(to, self._overseeing, keep_draft)
 
     async def offer(self, audience: Audience) -> None:
         await self._check(ItemAction.OFFER)
         barred = tuple(sorted(await self.barred()))
         offers = await offers_of(self.tenant)
         parties = offers.parties(Audience(audience.people, audience.roles, barred=barred))
-        await self._run(commands.OfferItem(self.item.id, parties), actor_of(self.person))
+        await self._run(commands.OfferItem(self.item.id, parties), self._overseeing)
 
     async def do(self, act: ItemAction) -> None:
         """Release, suspend, resume or skip."""
@@ -128,7 +134,7 @@ class Work:
             if act is ItemAction.RELEASE
             else _PLAIN[act](item.id)
         )
-        await self._run(command, actor_of(self.person))
+        await self._run(command, self._overseeing)
 
     async def save_draft(self, draft: str) -> None:
         """Save the holder's draft, also while the item is suspended."""
@@ -152,6 +158,11 @@ class Work:
         command = commands.ReadCase(detail=False)
         answer = await run(self.tenant, self.number, self._own, command, CaseView)
         return barred_by_four_eyes(self.resourcing, answer.reply.performers)
+
+    @property
+    def _overseeing(self) -> Actor:
+        """The person as an actor who, as a lead or an administrator, may move another's work."""
+        return Actor(self.person.login, self.person.holder, overrides=self.leads)
 
     @property
     def _own(self) -> Actor:
@@ -196,10 +207,11 @@ async def open_work(tenant: Tenant, person: Person, number: int, serial: int) ->
     covered = await covered_by(tenant, person)
     offered = on_offer and any(is_offered_to(offers, one, person, covered) for one in item.offered)
     is_left = any(item.holder == one.holder for one in covered)
-    if item.serial != serial or not (
-        offered or is_left or item.holder == person.holder or person.administrator
-    ):
+    leads = await may(tenant, person, Right.LEAD, answer.specification_id)
+    if item.serial != serial or not (offered or is_left or item.holder == person.holder or leads):
         raise gone
     organisation = await organisation_of(tenant)
     spec = await tenant.model(answer.specification_id)
-    return Work(tenant, organisation, person, number, answer.specification_id, spec, item, is_left)
+    return Work(
+        tenant, organisation, person, number, answer.specification_id, spec, item, is_left, leads
+    )

@@ -1,0 +1,174 @@
+"""The index follows the cases: through changes, crashes, upgrades, imports and erasure."""
+
+import httpx
+import pytest
+
+from marina.core.hidden_variables import hidden_variables
+from marina.core.refusals import Refusal
+from marina.core.search_terms import parse_content, parse_typed
+from marina.store import search_index
+from marina.store.erasure import delete_cases
+from marina_engine.indexer import Indexer
+from marina_engine.memory import INDEXING_BYTES
+from tests.fleet import Fleet, eventually
+from tests.models import load, model, net, task, var
+from tests.rest.api import Api
+
+APPLICATION = model(
+    net(
+        "Case",
+        "start > Check > Decide > end",
+        task(
+            "Check",
+            reads="name",
+            writes="name",
+            inputs={"shown": var(attributes={"blackout": "true"})},
+            starting={"shown": "<shown>{/Case/ssn/text()}</shown>"},
+        ),
+        inputs={"name": "string", "cost": "decimal", "ssn": "string"},
+    ),
+    uri="case",
+)
+
+
+@pytest.fixture
+async def api(database_url):
+    async with Fleet(database_url) as fleet, httpx.AsyncClient(trust_env=False) as http:
+        api = await Api.of_new_tenant(fleet, http)
+        await api.upload(APPLICATION)
+        yield api
+
+
+async def launch(api, name, cost=1, **members):
+    return (await api.launch("case", {"name": name, "cost": cost, "ssn": "s999"}, **members))["id"]
+
+
+async def finds(api, expected, **params):
+    async def found():
+        reply = await api.send("GET", "/cases", params=params)
+        return reply.is_success and [one["id"] for one in reply.json()["items"]] == expected
+
+    await eventually(found)
+
+
+async def complete(api, item, **data):
+    await api.post(f"/items/{item}/complete", {"data": data})
+
+
+async def sql(api, statement):
+    def run(connection):
+        result = connection.exec_driver_sql(statement)
+        return result.all() if result.returns_rows else None
+
+    return await api.fleet.database.write(run)
+
+
+async def test_cases_and_items_are_found_by_words_and_comparisons(api):
+    jansen = await launch(api, "Mevr. Jansen-Çelik", 1200.5, reference="BP-2027-0042")
+    other = await launch(api, "De Wit", 900, reference="BP-2027-0043")
+    await finds(api, [other, jansen], q="bp-2027")
+    for words in ("Jansen", "0042", "CELIK jan", "bp-2027-0042"):
+        await finds(api, [jansen], q=words)
+    await finds(api, [jansen], where="cost>1000")
+    await finds(api, [other], where=["cost >= 900", "name=de wit"])
+    items = await api.all("/items", q="jansen", where="cost>1000")
+    assert [item["id"] for item in items] == [f"{jansen}:Check"]
+    assert "cost>1000" in (await api.get("/cases", 422, where="cost"))["detail"]
+
+    await complete(api, f"{jansen}:Check", name="Pietersen")
+    await complete(api, f"{jansen}:Decide")
+    await finds(api, [jansen], q="pieters", state="completed")
+    for absent in ({"q": "jansen"}, {"q": "s999"}, {"where": "ssn=s999"}):
+        assert await api.all("/cases", **absent) == []
+    stranger = await Api.of_new_tenant(api.fleet, api.http)
+    assert await stranger.all("/cases", q="pietersen") == []
+
+
+async def test_the_index_catches_up_with_what_a_crash_lost(api, monkeypatch):
+    changed, ended = await launch(api, "Before"), await launch(api, "Before")
+    await finds(api, [ended, changed], q="before")
+    monkeypatch.setattr(Indexer, "_index_changed", lambda *_: eventually(lambda: True))
+    for case in (changed, ended):
+        await complete(api, f"{case}:Check", name="After")
+    await complete(api, f"{ended}:Decide")
+    new = await launch(api, "After")
+    await api.fleet.restart()
+    await finds(api, sorted([changed, ended, new], key=int, reverse=True), q="after")
+    assert await api.all("/cases", q="before") == []
+
+
+async def test_a_missing_index_is_built_and_until_then_no_search_is_partial(api, monkeypatch):
+    monkeypatch.setattr("marina_engine.indexer._SWEPT_AT_ONCE", 2)
+    cases = [await launch(api, "Jansen") for _ in range(5)]
+    await api.post(f"/cases/{cases[0]}/cancel")
+    await api.fleet.stop()
+    for table in ("terms", "entries", "marks"):  # as after an upgrade, a restore or an import
+        await sql(api, f"DELETE FROM search_{table}")
+    await api.fleet.start_router()
+    assert "being built" in (await api.get("/cases", 503, q="jansen"))["detail"]
+    await api.fleet.start_engine(1)
+    await eventually(lambda: api.fleet.database.read(search_index.is_built, api.tenant.id))
+    assert {one["id"] for one in await api.all("/cases", q="jansen")} == set(cases)
+
+
+async def test_terms_go_with_their_case_and_a_late_write_does_not_bring_them_back(api):
+    case = await launch(api, "Jansen")
+    await api.post(f"/cases/{case}/cancel")
+    await finds(api, [case], q="jansen")
+    write, late = api.fleet.database.write, {int(case): search_index.Entry(99, 1, ["wjansen"])}
+    await write(delete_cases, api.tenant.id, [int(case)])
+    await write(search_index.write_entries, api.tenant.id, late)
+    assert await sql(api, "SELECT 1 FROM search_terms UNION SELECT 1 FROM search_entries") == []
+
+
+async def test_large_cases_are_indexed_within_the_share(api):
+    text = "Jansen " + " ".join(f"word{n}" for n in range(60_000))
+    cases = [await launch(api, text, n) for n in range(10)]
+    await api.post(f"/cases/{cases[0]}/cancel")
+    await finds(api, sorted(cases, key=int, reverse=True), q="jansen", where="cost>=0")
+    shares = [
+        one.epoch.context.shares.indexing[api.tenant.id] for one in api.fleet.engines.values()
+    ]
+    assert len(text) < max(share.peak for share in shares) <= INDEXING_BYTES
+
+
+@pytest.mark.parametrize("attribute", [{"hide": "true"}, {"blackout": "true"}, {"hideIf": "1"}])
+def test_what_a_form_in_a_subnet_hides_is_hidden_in_the_root(attribute):
+    root = net(
+        "Root",
+        "start > Sub > end",
+        task("Sub", subnet="Inner", reads="name", writes="secret"),
+        inputs={"name": "string"},
+        locals={"secret": "string"},
+    )
+    ask = task(
+        "Ask",
+        reads="name",
+        outputs={"answer": var(attributes=attribute)},
+        completed={"secret": "<secret>{/Ask/answer/text()}</secret>"},
+    )
+    inner = net(
+        "Inner", "start > Ask > end", ask, inputs={"name": "string"}, outputs={"secret": "string"}
+    )
+    hidden = hidden_variables(load(model(root, inner)))
+    assert {name for owner, name in hidden if owner == "Root"} == {"secret"}
+
+
+def test_what_only_the_launch_form_leaves_out_is_hidden_unless_a_task_shows_it():
+    left_out = var(attributes={"hide": "true"})
+    ask = task("Ask", outputs={"later": "string"}, completed={"later": "/Ask/later"})
+    root = net("Root", "start > Ask > end", ask, inputs={"later": left_out, "never": left_out})
+    assert hidden_variables(load(model(root))) == {("Root", "never")}
+
+
+def test_a_search_box_takes_words_and_comparisons_together():
+    typed = parse_typed('cost > 1000 jansen site.town="De Klomp" 0042')
+    assert typed == parse_content("jansen 0042", ["cost>1000", "site.town=de klomp"])
+
+
+@pytest.mark.parametrize(
+    "typed", ["cost>", "cost>1.000,50", "cost=>5", "--", " ".join("abcdefghijklm")]
+)
+def test_a_search_that_cannot_be_meant_is_refused(typed):
+    with pytest.raises(Refusal):
+        parse_typed(typed)
