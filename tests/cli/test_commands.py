@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+import time
 
 from marina.cli import tenant
 from tests.client.background import HELLO, REQUEST
@@ -28,6 +29,18 @@ def test_a_case_is_taken_from_launch_to_end(marina):
     assert marina("cases", "wait", "1", "--json")["output"] == {"approved": True}
     assert "case.completed" in marina("cases", "history", "1")
     assert "<trace" in marina("cases", "xes", "1")
+
+
+def test_cases_and_items_are_listed_by_content(marina, client):
+    client.cases.launch("hello", REQUEST)
+    client.cases.launch("hello", {"applicant": "Jansen", "cost": 1200})
+    until = time.monotonic() + 30
+    while len(list(client.cases.search(where="cost>0"))) < 2:
+        assert time.monotonic() < until
+        time.sleep(0.1)
+    assert [one["id"] for one in marina("cases", "list", "-q", "JANS", "--json")] == ["2"]
+    found = marina("items", "list", "--where", "cost>100", "--where", "cost<200", "--json")
+    assert [one["id"] for one in found] == ["1:Check"]
 
 
 def test_lists_filter_and_say_when_they_are_cut_short(marina, client):

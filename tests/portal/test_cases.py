@@ -2,6 +2,7 @@ import pytest
 
 from marina.core.commands import FailItem, SuspendCase
 from tests.corpus import YAWL, needs_shared
+from tests.fleet import eventually
 from tests.portal.town import APPLICATION, PERMIT
 
 DRAWINGS = {"data/drawings": ("drawings.pdf", b"%PDF")}
@@ -33,8 +34,12 @@ async def test_cases_are_found_by_number_reference_state_and_day(any_town):
         await admin.get(f"/cases?{query}")
         return [link.rpartition("· ")[2] for link in admin.page.xpath("//td[1]/a/text()")]
 
+    async def all_are_indexed():
+        return await found("q=garden") == ["1", "B", "A"]
+
+    await eventually(all_are_indexed)
     assert await found("q=B") == await found("state=cancelled") == ["B"]
-    assert await found("q=1") == ["A", "1"]
+    assert await found("q=1") == ["A", "1", "B"]  # by number, by reference, and by its data
     assert await found("q=2&state=cancelled") == ["B"]
     for other in ("state=running", "until=2020-01-01", "model=another"):
         assert await found(f"q=2&{other}") == []

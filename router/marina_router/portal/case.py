@@ -8,7 +8,13 @@ from fastapi import APIRouter, Depends, Response
 
 from marina.core import commands
 from marina.core.documents import split_values
-from marina.core.events import CaseDataUpdated, ItemChanged, ItemDataUpdated
+from marina.core.events import (
+    CaseDataUpdated,
+    IncidentRaised,
+    IncidentResolved,
+    ItemChanged,
+    ItemDataUpdated,
+)
 from marina.core.hidden_variables import hidden_variables
 from marina.core.history import HistoryEvent, is_skipped_or_timed_out
 from marina.core.model import Decomposition, Specification, Values, Variable
@@ -221,6 +227,8 @@ async def timeline(case: VisibleCase, after: str = "") -> Response:
         )
         for one in page.rows
         for spec in [models[one.specification_id]]
+        if context.person.administrator
+        or not isinstance(one.event, IncidentRaised | IncidentResolved)
         if (line := line_of(organisation, spec, one))
     ]
     return case_page(case, "case_timeline.html", lines=lines, cursor=page.cursor)
