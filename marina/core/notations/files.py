@@ -20,7 +20,7 @@ Notation = Literal["yawl", "yaml", "bpmn"]
 # A byte-order mark and white space, in any of Unicode's encodings, and then a tag or nothing.
 _XML_BYTES = re.compile(rb"[\xef\xbb\xbf\xfe\xff\0\s]*+(?:<(?!<)|\Z)")
 _XML_TEXT = re.compile(r"[\ufeff\s]*+(?:<(?!<)|\Z)")
-_BPMN = re.compile(r"(?:\s|<\?.*?\?>|<!--.*?-->)*+<(?:[^\s:>]++:)?[dD]efinitions\b", re.DOTALL)
+_BPMN = re.compile(r"(?>\s|<\?.*?\?>|<!--.*?-->)*+<(?:[^\s:>]++:)?[dD]efinitions\b", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
