@@ -6,6 +6,7 @@ from itertools import islice
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    Integer,
     Select,
     Text,
     cast,
@@ -19,6 +20,8 @@ from marina.core.search_terms import Content, Criterion
 from marina.store.search_index import BLOCK, search_terms
 
 _FEW = 3000  # terms that are quicker to read than to look for, case by case
+_READS_PER_LOOK_UP = 16  # terms that are read in the time that one case is checked
+_ALL = 2**31 - 1
 _MOST_BLOCKS = 32  # that are read at once
 _BLOCKS_LISTED = 512
 _FIRST_CHUNK, _LARGEST_CHUNK = 128, 2048
@@ -33,7 +36,9 @@ def has_content(
 
     Each row costs a look-up for each criterion. For a long list, see `narrowed_to_content`.
     """
-    one = select(literal_column("1")).where(_TERMS.tenant_id == tenant_id, _TERMS.number == number)
+    one = select(literal_column("1", Integer)).where(
+        _TERMS.tenant_id == tenant_id, _TERMS.number == number
+    )
     # With a limit and not EXISTS, or PostgreSQL could make a join of it and read all the terms.
     one = one.correlate_except(search_terms).limit(literal_column("1"))
     return [
@@ -56,7 +61,10 @@ def rare_candidates(connection: Connection, tenant_id: int, content: Content) ->
         return None
     counts = _counts(connection, tenant_id, content, blocks)
     rarest = min(counts, key=counts.__getitem__)
-    return _numbers(connection, tenant_id, rarest, blocks) if counts[rarest] < _FEW else None
+    if counts[rarest] >= _FEW:
+        return None
+    found = _numbers(connection, tenant_id, rarest, blocks, _FEW)
+    return None if found is None else sorted(found)
 
 
 def narrowed_to_content(
@@ -77,8 +85,13 @@ def newest_candidates(
         if len(criteria) > 1:
             # Where the counts reach their limit, the order from fewer blocks stands.
             criteria.sort(key=_counts(connection, tenant_id, content, some).__getitem__)
-        numbers = _numbers(connection, tenant_id, criteria[0], some)
-        numbers = [one for one in numbers if before is None or one < before]
+        found = _numbers(connection, tenant_id, criteria[0], some, _ALL) or set()
+        for criterion in criteria[1:]:
+            if len(found) > _FIRST_CHUNK:
+                most = len(found) * _READS_PER_LOOK_UP
+                others = _numbers(connection, tenant_id, criterion, some, most)
+                found = found if others is None else found & others
+        numbers = sorted((one for one in found if before is None or one < before), reverse=True)
         while numbers:
             yield numbers[:size]
             numbers, size = numbers[size:], min(2 * size, _LARGEST_CHUNK)
@@ -121,12 +134,15 @@ def _counts(
 
 
 def _numbers(
-    connection: Connection, tenant_id: int, criterion: Criterion, blocks: list[int]
-) -> list[int]:
-    """Lists the cases in these blocks that meet a criterion, the newest first."""
+    connection: Connection, tenant_id: int, criterion: Criterion, blocks: list[int], most: int
+) -> set[int] | None:
+    """Returns the cases in these blocks that meet a criterion, or None past `most` terms."""
     found: set[int] = set()
     for query in _in_blocks(tenant_id, criterion, blocks):
         # As one text, which is several times quicker to fetch than rows.
-        listed = select(func.aggregate_strings(cast(query.subquery().c.number, Text), " "))
-        found.update(map(int, (connection.scalar(listed) or "").split()))
-    return sorted(found, reverse=True)
+        number = cast(query.limit(most).subquery().c.number, Text)
+        listed = (connection.scalar(select(func.aggregate_strings(number, " "))) or "").split()
+        if len(listed) == most:
+            return None
+        found.update(map(int, listed))
+    return found

@@ -202,7 +202,9 @@ def write_entries(connection: Connection, tenant_id: int, entries: Mapping[int, 
     while it waits for the GIL.
     """
     confirm, claim, drop, add = _statements(connection.dialect.name)
-    same, changed, terms = [], [], {}
+    same: list[Key] = []
+    changed: list[Key] = []
+    terms = {}
     for number_, entry in sorted(entries.items()):
         (same if entry.terms is None else changed).append((number_, entry.sequence, entry.digest))
         if entry.terms is not None:

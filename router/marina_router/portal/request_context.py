@@ -48,7 +48,7 @@ def _frame(request: Request) -> dict[str, Any]:
     if tenant is None:
         return {}
     settings, person = tenant.record.settings, getattr(request.state, "person", None)
-    rights = getattr(request.state, "rights", set())
+    rights: set[Right] = getattr(request.state, "rights", set())
     visible = getattr(request.state, "visible", ())
     return {
         "brand": settings.title or tenant.name.capitalize(),
