@@ -23,3 +23,10 @@ def write_verdict(connection: Connection, specification_id: int, verdict: Any) -
         .where(specifications.c.id == specification_id)
         .values(verdict=verdict)
     )
+
+
+def with_verdict(connection: Connection, tenant_id: int, verdict: str) -> set[int]:
+    """Returns the ids of the tenant's loaded specifications that have this verdict."""
+    table = specifications.c
+    query = select(table.id).where(table.tenant_id == tenant_id, table.unloaded_at == 0)
+    return set(connection.scalars(query.where(table.verdict["verdict"].as_string() == verdict)))

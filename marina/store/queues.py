@@ -80,7 +80,7 @@ class _Source(NamedTuple):
     """One part of a queue."""
 
     condition: _Condition
-    is_short: bool
+    size: int  # `_SHORT` if it is that or more
 
 
 def _of_its_case(column: ColumnElement[int]) -> ColumnElement[int]:
@@ -104,6 +104,7 @@ class QueueReader:
         self._items = select(*_POSITION).where(items.c.tenant_id == tenant_id)
         self._candidates = cache(partial(rare_candidates, connection, tenant_id))
         self._sources = list(self._sources_of(queue))
+        self._unfiltered = None if queue.other_than else QueueFilter()
         if queue.other_than:
             task = tuple_(items.c.specification_id, items.c.task)
             self._items = self._items.where(task.not_in(queue.other_than))
@@ -126,6 +127,8 @@ class QueueReader:
 
     def count(self, wanted: QueueFilter) -> int:
         """Counts the items, but stops at one more than `MOST_COUNTED`."""
+        if wanted == self._unfiltered and any(one.size > MOST_COUNTED for one in self._sources):
+            return MOST_COUNTED + 1
         found: set[object] = set()
         for source in self._sources:
             for _, query in self._ranges(
@@ -143,10 +146,10 @@ class QueueReader:
             )
             if (size := self._size(theirs)) == _SHORT:
                 this = (offers.c.number == items.c.number, offers.c.serial == items.c.serial)
-                yield _Source(and_(items.c.free.is_(True), exists(theirs.where(*this))), False)
+                yield _Source(and_(items.c.free.is_(True), exists(theirs.where(*this))), size)
             elif size:
                 offered = tuple_(*_POSITION).in_(theirs.correlate(None))
-                yield _Source(and_(items.c.free.is_(True), offered), True)
+                yield _Source(and_(items.c.free.is_(True), offered), size)
         suspended = items.c.status == Status.SUSPENDED.value
         for is_wanted, condition in (
             (queue.holders, and_(_TAKEN, items.c.holder.in_(queue.holders))),
@@ -156,7 +159,7 @@ class QueueReader:
             (queue.everything, true()),
         ):
             if is_wanted and (size := self._size(self._items.where(condition))):
-                yield _Source(condition, size < _SHORT)
+                yield _Source(condition, size)
 
     def _size(self, query: _Query) -> int:
         count = select(func.count()).select_from(query.limit(_SHORT).subquery())
@@ -168,7 +171,7 @@ class QueueReader:
         """Splits the wanted items into queries, each with what it sorts by before the position."""
         query = self._items.where(source.condition, *self._conditions(wanted))
         last_due = wanted.due_before or NEVER
-        if order != "urgent" or source.is_short:
+        if order != "urgent" or source.size < _SHORT:
             keys = {
                 "urgent": _DEADLINE,
                 "oldest": items.c.enabled_at,

@@ -122,7 +122,7 @@ async def test_a_post_needs_the_token_of_its_own_login(town):
         sent = {"data": form | {"csrf_token": token}, "headers": {"Sec-Fetch-Site": site}}
         assert (await admin.http.post("/settings", **sent)).status_code == 403
     assert (await town.tenant()).record.settings.title == ""
-    await admin.post("/settings", **form, days="30")
+    await admin.post("/settings", **form, days="30", confirmed="30")
     settings = (await town.tenant()).record.settings
     assert (settings.title, settings.keep_finished_days) == ("Changed", 30)
 

@@ -6,7 +6,7 @@ from playwright.async_api import expect
 
 from marina.core.commands import FailItem
 from marina_router.portal.menus import MODEL_TABS
-from tests.browser import assert_usable, browsing, needs_chromium, tab_to
+from tests.browser import PHONE, assert_usable, browsing, needs_chromium, tab_to
 from tests.datatypes.kinds import SCHEMA
 from tests.models import model, net
 from tests.portal.town import APPLICATION, PASSWORD, PERMIT
@@ -174,9 +174,13 @@ async def test_every_page_is_accessible_and_fits_a_phone(browser, town):
     item = (await clerk.offered())[0]
     paths = "/login /account /work/all /launch /cases /cases/incidents /cases/2 /cases/1/data"
     paths += " /cases/1/timeline /models /people /people/new /people/units/role /settings /none"
+    paths += " /cases/1/notes"
     for path in [*paths.split(), *(f"/models/{permit.id}{tab.path}" for tab in MODEL_TABS), item]:
         assert (await page.goto(town.url + path)).ok or path == "/none"
         await assert_usable(page)
+        await page.set_viewport_size(PHONE)
+        too_wide = "all => all.filter(one => one.scrollWidth > one.clientWidth + 1).length"
+        assert await page.locator(".table").evaluate_all(too_wide) == 0, path
     await button(page, "Assign").first.click()
     await assert_usable(page)
     await page.goto(f"{town.url}/launch/{nested.id}")

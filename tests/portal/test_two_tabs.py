@@ -92,6 +92,7 @@ async def test_two_tabs_on_the_settings(town):
     first, second = await two_tabs(await town.admin(), "/settings")
     third = copy.copy(first)
     await first.press("Save settings", {"days": "30"})
+    await first.press("Save and delete")
     await second.press("Save settings", {"title": "Ede"})
     assert await third.press("Save settings", {"title": "Urk"}) == 409
     settings = (await town.tenant()).record.settings

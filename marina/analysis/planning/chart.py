@@ -84,18 +84,18 @@ def _lanes(plan: Plan) -> dict[int, list[list[Slot]]]:
 
 
 def _bar(slot: Slot, top: float, scale: float, critical: bool) -> str:
+    label = slot.name + slot.id.rpartition("/")[2].removeprefix(slot.task)
     left, width = _LEFT + slot.start * scale, max((slot.end - slot.start) * scale, 1)
     colour = _CRITICAL if critical else _ALTERNATIVE if slot.alternative else _ORDINARY
     dashes = ' stroke-dasharray="3 2"' if slot.alternative else ""
     edge = f' rx="3" stroke="{_INK}" stroke-width="0.6"{dashes}' if width > 3 else ""
     parts = [
-        f"<title>{escape(slot.id)}: {format_time(slot.start)} to {format_time(slot.end)}</title>"
+        f"<title>{escape(label)}: {format_time(slot.start)} to {format_time(slot.end)}</title>"
     ]
     if slot.released > slot.end:
         extra = (slot.released - slot.end) * scale
         parts.append(_box(left + width, top + 8, extra, _ROW - 16, _REARRANGING))
     parts.append(_box(left, top + 2, width, _ROW - 4, colour, edge))
-    label = slot.name + slot.id.rpartition("/")[2].removeprefix(slot.task)
     room = int((width - 6) / _CHARACTER)
     if room >= min(len(label), 3):
         label = label if len(label) <= room else label[: room - 1] + "…"

@@ -69,7 +69,7 @@ class Expansion:
 
     def _remark(self, remark: str, tasks: Iterable[Task]) -> None:
         for task in tasks:
-            self._remarks.setdefault(remark, {})[task.id] = None
+            self._remarks.setdefault(remark, {})[task.name or task.id] = None
 
     def _expand(self, call: _Call) -> None:
         shape = self._shapes.get(call.net.id) or self._shape(call.net)
@@ -94,8 +94,8 @@ class Expansion:
         data = dataflow(net, drawn.nodes, conditions)
         for name, tasks in data.races.items():
             self.warnings.append(
-                f"{_listed([task.id for task in tasks])} can run in parallel, and all write the "
-                f"variable {name} of {net.id}. Only the last value is kept."
+                f"{_listed([task.name or task.id for task in tasks])} can run in parallel, and all "
+                f"write the variable {name} of {net.name or net.id}. Only the last value is kept."
             )
         edges = [(node, target, 0.0) for node in drawn.nodes for target in node.successors]
         edges += [(earlier, later, 0.0) for earlier, later in data.dependences]

@@ -1,15 +1,19 @@
 """A model's tabs for soundness, partitions and plans."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Response
 from markupsafe import Markup
 
 from marina.analysis.drawing import Overlay, State
+from marina.core.audiences import PERSON, Kind
 from marina.core.refusals import Refusal
 from marina_router.portal import drawings
+from marina_router.portal.descriptions import name_of, task_path
 from marina_router.portal.models import Model, model_page
 from marina_router.services import analyses
+from marina_router.services.resourcing.organisation import Organisation
 
 routes = APIRouter(prefix="/models/{model:int}")
 
@@ -45,11 +49,17 @@ async def partitions(
         net=net,
         drawing=await drawings.drawing(context, spec, net, overlay),
         partitions=found,
+        performer_name=partial(_performer_name, context.organisation),
         count=count,
         chosen=chosen,
         reason=reason,
         cursor=start + len(found) if start + len(found) < count else "",
     )
+
+
+def _performer_name(organisation: Organisation, performer: str) -> str:
+    kind, _, written = performer.partition(":")
+    return name_of(organisation, Kind.ROLE if kind == "role" else PERSON, written)
 
 
 @routes.get("/plan")
@@ -59,4 +69,7 @@ async def plan(model: Model, cores: int = 2) -> Response:
         made, chart = await analyses.plan(context.tenant, model.record, cores, charted=True)
     except Refusal as refusal:
         return model_page(model, "model_plan.html", refusal=refusal, cores=cores)
-    return model_page(model, "model_plan.html", plan=made, chart=Markup(chart), cores=cores)
+    path = [task_path(model.spec, step) for step in made.critical_path[:200]]
+    return model_page(
+        model, "model_plan.html", plan=made, path=path, chart=Markup(chart), cores=cores
+    )

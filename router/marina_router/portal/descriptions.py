@@ -1,9 +1,10 @@
 """Events and offers in words."""
 
+import re
 from collections.abc import Iterable
 
 from marina.core import events
-from marina.core.audiences import read_party
+from marina.core.audiences import PERSON, read_party
 from marina.core.documents import split_values
 from marina.core.history import (
     HistoryEvent,
@@ -48,6 +49,8 @@ _OF_STATUS: dict[Status, Line] = {
 }
 _RESUMED = (Status.ENABLED, Status.FIRED, Status.EXECUTING)
 _NAMES_SHOWN = 8
+# What YAWL's resource service calls a participant, role, position, capability or group.
+GENERATED_ID = re.compile(r"[A-Z]{2}-[0-9a-f]{8}-[0-9a-f-]{27}")
 
 
 def author(organisation: Organisation, history_event: HistoryEvent) -> str:
@@ -183,17 +186,32 @@ def offered_to(organisation: Organisation, parties: tuple[str, ...], past: bool 
     """
     names, notes = [], []
     for audience in map(read_party, parties):
-        units = ((organisation.unit(Kind.ROLE, role), role) for role in audience.roles)
-        names += [unit.name if unit else written for unit, written in units]
+        names += [name_of(organisation, Kind.ROLE, role) for role in audience.roles]
         for written in audience.people:
             keep = past and login_key(written) in organisation.by_login
-            names.append(written if keep else str(organisation.person(written) or written))
+            names.append(written if keep else name_of(organisation, PERSON, written))
         for one in audience.filters:
             terms = "".join(f" {'and' if join == '&' else 'or'} {name}" for join, name in one.terms)
             notes.append(f"with the {one.kind} {terms.removeprefix(' or ')}")
         if barred := [organisation.holder_name(f"person:{id}") for id in audience.barred]:
             notes.append(f"but not {_some(barred)}")
     return ", ".join(filter(None, (_some(names), *dict.fromkeys(notes))))
+
+
+def name_of(organisation: Organisation, kind: str, written: str) -> str:
+    """The tenant's name for a person or unit that a model mentions."""
+    if kind == PERSON and (person := organisation.person(written)):
+        return str(person)
+    if kind != PERSON and (unit := organisation.unit(Kind(kind), written)):
+        return unit.name
+    return f"a {kind} that is not mapped yet" if GENERATED_ID.fullmatch(written) else written
+
+
+def task_path(spec: Specification, path: str) -> str:
+    """Names the tasks in a path of ids, such as `Ordering_3/Approve_10#2` in a plan."""
+    steps = (step.partition("#") for step in path.split("/"))
+    named = ((spec.find_task(id), id, instance) for id, _, instance in steps)
+    return " / ".join(f"{title_of(task) if task else id} {n}".strip() for task, id, n in named)
 
 
 def _some(names: list[str]) -> str:

@@ -13,6 +13,7 @@ from marina.core.spreadsheets import fold
 from marina.core.versions import version_order
 from marina.web.pages import download, merge, seen_in, text_of
 from marina_router.portal import drawings, menus
+from marina_router.portal.descriptions import GENERATED_ID
 from marina_router.portal.request_context import Administrator, RequestContext, title_of
 from marina_router.services import analyses, people, specifications
 from marina_router.services.case_statistics import admissions_of
@@ -46,6 +47,7 @@ class Reference:
     target: str = ""  # the id that it stands for
     own_name: bool = False  # it needs no mapping
     members: int = 0
+    name: str = ""  # of the target
 
 
 def loaded_record(context: RequestContext, model: int) -> SpecificationRecord:
@@ -100,6 +102,7 @@ async def _list(context: RequestContext, start: int, refusal: Refusal | None = N
         records=records[start:end],
         cursor=end if end < len(records) else "",
         admissions=await admissions_of(context.tenant),
+        unsound=await analyses.unsound_ids(context.tenant),
     )
 
 
@@ -110,9 +113,13 @@ async def upload(context: Administrator) -> Response:
     except Refusal as refusal:
         return await _list(context, 0, refusal)
     titles = ", ".join(title_of(record) for record, _ in added)
-    first = added[0][0]
-    report = await analyses.report(context.tenant, first, analyses.UPLOAD_SECONDS)
-    return context.redirect(f"/models/{first.id}", f"Uploaded: {titles}. {report.summary}")
+    seconds = analyses.UPLOAD_SECONDS / len(added)
+    reports = {one.id: await analyses.report(context.tenant, one, seconds) for one, _ in added}
+    shown = next((id for id, report in reports.items() if report.findings), added[0][0].id)
+    path, message = f"/models/{shown}", f"Uploaded: {titles}. {reports[shown].summary}"
+    if reports[shown].findings:
+        return context.redirect(path, error=message)
+    return context.redirect(path, message)
 
 
 @routes.get("/{model:int}")
@@ -124,6 +131,7 @@ async def overview(model: Model) -> Response:
     return model_page(
         model,
         "model.html",
+        is_unsound=model_id in await analyses.unsound_ids(context.tenant),
         warnings=await specifications.warnings_of(context.tenant, model.record),
         net=net,
         drawing=await drawings.drawing(context, spec, net, drawings.heat(net, times)),
@@ -163,10 +171,11 @@ def _references(model: OpenedModel) -> list[Reference]:
     for (kind, written), tasks in audiences.references(model.spec).items():
         reference = Reference(kind, written, tasks)
         if kind == PERSON and (person := organisation.person(written)):
-            reference.target, reference.members = person.id, 1
+            reference.target, reference.members, reference.name = person.id, 1, str(person)
             reference.own_name = login_key(written) == login_key(person.login)
         elif kind != PERSON and (unit := organisation.unit(Kind(kind), written)):
             reference.target, reference.own_name = unit.id, fold(written) == fold(unit.name)
+            reference.name = unit.name
             reference.members = len(organisation.members(unit.kind, written))
         found.append(reference)
     return found
@@ -201,6 +210,7 @@ def _mapping_page(model: Model, typed: dict[str, str], refusal: Refusal | None =
         seen=_targets(references),
         typed=_targets(references) | typed,
         options=options,
+        is_generated=GENERATED_ID.fullmatch,
         by_hand=[
             task for task in manual if not (task.resourcing and task.resourcing.system_offers)
         ],

@@ -40,6 +40,11 @@ def _errors(changes: dict[str, str]) -> dict[str, str]:
     return errors
 
 
+def _keeps_less(days: str | None, before: str, confirmed: str) -> bool:
+    """Whether a change would delete cases sooner, and its user has yet to confirm that."""
+    return bool(days and days != confirmed and (not before or int(days) < int(before)))
+
+
 @routes.post("")
 async def save(context: Administrator) -> Response:
     form, stored = await context.posted(), _stored(context)
@@ -54,6 +59,8 @@ async def save(context: Administrator) -> Response:
         return context.page(
             "settings.html", refusal, typed=merged.values, seen=stored, errors=errors
         )
+    if _keeps_less(changes.get("days"), stored["days"], text_of(form, "confirmed")):
+        return context.page("settings.html", typed=merged.values, seen=stored, errors={}, asks=True)
     if "days" in changes:
         changes["keep_finished_days"] = int(changes.pop("days") or 0) or None
     await tenant_settings.change(context.tenant, changes)

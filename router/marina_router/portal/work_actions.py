@@ -8,6 +8,7 @@ from typing import Literal
 from fastapi import APIRouter, Response
 
 from marina.core.refusals import Cause, Refusal
+from marina.core.views import CaseState
 from marina.web.pages import text_of
 from marina.web.pages.formats import counted
 from marina_router.portal.list_views import list_address, view_at
@@ -22,7 +23,7 @@ routes = APIRouter(prefix="/work")
 Action = Literal["claim", "assign", "release"]
 
 _MOST_SELECTED = 200
-_CANDIDATES = 25
+_CANDIDATES = 100
 _SELECTED = re.compile(r"([0-9]{1,15})/([0-9]{1,15})/(.*)")  # case, serial, and the holder shown
 _DONE = {
     "claim": "You have claimed {}.",
@@ -39,7 +40,9 @@ async def to_next_item(context: RequestContext, notice: str = "") -> Response:
         page = await worklists.read_page(
             tenant, queue, view.wanted, view.query.sort, "", _CANDIDATES
         )
-        for row in page.rows:
+        cases = await worklists.cases_of(tenant, {row.number for row in page.rows})
+        running = {one.number for one in cases.values() if one.state == CaseState.RUNNING}
+        for row in (one for one in page.rows if one.number in running):
             try:
                 work = await open_work(tenant, person, row.number, row.serial)
                 item = work.item if ItemAction.FILL in work.acts else await work.start()

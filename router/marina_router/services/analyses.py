@@ -12,7 +12,7 @@ from marina.analysis.soundness import Finding, Report, Verdict
 from marina.analysis.soundness.reports import undecided
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
-from marina.store.analyses import known_verdicts, write_verdict
+from marina.store.analyses import known_verdicts, with_verdict, write_verdict
 from marina.store.specifications import SpecificationRecord
 from marina_router.routing.router import Tenant
 from marina_router.services.task_times import costs_from_history
@@ -62,6 +62,11 @@ async def report(
     made = await _check(tenant, await tenant.model(record.id), seconds)
     await tenant.router.database.write(keep, [record], [made])
     return made
+
+
+async def unsound_ids(tenant: Tenant) -> set[int]:
+    """The loaded specifications that have been found unsound."""
+    return await tenant.read(with_verdict, Verdict.UNSOUND.value)
 
 
 async def draw_finding(tenant: Tenant, model: Specification, finding: Finding) -> str:

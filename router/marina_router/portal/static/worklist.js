@@ -41,7 +41,9 @@ function returnToPlace() {
   const rows = [...(document.getElementById(place.section)?.querySelectorAll("tr[data-key]") ?? [])];
   const row = rows.find((one) => one.dataset.key === place.key) ?? rows[place.index] ?? rows.at(-1);
   if (!row) return;
-  scrollBy(0, row.getBoundingClientRect().top - place.top);
+  const top = scrollY + row.getBoundingClientRect().top - place.top;
+  document.body.style.minHeight = `${top + innerHeight}px`; // the list may have become shorter
+  scrollTo(0, top);
   row.querySelector("a").focus({ preventScroll: true });
 }
 
