@@ -10,12 +10,12 @@ from collections.abc import Iterator
 from itertools import islice
 
 from marina.core.datatypes import shape_of
-from marina.core.datatypes.shapes import Complex, Shape, Simple
+from marina.core.datatypes.shapes import Complex, Shape, Simple, is_document
 from marina.core.documents import Element, local_name, parse
 from marina.core.model import Decomposition, Specification, Task, Values, Variable
+from marina.core.templates import BRACES, elements_at, path_exists
 
 ATTRIBUTE = "itemTitle"
-_PLACEHOLDER = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
 _LENGTH = 120
 _VALUES = 3
 _VALUE_LENGTH = 50
@@ -39,13 +39,10 @@ def _filled(template: str, values: Values) -> str:
     def replacement(found: re.Match[str]) -> str:
         if found[1] is None:
             return found[0][0]
-        name, *steps = _path(found[1])
-        elements = [parse(values[name])] if values.get(name) else []
-        for step in steps:
-            elements = [part for one in elements for part in one if local_name(part) == step]
+        elements = elements_at(values, _path(found[1]))
         return ", ".join(" ".join(one.itertext()) for one in elements[:_VALUES])
 
-    return _shortened(_PLACEHOLDER.sub(replacement, template), _LENGTH)
+    return _shortened(BRACES.sub(replacement, template), _LENGTH)
 
 
 def _path(placeholder: str) -> list[str]:
@@ -73,7 +70,7 @@ def _texts(shape: Shape | None, element: Element) -> Iterator[str]:
     """The values within an element, less those that say nothing without their label."""
     if isinstance(shape, Simple) and shape.kind == "boolean":
         return
-    if isinstance(shape, Complex) and shape.name == "YDocumentType":
+    if is_document(shape):
         return
     if text := _shortened(element.text or "", _VALUE_LENGTH):
         yield text
@@ -96,21 +93,12 @@ def title_faults(spec: Specification) -> Iterator[tuple[str, int, str]]:
             if gateway := spec.gateways.get(task.decomposition):
                 scopes.append((gateway, spec.root.variables | net.variables | gateway.inputs))
     for owner, variables in scopes:
-        for placeholder in _PLACEHOLDER.finditer(owner.attributes.get(ATTRIBUTE, "")):
-            if placeholder[1] is not None and not _exists(spec, variables, _path(placeholder[1])):
+        for placeholder in BRACES.finditer(owner.attributes.get(ATTRIBUTE, "")):
+            if placeholder[1] is not None and not path_exists(
+                spec, variables, _path(placeholder[1])
+            ):
                 message = (
                     f'The item title of "{owner.id}" has {placeholder[0]}, which is no variable'
                     " and no field of one."
                 )
                 yield owner.id, owner.line, message
-
-
-def _exists(spec: Specification, variables: dict[str, Variable], path: list[str]) -> bool:
-    if path[0] not in variables:
-        return False
-    shape = shape_of(spec, variables[path[0]])
-    for step in path[1:]:
-        if not isinstance(shape, Complex) or step not in shape.members:
-            return isinstance(shape, Complex) and shape.form == "xml"
-        shape = shape.members[step].child.shape
-    return True

@@ -7,6 +7,7 @@ from marina.core.refusals import Cause, Refusal
 from marina.node.addresses import split_address
 from marina.store.nodes import Policy, Role
 from marina_router.delivery.outbound import parse_networks
+from marina_router.mail_server import parse_mail_server
 
 _MOST_ROUTERS = 1000
 
@@ -32,7 +33,10 @@ def parse_range(text: str) -> tuple[int, int]:
     )
 
 
-def parse_policy(public_url: str, callback_networks: str, balancer: str) -> Policy:
+def parse_policy(
+    public_url: str, callback_networks: str, balancer: str, smtp_url: str = "", mail_from: str = ""
+) -> Policy:
+    parse_mail_server(smtp_url, mail_from)
     try:
         parse_networks(callback_networks)
     except ValueError as error:
@@ -43,7 +47,7 @@ def parse_policy(public_url: str, callback_networks: str, balancer: str) -> Poli
         raise Refusal(Cause.INVALID, message)
     if balancer and "/" not in balancer:
         split_address(balancer)
-    return Policy(public_url.rstrip("/"), callback_networks, balancer)
+    return Policy(public_url.rstrip("/"), callback_networks, balancer, smtp_url, mail_from)
 
 
 def _is_web_address(text: str) -> bool:

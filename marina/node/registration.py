@@ -3,6 +3,7 @@
 import contextlib
 import socket
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from marina.core.refusals import Cause, Refusal
@@ -40,7 +41,9 @@ def prepare_database(connection: Connection, node_config: NodeConfig, vault: Vau
         )
     check_key(connection, vault)
     if Role.MANAGEMENT in node_config.roles:
-        set_policy(connection, node_config.policy)
+        policy = node_config.policy
+        sealed = policy.smtp_url and vault.seal(policy.smtp_url)
+        set_policy(connection, replace(policy, smtp_url=sealed, keeps_mail=node_config.demo))
 
 
 def check_routers_reachable(connection: Connection, node_config: NodeConfig) -> None:

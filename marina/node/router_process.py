@@ -18,8 +18,10 @@ from marina.store.database import DatabaseUnavailable
 from marina.store.fleet import State, list_routers, set_router_state
 from marina.store.nodes import list_nodes
 from marina.store.polling import poll_forever
+from marina.store.secrets import Vault
 from marina_router.app import TenantPort
 from marina_router.delivery.outbound import parse_networks
+from marina_router.mail_server import parse_mail_server
 from marina_router.settings import RouterSettings
 
 _TICK_SECONDS = 0.1
@@ -41,6 +43,7 @@ class RouterProcess:
         else:
             self._own = socket.create_server((node_config.address, 0), backlog=BACKLOG)
             host, port = self._own.getsockname()
+        smtp_url = policy.smtp_url and Vault(config.key).unseal(policy.smtp_url)
         app = TenantPort(
             RouterSettings(
                 router_id=config.router_id,
@@ -51,6 +54,8 @@ class RouterProcess:
                 public_url=policy.public_url,
                 callback_networks=parse_networks(policy.callback_networks),
                 own_endpoints=config.own_endpoints,
+                mail_server=parse_mail_server(smtp_url, policy.mail_from),
+                keeps_mail=policy.keeps_mail,
             )
         )
         self._router = app.marina

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal
 
-from msgspec import field
+from msgspec import Meta, field
 
 from marina.schemas.fields import (
     Data,
@@ -103,6 +103,26 @@ class SpecificationFilter(Request, frozen=True):
     version: Annotated[Text, doc("Of that specification. All versions, by default.")] = ""
 
 
+PUBLIC_PER_HOUR, MOST_PUBLIC_PER_HOUR = 100, 10_000
+PUBLIC_MEGABYTES, MOST_PUBLIC_MEGABYTES = 10, 25
+
+
+class OpenForm(OfSpecification, frozen=True):
+    per_hour: Annotated[
+        int, Meta(ge=1, le=MOST_PUBLIC_PER_HOUR), doc("How many cases the public may launch.")
+    ] = PUBLIC_PER_HOUR
+    megabytes: Annotated[
+        int, Meta(ge=0, le=MOST_PUBLIC_MEGABYTES), doc("Of files, for one case.")
+    ] = PUBLIC_MEGABYTES
+
+
+class PublicForm(Record, frozen=True):
+    specification: str
+    url: str
+    per_hour: int
+    megabytes: int
+
+
 class Specifications(Resource[Mode]):
     upload = listed(
         "POST /specifications",
@@ -159,6 +179,21 @@ class Specifications(Resource[Mode]):
         OfTask,
         Schemas,
         "Describes what the task's work items show, and what completes them.",
+    )
+    open_form = operation(
+        "PUT /specifications/{specification}/public-form",
+        OpenForm,
+        PublicForm,
+        "Lets anyone launch its newest version from a form, or changes that form's limits.",
+    )
+    close_form = operation(
+        "DELETE /specifications/{specification}/public-form",
+        OfSpecification,
+        NOTHING,
+        "Closes its form to the public. Receipts keep working.",
+    )
+    public_forms = listed(
+        "GET /public-forms", NoArguments, PublicForm, "Lists the forms that are open to the public."
     )
     xes = stream(
         "GET /specifications/{specification}/xes",

@@ -46,4 +46,5 @@ def list_mail(connection: Connection, tenant_id: int) -> list[KeptMail]:
 
 def read_mail(connection: Connection, tenant_id: int, mail_id: str) -> bytes | None:
     query = select(kept_mail.c.content).filter_by(tenant_id=tenant_id, id=mail_id)
-    return connection.scalar(query)
+    content: bytes | None = connection.scalar(query)
+    return content

@@ -85,6 +85,9 @@ class Policy(Struct, frozen=True):
     public_url: str = ""
     callback_networks: str = ""
     balancer: str = ""
+    smtp_url: str = ""  # sealed once it is stored, since it may hold a password
+    mail_from: str = ""
+    keeps_mail: bool = False
 
 
 class Installation(Struct, frozen=True):

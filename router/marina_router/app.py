@@ -14,10 +14,12 @@ from marina_router import front_page, portal, rest, yawl
 from marina_router.delivery import announcements, webhooks
 from marina_router.delivery.dispatcher import Dispatcher, event_senders
 from marina_router.delivery.startup_announcements import watch_services
+from marina_router.portal import public
 from marina_router.routing.memory import Holds, Stalled, in_slices
 from marina_router.routing.router import Router
 from marina_router.services import codelets, messages, offering
 from marina_router.services.bulk.runner import run_jobs
+from marina_router.services.mail.work_notices import mail_work_forever
 from marina_router.settings import RouterSettings
 
 _YAWL_PREFIX = "/yawl-"
@@ -39,6 +41,7 @@ class TenantPort(FastAPI):
         self.add_api_route("/healthz", self._health, include_in_schema=False)
         rest.install(self)
         portal.install(self)
+        public.install(self)
         front_page.install(self)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -75,4 +78,5 @@ async def _running(app: TenantPort) -> AsyncIterator[None]:
         app.marina.background.start(watch_services(app.marina))
         app.marina.background.start(messages.resume_messages(app.marina))
         app.marina.background.start(run_jobs(app.marina))
+        app.marina.background.start(mail_work_forever(app.marina))
         yield

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network
 
+from marina_router.mail_server import MailServer
+
 
 @dataclass(frozen=True, kw_only=True)
 class RouterSettings:
@@ -15,3 +17,5 @@ class RouterSettings:
     callback_networks: tuple[IPv4Network | IPv6Network, ...] = ()
     # Marina's ports beyond those of engines and routers, by IP address; "" is this machine.
     own_endpoints: tuple[tuple[str, int], ...] = ()
+    mail_server: MailServer | None = None
+    keeps_mail: bool = False  # in a demo, if there is no server

@@ -40,6 +40,7 @@ def test_the_demo_fills_two_towns_once_and_keeps_them_busy(background, admin_url
         login, portal = json.loads(kept.read_text()), f"{url}/portal/{town.name}"
         assert stat.S_IMODE(kept.stat().st_mode) == 0o600 and portal in welcome
         assert town.title in httpx.get(f"{portal}/login").text
+        assert "Street party" in httpx.get(f"{url}/public/{town.name}/").text
         for name, password in login["passwords"].items():
             assert password in welcome and background.do(offered_to(portal, name, password))
         with Client(url, login["api_key"]) as client:

@@ -30,6 +30,8 @@ Networks = Annotated[
 Balancer = Annotated[
     str, _option("balancer", "SOCKET", "HAProxy's runtime API: a path, or HOST:PORT.")
 ]
+SmtpUrl = Annotated[str, _option("smtp-url", "URL", "The mail server: smtp://user:password@host")]
+MailFrom = Annotated[str, _option("mail-from", "ADDRESS", "The sender of all mail.")]
 Name = Annotated[str, _option("name", "NAME", "This node's name; by default from its host name.")]
 Cores = Annotated[
     int | None, _option("cores", "N", "Cores for codelets; by default all.", min=1, max=4096)
@@ -56,6 +58,8 @@ def up(
         _option("cluster", "HOST:PORT", "Let other nodes join at this address of this machine."),
     ] = "",
     balancer: Balancer = "",
+    smtp_url: SmtpUrl = "",
+    mail_from: MailFrom = "",
     name: Name = "",
     demo: Annotated[bool, _option("demo", "", "Add two example tenants with some cases.")] = False,
 ) -> None:
@@ -76,7 +80,7 @@ def up(
         cores=cores,
         pools=tuple(pool or ()),
         routers=flags.parse_range(routers),
-        policy=flags.parse_policy(public_url, callback_networks, balancer),
+        policy=flags.parse_policy(public_url, callback_networks, balancer, smtp_url, mail_from),
         demo=demo,
     )
     launch.launch(node_config)
@@ -106,6 +110,8 @@ def node(
     public_url: PublicUrl = "",
     callback_networks: Networks = "",
     balancer: Balancer = "",
+    smtp_url: SmtpUrl = "",
+    mail_from: MailFrom = "",
 ) -> None:
     """Add this machine to a deployment. It needs the deployment's database and MARINA_KEY.
 
@@ -127,7 +133,7 @@ def node(
         cores=cores,
         pools=tuple(pool or ()),
         routers=flags.parse_range(routers),
-        policy=flags.parse_policy(public_url, callback_networks, balancer),
+        policy=flags.parse_policy(public_url, callback_networks, balancer, smtp_url, mail_from),
     )
     launch.launch(node_config)
 

@@ -67,6 +67,8 @@ def _welcome(url: str, admin_url: str, token_hint: str, logins: dict[Town, Login
     lines.append(f"  JSON API     {url}/docs")
     for town, login in logins.items():
         lines += ["", f"{town.title}: {town.about}", f"  Portal       {url}/portal/{town.name}"]
+        lines.append(f"  Public forms {url}/public/{town.name}/")
+        lines.append(f"  Mail         {url}/portal/{town.name}/settings/mail")
         lines.append(f"  {'admin':<12} {login.admin_password}")
         lines += [f"  {name:<12} {login.passwords[name]}  ({role})" for name, role in STAFF.items()]
         lines += [f"  API key      {login.api_key}", f"  YAWL         {url}/yawl-{town.name}"]

@@ -16,10 +16,11 @@ from marina.runtime.files import private_file
 
 _REFERENCE = "permit"
 _MODELS = ("complaint", "clinic", "hello")
+PUBLIC_MODEL = "street-party"
 
 
-def _example(name: str) -> bytes:
-    return (files("marina_examples") / f"{name}.yawl").read_bytes()
+def _example(name: str, notation: str = "yawl") -> bytes:
+    return (files("marina_examples") / f"{name}.{notation}").read_bytes()
 
 
 class Login(msgspec.Struct):
@@ -42,7 +43,13 @@ class TownSetup:
         with Client(self._tenant_url, login.api_key) as client:
             known = {person.login for person in client.people.list()}
             client.people.put(
-                NewPerson(name, password=login.passwords[name], roles=[role], launches=True)
+                NewPerson(
+                    name,
+                    email=f"{name}@{town.name}.example",
+                    password=login.passwords[name],
+                    roles=[role],
+                    launches=True,
+                )
                 for name, role in STAFF.items()
                 if name not in known
             )
@@ -50,6 +57,9 @@ class TownSetup:
             for name in _MODELS:
                 if name not in loaded:
                     client.specifications.upload(_example(name))
+            if PUBLIC_MODEL not in loaded:
+                client.specifications.upload(_example(PUBLIC_MODEL, "yaml"))
+                client.specifications.open_form(PUBLIC_MODEL)
             if _REFERENCE not in loaded:
                 if _REFERENCE not in (one.name for one in client.references.list()):
                     self._admin.references.publish(_REFERENCE, permit.first_version())

@@ -22,15 +22,19 @@ RELATIVE = "marina:relative"  # the observer of a case that another case has lau
 
 CHAIN, NEST, MEET = "Chain", "Nest", "Meet"
 RECEIVE, SEND, THROW = "Receive", "Send", "Throw"
+MAIL, LETTER = "Mail", "Letter"
 COOPERATING = frozenset({CHAIN, NEST, MEET, SEND})
 # No resource service has these, so Marina runs them for every tenant.
-NATIVE = frozenset({RECEIVE, SEND, THROW})
-# These need the callback rules or the tenant's people, and only routers have those.
+NATIVE = frozenset({RECEIVE, SEND, THROW, MAIL, LETTER})
+# These need the callback rules, the mail server or the tenant's people and files,
+# and only routers have those.
 ON_ROUTERS = frozenset(
     {
         "DirectReports",
         "Http",
         "ItemMetaData",
+        LETTER,
+        MAIL,
         "ParticipantInfo",
         "SupervisorInfo",
         "TaskCompleterInfo",
@@ -149,10 +153,12 @@ class Options:
 def options_of(gateway: Gateway) -> Options:
     settings = Settings(gateway if gateway.codelet else Decomposition(id=gateway.id))
     patient = gateway.codelet in COOPERATING
+    # A mail server that is away, or defers a new sender, gets ten minutes.
+    retries, backoff = (6, 10) if gateway.codelet == MAIL else (3, 1)
     return Options(
         settings.number("timeout", 0 if patient else 300, 0.001, LONGEST_SECONDS),
-        settings.count("retries", 0 if gateway.codelet in (NEST, MEET) else 3, 0, 1000),
-        round(settings.number("backoff", 1, 0.001, 86_400) * 1000),
+        settings.count("retries", 0 if gateway.codelet in (NEST, MEET) else retries, 0, 1000),
+        round(settings.number("backoff", backoff, 0.001, 86_400) * 1000),
         settings.count("cores", 1, 1, 4096),
         settings.text("pool", ""),
     )

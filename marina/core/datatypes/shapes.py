@@ -158,3 +158,7 @@ def _flatten(
                 in_repeating_group=repeats,
             )
             yield member, interleaved
+
+
+def is_document(shape: Shape | None) -> bool:
+    return isinstance(shape, Complex) and shape.name == "YDocumentType"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import TypeVar
 
+from marina.core.automation.mail import template_faults
 from marina.core.model import Decomposition, Gate, Instances, Net, Query, Specification, Task
 from marina.core.reader.findings import Findings
 from marina.core.retention import KEEP_DAYS, KEEP_DAYS_RULE, keep_days
@@ -26,6 +27,8 @@ def check_rules(spec: Specification, findings: Findings) -> None:
             findings.warn(decomposition.line, f'Nothing uses "{decomposition.id}".')
     if spec.root.attributes.get(KEEP_DAYS, "").strip() and not keep_days(spec):
         findings.fault(spec.root.id, spec.root.line, f"The attribute {KEEP_DAYS_RULE}.")
+    for owner, fault in template_faults(spec):
+        findings.fault(owner.id, owner.line, f'"{owner.id}" cannot be used. {fault}')
     _check_endless_loops(spec, used, findings)
 
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from marina.core.datatypes import shape_of
-from marina.core.datatypes.shapes import Complex, Shape, Simple
+from marina.core.datatypes.shapes import Complex, Shape, Simple, is_document
 from marina.core.documents import Element, local_name, parse
 from marina.core.model import Specification, Values, Variable
 from marina.web.forms.labels import label_of, readable
-from marina.web.forms.parts import DEEPEST, is_document
+from marina.web.forms.parts import DEEPEST
 
 _MOST_ELEMENTS = 500
 _MOST_CHARACTERS = 20_000

@@ -2,7 +2,7 @@
 
 from collections import deque
 
-from marina.core.datatypes.shapes import Child, Complex, Group, Shape, Simple, Wildcard
+from marina.core.datatypes.shapes import Child, Complex, Group, Shape, Simple, Wildcard, is_document
 from marina.core.documents import Element, inner_xml, local_name
 from marina.web.forms.parts import (
     DEEPEST,
@@ -10,7 +10,6 @@ from marina.web.forms.parts import (
     Particle,
     content_key,
     entry_key,
-    is_document,
     keyed_parts,
 )
 

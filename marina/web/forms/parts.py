@@ -7,7 +7,16 @@ entries, `…?` holds the chosen branch of a choice, and `…/$xml` a part that 
 from collections import Counter
 from dataclasses import dataclass, field
 
-from marina.core.datatypes.shapes import Attribute, Child, Complex, Group, Shape, Simple, Wildcard
+from marina.core.datatypes.shapes import (
+    Attribute,
+    Child,
+    Complex,
+    Group,
+    Shape,
+    Simple,
+    Wildcard,
+    is_document,
+)
 from marina.core.refusals import Cause, Refusal
 from marina.web.forms.controls import MEANT, Control
 from marina.web.forms.labels import readable
@@ -56,10 +65,6 @@ class Slot:
     repeats: bool
     can_add: bool
     can_remove: bool
-
-
-def is_document(shape: Shape) -> bool:
-    return isinstance(shape, Complex) and shape.name == "YDocumentType"
 
 
 def is_leaf(shape: Shape) -> bool:

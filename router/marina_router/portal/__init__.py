@@ -22,12 +22,14 @@ from marina_router.portal import (
     items,
     launching,
     login,
+    mail,
     messages,
     models,
     notes,
     people,
     people_import,
     piles,
+    public_form,
     rights,
     settings,
     units,
@@ -40,6 +42,8 @@ from marina_router.routing.router import Router
 
 _MODULES = (
     login,
+    mail,
+    public_form,
     worklists,
     work_actions,
     absences,

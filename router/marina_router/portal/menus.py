@@ -21,6 +21,7 @@ MODEL_TABS = [
     Link("Soundness", "/soundness"),
     Link("Offline", "/partitions"),
     Link("Plan", "/plan"),
+    Link("Public form", "/public"),
 ]
 
 _FOR_ADMINISTRATORS = [

@@ -18,6 +18,8 @@ from marina.schemas.specifications import (
     OfSpecification,
     OfTask,
     OfVersion,
+    OpenForm,
+    PublicForm,
     Schemas,
     Specification,
     Specifications,
@@ -26,7 +28,7 @@ from marina.schemas.specifications import (
 from marina.web.problems import refusal_at
 from marina_router.rest.calls import Call
 from marina_router.rest.routing import Routes
-from marina_router.services import analyses, search, specifications
+from marina_router.services import analyses, public_forms, search, specifications
 from marina_router.services.representations.specifications import summaries, summary, with_tasks
 from marina_router.services.specifications import SpecificationRecord
 from marina_router.services.versions import version_of_number
@@ -156,3 +158,32 @@ async def get_task_schema(call: Call, asked: OfTask) -> Schemas:
 
 def _schemas(model: language.Specification, declared: language.Decomposition) -> Schemas:
     return Schemas(json_schema(model, declared.inputs), json_schema(model, declared.outputs))
+
+
+def _public_form(call: Call, form: public_forms.PublicForm) -> PublicForm:
+    return PublicForm(
+        specification=form.model,
+        url=public_forms.url_of(call.tenant, form),
+        per_hour=form.per_hour,
+        megabytes=form.megabytes,
+    )
+
+
+@api.serves(Specifications.open_form)
+async def open_public_form(call: Call, asked: OpenForm) -> PublicForm:
+    limits = (asked.per_hour, asked.megabytes)
+    form = await public_forms.checked_form(call.tenant, loaded(call, asked), *limits)
+    return await call.change(
+        lambda connection, id: _public_form(call, public_forms.put_form(connection, id, form))
+    )
+
+
+@api.serves(Specifications.close_form)
+async def close_public_form(call: Call, asked: OfSpecification) -> None:
+    record = loaded(call, asked)
+    await call.change(lambda connection, id: public_forms.close_form(connection, id, record))
+
+
+@api.serves(Specifications.public_forms)
+async def list_public_forms(call: Call, _: NoArguments) -> Listing[PublicForm]:
+    return Listing([_public_form(call, one) for one in await public_forms.open_forms(call.tenant)])

@@ -30,6 +30,7 @@ OF_WORK = {
     "catches": Attribute("catches", "names", 'The business errors that it handles, or "*".'),
     "error_variable": Attribute("errorVariable", "text", "Gets the name of a caught error."),
     "error_message_variable": Attribute("errorMessageVariable", "text", "Gets its message."),
+    "public_status": Attribute("publicStatus", "text", "What a receipt shows meanwhile."),
 }
 _ITEM_TITLE = Attribute("itemTitle", "text", "What a worklist says it is about: {applicant.name}.")
 OF_TASKS = OF_WORK | {
@@ -38,6 +39,11 @@ OF_TASKS = OF_WORK | {
     "timeout": Attribute("timeout", "seconds", "How long one attempt of a codelet may take."),
     "keep": Attribute("keep", "seconds", "How long a message is kept if nobody waits for it."),
     "broadcast": Attribute("broadcast", "flag", "The message goes to all who wait for it."),
+    "subject": Attribute("subject", "text", "The subject of a mail. {variables} are filled in."),
+    "text": Attribute("text", "text", "The text of a mail. {variables} are filled in."),
+    "reply_to": Attribute("replyTo", "text", "The address that answers to a mail go to."),
+    "attach": Attribute("attach", "names", "The variables whose files a mail takes along."),
+    "file_name": Attribute("fileName", "text", "The name of a letter's file."),
 }
 OF_MODELS = OF_WORK | {
     "item_title": _ITEM_TITLE,
@@ -46,6 +52,7 @@ OF_MODELS = OF_WORK | {
     "suspension_stops_clock": Attribute(
         "suspensionStopsClock", "flag", "Deadlines move by the time that a case is suspended."
     ),
+    "public_outcome": Attribute("publicOutcome", "text", "What a receipt shows at the end."),
     "keep_days": Attribute("keepDays", "count", "Days after its end at which a case is erased."),
 }
 WORKDAYS = "dueWorkdays"

@@ -101,6 +101,8 @@ ACTIONS = {
     "receive": Key("text", "Waits for the message of this name."),
     "send": Key("text", "Sends the message of this name, with what the task reads."),
     "throw": Key("text", "Ends with the business error of this name."),
+    "mail": Key("text", "Sends mail to these addresses, such as {email}."),
+    "letter": Key("text", "Fills this template into a PDF, which is the file that it writes."),
     "set": Key("parameters", "Works out variables, each from an expression."),
     "codelet": Key("text", "The codelet that does the work."),
     "subnet": Key("text", "The subnet that does the work."),

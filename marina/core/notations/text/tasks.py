@@ -7,6 +7,7 @@ from marina.core.notations.text import http, keys
 from marina.core.notations.text.attributes import OF_TASKS, id_of, read_attributes
 from marina.core.notations.text.durations import duration_in, moment_in
 from marina.core.notations.text.instances import read_collection, read_instances
+from marina.core.notations.text.mail import implied_reads
 from marina.core.notations.text.nodes import Node, quoted, suggestion
 from marina.core.notations.text.operands import NUMBERS, kind_of
 from marina.core.notations.text.parameters import Parameters
@@ -21,6 +22,8 @@ CODELETS = {
     "receive": ("Receive", "message"),
     "send": ("Send", "message"),
     "throw": ("Throw", "error"),
+    "mail": ("Mail", "to"),
+    "letter": ("Letter", "template"),
 }
 _DOERS = {name: name for name in keys.DOERS}
 _NEEDS = {
@@ -146,6 +149,10 @@ class TaskReader:
             # An empty number or boolean would otherwise come out as 0 or false.
             data.called.inputs[name].mandatory = kind_of(shape) in (*NUMBERS, "boolean")
             writes[name] = node.holding("")
+        if isinstance(data.called, Gateway):
+            for name, node in implied_reads(data.called, fields, task.line).items():
+                if name not in data.called.inputs:
+                    reads.setdefault(name, node)
         for node in reads.values():
             data.read(node)
         if "key" in fields:

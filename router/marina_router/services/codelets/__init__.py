@@ -1,6 +1,14 @@
 """The codelets that need a router: for its callback rules, its people, or other cases."""
 
-from marina.core.automation.codelets import MEET, SEND, codelet_name, gateway_of, is_running
+from marina.core.automation.codelets import (
+    LETTER,
+    MAIL,
+    MEET,
+    SEND,
+    codelet_name,
+    gateway_of,
+    is_running,
+)
 from marina.core.events import ItemChanged, ItemEvent
 from marina.core.history import HistoryEvent
 from marina.core.model import Specification
@@ -9,8 +17,10 @@ from marina.store.destinations import RELATED_CASES, ROUTER_CODELETS
 from marina_router.delivery.dispatcher import EventSender
 from marina_router.routing.router import Tenant
 from marina_router.services import messages
-from marina_router.services.codelets import children, http, meetings, people, send
+from marina_router.services.codelets import children, http, mail, meetings, people, send
 from marina_router.services.codelets.attempts import Attempt
+
+_CODELETS = people.CODELETS | {MAIL: mail.mail, LETTER: mail.letter}
 
 
 async def _cooperate(
@@ -43,7 +53,7 @@ async def _run(
         if codelet == MEET:
             await meetings.time_out(attempt)
         else:
-            await attempt.answer(await (people.CODELETS.get(codelet) or http.call)(attempt))
+            await attempt.answer(await _CODELETS.get(codelet, http.call)(attempt))
 
 
 EVENT_SENDERS: dict[object, EventSender] = {RELATED_CASES: _cooperate, ROUTER_CODELETS: _run}

@@ -1,5 +1,6 @@
 """One attempt at an automated item, and the way to tell its case what came of it."""
 
+import hashlib
 import math
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -69,6 +70,19 @@ class Attempt:
     @property
     def inputs(self) -> Values:
         return split_values(self.item.data or "<none/>")[1]
+
+    @property
+    def idempotency_key(self) -> str:
+        """A key that all attempts of one work item share.
+
+        An item's id recurs after a restore, and an import may rename its tenant. Times stay.
+        """
+        tenant, item = self.tenant.record, self.item
+        if item.enabled_at >= tenant.timed_ids_since:
+            call = f"{tenant.created_at} {self.number}{item.id} {item.enabled_at}"
+        else:
+            call = f"{tenant.name} {self.number}{item.id}"
+        return hashlib.sha256(call.encode()).hexdigest()[:32]
 
     async def answer(self, values: Values) -> None:
         """Complete the item with these values, less those that its task has no output for."""

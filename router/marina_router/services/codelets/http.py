@@ -1,7 +1,5 @@
 """The Http codelet: one call to a tenant's URL, under the callback rules."""
 
-import hashlib
-
 import webencodings
 
 from marina.core.automation.codelets import options_of
@@ -18,7 +16,7 @@ from marina_router.services.codelets.attempts import Attempt, RetryableFailure, 
 async def call(attempt: Attempt) -> Values:
     request = request_of(attempt.gateway, attempt.item.data)
     seconds = options_of(attempt.gateway).timeout
-    headers = {"idempotency-key": _idempotency_key(attempt)} | request.headers
+    headers = {"idempotency-key": attempt.idempotency_key} | request.headers
     content = _encoded(request.body, charset_of(headers.get("content-type", "")) or "utf-8")
     try:
         response = await outbound_client(attempt.tenant.router).request(
@@ -51,16 +49,3 @@ def _encoded(body: str, charset: str) -> bytes:
         problem = f'The body cannot be written in the charset "{charset}" of its content type.'
         raise Refusal(Cause.INVALID, problem) from None
     return encoded
-
-
-def _idempotency_key(attempt: Attempt) -> str:
-    """A key that all attempts of one work item share.
-
-    An item's id recurs after a restore, and an import may rename its tenant. Times stay.
-    """
-    tenant, item = attempt.tenant.record, attempt.item
-    if item.enabled_at >= tenant.timed_ids_since:
-        call = f"{tenant.created_at} {attempt.number}{item.id} {item.enabled_at}"
-    else:
-        call = f"{tenant.name} {attempt.number}{item.id}"
-    return hashlib.sha256(call.encode()).hexdigest()[:32]

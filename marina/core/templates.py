@@ -1,0 +1,94 @@
+"""Fills the templates of mail, letters and public statuses. A template only names values."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+
+from marina.core.datatypes import shape_of
+from marina.core.datatypes.shapes import Complex
+from marina.core.documents import Element, local_name, parse
+from marina.core.model import Specification, Values, Variable
+from marina.core.refusals import Cause, Refusal
+
+MOST_CHARACTERS = 100_000
+BUILT_IN = ("case.number", "case.reference", "today")
+BRACES = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
+_PLACEHOLDER = re.compile(r"\s*([\w-]+(?:\.[\w-]+)*)\s*(?:\?([^|]*)\|(.*))?", re.DOTALL)
+
+
+def _parsed(placeholder: str) -> re.Match[str]:
+    if found := _PLACEHOLDER.fullmatch(placeholder):
+        return found
+    raise Refusal(
+        Cause.INVALID,
+        f'"{{{placeholder[:60]}}}" is not a placeholder. Write {{name}}, {{record.field}} or'
+        " {flag ? if true | if false}, and {{ for a brace.",
+    )
+
+
+def paths_in(template: str) -> Iterator[str]:
+    """Yields the dotted names that a template takes from variables."""
+    for piece in BRACES.finditer(template):
+        if piece[1] is not None and (path := _parsed(piece[1])[1]) not in BUILT_IN:
+            yield path
+
+
+class Filler:
+    """Fills templates from variables. What a value holds is never read as a template."""
+
+    def __init__(self, values: Values, built_in: Mapping[str, str]) -> None:
+        self._values, self._built_in = values, built_in
+        self._texts: dict[str, str] = {}
+        self._room = MOST_CHARACTERS
+
+    def fill(self, template: str, quote: Callable[[str], str] = str) -> str:
+        """Each value goes through `quote`."""
+        self._use(len(template))
+        return BRACES.sub(lambda piece: self._replacement(piece, quote), template)
+
+    def _use(self, characters: int) -> None:
+        self._room -= characters
+        if self._room < 0:
+            message = f"The filled template has more than {MOST_CHARACTERS:,} characters."
+            raise Refusal(Cause.LIMIT, message)
+
+    def _replacement(self, piece: re.Match[str], quote: Callable[[str], str]) -> str:
+        if piece[1] is None:
+            return piece[0][0]
+        path, if_true, if_false = _parsed(piece[1]).groups()
+        if path not in self._texts:
+            self._texts[path] = self._text_at(path)
+        text = self._texts[path]
+        if if_true is not None:
+            return str(if_false if text in ("", "false", "0") else if_true).strip()
+        self._use(len(text))
+        return quote(text)
+
+    def _text_at(self, path: str) -> str:
+        if path in self._built_in:
+            return self._built_in[path]
+        found = elements_at(self._values, path.split("."))
+        return "\n".join(line for element in found for line in _lines(element))
+
+
+def _lines(element: Element) -> Iterator[str]:
+    """A list or a record gives one line for each value in it."""
+    return filter(None, (str(text).strip() for text in element.itertext()))
+
+
+def elements_at(values: Values, path: list[str]) -> list[Element]:
+    name, *steps = path
+    elements = [parse(values[name])] if values.get(name) else []
+    for step in steps:
+        elements = [part for one in elements for part in one if local_name(part) == step]
+    return elements
+
+
+def path_exists(spec: Specification, variables: Mapping[str, Variable], path: list[str]) -> bool:
+    if path[0] not in variables:
+        return False
+    shape = shape_of(spec, variables[path[0]])
+    for step in path[1:]:
+        if not isinstance(shape, Complex) or step not in shape.members:
+            return isinstance(shape, Complex) and shape.form == "xml"
+        shape = shape.members[step].child.shape
+    return True

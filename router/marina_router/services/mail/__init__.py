@@ -1,0 +1,1 @@
+"""Mail: its format, the way out, and the mail that staff get."""
