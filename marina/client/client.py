@@ -14,6 +14,7 @@ from marina.schemas.notes import Notes
 from marina.schemas.operations import Async, Blocking, Mode
 from marina.schemas.people import People
 from marina.schemas.reference_models import References
+from marina.schemas.reports import Reports
 from marina.schemas.tenant import Tenant
 from marina.schemas.webhooks import Webhooks
 
@@ -52,6 +53,7 @@ class _Client(Tenant[Mode]):
         self.calendar: Calendars[Mode] = Calendars(connection)
         self.analyses: Analyses[Mode] = Analyses(connection)
         self.references: References[Mode] = References(connection)
+        self.reports: Reports[Mode] = Reports(connection)
         self.checkouts: Checkouts[Mode] = Checkouts(connection)
 
 

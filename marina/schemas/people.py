@@ -82,6 +82,7 @@ class NewPeople(Request, frozen=True):
 class PeopleImport(Upload, frozen=True):
     dry_run: Annotated[bool, doc("Only show what would change.")] = False
     fingerprint: Annotated[str, doc("That of a dry run. If the changes now differ, 409.")] = ""
+    encoding: Annotated[str, doc("Of a CSV file that is not in Unicode.", "windows-1252")] = ""
 
 
 class OfPerson(Request, frozen=True):
@@ -116,7 +117,7 @@ class People(Resource[Mode]):
         "POST /people/import",
         PeopleImport,
         Imported,
-        "Imports a CSV file, or the organisation export of YAWL's resource service."
+        "Imports an .xlsx or CSV file, or the organisation export of YAWL's resource service."
         " Nobody's password is replaced, and what the file leaves empty stays as it is.",
     )
     remove = operation(

@@ -162,6 +162,11 @@ def use_references(client):
     assert references.preview("permit", choices).soundness.verdict == "sound"
     assert references.configure("permit", choices).uri == "permit"
     assert references.get("permit").choices
+    client.reports.share("permit")
+    assert [one.own for one in client.reports.compare("permit").tenants] == [True]
+    client.reports.stop_sharing("permit")
+    assert client.reports.get("permit").cases.completed.share_on_time is None
+    assert list(client.reports.cases("launched", specification="permit")) == []
 
 
 def use_calendar(client):

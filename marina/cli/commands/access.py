@@ -121,14 +121,17 @@ def list_people(context: Context, as_json: AsJson = False) -> None:
 
 def import_people(
     context: Context,
-    file: Annotated[Path, Argument(help="CSV, or an export of YAWL's resource service.")],
+    file: Annotated[Path, Argument(help=".xlsx, CSV, or an export of YAWL's resource service.")],
+    encoding: Annotated[
+        str, Option(help="Of a CSV file that is not in Unicode, such as windows-1252.")
+    ] = "",
     dry_run: Annotated[bool, Option("--dry-run", help="Only show what would change.")] = False,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
     """Add and update people: all of the file's, or none. It shows the changes first."""
     people, content = connect(context).people, read_file(file)
-    preview = people.import_file(content, dry_run=True)
+    preview = people.import_file(content, dry_run=True, encoding=encoding)
     if not as_json:
         _print_preview(preview)
     if dry_run:
@@ -137,7 +140,7 @@ def import_people(
     if preview.changes and not (yes or as_json) and sys.stdin.isatty():
         typer.confirm("Make these changes?", abort=True, err=True)
     with output.progress_bar(f"Importing {file}"):
-        done = people.import_file(content, fingerprint=preview.fingerprint)
+        done = people.import_file(content, fingerprint=preview.fingerprint, encoding=encoding)
     output.report(plain(done), f"Added {done.added} and updated {done.updated}.", as_json)
 
 

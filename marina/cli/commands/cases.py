@@ -71,7 +71,7 @@ def launch(
     reference: Annotated[str, Option(help="Your own name for the case.")] = "",
     start_at: Annotated[datetime | None, _time("Put off the start.")] = None,
     file: Annotated[
-        Path | None, Option("--from", help="CSV or JSON Lines: one case for each row.")
+        Path | None, Option("--from", help=".xlsx, CSV or JSON Lines: one case for each row.")
     ] = None,
     key: Annotated[
         str, Option(metavar="COLUMN", help=f"{_IN_FILE}: the column of references.")
@@ -85,6 +85,9 @@ def launch(
     dates: Annotated[
         Literal["dmy", "mdy"] | None, Option(help=f"{_IN_FILE}: the order within dates.")
     ] = None,
+    encoding: Annotated[
+        str, Option(help=f"{_IN_FILE}: that of a CSV file not in Unicode, such as windows-1252.")
+    ] = "",
     batch: Annotated[
         str, Option(metavar="NAME", help=f"{_IN_FILE}: rows are launched once for each name.")
     ] = "",
@@ -93,17 +96,18 @@ def launch(
 ) -> None:
     """Launch a case, or one for each row of a file."""
     from marina.cli.case_data import arguments, from_file, number_formats, rows
+    from marina.core.spreadsheets import to_unicode
 
     if file and any((pairs, data, reference, start_at)):
         raise typer.BadParameter("With --from, all data and references come from the file.")
-    if not file and any((key, ignore, decimal, dates, batch, dry_run)):
+    if not file and any((key, ignore, decimal, dates, encoding, batch, dry_run)):
         raise typer.BadParameter("These options go with --from FILE.")
     client = connect(context)
     loaded = client.specifications.get(specification, version)
     if file:
         conventions = number_formats.Conventions(decimal or "", dates or "")
         layout = rows.Layout(conventions, key, tuple(ignore or ()))
-        client, content = connect(context, _PATIENT_SECONDS), read_file(file)
+        client, content = connect(context, _PATIENT_SECONDS), to_unicode(read_file(file), encoding)
         from_file.launch_file(
             client, loaded, content, layout, batch=batch, dry_run=dry_run, as_json=as_json
         )

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from typing import Literal
 
 from fastapi import APIRouter, Response
 from msgspec.structs import replace
@@ -115,12 +116,12 @@ async def search(context: Reader, after: str = "") -> Response:
 
 
 @routes.get("/export")
-async def export(context: Reader) -> Response:
+async def export(context: Reader, format: Literal["csv", "xlsx"] = "csv") -> Response:
     async with context.tenant.traffic.lists:
-        return await _spreadsheet(context)
+        return await _spreadsheet(context, f"cases.{format}")
 
 
-async def _spreadsheet(context: RequestContext) -> Response:
+async def _spreadsheet(context: RequestContext, name: str) -> Response:
     wanted, cursor = await _wanted(context), ""
     found, wanted = await _exact(context, wanted), _with_typed(context, wanted)
     while True:
@@ -147,7 +148,7 @@ async def _spreadsheet(context: RequestContext) -> Response:
         for r in dict.fromkeys(found)
     )
     columns = ["case", "reference", "model", "version", "state", "started", "ended", "due"]
-    return await asyncio.to_thread(spreadsheet, "cases.csv", columns, rows)
+    return await asyncio.to_thread(spreadsheet, name, columns, rows)
 
 
 @routes.get("/incidents")

@@ -27,6 +27,7 @@ from marina_router.rest import (
     notes,
     people,
     reference_models,
+    reports,
     specifications,
     webhooks,
     xes,
@@ -55,6 +56,7 @@ _MODULES = (
     attachments,
     analyses,
     reference_models,
+    reports,
     checkouts,
 )
 ROUTES = RouteTable(route for module in _MODULES for route in module.api.routes)

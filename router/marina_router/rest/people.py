@@ -4,6 +4,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from marina.core.refusals import Cause, Refusal
+from marina.core.spreadsheets import to_unicode
 from marina.schemas.fields import Listing, NoArguments
 from marina.schemas.people import (
     Imported,
@@ -53,7 +54,7 @@ async def put_people(call: Call, asked: NewPeople) -> Merged:
 
 @api.serves(People.import_file)
 async def import_people(call: Call, asked: PeopleImport) -> Imported:
-    file = await call.body()
+    file = to_unicode(await call.body(), asked.encoding)
     if asked.dry_run:
         imported = await people.preview_file(call.tenant, file)
     else:

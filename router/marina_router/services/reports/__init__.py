@@ -1,0 +1,1 @@
+"""Reports on cases and work, from the totals that engines keep."""
