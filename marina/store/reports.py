@@ -176,6 +176,7 @@ def _counted_ones(tenant_id: int, drill: Drill) -> Select[*tuple[Any, ...]]:
 
 
 def _open_ones(tenant_id: int, drill: Drill) -> Select[*tuple[Any, ...]]:
+    where: list[ColumnElement[bool]]
     if drill.figure == "open":
         table, since = cases, cases.c.started_at
         where = [cases.c.state.in_(_STARTED)]

@@ -30,6 +30,7 @@ from marina_router.portal import (
     people_import,
     piles,
     public_form,
+    reports,
     rights,
     settings,
     units,
@@ -66,6 +67,7 @@ _MODULES = (
     calendar,
     analyses,
     configuring,
+    reports,
     editor,
     checkouts,
 )

@@ -10,10 +10,10 @@ from marina.core import events
 from marina.core.history import HistoryEvent, is_skipped_or_timed_out
 from marina.core.items import Status
 from marina.core.model import Net, Specification
+from marina.core.report_facts import task_key
 from marina.core.views import CaseChange, CaseState, CaseView
 from marina.web.pages.formats import duration
 from marina_router.portal.request_context import RequestContext
-from marina_router.services.task_times import Waiting
 
 HEAT = ("#fffbe6", "#fde9a9", "#fcc97a", "#f8a064", "#ee7a62")  # portal.css has them too
 _QUICK_ARCS = 200
@@ -88,11 +88,10 @@ def _finished_task(net: Net, event: events.AnyEvent) -> str:
     return event.task if isinstance(event, events.TaskPassed) and event.net == net.id else ""
 
 
-def heat(net: Net, times: dict[tuple[str, str], Waiting]) -> Overlay:
-    """The overlay of waiting times, coloured relative to the model's slowest task."""
-    means = {key: one.mean for key, one in times.items() if one.mean is not None}
+def heat(net: Net, means: Mapping[str, float]) -> Overlay:
+    """The overlay of mean waits by `task_key`, coloured relative to the model's slowest task."""
     slowest = max(means.values(), default=0) or 1
-    here = {task: mean for (owner, task), mean in means.items() if owner == net.id}
+    here = {task: means[key] for task in net.tasks if (key := task_key(net.id, task)) in means}
     return Overlay(
         colours={
             task: HEAT[round(mean / slowest * (len(HEAT) - 1))] for task, mean in here.items()

@@ -38,6 +38,8 @@ def navigation(person: Person, rights: set[Right]) -> list[Link]:
     links.append(Link("Offline", "/offline"))
     if Right.LOOK_UP in rights:
         links.append(Link("Cases", "/cases"))
+    if Right.LEAD in rights:
+        links.append(Link("Reports", "/reports"))
     return links + _FOR_ADMINISTRATORS if person.administrator else links
 
 

@@ -19,9 +19,10 @@ from marina_router.services import analyses, people, specifications
 from marina_router.services.case_statistics import admissions_of
 from marina_router.services.destinations import recipients_of
 from marina_router.services.records import Kind, SpecificationRecord
+from marina_router.services.reports.figures import mean_waits
+from marina_router.services.reports.periods import period_of
 from marina_router.services.resourcing.organisation import login_key
 from marina_router.services.search import PAGE_SIZE, specification_ids
-from marina_router.services.task_times import RECENT_CASES, Waiting, waiting_times
 
 routes = APIRouter(prefix="/models")
 
@@ -126,17 +127,16 @@ async def upload(context: Administrator) -> Response:
 async def overview(model: Model) -> Response:
     context, spec, model_id = model.context, model.spec, model.record.id
     net = drawings.chosen_net(context, spec)
-    times = await waiting_times(context.tenant, model_id)
-    tasks = [task for task in net.tasks.values() if task.decomposition in spec.gateways]
+    recent = period_of(context.tenant.record.settings.calendar, None, None)
+    waits = await mean_waits(context.tenant, await model_filter(context, model.record.key), recent)
     return model_page(
         model,
         "model.html",
         is_unsound=model_id in await analyses.unsound_ids(context.tenant),
         warnings=await specifications.warnings_of(context.tenant, model.record),
         net=net,
-        drawing=await drawings.drawing(context, spec, net, drawings.heat(net, times)),
-        times=[(task, times.get((net.id, task.id), Waiting())) for task in tasks],
-        recent=RECENT_CASES,
+        drawing=await drawings.drawing(context, spec, net, drawings.heat(net, waits)),
+        waits=waits,
         admission=(await admissions_of(context.tenant)).get(model_id),
         unknown=[one for one in _references(model) if not one.members],
     )

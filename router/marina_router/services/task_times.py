@@ -1,7 +1,6 @@
-"""How long the tasks of a specification have waited, and taken, in its recent cases."""
+"""How long the tasks of a specification have taken in its recent cases."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from statistics import fmean
 
 from marina.analysis.planning import Cost
@@ -9,49 +8,13 @@ from marina.core.events import ItemChanged
 from marina.core.history import HistoryEvent, is_skipped_or_timed_out
 from marina.core.items import Item, Status
 from marina.core.model import Specification
-from marina.runtime.background import now_ms
 from marina.store.search import CaseFilter
-from marina.store.worklist import backlog, sample_of_events
+from marina.store.worklist import sample_of_events
 from marina_router.routing.router import Tenant
 from marina_router.services.search import find_cases
 
 RECENT_CASES = 50
-_STEPS_FOR_WAITS, _STEPS_FOR_COSTS = 2000, 5000
-_START = (Status.FIRED, Status.EXECUTING)
-
-
-@dataclass
-class Waiting:
-    open: int = 0
-    waiting: int = 0  # now
-    waiting_ms: int = 0  # in all, so far
-    started: int = 0  # in recent cases
-    started_ms: int = 0
-
-    @property
-    def mean(self) -> float | None:
-        count = self.waiting + self.started
-        return (self.waiting_ms + self.started_ms) / count if count else None
-
-
-async def waiting_times(tenant: Tenant, specification_id: int) -> dict[tuple[str, str], Waiting]:
-    """How long the items of recent cases waited, by net and task."""
-    found: dict[tuple[str, str], Waiting] = defaultdict(Waiting)
-    nets = (await tenant.model(specification_id)).nets.values()
-    ids = [task for net in nets for task in net.tasks]
-    for row in await tenant.read(backlog, specification_id, len(set(ids)) < len(ids)):
-        times = found[row.net, row.task]
-        times.open += row.size
-        if row.waiting:
-            times.waiting += row.size
-            times.waiting_ms += max(0, row.size * now_ms() - row.enabled_sum)
-    for history_event in await _recent_events(tenant, specification_id, _STEPS_FOR_WAITS):
-        event = history_event.event
-        if isinstance(event, ItemChanged) and (event.old, event.item.status) == _START:
-            times = found[event.item.net, event.item.task]
-            times.started += 1
-            times.started_ms += event.item.started_at - event.item.enabled_at
-    return dict(found)
+_STEPS_FOR_COSTS = 5000
 
 
 async def costs_from_history(tenant: Tenant, specification_id: int) -> list[Cost]:
