@@ -86,6 +86,8 @@ services:
       MARINA_BALANCER: /run/haproxy/admin.sock
       MARINA_PUBLIC_URL: *public-url
       MARINA_ROUTERS: "${MARINA_ROUTERS:-2:}"
+      MARINA_SMTP_URL: ${MARINA_SMTP_URL:-}
+      MARINA_MAIL_FROM: ${MARINA_MAIL_FROM:-}
       MARINA_CALLBACK_NETWORKS: ${MARINA_CALLBACK_NETWORKS:-}
     volumes:
       - marina-secrets:/secrets/marina:ro

@@ -39,6 +39,9 @@ def use_specifications(client):
     assert [one.version for one in specifications.versions("hello")] == ["1.0"]
     assert b"shop/list" in specifications.download("shop/list")
     assert b"shop/list" in specifications.source("shop/list")
+    form = specifications.open_form("hello", per_hour=5)
+    assert form.url.endswith("/forms/hello") and specifications.public_forms() == [form]
+    specifications.close_form("hello")
     assert specifications.draw("hello").startswith("<svg")
     assert specifications.schema("hello").input["required"] == ["applicant", "cost"]
     assert specifications.schema("hello", task="Check").output["required"] == ["complete"]
