@@ -22,6 +22,7 @@ OPEN_TO_CLERKS = (
     "/piles/",
     "/login",
     "/logout",
+    "/reset",
     "/account",
     "/work/{number",
     "/offline",
@@ -48,7 +49,7 @@ async def test_every_page_needs_a_login_and_most_an_administrator(town):
     routes = list(every_route(model=record.id))
     assert len(routes) > 35
     for method, pattern, path in routes:
-        if pattern != "/login":
+        if pattern not in ("/login", "/reset", "/reset/{token}"):
             await (stranger.get if method == "GET" else stranger.post)(path)
             assert stranger.path == "/login", path
         if not pattern.startswith(OPEN_TO_CLERKS) and pattern not in ("/", "/work"):
