@@ -155,4 +155,5 @@ async def _spreadsheet(context: RequestContext, name: str) -> Response:
 async def incidents(context: Administrator, after: str = "") -> Response:
     page = await find_incidents(context.tenant, cursor=after)
     records = await _records(context, {row.specification_id for row in page.rows})
-    return context.page("incidents.html", page=page, records=records)
+    specs = {id: await context.tenant.model(id) for id in records}
+    return context.page("incidents.html", page=page, records=records, specs=specs)
