@@ -3,6 +3,7 @@ import pytest
 from marina.core.commands import FailItem, SuspendCase
 from tests.corpus import YAWL, needs_shared
 from tests.fleet import eventually
+from tests.portal.test_report_totals import counted
 from tests.portal.town import APPLICATION, PERMIT
 
 DRAWINGS = {"data/drawings": ("drawings.pdf", b"%PDF")}
@@ -88,10 +89,14 @@ async def test_a_models_page_colours_the_tasks_that_have_waited(any_town):
     await town.launch(APPLICATION)
     await clerk.do((await clerk.offered())[0])
     await admin.get(f"/models/{record.id}")
-    rows = {row[0].text: [cell.text for cell in row[1:]] for row in admin.page.xpath("//tbody/tr")}
-    assert [cell == "—" for cell in rows["Register application"]] == [False, True, False]
-    assert [cell == "—" for cell in rows["Check plans"]] == [False, False, True]
     assert admin.page.xpath("//*[@fill='#ee7a62']")
+    await counted(town)
+    await admin.get("/reports")
+    rows = admin.page.xpath("//*[@aria-label='Tasks']//tbody/tr")
+    cells = {row[0].text: [cell.text_content().strip() for cell in row[1:]] for row in rows}
+    done, waiting = cells["Register application"], cells["Check plans"]
+    assert (done[0] != "—", done[2], done[4]) == (True, "1", "0")
+    assert (waiting[0], waiting[2], waiting[4][:4]) == ("—", "0", "1for")
 
 
 @needs_shared

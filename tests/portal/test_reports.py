@@ -58,6 +58,10 @@ async def test_a_lead_sees_only_their_models_and_every_link_leads_to_cases(town)
         )
         [row] = [row.cells for row in table.rows if row.cells["figure"] == "open"]
         assert (row["name"], row["count"], row["late"]) == ("Checks", "1", "1")
+    admin = await town.admin()
+    for path, column, wanted in (("cases", "case", "3 2 1"), ("people", "login", "cas lea")):
+        table = read_table((await admin.http.get(f"/{path}/export?format=xlsx")).content, [column])
+        assert (table.separator, [row.cells[column] for row in table.rows]) == ("", wanted.split())
     report = await call(town, "GET", "/reports?role=clerk")
     assert {one["title"] for one in report["tasks"]} == {"Assess", "Advise"}
 
