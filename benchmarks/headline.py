@@ -18,9 +18,9 @@ _ROUNDS = 3
 
 
 @contextlib.asynccontextmanager
-async def _dbos(site):
+async def dbos_peer(server, seconds):
     """Gives its number of threads, and a function that runs it once."""
-    command = ("-m", "benchmarks.dbos_peer", site.server.new_database(), str(site.seconds))
+    command = ("-m", "benchmarks.dbos_peer", server.new_database(), str(seconds))
     peer = await asyncio.create_subprocess_exec(sys.executable, *command, stdin=PIPE, stdout=PIPE)
 
     async def run():
@@ -34,7 +34,7 @@ async def _dbos(site):
         await peer.wait()
 
 
-async def _with_costs(site, script):
+async def with_costs(site, script):
     before = site.cpu_seconds()
     run = await site.run(lambda: script)
     spent = site.cpu_seconds() - before
@@ -58,10 +58,11 @@ def _spread(rates):
 async def headline(site, report):
     script, tenant, port = await site.install(workloads.permit()), await site.tenant(), free_port()
     own, reference, peer = [], [], []
-    async with _dbos(site) if site.server else contextlib.nullcontext((0, None)) as (threads, dbos):
+    no_peer = contextlib.nullcontext((0, None))
+    async with dbos_peer(site.server, site.seconds) if site.server else no_peer as (threads, dbos):
         await site.run(lambda: script, 2)
         for _ in range(_ROUNDS):
-            own.append(await _with_costs(site, script))
+            own.append(await with_costs(site, script))
             if dbos:
                 peer.append(await dbos())
             if SHARED.is_dir():

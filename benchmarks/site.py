@@ -62,12 +62,16 @@ class Site:
 
 
 @contextlib.asynccontextmanager
-async def open_site(server, seconds):
-    """On that PostgreSQL server, or without one on SQLite."""
+async def open_site(server, seconds, python=None):
+    """On that PostgreSQL server, or without one on SQLite. `python` runs another Marina."""
     cores = len(psutil.Process().cpu_affinity())
     with tempfile.TemporaryDirectory() as folder:
         database = server and server.new_database()
-        with Deployment(folder, database=database, engines=cores, routers="1:") as marina:
+        marina = Deployment(folder, database=database, engines=cores, routers="1:")
+        if python:
+            marina.command[0] = python
+            marina.environment["PYTHONSAFEPATH"] = "1"  # or it would import this folder's code
+        with marina:
             async with Inbox() as inbox:
                 site = Site(marina, server, inbox, seconds)
                 try:
