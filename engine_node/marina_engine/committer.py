@@ -1,4 +1,8 @@
-"""Group commit: whatever is waiting goes into the next commit, and there is no timer."""
+"""Group commit: whatever is waiting goes into the next commit.
+
+A commit costs about as much CPU as five commands. So while many callers are at work, a small group
+waits a millisecond for more. A few callers never wait, since they could not fill it.
+"""
 
 import asyncio
 import logging
@@ -9,6 +13,10 @@ from marina.store.commits import CommitChannel, ConstraintConflict, RowRejected,
 from marina.store.database import DiskFull
 
 _DISK_FULL_SECONDS = 60  # for which that is reported, unless a commit succeeds first
+_GATHER_SECONDS = 0.001
+_FULL_GROUP = 16
+_BUSY_GROUP = 4  # from this mean size of the latest groups on, a small one waits
+_SMOOTHING = 0.25
 log = logging.getLogger(__name__)
 
 
@@ -54,6 +62,7 @@ class Committer:
         self._has_work = asyncio.Event()
         self._failure: Exception | None = None
         self._disk_full_until = 0.0
+        self._mean_group = 0.0
         self.postponed: list[PendingWrites] = []  # the engine's own, which found the disk full
 
     def is_disk_full(self) -> bool:
@@ -85,10 +94,13 @@ class Committer:
         """
         while True:
             await self._has_work.wait()
+            if self._mean_group >= _BUSY_GROUP and len(self._waiting) < _FULL_GROUP:
+                await asyncio.sleep(_GATHER_SECONDS)
             self._has_work.clear()
             if self._failure:
                 raise self._failure
             group, self._waiting = self._waiting, []
+            self._mean_group += _SMOOTHING * (min(len(group), _FULL_GROUP) - self._mean_group)
             if self.postponed:
                 group, self.postponed = self.postponed + group, []
             await self._commit(group)
