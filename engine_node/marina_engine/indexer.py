@@ -1,6 +1,7 @@
 """Keeps the search index and the totals of reports up to date, apart from the commits.
 
 A commit only notes its case in memory. Twice a second, the noted cases are read back and indexed.
+An open case waits one turn more, so that a short one is indexed only once, when it has ended.
 What a crash loses, a sweep finds: an entry holds the sequence at which its case was indexed.
 """
 
@@ -40,11 +41,13 @@ class Indexer:
     def __init__(self, context: EpochContext) -> None:
         self._context = context
         self._changed: defaultdict[int, set[int]] = defaultdict(set)  # numbers, by tenant
+        self._just_changed: defaultdict[int, set[int]] = defaultdict(set)  # and still open
         self._arrived = asyncio.Event()
         self._sweeping = asyncio.Lock()  # tenants take turns, a batch at a time
 
     def committed(self, live: LiveCase, _: Specification, __: Outcome) -> None:
-        self._changed[live.tenant_id].add(live.number)
+        noted = self._changed if live.case.ended_at else self._just_changed
+        noted[live.tenant_id].add(live.number)
 
     def cases_arrived(self) -> None:
         self._arrived.set()
@@ -61,10 +64,16 @@ class Indexer:
                 await asyncio.sleep(_PAUSE_SECONDS)
                 working = {id: task for id, task in working.items() if not task.done()}
                 for tenant_id in self._changed.keys() - working.keys():
-                    working[tenant_id] = tasks.create_task(self._index_changed(tenant_id))
+                    numbers = self._changed.pop(tenant_id)
+                    self._just_changed[tenant_id] -= numbers
+                    working[tenant_id] = tasks.create_task(self._index_changed(tenant_id, numbers))
+                while self._just_changed:
+                    tenant_id, numbers = self._just_changed.popitem()
+                    if numbers:
+                        self._changed[tenant_id] |= numbers
 
-    async def _index_changed(self, tenant_id: int) -> None:
-        numbers = sorted(self._changed.pop(tenant_id))
+    async def _index_changed(self, tenant_id: int, changed: set[int]) -> None:
+        numbers = sorted(changed)
         for start in range(0, len(numbers), _CASES_AT_ONCE):
             if not await _succeeds(self._index(tenant_id, numbers[start : start + _CASES_AT_ONCE])):
                 return self._changed[tenant_id].update(numbers[start:])

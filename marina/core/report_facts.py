@@ -18,6 +18,7 @@ CUT = "…"  # ends a path that is too long to keep
 CANCELLED, NO_TASK = "(cancelled)", "(none)"  # outcomes. All others are the last task done.
 _LONGEST_NAME = 500  # PostgreSQL indexes 2,700 bytes
 _DONE = (Status.COMPLETE, Status.FORCED_COMPLETE)
+_FIRED, _EXECUTING = Status.FIRED, Status.EXECUTING  # an enum's member is slow to look up
 
 
 class Kind(StrEnum):
@@ -71,24 +72,26 @@ def facts_of(case: CaseTimes, progress: Progress, history: list[HistoryEvent]) -
 
     def add(one: HistoryEvent, kind: Kind, name: str, since: int, due_at: int = 0) -> None:
         at = since if kind is Kind.LAUNCHED else one.at
-        measures = max(0, at - since), int(due_at > 0), int(0 < due_at <= at)
-        version = one.specification_id or case.specification_id
-        facts.append(Fact(case.number, one.sequence, kind.value, name, version, at, *measures))
+        due, late = (1, int(due_at <= at)) if due_at > 0 else (0, 0)
+        version, took = one.specification_id or case.specification_id, max(0, at - since)
+        facts.append(Fact(case.number, one.sequence, kind, name, version, at, took, due, late))
 
     for one in history:
         event = one.event
         if isinstance(event, events.ItemChanged):
-            item, key = event.item, task_key(event.item.net, event.item.task)
-            if _is_first_start(event, progress):
+            item = event.item
+            if item.status is _EXECUTING and _is_first_start(event, progress):
                 progress.started.add(item.serial)
-                add(one, Kind.WAITED, key, item.enabled_at)
+                add(one, Kind.WAITED, task_key(item.net, item.task), item.enabled_at)
             elif item.status in _DONE and item.parent is not None:
                 progress.started.discard(item.serial)
                 if not is_skipped_or_timed_out(event):
+                    key = task_key(item.net, item.task)
                     add(one, Kind.WORKED, key, item.started_at or one.at, item.due_at)
                     _extend_path(progress, item)
-        elif isinstance(event, events.ItemCancelled):
-            progress.started.discard(event.item.serial)
+        elif isinstance(event, events.ItemEvent):
+            if isinstance(event, events.ItemCancelled):
+                progress.started.discard(event.item.serial)
         elif isinstance(event, events.CaseStarted | events.CaseAdopted):
             progress.launched = True
             add(one, Kind.LAUNCHED, "", case.started_at)
@@ -110,8 +113,8 @@ def facts_of(case: CaseTimes, progress: Progress, history: list[HistoryEvent]) -
 
 
 def _is_first_start(event: events.ItemChanged, progress: Progress) -> bool:
-    starts = event.old is Status.FIRED and event.item.status is Status.EXECUTING
-    return starts and not is_nominal_start(event) and event.item.serial not in progress.started
+    is_new = event.old is _FIRED and event.item.serial not in progress.started
+    return is_new and not is_nominal_start(event)
 
 
 def _extend_path(progress: Progress, item: Item) -> None:

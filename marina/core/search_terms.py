@@ -65,23 +65,28 @@ def fold(text: str) -> str:
 def terms_of(reference: str, variables: Iterable[Element]) -> set[str]:
     """Returns a case's terms. Past the limit, the longest values lose theirs first."""
     terms = set(_words(fold(reference)))
-    values = (value for one in variables for value in _values(one, ""))
-    for path, text in sorted(islice(values, MOST_VALUES), key=lambda value: len(value[1])):
-        folded = fold(text[:_TEXT_LENGTH].strip())
-        for term in (_start_of(path) + _sortable(folded), *_words(folded)):
+    values = islice(_values(variables, ""), MOST_VALUES)
+    for path, text in sorted(values, key=lambda value: len(value[1])):
+        for term in _terms(path, text):
             if len(terms) >= MOST_TERMS:
                 return terms
             terms.add(term)
     return terms
 
 
-def _values(element: Element, above: str) -> Iterator[tuple[str, str]]:
-    """Yields the path and text of each element that has text."""
-    path = above + local_name(element)
-    if element.text and not element.text.isspace():
-        yield path, element.text
-    for child in element:
-        yield from _values(child, f"{path}.")
+def _terms(path: str, text: str) -> tuple[str, ...]:
+    folded = fold(text[:_TEXT_LENGTH].strip())
+    return _start_of(path) + _sortable(folded), *_words(folded)
+
+
+def _values(elements: Iterable[Element], above: str) -> Iterator[tuple[str, str]]:
+    """Yields the path and text of each element that has text, at any depth."""
+    for element in elements:
+        path = above + local_name(element)
+        if (text := element.text) and not text.isspace():
+            yield path, text
+        if len(element):
+            yield from _values(element, f"{path}.")
 
 
 def _words(folded: str) -> list[str]:

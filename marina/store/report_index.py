@@ -122,7 +122,7 @@ def count_steps(connection: Connection, tenant_id: int, numbers: list[int]) -> C
     rows = connection.execute(_STEPS, given | {"most": most}).all()
     by_case = {case: list(own) for case, own in groupby(rows, lambda row: row[0])}
     histories = {
-        case: decode_history(connection, tenant_id, case, (r[6:] for r in own if r[10]), False)
+        case: decode_history(connection, tenant_id, case, [r[6:] for r in own if r[10]], False)
         for case, own in by_case.items()
     }
     add_versions(connection, tenant_id, histories)
@@ -187,7 +187,9 @@ def _statements(dialect: str) -> Mapping[str, TextClause]:
         columns = list(table.c)[1:]
         cell = "value ->> {}" if is_postgresql else "json_extract(value, '$[{}]')"
         cells = (f"CAST({cell.format(at)} AS {one.type})" for at, one in enumerate(columns))
-        rows = "json_array_elements(CAST(:rows AS json))" if is_postgresql else "json_each(:rows)"
+        # As jsonb, or each cell would parse its row again.
+        rows = "jsonb_array_elements(CAST(:rows AS jsonb))"
+        rows = rows if is_postgresql else "json_each(:rows)"
         names = ", ".join(one.name for one in columns)
         return f"WITH given ({names}) AS (SELECT {', '.join(cells)} FROM {rows})", names
 
