@@ -121,6 +121,7 @@ class Cases:
             now_ms(), _must_wait, self._pause, None, self.automation_for(known)
         )
         step_context.calendar = known.tenant.settings.calendar
+        step_context.is_offered = known.recipients.is_offered
         if type(call.command) is Migrate:
             step_context.target = context.models.cached(
                 call.tenant_id, call.command.specification_id
@@ -221,6 +222,7 @@ class Cases:
         def step(step_context: StepContext) -> tuple[Outcome, StepContext]:
             step_context.target, step_context.check_completion = target, completions
             step_context.calendar = known.tenant.settings.calendar
+            step_context.is_offered = known.recipients.is_offered
             step_context.automation = self.automation_for(known)
             step_context.no_loops = context.storage.check(known.tenant, call)
             with context.marks.running_in(step_context, call.tenant_id, call.number):

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from marina.core import events
+from marina.core.audiences import is_only_offered
 from marina.core.automation.codelets import concerns_other_cases
 from marina.core.events import AnyEvent
 from marina.core.items import Item, Status
@@ -85,6 +86,8 @@ class Subscriptions:
         task = specification.task(item.net, item.task)
         if service := self.recipients.service_for(specification, task):
             return service.id
+        if item.offered and task.resourcing and is_only_offered(task.resourcing):
+            return 0
         return WORKLIST if self.recipients.is_offered(specification, task) else 0
 
 

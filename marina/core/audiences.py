@@ -86,6 +86,23 @@ def depends_on_case(resourcing: Resourcing) -> bool:
     )
 
 
+def is_pileable(resourcing: Resourcing) -> bool:
+    constraints = (one.name for one in resourcing.constraints)
+    return "canPile" in resourcing.privileges or "PiledExecution" in constraints
+
+
+def is_only_offered(resourcing: Resourcing) -> bool:
+    """Whether the system offers an item and does no more. That takes no knowledge of people."""
+    goes_further = resourcing.system_allocates or resourcing.system_starts
+    return resourcing.system_offers and not goes_further and not is_pileable(resourcing)
+
+
+def as_party(audience: Audience) -> str:
+    """Encodes an audience as an item stores it. Empty if it names nobody or is too long."""
+    party = msgspec.json.encode(audience) if audience.people or audience.roles else b""
+    return party.decode() if len(party) <= _PARTY_BYTES else ""
+
+
 def barred_by_four_eyes(resourcing: Resourcing, performers: Performers) -> set[str]:
     rules = (one for one in resourcing.constraints if one.name == "SeparationOfDuties")
     tasks = (rule.parameters.get("familiarTask", "").strip() for rule in rules)
@@ -155,10 +172,8 @@ class Offers:
 
         A rule that is too long to index is replaced by those whom it reaches now.
         """
-        if not audience.people and not audience.roles:
-            return ()
-        if len(party := msgspec.json.encode(audience)) <= _PARTY_BYTES:
-            return (party.decode(),)
+        if party := as_party(audience):
+            return (party,)
         ids = sorted(self.members(audience))
         shares = (ids[n : n + _PEOPLE_PER_PARTY] for n in range(0, len(ids), _PEOPLE_PER_PARTY))
         return tuple(msgspec.json.encode(Audience(tuple(share))).decode() for share in shares)

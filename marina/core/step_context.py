@@ -74,6 +74,8 @@ class StepContext:
     chooser: Chooser | None = None  # for replaying what an analysis has found
     automation: Automation | None = None
     calendar: Calendar = UTC_CALENDAR  # the tenant's
+    # Whether the built-in worklist offers a task's items. A step then makes the offers that it can.
+    is_offered: Callable[[Specification, Task], bool] | None = None
     no_loops: str = ""  # if codelets and timers may not go on in loops, the reason
     target: Specification | None = None  # the version that a `Migrate` names
     check_completion: CompletionCheck | None = None  # for a migration or a repair

@@ -1,12 +1,14 @@
 """The built-in worklist's queries: offers, queues, allocation counts and piles."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from functools import cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
     Column,
     ColumnElement,
     Connection,
+    Insert,
     Select,
     Table,
     Text,
@@ -52,7 +54,7 @@ class AllocationCount(NamedTuple):
     """How often one person was allocated one task, and how long they took."""
 
     times: int = 0  # that it was allocated to them
-    last_at: int = 0
+    last_at: int = 0  # orders the allocations of a task: the latest has the highest
     piled_at: int = 0
     done: int = 0
     waited: int = 0  # before they started it, in milliseconds over all that they have done
@@ -148,11 +150,27 @@ def read_allocation_counts(
     }
 
 
-def count_allocation(
-    connection: Connection, tenant_id: int, specification_id: int, task: str, holder: str
+def count_allocations(
+    connection: Connection,
+    tenant_id: int,
+    specification_id: int,
+    task: str,
+    added: Mapping[str, AllocationCount],
 ) -> None:
-    which = (tenant_id, specification_id, task, holder)
-    _update_allocation(connection, which, {"times": 1}, {"last_at": DatabaseNow()})
+    """Adds to the holders' `times`, and sets their `last_at`."""
+    which = {"tenant_id": tenant_id, "specification_id": specification_id, "task": task}
+    rows = [  # sorted, so that routers lock them in one order
+        which | {"holder": holder, "times": one.times, "last_at": one.last_at}
+        for holder, one in sorted(added.items())
+    ]
+    connection.execute(_add_allocations(connection.dialect.name), rows)
+
+
+@cache
+def _add_allocations(dialect: str) -> Insert:
+    first = (postgresql.insert if dialect == "postgresql" else sqlite.insert)(turns)
+    again = {"times": turns.c.times + first.excluded.times, "last_at": first.excluded.last_at}
+    return first.on_conflict_do_update(index_elements=turns.primary_key, set_=again)
 
 
 def count_completion(

@@ -4,8 +4,10 @@ from collections import Counter
 import pytest
 
 from marina.core.commands import Reannounce
+from marina.core.events import ItemAssigned
 from marina.core.items import Status
 from marina.store.destinations import Destination, Kind, put_destination, remove_destination
+from marina.store.steps import read_history
 from marina_router.services import people
 from tests.models import instances, list_type, model, net, offer, task
 
@@ -142,6 +144,25 @@ async def test_round_robin_takes_everyone_in_turn(any_town, allocator):
     await people_in(town, "clerk2", "Clerk")
     holders = [(await town.case(await town.launch())).items[0].holder for _ in range(4)]
     assert holders[:2] == holders[2:] and len(set(holders)) == 2
+
+
+async def test_a_plain_offer_is_made_by_the_step_that_enables_the_item(town):
+    await town.upload(two_tasks(offer("Clerk")))
+    number = await town.launch()
+    history, _ = await (await town.tenant()).read(read_history, number)
+    assert [one.actor for one in history if type(one.event) is ItemAssigned] == ["test"]
+    assert (await town.case(number)).items[0].offered == ('{"roles":["Clerk"]}',)
+
+
+@pytest.mark.parametrize("allocator", ["RoundRobinByTime", "RoundRobinByLeastFrequency"])
+async def test_round_robin_shares_a_burst_evenly(any_town, allocator):
+    town = any_town
+    await town.upload(one_task(offer("Clerk", allocator=allocator)))
+    for login in ("clerk1", "clerk2", "clerk3"):
+        await people_in(town, login, "Clerk")
+    numbers = await asyncio.gather(*(town.launch() for _ in range(30)))
+    holders = Counter([(await town.case(number)).items[0].holder for number in numbers])
+    assert list(holders.values()) == [10, 10, 10]
 
 
 async def test_the_shortest_queue_evens_out_a_burst(town):

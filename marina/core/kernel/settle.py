@@ -3,8 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
+from marina.core.audiences import as_party, audience_of, is_only_offered
 from marina.core.documents import join_values
-from marina.core.events import CaseCompleted, CaseDeadlocked, ItemEnabled, NetEnded
+from marina.core.events import CaseCompleted, CaseDeadlocked, ItemAssigned, ItemEnabled, NetEnded
 from marina.core.items import Item, Status
 from marina.core.kernel import deadlines, ordering
 from marina.core.kernel.case import AlarmKind, NetInstance, above, by_serial
@@ -22,6 +25,7 @@ from marina.core.kernel.teardown import clear_net, clear_task, withdraw
 from marina.core.kernel.timers import start_timer
 from marina.core.kernel.tokens import is_enabled, waiting_tasks
 from marina.core.kernel.values import accept_all, is_empty
+from marina.core.model import Resourcing, Task
 from marina.core.step_context import Chooser
 from marina.core.views import CaseState
 
@@ -143,7 +147,19 @@ def _enable(step: Step, run: NetInstance, table: TaskTable, choice_group: str) -
         deadlines.start_deadline(step, item.id, item.enabled_at)
     if run.path and step.case.deadlines:
         deadlines.show_due(step, work)
-    step.events.append(ItemEnabled(work.item))
+    if task.resourcing and (party := _party(step, run, task, task.resourcing)):
+        item = step.change(work, replace(work.item, offered=(party,)))
+        step.events += (ItemEnabled(item), ItemAssigned(item))
+    else:
+        step.events.append(ItemEnabled(work.item))
+
+
+def _party(step: Step, run: NetInstance, task: Task, resourcing: Resourcing) -> str:
+    """To whom a new item is offered, if its rule is all that it takes. Routers offer the rest."""
+    is_offered = step.context.is_offered
+    if not (is_offered and is_offered(step.spec, task) and is_only_offered(resourcing)):
+        return ""
+    return as_party(audience_of(resourcing, run.values, step.case.performers))
 
 
 def _end_net(step: Step, run: NetInstance) -> None:

@@ -1,4 +1,7 @@
-"""Offers, allocates and starts new work items, as their tasks' `<resourcing>` says."""
+"""Offers, allocates and starts new work items, as their tasks' `<resourcing>` says.
+
+The kernel has already offered most items of tasks that are only offered.
+"""
 
 import asyncio
 from collections.abc import Sequence
@@ -9,6 +12,8 @@ from marina.core.audiences import (
     Offers,
     audience_of,
     depends_on_case,
+    is_only_offered,
+    is_pileable,
     read_party,
 )
 from marina.core.caching import cached, cached_async
@@ -22,8 +27,6 @@ from marina.protocol.messages import Deliver
 from marina.runtime.retry import ignoring_refusals
 from marina.store.people import Person
 from marina.store.worklist import (
-    count_allocation,
-    queue_lengths,
     read_allocation_counts,
     unoffered_tasks,
 )
@@ -34,7 +37,8 @@ from marina_router.services.destinations import outside_worklist, recipients_of
 from marina_router.services.escalation import escalate, escalation_parties
 from marina_router.services.people import organisation_of
 from marina_router.services.resourcing import allocation
-from marina_router.services.resourcing.privileges import is_pileable, may_pile
+from marina_router.services.resourcing.allocators import allocator_for
+from marina_router.services.resourcing.privileges import may_pile
 
 WORKLIST_ACTOR = Actor("worklist", "worklist")
 
@@ -50,11 +54,6 @@ def is_offered_to(offers: Offers, party: str, person: Person, covered: Sequence[
         return True
     for_another = any(offers.includes(party, one.id) for one in covered)
     return for_another and person.id not in read_party(party).barred
-
-
-@cached
-def _allocation_lock(tenant: Tenant, specification_id: int, task: str) -> asyncio.Lock:
-    return asyncio.Lock()
 
 
 async def handle_event(
@@ -107,11 +106,20 @@ async def _start_allocated(tenant: Tenant, number: int, item_id: str = "") -> No
 
 async def until_distributed(tenant: Tenant, spec: Specification, number: int) -> None:
     """Wait a moment for the case's new offers, so that the next page already shows them."""
-    for pause in () if outside_worklist(tenant) else (0.01, 0.02, 0.04, 0.08, 0.16):
+    if outside_worklist(tenant) or not _is_distributed_later(spec):
+        return
+    for pause in (0.01, 0.02, 0.04, 0.08, 0.16):
         waiting = await tenant.read(unoffered_tasks, number)
         if not any(recipients_of(tenant).is_offered(spec, spec.task(*task)) for task in waiting):
             return
         await asyncio.sleep(pause)
+
+
+@cached
+def _is_distributed_later(spec: Specification) -> bool:
+    """Whether a task needs more than the offer that the step which enables its item makes."""
+    rules = (task.resourcing for net in spec.nets.values() for task in net.tasks.values())
+    return any(one.system_offers and not is_only_offered(one) for one in rules if one)
 
 
 async def _offer(
@@ -154,9 +162,8 @@ async def _offer(
     people = (await organisation_of(tenant)).people
     present = set(members).difference(await away(tenant))
     candidates = [people[id].holder for id in present or members]
-    # One at a time, or a burst of items would all find the same queue the shortest.
-    async with _allocation_lock(tenant, specification_id, task.id):
-        holder = await _choose(tenant, specification_id, task.id, allocator, candidates)
+    chooser = allocator_for(tenant, specification_id, task.id, allocator)
+    async with chooser.choosing(candidates) as holder:
         both = commands.Together([offer, commands.AssignItem(item_id, holder)])
         await run(tenant, number, WORKLIST_ACTOR, both, Items, once)
     return True
@@ -184,20 +191,6 @@ async def _audience(tenant: Tenant, number: int, item: Item, resourcing: Resourc
     case = (await run(tenant, number, WORKLIST_ACTOR, commands.ReadCase(), CaseView)).reply
     data = next((net.data for net in case.nets if net.path == item.net_path), case.data)
     return audience_of(resourcing, split_values(data)[1], case.performers)
-
-
-async def _choose(
-    tenant: Tenant, specification_id: int, task: str, allocator: str, holders: list[str]
-) -> str:
-    if allocator in allocation.BY_COUNTS:
-        turns = await tenant.read(read_allocation_counts, specification_id, task)
-        holder = allocation.choose(allocator, holders, turns, {})
-        await tenant.router.database.write(
-            count_allocation, tenant.id, specification_id, task, holder
-        )
-        return holder
-    queues = {} if allocator == allocation.RANDOM else await tenant.read(queue_lengths)
-    return allocation.choose(allocator, holders, {}, queues)
 
 
 async def start_if_automatic(

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from marina.core.audiences import is_pileable
 from marina.core.items import Status
 from marina.core.model import Specification, Task
 from marina.core.refusals import Cause, Refusal
@@ -11,7 +12,7 @@ from marina.store.people import Person
 from marina.store.queues import QueueFilter
 from marina.store.worklist import Pile
 from marina_router.routing.router import Tenant
-from marina_router.services.resourcing.privileges import ItemAction, is_pileable, may_pile
+from marina_router.services.resourcing.privileges import ItemAction, may_pile
 from marina_router.services.work import Work, open_work
 from marina_router.services.worklists import offered_to, read_page
 

@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from marina.core.audiences import is_pileable
 from marina.core.items import Item, Status, person_in
 from marina.core.model import Resourcing
 from marina.store.people import Kind, Person
@@ -75,18 +76,10 @@ def _of_holder(resourcing: Resourcing, privileges: set[str], item: Item) -> set[
     return {act for act, may in allowed.items() if may}
 
 
-def is_pileable(resourcing: Resourcing) -> bool:
-    return "canPile" in resourcing.privileges or _has_pile_constraint(resourcing)
-
-
 def may_pile(organisation: Organisation, resourcing: Resourcing, person: Person) -> bool:
     if "canPile" in resourcing.privileges:
         return "canPile" in granted(organisation, resourcing, person)
-    return _has_pile_constraint(resourcing)
-
-
-def _has_pile_constraint(resourcing: Resourcing) -> bool:
-    return any(one.name == "PiledExecution" for one in resourcing.constraints)
+    return is_pileable(resourcing)
 
 
 def keeps_draft_on_delegation(
