@@ -6,7 +6,17 @@ from itertools import pairwise
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import ColumnElement, Connection, Select, Table, case, func, select, tuple_
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    Table,
+    bindparam,
+    case,
+    func,
+    select,
+    tuple_,
+)
 
 from marina.core.items import Status
 from marina.core.report_facts import BANDS, Kind, task_key
@@ -19,6 +29,11 @@ from marina.store.tables import cases, items
 Versions = tuple[int, ...] | None  # ids of specifications; None for all
 _STARTED = [state for state in OPEN_STATES if state != CaseState.SCHEDULED]
 _TOTALS, _FACTS = report_totals.c, report_facts.c
+_IN_PIECE = (
+    _TOTALS.span == bindparam("of_span"),
+    _TOTALS.since >= bindparam("start"),
+    _TOTALS.since < bindparam("end"),
+)
 _SUMS = [func.sum(_TOTALS[name]) for name in ("size", "took", "due", "late")]
 
 
@@ -47,13 +62,13 @@ def _of(table: Table, tenant_id: int, versions: Versions) -> list[ColumnElement[
     return [own] if versions is None else [own, table.c.specification_id.in_(versions)]
 
 
-def _pieces(start: int, end: int) -> Iterator[ColumnElement[bool]]:
+def _pieces(start: int, end: int) -> Iterator[dict[str, int]]:
     """Covers a period with whole UTC days, and with quarters of an hour at its ends."""
     first = min(end, -(-start // DAY) * DAY)
     last = max(first, end // DAY * DAY)
     for span, since, until in ((QUARTER, start, first), (DAY, first, last), (QUARTER, last, end)):
         if since < until:
-            yield (_TOTALS.span == span) & (_TOTALS.since >= since) & (_TOTALS.since < until)
+            yield {"of_span": span, "start": since, "end": until}
 
 
 def read_totals(
@@ -62,9 +77,9 @@ def read_totals(
     found: defaultdict[tuple[int, str], Total] = defaultdict(Total)
     by = (_TOTALS.specification_id, _TOTALS.name)
     query = select(*by, *_SUMS).where(*_of(report_totals, tenant_id, versions))
+    query = query.where(_TOTALS.kind == kind.value, *_IN_PIECE).group_by(*by)
     for piece in _pieces(start, end):
-        rows = connection.execute(query.where(_TOTALS.kind == kind.value, piece).group_by(*by))
-        for version, name, *sums in rows.all():
+        for version, name, *sums in connection.execute(query, piece).all():
             found[version, name] += Total(*map(int, sums))
     return found
 
@@ -73,11 +88,11 @@ def read_series(
     connection: Connection, tenant_id: int, versions: Versions, kind: Kind, edges: Sequence[int]
 ) -> list[Total]:
     """Gives the total between each two neighbours of `edges`."""
-    query = select(*(func.coalesce(one, 0) for one in _SUMS))
+    query = select(*(func.coalesce(one, 0) for one in _SUMS)).where(*_IN_PIECE)
     query = query.where(*_of(report_totals, tenant_id, versions), _TOTALS.kind == kind.value)
 
-    def total(piece: ColumnElement[bool]) -> Total:
-        return Total(*map(int, connection.execute(query.where(piece)).one()))
+    def total(piece: dict[str, int]) -> Total:
+        return Total(*map(int, connection.execute(query, piece).one()))
 
     return [sum(map(total, _pieces(*period)), Total()) for period in pairwise(edges)]
 
