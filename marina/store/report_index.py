@@ -127,7 +127,7 @@ def count_steps(connection: Connection, tenant_id: int, numbers: list[int]) -> C
     }
     add_versions(connection, tenant_id, histories)
     if len(rows) == most:
-        counted.rest = [case for case in numbers if case >= rows[-1][0]]
+        counted.rest = sorted(case for case in numbers if case >= rows[-1][0])
     for case, own in by_case.items():
         last = own[-1]
         progress = _decode_progress(last[5] or "{}")

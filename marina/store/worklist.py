@@ -20,7 +20,7 @@ from sqlalchemy import (
 from sqlalchemy.dialects import postgresql, sqlite
 
 from marina.core.history import HistoryEvent
-from marina.core.items import Item, Status
+from marina.core.items import Item
 from marina.store.case_versions import AFTER_LAST_MOVE
 from marina.store.schema import DatabaseNow, key, metadata, number
 from marina.store.search import CaseRow, ItemRow, Position
@@ -65,14 +65,6 @@ class Pile(NamedTuple):
     specification_id: int
     task: str
     holder: str
-
-
-class Backlog(NamedTuple):
-    net: str
-    task: str
-    waiting: bool  # not yet started
-    size: int
-    enabled_sum: int
 
 
 def find_item(connection: Connection, tenant_id: int, at: Position) -> ItemRow | None:
@@ -204,24 +196,6 @@ def _update_allocation(
     first = insert(turns).values(**named, **added, **replaced)
     again = {name: turns.c[name] + amount for name, amount in added.items()} | replaced
     connection.execute(first.on_conflict_do_update(index_elements=turns.primary_key, set_=again))
-
-
-def backlog(
-    connection: Connection, tenant_id: int, specification_id: int, ids_repeat: bool
-) -> list[Backlog]:
-    """Counts a specification's items per task, in index order unless ids repeat between nets."""
-    task = (items.c.task, items.c.net) if ids_repeat else (items.c.task,)
-    totals = (func.min(items.c.net), items.c.task, func.count(), func.sum(items.c.enabled_at))
-    query = select(*totals).where(
-        items.c.tenant_id == tenant_id, items.c.specification_id == specification_id
-    )
-    waits = items.c.status.in_((Status.ENABLED.value, Status.FIRED.value))
-    groups = ((True, (_FREE,)), (True, (_TAKEN, waits)), (False, (_TAKEN, ~waits)))
-    return [
-        Backlog(net, name, waiting, count, int(enabled_sum))
-        for waiting, which in groups
-        for net, name, count, enabled_sum in connection.execute(query.where(*which).group_by(*task))
-    ]
 
 
 def sample_of_events(
