@@ -1,7 +1,7 @@
 """Each person's own copy of what they last typed for a work item, which outlives the item."""
 
 from msgspec import Struct, structs
-from sqlalchemy import Column, Connection, Index, Table, Text, delete, exists, select
+from sqlalchemy import Column, Connection, Index, Table, Text, bindparam, delete, exists, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from marina.store.schema import key, metadata, number, string
@@ -37,12 +37,16 @@ def put_draft(connection: Connection, tenant_id: int, draft: Draft) -> None:
     connection.execute(first.on_conflict_do_update(index_elements=drafts.primary_key, set_=again))
 
 
+_DRAFT = select(*drafts.c[Draft.__struct_fields__]).where(
+    *(column == bindparam(column.name) for column in drafts.primary_key)
+)
+
+
 def find_draft(
     connection: Connection, tenant_id: int, case: int, serial: int, holder: str
 ) -> Draft | None:
-    query = select(*drafts.c[Draft.__struct_fields__])
-    query = query.filter_by(tenant_id=tenant_id, number=case, serial=serial, holder=holder)
-    row = connection.execute(query).first()
+    this = {"tenant_id": tenant_id, "number": case, "serial": serial, "holder": holder}
+    row = connection.execute(_DRAFT, this).first()
     return Draft(*row) if row else None
 
 
@@ -54,10 +58,17 @@ def delete_draft(
     )
 
 
+_IS_HELD = exists().where(*(items.c[column.name] == column for column in drafts.primary_key))
+_ORPHANED = (
+    select(*drafts.c[Draft.__struct_fields__[:-1]])
+    .where(drafts.c.tenant_id == bindparam("tenant"), drafts.c.holder == bindparam("holder"))
+    .where(~_IS_HELD)
+    .order_by(drafts.c.saved_at.desc())
+    .limit(bindparam("most"))
+)
+
+
 def orphaned_drafts(connection: Connection, tenant_id: int, holder: str, limit: int) -> list[Draft]:
     """Lists the newest drafts whose items the person no longer holds, without their content."""
-    same = (items.c[name] == drafts.c[name] for name in ("tenant_id", "number", "serial", "holder"))
-    query = select(*(drafts.c[name] for name in Draft.__struct_fields__[:-1]))
-    query = query.filter_by(tenant_id=tenant_id, holder=holder).where(~exists().where(*same))
-    rows = connection.execute(query.order_by(drafts.c.saved_at.desc()).limit(limit))
+    rows = connection.execute(_ORPHANED, {"tenant": tenant_id, "holder": holder, "most": limit})
     return [Draft(*row) for row in rows]

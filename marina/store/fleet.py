@@ -71,6 +71,7 @@ class EpochClaim(Struct, frozen=True):
 
 
 @cache
+@cache
 def _present(table: Table, metrics: bool) -> Select[*tuple[Any, ...]]:
     silence = (DatabaseNow() - table.c.heartbeat_at).label("silent_ms")
     reported = (table.c.figures if metrics else null()).label("metrics")

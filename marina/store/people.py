@@ -151,9 +151,11 @@ def add_login(connection: Connection, tenant_id: int, digest: str, login: Login,
     connection.execute(insert(logins), row)
 
 
+_LOGIN = select(logins).filter_by(tenant_id=bindparam("tenant"), digest=bindparam("digest"))
+
+
 def find_login(connection: Connection, tenant_id: int, digest: str) -> Login | None:
-    this = (logins.c.tenant_id == tenant_id, logins.c.digest == digest)
-    row = connection.execute(select(logins).where(*this)).first()
+    row = connection.execute(_LOGIN, {"tenant": tenant_id, "digest": digest}).first()
     return Login(row.person, row.stamp, row.expires_at) if row else None
 
 

@@ -5,6 +5,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
+    BigInteger,
     Column,
     ColumnElement,
     Connection,
@@ -12,6 +13,7 @@ from sqlalchemy import (
     Select,
     Table,
     Text,
+    bindparam,
     func,
     literal_column,
     select,
@@ -67,18 +69,31 @@ class Pile(NamedTuple):
     holder: str
 
 
+# Every page runs some of these, and building a query costs more than running it.
+_TENANT = bindparam("tenant", type_=BigInteger)
+_ITEM = _ITEMS.filter_by(tenant_id=_TENANT, number=bindparam("case"), serial=bindparam("serial"))
+_CASES = select(*cases.c[CaseRow.__struct_fields__]).where(
+    cases.c.tenant_id == _TENANT, cases.c.number.in_(bindparam("numbers", expanding=True))
+)
+
+
 def find_item(connection: Connection, tenant_id: int, at: Position) -> ItemRow | None:
-    this = (items.c.tenant_id == tenant_id, items.c.number == at[0], items.c.serial == at[1])
-    return next(iter(_rows(connection, _ITEMS.where(*this))), None)
+    row = connection.execute(_ITEM, {"tenant": tenant_id, "case": at[0], "serial": at[1]}).first()
+    return ItemRow(*row) if row else None
 
 
 def offered_parties(connection: Connection, tenant_id: int) -> list[str]:
     """Lists the parties that have offers, with one index look-up per party."""
-    lowest = select(func.min(offers.c.party).label("party")).where(offers.c.tenant_id == tenant_id)
+    return list(connection.scalars(_parties(), {"tenant": tenant_id}))
+
+
+@cache
+def _parties() -> Select[str]:
+    lowest = select(func.min(offers.c.party).label("party")).where(offers.c.tenant_id == _TENANT)
     found = lowest.cte("found", recursive=True)
     following = lowest.where(offers.c.party > found.c.party).scalar_subquery()
     found = found.union_all(select(following).where(found.c.party.is_not(None)))
-    return list(connection.scalars(select(found.c.party).where(found.c.party.is_not(None))))
+    return select(found.c.party).where(found.c.party.is_not(None))
 
 
 def unoffered_items(
@@ -118,9 +133,8 @@ def unoffered_tasks(connection: Connection, tenant_id: int, number: int) -> list
 def case_rows(
     connection: Connection, tenant_id: int, numbers: Collection[int]
 ) -> dict[int, CaseRow]:
-    query = select(*cases.c[CaseRow.__struct_fields__])
-    query = query.where(cases.c.tenant_id == tenant_id, cases.c.number.in_(numbers))
-    return {row.number: CaseRow(*row) for row in connection.execute(query)}
+    rows = connection.execute(_CASES, {"tenant": tenant_id, "numbers": list(numbers)})
+    return {row.number: CaseRow(*row) for row in rows}
 
 
 def queue_lengths(connection: Connection, tenant_id: int) -> dict[str, int]:

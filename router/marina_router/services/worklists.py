@@ -78,6 +78,8 @@ async def read_page(
         if not (parts := _CURSOR.fullmatch(cursor)):
             raise Refusal(Cause.INVALID, "The cursor must be one that an earlier page gave.")
         after = int(parts[1]), int(parts[2]), int(parts[3])
+    if queue == Queue():
+        return QueuePage([], "", [0] * len(counted))
     rows, counts = await tenant.read(
         queues.read_queue, queue, wanted, order, after, limit + 1, counted
     )
