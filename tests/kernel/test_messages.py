@@ -6,7 +6,7 @@ from marina.core import commands, events
 from marina.core.automation.codelets import CODELET, NATIVE
 from marina.core.automation.messages import new_message, sent_by
 from marina.core.items import Actor, Status
-from marina.core.refusals import Cause
+from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState
 from tests.kernel.driver import ADMIN, DAY, MONDAY, Driver, document, listed
 from tests.models import instances, list_type, load, net, task, timer
@@ -236,8 +236,8 @@ def test_a_waiting_task_follows_its_case_to_another_version():
     assert case.enabled() == ["Ship"]
 
 
-def test_an_error_is_not_swallowed_when_its_variable_is_missing():
-    charge = task("Charge", attributes={"catches": "*", "errorVariable": "eror"})
-    case = driver(net("N", "start > Charge > Ship > end", charge, locals=_ERROR)).launch()
-    refusal = case.refused(commands.ThrowError(":Charge", "Declined"))
-    assert 'its errorVariable "eror" is no variable of N' in refusal.message
+@pytest.mark.parametrize("role", ["errorVariable", "errorMessageVariable"])
+def test_a_model_with_a_misspelt_error_variable_is_refused(role):
+    charge = task("Charge", attributes={"catches": "*", role: "eror"})
+    with pytest.raises(Refusal, match=f'{role} "eror", which is no variable of "N"'):
+        load(net("N", "start > Charge > Ship > end", charge, locals=_ERROR))

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from marina.core import commands
-from marina.core.automation.errors import catches, checked_error, error_variables
+from marina.core.automation.errors import catches, checked_error
 from marina.core.documents import escape
 from marina.core.events import ErrorThrown, ItemChanged
 from marina.core.items import Item, Status
@@ -18,7 +18,6 @@ from marina.core.kernel.step import Step
 from marina.core.kernel.tables import TaskTable
 from marina.core.kernel.teardown import clear_task
 from marina.core.kernel.work import begin, check_startable, must_keep, postpone
-from marina.core.refusals import Cause, Refusal
 from marina.core.views import Items
 
 
@@ -78,11 +77,6 @@ def _catch(step: Step, run: NetInstance, table: TaskTable, error: str, message: 
         for role, slot in table.error_slots.items()
     }
     what = f'{table.task.id} cannot catch the error "{error}"'
-    for role, name in error_variables(step.spec.parameters_of(table.task)).items():
-        if role not in table.error_slots:  # its split would go on as if all were well
-            raise Refusal(
-                Cause.INVALID, f'{what}: its {role} "{name}" is no variable of {run.net}.'
-            )
     step.assign(run, values.accept_all(step, slots, given, what))
     clear_task(step, run, run.busy[table.task.id], completed=True)
     exit_task(step, run, table)

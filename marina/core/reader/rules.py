@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
 from typing import TypeVar
 
+from marina.core.automation.errors import error_variables
 from marina.core.automation.mail import template_faults
 from marina.core.model import Decomposition, Gate, Instances, Net, Query, Specification, Task
 from marina.core.reader.findings import Findings
@@ -80,6 +81,9 @@ def _data_faults(spec: Specification, net: Net, task: Task) -> Iterator[tuple[in
     if called:
         yield from _input_faults(task, called)
         yield from _output_faults(task, net)
+        for role, name in error_variables(called).items():
+            if name not in net.variables:
+                yield called.line, f'has the {role} "{name}", which is no variable of "{net.id}"'
         if task.instances:
             yield from _bound_faults(task.instances)
     elif task.decomposition:
