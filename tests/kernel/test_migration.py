@@ -255,6 +255,7 @@ def test_an_undecided_move_is_refused_and_says_so_if_the_net_differs():
     ("options", "cause"),
     [
         ({"tasks": {"Nope": "A"}}, "version 0.1 has no task Nope"),
+        ({"tasks": {"a": "A"}}, "has no task a. Did you mean A?"),
         ({"tasks": {"A": "Nope"}}, "version 0.2 has no task Nope"),
         ({"variables": {"x": "y"}}, "version 0.1 has no variable x"),
         ({"tasks": {"A": "X", "B": "X"}}, "A and B would both become X"),

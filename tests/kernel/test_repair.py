@@ -127,6 +127,7 @@ def test_work_that_may_be_left_open_is_warned_of():
         (Repair(enable=("A",), reason="x"), "A is already open"),
         (Repair(back_to="J", reason="x"), "it has not got past J"),
         (Repair(enable=("Nope",), reason="x"), "has no task Nope"),
+        (Repair(back_to="s", reason="x"), "has no task s. Did you mean S?"),
         (Repair(enable=("J",), reason=" "), "needs a reason"),
         (Repair(enable=("J",), reason="x" * 2001), "at most 2,000"),
         (Repair(reason="x"), "Name a task"),

@@ -12,6 +12,7 @@ from marina.core.kernel.paths import back_arcs, downstream
 from marina.core.kernel.step import Step
 from marina.core.kernel.teardown import clear_task, withdraw
 from marina.core.kernel.tokens import consume, is_enabled, join_options
+from marina.core.kernel.version_matching import lacks
 from marina.core.model import Gate, Net, Task
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseChange, CaseState
@@ -28,9 +29,7 @@ def repair(step: Step, command: commands.Repair) -> CaseChange:
         raise Refusal(Cause.INVALID, "A repair needs a reason, which goes into the case's history.")
     for name in names:
         if step.spec.find_task(task := name.rpartition(":")[2]) is None:
-            raise Refusal(
-                Cause.INVALID, f"{step.spec.uri} version {step.spec.version} has no task {task}."
-            )
+            raise lacks(step.spec, "task", task)
     return intervene(
         step,
         partial(_repair, step, command, reason),

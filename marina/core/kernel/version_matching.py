@@ -2,10 +2,15 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
+from itertools import islice
+from typing import Literal
 
 from marina.core.kernel.paths import back_arcs, downstream
 from marina.core.model import Condition, Gate, Net, Specification
 from marina.core.refusals import Cause, Refusal
+
+_NAMES_COMPARED = 200
 
 
 def check_names(
@@ -15,17 +20,28 @@ def check_names(
     for before, after in nodes.items():
         is_task = old.find_task(before) is not None
         if not is_task and not any(before in net.conditions for net in old.nets.values()):
-            raise _lacks(old, f"task {before}")
+            raise lacks(old, "task", before)
         if not any(after in (n.tasks if is_task else n.conditions) for n in new.nets.values()):
-            raise _lacks(new, f"{'task' if is_task else 'condition'} {after}")
+            raise lacks(new, "task" if is_task else "condition", after)
     for spec, names in ((old, variables.keys()), (new, variables.values())):
         for name in names:
             if not any(name in net.variables for net in spec.nets.values()):
-                raise _lacks(spec, f"variable {name}")
+                raise lacks(spec, "variable", name)
 
 
-def _lacks(spec: Specification, what: str) -> Refusal:
-    return Refusal(Cause.INVALID, f"{spec.uri} version {spec.version} has no {what}.")
+def lacks(
+    spec: Specification, kind: Literal["task", "condition", "variable"], name: str
+) -> Refusal:
+    """Says that a version has nothing of this name, and names the nearest that it has."""
+    known = (
+        one
+        for net in spec.nets.values()
+        for one in {"task": net.tasks, "condition": net.conditions, "variable": net.variables}[kind]
+    )
+    by_lower = {one[:100].lower(): one for one in islice(known, _NAMES_COMPARED)}
+    near = get_close_matches(name[:100].lower(), by_lower, 1, 0.7)
+    hint = f" Did you mean {by_lower[near[0]]}?" if near else ""
+    return Refusal(Cause.INVALID, f"{spec.uri} version {spec.version} has no {kind} {name}.{hint}")
 
 
 def counterpart(name: str, mapping: Mapping[str, str], known: Collection[str]) -> str:
