@@ -127,3 +127,5 @@ def test_the_clock_follows_the_calendar(zone, day, moment):
         for text in (call, f"{call} ! ."):  # compiled, and by Saxon
             assert evaluate(Query(f"<a>{{{text}}}</a>"), "N", {}, context) == f"<a>{expected}</a>"
     assert holds(Query(f"current-date() = xs:date('{day[:10]}')"), "N", {}, context)
+    local = f"adjust-dateTime-to-timezone(xs:dateTime('{moment[:19]}'), implicit-timezone())"
+    assert holds(Query(f"current-dateTime() = {local}"), "N", {}, context)

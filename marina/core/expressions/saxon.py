@@ -48,7 +48,7 @@ _BARRED = re.compile("transform|load-xquery-module|function-lookup")
 _UNGUESSABLE = f"-{secrets.token_hex(8)}"
 _CLOCK = re.compile(
     r"(?<![\w.\-])-?(?P<call>(?:Q\{[^{}]*+\}|(?!local:)\w[\w.\-]*+:|(?<!local:))"
-    r"current-(?P<type>dateTime|date|time)\s*+(?:\(\s*+\)|#\s*+0))"
+    r"(?:current-(?P<type>dateTime|date|time)|implicit-timezone)\s*+(?:\(\s*+\)|#\s*+0))"
 )
 _CLOCK_TYPES = ("dateTime", "date", "time")
 _PROLOG = re.compile(r"(?>\s|\(:.*?:\))*+(?:declare|import|xquery)\s+[%a-z]", re.DOTALL)
@@ -114,7 +114,7 @@ def _compile_error(text: str) -> str | None:
 
 
 def _clock_calls(text: str) -> list[re.Match[str]]:
-    """Finds a query's calls for the current time.
+    """Finds a query's calls for the current time and zone.
 
     To tell code from strings and comments, it tests whether a `^` before the call breaks the query.
     """
@@ -131,7 +131,9 @@ def _readings(now: int, offset: int) -> str:
 
 def _with_clock(text: str, calls: list[re.Match[str]], now: str) -> str:
     for call in reversed(calls):
-        value = f"xs:{call['type']}(tokenize({now})[{_CLOCK_TYPES.index(call['type']) + 1}])"
+        kind = call["type"] or "dateTime"
+        value = f"xs:{kind}(tokenize({now})[{_CLOCK_TYPES.index(kind) + 1}])"
+        value = value if call["type"] else f"timezone-from-dateTime({value})"
         value = f"(function() {{ {value} }})" if call[0].endswith("0") else value
         text = f"{text[: call.start('call')]} {value}{text[call.end() :]}"
     return text

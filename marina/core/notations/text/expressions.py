@@ -152,6 +152,12 @@ class _Parser:
                 own = left.exact  # XQuery would compare two variables as text
             self._common_kind(left, right)
             others.append(right.compared)
+        if left.kind == "dateTime":
+            # Saxon would take one without a zone as UTC.
+            own, *others = (
+                f"(({one}) ! adjust-dateTime-to-timezone(., implicit-timezone()))"
+                for one in (own, *others)
+            )
         other = others[0] if len(others) == 1 else f"({', '.join(others)})"
         query = f"not({own} = {other})" if sign == "!=" else f"{own} {sign} {other}"
         return Operand(query, "boolean")

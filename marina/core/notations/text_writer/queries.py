@@ -15,6 +15,11 @@ from marina.core.refusals import Refusal
 _STRING_OR_SPACE = re.compile(r"""('[^']*'|"[^"]*")|\s+""")
 _ENCLOSED = re.compile(r"<[^<>]+>\s*\{(.*)\}\s*</[^<>]+>", re.DOTALL)
 _SPELLINGS = [
+    (
+        r"\(\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)"
+        r" ! adjust-dateTime-to-timezone\(\., implicit-timezone\(\)\)\)",
+        r"\1",
+    ),
     (r"\(([\w.]+) = \('true', '1'\)\)", r"\1"),
     (r"xs:(?:integer|decimal|double|date|dateTime)\(([\w.]+)\)", r"\1"),
     (r"timer\(([\w.-]+)\) *= *'expired'", r"expired(\1)"),
