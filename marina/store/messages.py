@@ -27,6 +27,7 @@ from sqlalchemy import (
     false,
     insert,
     literal,
+    literal_column,
     select,
     tuple_,
     update,
@@ -35,7 +36,7 @@ from sqlalchemy import (
 from marina.store.child_cases import Child, advisory_lock, children, renumber_child
 from marina.store.schema import fetch_all, key, metadata, number, string
 from marina.store.storage import add_bytes, charge_storage, measure
-from marina.store.tables import open_references, waits
+from marina.store.tables import cases, specifications, waits
 
 RESUME_MS = 5000  # after which another router takes over a delivery that has not ended
 _DAY_MS = 86_400_000
@@ -336,10 +337,18 @@ def list_messages(
 
 
 def case_with_reference(
-    connection: Connection, tenant_id: int, model: str, reference: str
+    connection: Connection, tenant_id: int, model: str, reference: str, other_than: int = 0
 ) -> int | None:
-    """Finds the open case that has this reference, of a model whose references are unique."""
-    same = (open_references.c.model == model, open_references.c.reference == reference)
-    query = select(open_references.c.number).where(open_references.c.tenant_id == tenant_id, *same)
+    """Finds an open case that has this reference, on any version of the model with this key."""
+    query = (
+        select(cases.c.number)
+        .join(specifications, specifications.c.id == cases.c.specification_id)
+        .where(cases.c.tenant_id == tenant_id, cases.c.reference == reference)
+        .where(cases.c.reference != literal_column("''"))  # lets the partial index be used
+        # The sum keeps the planner from reading all open cases by their index instead.
+        .where(cases.c.ended_at + 0 == 0, cases.c.number != other_than)
+        .where(specifications.c.key == model)
+        .limit(1)
+    )
     found: int | None = connection.scalar(query)
     return found

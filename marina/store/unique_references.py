@@ -11,10 +11,11 @@ from marina.store.messages import case_with_reference
 def reference_refusal(
     connection: Connection, tenant_id: int, number: int, model: Specification, reference: str
 ) -> Refusal | None:
+    reference = reference.strip()
     if not (reference and (among := unique_among(model))):
         return None
-    other = case_with_reference(connection, tenant_id, among, reference)
-    if other in (None, number):
+    other = case_with_reference(connection, tenant_id, among, reference, number)
+    if other is None:
         return None
     return Refusal(
         Cause.CONFLICT,

@@ -61,7 +61,7 @@ async def test_a_waiting_case_gets_its_message_after_a_move_even_one_that_was_ke
     assert [(await driver.result(one))["amount"] for one in (first, second)] == ["5", "6"]
 
 
-async def test_a_version_with_unique_references_takes_one_of_two_twins(driver):
+async def test_a_version_with_unique_references_takes_a_case_once_its_twin_has_ended(driver):
     await driver.upload(model("start > A > end"))
     tenant = await tenant_of(driver)
     old, launch = specifications.loaded(tenant, "Net").id, commands.Launch(None, "Z")
@@ -69,8 +69,11 @@ async def test_a_version_with_unique_references_takes_one_of_two_twins(driver):
     unique = with_attributes(model("start > A > end", version="0.2"), uniqueReference="true")
     await driver.upload(unique)
     tenant = await tenant_of(driver)
-    await case_changes.migrate(tenant, first, ADMIN, Migration())
-    preview = await case_changes.migrate(tenant, twin, ADMIN, Migration(dry_run=True))
-    with pytest.raises(Refusal, match=f"The open case {first} already has") as caught:
-        await case_changes.migrate(tenant, twin, ADMIN, Migration())
-    assert preview.reply.refusal == caught.value.message
+    for number, other in ((first, twin), (twin, first)):
+        preview = await case_changes.migrate(tenant, number, ADMIN, Migration(dry_run=True))
+        with pytest.raises(Refusal, match=f"The open case {other} already has") as caught:
+            await case_changes.migrate(tenant, number, ADMIN, Migration())
+        assert preview.reply.refusal == caught.value.message
+    await driver.complete(twin, "A")
+    moved = await case_changes.migrate(tenant, first, ADMIN, Migration())
+    assert moved.specification_id == specifications.loaded(tenant, "Net").id

@@ -1,6 +1,7 @@
 """The commands on a case as a whole."""
 
 from marina.core import commands
+from marina.core.automation.messages import unique_among
 from marina.core.documents import join_values
 from marina.core.events import (
     CaseCancelled,
@@ -36,7 +37,9 @@ def launch(step: Step, command: commands.Launch) -> Done:
             " which is Java code that Marina cannot run. Upload a version without it.",
         )
     add_run(step, "", step.spec.root.id, "", _parameters(step, command.data))
-    step.set_case(reference=command.reference, observer=command.observer)
+    # Spaces do not count in a message's key, so they must not make a second case for that key.
+    reference = command.reference.strip() if unique_among(step.spec) else command.reference
+    step.set_case(reference=reference, observer=command.observer)
     if command.start_at > LATEST:
         raise Refusal(Cause.INVALID, "A delayed launch must come before the year 9999.")
     if command.start_at > step.context.now:

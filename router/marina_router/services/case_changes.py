@@ -20,6 +20,7 @@ from marina_router.services.cases import Answer, IdempotentRequest
 from marina_router.services.data import Json, as_document
 from marina_router.services.search import case_row
 from marina_router.services.specifications import loaded, record_of
+from marina_router.services.unique_references import is_partly_unique
 
 _FULL_SECONDS = 2.0
 
@@ -80,6 +81,10 @@ async def migrate(
         if moves and (refusal := await _admission_refusal(tenant, number, target.id)):
             answer.reply.refusal = refusal.message
         return answer
+    if await is_partly_unique(tenant, target.id):
+        moves = (await case_row(tenant, number)).specification_id != target.id
+        if moves and (refusal := await _admission_refusal(tenant, number, target.id)):
+            raise refusal
     # A move that the commit rejects is costly for the engine's other tenants.
     if monotonic() < tenant.traffic.full_until and not (once and once.repeated):
         place = await cases.locate(tenant, number)
