@@ -33,11 +33,7 @@ def lacks(
     spec: Specification, kind: Literal["task", "condition", "variable"], name: str
 ) -> Refusal:
     """Says that a version has nothing of this name, and names the nearest that it has."""
-    known = (
-        one
-        for net in spec.nets.values()
-        for one in {"task": net.tasks, "condition": net.conditions, "variable": net.variables}[kind]
-    )
+    known = (one for net in spec.nets.values() for one in getattr(net, f"{kind}s"))
     by_lower = {one[:100].lower(): one for one in islice(known, _NAMES_COMPARED)}
     near = get_close_matches(name[:100].lower(), by_lower, 1, 0.7)
     hint = f" Did you mean {by_lower[near[0]]}?" if near else ""
