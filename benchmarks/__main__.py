@@ -28,7 +28,16 @@ GROUPS = (
     (scale.soak,),
 )
 # Modules that set up what they need themselves, and have a `measure`.
-ON_THEIR_OWN = ("failover", "parallel", "pages", "planner", "analyses", "large_data", "runaway")
+ON_THEIR_OWN = (
+    "failover",
+    "parallel",
+    "pages",
+    "planner",
+    "analyses",
+    "large_data",
+    "runaway",
+    "python_client",
+)
 PARTS = (*(part.__name__ for group in GROUPS for part in group), "search", *ON_THEIR_OWN)
 
 
