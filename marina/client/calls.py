@@ -3,8 +3,8 @@
 import contextlib
 import math
 import random
+import secrets
 import time
-import uuid
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from datetime import datetime
 from decimal import Decimal
@@ -13,7 +13,7 @@ from functools import cache
 from importlib.metadata import version
 from os import PathLike
 from pathlib import Path
-from typing import Any, Generic, cast
+from typing import Any, Generic, NamedTuple, cast
 from urllib.parse import quote, urlencode
 
 import httpx
@@ -119,6 +119,13 @@ def batches(entries: Iterable[object]) -> Iterator[list[msgspec.Raw]]:
         yield batch
 
 
+class Response(NamedTuple):
+    host: str
+    status: int
+    headers: Mapping[str, str]  # by name in lower case
+    content: bytes
+
+
 class Call(Generic[Reply]):
     """A request in HTTP's terms. Every attempt of a write has the same idempotency key."""
 
@@ -139,19 +146,21 @@ class Call(Generic[Reply]):
             self.content = Path(file).read_bytes() if isinstance(file, str | PathLike) else file
         elif operation.in_body:
             self.content = encode(_members(request, operation.in_body))
-        self.headers = {}
+        self.headers: dict[str, str] = {}
         if self.method != "GET":
             key = getattr(request, "idempotency_key", None)
-            self.headers["Idempotency-Key"] = quote(key, safe="/:") if key else uuid.uuid4().hex
+            self.headers["Idempotency-Key"] = (
+                quote(key, safe="/:") if key else secrets.token_hex(16)
+            )
         self.wait_seconds: float = getattr(request, "wait_seconds", 0)
         self._reply = operation.reply
         self._failing_since = 0.0
         self._failures = 0
 
-    def read(self, response: httpx.Response, port: str) -> Reply:
+    def read(self, response: Response, port: str) -> Reply:
         """Decodes the reply, or raises the error that the response stands for."""
         reply: Any = response.content
-        if not response.is_success:
+        if not 200 <= response.status < 300:
             error = _error_of(response, port)
             error.retry_after = _seconds_until(response.headers.get("retry-after", ""))
             raise error
@@ -205,19 +214,19 @@ def _seconds_until(retry_after: str) -> float:
         return 0
 
 
-def _error_of(response: httpx.Response, port: str) -> MarinaError:
+def _error_of(response: Response, port: str) -> MarinaError:
     with contextlib.suppress(msgspec.DecodeError):
         problem: Problem = _decoder(Problem).decode(response.content)
         return problem.error()
     return _not_from_marina(response, port)
 
 
-def _not_from_marina(response: httpx.Response, port: str) -> MarinaError:
-    status = response.status_code
-    answer = f"{response.url.netloc.decode()} answered {status} {response.reason_phrase}"
+def _not_from_marina(response: Response, port: str) -> MarinaError:
+    status = response.status
+    answer = f"{response.host} answered {status} {httpx.codes.get_reason_phrase(status)}".strip()
     if status == httpx.codes.TOO_MANY_REQUESTS:
         return RateLimited(f"{answer}.", status)
-    if response.has_redirect_location:
+    if httpx.codes.is_redirect(status) and "location" in response.headers:
         return Invalid(f"{answer}, and points to {response.headers['location']:.200}.", status)
     if status in _GATEWAY_STATUSES:
         return Unavailable(f"{answer}.", status)

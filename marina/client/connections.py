@@ -10,13 +10,13 @@ from typing import Any, Self, cast
 
 import httpx
 
-from marina.client.calls import USER_AGENT, Call, Steps, in_batches
+from marina.client.calls import Call, Steps, in_batches
+from marina.client.transport import AsyncTransport, NoAnswer, Transport, as_no_answer, response_of
 from marina.schemas.errors import Invalid, MarinaError, Unauthenticated, Unavailable
 from marina.schemas.fields import MOST_IN_BATCH, Request
 from marina.schemas.operations import PREFIX, AnyOperation, Out, Reply
 
 DEFAULT_URL = "http://127.0.0.1:8080"
-_CONNECT_SECONDS = 5
 _FIRST_PAGE = 100  # later ones are larger, so the first entry comes soon and many come cheaply
 
 
@@ -37,28 +37,6 @@ class Settings:
         if not (api_key and api_key.isascii() and api_key.isprintable()):
             raise Unauthenticated("Set MARINA_API_KEY to a tenant's API key.")
         return cls(url.removesuffix(PREFIX), api_key, timeout_seconds, retry_seconds)
-
-    def of_client(self) -> dict[str, Any]:
-        encrypted = self.url.lower().startswith("https")
-        return {
-            "base_url": self.url + PREFIX,
-            "headers": {
-                "Authorization": f"Bearer {self.api_key}".encode(),
-                "User-Agent": USER_AGENT,
-            },
-            "trust_env": encrypted,  # a proxy would see the key otherwise
-            "verify": encrypted,  # loading certificates takes longer than a call
-        }
-
-    def of_request(self, call: Call[Any]) -> dict[str, Any]:
-        seconds = self.timeout_seconds and self.timeout_seconds + call.wait_seconds
-        return {
-            "method": call.method,
-            "url": call.target,
-            "content": call.content,
-            "headers": call.headers,
-            "timeout": httpx.Timeout(seconds, connect=_CONNECT_SECONDS),
-        }
 
 
 def is_address(url: str) -> bool:
@@ -102,9 +80,8 @@ class _Connection(ABC):
         self, call: Call[Any], answer: Any, retry: bool = True
     ) -> tuple[Any, float | None]:
         """Gives the reply, and the pause before another attempt if one is due. Or else raises."""
-        if isinstance(answer, httpx.RequestError):
-            cause = str(answer) or "it took too long"
-            message = f"No answer from Marina at {self.settings.url}: {cause}."
+        if isinstance(answer, NoAnswer):
+            message = f"No answer from Marina at {self.settings.url}: {answer}."
             if self.settings.port == "admin":
                 message += " Is it running, and is MARINA_ADMIN_URL right?"
             outcome: Any = Unavailable(message)
@@ -122,13 +99,13 @@ class _Connection(ABC):
 class Connection(_Connection):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.http = httpx.Client(**settings.of_client())
+        self.http = Transport(settings.url + PREFIX, settings.api_key, settings.timeout_seconds)
 
     def send(self, call: Call[Reply]) -> Reply:
         while True:
             try:
-                answer: Any = self.http.request(**self.settings.of_request(call))
-            except httpx.RequestError as error:
+                answer: Any = self.http.request(call)
+            except NoAnswer as error:
                 answer = error
             reply, pause = self._outcome(call, answer)
             if pause is None:
@@ -156,12 +133,13 @@ class Connection(_Connection):
         while True:
             answer: Any
             try:
-                with self.http.stream(**self.settings.of_request(call)) as answer:
+                with as_no_answer(), self.http.stream(call) as answer:
                     if begun := answer.is_success:
                         yield from answer.iter_bytes()
                         return
                     answer.read()
-            except httpx.RequestError as error:
+                answer = response_of(answer)
+            except NoAnswer as error:
                 answer = error
             time.sleep(self._outcome(call, answer, retry=not begun)[1] or 0)
 
@@ -169,13 +147,15 @@ class Connection(_Connection):
 class AsyncConnection(_Connection):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
-        self.http = httpx.AsyncClient(**settings.of_client())
+        self.http = AsyncTransport(
+            settings.url + PREFIX, settings.api_key, settings.timeout_seconds
+        )
 
     async def send(self, call: Call[Reply]) -> Reply:
         while True:
             try:
-                answer: Any = await self.http.request(**self.settings.of_request(call))
-            except httpx.RequestError as error:
+                answer: Any = await self.http.request(call)
+            except NoAnswer as error:
                 answer = error
             reply, pause = self._outcome(call, answer)
             if pause is None:
@@ -203,12 +183,14 @@ class AsyncConnection(_Connection):
         while True:
             answer: Any
             try:
-                async with self.http.stream(**self.settings.of_request(call)) as answer:
-                    if begun := answer.is_success:
-                        async for piece in answer.aiter_bytes():
-                            yield piece
-                        return
-                    await answer.aread()
-            except httpx.RequestError as error:
+                with as_no_answer():
+                    async with self.http.stream(call) as answer:
+                        if begun := answer.is_success:
+                            async for piece in answer.aiter_bytes():
+                                yield piece
+                            return
+                        await answer.aread()
+                answer = response_of(answer)
+            except NoAnswer as error:
                 answer = error
             await asyncio.sleep(self._outcome(call, answer, retry=not begun)[1] or 0)

@@ -73,6 +73,7 @@ class HeldLeases:
         errors: list[MarinaError | None] = []
         for some in batches(entries):
             call = Call(operation, operation.request(some, **rest))
+            call.headers.clear()  # a repeat is harmless, and an idempotency key costs two commits
             try:
                 errors += [one.error for one in (await self._connection.send(call)).results]
             except MarinaError as error:

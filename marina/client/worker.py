@@ -25,7 +25,7 @@ def _log_failure(ended: Future[None]) -> None:
 
 
 class Worker:
-    """Takes up to `concurrency` work items at a time, and calls the function of each one's task.
+    """Takes work items and calls the function of each one's task, up to `concurrency` at a time.
 
     If it dies, its items are free again within `lease_seconds`. When told to stop, it gives
     running functions `grace_seconds`, and hands back the items of those that need longer.
@@ -112,7 +112,7 @@ class Worker:
         self._wake = lambda: loop.call_soon_threadsafe(worker_run.stop, self._stops > 1)
         log.info("Doing %s for %s.", ", ".join(self._handlers), connection.settings.url)
         try:
-            async with connection.http:
+            async with contextlib.aclosing(connection.http):
                 if not self._stops:
                     await worker_run.run()
         finally:

@@ -3,10 +3,8 @@
 import asyncio
 import contextlib
 import inspect
-import threading
 import traceback
-from collections.abc import Callable, Mapping
-from concurrent.futures import Future
+from collections.abc import Awaitable, Mapping
 from dataclasses import dataclass
 
 import msgspec
@@ -15,6 +13,8 @@ from marina.client.calls import Call, encode
 from marina.client.connections import AsyncConnection
 from marina.client.held_leases import Ending, HeldLeases, log
 from marina.client.jobs import Handler, Job, TaskFailed
+from marina.client.slots import Slots
+from marina.client.threads import DaemonThreads
 from marina.schemas.errors import (
     TRANSIENT,
     BusinessError,
@@ -48,6 +48,8 @@ class WorkerRun:
         self._connection, self._handlers, self._options = connection, handlers, options
         self._leases = HeldLeases(connection, options.lease_seconds)
         self._jobs: set[asyncio.Task[None]] = set()
+        self._slots, self._threads = Slots(options.concurrency), DaemonThreads()
+        self._job_ended = asyncio.Event()
         self._stopping, self._hurrying = asyncio.Event(), asyncio.Event()
 
     def stop(self, at_once: bool) -> None:
@@ -57,17 +59,20 @@ class WorkerRun:
 
     async def run(self) -> None:
         keep_alive = asyncio.create_task(self._leases.keep_alive())
+        overdue = asyncio.create_task(self._slots.cancel_overdue())
         polling = asyncio.create_task(self._poll())
         polling.add_done_callback(lambda _: self._stopping.set())
         try:
             await self._stopping.wait()
         finally:
             polling.cancel()
+            self._slots.close()
             try:
                 await self._wind_down()
             finally:
                 self._leases.abandon()
-                for task in (keep_alive, *self._jobs):
+                self._threads.close()
+                for task in (keep_alive, overdue, *self._jobs):
                     task.cancel()
         with contextlib.suppress(asyncio.CancelledError):
             await polling  # raises what has ended it, such as a key that was revoked
@@ -89,14 +94,15 @@ class WorkerRun:
         seconds = 0  # until a reply is empty, which is the one that tells of a misspelt task
         admitted = False  # so a refusal is not of the key, but of a tenant that is now suspended
         while True:
-            while len(self._jobs) >= options.concurrency:
-                await asyncio.wait(self._jobs, return_when=asyncio.FIRST_COMPLETED)
+            while not (wanted := self._slots.to_fetch(len(self._jobs))):
+                self._job_ended.clear()
+                await self._job_ended.wait()
             poll = Poll(
                 wait_seconds=seconds,
                 tasks=list(self._handlers),
                 specification=options.specification,
                 version=options.version,
-                limit=min(options.concurrency - len(self._jobs), MOST_IN_BATCH),
+                limit=min(wanted, MOST_IN_BATCH),
                 lease_seconds=options.lease_seconds,
                 worker=options.name,
             )
@@ -116,18 +122,29 @@ class WorkerRun:
                 warned.add(warning)
             for lease in polled.items:
                 self._jobs.add(job := asyncio.create_task(self._work_on(lease)))
-                job.add_done_callback(self._jobs.discard)
+                job.add_done_callback(self._forget)
+
+    def _forget(self, job: asyncio.Task[None]) -> None:
+        self._jobs.discard(job)
+        self._job_ended.set()
 
     async def _work_on(self, lease: Lease) -> None:
         handler = self._handlers.get(lease.item.task) or self._handlers[lease.topic]
-        job = Job(lease.item)
-        running = asyncio.create_task(output_of(handler, job))
+        job: Job | None = None  # until it has a slot
+
+        def begin() -> Awaitable[msgspec.Raw]:
+            nonlocal job
+            job = Job(lease.item)
+            return output_of(handler, job, self._threads)
+
+        running = self._slots.start(begin)
         self._leases.on_loss[lease.id] = running.cancel
         try:
             await asyncio.wait([running])
             if running.cancelled():
-                job.cancelled.set()
-                log.warning("Gave up %s: its lease is over, or the worker stops.", job.item.id)
+                if job:
+                    job.cancelled.set()
+                    log.warning("Gave up %s: its lease is over, or the worker stops.", job.item.id)
                 await self._leases.end("release", lease.id)
             elif isinstance(thrown := running.exception(), BusinessError):
                 if refused := await self._throw(lease, thrown):
@@ -174,13 +191,13 @@ def _as_text(text: str) -> str:
     return text[:_REASON_LENGTH].replace("\0", "").encode(errors="replace").decode()
 
 
-async def output_of(handler: Handler, job: Job) -> msgspec.Raw:
+async def output_of(handler: Handler, job: Job, threads: DaemonThreads) -> msgspec.Raw:
     """Runs the function and encodes its result here, so that a bad one cannot spoil a batch."""
     try:
         async with asyncio.timeout(handler.timeout_seconds) as timer:
             function = handler.function
             plain = not inspect.iscoroutinefunction(function)
-            output = await _in_thread(function, job) if plain else function(job)
+            output = await threads.run(function, job) if plain else function(job)
             output = await output if inspect.isawaitable(output) else output
     except TimeoutError:
         if not timer.expired():
@@ -191,20 +208,3 @@ async def output_of(handler: Handler, job: Job) -> msgspec.Raw:
     if not encoded.startswith(b"{"):
         raise TypeError(f"A task returns a dict, a dataclass or None, not {type(output).__name__}.")
     return msgspec.Raw(encoded)
-
-
-async def _in_thread(function: Callable[[Job], object], job: Job) -> object:
-    """Runs it in a daemon thread, since a pool's would keep the process from ending."""
-    result: Future[object] = Future()
-
-    def call() -> None:
-        try:
-            result.set_result(function(job))
-        except (StopIteration, SystemExit) as error:  # these would end more than the job
-            result.set_exception(RuntimeError(f"The function raised {error!r}."))
-        except BaseException as error:
-            result.set_exception(error)
-
-    result.set_running_or_notify_cancel()
-    threading.Thread(target=call, name=f"marina {job.item.id}", daemon=True).start()
-    return await asyncio.wrap_future(result)

@@ -2,8 +2,10 @@
 
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 from marina.client.jobs import Handler, Job, TaskFailed
+from marina.client.threads import DaemonThreads
 from marina.client.worker import Worker
 from marina.client.worker_run import failure_of, output_of
 from marina.core import commands
@@ -50,8 +52,9 @@ def _started(case: EngineCase, item: Item) -> Item:
 def _finish(case: EngineCase, item: Item, handler: Handler) -> None:
     try:
         # In a thread of its own, because the test may be running an event loop already.
-        with ThreadPoolExecutor(1) as thread:
-            output = thread.submit(asyncio.run, output_of(handler, _job(case, item))).result()
+        with ThreadPoolExecutor(1) as thread, closing(DaemonThreads()) as threads:
+            running = output_of(handler, _job(case, item), threads)
+            output = thread.submit(asyncio.run, running).result()
     except BusinessError as error:
         case.run(commands.ThrowError(item.id, error.name, error.message))
     else:

@@ -54,9 +54,16 @@ def test_so_has_the_operators_client(background):
     assert len(operations) == len(management_api.ROUTES.routes)
 
 
-def test_what_the_client_sends_and_gets_is_what_the_document_describes(client, document):
-    exchanges = []
-    client._http.event_hooks["response"] = [exchanges.append]
+def test_what_the_client_sends_and_gets_is_what_the_document_describes(
+    client, document, monkeypatch
+):
+    exchanges, send = [], client._http.request
+
+    def record(call):
+        exchanges.append((call, send(call)))
+        return exchanges[-1][1]
+
+    monkeypatch.setattr(client._http, "request", record)
     case = client.cases.launch("hello", REQUEST, reference="first")
     client.cases.launch_many("hello", [NewCase(REQUEST), NewCase()])
     [lease] = client.leases.take("Check")
@@ -69,14 +76,14 @@ def test_what_the_client_sends_and_gets_is_what_the_document_describes(client, d
         jsonschema_rs.validate(schema, msgspec.json.decode(value))
 
     assert len(exchanges) == 7
-    for response in exchanges:
-        request, url = response.request, urlsplit(str(response.request.url))
+    for request, response in exchanges:
+        url = urlsplit(PREFIX + request.target)
         operation = rest.ROUTES.find(request.method, url.path)[0].operation
         described = document["paths"][PREFIX + operation.path][request.method.lower()]
         assert parse_qs(url.query).keys() <= {one["name"] for one in described["parameters"]}
         if request.content:
             check(described["requestBody"]["content"], request.content)
-        check(described["responses"][str(response.status_code)]["content"], response.content)
+        check(described["responses"][str(response.status)]["content"], response.content)
 
 
 def test_the_async_client_has_every_kind_of_method_although_replies_are_lost(remote, network):

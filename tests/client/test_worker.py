@@ -13,7 +13,7 @@ from decimal import Decimal
 import pytest
 
 from marina import TaskFailed, Worker
-from marina.client import NewCase, Unauthenticated
+from marina.client import NewCase, Unauthenticated, slots
 from marina.core import commands
 from marina.core.views import Reply
 from marina.store.overview import set_tenant_state
@@ -170,6 +170,33 @@ def test_failures_are_retried_and_end_in_an_incident(client, function, failures,
         [incident] = wait_for(lambda: list(client.incidents.list(case)))
     assert reason in incident.message
     assert sum(event.type == "item.failed" for event in client.cases.history(case)) == failures
+
+
+@pytest.mark.parametrize("stops", [False, True])
+def test_items_fetched_ahead_go_back_when_functions_turn_slow(client, monkeypatch, stops):
+    monkeypatch.setattr(slots, "_AHEAD_SECONDS", 10_000)  # so the first counts as quick anywhere
+    launch(client, 6)
+    worker, calls, may_end = Worker(client, concurrency=1), [], threading.Event()
+
+    @worker.task("Check")
+    def check(job):
+        calls.append(job.item.id)
+        if len(calls) == 2:
+            monkeypatch.undo()
+            may_end.wait(60)
+        return {"complete": True}
+
+    with worker:
+        wait_for(lambda: len(calls) == 2)
+        if stops:
+            worker.stop()
+        taken = []
+        wait_for(lambda: taken.extend(client.leases.take("Check", limit=6)) or len(taken) == 4)
+        may_end.set()
+    assert len(calls) == 2 and not any(lease.item.failures for lease in taken)
+    history = client.cases.history(taken[0].item.case)
+    changes = [event.item.status for event in history if event.type == "item.changed"]
+    assert changes.count("executing") == 2
 
 
 def test_a_function_is_told_when_its_case_is_cancelled(client):
