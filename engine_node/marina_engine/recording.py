@@ -13,12 +13,13 @@ from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.core.step_context import StepContext
 from marina.core.views import ENDED
-from marina.protocol.messages import AnyMessage, Applied, Apply, NumberTaken, Refused
+from marina.protocol.messages import AnyMessage, Applied, Apply, KeyNotStored, NumberTaken, Refused
 from marina.runtime.background import now_ms
 from marina.runtime.memory import SMALL, Hold
 from marina.store.cases import locate_case
-from marina.store.commits import Write
+from marina.store.commits import ADD_KEY, Write
 from marina.store.database import DISK_FULL
+from marina.store.idempotency import step_key_row
 from marina.store.specifications import launch_refusal, move_refusal
 from marina.store.steps import first_reply, step_rows
 from marina.store.unique_references import reference_refusal
@@ -68,7 +69,8 @@ class Recorder:
         new = bool(call.specification_id)
         answer = Applied(outcome.reply, version, live.local_id if new else 0)
         if not outcome.changed:
-            return self._answer_unchanged(job, live, answer, live.case.due)
+            unchanged = KeyNotStored() if call.key else answer
+            return self._answer_unchanged(job, live, unchanged, live.case.due)
         first, name, person = live.sequence + 1, call.actor.name, call.actor.person
         history_events = [
             HistoryEvent(n, now, name, one, person, version)
@@ -89,6 +91,9 @@ class Recorder:
         )
         writes += history
         writes += moved
+        if call.key:
+            use = (call.key.digest, call.key.request_hash, call.key.request_id, live.number, now)
+            writes.append((ADD_KEY, step_key_row(live.tenant_id, *use)))
         if live.case.reference and (new or moved or live.case.state in ENDED):
             writes += reference_rows(live, specification, bool(moved))
         postings = self.outbox.post(live, models, subscriptions, history_events, writes, new)
@@ -209,7 +214,9 @@ class _Answer(PendingWrites):
             return self.job.answer(_TRY_AGAIN)
         live.stale = True
         recorder.cache.drop(live.local_id)
-        if conflict and self.job.call.specification_id:
+        if conflict and self.job.call.key:
+            self.job.answer(KeyNotStored())
+        elif conflict and self.job.call.specification_id:
             recorder.context.background.start(recorder.explain_rejected_launch(self.job, live))
         elif conflict and type(command := self.job.call.command) is Migrate:
             explaining = recorder.explain_rejected_move(self.job, live, command.specification_id)

@@ -24,6 +24,7 @@ class Launch(Command):
     observer: str = ""  # the URI of the service to tell when the case completes
     start_at: int = 0  # in the future, for a delayed launch
     log: str = ""  # for the process log
+    with_view: bool = False  # reply as `ReadCase` does after this step
 
 
 class Adopt(Command):

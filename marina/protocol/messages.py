@@ -32,6 +32,14 @@ class Refused(Message):
         return Refusal(self.cause, self.message, self.faults)
 
 
+class StepKey(Struct, array_like=True, frozen=True, gc=False):
+    """A caller's idempotency key, to be stored in the commit of its command's step."""
+
+    digest: str
+    request_hash: str
+    request_id: str  # of the whole request, from which that of its command is made
+
+
 class Apply(Message):
     """Run a command on a case. With a `specification_id`, the case is a new one."""
 
@@ -45,6 +53,7 @@ class Apply(Message):
     repeated: bool = False  # it may have taken effect already
     specification_id: int = 0
     room: int = 0  # the most bytes that the answer may have; 0 for any
+    key: StepKey | None = None
 
 
 class Applied(Message):
@@ -66,6 +75,10 @@ class CaseNotHere(Message):
 
 class NumberTaken(Message):
     pass
+
+
+class KeyNotStored(Message):
+    """The command's key may be in use, or it made no step to store it with. Nothing was done."""
 
 
 class PageRequest(Message):
@@ -156,6 +169,7 @@ AnyMessage = (
     | NeedsRoom
     | CaseNotHere
     | NumberTaken
+    | KeyNotStored
     | ListCases
     | ListItems
     | Page

@@ -25,6 +25,12 @@ _OF_CASES = (
 )
 
 
+def version_at(connection: Connection, tenant_id: int, number: int, sequence: int) -> int:
+    """Gives the specification that a case had at an event, or 0 if it has not moved since."""
+    moves = connection.execute(_OF_CASES, {"tenant": tenant_id, "cases": [number]}).all()
+    return next((move.previous_id for move in moves if move.sequence > sequence), 0)
+
+
 def add_versions(
     connection: Connection, tenant_id: int, histories: Mapping[int, list[HistoryEvent]]
 ) -> None:

@@ -11,6 +11,7 @@ from typing import Any, Protocol
 from sqlalchemy import Column, Table
 
 from marina.store import tables
+from marina.store.idempotency import idempotency_keys
 
 Row = tuple[Any, ...]
 
@@ -72,6 +73,7 @@ def _delete(table: Table) -> Statement:
 ADD_CASE = _insert(tables.cases)
 PUT_CASE = _put(tables.cases)
 ADD_STEP = _insert(tables.steps)
+ADD_KEY = _insert(idempotency_keys)
 ADD_VERSION = _insert(tables.case_versions)
 ADD_TEXT = _insert(tables.texts, "NOTHING")
 PUT_PART, DROP_PART = _put(tables.case_parts), _delete(tables.case_parts)
@@ -97,6 +99,7 @@ STATEMENTS = (
         ADD_CASE,
         PUT_CASE,
         ADD_STEP,
+        ADD_KEY,
         ADD_VERSION,
         ADD_TEXT,
         PUT_PART,
@@ -129,7 +132,7 @@ def merge(groups: Iterable[Iterable[Write]]) -> Batch:
     for writes in groups:
         for write in writes:
             statement, row = write
-            if statement is ADD_STEP or statement is ADD_CASE:
+            if statement is ADD_STEP or statement is ADD_CASE or statement is ADD_KEY:
                 batch[statement].append(row)
             elif statement is COUNT_CASES:
                 opened, launched = counts.get(row[:2], (0, 0))
@@ -143,5 +146,6 @@ def merge(groups: Iterable[Iterable[Write]]) -> Batch:
     for statement, row in latest.values():
         batch[statement].append(row)
     # Sorted, so that engines lock these rows in one order and cannot deadlock.
+    batch[ADD_KEY].sort()
     batch[COUNT_CASES] = sorted(key + count for key, count in counts.items())
     return {statement: rows for statement, rows in batch.items() if rows}

@@ -27,6 +27,7 @@ from marina.store.tables import partial_index
 
 KEPT_MS = 24 * 3600 * 1000
 ERASED = 1  # in place of a status: the reply has been erased with its case
+IN_STEP = 2  # in place of a status: the reply is that of a step of its one case
 _SEVERAL = -1
 _CLOCK_MARGIN_MS = 60_000  # between an engine's clock and the database's
 
@@ -86,6 +87,14 @@ def claim_key(connection: Connection, tenant_id: int, digest: str, use: KeyUse) 
         if first := read_key(connection, tenant_id, digest):
             return first
     return use
+
+
+def step_key_row(
+    tenant_id: int, digest: str, request_hash: str, request_id: str, number: int, at: int
+) -> tuple[object, ...]:
+    """Gives the row of a key that an engine commits with the step that answers it."""
+    numbers = f"[{number}]"
+    return (tenant_id, digest, request_hash, request_id, numbers, at, IN_STEP, b"", "", number, "")
 
 
 def _about(cases: Collection[int]) -> dict[str, int | str]:

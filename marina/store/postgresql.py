@@ -66,7 +66,13 @@ _COMMIT_SETTINGS = _SETTINGS | {
 _OUTAGES = ("08", "25", "28", "3D", "40", "53", "55", "57", "58")
 _CLIENT_ERRORS = (asyncpg.InterfaceError, asyncpg.InternalClientError)
 _CONNECT_ERRORS = (OSError, OverflowError, ValueError, asyncpg.PostgresError, *_CLIENT_ERRORS)
-_ARRAY_TYPES = {int: "text::bigint[]", bool: "text::boolean[]", str: "text[]", bytes: "bytea[]"}
+_ARRAY_TYPES = {
+    int: "text::bigint[]",
+    bool: "text::boolean[]",
+    str: "text[]",
+    bytes: "bytea[]",
+    object: "text[]::json[]",
+}
 
 _json = msgspec.json.encode
 

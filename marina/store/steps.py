@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import msgspec
 from sqlalchemy import Connection, bindparam, func, select
@@ -12,7 +12,7 @@ from marina.core.events import AnyEvent, ItemEvent
 from marina.core.history import HistoryEvent
 from marina.core.items import Actor
 from marina.core.views import AnyReply, Done, Items
-from marina.store.case_versions import add_versions
+from marina.store.case_versions import add_versions, version_at
 from marina.store.cases import of_case
 from marina.store.commits import ADD_STEP, ADD_TEXT, Write
 from marina.store.tables import cases, outbox, steps
@@ -136,12 +136,39 @@ def _position_of(reply: AnyReply, events: list[AnyEvent]) -> int:
     return 0
 
 
+class AnsweredStep(NamedTuple):
+    number: int
+    request_id: str
+    sequence: int
+    at: int
+    specification_id: int
+    reply: AnyReply
+
+
 def first_reply(
     connection: Connection, tenant_id: int, number: int, request_id: str
 ) -> tuple[AnyReply, int] | None:
     """Returns the stored reply to a request that took effect, and its case's specification."""
+    step = _find_step(connection, tenant_id, number, request_id)
+    return (step.reply, step.specification_id) if step else None
+
+
+def answered_step(
+    connection: Connection, tenant_id: int, number: int, request_id: str
+) -> AnsweredStep | None:
+    """Returns a request's step, with the specification that its case had then."""
+    step = _find_step(connection, tenant_id, number, request_id)
+    if step and (earlier := version_at(connection, tenant_id, number, step.sequence)):
+        return step._replace(specification_id=earlier)
+    return step
+
+
+def _find_step(
+    connection: Connection, tenant_id: int, number: int, request_id: str
+) -> AnsweredStep | None:
     row = connection.execute(
-        select(steps.c.reply, steps.c.events, cases.c.specification_id)
+        select(steps.c.sequence, steps.c.at, steps.c.reply, steps.c.events)
+        .add_columns(cases.c.specification_id)
         .join(cases, of_case(steps))
         .where(steps.c.tenant_id == tenant_id, steps.c.number == number)
         .where(steps.c.request_id == request_id)
@@ -154,7 +181,7 @@ def first_reply(
         reply = Items([cast(ItemEvent, event).item])
     if row.events.startswith(_TEXTS_APART):
         reply = with_texts(connection, tenant_id, number, reply)
-    return reply, row.specification_id
+    return AnsweredStep(number, request_id, row.sequence, row.at, row.specification_id, reply)
 
 
 def destinations_with_undelivered(connection: Connection) -> list[tuple[int, int]]:

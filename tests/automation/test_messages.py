@@ -2,6 +2,7 @@
 
 import asyncio
 
+import httpx
 import pytest
 from msgspec.structs import replace
 from starlette.responses import PlainTextResponse
@@ -18,6 +19,7 @@ from marina.store.destinations import DEFAULT_WORKLIST, Destination, Kind, put_d
 from marina.store.messages import MessageRow, State
 from marina.store.storage import measure
 from marina_router.services import cases, messages, specifications
+from marina_router.services.idempotency import Claim
 from tests.automation.test_cooperation import deliver_everything_twice, related
 from tests.browser import assert_usable, browsing, needs_chromium
 from tests.fleet import eventually, serving
@@ -81,6 +83,22 @@ async def test_a_message_goes_to_the_case_that_waits_for_its_key(any_office, id)
     assert (sent.state, sent.cases) == (State.DELIVERED, [number])
     assert (await driver.result(number))["amount"] == "5"
     assert (await driver.view(other)).state == "running"
+
+
+async def test_a_message_commits_its_idempotency_key_with_its_step(any_office, monkeypatch):
+    driver = any_office
+    await driver.upload(order())
+    first, second = sorted([await driver.launch(key="k") for _ in range(2)])
+    headers = {"Authorization": f"Bearer {driver.tenant.api_key}", "Idempotency-Key": "once"}
+    url, body = f"{driver.fleet.url}/api/v1/messages", {"name": "paid", "key": "k"}
+    async with httpx.AsyncClient(headers=headers, trust_env=False) as http:
+        with monkeypatch.context() as patched:
+            patched.delattr(Claim, "make")
+            sent = await http.post(url, json=body | {"data": {"amount": 5}})
+        assert sent.json()["cases"] == [str(first)]
+        for _ in range(2):
+            assert (await http.post(url, json=body | {"data": {"amount": 5}})).text == sent.text
+    assert (await driver.view(second)).state == "running"
 
 
 async def test_early_messages_are_kept_in_order_and_taken_once(any_office):

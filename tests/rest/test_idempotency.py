@@ -104,6 +104,26 @@ async def test_a_router_that_dies_before_it_has_kept_the_reply_causes_no_second_
     assert len(await api.all("/cases")) == 1
 
 
+async def test_a_command_and_its_key_take_one_commit(api, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.delattr(Claim, "make")
+        patched.delattr(Claim, "settle")
+        case = await api.post("/cases", LAUNCH, key="launch")
+        path, output = f"/items/{case['id']}:Check/complete", {"data": {"complete": True}}
+        item = await api.post(path, output, key="check")
+    await api.post(f"/cases/{case['id']}/cancel")
+    await api.call("DELETE", "/specifications/hello")
+    assert await api.post("/cases", LAUNCH, key="launch", via=1) == case
+    assert await api.post(path, output, key="check") == item
+
+
+async def test_a_key_in_use_undoes_a_step_that_would_have_succeeded(api):
+    one, other = [(await api.post("/cases", LAUNCH))["id"] for _ in range(2)]
+    both = (api.send("POST", f"/items/{case}:Check/skip", key="k") for case in (one, other))
+    assert sorted(reply.status_code for reply in await asyncio.gather(*both)) == [200, 409]
+    assert sorted(item["task"] for item in await api.all("/items")) == ["Approve", "Check"]
+
+
 async def test_a_keyed_launch_passes_over_a_number_that_is_taken(api):
     router = api.fleet.router
     tenant = await router.tenant(api.tenant.id)

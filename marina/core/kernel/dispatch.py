@@ -60,6 +60,8 @@ def apply(
             deadlines.follow_variables(step)
         if case.incidents and step.events:
             obstacle_incidents.resolve_cleared(step)
+        if type(command) is commands.Launch and command.with_view:
+            reply = reads.read_case(step, commands.ReadCase())
         if not step.log and not step.events:
             return Outcome(reply, [], False, [], {})
         outcome = Outcome(reply, step.events, True, _changed_items(step), _changed_parts(step))

@@ -42,6 +42,7 @@ class Call(Request):
     request_id: str
     paging: Paging  # of a list in pages
     claim: Claim | None = None
+    with_key: IdempotentRequest | None = None  # in place of a claim, for its one command
     waited = 0.0
     unfinished = False  # part of a batch was refused for a transient cause
     # Undoes what this attempt has done, if its caller gets a concurrent repeat's reply instead.
@@ -87,7 +88,7 @@ class Call(Request):
 
     def once(self, position: int = 0) -> IdempotentRequest | None:
         """Gives a command's id across repeats. `position` tells apart those of one request."""
-        return IdempotentRequest(self.claim.request_id(position)) if self.claim else None
+        return IdempotentRequest(self.claim.request_id(position)) if self.claim else self.with_key
 
     async def run(
         self, number: int, command: AnyCommand, expected: type[Expected], position: int = 0

@@ -29,6 +29,7 @@ from marina_router.rest.calls import Call
 from marina_router.rest.routing import Routes
 from marina_router.services import data, search
 from marina_router.services.cases import split_item_id, whole_case
+from marina_router.services.records import AnsweredStep
 from marina_router.services.representations.cases import CaseDataRenderer, item_summary, name_of
 from marina_router.services.search import ItemFilter
 
@@ -83,12 +84,18 @@ async def _act(call: Call, asked: OfItem, command: Callable[[str], AnyCommand]) 
     return (await _run(call, number, command(name)))[0]
 
 
-@api.serves(Items.start)
+async def _item_from(call: Call, step: AnsweredStep) -> Item:
+    assert isinstance(step.reply, views.Items)
+    renderer = await CaseDataRenderer.of(call.tenant, step.specification_id)
+    return await renderer.item(step.number, step.reply.items[0], step.at)
+
+
+@api.serves(Items.start, from_step=_item_from)
 async def start_item(call: Call, asked: OfItem) -> Item:
     return await _act(call, asked, commands.StartItem)
 
 
-@api.serves(Items.complete)
+@api.serves(Items.complete, from_step=_item_from)
 async def complete_item(call: Call, asked: ItemCompletion) -> Item:
     number, name = split_item_id(asked.item)
 
@@ -100,29 +107,29 @@ async def complete_item(call: Call, asked: ItemCompletion) -> Item:
         return await data.with_output(call.tenant, number, name, asked.data, call.once(), check_in)
 
 
-@api.serves(Items.throw)
+@api.serves(Items.throw, from_step=_item_from)
 async def throw_error(call: Call, asked: ItemError) -> Item:
     return await _act(
         call, asked, lambda item: commands.ThrowError(item, asked.error, asked.message)
     )
 
 
-@api.serves(Items.release)
+@api.serves(Items.release, from_step=_item_from)
 async def release_item(call: Call, asked: OfItem) -> Item:
     return await _act(call, asked, commands.ReleaseItem)
 
 
-@api.serves(Items.skip)
+@api.serves(Items.skip, from_step=_item_from)
 async def skip_item(call: Call, asked: OfItem) -> Item:
     return await _act(call, asked, commands.SkipItem)
 
 
-@api.serves(Items.suspend)
+@api.serves(Items.suspend, from_step=_item_from)
 async def suspend_item(call: Call, asked: OfItem) -> Item:
     return await _act(call, asked, commands.SuspendItem)
 
 
-@api.serves(Items.resume)
+@api.serves(Items.resume, from_step=_item_from)
 async def resume_item(call: Call, asked: OfItem) -> Item:
     return await _act(call, asked, commands.ResumeItem)
 

@@ -1,9 +1,12 @@
 """Handlers that launch cases."""
 
+from msgspec.structs import replace
+
 from marina.core.commands import Launch
 from marina.core.datatypes import from_text_cells
 from marina.core.model import Specification
 from marina.core.refusals import Refusal
+from marina.core.views import CaseView
 from marina.runtime.memory import initial_bytes
 from marina.schemas.cases import Case, CaseLaunch, Cases, LaunchBatch, NewCase
 from marina.schemas.errors import Results
@@ -15,9 +18,11 @@ from marina_router.rest.cases import show_case
 from marina_router.rest.routing import Routes
 from marina_router.rest.specifications import version_in_body
 from marina_router.routing.memory import reply_hold
-from marina_router.services import specifications
+from marina_router.services import cases, specifications
 from marina_router.services.data import as_document
 from marina_router.services.launches import check_launch
+from marina_router.services.records import AnsweredStep
+from marina_router.services.representations.cases import CaseDataRenderer
 
 api = Routes("Cases")
 
@@ -53,8 +58,27 @@ async def _launch(
         return await call.launch(specification_id, await _command(call, model, case), position)
 
 
-@api.serves(Cases.launch, launches=lambda _: 1)
+async def _case_from(call: Call, step: AnsweredStep) -> Case:
+    assert isinstance(step.reply, CaseView)
+    renderer = await CaseDataRenderer.of(call.tenant, step.specification_id)
+    return await renderer.case(step.number, step.reply, step.at)
+
+
+async def _launch_with_key(call: Call, asked: CaseLaunch, once: cases.IdempotentRequest) -> Case:
+    if asked.wait_seconds:
+        raise cases.NeedsClaim
+    specification_id, model = await _model(call, asked)
+    with pointing_into("data"):
+        command = replace(await _command(call, model, asked), with_view=True)
+        launch = (call.tenant, specification_id, call.actor, command, once)
+        number, view = await cases.launch_with_key(*launch)
+    return await (await CaseDataRenderer.of(call.tenant, specification_id)).case(number, view)
+
+
+@api.serves(Cases.launch, launches=lambda _: 1, from_step=_case_from)
 async def launch_case(call: Call, asked: CaseLaunch) -> Case:
+    if call.with_key:
+        return await _launch_with_key(call, asked, call.with_key)
     number = await call.launched() or await _launch(call, *await _model(call, asked), asked)
     return await show_case(call, number, asked.wait_seconds)
 

@@ -15,16 +15,23 @@ from marina.web.problems import pointing_into
 from marina_router.rest.calls import Call
 from marina_router.rest.routing import Routes
 from marina_router.services import messages
+from marina_router.services.records import AnsweredStep
 
 api = Routes("Messages")
 
 
-@api.serves(Messages.send)
+async def _sent_from(_: Call, step: AnsweredStep) -> SentMessage:
+    return SentMessage(step.request_id, "delivered", [str(step.number)], None)
+
+
+@api.serves(Messages.send, from_step=_sent_from)
 async def send_message(call: Call, asked: NewMessage) -> SentMessage:
     message = new_message(asked.name, asked.key, asked.data, asked.broadcast, asked.keep_seconds)
     message_id = once.request_id if (once := call.once()) else ""
     with pointing_into("data"):
-        sent = await messages.send(call.tenant, call.actor, message, message_id)
+        sent = await messages.send(
+            call.tenant, call.actor, message, message_id, with_key=call.with_key
+        )
     cases = [str(number) for number in sent.cases]
     return SentMessage(sent.id, sent.state.value, cases, moment_or_none(sent.expires_at))
 

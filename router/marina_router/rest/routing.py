@@ -24,9 +24,11 @@ from marina_router.rest.request_ids import current_request
 from marina_router.routing.router import Router
 from marina_router.services import idempotency
 from marina_router.services.api_keys import Keyring
-from marina_router.services.cases import case_number
+from marina_router.services.cases import NeedsClaim, case_number
+from marina_router.services.records import AnsweredStep
 
 Handler = Callable[[Call, Asked], Awaitable[Reply | Response]]
+FromStep = Callable[[Call, AnsweredStep], Awaitable[Reply]]
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +38,7 @@ class TenantRoute(Route):
     even_suspended: bool
     reveals_secret: bool
     launches: Callable[[Any], int]
+    from_step: FromStep[Any] | None
 
 
 class Routes:
@@ -52,16 +55,19 @@ class Routes:
         even_suspended: bool = False,
         reveals_secret: bool = False,
         launches: Callable[[Asked], int] = lambda _: 0,
+        from_step: FromStep[Reply] | None = None,
     ) -> Callable[[Handler[Asked, Reply]], Handler[Asked, Reply]]:
         """Registers the operation's handler, which returns the reply or raises a `Refusal`.
 
         `even_suspended` lets a suspended tenant call it, so that its workers lose nothing.
         `reveals_secret` encrypts the reply where it is kept for repeats. `launches` tells how many
         cases a request may launch, whose numbers are then fixed with its idempotency key.
+        `from_step` is for a handler that makes one step, with `call.once()`. The key is then stored
+        with that step, from which this makes the reply to a repeat.
         """
 
         def register(handler: Handler[Asked, Reply]) -> Handler[Asked, Reply]:
-            options = (even_suspended, reveals_secret, launches)
+            options = (even_suspended, reveals_secret, launches, from_step)
             self.routes.append(TenantRoute(operation, handler, self._tag, *options))
             return handler
 
@@ -138,16 +144,35 @@ def _failure(call: Call, error: Exception) -> Response:
 
 async def _answer_once(call: Call, key: str, route: TenantRoute, asked: object) -> Response:
     """Gives every request under this idempotency key the same reply."""
-    claim = call.claim = idempotency.Claim(call.tenant, key, route.reveals_secret)
+
+    async def response_from(step: AnsweredStep) -> Response:
+        assert route.from_step
+        return response_of(route.operation, await route.from_step(call, step))
+
+    request = repr((call.method, call.scope["path"], call.scope["query_string"])).encode()
+    digest = hashlib.sha256(request + await call.body()).hexdigest()
+    claim = idempotency.Claim(call.tenant, key, digest, route.reveals_secret, response_from)
     # A reply can be about a case without any command to it. An erasure's own reply stays.
     if isinstance(asked, OfCase) and route.operation is not Cases.erase:
         with ignoring_refusals():
             claim.cases.add(case_number(str(asked.case)))
-    request = repr((call.method, call.scope["path"], call.scope["query_string"])).encode()
-    digest = hashlib.sha256(request + await call.body()).hexdigest()
-    if first := await claim.make(digest, route.launches(asked)):
+    refused = None
+    call.with_key = claim.with_step() if route.from_step else None
+    if call.with_key:
+        try:
+            return response_of(route.operation, await route.handler(call, asked))
+        except NeedsClaim:
+            pass
+        except Refusal as refusal:  # perhaps because an earlier attempt has succeeded
+            if refusal.cause is Cause.UNAVAILABLE:
+                raise
+            refused = refusal
+    call.claim, call.with_key = claim, None
+    if first := await claim.make(route.launches(asked)):
         return first
     try:
+        if refused and not claim.repeated:
+            raise refused
         response = response_of(route.operation, await route.handler(call, asked))
     except Refusal as refusal:
         if refusal.cause in TRANSIENT:

@@ -44,6 +44,7 @@ class Traffic:
     tokens: float = float("inf")
     tokens_at: float = field(default_factory=monotonic)
     full_until: float = 0.0  # a launch has just been refused for a quota
+    repeats_until: float = 0.0  # an idempotency key has just been repeated
 
 
 class Revision(Protocol):

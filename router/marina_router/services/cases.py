@@ -12,8 +12,8 @@ from typing import Generic, TypeVar
 from marina.core.commands import Adopt, AnyCommand, Launch, Read
 from marina.core.items import Actor
 from marina.core.refusals import Cause, Refusal, no_such_case
-from marina.core.views import Reply
-from marina.protocol.messages import Applied, Apply, NeedsRoom
+from marina.core.views import CaseView, Reply
+from marina.protocol.messages import Applied, Apply, KeyNotStored, NeedsRoom, StepKey
 from marina.runtime.batched_reads import BatchedReads
 from marina.runtime.memory import SMALL
 from marina.runtime.retry import with_retries
@@ -46,6 +46,11 @@ class IdempotentRequest:
 
     request_id: str
     repeated: bool = True  # False only where this is surely the first attempt
+    key: StepKey | None = None  # to commit with its step
+
+
+class NeedsClaim(Exception):
+    """A request could not store its key with a step. It has done nothing without it."""
 
 
 @dataclass(slots=True)
@@ -150,6 +155,23 @@ async def launch(tenant: Tenant, specification_id: int, actor: Actor, command: L
             raise
 
 
+async def launch_with_key(
+    tenant: Tenant, specification_id: int, actor: Actor, command: Launch, once: IdempotentRequest
+) -> tuple[int, CaseView]:
+    """Launch a case `with_view`, and return its number and that view."""
+    number = await next_number(tenant)
+    try:
+        _check_launch(number, command)
+        call = _call(tenant, number, actor, command, once)
+        view = await _send_launch(tenant, specification_id, call)
+    except (NeedsClaim, Refusal) as error:
+        if isinstance(error, NeedsClaim) or error.cause is not Cause.UNAVAILABLE:
+            tenant.traffic.numbers.appendleft(number)  # for the claim that follows
+        raise
+    assert isinstance(view, CaseView)
+    return number, view
+
+
 async def launch_as(
     tenant: Tenant,
     number: int,
@@ -168,15 +190,18 @@ async def launch_as(
     if not is_new and number in await tenant.read(find_erasures, [number]):
         message = f"Case {number} has been erased, and its number cannot be used again."
         raise NumberInUse(Cause.CONFLICT, message)
+    await _send_launch(tenant, specification_id, _call(tenant, number, actor, command, once))
+
+
+async def _send_launch(tenant: Tenant, specification_id: int, call: Apply) -> Reply:
     # A launch that the commit rejects is costly for the engine's other tenants.
-    may_be_full = monotonic() < tenant.traffic.full_until and not (once and once.repeated)
+    may_be_full = monotonic() < tenant.traffic.full_until and not call.repeated
     if may_be_full and (refusal := await tenant.read(launch_refusal, specification_id)):
         raise refusal
-    call = _call(tenant, number, actor, command, once)
     call.specification_id = specification_id
-    cut_off = False
+    number, cut_off = call.number, False
 
-    async def attempt() -> None:
+    async def attempt() -> Reply:
         nonlocal cut_off
         engine_id = tenant.router.engines.choose(tenant.id)
         try:
@@ -190,9 +215,10 @@ async def launch_as(
             tenant.router.places[tenant.id, number] = Place(
                 engine_id, answer.local_id, specification_id
             )
+        return answer.reply
 
     try:
-        await with_retries(attempt)
+        return await with_retries(attempt)
     except Refusal as refusal:
         if refusal.cause is Cause.QUOTA:
             tenant.traffic.full_until = monotonic() + _FULL_SECONDS
@@ -260,7 +286,7 @@ def _call(
     if (touched := _touched.get()) is not None:
         touched.add(number)
     if once:
-        call.request_id, call.repeated = once.request_id, once.repeated
+        call.request_id, call.repeated, call.key = once.request_id, once.repeated, once.key
     elif not isinstance(command, Read):
         call.request_id = f"{_PROCESS}{next(_requests):x}"
     return call
@@ -285,6 +311,8 @@ async def _send(tenant: Tenant, engine_id: int, call: Apply, reserved: int = 0) 
         room.release()
     if type(answer) is Applied and answer.size:
         reply_hold(traffic.shares).add(answer.size)
+    elif type(answer) is KeyNotStored:
+        raise NeedsClaim
     elif type(answer) is NeedsRoom:
         hold, needed = reply_hold(traffic.shares), answer.size + SMALL  # it may grow meanwhile
         await hold.take(needed)

@@ -74,7 +74,7 @@ async def _task_of(
     if len(tasks) == 1:
         return model, tasks[0]
     # Several nets have such a task, or a move has renamed it. A first attempt may have ended it.
-    first = IdempotentRequest(once.request_id) if once else None
+    first = IdempotentRequest(once.request_id) if once and not once.key else None
     try:
         answer = await run(tenant, number, READER, ReadItems(item), Items, first)
     except Refusal as refusal:

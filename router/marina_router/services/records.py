@@ -12,6 +12,7 @@ from marina.store.process_logs import CaseSelection, Durations
 from marina.store.queues import MOST_COUNTED, NEVER, Order, Queue, QueueFilter, QueueRow
 from marina.store.search import STATES, CaseFilter, CaseRow, ItemFilter, ItemRow
 from marina.store.specifications import SpecificationRecord
+from marina.store.steps import AnsweredStep
 from marina.store.tenants import WHOLE_TENANT
 from marina.store.worklist import Pile
 
@@ -23,6 +24,7 @@ __all__ = [
     "WHOLE_TENANT",
     "Absence",
     "Account",
+    "AnsweredStep",
     "CaseFilter",
     "CaseRow",
     "CaseSelection",

@@ -29,11 +29,17 @@ class Sent:
 
 
 async def send(
-    tenant: Tenant, actor: Actor, message: Message, message_id: str = "", sender: str = ""
+    tenant: Tenant,
+    actor: Actor,
+    message: Message,
+    message_id: str = "",
+    sender: str = "",
+    with_key: cases.IdempotentRequest | None = None,
 ) -> Sent:
     """Sends a message. Calls with the same `message_id` send it once between them.
 
     `sender` is the id of a Send task's item. Its data may have more than the receiver takes.
+    `with_key` names the command that delivers it, and raises `NeedsClaim` if nobody waits.
     """
     candidates = await receivers.receivers_of(tenant, message.name)
     if not candidates:
@@ -54,8 +60,11 @@ async def send(
         sent_at=now,
         expires_at=now + 1000 * message.keep_seconds,
     )
-    if not (message_id or message.broadcast) and (number := await _at_once(tenant, actor, message)):
+    is_direct = (with_key or not message_id) and not message.broadcast
+    if is_direct and (number := await _at_once(tenant, actor, message, with_key)):
         return Sent(row.id, State.DELIVERED, [number])
+    if with_key:
+        raise cases.NeedsClaim
     await receivers.check_data(tenant, message, candidates)
     if message.broadcast:
         return await _broadcast(tenant, row, candidates)
@@ -63,13 +72,16 @@ async def send(
     return await _store_and_deliver(tenant, row)
 
 
-async def _at_once(tenant: Tenant, actor: Actor, message: Message) -> int:
+async def _at_once(
+    tenant: Tenant, actor: Actor, message: Message, once: cases.IdempotentRequest | None
+) -> int:
     """Delivers straight to a case that waits, which takes one commit and stores no message."""
     wait = await tenant.read(messages.first_wait, message.name, message.key)
     if wait is None:
         return 0
     try:
-        await cases.run(tenant, wait.number, actor, DeliverMessage(message, wait.serial), Items)
+        command = DeliverMessage(message, wait.serial)
+        await cases.run(tenant, wait.number, actor, command, Items, once)
     except Refusal as refusal:
         if refusal.cause not in delivery.NOT_WAITING:
             raise

@@ -28,9 +28,11 @@ async def name_of(tenant: Tenant, specification_id: int) -> SpecificationName:
     return SpecificationName(record.key, record.uri, record.version)
 
 
-def _summary(number: int, name: SpecificationName, case: CaseRow | views.CaseView) -> CaseSummary:
+def _summary(
+    number: int, name: SpecificationName, case: CaseRow | views.CaseView, at: int = 0
+) -> CaseSummary:
     started, ended = moment(case.started_at), moment_or_none(case.ended_at)
-    due = moment_or_none(case.due_at), not ended and is_overdue(case.due_at, now_ms())
+    due = moment_or_none(case.due_at), not ended and is_overdue(case.due_at, at or now_ms())
     return CaseSummary(str(number), name, case.state, case.reference, started, ended, *due)
 
 
@@ -104,13 +106,13 @@ class CaseDataRenderer:
             data=await self.item_data(item, item.data) if item.data else None,
         )
 
-    async def case(self, number: int, case: views.CaseView) -> Case:
+    async def case(self, number: int, case: views.CaseView, at: int = 0) -> Case:
         root = self.model.root
         return Case(
-            **asdict(_summary(number, self.name, case)),
+            **asdict(_summary(number, self.name, case, at)),
             data=await self.data(root.variables, case.data),
             output=None if case.output is None else await self.data(root.outputs, case.output),
-            items=[await self.item(number, item) for item in case.items],
+            items=[await self.item(number, item, at) for item in case.items],
             incidents=[show_incident(number, incident) for incident in case.incidents],
             nets=[RunningNet(f"{number}{n.path}", n.net, n.tokens, [*n.busy]) for n in case.nets],
         )
