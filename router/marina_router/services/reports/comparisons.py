@@ -32,6 +32,8 @@ async def share(tenant: Tenant, name: str, wanted: bool, change: Change | None =
         if reference.saved is None:
             raise Refusal(Cause.CONFLICT, "Configure this reference model before you compare.")
         model = reference.model.identifier or reference.model.uri
+    elif not await shared_model(tenant, name):
+        await open_reference(tenant, name)  # refuses a name that never was
     await (change or tenant.change)(lambda c, tenant_id: set_sharing(c, tenant_id, name, model))
 
 
