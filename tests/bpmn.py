@@ -3,13 +3,12 @@
 from itertools import count, pairwise
 from xml.sax.saxutils import escape, quoteattr
 
-from marina.core.automation.codelets import is_running
-from marina.core.automation.messages import new_message, sent_by
-from marina.core.commands import CodeletResult, DeliverMessage, Report, ThrowError
+from marina.core.automation.messages import new_message
+from marina.core.commands import DeliverMessage, ThrowError
 from marina.core.datatypes import sample_value, shape_of
 from marina.core.datatypes.shapes import Simple
 from marina.core.notations.files import check_model
-from marina.core.simulation.local_case import LocalCase
+from marina.core.simulation.local_engine import EngineCase, LocalEngine
 from marina.core.step_context import StepContext
 from marina.core.views import CaseState
 
@@ -67,48 +66,18 @@ def load(document):
     return check_model(document).specifications
 
 
-class NativeCodelets:
-    cores = 1
-
-    def runs(self, gateway):
-        return gateway.automated and not gateway.service
-
-    def seconds(self, spec, net):
-        return {}
-
-
-class Run(LocalCase):
-    """What it sends is kept in `sent`, and comes to the case itself if that waits for it."""
+class Run(EngineCase):
+    """The only case of its engine, so that a test passes messages between pools itself."""
 
     def __init__(self, spec, **data):
-        super().__init__(spec, StepContext(now=NOW, automation=NativeCodelets()))
-        self.sent, self._kept = [], []
+        super().__init__(LocalEngine(StepContext(now=NOW)), spec, next(CASE_NUMBERS))
+        self.engine.cases.append(self)
+        self.sent = self.engine.sent
         self.launch(data)
-
-    def _do(self, command):
-        super()._do(command)
-        for item in self.view.items:
-            gateway = self.spec.parameters_of(self.task(item))
-            if is_running(item) and not item.blocked:
-                result = CodeletResult(item.id, item.started_at)
-                if gateway.codelet == "ItemMetaData":
-                    data = f"<{gateway.id}><caseID>{next(CASE_NUMBERS)}</caseID></{gateway.id}>"
-                    result = CodeletResult(item.id, item.started_at, data=data)
-                elif gateway.codelet == "Send":
-                    self.sent.append(sent_by(self.spec, gateway, item.data, ""))
-                    self._kept += self.sent[-1:] * (not self.sent[-1].broadcast)
-                return self._do(Report([result]))
-        for message in self._kept:
-            if any(message.is_for(item.awaits) for item in self.waiting):
-                self._kept.remove(message)
-                return self._do(DeliverMessage(message))
 
     @property
     def waiting(self):
-        return [item for item in self.view.items if item.is_waiting]
-
-    def work(self):
-        return [item for item in super().work() if not item.is_waiting]
+        return self.awaited()
 
     def deliver(self, message):
         self._do(DeliverMessage(message))

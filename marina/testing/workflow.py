@@ -17,6 +17,7 @@ from marina.core.datatypes import from_json
 from marina.core.model import Specification
 from marina.core.notations.files import check_model
 from marina.core.notations.text.nodes import suggestion
+from marina.core.simulation.cooperation import Cooperation
 from marina.core.simulation.local_engine import LocalEngine
 from marina.core.step_context import StepContext
 from marina.testing.cases import Case
@@ -47,6 +48,7 @@ class Workflow:
         self._engine = LocalEngine(StepContext(_milliseconds(START)))
         self._engine.codelets["Http"] = self._http.call
         self._engine.work_on = self._workers.work_on
+        Cooperation(self._engine)
 
     def load(self, path: str | PathLike[str]) -> None:
         """Loads a file in any notation."""

@@ -96,6 +96,7 @@ class LocalEngine:
             "ItemMetaData": self._describe,
         }
         self.work_on: Callable[[EngineCase, Item], bool] = lambda case, item: False
+        self.after_round: Callable[[], bool] = lambda: False  # whether it changed a case
         self._kept: list[tuple[Message, int]] = []  # each with its expiry
         self._settling = False
 
@@ -159,7 +160,8 @@ class LocalEngine:
         self._settling = True
         try:
             for _ in range(_MOST_ROUNDS):
-                if not sum(map(self._take_step, list(self.cases))) and not self._give_kept():
+                steps = sum(map(self._take_step, list(self.cases)))
+                if not self.after_round() and not steps and not self._give_kept():
                     return
             raise Refusal(Cause.LIMIT, f"Automatic tasks still go on after {_MOST_ROUNDS:,} steps.")
         finally:
@@ -177,13 +179,13 @@ class LocalEngine:
 
     def _give_to_waiting(self, message: Message) -> list[EngineCase]:
         waiting = sorted(
-            (item.enabled_at, case.number)
-            for case in self.cases
+            (item.enabled_at, position)
+            for position, case in enumerate(self.cases)
             for item in case.awaited()
             if item.awaits and message.is_for(item.awaits)
         )
-        numbers = dict.fromkeys(n for _, n in (waiting if message.broadcast else waiting[:1]))
-        takers = [self.cases[number - 1] for number in numbers]
+        positions = dict.fromkeys(n for _, n in (waiting if message.broadcast else waiting[:1]))
+        takers = [self.cases[position] for position in positions]
         for case in takers:
             case.run(commands.DeliverMessage(message))
         return takers

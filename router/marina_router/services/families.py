@@ -1,12 +1,10 @@
 """Limits how many cases one case may lead to, by launching them or by sending messages."""
 
+from marina.core.automation.cooperation import DEPTH, MOST_CASES
 from marina.core.limits import FAMILY_DATA_BYTES
 from marina.core.refusals import Cause, Refusal
 from marina.store import child_cases
 from marina_router.routing.router import Tenant
-
-DEPTH = 100
-MOST_CASES = 100_000
 
 
 async def place_in_family(

@@ -1,8 +1,9 @@
 """Chain and Nest: a task launches a case. Every step here may be repeated, by any router."""
 
 from marina.core.automation.codelets import CHAIN, CODELET, NEST, RELATIVE
+from marina.core.automation.cooperation import DEPTH, MOST_CASES, launch_data
 from marina.core.commands import CancelCase, Launch, ReadCase
-from marina.core.documents import join_values, split_values
+from marina.core.documents import split_values
 from marina.core.events import AnyEvent, CaseCompleted
 from marina.core.views import ENDED, CaseState, CaseView, Done
 from marina.runtime.retry import ignoring_refusals
@@ -12,11 +13,10 @@ from marina.store.steps import first_reply
 from marina_router.routing.router import Tenant
 from marina_router.services import cases
 from marina_router.services.codelets.attempts import Attempt, texts
-from marina_router.services.families import DEPTH, MOST_CASES, place_in_family
+from marina_router.services.families import place_in_family
 from marina_router.services.specifications import loaded
 from marina_router.services.versions import version_of_number
 
-_SETTINGS = frozenset({"specification", "version", "reference", "timeout", "queue", "depth"})
 _LAUNCH = "launched-by-a-case"  # a case is launched only once, so one request id serves all
 
 
@@ -96,10 +96,9 @@ async def _launch(attempt: Attempt, child: Child) -> None:
 async def _launch_under_its_number(attempt: Attempt, child: Child) -> None:
     router, tenant = attempt.tenant.router, attempt.tenant
     specification_id = _specification_id(attempt)
-    declared = (await tenant.model(specification_id)).root.inputs
-    given = {n: v for n, v in attempt.inputs.items() if n in declared or n not in _SETTINGS}
+    data = launch_data(await tenant.model(specification_id), attempt.inputs)
     observer = RELATIVE if child.codelet == NEST or child.room else ""
-    command = Launch(join_values("data", given), attempt.settings.text("reference", ""), observer)
+    command = Launch(data, attempt.settings.text("reference", ""), observer)
     once = cases.IdempotentRequest(
         _LAUNCH, repeated=False
     )  # a repeat is rejected, and gets the first reply
