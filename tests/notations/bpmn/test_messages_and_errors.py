@@ -122,3 +122,37 @@ def test_an_escalation_at_the_end_is_heard_before_its_subprocess_ends():
     case.do("B")
     case.do("C")
     assert case.ended
+
+
+def pools(flows, client, office, executable=(True, True), tag="userTask"):
+    lines = (element("messageFlow", f"m{a}{b}", sourceRef=a, targetRef=b) for a, b in flows)
+    return load(
+        definitions(
+            element("collaboration", "both", "".join(lines)),
+            process(tasks(client) + path(client), "client", executable[0]),
+            process(tasks(office, tag) + path(office), "office", executable[1]),
+        )
+    )
+
+
+@pytest.mark.parametrize("executable", [True, False])
+def test_a_message_flow_holds_up_a_plain_task(executable):
+    specs = pools(["AC", "DB"], "A B", "C D", (executable, executable))
+    client, office = (Run(spec, conversation="7") for spec in specs)
+    assert office.enabled == ["C__message"]
+    assert Run(specs[1]).do("C__message") == ["C"]
+    assert "B" not in client.do("A")
+    assert office.deliver(client.sent[0]) == ["C"]
+    office.do("C")
+    office.do("D")
+    assert client.deliver(office.sent[0]) == ["B"]
+
+
+def test_a_task_does_not_wait_for_the_answer_to_its_own_message():
+    for spec in pools(["AC", "DA"], "A B", "C D"):
+        assert Run(spec).enabled in (["A"], ["C"])
+        assert any("neither starts nor delays" in warning for warning in spec.warnings)
+
+
+def test_a_workers_task_does_not_wait_for_a_pool_that_is_only_sketched():
+    assert Run(pools(["AC"], "A B", "C D", (False, True), "serviceTask")[1]).enabled == ["C"]

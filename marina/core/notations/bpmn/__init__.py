@@ -8,7 +8,7 @@ import re
 
 from marina.core.documents import Element
 from marina.core.model import Specification
-from marina.core.notations.bpmn import camunda, decisions, paths
+from marina.core.notations.bpmn import camunda, decisions, messages, paths
 from marina.core.notations.bpmn.activities import read_activities
 from marina.core.notations.bpmn.collaboration import Collaboration, top_processes
 from marina.core.notations.bpmn.concurrency import find_concurrency
@@ -68,6 +68,7 @@ def _translate(translation: Translation, faults_before: int) -> bool:
         read_activities,
         decisions.prepare_gateways,
         decisions.copy_shared_events,
+        messages.hold_up_tasks,
         unfold_loops,
         read_events,
         decisions.decide,

@@ -1,13 +1,17 @@
 """Which pools become specifications, and which message flows join them."""
 
 from collections import defaultdict
+from functools import cached_property
+from itertools import pairwise
 
 from marina.core.documents import Element, local_name
-from marina.core.notations.bpmn.document import BPMN, Document, child, name_of
-from marina.core.notations.bpmn.graph import xml_name
-from marina.core.notations.bpmn.processes import called_process, node_elements
+from marina.core.notations.bpmn.document import BPMN, Document, child, is_true, name_of
+from marina.core.notations.bpmn.graph import walk, xml_name
+from marina.core.notations.bpmn.processes import SUBPROCESSES, called_process, node_elements
 
 _CATCHING = ("startEvent", "intermediateCatchEvent", "boundaryEvent")
+_FOR_PEOPLE = ("task", "userTask", "manualTask")
+_PLAIN_TASKS = (*_FOR_PEOPLE, "serviceTask", "scriptTask", "businessRuleTask", "sendTask")
 
 
 def process_of(element: Element) -> Element | None:
@@ -31,7 +35,7 @@ def top_processes(document: Document) -> list[Element]:
 
 
 class Collaboration:
-    """A message flow is carried out if it leads to something that waits for a message."""
+    """A message flow is carried out if it leads to an event or a task that can wait for it."""
 
     def __init__(self, document: Document) -> None:
         self._document = document
@@ -58,9 +62,52 @@ class Collaboration:
             return False
         triggers = {local_name(one) for one in target if local_name(one).endswith("Definition")}
         catches = local_name(target) in _CATCHING and triggers <= {"messageEventDefinition"}
-        return catches or local_name(target) == "receiveTask"
+        if local_name(target) not in _PLAIN_TASKS:
+            return catches or local_name(target) == "receiveTask"
+        # Work that runs unattended must not stop for a pool that may be mere illustration.
+        is_unattended = is_true(theirs, "isExecutable") and local_name(target) not in _FOR_PEOPLE
+        if is_unattended and not is_true(ours, "isExecutable"):
+            return False
+        return source not in self._after(target)
+
+    def _after(self, task: Element) -> set[Element]:
+        """What may have to wait for this task. To wait for that in turn would deadlock."""
+        return set(walk([task], lambda element: self._following.get(element, ())))
+
+    @cached_property
+    def _following(self) -> dict[Element, list[Element]]:
+        document, following = self._document, defaultdict(list)
+        for flow in (*document.all("sequenceFlow"), *document.all("messageFlow")):
+            source, target = (document.find(flow.get(end)) for end in ("sourceRef", "targetRef"))
+            if source is not None and target is not None:
+                following[source].append(target)
+        for event in document.all("boundaryEvent"):
+            if (host := document.find(event.get("attachedToRef"))) is not None:
+                following[host].append(event)
+        links = defaultdict(list)
+        for link in document.all("linkEventDefinition"):
+            if (owner := link.getparent()) is not None:
+                links[name_of(link) or name_of(owner)].append(owner)
+        for events in links.values():
+            for event, other in pairwise([*events, events[0]]):
+                following[event].append(other)
+        for tag in (*SUBPROCESSES, "callActivity"):
+            for caller in document.all(tag):
+                body = called_process(document, caller) if tag == "callActivity" else caller
+                for inner in () if body is None else node_elements(body):
+                    following[caller].append(inner)
+                    following[inner].append(caller)
+        return following
+
+    def holds_up(self, element: Element | None) -> bool:
+        """Whether this is a task that waits for a message before its own work."""
+        return (
+            element is not None and element in self.senders and local_name(element) in _PLAIN_TASKS
+        )
 
     def message(self, element: Element) -> Element | None:
+        if self.holds_up(element):
+            return None  # a send task's message is the one that it sends
         definition = child(element, "messageEventDefinition")
         return self._document.find(
             (element if definition is None else definition).get("messageRef")

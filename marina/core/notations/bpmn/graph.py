@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import TypeVar
 
 from marina.core.documents import Element
 from marina.core.model import Gate, Point, Resourcing, Timer
@@ -17,6 +18,8 @@ NET = "\0"  # stands in a query for the id of its net
 _LETTERS = "A-Za-z_\xc0-\xd6\xd8-\xf6\xf8-\u02ff\u0391-\u03c9\u0400-\u04ff\u3041-\ud7a3"
 _NOT_IN_NAME = re.compile(f"[^{_LETTERS}0-9.-]+")
 _LONGEST_ID = 200
+
+Vertex = TypeVar("Vertex")
 
 
 class Kind(Enum):
@@ -296,7 +299,7 @@ def wrap(node: Node, role: str) -> Node:
     return caller
 
 
-def walk(first: Iterable[Node], following: Callable[[Node], Iterable[Node]]) -> list[Node]:
+def walk(first: Iterable[Vertex], following: Callable[[Vertex], Iterable[Vertex]]) -> list[Vertex]:
     found = list(dict.fromkeys(first))
     seen = set(found)
     for node in found:  # grows as it is read

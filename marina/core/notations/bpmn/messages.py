@@ -16,6 +16,7 @@ from marina.core.notations.bpmn.graph import (
     add_before,
     add_twin,
     connect,
+    nodes_of,
     wrap,
 )
 
@@ -112,6 +113,22 @@ def receive(translation: Translation, node: Node) -> None:
     receiver.takes_data = node.element not in translation.collaboration.senders
     if key := _key(translation, receiver, node.element):
         receiver.settings["key"] = key
+
+
+def hold_up_tasks(translation: Translation) -> None:
+    """Puts a wait before each task that a message flow leads to.
+
+    A person may confirm it, because the sender's pool may not be run at all.
+    """
+    collaboration = translation.collaboration
+    for node in list(nodes_of(translation.top)):
+        if node.element is not None and collaboration.holds_up(node.element):
+            name = collaboration.message_name(node.element)
+            wait = add_before(node, "message", Kind.PERSON, f"Message for: {node.name or node.id}")
+            receiver = use_codelet(add_twin(wait), "Receive", message=name)
+            receiver.settings["key"] = _key(translation, receiver, node.element)
+            note = f'waits for the message "{name}", or for a person to confirm it'
+            translation.report.note(node, note)
 
 
 def _receiver(translation: Translation, node: Node, name: str, what: str) -> Node:
