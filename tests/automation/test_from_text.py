@@ -33,3 +33,9 @@ async def test_a_calculation_on_a_missing_number_is_an_incident(driver):
     variables = "variables: {weight: integer, fee: decimal}"
     await driver.upload(f"model: fee\n{variables}\ntasks:\n  Price:\n    set: {{fee: weight * 2}}")
     assert "fee" in (await driver.incident(await driver.launch("fee"))).message
+
+
+async def test_a_query_that_fails_names_the_line_of_the_text(driver):
+    variables = "variables: {n: integer = 0, each: decimal}"
+    await driver.upload(f"model: share\n{variables}\ntasks:\n  Divide:\n    set: {{each: 10 / n}}")
+    assert "at line 5 failed" in (await driver.incident(await driver.launch("share"))).message

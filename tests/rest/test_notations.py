@@ -29,3 +29,9 @@ async def test_the_source_of_a_yawl_file_is_that_file(api):
 async def test_a_mistake_is_refused_with_its_line(api):
     problem = await api.post("/specifications", TEXT + "    next: Nowhere\n", 422)
     assert "At line 6" in problem["detail"]
+
+
+async def test_the_stored_note_of_source_lines_is_not_served(api):
+    await api.upload("model: share\ninput: {n: integer}\ntasks:\n  Ask: {reads: [n]}\n")
+    document = (await api.send("GET", "/specifications/share/document")).text
+    assert document.endswith("</specificationSet>\n")

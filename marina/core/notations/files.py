@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,6 +13,7 @@ from marina.core.notations.text import read_drafts
 from marina.core.notations.text_writer import write_text
 from marina.core.notations.yawl_writer import check_draft
 from marina.core.reader import check_specifications, read_specifications, specification_text
+from marina.core.reader.source_lines import with_note
 from marina.core.refusals import Cause, Fault, Refusal
 
 Notation = Literal["yawl", "yaml", "bpmn"]
@@ -29,11 +30,19 @@ class ModelFile:
     source: str  # as its author wrote it
     yawl: str  # the same as a YAWL file, which is what engines read
     specifications: list[Specification]
+    query_lines: Mapping[int, int]  # those of `source`, by those of `yawl`
+
+    @property
+    def stored(self) -> str:
+        return with_note(self.yawl, self.query_lines)
 
 
-def check_model(document: bytes | str) -> ModelFile:
-    """Also compiles queries and tries initial values, so on a server it belongs in the sandbox."""
-    return _opened(document, check_specifications)
+def check_model(document: bytes | str, versions: Mapping[str, str] | None = None) -> ModelFile:
+    """Also compiles queries and tries initial values, so on a server it belongs in the sandbox.
+
+    `versions` numbers the processes of a BPMN file, by their URIs.
+    """
+    return _opened(document, check_specifications, versions)
 
 
 def read_model(document: bytes | str) -> ModelFile:
@@ -54,13 +63,20 @@ def as_text(model: ModelFile) -> str:
     return text
 
 
-def _opened(document: bytes | str, read: Callable[[str], list[Specification]]) -> ModelFile:
+def _opened(
+    document: bytes | str,
+    read: Callable[[str], list[Specification]],
+    versions: Mapping[str, str] | None = None,
+) -> ModelFile:
     is_xml = _XML_TEXT.match(document) if isinstance(document, str) else _XML_BYTES.match(document)
     if is_xml:
         source = specification_text(document)
         if _BPMN.match(source):
-            return ModelFile("bpmn", source, *check_draft(*read_bpmn(source), read=read))
-        return ModelFile("yawl", source, source, read(source))
+            drafts = read_bpmn(source)
+            for draft in drafts:
+                draft.version = (versions or {}).get(draft.uri, draft.version)
+            return ModelFile("bpmn", source, *check_draft(*drafts, read=read))
+        return ModelFile("yawl", source, source, read(source), {})
     source = _decoded(document)
     return ModelFile("yaml", source, *check_draft(*read_drafts(source), read=read))
 

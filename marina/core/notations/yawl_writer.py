@@ -35,6 +35,7 @@ from marina.core.notations.yawl_layout import write_layout
 from marina.core.reader import check_specifications
 from marina.core.reader.elements import YAWL_NAMESPACE
 from marina.core.reader.findings import Findings
+from marina.core.reader.source_lines import move_queries, queries_in
 from marina.core.refusals import Refusal
 
 _XSI = "http://www.w3.org/2001/XMLSchema-instance"
@@ -65,10 +66,11 @@ def write_yawl(*specs: Specification) -> Written:
 
 def check_draft(
     *drafts: Specification, read: Callable[[str], list[Specification]] = check_specifications
-) -> tuple[str, list[Specification]]:
-    """The YAWL file and what it holds. Faults and warnings name the lines of the drafts.
+) -> tuple[str, list[Specification], dict[int, int]]:
+    """The YAWL file, what it holds, and the drafts' lines by those of the file's queries.
 
-    A draft's own warnings come first. By default it compiles queries, which needs the sandbox.
+    Faults, warnings and queries name the lines of the drafts. A draft's own warnings come first.
+    By default it compiles queries, which needs the sandbox.
     """
     written = write_yawl(*drafts)
     try:
@@ -88,7 +90,9 @@ def check_draft(
 
     for draft, spec in zip(drafts, specs, strict=True):
         spec.warnings = (*draft.warnings, *(_WARNING_LINE.sub(at_source, w) for w in spec.warnings))
-    return written.xml, specs
+    lines = {query.line: written.source_line(query.line) for query in queries_in(specs)}
+    move_queries(specs, lines)
+    return written.xml, specs, lines
 
 
 def inner_elements(net: Net) -> list[Task | Condition]:

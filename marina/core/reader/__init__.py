@@ -12,6 +12,7 @@ from marina.core.reader.elements import YAWL, YAWL_NAMESPACE, attribute, child, 
 from marina.core.reader.findings import Findings
 from marina.core.reader.grammar import check_structure
 from marina.core.reader.layout import read_layouts
+from marina.core.reader.source_lines import move_queries, split_note
 from marina.core.reader.specifications import read_specification
 from marina.core.refusals import Cause, Fault, Refusal
 
@@ -39,7 +40,10 @@ def read_specifications(document: bytes | str) -> list[Specification]:
 
 def read_stored(document: str) -> list[Specification]:
     """Reads a stored file, whose structure was checked when it was uploaded."""
-    return _read(*_opened(document))
+    document, lines = split_note(document)
+    specs = _read(*_opened(document))
+    move_queries(specs, lines)
+    return specs
 
 
 def _opened(document: bytes | str) -> tuple[Element, str]:

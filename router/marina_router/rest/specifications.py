@@ -76,7 +76,7 @@ def _versions(call: Call, record: SpecificationRecord) -> list[SpecificationReco
 async def upload_specification(call: Call, _: Upload) -> Listing[Checked]:
     file = await specifications.check_upload(call.tenant, await call.body())
     models = file.specifications
-    reports = await analyses.check_briefly(call.tenant, file.yawl, models)
+    reports = await analyses.check_briefly(call.tenant, file.stored, models)
 
     def add(connection: Connection, tenant_id: int) -> Listing[Checked]:
         records = specifications.add_file(connection, tenant_id, file)

@@ -6,8 +6,9 @@ from marina.core.caching import cached, cached_async
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Specification
 from marina.core.notations.files import ModelFile, check_model
+from marina.core.reader.source_lines import split_note
 from marina.core.refusals import Cause, Refusal
-from marina.core.versions import normal_version, version_order
+from marina.core.versions import next_version, normal_version, version_order
 from marina.store import specifications
 from marina.store.specifications import SpecificationRecord as SpecificationRecord
 from marina.store.specifications import unload_specification as unload_specification
@@ -18,21 +19,54 @@ _CHECK_SECONDS = 30.0
 
 
 async def check_upload(tenant: Tenant, document: bytes | str) -> ModelFile:
-    """Read and check a model in any notation."""
+    """Read and check a model in any notation. A changed BPMN file gets the next version."""
     if len(document) > SPECIFICATION_BYTES:
         raise Refusal(
             Cause.LIMIT, f"A specification may be {SPECIFICATION_BYTES >> 20} MB at most."
         )
-    return await tenant.router.sandbox.run(
-        check_model, document, tenant=tenant.id, seconds=_CHECK_SECONDS
-    )
+    run = tenant.router.sandbox.run
+    file = await run(check_model, document, tenant=tenant.id, seconds=_CHECK_SECONDS)
+    if file.notation != "bpmn":
+        return file
+    versions = await _bpmn_versions(tenant, file)
+    if all(versions[spec.uri] == normal_version(spec.version) for spec in file.specifications):
+        return file
+    return await run(check_model, document, versions, tenant=tenant.id, seconds=_CHECK_SECONDS)
+
+
+async def _bpmn_versions(tenant: Tenant, file: ModelFile) -> dict[str, str]:
+    """New versions, unless this very file is the latest: that keeps its own, and is refused."""
+    specs, records = file.specifications, [*tenant.specifications.values()]
+    latest = [record for spec in specs if (record := highest(records, spec))]
+    is_one_upload = len(latest) == len(specs) and len({one.digest for one in latest}) == 1
+    if is_one_upload and await source_of(tenant, latest[0]) == file.source:
+        return {spec.uri: record.version for spec, record in zip(specs, latest, strict=True)}
+    uploads = await all_uploads(tenant)
+    return {spec.uri: normal_version(new_version(uploads, spec)) for spec in specs}
+
+
+def highest(records: list[SpecificationRecord], spec: Specification) -> SpecificationRecord | None:
+    """The highest version of this specification among the records."""
+    same = (one for one in records if one.key == (spec.identifier or spec.uri))
+    return max(same, key=lambda one: version_order(one.version), default=None)
+
+
+def new_version(uploads: list[SpecificationRecord], spec: Specification) -> str:
+    """The model's own version if that is the highest yet, or else the next.
+
+    An unloaded version keeps its number, for its cases.
+    """
+    last = highest(uploads, spec)
+    if last and version_order(last.version) >= version_order(normal_version(spec.version)):
+        return next_version(last.version)
+    return spec.version
 
 
 def add_file(connection: Connection, tenant_id: int, file: ModelFile) -> list[SpecificationRecord]:
     """Store a checked file as YAWL, with its source if that is in another notation."""
     notation, source = ("", "") if file.notation == "yawl" else (file.notation, file.source)
     return specifications.add_specifications(
-        connection, tenant_id, file.yawl, file.specifications, notation, source
+        connection, tenant_id, file.stored, file.specifications, notation, source
     )
 
 
@@ -84,7 +118,8 @@ async def record_of(tenant: Tenant, specification_id: int) -> SpecificationRecor
 
 
 async def document_of(tenant: Tenant, record: SpecificationRecord) -> str:
-    return await tenant.read_large(lambda c, _: specifications.read_document(c, record.id))
+    stored = await tenant.read_large(lambda c, _: specifications.read_document(c, record.id))
+    return split_note(stored)[0]
 
 
 async def source_of(tenant: Tenant, record: SpecificationRecord) -> str:

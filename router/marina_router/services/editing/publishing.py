@@ -6,7 +6,6 @@ from marina.analysis.editing.changes import Changes, changes_from, with_versions
 from marina.analysis.editing.outline import Outline, outline_of
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
-from marina.core.versions import next_version, version_order
 from marina_router.routing.router import Tenant
 from marina_router.services import specifications
 from marina_router.services.editing import drafts
@@ -36,23 +35,12 @@ async def read(tenant: Tenant, text: str) -> Outline:
     return await run(outline_of, text, tenant=tenant.id, seconds=SANDBOX_SECONDS)
 
 
-def _highest(records: list[SpecificationRecord], spec: Specification) -> SpecificationRecord | None:
-    same = (one for one in records if one.key == (spec.identifier or spec.uri))
-    return max(same, key=lambda one: version_order(one.version), default=None)
-
-
-def _version(uploads: list[SpecificationRecord], spec: Specification) -> str:
-    """The text's own if that is new. An unloaded version keeps its number, for its cases."""
-    highest = _highest(uploads, spec)
-    if highest and version_order(highest.version) >= version_order(spec.version):
-        return next_version(highest.version)
-    return spec.version
-
-
 async def publication_of(tenant: Tenant, text: str, specs: list[Specification]) -> Publication:
     uploads, loaded = await specifications.all_uploads(tenant), [*tenant.specifications.values()]
-    versions = [_version(uploads, spec) for spec in specs]
-    if not (latest := next(filter(None, (_highest(loaded, spec) for spec in specs)), None)):
+    versions = [specifications.new_version(uploads, spec) for spec in specs]
+    if not (
+        latest := next(filter(None, (specifications.highest(loaded, spec) for spec in specs)), None)
+    ):
         return Publication(versions, None, None)
     source, run = await specifications.source_of(tenant, latest), tenant.router.sandbox.run
     changes = await run(changes_from, source, text, tenant=tenant.id, seconds=SANDBOX_SECONDS)
