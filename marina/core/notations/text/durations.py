@@ -6,7 +6,7 @@ from marina.core.notations.text.nodes import Node
 from marina.core.times import read_moment
 
 _UNITS = ("year", "month", "day", "hour", "minute", "second")
-_PART = rf"([0-9]{{1,9}}) *(working +)?({'|'.join(_UNITS)}|week)s?"
+_PART = rf"([0-9]{{1,9}}) *(working +|business +|work)?({'|'.join(_UNITS)}|week)s?"
 _IN_WORDS = re.compile(rf"{_PART}(?:,? +(?:and +)?{_PART}){{0,6}}", re.IGNORECASE)
 _XSD = re.compile(
     r"-?P(?=.)(?:(\d+)Y)?(?:(\d+)M)?(?:(\d+)D)?"

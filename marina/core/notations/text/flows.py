@@ -14,6 +14,7 @@ from marina.core.reader.rules import reachable
 
 OTHERWISE, ALWAYS = "otherwise", "always"
 OR_OTHERWISE = " or otherwise"
+_LIKE_OTHERWISE = (OTHERWISE, "else", "default")
 
 
 def is_condition(node: Node) -> bool:
@@ -212,6 +213,8 @@ class Wiring:
             said = source.filled()
             if task.split is Gate.OR and said.endswith(OR_OTHERWISE):
                 said, flow.default = said.removesuffix(OR_OTHERWISE), True
+            if said != OTHERWISE and said.lower() in _LIKE_OTHERWISE and not scope.has(said, test):
+                test.fail(f'Write "otherwise" in place of {quoted(said)}.')
             if said == OTHERWISE:
                 flow.default = True
                 flow.predicate = Query("false()", test.line) if task.split is Gate.OR else None

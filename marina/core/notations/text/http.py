@@ -93,7 +93,9 @@ class _Json:
         kind = kind_of(shape)
         if kind != "record" or not isinstance(shape, Complex):
             # JSON's numbers are doubles, which print as 1.0E6.
-            exact = "format-number(number(.), '0.###############')"
+            # What is no number stays as it is, for the refusal to quote.
+            digits = "format-number(number(.), '0.###############')"
+            exact = f"(if (. castable as xs:double) then {digits} else .)"
             return f"({value}) ! {exact}" if kind in ("integer", "decimal") else value
         parts = []
         for name, member in shape.members.items():

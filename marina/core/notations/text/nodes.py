@@ -156,4 +156,5 @@ def _cure(key: str, node: Node, known: Collection[str]) -> str:
     if node.value == "" and " " in key:
         return " If it is the rest of a text with a comma, put that text in quotes."
     other = ' Check its indentation. An extended attribute goes under "with".'
-    return suggestion(key, known) or (other if "with" in known else "")
+    cure = suggestion(key, known) or (other if "with" in known else "")
+    return cure + " Inside braces, a list needs brackets, as in [A, B]." * (node.value == "")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from marina.core.datatypes.shapes import Complex, Shape, Simple
 from marina.core.model import Variable
-from marina.core.notations.text.nodes import Node, quoted, suggestion
+from marina.core.notations.text.nodes import Node, TextError, quoted, suggestion
 from marina.core.notations.text.variables import only_list
 
 NUMBERS = ("integer", "decimal", "double")
@@ -72,6 +72,13 @@ class Scope:
     find: Callable[[str, Node], Variable]
     shape: Callable[[Variable, Node], Shape]
     timed: Collection[str] = ()  # the tasks whose timers it can test
+
+    def has(self, name: str, node: Node) -> bool:
+        try:
+            self.find(name, node)
+        except TextError:
+            return False
+        return True
 
     def path(self, dotted: str, node: Node) -> Operand:
         name, *steps = dotted.split(".")

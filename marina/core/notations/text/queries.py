@@ -72,6 +72,9 @@ def template(node: Node, scope: Scope, escaping: str = "") -> Operand:
     parts: list[str] = []
     text = ""
     for position, piece in enumerate(_PLACEHOLDER.split(node.text())):
+        if position % 2 and piece[0] == "$" and scope.has(piece[2:-1].split(".")[0].strip(), node):
+            cure = f"Write {piece[1:60]}, or {{'$'}}{piece[1:60]} for a dollar sign before it."
+            node.fail(f"{quoted(piece)} would not be filled in. {cure}")
         if position % 2 == 0 or piece[0] == "$":
             text += piece
         elif piece in ("{{", "}}"):
