@@ -70,7 +70,8 @@ async def open_site(server, seconds, python=None):
         marina = Deployment(folder, database=database, engines=cores, routers="1:")
         if python:
             marina.command[0] = python
-            marina.environment["PYTHONSAFEPATH"] = "1"  # or it would import this folder's code
+            # Or it would import the code in this folder.
+            marina.environment |= {"PYTHONSAFEPATH": "1", "PYTHONPATH": ""}
         with marina:
             async with Inbox() as inbox:
                 site = Site(marina, server, inbox, seconds)
