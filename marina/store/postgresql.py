@@ -6,7 +6,7 @@ prepared statement has a name.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import cache, partial
 from itertools import count
@@ -69,7 +69,7 @@ _CONNECT_ERRORS = (OSError, OverflowError, ValueError, asyncpg.PostgresError, *_
 _ARRAY_TYPES = {
     int: "text::bigint[]",
     bool: "text::boolean[]",
-    str: "text[]",
+    str: "text::text[]",
     bytes: "bytea[]",
     object: "text[]::json[]",
 }
@@ -235,9 +235,9 @@ class _Channel:
 
     async def commit(self, batch: Batch) -> None:
         arrays = [
-            _array_literal(values) if as_text else values
+            literal(values) if literal else values
             for statement, rows in batch.items()
-            for as_text, values in zip(_as_text(statement), zip(*rows, strict=True), strict=True)
+            for literal, values in zip(_literals(statement), zip(*rows, strict=True), strict=True)
         ]
         try:
             held = await self._execute(
@@ -275,9 +275,19 @@ def _array_literal(values: tuple[int, ...]) -> str:
     return f"{{{_json(values)[1:-1].decode()}}}"
 
 
+def _text_array_literal(values: Sequence[str]) -> str:
+    """Formats an array of texts likewise. Within quotes, only these two characters are special."""
+    if '"' in (joined := "".join(values)) or "\\" in joined:
+        values = [one.replace("\\", "\\\\").replace('"', '\\"') for one in values]
+    return '{"' + '","'.join(values) + '"}'
+
+
 @cache
-def _as_text(statement: Statement) -> tuple[bool, ...]:
-    return tuple(column.type.python_type in (int, bool) for column in statement.columns)
+def _literals(statement: Statement) -> tuple[Callable[[Any], str] | None, ...]:
+    """Returns what formats each column's array, or None where asyncpg encodes it."""
+    by_type: dict[type, Callable[[Any], str]]
+    by_type = {int: _array_literal, bool: _array_literal, str: _text_array_literal}
+    return tuple(by_type.get(column.type.python_type) for column in statement.columns)
 
 
 @cache
