@@ -6,7 +6,16 @@ import importlib
 
 import uvloop
 
-from benchmarks import breadth, content_search, headline, messages, migration, scale, throughput
+from benchmarks import (
+    breadth,
+    content_search,
+    headline,
+    messages,
+    migration,
+    scale,
+    throughput,
+    worklist,
+)
 from benchmarks.report import DATABASES, Report
 from benchmarks.site import open_site
 from tests.corpus import ROOT
@@ -19,6 +28,7 @@ GROUPS = (
         *(throughput.overhead, scale.sizes, scale.neighbours),
     ),
     (scale.memory, scale.timers),
+    (worklist.allocations, worklist.portal),
     (breadth.breadth,),
     (migration.migration,),
     (messages.messages,),

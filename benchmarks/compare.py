@@ -64,7 +64,7 @@ async def compare(servers, given):
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.compare", description=__doc__)
     parser.add_argument("python", help="the interpreter for which the other Marina is installed")
-    parser.add_argument("--seconds", type=float, default=5, help="of one run")
+    parser.add_argument("--seconds", type=float, default=4, help="of one run")
     parser.add_argument("--rounds", type=int, default=6)
     parser.add_argument("--together", action="store_true", help="both at once, and no DBOS")
     given = parser.parse_args()
