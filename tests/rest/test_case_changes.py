@@ -204,3 +204,11 @@ async def test_a_repair_takes_effect_once_and_a_cancellation_has_its_reason(api)
         ("case.cancelled", "Withdrawn"),
     ]
     await api.post(f"/cases/{case}/migrate", MOVE, 409)
+
+
+async def test_a_repeat_after_a_move_gets_the_reply_of_the_earlier_version(api):
+    [case] = await registered(api)
+    started = await api.post(f"/items/{case}:Check/start", key="once")
+    await api.post(f"/cases/{case}/migrate", MOVE | {"data": {"zone": "North"}})
+    assert await api.post(f"/items/{case}:Check/start", key="once", via=1) == started
+    assert (started["task"], started["data"]) == ("Check", {"cost": 120})
