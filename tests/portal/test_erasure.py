@@ -65,9 +65,15 @@ async def fill(town, clerk, marker):
     leases = (await post(town, "/leases", {"tasks": ["Read"], "limit": 2}))["items"]
     lease = next(one["id"] for one in leases if f"-{case}" in one["id"])
     await post(town, f"/cases/{other}/cancel")
+    # Too early, since a message is stored only if nobody waits.
+    await post(town, "/messages", {"name": "paid", "key": marker, "data": {"note": marker}})
     large = " ".join(f"{marker} {n}" for n in range(1000))
     await post(town, f"/leases/{lease}/complete", {"data": {"text": large}})
-    await post(town, "/messages", {"name": "paid", "key": marker, "data": {"note": marker}})
+
+    async def has_taken_the_message():
+        return (await town.api("GET", f"/items/{case}:Visit")).is_success
+
+    await eventually(has_taken_the_message)
     checkout = await post(town, f"/items/{case}:Visit/checkout")
     await post(town, f"/checkouts/{checkout['id']}/revoke")
     items = (await town.api("GET", f"/items?case={case}")).json()["items"]

@@ -104,16 +104,18 @@ async def test_a_router_that_dies_before_it_has_kept_the_reply_causes_no_second_
     assert len(await api.all("/cases")) == 1
 
 
-async def test_a_command_and_its_key_take_one_commit(api, monkeypatch):
+@pytest.mark.parametrize("applicant", ["Ada", "Ada " * 50_000], ids=["small", "large"])
+async def test_a_command_and_its_key_take_one_commit(api, monkeypatch, applicant):
+    launch = LAUNCH | {"data": REQUEST | {"applicant": applicant}}
     with monkeypatch.context() as patched:
         patched.delattr(Claim, "make")
         patched.delattr(Claim, "settle")
-        case = await api.post("/cases", LAUNCH, key="launch")
+        case = await api.post("/cases", launch, key="launch")
         path, output = f"/items/{case['id']}:Check/complete", {"data": {"complete": True}}
         item = await api.post(path, output, key="check")
     await api.post(f"/cases/{case['id']}/cancel")
     await api.call("DELETE", "/specifications/hello")
-    assert await api.post("/cases", LAUNCH, key="launch", via=1) == case
+    assert await api.post("/cases", launch, key="launch", via=1) == case
     assert await api.post(path, output, key="check") == item
 
 
