@@ -1,6 +1,7 @@
 """Brings a database's schema up to this program's."""
 
 import importlib
+import logging
 import pkgutil
 
 from alembic import command
@@ -13,6 +14,8 @@ from marina import store
 from marina.core.refusals import Cause, Refusal
 from marina.store.postgresql_checks import lift_time_limits
 from marina.store.schema import metadata
+
+log = logging.getLogger(__name__)
 
 _MIGRATION_LOCK = int.from_bytes(b"marina")
 _IN_EVERY_SCHEMA = {"deployment", "admissions", "case_parts"}
@@ -63,4 +66,6 @@ def migrate(connection: Connection) -> None:
     if connection.dialect.name == "postgresql":
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
     if not is_current(connection):
+        if applied := applied_revisions(connection):
+            log.info("the database has schema %s, and is being upgraded", max(applied))
         command.upgrade(alembic_config(connection), "head")

@@ -47,8 +47,8 @@ _SIZES = {
 def storage_full(used: int, quota: int) -> Refusal:
     return Refusal(
         Cause.QUOTA,
-        f"This tenant stores {used:,} bytes, and its storage quota is {quota:,}. Ask the operator"
-        " for a higher quota, or to keep finished cases for a shorter time.",
+        f"This tenant stores {used:,} bytes, and its storage quota is {quota:,}. Cancel or erase"
+        " cases that are no longer needed, or ask the operator for a higher quota.",
     )
 
 

@@ -1,12 +1,17 @@
 import asyncio
 import json
+import re
 
 import pytest
+from sqlalchemy import insert
 
 from marina.cli import output
 from marina.store.holds import set_held
 from marina.store.placement import remove_drained_engine
+from marina.store.tables import incidents
+from marina.store.tenants import Quotas
 from tests.databases import free_port
+from tests.engine.driving import TenantDriver
 from tests.fleet import eventually
 from tests.management.admin import TOKEN, marina, status_with_key
 
@@ -43,6 +48,18 @@ async def test_a_tenant_is_added_changed_exported_removed_and_imported(run, admi
     assert await status_with_key(admin.fleet, added["api_key"]) == 200
     log = await run("audit", "--limit", "2", "--json")
     assert [entry["action"] for entry in log] == ["tenant.import", "tenant.remove"]
+
+
+async def test_the_operator_finds_a_noisy_tenant_without_its_key(run, admin):
+    desk = await TenantDriver.open(admin.fleet, quotas=Quotas(storage_bytes=7_654_321))
+    await admin.fleet.add_tenant("oss")
+    row = {"tenant_id": desk.id, "number": 4, "serial": 1, "task": "Step", "message": "A loop."}
+    await admin.fleet.database.write(lambda c: c.execute(insert(incidents).values(row)))
+    used = (await admin.get("/tenants/ede")).json()["usage"]["storage_bytes"]
+
+    assert re.search(rf"ede .* {used} +7654321 ", await run("tenants", "list"))
+    assert re.search(r"ede +4 .* Step +A loop\.", await run("tenants", "incidents"))
+    assert await run("tenants", "incidents", "oss", "--json") == []
 
 
 async def test_a_drain_waits_until_the_engine_is_gone(run, admin):

@@ -10,6 +10,7 @@ from tests.browser import assert_usable, browsing, needs_chromium, tab_to
 from tests.engine.driving import Recipient, TenantDriver
 from tests.fleet import eventually
 from tests.management.admin import TOKEN, items, status_with_key
+from tests.management.test_storage import counted_exactly
 
 MARKUP = '<img src=x onerror=alert(1)>"'
 PATIENT = {"timeout": 60_000}
@@ -199,3 +200,28 @@ async def test_a_thousand_days_are_not_read_as_one(admin):
         await visitor.submit("/login", token=TOKEN)
         assert "digits only" in (await visitor.submit("/tenants/ede/retention", days="1.000")).text
     assert (await admin.get("/tenants/ede")).json()["keep_finished_days"] is None
+
+
+async def test_a_quota_that_is_reached_or_nearly_so_needs_attention(admin):
+    desk = await TenantDriver.open(admin.fleet)
+    await admin.post("/tenants", json={"name": "oss", "quotas": {"open_cases": 0}})
+    await desk.launch()
+    used = await counted_exactly(desk)
+
+    async def notices(**quotas):
+        await admin.patch("/tenants/ede", json={"quotas": quotas})
+        pages = [(await visitor.get(path)).text for path in ("/", "/tenants/ede")]
+        first, own = (re.findall(r'(?s)class="notice (\w+)">(.*?)</div>', one) for one in pages)
+        assert first == own
+        return [(tone, " ".join(re.sub("<.*?>", "", text).split())) for tone, text in first]
+
+    async with Visitor(base_url=admin.url) as visitor:
+        await visitor.submit("/login", token=TOKEN)
+        assert await notices(storage_bytes=2 * used) == []
+        [(tone, text)] = await notices(storage_bytes=used + used // 20)
+        assert (tone, text.startswith("ede stores"), "refused" in text) == ("warn", True, False)
+        [(tone, text)] = await notices(storage_bytes=1024)
+        assert (tone, text.endswith("is 1.0 KiB. Its launches are refused.")) == ("bad", True)
+        assert await notices(storage_bytes=None, open_cases=1) == [
+            ("bad", "ede has 1 open case, and its quota is 1. Its launches are refused.")
+        ]

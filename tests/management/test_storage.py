@@ -93,6 +93,7 @@ async def test_a_full_tenant_adds_nothing_new_and_its_open_cases_get_a_little_mo
     ):
         refusal = await refusal_of(adding)
         assert (refusal.cause, f"quota is {used:,}" in refusal.message) == (Cause.QUOTA, True)
+        assert "Cancel or erase cases" in refusal.message
     await other.launch()
     await edit(desk, number, prose(MB, seed=1))
     assert (await refusal_of(edit(desk, number, "more"))).cause is Cause.QUOTA
@@ -139,7 +140,9 @@ async def test_a_loop_stops_at_the_quota_and_goes_on_when_that_is_raised(sqlite_
         assert await office.result(number) == {"n": "400"}
 
 
-async def test_an_upgrade_counts_what_is_stored_and_locks_nobody_out(database_url):
+async def test_an_upgrade_counts_what_is_stored_and_locks_nobody_out(database_url, caplog):
+    caplog.set_level("INFO", "marina.store.migrate")
+
     def upgrade(connection):
         command.upgrade(alembic_config(connection), "0008")
         for tenant_id, size in ((1, 1000), (2, 30 * 2**30)):
@@ -158,6 +161,7 @@ async def test_an_upgrade_counts_what_is_stored_and_locks_nobody_out(database_ur
     database = open_database(database_url)
     used, quotas = await database.write(upgrade)
     await database.close()
+    assert caplog.messages.count("the database has schema 0008, and is being upgraded") == 1
     assert used == {1: 1100, 2: 30 * 2**30 + 100}
     assert quotas == [{"open_cases": 7}, {"open_cases": 7, "storage_bytes": 2 * used[2]}]
 

@@ -7,6 +7,8 @@ from sqlalchemy import Connection
 
 from marina.store import overview
 from marina.store.jobs import list_jobs
+from marina.store.tenants import Quotas
+from marina_management.dashboard.quotas import QuotaNotice, quota_notices
 from marina_management.dashboard.site import ROWS, site
 from marina_management.parameters import AfterId, AfterIncident, Management, Words
 from marina_management.services import members, views
@@ -29,6 +31,19 @@ def _read_overview(connection: Connection) -> dict[str, Any]:
     }
 
 
+def _short_of_room(tenants: overview.Rows) -> list[QuotaNotice]:
+    """Lists the tenants' quotas that need attention, those that are reached first."""
+    notices = []
+    for row in tenants:
+        quotas = Quotas(**row.settings.get("quotas", {}))
+        notices += quota_notices(
+            row.name,
+            storage=(row.storage_bytes, quotas.storage_bytes),
+            open_cases=(row.open_cases, quotas.open_cases),
+        )
+    return sorted(notices, key=lambda one: not one.is_reached)
+
+
 @routes.get("/")
 async def first_page(request: Request, management: Management) -> Response:
     seen = await management.database.read(_read_overview)
@@ -38,7 +53,8 @@ async def first_page(request: Request, management: Management) -> Response:
         key=lambda one: (-trends.latest(("tenant", one.id)).throughput, -one.open_cases),
     )
     busiest = sorted(by_load[:_BUSIEST], key=lambda one: one.name)  # so that rows keep their place
-    return site.page(request, "overview.html", whole=WHOLE, busiest=busiest, **seen)
+    quotas = _short_of_room(seen["tenants"])
+    return site.page(request, "overview.html", whole=WHOLE, busiest=busiest, quotas=quotas, **seen)
 
 
 @routes.get("/incidents")

@@ -17,6 +17,7 @@ from marina.web.statuses import STATUSES
 from marina.web.validation import convert
 from marina_management.api.transfers import archive_response
 from marina_management.context import ManagementContext
+from marina_management.dashboard.quotas import quota_notices
 from marina_management.dashboard.site import BRANCH_ROWS, ROWS, site
 from marina_management.parameters import Actor, AfterId, Id, Management, Words
 from marina_management.services import members, tenants, transfers, views
@@ -74,7 +75,12 @@ async def show(request: Request, management: Management, name: str) -> Response:
         await tenants.show(management, name),
         await tenants.daily_usage(management, name, 30),
     )
-    return site.page(request, "tenant.html", tenant=tenant, days=days)
+    quotas = quota_notices(
+        tenant.name,
+        storage=(tenant.usage.storage_bytes, tenant.quotas.storage_bytes),
+        open_cases=(tenant.usage.open_cases, tenant.quotas.open_cases),
+    )
+    return site.page(request, "tenant.html", tenant=tenant, days=days, quotas=quotas)
 
 
 @routes.get("/{name}/specifications")

@@ -24,6 +24,8 @@ _LISTED = {
     "launched": "usage.launched_cases",
     "specifications": "usage.specifications",
     "requests": "usage.requests",
+    "bytes stored": "usage.storage_bytes",
+    "most bytes": "quotas.storage_bytes",
     "pinned to": "engines",
 }
 _ADDRESSES = {"Name": "name", "YAWL URL": "yawl_url", "Portal": "portal_url"}
@@ -52,7 +54,7 @@ _SHOWN = _ADDRESSES | {
 def register(app: typer.Typer) -> None:
     named = {
         one.__name__: one
-        for one in (add, show, usage, pin, suspend, resume, rotate, remove, export)
+        for one in (add, show, usage, incidents, pin, suspend, resume, rotate, remove, export)
     }
     commands: dict[str, Any] = {
         "list": list_tenants,
@@ -95,6 +97,17 @@ def usage(context: Context, name: Name, days: int = 30, as_json: AsJson = False)
     """Show a tenant's requests by day."""
     counted = plain(connect(context).tenants.usage(name, days))
     output.print_table(counted, {"day": "day", "requests": "requests"}, as_json, "")
+
+
+def incidents(
+    context: Context,
+    name: Annotated[str, Argument(help="Only this tenant's.")] = "",
+    as_json: AsJson = False,
+) -> None:
+    """List the open incidents of all tenants, or of one."""
+    found = map(plain, connect(context).monitoring.incidents(name))
+    columns = {"tenant": "tenant", "case": "number", "time": "at", "task": "task"}
+    output.print_table(found, columns | {"cause": "message"}, as_json, "No incident is open.")
 
 
 def _number_or(word: str, purpose: str) -> Any:
