@@ -24,3 +24,12 @@ async def test_spaces_around_a_reference_do_not_make_it_another(any_office):
     first = await launch(any_office, "0.2", "Z ")
     with pytest.raises(Refusal, match=f'case {first} already has the reference "Z"'):
         await launch(any_office, "0.2", "\tZ")
+
+
+async def test_an_open_case_on_a_version_without_the_rule_counts(any_office):
+    await any_office.upload(model("start > A > end"), UNIQUE)
+    old = await launch(any_office, "0.1", "Z")
+    with pytest.raises(Refusal, match=f'case {old} already has the reference "Z"'):
+        await launch(any_office, "0.2", "Z")
+    await any_office.complete(old, "A")
+    assert await launch(any_office, "0.2", "Z") > old

@@ -25,6 +25,7 @@ from marina.store.tenants import reserve_case_numbers, skip_taken_numbers
 from marina_router.routing.engines import OutcomeUnknown
 from marina_router.routing.memory import reply_hold
 from marina_router.routing.router import Tenant
+from marina_router.services.unique_references import check_new_reference
 
 HIGHEST_NUMBER = 10**15 - 1
 _LARGEST_BLOCK = 512
@@ -194,6 +195,8 @@ async def launch_as(
 
 
 async def _send_launch(tenant: Tenant, specification_id: int, call: Apply) -> Reply:
+    if type(call.command) is Launch and call.command.reference:
+        await check_new_reference(tenant, call.number, specification_id, call.command.reference)
     # A launch that the commit rejects is costly for the engine's other tenants.
     may_be_full = monotonic() < tenant.traffic.full_until and not call.repeated
     if may_be_full and (refusal := await tenant.read(launch_refusal, specification_id)):
