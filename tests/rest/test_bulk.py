@@ -114,6 +114,11 @@ async def age(api, milliseconds):
         ({"action": "repair"}, "Name a task"),
         ({"action": "reassign", "from_person": "nobody"}, "no person nobody"),
         ({"action": "migrate"}, "2 specifications"),
+        ({"action": "cancel", "search": {"specification": "Permt"}}, "No specification Permt"),
+        (
+            {"action": "migrate", "search": PERMITS, "tasks": {"Chek": "Assess"}},
+            "has no task Chek. Did you mean Check?",
+        ),
     ],
 )
 async def test_a_job_that_cannot_work_is_refused_with_the_cause(api, asked, cause):

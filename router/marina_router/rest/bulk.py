@@ -3,6 +3,7 @@
 import asyncio
 from time import monotonic
 
+from marina.core.refusals import Cause, Refusal
 from marina.schemas.bulk import (
     Bulk,
     BulkJob,
@@ -18,6 +19,7 @@ from marina_router.rest.calls import Call
 from marina_router.rest.cases import case_filter
 from marina_router.rest.routing import Routes
 from marina_router.services.bulk import jobs
+from marina_router.services.search import specification_ids
 
 api = Routes("Bulk jobs")
 
@@ -26,6 +28,11 @@ _POLL_SECONDS = 0.1
 
 @api.serves(Bulk.create)
 async def create_bulk_job(call: Call, asked: NewJob) -> BulkJob:
+    name, version = asked.search.specification, asked.search.version
+    if name and not await specification_ids(call.tenant, name, version):
+        # The job would report success, having done nothing.
+        which = f"{name} version {version}" if version else name
+        raise Refusal(Cause.INVALID, f"No specification {which} has been uploaded.")
     found = await jobs.all_found(call.tenant, await case_filter(call, asked.search))
     options = BulkOptions(**{name: getattr(asked, name) for name in BulkOptions.__struct_fields__})
     token = call.claim.request_id(0) if call.claim else ""

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from marina.core.items import Actor
+from marina.core.kernel.version_matching import check_names
 from marina.core.refusals import Cause, Fault, Refusal
 from marina.runtime.retry import with_retries
 from marina.schemas.bulk import DESTRUCTIVE, OPTIONS_OF, BulkJob, BulkOptions
@@ -66,8 +67,25 @@ async def _checked(
         if len(keys) > 1:
             message = f"The search finds cases of {len(keys)} specifications. Limit it to one."
             raise Refusal(Cause.INVALID, message)
-        return replace(options, version=loaded(tenant, keys.pop(), options.version).version)
+        target = loaded(tenant, keys.pop(), options.version)
+        await _check_mapping(tenant, specifications - {target.id}, target.id, options)
+        return replace(options, version=target.version)
     return options
+
+
+async def _check_mapping(
+    tenant: Tenant, sources: set[int], target_id: int, options: BulkOptions
+) -> None:
+    """Refuses a mapping that fits none of the versions that the cases are on."""
+    target, refusals = await tenant.model(target_id), []
+    for source in sorted(sources):
+        model = await tenant.model(source)
+        try:
+            return check_names(model, target, options.tasks, options.variables)
+        except Refusal as refusal:
+            refusals.append(refusal)
+    if refusals:
+        raise refusals[-1]
 
 
 async def create_job(
