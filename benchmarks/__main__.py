@@ -40,6 +40,7 @@ GROUPS = (
 # Modules that set up what they need themselves, and have a `measure`.
 ON_THEIR_OWN = (
     "failover",
+    "notations",
     "parallel",
     "pages",
     "planner",
