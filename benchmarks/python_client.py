@@ -153,9 +153,12 @@ async def _compare(server, seconds):
         with Client(site.url, key) as client:
             client.specifications.upload(MODEL.encode())
         await asyncio.to_thread(with_client, site.url, key, monotonic() + 1)
+        order = list(CONTESTANTS)
         for _ in range(_ROUNDS):
             rates[_DBOS].append(await dbos())
-            for title, contestant in CONTESTANTS.items():
+            order[-2:] = reversed(order[-2:])  # the first may meet indexing that is left over
+            for title in order:
+                contestant = CONTESTANTS[title]
                 before, started = site.cpu_seconds(), monotonic()
                 cases = await asyncio.to_thread(contestant, site.url, key, started + seconds)
                 rates[title].append(cases * len(TASKS) / (monotonic() - started))
@@ -172,7 +175,7 @@ async def _compare(server, seconds):
         costs = (f"{part} {1e6 * cpu / tasks[title]:.0f}" for part, cpu in spent[title].items())
         rate = f"{median(rates[title]):,.0f} tasks/s, {ratio(title, _DBOS):.2f} times DBOS"
         rows[title] = f"{rate}; CPU in µs a task: {', '.join(costs)}"
-    rows["An idempotency key costs"] = f"{ratio(_UNKEYED, _KEYED) - 1:.0%} more time"
+    rows["An idempotency key costs"] = f"{ratio(_UNKEYED, _KEYED) - 1:+.0%} in time"
     return rows
 
 
