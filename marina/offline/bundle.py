@@ -27,7 +27,7 @@ class File(Struct, frozen=True):
     content: bytes
 
 
-class CheckedOutPartition(Struct, frozen=True):
+class CheckedOutPartition(Struct, frozen=True, omit_defaults=True):
     """The checked-out partition.
 
     The server keeps a copy, and refuses a return that differs from it.
@@ -44,6 +44,7 @@ class CheckedOutPartition(Struct, frozen=True):
     nets: list[NetView]
     items: list[Item]
     files: dict[FileId, File]
+    language: str = "en"  # left out if English, so that older files keep their digests
 
 
 class Step(Struct, frozen=True):

@@ -30,6 +30,7 @@ def _frame(request: Request) -> dict[str, Any]:
     package, spec = work_file.bundle.checkout, work_file.replica.spec
     return {
         "brand": f"{package.tenant.capitalize()}, offline",
+        "language": package.language,
         "package": package,
         "model": spec.name.strip() or readable(spec.uri),
         "expired": package.expires_at <= now_ms(),

@@ -59,6 +59,7 @@ class TenantSettings(Struct, frozen=True):
     run_automated_tasks: bool = False  # even though it has a DefaultWorklist
     held: bool = False  # kept apart from the state, so that it outlasts a suspension or a transfer
     calendar: Calendar = UTC_CALENDAR
+    language: str = "en"  # of its pages, and of mail to its people
 
     @property
     def unsuspended_state(self) -> TenantState:

@@ -7,6 +7,8 @@ from marina.core.datatypes.builtin import SIMPLE_TYPES
 from marina.core.datatypes.samples import sample_text
 from marina.core.datatypes.shapes import Simple
 from marina.core.datatypes.typed_numbers import is_number, readings_of, unambiguous_text
+from marina.web.languages import gettext as _
+from marina.web.languages import translated
 
 _FREE_TEXT = ("string", "normalizedString", "token", "anySimpleType", "anyURI")
 _DAY, _TIME = r"\d{4}-\d\d-\d\d", r"\d\d:\d\d(:\d\d)?"
@@ -63,7 +65,7 @@ class Control:
     @property
     def options(self) -> list[tuple[str, str]]:
         if self.shape.kind == "boolean":
-            return [("", ""), ("true", "Yes"), ("false", "No")]
+            return [("", ""), ("true", _("Yes")), ("false", _("No"))]
         return [(one, one) for one in dict.fromkeys(("", *self.shape.enumeration, self.value))]
 
     @property
@@ -89,7 +91,7 @@ class Control:
                 rules.append(f"for example {self.example}")
         if not shape.item and not shape.enumeration:
             rules += [BOUNDS[f].format(shape.facets[f]) for f in BOUNDS if f in shape.facets]
-        said = ", ".join(rules)
+        said = ", ".join(map(translated, rules))
         return " · ".join(filter(None, (self.advice.strip(), said[:1].upper() + said[1:])))
 
     @property

@@ -1,17 +1,21 @@
 """Turns values into a tree for read-only display."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from marina.core.datatypes import shape_of
 from marina.core.datatypes.shapes import Complex, Shape, Simple, is_document
+from marina.core.datatypes.typed_numbers import is_number
 from marina.core.documents import Element, local_name, parse
 from marina.core.model import Specification, Values, Variable
 from marina.web.forms.labels import label_of, readable
 from marina.web.forms.parts import DEEPEST
+from marina.web.languages import ENGLISH, gettext, language, local_number
 
 _MOST_ELEMENTS = 500
 _MOST_CHARACTERS = 20_000
+_DAY = re.compile(r"(?P<year>\d{4})-(?P<month>\d\d)-(?P<day>\d\d)T?(?P<time>.*)")
 _ANSWERS = {"true": "Yes", "1": "Yes", "false": "No", "0": "No"}
 
 
@@ -25,6 +29,21 @@ class DisplayValue:
     left_out: int = 0  # parts for which there is no room
     above: str = ""
     below: str = ""
+    shape: Simple | None = field(default=None, compare=False)
+
+    @property
+    def local_text(self) -> str:
+        """The text, with an answer, a number or a date in the form of the page's language."""
+        shape, text = self.shape, self.text
+        if shape is None or shape.enumeration or language() == ENGLISH:
+            return text
+        if shape.kind == "boolean":
+            return gettext(text)
+        if is_number(shape):
+            return local_number(text)
+        if shape.base in ("date", "dateTime") and (day := _DAY.fullmatch(text)):
+            return gettext("{year}-{month}-{day} {time}").format(**day.groupdict()).strip()
+        return text
 
     @property
     def is_table(self) -> bool:
@@ -68,6 +87,7 @@ class _Walk:
         if isinstance(shape, Simple) and shape.kind == "boolean":
             text = _ANSWERS.get(text, text)
         shown.text = text[:_MOST_CHARACTERS] + "…" * (len(text) > _MOST_CHARACTERS)
+        shown.shape = shape if isinstance(shape, Simple) else None
         members = shape.members if isinstance(shape, Complex) else {}
         for name in shape.attributes if isinstance(shape, Complex) else ():
             if name in element.attrib:

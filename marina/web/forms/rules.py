@@ -11,6 +11,7 @@ from marina.web.forms.controls import BOUNDS, Control
 from marina.web.forms.labels import is_set
 from marina.web.forms.parts import Entry
 from marina.web.forms.to_xml import is_blank
+from marina.web.languages import Verbatim
 
 _TESTS: dict[str, Callable[[Decimal, Decimal], bool]] = {
     "length": operator.eq,
@@ -42,7 +43,7 @@ def enforce(entry: Entry, variable: Variable) -> None:
     elif entry.control and not part.error:
         part.error = _broken_bound(entry.control, variable)
     if part.error and variable.attributes.get("alert"):
-        part.error = variable.attributes["alert"]
+        part.error = Verbatim(variable.attributes["alert"])
 
 
 def _is_mandatory(variable: Variable) -> bool:

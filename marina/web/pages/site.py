@@ -18,6 +18,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from marina.core.refusals import Cause, Refusal
+from marina.web import languages
 from marina.web.pages import formats
 from marina.web.pages.idempotency import FormStore, Reply, fingerprint, first_reply
 from marina.web.pages.middleware import PageMiddleware
@@ -73,8 +74,8 @@ class _EarlyResponse(Exception):
 class Site:
     """A set of pages. `packages` may each have a `templates/` and a `static/` folder.
 
-    `frame` gives the variables of base.html for a request: `brand`, `colour`, `navigation` (a
-    list of `Link`) and `user`. Error pages use it too, so it must not fail.
+    `frame` gives the variables of base.html for a request: `brand`, `colour`, `language`,
+    `navigation` (a list of `Link`) and `user`. Error pages use it too, so it must not fail.
 
     A site with forms gives their `store`, and runs its endpoints within `handling`.
     """
@@ -103,6 +104,14 @@ class Site:
             trim_blocks=True,
             lstrip_blocks=True,
             auto_reload=False,
+            extensions=["jinja2.ext.i18n"],
+        )
+        # Old-style gettext: `_()` gives plain text, which is escaped like any other value.
+        self.templates.globals.update(
+            _=languages.gettext,
+            gettext=languages.gettext,
+            ngettext=languages.ngettext,
+            pgettext=languages.pgettext,
         )
         self.templates.filters.update(formats.FILTERS)
         self._has_login = "login.html" in self.templates.list_templates()
@@ -129,6 +138,8 @@ class Site:
         base = base_of(request)
         visitor = self.cookie(request, "visitor") or secrets.token_urlsafe(16)
         kind, _, flash = unquote(self.cookie(request, "flash")).partition(":")
+        frame = self._frame(request)
+        languages.use_language(frame.get("language", languages.ENGLISH))
         context = {
             "brand": "Marina",
             "colour": DEFAULT_COLOUR,
@@ -143,9 +154,11 @@ class Site:
             "page_address": page_address(request),
             "unsent": unsent_in(request),
             "restored": restored_in(request),
-            "flash": flash,
+            "flash": languages.translated(flash),
             "flash_is_error": kind == "error",
-            **self._frame(request),
+            **frame,
+            "language": languages.language(),
+            "script_texts": languages.texts("script"),
             **values,
         }
         text = self.templates.get_template(template).render(context)

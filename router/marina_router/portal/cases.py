@@ -12,6 +12,7 @@ from marina.core.refusals import Cause, Refusal
 from marina.core.search_terms import parse_typed
 from marina.core.times import DAY, read_moment
 from marina.core.versions import version_order
+from marina.web.languages import translated
 from marina.web.pages import spreadsheet
 from marina.web.pages.formats import iso
 from marina_router.portal.calendar import read_day
@@ -87,7 +88,10 @@ async def _versions(context: RequestContext) -> list[tuple[str, str]]:
     visible = await allowed_specifications(tenant, context.person, Right.LOOK_UP, ids) or ()
     known = {one.version for one in await all_uploads(tenant) if one.id in visible}
     versions = sorted(known, key=version_order, reverse=True)
-    return [(one, one or "Any") for one in dict.fromkeys(["", *versions, asked.get("version", "")])]
+    return [
+        (one, one or translated("Any"))
+        for one in dict.fromkeys(["", *versions, asked.get("version", "")])
+    ]
 
 
 @routes.get("")
@@ -111,7 +115,10 @@ async def search(context: Reader, after: str = "") -> Response:
             one for one in model_options(context) if ALL_MODELS in models or one[0] in {"", *models}
         ],
         versions=await _versions(context),
-        states=[("", "Any"), *((state, state.capitalize()) for state in STATES)],
+        states=[
+            ("", translated("Any")),
+            *((state, translated(state.capitalize())) for state in STATES),
+        ],
     )
 
 

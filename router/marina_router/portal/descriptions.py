@@ -15,6 +15,8 @@ from marina.core.history import (
 )
 from marina.core.items import SKIPPED, Item, Status
 from marina.core.model import Specification
+from marina.web.languages import N_
+from marina.web.languages import gettext as _
 from marina_router.portal.request_context import title_of
 from marina_router.services.records import Kind
 from marina_router.services.resourcing.organisation import Organisation, login_key
@@ -23,29 +25,29 @@ from marina_router.services.resourcing.organisation import Organisation, login_k
 Line = tuple[str, str]
 
 _OF_CASE: dict[type, Line] = {
-    events.CaseScheduled: ("The case was scheduled", ""),
-    events.CaseStarted: ("The case was launched", "info"),
-    events.CaseAdopted: ("The case was taken over from another engine", "info"),
-    events.CaseCompleted: ("The case was completed", "good"),
-    events.CaseCancelled: ("The case was cancelled", "bad"),
-    events.CaseSuspended: ("The case was suspended", "warn"),
-    events.CaseResumed: ("The case was resumed", "info"),
-    events.CaseDeadlocked: ("The case is deadlocked", "bad"),
-    events.IncidentResolved: ("An incident was resolved", "good"),
+    events.CaseScheduled: (N_("The case was scheduled"), ""),
+    events.CaseStarted: (N_("The case was launched"), "info"),
+    events.CaseAdopted: (N_("The case was taken over from another engine"), "info"),
+    events.CaseCompleted: (N_("The case was completed"), "good"),
+    events.CaseCancelled: (N_("The case was cancelled"), "bad"),
+    events.CaseSuspended: (N_("The case was suspended"), "warn"),
+    events.CaseResumed: (N_("The case was resumed"), "info"),
+    events.CaseDeadlocked: (N_("The case is deadlocked"), "bad"),
+    events.IncidentResolved: (N_("An incident was resolved"), "good"),
 }
 _OF_ITEM: dict[type, Line] = {
-    events.ItemEnabled: ("became ready", ""),
-    events.ItemFired: ("got another instance", ""),
-    events.ItemDataUpdated: ("had its data corrected", "warn"),
+    events.ItemEnabled: (N_("became ready"), ""),
+    events.ItemFired: (N_("got another instance"), ""),
+    events.ItemDataUpdated: (N_("had its data corrected"), "warn"),
 }
 _OF_STATUS: dict[Status, Line] = {
-    Status.FIRED: ("waits to be started again", ""),
-    Status.EXECUTING: ("was started", "info"),
-    Status.SUSPENDED: ("was suspended", "warn"),
-    Status.COMPLETE: ("was completed", "good"),
-    Status.FORCED_COMPLETE: ("was completed by force", "warn"),
-    Status.FAILED: ("failed", "bad"),
-    Status.CANCELLED: ("was cancelled", "bad"),
+    Status.FIRED: (N_("waits to be started again"), ""),
+    Status.EXECUTING: (N_("was started"), "info"),
+    Status.SUSPENDED: (N_("was suspended"), "warn"),
+    Status.COMPLETE: (N_("was completed"), "good"),
+    Status.FORCED_COMPLETE: (N_("was completed by force"), "warn"),
+    Status.FAILED: (N_("failed"), "bad"),
+    Status.CANCELLED: (N_("was cancelled"), "bad"),
 }
 _RESUMED = (Status.ENABLED, Status.FIRED, Status.EXECUTING)
 _NAMES_SHOWN = 8
@@ -57,7 +59,7 @@ def author(organisation: Organisation, history_event: HistoryEvent) -> str:
     """Name who caused an event, by id: whoever has that user name now may be someone else."""
     name, person_id = author_of(history_event)
     if person_id:
-        return str(organisation.people.get(person_id, f"{name} (removed)"))
+        return str(organisation.people.get(person_id, _("{} (removed)").format(name)))
     return "" if name in ("engine", "worklist", "codelet") else name
 
 
@@ -66,65 +68,83 @@ def line_of(
 ) -> Line | None:
     match event := history_event.event:
         case events.CaseDataUpdated():
-            return f"Data was corrected: {', '.join(split_values(event.data)[1])}", "warn"
+            return _("Data was corrected: {}").format(
+                ", ".join(split_values(event.data)[1])
+            ), "warn"
         case events.CaseCancelled() if event.reason:
-            return f"The case was cancelled: {event.reason}", "bad"
+            return _("The case was cancelled: {}").format(event.reason), "bad"
         case events.CaseMigrated():
-            moved = f"The case was moved from version {event.old_version} to {event.new_version}"
+            moved = _("The case was moved from version {} to {}").format(
+                event.old_version, event.new_version
+            )
             return f"{moved}: {event.reason}" if event.reason else moved, "info"
         case events.CaseRepaired():
-            return f"The case was repaired, {_repairs(spec, event)}: {event.reason}", "warn"
+            return _("The case was repaired, {}: {}").format(
+                _repairs(spec, event), event.reason
+            ), "warn"
         case events.DeadlineEvent():
             return _of_deadline(spec, event)
         case events.IncidentRaised():
             return f"Incident: {event.incident.message}", "bad"
         case events.NetStarted() if event.task:
-            return f"The subnet {title_of(spec.nets[event.net])} began", ""
+            return _("The subnet {} began").format(title_of(spec.nets[event.net])), ""
         case events.TaskPassed():
             task = spec.task(event.net, event.task)
             if task.decomposition:
-                return f"{title_of(task)} has ended", ""
+                return _("{} has ended").format(title_of(task)), ""
             # An empty task only routes or waits, also one that configuration has hidden.
-            return (f"The wait at {title_of(task)} has ended", "") if task.timer else None
+            return (
+                (_("The wait at {} has ended").format(title_of(task)), "") if task.timer else None
+            )
         case events.TimerExpired() if _is_automated(spec, event.item):
-            return f"The timer of {title_of(spec.task(event.item.net, event.item.task))} ended", ""
+            return _("The timer of {} ended").format(
+                title_of(spec.task(event.item.net, event.item.task))
+            ), ""
         case events.ItemEvent():
             line = _of_item(organisation, event, ended_unstarted(history_event))
             title = title_of(spec.task(event.item.net, event.item.task))
             return line and (f"{title} {line[0]}", line[1])
-    return _OF_CASE.get(type(event))
+    return _local(_OF_CASE.get(type(event)))
+
+
+def _local(line: Line | None) -> Line | None:
+    return line and (_(line[0]), line[1])
 
 
 def _of_deadline(spec: Specification, event: events.DeadlineEvent) -> Line:
     task = spec.find_task(event.subject.partition(":")[2])
-    what = title_of(task) if task else "the case"
+    what = title_of(task) if task else _("the case")
     match event:
         case events.DeadlinePassed():
-            passed = "has passed" if event.times == 1 else "is still not met"
-            offered = event.escalated_to and f", so it is offered to {event.escalated_to} too"
-            return f"The deadline of {what} {passed}{offered}", "bad"
+            passed = _("has passed") if event.times == 1 else _("is still not met")
+            offered = event.escalated_to and _(", so it is offered to {} too").format(
+                event.escalated_to
+            )
+            return _("The deadline of {} {}{}").format(what, passed, offered), "bad"
         case events.DeadlineMoved(due_at=0):
-            return f"The deadline of {what} was lifted or paused", ""
+            return _("The deadline of {} was lifted or paused").format(what), ""
         case events.DeadlineMoved(previous=0):
-            return f"The deadline of {what} runs from here", ""
+            return _("The deadline of {} runs from here").format(what), ""
         case events.DeadlineMoved():
-            way = "put off" if event.due_at > event.previous else "brought forward"
-            return f"The deadline of {what} was {way}", "info"
-    return f"The deadline of {what} is near", "warn"
+            way = _("put off") if event.due_at > event.previous else _("brought forward")
+            return _("The deadline of {} was {}").format(what, way), "info"
+    return _("The deadline of {} is near").format(what), "warn"
 
 
 def _repairs(spec: Specification, event: events.CaseRepaired) -> str:
     acts = {
-        "going back to": [event.back_to] if event.back_to else [],
-        "cancelling": event.cancelled,
-        "enabling": event.enabled,
+        _("going back to"): [event.back_to] if event.back_to else [],
+        _("cancelling"): event.cancelled,
+        _("enabling"): event.enabled,
     }
 
     def titles(names: Iterable[str]) -> str:
         tasks = (spec.find_task(name.partition(":")[2]) for name in names)
         return _some([title_of(task) for task in tasks if task])
 
-    return "by " + " and ".join(f"{act} {titles(names)}" for act, names in acts.items() if names)
+    return _("by ") + _(" and ").join(
+        f"{act} {titles(names)}" for act, names in acts.items() if names
+    )
 
 
 def _is_automated(spec: Specification, item: Item) -> bool:
@@ -137,46 +157,48 @@ def _of_item(organisation: Organisation, event: events.ItemEvent, untouched: boo
             return None
         case events.ItemChanged() if is_skipped_or_timed_out(event):
             if event.note == SKIPPED:
-                return "was skipped", "warn"
+                return _("was skipped"), "warn"
             return (
-                f"ran out of time before anybody {'started' if untouched else 'finished'} it",
+                _("ran out of time before anybody started it")
+                if untouched
+                else _("ran out of time before anybody finished it"),
                 "warn",
             )
         case events.ItemChanged(old=Status.SUSPENDED) if event.item.status in _RESUMED:
-            return "was resumed", ""
+            return _("was resumed"), ""
         case events.ItemEnabled(again=True):
-            return "was announced again", ""
+            return _("was announced again"), ""
         case events.ItemCancelled():
-            return None if event.item.status is Status.PARENT else ("was withdrawn", "")
+            return None if event.item.status is Status.PARENT else (_("was withdrawn"), "")
         case events.ItemChanged() if event.item.status is Status.FAILED and event.note:
             return None  # its error has just been told
         case events.ItemChanged():
-            return _OF_STATUS.get(event.item.status)
+            return _local(_OF_STATUS.get(event.item.status))
         case events.MessageAwaited() if event.item.awaits:
-            return f"began to wait for {_message(*event.item.awaits)}", ""
+            return _("began to wait for {}").format(_message(*event.item.awaits)), ""
         case events.MessageReceived():
-            sender = f" from {event.sender}" if event.sender else ""
-            return f"received {_message(event.name, event.key)}{sender}", "info"
+            sender = _(" from {}").format(event.sender) if event.sender else ""
+            return _("received {}{}").format(_message(event.name, event.key), sender), "info"
         case events.ErrorThrown():
             told = f": {event.message}" if event.message else ""
-            return f'ended with the error "{event.error}"{told}', "warn"
+            return _('ended with the error "{}"{}').format(event.error, told), "warn"
         case events.ItemFailed():
-            return f"failed: {event.reason}", "bad"
+            return _("failed: {}").format(event.reason), "bad"
         case events.ItemAssigned():
             return _whose(organisation, event.item), ""
-    return _OF_ITEM.get(type(event))
+    return _local(_OF_ITEM.get(type(event)))
 
 
 def _message(name: str, key: str) -> str:
-    return f'the message "{name}"' + (f' with the key "{key}"' if key else "")
+    return _('the message "{}"').format(name) + (_(' with the key "{}"').format(key) if key else "")
 
 
 def _whose(organisation: Organisation, item: Item) -> str:
     if item.holder:
-        return f"went to {organisation.holder_name(item.holder)}"
+        return _("went to {}").format(organisation.holder_name(item.holder))
     if item.offered:
-        return f"was offered to {offered_to(organisation, item.offered, past=True)}"
-    return "is free"
+        return _("was offered to {}").format(offered_to(organisation, item.offered, past=True))
+    return _("is free")
 
 
 def offered_to(organisation: Organisation, parties: tuple[str, ...], past: bool = False) -> str:
@@ -194,7 +216,7 @@ def offered_to(organisation: Organisation, parties: tuple[str, ...], past: bool 
             terms = "".join(f" {'and' if join == '&' else 'or'} {name}" for join, name in one.terms)
             notes.append(f"with the {one.kind} {terms.removeprefix(' or ')}")
         if barred := [organisation.holder_name(f"person:{id}") for id in audience.barred]:
-            notes.append(f"but not {_some(barred)}")
+            notes.append(_("but not {}").format(_some(barred)))
     return ", ".join(filter(None, (_some(names), *dict.fromkeys(notes))))
 
 
@@ -216,4 +238,4 @@ def task_path(spec: Specification, path: str) -> str:
 
 def _some(names: list[str]) -> str:
     more = len(names) - _NAMES_SHOWN
-    return ", ".join(names[:_NAMES_SHOWN]) + (f" and {more} more" if more > 0 else "")
+    return ", ".join(names[:_NAMES_SHOWN]) + (_(" and {} more").format(more) if more > 0 else "")

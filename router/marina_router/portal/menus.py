@@ -4,6 +4,7 @@ To give a case or a model another tab, add a line here. Its route renders with `
 `models.model_page`, and its template extends case_frame.html or model_frame.html.
 """
 
+from marina.web.languages import translated
 from marina.web.pages import Link
 from marina_router.services.records import Person
 from marina_router.services.rights import Right
@@ -44,4 +45,4 @@ def navigation(person: Person, rights: set[Right]) -> list[Link]:
 
 
 def below(path: str, tabs: list[Link]) -> list[Link]:
-    return [Link(tab.label, path + tab.path) for tab in tabs]
+    return [Link(translated(tab.label), path + tab.path) for tab in tabs]

@@ -19,6 +19,7 @@ from marina.core.model import Decomposition, Specification, Task, Variable
 from marina.core.refusals import Cause, Refusal
 from marina.runtime.background import now_ms
 from marina.web.forms import Form, Submission, readable, submission_of
+from marina.web.languages import use_language
 from marina.web.pages import LoginNeeded, Site, posted
 from marina.web.pages.idempotency import FormStore
 from marina.web.pages.requests import restored_in
@@ -59,6 +60,7 @@ def _frame(request: Request) -> dict[str, Any]:
         "rights": rights,
         "may_look_up": lambda specification_id: visible is None or specification_id in visible,
         "calendar": settings.calendar,
+        "language": settings.language,
         "outside_worklist": outside_worklist(tenant),
     }
 
@@ -152,6 +154,7 @@ class RequestContext:
 async def tenant_of(request: Request) -> Tenant:
     router: Router = request.app.state.router
     tenant = request.state.tenant = await router.tenant(request.path_params["tenant"])
+    use_language(tenant.record.settings.language)
     return tenant
 
 

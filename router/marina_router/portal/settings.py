@@ -6,22 +6,25 @@ from typing import Any
 from fastapi import APIRouter, Response
 
 from marina.core.refusals import Cause, Refusal
+from marina.web.languages import ENGLISH, LANGUAGES
 from marina.web.pages import merge, seen_in, text_of
 from marina.web.pages.theme import DEFAULT_COLOUR
-from marina_router.portal.request_context import COLOUR, Administrator, RequestContext
+from marina_router.portal.request_context import COLOUR, SITE, Administrator, RequestContext
 from marina_router.services import tenant_settings
 
 routes = APIRouter(prefix="/settings")
+SITE.templates.globals["languages"] = LANGUAGES
 
 _TITLE_LENGTH = 80
 _MOST_DAYS = 36_500
-_LABELS = {"title": "Name", "colour": "Colour", "days": "Days to keep them"}
+_LABELS = {"title": "Name", "colour": "Colour", "days": "Days to keep them", "language": "Language"}
 
 
 def _stored(context: RequestContext) -> dict[str, str]:
     now = context.tenant.record.settings
     colour = (now.colour or DEFAULT_COLOUR).lower()  # as a colour picker sends it
-    return {"title": now.title, "colour": colour, "days": str(now.keep_finished_days or "")}
+    days = str(now.keep_finished_days or "")
+    return {"title": now.title, "colour": colour, "days": days, "language": now.language}
 
 
 @routes.get("")
@@ -35,6 +38,8 @@ def _errors(changes: dict[str, str]) -> dict[str, str]:
         errors["title"] = f"Use at most {_TITLE_LENGTH} characters."
     if "colour" in changes and not COLOUR.fullmatch(changes["colour"]):
         errors["colour"] = "Give a colour such as #14507a."
+    if changes.get("language", ENGLISH) not in LANGUAGES:
+        errors["language"] = "Choose a language from the list."
     if days and not (re.fullmatch("[0-9]{1,5}", days) and 1 <= int(days) <= _MOST_DAYS):
         errors["days"] = f"Give a whole number from 1 to {_MOST_DAYS}, or nothing."
     return errors
@@ -48,7 +53,9 @@ def _keeps_less(days: str | None, before: str, confirmed: str) -> bool:
 @routes.post("")
 async def save(context: Administrator) -> Response:
     form, stored = await context.posted(), _stored(context)
-    merged = merge(seen_in(form), {name: text_of(form, name).strip() for name in stored}, stored)
+    typed = {name: text_of(form, name).strip() for name in stored}
+    typed["language"] = typed["language"] or stored["language"]
+    merged = merge(seen_in(form), typed, stored)
     changes: dict[str, Any] = merged.changes
     errors = _errors(changes)
     try:

@@ -10,6 +10,8 @@ from marina.runtime.background import now_ms
 from marina.store.people import Login, Person, add_login, find_login
 from marina.store.secrets import token_digest
 from marina.store.staff_mail import claim_reset
+from marina.web.languages import gettext as _
+from marina.web.languages import use_language
 from marina_router.routing.router import Router, Tenant
 from marina_router.services.mail.staff import mail_person, portal_url
 from marina_router.services.people import organisation_of, put_people
@@ -46,12 +48,15 @@ async def _mail_link(tenant: Tenant, person: Person, now: int) -> None:
         return
     link = Login(person.id, _stamp(person), now + VALID_MS)
     await write(add_login, tenant.id, _digest(token), link, now)
+    use_language(tenant.record.settings.language)
+    asked = _('Someone asked to reset the password of "{}" at {}.')
+    choose = _("Choose a new one here, within an hour:")
+    ignore = _("If that was not you, ignore this mail. Your password stays as it is.")
     text = (
-        f'Someone asked to reset the password of "{person.login}" at {brand_of(tenant)}.\n\n'
-        f"Choose a new one here, within an hour:\n{portal_url(tenant)}/reset/{token}\n\n"
-        "If that was not you, ignore this mail. Your password stays as it is.\n"
+        f"{asked.format(person.login, brand_of(tenant))}\n\n"
+        f"{choose}\n{portal_url(tenant)}/reset/{token}\n\n{ignore}\n"
     )
-    await mail_person(tenant, person, secrets.token_hex(16), "Reset your password", text)
+    await mail_person(tenant, person, secrets.token_hex(16), _("Reset your password"), text)
 
 
 async def owner_of(tenant: Tenant, token: str) -> Person:

@@ -38,13 +38,13 @@ document.addEventListener("input", (event) => {
 // Gives the form as the server renders it now. Any other page says why there is none.
 async function send(form, body) {
   const response = await fetch(form.action, { method: "POST", body }).catch(() => {
-    throw Object.assign(new Error("Marina is not answering."), { passing: true });
+    throw Object.assign(new Error(gettext("Marina is not answering.")), { passing: true });
   });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
   const fresh = page.querySelector("form[data-generated]");
   if (fresh) return fresh;
-  const cause = response.status === 401 ? "Your login has ended." : page.querySelector("[data-cause]")?.textContent;
-  throw Object.assign(new Error(cause ?? "Marina is not answering."), { passing: response.status >= 429 });
+  const cause = response.status === 401 ? gettext("Your login has ended.") : page.querySelector("[data-cause]")?.textContent;
+  throw Object.assign(new Error(cause ?? gettext("Marina is not answering.")), { passing: response.status >= 429 });
 }
 
 function tell(form, text, failed) {
@@ -76,9 +76,9 @@ async function sendInBackground() {
     if (fresh.dataset.notSaved) throw new Error(fresh.dataset.notSaved);
     form.elements._seen.value = fresh.elements._seen.value;
     if (!timer && !hasFiles(form)) form.removeAttribute("data-unsaved");
-    tell(form, hasFiles(form) ? "Draft saved, but not yet its files." : "Draft saved.");
+    tell(form, hasFiles(form) ? gettext("Draft saved, but not yet its files.") : gettext("Draft saved."));
   } catch (error) {
-    if (drafts) tell(form, `Not saved. ${error.message} Your text stays here.`, true);
+    if (drafts) tell(form, `${gettext("Not saved.")} ${error.message} ${gettext("Your text stays here.")}`, true);
     if (error.passing && !timer) schedule(LONGEST_WAIT_MS);
   }
 }
@@ -110,7 +110,7 @@ async function rearrange(form, button) {
   } catch (error) {
     form.inert = false;
     const note = Object.assign(document.createElement("p"), { className: "error", role: "alert" });
-    note.textContent = `That did not work. ${error.message}`;
+    note.textContent = `${gettext("That did not work.")} ${error.message}`;
     button.after(note);
   }
 }
@@ -133,7 +133,7 @@ document.addEventListener("submit", (event) => {
   let bytes = 0;
   const unfinished = [...form.elements].find((one) => {
     bytes += one.files?.[0]?.size ?? 0;
-    if (one.files) one.setCustomValidity(bytes > MOST_BYTES ? "This file is too large." : "");
+    if (one.files) one.setCustomValidity(bytes > MOST_BYTES ? gettext("This file is too large.") : "");
     return (one.validity.badInput || one.validity.customError) && one.offsetParent;
   });
   if (unfinished) {

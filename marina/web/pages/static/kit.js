@@ -1,6 +1,11 @@
 "use strict";
 
-const local = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const translations = JSON.parse(document.documentElement.dataset.texts ?? "{}");
+const gettext = (text) => translations[text] ?? text;
+
+// English pages show times as the reader's browser does.
+const locale = document.documentElement.lang === "en" ? undefined : document.documentElement.lang;
+const local = new Intl.DateTimeFormat(locale, { dateStyle: "medium", timeStyle: "short" });
 for (const time of document.querySelectorAll("time[datetime]")) {
   time.title = local.format(new Date(time.dateTime));
   if ("local" in time.dataset) time.textContent = time.title;

@@ -30,7 +30,8 @@ def _frame(request: Request) -> dict[str, Any]:
         return {}
     settings = tenant.record.settings
     colour = {"colour": settings.colour} if COLOUR.fullmatch(settings.colour) else {}
-    return {"brand": brand_of(tenant), "calendar": settings.calendar} | colour
+    local = {"calendar": settings.calendar, "language": settings.language}
+    return {"brand": brand_of(tenant), **local, **colour}
 
 
 SITE = Site(

@@ -65,7 +65,7 @@ addEventListener("submit", (event) => {
   if (!note?.value.trim() || note.form === event.target) return;
   event.preventDefault();
   event.stopPropagation();
-  note.setCustomValidity("Add this note first, or empty it.");
+  note.setCustomValidity(gettext("Add this note first, or empty it."));
   note.reportValidity();
   note.setCustomValidity("");
 }, true);

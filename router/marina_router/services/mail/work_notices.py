@@ -17,6 +17,9 @@ from marina.store.polling import poll_forever
 from marina.store.staff_mail import StaffMail, UnmailedItem
 from marina.store.tenants import TenantState
 from marina.web.forms import readable
+from marina.web.languages import gettext as _
+from marina.web.languages import use_language
+from marina.web.pages.formats import number
 from marina_router.routing.router import Router, Tenant
 from marina_router.services.destinations import outside_worklist
 from marina_router.services.mail.staff import mail_person, portal_url
@@ -68,13 +71,17 @@ async def _mail_work(tenant: Tenant, choices: StaffMail) -> None:
             found += await tenant.read(staff_mail.unmailed_items, *theirs)
     overdue = [item for item in found if item.due_at]
     new = [item for item in found if not item.due_at and await _is_news(tenant, item)]
-    if sections := {title: one for title, one in (("Overdue", overdue), ("New", new)) if one}:
-        counts = ", ".join(f"{len(one):,} {title.lower()}" for title, one in sections.items())
-        parts = [await _section(tenant, title, one) for title, one in sections.items()]
+    use_language(tenant.record.settings.language)
+    kinds = ((_("Overdue"), _("{} overdue"), overdue), (_("New"), _("{} new"), new))
+    if sections := [kind for kind in kinds if kind[2]]:
+        counts = ", ".join(count.format(number(len(one))) for title, count, one in sections)
+        parts = [await _section(tenant, title, one) for title, count, one in sections]
         url = portal_url(tenant)
-        parts.append(f"All your work: {url}/work\nTo stop these mails: {url}/account/mail\n")
+        parts.append(_("All your work: {}").format(f"{url}/work"))
+        parts.append(_("To stop these mails: {}").format(f"{url}/account/mail\n"))
+        subject = _("Your work: {}").format(counts)
         mail_id = hashlib.sha256(f"{tenant.id} {person.id} {now}".encode()).hexdigest()[:32]
-        if not await mail_person(tenant, person, mail_id, f"Your work: {counts}", "\n".join(parts)):
+        if not await mail_person(tenant, person, mail_id, subject, "\n".join(parts)):
             return
     if found:
         await write(staff_mail.mark_mailed, tenant.id, person.id, found)
@@ -95,8 +102,9 @@ async def _section(tenant: Tenant, title: str, items: list[UnmailedItem]) -> str
     lines = [f"{title}:"]
     for item in items[:_LISTED]:
         task = await _task_of(tenant, item)
-        lines.append(f"- {task.name.strip() or readable(task.id)}, case {item.number}")
+        case = _("case {}").format(item.number)
+        lines.append(f"- {task.name.strip() or readable(task.id)}, {case}")
         lines.append(f"  {portal_url(tenant)}/work/{item.number}/{item.serial}")
     if len(items) > _LISTED:
-        lines.append(f"and {len(items) - _LISTED:,} more")
+        lines.append(_("and {} more").format(number(len(items) - _LISTED)))
     return "\n".join(lines) + "\n"

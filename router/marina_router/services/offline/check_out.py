@@ -231,6 +231,7 @@ class CheckoutCandidate:
             nets=nets,
             items=items,
             files={},
+            language=tenant.record.settings.language,
         )
         # Better to hear now than in the field that it cannot run.
         await router.sandbox.run(replay, package, Work(), tenant=tenant.id, seconds=_SECONDS)
