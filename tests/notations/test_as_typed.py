@@ -12,7 +12,9 @@ def launched(tasks):
     return workflow, workflow.launch("m")
 
 
-@pytest.mark.parametrize("term", ["5 working days", "5 business days", "5 workdays"])
+@pytest.mark.parametrize(
+    "term", ["5 working days", "5 business days", "5 workdays", "5\xa0workdays"]
+)
 def test_working_days_by_any_name_skip_the_weekend(term):
     workflow, case = launched(f"  A: {{due: {term}}}")
     workflow.advance(days=6)

@@ -19,6 +19,7 @@ def duration_in(text: str) -> tuple[str, bool] | None:
     """The xs:duration, and whether it counts working days only."""
     if _XSD.fullmatch(text):
         return text, False
+    text = " ".join(text.split())  # pasted text has no-break spaces
     if not _IN_WORDS.fullmatch(text):
         return None
     counts, working = dict.fromkeys(_UNITS, 0), False
