@@ -72,6 +72,16 @@ async def test_a_stock_password_opens_no_account_even_if_it_was_imported_before(
     assert (await town.log_in("clerk1", "apple")).response.status_code == 401
 
 
+async def test_a_login_from_when_stock_passwords_worked_has_ended(town, monkeypatch):
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("marina_router.services.portal_logins._STAMP_VERSION", "")
+        clerk = await town.hire("clerk1", "Clerk")
+        await clerk.get("/work")
+        assert clerk.path == "/work"
+    await clerk.get("/work")
+    assert clerk.path == "/login"
+
+
 async def test_importing_again_keeps_chosen_passwords_and_what_is_left_empty(town):
     head, admin = "login,email,password,roles,administrator\n", await town.admin()
     await import_as(admin, head + "clerk1,c@ede.test,the first one,Clerk,yes")

@@ -14,6 +14,8 @@ from marina_router.services.resourcing.organisation import FIRST_ADMINISTRATOR, 
 
 IDLE_MS = 12 * 3_600_000
 _RENEW_AFTER_MS = 600_000
+# Logins without it end: they may have been opened with a stock password, and none says which.
+_STAMP_VERSION = "2 "
 _login_throttle = LoginThrottle()
 
 
@@ -37,8 +39,7 @@ async def identify(tenant: Tenant, login: str, password: str, address: str) -> P
 async def log_in(tenant: Tenant, person: Person) -> str:
     """Start a session, and return its token."""
     token, now = secrets.token_urlsafe(32), now_ms()
-    stamp = token_digest(await _credential(tenant, person))
-    login = Login(person.id, stamp, now + IDLE_MS)
+    login = Login(person.id, await _stamp(tenant, person), now + IDLE_MS)
     await tenant.router.database.write(add_login, tenant.id, token_digest(token), login, now)
     return token
 
@@ -50,7 +51,7 @@ async def logged_in(tenant: Tenant, token: str) -> Person | None:
     if login is None or login.expires_at < now:
         return None
     person = (await organisation_of(tenant)).people.get(login.person)
-    if person is None or login.stamp != token_digest(await _credential(tenant, person)):
+    if person is None or login.stamp != await _stamp(tenant, person):
         return None
     if login.expires_at < now + IDLE_MS - _RENEW_AFTER_MS:
         await tenant.router.database.write(expire_login, tenant.id, digest, now + IDLE_MS)
@@ -59,6 +60,11 @@ async def logged_in(tenant: Tenant, token: str) -> Person | None:
 
 async def log_out(tenant: Tenant, token: str) -> None:
     await tenant.router.database.write(expire_login, tenant.id, token_digest(token), 0)
+
+
+async def _stamp(tenant: Tenant, person: Person) -> str:
+    """What a login must hold to be valid. It changes with the password."""
+    return token_digest(_STAMP_VERSION + await _credential(tenant, person))
 
 
 async def _credential(tenant: Tenant, person: Person) -> str:
