@@ -1,7 +1,7 @@
 """The terms by which a case is found, and the terms that a search asks for.
 
-A term is a text: a word, or a variable's path with a value. Terms sort as their words and
-values do, so a word's beginning and a comparison are both a range of terms.
+A term is a text: a word with the path at which it stands, or a path with a value. Terms sort as
+their words and values do, so a word's beginning and a comparison are both a range of terms.
 """
 
 import re
@@ -76,7 +76,17 @@ def terms_of(reference: str, variables: Iterable[Element]) -> set[str]:
 
 def _terms(path: str, text: str) -> tuple[str, ...]:
     folded = fold(text[:_TEXT_LENGTH].strip())
-    return _start_of(path) + _sortable(folded), *_words(folded)
+    mark = path_mark(path)[:_PATH_LENGTH]
+    words = (word + mark for word in _words(folded))
+    return _start_of(path.replace("/", ".")) + _sortable(folded), *words
+
+
+def path_mark(path: str) -> str:
+    """The text that is in the term of each word at or below a path such as `applicant/name`.
+
+    It begins with a space, and the words of a reference have none.
+    """
+    return f" {path}/"
 
 
 def _values(elements: Iterable[Element], above: str) -> Iterator[tuple[str, str]]:
@@ -86,7 +96,7 @@ def _values(elements: Iterable[Element], above: str) -> Iterator[tuple[str, str]
         if (text := element.text) and not text.isspace():
             yield path, text
         if len(element):
-            yield from _values(element, f"{path}.")
+            yield from _values(element, f"{path}/")
 
 
 def _words(folded: str) -> list[str]:

@@ -35,6 +35,13 @@ def title_of_item(spec: Specification, task: Task, inputs: Values, variables: Va
     return _shortened(" · ".join(filter(None, [*own, *rest])), _LENGTH)
 
 
+def paths_in_title(spec: Specification, task: Task) -> list[str]:
+    """Lists the values that the model puts in the titles of a task, as `applicant/name`."""
+    own = spec.gateways[task.decomposition].attributes.get(ATTRIBUTE)
+    template = own or spec.root.attributes.get(ATTRIBUTE, "")
+    return ["/".join(_path(one[1])) for one in BRACES.finditer(template) if one[1] is not None]
+
+
 def _filled(template: str, values: Values) -> str:
     def replacement(found: re.Match[str]) -> str:
         if found[1] is None:

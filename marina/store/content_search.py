@@ -1,6 +1,6 @@
 """Finds case numbers in the index of `search_index`, for the queries that list cases and items."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from sqlalchemy import (
@@ -16,7 +16,7 @@ from sqlalchemy import (
     select,
 )
 
-from marina.core.search_terms import Content, Criterion
+from marina.core.search_terms import Content, Criterion, path_mark
 from marina.store.search_index import BLOCK, search_terms
 
 _FEW = 3000  # terms that are quicker to read than to look for, case by case
@@ -30,14 +30,15 @@ _TERMS = search_terms.c
 
 
 def has_content(
-    tenant_id: int, content: Content, number: ColumnElement[int]
+    tenant_id: int, content: Content, number: ColumnElement[int], *of_term: ColumnElement[bool]
 ) -> list[ColumnElement[bool]]:
     """Returns the conditions that the case in the column `number` has this content.
 
+    Only the terms that meet `of_term` count.
     Each row costs a look-up for each criterion. For a long list, see `narrowed_to_content`.
     """
     one = select(literal_column("1", Integer)).where(
-        _TERMS.tenant_id == tenant_id, _TERMS.number == number
+        _TERMS.tenant_id == tenant_id, _TERMS.number == number, *of_term
     )
     # With a limit and not EXISTS, or PostgreSQL could make a join of it and read all the terms.
     one = one.correlate_except(search_terms).limit(literal_column("1"))
@@ -50,6 +51,15 @@ def has_content(
         )
         for criterion in content.criteria
     ]
+
+
+def is_word_within(paths: Iterable[str]) -> ColumnElement[bool]:
+    """The condition that a word's term is from the reference, or from one of these paths."""
+
+    def has(text: str) -> ColumnElement[bool]:  # not LIKE, which ignores capitals in SQLite
+        return func.replace(_TERMS.term, text, "") != _TERMS.term
+
+    return or_(~has(" "), *(has(path_mark(path)) for path in paths))
 
 
 def rare_candidates(connection: Connection, tenant_id: int, content: Content) -> list[int] | None:

@@ -29,7 +29,7 @@ from sqlalchemy import (
 from marina.core.items import Status
 from marina.core.search_terms import Content
 from marina.store.cases import of_case
-from marina.store.content_search import has_content, rare_candidates
+from marina.store.content_search import has_content, is_word_within, rare_candidates
 from marina.store.search import ItemRow
 from marina.store.tables import cases, items, offers
 
@@ -58,10 +58,25 @@ class Queue(Struct, frozen=True, kw_only=True):
     everything: bool = False
 
 
+class Shown(NamedTuple):
+    """What of their cases' data the items of some tasks may be found by."""
+
+    paths: tuple[str, ...]
+    tasks: tuple[tuple[int, str, str], ...]  # by specification, net and id
+
+
+class WordScope(NamedTuple):
+    """Limits a search by words to what somebody may see. References are always searched."""
+
+    whole: tuple[int, ...]  # the specifications of which all data is searched
+    shown: tuple[Shown, ...]
+
+
 class QueueFilter(Struct, frozen=True, kw_only=True):
     specifications: tuple[int, ...] | None = None
     task: str = ""
     content: Content = Content()
+    scope: WordScope | None = None  # without one, all data is searched
     or_number: int = 0  # a case that is wanted whatever its content
     due_before: int = 0
     enabled_after: int = 0
@@ -204,8 +219,18 @@ class QueueReader:
         if wanted.content:
             if (few := self._candidates(wanted.content)) is not None:
                 yield items.c.number.in_([*few, wanted.or_number])
-            fits = and_(*has_content(self._tenant_id, wanted.content, items.c.number))
+            seen = [_is_in_scope(wanted.scope)] if wanted.scope else []
+            fits = and_(*has_content(self._tenant_id, wanted.content, items.c.number, *seen))
             yield or_(items.c.number == wanted.or_number, fits)
+
+
+def _is_in_scope(scope: WordScope) -> _Condition:
+    task = tuple_(items.c.specification_id, items.c.net, items.c.task)
+    return case(
+        (items.c.specification_id.in_(scope.whole), true()),
+        *((task.in_(one.tasks), is_word_within(one.paths)) for one in scope.shown),
+        else_=is_word_within(()),
+    )
 
 
 def read_queue(

@@ -104,6 +104,32 @@ async def test_the_list_is_searched_filtered_and_counted_with_the_most_urgent_fi
     assert await names("q=hush") == await names("task=Decide") == await names("q=!") == []
 
 
+async def test_a_clerk_finds_an_item_only_by_what_it_shows(any_town):
+    town = any_town
+    text = """
+model: request
+types:
+  Person: {name: text, town: text}
+input: {who: Person, Who: text, illness: text, street: text}
+tasks:
+  Check: {role: Clerk, reads: {name: who.name}, item_title: "{name} in {street}"}
+"""
+    await town.upload(text.encode())
+    clerk, admin = await town.hire("clerk1", "Clerk"), await town.admin()
+    data = {"who": {"name": "Jansen", "town": "Ede"}, "Who": "Smit", "illness": "gout"}
+    case = {"specification": "request", "reference": "BP-0042", "data": data | {"street": "Dam"}}
+    assert (await town.api("POST", "/cases", json=case)).status_code == 201
+    await eventually(lambda: titles(admin, "/work/all?q=gout"))
+    words = ("jans", "0042", "dam jansen bp", "ede", "smit", "gout", "jansen gout")
+
+    async def found():
+        return [one for one in words if await titles(clerk, f"/work?q={one}")]
+
+    assert await found() == ["jans", "0042", "dam jansen bp"]
+    await town.api("PUT", "/rights", json={"role": "Clerk", "look_up": ["request"]})
+    assert await found() == list(words)
+
+
 async def test_several_are_assigned_at_once_but_not_what_was_taken_meanwhile(town):
     await town.upload(REQUEST.encode())
     one, other = await town.hire("clerk1", "Clerk"), await town.hire("clerk2", "Clerk")

@@ -68,7 +68,11 @@ async def view_at(context: RequestContext, address: str) -> ListView:
     wanted = QueueFilter(specifications=models, task=query.task)
     refusal = None
     try:
-        wanted = _searching(wanted, query.q, of_team or context.person.administrator)
+        sees_all = of_team or context.person.administrator
+        wanted = _searching(wanted, query.q, sees_all)
+        if wanted.content and not sees_all:
+            scope = await worklists.word_scope(context.tenant, context.person)
+            wanted = replace(wanted, scope=scope)
         await require_index(context.tenant, wanted.content)
     except Refusal as refused:
         wanted, refusal = replace(wanted, specifications=()), refused

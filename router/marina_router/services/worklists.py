@@ -1,6 +1,7 @@
 """The queues of the built-in worklist. They read the database, and need no engine."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,11 +9,12 @@ from dataclasses import dataclass
 from marina.core.items import person_in
 from marina.core.model import Specification, Task
 from marina.core.refusals import Cause, Refusal
+from marina.core.shown_data import shown_paths
 from marina.runtime.background import now_ms
 from marina.store import attendance, queues, worklist
 from marina.store.attendance import Visit
 from marina.store.people import Person
-from marina.store.queues import Order, Queue, QueueFilter, QueueRow
+from marina.store.queues import Order, Queue, QueueFilter, QueueRow, Shown, WordScope
 from marina.store.search import CaseRow
 from marina.store.specifications import read_admissions
 from marina_router.routing.router import Tenant
@@ -20,6 +22,7 @@ from marina_router.services.absences import covered_by
 from marina_router.services.destinations import outside_worklist, recipients_of
 from marina_router.services.offering import distribute, is_offered_to, offers_of
 from marina_router.services.people import organisation_of
+from marina_router.services.rights import Right, allowed_specifications
 from marina_router.services.search import PAGE_SIZE
 
 REDISTRIBUTED_AT_ONCE = 500
@@ -85,6 +88,18 @@ async def read_page(
     )
     following = "{}_{}_{}".format(*rows[limit - 1].place(order)) if rows[limit:] else ""
     return QueuePage(rows[:limit], following, counts)
+
+
+async def word_scope(tenant: Tenant, person: Person) -> WordScope | None:
+    """What a person's searches may match: what an item shows, or all of a case they may look up."""
+    if (whole := await allowed_specifications(tenant, person, Right.LOOK_UP)) is None:
+        return None
+    tasks: defaultdict[frozenset[str], list[tuple[int, str, str]]] = defaultdict(list)
+    for id, spec in {id: spec for id, spec, _ in await tasks_in_use(tenant)}.items():
+        for (net, task), paths in shown_paths(spec).items():
+            if paths and id not in whole:
+                tasks[paths].append((id, net, task))
+    return WordScope(whole, tuple(Shown(tuple(sorted(one)), tuple(tasks[one])) for one in tasks))
 
 
 async def cases_of(tenant: Tenant, numbers: set[int]) -> dict[int, CaseRow]:
