@@ -8,7 +8,7 @@ from marina.analysis.drawing.layout import HALF, layout_net
 from marina.core.reader import read_specifications
 from marina.core.refusals import Refusal
 from tests.corpus import ROOT, YAWL, needs_shared
-from tests.models import load, net, task
+from tests.models import load, model, net, task
 from tests.random_nets import random_model
 
 SHAPES = {"svg", "title", "desc", "g", "a", "rect", "circle", "path", "text"}
@@ -42,6 +42,14 @@ def test_a_screen_reader_is_told_the_tasks_and_their_states():
     picture = drawn(load("start > A > B > end"), Overlay(states={"A": State.BUSY}))
     assert (picture.get("role"), picture.findtext("{*}title")) == ("img", "The net Net")
     assert picture.findtext("{*}desc") == "Tasks: A (busy), B."
+
+
+def test_generated_ids_are_not_shown():
+    text = model(net("Net", "start > A > end"))
+    text = text.replace('"start"', '"InputCondition_1"').replace('"end"', '"OutputCondition_2"')
+    picture = drawn(read_specifications(text.encode())[0])
+    said = [one.text for one in picture.iter("{*}title", "{*}text")]
+    assert {"Start", "End"} <= set(said) and "Condition" not in "".join(said)
 
 
 def test_the_path_taken_and_the_tokens_are_shown():

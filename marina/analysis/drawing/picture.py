@@ -1,5 +1,6 @@
 """Renders a net's layout and an overlay as SVG."""
 
+import re
 from collections import defaultdict
 from string import ascii_uppercase
 from textwrap import shorten
@@ -17,6 +18,8 @@ from marina.core.model import Net, Specification, Task
 from marina.core.notations.bpmn.diagram import diagram_of
 from marina.core.refusals import Cause, Refusal
 
+# What YAWL's editor and Marina's reader call an element that nobody has named.
+_GENERATED = re.compile(r"(?:\d+_)?(?:(?:Input|Output)Condition|null|unnamed)(?:_?\d+)?|c\{.*")
 _MARGIN = 18 + 18j
 _FONTS = "system-ui, 'Segoe UI', Roboto, Helvetica, Arial, sans-serif"
 _DASHED = f'fill="none" stroke="{CANCEL}" stroke-dasharray="3 3"'
@@ -73,14 +76,26 @@ def _bounds(extent: list[complex]) -> tuple[complex, complex]:
 def _name(net: Net, name: str) -> str:
     task = net.tasks.get(name)
     if task is None:
-        return net.conditions[name].name.strip()
-    return task.name.strip() or (name.replace("_", " ") if task.decomposition else "")
+        given = net.conditions[name].name.strip()
+        return "" if _GENERATED.fullmatch(given) else given
+    return task.name.strip() or (_from_id(name) if task.decomposition else "")
+
+
+def _from_id(name: str) -> str:
+    return "" if _GENERATED.fullmatch(name) else name.replace("_", " ")
+
+
+def _name_or_kind(net: Net, name: str) -> str:
+    """What to call an element where it must be called something."""
+    ends = {net.start: "Start", net.end: "End"}
+    kind = "Task" if name in net.tasks else "Condition"
+    return _name(net, name) or ends.get(name) or _from_id(name) or kind
 
 
 def _summary(net: Net, overlay: Overlay) -> str:
     states = overlay.states
     tasks = (
-        f"{_name(net, name) or name} ({states[name]})" if name in states else _name(net, name)
+        f"{_name_or_kind(net, name)} ({states[name]})" if name in states else _name(net, name)
         for name in net.tasks
     )
     return shorten(f"Tasks: {', '.join(filter(None, tasks))}.", 2000)
@@ -163,7 +178,7 @@ class _Picture:
             overlay.captions.get(name, ""),
             f"{tokens} token{'s' * (tokens > 1)}" if tokens else "",
         ]
-        return ", ".join(filter(None, [_name(self._net, name) or name, *notes]))
+        return ", ".join(filter(None, [_name_or_kind(self._net, name), *notes]))
 
     def _traits(self, task: Task) -> list[str]:
         return [
@@ -213,7 +228,7 @@ class _Picture:
         entries = []
         for number, (name, letter) in enumerate(self._letters.items()):
             at = complex(corner.real + 8, far.imag + 20 + number * (LINE_HEIGHT + 6))
-            text = f"{_short(_name(self._net, name) or name, 40)} cancels what is marked {letter}"
+            text = f"{_short(_name_or_kind(self._net, name), 40)} cancels what is marked {letter}"
             entries.append(
                 badge(letter, at, CANCEL) + outlined_text(text, at + 14 + 4j, MUTED, "start", 11)
             )
