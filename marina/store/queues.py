@@ -30,7 +30,7 @@ from marina.core.items import Status
 from marina.core.search_terms import Content
 from marina.store.cases import of_case
 from marina.store.content_search import has_content, is_word_within, rare_candidates
-from marina.store.search import ItemRow
+from marina.store.search import ItemRow, Position
 from marina.store.tables import cases, items, offers
 
 Order = Literal["urgent", "oldest", "newest"]
@@ -80,6 +80,7 @@ class QueueFilter(Struct, frozen=True, kw_only=True):
     or_number: int = 0  # a case that is wanted whatever its content
     due_before: int = 0
     enabled_after: int = 0
+    or_handed: tuple[Position, ...] = ()  # items that are wanted whenever they were enabled
 
 
 class QueueRow(ItemRow, frozen=True, gc=False):
@@ -215,7 +216,8 @@ class QueueReader:
         if wanted.task:
             yield items.c.task + literal("") == wanted.task
         if wanted.enabled_after:
-            yield items.c.enabled_at > wanted.enabled_after
+            handed = [tuple_(*_POSITION).in_(wanted.or_handed)] if wanted.or_handed else []
+            yield or_(items.c.enabled_at > wanted.enabled_after, *handed)
         if wanted.content:
             if (few := self._candidates(wanted.content)) is not None:
                 yield items.c.number.in_([*few, wanted.or_number])

@@ -130,6 +130,24 @@ tasks:
     assert await found() == list(words)
 
 
+async def test_old_work_is_new_to_whoever_is_handed_it(any_town):
+    town = any_town
+    await town.upload(REQUEST.encode())
+    clerk, admin = await town.hire("clerk1", "Clerk"), await town.admin()
+    for name in ("Handed", "Claimed"):
+        await town.launch(request(name))
+    await eventually(lambda: titles(clerk, "/work?q=2"))
+    await clerk.get("/work")
+    handed, claimed = clerk.page.xpath("//*[@name='item']/@value")
+    await clerk.press("Mark all as seen")
+    await clerk.post("/work/selected/claim", item=claimed)
+    await admin.post("/work/selected/assign", item=handed, to=await id_of(town, "clerk1"))
+    assert await titles(clerk, "/work?show=new") == ["Handed · Ede · 12"]
+    assert "New 1" in clerk.text and "New" in "".join(clerk.page.xpath("//tbody//text()"))
+    await clerk.press("Mark all as seen")
+    assert await titles(clerk, "/work?show=new") == []
+
+
 async def test_several_are_assigned_at_once_but_not_what_was_taken_meanwhile(town):
     await town.upload(REQUEST.encode())
     one, other = await town.hire("clerk1", "Clerk"), await town.hire("clerk2", "Clerk")

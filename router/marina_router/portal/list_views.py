@@ -18,6 +18,7 @@ from marina.web.pages.requests import address_of, own_page, page_address
 from marina_router.portal.models import model_filter
 from marina_router.portal.request_context import SITE, RequestContext
 from marina_router.services import worklists
+from marina_router.services.handovers import handed_over_since
 from marina_router.services.records import Order, QueueFilter
 from marina_router.services.rights import Right, allowed_specifications
 from marina_router.services.search import require_index
@@ -80,7 +81,9 @@ async def view_at(context: RequestContext, address: str) -> ListView:
         "": wanted,
         "overdue": replace(wanted, due_before=now),
         "soon": replace(wanted, due_before=now + SOON_MS),
-        "new": replace(wanted, enabled_after=seen),
+        "new": replace(
+            wanted, enabled_after=seen, or_handed=await handed_over_since(context.tenant, seen)
+        ),
     }
     return ListView(query, filters, now, refusal)
 

@@ -72,7 +72,9 @@ class Section:
     counts: dict[Show, int]
 
 
-async def _described(context: RequestContext, rows: Sequence[QueueRow], seen: int) -> list[Listed]:
+async def _described(
+    context: RequestContext, rows: Sequence[QueueRow], new: QueueFilter
+) -> list[Listed]:
     tenant, numbers = context.tenant, {row.number for row in rows}
     cases, notes = await worklists.cases_of(tenant, numbers), await note_counts(tenant, numbers)
     titles, listed = await titles_of(tenant, rows), []
@@ -82,7 +84,8 @@ async def _described(context: RequestContext, rows: Sequence[QueueRow], seen: in
                 await tenant.model(row.specification_id),
                 titles.get((case.number, row.serial)),
             )
-            task, is_new = spec.task(row.net, row.task), row.enabled_at > seen
+            task = spec.task(row.net, row.task)
+            is_new = row.enabled_at > new.enabled_after or (row.number, row.serial) in new.or_handed
             listed.append(
                 Listed(row, spec, task, case, title or "", notes.get(row.number, 0), is_new)
             )
@@ -93,7 +96,9 @@ async def open_work_of(context: RequestContext, number: int, cursor: str) -> Sec
     page = await worklists.read_page(
         context.tenant, Queue(number=number), QueueFilter(), "oldest", cursor
     )
-    return Section(await _described(context, page.rows, NEVER), page.cursor, {})
+    return Section(
+        await _described(context, page.rows, QueueFilter(enabled_after=NEVER)), page.cursor, {}
+    )
 
 
 async def _section(
@@ -103,7 +108,7 @@ async def _section(
     page = await worklists.read_page(tenant, queue, view.wanted, order, cursor, limit, counted)
     if cursor and not page.rows:  # the last page has been worked off
         return await _section(context, view, queue, "", limit)
-    rows = await _described(context, page.rows, view.filters["new"].enabled_after)
+    rows = await _described(context, page.rows, view.filters["new"])
     return Section(rows, page.cursor, dict(zip(view.filters, page.counts, strict=True)))
 
 

@@ -18,6 +18,7 @@ from marina_router.routing.router import Tenant
 from marina_router.services.absences import covered_by
 from marina_router.services.cases import HIGHEST_NUMBER, run
 from marina_router.services.destinations import outside_worklist, recipients_of
+from marina_router.services.handovers import note_handover
 from marina_router.services.offering import (
     is_offered_to,
     offers_of,
@@ -124,6 +125,7 @@ class Work:
         offers = await offers_of(self.tenant)
         parties = offers.parties(Audience(audience.people, audience.roles, barred=barred))
         await self._run(commands.OfferItem(self.item.id, parties), self._overseeing)
+        await note_handover(self.tenant, self.number, [self.item])
 
     async def do(self, act: ItemAction) -> None:
         """Release, suspend, resume or skip."""
@@ -185,6 +187,8 @@ class Work:
 
     async def _assign(self, to: Person, actor: Actor, keep_draft: bool) -> None:
         await self._run(commands.AssignItem(self.item.id, to.holder, keep_draft), actor)
+        if to.id != self.person.id:
+            await note_handover(self.tenant, self.number, [self.item])
         if self.item.status in (Status.ENABLED, Status.FIRED):
             await start_if_automatic(self.tenant, self.number, self.item.id, self.task, to)
 

@@ -17,6 +17,7 @@ from marina.store.search import CaseRow
 from marina_router.routing.router import Tenant
 from marina_router.services import case_changes, cases
 from marina_router.services.cases import IdempotentRequest
+from marina_router.services.handovers import note_handover
 from marina_router.services.offering import start_if_automatic
 from marina_router.services.people import organisation_of, release_command
 from marina_router.services.search import find_incidents
@@ -98,6 +99,7 @@ async def _reassign(case: Target) -> CaseResult:
             message = f"{to} may not do {task.id}, having done another task in it (four eyes)."
             raise Refusal(Cause.FORBIDDEN, message)
     result = await case.run(*(commands.AssignItem(item.id, to.holder) for item in items))
+    await note_handover(tenant, number, items)
     for item in items:
         if item.status in (Status.ENABLED, Status.FIRED):
             await start_if_automatic(tenant, number, item.id, tasks[item.id], to)
