@@ -105,7 +105,7 @@ async def test_a_tenant_that_chooses_dutch_works_in_dutch(town):
         f"{of_model}/people": "De rol met die naam",
         "/people": "Medewerker toevoegen",
         "/people/units/role": "Rollen",
-        "/settings/calendar": "Maandag",
+        "/settings/calendar": "Ma Di Wo",
     }.items():
         assert await admin.get(path) == 200, path
         assert admin.page.get("lang") == "nl" and words in admin.text, path
