@@ -11,6 +11,7 @@ from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.core.spreadsheets import fold
 from marina.core.versions import version_order
+from marina.web.languages import gettext
 from marina.web.pages import download, merge, seen_in, text_of
 from marina_router.portal import drawings, menus
 from marina_router.portal.descriptions import GENERATED_ID
@@ -70,7 +71,7 @@ def newest_versions(context: RequestContext) -> list[SpecificationRecord]:
 
 
 def model_options(context: RequestContext) -> list[tuple[str, str]]:
-    return [("", "Any"), *((one.key, title_of(one)) for one in newest_versions(context))]
+    return [("", gettext("Any")), *((one.key, title_of(one)) for one in newest_versions(context))]
 
 
 async def model_filter(context: RequestContext, key: str) -> tuple[int, ...] | None:

@@ -13,6 +13,7 @@ from msgspec.structs import astuple, replace
 from marina.core.refusals import Cause, Refusal
 from marina.core.report_facts import CANCELLED
 from marina.schemas.reports import CaseFigures, CaseQuery, Measure, Report, ReportQuery
+from marina.web.languages import translated
 from marina.web.pages import spreadsheet, text_of
 from marina_router.portal import drawings
 from marina_router.portal.request_context import Administrator, RequestContext, Staff, title_of
@@ -135,7 +136,7 @@ async def cases(context: Reader, after: str = "") -> Response:
     record = (await _newest(context)).get(asked.specification)
     about = await figures.titles_in(context.tenant, record, asked.name) if record else []
     if asked.figure in ("open", "completed"):
-        about = [_BANDS[int(asked.name)]] if asked.name else []
+        about = [translated(_BANDS[int(asked.name)])] if asked.name else []
     back = _query(specification=asked.specification, first_day=period.first, last_day=period.last)
     shown = {"about": about, "back": back, "period": period, "cancelled": CANCELLED}
     return context.page("report_cases.html", None, asked=asked, found=page, **shown)

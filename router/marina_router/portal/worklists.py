@@ -8,6 +8,7 @@ from fastapi import APIRouter, Response
 
 from marina.core.model import Specification, Task
 from marina.runtime.background import now_ms
+from marina.web.languages import gettext
 from marina.web.pages import text_of
 from marina.web.pages.requests import address_of
 from marina_router.portal.list_views import (
@@ -134,7 +135,7 @@ async def _task_options(context: RequestContext, view: ListView) -> list[tuple[s
     for id, spec, task in await worklists.tasks_in_use(context.tenant):
         if is_manual(spec, task) and (models is None or id in models):
             names[task.id] = title_of(task)
-    return [("", "Any"), *sorted(names.items(), key=lambda one: one[1].casefold())]
+    return [("", gettext("Any")), *sorted(names.items(), key=lambda one: one[1].casefold())]
 
 
 async def _view(context: RequestContext) -> ListView:
