@@ -12,6 +12,7 @@ from benchmarks import (
     headline,
     messages,
     migration,
+    reports,
     scale,
     throughput,
     worklist,
@@ -49,7 +50,7 @@ ON_THEIR_OWN = (
     "runaway",
     "python_client",
 )
-PARTS = (*(part.__name__ for group in GROUPS for part in group), "search", *ON_THEIR_OWN)
+PARTS = (*(part.__name__ for group in GROUPS for part in group), "search", "reports", *ON_THEIR_OWN)
 
 
 async def run_group(parts, server, seconds, report):
@@ -63,7 +64,9 @@ def main():
     parser.add_argument("parts", nargs="*", help=f"all by default: {', '.join(PARTS)}")
     parser.add_argument("--seconds", type=float, default=6, help="of one run of three")
     parser.add_argument("--database", choices=DATABASES, help="only this one")
-    parser.add_argument("--cases", type=int, default=1_000_000, help="among which to search")
+    parser.add_argument(
+        "--cases", type=int, default=1_000_000, help="to search among and to report on"
+    )
     given = parser.parse_args()
     if unknown := set(given.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)}")
@@ -77,8 +80,12 @@ def main():
                 if parts and given.database in (None, report.column):
                     uvloop.run(run_group(parts, server, given.seconds, report))
         for report.column, server in zip(DATABASES, (postgresql, None), strict=True):
-            if "search" in wanted and given.database in (None, report.column):
+            if given.database not in (None, report.column):
+                continue
+            if "search" in wanted:
                 uvloop.run(content_search.measure(server, given.seconds, given.cases, report))
+            if "reports" in wanted:
+                uvloop.run(reports.measure(server, given.cases, report))
     report.column = ""
     for name in filter(wanted.__contains__, ON_THEIR_OWN):
         for title, result in importlib.import_module(f"benchmarks.{name}").measure().items():
