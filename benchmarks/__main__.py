@@ -19,8 +19,8 @@ from benchmarks import (
 )
 from benchmarks.report import DATABASES, Report
 from benchmarks.site import open_site
-from tests.corpus import ROOT
-from tests.databases import PostgresqlServer
+from testbed.corpus import ROOT
+from testbed.databases import PostgresqlServer
 
 # The parts of one group share a deployment, and run once on each database.
 GROUPS = (

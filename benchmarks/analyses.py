@@ -8,10 +8,10 @@ from marina.analysis.partitions import find_partitions
 from marina.analysis.soundness import check
 from marina.core.model import Specification
 from marina.core.reader import read_specifications
-from tests.analysis.nets import wide
-from tests.corpus import YAWL
-from tests.models import load
-from tests.random_nets import random_model
+from testbed.analysis_nets import wide
+from testbed.corpus import YAWL
+from testbed.models import load
+from testbed.random_nets import random_model
 
 
 def _timed(work: Callable[[Specification], object], spec: Specification) -> tuple[object, float]:

@@ -18,7 +18,7 @@ from benchmarks import workloads
 from benchmarks.driver import Caller
 from benchmarks.filling import copy_case, vacuum
 from marina_router.yawl import ACTIONS
-from tests.deployment import ADMIN_TOKEN
+from testbed.deployment import ADMIN_TOKEN
 
 SIZES = (1_000, 10_000)  # of open cases, and of finished ones
 _LARGE_REPLY = 100_000

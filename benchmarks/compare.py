@@ -15,7 +15,7 @@ import uvloop
 from benchmarks import workloads
 from benchmarks.headline import dbos_peer, with_costs
 from benchmarks.site import open_site
-from tests.databases import PostgresqlServer
+from testbed.databases import PostgresqlServer
 
 _PARTS = ("router", "engine", "database", "Ray and management")
 

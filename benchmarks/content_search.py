@@ -19,7 +19,7 @@ from marina.core.search_terms import terms_of
 from marina.store.search_index import Entry, write_entries
 from marina.store.tables import cases, items
 from marina_engine.indexer import Indexer
-from tests.fleet import Fleet
+from testbed.fleet import Fleet
 
 _TOWNS = ("Ede", "Bennekom", "Lunteren", "Ederveen", "Harskamp", "Otterlo", "Wekerom", "De Klomp")
 _WORKS = ("shop front", "garden room", "dormer", "garage", "solar roof", "fence", "cellar")

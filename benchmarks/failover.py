@@ -11,10 +11,10 @@ import sys
 import tempfile
 import time
 
-from tests.databases import PostgresqlServer
-from tests.deployment import Deployment, wait_for
-from tests.operating.cluster import Cluster, can_make_namespaces
-from tests.operating.traffic import Traffic, YawlConnection, shares_of
+from testbed.cluster import Cluster, can_make_namespaces
+from testbed.databases import PostgresqlServer
+from testbed.deployment import Deployment, wait_for
+from testbed.traffic import Traffic, YawlConnection, shares_of
 
 CALLERS = 32
 PARKED = 10_000  # on the engine that is drained

@@ -13,8 +13,8 @@ from urllib.parse import urlencode
 import httpx
 
 from marina.store.secrets import yawl_digest
-from tests.fleet import eventually
-from tests.models import instances, list_type, model, net, task, var
+from testbed.fleet import eventually
+from testbed.models import instances, list_type, model, net, task, var
 
 MB = 1_000_000
 FLOODS = {}

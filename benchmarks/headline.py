@@ -11,8 +11,8 @@ from subprocess import PIPE
 
 from benchmarks import workloads
 from benchmarks.throughput import rate_and_latency
-from tests.corpus import SHARED, YAWL
-from tests.databases import free_port
+from testbed.corpus import SHARED, YAWL
+from testbed.databases import free_port
 
 _ROUNDS = 3
 

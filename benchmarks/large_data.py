@@ -23,9 +23,9 @@ import httpx
 import psutil
 
 from benchmarks.floods import FLOODS, MB, Tenant
-from tests.corpus import ROOT
-from tests.databases import PostgresqlServer
-from tests.deployment import Deployment
+from testbed.corpus import ROOT
+from testbed.databases import PostgresqlServer
+from testbed.deployment import Deployment
 
 CAP_MB, MOST_MB, SLOWEST_MS = 1000, 500, 250
 _SETTLE_SECONDS = 3

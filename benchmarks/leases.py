@@ -15,7 +15,7 @@ import msgspec
 import uvloop
 
 from marina_router.delivery.outbound.connection import Connection
-from tests.models import model, net, task
+from testbed.models import model, net, task
 
 TASKS = [f"Step{number}" for number in range(10)]
 MODEL = model(

@@ -7,7 +7,7 @@ from time import perf_counter
 from benchmarks.filling import vacuum
 from benchmarks.leases import Caller
 from marina.store.tenants import find_tenant
-from tests.models import model, net, task
+from testbed.models import model, net, task
 
 _WAITING, _CASES, _WARM_UP = 1_000_000, 1000, 100
 

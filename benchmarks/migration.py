@@ -4,7 +4,7 @@ import asyncio
 from time import perf_counter
 
 from benchmarks.leases import NEW_CASE, Caller
-from tests.models import model, net, task
+from testbed.models import model, net, task
 
 _CASES, _BATCH, _WORKERS = 10_000, 1000, 4
 _TASKS = [f"Step{number}" for number in range(10)]

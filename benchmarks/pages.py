@@ -22,10 +22,10 @@ from marina.store.people import Kind
 from marina.store.tables import offers
 from marina_router.services.people import put_people
 from marina_router.services.resourcing.edits import PersonEntry
-from tests.corpus import ROOT
-from tests.databases import PostgresqlServer
-from tests.fleet import Fleet
-from tests.portal.town import APPLICATION, PERMIT, PortalTenant
+from testbed.corpus import ROOT
+from testbed.databases import PostgresqlServer
+from testbed.fleet import Fleet
+from testbed.town import APPLICATION, PERMIT, PortalTenant
 
 ENGINES = 2
 RULES = 200

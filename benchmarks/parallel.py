@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from marina.client import Client
-from tests.automation import installed, shapes
-from tests.automation.shapes import robot
-from tests.deployment import Deployment
-from tests.models import model, net
+from testbed import installed, shapes
+from testbed.deployment import Deployment
+from testbed.models import model, net
+from testbed.shapes import robot
 
 _STAGE_SECONDS = 0.25
 _ROWS = 8

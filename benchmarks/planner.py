@@ -7,8 +7,8 @@ from statistics import mean
 
 from marina.analysis.planning import Cost, plan
 from marina.core.model import Specification
-from tests.models import load, net, task
-from tests.planning.problems import random_graph, shortest_makespan
+from testbed.models import load, net, task
+from testbed.planning_problems import random_graph, shortest_makespan
 
 
 def large_nets(size: int) -> Iterator[tuple[str, Specification, list[Cost]]]:

@@ -21,7 +21,7 @@ from benchmarks.site import open_site
 from benchmarks.slow_database import SlowPostgresql
 from marina import AsyncClient, Client, Worker
 from marina.client import NewCase
-from tests.models import model, net, task
+from testbed.models import model, net, task
 
 TASKS = [f"Step{number}" for number in range(10)]
 MODEL = model(

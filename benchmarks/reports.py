@@ -12,8 +12,8 @@ from marina.core.times import DAY
 from marina.runtime.background import now_ms
 from marina.store.connect import open_database
 from marina.store.report_index import QUARTER
-from tests.corpus import ROOT
-from tests.fleet import Fleet
+from testbed.corpus import ROOT
+from testbed.fleet import Fleet
 
 _DAYS = 3 * 365
 _TASKS = ("Register", "Check", "Zoning", "Assess", "Decide")

@@ -8,8 +8,8 @@ from pathlib import Path
 import httpx
 import psutil
 
-from tests.deployment import Deployment, wait_for
-from tests.models import model, net, task
+from testbed.deployment import Deployment, wait_for
+from testbed.models import model, net, task
 
 _CAP_BYTES = 1200 * 2**20  # what an engine may allocate beyond what it has at the start
 _TEXT = {"text": "string"}

@@ -15,8 +15,8 @@ from marina.store.onboarding import onboard
 from marina.store.secrets import Vault
 from marina.store.specifications import add_specifications
 from marina.store.tenants import TenantSettings
-from tests.deployment import KEY
-from tests.models import load, model, net, task, timer
+from testbed.deployment import KEY
+from testbed.models import load, model, net, task, timer
 
 _SEARCHES = (
     *("cases", "cases?state=running", "cases?state=suspended", "cases?specification=permit"),

@@ -10,7 +10,7 @@ import psutil
 
 from benchmarks.driver import Caller, Inbox, drive
 from marina.store.connect import open_database
-from tests.deployment import Deployment
+from testbed.deployment import Deployment
 
 
 class Site:

@@ -6,7 +6,7 @@ import socket
 import subprocess
 from collections import deque
 
-from tests.databases import PostgresqlServer
+from testbed.databases import PostgresqlServer
 
 
 class SlowPostgresql(PostgresqlServer):

@@ -14,7 +14,7 @@ from marina.store.cases import locate_case
 from marina.store.fleet import list_engines
 from marina.store.secrets import Vault
 from marina.store.tenants import find_tenant
-from tests.deployment import KEY
+from testbed.deployment import KEY
 
 
 def rate_and_latency(run):

@@ -7,8 +7,8 @@ from sqlalchemy import func, select
 
 from benchmarks.leases import Caller
 from marina.store.tables import items
-from tests.models import model, net, offer, task
-from tests.portal.town import PASSWORD, Visitor
+from testbed.models import model, net, offer, task
+from testbed.town import PASSWORD, Visitor
 
 _BURST, _BATCH, _CLERKS = 4000, 200, 20
 _VISITED_TASKS = 100

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from tests.models import instances, list_type, model, net, task, timer
+from testbed.models import instances, list_type, model, net, task, timer
 
 # Becomes a new number in each call, because engines remember the values that fitted their type.
 FRESH = "FRESH"

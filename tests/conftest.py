@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from tests.databases import PostgresqlServer
+from testbed.databases import PostgresqlServer
 
 LONGEST_FILES = {"test_replay", "test_cluster", "test_one_machine", "test_examples", "test_demo"}
 
@@ -29,7 +29,7 @@ def database_url(request):
 @pytest.fixture
 async def fleet(sqlite_url):
     """Two engines and a router on SQLite."""
-    from tests.fleet import Fleet
+    from testbed.fleet import Fleet
 
     async with Fleet(sqlite_url) as running:
         yield running
@@ -38,7 +38,7 @@ async def fleet(sqlite_url):
 @pytest.fixture
 async def any_fleet(database_url):
     """The same on each database in turn, for what depends on SQL."""
-    from tests.fleet import Fleet
+    from testbed.fleet import Fleet
 
     async with Fleet(database_url) as running:
         yield running

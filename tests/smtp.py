@@ -7,7 +7,7 @@ from email import message_from_bytes, policy
 from aiosmtpd.smtp import SMTP
 
 from marina_router.mail_server import parse_mail_server
-from tests.fleet import eventually
+from testbed.fleet import eventually
 
 
 class MailServer:

@@ -10,7 +10,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
 
 SOURCE = ("marina", "engine_node", "router", "management", "migrations")
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
@@ -51,7 +51,7 @@ def test_every_library_that_the_source_imports_is_required():
 def test_every_library_that_tests_and_benchmarks_import_is_declared():
     extras = (one for extra in PROJECT["optional-dependencies"].values() for one in extra)
     declared = {*REQUIRED, *(canonicalize_name(Requirement(one).name) for one in extras)}
-    assert libraries_in(("tests", "benchmarks")) - declared == set()
+    assert libraries_in(("tests", "testbed", "benchmarks")) - declared == set()
 
 
 def test_only_the_engine_imports_ray():
@@ -76,3 +76,8 @@ def test_private_imports_stay_in_their_modules():
 def test_a_library_whose_private_parts_are_used_is_held_to_one_minor_version(library):
     (bound,) = REQUIRED[library].specifier
     assert (bound.operator, bound.version.count(".")) == ("~=", 2)
+
+
+def test_benchmarks_do_not_import_tests():
+    imported = imports_in(("benchmarks", "testbed"))
+    assert {file for file, name in imported if name.partition(".")[0] == "tests"} == set()

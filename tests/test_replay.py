@@ -6,9 +6,9 @@ import sys
 
 import pytest
 
-from tests.corpus import SHARED, needs_shared
-from tests.databases import free_port
-from tests.deployment import Deployment
+from testbed.corpus import SHARED, needs_shared
+from testbed.databases import free_port
+from testbed.deployment import Deployment
 
 
 @needs_shared

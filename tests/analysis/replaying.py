@@ -6,8 +6,8 @@ from copy import deepcopy
 from marina.core import commands
 from marina.core.items import Status
 from marina.core.kernel.case import above
+from testbed.models import load
 from tests.kernel.driver import Driver
-from tests.models import load
 
 
 class RunIsOver(Exception):

@@ -5,9 +5,9 @@ from typer.testing import CliRunner
 
 from marina.cli.main import build
 from marina.core.documents import parse
+from testbed.corpus import ROOT
+from testbed.models import load, model, net, task
 from tests.analysis.test_configuring import NO_HERITAGE
-from tests.corpus import ROOT
-from tests.models import load, model, net, task
 
 STUCK = model(
     net(

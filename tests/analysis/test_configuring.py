@@ -7,10 +7,10 @@ from lxml import etree
 from marina.analysis.configuring import configure, options_of, read_choices, read_reference
 from marina.core.reader import check_specifications
 from marina.core.refusals import Refusal
-from tests.corpus import ROOT, YAWL, needs_shared
+from testbed.corpus import ROOT, YAWL, needs_shared
+from testbed.models import instances, list_type, load, model, net, offer, task, timer
+from testbed.random_nets import random_model
 from tests.kernel.driver import Driver
-from tests.models import instances, list_type, load, model, net, offer, task, timer
-from tests.random_nets import random_model
 
 PERMIT = (ROOT / "examples" / "permit.yawl").read_bytes()
 OPEN = "<configuration/>"

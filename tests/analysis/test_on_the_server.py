@@ -2,11 +2,11 @@ import httpx
 import pytest
 
 from marina.core.versions import version_order
+from testbed.town import PortalTenant
 from tests.analysis.test_commands import CLINIC, STUCK
 from tests.analysis.test_configuring import NO_FEE, NO_HERITAGE, PERMIT
 from tests.browser import assert_usable, browsing, needs_chromium
 from tests.management.admin import TOKEN, administered, marina
-from tests.portal.town import PortalTenant
 from tests.rest.api import HELLO, Api
 
 

@@ -10,13 +10,13 @@ from marina.core import commands
 from marina.core.items import Actor, Status
 from marina.core.reader import read_specifications
 from marina.core.refusals import Refusal
+from testbed.analysis_nets import tangle, wide
+from testbed.corpus import ROOT, YAWL, needs_shared
+from testbed.models import instances, list_type, load, net, offer, task, timer
+from testbed.random_nets import random_model
 from tests.analysis import exhaustive
 from tests.analysis.definition import is_partition
-from tests.analysis.nets import tangle, wide
-from tests.corpus import ROOT, YAWL, needs_shared
 from tests.kernel.driver import CLIENT, DAY, MONDAY, Driver, document
-from tests.models import instances, list_type, load, net, offer, task, timer
-from tests.random_nets import random_model
 
 DEVICE = Actor("doctor1", "device:1")
 

@@ -3,12 +3,12 @@ import pytest
 from marina.analysis.soundness import check, draw_finding
 from marina.core.documents import parse
 from marina.core.reader import read_specifications
+from testbed.analysis_nets import tangle, wide
+from testbed.corpus import ROOT
+from testbed.models import instances, list_type, load, net, task, timer
+from testbed.random_nets import random_model
 from tests.analysis import exhaustive
-from tests.analysis.nets import tangle, wide
 from tests.analysis.replaying import assert_replays
-from tests.corpus import ROOT
-from tests.models import instances, list_type, load, net, task, timer
-from tests.random_nets import random_model
 
 UNHURRIED = 600
 

@@ -4,8 +4,8 @@ import pytest
 import pytest_asyncio
 
 from marina_engine.automation.dispatcher import automation
+from testbed.fleet import Fleet
 from tests.automation.workers import AutomationDriver, ThreadWorkers
-from tests.fleet import Fleet
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")

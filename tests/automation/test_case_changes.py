@@ -6,10 +6,10 @@ from marina.core import commands
 from marina.core.refusals import Refusal
 from marina_router.services import case_changes, cases, specifications
 from marina_router.services.case_changes import Migration
+from testbed.models import model, net, task
 from tests.automation.test_cooperation import CHILD, VARIABLES, children, parent
 from tests.automation.test_messages import order, send, tenant_of, with_attributes
 from tests.kernel.driver import ADMIN
-from tests.models import model, net, task
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

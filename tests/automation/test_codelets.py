@@ -17,11 +17,11 @@ from marina_engine.automation.jobs import CodeletAttempt
 from marina_router.services.cases import run
 from marina_router.services.people import import_file, organisation_of
 from marina_router.services.work import actor_of
-from tests.automation.shapes import many, single
+from testbed.fleet import eventually, serving
+from testbed.models import model, net, task, timer
+from testbed.shapes import many, single
 from tests.automation.workers import AutomationDriver
-from tests.fleet import eventually, serving
 from tests.kernel.driver import listed
-from tests.models import model, net, task, timer
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

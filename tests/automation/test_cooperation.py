@@ -9,11 +9,11 @@ from marina.core import commands
 from marina.store.destinations import RELATED_CASES
 from marina_router.delivery.dispatcher import Undelivered, event_senders
 from marina_router.services.codelets import EVENT_SENDERS
+from testbed.fleet import eventually
+from testbed.models import instances, list_type, model, net, task
 from tests.automation.workers import AutomationDriver
 from tests.browser import assert_usable, browsing
-from tests.fleet import eventually
 from tests.kernel.driver import listed
-from tests.models import instances, list_type, model, net, task
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -2,7 +2,7 @@ import pytest
 from starlette.requests import Request
 from starlette.responses import JSONResponse
 
-from tests.fleet import serving
+from testbed.fleet import serving
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -2,7 +2,7 @@ import pytest
 
 from marina.core.items import Status
 from marina.store.holds import set_held
-from tests.automation.shapes import single
+from testbed.shapes import single
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -20,13 +20,13 @@ from marina.store.messages import MessageRow, State
 from marina.store.storage import measure
 from marina_router.services import cases, messages, specifications
 from marina_router.services.idempotency import Claim
+from testbed.fleet import eventually, serving
+from testbed.models import model, net, task
 from tests.automation.test_cooperation import deliver_everything_twice, related
 from tests.browser import assert_usable, browsing, needs_chromium
-from tests.fleet import eventually, serving
 from tests.kernel.driver import ADMIN
 from tests.management.admin import administered
 from tests.management.test_transfer import exported
-from tests.models import model, net, task
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -6,10 +6,10 @@ import signal
 import psutil
 import pytest
 
-from tests.automation import installed
-from tests.automation.shapes import many, single
-from tests.corpus import ROOT
-from tests.deployment import Deployment, is_gone, wait_for
+from testbed import installed
+from testbed.corpus import ROOT
+from testbed.deployment import Deployment, is_gone, wait_for
+from testbed.shapes import many, single
 
 
 @pytest.fixture(scope="module")

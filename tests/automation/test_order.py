@@ -11,10 +11,10 @@ from marina.core.automation.loops import Mode, classify
 from marina.core.documents import parse
 from marina.core.items import Status
 from marina.core.refusals import Refusal
-from tests.automation import shapes
-from tests.automation.shapes import robot
+from testbed import shapes
+from testbed.models import copy, load, net, task, var
+from testbed.shapes import robot
 from tests.kernel.driver import ADMIN, Driver, listed
-from tests.models import copy, load, net, task, var
 
 
 class Machine:

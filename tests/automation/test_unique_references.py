@@ -5,9 +5,9 @@ import pytest
 from marina.core import commands
 from marina.core.refusals import Refusal
 from marina_router.services import cases, specifications
+from testbed.models import model
 from tests.automation.test_messages import tenant_of, with_attributes
 from tests.kernel.driver import ADMIN
-from tests.models import model
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 UNIQUE = with_attributes(model("start > A > end", version="0.2"), uniqueReference="true")

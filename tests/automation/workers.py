@@ -12,7 +12,7 @@ from marina_engine.automation.worker import run_call
 from marina_router.delivery.dispatcher import event_senders
 from marina_router.services import cases, search, specifications
 from marina_router.services.codelets import EVENT_SENDERS
-from tests.fleet import eventually
+from testbed.fleet import eventually
 from tests.kernel.driver import ADMIN, document
 
 

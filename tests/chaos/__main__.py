@@ -11,11 +11,11 @@ from pathlib import Path
 
 import msgspec
 
+from testbed.databases import postgresql_programs
 from tests.chaos import checker
 from tests.chaos.faults import FAULTS
 from tests.chaos.records import Verb
 from tests.chaos.round import Round
-from tests.databases import postgresql_programs
 
 _SHOWN_OF_A_KIND = 5
 

@@ -13,13 +13,13 @@ import psutil
 
 from marina.store.database import DatabaseUnavailable
 from marina.store.fleet import list_engines
+from testbed.cluster import alone_on_the_network, can_make_namespaces
+from testbed.databases import PostgresqlServer
+from testbed.deployment import Deployment
+from testbed.traffic import read_database
 from tests.chaos.listener import Listener
 from tests.chaos.proxy import Proxy
 from tests.chaos.unfenced import copy_without_fencing
-from tests.databases import PostgresqlServer
-from tests.deployment import Deployment
-from tests.operating.cluster import alone_on_the_network, can_make_namespaces
-from tests.operating.traffic import read_database
 
 DISK_BYTES = 1 << 30
 _CLONE_NEWNS = 0x00020000

@@ -13,9 +13,9 @@ import httpx
 import psutil
 
 from marina.store.postgresql import COMMIT_SECONDS
+from testbed.deployment import is_gone
 from tests.chaos.environment import DISK_BYTES, run
 from tests.chaos.proxy import Trigger, commit_reply, commit_request, reply_with
-from tests.deployment import is_gone
 
 POSTGRESQL, ROOT = "PostgreSQL", "root, iproute2 and nftables"
 _TRAP_SECONDS = 5

@@ -1,7 +1,7 @@
 """A case that a message launches and further messages fill, and a client that sends them."""
 
+from testbed.models import model, net, task
 from tests.chaos.records import Verb
-from tests.models import model, net, task
 
 INBOX = "Inbox"
 _RETRIES = {"retries": "100", "backoff": "0.05"}

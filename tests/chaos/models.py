@@ -1,6 +1,6 @@
 """Models in whose data a command or a codelet that is lost or doubled shows."""
 
-from tests.models import model, net, offer, task, timer
+from testbed.models import model, net, offer, task, timer
 
 LEDGER, FAMILY, CHILD = "Ledger", "Family", "Child"
 LEDGER_VERSIONS = ("0.1", "0.2")  # a launch takes the last

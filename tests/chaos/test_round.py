@@ -9,11 +9,11 @@ from random import Random
 
 import pytest
 
+from testbed.corpus import ROOT
+from testbed.databases import postgresql_programs
 from tests.chaos.environment import can_isolate
 from tests.chaos.faults import FAULTS, deal
 from tests.chaos.unfenced import copy_without_fencing
-from tests.corpus import ROOT
-from tests.databases import postgresql_programs
 
 ANYWHERE = (
     *("kill-engine", "kill-router", "kill-management", "kill-worker", "freeze-engine"),

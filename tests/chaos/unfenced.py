@@ -3,7 +3,7 @@
 import shutil
 import tomllib
 
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
 
 _REMOVALS = (
     ("marina/store/postgresql.py", "AND epoch = $2 FOR SHARE", "AND epoch >= $2"),

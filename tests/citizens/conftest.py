@@ -3,8 +3,8 @@
 import pytest_asyncio
 
 from marina_engine.automation.dispatcher import automation
+from testbed.fleet import Fleet
 from tests.automation.workers import ThreadWorkers
-from tests.fleet import Fleet
 from tests.portal.conftest import (  # noqa: F401
     any_town,
     postgresql_town,

@@ -5,10 +5,10 @@ import re
 import pytest
 from playwright.async_api import expect
 
+from testbed.fleet import eventually
 from tests.browser import PHONE, assert_usable, browsing, needs_chromium, tab_to
 from tests.citizens.test_mail import with_address
 from tests.citizens.test_public_forms import PARTY
-from tests.fleet import eventually
 from tests.smtp import MailServer, configure, text_of
 
 pytestmark = [needs_chromium, pytest.mark.asyncio(loop_scope="module")]

@@ -12,9 +12,9 @@ from marina.node.certificate import self_signed
 from marina_router.services import people
 from marina_router.services.mail import work_notices
 from marina_router.services.resourcing.edits import PersonEntry
-from tests.fleet import eventually
+from testbed.fleet import eventually
+from testbed.town import PASSWORD
 from tests.management.admin import row_counts
-from tests.portal.town import PASSWORD
 from tests.smtp import MailServer, configure, text_of
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from marina.core.commands import CancelCase
 from marina.store.tenants import Quotas
-from tests.corpus import ROOT
-from tests.fleet import eventually
+from testbed.corpus import ROOT
+from testbed.fleet import eventually
+from testbed.town import Visitor, values_of
 from tests.management.admin import row_counts
-from tests.portal.town import Visitor, values_of
 from tests.smtp import MailServer
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

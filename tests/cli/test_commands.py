@@ -4,10 +4,10 @@ import sys
 import time
 
 from marina.cli import tenant
+from testbed.corpus import ROOT
+from testbed.databases import free_port
+from testbed.models import instances, list_type, model, net, task
 from tests.client.background import HELLO, REQUEST
-from tests.corpus import ROOT
-from tests.databases import free_port
-from tests.models import instances, list_type, model, net, task
 
 LAUNCH = ("cases", "launch", "hello", "applicant=Ada", "cost=120")
 

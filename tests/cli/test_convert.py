@@ -2,7 +2,7 @@ import subprocess
 import sys
 
 from marina.core.notations.files import read_model
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
 from tests.notations.meaning import meaning
 
 PERMIT = ROOT / "examples/permit.yaml"

@@ -9,9 +9,9 @@ from marina import Client
 from marina.cli import demo
 from marina.cli.demo.simulation import TownSimulation
 from marina.cli.demo.towns import TOWNS
-from tests.deployment import Operator
+from testbed.deployment import Operator
+from testbed.town import Visitor
 from tests.management.admin import TOKEN, administered
-from tests.portal.town import Visitor
 
 
 @pytest.fixture(scope="module")

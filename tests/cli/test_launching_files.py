@@ -13,9 +13,9 @@ from marina.cli.case_data.rows import Layout, read_rows
 from marina.core.reader import read_specifications
 from marina.store import idempotency
 from marina.store.tenants import Quotas
-from tests.corpus import ROOT
-from tests.deployment import wait_for
-from tests.models import model, net
+from testbed.corpus import ROOT
+from testbed.deployment import wait_for
+from testbed.models import model, net
 
 INPUTS = {"name": "string", "price": "decimal", "count": "long", "day": "date"}
 ORDER = model(net("Order", "start > Pack > end", inputs=INPUTS), uri="order").encode()

@@ -1,7 +1,7 @@
 """Messages and business errors on the command line, and in a worker."""
 
 from marina import BusinessError, Worker
-from tests.deployment import wait_for
+from testbed.deployment import wait_for
 
 ORDER = """
 model: order

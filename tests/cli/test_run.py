@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
+from testbed.corpus import ROOT
+from testbed.models import model, net, task
 from tests.client.background import HELLO
-from tests.corpus import ROOT
-from tests.models import model, net, task
 
 COMPLAINT = ROOT / "examples" / "complaint.yawl"
 REQUEST = ("applicant=Ada", "cost=120")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
 
 # With -S no .pth file is read, so the editable install of the checkout is out of sight.
 _PROGRAM = """

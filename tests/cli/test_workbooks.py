@@ -14,8 +14,8 @@ from marina.core.refusals import Refusal
 from marina.core.spreadsheets import read_table, to_unicode
 from marina.core.workbooks import write_workbook
 from marina_router.services.resourcing.imports import read_people
+from testbed.models import model, net
 from tests.cli.test_launching_files import CLEAN, DATA, ORDER, launched
-from tests.models import model, net
 
 
 def workbook(formats=None, **sheets):

@@ -11,8 +11,8 @@ from urllib.parse import unquote
 import pytest
 
 from marina import Client
-from tests.corpus import ROOT
-from tests.fleet import Fleet
+from testbed.corpus import ROOT
+from testbed.fleet import Fleet
 
 HELLO = ROOT / "examples" / "hello.yawl"
 REQUEST = {"applicant": "Ada", "cost": 120}

@@ -12,11 +12,11 @@ from marina import client as sdk
 from marina.client import NewCase, NewPerson
 from marina.store.tenants import Quotas
 from marina_router.rest import ROUTES
+from testbed.corpus import ROOT
+from testbed.databases import free_port
+from testbed.models import instances, list_type, model, net, task, var
 from tests.client.background import REQUEST
-from tests.corpus import ROOT
-from tests.databases import free_port
 from tests.management.admin import administered
-from tests.models import instances, list_type, model, net, task, var
 
 LIST = model(
     net(

@@ -10,7 +10,7 @@ from starlette.responses import JSONResponse, Response
 
 from marina import Client
 from marina.client import Invalid, Unavailable
-from tests.fleet import serving
+from testbed.fleet import serving
 
 
 async def list_webhooks(first_answer, requests, **options):

@@ -19,9 +19,9 @@ from marina.core.views import Reply
 from marina.store.overview import set_tenant_state
 from marina.store.tenants import TenantState
 from marina_router.services import cases
+from testbed.corpus import ROOT
+from testbed.deployment import wait_for
 from tests.client.background import REQUEST
-from tests.corpus import ROOT
-from tests.deployment import wait_for
 from tests.kernel.driver import ADMIN
 
 PROGRAM = """

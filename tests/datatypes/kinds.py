@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from tests.models import load, net
+from testbed.models import load, net
 
 SCHEMA = """
 <xs:simpleType name="Postcode"><xs:restriction base="xs:string">

@@ -23,7 +23,7 @@ from marina.core.documents import parse, split_values
 from marina.core.reader import read_specifications
 from marina.core.refusals import Cause, Refusal
 from marina.core.step_context import StepContext
-from tests.corpus import YAWL, needs_shared
+from testbed.corpus import YAWL, needs_shared
 from tests.datatypes.kinds import KINDS, typed
 
 ENCODER = msgspec.json.Encoder(decimal_format="number")

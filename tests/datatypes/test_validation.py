@@ -10,8 +10,8 @@ from marina.core.datatypes.fast_paths import fast_path_for
 from marina.core.reader import check_specifications
 from marina.core.refusals import Refusal
 from marina.core.step_context import StepContext
+from testbed.models import list_type, model, net
 from tests.datatypes.kinds import typed
-from tests.models import list_type, model, net
 
 XS = 'xmlns:xs="http://www.w3.org/2001/XMLSchema"'
 

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from tests.corpus import ROOT
-from tests.deployment import Deployment, wait_for
+from testbed.corpus import ROOT
+from testbed.deployment import Deployment, wait_for
 from tests.docs.pages import PAGES, Reader, examples_of
 
 pytestmark = pytest.mark.skipif(

@@ -3,7 +3,7 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
 from tests.docs.pages import PAGES
 
 _FENCED = re.compile(r"^ *```.*?^ *```", re.MULTILINE | re.DOTALL)

@@ -7,9 +7,9 @@ from marina.analysis.drawing import Overlay, State, draw_net
 from marina.analysis.drawing.layout import HALF, layout_net
 from marina.core.reader import read_specifications
 from marina.core.refusals import Refusal
-from tests.corpus import ROOT, YAWL, needs_shared
-from tests.models import load, model, net, task
-from tests.random_nets import random_model
+from testbed.corpus import ROOT, YAWL, needs_shared
+from testbed.models import load, model, net, task
+from testbed.random_nets import random_model
 
 SHAPES = {"svg", "title", "desc", "g", "a", "rect", "circle", "path", "text"}
 

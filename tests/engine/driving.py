@@ -7,7 +7,7 @@ from marina.store.cases import locate_case
 from marina.store.destinations import DEFAULT_WORKLIST, Destination, Kind, put_destination
 from marina_router.delivery.dispatcher import Undelivered, event_senders
 from marina_router.services import cases
-from tests.models import model, net, task
+from testbed.models import model, net, task
 
 CALLER = Actor("admin", SERVICE)
 COUNTER = model(

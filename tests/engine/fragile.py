@@ -12,7 +12,7 @@ from pathlib import Path
 
 from marina_engine import cases, loading
 from marina_engine.engine import Engine, EngineSettings
-from tests.fleet import KEY
+from testbed.fleet import KEY
 
 
 def main(url, engine_id, folder):

@@ -11,9 +11,9 @@ from marina.store.tenants import Quotas
 from marina_engine import cache
 from marina_router.routing import fan_out
 from marina_router.services import cases, specifications
+from testbed.fleet import Fleet, eventually
+from testbed.models import model, net, task, timer
 from tests.engine.driving import CALLER, TenantDriver
-from tests.fleet import Fleet, eventually
-from tests.models import model, net, task, timer
 
 
 async def refusal_of(work):

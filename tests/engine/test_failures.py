@@ -10,9 +10,9 @@ from marina.store.cases import is_engine_empty
 from marina.store.fleet import State, set_engine_state
 from marina.store.tenants import Quotas
 from marina_engine.engine import Engine
-from tests.databases import PostgresqlServer
+from testbed.databases import PostgresqlServer
+from testbed.fleet import Fleet, eventually
 from tests.engine.driving import Recipient, TenantDriver
-from tests.fleet import Fleet, eventually
 
 
 async def steps_of(driver, number):

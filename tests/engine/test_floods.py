@@ -3,8 +3,8 @@
 import asyncio
 
 from marina_router.services import cases
+from testbed.fleet import Fleet
 from tests.engine.driving import COUNTER, TenantDriver
-from tests.fleet import Fleet
 
 
 async def test_launches_that_wait_for_numbers_get_them_a_block_at_a_time(sqlite_url):

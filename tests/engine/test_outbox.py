@@ -7,9 +7,9 @@ from marina.store.destinations import remove_destination
 from marina_engine import mailbox
 from marina_router.delivery.dispatcher import Undelivered, event_senders
 from marina_router.delivery.outbound import Unreachable
+from testbed.fleet import eventually
 from tests.engine.driving import Recipient
 from tests.engine.test_failures import all_delivered
-from tests.fleet import eventually
 
 ROUND = ["ItemEnabled", "ItemChanged", "ItemChanged", "ItemChanged"]
 

@@ -22,8 +22,8 @@ from marina_engine import mailbox
 from marina_engine.alarms import Alarms
 from marina_router.routing import fan_out
 from marina_router.services import cases
+from testbed.fleet import Fleet, eventually
 from tests.engine.driving import CALLER, COUNTER, Recipient, TenantDriver
-from tests.fleet import Fleet, eventually
 
 SO_ATTACH_FILTER = 26
 

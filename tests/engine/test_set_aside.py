@@ -13,10 +13,10 @@ from marina.store.storage import measure_tenant, read_storage
 from marina_engine.crash_marks import CrashMarks
 from marina_router.routing import fan_out
 from marina_router.services import specifications
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
+from testbed.fleet import Fleet, eventually
 from tests.engine.driving import Recipient, TenantDriver
 from tests.engine.test_stored_texts import EDITING, MB, edit, prose
-from tests.fleet import Fleet, eventually
 from tests.kernel.driver import document
 
 

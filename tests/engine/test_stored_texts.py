@@ -10,9 +10,9 @@ from marina.core.events import CaseStarted, ItemChanged
 from marina.core.items import Status
 from marina.store.steps import read_history, steps_that_fit
 from marina_router.services.cases import IdempotentRequest
+from testbed.models import model, net, task
 from tests.engine.driving import TenantDriver
 from tests.kernel.driver import document
-from tests.models import model, net, task
 
 EDITING = model(
     net(

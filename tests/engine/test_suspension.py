@@ -3,11 +3,11 @@ from marina.store.overview import set_tenant_state
 from marina.store.tenants import TenantState
 from marina_engine.automation.dispatcher import automation
 from marina_router.services import cases
-from tests.automation.shapes import single
+from testbed.fleet import Fleet, eventually
+from testbed.models import model, net, task, timer
+from testbed.shapes import single
 from tests.automation.workers import ThreadWorkers
 from tests.engine.driving import CALLER, Recipient, TenantDriver
-from tests.fleet import Fleet, eventually
-from tests.models import model, net, task, timer
 
 TIMED = model(net("Timed", "start > Wait > end", task("Wait", timer=timer("PT0.01S"))))
 

@@ -11,7 +11,7 @@ from marina.core.model import Query
 from marina.core.reader import read_specifications
 from marina.core.refusals import Refusal
 from marina.core.step_context import StepContext
-from tests.corpus import YAWL, needs_shared
+from testbed.corpus import YAWL, needs_shared
 from tests.expressions import random_queries
 
 

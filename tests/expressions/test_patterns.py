@@ -13,8 +13,8 @@ import pytest
 from marina import core
 from marina.core.datatypes import shape_of
 from marina.core.datatypes.fast_paths import fast_path_for
+from testbed.models import list_type
 from tests.datatypes.kinds import typed
-from tests.models import list_type
 
 SAFE_BODIES = (_parser.ATOMIC_GROUP, _parser.IN, _parser.ANY, _parser.LITERAL, _parser.NOT_LITERAL)
 

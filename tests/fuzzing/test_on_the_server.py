@@ -13,14 +13,14 @@ import pytest
 
 from marina.core.limits import NAME_CHARACTERS
 from marina.offline.bundle import digest
+from testbed.fleet import Fleet
+from testbed.models import model, net, offer, task, timer
+from testbed.town import APPLICATION, PERMIT, PortalTenant, values_of
 from tests.datatypes.kinds import KINDS, SCHEMA
-from tests.fleet import Fleet
 from tests.fuzzing.mutations import as_bytes, damaged_text, damaged_value, odd_text
 from tests.fuzzing.test_readers import EXPORT, PEOPLE, damaged_document
 from tests.management.admin import administered
-from tests.models import model, net, offer, task, timer
 from tests.offline.clinic import CLINIC, api_of, check_out, laptop_with, schedule_visit
-from tests.portal.town import APPLICATION, PERMIT, PortalTenant, values_of
 from tests.rest.api import THOROUGH
 
 

@@ -30,10 +30,10 @@ from marina.core.simulation.local_case import LocalCase
 from marina.core.step_context import StepContext
 from marina.web.json_encoding import encode
 from marina_router.services.resourcing.imports import read_people
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
+from testbed.models import load, model, net
 from tests.datatypes.kinds import KINDS, SCHEMA
 from tests.fuzzing.mutations import as_bytes, damage_xml, damaged_text, damaged_value
-from tests.models import load, model, net
 from tests.rest.api import THOROUGH
 
 EXAMPLES = [path.read_bytes() for path in sorted((ROOT / "examples").glob("*.yawl"))]

@@ -5,8 +5,8 @@ from marina.core.items import Status
 from marina.core.kernel.tokens import split_allows, split_options
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState
+from testbed.models import instances, list_type, load, net, task
 from tests.kernel.driver import Driver, listed
-from tests.models import instances, list_type, load, net, task
 
 
 def launched(flows, *tasks, **variables):

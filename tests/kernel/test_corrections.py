@@ -10,9 +10,9 @@ from marina.core.documents import parse
 from marina.core.items import Actor, Status
 from marina.core.merging import merge, same
 from marina.core.refusals import Cause, Refusal
+from testbed.models import copy, instances, list_type, load, net, task, timer, var
 from tests.automation.test_order import Automated
 from tests.kernel.driver import ADMIN, CLIENT, HOUR, MONDAY, Driver, document, listed
-from tests.models import copy, instances, list_type, load, net, task, timer, var
 
 COST = {"cost": "decimal=48000", "note": "string=new"}
 DEVICE = Actor("laptop", "device:1")

@@ -4,8 +4,8 @@ from marina.core import commands, events
 from marina.core.items import Status
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState
+from testbed.models import load, net, task, var
 from tests.kernel.driver import Driver, document
-from tests.models import load, net, task, var
 
 ORDER = net(
     "Order",

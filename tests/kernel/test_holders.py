@@ -4,8 +4,8 @@ from marina.core import commands, events
 from marina.core.items import Actor, Status
 from marina.core.refusals import Cause
 from marina.core.views import CaseState
+from testbed.models import instances, list_type, load, net, task
 from tests.kernel.driver import ADMIN, CLIENT, HOUR, MONDAY, SECOND, Driver, document, listed
-from tests.models import instances, list_type, load, net, task
 
 CLERK1, CLERK2 = Actor("clerk1", "person:1"), Actor("clerk2", "person:2")
 WORKER1, WORKER2 = Actor("worker", "lease:1"), Actor("worker", "lease:2")

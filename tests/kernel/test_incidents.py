@@ -6,8 +6,8 @@ from marina.core import commands, events
 from marina.core.items import Status
 from marina.core.kernel import Obstacle
 from marina.core.views import CaseState
+from testbed.models import load, net, task
 from tests.kernel.driver import CLIENT, Driver, document
-from tests.models import load, net, task
 
 RATIO = "<ratio>{12 idiv xs:long(/Net/n)}</ratio>"
 

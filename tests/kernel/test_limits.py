@@ -7,9 +7,9 @@ from marina.core.kernel import loop_limits, save_case
 from marina.core.kernel.cycles import repeating_tasks
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState
+from testbed.models import instances, list_type, load, net, task, timer
 from tests.automation.test_order import Automated
 from tests.kernel.driver import Driver, document, listed
-from tests.models import instances, list_type, load, net, task, timer
 
 MB = 1_000_000
 TEXT = {"text": "string"}

@@ -8,8 +8,8 @@ from marina.core.automation.messages import new_message, sent_by
 from marina.core.items import Actor, Status
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState
+from testbed.models import instances, list_type, load, net, task, timer
 from tests.kernel.driver import ADMIN, DAY, MONDAY, Driver, document, listed
-from tests.models import instances, list_type, load, net, task, timer
 
 WORKER = Actor("worker", "lease:1")
 

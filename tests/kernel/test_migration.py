@@ -8,9 +8,9 @@ from marina.core import commands, events
 from marina.core.items import Actor, Status
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState
+from testbed.models import instances, list_type, load, net, offer, task, timer
 from tests.kernel.driver import DAY, HOUR, MONDAY, Driver, document, listed
 from tests.kernel.test_messages import deliver, payment, receive
-from tests.models import instances, list_type, load, net, offer, task, timer
 
 ANNA = Actor("anna", "person:anna")
 

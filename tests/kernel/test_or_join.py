@@ -7,8 +7,8 @@ from marina.core.kernel import or_join
 from marina.core.kernel.tokens import changed, consume, is_enabled, produce, split_options
 from marina.core.model import Gate
 from marina.core.step_context import StepContext
+from testbed.models import load, net, task
 from tests.kernel.driver import Driver
-from tests.models import load, net, task
 
 
 def tangle(chance):

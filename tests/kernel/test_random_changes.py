@@ -11,12 +11,12 @@ from marina.core import commands
 from marina.core.items import Status
 from marina.core.refusals import Refusal
 from marina.core.views import ENDED, CaseState
+from testbed.corpus import needs_shared
+from testbed.models import load
+from testbed.random_nets import edited_model, random_model, random_output
 from tests.analysis import exhaustive
-from tests.corpus import needs_shared
 from tests.kernel.driver import Driver
 from tests.kernel.test_recorded_runs import TRACES, assert_announced, observe, play, read_trace
-from tests.models import load
-from tests.random_nets import edited_model, random_model, random_output
 
 _STATES = 3000
 

@@ -11,7 +11,7 @@ from marina.core import commands, events
 from marina.core.items import Status
 from marina.core.reader import read_specifications
 from marina.core.views import ENDED
-from tests.corpus import YAWL, needs_shared
+from testbed.corpus import YAWL, needs_shared
 from tests.kernel.driver import Driver
 
 pytestmark = needs_shared

@@ -5,8 +5,8 @@ import pytest
 from marina.core import commands, events
 from marina.core.commands import Repair
 from marina.core.views import CaseState
+from testbed.models import instances, list_type, load, net, task
 from tests.kernel.driver import DAY, MONDAY, Driver, listed
-from tests.models import instances, list_type, load, net, task
 
 JOIN = task("J", join="and")
 

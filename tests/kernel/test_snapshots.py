@@ -10,9 +10,9 @@ from marina.core.kernel import DamagedCase, firing, load_case, save_case, step
 from marina.core.model import Timer
 from marina.core.refusals import Refusal
 from marina.core.views import ENDED, CaseState, NetView
+from testbed.models import instances, list_type, load, net, task
+from testbed.random_nets import random_model, random_output
 from tests.kernel.driver import ADMIN, CLIENT, HOUR, Driver, document, listed
-from tests.models import instances, list_type, load, net, task
-from tests.random_nets import random_model, random_output
 
 ACTORS = [CLIENT] * 5 + [ADMIN] * 3 + [Actor("clerk1", "person:1")]
 

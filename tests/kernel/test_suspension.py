@@ -5,9 +5,9 @@ import pytest
 from marina.core import commands, events
 from marina.core.items import Actor
 from marina.core.refusals import Cause
+from testbed.models import load, net, task
 from tests.automation.test_order import Automated
 from tests.kernel.driver import ADMIN, DAY, HOUR, MONDAY, Driver, document
-from tests.models import load, net, task
 
 WORKER = Actor("worker", "lease:1")
 ITEM = ".1:A"

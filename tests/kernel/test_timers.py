@@ -8,8 +8,8 @@ from marina.core.calendars import Calendar
 from marina.core.items import Status
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState
+from testbed.models import instances, list_type, load, net, task, timer
 from tests.kernel.driver import DAY, HOUR, MONDAY, Driver, document, listed
-from tests.models import instances, list_type, load, net, task, timer
 
 LATE = {"Late": "timer(A) = 'expired'"}
 

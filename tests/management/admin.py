@@ -13,7 +13,7 @@ from marina.store.erasure import tenant_tables
 from marina.store.secrets import yawl_digest
 from marina_management.app import create_app
 from marina_management.settings import ManagementSettings
-from tests.fleet import KEY, eventually, serving
+from testbed.fleet import KEY, eventually, serving
 
 TOKEN = "a-token-for-tests"
 

@@ -10,8 +10,8 @@ from marina.store.holds import set_held
 from marina.store.nodes import Node, Role, record_hosting_heartbeat, record_node_heartbeat
 from marina.store.usage import add_up_usage
 from marina_management.services import tenants
+from testbed.fleet import eventually
 from tests.engine.driving import Recipient, TenantDriver
-from tests.fleet import eventually
 from tests.management.admin import can_log_in, items, status_with_key
 
 

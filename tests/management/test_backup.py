@@ -14,8 +14,8 @@ from marina.store.fleet import list_engines, list_routers
 from marina.store.migrate import alembic_config, is_current
 from marina.store.nodes import initialise_installation
 from marina.store.tenants import TenantSettings, add_tenant, find_tenant
+from testbed.fleet import KEY, Fleet
 from tests.engine.driving import TenantDriver
-from tests.fleet import KEY, Fleet
 from tests.management.admin import can_log_in, marina
 
 

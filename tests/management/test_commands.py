@@ -10,9 +10,9 @@ from marina.store.holds import set_held
 from marina.store.placement import remove_drained_engine
 from marina.store.tables import incidents
 from marina.store.tenants import Quotas
-from tests.databases import free_port
+from testbed.databases import free_port
+from testbed.fleet import eventually
 from tests.engine.driving import TenantDriver
-from tests.fleet import eventually
 from tests.management.admin import TOKEN, marina, status_with_key
 
 

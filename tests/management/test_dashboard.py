@@ -6,9 +6,9 @@ from playwright.async_api import expect
 
 from marina.store.placement import remove_drained_engine
 from marina_management.dashboard import fleet, overview, tenants
+from testbed.fleet import eventually
 from tests.browser import assert_usable, browsing, needs_chromium, tab_to
 from tests.engine.driving import Recipient, TenantDriver
-from tests.fleet import eventually
 from tests.management.admin import TOKEN, items, status_with_key
 from tests.management.test_storage import counted_exactly
 

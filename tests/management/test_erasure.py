@@ -13,12 +13,12 @@ from marina_management.services import tenants, views
 from marina_management.settings import ManagementSettings
 from marina_router.delivery.dispatcher import event_senders
 from marina_router.services import cases
+from testbed.fleet import KEY, eventually
+from testbed.models import model
+from testbed.town import API
 from tests.engine.driving import Recipient, TenantDriver
 from tests.engine.test_failures import all_delivered
-from tests.fleet import KEY, eventually
 from tests.management.admin import TOKEN, administered, items, row_counts, until_no_jobs
-from tests.models import model
-from tests.portal.town import API
 
 
 @pytest.fixture(autouse=True)

@@ -15,10 +15,10 @@ from marina.cli.backups import back_up, restore_from
 from marina.node.folder import DataFolder
 from marina.store.tables import tenants
 from marina_engine.automation.dispatcher import automation
+from testbed.fleet import KEY, Fleet, eventually, serving
+from testbed.models import model, net, task
 from tests.automation.workers import ThreadWorkers
-from tests.fleet import KEY, Fleet, eventually, serving
 from tests.management.admin import administered
-from tests.models import model, net, task
 from tests.rest.api import Api
 
 

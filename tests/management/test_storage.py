@@ -21,13 +21,13 @@ from marina.store.storage import measure_tenant, read_storage
 from marina.store.tables import tenants
 from marina.store.tenants import Quotas
 from marina_engine.automation.dispatcher import automation
+from testbed.fleet import Fleet, eventually
+from testbed.models import model, net, task
 from tests.automation.workers import AutomationDriver, ThreadWorkers
 from tests.engine.driving import Recipient, TenantDriver
 from tests.engine.test_stored_texts import EDITING, MB, edit, prose
-from tests.fleet import Fleet, eventually
 from tests.kernel.driver import document
 from tests.management.admin import administered
-from tests.models import model, net, task
 
 
 async def refusal_of(call):

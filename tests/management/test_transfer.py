@@ -15,9 +15,10 @@ from marina.store.archive import Header, Kind, Reader, Writer
 from marina.store.steps import read_history
 from marina_management import housekeeping
 from marina_management.services import transfers
-from tests import fleet as fleets
+from testbed import fleet as fleets
+from testbed.fleet import Fleet, eventually
+from testbed.models import model, net, task, timer
 from tests.engine.driving import COUNTER, Recipient, TenantDriver
-from tests.fleet import Fleet, eventually
 from tests.management.admin import (
     administered,
     can_log_in,
@@ -26,7 +27,6 @@ from tests.management.admin import (
     status_with_key,
     until_no_jobs,
 )
-from tests.models import model, net, task, timer
 
 WAITING = model(net("Wait", "start > Idle > Then > end", task("Idle", timer=timer("PT3S"))))
 

@@ -15,7 +15,7 @@ from marina.core.notations.files import as_text, check_model, read_model
 from marina.core.notations.text import model_schema
 from marina.core.notations.yawl_writer import write_yawl
 from marina.core.reader import read_specifications
-from tests.corpus import ROOT, YAWL, needs_shared
+from testbed.corpus import ROOT, YAWL, needs_shared
 from tests.kernel.driver import Driver
 from tests.kernel.test_recorded_runs import TRACES, assert_announced, play
 from tests.notations.meaning import meaning

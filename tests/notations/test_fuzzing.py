@@ -11,7 +11,7 @@ from lxml import etree
 from marina.core.notations.files import as_text, read_model
 from marina.core.notations.text import keys
 from marina.core.refusals import Refusal
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
 from tests.fuzzing.mutations import ODD_TEXTS, damage_xml, damaged_text
 from tests.rest.api import THOROUGH
 

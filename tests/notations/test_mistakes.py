@@ -4,7 +4,7 @@ import pytest
 
 from marina.core.notations.files import check_model, read_model
 from marina.core.refusals import Cause, Refusal
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
 
 HEAD = "model: m\ninput: {cost: decimal, name: text}\ntasks:\n  A:\n"
 

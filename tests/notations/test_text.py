@@ -9,7 +9,7 @@ from marina.core.datatypes import from_json, to_json
 from marina.core.documents import parse
 from marina.core.notations.files import as_text, check_model
 from marina.core.notations.text import task_lines
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
 from tests.kernel.driver import DAY, Driver
 
 

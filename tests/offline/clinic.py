@@ -7,9 +7,9 @@ import httpx
 from marina.core.commands import CompleteItem
 from marina.offline.pages import application
 from marina.offline.work_file import WorkFile
-from tests.corpus import ROOT
-from tests.fleet import serving
-from tests.portal.town import Visitor
+from testbed.corpus import ROOT
+from testbed.fleet import serving
+from testbed.town import Visitor
 from tests.rest.api import Api
 
 CLINIC = (ROOT / "examples" / "clinic.yawl").read_bytes()

@@ -5,11 +5,11 @@ import sys
 
 from playwright.async_api import expect
 
+from testbed.corpus import ROOT
+from testbed.town import PortalTenant
 from tests.browser import assert_usable, browsing, needs_chromium
-from tests.corpus import ROOT
 from tests.offline.clinic import CLINIC, api_of, schedule_visit
 from tests.portal.test_in_a_browser import PATIENCE, button, complete, log_in
-from tests.portal.town import PortalTenant
 
 
 @contextlib.asynccontextmanager

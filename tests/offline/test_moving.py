@@ -3,12 +3,12 @@ import asyncio
 from typer.testing import CliRunner
 
 from marina.cli.main import build
-from tests import fleet as fleets
-from tests.fleet import Fleet
+from testbed import fleet as fleets
+from testbed.fleet import Fleet
+from testbed.town import PortalTenant
 from tests.management.admin import administered
 from tests.management.test_transfer import exported
 from tests.offline.clinic import CLINIC, laptop_with, schedule_visit
-from tests.portal.town import PortalTenant
 
 
 async def checkouts(fleet, tenant, *arguments):

@@ -11,10 +11,10 @@ from marina.offline.excerpt import excerpt
 from marina.offline.replica import Replica, replay
 from marina.offline.running_partitions import as_a_case, running_partitions_with, state_of
 from marina.web.forms import Submission
+from testbed.models import load
+from testbed.random_nets import random_model
 from tests.analysis.test_partitions import DEVICE, copy_of, open_items, work_on
 from tests.kernel.driver import DAY, MONDAY, Driver
-from tests.models import load
-from tests.random_nets import random_model
 
 _OPEN = (Status.ENABLED, Status.FIRED, Status.EXECUTING)
 

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from marina.core.reader import read_specifications
 from marina.offline.bundle import Step, Work, read_bundle, write_bundle
-from tests.fleet import eventually
-from tests.models import model, net, offer, task, var
+from testbed.fleet import eventually
+from testbed.models import model, net, offer, task, var
+from testbed.town import PortalTenant
 from tests.offline.clinic import CLINIC, api_of, check_out, laptop_with, schedule_visit
-from tests.portal.town import PortalTenant
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

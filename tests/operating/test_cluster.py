@@ -5,9 +5,9 @@ import shutil
 import pytest
 
 from marina.node.registration import check_head
-from tests.deployment import wait_for
-from tests.operating.cluster import Cluster, needs_namespaces
-from tests.operating.traffic import Traffic, YawlConnection, shares_of
+from testbed.cluster import Cluster, needs_namespaces
+from testbed.deployment import wait_for
+from testbed.traffic import Traffic, YawlConnection, shares_of
 
 pytestmark = [
     needs_namespaces,

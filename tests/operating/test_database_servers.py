@@ -15,7 +15,7 @@ from marina.store.fleet import add_engine
 from marina.store.migrate import is_current, migrate
 from marina.store.postgresql_checks import check_connection_limit, check_server
 from marina.store.postgresql_hosts import servers_of
-from tests.databases import PostgresqlServer, free_port
+from testbed.databases import PostgresqlServer, free_port
 
 
 @pytest.mark.parametrize(

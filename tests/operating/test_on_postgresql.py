@@ -15,9 +15,9 @@ from marina.store.cases import locate_case
 from marina.store.connect import open_database
 from marina.store.secrets import Vault
 from marina.store.tenants import find_tenant
-from tests.databases import PostgresqlServer
-from tests.deployment import KEY, Deployment, is_gone, wait_for
-from tests.operating.traffic import TASKS, Traffic, YawlConnection
+from testbed.databases import PostgresqlServer
+from testbed.deployment import KEY, Deployment, is_gone, wait_for
+from testbed.traffic import TASKS, Traffic, YawlConnection
 
 pytestmark = pytest.mark.xdist_group("postgresql")
 

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from marina.store.nodes import list_nodes
-from tests.deployment import Deployment, is_gone, wait_for
-from tests.operating.traffic import TASKS, Traffic, YawlConnection, read_database, shares_of
+from testbed.deployment import Deployment, is_gone, wait_for
+from testbed.traffic import TASKS, Traffic, YawlConnection, read_database, shares_of
 
 pytestmark = pytest.mark.xdist_group("one machine")
 

@@ -19,10 +19,10 @@ from marina.store.migrate import migrate
 from marina.store.postgresql_checks import BEHIND_POOLER
 from marina.store.postgresql_url import read_url
 from marina.store.tenants import Quotas
-from tests.databases import PostgresqlServer, pgbouncer
-from tests.deployment import Deployment
+from testbed.databases import PostgresqlServer, pgbouncer
+from testbed.deployment import Deployment
+from testbed.fleet import KEY, Fleet, eventually
 from tests.engine.driving import TenantDriver
-from tests.fleet import KEY, Fleet, eventually
 
 # A deferred trigger runs at the commit, and so sees the setting that the commit has.
 WATCH_COMMITS = """

@@ -6,7 +6,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import PlainTextResponse
 
 from marina.node.write_coalescing import CoalescedWrites
-from tests.fleet import serving
+from testbed.fleet import serving
 
 
 async def measure_body(scope, receive, send):

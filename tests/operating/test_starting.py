@@ -24,11 +24,11 @@ from marina.store.connect import open_database
 from marina.store.migrate import migrate
 from marina.store.nodes import initialise_installation
 from marina.store.secrets import Vault
-from tests.automation.shapes import single
-from tests.databases import free_port
-from tests.deployment import Deployment, Supervised, is_gone, wait_for
-from tests.operating.cluster import alone_on_the_network, needs_namespaces
-from tests.operating.traffic import Traffic, YawlConnection
+from testbed.cluster import alone_on_the_network, needs_namespaces
+from testbed.databases import free_port
+from testbed.deployment import Deployment, Supervised, is_gone, wait_for
+from testbed.shapes import single
+from testbed.traffic import Traffic, YawlConnection
 
 
 def refusal(marina):

@@ -13,8 +13,8 @@ from marina_engine.engine import Engine, EngineSettings
 from marina_engine.supervisor import EngineSupervisor
 from marina_management.reachability import UnreachableHosts
 from marina_management.services.members import describe_engine
+from testbed.fleet import KEY, Fleet, eventually
 from tests.engine.driving import TenantDriver
-from tests.fleet import KEY, Fleet, eventually
 
 
 class TaskHost:

@@ -20,7 +20,7 @@ from marina_router.delivery.outbound import (
     Unreachable,
     parse_networks,
 )
-from tests.databases import free_port
+from testbed.databases import free_port
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 

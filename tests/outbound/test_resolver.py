@@ -12,9 +12,9 @@ import uvloop
 from marina.store.fair_share import current_tenant
 from marina_router.delivery.outbound import Client, Rules, parse_networks
 from marina_router.delivery.outbound.resolver import LOOKUPS_PER_TENANT
-from tests.corpus import ROOT
-from tests.fleet import eventually
-from tests.operating.cluster import can_make_namespaces
+from testbed.cluster import can_make_namespaces
+from testbed.corpus import ROOT
+from testbed.fleet import eventually
 from tests.outbound.test_client import OK, server
 
 _SET_UP = 'ip link set lo up && mount --bind "$1" /etc/resolv.conf && exec "$2" -m "$3"'

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 from marina.analysis.planning import plan, read_costs
 from marina.cli.commands.plan import register
 from marina.core.refusals import Refusal
-from tests.models import load, model, net, task
+from testbed.models import load, model, net, task
 
 NET = net("Net", "start > A > B > C > end", task("A", name="Check café"), task("C", name="b"))
 

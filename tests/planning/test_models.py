@@ -3,7 +3,7 @@ from lxml import etree
 
 from marina.analysis.planning import Cost, gantt, plan, priorities
 from marina.core.refusals import Refusal
-from tests.models import instances, list_type, load, net, task
+from testbed.models import instances, list_type, load, net, task
 from tests.planning.feasibility import check_on_its_own_terms
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from marina.analysis.planning import Plan, plan, priorities
 from marina.core.reader import read_specifications
-from tests.corpus import YAWL, needs_shared
+from testbed.corpus import YAWL, needs_shared
+from testbed.planning_problems import random_blocks, random_graph, shortest_makespan
 from tests.planning.feasibility import check_against, check_on_its_own_terms
-from tests.planning.problems import random_blocks, random_graph, shortest_makespan
 
 
 @pytest.mark.parametrize("multi_core", [False, True])

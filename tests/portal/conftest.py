@@ -1,8 +1,8 @@
 import pytest
 import pytest_asyncio
 
-from tests.fleet import Fleet
-from tests.portal.town import PortalTenant
+from testbed.fleet import Fleet
+from testbed.town import PortalTenant
 
 # Tests that use these say: pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -7,7 +7,7 @@ from starlette.requests import Request
 from marina.core.step_context import StepContext
 from marina.web.forms import Form, read_submission
 from marina.web.pages import Site
-from tests.portal.town import values_of
+from testbed.town import values_of
 
 SITE = Site("paper", "marina.web.forms", frame=lambda _: {})
 _PAGE = SITE.templates.from_string(

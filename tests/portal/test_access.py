@@ -9,8 +9,8 @@ from marina.web.pages.middleware import REQUEST_BYTES
 from marina.web.pages.theme import contrast, stylesheet
 from marina_router import portal
 from marina_router.services import attachments
-from tests.models import model, net, offer, task, var
-from tests.portal.town import APPLICATION, PASSWORD, PERMIT, PortalTenant
+from testbed.models import model, net, offer, task, var
+from testbed.town import APPLICATION, PASSWORD, PERMIT, PortalTenant
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -1,8 +1,8 @@
 import pytest
 from playwright.async_api import expect
 
+from testbed.corpus import ROOT
 from tests.browser import assert_usable, browsing, needs_chromium
-from tests.corpus import ROOT
 from tests.portal.test_in_a_browser import button, complete, log_in, start
 
 pytestmark = [needs_chromium, pytest.mark.asyncio(loop_scope="module")]

@@ -2,8 +2,8 @@
 
 import pytest
 
+from testbed.models import model, net, task
 from tests.browser import assert_usable, browsing, needs_chromium
-from tests.models import model, net, task
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -1,10 +1,10 @@
 import pytest
 
 from marina.core.commands import FailItem, SuspendCase
-from tests.corpus import YAWL, needs_shared
-from tests.fleet import eventually
+from testbed.corpus import YAWL, needs_shared
+from testbed.fleet import eventually
+from testbed.town import APPLICATION, PERMIT
 from tests.portal.test_report_totals import counted
-from tests.portal.town import APPLICATION, PERMIT
 
 DRAWINGS = {"data/drawings": ("drawings.pdf", b"%PDF")}
 

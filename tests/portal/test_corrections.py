@@ -4,7 +4,7 @@ import pytest
 
 from marina.core.commands import UpdateCaseData
 from marina.core.documents import parse
-from tests.models import model, net, offer, task
+from testbed.models import model, net, offer, task
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from marina.core.notations.files import check_model
-from tests.fleet import Fleet, eventually, serving
+from testbed.fleet import Fleet, eventually, serving
+from testbed.town import PortalTenant
 from tests.management.admin import administered, until_no_jobs
-from tests.portal.town import PortalTenant
 from tests.rest.test_webhooks import Receiver
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

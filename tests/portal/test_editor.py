@@ -8,7 +8,7 @@ from marina.analysis import soundness
 from marina.analysis.editing.changes import with_versions
 from marina.store.storage import measure_tenant, read_storage
 from marina_router.services.editing import drafts, publishing
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -4,8 +4,8 @@ import pytest
 from axe_playwright_python.async_playwright import Axe
 from playwright.async_api import expect
 
+from testbed.corpus import ROOT
 from tests.browser import assert_usable, needs_chromium, tab_to
-from tests.corpus import ROOT
 from tests.portal.test_in_a_browser import (
     PATIENCE,
     browser,  # noqa: F401

@@ -10,11 +10,11 @@ from marina.store.erasure import case_tables
 from marina.store.storage import measure_tenant, read_storage
 from marina_engine.automation.dispatcher import automation
 from marina_router.services import cases
+from testbed.databases import free_port
+from testbed.fleet import Fleet, eventually
+from testbed.models import model, net, offer, task
+from testbed.town import PortalTenant
 from tests.automation.workers import ThreadWorkers
-from tests.databases import free_port
-from tests.fleet import Fleet, eventually
-from tests.models import model, net, offer, task
-from tests.portal.town import PortalTenant
 from tests.traces import traces
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

@@ -9,8 +9,8 @@ from marina.analysis.drawing import draw_net
 from marina.core.refusals import Refusal
 from marina_router.services.offline.returns import return_bundle
 from marina_router.services.portal_logins import identify
-from tests.models import model, net
-from tests.portal.town import PASSWORD, PortalTenant
+from testbed.models import model, net
+from testbed.town import PASSWORD, PortalTenant
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -11,9 +11,9 @@ from marina.core.model import Decomposition
 from marina.core.reader import read_specifications
 from marina.core.refusals import Refusal
 from marina.core.step_context import StepContext
-from tests.corpus import ROOT, YAWL, needs_shared
+from testbed.corpus import ROOT, YAWL, needs_shared
+from testbed.models import var
 from tests.datatypes.kinds import KINDS, typed
-from tests.models import var
 from tests.portal.form_harness import FormHarness
 
 OWNER = Decomposition(id="T")

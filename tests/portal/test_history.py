@@ -13,10 +13,10 @@ from marina.core import commands
 from marina.store.tables import steps
 from marina_engine.automation.dispatcher import automation
 from marina_router.services import people
+from testbed.fleet import Fleet, eventually, serving
+from testbed.models import model, net, offer, task, timer
+from testbed.town import API, PortalTenant
 from tests.automation.workers import ThreadWorkers
-from tests.fleet import Fleet, eventually, serving
-from tests.models import model, net, offer, task, timer
-from tests.portal.town import API, PortalTenant
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

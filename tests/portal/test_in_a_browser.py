@@ -6,10 +6,10 @@ from playwright.async_api import expect
 
 from marina.core.commands import FailItem
 from marina_router.portal.menus import MODEL_TABS
+from testbed.models import model, net
+from testbed.town import APPLICATION, PASSWORD, PERMIT
 from tests.browser import PHONE, assert_usable, browsing, needs_chromium, tab_to
 from tests.datatypes.kinds import SCHEMA
-from tests.models import model, net
-from tests.portal.town import APPLICATION, PASSWORD, PERMIT
 
 pytestmark = [needs_chromium, pytest.mark.asyncio(loop_scope="module")]
 DRAWINGS = {"name": "drawings.pdf", "mimeType": "application/pdf", "buffer": b"%PDF"}

@@ -8,7 +8,7 @@ from babel.messages.extract import extract_from_file
 from babel.messages.pofile import read_po
 
 from marina.web.languages import ENGLISH, LANGUAGES, Verbatim, translated, use_language
-from tests.portal.town import Visitor
+from testbed.town import Visitor
 
 ROOT = Path(__file__).parents[2]
 PLACEHOLDER = re.compile(r"%\(\w+\)s|%[ds]|\{\w*\}|</?\w+>")

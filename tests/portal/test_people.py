@@ -5,8 +5,8 @@ from marina.store.people import Kind
 from marina.store.secrets import yawl_digest
 from marina_router.services.people import organisation_of
 from marina_router.services.resourcing.imports import read_people
-from tests.models import model, net, offer, task
-from tests.portal.town import PASSWORD
+from testbed.models import model, net, offer, task
+from testbed.town import PASSWORD
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

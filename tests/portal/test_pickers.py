@@ -1,6 +1,6 @@
 import pytest
 
-from tests.portal.town import APPLICATION, PERMIT
+from testbed.town import APPLICATION, PERMIT
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -3,7 +3,7 @@
 import pytest
 
 from marina.core.items import Status
-from tests.models import offer
+from testbed.models import offer
 from tests.portal.test_resourcing import one_task, two_tasks
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

@@ -8,8 +8,8 @@ from marina.core.refusals import Cause, Refusal
 from marina.store.search import CaseFilter
 from marina_router.services import cases
 from marina_router.services.search import find_cases
-from tests.models import model, net, offer, task, var
-from tests.portal.town import values_of
+from testbed.models import model, net, offer, task, var
+from testbed.town import values_of
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 SIMPLE = model(

@@ -13,7 +13,7 @@ from sqlalchemy import delete, func, select
 from marina.core.notations.files import check_model
 from marina.store import report_index, search_index
 from marina.store.tables import cases
-from tests.fleet import eventually
+from testbed.fleet import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -6,12 +6,12 @@ from playwright.async_api import expect
 from marina.core.spreadsheets import read_table
 from marina_router.services.people import organisation_of
 from marina_router.services.rights import Grant, Right, set_rights
+from testbed.models import model, net
+from testbed.town import PortalTenant
 from tests.browser import PHONE, assert_usable, browsing, needs_chromium, tab_to
 from tests.management.admin import administered
-from tests.models import model, net
 from tests.portal.test_in_a_browser import log_in
 from tests.portal.test_report_totals import call, checks, counted, finish, launch
-from tests.portal.town import PortalTenant
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

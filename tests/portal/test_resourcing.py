@@ -9,7 +9,7 @@ from marina.core.items import Status
 from marina.store.destinations import Destination, Kind, put_destination, remove_destination
 from marina.store.steps import read_history
 from marina_router.services import people
-from tests.models import instances, list_type, model, net, offer, task
+from testbed.models import instances, list_type, model, net, offer, task
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -4,9 +4,9 @@ import pytest
 from playwright.async_api import expect
 
 from marina_router.services.people import organisation_of
+from testbed.fleet import eventually
+from testbed.models import model, net, offer, task, var
 from tests.browser import PHONE, assert_usable, browsing, needs_chromium, tab_to
-from tests.fleet import eventually
-from tests.models import model, net, offer, task, var
 from tests.portal.test_in_a_browser import PATIENCE, button, log_in
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

@@ -1,7 +1,7 @@
 import pytest
 
 from marina.store.worklist import case_rows
-from tests.models import model
+from testbed.models import model
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

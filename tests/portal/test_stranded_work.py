@@ -8,9 +8,9 @@ from marina.core.refusals import Cause, Refusal
 from marina.store.people import edit_roster
 from marina_router.services import offering, people
 from marina_router.services.search import find_incidents
-from tests.fleet import Fleet, eventually
-from tests.models import model, net, offer, task
-from tests.portal.town import API, PortalTenant
+from testbed.fleet import Fleet, eventually
+from testbed.models import model, net, offer, task
+from testbed.town import API, PortalTenant
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

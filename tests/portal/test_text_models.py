@@ -1,6 +1,6 @@
 import pytest
 
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 HELLO = (ROOT / "examples/hello.yaml").read_bytes()

@@ -8,10 +8,10 @@ from marina.core.commands import UpdateItemData
 from marina.store.people import Kind
 from marina.store.reference_models import read_choices
 from marina_router.services.people import organisation_of
+from testbed.town import APPLICATION, PERMIT
 from tests.analysis.test_on_the_server import publish
 from tests.portal.test_forms import paper
 from tests.portal.test_typed_work import at_work, form_of
-from tests.portal.town import APPLICATION, PERMIT
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -5,9 +5,9 @@ import pytest
 from marina.core import commands
 from marina.core.refusals import Cause, Refusal
 from marina_router.services import work
-from tests.fleet import eventually
-from tests.models import model, net, offer, task, timer
-from tests.portal.town import PASSWORD, values_of
+from testbed.fleet import eventually
+from testbed.models import model, net, offer, task, timer
+from testbed.town import PASSWORD, values_of
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 TEXT = "Two hours of <b>work</b>,\nin two lines."

@@ -4,6 +4,7 @@ import pytest
 from playwright.async_api import expect
 
 from marina.core.commands import CancelCase
+from testbed.town import PASSWORD
 from tests.browser import assert_usable, needs_chromium
 from tests.portal.test_in_a_browser import (
     PATIENCE,
@@ -14,7 +15,6 @@ from tests.portal.test_in_a_browser import (
 )
 from tests.portal.test_repeats import count_cases
 from tests.portal.test_typed_work import at_work, report
-from tests.portal.town import PASSWORD
 
 pytestmark = [needs_chromium, pytest.mark.asyncio(loop_scope="module")]
 

@@ -9,8 +9,8 @@ from marina.core.refusals import Refusal
 from marina.store.erasure import delete_cases
 from marina.store.notes import count_notes
 from marina_router.services.people import organisation_of
-from tests.fleet import eventually
-from tests.models import model, net, offer, task
+from testbed.fleet import eventually
+from testbed.models import model, net, offer, task
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -6,8 +6,8 @@ import pytest
 import pytest_asyncio
 from playwright.async_api import expect
 
+from testbed.fleet import eventually
 from tests.browser import PHONE, assert_usable, browsing, needs_chromium, tab_to
-from tests.fleet import eventually
 from tests.portal.test_in_a_browser import PATIENCE, button, log_in
 from tests.portal.test_worklist import REQUEST, request, titles
 

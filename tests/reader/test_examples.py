@@ -6,7 +6,7 @@ from marina.core import commands
 from marina.core.datatypes import sample_document, to_json
 from marina.core.items import Status
 from marina.core.reader import read_specifications
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
 from tests.kernel.driver import DAY, Driver
 
 

@@ -5,8 +5,8 @@ import pytest
 from marina.core import commands
 from marina.core.reader import check_specifications, read_stored
 from marina.core.refusals import Refusal
+from testbed.models import model, net, offer, task
 from tests.kernel.driver import Driver
-from tests.models import model, net, offer, task
 
 SECONDARY = "<secondary><nonHumanResource>Van</nonHumanResource></secondary></resourcing>"
 BLOCKED = '<configuration><join><port value="blocked"/></join></configuration>'

@@ -10,9 +10,9 @@ from marina.core.datatypes import check_value
 from marina.core.model import Gate
 from marina.core.reader import check_specifications, read_specifications, specification_text
 from marina.core.step_context import StepContext
-from tests.corpus import ROOT, YAWL, needs_shared
-from tests.models import instances, list_type, load, model, net, offer, task, timer, var
-from tests.random_nets import random_model
+from testbed.corpus import ROOT, YAWL, needs_shared
+from testbed.models import instances, list_type, load, model, net, offer, task, timer, var
+from testbed.random_nets import random_model
 
 EXAMPLES = sorted((ROOT / "examples").glob("*.yawl"))
 ACCENTED = model(net("Net", "start > Prüfen > end", task("Prüfen", name="Größe prüfen")))
@@ -196,7 +196,7 @@ def test_a_net_of_ten_thousand_tasks_loads():
 
 def test_reading_does_not_import_saxon():
     script = (
-        "import sys; from tests.models import load; load('start > A > end'); print(*sys.modules)"
+        "import sys; from testbed.models import load; load('start > A > end'); print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
     assert "marina.core.reader" in modules

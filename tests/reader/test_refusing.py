@@ -2,8 +2,8 @@ import pytest
 
 from marina.core.reader import check_file, check_specifications
 from marina.core.refusals import Cause, Refusal
-from tests.corpus import YAWL, needs_shared
-from tests.models import instances, list_type, model, net, task, timer, var
+from testbed.corpus import YAWL, needs_shared
+from testbed.models import instances, list_type, model, net, task, timer, var
 
 PLAIN = model("start > A > B > end")
 CHOICE = model(net("Net", "start > A > B, C, D > end", task("A", when={"B": "1", "C": "2"})))

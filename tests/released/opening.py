@@ -10,10 +10,10 @@ from types import SimpleNamespace
 from marina.cli.backups import restore_from
 from marina.node.folder import DataFolder
 from marina_engine.automation.dispatcher import automation
+from testbed.fleet import Fleet
+from testbed.town import PortalTenant
 from tests.automation.workers import ThreadWorkers
-from tests.fleet import Fleet
 from tests.management.admin import administered
-from tests.portal.town import PortalTenant
 from tests.rest.api import HELLO
 
 FILES = Path(__file__).with_name("0.1.0")

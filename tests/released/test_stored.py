@@ -7,7 +7,7 @@ import pytest
 
 from marina.cli.demo.towns import answer
 from marina.web.json_encoding import encode
-from tests.fleet import eventually, serving
+from testbed.fleet import eventually, serving
 from tests.management.admin import can_log_in
 from tests.offline.clinic import VISIT, api_of, laptop_with
 from tests.released.opening import FACTS, opened, unpacked

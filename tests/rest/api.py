@@ -8,7 +8,7 @@ from itertools import count
 
 import httpx
 
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
 
 HELLO = (ROOT / "examples" / "hello.yawl").read_bytes()
 REQUEST = {"applicant": "Ada", "cost": 120}

@@ -3,7 +3,7 @@ import contextlib
 import httpx
 import pytest_asyncio
 
-from tests.fleet import Fleet
+from testbed.fleet import Fleet
 from tests.rest.api import Api
 
 # Tests that use these say: pytestmark = pytest.mark.asyncio(loop_scope="module")

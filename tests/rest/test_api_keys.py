@@ -4,7 +4,7 @@ from sqlalchemy import update
 from marina.store import fleet
 from marina.store.tables import tenants
 from marina.store.tenants import TenantState, revise
-from tests.fleet import eventually
+from testbed.fleet import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -8,9 +8,9 @@ import pytest
 from marina.store.secrets import yawl_digest
 from marina.store.specifications import read_admissions
 from marina.store.tenants import Quotas
-from tests.fleet import eventually, serving
+from testbed.fleet import eventually, serving
+from testbed.models import model, net, task
 from tests.management.admin import administered
-from tests.models import model, net, task
 from tests.rest.api import Api
 from tests.rest.test_webhooks import Receiver
 

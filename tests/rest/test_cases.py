@@ -14,7 +14,7 @@ from marina.store.search import STATES
 from marina.store.tenants import Quotas
 from marina_router.services import search
 from marina_router.services.representations.cases import STATUS_NAMES
-from tests.models import instances, list_type, model, net, task, var
+from testbed.models import instances, list_type, model, net, task, var
 from tests.rest.api import HELLO, REQUEST, Api
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")

@@ -9,8 +9,8 @@ import pytest_asyncio
 
 from marina.store.attachments import Attachment, add_attachment
 from marina_router.rest import ROUTES
-from tests.fleet import serving
-from tests.models import model, net, task
+from testbed.fleet import serving
+from testbed.models import model, net, task
 from tests.rest.api import Api
 from tests.rest.test_webhooks import Receiver
 

@@ -10,7 +10,7 @@ import pytest_asyncio
 
 from benchmarks.floods import Receiver, notes, text
 from marina.runtime.memory import SMALL, Hold
-from tests.fleet import Fleet, eventually
+from testbed.fleet import Fleet, eventually
 from tests.rest.api import Api
 
 SIZE, SHARE = 200_000, 500_000

@@ -7,8 +7,8 @@ import httpx
 import pytest
 
 from marina_router.services import leases, long_polls
-from tests.fleet import eventually
-from tests.models import model, net, task
+from testbed.fleet import eventually
+from testbed.models import model, net, task
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
 from tests.management.admin import administered
 from tests.rest.api import HELLO
 

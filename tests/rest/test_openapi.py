@@ -6,7 +6,7 @@ import pytest
 
 from marina_router.delivery import outbound
 from marina_router.delivery.dispatcher import outbound_client
-from tests.fleet import serving
+from testbed.fleet import serving
 from tests.rest.api import THOROUGH
 from tests.rest.test_webhooks import Receiver
 

@@ -15,7 +15,7 @@ from marina.core.reader import read_specifications
 from marina.web.json_encoding import encode
 from marina_router.delivery import outbound
 from marina_router.services.representations.cases import STATUS_NAMES
-from tests.corpus import YAWL, needs_shared
+from testbed.corpus import YAWL, needs_shared
 from tests.rest.api import Api
 
 pytestmark = [needs_shared, pytest.mark.asyncio(loop_scope="module")]

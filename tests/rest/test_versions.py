@@ -8,10 +8,10 @@ from marina.core.reader import read_specifications
 from marina.core.versions import normal_version
 from marina.store.reference_models import publish_reference
 from marina.store.secrets import yawl_digest
-from tests.models import model
+from testbed.models import model
+from testbed.town import PERMIT
 from tests.offline.clinic import api_of
 from tests.portal.conftest import shared_fleet, town  # noqa: F401
-from tests.portal.town import PERMIT
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

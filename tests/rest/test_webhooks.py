@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from marina.store.audit import list_audit_entries
 from marina.store.steps import destinations_with_undelivered
-from tests.fleet import eventually, serving
+from testbed.fleet import eventually, serving
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -13,8 +13,8 @@ import pytest
 from marina.core.refusals import Cause, Fault, Refusal
 from marina.runtime.sandbox import Sandbox, blocking_offload
 from marina.runtime.sandbox.pool import BLOATED_BYTES
-from tests.corpus import ROOT
-from tests.fleet import eventually
+from testbed.corpus import ROOT
+from testbed.fleet import eventually
 from tests.sandbox import jobs
 
 

@@ -10,8 +10,8 @@ from marina.store import search_index
 from marina.store.erasure import delete_cases
 from marina_engine.indexer import Indexer
 from marina_engine.memory import INDEXING_BYTES
-from tests.fleet import Fleet, eventually
-from tests.models import load, model, net, task, var
+from testbed.fleet import Fleet, eventually
+from testbed.models import load, model, net, task, var
 from tests.rest.api import Api
 
 APPLICATION = model(

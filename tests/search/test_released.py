@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.fleet import eventually
+from testbed.fleet import eventually
 from tests.released.opening import opened
 
 

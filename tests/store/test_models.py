@@ -2,8 +2,8 @@ import gc
 import re
 
 from marina.core.model import Specification
+from testbed.fleet import Fleet
 from tests.engine.driving import COUNTER, TenantDriver
-from tests.fleet import Fleet
 
 
 def models_in_memory():

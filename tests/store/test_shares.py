@@ -7,7 +7,7 @@ import httpx
 from sqlalchemy.util import await_only
 
 from marina.store import search
-from tests.fleet import eventually
+from testbed.fleet import eventually
 
 
 async def test_a_tenants_slow_searches_leave_connections_for_another(any_fleet, monkeypatch):

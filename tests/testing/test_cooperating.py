@@ -3,7 +3,7 @@
 import pytest
 
 from marina.testing import Workflow
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
 
 FAMILY = """
 model: parent

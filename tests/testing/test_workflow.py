@@ -11,7 +11,7 @@ import pytest
 
 from marina import BusinessError, TaskFailed, Worker
 from marina.testing import Refusal, Response
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
 
 VEHICLES = "GET https://vehicles.example.org/plates/*"
 SHIPPING = """

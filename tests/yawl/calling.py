@@ -13,7 +13,7 @@ from starlette.responses import PlainTextResponse
 
 from marina.store.secrets import yawl_digest
 from marina_router.delivery import outbound
-from tests.fleet import eventually, serving
+from testbed.fleet import eventually, serving
 
 shares_a_fleet = pytest.mark.asyncio(loop_scope="module")
 _names = count(1)

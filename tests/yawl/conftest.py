@@ -1,6 +1,6 @@
 import pytest_asyncio
 
-from tests.fleet import Fleet
+from testbed.fleet import Fleet
 from tests.yawl.calling import Caller, Service, new_http
 
 

@@ -1,6 +1,6 @@
 """Small specifications that several of these tests use."""
 
-from tests.models import instances, list_type, model, net, task
+from testbed.models import instances, list_type, model, net, task
 
 ORDER = model(
     net(

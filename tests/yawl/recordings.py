@@ -5,7 +5,7 @@ import re
 
 from lxml import etree
 
-from tests.corpus import YAWL
+from testbed.corpus import YAWL
 
 _DECLARATION = re.compile(r"<\?xml[^>]*\?>")
 _HANDLE = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")

@@ -1,8 +1,8 @@
 import socket
 
-from tests.automation.shapes import single
-from tests.fleet import eventually
-from tests.models import model, net, task
+from testbed.fleet import eventually
+from testbed.models import model, net, task
+from testbed.shapes import single
 from tests.yawl.calling import Service, failed, shares_a_fleet, tree
 from tests.yawl.examples import CHECKED, ORDER, ORDER_DATA
 

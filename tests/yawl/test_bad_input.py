@@ -12,7 +12,7 @@ from marina.core.refusals import Refusal
 from marina_router.delivery import announcements
 from marina_router.yawl import ACTIONS, forms
 from marina_router.yawl.engine import REFUSED_BY_DESIGN
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
 from tests.yawl.calling import Caller, failed, new_http, shares_a_fleet, tree
 from tests.yawl.examples import CHECKED, ORDER, ORDER_DATA, REVIEWS, VOTERS
 

@@ -5,8 +5,8 @@ import re
 import pytest
 from lxml import etree
 
-from tests.corpus import YAWL, needs_shared
-from tests.models import model, net, task, timer
+from testbed.corpus import YAWL, needs_shared
+from testbed.models import model, net, task, timer
 from tests.yawl.calling import failed, shares_a_fleet, tree
 
 pytestmark = shares_a_fleet

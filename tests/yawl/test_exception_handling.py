@@ -9,7 +9,7 @@ from marina.core import commands
 from marina.core.items import ENGINE, Actor
 from marina.core.views import Reply
 from marina_router.services import cases
-from tests.fleet import eventually
+from testbed.fleet import eventually
 from tests.yawl.calling import Service, failed, named, shares_a_fleet
 from tests.yawl.examples import CHECKED, ORDER, ORDER_DATA
 

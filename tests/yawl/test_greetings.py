@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from marina_router.delivery import startup_announcements
-from tests.fleet import Fleet, eventually
+from testbed.fleet import Fleet, eventually
 from tests.yawl.calling import Caller, Service, new_http
 
 GREETED = ["EngineInitialised"]

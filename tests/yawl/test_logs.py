@@ -4,7 +4,7 @@ from marina.store import process_logs
 from marina_router.services import xes
 from marina_router.services.case_logs import case_logs
 from marina_router.yawl.log_markup import key_of, split_key
-from tests.models import instances, list_type, model, net, task
+from testbed.models import instances, list_type, model, net, task
 from tests.yawl.calling import failed, named, shares_a_fleet, tree
 from tests.yawl.examples import CHECKED, ORDER, ORDER_DATA, REVIEWS, VOTERS
 

@@ -15,9 +15,9 @@ from marina.core.refusals import Refusal
 from marina.store.secrets import yawl_digest
 from marina.store.tenants import Quotas
 from marina_router.yawl import clients
-from tests.corpus import YAWL, needs_shared
-from tests.fleet import serving
-from tests.models import instances, list_type, model, net, task, timer
+from testbed.corpus import YAWL, needs_shared
+from testbed.fleet import serving
+from testbed.models import instances, list_type, model, net, task, timer
 from tests.yawl.calling import Caller, failed, id_of, named, shares_a_fleet, tree
 from tests.yawl.examples import ORDER, ORDER_DATA, REVIEWS, VOTERS, VOTES
 from tests.yawl.recordings import lines_of, normal, specification_text

@@ -10,8 +10,8 @@ import pytest
 from marina.core.reader import read_specifications
 from marina.store.secrets import yawl_digest
 from marina_router.services.cases import next_number
-from tests.corpus import needs_shared
-from tests.fleet import eventually
+from testbed.corpus import needs_shared
+from testbed.fleet import eventually
 from tests.yawl.calling import Caller, Service, failed, in_short, new_http
 from tests.yawl.recordings import (
     lines_of,

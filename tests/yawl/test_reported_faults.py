@@ -5,8 +5,8 @@ from sqlalchemy import insert, select, update
 from marina.core.kernel import load_case
 from marina.store.tables import cases
 from marina_engine import loading
-from tests.fleet import eventually
-from tests.models import model, net, task, timer, var
+from testbed.fleet import eventually
+from testbed.models import model, net, task, timer, var
 from tests.yawl.calling import failed, id_of, shares_a_fleet, tree
 from tests.yawl.examples import ORDER, ORDER_DATA, REVIEWS, VOTERS, VOTES
 

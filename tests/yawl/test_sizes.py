@@ -3,8 +3,8 @@
 import pytest
 
 from marina_router.yawl import exports
-from tests.fleet import eventually
-from tests.models import model, net, task
+from testbed.fleet import eventually
+from testbed.models import model, net, task
 from tests.yawl.calling import shares_a_fleet
 
 pytestmark = shares_a_fleet

@@ -1,8 +1,8 @@
 import re
 
 from marina.core.reader import read_specifications
-from tests.corpus import YAWL, needs_shared
-from tests.models import model
+from testbed.corpus import YAWL, needs_shared
+from testbed.models import model
 from tests.yawl.calling import failed, named, shares_a_fleet, tree
 
 pytestmark = shares_a_fleet

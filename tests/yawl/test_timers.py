@@ -3,7 +3,7 @@ from time import time
 
 import pytest
 
-from tests.models import model, net, task, timer
+from testbed.models import model, net, task, timer
 from tests.yawl.calling import failed, named, shares_a_fleet, tree
 
 pytestmark = shares_a_fleet

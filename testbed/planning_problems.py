@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import combinations, count, product
 
 from marina.analysis.planning import Cost
-from tests.models import load, net, task
+from testbed.models import load, net, task
 
 
 @dataclass

@@ -21,9 +21,9 @@ import pytest
 import yaml
 
 from marina_management.balancer import Balancer
-from tests.corpus import ROOT
-from tests.databases import PostgresqlServer
-from tests.deployment import Operator, Supervised, wait_for
+from testbed.corpus import ROOT
+from testbed.databases import PostgresqlServer
+from testbed.deployment import Operator, Supervised, wait_for
 
 _CLONE_NEWNET = 0x40000000
 _SWITCH = "10.77.0.1"

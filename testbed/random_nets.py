@@ -2,7 +2,7 @@
 
 import random
 
-from tests.models import instances, list_type, model, net, task
+from testbed.models import instances, list_type, model, net, task
 
 BLOCKS = ("sequence", "sequence", "and", "xor", "or", "deferred", "loop", "cancel", "subnet")
 

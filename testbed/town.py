@@ -13,8 +13,8 @@ from marina.store.secrets import yawl_digest
 from marina.store.steps import destinations_with_undelivered
 from marina_router.services import cases, people
 from marina_router.services.resourcing.edits import PersonEntry
-from tests.corpus import ROOT
-from tests.fleet import eventually
+from testbed.corpus import ROOT
+from testbed.fleet import eventually
 
 PASSWORD = "a long password"
 PERMIT = (ROOT / "examples" / "permit.yawl").read_bytes()

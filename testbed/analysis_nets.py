@@ -1,9 +1,9 @@
-"""Seeded nets with no structure at all, which `tests.random_nets` does not make, and wide ones."""
+"""Seeded nets with no structure, which `testbed.random_nets` does not make, and wide ones."""
 
 import random
 
 from marina.core.refusals import Refusal
-from tests.models import load, net, offer, task, timer
+from testbed.models import load, net, offer, task, timer
 
 
 def tangle(seed, size=6, subnet=True):

@@ -12,7 +12,7 @@ from pathlib import Path
 import httpx
 import psutil
 
-from tests.databases import free_port
+from testbed.databases import free_port
 
 ADMIN_TOKEN = "a-token-for-tests-and-nothing-else"
 KEY = "a key for tests"

@@ -1,6 +1,6 @@
 """Models with automated tasks, for tests and benchmarks."""
 
-from tests.models import instances, list_type, model, net, task, var
+from testbed.models import instances, list_type, model, net, task, var
 
 
 def robot(name, codelet="Own", **options):

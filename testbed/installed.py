@@ -5,7 +5,7 @@ import signal
 import time
 from pathlib import Path
 
-from tests.corpus import ROOT
+from testbed.corpus import ROOT
 
 
 def empty(call):

@@ -1,4 +1,4 @@
-"""Writes YAWL 4.0 files for tests. `tests.random_nets` makes random ones.
+"""Writes YAWL 4.0 files for tests. `testbed.random_nets` makes random ones.
 
     text = model(
         net(

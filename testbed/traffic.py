@@ -15,8 +15,8 @@ from marina.store.connect import open_database
 from marina.store.secrets import yawl_digest
 from marina.store.steps import read_history
 from marina.store.tenants import find_tenant
-from tests.deployment import wait_for
-from tests.models import model
+from testbed.deployment import wait_for
+from testbed.models import model
 
 TASKS = ("First", "Second", "Third")
 _MODEL = model(" > ".join(("start", *TASKS, "end")), uri="three")
