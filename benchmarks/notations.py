@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 
 from marina.core.notations.files import check_model, read_model
-from tests.bpmn import definitions, path, process, tasks
+from testbed.bpmn import definitions, path, process, tasks
 
 
 def _files(size: int) -> dict[str, str]:

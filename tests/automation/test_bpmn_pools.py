@@ -2,8 +2,8 @@
 
 import pytest
 
+from testbed.bpmn import definitions, element, path, process, tasks
 from testbed.fleet import eventually
-from tests.bpmn import definitions, element, path, process, tasks
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

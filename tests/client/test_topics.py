@@ -1,7 +1,7 @@
 """A worker's functions are found by a BPMN task's topic, as well as by its id."""
 
 from marina import Worker
-from tests.bpmn import definitions, element, path, process
+from testbed.bpmn import definitions, element, path, process
 
 
 def test_a_function_does_all_tasks_of_its_topic_unless_one_has_its_own(client):

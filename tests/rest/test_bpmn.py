@@ -1,6 +1,6 @@
 import pytest
 
-from tests.bpmn import definitions, element, path, process
+from testbed.bpmn import definitions, element, path, process
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 

@@ -8,7 +8,7 @@ from SpiffWorkflow.bpmn import BpmnWorkflow
 from SpiffWorkflow.bpmn.parser import BpmnParser
 from SpiffWorkflow.util.task import TaskState
 
-from tests.bpmn import Run, definitions, element, flow, load, process
+from testbed.bpmn import Run, definitions, element, flow, load, process
 
 VARIABLES = ("a", "b", "c")
 

@@ -4,7 +4,7 @@ import pytest
 
 from marina.analysis.soundness import Verdict, check
 from marina.core.refusals import Refusal
-from tests.bpmn import Run, definitions, element, flow, load, path, process, tasks
+from testbed.bpmn import Run, definitions, element, flow, load, path, process, tasks
 
 FORK = element("parallelGateway", "fork")
 

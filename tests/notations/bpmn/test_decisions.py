@@ -7,7 +7,7 @@ from marina.cli.stepping.steps import StepInterpreter
 from marina.core.refusals import Refusal
 from marina.core.step_context import StepContext
 from marina.web.forms import Form
-from tests.bpmn import NOW, Run, definitions, element, flow, load, path, process, tasks
+from testbed.bpmn import NOW, Run, definitions, element, flow, load, path, process, tasks
 
 
 def spec_of(content, **how):

@@ -1,7 +1,7 @@
 """Timers, conditions, and events that a person confirms."""
 
 from marina.analysis.soundness import Verdict, check
-from tests.bpmn import NOW, Run, definitions, element, load, path, process, tasks
+from testbed.bpmn import NOW, Run, definitions, element, load, path, process, tasks
 
 DAY = 86_400_000
 MESSAGE = "<messageEventDefinition/>"

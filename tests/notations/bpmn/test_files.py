@@ -12,8 +12,8 @@ from marina.core.kernel.coverability import can_cover
 from marina.core.notations.files import check_model
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState
+from testbed.bpmn import Run, definitions, element, flow, load, path, play, process, tasks
 from testbed.corpus import ROOT, SHARED, needs_shared
-from tests.bpmn import Run, definitions, element, flow, load, path, play, process, tasks
 from tests.fuzzing.mutations import damage_xml
 
 EXAMPLE = (ROOT / "examples/expenses.bpmn").read_text(encoding="utf-8")

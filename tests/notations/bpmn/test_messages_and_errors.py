@@ -3,7 +3,7 @@
 import pytest
 
 from marina.core.automation.messages import new_message, start_message
-from tests.bpmn import Run, definitions, element, flow, load, path, process, tasks
+from testbed.bpmn import Run, definitions, element, flow, load, path, process, tasks
 
 CATCH, THROW = "intermediateCatchEvent", "intermediateThrowEvent"
 KEY = '<extensionElements><zeebe:subscription correlationKey="=order"/></extensionElements>'
