@@ -8,7 +8,12 @@ from babel.messages.extract import extract_from_file
 from babel.messages.pofile import read_po
 
 from marina.web.languages import ENGLISH, LANGUAGES, Verbatim, translated, use_language
+from marina_router.services import tenant_settings
+from marina_router.services.people import put_people
+from marina_router.services.resourcing.edits import PersonEntry
 from testbed.town import Visitor
+from tests.offline.clinic import CLINIC, api_of, check_out, laptop_with, schedule_visit
+from tests.smtp import MailServer
 
 ROOT = Path(__file__).parents[2]
 PLACEHOLDER = re.compile(r"%\(\w+\)s|%[ds]|\{\w*\}|</?\w+>")
@@ -90,6 +95,8 @@ async def test_a_tenant_that_chooses_dutch_works_in_dutch(town):
     assert await clerk.get("/people") == 403
     assert "Deze pagina is voor beheerders." in clerk.text
 
+    await admin.get("/work")
+    assert admin.page.xpath("//select[@name='task']/option/text()")[0] == "Alle"
     case, of_model = f"/cases/{number}", f"/models/{model.id}"
     for path, words in {
         "/work/all": "Geen openstaand werk",
@@ -118,3 +125,24 @@ async def test_a_tenant_that_chooses_dutch_works_in_dutch(town):
     await citizen.press("Verzenden", {"data/name": "Jansen", **answers})
     assert "Wij hebben uw formulier ontvangen. Cost is gelezen als 1250,5." in citizen.text
     assert "Uw ontvangstbevestiging" in citizen.text
+
+
+@in_module_loop
+async def test_mail_to_staff_and_offline_pages_follow_the_tenant(town, tmp_path):
+    await town.upload(CLINIC)
+    await town.enrol("jo")
+    await put_people(await town.tenant(), [PersonEntry(login="jo", email="jo@example.org")], [])
+    await tenant_settings.change(await town.tenant(), {"language": "nl"})
+    async with MailServer(town.fleet) as server:
+        visitor = town.stranger()
+        await visitor.get("/reset")
+        await visitor.press("Mail mij een link", {"login": "jo"})
+        assert (await server.next())["Subject"] == "Stel uw wachtwoord opnieuw in"
+
+    file = tmp_path / "visit.offline"
+    await check_out(api_of(town), f"{await schedule_visit(town)}:Look_up_client", file)
+    async with laptop_with(file, town) as laptop:
+        await laptop.open("Look up the client")
+        await laptop.press("Afronden", {"data/identified": "true"})
+        assert laptop.page.get("lang") == "nl"
+        assert "Look up the client is afgerond en in het bestand opgeslagen." in laptop.text
