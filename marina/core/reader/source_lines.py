@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from marina.core.model import Query, Specification
 
 _START = "<?marina-lines"
-_NOTE = re.compile(re.escape(_START) + r"((?: [0-9]{1,9}:[0-9]{1,9})*+)\?>")
+_NOTE = re.compile(re.escape(_START) + r"((?> [0-9]{1,9}:[0-9]{1,9})*+)\?>")
 
 
 def queries_in(specs: Iterable[Specification]) -> Iterator[Query]:
