@@ -23,7 +23,7 @@ async def test_two_lanes_take_a_claim_to_its_end(town):
         await ada.get_by_label("Amount in euros").fill("250")
         await complete(ada)
         await start(town, bo, "Approve")
-        await expect(bo.get_by_text("Train")).to_be_visible()
+        await expect(bo.get_by_text("Train", exact=True)).to_be_visible()
         admin = await log_in(browser, town, "admin", town.added.yawl_password)
         await admin.goto(f"{town.url}/cases/1")
         await expect(admin.locator('[data-task="Approve"]')).to_have_attribute("data-state", "busy")

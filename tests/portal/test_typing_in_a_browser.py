@@ -39,13 +39,13 @@ async def test_a_draft_is_saved_and_numbers_are_read_back_while_people_type(chro
     page = await open_form(chromium, town)
     other = await page.context.new_page()
     await other.goto(page.url)
-    await page.get_by_label("Note").fill("Typed, and never saved")
+    await page.get_by_label("Note", exact=True).fill("Typed, and never saved")
     await says(page, "Draft saved.")
     await other.get_by_label("Cost").fill("1.250,5")
     await says(other, "Read as 1250.5")
     await other.reload()
-    await expect(other.get_by_label("Note")).to_have_value("Typed, and never saved")
-    await page.get_by_label("Note").fill("Typed on")
+    await expect(other.get_by_label("Note", exact=True)).to_have_value("Typed, and never saved")
+    await page.get_by_label("Note", exact=True).fill("Typed on")
     await complete(page)
     data = (await town.case(1)).data
     assert "<cost>1250.5</cost>" in data and "<note>Typed on</note>" in data
@@ -65,18 +65,18 @@ async def test_a_number_with_two_readings_is_asked_about(chromium, town):
 async def test_whoever_types_hears_that_the_case_is_cancelled(chromium, town):
     page = await open_form(chromium, town)
     await town.run(1, CancelCase())
-    await page.get_by_label("Note").fill("Too late")
+    await page.get_by_label("Note", exact=True).fill("Too late")
     await says(page, "Not saved. The case has been cancelled")
     await button(page, "Save draft").click()
     await says(page, "What you entered")
-    await expect(page.get_by_label("Note")).to_have_value("Too late")
+    await expect(page.get_by_label("Note", exact=True)).to_have_value("Too late")
     await assert_usable(page)
 
 
 async def test_after_a_login_the_form_is_back(chromium, town):
     page = await open_form(chromium, town)
     await page.context.clear_cookies()
-    await page.get_by_label("Note").fill("Still here")
+    await page.get_by_label("Note", exact=True).fill("Still here")
     await says(page, "Not saved. Your login has ended.")
     await button(page, "Complete").first.click()
     await page.get_by_label("User name").fill("clerk1")
@@ -89,7 +89,7 @@ async def test_after_a_login_the_form_is_back(chromium, town):
 
 async def test_release_takes_the_last_words_along(chromium, town):
     page = await open_form(chromium, town)
-    await page.get_by_label("Note").fill("For the next one")
+    await page.get_by_label("Note", exact=True).fill("For the next one")
     await button(page, "Release").click()
     await says(page, "is released")
     assert "For the next one" in (await town.case(1)).items[-1].draft
