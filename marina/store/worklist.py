@@ -27,7 +27,7 @@ from marina.store.case_versions import AFTER_LAST_MOVE
 from marina.store.schema import DatabaseNow, key, metadata, number
 from marina.store.search import CaseRow, ItemRow, Position
 from marina.store.steps import BARE_STEP_BYTES, HISTORY_COLUMNS, decode_history
-from marina.store.tables import cases, items, offers, steps
+from marina.store.tables import cases, items, offers, specifications, steps
 
 turns = Table(
     "turns",
@@ -154,6 +154,12 @@ def read_allocation_counts(
         row.holder: AllocationCount(*(getattr(row, name) for name in AllocationCount._fields))
         for row in connection.execute(query)
     }
+
+
+def lock_allocations(connection: Connection, specification_id: int) -> None:
+    """Makes other routers wait to allocate a specification's items, until the transaction ends."""
+    own = select(specifications.c.id).where(specifications.c.id == specification_id)
+    connection.execute(own.with_for_update(key_share=True))
 
 
 def count_allocations(

@@ -9,6 +9,7 @@ from marina.core.items import Status
 from marina.store.destinations import Destination, Kind, put_destination, remove_destination
 from marina.store.steps import read_history
 from marina_router.services import people
+from marina_router.services.resourcing.allocators import allocator_for
 from testbed.models import instances, list_type, model, net, offer, task
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -163,6 +164,21 @@ async def test_round_robin_shares_a_burst_evenly(any_town, allocator):
     numbers = await asyncio.gather(*(town.launch() for _ in range(30)))
     holders = Counter([(await town.case(number)).items[0].holder for number in numbers])
     assert list(holders.values()) == [10, 10, 10]
+
+
+async def test_two_routers_that_allocate_at_once_take_turns(postgresql_town):
+    town = postgresql_town
+    await town.upload(one_task(offer("Clerk", allocator="RoundRobinByTime")))
+    tenants = [await router.tenant(town.added.name) for router in town.fleet.routers]
+    candidates = [f"person:{number}" for number in range(40)]
+
+    async def next_holder(tenant):
+        allocator = allocator_for(tenant, town.model.id, "Task", "RoundRobinByTime")
+        async with allocator.choosing(candidates) as holder:
+            return holder
+
+    holders = await asyncio.gather(*(next_holder(one) for one in tenants for _ in range(20)))
+    assert sorted(holders) == sorted(candidates)
 
 
 async def test_the_shortest_queue_evens_out_a_burst(town):

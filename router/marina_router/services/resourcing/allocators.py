@@ -9,10 +9,13 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
+from sqlalchemy import Connection
+
 from marina.core.caching import cached
 from marina.store.worklist import (
     AllocationCount,
     count_allocations,
+    lock_allocations,
     queue_lengths,
     read_allocation_counts,
 )
@@ -62,17 +65,20 @@ class TaskAllocator:
                     await request.ended.wait()
 
     async def _by_counts(self, batch: list[_Request]) -> list[str]:
-        tenant, holders = self._tenant, []
-        turns = await tenant.read(read_allocation_counts, *self._task)
+        return await self._tenant.router.database.write(self._take_turns, batch)
+
+    def _take_turns(self, connection: Connection, batch: list[_Request]) -> list[str]:
+        """Reads and raises the counts in one transaction, since other routers allocate too."""
+        which, holders = (self._tenant.id, *self._task), []
+        lock_allocations(connection, self._task[0])
+        turns = read_allocation_counts(connection, *which)
         latest = max((one.last_at for one in turns.values()), default=0)
         for place, request in enumerate(batch, latest + 1):
             holders.append(holder := choose(self._name, request.candidates, turns, {}))
             before = turns.get(holder, AllocationCount())
             turns[holder] = before._replace(times=before.times + 1, last_at=place)
         added = {one: AllocationCount(n, turns[one].last_at) for one, n in Counter(holders).items()}
-        await tenant.router.database.write_statement(
-            count_allocations, tenant.id, *self._task, added
-        )
+        count_allocations(connection, *which, added)
         return holders
 
     async def _by_queues(self, batch: list[_Request]) -> list[str]:
