@@ -29,6 +29,9 @@ class Fault:
     needs: str = ""
 
 
+_DATABASE_AWAY = "marina: The database is not available"
+
+
 def _a_while(random):
     """Mostly short, and now and then longer than any lease."""
     return random.uniform(*random.choices([(0.1, 2), (2, 7)], [4, 1])[0])
@@ -87,8 +90,18 @@ def kill_everything(stage, random):
     with stage.fleet_turn:
         stage.marina.kill()
         with stage.database_turn:  # it refuses to start without one
-            stage.marina.start()
+            _start_again(stage.marina)
     return True
+
+
+def _start_again(marina, attempts=5):
+    """A start that loses a reply of the database exits, and a service manager would repeat it."""
+    for left in reversed(range(attempts)):
+        try:
+            return marina.start()
+        except AssertionError:
+            if not (left and marina.log().splitlines()[-1].startswith(_DATABASE_AWAY)):
+                raise
 
 
 def swap_engine(stage, random):
