@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import Depends, Path, Query, Request
 
-from marina.schemas.management import INCIDENT_CURSOR
+from marina.schemas.management.monitoring import INCIDENT_CURSOR
 from marina_management.context import ManagementContext
 
 _LARGEST_ID = 2**62

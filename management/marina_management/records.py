@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from marina.schemas.fields import Entry, Record
-from marina.schemas.management import Moment, Page
+from marina.schemas.management.fields import Moment, Page
 from marina.web.json_encoding import moment_or_none
 
 Kind = TypeVar("Kind", bound=Record)

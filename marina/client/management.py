@@ -1,7 +1,10 @@
 """The client of the management API, for the operator's commands."""
 
 from marina.client.connections import Connection, Settings
-from marina.schemas.management import Fleet, Monitoring, References, Tenants
+from marina.schemas.management.fleet import Fleet
+from marina.schemas.management.monitoring import Monitoring
+from marina.schemas.management.references import References
+from marina.schemas.management.tenants import Tenants
 from marina.schemas.operations import Blocking
 
 

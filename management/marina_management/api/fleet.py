@@ -1,8 +1,21 @@
 """Handlers for nodes, engines and routers, and for what runs on an engine."""
 
-from marina.schemas import management as schemas
 from marina.schemas.fields import NoArguments
-from marina.schemas.management import Engine, Fleet, Member, OfEngine, OfRouter, Page
+from marina.schemas.management.fields import Page
+from marina.schemas.management.fleet import (
+    Engine,
+    EngineRequest,
+    EngineSearch,
+    Fleet,
+    Member,
+    Node,
+    OfEngine,
+    OfRouter,
+    SpecificationOnEngine,
+    TenantOnEngine,
+    TenantShare,
+)
+from marina.schemas.management.tenants import Case, Specification
 from marina_management.api.routing import Call, Routes
 from marina_management.records import only_page
 from marina_management.services import members, views
@@ -11,18 +24,18 @@ api = Routes("Fleet")
 
 
 @api.serves(Fleet.nodes)
-async def list_nodes(call: Call, _: NoArguments) -> Page[schemas.Node]:
+async def list_nodes(call: Call, _: NoArguments) -> Page[Node]:
     return only_page(await call.management.database.read(views.nodes))
 
 
 @api.serves(Fleet.engines)
-async def list_engines(call: Call, asked: schemas.EngineSearch) -> Page[Engine]:
+async def list_engines(call: Call, asked: EngineSearch) -> Page[Engine]:
     engines = await call.management.database.read(members.describe_engines)
     return only_page([one for one in engines if asked.node in ("", one.node)])
 
 
 @api.serves(Fleet.add_engine)
-async def add_engine(call: Call, asked: schemas.EngineRequest) -> Engine:
+async def add_engine(call: Call, asked: EngineRequest) -> Engine:
     return await members.add_engine(call.management, call.actor, asked.node)
 
 
@@ -42,22 +55,18 @@ async def resume_engine(call: Call, asked: OfEngine) -> Engine:
 
 
 @api.serves(Fleet.tenants_on)
-async def list_tenants_on_engine(call: Call, asked: OfEngine) -> Page[schemas.TenantShare]:
+async def list_tenants_on_engine(call: Call, asked: OfEngine) -> Page[TenantShare]:
     return await call.management.database.read(views.tenants_on, asked.engine, *call.paging)
 
 
 @api.serves(Fleet.specifications_on)
-async def list_specifications_on_engine(
-    call: Call, asked: schemas.TenantOnEngine
-) -> Page[schemas.Specification]:
+async def list_specifications_on_engine(call: Call, asked: TenantOnEngine) -> Page[Specification]:
     where = (asked.name, asked.engine)
     return await call.management.database.read(views.specifications, *where, *call.paging)
 
 
 @api.serves(Fleet.cases_on)
-async def list_cases_on_engine(
-    call: Call, asked: schemas.SpecificationOnEngine
-) -> Page[schemas.Case]:
+async def list_cases_on_engine(call: Call, asked: SpecificationOnEngine) -> Page[Case]:
     where = (asked.name, asked.specification, asked.engine)
     return await call.management.database.read(views.cases, *where, *call.paging)
 

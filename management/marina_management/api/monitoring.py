@@ -1,8 +1,9 @@
 """Handlers for incidents, failing deliveries and the audit log."""
 
-from marina.schemas import management as schemas
 from marina.schemas.fields import NoArguments
-from marina.schemas.management import Monitoring, Page
+from marina.schemas.management import monitoring as schemas
+from marina.schemas.management.fields import Page
+from marina.schemas.management.monitoring import Monitoring
 from marina_management.api.routing import Call, Routes
 from marina_management.records import only_page
 from marina_management.services import views

@@ -5,9 +5,10 @@ from marina.analysis.soundness import Report, check
 from marina.core.model import Specification
 from marina.core.notations.files import check_model
 from marina.runtime.sandbox import Sandbox
-from marina.schemas import management as schemas
 from marina.schemas.fields import NoArguments
-from marina.schemas.management import Page, Published, ReferenceModel, References
+from marina.schemas.management import references as schemas
+from marina.schemas.management.fields import Page
+from marina.schemas.management.references import Published, ReferenceModel, References
 from marina.store import reference_models
 from marina.store.audit import AuditEntry
 from marina_management.api.routing import Call, Routes

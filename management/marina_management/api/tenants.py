@@ -1,8 +1,9 @@
 """Handlers for tenants, and for their specifications and cases."""
 
-from marina.schemas import management as schemas
 from marina.schemas.fields import NoArguments
-from marina.schemas.management import Credentials, OfTenant, Page, Tenant, Tenants
+from marina.schemas.management import tenants as schemas
+from marina.schemas.management.fields import Page
+from marina.schemas.management.tenants import Credentials, OfTenant, Tenant, Tenants
 from marina_management.api.routing import Call, Routes
 from marina_management.records import only_page
 from marina_management.services import tenants, views

@@ -13,8 +13,8 @@ from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
 
 from marina.core.refusals import Cause, Refusal
-from marina.schemas import management as schemas
-from marina.schemas.management import Imported, Tenants
+from marina.schemas.management import tenants as schemas
+from marina.schemas.management.tenants import Imported, Tenants
 from marina.store.archive import damaged
 from marina_management.api.routing import Call, Routes
 from marina_management.context import ManagementContext

@@ -8,7 +8,7 @@ from msgspec.structs import asdict
 from starlette.datastructures import UploadFile
 
 from marina.core.refusals import Cause, Refusal
-from marina.schemas.management import QuotaChanges, Rotation, SettingChanges, Tenant
+from marina.schemas.management.tenants import QuotaChanges, Rotation, SettingChanges, Tenant
 from marina.store.tenants import Quotas
 from marina.web.pages import merge, posted, seen_in, text_of
 from marina.web.pages.formats import field_label

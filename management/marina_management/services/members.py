@@ -7,7 +7,7 @@ import msgspec
 from sqlalchemy import Connection
 
 from marina.core.refusals import Cause, Refusal
-from marina.schemas import management as records
+from marina.schemas.management import fleet as records
 from marina.store import fleet, placement
 from marina.store.audit import AuditEntry, record_audit_entry
 from marina.store.fleet import SILENT_MS, Member, State

@@ -7,8 +7,9 @@ from sqlalchemy import Connection
 
 from marina.core.refusals import Cause, Refusal
 from marina.runtime.background import now_ms
-from marina.schemas import management as records
-from marina.schemas.management import Credentials, Page, Rotation, SettingChanges
+from marina.schemas.management import tenants as records
+from marina.schemas.management.fields import Page
+from marina.schemas.management.tenants import Credentials, Rotation, SettingChanges
 from marina.store import credentials, overview, usage
 from marina.store.audit import AuditEntry
 from marina.store.erasure import mark_removed

@@ -8,7 +8,7 @@ import msgspec
 from sqlalchemy import Connection
 
 from marina.runtime.retry import with_retries
-from marina.schemas.management import Imported
+from marina.schemas.management.tenants import Imported
 from marina.store import transfer
 from marina.store.archive import Kind, Reader, Record, damaged
 from marina.store.audit import record_audit_entry

@@ -8,9 +8,12 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from marina.core.refusals import Cause, Refusal
-from marina.runtime.metrics import FailingDelivery, Metrics
-from marina.schemas import management as records
-from marina.schemas.management import Page
+from marina.runtime import metrics as reported
+from marina.runtime.metrics import Metrics
+from marina.schemas.management.fields import Page
+from marina.schemas.management.fleet import Node, TenantShare
+from marina.schemas.management.monitoring import AuditEntry, FailingDelivery, Incident
+from marina.schemas.management.tenants import Case, Specification
 from marina.store import overview
 from marina.store.audit import list_audit_entries
 from marina.store.fleet import Member, list_engines, list_routers
@@ -25,10 +28,10 @@ def metrics_of(member: Member) -> Metrics | None:
     return msgspec.convert(member.metrics, Metrics | None, str_keys=True)
 
 
-def nodes(connection: Connection) -> list[records.Node]:
+def nodes(connection: Connection) -> list[Node]:
     engines, routers = list_engines(connection), list_routers(connection)
     return [
-        records.Node(
+        Node(
             name=node.name,
             state=node.state,
             address=node.address,
@@ -41,13 +44,11 @@ def nodes(connection: Connection) -> list[records.Node]:
     ]
 
 
-def tenants_on(
-    connection: Connection, engine_id: int, after: str, limit: int
-) -> Page[records.TenantShare]:
+def tenants_on(connection: Connection, engine_id: int, after: str, limit: int) -> Page[TenantShare]:
     describe_engine(connection, engine_id)
     counts = overview.open_cases_by_tenant(connection, engine_id)
     shares = [
-        records.TenantShare(name=name, open_cases=counts[tenant_id])
+        TenantShare(name=name, open_cases=counts[tenant_id])
         for tenant_id, name in overview.tenant_names(connection).items()
         if tenant_id in counts and name > after
     ]
@@ -57,14 +58,14 @@ def tenants_on(
 
 def specifications(
     connection: Connection, name: str, engine_id: int, after: int, limit: int
-) -> Page[records.Specification]:
+) -> Page[Specification]:
     """Lists a tenant's specifications; with an engine, those that have open cases there."""
     tenant_id, counts = tenant_named(connection, name).id, None
     if engine_id:
         describe_engine(connection, engine_id)
         counts = overview.open_cases_by_specification(connection, engine_id, tenant_id)
     rows = overview.specification_rows(connection, tenant_id, counts, after, limit + 1)
-    found = [record_of(records.Specification, row) for row in rows]
+    found = [record_of(Specification, row) for row in rows]
     if counts:
         found = [replace(one, open_cases=counts[one.id]) for one in found]
     return page_of(found, limit, lambda one: one.id)
@@ -81,33 +82,33 @@ def specification(
 
 def cases(
     connection: Connection, name: str, specification_id: int, engine_id: int, after: int, limit: int
-) -> Page[records.Case]:
+) -> Page[Case]:
     tenant_id, _ = specification(connection, name, specification_id)
     if engine_id:
         describe_engine(connection, engine_id)
     rows = overview.case_rows(connection, tenant_id, specification_id, engine_id, after, limit + 1)
-    found = [record_of(records.Case, row) for row in rows]
+    found = [record_of(Case, row) for row in rows]
     return page_of(found, limit, lambda one: one.number)
 
 
-def incidents(connection: Connection, name: str, after: str, limit: int) -> Page[records.Incident]:
+def incidents(connection: Connection, name: str, after: str, limit: int) -> Page[Incident]:
     tenant_id = tenant_named(connection, name).id if name else 0
     position = tuple(int(part) for part in after.split(".") if part)
     rows = overview.incident_rows(connection, tenant_id, position, limit + 1)
     return page_of(
-        [record_of(records.Incident, row) for row in rows],
+        [record_of(Incident, row) for row in rows],
         limit,
         lambda one: f"{one.tenant_id}.{one.number}.{one.serial}",
     )
 
 
-def reported_failures(connection: Connection) -> Iterator[FailingDelivery]:
+def reported_failures(connection: Connection) -> Iterator[reported.FailingDelivery]:
     for engine in filter(is_alive, list_engines(connection, metrics=True)):
         if metrics := metrics_of(engine):
             yield from metrics.failing
 
 
-def failing_deliveries(connection: Connection) -> list[records.FailingDelivery]:
+def failing_deliveries(connection: Connection) -> list[FailingDelivery]:
     """Lists each failing destination, with the oldest failure that an engine reports."""
     newest_first = sorted(reported_failures(connection), key=lambda one: -one.since)
     failures = {(one.tenant_id, one.destination_id): one for one in newest_first}
@@ -117,7 +118,7 @@ def failing_deliveries(connection: Connection) -> list[records.FailingDelivery]:
     tenant_ids = {tenant_id for tenant_id, _ in failures} & names.keys()
     owing = {one: overview.count_undelivered_cases(connection, one) for one in tenant_ids}
     return [
-        records.FailingDelivery(
+        FailingDelivery(
             tenant=names[tenant_id],
             error=failure.error,
             since=datetime.fromtimestamp(failure.since / 1000, UTC),
@@ -129,7 +130,7 @@ def failing_deliveries(connection: Connection) -> list[records.FailingDelivery]:
     ]
 
 
-def audit(connection: Connection, subject: str, after: int, limit: int) -> Page[records.AuditEntry]:
+def audit(connection: Connection, subject: str, after: int, limit: int) -> Page[AuditEntry]:
     audit_entries = list_audit_entries(connection, subject, after, limit + 1)
-    entries = [record_of(records.AuditEntry, audit_entry) for audit_entry in audit_entries]
+    entries = [record_of(AuditEntry, audit_entry) for audit_entry in audit_entries]
     return page_of(entries, limit, lambda one: one.id)

@@ -14,7 +14,7 @@ from marina.cli.tenant import plain
 from marina.core.refusals import Cause, Refusal
 
 if TYPE_CHECKING:
-    from marina.schemas.management import Engine, Member
+    from marina.schemas.management.fleet import Engine, Member
 
 Id = Annotated[int, Argument(min=1)]
 Wait = Annotated[int, Option(help="Seconds to wait for it. With 0, return at once.", min=0)]

@@ -1,17 +1,13 @@
-"""The operator's API, on the admin port. The dashboard shows the same types."""
+"""Tenants, with their settings, quotas, usage and archives."""
 
 import re
-from datetime import date, datetime
-from typing import Annotated, Generic, Literal
+from datetime import date
+from typing import Annotated, Literal
 
 from msgspec import UNSET, Meta, UnsetType, field
 
-from marina.schemas import fields
 from marina.schemas.fields import (
     DAY_SECONDS,
-    Data,
-    Entry,
-    File,
     Limit,
     NoArguments,
     Record,
@@ -21,13 +17,8 @@ from marina.schemas.fields import (
     matching,
     one_of,
 )
-from marina.schemas.operations import NOTHING, Mode, Resource, listed, operation, paged, stream
-
-Moment = datetime | None
-
-
-class Page(fields.Page[Entry], Generic[Entry], frozen=True):
-    next: Annotated[str | None, doc("The same as `next_cursor`. Pass it as `cursor` or `after`.")]
+from marina.schemas.management.fields import ById, ByName, Id, Line, Moment, Page, Words
+from marina.schemas.operations import Mode, Resource, listed, operation, paged, stream
 
 
 class Quotas(Record, frozen=True):
@@ -79,36 +70,6 @@ class DailyUsage(Record, frozen=True):
     requests: int
 
 
-class Member(Record, frozen=True):
-    id: int
-    node: str
-    state: Annotated[str, one_of(Literal["starting", "serving", "draining", "disabled", "silent"])]
-    pid: int
-    address: str
-    requests: int
-
-
-class Engine(Member, frozen=True):
-    epoch: int
-    open_cases: int
-    pinned_tenants: list[str]
-
-
-class Node(Record, frozen=True):
-    name: str
-    state: Annotated[str, doc("`serving`, `lost` or `stopped`.")]
-    address: str
-    roles: list[str]
-    cores: int
-    engines: list[int]
-    routers: list[int]
-
-
-class TenantShare(Record, frozen=True):
-    name: str
-    open_cases: int
-
-
 class Specification(Record, frozen=True):
     id: int
     identifier: str
@@ -130,35 +91,6 @@ class Case(Record, frozen=True):
     ended_at: Moment
 
 
-class Incident(Record, frozen=True):
-    tenant: str
-    tenant_id: int
-    number: int
-    serial: int
-    at: Moment
-    task: str
-    message: str
-
-
-class FailingDelivery(Record, frozen=True):
-    tenant: str
-    kind: str
-    name: str
-    url: str
-    error: str
-    since: Moment
-    waiting_cases: int
-
-
-class AuditEntry(Record, frozen=True):
-    id: int
-    at: Moment
-    actor: str
-    action: str
-    subject: str
-    details: Data
-
-
 class JobProgress(Record, frozen=True):
     name: str
     stage: Annotated[str, one_of(Literal["loading", "placing", "removing"])]
@@ -172,19 +104,6 @@ class Imported(Record, frozen=True):
     notes: list[str]
 
 
-class ReferenceModel(Record, frozen=True):
-    name: str
-    title: str
-    version: str
-    published_at: Moment
-
-
-class Published(ReferenceModel, frozen=True):
-    verdict: str
-    summary: str
-    warnings: list[str]
-
-
 def _bytes_of(size: str) -> int:
     if not (parts := re.fullmatch(r" *([0-9]{1,19}) *(?:([kmgtpe])(i?))?b? *", size.lower())):
         raise ValueError(size)
@@ -192,8 +111,6 @@ def _bytes_of(size: str) -> int:
     return int(int(parts[1]) * (1024 if parts[3] else 1000) ** power)
 
 
-INCIDENT_CURSOR = r"([0-9]{1,18}\.[0-9]{1,18}\.-?[0-9]{1,18})?"
-Id = Annotated[int, Meta(ge=1, le=2**62)]
 Count = Annotated[int, Meta(ge=0, le=10**12)]
 Days = Annotated[int, Meta(ge=1, le=36_500)]
 Bytes = Annotated[
@@ -208,29 +125,7 @@ Bytes = Annotated[
         },
     ),
 ]
-Line = Annotated[fields.Line, Meta(max_length=200)]
 Lines = Annotated[list[Line], Meta(max_length=1000)]
-Words = Annotated[str, matching(r"[\x20-\x7e]{0,200}", "be at most 200 characters of ASCII")]
-_AfterId = Annotated[int, Meta(ge=0, le=2**62)]
-_AfterIncident = Annotated[str, matching(INCIDENT_CURSOR, "be the next_cursor of a page")]
-
-
-class ByName(Request, frozen=True):
-    after: Words = ""
-    limit: Limit = 100
-    cursor: Words = ""
-
-
-class ById(Request, frozen=True):
-    after: _AfterId = 0
-    limit: Limit = 100
-    cursor: _AfterId = 0
-
-
-class ByIncident(Request, frozen=True):
-    after: _AfterIncident = ""
-    limit: Limit = 100
-    cursor: _AfterIncident = ""
 
 
 class QuotaChanges(Request, frozen=True):
@@ -291,48 +186,6 @@ class OfSpecification(OfTenant, frozen=True):
 
 class Archive(Upload, frozen=True):
     name: Annotated[Words, doc("By default, the name that it had.")] = ""
-
-
-class EngineSearch(Request, frozen=True):
-    node: Words = ""
-
-
-class EngineRequest(Request, frozen=True):
-    node: Annotated[Line, doc("Left empty, the controller chooses.")] = ""
-
-
-class OfEngine(Request, frozen=True):
-    engine: Id
-
-
-class TenantOnEngine(OfEngine, frozen=True):
-    name: str
-
-
-class SpecificationOnEngine(TenantOnEngine, frozen=True):
-    specification: Id
-
-
-class OfRouter(Request, frozen=True):
-    router: Id
-
-
-class IncidentSearch(Request, frozen=True):
-    tenant: Words = ""
-
-
-class AuditSearch(Request, frozen=True):
-    subject: Annotated[Words, doc("Such as `tenant/ede` or `engine/3`.")] = ""
-
-
-class OfReference(Request, frozen=True):
-    name: Annotated[
-        str, matching("[a-z0-9][a-z0-9_-]{0,62}", "be lower-case letters, digits, - and _")
-    ]
-
-
-class Publication(OfReference, frozen=True):
-    file: File
 
 
 class Tenants(Resource[Mode]):
@@ -410,96 +263,4 @@ class Tenants(Resource[Mode]):
         Imported,
         "Adds a tenant from an archive. `/jobs` shows how far it is.",
         status=201,
-    )
-
-
-class Fleet(Resource[Mode]):
-    nodes = listed("GET /nodes", NoArguments, Node, "Lists the machines.", page=Page)
-    engines = listed("GET /engines", EngineSearch, Engine, "Lists the engines.", page=Page)
-    add_engine = operation(
-        "POST /engines",
-        EngineRequest,
-        Engine,
-        "Adds an engine, which is `starting` until the controller has started it.",
-        status=201,
-    )
-    engine = operation("GET /engines/{engine}", OfEngine, Engine, "Shows an engine.")
-    drain_engine = operation(
-        "DELETE /engines/{engine}",
-        OfEngine,
-        Engine,
-        "Removes an engine, which is `draining` while its cases move to others.",
-        status=202,
-    )
-    resume_engine = operation("POST /engines/{engine}/resume", OfEngine, Engine, "Ends a drain.")
-    tenants_on = paged(
-        "GET /engines/{engine}/tenants",
-        OfEngine,
-        TenantShare,
-        "Lists the tenants that have open cases there.",
-        Page,
-        ByName,
-    )
-    specifications_on = paged(
-        "GET /engines/{engine}/tenants/{name}/specifications",
-        TenantOnEngine,
-        Specification,
-        "Lists the specifications that have open cases there.",
-        Page,
-        ById,
-    )
-    cases_on = paged(
-        "GET /engines/{engine}/tenants/{name}/specifications/{specification}/cases",
-        SpecificationOnEngine,
-        Case,
-        "Lists the open cases there, the newest first.",
-        Page,
-        ById,
-    )
-    routers = listed("GET /routers", NoArguments, Member, "Lists the routers.", page=Page)
-    router = operation("GET /routers/{router}", OfRouter, Member, "Shows a router.")
-    enable_router = operation(
-        "POST /routers/{router}/enable", OfRouter, Member, "Has the balancer give it callers again."
-    )
-    disable_router = operation(
-        "POST /routers/{router}/disable",
-        OfRouter,
-        Member,
-        "Has the balancer give it no more callers.",
-    )
-
-
-class Monitoring(Resource[Mode]):
-    incidents = paged(
-        "GET /incidents", IncidentSearch, Incident, "Lists open incidents.", Page, ByIncident
-    )
-    deliveries = listed(
-        "GET /deliveries", NoArguments, FailingDelivery, "Lists failing destinations.", page=Page
-    )
-    audit = paged(
-        "GET /audit",
-        AuditSearch,
-        AuditEntry,
-        "Lists what operators have done, the newest first.",
-        Page,
-        ById,
-    )
-
-
-class References(Resource[Mode]):
-    list = listed(
-        "GET /references", NoArguments, ReferenceModel, "Lists reference models.", page=Page
-    )
-    publish = operation(
-        "PUT /references/{name}",
-        Publication,
-        Published,
-        "Publishes a model with configurable tasks, in place of any of that name."
-        " It may be unsound, since a tenant's choices can put that right.",
-    )
-    withdraw = operation(
-        "DELETE /references/{name}",
-        OfReference,
-        NOTHING,
-        "Withdraws it. The specifications that tenants have made of it stay.",
     )
