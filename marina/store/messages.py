@@ -3,6 +3,7 @@
 A message is first claimed for one waiting item, and only then delivered. So whoever repeats a
 delivery repeats it at the same case, which takes it once. All that concerns one name and key
 happens under one lock, so a message and a wait that arrive together cannot miss each other.
+No message passes an older one that is claimed, so whatever ends a claim also makes the next.
 """
 
 from collections import Counter
@@ -25,9 +26,11 @@ from sqlalchemy import (
     delete,
     exists,
     false,
+    func,
     insert,
     literal,
     literal_column,
+    or_,
     select,
     tuple_,
     update,
@@ -120,18 +123,32 @@ def _addressed(table: Table) -> ColumnElement[bool]:
 
 
 _IS_KEPT = and_(_addressed(messages), messages.c.state == State.KEPT)
+_IS_CLAIMED = and_(_addressed(messages), messages.c.state == State.CLAIMED)
+_IS_UNTAKEN = and_(_addressed(messages), messages.c.state.in_([State.KEPT, State.CLAIMED]))
+_claimant = waits.alias("claimant")
+# Only the case knows if such an item has taken its message, or was withdrawn before it came.
+_WAITS_NO_MORE = ~exists().where(
+    _claimant.c.tenant_id == messages.c.tenant_id,
+    _claimant.c.number == messages.c.number,
+    _claimant.c.serial == messages.c.serial,
+)
 _WAITS = select(waits.c.key, waits.c.number, waits.c.serial).where(_addressed(waits))
 _WAITS = _WAITS.order_by(waits.c.number, waits.c.serial).limit(1)
-_FIRST_IN_LINE = _WAITS.where(~exists().where(_IS_KEPT))
+_FIRST_IN_LINE = _WAITS.where(~exists().where(_IS_UNTAKEN))
 _UNCLAIMED = _WAITS.where(
     waits.c.number.not_in(bindparam("passed", expanding=True)),
     ~exists().where(
-        _addressed(messages),
-        messages.c.state == State.CLAIMED,
+        _IS_CLAIMED,
         messages.c.number == waits.c.number,
-        messages.c.serial == waits.c.serial,
+        or_(messages.c.serial == waits.c.serial, _WAITS_NO_MORE),
     ),
 )
+_UNSETTLED = select(messages).where(_IS_CLAIMED, _WAITS_NO_MORE).limit(1)
+_LAST_SENT = select(func.max(messages.c.sent_at))
+_LAST_KEPT, _LAST_CLAIMED = (
+    _LAST_SENT.where(state).scalar_subquery() for state in (_IS_KEPT, _IS_CLAIMED)
+)
+_LAST_UNTAKEN = select(_LAST_KEPT, _LAST_CLAIMED)
 _OLDEST_KEPT = (
     select(messages)
     .where(_IS_KEPT, messages.c.expires_at > bindparam("now"))
@@ -142,10 +159,21 @@ _OLDEST_KEPT = (
 
 
 def first_wait(connection: Connection, tenant_id: int, name: str, key: str) -> Wait | None:
-    """Finds the item that a new message goes to, unless a kept one has the first right."""
+    """Finds the item that a new message goes to, unless an older one has the first right."""
     address = {"tenant": tenant_id, "name": name, "key": key}
     row = connection.execute(_FIRST_IN_LINE, address).first()
     return Wait(*row) if row else None
+
+
+def unsettled_claim(
+    connection: Connection, tenant_id: int, name: str, key: str
+) -> MessageRow | None:
+    """Finds a claimed message whose item waits no more, if only that holds up a new message."""
+    address = {"tenant": tenant_id, "name": name, "key": key}
+    row = connection.execute(_UNSETTLED, address).first()
+    if row is None or connection.scalar(select(_LAST_KEPT), address):
+        return None
+    return msgspec.convert(row, MessageRow, from_attributes=True)
 
 
 def waits_after(
@@ -195,6 +223,10 @@ def add_message(connection: Connection, tenant_id: int, row: MessageRow) -> Mess
     row = msgspec.structs.replace(row)
     address = {"tenant": tenant_id, "name": row.name, "key": row.key}
     if row.state is State.KEPT:
+        # The time gives the order, and routers' clocks differ.
+        last = max(at or 0 for at in connection.execute(_LAST_UNTAKEN, address).one())
+        ahead = max(0, last + 1 - row.sent_at)
+        row.sent_at, row.expires_at = row.sent_at + ahead, row.expires_at + ahead
         wait = connection.execute(_UNCLAIMED, address | {"passed": []}).first()
         older = wait and connection.execute(_OLDEST_KEPT, address | {"now": row.sent_at})
         if wait and not (older and older.first()):
@@ -238,13 +270,36 @@ def keep_again(
 
 def end_message(
     connection: Connection, tenant_id: int, row: MessageRow, state: State, now: int, cause: str = ""
-) -> None:
-    """Drops the data. The rest stays for a day, to tell a repeat, or a week if it has failed."""
-    if stored := _current(connection, tenant_id, row):
-        days = 7 if state in (State.EXPIRED, State.REFUSED) else 1
-        ended = {"state": state, "data": "", "cause": cause, "check_at": now + days * _DAY_MS}
-        _change(connection, tenant_id, row, **ended)
-        add_bytes(connection, {tenant_id: -len(stored.data.encode())})
+) -> MessageRow | None:
+    """Drops the data, and claims the next message if this one was claimed.
+
+    The rest stays for a day, to tell a repeat, or a week if it has failed.
+    """
+    stored = _current(connection, tenant_id, row)
+    if not stored:
+        return None
+    days = 7 if state in (State.EXPIRED, State.REFUSED) else 1
+    ended = {"state": state, "data": "", "cause": cause, "check_at": now + days * _DAY_MS}
+    _change(connection, tenant_id, row, **ended)
+    following = _claim_after(connection, tenant_id, row, now)
+    add_bytes(connection, {tenant_id: -len(stored.data.encode())})
+    return following
+
+
+def withdraw_message(
+    connection: Connection, tenant_id: int, row: MessageRow, now: int
+) -> MessageRow | None:
+    """Deletes a message whose sender is told of its refusal, and claims the next one."""
+    deleted = delete_message(connection, tenant_id, row)
+    return _claim_after(connection, tenant_id, row, now) if deleted else None
+
+
+def _claim_after(
+    connection: Connection, tenant_id: int, row: MessageRow, now: int
+) -> MessageRow | None:
+    if row.state is not State.CLAIMED:
+        return None
+    return claim_next(connection, tenant_id, row.name, row.key, now, ())
 
 
 def delete_message(connection: Connection, tenant_id: int, row: MessageRow) -> bool:

@@ -20,6 +20,7 @@ from marina.store.messages import MessageRow, State
 from marina.store.storage import measure
 from marina_router.services import cases, messages, specifications
 from marina_router.services.idempotency import Claim
+from marina_router.services.messages import delivery
 from testbed.fleet import eventually, serving
 from testbed.models import model, net, task
 from tests.automation.test_cooperation import deliver_everything_twice, related
@@ -107,13 +108,57 @@ async def test_early_messages_are_kept_in_order_and_taken_once(any_office):
     await driver.upload(order())
     for amount in (1, 2, 2):
         assert (await send(driver, id=f"m{amount}", amount=amount)).state is State.KEPT
-        await asyncio.sleep(0.002)
     for amount in "12":
         assert (await driver.result(await driver.launch(key="k")))["amount"] == amount
     third = await driver.launch(key="k")
     assert (await send(driver, id="m2", amount=2)).state is State.DELIVERED
     await eventually(all_repeated)
     assert (await driver.view(third)).state == "running"
+
+
+def two_payments():
+    """It takes `first` and then `second`. Doing Skip withdraws the wait of Early."""
+
+    def pay(name, variable):
+        completed = {variable: f"<{variable}>{{/{name}/amount/text()}}</{variable}>"}
+        options = {"attributes": {"message": "paid"}, "outputs": {"amount": "long"}}
+        return task(name, codelet="Receive", reads="key", completed=completed, **options)
+
+    pays = (pay("Early", "first"), pay("Late", "first"), pay("More", "second"))
+    flows = "start > Early, Skip; Skip > Late; Early, Late > More > end"
+    variables = {"inputs": {"key": "string"}, "locals": {"first": "long", "second": "long"}}
+    return model(net("Net", flows, *pays, **variables))
+
+
+@pytest.mark.parametrize("id", ["", "once"])
+@pytest.mark.parametrize("withdrawn", [False, True])
+async def test_no_message_passes_an_older_one_that_is_on_its_way(any_office, id, withdrawn):
+    driver = any_office
+    await driver.upload(two_payments())
+    number, tenant = await driver.launch(key="k"), await tenant_of(driver)
+    older = MessageRow(
+        id="a", name="paid", key="k", data='{"amount":1}', sent_at=now_ms(), expires_at=2**50
+    )
+    older = await driver.fleet.router.database.write(stored.add_message, tenant.id, older)
+    assert older.state is State.CLAIMED  # as a router leaves it that freezes now
+    if withdrawn:
+        await driver.complete(number, "Skip")
+    await send(driver, id=id, amount=2)
+    await delivery.go_on(tenant, older)
+    assert await driver.result(number) == {"key": "k", "first": "1", "second": "2"}
+
+
+async def test_kept_messages_keep_their_order_when_routers_clocks_differ(any_office):
+    driver = any_office
+    await driver.upload(two_payments())
+    tenant, ahead = await tenant_of(driver), now_ms() + 60_000
+    older = MessageRow(
+        id="a", name="paid", key="k", data='{"amount":1}', sent_at=ahead, expires_at=2**50
+    )
+    await driver.fleet.router.database.write(stored.add_message, tenant.id, older)
+    await send(driver, amount=2)
+    result = await driver.result(await driver.launch(key="k"))
+    assert (result["first"], result["second"]) == ("1", "2")
 
 
 async def test_messages_and_cases_that_come_together_pair_off(any_office):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Awaitable
 from typing import ParamSpec, TypeVar
 
 from msgspec.structs import replace
@@ -50,14 +51,18 @@ async def write(
 
 async def match(tenant: Tenant, name: str, key: str) -> None:
     """Delivers the kept messages with this name and key, for as long as somebody waits."""
-    while row := await write(tenant, messages.claim_next, name, key, now_ms(), ()):
-        if not await go_on(tenant, row):
-            return
+    await _go_on_after(tenant, write(tenant, messages.claim_next, name, key, now_ms(), ()))
+
+
+async def _go_on_after(tenant: Tenant, claiming: Awaitable[MessageRow | None]) -> None:
+    if row := await claiming:
+        await go_on(tenant, row)
 
 
 async def go_on(tenant: Tenant, row: MessageRow, sender_waits: bool = False) -> MessageRow | None:
     """Delivers a claimed message, or launches its case. Returns the row if that has ended it.
 
+    The kept messages with its name and key follow, for as long as somebody waits.
     A sender that waits is told of a refusal, which leaves no trace. Otherwise the case is told.
     """
     own, passed = row.id, list[int]()
@@ -73,9 +78,9 @@ async def go_on(tenant: Tenant, row: MessageRow, sender_waits: bool = False) -> 
                 state = State.DELIVERED
             ending = write(tenant, messages.end_message, row, state, now_ms())
             if sender_waits:  # the case has it, and a resumed delivery would change nothing
-                tenant.router.background.start(ending)
+                tenant.router.background.start(_go_on_after(tenant, ending))
             else:
-                await ending
+                following = await ending
             ended = replace(row, state=state) if row.id == own else ended
         except Refusal as refusal:
             if refusal.cause is Cause.UNAVAILABLE:
@@ -84,10 +89,12 @@ async def go_on(tenant: Tenant, row: MessageRow, sender_waits: bool = False) -> 
                 passed += [row.number] if refusal.cause is Cause.CONFLICT else []
                 following = await write(tenant, messages.keep_again, row, now_ms(), passed)
             elif sender_waits and row.id == own:
-                await write(tenant, messages.delete_message, row)
+                if following := await write(tenant, messages.withdraw_message, row, now_ms()):
+                    with contextlib.suppress(Refusal):  # an outage: what is claimed is resumed
+                        await go_on(tenant, following)
                 raise
             elif refusal.cause not in _MAY_PASS or row.expires_at < now_ms():
-                await _give_up(tenant, row, refusal)
+                following = await _give_up(tenant, row, refusal)
                 ended = replace(row, state=State.REFUSED) if row.id == own else ended
     return ended
 
@@ -100,10 +107,10 @@ async def _is_for_later(tenant: Tenant, row: MessageRow, refusal: Refusal) -> bo
     return refusal.cause is Cause.CONFLICT and waited_for and not row.broadcast
 
 
-async def _give_up(tenant: Tenant, row: MessageRow, refusal: Refusal) -> None:
+async def _give_up(tenant: Tenant, row: MessageRow, refusal: Refusal) -> MessageRow | None:
     if row.state is State.CLAIMED:
         await _raise_incident(tenant, row.number, refusal)
-    await write(tenant, messages.end_message, row, State.REFUSED, now_ms(), refusal.message)
+    return await write(tenant, messages.end_message, row, State.REFUSED, now_ms(), refusal.message)
 
 
 async def _raise_incident(tenant: Tenant, number: int, refusal: Refusal) -> None:

@@ -110,6 +110,8 @@ async def _to_launch(tenant: Tenant, message: Message, candidates: list[Receiver
 
 
 async def _store_and_deliver(tenant: Tenant, new: MessageRow) -> Sent:
+    if earlier := await tenant.read(messages.unsettled_claim, new.name, new.key):
+        await delivery.go_on(tenant, earlier)
     row = await delivery.write(tenant, messages.add_message, new)
     if row.state in (State.CLAIMED, State.LAUNCHING):
         ended = await delivery.go_on(tenant, row, sender_waits=True)
