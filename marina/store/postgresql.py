@@ -7,7 +7,7 @@ prepared statement has a name.
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from functools import cache, partial
 from itertools import count
 from time import monotonic
@@ -33,6 +33,7 @@ from marina.store.database import Database, DatabaseUnavailable, Result
 from marina.store.postgresql_checks import BEHIND_POOLER, KEPT_CONNECTIONS, lift_time_limits
 from marina.store.postgresql_hosts import connect_to_any
 from marina.store.postgresql_keepalives import set_keepalives
+from marina.store.postgresql_stalls import STALLED_SECONDS, StallWatch
 from marina.store.postgresql_url import CONNECT_SECONDS, read_url
 
 COMMIT_SECONDS = 10  # well within the time for which routers hold a call
@@ -50,7 +51,7 @@ _SETTINGS = {
     "synchronous_commit": "on",  # whatever the server's default is
     "jit": "off",
     # A frozen process must not keep the locks of its transaction.
-    "idle_in_transaction_session_timeout": "5s",
+    "idle_in_transaction_session_timeout": f"{STALLED_SECONDS}s",
 }
 # A plan that was made while a table was small must not outlive its growth.
 _QUERY_SETTINGS = _SETTINGS | {"plan_cache_mode": "force_custom_plan"}
@@ -110,6 +111,7 @@ class Postgresql(Database):
             hide_parameters=True,
         )
         self._kept = asyncio.Semaphore(KEPT_CONNECTIONS)
+        self._stalls = StallWatch(lambda: self._connect(_QUERY_SETTINGS))
         event.listen(self._pool.sync_engine, "checkout", _discard_if_closed)
 
     async def _connect(self, settings: dict[str, str]) -> "asyncpg.Connection":
@@ -196,7 +198,8 @@ class Postgresql(Database):
                 return query(connection)
 
         try:
-            return await self._run_pooled(run)
+            with self._stalls.watching() if writes else nullcontext():
+                return await self._run_pooled(run)
         except DBAPIError as error:
             state = getattr(error.orig, "sqlstate", None) or ""
             if error.connection_invalidated or state.startswith(_OUTAGES):
@@ -209,6 +212,7 @@ class Postgresql(Database):
         return _Channel(await self._connect(_COMMIT_SETTINGS), engine_id, epoch)
 
     async def close(self) -> None:
+        await self._stalls.close()
         await self._pool.dispose()
 
 

@@ -103,6 +103,23 @@ async def test_cases_run_and_every_commit_is_synchronous(postgresql, route, tmp_
     assert await restore_from(DataFolder(tmp_path), target, file, lambda: None) == rows
 
 
+async def test_a_process_frozen_within_a_statement_loses_its_locks(postgresql):
+    url = postgresql.new_database()
+    frozen, harmless = await asyncpg.connect(url), await asyncpg.connect(url)
+    for connection, lock in ((frozen, 1), (harmless, 2)):
+        await connection.execute(f"BEGIN; SELECT pg_advisory_xact_lock({lock})")
+        await connection.prepare("SELECT 1")
+    database = open_database(url)
+    try:
+        async with asyncio.timeout(60):
+            await database.write(lambda c: c.exec_driver_sql("SELECT pg_advisory_xact_lock(1)"))
+        await eventually(frozen.is_closed)
+        assert await harmless.fetchval("SELECT 2") == 2
+    finally:
+        harmless.terminate()
+        await database.close()
+
+
 @pytest.mark.parametrize("limit", ["statement_timeout", "lock_timeout"])
 @pytest.mark.parametrize("job", ["backup", "migration"])
 async def test_a_time_limit_of_the_role_does_not_end_a_long_job(postgresql, tmp_path, limit, job):
