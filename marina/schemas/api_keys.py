@@ -7,6 +7,7 @@ from msgspec import Meta, field
 
 from marina.schemas.fields import DAY_SECONDS, Label, NoArguments, Record, Request, doc
 from marina.schemas.operations import NOTHING, Mode, Resource, listed, operation
+from marina.schemas.scopes import READ
 
 
 class ApiKey(Record, frozen=True):
@@ -38,7 +39,7 @@ class KeyRotation(OfKey, frozen=True):
 
 
 class Keys(Resource[Mode]):
-    list = listed("GET /keys", NoArguments, ApiKey, "Lists the keys that work.")
+    list = listed("GET /keys", NoArguments, ApiKey, "Lists the keys that work.", scope=READ)
     create = operation("POST /keys", KeyRequest, NewApiKey, "Makes a key.", status=201)
     rotate = operation(
         "POST /keys/{key_id}/rotate",

@@ -20,6 +20,7 @@ from marina.schemas.fields import (
     one_of,
 )
 from marina.schemas.operations import Mode, Resource, operation, paged
+from marina.schemas.scopes import READ
 
 Action = Literal["migrate", "repair", "retry", "reassign", "suspend", "resume", "cancel", "erase"]
 JobState = Literal["proposed", "running", "cancelling", "cancelled", "finished"]
@@ -131,8 +132,10 @@ class Bulk(Resource[Mode]):
         " or erases is only proposed: look at its `total`, and confirm it.",
         status=201,
     )
-    list = paged("GET /bulk-jobs", NoArguments, BulkJob, "Lists them, the newest first.")
-    get = operation("GET /bulk-jobs/{job_id}", JobRead, BulkJob, "Shows how far it is.")
+    list = paged(
+        "GET /bulk-jobs", NoArguments, BulkJob, "Lists them, the newest first.", scope=READ
+    )
+    get = operation("GET /bulk-jobs/{job_id}", JobRead, BulkJob, "Shows how far it is.", scope=READ)
     confirm = operation(
         "POST /bulk-jobs/{job_id}/confirm", OfJob, BulkJob, "Starts one that is proposed."
     )
@@ -140,5 +143,9 @@ class Bulk(Resource[Mode]):
         "POST /bulk-jobs/{job_id}/cancel", OfJob, BulkJob, "Stops it. What is done stays done."
     )
     results = paged(
-        "GET /bulk-jobs/{job_id}/results", ResultSearch, CaseResult, "Lists each case's result."
+        "GET /bulk-jobs/{job_id}/results",
+        ResultSearch,
+        CaseResult,
+        "Lists each case's result.",
+        scope=READ,
     )

@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from marina.schemas.fields import Record, Request, Text, doc
 from marina.schemas.operations import Mode, Resource, operation
+from marina.schemas.scopes import READ
 
 _ZONE = doc("An IANA time zone.", "Europe/Amsterdam")
 _WEEK = doc("The days of the working week.", ["mon", "tue", "wed", "thu", "fri"])
@@ -39,7 +40,9 @@ class CalendarChange(Request, frozen=True):
 
 
 class Calendars(Resource[Mode]):
-    get = operation("GET /calendar", CalendarRead, Calendar, "Shows the tenant's calendar.")
+    get = operation(
+        "GET /calendar", CalendarRead, Calendar, "Shows the tenant's calendar.", scope=READ
+    )
     change = operation(
         "PATCH /calendar",
         CalendarChange,

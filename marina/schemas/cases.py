@@ -28,6 +28,7 @@ from marina.schemas.fields import (
 from marina.schemas.incidents import Incident
 from marina.schemas.items import Item
 from marina.schemas.operations import XML, Mode, Resource, batch, operation, paged, stream
+from marina.schemas.scopes import LAUNCH, READ
 from marina.schemas.specifications import SpecificationFilter, SpecificationName
 
 REFERENCE_LENGTH = 200
@@ -253,83 +254,141 @@ class CaseRepair(OfCase, frozen=True):
 
 
 class Cases(Resource[Mode]):
-    launch = operation("POST /cases", CaseLaunch, Case, "Launches a case.", status=201)
+    launch = operation(
+        "POST /cases",
+        CaseLaunch,
+        Case,
+        "Launches a case.",
+        status=201,
+        scope=LAUNCH,
+        per_model=True,
+    )
     launch_many = batch(
         "POST /cases/batch/launch",
         LaunchBatch,
         "Launches cases. Each is launched or refused by itself.",
+        scope=LAUNCH,
+        per_model=True,
     )
     check = batch(
         "POST /cases/batch/check",
         LaunchBatch,
         "Tells which launches would be refused for their data, and launches none.",
         read_only=True,
+        scope=READ | LAUNCH,
+        per_model=True,
     )
     search = paged(
         "GET /cases",
         CaseSearch,
         CaseSummary,
         "Finds cases, the newest first: by the time that the search limits, and otherwise by id.",
+        scope=READ,
+        per_model=True,
     )
-    get = operation("GET /cases/{case_id}", CaseRead, Case, "Shows it with its data and its work.")
+    get = operation(
+        "GET /cases/{case_id}",
+        CaseRead,
+        Case,
+        "Shows it with its data and its work.",
+        scope=READ,
+        per_model=True,
+    )
     data = operation(
-        "GET /cases/{case_id}/data", OfRunningNet, NetData, "Gives a net's variables."
+        "GET /cases/{case_id}/data",
+        OfRunningNet,
+        NetData,
+        "Gives a net's variables.",
+        scope=READ,
+        per_model=True,
     ).giving(lambda net: net.data)
     correct = operation(
         "PATCH /cases/{case_id}/data",
         Correction,
         NetData,
         "Overwrites variables, and gives all. Started work items keep the input that they got.",
+        per_model=True,
     ).giving(lambda net: net.data)
     history = paged(
         "GET /cases/{case_id}/history",
         OfCase,
         Event,
         "Lists its events in order, each with the specification's version at the time.",
+        scope=READ,
+        per_model=True,
     )
     find_related = operation(
         "GET /cases/{case_id}/related",
         RelatedSearch,
         RelatedCases,
         "Lists the case that launched this one, those that it has launched, and those it has met.",
+        scope=READ,
+        per_model=True,
     )
-    xes = stream("GET /cases/{case_id}/xes", CaseLog, XML, "Exports its event log.")
+    xes = stream(
+        "GET /cases/{case_id}/xes",
+        CaseLog,
+        XML,
+        "Exports its event log.",
+        scope=READ,
+        per_model=True,
+    )
     suspend = operation(
         "POST /cases/{case_id}/suspend",
         OfCase,
         CaseSummary,
         "Suspends it: none of its work can be started or completed until it is resumed.",
+        per_model=True,
     )
-    resume = operation("POST /cases/{case_id}/resume", OfCase, CaseSummary, "Lets it go on.")
+    resume = operation(
+        "POST /cases/{case_id}/resume", OfCase, CaseSummary, "Lets it go on.", per_model=True
+    )
     cancel = operation(
-        "POST /cases/{case_id}/cancel", Cancellation, CaseSummary, "Ends it for good."
+        "POST /cases/{case_id}/cancel",
+        Cancellation,
+        CaseSummary,
+        "Ends it for good.",
+        per_model=True,
     )
     erase = operation(
         "DELETE /cases/{case_id}",
         OfCase,
         Erasure,
         "Erases an ended case with its history, files and all else. This cannot be undone.",
+        per_model=True,
     )
-    erasures = paged("GET /erasures", ErasureSearch, Erasure, "Lists erasures, the newest first.")
+    erasures = paged(
+        "GET /erasures", ErasureSearch, Erasure, "Lists erasures, the newest first.", scope=READ
+    )
     migrate = operation(
         "POST /cases/{case_id}/migrate",
         CaseMigration,
         CaseChange,
         "Moves it to another version of its specification, if it could still finish there.",
+        per_model=True,
     )
     migrate_many = batch(
         "POST /cases/batch/migrate",
         MigrationBatch,
         "Moves each of these cases. A dry run tells which can move, and why the others cannot.",
+        per_model=True,
     )
     repair = operation(
         "POST /cases/{case_id}/repair",
         CaseRepair,
         CaseChange,
         "Cancels and enables tasks, or goes back to an earlier one, if it could then finish.",
+        per_model=True,
     )
-    suspend_many = batch("POST /cases/batch/suspend", OfCases, "Suspends each of these cases.")
-    resume_many = batch("POST /cases/batch/resume", OfCases, "Resumes each of these cases.")
+    suspend_many = batch(
+        "POST /cases/batch/suspend", OfCases, "Suspends each of these cases.", per_model=True
+    )
+    resume_many = batch(
+        "POST /cases/batch/resume", OfCases, "Resumes each of these cases.", per_model=True
+    )
     cancel_many = batch(
-        "POST /cases/batch/cancel", CancellationBatch, "Cancels each of these cases."
+        "POST /cases/batch/cancel",
+        CancellationBatch,
+        "Cancels each of these cases.",
+        per_model=True,
     )

@@ -8,6 +8,7 @@ from msgspec import Meta, field
 from marina.schemas.fields import CaseId, Data, Record, Request, Text, Upload, doc, one_of
 from marina.schemas.items import OfItem
 from marina.schemas.operations import BINARY, Mode, Resource, document, listed, operation, paged
+from marina.schemas.scopes import READ, WORK
 
 DEFAULT_HOURS = 72
 MOST_HOURS = 90 * 24
@@ -80,6 +81,8 @@ class Checkouts(Resource[Mode]):
         ForPerson,
         CheckoutOption,
         "Lists the partitions that can go offline with this item, the largest first.",
+        scope=READ | WORK,
+        per_model=True,
     )
     take = operation(
         "POST /items/{item_id}/checkout",
@@ -87,31 +90,45 @@ class Checkouts(Resource[Mode]):
         CheckoutSummary,
         "Reserves a partition for offline work. Fetch its file next.",
         status=201,
+        scope=WORK,
+        per_model=True,
     )
     search = paged(
-        "GET /checkouts", CheckoutSearch, CheckoutSummary, "Lists check-outs, the newest first."
+        "GET /checkouts",
+        CheckoutSearch,
+        CheckoutSummary,
+        "Lists check-outs, the newest first.",
+        scope=READ,
+        per_model=True,
     )
     get = operation(
         "GET /checkouts/{checkout_id}",
         OfCheckout,
         Checkout,
         "Shows it with all that was entered in the files that have come back, refused ones too.",
+        scope=READ | WORK,
+        per_model=True,
     )
     download = document(
         "GET /checkouts/{checkout_id}/file",
         OfCheckout,
         BINARY,
         "Gives the file for `marina offline`, as it was at the check-out.",
+        scope=READ | WORK,
+        per_model=True,
     )
     give_back = operation(
         "POST /returns",
         Upload,
         Receipt,
         "Returns the file. Its steps all take effect or none does, and only once.",
+        scope=WORK,
+        per_model=True,
     )
     revoke = operation(
         "POST /checkouts/{checkout_id}/revoke",
         OfCheckout,
         CheckoutSummary,
         "Puts the tasks on offer again. The file can no longer take effect.",
+        per_model=True,
     )

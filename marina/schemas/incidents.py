@@ -7,6 +7,7 @@ from msgspec import field
 
 from marina.schemas.fields import CaseId, Record, Request, doc
 from marina.schemas.operations import NOTHING, Mode, Resource, operation, paged
+from marina.schemas.scopes import READ
 
 
 class Incident(Record, frozen=True):
@@ -27,10 +28,18 @@ class OfIncident(Request, frozen=True):
 
 
 class Incidents(Resource[Mode]):
-    list = paged("GET /incidents", IncidentSearch, Incident, "Lists them, the oldest case's first.")
+    list = paged(
+        "GET /incidents",
+        IncidentSearch,
+        Incident,
+        "Lists them, the oldest case's first.",
+        scope=READ,
+        per_model=True,
+    )
     retry = operation(
         "POST /incidents/{incident_id}/retry",
         OfIncident,
         NOTHING,
         "Does again what failed. A failed work item is free again, with its failures forgotten.",
+        per_model=True,
     )

@@ -20,6 +20,7 @@ from marina.schemas.fields import (
     one_of,
 )
 from marina.schemas.operations import Mode, Resource, operation, paged
+from marina.schemas.scopes import READ, WORK
 from marina.schemas.specifications import SpecificationFilter, SpecificationName
 
 OpenStatus = Literal["enabled", "fired", "executing", "suspended"]
@@ -111,44 +112,68 @@ class Items(Resource[Mode]):
         ItemSearch,
         ItemSummary,
         "Finds the items that someone can act on, those of the oldest case first.",
+        scope=READ | WORK,
+        per_model=True,
     )
     get = operation(
         "GET /items/{item_id}",
         OfItem,
         Item,
         "Shows it. One that has not been started shows the input that it would get now, if it can.",
+        scope=READ | WORK,
+        per_model=True,
     )
     start = operation(
         "POST /items/{item_id}/start",
         OfItem,
         Item,
         "Checks it out. An enabled item gives way to a child with a new id, which the reply has.",
+        scope=WORK,
+        per_model=True,
     )
     complete = operation(
         "POST /items/{item_id}/complete",
         ItemCompletion,
         Item,
         "Checks it in, after starting it if nobody has.",
+        scope=WORK,
+        per_model=True,
     )
     throw = operation(
         "POST /items/{item_id}/throw",
         ItemError,
         Item,
         "Ends its task with a business error. One that nothing catches becomes an incident.",
+        scope=WORK,
+        per_model=True,
     )
     release = operation(
         "POST /items/{item_id}/release",
         OfItem,
         Item,
         "Gives up a started item, for anyone to take.",
+        scope=WORK,
+        per_model=True,
     )
-    skip = operation("POST /items/{item_id}/skip", OfItem, Item, "Lets the case go on without it.")
-    suspend = operation("POST /items/{item_id}/suspend", OfItem, Item, "Halts it until resumed.")
-    resume = operation("POST /items/{item_id}/resume", OfItem, Item, "Ends its suspension.")
+    skip = operation(
+        "POST /items/{item_id}/skip",
+        OfItem,
+        Item,
+        "Lets the case go on without it.",
+        per_model=True,
+    )
+    suspend = operation(
+        "POST /items/{item_id}/suspend", OfItem, Item, "Halts it until resumed.", per_model=True
+    )
+    resume = operation(
+        "POST /items/{item_id}/resume", OfItem, Item, "Ends its suspension.", per_model=True
+    )
     add_instance = operation(
         "POST /items/{item_id}/instances",
         NewInstance,
         AddedInstance,
         "Adds an instance to the dynamic multiple-instance task that the item belongs to.",
         status=201,
+        scope=WORK,
+        per_model=True,
     ).giving(lambda added: added.item)

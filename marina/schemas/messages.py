@@ -7,6 +7,7 @@ from msgspec import Meta, field
 
 from marina.schemas.fields import DAY_SECONDS, Name, Record, Request, Text, Values, doc, one_of
 from marina.schemas.operations import NOTHING, Mode, Resource, operation, paged
+from marina.schemas.scopes import MESSAGE, READ
 
 Outcome = Literal["delivered", "launched", "kept", "broadcasting"]
 Untaken = Literal["kept", "expired", "refused"]
@@ -61,9 +62,15 @@ class Messages(Resource[Mode]):
         SentMessage,
         "Gives it to a case that waits for its name and key. If none does, it launches the"
         " specification that starts on this name, or else it is kept.",
+        scope=MESSAGE,
+        per_model=True,
     )
     list = paged(
-        "GET /messages", MessageSearch, Message, "Lists those that no case took, the newest first."
+        "GET /messages",
+        MessageSearch,
+        Message,
+        "Lists those that no case took, the newest first.",
+        scope=READ,
     )
     discard = operation(
         "DELETE /messages/{message_id}", OfMessage, NOTHING, "Deletes one that no case took."

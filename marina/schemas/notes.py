@@ -8,6 +8,7 @@ from msgspec import Meta
 from marina.schemas.cases import OfCase
 from marina.schemas.fields import Record, Text, doc
 from marina.schemas.operations import Mode, Resource, operation, paged
+from marina.schemas.scopes import READ, WORK
 
 NOTE_LENGTH = 10_000
 
@@ -25,7 +26,20 @@ class NewNote(OfCase, frozen=True):
 
 
 class Notes(Resource[Mode]):
-    list = paged("GET /cases/{case_id}/notes", OfCase, Note, "Lists a case's, the newest first.")
+    list = paged(
+        "GET /cases/{case_id}/notes",
+        OfCase,
+        Note,
+        "Lists a case's, the newest first.",
+        scope=READ,
+        per_model=True,
+    )
     add = operation(
-        "POST /cases/{case_id}/notes", NewNote, Note, "Adds one to a case for good.", status=201
+        "POST /cases/{case_id}/notes",
+        NewNote,
+        Note,
+        "Adds one to a case for good.",
+        status=201,
+        scope=WORK,
+        per_model=True,
     )

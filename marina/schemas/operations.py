@@ -12,10 +12,23 @@ body, which puts the others into the query; `idempotency_key` is a header.
 import re
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from operator import attrgetter
-from typing import Any, Generic, Literal, ParamSpec, Protocol, Self, TypeVar, cast, overload
+from typing import (
+    Any,
+    Generic,
+    Literal,
+    ParamSpec,
+    Protocol,
+    Self,
+    TypedDict,
+    TypeVar,
+    Unpack,
+    cast,
+    overload,
+)
 
 from marina.schemas.errors import Result, Results
 from marina.schemas.fields import Entry, Listing, Page, Paging, Request
+from marina.schemas.scopes import ADMINISTER, Scopes
 
 P = ParamSpec("P")
 Asked = TypeVar("Asked", bound=Request)
@@ -38,6 +51,13 @@ class Async:
 
 
 Mode = TypeVar("Mode", bound=Blocking | Async)
+
+
+class Access(TypedDict, total=False):
+    """Which keys may call an operation. By default, only those that administer all models."""
+
+    scope: Scopes
+    per_model: bool  # also keys that are limited to some models: its handler shows them no others
 
 
 class Connection(Protocol):
@@ -84,6 +104,8 @@ class Operation(Method[P, Out, AsyncOut], Generic[P, Asked, Reply, Out, AsyncOut
         media_type: str = "",
         paging: type[Request] | None = None,
         give: Callable[[Any], Any] = lambda reply: reply,
+        scope: Scopes = ADMINISTER,
+        per_model: bool = False,
     ) -> None:
         self.method, self.path = route.split()
         self.request, self.reply = cast(type[Asked], request), reply
@@ -91,6 +113,7 @@ class Operation(Method[P, Out, AsyncOut], Generic[P, Asked, Reply, Out, AsyncOut
         self.status = 204 if reply is NOTHING else status
         self.writes = self.method != "GET" and not read_only
         self.paging, self.give = paging, give
+        self.scopes, self.per_model = scope | ADMINISTER, per_model
 
         # Each maps a name in HTTP to the request's field.
         fields = self.request.__struct_fields__
@@ -126,9 +149,12 @@ def operation(
     *,
     status: int = 200,
     read_only: bool = False,
+    **access: Unpack[Access],
 ) -> Operation[P, Asked, Reply, Reply, Later[Reply]]:
     """One request and its reply. `read_only` is for a POST that changes nothing."""
-    return Operation(route, request, reply, description, status=status, read_only=read_only)
+    return Operation(
+        route, request, reply, description, status=status, read_only=read_only, **access
+    )
 
 
 def listed(
@@ -138,10 +164,11 @@ def listed(
     description: str,
     status: int = 200,
     page: Any = Listing,
+    **access: Unpack[Access],
 ) -> Operation[P, Asked, Listing[Entry], list[Entry], Later[list[Entry]]]:
     """A list that comes whole."""
-    reply = page[entry]
-    return Operation(route, request, reply, description, status=status, give=attrgetter("items"))
+    reply, give = page[entry], attrgetter("items")
+    return Operation(route, request, reply, description, status=status, give=give, **access)
 
 
 def paged(
@@ -151,27 +178,47 @@ def paged(
     description: str,
     page: Any = Page,
     paging: type[Request] = Paging,
+    **access: Unpack[Access],
 ) -> Operation[P, Asked, Page[Entry], Iterator[Entry], AsyncIterator[Entry]]:
     """A list in pages. The route also takes `cursor` and `limit`; the client iterates over all."""
-    return Operation(route, request, page[entry], description, style="paged", paging=paging)
+    return Operation(
+        route, request, page[entry], description, style="paged", paging=paging, **access
+    )
 
 
 def batch(
-    route: str, request: Callable[P, Asked], description: str, *, read_only: bool = False
+    route: str,
+    request: Callable[P, Asked],
+    description: str,
+    *,
+    read_only: bool = False,
+    **access: Unpack[Access],
 ) -> Operation[P, Asked, Results, list[Result], Later[list[Result]]]:
     """Many entries, each done or refused by itself. The client splits the request's `Batch`."""
-    return Operation(route, request, Results, description, style="batch", read_only=read_only)
+    return Operation(
+        route, request, Results, description, style="batch", read_only=read_only, **access
+    )
 
 
 def document(
-    route: str, request: Callable[P, Asked], media_type: str, description: str
+    route: str,
+    request: Callable[P, Asked],
+    media_type: str,
+    description: str,
+    **access: Unpack[Access],
 ) -> Operation[P, Asked, bytes, bytes, Later[bytes]]:
     """A file that comes whole."""
-    return Operation(route, request, bytes, description, media_type=media_type)
+    return Operation(route, request, bytes, description, media_type=media_type, **access)
 
 
 def stream(
-    route: str, request: Callable[P, Asked], media_type: str, description: str
+    route: str,
+    request: Callable[P, Asked],
+    media_type: str,
+    description: str,
+    **access: Unpack[Access],
 ) -> Operation[P, Asked, bytes, Iterator[bytes], AsyncIterator[bytes]]:
     """A file of any size, which the client gives in pieces."""
-    return Operation(route, request, bytes, description, style="stream", media_type=media_type)
+    return Operation(
+        route, request, bytes, description, style="stream", media_type=media_type, **access
+    )

@@ -17,6 +17,7 @@ from marina.schemas.fields import (
     one_of,
 )
 from marina.schemas.operations import NOTHING, Mode, Resource, listed, operation
+from marina.schemas.scopes import READ
 
 RightName = Literal["look_up", "lead"]
 
@@ -106,7 +107,7 @@ class NewRights(Request, frozen=True):
 
 
 class People(Resource[Mode]):
-    list = listed("GET /people", NoArguments, Person, "Lists people with their roles.")
+    list = listed("GET /people", NoArguments, Person, "Lists people with their roles.", scope=READ)
     put = operation(
         "POST /people",
         NewPeople,
@@ -123,7 +124,9 @@ class People(Resource[Mode]):
     remove = operation(
         "DELETE /people/{login}", OfPerson, NOTHING, "Removes a person, and releases their work."
     )
-    rights = listed("GET /rights", NoArguments, RoleRight, "Lists the rights that roles have.")
+    rights = listed(
+        "GET /rights", NoArguments, RoleRight, "Lists the rights that roles have.", scope=READ
+    )
     set_rights = operation(
         "PUT /rights", NewRights, NOTHING, "Replaces the rights of a role, given by name."
     )

@@ -8,6 +8,7 @@ from msgspec import field
 from marina.schemas.analyses import Soundness
 from marina.schemas.fields import Data, NoArguments, Page, Record, Request, doc
 from marina.schemas.operations import XML, Mode, Resource, document, listed, operation
+from marina.schemas.scopes import READ
 from marina.schemas.specifications import SpecificationName
 
 
@@ -46,18 +47,30 @@ class Configuration(OfReference, frozen=True):
 
 class References(Resource[Mode]):
     list = listed(
-        "GET /references", NoArguments, ReferenceSummary, "Lists the reference models.", page=Page
+        "GET /references",
+        NoArguments,
+        ReferenceSummary,
+        "Lists the reference models.",
+        page=Page,
+        scope=READ,
     )
     get = operation(
-        "GET /references/{reference}", OfReference, ReferenceModel, "Shows it with its options."
+        "GET /references/{reference}",
+        OfReference,
+        ReferenceModel,
+        "Shows it with its options.",
+        scope=READ,
     )
-    download = document("GET /references/{reference}/document", OfReference, XML, "Gives its file.")
+    download = document(
+        "GET /references/{reference}/document", OfReference, XML, "Gives its file.", scope=READ
+    )
     preview = operation(
         "POST /references/{reference}/preview",
         Configuration,
         Variant,
         "Shows what these choices would give. Nothing is stored.",
         read_only=True,
+        scope=READ,
     )
     configure = operation(
         "POST /references/{reference}/configurations",

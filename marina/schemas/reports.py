@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from marina.schemas.fields import Record, Request, Text, doc
 from marina.schemas.operations import NOTHING, Mode, Resource, operation, paged
 from marina.schemas.reference_models import OfReference
+from marina.schemas.scopes import READ
 
 Interval = Literal["day", "week", "month", "year"]
 Figure = Literal["launched", "completed", "outcome", "path", "waited", "worked", "open", "backlog"]
@@ -139,13 +140,28 @@ class CaseQuery(Request, frozen=True):
 
 
 class Reports(Resource[Mode]):
-    get = operation("GET /reports", ReportQuery, Report, "Reports on a period, and the backlog.")
-    cases = paged("GET /reports/cases", CaseQuery, ReportedCase, "Lists the cases of a figure.")
+    get = operation(
+        "GET /reports",
+        ReportQuery,
+        Report,
+        "Reports on a period, and the backlog.",
+        scope=READ,
+        per_model=True,
+    )
+    cases = paged(
+        "GET /reports/cases",
+        CaseQuery,
+        ReportedCase,
+        "Lists the cases of a figure.",
+        scope=READ,
+        per_model=True,
+    )
     compare = operation(
         "GET /references/{reference}/comparison",
         OfReference,
         Comparison,
         "Shows a year's totals of the tenants that share them. Only for one that shares its own.",
+        scope=READ,
     )
     share = operation(
         "PUT /references/{reference}/comparison",

@@ -28,6 +28,7 @@ from marina.schemas.operations import (
     paged,
     stream,
 )
+from marina.schemas.scopes import LAUNCH, READ, WORK
 
 
 class SpecificationName(Record, frozen=True):
@@ -136,15 +137,23 @@ class Specifications(Resource[Mode]):
         NoArguments,
         SpecificationSummary,
         "Lists every loaded version, in order of upload.",
+        scope=READ,
+        per_model=True,
     )
     get = operation(
-        "GET /specifications/{specification}", OfVersion, Specification, "Shows it with its tasks."
+        "GET /specifications/{specification}",
+        OfVersion,
+        Specification,
+        "Shows it with its tasks.",
+        scope=READ,
+        per_model=True,
     )
     unload = operation(
         "DELETE /specifications/{specification}",
         OfVersion,
         NOTHING,
         "Unloads one that has no open cases. Of several loaded versions, one must be named.",
+        per_model=True,
     )
     versions = listed(
         "GET /specifications/{specification}/versions",
@@ -152,52 +161,76 @@ class Specifications(Resource[Mode]):
         SpecificationSummary,
         "Lists its loaded versions, the lowest first.",
         page=Page,
+        scope=READ,
+        per_model=True,
     )
     download = document(
         "GET /specifications/{specification}/document",
         OfVersion,
         XML,
         "Gives it as a YAWL file, in UTF-8.",
+        scope=READ,
+        per_model=True,
     )
     source = document(
         "GET /specifications/{specification}/source",
         OfVersion,
         "text/plain",
         "Gives the file that was uploaded, in its own notation and in UTF-8.",
+        scope=READ,
+        per_model=True,
     )
     draw = document(
-        "GET /specifications/{specification}/drawing", OfNet, SVG, "Draws a net as SVG."
+        "GET /specifications/{specification}/drawing",
+        OfNet,
+        SVG,
+        "Draws a net as SVG.",
+        scope=READ,
+        per_model=True,
     ).giving(bytes.decode)
     case_schema = operation(
         "GET /specifications/{specification}/schema",
         OfVersion,
         Schemas,
         "Describes what a launch takes, and what a completed case gives.",
+        scope=READ | LAUNCH,
+        per_model=True,
     )
     task_schema = operation(
         "GET /specifications/{specification}/tasks/{task}/schema",
         OfTask,
         Schemas,
         "Describes what the task's work items show, and what completes them.",
+        scope=READ | WORK,
+        per_model=True,
     )
     open_form = operation(
         "PUT /specifications/{specification}/public-form",
         OpenForm,
         PublicForm,
         "Lets anyone launch its newest version from a form, or changes that form's limits.",
+        per_model=True,
     )
     close_form = operation(
         "DELETE /specifications/{specification}/public-form",
         OfSpecification,
         NOTHING,
         "Closes its form to the public. Receipts keep working.",
+        per_model=True,
     )
     public_forms = listed(
-        "GET /public-forms", NoArguments, PublicForm, "Lists the forms that are open to the public."
+        "GET /public-forms",
+        NoArguments,
+        PublicForm,
+        "Lists the forms that are open to the public.",
+        scope=READ,
+        per_model=True,
     )
     xes = stream(
         "GET /specifications/{specification}/xes",
         SpecificationLog,
         XML,
         "Exports the event log of its cases.",
+        scope=READ,
+        per_model=True,
     )

@@ -5,6 +5,7 @@ from msgspec import field
 from marina.schemas.api_keys import ApiKey
 from marina.schemas.fields import CaseId, NoArguments, Record, Request
 from marina.schemas.operations import BINARY, Mode, Resource, document, operation
+from marina.schemas.scopes import ANY, READ, WORK
 
 
 class Caller(Record, frozen=True):
@@ -17,10 +18,14 @@ class OfAttachment(Request, frozen=True):
 
 
 class Tenant(Resource[Mode]):
-    me = operation("GET /me", NoArguments, Caller, "Tells whose key this is.")
+    me = operation(
+        "GET /me", NoArguments, Caller, "Tells whose key this is.", scope=ANY, per_model=True
+    )
     attachment = document(
         "GET /attachments/{attachment_id}",
         OfAttachment,
         BINARY,
         "Gives an attached file, by the `id` in a value of type YDocumentType.",
+        scope=READ | WORK,
+        per_model=True,
     )

@@ -9,6 +9,7 @@ from msgspec import Meta, field
 from marina.schemas.events import EventType
 from marina.schemas.fields import NoArguments, Record, Request, Text, doc
 from marina.schemas.operations import NOTHING, Mode, Resource, listed, operation
+from marina.schemas.scopes import READ
 
 
 class Failing(Record, frozen=True):
@@ -64,8 +65,10 @@ class Webhooks(Resource[Mode]):
         "Adds a webhook. Each such event is posted to the URL, until it answers with a 2xx status.",
         status=201,
     )
-    list = listed("GET /webhooks", NoArguments, Webhook, "Lists the webhooks.")
-    get = operation("GET /webhooks/{webhook_id}", OfWebhook, Webhook, "Shows a webhook.")
+    list = listed("GET /webhooks", NoArguments, Webhook, "Lists the webhooks.", scope=READ)
+    get = operation(
+        "GET /webhooks/{webhook_id}", OfWebhook, Webhook, "Shows a webhook.", scope=READ
+    )
     change = operation(
         "PUT /webhooks/{webhook_id}",
         WebhookChange,

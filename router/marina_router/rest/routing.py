@@ -121,7 +121,7 @@ async def _admit(call: Call, route: TenantRoute) -> bytes:
     """Checks the caller's key, rate and rights, and only then reads the body."""
     await call.authenticate(route.even_suspended)
     await call.tenant.admit()
-    if route.operation.writes and call.key.read_only:
+    if call.key.read_only and "read" not in route.operation.scopes:
         raise Refusal(Cause.FORBIDDEN, "This API key is read-only.")
     if "\0" in call.scope["path"]:
         raise Refusal(Cause.NOT_FOUND, "No name holds the character U+0000.")
