@@ -1,12 +1,31 @@
-"""The operators' audit log. It has no `tenant_id`, so that it outlives the tenants it names."""
+"""The audit logs: one for each tenant, and the operators' own.
 
+`record` adds to a tenant's log, in the transaction of the change. Who acts comes from
+`current_caller`, which each face sets once it knows. `record_audit_entry` adds to the operators'
+log, and to the tenant's too if a tenant is its subject. No entry may hold case data or a secret.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from contextvars import ContextVar
+from dataclasses import dataclass
+from enum import StrEnum
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import JSON, Column, Connection, Index, Table, insert, select
+from sqlalchemy import JSON, Column, Connection, Index, Table, Text, insert, select, text, update
+from sqlalchemy.dialects import postgresql, sqlite
 
 from marina.store.schema import DatabaseNow, fetch_all, identity, metadata, number, string
+from marina.store.tables import tenants
+from marina.store.tenants import TenantState
 
+MARINA = "Marina"  # the actor of what nobody has asked for
+FOLD_MS = 3_600_000  # repeats within one hour of the clock share an entry
+_LONGEST_TEXT, _LONGEST_LIST = 200, 50
+_NOT_REMOVED = tenants.c.state != TenantState.REMOVED
+
+# It has no `tenant_id`, so that it outlives the tenants it names.
 audit = Table(
     "audit",
     metadata,
@@ -20,25 +39,203 @@ audit = Table(
     sqlite_autoincrement=True,
 )
 
+_HAS_CASE, _IS_FOLDED = text("case_number > 0"), text("fold IS NOT NULL")
+# `case_number`, not `number`: who has seen, changed and erased a case outlives that case.
+tenant_audit = Table(
+    "tenant_audit",
+    metadata,
+    identity(),
+    number("tenant_id"),
+    number("at"),
+    number("last_at"),
+    number("times"),
+    string("kind"),
+    string("actor"),
+    string("via"),
+    string("address"),
+    string("action"),
+    string("subject"),
+    number("case_number"),
+    string("outcome"),
+    Column("details", JSON, nullable=False),
+    Column("fold", Text),  # what the repeats that share this entry have in common
+    Index("tenant_audit_by_kind", "tenant_id", "kind", "at", "id"),
+    Index(
+        "tenant_audit_by_case",
+        *("tenant_id", "case_number"),
+        sqlite_where=_HAS_CASE,
+        postgresql_where=_HAS_CASE,
+    ),
+    Index(
+        "tenant_audit_by_fold",
+        *("tenant_id", "fold"),
+        unique=True,
+        sqlite_where=_IS_FOLDED,
+        postgresql_where=_IS_FOLDED,
+    ),
+    sqlite_autoincrement=True,
+)
+
+
+class Kind(StrEnum):
+    """Each kind has its own room in the log, so that a flood of one pushes out no other."""
+
+    CHANGE = "change"
+    EXPORT = "export"
+    LOGIN = "login"
+    LOOK = "look"
+    REFUSAL = "refusal"
+
+
+class Outcome(StrEnum):
+    DONE = "done"
+    REFUSED = "refused"
+    UNKNOWN = "unknown"  # under way, or cut off
+
+
+@dataclass(slots=True)
+class Caller:
+    """Who makes the current request."""
+
+    name: str
+    via: str  # "api", "portal", "yawl", "management" or "marina"
+    address: str = ""
+    request: str = ""  # its route or action, without any values
+    recorded: int = 0  # the entries that it has made
+
+
+current_caller: ContextVar[Caller | None] = ContextVar("current_caller", default=None)
+
+
+class TenantAuditEntry(Struct):
+    tenant_id: int
+    kind: Kind
+    actor: str
+    via: str
+    address: str
+    action: str  # such as "key.create"
+    subject: str  # such as "key/3"
+    case_number: int
+    details: dict[str, Any]
+    outcome: Outcome = Outcome.DONE
+    times: int = 1
+    at: int = 0
+    last_at: int = 0
+    id: int = 0
+
 
 class AuditEntry(Struct, frozen=True):
+    """An entry of the operators' log."""
+
     actor: str
     action: str  # such as "tenant.suspend"
     subject: str  # such as "tenant/ede"
-    details: dict[str, Any] = {}  # never a secret
+    details: dict[str, Any] = {}
     id: int = 0
     at: int = 0
+
+
+def _bounded(value: Any) -> Any:
+    """Shortens texts and lists, and drops the characters that a database would refuse."""
+    if isinstance(value, str):
+        return value[:_LONGEST_TEXT].replace("\0", "").encode(errors="replace").decode()
+    if isinstance(value, dict):
+        return {_bounded(name): _bounded(one) for name, one in list(value.items())[:_LONGEST_LIST]}
+    if isinstance(value, list | tuple):
+        rest = len(value) - _LONGEST_LIST
+        return [_bounded(one) for one in value[:_LONGEST_LIST]] + [f"+{rest}"] * (rest > 0)
+    return value
+
+
+def new_entry(
+    tenant_id: int,
+    action: str,
+    subject: str = "",
+    details: dict[str, Any] | None = None,
+    *,
+    kind: Kind = Kind.CHANGE,
+    case: int = 0,
+    caller: Caller | None = None,
+) -> TenantAuditEntry:
+    """Makes an entry for the current caller, or for Marina itself if there is none."""
+    caller = caller or current_caller.get() or Caller(MARINA, "marina")
+    caller.recorded += 1
+    who = (_bounded(caller.name), caller.via, _bounded(caller.address))
+    what = (action, _bounded(subject), case, _bounded(details or {}))
+    outcome = Outcome.REFUSED if kind is Kind.REFUSAL else Outcome.DONE
+    return TenantAuditEntry(tenant_id, kind, *who, *what, outcome)
+
+
+def record(
+    connection: Connection, tenant_id: int, action: str, subject: str = "", /, **details: Any
+) -> None:
+    """Records a change in a tenant's log, as in `record(c, id, "key.revoke", "key/3", name=…)`."""
+    add_entries(connection, [new_entry(tenant_id, action, subject, details)])
+
+
+def _row(entry: TenantAuditEntry, *left_out: str) -> dict[str, Any]:
+    return {name: getattr(entry, name) for name in entry.__struct_fields__ if name not in left_out}
+
+
+def add_entries(connection: Connection, entries: Iterable[TenantAuditEntry]) -> None:
+    """Adds entries at the database's time, and gives each its id."""
+    adding = insert(tenant_audit).values(at=DatabaseNow()).returning(tenant_audit.c.id)
+    for entry in entries:
+        entry.id = connection.execute(adding, _row(entry, "id", "at")).scalar_one()
+
+
+def settle_entries(connection: Connection, entries: Iterable[TenantAuditEntry]) -> None:
+    """Writes the outcomes of entries that were added ahead of their actions."""
+    for entry in entries:
+        this = update(tenant_audit).where(tenant_audit.c.id == entry.id)
+        connection.execute(this.values(outcome=entry.outcome, kind=entry.kind))
+
+
+def fold_of(entry: TenantAuditEntry) -> str:
+    who, what = (entry.actor, entry.via, entry.address), (entry.action, entry.subject)
+    same = repr((entry.at // FOLD_MS, *who, *what, entry.case_number, entry.details))
+    return hashlib.blake2b(same.encode(), digest_size=12).hexdigest()
+
+
+def fold_entries(connection: Connection, entries: dict[tuple[int, str], TenantAuditEntry]) -> None:
+    """Adds entries, by tenant and `fold_of`, or counts them with those that they repeat."""
+    named = tenants.c.id.in_({tenant_id for tenant_id, _ in entries})
+    present = set(connection.scalars(select(tenants.c.id).where(named, _NOT_REMOVED)))
+    # Sorted, so that routers lock these rows in one order.
+    rows = [_row(entries[key], "id") | {"fold": key[1]} for key in sorted(entries)]
+    if not (rows := [row for row in rows if row["tenant_id"] in present]):
+        return
+    adding = (postgresql if connection.dialect.name == "postgresql" else sqlite).insert(
+        tenant_audit
+    )
+    repeat = adding.excluded
+    counted = {"times": tenant_audit.c.times + repeat.times, "last_at": repeat.last_at}
+    upsert = adding.on_conflict_do_update(
+        index_elements=["tenant_id", "fold"], index_where=_IS_FOLDED, set_=counted
+    )
+    connection.execute(upsert, rows)
 
 
 def record_audit_entry(connection: Connection, audit_entry: AuditEntry) -> None:
     row = {name: getattr(audit_entry, name) for name in ("actor", "action", "subject", "details")}
     connection.execute(insert(audit).values(at=DatabaseNow(), **row))
+    sort, _, name = audit_entry.subject.partition("/")
+    named = select(tenants.c.id).where(tenants.c.name == name, _NOT_REMOVED)
+    if sort == "tenant" and (tenant_id := connection.scalar(named)):
+        actor, action = audit_entry.actor, audit_entry.action
+        caller = Caller(actor, "marina" if actor == MARINA else "management")
+        entry = new_entry(
+            *(tenant_id, action, "", audit_entry.details),
+            kind=Kind.EXPORT if action.endswith(".export") else Kind.CHANGE,
+            caller=caller if actor == MARINA else current_caller.get() or caller,
+        )
+        add_entries(connection, [entry])
 
 
 def list_audit_entries(
     connection: Connection, subject: str, before: int, limit: int
 ) -> list[AuditEntry]:
-    """Lists a page of the log, the newest first."""
+    """Lists a page of the operators' log, the newest first."""
     query = select(audit).order_by(audit.c.id.desc()).limit(limit)
     if subject:
         query = query.where(audit.c.subject == subject)

@@ -10,6 +10,7 @@ import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from contextvars import copy_context
 from functools import cache
 from pathlib import Path
 
@@ -74,7 +75,9 @@ class Sqlite(Database):
 
         try:
             threads = self._writer if writes else self._readers
-            return await asyncio.get_running_loop().run_in_executor(threads, run)
+            return await asyncio.get_running_loop().run_in_executor(
+                threads, copy_context().run, run
+            )
         except (OperationalError, OSError) as error:
             raise DatabaseUnavailable.because(error) from error
 

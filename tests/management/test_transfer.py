@@ -128,6 +128,7 @@ async def test_an_import_is_whole_or_leaves_nothing(any_admin):
     assert "API keys" in copy["notes"][0]
     original = await row_counts(fleet, desk.id)
     del original["api_keys"]
+    original["tenant_audit"] += 1  # the import
     assert await row_counts(fleet, copy["tenant"]["id"]) == original
 
 
