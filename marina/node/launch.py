@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import threading
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -26,8 +27,11 @@ from marina.store.nodes import Node, Role
 from marina.store.postgresql_hosts import servers_of
 from marina.store.secrets import Vault
 
+# Takes the tenants' URL, the dashboard's URL, the admin token and the data folder.
+Alongside = Callable[[str, str, str, Path], None]
 
-def launch(node_config: NodeConfig) -> None:
+
+def launch(node_config: NodeConfig, alongside: Alongside | None = None) -> None:
     os.umask(0o077)
     allow_many_connections()
     folder = DataFolder(Path(node_config.data))
@@ -47,7 +51,7 @@ def launch(node_config: NodeConfig) -> None:
         )
         log_as_json("supervisor")
         with contextlib.suppress(asyncio.CancelledError):
-            asyncio.run(_run(config, folder, listeners))
+            asyncio.run(_run(config, folder, listeners, alongside))
 
 
 def _locate(node_config: NodeConfig, folder: DataFolder) -> NodeConfig:
@@ -100,7 +104,10 @@ def _own_endpoints(
 
 
 async def _run(
-    config: ProcessConfig, folder: DataFolder, listeners: dict[Role, socket.socket]
+    config: ProcessConfig,
+    folder: DataFolder,
+    listeners: dict[Role, socket.socket],
+    alongside: Alongside | None,
 ) -> None:
     main = asyncio.current_task()
     assert main
@@ -117,6 +124,10 @@ async def _run(
         try:
             await supervisor.open_ports()
             _print_banner(config, folder, listeners)
+            if alongside:
+                urls = (url_of(listeners[role]) for role in (Role.ROUTER, Role.MANAGEMENT))
+                arguments = (*urls, config.admin_token, folder.path)
+                threading.Thread(target=alongside, args=arguments, daemon=True).start()
             await asyncio.shield(supervising)
         finally:
             supervising.cancel()
@@ -168,8 +179,3 @@ def _print_banner(
         lines.append(f"  Dashboard    {urls[Role.MANAGEMENT]}")
         lines.append(f"  Admin token  in {folder.admin_token_source()}")
     print("\n".join(lines), flush=True)
-    if config.node_config.demo:
-        from marina.cli import demo
-
-        arguments = (urls[Role.ROUTER], urls[Role.MANAGEMENT], config.admin_token, folder.path)
-        threading.Thread(target=demo.run, args=arguments, daemon=True).start()

@@ -83,7 +83,13 @@ def up(
         policy=flags.parse_policy(public_url, callback_networks, balancer, smtp_url, mail_from),
         demo=demo,
     )
-    launch.launch(node_config)
+    launch.launch(node_config, _run_demo if demo else None)
+
+
+def _run_demo(tenant_url: str, admin_url: str, admin_token: str, data_folder: Path) -> None:
+    from marina.cli import demo
+
+    demo.run(tenant_url, admin_url, admin_token, data_folder)
 
 
 def node(
