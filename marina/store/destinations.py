@@ -38,6 +38,7 @@ class Destination(Struct, frozen=True):
     added_from: str = ""  # the address of the caller that added a listener
     disabled_at: int = 0  # when a webhook answered 410 Gone
     dropped_cases: int = 0  # that retention deleted before their events could be delivered
+    headers: dict[str, str] = {}  # of a webhook, with references to secrets
 
 
 def list_destinations(connection: Connection, tenant_id: int) -> list[Destination]:

@@ -29,6 +29,7 @@ nodes = Table(
     Column("ports", JSON, nullable=False),
     number("heartbeat_at"),
     number("hosting_at"),  # when it last showed that it can start engines
+    string("next_key_check"),  # of the key that it holds ready for a rotation
     info={"transient": True},
 )
 
@@ -41,6 +42,7 @@ installation = Table(
     string("ray_cluster"),  # changes whenever Ray's head starts
     string("controller"),
     number("controller_until"),
+    string("previous_key"),  # during a rotation, sealed with the new one
     info={"transient": True},
 )
 

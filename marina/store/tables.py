@@ -103,6 +103,7 @@ destinations = Table(
     string("added_from"),
     number("disabled_at"),
     number("dropped_cases"),
+    Column("headers", JSON, nullable=False, server_default="{}"),
     UniqueConstraint("tenant_id", "kind", "name"),
     sqlite_autoincrement=True,
 )
