@@ -4,6 +4,7 @@ from collections import OrderedDict
 from dataclasses import dataclass, field
 
 from marina.core.kernel import Case
+from marina.core.report_facts import Tally
 
 _BUDGET_BYTES = 48 * 1024 * 1024
 # What a case takes in memory, estimated from its snapshot.
@@ -23,6 +24,7 @@ class LiveCase:
     stored_due: int = 0
     part_sizes: dict[int, int] = field(default_factory=dict)
     digests: set[bytes] = field(default_factory=set)  # of the texts that its steps have stored
+    tally: Tally | None = None  # of its committed steps, if it has been in memory since its launch
     weight: int = 0
     uncommitted: int = 0  # steps that the database does not show yet
     stale: bool = False  # one of those was rejected, so this copy is of no use

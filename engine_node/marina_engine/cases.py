@@ -20,6 +20,7 @@ from marina.core.items import Actor
 from marina.core.kernel import Case, Obstacle, Outcome, apply
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal, no_such_case
+from marina.core.report_facts import Tally
 from marina.core.step_context import Arguments, Automation, Result, StepContext
 from marina.protocol.messages import AnyMessage, Applied, Apply, Refused
 from marina.runtime.background import now_ms
@@ -170,7 +171,7 @@ class Cases:
     def _in_memory(self, call: Apply) -> LiveCase | None:
         if call.specification_id:
             ids = (call.tenant_id, call.number, call.local_id, call.specification_id)
-            return LiveCase(*ids, Case())
+            return LiveCase(*ids, Case(), tally=Tally(call.number))
         live = self._cache.get(call.local_id)
         asked_for = live and live.tenant_id == call.tenant_id and live.number == call.number
         return live if asked_for else None

@@ -48,7 +48,7 @@ class Epoch:
         self._moving = asyncio.Lock()
         self.recorder.alarm_set = self._alarms.set
         self.recorder.observers.append(self._notices.committed)
-        self.recorder.observers.append(self._indexer.committed)
+        self.recorder.index = self._indexer.committed
         self.arrival_hooks.append(self._indexer.cases_arrived)
 
     async def run(self, extensions: Sequence[Extension], serving: Callable[[], None]) -> None:

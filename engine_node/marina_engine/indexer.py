@@ -1,27 +1,31 @@
 """Keeps the search index and the totals of reports up to date, apart from the commits.
 
-A commit only notes its case in memory. Twice a second, the noted cases are read back and indexed.
-An open case waits one turn more, so that a short one is indexed only once, when it has ended.
+A commit only notes its case in memory, and adds to its tally. Twice a second, the noted cases are
+read back and indexed, and their tallies are written. An open case waits one turn more, so that a
+short one is indexed only once, when it has ended. A case without a tally has its steps read back.
 What a crash loses, a sweep finds: an entry holds the sequence at which its case was indexed.
 """
 
 import asyncio
 import logging
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable
 from hashlib import blake2b
 from time import monotonic
 
 from marina.core.documents import parse
 from marina.core.hidden_variables import hidden_variables
-from marina.core.kernel import DamagedCase, Outcome
+from marina.core.history import HistoryEvent
+from marina.core.kernel import DamagedCase
 from marina.core.kernel.snapshot import RootData, root_data
 from marina.core.model import Specification
 from marina.core.refusals import Refusal
+from marina.core.report_facts import CaseTimes, Tally
 from marina.core.search_terms import terms_of
 from marina.runtime.background import now_ms, wait_for_event
 from marina.runtime.memory import Hold
-from marina.store import report_index, search_index
+from marina.store import search_index
+from marina.store.report_index import count_steps, write_tallies
 from marina.store.search_index import Entry, Unindexed
 from marina_engine.cache import LiveCase
 from marina_engine.context import EpochContext
@@ -32,22 +36,36 @@ _SWEEP_SECONDS = 600
 _MARGIN_MS = 600_000  # for clocks that differ, and commits that were under way
 _CASES_AT_ONCE = 250  # with heads of 8 KB at most, so within a tenant's share
 _TERMS_AT_ONCE = 5000  # a write holds up SQLite's commits
+_FACTS_IN_MEMORY = 20_000  # of one tenant, while its index lags
 _SWEPT_AT_ONCE = 5000
 _TURN_SECONDS = 0.002
 log = logging.getLogger(__name__)
+
+Changed = dict[int, Tally | None]  # by case number
 
 
 class Indexer:
     def __init__(self, context: EpochContext) -> None:
         self._context = context
-        self._changed: defaultdict[int, set[int]] = defaultdict(set)  # numbers, by tenant
-        self._just_changed: defaultdict[int, set[int]] = defaultdict(set)  # and still open
+        self._changed: defaultdict[int, Changed] = defaultdict(dict)  # by tenant
+        self._just_changed: defaultdict[int, Changed] = defaultdict(dict)  # and still open
+        self._new_facts: Counter[int] = Counter()  # by tenant, since its last turn
         self._arrived = asyncio.Event()
         self._sweeping = asyncio.Lock()  # tenants take turns, a batch at a time
 
-    def committed(self, live: LiveCase, _: Specification, __: Outcome) -> None:
-        noted = self._changed if live.case.ended_at else self._just_changed
-        noted[live.tenant_id].add(live.number)
+    def committed(self, live: LiveCase, history: list[HistoryEvent], sequence: int) -> None:
+        """Notes a step that has these events and ends at this sequence."""
+        case, tenant_id, number = live.case, live.tenant_id, live.number
+        if self._new_facts[tenant_id] > _FACTS_IN_MEMORY:
+            live.tally = None
+        elif tally := live.tally:
+            times = CaseTimes(number, live.specification_id, case.started_at, case.due_at)
+            self._new_facts[tenant_id] += tally.count(times, history, sequence)
+        if case.ended_at:
+            self._just_changed[tenant_id].pop(number, None)
+            self._changed[tenant_id][number] = live.tally
+        else:
+            self._just_changed[tenant_id][number] = live.tally
 
     def cases_arrived(self) -> None:
         self._arrived.set()
@@ -64,19 +82,25 @@ class Indexer:
                 await asyncio.sleep(_PAUSE_SECONDS)
                 working = {id: task for id, task in working.items() if not task.done()}
                 for tenant_id in self._changed.keys() - working.keys():
-                    numbers = self._changed.pop(tenant_id)
-                    self._just_changed[tenant_id] -= numbers
-                    working[tenant_id] = tasks.create_task(self._index_changed(tenant_id, numbers))
+                    changed, just_changed = (
+                        self._changed.pop(tenant_id),
+                        self._just_changed[tenant_id],
+                    )
+                    changed |= {one: just_changed.pop(one) for one in changed.keys() & just_changed}
+                    del self._new_facts[tenant_id]
+                    working[tenant_id] = tasks.create_task(self._index_changed(tenant_id, changed))
                 while self._just_changed:
-                    tenant_id, numbers = self._just_changed.popitem()
-                    if numbers:
-                        self._changed[tenant_id] |= numbers
+                    tenant_id, changed = self._just_changed.popitem()
+                    if changed:
+                        self._changed[tenant_id] |= changed
 
-    async def _index_changed(self, tenant_id: int, changed: set[int]) -> None:
+    async def _index_changed(self, tenant_id: int, changed: Changed) -> None:
         numbers = sorted(changed)
         for start in range(0, len(numbers), _CASES_AT_ONCE):
-            if not await _succeeds(self._index(tenant_id, numbers[start : start + _CASES_AT_ONCE])):
-                return self._changed[tenant_id].update(numbers[start:])
+            some = numbers[start : start + _CASES_AT_ONCE]
+            tallies = [tally.take() for one in some if (tally := changed[one])]
+            if not await _succeeds(self._index(tenant_id, some, tallies)):
+                return self._changed[tenant_id].update(dict.fromkeys(numbers[start:]))
 
     async def _catch_up(self) -> None:
         while True:
@@ -118,13 +142,20 @@ class Indexer:
                 )
                 for start in range(0, len(numbers), _CASES_AT_ONCE):
                     async with self._sweeping:
-                        await self._index(tenant_id, numbers[start : start + _CASES_AT_ONCE])
+                        await self._index(tenant_id, numbers[start : start + _CASES_AT_ONCE], [])
                 if not after:
                     break
         if mark is None or reached > mark + _MARGIN_MS:
             await database.write_statement(search_index.set_mark, tenant_id, reached)
 
-    async def _index(self, tenant_id: int, numbers: list[int]) -> None:
+    async def _index(self, tenant_id: int, numbers: list[int], tallies: list[Tally]) -> None:
+        await self._index_terms(tenant_id, numbers)
+        if tallies:
+            done = await self._context.database.write(write_tallies, tenant_id, tallies)
+            numbers = [one for one in numbers if one not in done]
+        await self._count_stored_steps(tenant_id, numbers)
+
+    async def _index_terms(self, tenant_id: int, numbers: list[int]) -> None:
         context, read = self._context, search_index.read_unindexed
         hold = Hold(context.shares.indexing[tenant_id])
         try:
@@ -144,18 +175,16 @@ class Indexer:
                 await context.database.write(search_index.write_entries, tenant_id, entries)
         finally:
             hold.close()
-        await self._count(tenant_id, numbers)
 
-    async def _count(self, tenant_id: int, numbers: list[int]) -> None:
-        """Adds the cases' new steps to the totals of reports."""
+    async def _count_stored_steps(self, tenant_id: int, numbers: list[int]) -> None:
         database = self._context.database
         while numbers:
-            counted = await database.read(report_index.count_steps, tenant_id, numbers)
-            if not counted.entries:
+            tallies, rest = await database.read(count_steps, tenant_id, numbers)
+            if not tallies:
                 return
-            moved = await database.write(report_index.write_counted, tenant_id, counted)
+            done = await database.write(write_tallies, tenant_id, tallies)
             # A case that is locked, or that another engine counts, is left to a sweep.
-            numbers = counted.rest if moved else counted.rest[1:]
+            numbers = rest if done else rest[1:]
 
     async def _entry(self, tenant_id: int, case: Unindexed, batch: Hold) -> Entry | None:
         if not case.head or (data := _decoded({0: case.head})).lacking:

@@ -54,6 +54,7 @@ class Recorder:
         self.outbox = outbox
         self.observers: list[Observer] = []
         self.alarm_set: Callable[[int], None] = lambda due: None
+        self.index: Callable[[LiveCase, list[HistoryEvent], int], None] = lambda *step: None
         self.open_cases = 0
 
     def record(
@@ -98,7 +99,7 @@ class Recorder:
             writes += reference_rows(live, specification, bool(moved))
         postings = self.outbox.post(live, models, subscriptions, history_events, writes, new)
         step = _Step(self, job, live, answer, writes, specification, outcome, postings)
-        step.growth = growth + size
+        step.growth, step.history = growth + size, history_events
         self._submit(step)
 
     def refuse(self, job: QueuedCommand, live: LiveCase, refusal: Refusal) -> None:
@@ -226,7 +227,11 @@ class _Answer(PendingWrites):
 
 
 class _Step(_Answer):
-    __slots__ = ("growth", "hold", "opened", "outcome", "postings", "specification")
+    __slots__ = (
+        *("growth", "history", "hold", "opened", "outcome", "postings", "sequence"),
+        "specification",
+    )
+    history: list[HistoryEvent]
 
     def __init__(
         self,
@@ -243,6 +248,7 @@ class _Step(_Answer):
         self.specification, self.outcome, self.postings = specification, outcome, postings
         self.opened = bool(job.call.specification_id) - (live.case.state in ENDED)
         self.growth = 0  # of what its tenant stores
+        self.sequence = live.sequence
         self.hold = None
         if (size := sum(map(len, filter(None, outcome.parts.values())))) > SMALL:
             self.hold = Hold(recorder.context.shares.writes[live.tenant_id])
@@ -258,6 +264,7 @@ class _Step(_Answer):
             queue.mailbox.committed(queue, history_events)
         for observer in self.recorder.observers:
             observer(self.live, self.specification, self.outcome)
+        self.recorder.index(self.live, self.history, self.sequence)
 
     def rejected(self, conflict: bool, refusal: Refused = _UNSTORABLE) -> None:
         if self.hold:

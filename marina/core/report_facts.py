@@ -3,7 +3,8 @@
 from bisect import bisect_right
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from marina.core import events
 from marina.core.history import HistoryEvent, is_nominal_start, is_skipped_or_timed_out
@@ -18,7 +19,6 @@ CUT = "…"  # ends a path that is too long to keep
 CANCELLED, NO_TASK = "(cancelled)", "(none)"  # outcomes. All others are the last task done.
 _LONGEST_NAME = 500  # PostgreSQL indexes 2,700 bytes
 _DONE = (Status.COMPLETE, Status.FORCED_COMPLETE)
-_FIRED, _EXECUTING = Status.FIRED, Status.EXECUTING  # an enum's member is slow to look up
 
 
 class Kind(StrEnum):
@@ -28,6 +28,11 @@ class Kind(StrEnum):
     PATH = "path"
     WAITED = "waited"  # an item was started for the first time; named by `task_key`
     WORKED = "worked"  # an item was completed; named by `task_key`
+
+
+# An enum's member is slow to look up.
+_FIRED, _EXECUTING = Status.FIRED, Status.EXECUTING
+_LAUNCHED, _WAITED, _WORKED = Kind.LAUNCHED, Kind.WAITED, Kind.WORKED
 
 
 class Fact(Struct, frozen=True, array_like=True, gc=False):
@@ -58,6 +63,28 @@ class CaseTimes(Struct, frozen=True, gc=False):
     due_at: int
 
 
+class Tally(Struct):
+    """What a case's steps add to the reports, from after one sequence up to another."""
+
+    number: int
+    after: int = -1  # -1 if nothing has been counted before
+    sequence: int = -1
+    progress: Progress = field(default_factory=Progress)
+    facts: list[Fact] = []
+
+    def count(self, case: CaseTimes, history: list[HistoryEvent], sequence: int) -> int:
+        """Adds the steps up to `sequence`, which have these events. Returns the facts' number."""
+        self.facts += (facts := _facts_of(case, self.progress, history))
+        self.sequence = sequence
+        return len(facts)
+
+    def take(self) -> "Tally":
+        """Returns what has been counted so far, and goes on from there."""
+        taken = replace(self, progress=replace(self.progress, started=set(self.progress.started)))
+        self.after, self.facts = self.sequence, []
+        return taken
+
+
 def task_key(net: str, task: str) -> str:
     return f"{net}:{task}"[:_LONGEST_NAME]
 
@@ -66,12 +93,12 @@ def band_of(milliseconds: int) -> int:
     return bisect_right(BANDS, max(0, milliseconds)) - 1
 
 
-def facts_of(case: CaseTimes, progress: Progress, history: list[HistoryEvent]) -> list[Fact]:
+def _facts_of(case: CaseTimes, progress: Progress, history: list[HistoryEvent]) -> list[Fact]:
     """Finds the facts in a case's next events, and brings `progress` up to date."""
     facts: list[Fact] = []
 
     def add(one: HistoryEvent, kind: Kind, name: str, since: int, due_at: int = 0) -> None:
-        at = since if kind is Kind.LAUNCHED else one.at
+        at = since if kind is _LAUNCHED else one.at
         due, late = (1, int(due_at <= at)) if due_at > 0 else (0, 0)
         version, took = one.specification_id or case.specification_id, max(0, at - since)
         facts.append(Fact(case.number, one.sequence, kind, name, version, at, took, due, late))
@@ -82,19 +109,19 @@ def facts_of(case: CaseTimes, progress: Progress, history: list[HistoryEvent]) -
             item = event.item
             if item.status is _EXECUTING and _is_first_start(event, progress):
                 progress.started.add(item.serial)
-                add(one, Kind.WAITED, task_key(item.net, item.task), item.enabled_at)
+                add(one, _WAITED, task_key(item.net, item.task), item.enabled_at)
             elif item.status in _DONE and item.parent is not None:
                 progress.started.discard(item.serial)
                 if not is_skipped_or_timed_out(event):
                     key = task_key(item.net, item.task)
-                    add(one, Kind.WORKED, key, item.started_at or one.at, item.due_at)
+                    add(one, _WORKED, key, item.started_at or one.at, item.due_at)
                     _extend_path(progress, item)
         elif isinstance(event, events.ItemEvent):
             if isinstance(event, events.ItemCancelled):
                 progress.started.discard(event.item.serial)
         elif isinstance(event, events.CaseStarted | events.CaseAdopted):
             progress.launched = True
-            add(one, Kind.LAUNCHED, "", case.started_at)
+            add(one, _LAUNCHED, "", case.started_at)
         elif isinstance(event, events.CaseMigrated):
             tasks = (event.tasks.get(task, task) for task in progress.path.split(NEXT))
             progress.path = NEXT.join(tasks)[:_LONGEST_NAME]

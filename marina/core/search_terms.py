@@ -74,11 +74,10 @@ def terms_of(reference: str, variables: Iterable[Element]) -> set[str]:
     return terms
 
 
-def _terms(path: str, text: str) -> tuple[str, ...]:
+def _terms(path: str, text: str) -> list[str]:
     folded = fold(text[:_TEXT_LENGTH].strip())
-    mark = path_mark(path)[:_PATH_LENGTH]
-    words = (word + mark for word in _words(folded))
-    return _start_of(path.replace("/", ".")) + _sortable(folded), *words
+    start, mark = _start_of(path.replace("/", ".")), path_mark(path)[:_PATH_LENGTH]
+    return [start + _sortable(folded), *_words(folded, mark)]
 
 
 def path_mark(path: str) -> str:
@@ -99,8 +98,8 @@ def _values(elements: Iterable[Element], above: str) -> Iterator[tuple[str, str]
             yield from _values(element, f"{path}/")
 
 
-def _words(folded: str) -> list[str]:
-    return [_WORD + word[:WORD_LENGTH] for word in _WORDS.findall(folded)]
+def _words(folded: str, mark: str = "") -> list[str]:
+    return [f"{_WORD}{word[:WORD_LENGTH]}{mark}" for word in _WORDS.findall(folded)]
 
 
 def _start_of(path: str) -> str:

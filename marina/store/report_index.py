@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 from sqlalchemy import (
     BigInteger,
     Column,
@@ -26,7 +26,7 @@ from sqlalchemy import (
     text,
 )
 
-from marina.core.report_facts import CaseTimes, Fact, Progress, facts_of
+from marina.core.report_facts import CaseTimes, Fact, Progress, Tally
 from marina.core.times import DAY
 from marina.store.case_versions import add_versions
 from marina.store.cases import IS_SET_ASIDE, of_case
@@ -37,6 +37,7 @@ from marina.store.tables import cases, steps
 # Totals are kept by UTC day and by quarter of an hour, which add up to the days of any time zone.
 QUARTER = 900_000
 _STEPS_AT_ONCE, _BYTES_AT_ONCE = 1000, 2**20
+_SUMMED = attrgetter("took", "due", "late")
 
 report_facts = Table(
     "report_facts",
@@ -97,57 +98,55 @@ _WITH_STEPS = (
 )
 _SIZES = _WITH_STEPS.add_columns(func.coalesce(BARE_STEP_BYTES, 0))
 _STEPS = _WITH_STEPS.add_columns(
-    *cases.c[CaseTimes.__struct_fields__], cases.c.sequence, _PROGRESS, *HISTORY_COLUMNS
+    *cases.c[CaseTimes.__struct_fields__], cases.c.sequence, _FROM, _PROGRESS, *HISTORY_COLUMNS
 )
 _decode_progress = msgspec.json.Decoder(Progress).decode
 
 
-class Counted(Struct):
-    """What some steps add. With `rest`, those cases may have further steps to count."""
+def count_steps(
+    connection: Connection, tenant_id: int, numbers: list[int]
+) -> tuple[list[Tally], list[int]]:
+    """Counts as many of these cases' new steps as fit in one read.
 
-    entries: list[tuple[int, int, str]]  # number, sequence and progress
-    facts: list[Fact]
-    rest: list[int]
-
-
-def count_steps(connection: Connection, tenant_id: int, numbers: list[int]) -> Counted:
-    """Finds the facts in as many of these cases' new steps as fit in one read."""
+    It also returns the cases that may have further steps to count.
+    """
     given = {"tenant": tenant_id, "numbers": numbers, "most": _STEPS_AT_ONCE}
-    counted, fitting, size = Counted([], [], []), 0, 0
+    fitting, size = 0, 0
     for one in connection.scalars(_SIZES, given).all():
         fitting, size = fitting + (size < _BYTES_AT_ONCE), size + one
     if not fitting:
-        return counted
+        return [], []
     most = fitting if size >= _BYTES_AT_ONCE else _STEPS_AT_ONCE
     rows = connection.execute(_STEPS, given | {"most": most}).all()
     by_case = {case: list(own) for case, own in groupby(rows, lambda row: row[0])}
     histories = {
-        case: decode_history(connection, tenant_id, case, [r[6:] for r in own if r[10]], False)
+        case: decode_history(connection, tenant_id, case, [r[7:] for r in own if r[11]], False)
         for case, own in by_case.items()
     }
     add_versions(connection, tenant_id, histories)
-    if len(rows) == most:
-        counted.rest = sorted(case for case in numbers if case >= rows[-1][0])
+    rest = sorted(case for case in numbers if case >= rows[-1][0]) if len(rows) == most else []
+    tallies = []
     for case, own in by_case.items():
-        last = own[-1]
-        progress = _decode_progress(last[5] or "{}")
-        counted.facts += facts_of(CaseTimes(*last[:4]), progress, histories[case])
-        is_cut = counted.rest and last is rows[-1] and last[6] is not None
-        counted.entries.append((case, last[6] if is_cut else last[4], _json(progress)))
-    return counted
+        newest, after, progress, last_read = own[-1][4:8]
+        is_cut = rest and own[-1] is rows[-1] and last_read is not None
+        tally = Tally(case, after, progress=_decode_progress(progress or "{}"))
+        tally.count(CaseTimes(*own[-1][:4]), histories[case], last_read if is_cut else newest)
+        tallies.append(tally)
+    return tallies, rest
 
 
-def write_counted(connection: Connection, tenant_id: int, counted: Counted) -> bool:
-    """Adds facts to the totals, once each, unless their case is gone. Tells if any case got on."""
+def write_tallies(connection: Connection, tenant_id: int, tallies: list[Tally]) -> set[int]:
+    """Stores each tally that begins where its case's count stands, and returns those cases.
+
+    So a fact is added once, whoever else counts it, and never for a case that is gone.
+    """
     sql, tenant = _statements(connection.dialect.name), {"tenant": tenant_id}
-    won = set(connection.scalars(sql["entries"], tenant | {"rows": _json(counted.entries)}).all())
-    if facts := [fact for fact in counted.facts if fact.number in won]:
-        added = connection.execute(sql["facts"], tenant | {"rows": _json(facts)}).all()
-        if len(added) < len(facts):  # another engine has counted some meanwhile
-            new = set(map(tuple, added))
-            facts = [fact for fact in facts if (fact.number, fact.sequence) in new]
+    entries = sorted((one.number, one.sequence, _json(one.progress), one.after) for one in tallies)
+    won = set(connection.scalars(sql["entries"], tenant | {"rows": _json(entries)}).all())
+    if facts := [fact for one in tallies if one.number in won for fact in one.facts]:
+        connection.execute(sql["facts"], tenant | {"rows": _json(facts)})
         connection.execute(sql["totals"], tenant | {"rows": _json(_totals(facts, 1))})
-    return bool(won)
+    return won
 
 
 def remove_facts(connection: Connection, tenant_id: int, numbers: Sequence[int]) -> None:
@@ -163,14 +162,15 @@ def remove_facts(connection: Connection, tenant_id: int, numbers: Sequence[int])
 
 def _totals(facts: Iterable[Fact], sign: int) -> list[tuple[Any, ...]]:
     """Sums facts into rows, in the order in which every writer locks them."""
-    sums: defaultdict[tuple[str, int, int, int, str], list[int]] = defaultdict(lambda: [0] * 4)
+    by_quarter = defaultdict(list)
     for fact in facts:
+        by_quarter[fact.kind, fact.at // QUARTER, fact.specification_id, fact.name].append(fact)
+    sums: defaultdict[tuple[str, int, int, int, str], list[int]] = defaultdict(lambda: [0] * 4)
+    for (kind, quarter, specification_id, name), alike in by_quarter.items():
+        values = (len(alike), *map(sum, zip(*map(_SUMMED, alike), strict=True)))
         for span in (QUARTER, DAY):
-            one = sums[fact.kind, span, fact.at - fact.at % span, fact.specification_id, fact.name]
-            one[0] += sign
-            one[1] += sign * fact.took
-            one[2] += sign * fact.due
-            one[3] += sign * fact.late
+            where = (kind, span, quarter * QUARTER // span * span, specification_id, name)
+            sums[where] = [old + sign * new for old, new in zip(sums[where], values, strict=True)]
     return [(*where, *values) for where, values in sorted(sums.items())]
 
 
@@ -183,36 +183,45 @@ def _statements(dialect: str) -> Mapping[str, TextClause]:
     """Statements that take their rows as JSON, as those of the search index do."""
     is_postgresql = dialect == "postgresql"
 
-    def given(table: Table) -> tuple[str, str]:
-        columns = list(table.c)[1:]
-        cell = "value ->> {}" if is_postgresql else "json_extract(value, '$[{}]')"
-        cells = (f"CAST({cell.format(at)} AS {one.type})" for at, one in enumerate(columns))
+    def cell(at: int, column: Column[Any]) -> str:
+        if not is_postgresql:
+            return f"json_extract(value, '$[{at}]')"
+        return f"value ->> {at}" if type(column.type) is Text else f"CAST(value -> {at} AS bigint)"
+
+    def given(table: Table, *further: Column[Any]) -> str:
+        columns = [*list(table.c)[1:], *further]
         # As jsonb, or each cell would parse its row again.
         rows = "jsonb_array_elements(CAST(:rows AS jsonb))"
         rows = rows if is_postgresql else "json_each(:rows)"
         names = ", ".join(one.name for one in columns)
-        return f"WITH given ({names}) AS (SELECT {', '.join(cells)} FROM {rows})", names
+        cells = ", ".join(cell(*one) for one in enumerate(columns))
+        return f"WITH given ({names}) AS (SELECT {cells} FROM {rows})"
 
-    def insert(table: Table, where: str = "true") -> str:
-        rows, names = given(table)
+    def insert(table: Table, *further: Column[Any]) -> str:
+        names = ", ".join(one.name for one in list(table.c)[1:])
         return (
-            f"{rows} INSERT INTO {table.name} (tenant_id, {names})"
-            f" SELECT :tenant, {names} FROM given WHERE {where}"
-            f" ON CONFLICT ({', '.join(one.name for one in table.primary_key)})"
+            f"{given(table, *further)} INSERT INTO {table.name} (tenant_id, {names})"
+            f" SELECT :tenant, {names} FROM given"
         )
 
-    # The lock keeps a case from being erased before its facts are there to be erased too.
-    lock = "FOR KEY SHARE SKIP LOCKED" if is_postgresql else ""
-    exists = f"(SELECT 1 FROM cases WHERE tenant_id = :tenant AND number = given.number {lock}) = 1"
+    this = "WHERE tenant_id = :tenant AND number = given.number"
+    # The first lock keeps a case from being erased before its facts are there to be erased too.
+    # The second waits for another engine that is counting the case.
+    locks = ("FOR KEY SHARE SKIP LOCKED", "FOR UPDATE") if is_postgresql else ("", "")
+    exists = f"(SELECT 1 FROM cases {this} {locks[0]}) = 1"
+    counted = f"coalesce((SELECT sequence FROM report_entries {this} {locks[1]}), -1)"
     sums = (f"{n} = report_totals.{n} + excluded.{n}" for n in ("size", "took", "due", "late"))
     place = "kind, span, since, specification_id, name"
     statements = {
-        "entries": f"{insert(report_entries, exists)} DO UPDATE"
+        "entries": f"{insert(report_entries, number('previous'))}"
+        f" WHERE CASE WHEN {exists} THEN {counted} = previous END"
+        " ON CONFLICT (tenant_id, number) DO UPDATE"
         " SET sequence = excluded.sequence, progress = excluded.progress"
-        " WHERE report_entries.sequence < excluded.sequence RETURNING number",
-        "facts": f"{insert(report_facts)} DO NOTHING RETURNING number, sequence",
-        "totals": f"{insert(report_totals)} DO UPDATE SET {', '.join(sums)}",
-        "empty": f"{given(report_totals)[0]} DELETE FROM report_totals WHERE tenant_id = :tenant"
+        " WHERE excluded.number IN (SELECT number FROM given WHERE previous >= 0) RETURNING number",
+        "facts": insert(report_facts),
+        "totals": f"{insert(report_totals)} WHERE true"
+        f" ON CONFLICT (tenant_id, {place}) DO UPDATE SET {', '.join(sums)}",
+        "empty": f"{given(report_totals)} DELETE FROM report_totals WHERE tenant_id = :tenant"
         f" AND size = 0 AND ({place}) IN (SELECT {place} FROM given)",
     }
     tenant = bindparam("tenant", type_=BigInteger)

@@ -5,6 +5,7 @@ It is derived from the cases, so archives leave it out and engines build it agai
 
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +14,7 @@ from sqlalchemy import (
     Column,
     ColumnElement,
     Connection,
+    CursorResult,
     Index,
     Table,
     Text,
@@ -201,20 +203,28 @@ def write_entries(connection: Connection, tenant_id: int, entries: Mapping[int, 
     The rows travel as JSON, since a thread that wrote them one by one would hold SQLite's lock
     while it waits for the GIL.
     """
-    confirm, claim, drop, add = _statements(connection.dialect.name)
+    sql = _statements(connection.dialect.name)
+
+    def run(name: str, **rows: object) -> CursorResult[Any]:
+        given = {key: _json(value) for key, value in rows.items()}
+        return connection.execute(sql[name], {"tenant": tenant_id} | given)
+
     same: list[Key] = []
     changed: list[Key] = []
-    terms = {}
     for number_, entry in sorted(entries.items()):
         (same if entry.terms is None else changed).append((number_, entry.sequence, entry.digest))
-        if entry.terms is not None:
-            terms[number_] = entry.terms
     if same:
-        connection.execute(confirm, {"tenant": tenant_id, "entries": _json(same)})
-    if changed:
-        given = {"tenant": tenant_id, "entries": _json(changed), "terms": _json(terms)}
-        for statement in (claim, drop, add):
-            connection.execute(statement, given)
+        run("confirm", entries=same)
+    if not changed:
+        return
+    # Until the commit, nobody else can change the terms of the cases that are claimed.
+    fresh = {one: entries[one].terms for one in run("claim", entries=changed).scalars().all()}
+    with_terms = run("with_terms", entries=changed).scalars().all()
+    if again := {one: fresh.pop(one) for one in with_terms if one in fresh}:
+        run("drop", terms=again)
+        run("add_missing", terms=again)
+    if fresh:
+        run("add", terms=fresh)  # a third cheaper than looking for each term first
 
 
 def _json(value: object) -> str:
@@ -222,7 +232,7 @@ def _json(value: object) -> str:
 
 
 @cache
-def _statements(dialect: str) -> tuple[TextClause, ...]:
+def _statements(dialect: str) -> Mapping[str, TextClause]:
     if dialect == "postgresql":
         cell = "CAST(value ->> {} AS bigint)"
         rows, words = "json_array_elements(CAST(:entries AS json))", "json_array_elements_text"
@@ -236,8 +246,7 @@ def _statements(dialect: str) -> tuple[TextClause, ...]:
     cells = ", ".join(map(cell.format, range(3)))
     given = f"WITH given (number, sequence, digest) AS (SELECT {cells} FROM {rows})"
     this = "tenant_id = :tenant AND number = given.number"
-    stored = f"SELECT sequence FROM search_entries WHERE {this}"
-    won = among.format(f"SELECT number FROM given WHERE sequence = ({stored})")
+    owners = among.format(f"SELECT CAST(key AS bigint) FROM {by_case}")
     terms = (
         "SELECT CAST(one.key AS bigint) AS number, word.value AS term"
         f" FROM {by_case} AS one, {words}(one.value) AS word"
@@ -250,13 +259,19 @@ def _statements(dialect: str) -> tuple[TextClause, ...]:
         " WHERE search_entries.sequence < excluded.sequence"
     )
     exists_ = f"(SELECT 1 FROM cases WHERE {this} {lock}) = 1"
-    statements = (
-        upsert.replace("{}", exists_) + " AND search_entries.digest = excluded.digest",
-        upsert.replace("{}", exists_),
-        f"{given} DELETE FROM search_terms WHERE tenant_id = :tenant AND number {won}"
-        f" AND (number, term) NOT IN ({terms})",
-        f"{given} INSERT INTO search_terms (tenant_id, number, term, block)"
+    add = (
+        "INSERT INTO search_terms (tenant_id, number, term, block)"
         f" SELECT :tenant, number, term, number / {BLOCK} FROM ({terms}) AS fresh"
-        f" WHERE number {won} ON CONFLICT DO NOTHING",
     )
-    return tuple(text(one).bindparams(bindparam("tenant", type_=BigInteger)) for one in statements)
+    statements = {
+        "confirm": upsert.replace("{}", exists_) + " AND search_entries.digest = excluded.digest",
+        "claim": upsert.replace("{}", exists_) + " RETURNING number",
+        "with_terms": f"{given} SELECT number FROM given"
+        f" WHERE (SELECT term FROM search_terms WHERE {this} ORDER BY term LIMIT 1) IS NOT NULL",
+        "drop": f"DELETE FROM search_terms WHERE tenant_id = :tenant AND number {owners}"
+        f" AND (number, term) NOT IN ({terms})",
+        "add": add,
+        "add_missing": f"{add} WHERE true ON CONFLICT DO NOTHING",
+    }
+    tenant = bindparam("tenant", type_=BigInteger)
+    return {name: text(one).bindparams(tenant) for name, one in statements.items()}

@@ -1,5 +1,6 @@
 """The totals of reports, held against what the exported log gives."""
 
+import asyncio
 import random
 from collections import Counter, defaultdict
 from datetime import datetime
@@ -11,6 +12,7 @@ from lxml import etree
 from sqlalchemy import delete, func, select
 
 from marina.core.notations.files import check_model
+from marina.core.report_facts import Fact, Tally
 from marina.store import report_index, search_index
 from marina.store.tables import cases
 from testbed.fleet import eventually
@@ -72,6 +74,12 @@ async def run_at_random(town, chance, clock):
     numbers = []
     for turn in range(150):
         clock[0] += chance.randrange(8 * 3_600_000)
+        if turn % 50 == 49:  # so these cases go on without their tallies
+            await counted(town)
+            for engine in town.fleet.engines.values():
+                for live in list(engine.epoch.cache._cases.values()):
+                    if not live.uncommitted:
+                        engine.epoch.cache.drop(live.local_id)
         if turn == 70:
             await town.upload(checks("2.0"))
         if turn < 3 or chance.random() < 0.14:
@@ -206,3 +214,27 @@ async def test_the_figures_equal_those_of_the_exported_log(any_town, seed, monke
     assert len(after["completed"]) == len(log["completed"]) - 1
     await town.fleet.database.write(forget, town.added.id)  # as an upgrade or a restore leaves it
     assert await assert_equals_the_log(town, *whole) == after
+
+
+async def test_of_tallies_that_overlap_only_one_is_stored(any_town):
+    town, database, facts = any_town, any_town.fleet.database, report_index.report_facts
+    await town.upload(checks("3.0"))
+    number = int(await launch(town, "P2D"))
+    await counted(town)
+    entry = delete(report_index.report_entries).filter_by(tenant_id=town.added.id, number=number)
+    await database.write(lambda connection: connection.execute(entry).close())
+
+    async def stored(*ranges):
+        def tally(after, last):
+            own = [Fact(number, n, "test", "", 0, 0) for n in range(after + 1, last + 1)]
+            return [Tally(number, after, last, facts=own[-3:])]
+
+        write = (report_index.write_tallies, town.added.id)
+        done = await asyncio.gather(*(database.write(*write, tally(*one)) for one in ranges))
+        return sum(map(len, done))
+
+    assert await stored((100, 103)) == 0  # it would leave a gap
+    assert await stored(*[(-1, 100)] * 4) == 1
+    assert await stored(*[(100, 103)] * 4, (99, 104)) == 1
+    query = select(facts.c.sequence).filter_by(tenant_id=town.added.id, kind="test")
+    assert sorted(await database.read(lambda c: c.scalars(query).all())) == [*range(98, 104)]
