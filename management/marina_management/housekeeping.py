@@ -10,6 +10,7 @@ from marina.store import erasure
 from marina.store.fleet import ENGINE_LEASE_MS
 from marina.store.jobs import Stage, end_job, list_jobs
 from marina.store.usage import add_up_usage
+from marina_management.audit_retention import trim_audit_logs
 from marina_management.context import ManagementContext
 from marina_management.retention import apply_retention
 from marina_management.services import transfers
@@ -40,6 +41,7 @@ async def run_housekeeping(management: ManagementContext) -> None:
         repeat(10, lambda: resume_jobs(management), management.job_added),
         repeat(10, lambda: management.database.write(add_up_usage)),
         repeat(300, lambda: apply_retention(management)),
+        repeat(600, lambda: trim_audit_logs(management.database)),
     )
 
 

@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 from marina.client.composite import Analyses, Bulk, Cases, Leases, Specifications
 from marina.client.connections import AsyncConnection, Connection, Settings
 from marina.schemas.api_keys import Keys
+from marina.schemas.audit import AuditLog
 from marina.schemas.calendar import Calendars
 from marina.schemas.checkouts import Checkouts
 from marina.schemas.incidents import Incidents
@@ -49,6 +50,7 @@ class _Client(Tenant[Mode]):
         self.notes: Notes[Mode] = Notes(connection)
         self.webhooks: Webhooks[Mode] = Webhooks(connection)
         self.keys: Keys[Mode] = Keys(connection)
+        self.audit: AuditLog[Mode] = AuditLog(connection)
         self.people: People[Mode] = People(connection)
         self.calendar: Calendars[Mode] = Calendars(connection)
         self.analyses: Analyses[Mode] = Analyses(connection)

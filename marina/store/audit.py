@@ -6,14 +6,25 @@ log, and to the tenant's too if a tenant is its subject. No entry may hold case 
 """
 
 import hashlib
-from collections.abc import Iterable
 from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import JSON, Column, Connection, Index, Table, Text, insert, select, text, update
+from sqlalchemy import (
+    JSON,
+    Column,
+    Connection,
+    Index,
+    Table,
+    Text,
+    bindparam,
+    insert,
+    select,
+    text,
+    update,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 
 from marina.store.schema import DatabaseNow, fetch_all, identity, metadata, number, string
@@ -75,12 +86,19 @@ tenant_audit = Table(
     ),
     sqlite_autoincrement=True,
 )
+_ADDING = (
+    insert(tenant_audit)
+    .values(at=DatabaseNow())
+    .returning(tenant_audit.c.id, sort_by_parameter_order=True)
+)
+_SETTLING = update(tenant_audit).where(tenant_audit.c.id == bindparam("entry"))
 
 
 class Kind(StrEnum):
     """Each kind has its own room in the log, so that a flood of one pushes out no other."""
 
     CHANGE = "change"
+    CORRECTION = "correction"
     EXPORT = "export"
     LOGIN = "login"
     LOOK = "look"
@@ -100,7 +118,7 @@ class Caller:
     name: str
     via: str  # "api", "portal", "yawl", "management" or "marina"
     address: str = ""
-    request: str = ""  # its route or action, without any values
+    request: str = ""  # its method and path, or its action
     recorded: int = 0  # the entries that it has made
 
 
@@ -177,18 +195,17 @@ def _row(entry: TenantAuditEntry, *left_out: str) -> dict[str, Any]:
     return {name: getattr(entry, name) for name in entry.__struct_fields__ if name not in left_out}
 
 
-def add_entries(connection: Connection, entries: Iterable[TenantAuditEntry]) -> None:
+def add_entries(connection: Connection, entries: list[TenantAuditEntry]) -> None:
     """Adds entries at the database's time, and gives each its id."""
-    adding = insert(tenant_audit).values(at=DatabaseNow()).returning(tenant_audit.c.id)
-    for entry in entries:
-        entry.id = connection.execute(adding, _row(entry, "id", "at")).scalar_one()
+    if rows := [_row(entry, "id", "at") for entry in entries]:
+        for entry, id in zip(entries, connection.scalars(_ADDING, rows), strict=True):
+            entry.id = id
 
 
-def settle_entries(connection: Connection, entries: Iterable[TenantAuditEntry]) -> None:
+def settle_entries(connection: Connection, entries: list[TenantAuditEntry]) -> None:
     """Writes the outcomes of entries that were added ahead of their actions."""
-    for entry in entries:
-        this = update(tenant_audit).where(tenant_audit.c.id == entry.id)
-        connection.execute(this.values(outcome=entry.outcome, kind=entry.kind))
+    if rows := [{"entry": one.id, "outcome": one.outcome, "kind": one.kind} for one in entries]:
+        connection.execute(_SETTLING, rows)
 
 
 def fold_of(entry: TenantAuditEntry) -> str:

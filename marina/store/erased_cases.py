@@ -5,6 +5,7 @@ from collections.abc import Collection
 from msgspec import Struct
 from sqlalchemy import Connection, Index, Select, Table, exists, insert, or_, select, tuple_
 
+from marina.store.audit import Kind, add_entries, current_caller, new_entry
 from marina.store.cases import of_case
 from marina.store.erasure import delete_cases
 from marina.store.idempotency import erase_replies, replies_about_several
@@ -101,3 +102,11 @@ def erase_ended(
     delete_cases(connection, tenant_id, ended)
     record = insert(erasures).values(tenant_id=tenant_id, at=DatabaseNow(), actor=actor)
     connection.execute(record, [{"case_number": case} for case in ended])
+    if caller := current_caller.get():  # retention's and a bulk job's are only in `erasures`
+        add_entries(
+            connection,
+            [
+                new_entry(tenant_id, "case.erase", kind=Kind.CORRECTION, case=case, caller=caller)
+                for case in ended
+            ],
+        )

@@ -21,6 +21,8 @@ from sqlalchemy import (
 )
 
 from marina.core.audiences import Kind as Kind
+from marina.store.audit import add_entries
+from marina.store.roster_audit import roster_entries
 from marina.store.schema import key, metadata, number, string
 
 Result = TypeVar("Result")
@@ -141,6 +143,8 @@ def edit_roster(connection: Connection, tenant_id: int, edit: Callable[[Roster],
         if fresh := [record for id, record in new.items() if old.get(id) != record]:
             rows = [{"tenant_id": tenant_id, **msgspec.to_builtins(one)} for one in fresh]
             connection.execute(insert(table), rows)
+        named = before.units | after.units
+        add_entries(connection, list(roster_entries(tenant_id, old, new, named)))
     return result
 
 

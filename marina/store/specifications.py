@@ -8,6 +8,7 @@ from sqlalchemy import Connection, insert, select, update
 
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
+from marina.store import audit
 from marina.store.schema import DatabaseNow, fetch_all
 from marina.store.storage import charge_storage
 from marina.store.tables import admissions, specifications
@@ -134,6 +135,10 @@ def add_specifications(
         stored = connection.execute(row.returning(*_RECORD.selected_columns)).one()
         open_admission(connection, tenant_id, stored.id, quotas.open_cases_per_specification)
         added.append(msgspec.convert(stored, SpecificationRecord, from_attributes=True))
+        subject = f"model/{model.uri}"
+        audit.record(
+            connection, tenant_id, "model.upload", subject, version=model.version, sha256=digest
+        )
     return added
 
 
@@ -156,6 +161,9 @@ def unload_specification(
         update(specifications)
         .where(specifications.c.id == record.id, specifications.c.unloaded_at == 0)
         .values(unloaded_at=DatabaseNow())
+    )
+    audit.record(
+        connection, tenant_id, "model.unload", f"model/{record.uri}", version=record.version
     )
 
 

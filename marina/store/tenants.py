@@ -14,6 +14,7 @@ from marina.store.destinations import Destination, list_destinations
 from marina.store.schema import DatabaseNow
 from marina.store.tables import admissions, cases, deployment, tenants
 
+KEEP_AUDIT_DAYS = 730
 WHOLE_TENANT = 0  # in place of a specification's id
 CLOSED = -1  # a ceiling that admits nothing
 
@@ -60,6 +61,7 @@ class TenantSettings(Struct, frozen=True):
     held: bool = False  # kept apart from the state, so that it outlasts a suspension or a transfer
     calendar: Calendar = UTC_CALENDAR
     language: str = "en"  # of its pages, and of mail to its people
+    keep_audit_days: Count = KEEP_AUDIT_DAYS
 
     @property
     def unsuspended_state(self) -> TenantState:

@@ -7,6 +7,7 @@ from fastapi import FastAPI
 from fastapi.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
+from marina.store.audit import current_caller
 from marina.store.database import DISK_FULL
 from marina.store.destinations import WORKLIST, Kind
 from marina.store.fleet import State
@@ -47,7 +48,7 @@ class TenantPort(FastAPI):
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await super().__call__(scope, receive, send)
-        holds = Holds()
+        holds, no_caller = Holds(), current_caller.set(None)
         try:
             # Ahead of FastAPI's middleware and routing, which cost as much as the call itself.
             if scope["path"].startswith(_YAWL_PREFIX):
@@ -58,6 +59,7 @@ class TenantPort(FastAPI):
             pass  # the server closes a connection whose reply is unfinished
         finally:
             holds.close()
+            current_caller.reset(no_caller)
 
     async def _health(self) -> PlainTextResponse:
         router = self.marina

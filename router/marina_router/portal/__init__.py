@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from marina_router.portal import (
     absences,
     analyses,
+    audit,
     bulk,
     calendar,
     case,
@@ -37,6 +38,7 @@ from marina_router.portal import (
     work_actions,
     worklists,
 )
+from marina_router.portal.auditing import Auditing
 from marina_router.portal.request_context import SITE
 from marina_router.routing.memory import count_body
 from marina_router.routing.router import Router
@@ -65,6 +67,7 @@ _MODULES = (
     people,
     settings,
     calendar,
+    audit,
     analyses,
     configuring,
     reports,
@@ -78,7 +81,7 @@ def install(app: FastAPI) -> None:
     portal.state.router = app.state.router
     for module in _MODULES:
         portal.include_router(module.routes)
-    counted = _CountingBodies(portal, app.state.router)
+    counted = _CountingBodies(Auditing(portal), app.state.router)
     app.router.routes.append(Route("/portal/{tenant}", _StartPage(counted)))
     app.mount("/portal/{tenant}", counted)
 

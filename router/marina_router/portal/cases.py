@@ -37,13 +37,13 @@ async def _wanted(context: RequestContext) -> CaseFilter:
     return CaseFilter(
         specifications=await allowed_specifications(tenant, context.person, Right.LOOK_UP, chosen),
         states=(asked["state"],) if asked.get("state") else (),
-        started_from=_midnight(calendar, asked.get("from", "")),
-        started_before=_midnight(calendar, asked.get("until", ""), days_later=1),
+        started_from=midnight(calendar, asked.get("from", "")),
+        started_before=midnight(calendar, asked.get("until", ""), days_later=1),
         overdue=bool(asked.get("overdue")) or None,
     )
 
 
-def _midnight(calendar: Calendar, day: str, days_later: int = 0) -> int:
+def midnight(calendar: Calendar, day: str, days_later: int = 0) -> int:
     if not day:
         return 0
     return calendar.from_wall(read_moment(read_day(day).isoformat()) + days_later * DAY)

@@ -28,6 +28,7 @@ from marina.web.pages.unsent import UnsentForm
 from marina.web.statuses import STATUSES
 from marina_router.portal.menus import navigation
 from marina_router.routing.router import Router, Tenant
+from marina_router.services import audit
 from marina_router.services.attachments import attach
 from marina_router.services.cases import watch_cases
 from marina_router.services.destinations import outside_worklist
@@ -155,6 +156,12 @@ async def tenant_of(request: Request) -> Tenant:
     router: Router = request.app.state.router
     tenant = request.state.tenant = await router.tenant(request.path_params["tenant"])
     use_language(tenant.record.settings.language)
+    if not hasattr(request.state, "caller"):
+        address = request.client.host if request.client else ""
+        path = request.scope["path"].removeprefix(request.scope["root_path"])
+        caller = audit.Caller(audit.NOBODY, "portal", address, f"{request.method} {path}")
+        audit.current_caller.set(caller)
+        request.state.caller = caller
     return tenant
 
 
@@ -164,6 +171,7 @@ async def _staff(request: Request) -> AsyncIterator[RequestContext]:
     person = request.state.person = await logged_in(tenant, SITE.session(request))
     if person is None:
         raise LoginNeeded
+    request.state.caller.name = person.login
     await tenant.admit()
     request.state.rights = rights_of(await organisation_of(tenant), person)
     request.state.visible = await allowed_specifications(tenant, person, Right.LOOK_UP)

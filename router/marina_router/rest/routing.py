@@ -19,10 +19,11 @@ from marina.schemas.operations import Asked, Operation, Reply
 from marina.web import problems
 from marina.web.routes import Route, RouteTable, response_of
 from marina.web.validation import read_request
+from marina_router.rest.auditing import record_read
 from marina_router.rest.calls import TRANSIENT, Call
 from marina_router.rest.request_ids import current_request
 from marina_router.routing.router import Router
-from marina_router.services import idempotency
+from marina_router.services import audit, idempotency
 from marina_router.services.api_keys import Keyring
 from marina_router.services.cases import NeedsClaim, case_number
 from marina_router.services.records import AnsweredStep
@@ -107,7 +108,10 @@ class TenantApi:
             asked, call.paging = read_request(route.operation, in_path, query, body)
             key = call.headers.get(idempotency.HEADER) if route.operation.writes else None
             if key is None:
-                return response_of(route.operation, await route.handler(call, asked))
+                reply = await route.handler(call, asked)
+                if route.operation.method == "GET":
+                    await record_read(call, asked)
+                return response_of(route.operation, reply)
             return await _answer_once(call, key, route, asked)
         except Exception as error:
             return _failure(call, error)
@@ -120,6 +124,9 @@ class TenantApi:
 async def _admit(call: Call, route: TenantRoute) -> bytes:
     """Checks the caller's key, rate and rights, and only then reads the body."""
     await call.authenticate(route.even_suspended)
+    name, request = f"{call.key.name} (key {call.key.id})", f"{call.method} {call.scope['path']}"
+    client = call.scope["client"]
+    audit.current_caller.set(audit.Caller(name, "api", client[0] if client else "", request))
     await call.tenant.admit()
     if call.key.read_only and "read" not in route.operation.scopes:
         raise Refusal(Cause.FORBIDDEN, "This API key is read-only.")
@@ -136,6 +143,8 @@ def _failure(call: Call, error: Exception) -> Response:
     if isinstance(error, ClientDisconnect):
         error = Refusal(Cause.INVALID, "The request was cut off.")
     if isinstance(error, Refusal):
+        if error.cause is Cause.FORBIDDEN and hasattr(call, "tenant"):
+            audit.denied(call.tenant)
         return problems.refusal_response(error, call.request_id)
     log.error("%s %r failed", call.method, call.scope["path"], exc_info=error)
     detail = "The operator's log has the cause."

@@ -18,6 +18,7 @@ from marina.runtime.background import BackgroundTasks
 from marina.runtime.metrics import MetricsRecorder
 from marina.runtime.retry import with_retries
 from marina.runtime.sandbox import Sandbox
+from marina.store import audit
 from marina.store.cases import Place
 from marina.store.connect import open_database
 from marina.store.database import Query
@@ -27,6 +28,7 @@ from marina.store.model_cache import ModelCache
 from marina.store.secrets import Vault
 from marina.store.specifications import SpecificationRecord
 from marina.store.tenants import TenantRecord, TenantState, revise
+from marina_router.routing.audit_log import AuditLog
 from marina_router.routing.engines import Engines
 from marina_router.routing.heartbeat import Heartbeat
 from marina_router.routing.memory import reply_hold
@@ -101,10 +103,18 @@ class Tenant:
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Result:
-        """Write what routers cache of a tenant, and wait until none serves the old state."""
+        """Write what routers cache of a tenant, and wait until none serves the old state.
+
+        If the query makes no audit entry of its own, the request is recorded in its place.
+        """
+        caller = audit.current_caller.get()
 
         def revised(connection: Connection) -> tuple[int, Result]:
-            return revise(connection, self.id), query(connection, self.id, *args, **kwargs)
+            revision, recorded = revise(connection, self.id), caller and caller.recorded
+            result = query(connection, self.id, *args, **kwargs)
+            if caller and caller.recorded == recorded:
+                audit.record(connection, self.id, "request", caller.request)
+            return revision, result
 
         revision, result = await self.router.database.write(revised)
         await self.router.heartbeat.until_seen(revision)
@@ -127,6 +137,7 @@ class Router:
         self.sandbox = Sandbox()
         self.models = ModelCache(self.database, self.sandbox.run)
         self.background = BackgroundTasks()
+        self.audit = AuditLog(self.database)
         self.meter = MetricsRecorder()
         self.tenants = TenantCache(self.database, partial(Tenant, self))
         self.engines = Engines(self.vault.derive(SECRET_PURPOSE), self._handle, self.background)
@@ -144,11 +155,13 @@ class Router:
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         self.background.start(self.heartbeat.run())
+        self.background.start(self.audit.run())
         try:
             yield
         finally:
             self.stopping.set()
             await self.background.cancel()
+            await self.audit.close()
             self.engines.close()
             await self.sandbox.close()
             await self.database.close()

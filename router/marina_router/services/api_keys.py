@@ -1,5 +1,6 @@
 """Whose an API key is, and how one is replaced."""
 
+import msgspec
 from cachetools import LRUCache
 from sqlalchemy import Connection
 
@@ -10,6 +11,7 @@ from marina.store import credentials
 from marina.store.credentials import ApiKey as ApiKey
 from marina.store.secrets import token_digest
 from marina_router.routing.router import Router, Tenant
+from marina_router.services import audit
 
 MOST_KEYS = 200
 _KNOWN_KEYS = 100_000
@@ -78,7 +80,17 @@ def create(
         credentials.revoke_api_key(connection, tenant_id, key.id)
     if len(live_keys(connection, tenant_id)) >= MOST_KEYS:
         raise Refusal(Cause.QUOTA, f"A tenant can have {MOST_KEYS} API keys. Revoke one first.")
-    return credentials.add_api_key(connection, tenant_id, name, read_only)
+    key, secret = credentials.add_api_key(connection, tenant_id, name, read_only)
+    _record(connection, "key.create", key)
+    return key, secret
+
+
+def _record(connection: Connection, action: str, key: ApiKey) -> None:
+    """Records a key with its name and rights. It does not hold its own secret."""
+    details = msgspec.to_builtins(key)
+    for name in ("id", "tenant_id", "created_at", "hint"):
+        details.pop(name, None)
+    audit.record(connection, key.tenant_id, action, f"key/{key.id}", **details)
 
 
 def rotate(
@@ -91,6 +103,7 @@ def rotate(
         credentials.expire_api_key(connection, tenant_id, old.id, min(end, old.expires_at or end))
     else:
         credentials.revoke_api_key(connection, tenant_id, old.id)
+    _record(connection, "key.rotate", old)
     return create(connection, tenant_id, old.name, old.read_only)
 
 
@@ -103,6 +116,7 @@ def revoke(connection: Connection, tenant_id: int, key_id: str) -> None:
             "This is the last key that can make keys. Rotate it, or create another first.",
         )
     credentials.revoke_api_key(connection, tenant_id, key.id)
+    _record(connection, "key.revoke", key)
 
 
 def _named(keys: list[ApiKey], key_id: str) -> ApiKey:

@@ -25,6 +25,7 @@ from marina.store.tenants import reserve_case_numbers, skip_taken_numbers
 from marina_router.routing.engines import OutcomeUnknown
 from marina_router.routing.memory import reply_hold
 from marina_router.routing.router import Tenant
+from marina_router.services.audit import CORRECTIONS, correcting
 from marina_router.services.unique_references import check_new_reference
 
 HIGHEST_NUMBER = 10**15 - 1
@@ -114,7 +115,11 @@ async def run(
             raise Refusal(Cause.UNAVAILABLE, f"Case {number} is moving. Try again.")
         return answer
 
-    applied = await with_retries(attempt)
+    if type(command) in CORRECTIONS:
+        async with correcting(tenant, number, command):
+            applied = await with_retries(attempt)
+    else:
+        applied = await with_retries(attempt)
     assert isinstance(applied.reply, expected)
     return Answer(applied.specification_id, applied.reply)
 

@@ -13,6 +13,7 @@ from marina.store.staff_mail import claim_reset
 from marina.web.languages import gettext as _
 from marina.web.languages import use_language
 from marina_router.routing.router import Router, Tenant
+from marina_router.services import audit
 from marina_router.services.mail.staff import mail_person, portal_url
 from marina_router.services.people import organisation_of, put_people
 from marina_router.services.resourcing.edits import PersonEntry
@@ -70,6 +71,8 @@ async def owner_of(tenant: Tenant, token: str) -> Person:
 async def reset_password(tenant: Tenant, token: str, password: str) -> None:
     """Sets the password, which ends the person's logins and links."""
     person = await owner_of(tenant, token)
+    if caller := audit.current_caller.get():  # its path holds the token
+        caller.name, caller.request = f"{person.login} (by a reset link)", ""
     await put_people(tenant, [PersonEntry(login=person.login, password=password)], [])
 
 

@@ -3,12 +3,15 @@
 import hmac
 import secrets
 
+from sqlalchemy import Connection
+
 from marina.runtime.background import now_ms
 from marina.store.credentials import ADMIN, list_accounts
 from marina.store.people import Login, Person, add_login, expire_login, find_login
 from marina.store.secrets import is_public, token_digest, yawl_digest
 from marina.web.login_throttle import LoginThrottle
 from marina_router.routing.router import Tenant
+from marina_router.services import audit
 from marina_router.services.people import organisation_of, verify_password
 from marina_router.services.resourcing.organisation import FIRST_ADMINISTRATOR, login_key
 
@@ -33,6 +36,8 @@ async def identify(tenant: Tenant, login: str, password: str, address: str) -> P
         return hmac.compare_digest(expected.encode(), yawl_digest(password).encode())
 
     right = await _login_throttle.attempt((tenant.id, login_key(login)), address, check)
+    if not right:
+        audit.failed_login(tenant, person.login if person else None, "portal", address)
     return person if right else None
 
 
@@ -40,7 +45,12 @@ async def log_in(tenant: Tenant, person: Person) -> str:
     """Start a session, and return its token."""
     token, now = secrets.token_urlsafe(32), now_ms()
     login = Login(person.id, await _stamp(tenant, person), now + IDLE_MS)
-    await tenant.router.database.write(add_login, tenant.id, token_digest(token), login, now)
+
+    def start(connection: Connection) -> None:
+        add_login(connection, tenant.id, token_digest(token), login, now)
+        audit.record_login(connection, tenant.id, "login", person.login)
+
+    await tenant.router.database.write(start)
     return token
 
 
@@ -59,7 +69,14 @@ async def logged_in(tenant: Tenant, token: str) -> Person | None:
 
 
 async def log_out(tenant: Tenant, token: str) -> None:
-    await tenant.router.database.write(expire_login, tenant.id, token_digest(token), 0)
+    person = await logged_in(tenant, token)
+
+    def end(connection: Connection) -> None:
+        expire_login(connection, tenant.id, token_digest(token), 0)
+        if person:
+            audit.record_login(connection, tenant.id, "logout", person.login)
+
+    await tenant.router.database.write(end)
 
 
 async def _stamp(tenant: Tenant, person: Person) -> str:

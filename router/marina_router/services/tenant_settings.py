@@ -8,10 +8,18 @@ from sqlalchemy import Connection
 from marina.core.calendars import Calendar, checked_calendar
 from marina.store.tenants import change_settings, read_tenant
 from marina_router.routing.router import Tenant
+from marina_router.services import audit
 
 
 async def change(tenant: Tenant, changes: dict[str, Any]) -> None:
-    await tenant.change(lambda connection, id: change_settings(connection, id, **changes))
+    def write(connection: Connection, tenant_id: int) -> None:
+        change_settings(connection, tenant_id, **changes)
+        plain = {name: one for name, one in changes.items() if isinstance(one, str | int | None)}
+        audit.record(
+            connection, tenant_id, "settings.change", **dict.fromkeys(changes, "set") | plain
+        )
+
+    await tenant.change(write)
 
 
 def change_calendar(connection: Connection, tenant_id: int, changes: dict[str, Any]) -> Calendar:
@@ -19,4 +27,5 @@ def change_calendar(connection: Connection, tenant_id: int, changes: dict[str, A
     stored = read_tenant(connection, tenant_id).settings.calendar
     calendar = checked_calendar(**asdict(stored) | changes)
     change_settings(connection, tenant_id, calendar=calendar)
+    audit.record(connection, tenant_id, "calendar.change", set=list(changes))
     return calendar

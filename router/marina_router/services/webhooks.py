@@ -2,6 +2,7 @@
 
 import base64
 import secrets
+from urllib.parse import urlsplit
 
 from msgspec.structs import asdict
 from sqlalchemy import Connection
@@ -17,6 +18,7 @@ from marina.web.problems import refusal_at
 from marina_router.delivery import outbound
 from marina_router.delivery.dispatcher import outbound_client
 from marina_router.routing.router import Tenant
+from marina_router.services import audit
 from marina_router.services.deliveries import failing_destinations
 from marina_router.services.idempotency import Change
 
@@ -59,6 +61,7 @@ async def remove(tenant: Tenant, name: str, change: Change) -> None:
 
     def delete(connection: Connection, tenant_id: int) -> None:
         destinations.remove_destination(connection, tenant_id, webhook.id)
+        audit.record(connection, tenant_id, "webhook.remove", f"webhook/{name}")
 
     await change(delete)
 
@@ -96,4 +99,6 @@ async def _checked(
 
 def _put(connection: Connection, tenant_id: int, webhook: Destination) -> Webhook:
     destinations.put_destination(connection, tenant_id, webhook)
+    host = urlsplit(webhook.url).hostname  # the rest of a URL may be a secret
+    audit.record(connection, tenant_id, "webhook.put", f"webhook/{webhook.name}", host=host)
     return _shown(_named(destinations.list_destinations(connection, tenant_id), webhook.name))

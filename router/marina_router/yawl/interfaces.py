@@ -14,8 +14,10 @@ from marina.runtime.memory import SMALL
 from marina.web.body_limit import BodyLimit
 from marina_router.routing.memory import count_body, in_slices
 from marina_router.routing.router import Router, Tenant
+from marina_router.services import audit
 from marina_router.services.yawl_xml.markup import failure
 from marina_router.yawl import forms
+from marina_router.yawl.auditing import RECORDED_READS, record_read
 from marina_router.yawl.calls import ACTIONS, A, Call, E
 
 PREFIX = "/yawl-"
@@ -49,6 +51,8 @@ class Interfaces:
             reply = failure(refusal.message)
             if tenant is None:
                 status = _STATUS.get(refusal.cause, 200)
+            elif refusal.cause is Cause.FORBIDDEN:
+                audit.denied(tenant)
         except ClientDisconnect:
             return
         except Exception:
@@ -89,7 +93,12 @@ class Interfaces:
         call = Call(tenant, form, client[0] if client else "")
         if action.needs_handle:
             await call.authenticate()
-        return await action.perform(call)
+        caller = audit.Caller(call.actor.name or audit.NOBODY, "yawl", call.address, name)
+        audit.current_caller.set(caller)
+        reply = await action.perform(call)
+        if name in RECORDED_READS:
+            await record_read(call, name)
+        return reply
 
 
 async def _long_body(

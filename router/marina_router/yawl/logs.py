@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Callable, Iterable
 from marina.core.refusals import Cause, Refusal
 from marina.core.versions import normal_version
 from marina.core.views import ENDED, CaseState
-from marina_router.services import xes
+from marina_router.services import audit, xes
 from marina_router.services.case_logs import case_logs
 from marina_router.services.case_statistics import case_numbers, count_cases
 from marina_router.services.cases import HIGHEST_NUMBER, case_number, split_item_id
@@ -71,6 +71,7 @@ async def _of_each(
 async def records_of(call: Call, number: int, with_data: bool = False) -> Records:
     choices = [CaseSelection(number=number)] if 0 < number <= HIGHEST_NUMBER else []
     for log in [log async for log in case_logs(call.tenant, choices, with_data)]:
+        audit.look(call.tenant, number)
         return Records(call.tenant, log)
     raise _no_rows()
 

@@ -17,6 +17,7 @@ from marina.store.bulk_jobs import CaseResult, JobRow, JobState, Outcome
 from marina.store.search import CaseFilter, CaseRow
 from marina.web.json_encoding import encode, moment, moment_or_none
 from marina_router.routing.router import Tenant
+from marina_router.services import audit
 from marina_router.services.bulk.actions import person_called
 from marina_router.services.bulk.runner import options_of, wake_runner
 from marina_router.services.cases import HIGHEST_NUMBER
@@ -124,7 +125,11 @@ async def create_job(
     asks_first = propose or (action in DESTRUCTIVE and not options.dry_run)
     state = JobState.PROPOSED if asks_first else JobState.RUNNING
     published = (tenant.id, job, token, state if numbers else JobState.FINISHED)
-    row = await with_retries(lambda: write(bulk_jobs.publish_job, *published))
+    about = {"does": action, "cases": len(numbers), "dry_run": options.dry_run}
+    async with audit.recording(
+        tenant, audit.Kind.CORRECTION, "job.create", f"job/{job}", 0, **about
+    ):
+        row = await with_retries(lambda: write(bulk_jobs.publish_job, *published))
     wake_runner(tenant.router)
     return row
 
@@ -143,20 +148,26 @@ async def find_job(tenant: Tenant, job_id: str) -> JobRow:
 
 async def confirm_job(tenant: Tenant, job_id: str, actor: Actor) -> JobRow:
     confirmation = (tenant.id, job_number(job_id), actor.name, actor.holder)
-    await with_retries(lambda: tenant.router.database.write(bulk_jobs.confirm_job, *confirmation))
-    wake_runner(tenant.router)
-    row = await find_job(tenant, job_id)
-    if row.state not in (JobState.RUNNING, JobState.FINISHED):
-        message = f"Job {job_id} was cancelled, or not confirmed within an hour. Make it again."
-        raise Refusal(Cause.CONFLICT, message)
+    async with audit.recording(tenant, audit.Kind.CORRECTION, "job.confirm", f"job/{job_id}"):
+        await with_retries(
+            lambda: tenant.router.database.write(bulk_jobs.confirm_job, *confirmation)
+        )
+        wake_runner(tenant.router)
+        row = await find_job(tenant, job_id)
+        if row.state not in (JobState.RUNNING, JobState.FINISHED):
+            message = f"Job {job_id} was cancelled, or not confirmed within an hour. Make it again."
+            raise Refusal(Cause.CONFLICT, message)
     return row
 
 
 async def cancel_job(tenant: Tenant, job_id: str) -> JobRow:
     """Stops a job. What it has done stays done."""
     job = job_number(job_id)
-    await with_retries(lambda: tenant.router.database.write(bulk_jobs.cancel_job, tenant.id, job))
-    return await find_job(tenant, job_id)
+    async with audit.recording(tenant, audit.Kind.CORRECTION, "job.cancel", f"job/{job}"):
+        await with_retries(
+            lambda: tenant.router.database.write(bulk_jobs.cancel_job, tenant.id, job)
+        )
+        return await find_job(tenant, job_id)
 
 
 async def list_jobs(tenant: Tenant, cursor: str = "", limit: int = PAGE_SIZE) -> Page[JobRow]:

@@ -12,6 +12,7 @@ from marina.store.credentials import ADMIN, Account
 from marina.store.destinations import put_destination
 from marina.store.secrets import PUBLIC_PASSWORD, is_public, yawl_digest
 from marina_router.routing.router import Tenant
+from marina_router.services import audit
 from marina_router.services.destinations import service_named
 from marina_router.services.yawl_clients.sessions import Caller, handle_expiry, sealed_passwords
 
@@ -107,6 +108,7 @@ async def create(
             raise Refusal(Cause.QUOTA, f"A tenant can have {MOST_ACCOUNTS} accounts and services.")
         secret = seal_password(connection, tenant, caller, name, password)
         credentials.put_account(connection, tenant_id, Account(name, secret, documentation))
+        audit.record(connection, tenant_id, "account.add", f"account/{name}")
 
     await change_or_try(tenant, add, dry_run)
 
@@ -128,6 +130,7 @@ async def update(
             secret = seal_password(connection, tenant, caller, name, password)
             text = old.documentation if documentation is None else documentation
             credentials.put_account(connection, tenant_id, Account(name, secret, text))
+        audit.record(connection, tenant_id, "account.change", f"account/{name}")
 
     await tenant.change(change)
 
@@ -140,5 +143,6 @@ async def remove(tenant: Tenant, caller: Caller, name: str) -> None:
         _account(connection, tenant_id, name)
         credentials.remove_account(connection, tenant_id, name)
         credentials.end_handles_of(connection, tenant_id, name)
+        audit.record(connection, tenant_id, "account.remove", f"account/{name}")
 
     await tenant.change(change)

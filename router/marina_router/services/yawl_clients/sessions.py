@@ -17,7 +17,7 @@ from marina.store.destinations import DEFAULT_WORKLIST, Kind, list_destinations
 from marina.store.secrets import PUBLIC_PASSWORD, is_public, yawl_digest
 from marina.web.login_throttle import LoginThrottle
 from marina_router.routing.router import Router, Tenant
-from marina_router.services import yawl_import
+from marina_router.services import audit, yawl_import
 
 IDLE_SECONDS = 3600
 RENEWAL_SECONDS = 300
@@ -122,12 +122,13 @@ async def throttle_anonymous(tenant: Tenant, address: str) -> None:
 async def log_in(tenant: Tenant, name: str, password: str, is_digest: bool, address: str) -> str:
     """Check a password, and return a new handle."""
     router, digest = tenant.router, password if is_digest else yawl_digest(password)
+    sealed = (await passwords_of(tenant)).get(name)
     if is_public(digest):
+        audit.failed_login(tenant, name if sealed else None, "yawl", address)
         raise Refusal(
             Cause.UNAUTHENTICATED,
             f"{PUBLIC_PASSWORD} It cannot log in. Set another with Interface A's updateAccount.",
         )
-    sealed = (await passwords_of(tenant)).get(name)
 
     async def is_right() -> bool:
         expected = router.vault.unseal(sealed) if sealed else ""
@@ -138,6 +139,7 @@ async def log_in(tenant: Tenant, name: str, password: str, is_digest: bool, addr
             return ""
         handle = _signed_handle(tenant, os.urandom(8))
         credentials.add_handle(connection, tenant.id, handle, name, handle_expiry())
+        audit.record_login(connection, tenant.id, "login", name)
         return handle
 
     if await _throttle(router).attempt((tenant.id, name), address, is_right):
@@ -146,8 +148,13 @@ async def log_in(tenant: Tenant, name: str, password: str, is_digest: bool, addr
             if name == DEFAULT_WORKLIST and yawl_import.is_held(tenant):
                 await yawl_import.set_held(tenant, False, name)  # it has switched to Marina
             return handle
+    audit.failed_login(tenant, name if sealed else None, "yawl", address)
     raise Refusal(Cause.UNAUTHENTICATED, "Unknown service or client, or incorrect password.")
 
 
 async def log_out(tenant: Tenant, handle: str) -> None:
-    await tenant.change(credentials.end_handle, handle)
+    def end(connection: Connection, tenant_id: int) -> None:
+        credentials.end_handle(connection, tenant_id, handle)
+        audit.record_login(connection, tenant_id, "logout")
+
+    await tenant.change(end)
