@@ -154,7 +154,8 @@ async def test_every_route_needs_a_key_and_a_read_only_key_changes_nothing(owned
         await owner.call(method, path, body, 401, token="mk_guessed")
         reply = await owner.send(method, path, body, token=reader)
         parameters = document["paths"][template][method.lower()].get("parameters", ())
-        if "Idempotency-Key" in [parameter["name"] for parameter in parameters]:
+        writes = "Idempotency-Key" in [parameter["name"] for parameter in parameters]
+        if writes or template.startswith("/api/v1/audit"):
             assert reply.status_code == 403, template
         elif not template.endswith(_NOTHING_TO_SHOW) and "{reference}" not in template:
             assert reply.status_code in (200, 422), (template, reply.text)  # 422: made-up input
