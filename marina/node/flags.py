@@ -33,6 +33,14 @@ def parse_range(text: str) -> tuple[int, int]:
     )
 
 
+def parse_proxies(text: str) -> tuple[str, ...]:
+    try:
+        return tuple(map(str, parse_networks(text)))
+    except ValueError as error:
+        message = f"--trusted-proxies lists networks such as 10.0.0.0/8, but {error}."
+        raise Refusal(Cause.INVALID, message) from None
+
+
 def parse_policy(
     public_url: str, callback_networks: str, balancer: str, smtp_url: str = "", mail_from: str = ""
 ) -> Policy:

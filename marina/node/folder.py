@@ -26,6 +26,7 @@ class DataFolder:
         self.path = path.absolute()
         self.ray = self.path / "ray"
         self.health = self.path / "healthy"  # touched every second while the node is well
+        self.alive = self.path / "alive"  # and while its supervisor runs, well or not
         self._admin_url = self.path / "admin-url"
 
     @property

@@ -7,8 +7,9 @@ import os
 import signal
 import socket
 import threading
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import replace
 from sqlalchemy.exc import DBAPIError
@@ -21,6 +22,7 @@ from marina.node.machine import allow_many_connections, cores, short_folder
 from marina.node.settings import NodeConfig, ProcessConfig
 from marina.node.supervisor import Supervisor
 from marina.runtime.logs import log_as_json
+from marina.runtime.retry import with_retries
 from marina.store.connect import open_database
 from marina.store.database import Database, DatabaseUnavailable
 from marina.store.nodes import Node, Role
@@ -29,6 +31,8 @@ from marina.store.secrets import Vault
 
 # Takes the tenants' URL, the dashboard's URL, the admin token and the data folder.
 Alongside = Callable[[str, str, str, Path], None]
+
+_CONNECT_ATTEMPTS = 3
 
 
 def launch(node_config: NodeConfig, alongside: Alongside | None = None) -> None:
@@ -137,19 +141,41 @@ async def _run(
             await asyncio.wait_for(database.close(), 2)
 
 
+def _retrying(run: Callable[..., Awaitable[Any]]) -> Callable[..., Awaitable[Any]]:
+    return lambda *arguments: with_retries(lambda: run(*arguments))
+
+
+async def _until_connected(database: Database) -> None:
+    """Tries only a few times, so that a wrong URL or password is named at once."""
+    for attempts_left in reversed(range(_CONNECT_ATTEMPTS)):
+        try:
+            await database.read(lambda connection: connection.exec_driver_sql("SELECT 1").all())
+            return
+        except DatabaseUnavailable:
+            if not attempts_left:
+                raise
+        await asyncio.sleep(0.2)
+
+
 async def _register(
     config: ProcessConfig, database: Database, listeners: dict[Role, socket.socket]
 ) -> Node:
-    node_config = config.node_config
+    """Registers the node. Each step is safe to repeat, and is repeated if its reply is lost."""
+    node_config, read, write = (
+        config.node_config,
+        _retrying(database.read),
+        _retrying(database.write),
+    )
     try:
-        await database.write(registration.prepare_database, node_config, Vault(config.key))
+        await _until_connected(database)
+        await write(registration.prepare_database, node_config, Vault(config.key))
     except DBAPIError as error:  # such as a file that is no database, or a user without rights
         raise DatabaseUnavailable.because(error) from None
-    await database.read(registration.check_routers_reachable, node_config)
+    await read(registration.check_routers_reachable, node_config)
     if (
         node_config.head
         and not node_config.creates_deployment
-        and not await database.read(registration.is_known, node_config.name)
+        and not await read(registration.is_known, node_config.name)
     ):
         registration.check_head(*node_config.head)
     ports = {role: listener.getsockname()[1] for role, listener in listeners.items()}
@@ -159,11 +185,11 @@ async def _register(
         address=node_config.address,
         pid=os.getpid(),
         cores=cores(),
-        engines=await database.read(registration.wanted_engines, node_config),
+        engines=await read(registration.wanted_engines, node_config),
         tenant_port=ports.get(Role.ROUTER, 0),
         ports=tuple(ports.values()),
     )
-    await database.write(registration.register, node)
+    await write(registration.register, node)
     return node
 
 

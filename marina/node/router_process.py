@@ -81,12 +81,13 @@ class RouterProcess:
             if not router.engines.any_linked():
                 await asyncio.sleep(_TICK_SECONDS / 2)
         if self._own:
-            await self._server.start_accepting(self._own, for_balancer=True)
+            await self._server.start_accepting(self._own, proxies=["*"])
         while router.heartbeat.state not in (State.DRAINING, State.REMOVED):
             if router.heartbeat.state is State.DISABLED:
                 self._stop_accepting()
             elif self._shared:
-                await self._server.start_accepting(self._shared)
+                proxies = self._config.node_config.trusted_proxies
+                await self._server.start_accepting(self._shared, proxies)
             await asyncio.sleep(_TICK_SECONDS)
 
     def _stop_accepting(self) -> None:

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import random
 import socket
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -54,13 +54,13 @@ class Server(uvicorn.Server):
             self.should_exit = True
             await serving
 
-    async def start_accepting(self, listener: socket.socket, for_balancer: bool = False) -> None:
-        """Accepts connections. Forwarding headers are trusted only from the balancer."""
+    async def start_accepting(self, listener: socket.socket, proxies: Sequence[str] = ()) -> None:
+        """Accepts connections. Forwarding headers count only from `proxies`: networks, or `*`."""
 
         def connect() -> CoalescedWrites:
             connection = CoalescedWrites(self.config, self.server_state, self.lifespan.state)
-            if for_balancer:
-                connection.app = ProxyHeadersMiddleware(connection.app, trusted_hosts="*")
+            if proxies:
+                connection.app = ProxyHeadersMiddleware(connection.app, trusted_hosts=[*proxies])
             return connection
 
         if listener not in self._accepting:

@@ -16,6 +16,7 @@ class NodeConfig(Struct, frozen=True, kw_only=True):
     name: str = ""
     host: str = "127.0.0.1"  # where the tenant and admin ports listen
     port: int | None = None
+    trusted_proxies: tuple[str, ...] = ()  # networks whose forwarding headers count on `port`
     admin_port: int = 0
     engines: int | None = None
     routers: tuple[int, int] = (1, 0)  # at most 0 means one per two cores

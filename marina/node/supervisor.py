@@ -78,8 +78,10 @@ class Supervisor:
                 tasks.create_task(poll_forever(self._send_heartbeat, _HEARTBEAT_SECONDS))
                 tasks.create_task(poll_forever(self._reconcile, _POLL_SECONDS))
                 tasks.create_task(self._publish_ports())
+                tasks.create_task(self._show_alive())
         finally:
             self._folder.health.unlink(missing_ok=True)
+            self._folder.alive.unlink(missing_ok=True)
             # So that the controller sends nothing more here, and need not wait to replace it.
             await self._write_if_possible(mark_stopped, self._node.name)
             await self._stop()
@@ -180,6 +182,12 @@ class Supervisor:
         with contextlib.suppress(OSError):  # a full disk is for the database to report
             if self._is_healthy():
                 self._folder.health.touch()
+
+    async def _show_alive(self) -> None:
+        while True:
+            with contextlib.suppress(OSError):
+                self._folder.alive.touch()
+            await asyncio.sleep(1)
 
     def _is_healthy(self) -> bool:
         children = (self._ray, self._management, *self._routers.values())

@@ -27,6 +27,9 @@ PublicUrl = Annotated[str, _option("public-url", "URL", "Where tenants reach the
 Networks = Annotated[
     str, _option("callback-networks", "CIDRS", "Private networks that tenants' URLs may lead into.")
 ]
+Proxies = Annotated[
+    str, _option("trusted-proxies", "CIDRS", "Proxies whose X-Forwarded headers count on --port.")
+]
 Balancer = Annotated[
     str, _option("balancer", "SOCKET", "HAProxy's runtime API: a path, or HOST:PORT.")
 ]
@@ -51,6 +54,7 @@ def up(
     pool: Pools = None,
     routers: Routers = "1:",
     host: Host = "127.0.0.1",
+    trusted_proxies: Proxies = "",
     public_url: PublicUrl = "",
     callback_networks: Networks = "",
     cluster: Annotated[
@@ -75,6 +79,7 @@ def up(
         name=name,
         host=host,
         port=port,
+        trusted_proxies=flags.parse_proxies(trusted_proxies),
         admin_port=admin_port,
         engines=engines,
         cores=cores,
@@ -111,6 +116,7 @@ def node(
     port: Annotated[
         int | None, _option("port", "PORT", "A tenant port beside the balancer's.", **_PORTS)
     ] = None,
+    trusted_proxies: Proxies = "",
     admin_port: AdminPort = 8081,
     routers: Routers = "1:",
     public_url: PublicUrl = "",
@@ -134,6 +140,7 @@ def node(
         name=name,
         host=host,
         port=port,
+        trusted_proxies=flags.parse_proxies(trusted_proxies),
         admin_port=admin_port,
         engines=engines,
         cores=cores,
