@@ -5,7 +5,7 @@ EXAMPLES := $(wildcard examples/*)
 # Without cached bytecode, each of Marina's many processes would compile it all again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench chaos
+.PHONY: demo test lint bench chaos lock
 
 demo: .venv/.has-marina
 	$(BIN)/marina up --demo
@@ -24,6 +24,15 @@ bench: .venv/.has-dev .venv/.has-bench
 
 chaos: .venv/.has-dev
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+# The image's lock files. They keep their versions where they can, unless ARGS=--upgrade.
+LOCK = $(BIN)/python -m uv pip compile --quiet --system-certs --python-version 3.11 \
+	--python-platform x86_64-manylinux_2_36 --only-binary :all: --generate-hashes \
+	--no-header --no-annotate $(ARGS)
+
+lock: .venv/.has-dev
+	$(LOCK) pyproject.toml --output-file deploy/requirements.txt
+	echo hatchling | $(LOCK) - --output-file deploy/build-requirements.txt
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(not (3, 11) <= sys.version_info < (3, 15) and "Marina needs Python 3.11 to 3.14. Name one: make PYTHON=python3.11")'

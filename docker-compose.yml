@@ -51,7 +51,7 @@ services:
       - tls-secrets:/secrets/tls
 
   postgres:
-    image: postgres:15
+    image: postgres:15-trixie # another Debian may sort text differently, which breaks indexes
     logging: *logging
     # Enough for some 40 engines and as many routers.
     command: [postgres, -c, max_connections=500, -c, shared_buffers=512MB]
