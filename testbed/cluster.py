@@ -69,6 +69,8 @@ class _Database(PostgresqlServer):
 
 
 class Cluster(Operator):
+    hosts = _HOSTS
+
     def __init__(self, **variables):
         """`variables` are those that an operator would put in .env."""
         self.variables = {"MARINA_PUBLIC_URL": f"https://{_HOSTS['haproxy']}:8443"} | variables
@@ -76,6 +78,7 @@ class Cluster(Operator):
         self.nodes = {}  # such as "engine-1" -> Supervised
         self.database_url = "postgresql://marina@127.0.0.1/marina"
         self._stack = contextlib.ExitStack()
+        self.addresses = {}  # of the machines, by name
         self._cables = {}
 
     def __enter__(self):
@@ -93,7 +96,7 @@ class Cluster(Operator):
         temporary = tempfile.TemporaryDirectory(prefix="marina-cluster-", dir="/tmp")
         self.folder = Path(self._stack.enter_context(temporary))
         (self.folder / "run/haproxy").mkdir(parents=True)
-        hosts = {"localhost": "127.0.0.1"} | _HOSTS
+        hosts = {"localhost": "127.0.0.1"} | self.hosts
         (self.folder / "hosts").write_text("".join(f"{at} {name}\n" for name, at in hosts.items()))
         self._stack.enter_context(alone_on_the_network())
         ip("link add switch type bridge")
@@ -121,12 +124,12 @@ class Cluster(Operator):
     def start(self, *names):
         """Such as "head" or "engine-2". They start side by side."""
         for name in names:
-            service = name.partition("-")[0]
+            command, environment = self._process(name)
             unset = dict.fromkeys(("MARINA_KEY", "MARINA_ADMIN_TOKEN", "MARINA_CALLBACK_NETWORKS"))
             node = self.nodes[name] = Supervised(
                 self.folder / name,
-                *self._command(service)[1:],
-                environment=unset | self._environment(service) | {"MARINA_NAME": name},
+                *command[1:],
+                environment=unset | environment,
                 prefix=self._machine(name),
             )
             node.spawn()
@@ -134,6 +137,11 @@ class Cluster(Operator):
             self._stack.callback(lambda node=node: node.process.poll() is None and node.kill())
         for name in names:
             self.nodes[name].until_up()
+
+    def _process(self, name):
+        """Returns a node's command and environment."""
+        service = name.partition("-")[0]
+        return self._command(service), self._environment(service) | {"MARINA_NAME": name}
 
     def is_healthy(self, name):
         check = self.services[name.partition("-")[0]]["healthcheck"]["test"][1]
@@ -170,6 +178,7 @@ class Cluster(Operator):
         """The words that run a command on it."""
         if name not in self._cables:
             address = _HOSTS.get(name) or f"10.77.0.{10 + len(self._cables)}"
+            self.addresses[name] = address
             script = f"mount --bind {self.folder}/hosts /etc/hosts && echo && exec cat"
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
             holder = subprocess.Popen(["unshare", "--net", "--mount", "sh", "-c", script], **pipes)
