@@ -29,6 +29,7 @@ class Worker:
 
     If it dies, its items are free again within `lease_seconds`. When told to stop, it gives
     running functions `grace_seconds`, and hands back the items of those that need longer.
+    An item of a task under four eyes becomes an incident, unless `override_four_eyes` is set.
     """
 
     def __init__(
@@ -41,12 +42,19 @@ class Worker:
         concurrency: int = 32,
         lease_seconds: float = 30,
         grace_seconds: float = 20,
+        override_four_eyes: bool = False,
     ) -> None:
         if concurrency < 1:
             raise ValueError("concurrency must be at least 1.")
         self._client = client
         self._options = WorkerOptions(
-            name, specification, version, concurrency, lease_seconds, grace_seconds
+            name,
+            specification,
+            version,
+            concurrency,
+            lease_seconds,
+            grace_seconds,
+            override_four_eyes,
         )
         self._handlers: dict[str, Handler] = {}
         self._stops = 0

@@ -39,6 +39,7 @@ class WorkerOptions:
     concurrency: int
     lease_seconds: float
     grace_seconds: float
+    override_four_eyes: bool
 
 
 class WorkerRun:
@@ -157,16 +158,20 @@ class WorkerRun:
 
     async def _complete(self, lease: Lease, output: msgspec.Raw) -> Exception | None:
         """Completes the item. Gives the failure, if it is the output that was refused."""
-        return await self._end(lease, "complete", Completion(lease.id, output))
+        done = Completion(lease.id, output, self._options.override_four_eyes)
+        return await self._end(lease, "complete", done)
 
     async def _throw(self, lease: Lease, thrown: BusinessError) -> Exception | None:
         name, message = _as_text(thrown.name)[:1000], _as_text(thrown.message)
-        return await self._end(lease, "throw", ThrownError(lease.id, name, message))
+        error = ThrownError(lease.id, name, message, self._options.override_four_eyes)
+        return await self._end(lease, "throw", error)
 
     async def _end(self, lease: Lease, how: Ending, entry: object) -> Exception | None:
         error = await self._leases.end(how, entry)
         if isinstance(error, Invalid | TooLarge):
             return TaskFailed(f"The worker's result was refused. {error}")
+        if isinstance(error, Forbidden):  # four eyes, which another attempt would not change
+            return TaskFailed(f"The worker's result was refused. {error}", retry=False)
         if error:
             log.warning("The result of %s was not taken. %s", lease.item.id, error)
         return None

@@ -13,6 +13,7 @@ import msgspec
 from cachetools import LRUCache
 from msgspec import Struct
 
+from marina.core.caching import cached
 from marina.core.deadlines import rule_of
 from marina.core.documents import parse
 from marina.core.model import Privilege, Resourcing, Specification, Values
@@ -103,10 +104,23 @@ def as_party(audience: Audience) -> str:
     return party.decode() if len(party) <= _PARTY_BYTES else ""
 
 
-def barred_by_four_eyes(resourcing: Resourcing, performers: Performers) -> set[str]:
+def _separated_from(resourcing: Resourcing) -> list[str]:
     rules = (one for one in resourcing.constraints if one.name == "SeparationOfDuties")
-    tasks = (rule.parameters.get("familiarTask", "").strip() for rule in rules)
-    return {person for task in tasks for person in _ids(performers, task)}
+    return [rule.parameters.get("familiarTask", "").strip() for rule in rules]
+
+
+def barred_by_four_eyes(resourcing: Resourcing, performers: Performers) -> set[str]:
+    return {person for task in _separated_from(resourcing) for person in _ids(performers, task)}
+
+
+@cached
+def under_four_eyes(spec: Specification) -> frozenset[str]:
+    """The ids of the tasks on either side of a rule. If nobody did the first, it bars nobody."""
+    found: set[str] = set()
+    for task in (task for net in spec.nets.values() for task in net.tasks.values()):
+        if task.resourcing and (others := _separated_from(task.resourcing)):
+            found.update(others, [task.id])
+    return frozenset(found)
 
 
 def references(spec: Specification) -> dict[tuple[str, str], list[str]]:

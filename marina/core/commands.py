@@ -135,6 +135,14 @@ class Keep(IntEnum):
     ALWAYS = 2  # the tenant is suspended, which a case does not know
 
 
+class FourEyes(IntEnum):
+    """Says what becomes of a command that ends a task under four eyes."""
+
+    CHECKED = 0  # by a worklist, which knows who does it
+    REFUSE = 1  # its caller names nobody
+    OVERRIDE = 2  # its caller names nobody, and history is to show that
+
+
 class CompleteItem(ItemCommand):
     """Check in."""
 
@@ -149,6 +157,7 @@ class CompleteItem(ItemCommand):
     # The input from which `data` was made. Without it, any value that a correction has replaced
     # since the check-out counts as untouched.
     based_on: str | None = None
+    four_eyes: FourEyes = FourEyes.CHECKED
 
 
 class ThrowError(ItemCommand):
@@ -158,10 +167,11 @@ class ThrowError(ItemCommand):
     message: str = ""
     keep: Keep = Keep.NEVER
     start: bool = True  # check it out first, if nobody has
+    four_eyes: FourEyes = FourEyes.CHECKED
 
 
 class SkipItem(ItemCommand):
-    pass
+    four_eyes: FourEyes = FourEyes.CHECKED
 
 
 class SuspendItem(ItemCommand):

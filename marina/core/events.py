@@ -158,6 +158,10 @@ class ErrorThrown(ItemEvent, tag="ErrorThrown"):
     caught_by: str = ""  # the item's own task, a composite task above it, or none
 
 
+class FourEyesOverridden(ItemEvent, tag="FourEyesOverridden"):
+    """A caller who names nobody ends this item, although its task is under four eyes."""
+
+
 class DeadlineEvent(Event):
     subject: str  # a task with its net's path in front, or empty for the case
     item: Item | None  # of an atomic task, without its data
@@ -213,6 +217,7 @@ AnyEvent = (
     | MessageAwaited
     | MessageReceived
     | ErrorThrown
+    | FourEyesOverridden
     | DeadlineReminder
     | DeadlinePassed
     | DeadlineMoved

@@ -37,6 +37,7 @@ class EventType(StrEnum):
     ItemAssigned = "item.assigned"
     ItemDataUpdated = "item.data_updated"
     ItemFailed = "item.failed"
+    FourEyesOverridden = "item.four_eyes_overridden"
     TimerExpired = "item.timer_expired"
     MessageAwaited = "message.awaited"
     MessageReceived = "message.received"

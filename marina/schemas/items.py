@@ -9,6 +9,7 @@ from marina.schemas.fields import (
     CaseId,
     Comparisons,
     Data,
+    Limit,
     Name,
     OneOrMore,
     Record,
@@ -17,6 +18,7 @@ from marina.schemas.fields import (
     Values,
     Words,
     doc,
+    matching,
     one_of,
 )
 from marina.schemas.operations import Mode, Resource, operation, paged
@@ -42,6 +44,10 @@ Output = Annotated[
 
 ErrorName = Annotated[Name, doc("What the model catches.", "Declined")]
 ErrorMessage = Annotated[Text, doc("For people, and for the model's `errorMessageVariable`.")]
+AsPerson = Annotated[Text, doc("The user name of whom to act as, under the worklist's rules.", "")]
+OverrideFourEyes = Annotated[
+    bool, doc("Ends a task under four eyes without a person. History shows it.", False)
+]
 
 
 class MessageAddress(Record, frozen=True):
@@ -89,17 +95,54 @@ class ItemSearch(SpecificationFilter, frozen=True):
     where: Comparisons = []
 
 
+class WorklistQuery(Request, frozen=True):
+    person: str = field(name="login")
+    queue: Annotated[
+        Literal["all", "held", "offered"],
+        doc("`offered` has what they can claim, also as a stand-in."),
+    ] = "all"
+
+
+class WorklistPaging(Request, frozen=True):
+    cursor: Annotated[
+        str,
+        matching("(-?[0-9]{1,15}_[0-9]{1,15}_[0-9]{1,15})?", "be the next_cursor of a page"),
+        doc("The `next_cursor` of the page before."),
+    ] = ""
+    limit: Limit = 50
+
+
 class OfItem(Request, frozen=True):
     item: Annotated[str, doc("The work item's id.", "7:Check")] = field(name="item_id")
 
 
+class ItemAction(OfItem, frozen=True):
+    person: AsPerson = ""
+
+
+class ItemSkip(ItemAction, frozen=True):
+    override_four_eyes: OverrideFourEyes = False
+
+
+class ItemClaim(OfItem, frozen=True):
+    person: Annotated[Name, doc("The user name of whom to act as.", "clerk1")]
+
+
+class ItemDelegation(ItemClaim, frozen=True):
+    to: Annotated[Name, doc("The user name of who gets it.", "clerk2")]
+
+
 class ItemCompletion(OfItem, frozen=True):
     data: Output = {}
+    person: AsPerson = ""
+    override_four_eyes: OverrideFourEyes = False
 
 
 class ItemError(OfItem, frozen=True):
     error: ErrorName
     message: ErrorMessage = ""
+    person: AsPerson = ""
+    override_four_eyes: OverrideFourEyes = False
 
 
 class NewInstance(OfItem, frozen=True):
@@ -115,6 +158,15 @@ class Items(Resource[Mode]):
         scope=READ | WORK,
         per_model=True,
     )
+    of_person = paged(
+        "GET /people/{login}/work",
+        WorklistQuery,
+        ItemSummary,
+        "Lists what a person holds and is offered, the most urgent first.",
+        paging=WorklistPaging,
+        scope=READ | WORK,
+        per_model=True,
+    )
     get = operation(
         "GET /items/{item_id}",
         OfItem,
@@ -123,9 +175,25 @@ class Items(Resource[Mode]):
         scope=READ | WORK,
         per_model=True,
     )
+    claim = operation(
+        "POST /items/{item_id}/claim",
+        ItemClaim,
+        Item,
+        "Gives it to a person to whom it is offered. If that starts it, the reply has its new id.",
+        scope=WORK,
+        per_model=True,
+    )
+    delegate = operation(
+        "POST /items/{item_id}/delegate",
+        ItemDelegation,
+        Item,
+        "Hands it on, as a person who has that privilege, leads the team or administers.",
+        scope=WORK,
+        per_model=True,
+    )
     start = operation(
         "POST /items/{item_id}/start",
-        OfItem,
+        ItemAction,
         Item,
         "Checks it out. An enabled item gives way to a child with a new id, which the reply has.",
         scope=WORK,
@@ -149,7 +217,7 @@ class Items(Resource[Mode]):
     )
     release = operation(
         "POST /items/{item_id}/release",
-        OfItem,
+        ItemAction,
         Item,
         "Gives up a started item, for anyone to take.",
         scope=WORK,
@@ -157,16 +225,27 @@ class Items(Resource[Mode]):
     )
     skip = operation(
         "POST /items/{item_id}/skip",
-        OfItem,
+        ItemSkip,
         Item,
         "Lets the case go on without it.",
+        scope=WORK,
         per_model=True,
     )
     suspend = operation(
-        "POST /items/{item_id}/suspend", OfItem, Item, "Halts it until resumed.", per_model=True
+        "POST /items/{item_id}/suspend",
+        ItemAction,
+        Item,
+        "Halts it until resumed.",
+        scope=WORK,
+        per_model=True,
     )
     resume = operation(
-        "POST /items/{item_id}/resume", OfItem, Item, "Ends its suspension.", per_model=True
+        "POST /items/{item_id}/resume",
+        ItemAction,
+        Item,
+        "Ends its suspension.",
+        scope=WORK,
+        per_model=True,
     )
     add_instance = operation(
         "POST /items/{item_id}/instances",

@@ -18,7 +18,7 @@ from marina.schemas.fields import (
     Wait,
     doc,
 )
-from marina.schemas.items import ErrorMessage, ErrorName, Item, Output
+from marina.schemas.items import ErrorMessage, ErrorName, Item, Output, OverrideFourEyes
 from marina.schemas.operations import Mode, Resource, batch, operation
 from marina.schemas.scopes import WORK
 
@@ -69,6 +69,7 @@ class OfLease(Request, frozen=True):
 
 class LeaseCompletion(OfLease, frozen=True):
     data: Output = {}
+    override_four_eyes: OverrideFourEyes = False
 
 
 class LeaseFailure(OfLease, frozen=True):
@@ -80,6 +81,7 @@ class LeaseFailure(OfLease, frozen=True):
 class LeaseError(OfLease, frozen=True):
     error: ErrorName
     message: ErrorMessage = ""
+    override_four_eyes: OverrideFourEyes = False
 
 
 class Extension(OfLease, frozen=True):
@@ -89,6 +91,7 @@ class Extension(OfLease, frozen=True):
 class Completion(Request, frozen=True):
     id: Text
     data: Output = {}
+    override_four_eyes: OverrideFourEyes = False
 
 
 class Failure(Request, frozen=True):
@@ -102,6 +105,7 @@ class ThrownError(Request, frozen=True):
     id: Text
     error: ErrorName
     message: ErrorMessage = ""
+    override_four_eyes: OverrideFourEyes = False
 
 
 class ThrownErrors(Request, frozen=True):

@@ -77,6 +77,16 @@ def use_cases(client):
 
 def use_items(client):
     items = client.items
+    client.people.put([NewPerson("stand-in")])
+    check = client.cases.launch("hello", REQUEST).items[0]
+    assert (
+        items.claim(check.id, "admin").holder
+        != items.delegate(check.id, "admin", "stand-in").holder
+    )
+    assert [one.id for one in items.of_person("stand-in")] == [check.id]
+    assert items.complete(check.id, {"complete": True}, "stand-in").started_by == "stand-in"
+    client.cases.cancel(check.case)
+    client.people.remove("stand-in")
     case = client.cases.launch("shop/list", {"entries": {"item": ["a"]}}).id
     started = items.start(next(items.search(case=case, status="enabled")).id).id
     assert items.get(started).data == {"item": "a"}

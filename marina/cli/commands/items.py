@@ -1,6 +1,6 @@
 """`marina items` and `marina incidents`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 from typer import Argument, Context, Option
@@ -16,6 +16,13 @@ if TYPE_CHECKING:
 
 Id = Annotated[str, Argument(help="The work item's id, such as 7:Check.")]
 OfCase = Annotated[str, Option(help="Only those of this case.")]
+As = Annotated[
+    str, Option("--as", metavar="USER", help="Act as this person, by the worklist's rules.")
+]
+Override = Annotated[
+    bool,
+    Option("--override-four-eyes", help="End a task under four eyes as nobody. History shows it."),
+]
 
 _LISTED = {"id": "id", "specification": "specification.uri", "status": "status"}
 _LISTED |= {"holder": "holder", "enabled": "enabled_at", "due": "due_at", "overdue": "overdue"}
@@ -28,7 +35,10 @@ _INCIDENTS = {"id": "id", "time": "at", "task": "task", "cause": "message"}
 def register(app: typer.Typer) -> None:
     commands = (
         list_items,
+        worklist,
         show,
+        claim,
+        delegate,
         start,
         complete,
         throw,
@@ -70,6 +80,18 @@ def list_items(
     output.print_table(tenant.first(found, limit), _LISTED, as_json, "There is no such work.")
 
 
+def worklist(
+    context: Context,
+    person: Annotated[str, Argument(help="Their user name.")],
+    queue: Annotated[Literal["all", "held", "offered"], Option(help="Only this part.")] = "all",
+    limit: Limit = 50,
+    as_json: AsJson = False,
+) -> None:
+    """List what a person holds and is offered, the most urgent first."""
+    found = tenant.first(connect(context).items.of_person(person, queue), limit)
+    output.print_table(found, _LISTED, as_json, f"{person} has no such work.")
+
+
 def _task_of(client: "Client", item: str) -> "tuple[Specification, Task, Decomposition]":
     of = client.cases.get(item.partition(":")[0].partition(".")[0])
     model = tenant.model_of(client, of.specification.id, of.specification.version)
@@ -96,13 +118,37 @@ def _report(item: "Item", as_json: bool) -> None:
     output.report(plain(item), f"{item.id} is {item.status.replace('_', ' ')}.", as_json)
 
 
-def start(context: Context, item: Id, as_json: AsJson = False) -> None:
+def claim(context: Context, item: Id, person: As, as_json: AsJson = False) -> None:
+    """Take an item that is offered to a person."""
+    claimed = connect(context).items.claim(item, person)
+    output.report(plain(claimed), f"{person} has {claimed.id}.", as_json)
+
+
+def delegate(
+    context: Context,
+    item: Id,
+    to: Annotated[str, Argument(help="The user name of who gets it.")],
+    person: As,
+    as_json: AsJson = False,
+) -> None:
+    """Hand an item on to another person."""
+    handed = connect(context).items.delegate(item, person, to)
+    output.report(plain(handed), f"{to} has {handed.id}.", as_json)
+
+
+def start(context: Context, item: Id, person: As = "", as_json: AsJson = False) -> None:
     """Check an item out. An enabled one gets a new id."""
-    _report(connect(context).items.start(item), as_json)
+    _report(connect(context).items.start(item, person), as_json)
 
 
 def complete(
-    context: Context, item: Id, pairs: Pairs = None, data: DataText = "", as_json: AsJson = False
+    context: Context,
+    item: Id,
+    pairs: Pairs = None,
+    data: DataText = "",
+    person: As = "",
+    override: Override = False,
+    as_json: AsJson = False,
 ) -> None:
     """Check an item in, after starting it if nobody has."""
     from marina.cli.case_data.arguments import given_data
@@ -110,7 +156,7 @@ def complete(
     client = connect(context)
     model, _, declared = _task_of(client, item)
     given = given_data(model, declared.outputs, pairs or (), data)
-    _report(client.items.complete(item, given), as_json)
+    _report(client.items.complete(item, given, person, override), as_json)
 
 
 def throw(
@@ -118,32 +164,36 @@ def throw(
     item: Id,
     error: Annotated[str, Argument(help="The error's name, which the model catches.")],
     message: Annotated[str, Argument(help="What people are told.")] = "",
+    person: As = "",
+    override: Override = False,
     as_json: AsJson = False,
 ) -> None:
     """End an item's task with a business error."""
-    ended = connect(context).items.throw(item, error, message)
+    ended = connect(context).items.throw(item, error, message, person, override)
     how = "Nothing catches it, so it is an incident." if ended.blocked else "It was caught."
     output.report(plain(ended), f"{ended.id} has ended with the error {error}. {how}", as_json)
 
 
-def release(context: Context, item: Id, as_json: AsJson = False) -> None:
+def release(context: Context, item: Id, person: As = "", as_json: AsJson = False) -> None:
     """Give up a started item."""
-    _report(connect(context).items.release(item), as_json)
+    _report(connect(context).items.release(item, person), as_json)
 
 
-def skip(context: Context, item: Id, as_json: AsJson = False) -> None:
+def skip(
+    context: Context, item: Id, person: As = "", override: Override = False, as_json: AsJson = False
+) -> None:
     """Let the case go on without an item."""
-    _report(connect(context).items.skip(item), as_json)
+    _report(connect(context).items.skip(item, person, override), as_json)
 
 
-def suspend(context: Context, item: Id, as_json: AsJson = False) -> None:
+def suspend(context: Context, item: Id, person: As = "", as_json: AsJson = False) -> None:
     """Halt an item until it is resumed."""
-    _report(connect(context).items.suspend(item), as_json)
+    _report(connect(context).items.suspend(item, person), as_json)
 
 
-def resume(context: Context, item: Id, as_json: AsJson = False) -> None:
+def resume(context: Context, item: Id, person: As = "", as_json: AsJson = False) -> None:
     """Let a suspended item go on."""
-    _report(connect(context).items.resume(item), as_json)
+    _report(connect(context).items.resume(item, person), as_json)
 
 
 def add_instance(

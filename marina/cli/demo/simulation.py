@@ -5,7 +5,7 @@ import random
 from datetime import UTC, datetime, timedelta
 
 from marina.cli.demo.towns import Town, answer, request
-from marina.client import Case, Client, Conflict, Invalid, NotFound
+from marina.client import Case, Client, Conflict, Forbidden, Invalid, NotFound
 
 _TO_THE_END = 50
 # A specification, how many of its tasks are done, and what then becomes of the case.
@@ -77,8 +77,19 @@ class TownSimulation:
         if item.awaits:
             self._client.messages.send(item.awaits.name, item.awaits.key, data)
         else:
-            self._client.items.complete(item.id, data)
+            self._complete(item.id, data)
         return True
+
+    def _complete(self, item: str, data: object) -> None:
+        """Does a task under four eyes as the first person who may, and any other as nobody."""
+        items, people = self._client.items, self._client.people
+        with contextlib.suppress(Forbidden):
+            items.complete(item, data)
+            return
+        for person in sorted(people.list(), key=lambda one: one.administrator):
+            with contextlib.suppress(Forbidden):
+                items.complete(item, data, person.login)
+                return
 
     def step(self) -> None:
         """Advances one of the simulation's own few cases.

@@ -11,6 +11,7 @@ from marina.core.kernel import values
 from marina.core.kernel.assignments import fail_item
 from marina.core.kernel.case import NetInstance, Work, above
 from marina.core.kernel.firing import exit_task
+from marina.core.kernel.four_eyes import check_unnamed
 from marina.core.kernel.holders import check_holder, check_running, expect, find
 from marina.core.kernel.obstacles import ObstacleGuard
 from marina.core.kernel.settle import settle
@@ -22,6 +23,8 @@ from marina.core.views import Items
 
 
 def throw_error(step: Step, command: commands.ThrowError) -> Items:
+    if command.four_eyes:
+        check_unnamed(step, command.item, command.four_eyes)
     thrown = checked_error(command.error, command.message)
     work = find(step, command.item)
     if must_keep(step, work, command.keep):

@@ -16,6 +16,7 @@ from marina.core.kernel.firing import (
     start_subnet,
     start_task,
 )
+from marina.core.kernel.four_eyes import check_unnamed
 from marina.core.kernel.holders import (
     UNFINISHED,
     check_holder,
@@ -158,6 +159,8 @@ def _execute(
 
 
 def complete_item(step: Step, command: commands.CompleteItem) -> Items:
+    if command.four_eyes:
+        check_unnamed(step, command.item, command.four_eyes)
     if command.keep and must_keep(step, work := find(step, command.item), command.keep):
         output = values.merged(step, step.table(work.item), command.data, work.item.data)
         return postpone(step, work, output)
@@ -244,6 +247,8 @@ def finish(
 
 
 def skip_item(step: Step, command: commands.SkipItem) -> Items:
+    if command.four_eyes:
+        check_unnamed(step, command.item, command.four_eyes)
     check_running(step)
     work = find_for_actor(step, command.item, "skip", _ACTIVE)
     check_not_reserved(step, step.case.run_of(work.item), work.item.task, step.actor.holder)

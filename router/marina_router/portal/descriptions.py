@@ -38,6 +38,7 @@ _OF_CASE: dict[type, Line] = {
 _OF_ITEM: dict[type, Line] = {
     events.ItemEnabled: (N_("became ready"), ""),
     events.ItemFired: (N_("got another instance"), ""),
+    events.FourEyesOverridden: (N_("had its four-eyes rule overridden"), "warn"),
     events.ItemDataUpdated: (N_("had its data corrected"), "warn"),
 }
 _OF_STATUS: dict[Status, Line] = {

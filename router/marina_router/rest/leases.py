@@ -4,9 +4,9 @@ import asyncio
 
 from marina.core.refusals import Cause, Refusal
 from marina.schemas.errors import Results
-from marina.schemas.fields import Data
 from marina.schemas.items import Item
 from marina.schemas.leases import (
+    Completion,
     Completions,
     Extension,
     Extensions,
@@ -28,6 +28,7 @@ from marina.web.json_encoding import moment
 from marina.web.problems import pointing_into
 from marina_router.rest.batches import each
 from marina_router.rest.calls import Call
+from marina_router.rest.items import four_eyes_of
 from marina_router.rest.routing import Routes
 from marina_router.rest.specifications import version_in_body
 from marina_router.services import leases, search
@@ -91,9 +92,12 @@ async def lease_items(call: Call, asked: Poll) -> Polled:
         raise
 
 
-async def _complete(call: Call, lease: str, data: Data) -> Leased:
+async def _complete(call: Call, lease: str, done: Completion | LeaseCompletion) -> Leased:
+    named = leases.Lease.named(lease)
     with pointing_into("data"):
-        return await leases.complete(call.tenant, call.key.name, leases.Lease.named(lease), data)
+        return await leases.complete(
+            call.tenant, call.key.name, named, done.data, four_eyes_of(done)
+        )
 
 
 async def _fail(call: Call, lease: str, failure: Failure | LeaseFailure) -> Leased:
@@ -103,7 +107,8 @@ async def _fail(call: Call, lease: str, failure: Failure | LeaseFailure) -> Leas
 
 async def _throw(call: Call, lease: str, thrown: LeaseError | ThrownError) -> Leased:
     named = leases.Lease.named(lease)
-    return await leases.throw(call.tenant, call.key.name, named, thrown.error, thrown.message)
+    how = (thrown.error, thrown.message, four_eyes_of(thrown))
+    return await leases.throw(call.tenant, call.key.name, named, *how)
 
 
 async def _extend(call: Call, lease: str, seconds: float, position: int = 0) -> Leased:
@@ -117,7 +122,7 @@ async def _release(call: Call, lease: str) -> Leased:
 
 @api.serves(Leases.complete, even_suspended=True)
 async def complete_lease(call: Call, asked: LeaseCompletion) -> Item:
-    return await _item(call, await _complete(call, asked.lease, asked.data))
+    return await _item(call, await _complete(call, asked.lease, asked))
 
 
 @api.serves(Leases.fail, even_suspended=True)
@@ -142,7 +147,7 @@ async def release_lease(call: Call, asked: OfLease) -> Item:
 
 @api.serves(Leases.complete_batch, even_suspended=True)
 async def complete_leases(call: Call, asked: Completions) -> Results:
-    return await each(call, asked.leases, lambda _, one: _complete(call, one.id, one.data))
+    return await each(call, asked.leases, lambda _, one: _complete(call, one.id, one))
 
 
 @api.serves(Leases.fail_batch, even_suspended=True)

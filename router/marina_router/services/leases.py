@@ -13,8 +13,9 @@ from time import monotonic
 import msgspec
 
 from marina.core import commands
-from marina.core.commands import AnyCommand, Keep
+from marina.core.commands import AnyCommand, FourEyes, Keep
 from marina.core.items import Actor, Item
+from marina.core.kernel.four_eyes import UNDER_FOUR_EYES
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import Items
 from marina.runtime.background import now_ms
@@ -214,19 +215,27 @@ async def extend(
     return await _as_holder(tenant, name, lease, command, once)
 
 
-async def complete(tenant: Tenant, name: str, lease: Lease, data: Json) -> Leased:
+async def complete(
+    tenant: Tenant, name: str, lease: Lease, data: Json, four_eyes: FourEyes
+) -> Leased:
     once = _ending(lease, ("complete", data))
     keep = _keep(tenant)
 
     def check_in(document: str) -> Awaitable[Leased]:
-        command = commands.CompleteItem(lease.item, document, merge=True, keep=keep)
+        command = commands.CompleteItem(
+            lease.item, document, merge=True, keep=keep, four_eyes=four_eyes
+        )
         return _end(tenant, name, lease, command, once)
 
     return await with_output(tenant, lease.number, lease.item, data, once, check_in)
 
 
-async def throw(tenant: Tenant, name: str, lease: Lease, error: str, message: str) -> Leased:
-    command = commands.ThrowError(lease.item, error, message, _keep(tenant), start=False)
+async def throw(
+    tenant: Tenant, name: str, lease: Lease, error: str, message: str, four_eyes: FourEyes
+) -> Leased:
+    command = commands.ThrowError(
+        lease.item, error, message, _keep(tenant), start=False, four_eyes=four_eyes
+    )
     return await _end(tenant, name, lease, command, _ending(lease, ("throw", error, message)))
 
 
@@ -277,7 +286,8 @@ async def _as_holder(
     try:
         answer = await run(tenant, lease.number, lease.actor(name), command, Items, once)
     except Refusal as refusal:
-        if refusal.cause in (Cause.FORBIDDEN, Cause.CONFLICT):
+        is_over = refusal.cause in (Cause.FORBIDDEN, Cause.CONFLICT)
+        if is_over and not refusal.message.endswith(UNDER_FOUR_EYES):
             why = f"The lease is over. {refusal}"
             raise Refusal(Cause.CONFLICT, why) from None
         raise

@@ -195,23 +195,32 @@ async def _audience(tenant: Tenant, number: int, item: Item, resourcing: Resourc
 
 async def start_if_automatic(
     tenant: Tenant, number: int, item_id: str, task: Task, person: Person
-) -> None:
+) -> Item | None:
     """Start an allocated item, if its task says that the system does.
 
     If it cannot start, it stays with the person, and an obstacle becomes an incident.
     """
     if task.resourcing and task.resourcing.system_starts:
         with ignoring_refusals():
-            await start_for(tenant, number, item_id, task, person)
+            return await start_for(tenant, number, item_id, task, person)
+    return None
 
 
-async def start_for(tenant: Tenant, number: int, item_id: str, task: Task, person: Person) -> Item:
-    """Start an item for a person.
+async def start_for(
+    tenant: Tenant,
+    number: int,
+    item_id: str,
+    task: Task,
+    person: Person,
+    command: commands.AnyCommand | None = None,
+    once: IdempotentRequest | None = None,
+) -> Item:
+    """Start an item for a person, by itself or with a `command` that also ends it.
 
     Further instances are open to the audience, unless the task was given to this one person.
     """
     actor = Actor(person.login, person.holder)
-    answer = await run(tenant, number, actor, commands.StartItem(item_id), Items)
+    answer = await run(tenant, number, actor, command or commands.StartItem(item_id), Items, once)
     started = answer.reply.items[0]
     allocated = not started.offered or (
         task.resourcing and allocation.allocator_of(task.resourcing)

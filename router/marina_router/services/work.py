@@ -13,10 +13,12 @@ from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseView, Items, Text
 from marina.runtime.background import now_ms
 from marina.store.people import Person
+from marina.store.steps import first_reply
 from marina.store.worklist import count_completion, find_item
 from marina_router.routing.router import Tenant
 from marina_router.services.absences import covered_by
-from marina_router.services.cases import HIGHEST_NUMBER, run
+from marina_router.services.cases import HIGHEST_NUMBER, Answer, IdempotentRequest, run
+from marina_router.services.data import Json, as_document
 from marina_router.services.destinations import outside_worklist, recipients_of
 from marina_router.services.handovers import note_handover
 from marina_router.services.offering import (
@@ -61,6 +63,7 @@ class Work:
     item: Item
     is_left: bool  # somebody has it for whom the person stands in
     leads: bool  # the person leads the team of its model
+    once: IdempotentRequest | None = None  # names the command that the person's action is
 
     @property
     def task(self) -> Task:
@@ -91,10 +94,12 @@ class Work:
         allowed = ItemAction.FILL in self.acts or (self.person.administrator and not waits)
         return catchable_errors(self.spec, self.task) if allowed else []
 
-    async def throw(self, error: str, message: str) -> None:
+    async def throw(self, error: str, message: str) -> Item:
         if {error.strip(), "*"}.isdisjoint(self.errors):
             raise Refusal(Cause.FORBIDDEN, "You cannot end this item with that error.")
-        await self._run(commands.ThrowError(self.item.id, error, message), actor_of(self.person))
+        await self.check_four_eyes(self.person)
+        command = commands.ThrowError(self.item.id, error, message)
+        return await self._run(command, actor_of(self.person))
 
     async def input(self) -> str:
         if self.item.data:
@@ -103,21 +108,21 @@ class Work:
         answer = await run(self.tenant, self.number, self._own, command, Text)
         return answer.reply.text
 
-    async def claim(self) -> None:
+    async def claim(self) -> Item:
         await self._check(ItemAction.CLAIM, self.person)
         in_their_place = Actor(self.person.login, self.item.holder, performer=self.person.holder)
-        await self._assign(self.person, in_their_place if self.is_left else self._own, True)
+        return await self._assign(self.person, in_their_place if self.is_left else self._own, True)
 
     async def start(self) -> Item:
         await self._check(ItemAction.START, self.person)
-        return await start_for(self.tenant, self.number, self.item.id, self.task, self.person)
+        return await self._start_with(commands.StartItem(self.item.id))
 
-    async def delegate(self, to: Person) -> None:
+    async def delegate(self, to: Person) -> Item:
         await self._check(ItemAction.DELEGATE, to)
         keep_draft = self.leads or keeps_draft_on_delegation(
             self.organisation, self.resourcing, self.person
         )
-        await self._assign(to, self._overseeing, keep_draft)
+        return await self._assign(to, self._overseeing, keep_draft)
 
     async def offer(self, audience: Audience) -> None:
         await self._check(ItemAction.OFFER)
@@ -127,7 +132,7 @@ class Work:
         await self._run(commands.OfferItem(self.item.id, parties), self._overseeing)
         await note_handover(self.tenant, self.number, [self.item])
 
-    async def do(self, act: ItemAction) -> None:
+    async def do(self, act: ItemAction) -> Item:
         """Release, suspend, resume or skip."""
         await self._check(act)
         item = self.item
@@ -136,7 +141,7 @@ class Work:
             if act is ItemAction.RELEASE
             else _PLAIN[act](item.id)
         )
-        await self._run(command, self._overseeing)
+        return await self._run(command, self._overseeing)
 
     async def save_draft(self, draft: str) -> None:
         """Save the holder's draft, also while the item is suspended."""
@@ -147,8 +152,27 @@ class Work:
         await self._check(ItemAction.FILL, self.person)
         based_on = self.item.data if is_current else None
         await self._run(commands.CompleteItem(self.item.id, data, based_on=based_on), self._own)
+        await self._after_completion(self.item)
+
+    async def complete_with(self, output: Json, note: str) -> Item:
+        """Complete the item with data from a program. If need be, the same step starts it."""
+        starts = ItemAction.START in self.acts
+        await self._check(ItemAction.START if starts else ItemAction.FILL, self.person)
+        gateway = self.gateway
+        variables = gateway.inputs | gateway.outputs
+        data = await as_document(self.tenant, self.spec, variables, gateway.id, output)
+        command = commands.CompleteItem(self.item.id, data, start=starts, merge=True, note=note)
+        item = await (self._start_with(command) if starts else self._run(command, self._own))
+        await self._after_completion(item)
+        return item
+
+    async def _start_with(self, command: commands.AnyCommand) -> Item:
+        place = (self.tenant, self.number, self.item.id, self.task)
+        return await start_for(*place, self.person, command, self.once)
+
+    async def _after_completion(self, item: Item) -> None:
         if allocation.allocator_of(self.resourcing) in allocation.BY_COMPLETIONS:
-            done = (self.tenant.id, self.specification_id, self.item, now_ms())
+            done = (self.tenant.id, self.specification_id, item, now_ms())
             with suppress(Refusal):  # the work is done, whatever becomes of the figures
                 await self.tenant.router.database.write(count_completion, *done)
         await until_distributed(self.tenant, self.spec, self.number)
@@ -177,23 +201,31 @@ class Work:
             verb = "fill in" if act is ItemAction.FILL else act
             why = "Somebody else has this work item." if taken else f"You cannot {verb} this item."
             raise Refusal(Cause.FORBIDDEN, why)
+        if doer:
+            await self.check_four_eyes(doer)
+
+    async def check_four_eyes(self, doer: Person) -> None:
         # Asked again here, since the other task may have been done after the offer was made.
-        if doer and doer.id in await self.barred():
+        if doer.id in await self.barred():
             raise Refusal(
                 Cause.FORBIDDEN,
                 f"{doer} has done a task in this case that must be done by someone else than"
                 " this one (four eyes).",
             )
 
-    async def _assign(self, to: Person, actor: Actor, keep_draft: bool) -> None:
-        await self._run(commands.AssignItem(self.item.id, to.holder, keep_draft), actor)
+    async def _assign(self, to: Person, actor: Actor, keep_draft: bool) -> Item:
+        item = await self._run(commands.AssignItem(self.item.id, to.holder, keep_draft), actor)
         if to.id != self.person.id:
             await note_handover(self.tenant, self.number, [self.item])
         if self.item.status in (Status.ENABLED, Status.FIRED):
-            await start_if_automatic(self.tenant, self.number, self.item.id, self.task, to)
+            return (
+                await start_if_automatic(self.tenant, self.number, item.id, self.task, to) or item
+            )
+        return item
 
-    async def _run(self, command: commands.AnyCommand, actor: Actor) -> None:
-        await run(self.tenant, self.number, actor, command, Items)
+    async def _run(self, command: commands.AnyCommand, actor: Actor) -> Item:
+        answer = await run(self.tenant, self.number, actor, command, Items, self.once)
+        return answer.reply.items[0]
 
 
 async def open_work(tenant: Tenant, person: Person, number: int, serial: int) -> Work:
@@ -203,8 +235,41 @@ async def open_work(tenant: Tenant, person: Person, number: int, serial: int) ->
     row = await tenant.read(find_item, (number, serial)) if in_range else None
     if row is None:
         raise gone
-    command = commands.ReadItems(f"{row.path}:{row.task}")
-    answer = await run(tenant, number, actor_of(person), command, Items)
+    work, is_theirs = await _read_work(tenant, person, number, f"{row.path}:{row.task}")
+    if work.item.serial != serial or not is_theirs:
+        raise gone
+    return work
+
+
+async def work_named(tenant: Tenant, person: Person, number: int, item_id: str) -> Work:
+    """Read an item for a program that acts as the person. It is told why the item is not theirs."""
+    work, is_theirs = await _read_work(tenant, person, number, item_id)
+    if work.item.status is Status.PARENT:
+        message = f"{work.item.task} has been started, and goes on under an id of its own."
+        raise Refusal(Cause.CONFLICT, message)
+    if not is_theirs:
+        if work.item.holder:
+            raise Refusal(Cause.FORBIDDEN, "Somebody else has this work item.")
+        await work.check_four_eyes(person)
+        raise Refusal(Cause.FORBIDDEN, f"{work.item.task} is not offered to {person}.")
+    return work
+
+
+async def earlier_answer(
+    tenant: Tenant, number: int, once: IdempotentRequest | None
+) -> Answer[Items] | None:
+    """The answer that an earlier attempt got, since the item may have gone with it."""
+    found = once and not once.key and await tenant.read(first_reply, number, once.request_id)
+    return Answer(found[1], found[0]) if found and isinstance(found[0], Items) else None
+
+
+async def _read_work(
+    tenant: Tenant, person: Person, number: int, item_id: str
+) -> tuple[Work, bool]:
+    """Also gives whether the person may see it."""
+    answer = await run(tenant, number, actor_of(person), commands.ReadItems(item_id), Items)
+    if not answer.reply.items:
+        raise Refusal(Cause.NOT_FOUND, f"There is no work item {number}{item_id}.")
     item = answer.reply.items[0]
     offers = await offers_of(tenant)
     on_offer = item.is_free and not outside_worklist(tenant)
@@ -212,10 +277,9 @@ async def open_work(tenant: Tenant, person: Person, number: int, serial: int) ->
     offered = on_offer and any(is_offered_to(offers, one, person, covered) for one in item.offered)
     is_left = any(item.holder == one.holder for one in covered)
     leads = await may(tenant, person, Right.LEAD, answer.specification_id)
-    if item.serial != serial or not (offered or is_left or item.holder == person.holder or leads):
-        raise gone
     organisation = await organisation_of(tenant)
     spec = await tenant.model(answer.specification_id)
-    return Work(
+    work = Work(
         tenant, organisation, person, number, answer.specification_id, spec, item, is_left, leads
     )
+    return work, offered or is_left or item.holder == person.holder or leads

@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from marina.core.items import person_in
 from marina.core.model import Specification, Task
 from marina.core.refusals import Cause, Refusal
@@ -50,6 +52,15 @@ async def offered_to(tenant: Tenant, person: Person) -> Queue:
     offers, covered = await offers_of(tenant), await covered_by(tenant, person)
     parties = await tenant.read(worklist.offered_parties)
     return Queue(parties=tuple(p for p in parties if is_offered_to(offers, p, person, covered)))
+
+
+async def queue_of(tenant: Tenant, person: Person, held: bool, offered: bool) -> Queue:
+    """A person's work in one queue. A stand-in is offered what the absent hold, too."""
+    holders = [person] if held else []
+    if not offered:
+        return held_by(*holders)
+    holders += await covered_by(tenant, person)
+    return replace(await offered_to(tenant, person), holders=held_by(*holders).holders)
 
 
 async def unassigned(tenant: Tenant) -> Queue:

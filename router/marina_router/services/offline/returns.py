@@ -116,14 +116,18 @@ async def _apply(
         tasks = [spec.task(one.net, one.task) for one in replayed.entered]
         if barred := four_eyes(tasks, case.reply, person):
             raise Refusal(Cause.FORBIDDEN, barred)
-    steps = [*map(_command, replayed.entered), commands.EndReservation(checkout.holder)]
+    rule = commands.FourEyes.CHECKED if checkout.person else commands.FourEyes.REFUSE
+    steps = [_command(one, rule) for one in replayed.entered]
+    steps.append(commands.EndReservation(checkout.holder))
     await run(tenant, number, device, commands.Together(steps), Reply, once)
     await until_distributed(tenant, spec, number)
 
 
-def _command(entered: EnteredForm) -> commands.AnyCommand:
+def _command(entered: EnteredForm, rule: commands.FourEyes) -> commands.AnyCommand:
     if entered.at is None:
         return commands.SaveDraft(entered.name, msgspec.json.encode(entered.fields).decode())
     time = datetime.fromtimestamp(entered.at / 1000, UTC)
     note = f"Done offline, at {time:%Y-%m-%d %H:%M} UTC by the device's clock"
-    return commands.CompleteItem(entered.name, entered.document, start=True, note=note)
+    return commands.CompleteItem(
+        entered.name, entered.document, start=True, note=note, four_eyes=rule
+    )
