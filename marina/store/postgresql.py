@@ -299,16 +299,31 @@ def _fenced_sql(statements: tuple[Statement, ...]) -> str:
     numbers = count(3)
     parts: list[str] = []
     for statement in statements:
+        # In the select list, since a function in FROM first stores all its rows.
         arrays = (
-            f"${next(numbers)}::{_ARRAY_TYPES[c.type.python_type]}" for c in statement.columns
+            f"unnest(${next(numbers)}::{_ARRAY_TYPES[c.type.python_type]})"
+            for c in statement.columns
         )
-        rows = f"SELECT * FROM unnest({', '.join(arrays)}) WHERE EXISTS (TABLE fence)"
+        rows = f"SELECT {', '.join(arrays)} WHERE EXISTS (TABLE fence)"
         table, names = statement.table.name, statement.names()
         if statement.deletes:
-            sql = f"DELETE FROM {table} WHERE ({names}) IN ({rows})"
+            sql = f"DELETE FROM {table} WHERE ctid = ANY(ARRAY({_places(statement, rows)}))"
         else:
             sql = f"INSERT INTO {table} ({names}) {rows} {statement.on_conflict}"
         parts.append(f"write{len(parts)} AS ({sql})")
     fence = "fence AS MATERIALIZED (SELECT FROM engines WHERE id = $1 AND epoch = $2 FOR SHARE)"
     # PostgreSQL runs writes that nothing reads from last to first.
     return f"WITH {', '.join([fence, *reversed(parts)])} SELECT count(*) FROM fence"
+
+
+def _places(statement: Statement, keys: str) -> str:
+    """Builds the query for where the rows with these keys are, with one look-up for each.
+
+    Planned on an empty table, a join would read a whole index, and any index would seem as good as
+    the key's. The order of the last column, which only a range keeps, rules the others out.
+    """
+    *first, last = (f'"{column.name}"' for column in statement.columns)
+    same = "".join(f"{name} = given.{name} AND " for name in first)
+    one = f"{same}{last} BETWEEN given.{last} AND given.{last} ORDER BY {last}"
+    row = f"SELECT ctid FROM {statement.table.name} WHERE {one}"
+    return f"SELECT ({row}) FROM ({keys}) AS given ({statement.names()})"
