@@ -19,10 +19,10 @@ _ACTIONABLE = frozenset({Status.ENABLED, Status.FIRED, Status.EXECUTING, Status.
 def case_row(live: LiveCase, engine_id: int, head: bytes, new: bool = False) -> Write:
     case = live.case
     return commits.ADD_CASE if new else commits.PUT_CASE, (
-        *(live.tenant_id, live.number, engine_id, live.local_id, live.specification_id),
-        *(case.state.value, case.reference, case.started_at, case.ended_at),
-        *(live.stored_due, live.sequence, head, case.due_at),
-    )
+        live.tenant_id, live.number, engine_id, live.local_id, live.specification_id,
+        str(case.state), case.reference, case.started_at, case.ended_at,
+        live.stored_due, live.sequence, head, case.due_at,
+    )  # fmt: skip
 
 
 def outcome_rows(
@@ -46,12 +46,10 @@ def outcome_rows(
         else:
             writes.append(case_row(live, engine_id, body, new))
     for before, after in outcome.items:
-        _index_item(
-            live,
-            before if before and before.status in _ACTIONABLE else None,
-            after if after and after.status in _ACTIONABLE else None,
-            writes,
-        )
+        before = before if before and before.status in _ACTIONABLE else None
+        after = after if after and after.status in _ACTIONABLE else None
+        if before or after:
+            _index_item(live, before, after, writes)
     for event in outcome.events:
         if type(event) is IncidentRaised:
             writes.append(_incident_row(live, event.incident))
@@ -97,7 +95,7 @@ def _index_item(
     tenant_id, number = live.tenant_id, live.number
     # Only free items are ever listed by offer.
     if before:
-        for party in before.offered if before.is_free else ():
+        for party in before.offered if before.offered and before.is_free else ():
             writes.append((commits.DROP_OFFER, (tenant_id, party, number, before.serial)))
         if not after:
             writes.append((commits.DROP_ITEM, (tenant_id, number, before.serial)))
@@ -111,8 +109,8 @@ def _index_item(
         for party in after.offered if free else ():
             writes.append((commits.PUT_OFFER, (tenant_id, party, number, after.serial)))
         row = (
-            *(tenant_id, number, after.serial, live.specification_id),
-            *(after.path, after.net, after.task, after.status.value, after.holder),
-            *(free, bool(after.offered), after.enabled_at, after.due_at),
-        )
+            tenant_id, number, after.serial, live.specification_id,
+            after.path, after.net, after.task, str(after.status), after.holder,
+            free, bool(after.offered), after.enabled_at, after.due_at,
+        )  # fmt: skip
         writes.append((commits.PUT_ITEM, row))

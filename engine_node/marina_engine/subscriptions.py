@@ -29,6 +29,7 @@ _TO_LISTENERS = (
     events.CaseCancelled,
     events.TimerExpired,
 )
+_SUSPENDED = Status.SUSPENDED  # an enum's member is slow to look up
 _CHECKED_IN = frozenset({Status.COMPLETE, Status.FORCED_COMPLETE, Status.FAILED})
 
 
@@ -93,7 +94,7 @@ class Subscriptions:
 
 def _is_resumed(event: AnyEvent) -> bool:
     if type(event) is events.ItemChanged:
-        return event.old is Status.SUSPENDED and event.item.status is Status.ENABLED
+        return event.old is _SUSPENDED and event.item.status is Status.ENABLED
     return type(event) is events.CaseResumed
 
 

@@ -1,10 +1,12 @@
 """Bounds the time and memory that a caller can take before its request is whole.
 
 uvicorn has no limit for a head or for a body that stalls, and its idle timeout begins only after a
-first reply. So this extends its protocol class, which is not public.
+first reply. That timeout also takes a timer for each request, where one per connection will do.
+So this extends its protocol class, which is not public.
 """
 
 import asyncio
+from time import monotonic
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -22,9 +24,12 @@ class RequestLimits(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.timeout_keep_alive_task = self.loop.call_later(
-            self.timeout_keep_alive, self.timeout_keep_alive_handler
-        )
+        self._idle_since = monotonic()
+        self._idle_timer = self.loop.call_later(self.timeout_keep_alive, self._check_idle)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._idle_timer.cancel()
+        super().connection_lost(exc)
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
@@ -49,6 +54,26 @@ class RequestLimits(HttpToolsProtocol):
     def on_message_complete(self) -> None:
         self._last_whole = self.scope
         super().on_message_complete()
+
+    def on_response_complete(self) -> None:
+        self._idle_since = monotonic()
+        if self.pipeline:
+            return super().on_response_complete()
+        self.server_state.total_requests += 1
+        if not self.transport.is_closing():
+            self.flow.resume_reading()
+
+    def _check_idle(self) -> None:
+        if (
+            self._head_timer
+            or self._body_timer
+            or (self.cycle and not self.cycle.response_complete)
+        ):
+            self._idle_since = monotonic()
+        if (left := self._idle_since + self.timeout_keep_alive - monotonic()) > 0:
+            self._idle_timer = self.loop.call_later(left, self._check_idle)
+        else:
+            self.timeout_keep_alive_handler()
 
     def _check_body(self) -> None:
         held_back = self.flow.read_paused or self.cycle.waiting_for_100_continue

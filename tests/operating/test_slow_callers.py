@@ -59,3 +59,9 @@ async def test_a_caller_is_not_let_go_for_the_time_that_marina_takes(line, monke
     await asyncio.sleep(0.02)
     writer.write(b"x" * size)
     assert (await reader.readuntil(b"fine")).endswith(b"%d bytes, fine" % size)
+
+
+async def test_a_connection_is_closed_when_idle_and_not_while_a_call_outlasts_that_time(line):
+    reader, writer = line
+    writer.write(b"GET /?after=1.3 HTTP/1.1\r\n\r\n")
+    assert (await asyncio.wait_for(reader.read(), 20)).endswith(b"0 bytes, fine")

@@ -25,6 +25,7 @@ from marina_router.services.yawl_xml.work_items import case_parameters, work_ite
 
 _HEADERS = {"Content-Type": "application/x-www-form-urlencoded; charset=UTF-8"}
 _DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\r\n'
+_ESCAPES = (*((special, quote(special)) for special in "%&+=;\n\r"), (" ", "+"))
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _ITEM_ACTIONS: dict[type, str] = {
     events.ItemEnabled: "announceItemEnabled",
@@ -45,16 +46,9 @@ log = logging.getLogger(__name__)
 
 def encode(value: str) -> str:
     """Escapes all that means something to a form parser. Escaping `<` too costs 20 times more."""
-    value = (
-        value.replace("%", "%25")
-        .replace("&", "%26")
-        .replace("+", "%2B")
-        .replace("=", "%3D")
-        .replace(";", "%3B")
-        .replace("\n", "%0A")
-        .replace("\r", "%0D")
-        .replace(" ", "+")
-    )
+    for special, escaped in _ESCAPES:
+        if special in value:  # many times quicker than a `replace` that finds nothing
+            value = value.replace(special, escaped)
     return value if value.isascii() else _NOT_ASCII.sub(lambda run: quote(run[0]), value)
 
 

@@ -32,7 +32,7 @@ class _TaskMarkup(NamedTuple):
 
 
 def unique_id(number: int, serial: int) -> str:
-    return f"{number:015}{serial:010}"
+    return str(number).zfill(15) + str(serial).zfill(10)
 
 
 def choice_group(number: int, item: Item) -> str:
@@ -96,6 +96,7 @@ def _task_markup(specification: Specification, net: str, task_id: str) -> _TaskM
     )
 
 
+@lru_cache(4096)  # an item's times are in each of its announcements
 def _moment(tag: str, at: int) -> str:
     return f"{_second(tag, at // 1000)}{at}</{tag}Ms>"
 
