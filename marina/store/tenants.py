@@ -62,6 +62,8 @@ class TenantSettings(Struct, frozen=True):
     calendar: Calendar = UTC_CALENDAR
     language: str = "en"  # of its pages, and of mail to its people
     keep_audit_days: Count = KEEP_AUDIT_DAYS
+    attached_engines: tuple[int, ...] = ()  # the stock YAWL engines that it uses
+    keep_on_attached: tuple[str, ...] = ()  # specifications, by URI or identifier; "*" is all
 
     @property
     def unsuspended_state(self) -> TenantState:

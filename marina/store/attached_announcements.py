@@ -1,0 +1,80 @@
+"""Announcements of attached engines, from their arrival until a service has taken them.
+
+The outbox cannot hold them: it points into the steps of a case, and these cases have none.
+"""
+
+from msgspec import Struct
+from sqlalchemy import Connection, Index, Table, delete, exists, insert, select, update
+
+from marina.store.schema import DatabaseNow, fetch_all, identity, metadata, number, string
+
+attached_announcements = Table(
+    "attached_announcements",
+    metadata,
+    identity(),
+    number("tenant_id"),
+    number("number"),
+    number("destination_id"),
+    string("form"),
+    number("failures"),
+    number("retry_at"),  # until then it holds up the later ones of its case
+    Index("attached_announcements_by_destination", "destination_id", "id"),
+    Index("attached_announcements_by_case", "tenant_id", "number", "destination_id", "retry_at"),
+    sqlite_autoincrement=True,
+)
+_QUEUE = attached_announcements.c
+
+
+class Announcement(Struct, frozen=True):
+    id: int
+    number: int
+    form: str
+    failures: int
+
+
+def add_announcements(
+    connection: Connection, tenant_id: int, added: list[tuple[int, int, str]]
+) -> None:
+    """Queues forms, each with its case's number and its destination."""
+    names = ("number", "destination_id", "form")
+    if rows := [dict(zip(names, one, strict=True), tenant_id=tenant_id) for one in added]:
+        connection.execute(insert(attached_announcements), rows)
+
+
+def owed_destinations(connection: Connection) -> dict[int, int]:
+    """Returns the tenant of each destination that has announcements waiting, by a skip scan."""
+    found: dict[int, int] = {}
+    following = select(_QUEUE.destination_id, _QUEUE.tenant_id).order_by(_QUEUE.destination_id)
+    while row := connection.execute(
+        following.where(_QUEUE.destination_id > max(found, default=0)).limit(1)
+    ).first():
+        found[row.destination_id] = row.tenant_id
+    return found
+
+
+def due_announcements(
+    connection: Connection, destination_id: int, limit: int
+) -> list[Announcement]:
+    other = attached_announcements.alias().c
+    is_held = exists().where(
+        other.tenant_id == _QUEUE.tenant_id,
+        other.number == _QUEUE.number,
+        other.destination_id == destination_id,
+        other.retry_at > DatabaseNow(),
+    )
+    query = select(*_QUEUE[Announcement.__struct_fields__])
+    query = query.where(_QUEUE.destination_id == destination_id, ~is_held)
+    return fetch_all(connection, Announcement, query.order_by(_QUEUE.id).limit(limit))
+
+
+def settle_announcements(connection: Connection, taken: list[int], waits: dict[int, int]) -> None:
+    """Deletes those that were taken, and gives each that failed its wait in milliseconds."""
+    connection.execute(delete(attached_announcements).where(_QUEUE.id.in_(taken)))
+    for failed, wait in waits.items():
+        later = {"failures": _QUEUE.failures + 1, "retry_at": DatabaseNow() + wait}
+        connection.execute(update(attached_announcements).where(_QUEUE.id == failed).values(later))
+
+
+def drop_announcements(connection: Connection, destination_id: int) -> None:
+    theirs = _QUEUE.destination_id == destination_id
+    connection.execute(delete(attached_announcements).where(theirs))
