@@ -23,10 +23,15 @@ def parse_object(text: str) -> Data:
     return parsed
 
 
-def given_data(spec: Specification, variables: Variables, pairs: Sequence[str], text: str) -> Data:
-    """Reads data from `text` (JSON or @FILE) and from pairs, which overwrite its variables."""
+def json_data(text: str) -> Data:
+    """Reads JSON or @FILE. That needs no model, which a key without the scope `read` cannot get."""
     if text.startswith("@"):
         text = decode(read_file(Path(text[1:]))) or " "
+    return parse_object(text) if text else {}
+
+
+def given_data(spec: Specification, variables: Variables, pairs: Sequence[str], text: str) -> Data:
+    """Reads data from `text` (JSON or @FILE) and from pairs, which overwrite its variables."""
     for pair in pairs:
         if "=" not in pair:
             raise Refusal(Cause.INVALID, f'Give data as NAME=VALUE, not as "{pair}".')
@@ -34,7 +39,7 @@ def given_data(spec: Specification, variables: Variables, pairs: Sequence[str], 
     emptied = dict.fromkeys(
         name for name, value in cells.items() if name in variables and not value
     )
-    return (parse_object(text) if text else {}) | emptied | json_from_cells(spec, variables, cells)
+    return json_data(text) | emptied | json_from_cells(spec, variables, cells)
 
 
 def as_cells(value: Any, name: str = "") -> Iterator[tuple[str, str]]:

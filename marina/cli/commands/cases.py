@@ -103,8 +103,8 @@ def launch(
     if not file and any((key, ignore, decimal, dates, encoding, batch, dry_run)):
         raise typer.BadParameter("These options go with --from FILE.")
     client = connect(context)
-    loaded = client.specifications.get(specification, version)
     if file:
+        loaded = client.specifications.get(specification, version)
         conventions = number_formats.Conventions(decimal or "", dates or "")
         layout = rows.Layout(conventions, key, tuple(ignore or ()))
         client, content = connect(context, _PATIENT_SECONDS), to_unicode(read_file(file), encoding)
@@ -112,10 +112,13 @@ def launch(
             client, loaded, content, layout, batch=batch, dry_run=dry_run, as_json=as_json
         )
         return
-    model = tenant.model_of(client, loaded.id, loaded.version)
-    given = arguments.given_data(model, model.root.inputs, pairs or (), data)
+    if pairs:
+        model = tenant.model_of(client, specification, version)
+        given, version = arguments.given_data(model, model.root.inputs, pairs, data), model.version
+    else:
+        given = arguments.json_data(data)
     case = client.cases.launch(
-        loaded.id, given, version=loaded.version, reference=reference, start_at=start_at
+        specification, given, version=version, reference=reference, start_at=start_at
     )
     work = f" Its work: {', '.join(item.id for item in case.items)}" if case.items else ""
     output.report(plain(case), f"Case {case.id} is {case.state}.{work}", as_json)

@@ -151,11 +151,14 @@ def complete(
     as_json: AsJson = False,
 ) -> None:
     """Check an item in, after starting it if nobody has."""
-    from marina.cli.case_data.arguments import given_data
+    from marina.cli.case_data.arguments import given_data, json_data
 
     client = connect(context)
-    model, _, declared = _task_of(client, item)
-    given = given_data(model, declared.outputs, pairs or (), data)
+    if pairs:
+        model, _, declared = _task_of(client, item)
+        given = given_data(model, declared.outputs, pairs, data)
+    else:
+        given = json_data(data)
     _report(client.items.complete(item, given, person, override), as_json)
 
 

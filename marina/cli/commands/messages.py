@@ -32,8 +32,10 @@ def send(
     as_json: AsJson = False,
 ) -> None:
     """Give a message to the case that waits for it, launch a case with it, or keep it."""
+    from marina.cli.case_data.arguments import json_data
+
     client = connect(context)
-    given = _given_data(client, name, pairs or [], data) if pairs or data else {}
+    given = _given_data(client, name, pairs, data) if pairs else json_data(data)
     sent = client.messages.send(name, key, given, broadcast, keep_seconds)
     cases = f"case {sent.cases[0]}" if len(sent.cases) == 1 else f"{len(sent.cases)} cases"
     sentence = {
