@@ -35,11 +35,13 @@ def libraries_in(folders):
     modules = {name.partition(".")[0] for _, name in imports_in(folders)}
     modules -= {*sys.stdlib_module_names, *(folder.name for folder in ROOT.iterdir())}
     installed = packages_distributions()
-    return {
-        canonicalize_name(installed.get(module, [module])[0])
+    owners = (
+        {canonicalize_name(one) for one in installed.get(module, [module])}
         for module in modules
         if not module.startswith("marina")
-    }
+    )
+    # Several distributions share a namespace package, such as `opentelemetry`.
+    return {min(names & REQUIRED.keys() or names) for names in owners}
 
 
 def test_every_library_that_the_source_imports_is_required():

@@ -23,6 +23,7 @@ from marina.core.refusals import Cause, Refusal, no_such_case
 from marina.core.report_facts import Tally
 from marina.core.step_context import Arguments, Automation, Result, StepContext
 from marina.protocol.messages import AnyMessage, Applied, Apply, Refused
+from marina.runtime import tracing
 from marina.runtime.background import now_ms
 from marina.runtime.memory import SMALL, Hold, initial_bytes, size_of
 from marina.store.cases import LARGE_CASE_BYTES, Address
@@ -151,7 +152,7 @@ class Cases:
         # A router fails the item that it could not lease, which keeps other workers off it too.
         leasing = type(call.command) is StartItem and call.command.until
         if not isinstance(error, Obstacle) or leasing:
-            return self._recorder.refuse(job, live, _as_refusal(error, call))
+            return self._recorder.refuse(job, live, _as_refusal(error, call, live.case.trace))
         refused = Refused.of(error)
 
         def answer(reported: AnyMessage) -> None:
@@ -171,7 +172,9 @@ class Cases:
     def _in_memory(self, call: Apply) -> LiveCase | None:
         if call.specification_id:
             ids = (call.tenant_id, call.number, call.local_id, call.specification_id)
-            return LiveCase(*ids, Case(), tally=Tally(call.number))
+            case = Case()
+            case.trace = call.trace
+            return LiveCase(*ids, case, tally=Tally(call.number))
         live = self._cache.get(call.local_id)
         asked_for = live and live.tenant_id == call.tenant_id and live.number == call.number
         return live if asked_for else None
@@ -262,11 +265,12 @@ def _step_bytes(call: Apply, live: LiveCase, specification: Specification) -> in
     return size_of(call.command) + sum(live.part_sizes.values()) + initial_bytes(specification)
 
 
-def _as_refusal(error: Exception, call: Apply) -> Refusal:
+def _as_refusal(error: Exception, call: Apply, trace: str = "") -> Refusal:
     if isinstance(error, Refusal):
         return error
     command = type(call.command).__name__
-    log.error("%s failed on case %s/%s", command, call.tenant_id, call.number, exc_info=error)
+    case, of_trace = (call.tenant_id, call.number), tracing.log_fields(trace)
+    log.error("%s failed on case %s/%s", command, *case, exc_info=error, extra=of_trace)
     return Refusal(
         Cause.CONFLICT,
         f"Marina could not run {command} on case {call.number}, which is unchanged."

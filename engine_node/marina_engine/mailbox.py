@@ -64,6 +64,7 @@ class CaseQueue:
     active: bool = False  # waiting for its turn, under way, or waiting for a retry
     sending: bool = False
     failures: int = 0
+    trace: str | None = None  # its case's `traceparent`, unless a sweep has found it
     hold: Hold = field(init=False)  # for `events`
 
     def __post_init__(self) -> None:
@@ -109,6 +110,7 @@ class Mailbox:
     def expect_launch(self, live: LiveCase, first: HistoryEvent, writes: list[Write]) -> CaseQueue:
         """Makes a new case's queue, kept apart until the commit: the number may be taken."""
         queue = CaseQueue(self, live.number, live.specification_id, False, has_row=True, expected=1)
+        queue.trace = live.case.trace
         self._launching.add(queue)
         writes.append((commits.ADD_OUTBOX, (*self._key(queue), first.sequence)))
         return queue
@@ -117,6 +119,7 @@ class Mailbox:
         queue = self.queues.get(live.number)
         if queue is None:
             queue = CaseQueue(self, live.number, live.specification_id, behind=self._needs_sweep)
+            queue.trace = live.case.trace
             if len(self.queues) < _MAX_QUEUES:
                 self.queues[live.number] = queue
             else:
@@ -270,7 +273,7 @@ class Mailbox:
         ids = (self._destination_id, queue.number, version or queue.specification_id)
         try:
             answer = router.call(
-                Deliver(self.tenant_id, known.tenant.revision, *ids, history_events)
+                Deliver(self.tenant_id, known.tenant.revision, *ids, history_events, queue.trace)
             )
         except LinkLost:
             routers.remove(router)

@@ -68,7 +68,7 @@ class Recorder:
     ) -> None:
         call, now, version = job.call, step_context.now, live.specification_id
         new = bool(call.specification_id)
-        answer = Applied(outcome.reply, version, live.local_id if new else 0)
+        answer = Applied(outcome.reply, version, live.local_id if new else 0, live.case.trace)
         if not outcome.changed:
             unchanged = KeyNotStored() if call.key else answer
             return self._answer_unchanged(job, live, unchanged, live.case.due)

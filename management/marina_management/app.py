@@ -11,6 +11,7 @@ from marina.runtime.background import BackgroundTasks
 from marina.store.database import DISK_FULL, DatabaseUnavailable, DiskFull
 from marina.store.fleet import ENGINE_LEASE_MS, list_engines
 from marina.store.tenants import next_revision
+from marina.web.telemetry import NO_TELEMETRY
 from marina_management import api
 from marina_management.api.authentication import GUARDED
 from marina_management.context import ManagementContext
@@ -24,7 +25,13 @@ from marina_management.trends import SAMPLE_SECONDS, Trends
 
 def create_app(settings: ManagementSettings) -> FastAPI:
     """Builds the admin port's app. The database must have been migrated."""
-    app = FastAPI(title="Marina management", lifespan=_running, docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="Marina management",
+        lifespan=_running,
+        docs_url=None,
+        redoc_url=None,
+        telemetry=NO_TELEMETRY,
+    )
     app.state.management, app.state.face = ManagementContext(settings), "API"
     app.add_api_route("/healthz", _health, include_in_schema=False)
     app.state.trends = Trends()

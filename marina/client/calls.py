@@ -20,6 +20,7 @@ import httpx
 import msgspec
 from msgspec.structs import replace
 
+from marina.runtime import tracing
 from marina.runtime.backoff import backoff
 from marina.schemas.errors import (
     TRANSIENT,
@@ -147,6 +148,8 @@ class Call(Generic[Reply]):
         elif operation.in_body:
             self.content = encode(_members(request, operation.in_body))
         self.headers: dict[str, str] = {}
+        if traceparent := tracing.current():
+            self.headers[tracing.HEADER] = traceparent
         if self.method != "GET":
             key = getattr(request, "idempotency_key", None)
             self.headers["Idempotency-Key"] = (

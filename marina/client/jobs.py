@@ -18,6 +18,7 @@ class Job:
     item: Item
     # Set once a result would be of no use: the lease is over, or the worker has given it up.
     cancelled: threading.Event = field(default_factory=threading.Event, repr=False)
+    traceparent: str = ""  # of its case, if Marina is tracing
 
     @property
     def data(self) -> Data:

@@ -13,6 +13,7 @@ from marina.client.connections import AsyncConnection
 from marina.client.held_leases import log
 from marina.client.jobs import Handler, Job
 from marina.client.worker_run import WorkerOptions, WorkerRun
+from marina.runtime import tracing
 from marina.schemas.fields import DAY_SECONDS
 
 Function = TypeVar("Function", bound=Callable[[Job], object])
@@ -118,6 +119,7 @@ class Worker:
             asyncio.get_running_loop(),
         )
         self._wake = lambda: loop.call_soon_threadsafe(worker_run.stop, self._stops > 1)
+        tracing.start("marina-worker", for_user_code=True)
         log.info("Doing %s for %s.", ", ".join(self._handlers), connection.settings.url)
         try:
             async with contextlib.aclosing(connection.http):

@@ -4,8 +4,10 @@ import asyncio
 import contextlib
 import inspect
 import traceback
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import Context, copy_context
 from dataclasses import dataclass
+from functools import partial
 
 import msgspec
 
@@ -15,6 +17,7 @@ from marina.client.held_leases import Ending, HeldLeases, log
 from marina.client.jobs import Handler, Job, TaskFailed
 from marina.client.slots import Slots
 from marina.client.threads import DaemonThreads
+from marina.runtime import tracing
 from marina.schemas.errors import (
     TRANSIENT,
     BusinessError,
@@ -135,8 +138,8 @@ class WorkerRun:
 
         def begin() -> Awaitable[msgspec.Raw]:
             nonlocal job
-            job = Job(lease.item)
-            return output_of(handler, job, self._threads)
+            job = Job(lease.item, traceparent=lease.traceparent)
+            return (_traced_output_of if tracing.tracer else output_of)(handler, job, self._threads)
 
         running = self._slots.start(begin)
         self._leases.on_loss[lease.id] = running.cancel
@@ -179,7 +182,13 @@ class WorkerRun:
     async def _fail(self, lease: Lease, handler: Handler, error: BaseException) -> None:
         reason, retries = failure_of(handler, error)
         cause = None if isinstance(error, TaskFailed) else error
-        log.error("%s failed: %s", lease.item.id, reason, exc_info=cause)
+        log.error(
+            "%s failed: %s",
+            lease.item.id,
+            reason,
+            exc_info=cause,
+            extra=tracing.log_fields(lease.traceparent),
+        )
         failure = Failure(lease.id, _as_text(reason), retries, handler.backoff_seconds)
         await self._leases.end("fail", failure)
 
@@ -196,12 +205,24 @@ def _as_text(text: str) -> str:
     return text[:_REASON_LENGTH].replace("\0", "").encode(errors="replace").decode()
 
 
+async def _traced_output_of(handler: Handler, job: Job, threads: DaemonThreads) -> msgspec.Raw:
+    about: tracing.Attributes = {"marina.case": job.item.case, "marina.item": job.item.id}
+    with tracing.span(f"task {job.item.task}", about, job.traceparent, "CONSUMER"):
+        return await output_of(handler, job, threads)
+
+
+def _call_in(context: Context, function: Callable[[Job], object], job: Job) -> object:
+    return context.run(function, job)
+
+
 async def output_of(handler: Handler, job: Job, threads: DaemonThreads) -> msgspec.Raw:
     """Runs the function and encodes its result here, so that a bad one cannot spoil a batch."""
     try:
         async with asyncio.timeout(handler.timeout_seconds) as timer:
             function = handler.function
             plain = not inspect.iscoroutinefunction(function)
+            if plain and tracing.tracer:  # its thread would not have the current span
+                function = partial(_call_in, copy_context(), function)
             output = await threads.run(function, job) if plain else function(job)
             output = await output if inspect.isawaitable(output) else output
     except TimeoutError:

@@ -14,6 +14,7 @@ from marina.node.addresses import BACKLOG
 from marina.node.child import SupervisorLink
 from marina.node.serving import Server
 from marina.node.settings import ProcessConfig
+from marina.runtime import tracing
 from marina.store.database import DatabaseUnavailable
 from marina.store.fleet import State, list_routers, set_router_state
 from marina.store.nodes import list_nodes
@@ -72,6 +73,7 @@ class RouterProcess:
             if self._own or not supervisor_link.stopping.is_set():
                 await self._drain()
             self._router.stopping.set()
+        tracing.flush()
 
     async def _follow_state(self, supervisor_link: SupervisorLink) -> None:
         """Accepts or stops accepting as the router's state says, until it is to drain."""
@@ -138,4 +140,5 @@ class RouterProcess:
 
 
 def main(config: ProcessConfig, supervisor_link: SupervisorLink) -> None:
+    tracing.start("marina-router")
     supervisor_link.run(RouterProcess(config).run(supervisor_link))

@@ -54,12 +54,14 @@ class Apply(Message):
     specification_id: int = 0
     room: int = 0  # the most bytes that the answer may have; 0 for any
     key: StepKey | None = None
+    trace: str = ""  # the `traceparent` that a new case is to keep
 
 
 class Applied(Message):
     reply: AnyReply
     specification_id: int
     local_id: int = 0  # given for a case that this very call has made
+    trace: str = ""  # the case's `traceparent`
     size: int = 0  # set by the link that receives it, if it came in a large frame
 
 
@@ -150,6 +152,7 @@ class Deliver(Message):
     number: int
     specification_id: int
     history_events: list[HistoryEvent]
+    trace: str | None = None  # the case's `traceparent`, unless only the database has it
     size: int = 0  # as of `Applied`
 
 

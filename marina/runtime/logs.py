@@ -8,6 +8,8 @@ import traceback
 from datetime import UTC, datetime
 from typing import TextIO
 
+from marina.runtime import tracing
+
 _STANDARD_FIELDS = {*vars(logging.makeLogRecord({})), "message", "asctime", "color_message"}
 _CHATTY_LIBRARIES = ("alembic", "httpx", "httpcore", "uvicorn", "ray")
 
@@ -26,6 +28,8 @@ class JsonLines(logging.Formatter):
             "logger": record.name,
             "message": record.getMessage(),
         }
+        if tracing.tracer:
+            entry |= tracing.log_fields(tracing.current())
         entry |= {name: one for name, one in vars(record).items() if _is_extra(name)}
         if record.exc_info and (error := record.exc_info[1]):
             entry["errors"] = _trace(error)

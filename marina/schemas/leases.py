@@ -28,6 +28,7 @@ class Lease(Record, frozen=True):
     expires_at: datetime
     item: Item
     topic: Annotated[str, doc("The task's topic, if it has one. A poll may name it.")] = ""
+    traceparent: Annotated[str, doc("Of the case, if Marina is tracing.")] = ""
 
 
 class Polled(Record, frozen=True):

@@ -179,9 +179,9 @@ def new_entry(
     caller = caller or current_caller.get() or Caller(MARINA, "marina")
     caller.recorded += 1
     who = (_bounded(caller.name), caller.via, _bounded(caller.address))
-    what = (action, _bounded(subject), case, _bounded(details or {}))
+    what = (action, _bounded(subject), case)
     outcome = Outcome.REFUSED if kind is Kind.REFUSAL else Outcome.DONE
-    return TenantAuditEntry(tenant_id, kind, *who, *what, outcome)
+    return TenantAuditEntry(tenant_id, kind, *who, *what, _bounded(details or {}), outcome)
 
 
 def record(

@@ -22,6 +22,7 @@ from sqlalchemy import (
     update,
 )
 
+from marina.core.kernel.snapshot import trace_of
 from marina.core.views import CaseState
 from marina.store.commits import StaleEpoch
 from marina.store.fleet import State
@@ -92,6 +93,12 @@ def locate_cases(connection: Connection, tenant_id: int, numbers: list[int]) -> 
 
 def locate_case(connection: Connection, tenant_id: int, number: int) -> Place | None:
     return locate_cases(connection, tenant_id, [number]).get(number)
+
+
+def read_trace(connection: Connection, tenant_id: int, number: int) -> str:
+    """Gives the `traceparent` that a case was launched with, or ""."""
+    head = select(cases.c.head).where(_THIS_CASE)
+    return trace_of(connection.scalar(head, {"tenant": tenant_id, "case": number}) or b"")
 
 
 def _with_parts(chosen: Select[*tuple[Any, ...]], large_too: bool) -> Select[*tuple[Any, ...]]:

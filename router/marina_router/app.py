@@ -7,15 +7,18 @@ from fastapi import FastAPI
 from fastapi.responses import PlainTextResponse
 from starlette.types import Receive, Scope, Send
 
+from marina.runtime import tracing
 from marina.store.audit import current_caller
 from marina.store.database import DISK_FULL
 from marina.store.destinations import WORKLIST, Kind
 from marina.store.fleet import State
+from marina.web.telemetry import NO_TELEMETRY
 from marina_router import front_page, portal, rest, yawl
 from marina_router.delivery import announcements, webhooks
 from marina_router.delivery.dispatcher import Dispatcher, event_senders
 from marina_router.delivery.startup_announcements import watch_services
 from marina_router.portal import public
+from marina_router.request_spans import serve_traced
 from marina_router.routing.memory import Holds, Stalled, in_slices
 from marina_router.routing.router import Router
 from marina_router.services import codelets, messages, offering
@@ -28,7 +31,7 @@ _YAWL_PREFIX = "/yawl-"
 
 class TenantPort(FastAPI):
     def __init__(self, settings: RouterSettings) -> None:
-        super().__init__(lifespan=_running, docs_url=None, redoc_url=None)
+        super().__init__(lifespan=_running, docs_url=None, redoc_url=None, telemetry=NO_TELEMETRY)
         senders = {
             Kind.SERVICE: announcements.announce_to_service,
             Kind.LISTENER: announcements.announce_to_listener,
@@ -47,7 +50,13 @@ class TenantPort(FastAPI):
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return await super().__call__(scope, receive, send)
+            await super().__call__(scope, receive, send)
+        elif tracing.tracer:
+            await serve_traced(self._serve, scope, receive, send)
+        else:
+            await self._serve(scope, receive, send)
+
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
         holds, no_caller = Holds(), current_caller.set(None)
         try:
             # Ahead of FastAPI's middleware and routing, which cost as much as the call itself.

@@ -25,6 +25,7 @@ class CodeletCall:
     timeout: float
     declarations: bytes = field(repr=False)
     zone: str = "UTC"  # the tenant's time zone
+    traceparent: str = ""  # of its case, if Marina is tracing
 
     @cached_property
     def inputs(self) -> dict[str, Any]:

@@ -31,6 +31,7 @@ from marina.core.model import Gateway, Specification
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import Items
 from marina.protocol.messages import Applied, Refused
+from marina.runtime import tracing
 from marina.runtime.background import now_ms
 from marina.store.cases import Address
 from marina.store.tenants import TenantState
@@ -121,7 +122,7 @@ class Dispatcher:
             if job and job.item.started_at != attempt:
                 self._forget(job)
             if after and attempt:
-                self._start_job(address, live.specification_id, spec, after)
+                self._start_job(address, live.specification_id, spec, after, live.case.trace)
 
     def _forget(self, job: CodeletAttempt) -> None:
         key = (job.address.local_id, job.item.serial)
@@ -129,19 +130,22 @@ class Dispatcher:
             del self._jobs[key]
         job.drop()
 
-    def _start_job(self, address: Address, model_id: int, spec: Specification, item: Item) -> None:
+    def _start_job(
+        self, address: Address, model_id: int, spec: Specification, item: Item, trace: str
+    ) -> None:
         known = self._context.tenants.cached(address.tenant_id)
         if known is None or not _needs_job(item) or (address.local_id, item.serial) in self._jobs:
             return
         try:
             job = CodeletAttempt(address, model_id, item, setup_of(spec, item), known.tenant.name)
-            job.zone = known.tenant.settings.calendar.zone
+            job.zone, job.trace = known.tenant.settings.calendar.zone, trace
             self._jobs[address.local_id, item.serial] = job
             self._begin(job, spec, known)
             job.forget_large_data()
         except Exception as error:  # one item must not stop the engine
             if not isinstance(error, Refusal):
-                log.exception("a codelet of case %s/%s failed", address.tenant_id, address.number)
+                case, of_trace = (address.tenant_id, address.number), tracing.log_fields(trace)
+                log.exception("a codelet of case %s/%s failed", *case, extra=of_trace)
             failed = CodeletResult(item.id, item.started_at, failure=str(error) or repr(error))
             self._context.background.start(self._report(address, [failed]))
 

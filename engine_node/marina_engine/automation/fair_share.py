@@ -175,6 +175,7 @@ def _call_of(job: CodeletAttempt, item: Item) -> CodeletCall:
         setup.options.timeout,
         setup.declarations,
         job.zone,
+        job.trace,
     )
 
 

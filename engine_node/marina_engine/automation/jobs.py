@@ -57,6 +57,7 @@ class CodeletAttempt:
     setup: TaskSetup
     tenant: str
     zone: str = "UTC"
+    trace: str = ""  # its case's `traceparent`
     rank: float = 0.0  # the highest of a case goes first
     dropped: bool = False  # its item has ended, or its case has left
     alone: bool = False  # it was in a batch whose worker died

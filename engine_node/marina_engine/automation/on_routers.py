@@ -38,7 +38,7 @@ class RouterCodelets:
                 if not (item := await self._read(job)):
                     return GONE
                 enabled = HistoryEvent(0, item.started_at, CODELET.name, ItemEnabled(item))
-                return await self._send(Deliver(*ids, [enabled]))
+                return await self._send(Deliver(*ids, [enabled], job.trace))
 
     async def _send(self, call: Deliver) -> str:
         while True:

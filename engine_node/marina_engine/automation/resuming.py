@@ -20,7 +20,7 @@ from marina_engine.epoch import Epoch
 _POLL_SECONDS = 1.0
 _AT_ONCE = 100
 
-StartJob = Callable[[Address, int, Specification, Item], None]
+StartJob = Callable[[Address, int, Specification, Item, str], None]
 
 
 class Resumer:
@@ -100,7 +100,7 @@ class Resumer:
         def answered(answer: AnyMessage) -> None:
             if isinstance(answer, Applied) and isinstance(answer.reply, Items):
                 for item in answer.reply.items:
-                    self._start_job(address, model, spec, item)
+                    self._start_job(address, model, spec, item, answer.trace)
             if not settled.done():
                 again = isinstance(answer, Refused) and answer.cause is Cause.UNAVAILABLE
                 settled.set_result(not again)

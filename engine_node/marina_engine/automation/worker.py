@@ -9,6 +9,7 @@ from time import monotonic
 from typing import NoReturn
 
 from marina.core.refusals import Cause, Refusal
+from marina.runtime import tracing
 from marina.schemas.errors import BusinessError
 from marina_engine.automation.calls import CallResult, Codelet, CodeletCall
 from marina_engine.automation.library import find_codelet
@@ -27,6 +28,8 @@ def _time_out(*_: object) -> NoReturn:
 
 
 def run_batch(calls: list[CodeletCall]) -> list[CallResult]:
+    if any(call.traceparent for call in calls):
+        tracing.start("marina-codelets", for_user_code=True)
     os.nice(max(0, _NICENESS - os.nice(0)))
     signal.signal(signal.SIGALRM, _time_out)
     # Native code hears no signal, so in the end the process goes.
@@ -57,6 +60,18 @@ def _run_timed(call: CodeletCall) -> CallResult:
 
 
 def run_call(call: CodeletCall, find: Callable[[str], Codelet] = find_codelet) -> CallResult:
+    if not (call.traceparent and tracing.tracer):
+        return _result_of(call, find)
+    case = call.item.partition(":")[0].partition(".")[0]
+    about: tracing.Attributes = {"marina.tenant": call.tenant, "marina.case": case}
+    about |= {"marina.item": call.item, "marina.attempt": call.attempt}
+    with tracing.span(f"codelet {call.codelet}", about, call.traceparent, "CONSUMER"):
+        if (result := _result_of(call, find)).failure:
+            tracing.fail("failed")
+        return result
+
+
+def _result_of(call: CodeletCall, find: Callable[[str], Codelet]) -> CallResult:
     started = monotonic()
     try:
         codelet = find(call.codelet)

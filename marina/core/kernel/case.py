@@ -200,6 +200,7 @@ class Case:
         "size",
         "started_at",
         "state",
+        "trace",
         "unattended",
         "works",
     )
@@ -212,6 +213,7 @@ class Case:
         self.due_at = 0  # of its deadline, which it keeps when it ends
         self.reference = ""
         self.observer = ""
+        self.trace = ""  # the `traceparent` of its launch, which the kernel only stores
         self.data = ""  # once it has ended
         self.output: str | None = None
         self.performers: dict[str, list[str]] = {}

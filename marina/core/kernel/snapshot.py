@@ -54,6 +54,7 @@ class _Head(msgspec.Struct, array_like=True):
     records: list[AnyRecord]
     unattended: Unattended | None = None
     due_at: int = 0
+    trace: str = ""
 
 
 _encode = msgspec.msgpack.Encoder().encode
@@ -81,6 +82,7 @@ def save_head(case: Case) -> bytes:
             _stored(case, 0),
             case.unattended,
             case.due_at,
+            case.trace,
         )
     )
 
@@ -125,6 +127,14 @@ def load_case(parts: dict[int, bytes]) -> Case:
 def parts_of_root(head: bytes) -> list[int]:
     """The numbers of the snapshot parts that hold the root net's large variables."""
     return [part_for(serial, large=True) for serial in _root(_decode_head(head[1:])).apart.values()]
+
+
+def trace_of(head: bytes) -> str:
+    """Reads a case's `traceparent` from part 0. A damaged case has none."""
+    try:
+        return _decode_head(head[1:]).trace
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return ""
 
 
 class RootData(msgspec.Struct, gc=False):
@@ -175,7 +185,7 @@ def _case_from_head(head: _Head) -> Case:
     case.started_at, case.ended_at = head.started_at, head.ended_at
     case.reference, case.observer = head.reference, head.observer
     case.data, case.output, case.performers = head.data, head.output, head.performers
-    case.unattended, case.due_at = head.unattended, head.due_at
+    case.unattended, case.due_at, case.trace = head.unattended, head.due_at, head.trace
     return case
 
 

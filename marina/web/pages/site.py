@@ -40,6 +40,7 @@ from marina.web.pages.requests import (
 from marina.web.pages.theme import DEFAULT_COLOUR, stylesheet
 from marina.web.pages.unsent import UnsentForm, decode_unsent
 from marina.web.statuses import STATUSES
+from marina.web.telemetry import NO_TELEMETRY
 
 _HEADINGS = {
     403: "Not allowed",
@@ -122,7 +123,7 @@ class Site:
 
         Every POST must carry the page's token.
         """
-        app = FastAPI(openapi_url=None, dependencies=[Depends(self._check)])
+        app = FastAPI(openapi_url=None, dependencies=[Depends(self._check)], telemetry=NO_TELEMETRY)
         app.add_middleware(PageMiddleware)
         app.add_route("/static/{name}", self._serve_static)
         expected = (Refusal, LoginNeeded, _EarlyResponse, HTTPException, RequestValidationError)

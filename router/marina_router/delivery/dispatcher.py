@@ -12,13 +12,18 @@ from marina.core.model import Specification
 from marina.core.refusals import Refusal
 from marina.protocol.link import Link
 from marina.protocol.messages import Deliver, Delivered
+from marina.runtime import tracing
 from marina.runtime.background import BackgroundTasks
+from marina.store.audit import current_caller
+from marina.store.cases import read_trace
+from marina.store.destinations import RELATED_CASES, ROUTER_CODELETS, WORKLIST
 from marina.store.fair_share import current_tenant
 from marina_router.delivery import outbound
 from marina_router.routing.memory import Holds, reply_hold
 from marina_router.routing.router import Router, Tenant
 
 _OVERLOADED = (429, 502, 503, 504)
+_OWN = {WORKLIST: "worklist", RELATED_CASES: "related cases", ROUTER_CODELETS: "codelet"}
 log = logging.getLogger(__name__)
 
 # Sends one event. It raises `Undelivered`, or the outbound client's errors.
@@ -51,6 +56,22 @@ def outbound_client(router: Router) -> outbound.Client:
 def event_senders(router: Router) -> dict[object, EventSender]:
     """The router's senders: by kind of destination, or by id for a destination within Marina."""
     return {}
+
+
+async def _span_of(
+    tenant: Tenant, delivery: Deliver, history_event: HistoryEvent
+) -> contextlib.AbstractContextManager[None]:
+    """Gives the span of one event's delivery, in the trace of its case."""
+    if delivery.trace is None:
+        delivery.trace = await tenant.read(read_trace, delivery.number)
+    destination = tenant.destinations.get(delivery.destination_id)
+    about: tracing.Attributes = {
+        "marina.tenant": tenant.name,
+        "marina.case": str(delivery.number),
+        "marina.event": type(history_event.event).__name__,
+    }
+    kind = destination.kind if destination else _OWN.get(delivery.destination_id)
+    return tracing.span(f"deliver {kind}", about, delivery.trace, "PRODUCER")
 
 
 class Dispatcher:
@@ -86,6 +107,7 @@ class Dispatcher:
 
     async def _deliver(self, link: Link, call_id: int, delivery: Deliver) -> None:
         current_tenant.set(delivery.tenant_id)
+        current_caller.set(None)  # the link may have been opened within a request
         holds = Holds(of_delivery=True)
         count, error, unreachable, retry_after, overloaded = 0, "", False, 0.0, False
         try:
@@ -104,7 +126,11 @@ class Dispatcher:
             for history_event in delivery.history_events:
                 if link.closed:  # the engine has given this delivery to another router
                     return
-                await event_sender(tenant, delivery, specification, history_event)
+                if tracing.tracer:
+                    with await _span_of(tenant, delivery, history_event):
+                        await event_sender(tenant, delivery, specification, history_event)
+                else:
+                    await event_sender(tenant, delivery, specification, history_event)
                 count += 1
         except (outbound.Unreachable, outbound.ForbiddenUrl) as failure:
             error, unreachable = str(failure), True
@@ -113,7 +139,10 @@ class Dispatcher:
         except Refusal as failure:
             error = str(failure)
         except Exception:
-            log.exception("a delivery for case %s/%s failed", delivery.tenant_id, delivery.number)
+            case, trace = (delivery.tenant_id, delivery.number), delivery.trace or ""
+            log.exception(
+                "a delivery for case %s/%s failed", *case, extra=tracing.log_fields(trace)
+            )
             error = "Marina could not send it. The operator's log has the cause."
         finally:
             holds.close()

@@ -17,6 +17,7 @@ from marina.core.deadlines import is_overdue
 from marina.core.items import Actor
 from marina.core.model import Decomposition, Specification, Task, Variable
 from marina.core.refusals import Cause, Refusal
+from marina.runtime import tracing
 from marina.runtime.background import now_ms
 from marina.web.forms import Form, Submission, readable, submission_of
 from marina.web.languages import use_language
@@ -162,6 +163,9 @@ async def tenant_of(request: Request) -> Tenant:
         caller = audit.Caller(audit.NOBODY, "portal", address, f"{request.method} {path}")
         audit.current_caller.set(caller)
         request.state.caller = caller
+        if tracing.tracer and (route := request.scope.get("route")):
+            about: tracing.Attributes = {"marina.tenant": tenant.name}
+            tracing.describe(about, f"{request.method} /portal/{{tenant}}{route.path}")
     return tenant
 
 

@@ -48,7 +48,9 @@ async def _item(call: Call, leased: Leased) -> Item:
 async def _lease(call: Call, leased: Leased) -> Lease:
     spec, item = await call.tenant.model(leased.specification_id), leased.item
     topic = topic_of(spec, spec.task(item.net, item.task))
-    return Lease(leased.lease.id, moment(item.held_until), await _item(call, leased), topic)
+    return Lease(
+        leased.lease.id, moment(item.held_until), await _item(call, leased), topic, leased.trace
+    )
 
 
 @api.serves(Leases.poll)

@@ -13,9 +13,10 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from marina.core.refusals import Cause, Refusal
+from marina.runtime import tracing
 from marina.runtime.retry import ignoring_refusals
 from marina.schemas.cases import Cases, OfCase
-from marina.schemas.operations import Asked, Operation, Reply
+from marina.schemas.operations import PREFIX, Asked, Operation, Reply
 from marina.web import problems
 from marina.web.routes import Route, RouteTable, response_of
 from marina.web.validation import read_request
@@ -127,6 +128,8 @@ async def _admit(call: Call, route: TenantRoute) -> bytes:
     name, request = f"{call.key.name} (key {call.key.id})", f"{call.method} {call.scope['path']}"
     client = call.scope["client"]
     audit.current_caller.set(audit.Caller(name, "api", client[0] if client else "", request))
+    if tracing.tracer:
+        _describe_span(call)
     await call.tenant.admit()
     if call.key.read_only and "read" not in route.operation.scopes:
         raise Refusal(Cause.FORBIDDEN, "This API key is read-only.")
@@ -137,6 +140,12 @@ async def _admit(call: Call, route: TenantRoute) -> bytes:
         advice = "With curl, that is --data-binary @FILE."
         raise Refusal(Cause.INVALID, f"Send the content itself, not a form. {advice}")
     return body
+
+
+def _describe_span(call: Call) -> None:
+    route = PREFIX + call.operation.path
+    about = {"http.route": route, "marina.request_id": call.request_id}
+    tracing.describe({**about, "marina.tenant": call.tenant.name}, f"{call.method} {route}")
 
 
 def _failure(call: Call, error: Exception) -> Response:

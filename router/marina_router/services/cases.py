@@ -6,7 +6,7 @@ import re
 from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import count
-from time import monotonic
+from time import monotonic, time_ns
 from typing import Generic, TypeVar
 
 from marina.core.commands import Adopt, AnyCommand, Launch, Read
@@ -14,6 +14,7 @@ from marina.core.items import Actor
 from marina.core.refusals import Cause, Refusal, no_such_case
 from marina.core.views import CaseView, Reply
 from marina.protocol.messages import Applied, Apply, KeyNotStored, NeedsRoom, StepKey
+from marina.runtime import tracing
 from marina.runtime.batched_reads import BatchedReads
 from marina.runtime.memory import SMALL
 from marina.runtime.retry import with_retries
@@ -59,6 +60,7 @@ class NeedsClaim(Exception):
 class Answer(Generic[Expected]):
     specification_id: int
     reply: Expected
+    trace: str = ""  # the case's `traceparent`
 
 
 def watch_cases() -> set[int]:
@@ -121,7 +123,7 @@ async def run(
     else:
         applied = await with_retries(attempt)
     assert isinstance(applied.reply, expected)
-    return Answer(applied.specification_id, applied.reply)
+    return Answer(applied.specification_id, applied.reply, applied.trace)
 
 
 async def locate(tenant: Tenant, number: int) -> Place:
@@ -207,6 +209,8 @@ async def _send_launch(tenant: Tenant, specification_id: int, call: Apply) -> Re
     if may_be_full and (refusal := await tenant.read(launch_refusal, specification_id)):
         raise refusal
     call.specification_id = specification_id
+    if tracing.tracer:
+        call.trace = tracing.current()
     number, cut_off = call.number, False
 
     async def attempt() -> Reply:
@@ -306,6 +310,7 @@ async def _send(tenant: Tenant, engine_id: int, call: Apply, reserved: int = 0) 
     An answer that finds no room in the tenant's share is asked for again when there is some.
     """
     traffic, room = tenant.traffic, tenant.router.tenants.call_limit(tenant)
+    started_ns = time_ns() if tracing.tracer else 0
     await room.acquire()
     traffic.open_calls += 1
     share = traffic.shares.replies
@@ -317,6 +322,11 @@ async def _send(tenant: Tenant, engine_id: int, call: Apply, reserved: int = 0) 
         call.repeated = bool(call.request_id)
         traffic.open_calls -= 1
         room.release()
+    if started_ns and type(answer) is Applied and not isinstance(call.command, Read):
+        about = {"marina.tenant": tenant.name, "marina.case": str(call.number)}
+        if item := getattr(call.command, "item", ""):
+            about["marina.item"] = f"{call.number}{item}"
+        tracing.add_to_trace(answer.trace, type(call.command).__name__, {**about}, started_ns)
     if type(answer) is Applied and answer.size:
         reply_hold(traffic.shares).add(answer.size)
     elif type(answer) is KeyNotStored:

@@ -71,6 +71,7 @@ class Leased:
     lease: Lease
     specification_id: int
     item: Item
+    trace: str
 
 
 @dataclass(slots=True, kw_only=True)
@@ -205,7 +206,9 @@ async def _try(tenant: Tenant, poll: Poll, lease: Lease, most_bytes: int) -> Lea
 
 def _leased(lease: Lease, answer: Answer[Items]) -> Leased:
     item = answer.reply.items[0]
-    return Leased(Lease(lease.token, lease.number, item.id), answer.specification_id, item)
+    return Leased(
+        Lease(lease.token, lease.number, item.id), answer.specification_id, item, answer.trace
+    )
 
 
 async def extend(

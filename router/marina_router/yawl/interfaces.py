@@ -10,6 +10,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from marina.core.limits import CASE_DATA_BYTES, SPECIFICATION_BYTES
 from marina.core.refusals import Cause, Refusal
+from marina.runtime import tracing
 from marina.runtime.memory import SMALL
 from marina.web.body_limit import BodyLimit
 from marina_router.routing.memory import count_body, in_slices
@@ -89,6 +90,8 @@ class Interfaces:
         if (action := ACTIONS[interface].get(name)) is None:
             unknown = f'There is no action "{name[:80]}" on /{interface}.'
             raise Refusal(Cause.INVALID, unknown if name else "The field action is missing.")
+        if tracing.tracer:
+            tracing.describe({"marina.tenant": tenant.name}, f"{interface} {name}")
         client = scope["client"]
         call = Call(tenant, form, client[0] if client else "")
         if action.needs_handle:

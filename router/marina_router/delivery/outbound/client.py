@@ -13,6 +13,7 @@ from functools import cached_property, lru_cache
 from importlib.metadata import version
 from time import monotonic
 
+from marina.runtime import tracing
 from marina_router.delivery.outbound.connection import (
     Connection,
     ConnectionRefused,
@@ -70,6 +71,31 @@ class Client:
         """
         repeatable = repeatable or method == "GET"
         target, head = _prepare(method, url, tuple(headers.items()) if headers else ())
+        if not (tracing.tracer and tracing.current()):
+            return await self._exchange(method, target, head, body, seconds, body_limit, repeatable)
+        host, port, _ = target.origin
+        about: tracing.Attributes = {"server.address": host, "server.port": port}
+        with tracing.span(method, {"http.request.method": method, **about}, kind="CLIENT"):
+            if b"\r\ntraceparent:" not in head.lower():
+                head += f"{tracing.HEADER}: {tracing.current()}\r\n".encode()
+            response = await self._exchange(
+                method, target, head, body, seconds, body_limit, repeatable
+            )
+            tracing.describe({"http.response.status_code": response.status})
+            if response.status >= 400:
+                tracing.fail(str(response.status))
+            return response
+
+    async def _exchange(
+        self,
+        method: str,
+        target: Target,
+        head: bytes,
+        body: bytes,
+        seconds: float,
+        body_limit: int,
+        repeatable: bool,
+    ) -> Response:
         if body or method != "GET":
             request = b"%bContent-Length: %d\r\n\r\n%b" % (head, len(body), body)
         else:

@@ -13,6 +13,7 @@ from marina.core.events import ItemChanged, ItemEvent
 from marina.core.history import HistoryEvent
 from marina.core.model import Specification
 from marina.protocol.messages import Deliver
+from marina.runtime import tracing
 from marina.store.destinations import RELATED_CASES, ROUTER_CODELETS
 from marina_router.delivery.dispatcher import EventSender
 from marina_router.routing.router import Tenant
@@ -49,6 +50,7 @@ async def _run(
     assert isinstance(history_event.event, ItemEvent)
     attempt = Attempt(tenant, delivery.number, spec, history_event.event.item)
     codelet = codelet_name(gateway_of(spec, attempt.item))
+    tracing.describe({"marina.item": f"{delivery.number}{attempt.item.id}"}, f"codelet {codelet}")
     async with attempt.failing_on_refusal():
         if codelet == MEET:
             await meetings.time_out(attempt)
