@@ -46,6 +46,7 @@ _SHOWN = _ADDRESSES | {
     "Most bytes stored": "quotas.storage_bytes",
     "Pinned to engines": "engines",
     "Days to keep finished cases": "keep_finished_days",
+    "Days to keep its audit log": "keep_audit_days",
     "Codelets": "codelets",
     "Pools": "pools",
 }
@@ -137,6 +138,7 @@ def configure(
     keep_finished_days: Annotated[
         str | None, _number_or("forever", "Delete finished cases after this many days.")
     ] = None,
+    keep_audit_days: Annotated[int | None, Option(help="Keep its audit entries this long.")] = None,
     title: Annotated[str | None, Option(help="The name that its portal shows.")] = None,
     colour: Annotated[str | None, Option(help="Its portal's colour, as #rrggbb.")] = None,
     codelets: Annotated[
@@ -161,6 +163,7 @@ def configure(
     )
     others = {
         "quotas": quotas or None,
+        "keep_audit_days": keep_audit_days,
         "title": title,
         "colour": colour,
         "codelets": _names(codelets),

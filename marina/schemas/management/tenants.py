@@ -52,6 +52,7 @@ class Tenant(Record, frozen=True):
     codelets: list[str]
     pools: list[str]
     run_automated_tasks: bool
+    keep_audit_days: int
     usage: Usage
 
 
@@ -153,6 +154,7 @@ class SettingChanges(Request, frozen=True):
     codelets: Lines | UnsetType = UNSET
     pools: Lines | UnsetType = UNSET
     run_automated_tasks: bool | UnsetType = UNSET
+    keep_audit_days: Annotated[int, Meta(ge=30, le=36_500)] | UnsetType = UNSET
 
 
 class OfTenant(Request, frozen=True):
