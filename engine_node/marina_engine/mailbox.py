@@ -6,12 +6,10 @@ in the database until a sweep finds them. Events count against the tenant's shar
 A queue keeps large ones only while it sends, so none holds up others while it waits.
 """
 
-import asyncio
 import random
 from collections import deque
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import takewhile
 from time import monotonic
 
 from marina.core.history import HistoryEvent
@@ -237,6 +235,8 @@ class Mailbox:
             queue.forget_events()
 
     def _send_what_is_ready(self) -> None:
+        if not self._ready:
+            return
         now = monotonic()
         if now < self._retry_at or (self._outages and now < self._paused_until):
             return
@@ -268,24 +268,31 @@ class Mailbox:
             return False
         router = routers[queue.number % len(routers)]
         # A delivery has the events of one version, which need not be the case's present one.
-        version, first = queue.events[0].specification_id, queue.events[:_EVENTS_PER_DELIVERY]
-        history_events = list(takewhile(lambda one: one.specification_id == version, first))
-        ids = (self._destination_id, queue.number, version or queue.specification_id)
+        version, events = queue.events[0].specification_id, queue.events[:_EVENTS_PER_DELIVERY]
+        for position, one in enumerate(events):
+            if one.specification_id != version:
+                del events[position:]
+                break
+        delivery = Deliver(
+            self.tenant_id,
+            known.tenant.revision,
+            self._destination_id,
+            queue.number,
+            version or queue.specification_id,
+            events,
+            queue.trace,
+        )
         try:
-            answer = router.call(
-                Deliver(self.tenant_id, known.tenant.revision, *ids, history_events, queue.trace)
-            )
+            router.ask(delivery, partial(self._answered, queue))
         except LinkLost:
             routers.remove(router)
             return self._send(queue)
         queue.sending = True
-        answer.add_done_callback(partial(self._answered, queue))
         return True
 
-    def _answered(self, queue: CaseQueue, answered: asyncio.Future[AnyMessage]) -> None:
+    def _answered(self, queue: CaseQueue, answer: AnyMessage | None) -> None:
         self._under_way -= 1
         queue.sending = False
-        answer = None if answered.exception() else answered.result()
         if not isinstance(answer, Delivered):
             # The router has failed, not the destination.
             return self._retry(queue, 0)

@@ -52,11 +52,11 @@ class Outbox:
             model = models[history_event.specification_id]
             for destination_id in subscriptions.destinations(model, history_event.event):
                 owed.setdefault(destination_id, []).append(history_event)
-        expect = Mailbox.expect_launch if new else Mailbox.expect
-        return [
-            (expect(self._mailbox(live.tenant_id, destination_id), live, own[0], writes), own)
-            for destination_id, own in owed.items()
-        ]
+        expect, postings = Mailbox.expect_launch if new else Mailbox.expect, []
+        for destination_id, own in owed.items():
+            mailbox = self._mailbox(live.tenant_id, destination_id)
+            postings.append((expect(mailbox, live, own[0], writes), own))
+        return postings
 
     def recall(self, live: LiveCase, owed: dict[int, int]) -> None:
         """Notes a loaded case's earlier undelivered events, which must go first."""

@@ -67,6 +67,8 @@ class Subscriptions:
             found = [RELATED_CASES, *found]
         if not self.default_worklist and _is_resumed(event) and _starts_work(specification):
             found = [WORKLIST, *found]
+        if type(event) is events.ItemChanged and not self._listeners:  # as most events are
+            return found
         if type(event) is events.DeadlinePassed and event.escalated_to:
             return [WORKLIST, *found]
         if self._listeners and _concerns_listeners(event):

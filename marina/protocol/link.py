@@ -9,6 +9,7 @@ import asyncio
 import hmac
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import cast
 
 import msgspec
@@ -26,6 +27,7 @@ _decode = msgspec.msgpack.Decoder(list[tuple[int, AnyMessage]]).decode
 log = logging.getLogger(__name__)
 
 Handler = Callable[["Link", int, AnyMessage], None]
+OnAnswer = Callable[[AnyMessage | None], None]  # gets None if the link is lost first
 
 
 def _note_sizes(messages: list[tuple[int, AnyMessage]], frame_bytes: int) -> None:
@@ -38,6 +40,15 @@ class LinkLost(Exception):
     """The connection has ended. The call may or may not have arrived."""
 
 
+def _resolve(call: asyncio.Future[AnyMessage], answer: AnyMessage | None) -> None:
+    if call.done():
+        return
+    if answer is None:
+        call.set_exception(LinkLost())
+    else:
+        call.set_result(answer)
+
+
 class Link(asyncio.Protocol):
     def __init__(self, handle: Handler, expected_secret: bytes = b"") -> None:
         self.closed = False
@@ -48,7 +59,7 @@ class Link(asyncio.Protocol):
         self._received = bytearray()
         self._outgoing: list[msgspec.Raw] = []
         self._outgoing_bytes = 0
-        self._calls: dict[int, asyncio.Future[AnyMessage]] = {}
+        self._calls: dict[int, OnAnswer] = {}
         self._last_id = 0
         self._silent_ticks = 0
         self._has_heard = False
@@ -76,12 +87,17 @@ class Link(asyncio.Protocol):
         return self._has_heard and not self.closed and self._silent_ticks <= 2
 
     def call(self, message: AnyMessage) -> asyncio.Future[AnyMessage]:
+        answer = self._loop.create_future()
+        self.ask(message, partial(_resolve, answer))
+        return answer
+
+    def ask(self, message: AnyMessage, on_answer: OnAnswer) -> None:
+        """Makes a call without a future. `on_answer` is called once, after this has returned."""
         if self.closed:
             raise LinkLost
         self._last_id += 1
         self._send(self._last_id, message)
-        answer = self._calls[self._last_id] = self._loop.create_future()
-        return answer
+        self._calls[self._last_id] = on_answer
 
     def answer(self, call_id: int, message: AnyMessage, room: int = 0) -> None:
         """Answers a call. An answer of more than `room` bytes is replaced by its size."""
@@ -152,8 +168,8 @@ class Link(asyncio.Protocol):
             for call_id, message in messages:
                 if call_id >= 0:
                     self._handle(self, call_id, message)
-                elif (call := self._calls.pop(-call_id, None)) and not call.done():
-                    call.set_result(message)
+                elif on_answer := self._calls.pop(-call_id, None):
+                    on_answer(message)
 
     def _admit(self) -> bool:
         length = len(self._expected_secret)
@@ -171,6 +187,5 @@ class Link(asyncio.Protocol):
         self.closed = True
         self._ticker.cancel()
         calls, self._calls = self._calls, {}
-        for call in calls.values():
-            if not call.done():
-                call.set_exception(LinkLost())
+        for on_answer in calls.values():
+            self._loop.call_soon(on_answer, None)
