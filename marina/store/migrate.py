@@ -3,6 +3,7 @@
 import importlib
 import logging
 import pkgutil
+from itertools import count
 
 from alembic import command
 from alembic.config import Config
@@ -65,7 +66,14 @@ def migrate(connection: Connection) -> None:
     lift_time_limits(connection)
     if connection.dialect.name == "postgresql":
         connection.execute(select(func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
-    if not is_current(connection):
-        if applied := applied_revisions(connection):
-            log.info("the database has schema %s, and is being upgraded", max(applied))
-        command.upgrade(alembic_config(connection), "head")
+    if is_current(connection):
+        return
+    config = alembic_config(connection)
+    if applied := applied_revisions(connection):
+        log.info("the database has schema %s, and is being upgraded", max(applied))
+        steps = list(ScriptDirectory.from_config(config).iterate_revisions("head", max(applied)))
+        done = count(1)
+        config.attributes["on_step"] = lambda **_: log.info(
+            "step %s of %s of the upgrade is done", next(done), len(steps)
+        )
+    command.upgrade(config, "head")

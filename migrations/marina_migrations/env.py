@@ -4,5 +4,10 @@ from alembic import context
 
 from marina.store.migrate import all_tables
 
-context.configure(connection=context.config.attributes["connection"], target_metadata=all_tables())
+given = context.config.attributes
+context.configure(
+    connection=given["connection"],
+    target_metadata=all_tables(),
+    on_version_apply=given.get("on_step"),
+)
 context.run_migrations()

@@ -162,6 +162,8 @@ async def test_an_upgrade_counts_what_is_stored_and_locks_nobody_out(database_ur
     used, quotas = await database.write(upgrade)
     await database.close()
     assert caplog.messages.count("the database has schema 0008, and is being upgraded") == 1
+    steps = [message for message in caplog.messages if message.startswith("step ")]
+    assert steps[-1] == f"step {len(steps)} of {len(steps)} of the upgrade is done"
     assert used == {1: 1100, 2: 30 * 2**30 + 100}
     assert quotas == [{"open_cases": 7}, {"open_cases": 7, "storage_bytes": 2 * used[2]}]
 
