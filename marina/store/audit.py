@@ -240,7 +240,9 @@ def record_audit_entry(connection: Connection, audit_entry: AuditEntry) -> None:
     named = select(tenants.c.id).where(tenants.c.name == name, _NOT_REMOVED)
     if sort == "tenant" and (tenant_id := connection.scalar(named)):
         actor, action = audit_entry.actor, audit_entry.action
-        caller = Caller(actor, "marina" if actor == MARINA else "management")
+        caller = Caller(
+            *((MARINA, "marina") if actor == MARINA else (f"Operator: {actor}", "management"))
+        )
         entry = new_entry(
             *(tenant_id, action, "", audit_entry.details),
             kind=Kind.EXPORT if action.endswith(".export") else Kind.CHANGE,

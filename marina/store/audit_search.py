@@ -1,7 +1,7 @@
 """Reads a tenant's audit log, and deletes what is too old or too much."""
 
 from msgspec import Struct
-from sqlalchemy import Connection, delete, func, literal_column, select, tuple_
+from sqlalchemy import ColumnElement, Connection, delete, func, literal_column, select, tuple_
 
 from marina.store.audit import Kind, TenantAuditEntry, record, tenant_audit
 from marina.store.schema import fetch_all
@@ -46,8 +46,10 @@ def find_entries(
     if before:
         query = query.where(_entries.at <= before[0], tuple_(_entries.at, _entries.id) < before)
     if wanted.case_number:  # its index needs its condition spelt out, and no other to choose from
-        of_case = _entries.case_number == wanted.case_number
-        query = query.where(of_case, _entries.case_number > literal_column("0"))
+        indexed: ColumnElement[bool] = _entries.case_number > literal_column("0")
+        if connection.dialect.name == "sqlite":  # which would otherwise scan that whole range
+            indexed = func.likely(indexed)
+        query = query.where(_entries.case_number == wanted.case_number, indexed)
         queries = [query.where(_entries.kind + "" == wanted.kind) if wanted.kind else query]
     else:  # the index has each kind in order
         queries = [query.where(_entries.kind == kind) for kind in Kind if wanted.kind in ("", kind)]

@@ -9,6 +9,7 @@ from sqlalchemy import insert
 from marina import AsyncClient
 from marina.runtime.background import now_ms
 from marina.store.audit import tenant_audit
+from marina.store.audit_search import AuditFilter, find_entries
 from marina_management.audit_retention import trim_audit_logs
 from tests.audit.test_recording import entries, told
 from tests.management.admin import administered
@@ -73,3 +74,18 @@ async def test_the_log_shows_what_operators_do_and_moves_with_its_tenant(town):
     *moved, imported = await entries(town)
     assert [one | {"id": ""} for one in moved] == [one | {"id": ""} for one in before]
     assert imported["action"] == "tenant.import"
+
+
+async def test_a_cases_entries_are_found_without_reading_the_others(town):
+    def steps_taken(connection):
+        steps = []
+        connection.connection.driver_connection.set_progress_handler(lambda: steps.append(1), 100)
+        found = find_entries(connection, town.added.id, AuditFilter(case_number=7), None, 50)
+        connection.connection.driver_connection.set_progress_handler(None, 0)
+        return len(found), len(steps)
+
+    look = {"tenant_id": town.added.id, "kind": "look", "outcome": "done", "details": {}}
+    rows = [look | {"case_number": number} for number in range(1, 5000)]
+    await town.fleet.database.write(lambda c: c.execute(insert(tenant_audit), rows))
+    found, hundreds_of_steps = await town.fleet.database.read(steps_taken)
+    assert (found, hundreds_of_steps < 10) == (1, True)
