@@ -28,6 +28,7 @@ class Webhook(Record, frozen=True):
         datetime | None, doc("When it answered 410. A PUT enables it again.")
     ] = None
     dropped_cases: Annotated[int, doc("That retention deleted before it got their events.")] = 0
+    headers: dict[str, str] = {}
 
 
 class NewWebhook(Webhook, kw_only=True, frozen=True):
@@ -39,12 +40,18 @@ if TYPE_CHECKING:
 else:
     _Events = Annotated[list[EventType], doc("All, by default.")]
 _Description = Annotated[Text, Meta(max_length=1000)]
+_Headers = Annotated[
+    dict[str, Annotated[str, Meta(max_length=4000)]],
+    Meta(max_length=20),
+    doc("Sent with each event. Keep tokens in secrets.", {"Authorization": "Bearer ${secret:x}"}),
+]
 
 
 class WebhookRequest(Request, frozen=True):
     url: Text
     events: _Events = []
     description: _Description = ""
+    headers: _Headers = {}
 
 
 class OfWebhook(Request, frozen=True):
@@ -55,6 +62,7 @@ class WebhookChange(OfWebhook, frozen=True):
     url: Text
     events: _Events = []
     description: _Description = ""
+    headers: _Headers = {}
 
 
 class Webhooks(Resource[Mode]):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from marina.core import commands
+from marina.core.automation.http import request_of
 from marina.core.datatypes import from_json, to_json
 from marina.core.documents import parse
 from marina.core.notations.files import as_text, check_model
@@ -256,9 +257,11 @@ tasks:
 """
     order = GIVEN["order"] | {"who": "a/b\nX: y"}
     case = launched(DATA % "" + tasks, **GIVEN | {"order": order})
-    given = parse(case.start("Call").data)
+    inputs = case.start("Call").data
+    given = parse(inputs)
     assert given.findtext("url") == "http://127.0.0.1/a%2Fb%0AX%3A%20y?n=7"
-    assert given.findtext("headers") == "X-Who: a/b X: y\nAuthorization: Bearer ${secret:key}"
+    headers = request_of(spec_of(DATA % "" + tasks).gateways["Call"], inputs, {"key": "k"}).headers
+    assert (headers["x-who"], headers["authorization"]) == ("a/b X: y", "Bearer k")
     assert json.loads(given.findtext("body")) == {
         "order": order | {"note": ""},
         "tags": ["x", "y"],

@@ -21,6 +21,10 @@ WebhookId = Annotated[str, Argument(help="The id that `marina webhooks list` sho
 Events = Annotated[
     list[str] | None, Option("--event", help="Such as case.completed. Repeatable; all by default.")
 ]
+Headers = Annotated[
+    list[str] | None,
+    Option("--header", help="Such as 'Authorization: Bearer ${secret:NAME}'. Repeatable."),
+]
 
 _KEYS = {"id": "id", "name": "name", "begins": "hint", "read-only": "read_only"}
 _KEYS |= {"created": "created_at", "expires": "expires_at"}
@@ -79,15 +83,23 @@ def list_webhooks(context: Context, as_json: AsJson = False) -> None:
     output.print_table(listed, _WEBHOOKS, as_json, "There are no webhooks.")
 
 
+def _headers(lines: list[str]) -> dict[str, str]:
+    pairs = [line.partition(":") for line in lines if line]
+    if not all(colon for _, colon, _ in pairs):
+        raise typer.BadParameter("A header looks like 'Name: value'.", param_hint="--header")
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
 def create_webhook(
     context: Context,
     url: str,
     events: Events = None,
     description: str = "",
+    headers: Headers = None,
     as_json: AsJson = False,
 ) -> None:
     """Add a webhook, and print the secret that signs its calls."""
-    made = connect(context).webhooks.create(url, events or (), description)
+    made = connect(context).webhooks.create(url, events or (), description, _headers(headers or []))
     _print_secret(made, "Secret", "secret", as_json)
 
 
@@ -97,13 +109,15 @@ def change(
     url: Annotated[str, Option("--to", help="A new URL.")] = "",
     events: Events = None,
     description: str | None = None,
+    headers: Headers = None,
     as_json: AsJson = False,
 ) -> None:
     """Change a webhook, and enable it. What is left out stays as it is."""
     webhooks = connect(context).webhooks
     old = webhooks.get(webhook)
     description = old.description if description is None else description
-    changed = webhooks.change(webhook, url or old.url, events or old.events, description)
+    sent = _headers(headers) if headers else old.headers
+    changed = webhooks.change(webhook, url or old.url, events or old.events, description, sent)
     output.report(plain(asdict(changed)), f"Changed {webhook}.", as_json)
 
 

@@ -15,6 +15,7 @@ from marina.core.events import (
 from marina.core.items import Actor, Item, Status
 from marina.core.model import Decomposition, Gateway, Specification
 from marina.core.refusals import Cause, Refusal
+from marina.core.secret_references import MARK
 
 CODELET = Actor("codelet", "codelet:marina")
 WAITING = "codelet:message"  # holds an item that waits for a message, and has no job
@@ -43,6 +44,7 @@ ON_ROUTERS = frozenset(
     }
 )
 
+TAKE_SECRETS = ("url", "headers", "body")  # the settings of Http
 LONGEST_SECONDS = 366 * 86_400
 _YAWL_PACKAGE = "org.yawlfoundation.yawl.resourcing.codelets."
 _STARTED = (Status.EXECUTING, Status.SUSPENDED)
@@ -151,6 +153,10 @@ class Options:
 
 
 def options_of(gateway: Gateway) -> Options:
+    for name, text in gateway.attributes.items() if gateway.codelet else ():
+        if MARK in text and (codelet_name(gateway) != "Http" or name not in TAKE_SECRETS):
+            problem = f"The {name} of {gateway.id} names a secret, which only the url, headers"
+            raise Refusal(Cause.INVALID, f"{problem} and body of Http can use.")
     settings = Settings(gateway if gateway.codelet else Decomposition(id=gateway.id))
     patient = gateway.codelet in COOPERATING
     # A mail server that is away, or defers a new sender, gets ten minutes.

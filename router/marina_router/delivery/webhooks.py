@@ -4,6 +4,7 @@ import base64
 import hmac
 import logging
 import time
+from collections.abc import Mapping
 from http import HTTPStatus
 
 from sqlalchemy import Connection
@@ -11,16 +12,19 @@ from sqlalchemy import Connection
 from marina.core.caching import cached
 from marina.core.history import HistoryEvent, is_nominal_start
 from marina.core.model import Specification
+from marina.core.secret_references import REFERENCE
 from marina.protocol.messages import Deliver
 from marina.store import destinations
 from marina.store.audit import AuditEntry, record_audit_entry
 from marina.store.destinations import Destination
 from marina.web.json_encoding import encode
+from marina_router.delivery import outbound
 from marina_router.delivery.dispatcher import Undelivered, outbound_client
 from marina_router.routing.router import Tenant
 from marina_router.services.representations.cases import CaseDataRenderer
 from marina_router.services.representations.events import show_event
-from marina_router.services.webhooks import SECRET_PREFIX
+from marina_router.services.secrets.calls import SecretCall
+from marina_router.services.webhooks import SECRET_PREFIX, secrets_in
 
 _ANSWER_SECONDS = 15.0
 log = logging.getLogger(__name__)
@@ -48,9 +52,17 @@ async def deliver(
         "webhook-timestamp": now,
         "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
     }
-    response = await outbound_client(tenant.router).request(
-        "POST", webhook.url, body, headers, _ANSWER_SECONDS, repeatable=True
-    )
+
+    async def send(secrets: Mapping[str, str], ca: str) -> outbound.Response:
+        own = {
+            name: REFERENCE.sub(lambda found: secrets[found[1]], text)
+            for name, text in webhook.headers.items()
+        }
+        return await outbound_client(tenant.router).request(
+            "POST", webhook.url, body, own | headers, _ANSWER_SECONDS, repeatable=True, ca=ca
+        )
+
+    response = await SecretCall(tenant, webhook.url, secrets_in(webhook.headers)).make(send)
     if response.status == HTTPStatus.GONE:
         await tenant.change(_disable, tenant.name, webhook)
     if not 200 <= response.status < 300:

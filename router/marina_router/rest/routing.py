@@ -17,6 +17,7 @@ from marina.runtime import tracing
 from marina.runtime.retry import ignoring_refusals
 from marina.schemas.cases import Cases, OfCase
 from marina.schemas.operations import PREFIX, Asked, Operation, Reply
+from marina.schemas.secrets import Secrets
 from marina.web import problems
 from marina.web.routes import Route, RouteTable, response_of
 from marina.web.validation import read_request
@@ -168,6 +169,8 @@ async def _answer_once(call: Call, key: str, route: TenantRoute, asked: object) 
         return response_of(route.operation, await route.from_step(call, step))
 
     request = repr((call.method, call.scope["path"], call.scope["query_string"])).encode()
+    if route.operation is Secrets.put:  # or the stored hash would let a value be guessed
+        request += key.encode()
     digest = hashlib.sha256(request + await call.body()).hexdigest()
     claim = idempotency.Claim(call.tenant, key, digest, route.reveals_secret, response_from)
     # A reply can be about a case without any command to it. An erasure's own reply stays.

@@ -2,12 +2,14 @@
 
 import base64
 import secrets
+from collections.abc import Mapping
 from urllib.parse import urlsplit
 
 from msgspec.structs import asdict
 from sqlalchemy import Connection
 
 from marina.core.refusals import Cause, Refusal
+from marina.core.secret_references import REFERENCE
 from marina.runtime.metrics import FailingDelivery
 from marina.schemas.events import EventType
 from marina.schemas.webhooks import Failing, NewWebhook, Webhook, WebhookChange, WebhookRequest
@@ -21,8 +23,14 @@ from marina_router.routing.router import Tenant
 from marina_router.services import audit
 from marina_router.services.deliveries import failing_destinations
 from marina_router.services.idempotency import Change
+from marina_router.services.secrets.calls import usable_secret
 
 SECRET_PREFIX = "whsec_"
+_MARINAS_HEADERS = ("content-type", "webhook-id", "webhook-timestamp", "webhook-signature")
+
+
+def secrets_in(headers: Mapping[str, str]) -> list[str]:
+    return [name for text in headers.values() for name in REFERENCE.findall(text)]
 
 
 async def create(tenant: Tenant, asked: WebhookRequest, change: Change) -> NewWebhook:
@@ -76,6 +84,7 @@ def _shown(webhook: Destination, failure: FailingDelivery | None = None) -> Webh
         failing=Failing(moment(failure.since), failure.error) if failure else None,
         disabled_at=moment_or_none(webhook.disabled_at),
         dropped_cases=webhook.dropped_cases,
+        headers=webhook.headers,
     )
 
 
@@ -93,8 +102,26 @@ async def _checked(
         await outbound_client(tenant.router).check(asked.url)
     except outbound.ForbiddenUrl as error:
         raise refusal_at("url", str(error)) from None
+    await _check_headers(tenant, asked.url, asked.headers)
     events = tuple(kind.name for kind in EventType if kind in asked.events or not asked.events)
-    return Destination(Kind.WEBHOOK, name, asked.url, sealed, asked.description, events=events)
+    about = (Kind.WEBHOOK, name, asked.url, sealed, asked.description)
+    return Destination(*about, events=events, headers=dict(asked.headers))
+
+
+async def _check_headers(tenant: Tenant, url: str, headers: Mapping[str, str]) -> None:
+    try:
+        for name, text in headers.items():
+            outbound.check_header(name, text)
+            if name.lower() in _MARINAS_HEADERS:
+                raise Refusal(Cause.INVALID, f"Marina sets the header {name} itself.")
+        for name in secrets_in(headers):
+            await usable_secret(tenant, name, url)
+    except outbound.ForbiddenUrl as error:
+        raise refusal_at("headers", str(error)) from None
+    except Refusal as refusal:
+        if refusal.cause is Cause.UNAVAILABLE:
+            raise
+        raise refusal_at("headers", refusal.message) from None
 
 
 def _put(connection: Connection, tenant_id: int, webhook: Destination) -> Webhook:

@@ -1,5 +1,6 @@
 """Makes the settings of the Http codelet, and the queries that write and read its JSON."""
 
+import json
 import re
 
 from marina.core.datatypes.shapes import Complex, Shape
@@ -9,6 +10,7 @@ from marina.core.notations.text.nodes import Node, quoted
 from marina.core.notations.text.operands import NUMBERS, Operand, at_path, kind_of, string_literal
 from marina.core.notations.text.parameters import Parameters
 from marina.core.notations.text.variables import only_list, typed, variable_named
+from marina.core.secret_references import MARK
 
 _CALL = re.compile(r"(?:(GET|POST|PUT|PATCH|DELETE) +)?((?:https?://|\$?\{).+)", re.IGNORECASE)
 _OUTPUTS = {"response": "string", "status": "integer"}
@@ -29,13 +31,41 @@ def read_call(fields: dict[str, Node], data: Parameters) -> None:
         set_text("headers", headers.holding("\n".join(lines)), data, "normalize-space")
     if (body := fields.get("body")) and isinstance(body.value, str):
         set_text("body", body, data)
+    elif body and _names_secret(body):
+        data.called.attributes["body"] = _Json(body).with_secrets(body, data)
     elif body:
-        json = f"serialize({_Json(body).object(body, data)}, map {{'method': 'json'}})"
-        data.give("body", queries.element("body", json, body.line))
+        query = _serialized(_Json(body).object(body, data))
+        data.give("body", queries.element("body", query, body.line))
+
+
+def _serialized(query: str) -> str:
+    return f"serialize({query}, map {{'method': 'json'}})"
+
+
+def _names_secret(node: Node) -> bool:
+    if isinstance(node.value, str):
+        return MARK in node.value
+    return any(map(_names_secret, node.entries().values()))
+
+
+def _as_input(setting: str, query: str, node: Node, data: Parameters) -> str:
+    """Gives a value an input of its own, and returns the reference to that."""
+    name = f"{setting}_{len(data.called.inputs) + 1}"
+    data.give(name, queries.element(name, query, node.line))
+    return f"${{input:{name}}}"
 
 
 def set_text(setting: str, node: Node, data: Parameters, escaping: str = "") -> None:
-    """Fixed text is an attribute, and text with placeholders an input."""
+    """Fixed text is an attribute, and text with placeholders an input.
+
+    Text that names a secret stays an attribute, apart from the case's values in it.
+    """
+    if MARK in node.text():
+        data.called.attributes[setting] = "".join(
+            text + (query and _as_input(setting, query, node, data))
+            for text, query in queries.template_parts(node, data.before, escaping)
+        )
+        return
     value = queries.template(node, data.before, escaping)
     if value.literal:
         data.called.attributes[setting] = node.text().replace("{{", "{").replace("}}", "}")
@@ -110,15 +140,38 @@ class _Json:
     def object(self, node: Node, data: Parameters, depth: int = 0) -> str:
         members = []
         for name, entry in node.entries().items():
-            self._count(depth)
-            if isinstance(entry.value, dict) and list(entry.value) == ["text"]:
-                value = queries.template(entry.value["text"], data.before).query
-            elif isinstance(entry.value, str):
-                value = self._value(translate(entry.value or name, entry, data.before), depth)
-            else:
-                value = self.object(entry, data, depth + 1)
-            members.append(f"{string_literal(name)}: {value}")
+            members.append(f"{string_literal(name)}: {self._member(name, entry, data, depth)}")
         return f"map {{{', '.join(members)}}}"
+
+    def _member(self, name: str, entry: Node, data: Parameters, depth: int) -> str:
+        self._count(depth)
+        if isinstance(entry.value, dict) and list(entry.value) == ["text"]:
+            return queries.template(entry.value["text"], data.before).query
+        if isinstance(entry.value, str):
+            return self._value(translate(entry.value or name, entry, data.before), depth)
+        return self.object(entry, data, depth + 1)
+
+    def with_secrets(self, node: Node, data: Parameters, depth: int = 0) -> str:
+        """The JSON of a part that names secrets, with references to them and to inputs."""
+        self._count(depth)
+        if isinstance(node.value, dict) and list(node.value) == ["text"]:
+            node = node.value["text"]
+        if isinstance(node.value, str):
+            content = ""
+            for text, query in queries.template_parts(node, data.before):
+                unquoted = f"""replace({_serialized(query)}, '^"|"$', '')"""
+                content += json.dumps(text)[1:-1]
+                content += query and _as_input("body", unquoted, node, data)
+            return f'"{content}"'
+        members = []
+        for name, entry in node.entries().items():
+            if _names_secret(entry):
+                value = self.with_secrets(entry, data, depth + 1)
+            else:
+                query = _serialized(self._member(name, entry, data, depth))
+                value = _as_input("body", query, entry, data)
+            members.append(f"{json.dumps(name)}: {value}")
+        return f"{{{', '.join(members)}}}"
 
     def _value(self, operand: Operand, depth: int) -> str:
         self._count(depth)

@@ -69,7 +69,16 @@ def template(node: Node, scope: Scope, escaping: str = "") -> Operand:
 
     `escaping` names the XQuery function that each value goes through.
     """
-    parts: list[str] = []
+    *pairs, (text, _) = template_parts(node, scope, escaping)
+    if not pairs:
+        return Operand(string_literal(text), "string", literal=True)
+    parts = "".join(f"{string_literal(before)}, {value}, " for before, value in pairs)
+    return Operand(f"concat({parts}{string_literal(text)})", "string")
+
+
+def template_parts(node: Node, scope: Scope, escaping: str = "") -> list[tuple[str, str]]:
+    """Pairs of fixed text and the query of the value after it. The last has no query."""
+    parts: list[tuple[str, str]] = []
     text = ""
     for position, piece in enumerate(_PLACEHOLDER.split(node.text())):
         if position % 2 and piece[0] == "$" and scope.has(piece[2:-1].split(".")[0].strip(), node):
@@ -86,8 +95,6 @@ def template(node: Node, scope: Scope, escaping: str = "") -> Operand:
             value = f"string({operand.query})"
             # What a URL starts with is its address, and not a part that needs escaping.
             escaped = escaping and bool(parts or text)
-            parts += [string_literal(text), f"{escaping}({value})" if escaped else value]
+            parts.append((text, f"{escaping}({value})" if escaped else value))
             text = ""
-    if not parts:
-        return Operand(string_literal(text), "string", literal=True)
-    return Operand(f"concat({', '.join(parts)}, {string_literal(text)})", "string")
+    return [*parts, (text, "")]

@@ -1,9 +1,15 @@
 """The one HTTP client that may call a tenant's URL."""
 
-from marina_router.delivery.outbound.client import Client
+from marina_router.delivery.outbound.client import Client, check_header, tls_context
 from marina_router.delivery.outbound.connection import ConnectionRefused, NotSent, Unreachable
 from marina_router.delivery.outbound.response import Response
-from marina_router.delivery.outbound.rules import ForbiddenUrl, Network, Rules, parse_networks
+from marina_router.delivery.outbound.rules import (
+    ForbiddenUrl,
+    Network,
+    Rules,
+    parse_networks,
+    parse_url,
+)
 
 __all__ = [
     "Client",
@@ -14,5 +20,8 @@ __all__ = [
     "Response",
     "Rules",
     "Unreachable",
+    "check_header",
     "parse_networks",
+    "parse_url",
+    "tls_context",
 ]

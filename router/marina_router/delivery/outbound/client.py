@@ -40,7 +40,7 @@ class Client:
         self.rules = rules
         self._current_tenant = current_tenant
         self._resolver = Resolver()
-        self._idle: dict[tuple[str, int, bool], list[Connection]] = defaultdict(list)
+        self._idle: dict[tuple[object, str], list[Connection]] = defaultdict(list)
         self._open: set[Connection] = set()
         self._watch: asyncio.TimerHandle | None = None
 
@@ -60,10 +60,12 @@ class Client:
         seconds: float = 30.0,
         body_limit: int = 0,
         repeatable: bool = False,
+        ca: str = "",
     ) -> Response:
         """Make a request, and read the response.
 
         Raises `ForbiddenUrl` or `Unreachable`. A body far beyond `body_limit` is cut short.
+        `ca` holds certificates in PEM, which are trusted in place of the public ones.
 
         After `ForbiddenUrl` or `NotSent` the server has read nothing. After any other `Unreachable`
         it may have acted. Only a GET or a `repeatable` request is sent again by itself, when a kept
@@ -71,16 +73,15 @@ class Client:
         """
         repeatable = repeatable or method == "GET"
         target, head = _prepare(method, url, tuple(headers.items()) if headers else ())
+        rest = (body, seconds, body_limit, repeatable, ca)
         if not (tracing.tracer and tracing.current()):
-            return await self._exchange(method, target, head, body, seconds, body_limit, repeatable)
+            return await self._exchange(method, target, head, *rest)
         host, port, _ = target.origin
         about: tracing.Attributes = {"server.address": host, "server.port": port}
         with tracing.span(method, {"http.request.method": method, **about}, kind="CLIENT"):
             if b"\r\ntraceparent:" not in head.lower():
                 head += f"{tracing.HEADER}: {tracing.current()}\r\n".encode()
-            response = await self._exchange(
-                method, target, head, body, seconds, body_limit, repeatable
-            )
+            response = await self._exchange(method, target, head, *rest)
             tracing.describe({"http.response.status_code": response.status})
             if response.status >= 400:
                 tracing.fail(str(response.status))
@@ -95,17 +96,18 @@ class Client:
         seconds: float,
         body_limit: int,
         repeatable: bool,
+        ca: str,
     ) -> Response:
         if body or method != "GET":
             request = b"%bContent-Length: %d\r\n\r\n%b" % (head, len(body), body)
         else:
             request = head + b"\r\n"
-        idle = self._idle[target.origin]
+        idle = self._idle[target.origin, ca]
         while True:
             while idle and not idle[-1].usable:
                 idle.pop()
             reused = bool(idle) and (repeatable or _is_fresh(idle[-1]))
-            connection = idle.pop() if reused else await self._connect(target)
+            connection = idle.pop() if reused else await self._connect(target, ca)
             connection.deadline = monotonic() + seconds
             try:
                 response = await connection.exchange(request, body_limit)
@@ -118,7 +120,7 @@ class Client:
                 raise
             else:
                 connection.deadline = monotonic() + _IDLE_SECONDS
-                self._idle[target.origin].append(connection)
+                self._idle[target.origin, ca].append(connection)
                 return response
 
     def close(self) -> None:
@@ -160,7 +162,7 @@ class Client:
             raise barred
         return allowed
 
-    async def _connect(self, target: Target) -> Connection:
+    async def _connect(self, target: Target, ca: str) -> Connection:
         """Connect to the very address that was checked, so that a second look-up cannot differ."""
         host, port, secure = target.origin
         reason, failure = "", NotSent
@@ -169,7 +171,7 @@ class Client:
                 Connection,
                 address,
                 port,
-                ssl=self._tls if secure else None,
+                ssl=(tls_context(ca) if ca else self._tls) if secure else None,
                 server_hostname=host if secure else None,
             )
             try:
@@ -189,6 +191,19 @@ class Client:
         return ssl.create_default_context()
 
 
+@lru_cache(maxsize=256)
+def tls_context(ca: str) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN  # an intermediate CA will do
+    context.load_verify_locations(cadata=ca)
+    return context
+
+
+def check_header(name: str, value: str) -> None:
+    if not _IS_HEADER(f"{name}\n{value}") or name.lower() in _FRAMING:
+        raise ForbiddenUrl(f"The header {name!r} cannot be sent.")
+
+
 def _is_fresh(idle: Connection) -> bool:
     return monotonic() < idle.deadline - _IDLE_SECONDS + _SAFELY_IDLE_SECONDS
 
@@ -201,8 +216,7 @@ def _prepare(method: str, url: str, headers: tuple[tuple[str, str], ...]) -> tup
     target = parse_url(url)
     head = f"{method} {target.path} HTTP/1.1\r\n{target.headers}"
     for name, value in headers:
-        if not _IS_HEADER(f"{name}\n{value}") or name.lower() in _FRAMING:
-            raise ForbiddenUrl(f"The header {name!r} cannot be sent.")
+        check_header(name, value)
         head += f"{name}: {value}\r\n"
     if not any(name.lower() == "user-agent" for name, _ in headers):
         head += f"User-Agent: {_USER_AGENT}\r\n"

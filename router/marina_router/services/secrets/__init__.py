@@ -1,0 +1,1 @@
+"""A tenant's secrets: storing them, and making calls with them."""
