@@ -58,7 +58,7 @@ async def traces(fleet, tenant_id, marker):
 
     def look(connection):
         files = {"export": io.BytesIO(), "backup": io.BytesIO()}
-        export_tenant(connection, tenant_id, fleet.vault, files["export"])
+        export_tenant(connection, tenant_id, fleet.vault, files["export"], fleet.vault, "")
         header = header_for(connection, Kind.BACKUP, {})
         write_backup(connection, files["backup"], header, lambda *_: None)
         found = {name for name, one in files.items() if holds(one.getvalue(), marker, fleet.vault)}

@@ -40,7 +40,7 @@ log = logging.getLogger(__name__)
 class Mover:
     def __init__(self, database: Database, vault: Vault, leads: Callable[[], bool]) -> None:
         self._database = database
-        self._secret = vault.derive(SECRET_PURPOSE)
+        self._vault = vault
         self._leads = leads
         self._round_at = self._until = 0.0
         self._draining: set[int] = set()
@@ -111,7 +111,9 @@ class Mover:
 
     async def _move(self, source: EngineRecord, target: int, limit: int, tenant_id: int) -> int:
         try:
-            link = await Link.open(source.address, self._secret, lambda *_: None)
+            link = await Link.open(
+                source.address, self._vault.derive(SECRET_PURPOSE), lambda *_: None
+            )
             try:
                 answer = await asyncio.wait_for(link.call(MoveCases(target, limit, tenant_id)), 5)
             finally:

@@ -1,17 +1,20 @@
 """Keeps a backup and the deployment's key together."""
 
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import IO
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, inspect
 
 from marina.core.refusals import Cause, Refusal
 from marina.node.folder import DataFolder, keep_secret
+from marina.runtime.encryption import decrypt
 from marina.store.archive import Header, Kind, Reader
 from marina.store.backup import header_for, restore_backup, write_backup
 from marina.store.connect import open_database
-from marina.store.nodes import check_key, initialise_installation
+from marina.store.database import Database
+from marina.store.nodes import check_key, initialise_installation, read_key_state, set_previous_key
 from marina.store.postgresql_checks import check_server
 from marina.store.secrets import Vault
 
@@ -20,38 +23,53 @@ def _fingerprint(key: str) -> str:
     return Vault(key).derive("backup").hex()
 
 
-async def back_up(
-    folder: DataFolder,
-    url: str,
-    file: IO[bytes],
-    with_key: bool,
-    progress: Callable[[int, int], None],
-) -> int:
-    url = url or folder.database_url
-
-    def write(connection: Connection) -> int:
-        key = folder.key(create=False)
-        about = {"key": key if with_key else "", "fingerprint": _fingerprint(key)}
-        header = header_for(connection, Kind.BACKUP, about)
-        check_key(connection, Vault(key))
-        return write_backup(connection, file, header, progress)
-
+@asynccontextmanager
+async def existing_database(url: str) -> AsyncIterator[Database]:
+    if (path := url.removeprefix("sqlite:///")) != url and not Path(path).exists():
+        raise Refusal(
+            Cause.NOT_FOUND, f"There is no database {path}. Name it with --data or --database."
+        )
     database = open_database(url)
     try:
-        if (path := url.removeprefix("sqlite:///")) != url and not Path(path).exists():
-            raise Refusal(
-                Cause.NOT_FOUND, f"There is no database {path}. Name it with --data or --database."
-            )
-        return await database.snapshot(write)
+        yield database
     finally:
         await database.close()
 
 
-def _key_for(folder: DataFolder, header: Header) -> str:
+async def back_up(
+    folder: DataFolder,
+    url: str,
+    file: IO[bytes],
+    encrypt: Callable[[str], str] | None,
+    progress: Callable[[int, int], None],
+) -> int:
+    """`encrypt` encrypts the deployment's key. Without it the key is left out."""
+
+    def write(connection: Connection) -> int:
+        vault = Vault(folder.key(create=False), folder.keys)
+        header = header_for(connection, Kind.BACKUP, {})
+        check_key(connection, vault)
+        header.about["fingerprint"] = _fingerprint(vault.key)
+        # A database from before an upgrade may lack the column.
+        if any(
+            one["name"] == "previous_key" for one in inspect(connection).get_columns("installation")
+        ):
+            header.about["previous_key"] = read_key_state(connection).previous_key
+        header.encrypted_key = encrypt(vault.key) if encrypt else ""
+        return write_backup(connection, file, header, progress)
+
+    async with existing_database(url or folder.database_url) as database:
+        return await database.snapshot(write)
+
+
+def _key_for(folder: DataFolder, header: Header, ask_secret: Callable[[], str]) -> str:
+    """The key that is at hand, or else the backup's. Only that needs the passphrase."""
     try:
         key = folder.key(create=False)
     except Refusal:
-        if not (key := header.about.get("key", "")):
+        if header.encrypted_key:
+            key = decrypt(header.encrypted_key, ask_secret())
+        elif not (key := header.about.get("key", "")):  # format 1
             raise Refusal(
                 Cause.INVALID, "This backup was made without its key. Set MARINA_KEY to that key."
             ) from None
@@ -64,23 +82,28 @@ def _key_for(folder: DataFolder, header: Header) -> str:
     return key
 
 
-def keep_key_of(file: IO[bytes], folder: DataFolder) -> None:
+def keep_key_of(file: IO[bytes], folder: DataFolder, ask_secret: Callable[[], str]) -> None:
     """Stores a backup's key in the data folder, which must come before the restore."""
-    key = _key_for(folder, Reader(file, Kind.BACKUP).header)
+    key = _key_for(folder, Reader(file, Kind.BACKUP).header, ask_secret)
     keep_secret(folder.path / "key", lambda: key)
 
 
 async def restore_from(
-    folder: DataFolder, url: str, file: IO[bytes], progress: Callable[[], None]
+    folder: DataFolder,
+    url: str,
+    file: IO[bytes],
+    progress: Callable[[], None],
+    ask_secret: Callable[[], str] = str,
 ) -> int:
     reader = Reader(file, Kind.BACKUP)
-    key = _key_for(folder, reader.header)
+    key = _key_for(folder, reader.header, ask_secret)
 
     def restore(connection: Connection) -> int:
         check_server(connection)
         rows = restore_backup(connection, reader, progress)
         initialise_installation(connection, Vault(key))
-        if reader.header.about.get("key"):
+        set_previous_key(connection, reader.header.about.get("previous_key", ""))
+        if reader.header.encrypted_key or reader.header.about.get("key"):
             keep_secret(folder.path / "key", lambda: key)  # before the commit that needs it
         return rows
 

@@ -147,7 +147,8 @@ class Call(Generic[Reply]):
             self.content = Path(file).read_bytes() if isinstance(file, str | PathLike) else file
         elif operation.in_body:
             self.content = encode(_members(request, operation.in_body))
-        self.headers: dict[str, str] = {}
+        in_headers = _members(request, operation.in_headers) if operation.in_headers else {}
+        self.headers = {name: quote(str(value)) for name, value in in_headers.items() if value}
         if traceparent := tracing.current():
             self.headers[tracing.HEADER] = traceparent
         if self.method != "GET":

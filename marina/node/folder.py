@@ -4,7 +4,7 @@ import fcntl
 import os
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from marina.core.refusals import Cause, Refusal
@@ -35,6 +35,34 @@ class DataFolder:
 
     def key(self, create: bool = True) -> str:
         return self._secret("MARINA_KEY", "key", create)
+
+    @property
+    def key_file(self) -> Path:
+        return Path(os.environ.get("MARINA_KEY_FILE") or self.path / "key")
+
+    @property
+    def next_key_file(self) -> Path:
+        return self.key_file.with_name(f"{self.key_file.name}.next")
+
+    def keys(self) -> list[str]:
+        """Reads those of the key and the next key that are there as files, in that order."""
+        found = []
+        # The next one first, since it may be renamed meanwhile.
+        for path in (self.next_key_file, self.key_file):
+            with suppress(OSError, UnicodeError):
+                found.append(path.read_text(encoding="utf-8-sig").strip())
+        return [key for key in reversed(found) if key]
+
+    def promote_next_key(self) -> bool:
+        """Puts the next key in place of the key, unless that is a variable or cannot be written."""
+        if self.next_key_file.exists():
+            if os.environ.get("MARINA_KEY", "").strip():
+                return False
+            try:
+                self.next_key_file.replace(self.key_file)
+            except OSError:
+                return False
+        return True
 
     def admin_token(self, create: bool = True) -> str:
         return self._secret("MARINA_ADMIN_TOKEN", "admin-token", create)

@@ -168,7 +168,8 @@ async def _register(
     )
     try:
         await _until_connected(database)
-        await write(registration.prepare_database, node_config, Vault(config.key))
+        vault = Vault(config.key, DataFolder(Path(node_config.data)).keys)
+        await write(registration.prepare_database, node_config, vault)
     except DBAPIError as error:  # such as a file that is no database, or a user without rights
         raise DatabaseUnavailable.because(error) from None
     await read(registration.check_routers_reachable, node_config)

@@ -8,10 +8,12 @@ import asyncio
 import contextlib
 import socket
 from dataclasses import replace
+from pathlib import Path
 from time import monotonic
 
 from marina.node.addresses import BACKLOG
 from marina.node.child import SupervisorLink
+from marina.node.folder import DataFolder
 from marina.node.serving import Server
 from marina.node.settings import ProcessConfig
 from marina.runtime import tracing
@@ -60,6 +62,7 @@ class RouterProcess:
             )
         )
         self._router = app.marina
+        self._router.vault.key_files = DataFolder(Path(node_config.data)).keys
         self._server = Server(app)
         self._served: dict[int, int] = {}
 

@@ -31,11 +31,13 @@ from marina.store.nodes import (
     Installation,
     Node,
     Role,
+    follow_key,
     mark_stopped,
     read_installation,
     record_node_heartbeat,
 )
 from marina.store.polling import poll_forever
+from marina.store.secrets import Vault, check_of
 
 _POLL_SECONDS = 0.25
 _HEARTBEAT_SECONDS = 0.9
@@ -61,6 +63,7 @@ class Supervisor:
         self.opened = asyncio.Event()
         self._node = node
         self._config = config
+        self._vault = Vault(config.key, folder.keys)
         self._database = database
         self._folder = folder
         self._listeners = listeners
@@ -128,7 +131,10 @@ class Supervisor:
         installation, routers = await self._database.read(
             lambda c: (read_installation(c), list_routers(c))
         )
-        config = replace(self._config, policy=installation.policy, admin_token="")
+        follow_key(installation.key_state, self._vault)
+        config = replace(
+            self._config, key=self._vault.key, policy=installation.policy, admin_token=""
+        )
         if Role.MANAGEMENT in self._node.roles and not self._management:
             managing = replace(config, admin_token=self._config.admin_token)
             self._management = self._start("management_process", managing, Role.MANAGEMENT)
@@ -143,7 +149,10 @@ class Supervisor:
             config = replace(config, ray_cluster=installation.ray_cluster)
         self._former_rays = [one for one in self._former_rays if not one.has_finished]
         if self._ray and (
-            self._ray.wants_successor or self._ray.config.ray_cluster != config.ray_cluster
+            self._ray.wants_successor
+            or self._ray.config.ray_cluster != config.ray_cluster
+            # Its token and its engines' links depend on the key. Other nodes follow the head.
+            or (Role.HEAD in self._node.roles and self._ray.config.key != config.key)
         ):
             log.warning("Ray starts anew on this node, and then takes over its engines")
             self._ray.supersede()
@@ -169,6 +178,8 @@ class Supervisor:
 
     async def _send_heartbeat(self) -> None:
         """Records a heartbeat. On SQLite it kills frozen processes, which block all writers."""
+        *_, newest = self._vault.key, *self._folder.keys()
+        self._node = replace(self._node, next_key_check=check_of(newest))
         heartbeat = asyncio.ensure_future(
             self._database.write_statement(record_node_heartbeat, self._node)
         )

@@ -6,7 +6,8 @@ request's fields.
 
 A field travels in the path if the route names it. Otherwise it is a member of the JSON body of a
 POST, PUT or PATCH, and a query parameter of any other method. A field named `file` is the whole
-body, which puts the others into the query; `idempotency_key` is a header.
+body, which puts the others into the query; `idempotency_key` is a header, and so is a field
+whose name in HTTP begins with `Marina-`.
 """
 
 import re
@@ -121,6 +122,7 @@ class Operation(Method[P, Out, AsyncOut], Generic[P, Asked, Reply, Out, AsyncOut
         self.in_path = {name: rest.pop(name) for name in re.findall(r"{(\w+)}", self.path)}
         self.takes_file = bool(rest.pop("file", None))
         rest.pop("idempotency_key", None)
+        self.in_headers = {one: rest.pop(one) for one in list(rest) if one.startswith("Marina-")}
         has_json = self.method in ("POST", "PUT", "PATCH") and not self.takes_file
         self.in_body, self.in_query = (rest, {}) if has_json else ({}, rest)
 

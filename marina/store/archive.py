@@ -19,7 +19,7 @@ from sqlalchemy.exc import DBAPIError
 
 from marina.core.refusals import Cause, Refusal
 
-FORMAT = 1
+FORMAT = 2  # in 1, the header's key and a tenant's secrets were not encrypted
 _TITLE = re.compile(rb"marina archive ([0-9]{1,9})\n")
 _FRAME_BYTES = 512 * 1024  # a frame ends with the row that takes it past this
 _FRAME_ROWS = 1000
@@ -38,7 +38,8 @@ class Header(Struct, tag="header"):
     kind: Kind
     schema: list[str]  # the database's Alembic revisions
     created_at: int
-    about: Record  # a backup's key, or a tenant's own row
+    about: Record  # of a backup's key, or a tenant's own row
+    encrypted_key: str = ""  # an age file with the key that unseals the rows' secrets
 
 
 class Rows(Struct, tag="rows"):
@@ -113,8 +114,9 @@ class Reader:
             title = None
         if not title:
             raise Refusal(Cause.INVALID, "This is not a Marina archive.")
-        if int(title[1]) > FORMAT:
-            raise too_new(f"format {int(title[1])}")
+        self.format = int(title[1])
+        if self.format > FORMAT:
+            raise too_new(f"format {self.format}")
         header = self._frame()
         if not isinstance(header, Header):
             raise damaged("it has no header.")

@@ -44,11 +44,14 @@ _BYTES_AT_ONCE = 32 * 1024 * 1024
 _ROWS_AT_ONCE = 1000
 
 
-def header_for(connection: Connection, kind: Kind, about: Record) -> Header:
+def header_for(
+    connection: Connection, kind: Kind, about: Record, encrypted_key: str = ""
+) -> Header:
     schema = sorted(applied_revisions(connection))
     if not schema:
         raise Refusal(Cause.CONFLICT, "This database holds no deployment.")
-    return Header(kind, schema, connection.execute(select(DatabaseNow())).scalar_one(), about)
+    now = connection.execute(select(DatabaseNow())).scalar_one()
+    return Header(kind, schema, now, about, encrypted_key)
 
 
 def check_schema(connection: Connection, header: Header) -> None:

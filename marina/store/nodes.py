@@ -1,6 +1,5 @@
 """The machines of a deployment, what they have to agree on, and which controller leads."""
 
-import hmac
 from enum import StrEnum
 
 import msgspec
@@ -8,6 +7,7 @@ from msgspec import Struct
 from sqlalchemy import JSON, Column, Connection, Table, Text, delete, insert, or_, select, update
 
 from marina.core.refusals import Cause, Refusal
+from marina.store.database import DatabaseUnavailable
 from marina.store.schema import DatabaseNow, fetch_all, key, metadata, number, string
 from marina.store.secrets import Vault
 from marina.store.tenants import next_revision
@@ -63,9 +63,10 @@ class Node(Struct, frozen=True):
     engines: int  # how many it is meant for
     tenant_port: int  # that its routers share; 0 if only the balancer reaches them
     ports: tuple[int, ...]  # all that its processes listen on
+    next_key_check: str = ""
 
 
-class NodeRecord(Node, frozen=True):
+class NodeRecord(Node, frozen=True, kw_only=True):
     heartbeat_at: int  # 0 after a clean stop
     silent_ms: int
     not_hosting_ms: int
@@ -92,38 +93,59 @@ class Policy(Struct, frozen=True):
     keeps_mail: bool = False
 
 
+class KeyState(Struct, frozen=True):
+    key_check: str = ""
+    previous_key: str = ""
+
+
 class Installation(Struct, frozen=True):
     policy: Policy
     ray_cluster: str
+    key_state: KeyState
 
 
 def initialise_installation(connection: Connection, vault: Vault) -> None:
     """Tie a new database to this key, or check that an old one is tied to it."""
     next_revision(connection)  # one node at a time
     if connection.scalar(select(installation.c.id)) is None:
-        connection.execute(insert(installation).values(id=1, key_check=_check(vault), policy={}))
+        connection.execute(insert(installation).values(id=1, key_check=vault.check, policy={}))
     check_key(connection, vault)
 
 
 def check_key(connection: Connection, vault: Vault) -> None:
-    recorded = connection.scalar(select(installation.c.key_check))
-    if recorded and not hmac.compare_digest(recorded, _check(vault)):
+    """Gives the vault the database's key, which may be the next key, or refuses."""
+    if not vault.follow(connection.scalar(select(installation.c.key_check)) or ""):
         raise Refusal(
             Cause.CONFLICT,
             "This database belongs to another key. Set MARINA_KEY to the content of the file"
-            ' "key" in the data folder that it was first used with.',
+            ' "key" in the data folder that it was first used with, or to the key of its last'
+            " rotation.",
         )
 
 
-def _check(vault: Vault) -> str:
-    return vault.derive("key check").hex()
+def read_key_state(connection: Connection) -> KeyState:
+    row = connection.execute(select(installation.c.key_check, installation.c.previous_key)).first()
+    return KeyState(*row or ())
+
+
+def set_previous_key(connection: Connection, sealed: str) -> None:
+    connection.execute(update(installation).values(previous_key=sealed))
+
+
+def follow_key(state: KeyState, vault: Vault) -> None:
+    """Keeps a running process on the current key. Without it, the process waits as in an outage."""
+    if not vault.follow(state.key_check, state.previous_key):
+        raise DatabaseUnavailable(
+            "The deployment's key has been rotated. Give this node the new one, as key.next."
+        )
 
 
 def read_installation(connection: Connection) -> Installation:
-    row = connection.execute(select(installation.c.policy, installation.c.ray_cluster)).first()
+    row = connection.execute(select(installation)).first()
     if row is None:
         raise Refusal(Cause.CONFLICT, "This database holds no deployment. Start its head first.")
-    return Installation(msgspec.convert(row.policy, Policy), row.ray_cluster)
+    key_state = KeyState(row.key_check, row.previous_key)
+    return Installation(msgspec.convert(row.policy, Policy), row.ray_cluster, key_state)
 
 
 def set_policy(connection: Connection, policy: Policy) -> None:

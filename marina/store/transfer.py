@@ -3,7 +3,8 @@
 - A table with a `tenant_id` goes along, unless its `info` says `transient`.
 - Its own `id`, if that is counted across tenants, is given anew. A column follows it if it is
   named after the table (`specification_id`), or names the table in `info["refers"]`.
-- A column named `secret`, or with `info["sealed"]`, is sealed anew with the target's key.
+- A column named `secret`, or with `info["sealed"]`, is sealed anew: in the archive with a key
+  of its own, and then with the target's.
 
 An import takes many short transactions, so that it holds up nobody. Until it is complete the
 tenant is suspended and its cases are on no engine.
@@ -28,7 +29,7 @@ from marina.store.jobs import Stage, advance_job, begin_job, end_job
 from marina.store.overview import set_tenant_state
 from marina.store.placement import usable_by
 from marina.store.schema import DatabaseNow
-from marina.store.secrets import Vault
+from marina.store.secrets import Vault, is_sealed
 from marina.store.tables import admissions, api_keys, cases, engines, tenants
 from marina.store.tenants import TenantSettings, TenantState, add_tenant, read_tenant, revise
 
@@ -63,30 +64,39 @@ def plans() -> dict[str, Plan]:
     found = {}
     for name, table in tables.items():
         refers = {c.name: c.info.get("refers", renumbered.get(c.name)) for c in table.c}
-        sealed = [c.name for c in table.c if c.info.get("sealed", c.name == "secret")]
+        sealed = [c.name for c in table.c if is_sealed(c)]
         found[name] = Plan(table, {one: other for one, other in refers.items() if other}, sealed)
     order = TopologicalSorter({name: plan.references.values() for name, plan in found.items()})
     return {name: found[name] for name in order.static_order()}
 
 
-def export_tenant(connection: Connection, tenant_id: int, vault: Vault, file: IO[bytes]) -> None:
-    """Writes a tenant's archive. Run it as a snapshot."""
+def export_tenant(
+    connection: Connection,
+    tenant_id: int,
+    vault: Vault,
+    file: IO[bytes],
+    archive_vault: Vault,
+    encrypted_key: str,
+) -> None:
+    """Writes a tenant's archive. Run it as a snapshot. `encrypted_key` is `archive_vault`'s key."""
     own = select(*tenants.c[Origin.__struct_fields__]).where(tenants.c.id == tenant_id)
     about = dict(zip(Origin.__struct_fields__, connection.execute(own).one(), strict=True))
-    writer = Writer(file, header_for(connection, Kind.TENANT, about))
+    writer = Writer(file, header_for(connection, Kind.TENANT, about, encrypted_key))
     for name, plan in plans().items():
         table = plan.table
         columns = [one.name for one in table.c if one.name != "tenant_id"]
         query = select(*table.c[tuple(columns)]).where(table.c.tenant_id == tenant_id)
         rows = streamed(connection, query.order_by(*table.primary_key))
         if sealed := [columns.index(one) for one in plan.sealed]:
-            rows = (_unsealed(row, sealed, vault) for row in rows)
+            rows = (_resealed(row, sealed, vault, archive_vault) for row in rows)
         sum(writer.add(name, columns, rows))
     writer.finish()
 
 
-def _unsealed(row: Sequence[Any], sealed: list[int], vault: Vault) -> list[Any]:
-    return [vault.unseal(one) if at in sealed and one else one for at, one in enumerate(row)]
+def _resealed(row: Sequence[Any], sealed: list[int], old: Vault, new: Vault) -> list[Any]:
+    return [
+        new.seal(old.unseal(one)) if at in sealed and one else one for at, one in enumerate(row)
+    ]
 
 
 def begin_import(connection: Connection, name: str, origin: Origin, rows: int) -> int:
@@ -106,11 +116,12 @@ def begin_import(connection: Connection, name: str, origin: Origin, rows: int) -
 
 
 class Loader:
-    def __init__(self, tenant_id: int, vault: Vault) -> None:
+    def __init__(self, tenant_id: int, vault: Vault, archive_vault: Vault | None) -> None:
+        """An archive of format 1 has no vault: its secrets are plain."""
         self.tenant_id = tenant_id
         self.loaded: Counter[str] = Counter()
         self.keys_left_out = 0
-        self._vault = vault
+        self._vault, self._archive_vault = vault, archive_vault
         referred = {name for plan in plans().values() for name in plan.references.values()}
         self._new_ids: dict[str, dict[int, int]] = {name: {} for name in referred}
 
@@ -126,8 +137,14 @@ class Loader:
             record |= fixed
             for name in plan.sealed:
                 if record.get(name):
-                    record[name] = self._vault.seal(record[name])
+                    record[name] = self._vault.seal(self._unsealed(record[name]))
         return [record for record in records if self._remap_ids(record, plan)]
+
+    def _unsealed(self, value: str) -> str:
+        try:
+            return self._archive_vault.unseal(value) if self._archive_vault else value
+        except (Refusal, ValueError):
+            raise Refusal(Cause.INVALID, "The archive's key does not open its secrets.") from None
 
     def _remap_ids(self, record: Record, plan: Plan) -> bool:
         for name, other in plan.references.items():

@@ -94,6 +94,7 @@ def _describe_route(route: Route, schemas: dict[Any, Json]) -> Json:
     parameters += [
         _parameter(one, "query", members[one], one in required) for one in operation.in_query
     ]
+    parameters += [_parameter(one, "header", members[one], False) for one in operation.in_headers]
     if operation.paging:
         paging = schemas[operation.paging]["properties"]
         parameters += [_parameter(one, "query", schema, False) for one, schema in paging.items()]

@@ -7,8 +7,10 @@ import sys
 from subprocess import DEVNULL, PIPE
 
 import httpx
+import pyrage
 from sqlalchemy import func, select
 
+from marina.runtime.encryption import encrypt
 from marina.store.erasure import tenant_tables
 from marina.store.secrets import yawl_digest
 from marina_management.app import create_app
@@ -16,6 +18,12 @@ from marina_management.settings import ManagementSettings
 from testbed.fleet import KEY, eventually, serving
 
 TOKEN = "a-token-for-tests"
+_OPERATORS_KEY = pyrage.x25519.Identity.generate()
+IDENTITY, RECIPIENT = str(_OPERATORS_KEY), str(_OPERATORS_KEY.to_public())
+
+
+def for_operator(key):
+    return encrypt(key, [RECIPIENT], "")
 
 
 @contextlib.asynccontextmanager
@@ -28,6 +36,7 @@ async def administered(fleet, key=KEY):
         )
     )
     headers = {"authorization": f"Bearer {TOKEN}"}
+    headers |= {"marina-recipients": RECIPIENT, "marina-identity": IDENTITY}
     async with (
         serving(app) as url,
         httpx.AsyncClient(base_url=f"{url}/api/v1", headers=headers, timeout=60) as client,

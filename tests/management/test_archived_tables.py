@@ -59,7 +59,7 @@ def import_rows(connection, file):
     migrate(connection)
     connection.execute(insert(all_tables().tables["tenants"]).values(id=1, name="e", settings={}))
     begin_job(connection, 1, Stage.LOADING, 0)
-    loader = Loader(1, VAULT)
+    loader = Loader(1, VAULT, VAULT)
     for frame in Reader(file, Kind.TENANT):
         loader.load(connection, frame.table, loader.translate(frame))
     return set(+loader.loaded)
@@ -74,7 +74,7 @@ async def test_every_table_travels_or_is_left_out_on_purpose(tmp_path):
     await source.snapshot(
         lambda c: write_backup(c, backup, header_for(c, Kind.BACKUP, {}), lambda *_: None)
     )
-    await source.snapshot(export_tenant, 1, VAULT, export)
+    await source.snapshot(export_tenant, 1, VAULT, export, VAULT, "")
     await restored.write(restore_backup, Reader(io.BytesIO(backup.getvalue()), Kind.BACKUP), int)
     loaded = await imported.write(import_rows, io.BytesIO(export.getvalue()))
     before, after_restore, after_import = [

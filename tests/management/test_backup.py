@@ -1,3 +1,4 @@
+import gzip
 import io
 import json
 
@@ -16,7 +17,7 @@ from marina.store.nodes import initialise_installation
 from marina.store.tenants import TenantSettings, add_tenant, find_tenant
 from testbed.fleet import KEY, Fleet
 from tests.engine.driving import TenantDriver
-from tests.management.admin import can_log_in, marina
+from tests.management.admin import IDENTITY, RECIPIENT, can_log_in, for_operator, marina
 
 
 def unseen(*_):
@@ -48,10 +49,10 @@ async def test_a_running_deployment_comes_back_in_either_database(
     number = await desk.launch()
     await desk.count_to(number, 4)
     view, file = await desk.view(number), io.BytesIO()
-    await back_up(folder("old", KEY), any_fleet.database_url, file, True, unseen)
+    await back_up(folder("old", KEY), any_fleet.database_url, file, for_operator, unseen)
     await desk.count_to(number, 5)
 
-    await restore_from(new, url, file, unseen)
+    await restore_from(new, url, file, unseen, lambda: IDENTITY)
 
     assert new.key(create=False) == KEY
     database = open_database(url)
@@ -65,7 +66,7 @@ async def test_a_running_deployment_comes_back_in_either_database(
         assert await can_log_in(desk.fleet, "venlo", other.yawl_password)
         assert (await desk.fleet.add_tenant("zwolle")).id > other.id
     with pytest.raises(Refusal, match="already holds"):
-        await restore_from(new, url, file, unseen)
+        await restore_from(new, url, file, unseen, lambda: IDENTITY)
 
 
 async def test_a_backup_of_an_older_schema_is_upgraded_and_a_cut_one_leaves_nothing(
@@ -95,10 +96,10 @@ async def test_a_backup_is_never_paired_with_the_wrong_key(fleet, folder):
     await fleet.database.write(initialise_installation, fleet.vault)
     wrong, file = folder("wrong", "another key"), io.BytesIO()
     with pytest.raises(Refusal, match="another key"):
-        await back_up(wrong, fleet.database_url, io.BytesIO(), True, unseen)
+        await back_up(wrong, fleet.database_url, io.BytesIO(), for_operator, unseen)
     with pytest.raises(Refusal, match="no database"):
-        await back_up(wrong, "", io.BytesIO(), True, unseen)
-    await back_up(folder("right", KEY), fleet.database_url, file, False, unseen)
+        await back_up(wrong, "", io.BytesIO(), for_operator, unseen)
+    await back_up(folder("right", KEY), fleet.database_url, file, None, unseen)
 
     assert KEY not in str(Reader(file, Kind.BACKUP).header)
     with pytest.raises(Refusal, match="another key"):
@@ -110,13 +111,19 @@ async def test_a_backup_is_never_paired_with_the_wrong_key(fleet, folder):
 
 async def test_the_commands_write_a_private_file_and_fill_a_new_folder(fleet, tmp_path):
     file, new = tmp_path / "all.marina", tmp_path / "new"
-    code, out, _ = await marina("backup", file, "--data", tmp_path, "--json", MARINA_KEY=KEY)
+    (identity := tmp_path / "identity").write_text(f"# public key: {RECIPIENT}\r\n{IDENTITY}\r\n")
+    backup = ("backup", file, "--data", tmp_path)
+    code, _, errors = await marina(*backup, MARINA_KEY=KEY)
+    assert (code, "--recipient" in errors, file.exists()) == (1, True, False)
+    code, out, _ = await marina(*backup, "--recipient", RECIPIENT, "--json", MARINA_KEY=KEY)
     assert (code, file.stat().st_mode & 0o777) == (0, 0o600)
+    assert KEY.encode() not in gzip.decompress(file.read_bytes())
     rows = json.loads(out)["rows"]
-    code, _, errors = await marina("backup", file, "--data", tmp_path, MARINA_KEY=KEY)
+    code, _, errors = await marina(*backup, "--no-key", MARINA_KEY=KEY)
     assert (code, "--force" in errors) == (4, True)
-    code, out, _ = await marina("restore", file, "--data", new)
+    code, out, _ = await marina("restore", file, "--data", new, "--identity", identity)
     assert (code, f"Restored {rows} rows" in out) == (0, True)
     assert DataFolder(new).key(create=False) == KEY
-    assert (await marina("make-secrets", tmp_path / "secrets", "--key-of", file))[0] == 0
+    key_of = ("--key-of", file, "--identity", identity)
+    assert (await marina("make-secrets", tmp_path / "secrets", *key_of))[0] == 0
     assert DataFolder(tmp_path / "secrets/marina").key(create=False) == KEY

@@ -13,7 +13,7 @@ from marina.store.tenants import Quotas
 from testbed.databases import free_port
 from testbed.fleet import eventually
 from tests.engine.driving import TenantDriver
-from tests.management.admin import TOKEN, marina, status_with_key
+from tests.management.admin import IDENTITY, RECIPIENT, TOKEN, marina, status_with_key
 
 
 @pytest.fixture
@@ -37,12 +37,14 @@ async def test_a_tenant_is_added_changed_exported_removed_and_imported(run, admi
     added = await run("tenants", "add", "ede", "--json")
     changes = ("--open-cases", "5", "--specifications", "default", "--keep-finished-days", "30")
     assert "Most open cases:              5\n" in await run("tenants", "set", "ede", *changes)
-    await run("tenants", "export", "ede", tmp_path / "ede.marina")
+    (identity := tmp_path / "identity").write_text(IDENTITY)
+    await run("tenants", "export", "ede", tmp_path / "ede.marina", "--recipient", RECIPIENT)
     assert "--yes" in await run("tenants", "remove", "ede", code=1)
     await run("tenants", "remove", "ede", "--yes")
     assert await status_with_key(admin.fleet, added["api_key"]) == 401
 
-    tenant = (await run("tenants", "import", tmp_path / "ede.marina", "--json"))["tenant"]
+    archive = (tmp_path / "ede.marina", "--identity", identity)
+    tenant = (await run("tenants", "import", *archive, "--json"))["tenant"]
 
     assert (tenant["quotas"]["open_cases"], tenant["keep_finished_days"]) == (5, 30)
     assert await status_with_key(admin.fleet, added["api_key"]) == 200
@@ -72,7 +74,9 @@ async def test_a_drain_waits_until_the_engine_is_gone(run, admin):
 
 async def test_the_exit_code_tells_the_kind_of_failure(run, admin, tmp_path):
     file = tmp_path / "nobody.marina"
-    assert "nobody" in await run("tenants", "export", "nobody", file, code=3)
+    assert "nobody" in await run(
+        "tenants", "export", "nobody", file, "--recipient", RECIPIENT, code=3
+    )
     assert not list(tmp_path.glob("*marina-*")) and not file.exists()
     assert "serving" in await run("routers", "disable", "1", code=4)
     assert "token" in await run("nodes", "list", code=5, MARINA_ADMIN_TOKEN="wrong")

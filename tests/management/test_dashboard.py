@@ -9,7 +9,7 @@ from marina_management.dashboard import fleet, overview, tenants
 from testbed.fleet import eventually
 from tests.browser import assert_usable, browsing, needs_chromium, tab_to
 from tests.engine.driving import Recipient, TenantDriver
-from tests.management.admin import TOKEN, items, status_with_key
+from tests.management.admin import IDENTITY, RECIPIENT, TOKEN, items, status_with_key
 from tests.management.test_storage import counted_exactly
 
 MARKUP = '<img src=x onerror=alert(1)>"'
@@ -141,14 +141,16 @@ async def test_forms_do_what_they_say_and_keep_what_was_typed(admin):
 
         rotated = await visitor.submit("/tenants/ede/rotate", secrets=["api_key"])
         key = html.unescape(re.search('value="(mk_.*?)"', rotated.text)[1])
-        archive = (await visitor.submit("/tenants/ede/export")).content
+        archive = (await visitor.submit("/tenants/ede/export", recipient=RECIPIENT)).content
         await visitor.submit("/tenants/ede/suspend")
         assert (await tenant())["state"] == "suspended"
         await visitor.submit("/tenants/ede/remove", confirm="ed")
         assert "name" in await tenant()
         await visitor.submit("/tenants/ede/remove", confirm="ede")
         assert await status_with_key(admin.fleet, key) == 401
-        imported = await visitor.submit("/tenants/import", files={"archive": archive})
+        imported = await visitor.submit(
+            "/tenants/import", files={"archive": archive}, secret=IDENTITY
+        )
         assert imported.url.path == "/tenants/ede"
         assert await status_with_key(admin.fleet, key) == 200
 

@@ -18,7 +18,7 @@ from marina_engine.automation.dispatcher import automation
 from testbed.fleet import KEY, Fleet, eventually, serving
 from testbed.models import model, net, task
 from tests.automation.workers import ThreadWorkers
-from tests.management.admin import administered
+from tests.management.admin import IDENTITY, administered, for_operator
 from tests.rest.api import Api
 
 
@@ -68,14 +68,14 @@ async def test_new_calls_get_new_ids_and_repeats_keep_theirs(way, sqlite_url, tm
             await api.launch("Net", {"body": "unanswered"})
             unanswered = await partner.heard("unanswered")
             await fleet.restart()  # so that no case numbers are reserved
-            await back_up(folder, sqlite_url, backup, True, lambda *_: None)
+            await back_up(folder, sqlite_url, backup, for_operator, lambda *_: None)
             archive = (await admin.get("/tenants/ede/archive")).content
             lost_case = await api.launch("Net", {"body": "lost"})
             lost = await partner.heard("lost")
 
         partner.status, partner.ids, new_url = 200, {}, f"sqlite:///{tmp_path}/new.db"
         if way == "restore":
-            await restore_from(folder, new_url, backup, lambda: None)
+            await restore_from(folder, new_url, backup, lambda: None, lambda: IDENTITY)
         async with deployed(new_url) as (api.fleet, admin, api.http):
             if way == "import":
                 (await admin.post("/imports?name=moved", content=archive)).raise_for_status()

@@ -20,6 +20,7 @@ from testbed.fleet import Fleet, eventually
 from testbed.models import model, net, task, timer
 from tests.engine.driving import COUNTER, Recipient, TenantDriver
 from tests.management.admin import (
+    IDENTITY,
     administered,
     can_log_in,
     items,
@@ -111,7 +112,7 @@ async def test_an_import_is_whole_or_leaves_nothing(any_admin):
     for bad, cause in [
         (content[:-1], "cut short"),
         (gzip.compress(plain[:-20]), "cut short"),
-        (gzip.compress(plain.replace(b"archive 1", b"archive 2", 1)), "newer Marina"),
+        (gzip.compress(plain.replace(b"archive 2", b"archive 3", 1)), "newer Marina"),
         (rewritten(content, lambda header: header.schema.append("9999")), "newer Marina"),
         (rewritten(content, frames=with_new_column), "newer Marina"),
         (rewritten(content, frames=lambda frames: [*frames, frames[-1]]), "cannot store"),
@@ -144,7 +145,7 @@ async def test_an_import_whose_process_died_is_undone_or_finished(admin, monkeyp
         with monkeypatch.context() as patch, pytest.raises(SystemError):
             for step in steps:
                 patch.setattr(transfers, step, die)
-            await transfers.import_tenant(admin.office, "test", io.BytesIO(content), name)
+            await transfers.import_tenant(admin.office, "test", io.BytesIO(content), name, IDENTITY)
         assert (await admin.get(f"/tenants/{name}")).json()["state"] == "importing"
         assert (await admin.post(f"/tenants/{name}/resume")).status_code == 409
 

@@ -16,6 +16,7 @@ from marina.store.migrate import is_current, migrate
 from marina.store.postgresql_checks import check_connection_limit, check_server
 from marina.store.postgresql_hosts import servers_of
 from testbed.databases import PostgresqlServer, free_port
+from tests.management.admin import for_operator
 
 
 @pytest.mark.parametrize(
@@ -53,7 +54,7 @@ async def test_a_backup_takes_a_url_with_several_servers(postgresql, tmp_path):
     await database.write(migrate)
     await database.close()
     folder.key()
-    assert await back_up(folder, url, io.BytesIO(), True, lambda *_: None) > 0
+    assert await back_up(folder, url, io.BytesIO(), for_operator, lambda *_: None) > 0
 
 
 async def test_a_database_that_cannot_hold_all_text_is_refused(postgresql):

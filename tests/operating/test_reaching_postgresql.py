@@ -23,6 +23,7 @@ from testbed.databases import PostgresqlServer, pgbouncer
 from testbed.deployment import Deployment
 from testbed.fleet import KEY, Fleet, eventually
 from tests.engine.driving import TenantDriver
+from tests.management.admin import for_operator
 
 # A deferred trigger runs at the commit, and so sees the setting that the commit has.
 WATCH_COMMITS = """
@@ -98,7 +99,7 @@ async def test_cases_run_and_every_commit_is_synchronous(postgresql, route, tmp_
         await other.close()
         (tmp_path / "key").write_text(KEY)
         file = io.BytesIO()
-        rows = await back_up(DataFolder(tmp_path), url, file, True, lambda *_: None)
+        rows = await back_up(DataFolder(tmp_path), url, file, for_operator, lambda *_: None)
     target = route(postgresql.new_database())
     assert await restore_from(DataFolder(tmp_path), target, file, lambda: None) == rows
 
@@ -133,7 +134,7 @@ async def test_a_time_limit_of_the_role_does_not_end_a_long_job(postgresql, tmp_
     await rival.execute("BEGIN; LOCK alembic_version")
     database = open_database(url)
     running = asyncio.create_task(
-        back_up(folder, url, io.BytesIO(), True, lambda *_: None)
+        back_up(folder, url, io.BytesIO(), for_operator, lambda *_: None)
         if job == "backup"
         else database.write(migrate)
     )

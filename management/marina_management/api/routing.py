@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from typing import Any
+from urllib.parse import unquote
 
 from fastapi import Request, Response
 from starlette.types import Receive, Scope, Send
@@ -53,6 +54,9 @@ class ManagementApi:
         (route, in_path), call = found, Call(scope, receive)
         call.management, call.actor = call.app.state.management, f"API from {caller_of(call)}"
         body, query = await call.body() if route.operation.in_body else b"", scope["query_string"]
+        for name in route.operation.in_headers:  # percent-encoded, or else UTF-8 as it is
+            sent = call.headers.get(name, "").encode("latin-1")
+            in_path = in_path | {name: unquote(sent).strip()}
         asked, paging = read_request(route.operation, in_path, query, body, text_in_body=True)
         if paging:
             call.paging = (paging.cursor or paging.after, paging.limit)

@@ -36,16 +36,19 @@ def _spool() -> Iterator[IO[bytes]]:
 
 
 @api.serves(Tenants.export)
-async def export_tenant(call: Call, asked: schemas.OfTenant) -> StreamingResponse:
-    return await archive_response(call.management, call.actor, asked.name)
+async def export_tenant(call: Call, asked: schemas.Export) -> StreamingResponse:
+    recipients = [one for one in asked.recipients.split(",") if one.strip()]
+    return await archive_response(
+        call.management, call.actor, asked.name, recipients, asked.passphrase
+    )
 
 
 async def archive_response(
-    management: ManagementContext, actor: str, name: str
+    management: ManagementContext, actor: str, name: str, recipients: list[str], passphrase: str
 ) -> StreamingResponse:
     with contextlib.ExitStack() as stack:
         file = stack.enter_context(_spool())
-        await transfers.export(management, actor, name, file)
+        await transfers.export(management, actor, name, file, recipients, passphrase)
         headers = {
             "content-length": str(file.tell()),
             "content-disposition": f'attachment; filename="{name}.marina"',
@@ -70,4 +73,7 @@ async def import_tenant(call: Call, asked: schemas.Archive) -> Imported:
                 file.write(chunk)
         except ClientDisconnect:
             raise damaged("the upload broke off.") from None
-        return await transfers.import_tenant(call.management, call.actor, file, asked.name)
+        secret = asked.identity or asked.passphrase
+        return await transfers.import_tenant(
+            call.management, call.actor, file, asked.name, secret, asked.archive_key
+        )

@@ -62,7 +62,8 @@ async def import_archive(request: Request, management: Management, actor: Actor)
         if not isinstance(archive := form.get("archive"), UploadFile):
             raise Refusal(Cause.INVALID, "Choose an archive.")
         name = text_of(form, "name").strip()
-        imported = await transfers.import_tenant(management, actor, archive.file, name)
+        secret = text_of(form, "secret").strip()
+        imported = await transfers.import_tenant(management, actor, archive.file, name, secret)
     except Refusal as refusal:
         return await site.refuse(request, "/tenants", refusal.message)
     notice = " ".join([f"{imported.tenant.name} is imported.", *imported.notes])
@@ -235,5 +236,13 @@ async def remove(request: Request, management: Management, actor: Actor, name: s
 
 
 @routes.post("/{name}/export")
-async def export(management: Management, actor: Actor, name: str) -> Response:
-    return await archive_response(management, actor, name)
+async def export(request: Request, management: Management, actor: Actor, name: str) -> Response:
+    form = await posted(request)
+    passphrase, recipient = (text_of(form, one).strip() for one in ("passphrase", "recipient"))
+    try:
+        if passphrase != text_of(form, "again").strip():
+            raise Refusal(Cause.INVALID, "The two passphrases differ.")
+        recipients = [recipient] if recipient else []
+        return await archive_response(management, actor, name, recipients, passphrase)
+    except Refusal as refusal:
+        return await site.refuse(request, f"/tenants/{name}", refusal.message)

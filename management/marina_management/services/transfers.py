@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import secrets
 from typing import IO
 
 import msgspec
 from sqlalchemy import Connection
 
+from marina.runtime.encryption import decrypt, encrypt
 from marina.runtime.retry import with_retries
 from marina.schemas.management.tenants import Imported
 from marina.store import transfer
@@ -16,6 +18,7 @@ from marina.store.backup import check_schema
 from marina.store.database import DatabaseUnavailable
 from marina.store.erasure import mark_removed
 from marina.store.jobs import Stage, advance_job
+from marina.store.secrets import Vault
 from marina.store.storage import count_imported, measure_tenant
 from marina.store.tenants import next_revision, revise
 from marina.store.transfer import Loader, Origin
@@ -25,12 +28,25 @@ from marina_management.services.tenants import settled_tenant, show, tenant_audi
 _CASES_AT_ONCE = 1000
 
 
-async def export(management: ManagementContext, actor: str, name: str, file: IO[bytes]) -> None:
+async def export(
+    management: ManagementContext,
+    actor: str,
+    name: str,
+    file: IO[bytes],
+    recipients: list[str],
+    passphrase: str,
+) -> None:
+    """Seals the tenant's secrets with a new key, and encrypts that key for the operator."""
+    await management.database.read(settled_tenant, name)
+    key = secrets.token_hex()
+    encrypted = await asyncio.to_thread(encrypt, key, recipients, passphrase)
     await management.audited_write(
         tenant_audit_entry(actor, "export", name), lambda c: settled_tenant(c, name)
     )
     await management.database.snapshot(
-        lambda c: transfer.export_tenant(c, settled_tenant(c, name).id, management.vault, file)
+        lambda c: transfer.export_tenant(
+            c, settled_tenant(c, name).id, management.vault, file, Vault(key), encrypted
+        )
     )
 
 
@@ -45,17 +61,29 @@ def _check_archive(file: IO[bytes]) -> tuple[Origin, int]:
 
 
 async def import_tenant(
-    management: ManagementContext, actor: str, file: IO[bytes], name: str
+    management: ManagementContext,
+    actor: str,
+    file: IO[bytes],
+    name: str,
+    secret: str = "",
+    key: str = "",
 ) -> Imported:
-    """Imports an archive, under the tenant's own name if `name` is empty."""
-    await management.database.read(check_schema, Reader(file, Kind.TENANT).header)
+    """Imports an archive, under the tenant's own name if `name` is empty.
+
+    It takes the archive's `key`, or the `secret` (a passphrase or private key) that decrypts that.
+    """
+    reader, archive_vault = Reader(file, Kind.TENANT), None
+    await management.database.read(check_schema, reader.header)
+    if reader.format > 1:
+        key = key or await asyncio.to_thread(decrypt, reader.header.encrypted_key, secret)
+        archive_vault = Vault(key)
     origin, rows = await asyncio.to_thread(_check_archive, file)
     name, notes = name or origin.name, []
     if origin.settings.engines:
         origin.settings = msgspec.structs.replace(origin.settings, engines=())
         notes.append("It was pinned to engines of the other deployment, and is not pinned here.")
     tenant_id = await management.database.write(transfer.begin_import, name, origin, rows)
-    loader = Loader(tenant_id, management.vault)
+    loader = Loader(tenant_id, management.vault, archive_vault)
 
     def complete(connection: Connection) -> None:
         revise(connection, tenant_id)

@@ -1,12 +1,14 @@
 """`marina backup` and `marina restore`, which work on the database itself."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from marina.cli import output
+from marina.cli import archive_keys, output
+from marina.cli.archive_keys import Identity, PassphraseFile, Recipients
 from marina.cli.commands.up import Data, Database
 from marina.cli.output import AsJson
 from marina.node.folder import DEFAULT, DataFolder
@@ -22,6 +24,8 @@ def backup(
     file: Annotated[Path, Argument(help="The archive to write.")],
     data: Data = DEFAULT,
     database: Database = "",
+    recipients: Recipients = None,
+    passphrase_file: PassphraseFile = None,
     key: Annotated[bool, Option(help="Whether the archive holds the deployment's key.")] = True,
     force: Annotated[bool, Option("--force", help="Overwrite the file.")] = False,
     as_json: AsJson = False,
@@ -30,10 +34,17 @@ def backup(
     import asyncio
 
     from marina.cli.backups import back_up
+    from marina.runtime import encryption
 
+    encrypt = None
+    if key:
+        recipients, passphrase = archive_keys.to_encrypt(recipients, passphrase_file)
+        encrypt = partial(encryption.encrypt, recipients=recipients, passphrase=passphrase)
     with private_file(file, force) as archive, output.progress_bar("Backing up") as advance:
-        rows = asyncio.run(back_up(DataFolder(data), database, archive, key, advance))
-    about_key = "It holds the deployment's key." if key else "Restoring it takes the key."
+        rows = asyncio.run(back_up(DataFolder(data), database, archive, encrypt, advance))
+    about_key = (
+        "It holds the deployment's key, encrypted." if key else "Restoring it takes the key."
+    )
     written = {"file": str(file), "rows": rows, "bytes": file.stat().st_size, "key": key}
     output.report(written, f"Wrote {rows} rows to {file}. {about_key}", as_json)
 
@@ -42,6 +53,8 @@ def restore(
     file: Annotated[Path, Argument(help="A backup.", exists=True, dir_okay=False)],
     data: Data = DEFAULT,
     database: Database = "",
+    identity: Identity = None,
+    passphrase_file: PassphraseFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Fill an empty database from a backup, and put its key in the data folder."""
@@ -49,10 +62,10 @@ def restore(
 
     from marina.cli.backups import restore_from
 
-    folder = DataFolder(data)
+    folder, ask = DataFolder(data), partial(archive_keys.to_decrypt, identity, passphrase_file)
     with file.open("rb") as archive, folder.lock(), output.progress_bar("Restoring") as advance:
         size = file.stat().st_size
         rows = asyncio.run(
-            restore_from(folder, database, archive, lambda: advance(archive.tell(), size))
+            restore_from(folder, database, archive, lambda: advance(archive.tell(), size), ask)
         )
     output.report({"rows": rows}, f"Restored {rows} rows. Start Marina as usual.", as_json)

@@ -11,6 +11,7 @@ from typer import Argument, Context, Option
 
 from marina.cli import output
 from marina.cli.admin import add_group, connect, follow
+from marina.cli.archive_keys import Identity, PassphraseFile, Recipients, key_of_archive, to_encrypt
 from marina.cli.output import AsJson, Yes
 from marina.cli.tenant import plain
 from marina.core.refusals import Cause, Refusal
@@ -236,28 +237,38 @@ def export(
     context: Context,
     name: Name,
     file: Annotated[Path | None, Argument(help="NAME.marina by default.")] = None,
+    recipients: Recipients = None,
+    passphrase_file: PassphraseFile = None,
     force: Annotated[bool, Option("--force", help="Overwrite the file.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Write a whole tenant to an archive, while it runs."""
     file = file or Path(f"{name}.marina")
+    recipients, passphrase = to_encrypt(recipients, passphrase_file)
     with private_file(file, force) as archive, output.progress_bar(f"Packing {name}") as advance:
-        for chunk in connect(context, timeout_seconds=None).tenants.export(name):
+        for chunk in connect(context, timeout_seconds=None).tenants.export(
+            name, ",".join(recipients), passphrase
+        ):
             archive.write(chunk)
             advance(archive.tell(), None, f"Received {archive.tell() >> 20} MB")
     written = {"name": name, "file": str(file), "bytes": file.stat().st_size}
-    output.report(written, f"Wrote {file}. It holds the tenant's data and secrets.", as_json)
+    output.report(
+        written, f"Wrote {file}. Its secrets are encrypted, and its case data is not.", as_json
+    )
 
 
 def import_tenant(
     context: Context,
     file: Annotated[Path, Argument(help="An exported tenant.", exists=True, dir_okay=False)],
     name: Annotated[str, Option(help="Another name than it had.")] = "",
+    identity: Identity = None,
+    passphrase_file: PassphraseFile = None,
     as_json: AsJson = False,
 ) -> None:
     """Add a tenant from an archive, wholly or not at all."""
+    key = key_of_archive(file, identity, passphrase_file)
     with output.progress_bar("Sending") as advance:
-        imported = plain(_send_archive(context, file, name, advance))
+        imported = plain(_send_archive(context, file, name, key, advance))
     tenant, cases = imported["tenant"], imported["rows"].get("cases", 0)
     sentence = f"Imported {tenant['name']}: {cases} cases, {tenant['usage']['open_cases']} open."
     output.report(imported, sentence, as_json)
@@ -265,7 +276,9 @@ def import_tenant(
         output.tell(note)
 
 
-def _send_archive(context: Context, file: Path, name: str, advance: output.Progress) -> Any:
+def _send_archive(
+    context: Context, file: Path, name: str, key: str, advance: output.Progress
+) -> Any:
     import threading
     from concurrent.futures import Future, wait
 
@@ -277,7 +290,7 @@ def _send_archive(context: Context, file: Path, name: str, advance: output.Progr
 
     def send() -> None:
         try:
-            answer.set_result(tenants.import_archive(cast(bytes, chunks()), name))
+            answer.set_result(tenants.import_archive(cast(bytes, chunks()), name, archive_key=key))
         except Exception as error:
             answer.set_exception(error)
 

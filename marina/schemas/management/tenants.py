@@ -186,8 +186,25 @@ class OfSpecification(OfTenant, frozen=True):
     specification: Id
 
 
+_Passphrase = Annotated[str, doc("Of the archive's secrets, percent-encoded.")]
+
+
+class Export(OfTenant, frozen=True):
+    recipients: Annotated[
+        str, doc("Public keys of age or SSH, between commas, in place of a passphrase.")
+    ] = field(name="Marina-Recipients", default="")
+    passphrase: _Passphrase = field(name="Marina-Passphrase", default="")
+
+
 class Archive(Upload, frozen=True):
     name: Annotated[Words, doc("By default, the name that it had.")] = ""
+    passphrase: _Passphrase = field(name="Marina-Passphrase", default="")
+    identity: Annotated[str, doc("A recipient's private key.")] = field(
+        name="Marina-Identity", default=""
+    )
+    archive_key: Annotated[
+        str, doc("The decrypted key from its header, so that no private key need be sent.")
+    ] = field(name="Marina-Archive-Key", default="")
 
 
 class Tenants(Resource[Mode]):
@@ -255,9 +272,9 @@ class Tenants(Resource[Mode]):
     )
     export = stream(
         "GET /tenants/{name}/archive",
-        OfTenant,
+        Export,
         "application/gzip",
-        "Exports the tenant as it was at one moment. The archive holds its secrets unencrypted.",
+        "Exports the tenant as it was at one moment. Give a passphrase or recipients.",
     )
     import_archive = operation(
         "POST /imports",

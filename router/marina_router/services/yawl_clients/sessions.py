@@ -135,7 +135,8 @@ async def log_in(tenant: Tenant, name: str, password: str, is_digest: bool, addr
         return bool(expected) and hmac.compare_digest(expected.encode(), digest.encode())
 
     def issue(connection: Connection) -> str:
-        if sealed_passwords(connection, tenant.id).get(name) != sealed:  # changed this moment
+        stored = sealed_passwords(connection, tenant.id).get(name)
+        if not stored or router.vault.unseal(stored) != digest:  # changed this moment
             return ""
         handle = _signed_handle(tenant, os.urandom(8))
         credentials.add_handle(connection, tenant.id, handle, name, handle_expiry())
