@@ -2,7 +2,7 @@
 
 import asyncio
 import hmac
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TypeVar
 
 from sqlalchemy import Connection
@@ -31,6 +31,7 @@ class ManagementContext:
         self.database = open_database(settings.database_url)
         self.vault = Vault(settings.key)
         self.job_added = asyncio.Event()
+        self.cache: dict[Hashable, object] = {}  # see `marina.core.caching`
         self._login_throttle = LoginThrottle()
 
     async def check_token(self, token: str, caller: str) -> None:

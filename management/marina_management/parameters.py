@@ -20,12 +20,13 @@ def caller_of(request: Request) -> str:
     return request.client.host if request.client else "unknown"
 
 
-async def _actor_of(request: Request) -> str:
-    return f"{request.app.state.face} from {caller_of(request)}"
+async def actor_of(request: Request) -> str:
+    name = getattr(request.state, "operator", "")
+    return f"{name and f'{name} on '}{request.app.state.face} from {caller_of(request)}"
 
 
 Management = Annotated[ManagementContext, Depends(management_of)]
-Actor = Annotated[str, Depends(_actor_of)]
+Actor = Annotated[str, Depends(actor_of)]
 Id = Annotated[int, Path(ge=1, le=_LARGEST_ID)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 AfterId = Annotated[int, Query(ge=0, le=_LARGEST_ID)]

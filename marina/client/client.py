@@ -16,6 +16,7 @@ from marina.schemas.operations import Async, Blocking, Mode
 from marina.schemas.people import People
 from marina.schemas.reference_models import References
 from marina.schemas.reports import Reports
+from marina.schemas.sso import Sso
 from marina.schemas.tenant import Tenant
 from marina.schemas.webhooks import Webhooks
 
@@ -53,6 +54,7 @@ class _Client(Tenant[Mode]):
         self.audit: AuditLog[Mode] = AuditLog(connection)
         self.people: People[Mode] = People(connection)
         self.calendar: Calendars[Mode] = Calendars(connection)
+        self.sso: Sso[Mode] = Sso(connection)
         self.analyses: Analyses[Mode] = Analyses(connection)
         self.references: References[Mode] = References(connection)
         self.reports: Reports[Mode] = Reports(connection)

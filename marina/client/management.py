@@ -4,6 +4,7 @@ from marina.client.connections import Connection, Settings
 from marina.schemas.management.fleet import Fleet
 from marina.schemas.management.monitoring import Monitoring
 from marina.schemas.management.references import References
+from marina.schemas.management.sso import DashboardSso
 from marina.schemas.management.tenants import Tenants
 from marina.schemas.operations import Blocking
 
@@ -16,4 +17,5 @@ class ManagementClient:
         self.tenants: Tenants[Blocking] = Tenants(connection)
         self.fleet: Fleet[Blocking] = Fleet(connection)
         self.monitoring: Monitoring[Blocking] = Monitoring(connection)
+        self.sso: DashboardSso[Blocking] = DashboardSso(connection)
         self.references: References[Blocking] = References(connection)

@@ -2,11 +2,12 @@
 
 from typing import Annotated, Literal
 
-from msgspec import field
+from msgspec import Meta, field
 
 from marina.schemas.fields import (
     Batch,
     Label,
+    Line,
     Name,
     NoArguments,
     Record,
@@ -20,6 +21,7 @@ from marina.schemas.operations import NOTHING, Mode, Resource, listed, operation
 from marina.schemas.scopes import READ
 
 RightName = Literal["look_up", "lead"]
+_SUBJECT = doc("Who they are at the provider of single sign-on. Empty for nobody.")
 
 
 class Person(Record, frozen=True):
@@ -33,6 +35,7 @@ class Person(Record, frozen=True):
     positions: list[str]
     capabilities: list[str]
     groups: list[str]
+    subject: Annotated[str, _SUBJECT] = ""
 
 
 class Merged(Record, frozen=True):
@@ -74,6 +77,7 @@ class NewPerson(Request, frozen=True):
     positions: list[Label] | None = None
     capabilities: list[Label] | None = None
     groups: list[Label] | None = None
+    subject: Annotated[Annotated[Line, Meta(max_length=255)] | None, _SUBJECT] = None
 
 
 class NewPeople(Request, frozen=True):

@@ -40,6 +40,7 @@ people = Table(
     Column("launches", Boolean, nullable=False),
     Column("units", JSON, nullable=False),
     Column("aliases", JSON, nullable=False),
+    Column("identity", JSON(none_as_null=True)),
 )
 
 units = Table(
@@ -90,19 +91,34 @@ class Unit(Struct, frozen=True, kw_only=True):
     rights: tuple[Grant, ...] = ()  # of a role
 
 
+class Identity(Struct, frozen=True):
+    """Who a person is at a provider of single sign-on, and what their last login gave them."""
+
+    issuer: str = ""
+    subject: str = ""
+    rules: tuple[str, ...] = ()  # the digests of those that fitted
+    roles: tuple[str, ...] = ()
+    launches: bool = False
+    administrator: bool = False
+
+
 class Person(Struct, frozen=True, kw_only=True):
     id: str
     login: str
     name: str = ""
     email: str = ""
-    password: str = ""  # an Argon2 hash; without one there is no logging in
+    password: str = ""  # an Argon2 hash; without one only single sign-on lets them in
     administrator: bool = False
     launches: bool = False
     units: tuple[str, ...] = ()
     aliases: tuple[str, ...] = ()
+    identity: Identity | None = None
 
     def __str__(self) -> str:
         return self.name or self.login
+
+    def subject_at(self, issuer: str) -> str:
+        return self.identity.subject if self.identity and self.identity.issuer == issuer else ""
 
     @property
     def holder(self) -> str:

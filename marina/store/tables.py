@@ -35,6 +35,7 @@ deployment = Table(
     key("id"),
     number("revision"),  # rises with every change that routers and engines may have cached
     number("placement"),  # rises whenever cases move
+    Column("sso", JSON),  # the dashboard's single sign-on
 )
 
 tenants = Table(

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, bindparam, case, func, insert, literal_column
 
 from marina.core.calendars import UTC_CALENDAR, Calendar
 from marina.core.refusals import Cause, Refusal
+from marina.core.sso import SsoSettings
 from marina.store.destinations import Destination, list_destinations
 from marina.store.schema import DatabaseNow
 from marina.store.tables import admissions, cases, deployment, tenants
@@ -64,6 +65,7 @@ class TenantSettings(Struct, frozen=True):
     keep_audit_days: Count = KEEP_AUDIT_DAYS
     attached_engines: tuple[int, ...] = ()  # the stock YAWL engines that it uses
     keep_on_attached: tuple[str, ...] = ()  # specifications, by URI or identifier; "*" is all
+    sso: SsoSettings = SsoSettings()
 
     @property
     def unsuspended_state(self) -> TenantState:

@@ -10,6 +10,7 @@ import pytest
 from marina import Client
 from marina import client as sdk
 from marina.client import NewCase, NewPerson
+from marina.schemas.sso import Rule
 from marina.store.tenants import Quotas
 from marina_router.rest import ROUTES
 from testbed.corpus import ROOT
@@ -17,6 +18,7 @@ from testbed.databases import free_port
 from testbed.models import instances, list_type, model, net, task, var
 from tests.client.background import REQUEST
 from tests.management.admin import administered
+from tests.sso.provider import Provider
 
 LIST = model(
     net(
@@ -190,6 +192,15 @@ def use_calendar(client):
     assert client.calendar.change(zone="europe/amsterdam").holidays == "NL"
 
 
+def use_sso(client):
+    provider = Provider()
+    with provider.serving() as provider.url:
+        assert client.sso.change(**provider.register(client.sso.get().redirect_uri)).issuer
+    assert client.sso.change(rules=[Rule("sub", "*")]).has_client_secret
+    client.sso.remove()
+    assert client.sso.get().rules == []
+
+
 def use_checkouts(client):
     client.specifications.upload(model(net("Trip", "start > A > B > end")).encode())
     item, checkouts = client.cases.launch("Trip").items[0].id, client.checkouts
@@ -212,7 +223,7 @@ def test_every_route_has_a_method_that_takes_effect_once_although_replies_are_lo
 ):
     background.do(publish_permit(background.fleet))
     network.loss = 0.25
-    uses = (use_specifications, use_cases, use_items, use_leases, use_access)
+    uses = (use_sso, use_specifications, use_cases, use_items, use_leases, use_access)
     for use in (*uses, use_messages, use_analyses, use_references, use_checkouts, use_calendar):
         use(remote)
 

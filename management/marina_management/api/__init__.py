@@ -6,11 +6,11 @@ from starlette.routing import Route
 from marina.web.openapi import describe
 from marina.web.problems import answer_with_problems
 from marina.web.routes import RouteTable
-from marina_management.api import fleet, monitoring, reference_models, tenants, transfers
+from marina_management.api import fleet, monitoring, reference_models, sso, tenants, transfers
 from marina_management.api.authentication import TokenAuthentication
 from marina_management.api.routing import ManagementApi
 
-_MODULES = (tenants, transfers, fleet, monitoring, reference_models)
+_MODULES = (tenants, transfers, fleet, monitoring, reference_models, sso)
 ROUTES = RouteTable(route for module in _MODULES for route in module.api.routes)
 
 

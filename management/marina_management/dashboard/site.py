@@ -5,6 +5,7 @@ from typing import Any
 
 from fastapi import Request
 
+from marina.core.sso import SsoSettings
 from marina.store.form_store import OPERATOR, DatabaseFormStore
 from marina.web.pages.site import Link, Site
 from marina_management.dashboard import charts
@@ -24,11 +25,12 @@ _NAVIGATION = [
 
 def _frame(request: Request) -> dict[str, Any]:
     if not getattr(request.state, "logged_in", False):
-        return {}
-    return {"navigation": _NAVIGATION, "user": "Operator", "trends": request.app.state.trends}
+        return {"sso": getattr(request.state, "sso", SsoSettings())}
+    user = request.state.operator or "Operator"
+    return {"navigation": _NAVIGATION, "user": user, "trends": request.app.state.trends}
 
 
-def _store(request: Request) -> DatabaseFormStore:
+def form_store(request: Request) -> DatabaseFormStore:
     management = request.app.state.management
     return DatabaseFormStore(management.database, management.vault, OPERATOR)
 
@@ -37,5 +39,5 @@ def _milliseconds(moment: datetime | None) -> int:
     return round(moment.timestamp() * 1000) if moment else 0
 
 
-site = Site("marina_admin", "marina_management.dashboard", frame=_frame, store=_store)
+site = Site("marina_admin", "marina_management.dashboard", frame=_frame, store=form_store)
 site.templates.filters.update(ms=_milliseconds, charts=charts.charts, sparkline=charts.sparkline)

@@ -34,6 +34,7 @@ from marina_router.portal import (
     reports,
     rights,
     settings,
+    sso,
     units,
     work_actions,
     worklists,
@@ -45,6 +46,7 @@ from marina_router.routing.router import Router
 
 _MODULES = (
     login,
+    sso,
     mail,
     public_form,
     worklists,

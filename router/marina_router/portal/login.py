@@ -4,6 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from marina.core.refusals import Cause, Refusal
 from marina.web.pages import posted, text_of
+from marina.web.sso.login import ask_again
 from marina_router.portal.request_context import SITE, Staff, tenant_of
 from marina_router.services.people import organisation_of, put_people
 from marina_router.services.portal_logins import identify, log_in, log_out
@@ -42,6 +43,7 @@ async def logout(request: Request) -> Response:
         await log_out(await tenant_of(request), token)
     response = SITE.redirect(request, "/login", "You have logged out.")
     SITE.set_session(request, response, "")
+    ask_again(SITE, request, response)
     return response
 
 

@@ -7,6 +7,7 @@ from marina.web.pages import download, posted, text_of
 from marina_router.portal.request_context import SITE, Administrator, Staff, tenant_of
 from marina_router.services import password_resets
 from marina_router.services.mail import sending, staff
+from marina_router.services.portal_logins import check_passwords_on
 
 routes = APIRouter()
 
@@ -52,7 +53,7 @@ async def kept_file(context: Administrator, mail_id: str, position: int) -> Resp
 
 @routes.get("/reset")
 async def forgotten(request: Request) -> Response:
-    tenant = await tenant_of(request)
+    check_passwords_on(tenant := await tenant_of(request))
     return SITE.page(request, "reset_ask.html", can_send=sending.can_send(tenant.router))
 
 

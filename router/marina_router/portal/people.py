@@ -24,6 +24,7 @@ _LABELS = {
     "email": "Email",
     "administrator": "Is an administrator",
     "launches": "May launch cases",
+    "subject": "Subject at the provider",
 }
 
 
@@ -69,20 +70,26 @@ def _person(context: RequestContext, person_id: str) -> Person:
     return context.organisation.people[person_id]
 
 
-def _values(person: Person) -> dict[str, Any]:
-    return {name: getattr(person, name) for name in _LABELS} | {"units": list(person.units)}
+def _values(context: RequestContext, person: Person) -> dict[str, Any]:
+    subject = person.subject_at(context.tenant.record.settings.sso.issuer)
+    plain = {name: getattr(person, name) for name in _LABELS if name != "subject"}
+    return plain | {"units": list(person.units), "subject": subject}
 
 
 @routes.get("/{person_id}")
 async def person_page(context: Administrator, person_id: str) -> Response:
     person = _person(context, person_id)
-    return context.page("person.html", person=person, seen=_values(person), kinds=PLURALS)
+    seen = _values(context, person)
+    return context.page(
+        "person.html", person=person, seen=seen, subject=seen["subject"], kinds=PLURALS
+    )
 
 
 def _typed(form: FormData) -> dict[str, Any]:
     return {
         "name": text_of(form, "name").strip(),
         "email": text_of(form, "email").strip(),
+        "subject": text_of(form, "subject").strip(),
         "administrator": "administrator" in form,
         "launches": "launches" in form,
         "units": list(map(str, form.getlist("units"))),
@@ -96,8 +103,10 @@ async def save(context: Administrator, person_id: str) -> Response:
         await context.posted(),
         context.organisation,
     )
-    merged, roles = merge(seen_in(form), _typed(form), _values(old)), text_of(form, "new_roles")
+    stored = _values(context, old)
+    merged, roles = merge(seen_in(form), _typed(form), stored), text_of(form, "new_roles")
     login = old.login or text_of(form, "login").strip()
+    subject = merged.values.pop("subject")
     person = replace(old, login=login, **merged.values | {"units": tuple(merged.values["units"])})
     changes = {name: value for name, value in merged.changes.items() if name in _LABELS}
     entry = PersonEntry(login=login, password=text_of(form, "password"), **changes)
@@ -112,8 +121,8 @@ async def save(context: Administrator, person_id: str) -> Response:
             raise Refusal(Cause.CONFLICT, f'The user name "{login}" is taken.')
         await people.put_people(context.tenant, [entry], [])
     except Refusal as refusal:
-        shown: dict[str, Any] = {"person": person, "seen": _values(old), "new_roles": roles}
-        return context.page("person.html", refusal, kinds=PLURALS, **shown)
+        shown: dict[str, Any] = {"person": person, "seen": stored, "new_roles": roles}
+        return context.page("person.html", refusal, kinds=PLURALS, subject=subject, **shown)
     return context.redirect("/people", f"{person} is saved.")
 
 

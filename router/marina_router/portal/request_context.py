@@ -62,6 +62,7 @@ def _frame(request: Request) -> dict[str, Any]:
         "rights": rights,
         "may_look_up": lambda specification_id: visible is None or specification_id in visible,
         "calendar": settings.calendar,
+        "sso": settings.sso,
         "language": settings.language,
         "outside_worklist": outside_worklist(tenant),
     }

@@ -30,6 +30,7 @@ from marina_router.rest import (
     reference_models,
     reports,
     specifications,
+    sso,
     webhooks,
     xes,
 )
@@ -54,6 +55,7 @@ _MODULES = (
     api_keys,
     audit,
     people,
+    sso,
     calendar,
     attachments,
     analyses,

@@ -42,7 +42,8 @@ def _entry(person: NewPerson) -> PersonEntry:
 @api.serves(People.list)
 async def list_people(call: Call, _: NoArguments) -> Listing[Person]:
     organisation = await people.organisation_of(call.tenant)
-    return Listing([show_person(organisation, person) for person in organisation.staff])
+    issuer = call.tenant.record.settings.sso.issuer
+    return Listing([show_person(organisation, person, issuer) for person in organisation.staff])
 
 
 @api.serves(People.put)

@@ -16,6 +16,7 @@ from marina_router.routing.router import Router, Tenant
 from marina_router.services import audit
 from marina_router.services.mail.staff import mail_person, portal_url
 from marina_router.services.people import organisation_of, put_people
+from marina_router.services.portal_logins import check_passwords_on
 from marina_router.services.resourcing.edits import PersonEntry
 from marina_router.services.resourcing.organisation import login_key
 from marina_router.services.templates import brand_of
@@ -26,6 +27,7 @@ _PAUSE_MS = 300_000
 
 async def ask_for_reset(tenant: Tenant, name: str) -> None:
     """Mails a link to whoever has this user name or address. Nothing tells whether anyone has."""
+    check_passwords_on(tenant)
     wanted, now = login_key(name), now_ms()
     for person in (await organisation_of(tenant)).staff:
         # Someone who never had a password was never let in.
@@ -61,6 +63,7 @@ async def _mail_link(tenant: Tenant, person: Person, now: int) -> None:
 
 
 async def owner_of(tenant: Tenant, token: str) -> Person:
+    check_passwords_on(tenant)
     link = await tenant.read(find_login, _digest(token))
     person = (await organisation_of(tenant)).people.get(link.person) if link else None
     if not (link and person) or link.expires_at < now_ms() or link.stamp != _stamp(person):

@@ -106,7 +106,8 @@ async def put_people(
     """Add or update people and units: all of them, or none."""
     edits.check_entries(people)
     hashes = await _new_hashes(tenant, people)
-    merge = partial(edits.merge, people=people, units=units, hashes=hashes)
+    issuer = tenant.record.settings.sso.issuer
+    merge = partial(edits.merge, people=people, units=units, hashes=hashes, issuer=issuer)
     return await change_roster(tenant, merge, change)
 
 

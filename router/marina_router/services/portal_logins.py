@@ -5,6 +5,9 @@ import secrets
 
 from sqlalchemy import Connection
 
+from marina.core.caching import cached
+from marina.core.refusals import Cause, Refusal
+from marina.core.sso import SESSION_MS
 from marina.runtime.background import now_ms
 from marina.store.credentials import ADMIN, list_accounts
 from marina.store.people import Login, Person, add_login, expire_login, find_login
@@ -19,11 +22,18 @@ IDLE_MS = 12 * 3_600_000
 _RENEW_AFTER_MS = 600_000
 # Logins without it end: they may have been opened with a stock password, and none says which.
 _STAMP_VERSION = "2 "
+_BY_SSO = "sso "  # begins the stamp of a login through the provider
 _login_throttle = LoginThrottle()
+
+
+def check_passwords_on(tenant: Tenant) -> None:
+    if not tenant.record.settings.sso.passwords:
+        raise Refusal(Cause.FORBIDDEN, "Passwords are turned off here. Log in with single sign-on.")
 
 
 async def identify(tenant: Tenant, login: str, password: str, address: str) -> Person | None:
     """The person who has this user name and password, or None."""
+    check_passwords_on(tenant)
     person = (await organisation_of(tenant)).by_login.get(login_key(login))
 
     async def check() -> bool:
@@ -43,12 +53,21 @@ async def identify(tenant: Tenant, login: str, password: str, address: str) -> P
 
 async def log_in(tenant: Tenant, person: Person) -> str:
     """Start a session, and return its token."""
+    login = Login(person.id, await _stamp(tenant, person), now_ms() + IDLE_MS)
+    return await _start(tenant, person, login, "login")
+
+
+async def log_in_by_sso(tenant: Tenant, person: Person) -> str:
+    login = Login(person.id, _sso_stamp(tenant, person), now_ms() + SESSION_MS)
+    return await _start(tenant, person, login, "login.sso")
+
+
+async def _start(tenant: Tenant, person: Person, login: Login, action: str) -> str:
     token, now = secrets.token_urlsafe(32), now_ms()
-    login = Login(person.id, await _stamp(tenant, person), now + IDLE_MS)
 
     def start(connection: Connection) -> None:
         add_login(connection, tenant.id, token_digest(token), login, now)
-        audit.record_login(connection, tenant.id, "login", person.login)
+        audit.record_login(connection, tenant.id, action, person.login)
 
     await tenant.router.database.write(start)
     return token
@@ -61,11 +80,22 @@ async def logged_in(tenant: Tenant, token: str) -> Person | None:
     if login is None or login.expires_at < now:
         return None
     person = (await organisation_of(tenant)).people.get(login.person)
-    if person is None or login.stamp != await _stamp(tenant, person):
+    if person is None:
+        return None
+    if login.stamp.startswith(_BY_SSO):
+        rules = set(person.identity.rules if person.identity else ())
+        still_fit = rules and rules <= _rule_digests(tenant)
+        return person if still_fit and login.stamp == _sso_stamp(tenant, person) else None
+    if not tenant.record.settings.sso.passwords or login.stamp != await _stamp(tenant, person):
         return None
     if login.expires_at < now + IDLE_MS - _RENEW_AFTER_MS:
         await tenant.router.database.write(expire_login, tenant.id, digest, now + IDLE_MS)
     return person
+
+
+async def is_by_sso(tenant: Tenant, token: str) -> bool:
+    login = await tenant.read(find_login, token_digest(token))
+    return login is not None and login.stamp.startswith(_BY_SSO)
 
 
 async def log_out(tenant: Tenant, token: str) -> None:
@@ -82,6 +112,16 @@ async def log_out(tenant: Tenant, token: str) -> None:
 async def _stamp(tenant: Tenant, person: Person) -> str:
     """What a login must hold to be valid. It changes with the password."""
     return token_digest(_STAMP_VERSION + await _credential(tenant, person))
+
+
+def _sso_stamp(tenant: Tenant, person: Person) -> str:
+    sso = tenant.record.settings.sso
+    return _BY_SSO + token_digest(repr((sso.issuer, sso.client_id, person.subject_at(sso.issuer))))
+
+
+@cached
+def _rule_digests(tenant: Tenant) -> set[str]:
+    return {rule.digest for rule in tenant.record.settings.sso.rules}
 
 
 async def _credential(tenant: Tenant, person: Person) -> str:

@@ -26,6 +26,23 @@ for (const dialog of document.querySelectorAll("dialog[open]")) {
   dialog.showModal();
 }
 
+// What was typed when a login ended waits in this tab while its user is at the provider.
+{
+  const site = document.querySelector("a.brand")?.pathname.slice(0, -1);
+  const key = `unsent ${site}`;
+  const link = document.querySelector("a[data-unsent]");
+  link?.addEventListener("click", () => sessionStorage.setItem(key, link.dataset.unsent));
+  const loggedIn = document.querySelector(".user form");
+  const unsent = loggedIn && sessionStorage.getItem(key);
+  if (unsent) {
+    sessionStorage.removeItem(key);
+    const form = Object.assign(loggedIn.cloneNode(true), { hidden: true });
+    form.action = location.origin + site + JSON.parse(unsent).action;
+    form.append(Object.assign(document.createElement("input"), { name: "_unsent", value: unsent }));
+    document.body.appendChild(form).submit();
+  }
+}
+
 // A double click posts once.
 document.addEventListener("submit", (event) => {
   const form = event.target;

@@ -19,7 +19,7 @@ def show_new_key(key: credentials.ApiKey, secret: str) -> NewApiKey:
     return NewApiKey(**asdict(show_key(key)), key=secret)
 
 
-def show_person(organisation: Organisation, person: people.Person) -> Person:
+def show_person(organisation: Organisation, person: people.Person, issuer: str) -> Person:
     units = {
         plural: [unit.name for unit in organisation.of_kind(kind, person)]
         for kind, plural in PLURALS.items()
@@ -32,4 +32,5 @@ def show_person(organisation: Organisation, person: people.Person) -> Person:
         person.administrator,
         person.launches,
         **units,
+        subject=person.subject_at(issuer),
     )

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from marina.core.audiences import PERSON
 from marina.core.refusals import Cause, Refusal
 from marina.core.spreadsheets import fold, refusal_at
-from marina.store.people import Grant, Kind, Person, Roster, Unit
+from marina.store.people import Grant, Identity, Kind, Person, Roster, Unit
 from marina_router.services.resourcing.organisation import FIRST_ADMINISTRATOR, lineage, login_key
 
 MOST_RECORDS = 10_000
@@ -33,6 +33,7 @@ class PersonEntry:
     password: str = ""
     yawl_digest: str = ""  # a password from an export
     keeps_password: bool = False  # the one given is only for someone who has none yet
+    subject: str | None = None  # at the provider of single sign-on; empty unlinks
     alias: str = ""
     line: int = 0
 
@@ -78,7 +79,11 @@ def _check_name(text: str, line: int = 0) -> None:
 
 
 def merge(
-    roster: Roster, people: list[PersonEntry], units: list[UnitEntry], hashes: dict[str, str]
+    roster: Roster,
+    people: list[PersonEntry],
+    units: list[UnitEntry],
+    hashes: dict[str, str],
+    issuer: str = "",
 ) -> Merged:
     """Add and update; nobody is removed. `hashes` are of new passwords, by the entry's login."""
     named = _Named(roster)
@@ -98,12 +103,32 @@ def merge(
         person = _updated(old or Person(id=_new_id(), login=given.login.strip()), given, named)
         if not (given.keeps_password and person.password):
             person = replace(person, password=hashes.get(given.login, person.password))
+        if given.subject is not None and given.subject != person.subject_at(issuer):
+            person = _linked(person, issuer, given.subject)
         roster.people[person.id] = person
         merged.added += old is None
         merged.updated += old is not None
         merged.without_password += not roster.people[person.id].password
     _check_size(roster)
+    _check_subjects(roster, issuer)
     return merged
+
+
+def _linked(person: Person, issuer: str, subject: str) -> Person:
+    """What rules gave them stays on record, for the next login to take away."""
+    if not issuer:
+        raise Refusal(Cause.CONFLICT, "Set up single sign-on before you give anyone a subject.")
+    identity = replace(person.identity or Identity(), issuer=issuer, subject=subject, rules=())
+    return replace(person, identity=identity)
+
+
+def _check_subjects(roster: Roster, issuer: str) -> None:
+    owners: dict[str, Person] = {}
+    for person in roster.people.values():
+        subject = person.subject_at(issuer)
+        if subject and (owner := owners.setdefault(subject, person)) is not person:
+            problem = f'"{owner.login}" and "{person.login}" cannot have the same subject.'
+            raise Refusal(Cause.CONFLICT, problem)
 
 
 class _Named:

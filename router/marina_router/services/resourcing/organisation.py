@@ -23,6 +23,9 @@ class Organisation:
         self.people = {person.id: person for person in (*self.staff, FIRST_ADMINISTRATOR)}
         self.units = roster.units
         self.by_login = {login_key(person.login): person for person in self.people.values()}
+        self.by_subject = {
+            (one.identity.issuer, one.identity.subject): one for one in self.staff if one.identity
+        }
         self._called = {
             login_key(alias): person for person in self.staff for alias in person.aliases
         } | self.by_login
