@@ -19,6 +19,8 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Index,
+    Row,
+    Select,
     Table,
     Text,
     and_,
@@ -63,6 +65,7 @@ messages = Table(
     number("serial"),  # of the waiting item there
     number("specification_id"),  # that it launches
     string("cause"),  # of a refusal
+    string("models"),  # that it may go to: a JSON array of specifications' keys, or empty for all
     Index("messages_by_key", "tenant_id", "state", "name", "key", "sent_at"),
     Index("messages_by_time", "tenant_id", "state", "sent_at", "id"),
     Index("messages_by_check", "check_at"),
@@ -99,6 +102,7 @@ class MessageRow(Struct, kw_only=True):
     serial: int = 0
     specification_id: int = 0
     cause: str = ""
+    models: str = ""
 
 
 class Wait(Struct, frozen=True):
@@ -152,16 +156,48 @@ _LAST_UNTAKEN = select(_LAST_KEPT, _LAST_CLAIMED)
 _OLDEST_KEPT = (
     select(messages)
     .where(_IS_KEPT, messages.c.expires_at > bindparam("now"))
+    .where(messages.c.models.not_in(bindparam("unfit", expanding=True)))
     .order_by(messages.c.sent_at)
     .limit(1)
     .with_for_update()  # against `take_due`, which takes no other lock
 )
 
 
-def first_wait(connection: Connection, tenant_id: int, name: str, key: str) -> Wait | None:
+def _within(of_waits: Select[Any], models: str) -> Select[Any]:
+    """Narrows a query to the items that a message for these models may go to."""
+    if not models:
+        return of_waits
+    return of_waits.where(
+        exists().where(
+            cases.c.tenant_id == waits.c.tenant_id,
+            cases.c.number == waits.c.number,
+            specifications.c.id == cases.c.specification_id,
+            specifications.c.key.in_(msgspec.json.decode(models)),
+        )
+    )
+
+
+def _next_pair(connection: Connection, address: dict[str, Any]) -> tuple[Row[Any], Row[Any]] | None:
+    """Finds the oldest kept message that can go to an item, and that item.
+
+    One that is only for other models than those that wait holds up nothing.
+    """
+    unfit: list[str] = []
+    while kept := connection.execute(_OLDEST_KEPT, address | {"unfit": unfit}).first():
+        if wait := connection.execute(_within(_UNCLAIMED, kept.models), address).first():
+            return kept, wait
+        if not kept.models:
+            break
+        unfit.append(kept.models)
+    return None
+
+
+def first_wait(
+    connection: Connection, tenant_id: int, name: str, key: str, models: str = ""
+) -> Wait | None:
     """Finds the item that a new message goes to, unless an older one has the first right."""
     address = {"tenant": tenant_id, "name": name, "key": key}
-    row = connection.execute(_FIRST_IN_LINE, address).first()
+    row = connection.execute(_within(_FIRST_IN_LINE, models), address).first()
     return Wait(*row) if row else None
 
 
@@ -187,7 +223,9 @@ def waits_after(
         query = query.where(waits.c.key == broadcast.key, waits.c.number > after.number)
     else:
         query = query.where(tuple_(*order[:2]) > (after.key, after.number))
-    return fetch_all(connection, Wait, query.order_by(*order).limit(limit))
+    return fetch_all(
+        connection, Wait, _within(query, broadcast.models).order_by(*order).limit(limit)
+    )
 
 
 def find_message(connection: Connection, tenant_id: int, message_id: str) -> MessageRow | None:
@@ -227,9 +265,9 @@ def add_message(connection: Connection, tenant_id: int, row: MessageRow) -> Mess
         last = max(at or 0 for at in connection.execute(_LAST_UNTAKEN, address).one())
         ahead = max(0, last + 1 - row.sent_at)
         row.sent_at, row.expires_at = row.sent_at + ahead, row.expires_at + ahead
-        wait = connection.execute(_UNCLAIMED, address | {"passed": []}).first()
-        older = wait and connection.execute(_OLDEST_KEPT, address | {"now": row.sent_at})
-        if wait and not (older and older.first()):
+        wanted = address | {"now": row.sent_at, "passed": []}
+        wait = connection.execute(_within(_UNCLAIMED, row.models), wanted).first()
+        if wait and not _next_pair(connection, wanted):
             row.state, row.number, row.serial = State.CLAIMED, wait.number, wait.serial
         elif row.specification_id and not wait:
             row.state = State.LAUNCHING
@@ -246,10 +284,9 @@ def claim_next(
     """Pairs the oldest kept message with the first waiting item outside the `passed` cases."""
     _lock(connection, tenant_id, name, key)
     address = {"tenant": tenant_id, "name": name, "key": key}
-    kept = connection.execute(_OLDEST_KEPT, address | {"now": now}).first()
-    wait = kept and connection.execute(_UNCLAIMED, address | {"passed": list(passed)}).first()
-    if not wait:
+    if not (pair := _next_pair(connection, address | {"now": now, "passed": list(passed)})):
         return None
+    kept, wait = pair
     row = msgspec.convert(kept, MessageRow, from_attributes=True)
     row.state, row.number, row.serial = State.CLAIMED, wait.number, wait.serial
     place = {"number": row.number, "serial": row.serial}

@@ -83,6 +83,9 @@ api_keys = Table(
     Column("read_only", Boolean, nullable=False, server_default=false()),
     number("created_at"),
     number("expires_at"),
+    string("scopes"),  # a JSON array. If empty, as in what 0.1.0 stored, `read_only` decides
+    string("models"),  # a JSON array of specifications' keys, or empty for all
+    number("chosen_expiry"),  # `expires_at` before any rotation has brought it forward
     UniqueConstraint("digest"),
     Index("api_keys_by_tenant", "tenant_id"),
     sqlite_autoincrement=True,
