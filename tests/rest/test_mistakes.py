@@ -58,9 +58,10 @@ async def test_the_tenant_port_itself_leads_to_the_portal_and_the_api(api):
         page = await api.http.get(url + path)
         assert page.is_success and 'href="/docs"' in page.text and name not in page.text
     assert (await api.http.get(f"{url}/static/kit.css")).is_success
-    for typed, path in ((f" {name.upper()}", name), ("//a.invalid", "%2F%2Fa.invalid")):
-        reply = await api.http.get(f"{url}/portal", params={"tenant": typed})
-        assert reply.headers["location"] == f"/portal/{path}"
+    reply = await api.http.get(f"{url}/portal", params={"tenant": f" {name.upper()}"})
+    assert reply.headers["location"] == f"/portal/{name}"
+    reply = await api.http.get(f"{url}/portal", params={"tenant": "//a.invalid"})
+    assert (reply.status_code, "location" in reply.headers) == (404, False)
 
 
 @pytest.mark.parametrize(
