@@ -304,9 +304,13 @@ class Mailbox:
         if answer.error:
             return self._failed(queue, answer)
         self._outages = queue.failures = 0
-        if not self._retries:
+        if self.failure and not self._retries and not self._is_retrying():
             self.failure = None
         self._schedule(queue)
+
+    def _is_retrying(self) -> bool:
+        """Whether a case that has failed is being tried again just now."""
+        return any(queue.failures for queue in self.queues.values())
 
     def _failed(self, queue: CaseQueue, answer: Delivered) -> None:
         since = self.failure.since if self.failure else now_ms()

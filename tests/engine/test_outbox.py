@@ -108,3 +108,28 @@ async def test_a_service_that_is_removed_is_owed_nothing(driver, recipient):
     assert not await all_delivered(driver)
     await (await driver.tenant()).change(remove_destination, recipient.id)
     await eventually(lambda: all_delivered(driver))
+
+
+async def test_a_failure_stays_reported_while_its_case_is_tried_again(driver, recipient):
+    attempts, answer = [], asyncio.Event()
+
+    async def failing(tenant, delivery, *rest):
+        if delivery.number != 1:
+            return await recipient(tenant, delivery, *rest)
+        attempts.append(delivery)
+        if len(attempts) > 1:
+            await answer.wait()
+        raise Undelivered("HTTP 500")
+
+    event_senders(driver.fleet.router)["service"] = failing
+    await driver.launch()
+    await eventually(lambda: len(attempts) > 1)
+    outboxes = [engine.epoch.outbox for engine in driver.fleet.engines.values()]
+    (box,) = [one for outbox in outboxes for one in outbox._mailboxes.values() if one.failure]
+    try:
+        while (number := await driver.launch()) not in box.queues:
+            pass  # until a case shares its engine
+        await eventually(lambda: number not in box.queues)
+        assert [one.error for outbox in outboxes for one in outbox.failing()] == ["HTTP 500"]
+    finally:
+        answer.set()
