@@ -18,11 +18,11 @@ from marina.protocol.link import Link
 from marina.protocol.messages import Notice, Watch
 from marina_engine.cache import LiveCase
 
-_STATE_AFTER: dict[type, CaseState] = {
-    CaseCompleted: CaseState.COMPLETED,
-    CaseCancelled: CaseState.CANCELLED,
-    CaseDeadlocked: CaseState.DEADLOCKED,
-    CaseResumed: CaseState.RUNNING,
+_STATE_AFTER: dict[type, str] = {
+    CaseCompleted: CaseState.COMPLETED.value,
+    CaseCancelled: CaseState.CANCELLED.value,
+    CaseDeadlocked: CaseState.DEADLOCKED.value,
+    CaseResumed: CaseState.RUNNING.value,
 }
 
 
@@ -37,17 +37,17 @@ class Notices:
         watchers = self._watchers.get(live.tenant_id)
         if not watchers:
             return
-        # After a move, all free work is new to those who wait for that version or task.
-        moved = any(type(event) is CaseMigrated for event in outcome.events)
-        free = [
-            replace(after, data=None, draft=None) if after.data or after.draft else after
-            for before, after in outcome.items
-            if after and after.is_free and (moved or not (before and before.is_free))
-        ]
-        states = [state for event in outcome.events if (state := _STATE_AFTER.get(type(event)))]
-        if not free and not states:
+        newest, moved, free = "", False, []
+        for event in outcome.events:
+            newest = _STATE_AFTER.get(type(event), newest)
+            moved = moved or type(event) is CaseMigrated
+        for before, after in outcome.items:
+            # After a move, all free work is new to those who wait for that version or task.
+            if after and after.is_free and (moved or not (before and before.is_free)):
+                has_data = after.data or after.draft
+                free.append(replace(after, data=None, draft=None) if has_data else after)
+        if not free and not newest:
             return
-        newest = states[-1].value if states else ""
         notice = Notice(live.tenant_id, live.number, live.specification_id, free, newest)
         for link, until in list(watchers.items()):
             if link.closed or until < monotonic():
