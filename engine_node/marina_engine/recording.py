@@ -85,7 +85,7 @@ class Recorder:
             moved = _change_version(live, answer.specification_id, history_events)
         live.sequence += len(history_events) or 1
         live.stored_due = _due_to_store(live, now)
-        writes, growth = outcome_rows(live, self.context.engine_id, outcome, new)
+        writes, growth = outcome_rows(live, specification, self.context.engine_id, outcome, new)
         key = (live.tenant_id, live.number, live.sequence)
         history, size = step_rows(
             key, now, call.actor, call.request_id, outcome.events, outcome.reply, live.digests

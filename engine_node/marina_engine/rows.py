@@ -10,7 +10,7 @@ from marina.core.views import ENDED, Incident
 from marina.store import commits
 from marina.store.commits import Write
 from marina.store.steps import ROW_BYTES
-from marina.store.tenants import WHOLE_TENANT
+from marina.store.tenants import WHOLE_TENANT, all_versions
 from marina_engine.cache import LiveCase
 
 _ACTIONABLE = frozenset({Status.ENABLED, Status.FIRED, Status.EXECUTING, Status.SUSPENDED})
@@ -26,7 +26,7 @@ def case_row(live: LiveCase, engine_id: int, head: bytes, new: bool = False) -> 
 
 
 def outcome_rows(
-    live: LiveCase, engine_id: int, outcome: Outcome, new: bool
+    live: LiveCase, specification: Specification, engine_id: int, outcome: Outcome, new: bool
 ) -> tuple[list[Write], int]:
     """Returns the writes for an outcome, and the bytes by which the snapshot has grown."""
     tenant_id, number, sizes = live.tenant_id, live.number, live.part_sizes
@@ -57,7 +57,8 @@ def outcome_rows(
             writes.append((commits.DROP_INCIDENT, (tenant_id, number, event.incident.serial)))
     ended = live.case.state in ENDED
     if new or ended:
-        for scope in (WHOLE_TENANT, live.specification_id):
+        total = all_versions(specification.identifier or specification.uri)
+        for scope in (WHOLE_TENANT, live.specification_id, total):
             writes.append((commits.COUNT_CASES, (tenant_id, scope, new - ended, int(new))))
     return writes, growth
 
@@ -65,7 +66,7 @@ def outcome_rows(
 def migration_rows(live: LiveCase, previous_id: int, sequence: int) -> list[Write]:
     """For a case that has moved to `live.specification_id` at the event with this sequence.
 
-    It counts as a launch there, so that the version's quota holds and an unloaded one is barred.
+    It counts as a launch there, so that a version that is unloaded meanwhile is barred.
     """
     tenant_id, number = live.tenant_id, live.number
     return [

@@ -28,6 +28,7 @@ from marina.store.database import Database, DatabaseUnavailable
 from marina.store.nodes import Node, Role
 from marina.store.postgresql_hosts import servers_of
 from marina.store.secrets import Vault
+from marina_engine.automation.library import installed_codelets
 
 # Takes the tenants' URL, the dashboard's URL, the admin token and the data folder.
 Alongside = Callable[[str, str, str, Path], None]
@@ -180,6 +181,7 @@ async def _register(
     ):
         registration.check_head(*node_config.head)
     ports = {role: listener.getsockname()[1] for role, listener in listeners.items()}
+    runs_codelets = Role.ENGINE in node_config.roles
     node = Node(
         name=node_config.name,
         roles=node_config.roles,
@@ -189,6 +191,8 @@ async def _register(
         engines=await read(registration.wanted_engines, node_config),
         tenant_port=ports.get(Role.ROUTER, 0),
         ports=tuple(ports.values()),
+        pools=node_config.pools if runs_codelets else (),
+        codelets=installed_codelets() if runs_codelets else (),
     )
     await write(registration.register, node)
     return node

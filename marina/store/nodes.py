@@ -27,6 +27,8 @@ nodes = Table(
     number("engines"),
     number("tenant_port"),
     Column("ports", JSON, nullable=False),
+    Column("pools", JSON, nullable=False, server_default="[]"),
+    Column("codelets", JSON, nullable=False, server_default="[]"),
     number("heartbeat_at"),
     number("hosting_at"),  # when it last showed that it can start engines
     string("next_key_check"),  # of the key that it holds ready for a rotation
@@ -63,6 +65,8 @@ class Node(Struct, frozen=True):
     engines: int  # how many it is meant for
     tenant_port: int  # that its routers share; 0 if only the balancer reaches them
     ports: tuple[int, ...]  # all that its processes listen on
+    pools: tuple[str, ...]  # whose codelets it runs
+    codelets: tuple[str, ...]  # that were installed on it when it started
     next_key_check: str = ""
 
 

@@ -4,7 +4,7 @@ import hashlib
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
@@ -12,7 +12,15 @@ from marina.store import audit
 from marina.store.schema import DatabaseNow, fetch_all
 from marina.store.storage import charge_storage
 from marina.store.tables import admissions, specifications
-from marina.store.tenants import CLOSED, WHOLE_TENANT, open_admission, read_tenant
+from marina.store.tenants import (
+    ALL_VERSIONS_FROM,
+    CLOSED,
+    UNLIMITED,
+    WHOLE_TENANT,
+    all_versions,
+    open_admission,
+    read_tenant,
+)
 
 
 class SpecificationRecord(Struct, frozen=True):
@@ -133,7 +141,13 @@ def add_specifications(
             warnings=list(model.warnings) if source else [],
         )
         stored = connection.execute(row.returning(*_RECORD.selected_columns)).one()
-        open_admission(connection, tenant_id, stored.id, quotas.open_cases_per_specification)
+        open_admission(connection, tenant_id, stored.id, UNLIMITED)
+        total = select(admissions).filter_by(
+            tenant_id=tenant_id, specification_id=all_versions(key)
+        )
+        if not connection.execute(total).first():
+            ceiling = quotas.open_cases_per_specification
+            open_admission(connection, tenant_id, all_versions(key), ceiling)
         added.append(msgspec.convert(stored, SpecificationRecord, from_attributes=True))
         subject = f"model/{model.uri}"
         audit.record(
@@ -168,32 +182,54 @@ def unload_specification(
 
 
 def read_admissions(connection: Connection, tenant_id: int) -> dict[int, Admission]:
-    """Returns the case counts by specification, with the tenant's total under `WHOLE_TENANT`."""
+    """Returns the case counts by version, with totals under `all_versions` and `WHOLE_TENANT`."""
     rows = connection.execute(select(admissions).where(admissions.c.tenant_id == tenant_id))
     return {r.specification_id: Admission(r.open_cases, r.launched, r.ceiling) for r in rows}
 
 
+def add_up_versions(connection: Connection, tenant_id: int) -> None:
+    """Makes the rows for `all_versions` from those of the versions, while no case can change."""
+    mine, scope = admissions.c.tenant_id == tenant_id, admissions.c.specification_id
+    connection.execute(delete(admissions).where(mine, scope >= ALL_VERSIONS_FROM))
+    loaded = update(admissions).where(mine, scope != WHOLE_TENANT, admissions.c.ceiling != CLOSED)
+    connection.execute(loaded.values(ceiling=UNLIMITED))
+    ceiling = read_tenant(connection, tenant_id).settings.quotas.open_cases_per_specification
+    sums = (func.sum(admissions.c.open_cases), func.sum(admissions.c.launched))
+    totals = select(specifications.c.key, *sums).join(admissions, scope == specifications.c.id)
+    for key, open_cases, launched in connection.execute(totals.where(mine).group_by("key")).all():
+        row = {"tenant_id": tenant_id, "specification_id": all_versions(key), "ceiling": ceiling}
+        counts = {"open_cases": int(open_cases), "launched": int(launched)}
+        connection.execute(insert(admissions), row | counts)
+
+
 def launch_refusal(connection: Connection, tenant_id: int, specification_id: int) -> Refusal | None:
     """Returns the reason why a launch would not be admitted now, if there is one."""
-    scopes = {specification_id: "per specification", WHOLE_TENANT: "in all"}
-    return _refusal(connection, tenant_id, scopes)
-
-
-def move_refusal(connection: Connection, tenant_id: int, specification_id: int) -> Refusal | None:
-    """Why an open case would not be admitted to this version now."""
-    return _refusal(connection, tenant_id, {specification_id: "per specification"})
-
-
-def _refusal(connection: Connection, tenant_id: int, scopes: dict[int, str]) -> Refusal | None:
+    record = find_specification(connection, tenant_id, specification_id)
+    if record is None or record.unloaded_at:
+        return _not_loaded()
     counts = read_admissions(connection, tenant_id)
-    for key, scope in scopes.items():
-        admission = counts.get(key)
+    scopes = {
+        all_versions(record.key): "per specification, over all its versions",
+        WHOLE_TENANT: "in all",
+    }
+    for scope, words in scopes.items():
+        admission = counts.get(scope)
         if admission is None or admission.ceiling == CLOSED:
-            return Refusal(Cause.NOT_FOUND, "The specification is no longer loaded.")
+            return _not_loaded()
         if admission.open_cases >= admission.ceiling:
             return Refusal(
                 Cause.QUOTA,
-                f"This tenant may have at most {admission.ceiling} open cases {scope}."
+                f"This tenant may have at most {admission.ceiling} open cases {words}."
                 " Finish or cancel one, or ask the operator for a higher quota.",
             )
     return None
+
+
+def move_refusal(connection: Connection, tenant_id: int, specification_id: int) -> Refusal | None:
+    """Why an open case would not be admitted to this version now. A move needs no quota."""
+    admission = read_admissions(connection, tenant_id).get(specification_id)
+    return _not_loaded() if admission is None or admission.ceiling == CLOSED else None
+
+
+def _not_loaded() -> Refusal:
+    return Refusal(Cause.NOT_FOUND, "The specification is no longer loaded.")

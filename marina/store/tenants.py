@@ -1,7 +1,9 @@
 """Tenants, their settings, and the revision that tells caches when those have changed."""
 
+import hashlib
 import re
 from enum import StrEnum
+from functools import lru_cache
 from typing import Annotated
 
 import msgspec
@@ -18,6 +20,8 @@ from marina.store.tables import admissions, cases, deployment, tenants
 KEEP_AUDIT_DAYS = 730
 WHOLE_TENANT = 0  # in place of a specification's id
 CLOSED = -1  # a ceiling that admits nothing
+UNLIMITED = 2**62  # the ceiling of a loaded version, whose cases count under `all_versions`
+ALL_VERSIONS_FROM = 2**62  # above the id of any specification
 
 FARTHEST_SKIP = 10**14  # a number chosen near the highest must not use up the sequence
 
@@ -106,6 +110,12 @@ def add_tenant(connection: Connection, name: str, settings: TenantSettings) -> i
     return tenant_id
 
 
+@lru_cache(maxsize=10_000)
+def all_versions(key: str) -> int:
+    """Returns the id under which `admissions` counts every version with this key. It is stored."""
+    return ALL_VERSIONS_FROM + int.from_bytes(hashlib.sha256(key.encode()).digest()[:7])
+
+
 def open_admission(
     connection: Connection, tenant_id: int, specification_id: int, ceiling: int
 ) -> None:
@@ -154,7 +164,9 @@ def change_settings(connection: Connection, tenant_id: int, **changes: object) -
     )
     connection.execute(
         update(admissions)
-        .where(admissions.c.tenant_id == tenant_id, admissions.c.ceiling != CLOSED)
+        .where(
+            admissions.c.tenant_id == tenant_id, admissions.c.ceiling.not_in((CLOSED, UNLIMITED))
+        )
         .values(ceiling=ceiling)
     )
 

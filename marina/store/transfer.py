@@ -30,6 +30,7 @@ from marina.store.overview import set_tenant_state
 from marina.store.placement import usable_by
 from marina.store.schema import DatabaseNow
 from marina.store.secrets import Vault, is_sealed
+from marina.store.specifications import add_up_versions
 from marina.store.tables import admissions, api_keys, cases, engines, tenants
 from marina.store.tenants import TenantSettings, TenantState, add_tenant, read_tenant, revise
 
@@ -186,6 +187,7 @@ class Loader:
     def complete(self, connection: Connection) -> None:
         """Ends the loading. From this commit on, an interrupted import is finished, not undone."""
         self._advance(connection, 0)
+        add_up_versions(connection, self.tenant_id)
         begin_job(connection, self.tenant_id, Stage.PLACING, self.loaded[cases.name])
 
     def _advance(self, connection: Connection, rows: int) -> None:

@@ -167,7 +167,7 @@ async def test_every_tenant_keeps_an_engine_and_the_deployment_a_router(any_admi
     for router in (1, 2):
         assert (await admin.post(f"/routers/{router}/enable")).json()["state"] == "serving"
 
-    node = Node("local", (Role.ENGINE,), "127.0.0.1", 1, 2, 2, 0, ())
+    node = Node("local", (Role.ENGINE,), "127.0.0.1", 1, 2, 2, 0, (), (), ())
 
     async def add_on_that_node():
         await fleet.database.write(

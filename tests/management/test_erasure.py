@@ -56,7 +56,7 @@ async def test_a_removal_that_was_cut_off_ends_with_only_tombstones(any_fleet, o
 
     async with administered(any_fleet) as admin:
         await until_no_jobs(admin)
-        assert await row_counts(any_fleet, ede.id, derived=True) == {"admissions": 2}
+        assert await row_counts(any_fleet, ede.id, derived=True) == {"admissions": 3}
         assert await row_counts(any_fleet, venlo.id) == others
         assert (await successor.view(1)).state == "running"
 
@@ -71,7 +71,7 @@ async def test_a_removal_that_was_cut_off_ends_with_only_tombstones(any_fleet, o
     )
     await venlo.sql(late_step)
     await housekeeping.resume_jobs(office)
-    assert await row_counts(any_fleet, ede.id, derived=True) == {"admissions": 2}
+    assert await row_counts(any_fleet, ede.id, derived=True) == {"admissions": 3}
 
 
 async def test_retention_deletes_only_old_finished_cases_that_owe_nothing(any_fleet, office):

@@ -20,7 +20,7 @@ from tests.engine.driving import TenantDriver
 
 
 def node(name, engines=2, tenant_port=0):
-    return NodeRecord(name, tuple(Role), name, 1, 4, engines, tenant_port, (), 1, 0, 0)
+    return NodeRecord(name, tuple(Role), name, 1, 4, engines, tenant_port, (), (), (), 1, 0, 0)
 
 
 def engine(number, on, open_cases=0):

@@ -2,10 +2,13 @@
 
 import json
 import random
+from collections import Counter
 
 import pytest
 
 from marina.cli.demo.towns import answer
+from marina.store.specifications import list_specifications, read_admissions
+from marina.store.tenants import all_versions
 from marina.web.json_encoding import encode
 from testbed.fleet import eventually, serving
 from tests.management.admin import can_log_in
@@ -130,10 +133,22 @@ async def check_undelivered_events(api):
     assert {one["type"] for one in receiver.verified(webhook["secret"])} == set(webhook["events"])
 
 
+async def check_totals_over_versions(api):
+    def read(connection):
+        counts, totals = read_admissions(connection, api.tenant.id), Counter()
+        for one in list_specifications(connection, api.tenant.id):
+            totals[all_versions(one.key)] += counts[one.id].open_cases
+        return totals, {scope: counts[scope].open_cases for scope in totals}
+
+    added_up, stored = await api.fleet.database.snapshot(read)
+    assert (stored, any(stored.values())) == (added_up, True)
+
+
 @pytest.mark.parametrize("source", ["database", "backup", "archive"])
 async def test_all_is_there_and_every_case_can_be_finished(source, database_url, request, tmp_path):
     async with opened(source, database_url, request, tmp_path) as town:
         api = api_of(town)
+        await check_totals_over_versions(api)
         await check_undelivered_events(api)
         await check_what_was_stored(town, api)
         await check_what_fell_due(api)

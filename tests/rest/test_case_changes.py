@@ -106,18 +106,20 @@ async def test_a_wrong_move_is_refused_with_its_cause(api, body, status, cause):
     assert await api.get(f"/cases/{case}") == before
 
 
-async def test_the_new_versions_quota_holds_and_the_counts_stay_right(any_deployed):
-    api = await Api.of_new_tenant(*any_deployed, quotas=Quotas(open_cases_per_specification=4))
-    cases = await registered(api, 4)
+async def test_versions_share_a_quota_which_a_move_does_not_need(any_deployed):
+    api = await Api.of_new_tenant(*any_deployed, quotas=Quotas(open_cases_per_specification=5))
+    left, *cases = await registered(api, 4)
     await api.launch("Permit", {})
+    assert "at most 5 open cases per specification" in str(
+        await api.post("/cases", {"specification": "Permit"}, 429)
+    )
+    await api.fleet.change_settings(api.tenant.id, quotas=Quotas(open_cases_per_specification=1))
     results = (await api.post("/cases/batch/migrate", MOVE | {"ids": cases}))["results"]
-    [left] = [case for case, one in zip(cases, results, strict=True) if not one["ok"]]
-    assert "at most 4 open cases" in results[cases.index(left)]["problem"]["detail"]
-    preview = await api.post(f"/cases/{left}/migrate", MOVE | {"dry_run": True})
-    assert "at most 4 open cases" in preview["refusal"]
+    assert [one["ok"] for one in results] == [True] * 3
+    assert not (await api.post(f"/cases/{left}/migrate", MOVE | {"dry_run": True}))["refusal"]
     await api.post(f"/items/{left}:Check/complete", {"data": {"cost": 5}})
     counts = await api.fleet.database.read(read_admissions, api.tenant.id)
-    assert [counts[key].open_cases for key in sorted(counts)] == [5, 1, 4]
+    assert [counts[key].open_cases for key in sorted(counts)] == [5, 1, 4, 5]
     await api.call("DELETE", "/specifications/Permit?version=0.2", status=409)
 
 

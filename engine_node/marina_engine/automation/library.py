@@ -40,6 +40,10 @@ def _sandbox() -> Offload:
 BUILT_IN: dict[str, Codelet] = {"ExampleCodelet": add, **dict.fromkeys(QUERIES, xquery)}
 
 
+def installed_codelets() -> tuple[str, ...]:
+    return tuple(sorted(entry_points(group=ENTRY_POINTS).names))
+
+
 def find_codelet(name: str) -> Codelet:
     if name not in BUILT_IN and name not in _installed:
         offered = entry_points(group=ENTRY_POINTS, name=name)

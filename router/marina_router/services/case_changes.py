@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from time import monotonic
 
 from marina.core import commands
 from marina.core.automation.messages import unique_among
@@ -21,8 +20,6 @@ from marina_router.services.data import Json, as_document
 from marina_router.services.search import case_row
 from marina_router.services.specifications import loaded, record_of
 from marina_router.services.unique_references import is_partly_unique
-
-_FULL_SECONDS = 2.0
 
 
 @dataclass(slots=True, kw_only=True)
@@ -85,18 +82,7 @@ async def migrate(
         moves = (await case_row(tenant, number)).specification_id != target.id
         if moves and (refusal := await _admission_refusal(tenant, number, target.id)):
             raise refusal
-    # A move that the commit rejects is costly for the engine's other tenants.
-    if monotonic() < tenant.traffic.full_until and not (once and once.repeated):
-        place = await cases.locate(tenant, number)
-        refusal = await tenant.read(move_refusal, target.id)
-        if refusal and place.specification_id != target.id:
-            raise refusal
-    try:
-        return await cases.run(tenant, number, actor, command, CaseChange, once)
-    except Refusal as refusal:
-        if refusal.cause is Cause.QUOTA:
-            tenant.traffic.full_until = monotonic() + _FULL_SECONDS
-        raise
+    return await cases.run(tenant, number, actor, command, CaseChange, once)
 
 
 async def _admission_refusal(tenant: Tenant, number: int, target_id: int) -> Refusal | None:
