@@ -48,8 +48,8 @@ def _frame(request: Request) -> dict[str, Any]:
     router: Router = request.app.state.router
     tenant = getattr(request.state, "tenant", None)
     tenant = tenant or router.tenants.cached(request.path_params["tenant"])
-    if tenant is None:
-        return {}
+    if tenant is None or tenant.record.state == "removed":
+        return {"start_page": "/"}  # where an organisation is chosen
     settings, person = tenant.record.settings, getattr(request.state, "person", None)
     rights: set[Right] = getattr(request.state, "rights", set())
     visible = getattr(request.state, "visible", ())
