@@ -140,8 +140,9 @@ specifications = Table(
     sqlite_autoincrement=True,
 )
 
-# One row per specification, and one with specification 0 for the tenant as a whole. A commit that
-# would launch past a ceiling sets `admitted` to false, which the database refuses.
+# One row per version of a specification, one for all its versions together (`all_versions`), and
+# one with specification 0 for the tenant as a whole. A commit that would launch past a ceiling sets
+# `admitted` to false, which the database refuses.
 admissions = Table(
     "admissions",
     metadata,
