@@ -49,6 +49,7 @@ class Adopt(Command):
     suspended: bool = False
     observer: str = ""
     children: dict[str, int] = {}  # net path -> the highest child number used so far
+    reference: str = ""
 
 
 class CancelCase(Command):

@@ -7,6 +7,7 @@ from msgspec import Struct
 from sqlalchemy import Connection, Index, Table, delete, exists, insert, select, update
 
 from marina.store.schema import DatabaseNow, fetch_all, identity, metadata, number, string
+from marina.store.tables import destinations
 
 attached_announcements = Table(
     "attached_announcements",
@@ -75,6 +76,7 @@ def settle_announcements(connection: Connection, taken: list[int], waits: dict[i
         connection.execute(update(attached_announcements).where(_QUEUE.id == failed).values(later))
 
 
-def drop_announcements(connection: Connection, destination_id: int) -> None:
-    theirs = _QUEUE.destination_id == destination_id
+def drop_if_removed(connection: Connection, destination_id: int) -> None:
+    is_present = exists().where(destinations.c.id == destination_id)
+    theirs = (_QUEUE.destination_id == destination_id) & ~is_present
     connection.execute(delete(attached_announcements).where(theirs))

@@ -9,7 +9,7 @@ from collections.abc import Collection
 from enum import StrEnum
 
 from msgspec import Struct
-from msgspec.structs import asdict, astuple
+from msgspec.structs import asdict, astuple, replace
 from sqlalchemy import (
     ColumnElement,
     Connection,
@@ -203,16 +203,14 @@ def begin_launch(connection: Connection, one: AttachedCase) -> AttachedCase | No
     """
     if lock_attached(connection, one.engine_id) is not State.SERVING:
         raise Refusal(Cause.UNAVAILABLE, f"Engine {one.engine_id} is draining. Try again.")
-    fields = asdict(one)
-    fields["local_id"] = one.local_id or str(next_local_id(connection, one.engine_id))
-    one = AttachedCase(**fields)
+    one = replace(one, local_id=one.local_id or str(next_local_id(connection, one.engine_id)))
     if (
         find_by_number(connection, one.tenant_id, one.number)
         or find_by_local_id(connection, one.engine_id, one.local_id)
         or not _add_row(connection, one, admit=True)
     ):
         return None
-    connection.execute(insert(attached_cases).values(fields))
+    connection.execute(insert(attached_cases).values(asdict(one)))
     return one
 
 
@@ -246,7 +244,7 @@ def record_running(connection: Connection, found: list[AttachedCase]) -> list[At
             or not _add_row(connection, one)
         ):
             (spare,) = reserve_case_numbers(connection, one.tenant_id, 1)
-            one = AttachedCase(**asdict(one) | {"number": spare})
+            one = replace(one, number=spare)
         connection.execute(insert(attached_cases).values(asdict(one)))
         recorded.append(one)
     return recorded

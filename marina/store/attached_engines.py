@@ -106,13 +106,13 @@ def set_tenant_attached(connection: Connection, engine_id: int, tenant_id: int, 
     change_settings(connection, tenant_id, attached_engines=listed)
 
 
-def note_attached(connection: Connection, engine_id: int, **columns: object) -> None:
+def note_attached(connection: Connection, engine_id: int, /, **columns: object) -> None:
     """Sets columns that no router caches."""
     present = (attached_engines.c.id == engine_id, attached_engines.c.state != State.REMOVED)
     connection.execute(update(attached_engines).where(*present).values(columns))
 
 
-def change_attached(connection: Connection, engine_id: int, **columns: object) -> int:
+def change_attached(connection: Connection, engine_id: int, /, **columns: object) -> int:
     """Sets columns that routers cache. Returns the revision."""
     revision = next_revision(connection)
     note_attached(connection, engine_id, **columns)

@@ -14,6 +14,10 @@ from marina.store.destinations import WORKLIST, Kind
 from marina.store.fleet import State
 from marina.web.telemetry import NO_TELEMETRY
 from marina_router import front_page, portal, rest, yawl
+from marina_router.attached import actions as attached_actions
+from marina_router.attached.announcements import receive_announcement
+from marina_router.attached.commands import AttachedCommands
+from marina_router.attached.upkeep import keep_up
 from marina_router.delivery import announcements, webhooks
 from marina_router.delivery.dispatcher import Dispatcher, event_senders
 from marina_router.delivery.startup_announcements import watch_services
@@ -41,7 +45,11 @@ class TenantPort(FastAPI):
         }
         self.marina = self.state.router = Router(settings)
         event_senders(self.marina).update(senders)
-        self._yawl = yawl.Interfaces(self.marina)
+        self._yawl = yawl.Interfaces(self.marina, attached_actions.perform)
+        self.marina.attached = AttachedCommands()
+        self.add_route(
+            "/attached/{rest:path}", receive_announcement, ["GET", "POST"], include_in_schema=False
+        )
         self.add_api_route("/healthz", self._health, include_in_schema=False)
         rest.install(self)
         portal.install(self)
@@ -88,6 +96,7 @@ async def _running(app: TenantPort) -> AsyncIterator[None]:
     async with app.marina.running(), Dispatcher(app.marina).running():
         app.marina.background.start(watch_services(app.marina))
         app.marina.background.start(messages.resume_messages(app.marina))
+        app.marina.background.start(keep_up(app.marina))
         app.marina.background.start(run_jobs(app.marina))
         app.marina.background.start(mail_work_forever(app.marina))
         yield

@@ -8,7 +8,7 @@ from marina.cli.output import progress_bar
 from marina.core.refusals import Cause, Refusal
 
 if TYPE_CHECKING:
-    from marina.cli.yawl_import.importer import Report
+    from marina_router.yawl_import.importer import Report
 
 _PATIENCE_SECONDS = 120
 
@@ -51,8 +51,8 @@ def import_yawl(
     """Copy specifications, accounts, services and running cases from a YAWL engine."""
     import httpx
 
-    from marina.cli.yawl_import.connection import EngineFailure, YawlConnection
-    from marina.cli.yawl_import.importer import YawlImport
+    from marina_router.yawl_import.connection import EngineFailure, YawlConnection
+    from marina_router.yawl_import.importer import YawlImport
 
     urls = {old: new for old, _, new in (pair.partition("=") for pair in move_url or ())}
     if not all([*urls, *urls.values()]):
@@ -89,7 +89,7 @@ def finish_import(
     """Start the timers and announcements of a tenant that import-yawl has held."""
     import httpx
 
-    from marina.cli.yawl_import.connection import EngineFailure, YawlConnection
+    from marina_router.yawl_import.connection import EngineFailure, YawlConnection
 
     with httpx.Client(timeout=_PATIENCE_SECONDS) as http:
         try:
@@ -102,7 +102,7 @@ def finish_import(
 
 
 def _show(report: "Report", dry_run: bool) -> None:
-    from marina.cli.yawl_import.importer import LEFT
+    from marina_router.yawl_import.importer import LEFT
 
     if dry_run:
         typer.echo("Dry run: nothing was changed. A real run would give:")

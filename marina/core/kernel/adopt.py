@@ -38,6 +38,7 @@ def adopt(step: Step, command: commands.Adopt) -> Done:
             _count_instances(step, run, _table(step, run, task), view)
     started_at = case.runs[""].started_at
     step.set_case(state=CaseState.RUNNING, started_at=started_at, observer=command.observer)
+    step.set_case(reference=command.reference)
     deadlines.follow_model(step, {})
     settle(step)
     if command.suspended and case.state is CaseState.RUNNING:

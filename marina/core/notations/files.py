@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from marina.core.limits import SPECIFICATION_BYTES
@@ -43,6 +44,11 @@ def check_model(document: bytes | str, versions: Mapping[str, str] | None = None
     `versions` numbers the processes of a BPMN file, by their URIs.
     """
     return _opened(document, check_specifications, versions)
+
+
+def check_model_with_java(document: bytes | str) -> ModelFile:
+    """Like `check_model`, but it accepts data gateways, which an attached engine can run."""
+    return _opened(document, partial(check_specifications, with_java=True))
 
 
 def read_model(document: bytes | str) -> ModelFile:

@@ -7,7 +7,7 @@ from typing import NoReturn
 from marina.core.documents import Element, local_name, parse
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Specification
-from marina.core.reader.contents import check_contents
+from marina.core.reader.contents import check_contents, needs_java
 from marina.core.reader.elements import YAWL, YAWL_NAMESPACE, attribute, child, children, line_of
 from marina.core.reader.findings import Findings
 from marina.core.reader.grammar import check_structure
@@ -67,14 +67,16 @@ def _read(root: Element, version: str) -> list[Specification]:
     return list(specs.values())
 
 
-def check_specifications(document: bytes | str) -> list[Specification]:
+def check_specifications(document: bytes | str, with_java: bool = False) -> list[Specification]:
     """Reads a file, and also compiles its queries and types and tries its initial values.
 
-    A server calls it in the sandbox.
+    A server calls it in the sandbox. `with_java` leaves those checks to YAWL for a specification
+    that only YAWL can run.
     """
     specs = read_specifications(document)
     for spec in specs:
-        check_contents(spec)
+        if not (with_java and needs_java(spec)):
+            check_contents(spec)
     return specs
 
 

@@ -12,8 +12,17 @@ from marina.core.refusals import Refusal
 from marina.core.step_context import StepContext
 from marina.core.titles import title_faults
 
+_GATEWAY_CALL = "#external:"
 # YAWL's own predicates, which are not XQuery.
 _NOT_XQUERY = re.compile(r"(?<![\w:/$-])(?:timer|cost|cheapestResource|dearestResource)\s*\(")
+
+
+def needs_java(spec: Specification) -> bool:
+    """Whether it uses an external data gateway, which is a class inside YAWL's engine."""
+    tasks = (task for net in spec.nets.values() for task in net.tasks.values())
+    return any(net.data_gateway for net in spec.nets.values()) or any(
+        query.text.startswith(_GATEWAY_CALL) for task in tasks for _, query in _queries(task)
+    )
 
 
 def check_contents(spec: Specification) -> None:
@@ -43,7 +52,7 @@ def _check_queries(spec: Specification, findings: Findings) -> None:
 
     @cache
     def error_in(text: str) -> str | None:
-        if text.startswith("#external:"):
+        if text.startswith(_GATEWAY_CALL):
             return "It calls an external data gateway, which is Java code that Marina cannot run."
         return syntax_error(text) if text else "It is empty."
 

@@ -23,7 +23,7 @@ from marina_router.services import cases
 from marina_router.services.destinations import service_named, without_secrets
 from marina_router.services.yawl_xml.work_items import case_parameters, work_item
 
-_HEADERS = {"Content-Type": "application/x-www-form-urlencoded; charset=UTF-8"}
+FORM_HEADERS = {"Content-Type": "application/x-www-form-urlencoded; charset=UTF-8"}
 _DECLARATION = '<?xml version="1.0" encoding="UTF-8"?>\r\n'
 _ESCAPES = (*((special, quote(special)) for special in "%&+=;\n\r"), (" ", "+"))
 _NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
@@ -61,7 +61,7 @@ def _fields(**values: object) -> str:
 
 
 async def post(router: Router, url: str, form: str) -> None:
-    response = await outbound_client(router).request("POST", url, form.encode(), _HEADERS)
+    response = await outbound_client(router).request("POST", url, form.encode(), FORM_HEADERS)
     if response.status >= 300:
         raise Undelivered.of(response)
 
@@ -156,7 +156,7 @@ async def _post_once(router: Router, url: str, form: str) -> str:
     launch cases and change data, and it knows no repeat as one.
     """
     try:
-        response = await outbound_client(router).request("POST", url, form.encode(), _HEADERS)
+        response = await outbound_client(router).request("POST", url, form.encode(), FORM_HEADERS)
     except outbound.NotSent:
         raise
     except outbound.Unreachable as failure:

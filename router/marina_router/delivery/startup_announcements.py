@@ -13,6 +13,7 @@ import logging
 from enum import Enum, auto
 
 from marina.core.refusals import Refusal
+from marina.store.attached_engines import list_attached
 from marina.store.fair_share import current_tenant
 from marina.store.fleet import ROUTER_LEASE_MS, list_routers
 from marina.store.services import Service, list_services
@@ -47,7 +48,7 @@ async def watch_services(router: Router) -> None:
         while True:
             with contextlib.suppress(Refusal):  # the database is away
                 listed = await router.read(list_services)
-                on_duty = await _is_oldest(router)
+                on_duty = await is_oldest(router)
                 wanted = {one for one, state in listed.items() if on_duty and state in _WATCHED}
                 for service in watched.keys() - wanted:
                     watched.pop(service).cancel()
@@ -55,6 +56,7 @@ async def watch_services(router: Router) -> None:
                     is_new = known is not None and service not in known
                     # A held tenant's service still belongs to YAWL.
                     owed = is_new and listed[service] is TenantState.ACTIVE
+                    owed = owed and not await _has_an_engine(router, service)
                     watched[service] = asyncio.create_task(_watch(router, service, owed))
                 known = listed
             await asyncio.sleep(LOOK_SECONDS)
@@ -63,7 +65,17 @@ async def watch_services(router: Router) -> None:
             task.cancel()
 
 
-async def _is_oldest(router: Router) -> bool:
+async def _has_an_engine(router: Router, service: Service) -> bool:
+    """Whether an attached engine calls this service itself, so that it has long been running."""
+    tenant = await router.tenants.get(service.tenant_id)
+    if not (tenant and tenant.attached and (known := tenant.destinations.get(service.id))):
+        return False
+    engines = await router.read(list_attached)
+    return any(one.owner == tenant.id and known.name in one.direct_services for one in engines)
+
+
+async def is_oldest(router: Router) -> bool:
+    """Whether this router does the work that only one may do."""
     routers = await router.read(list_routers)
     living = (one.id for one in routers if one.silent_ms < 5 * ROUTER_LEASE_MS)
     return min(living, default=0) == router.settings.router_id

@@ -112,6 +112,7 @@ async def unload_specification(call: Call, asked: OfVersion) -> None:
     if not asked.version and len(versions := _versions(call, record)) > 1:
         known = ", ".join(one.version for one in versions)
         raise Refusal(Cause.CONFLICT, f"Say with ?version= which to unload: {known}.")
+    await specifications.prepare_unload(call.tenant)
     await call.change(
         lambda c, tenant_id: specifications.unload_specification(c, tenant_id, record)
     )

@@ -5,7 +5,7 @@ import contextlib
 from collections.abc import AsyncIterator, Callable, Hashable
 from functools import partial
 from time import monotonic
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, ParamSpec, Protocol, TypeVar
 
 from cachetools import FIFOCache
 from sqlalchemy import Connection
@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.protocol.link import SECRET_PURPOSE, Link
-from marina.protocol.messages import AnyMessage, Deliver, Notice, Refused
+from marina.protocol.messages import AnyMessage, Applied, Apply, Deliver, Notice, Refused
 from marina.runtime.background import BackgroundTasks
 from marina.runtime.metrics import MetricsRecorder
 from marina.runtime.retry import with_retries
@@ -62,6 +62,7 @@ class Tenant:
         self.specifications = {specification.id: specification for specification in loaded}
         self.by_key = {(one.key, one.version): one for one in loaded}
         self.destinations = {one.id: one for one in record.destinations}
+        self.attached = record.settings.attached_engines
         self.cache: dict[Hashable, object] = {}  # see `marina.core.caching`
 
     async def read(
@@ -127,8 +128,29 @@ class Tenant:
         )
 
 
+class AttachedCases(Protocol):
+    """How services reach cases on attached engines. Call it only if `Tenant.attached` has any."""
+
+    async def launch(self, tenant: Tenant, call: Apply) -> bool:
+        """Launch a case if its specification is kept there, and return whether it is."""
+
+    async def run(self, tenant: Tenant, call: Apply) -> Applied | None:
+        """Run a command, or return None if its case is not open there."""
+
+    async def require_own(self, tenant: Tenant, number: int, what: str) -> None:
+        """Refuse a case that is open there, saying `what` it lacks."""
+
+    async def index_items(self, tenant: Tenant) -> None:
+        """Bring their work items up to date in the index."""
+
+    async def count_cases(self, tenant: Tenant) -> None:
+        """Bring the counts of open cases up to date, as far as the engines answer."""
+
+
 class Router:
     """The connections and caches that all tenants of one router process share."""
+
+    attached: AttachedCases
 
     def __init__(self, settings: RouterSettings) -> None:
         self.settings = settings

@@ -38,6 +38,7 @@ class Traffic:
     calls_alone: Semaphore = field(default_factory=lambda: Semaphore(_CALLS_ALONE))
     calls_among_others: Semaphore = field(default_factory=lambda: Semaphore(_CALLS_AMONG_OTHERS))
     lists: Semaphore = field(default_factory=lambda: Semaphore(_LISTS_UNDER_WAY))
+    attached_lists: Semaphore = field(default_factory=lambda: Semaphore(_LISTS_UNDER_WAY))
     hashing: asyncio.Lock = field(default_factory=asyncio.Lock)
     shares: TenantShares = field(default_factory=TenantShares)
     open_calls: int = 0

@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 from marina.core.commands import Adopt, AnyCommand, Launch, Read
 from marina.core.items import Actor
 from marina.core.refusals import Cause, Refusal, no_such_case
-from marina.core.views import CaseView, Reply
+from marina.core.views import CaseView, Done, Reply
 from marina.protocol.messages import Applied, Apply, KeyNotStored, NeedsRoom, StepKey
 from marina.runtime import tracing
 from marina.runtime.batched_reads import BatchedReads
@@ -117,7 +117,9 @@ async def run(
             raise Refusal(Cause.UNAVAILABLE, f"Case {number} is moving. Try again.")
         return answer
 
-    if type(command) in CORRECTIONS:
+    if tenant.attached and (remote := await tenant.router.attached.run(tenant, call)):
+        applied = remote
+    elif type(command) in CORRECTIONS:
         async with correcting(tenant, number, command):
             applied = await with_retries(attempt)
     else:
@@ -209,6 +211,8 @@ async def _send_launch(tenant: Tenant, specification_id: int, call: Apply) -> Re
     if may_be_full and (refusal := await tenant.read(launch_refusal, specification_id)):
         raise refusal
     call.specification_id = specification_id
+    if tenant.attached and await tenant.router.attached.launch(tenant, call):
+        return Done()
     if tracing.tracer:
         call.trace = tracing.current()
     number, cut_off = call.number, False

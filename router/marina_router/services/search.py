@@ -115,6 +115,8 @@ async def find_items(
         return Page([], "")
     wanted = replace(wanted, now=now_ms())
     await require_index(tenant, wanted.content)
+    if tenant.attached and not (cursor or wanted.holder):
+        await tenant.router.attached.index_items(tenant)
     rows = await tenant.read(search.search_items, wanted, position_of(cursor), limit + 1)
     return page_of(rows, limit, lambda row: (row.number, row.serial))
 

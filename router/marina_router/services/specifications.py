@@ -5,7 +5,7 @@ from sqlalchemy import Connection
 from marina.core.caching import cached, cached_async
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Specification
-from marina.core.notations.files import ModelFile, check_model
+from marina.core.notations.files import ModelFile, check_model, check_model_with_java
 from marina.core.reader.source_lines import split_note
 from marina.core.refusals import Cause, Refusal
 from marina.core.versions import next_version, normal_version, version_order
@@ -25,7 +25,8 @@ async def check_upload(tenant: Tenant, document: bytes | str) -> ModelFile:
             Cause.LIMIT, f"A specification may be {SPECIFICATION_BYTES >> 20} MB at most."
         )
     run = tenant.router.sandbox.run
-    file = await run(check_model, document, tenant=tenant.id, seconds=_CHECK_SECONDS)
+    check = check_model_with_java if tenant.attached else check_model
+    file = await run(check, document, tenant=tenant.id, seconds=_CHECK_SECONDS)
     if file.notation != "bpmn":
         return file
     versions = await _bpmn_versions(tenant, file)
@@ -79,7 +80,14 @@ async def upload(
     return list(zip(records, file.specifications, strict=True))
 
 
+async def prepare_unload(tenant: Tenant) -> None:
+    """Count out the cases that have just ended on attached engines, before they say so."""
+    if tenant.attached:
+        await tenant.router.attached.count_cases(tenant)
+
+
 async def unload(tenant: Tenant, record: SpecificationRecord) -> None:
+    await prepare_unload(tenant)
     await tenant.change(specifications.unload_specification, record)
 
 

@@ -109,4 +109,4 @@ async def specification_id_of(call: Call) -> str:
 
 @action(B, "getSpecificationForCase")
 async def specification_of(call: Call) -> str:
-    return await definition(call, await _specification_of(call))
+    return await definition(call.tenant, await _specification_of(call))

@@ -2,6 +2,8 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable, Callable
+from functools import partial
 from sys import getsizeof
 
 from marina.core.items import Item, Status
@@ -30,11 +32,23 @@ _QUICK_IDENTIFIERS = 2000
 
 @action(B, "exportCaseState", "exportAllCaseStates")
 async def export(call: Call) -> Reply:
+    async def running() -> list[int]:
+        return [case.number for case in await running_cases(call)]
+
+    return await export_cases(call, running, partial(export_of, call))
+
+
+async def export_cases(
+    call: Call,
+    running: Callable[[], Awaitable[list[int]]],
+    export_one: Callable[[int], Awaitable[str]],
+) -> Reply:
+    """Export the cases that a call names, out of those that are `running`."""
     size, hold = 0, reply_hold(call.tenant.traffic.shares)
 
     async def exported(number: int) -> str:
         nonlocal size
-        text = await _written(await marking_of(call, number))
+        text = await export_one(number)
         check_list_size(size := size + getsizeof(text))
         await hold.take(len(text))
         return text
@@ -42,14 +56,14 @@ async def export(call: Call) -> Reply:
     everything = call.form["action"] == "exportAllCaseStates"
     ranges = [] if everything else _ranges(call.form["caseID"])
     if everything or any(len(one) > 1 for one in ranges):
-        numbers = [case.number for case in await running_cases(call)]
-        numbers = [n for n in numbers if everything or any(n in one for one in ranges)]
+        numbers = [n for n in await running() if everything or any(n in one for one in ranges)]
     else:
         numbers = [one.start for one in ranges]
     return as_reply(["<cases>", *await for_each(call, numbers, exported), "</cases>"])
 
 
-async def _written(marking: Marking) -> str:
+async def export_of(call: Call, number: int) -> str:
+    marking = await marking_of(call, number)
     if _count_identifiers(marking) > _QUICK_IDENTIFIERS:
         return await asyncio.to_thread(lambda: _Export(marking).case())
     return _Export(marking).case()

@@ -1,7 +1,7 @@
 """Serves `/yawl-{tenant}/…` as a plain ASGI app: a framework would cost more than the call."""
 
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from time import monotonic
 
 from starlette.requests import ClientDisconnect
@@ -19,7 +19,7 @@ from marina_router.services import audit
 from marina_router.services.yawl_xml.markup import failure
 from marina_router.yawl import forms
 from marina_router.yawl.auditing import RECORDED_READS, record_read
-from marina_router.yawl.calls import ACTIONS, A, Call, E
+from marina_router.yawl.calls import ACTIONS, A, Call, E, Perform
 
 PREFIX = "/yawl-"
 _XML = "text/xml; charset=UTF-8"
@@ -31,10 +31,14 @@ _OTHER_FIELDS_BYTES = 1 << 16
 _STATUS = {Cause.NOT_FOUND: 404, Cause.UNAVAILABLE: 503}
 log = logging.getLogger(__name__)
 
+WithAttached = Callable[[Call, str, Perform], Awaitable[str | AsyncIterator[bytes]]]
+
 
 class Interfaces:
-    def __init__(self, router: Router) -> None:
+    def __init__(self, router: Router, with_attached: WithAttached) -> None:
+        """`with_attached` performs the actions of a tenant that has attached engines."""
         self._router = router
+        self._with_attached = with_attached
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began, status = monotonic(), 200
@@ -98,7 +102,10 @@ class Interfaces:
             await call.authenticate()
         caller = audit.Caller(call.actor.name or audit.NOBODY, "yawl", call.address, name)
         audit.current_caller.set(caller)
-        reply = await action.perform(call)
+        if tenant.attached:
+            reply = await self._with_attached(call, interface, action.perform)
+        else:
+            reply = await action.perform(call)
         if name in RECORDED_READS:
             await record_read(call, name)
         return reply

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
 from itertools import islice
 from sys import getsizeof
 
@@ -147,14 +147,14 @@ async def items_of_service(call: Call) -> Reply:
     return as_reply(found)
 
 
-def _case_ids(cases: list[OpenCase]) -> str:
-    return "".join([f"<caseID>{case.number}</caseID>" for case in cases])
+def _case_ids(numbers: Iterable[int]) -> str:
+    return "".join([f"<caseID>{number}</caseID>" for number in numbers])
 
 
 @action(B, "getCasesForSpecification")
 async def cases_of_specification(call: Call) -> str:
     async def listed() -> str:
-        return _case_ids(await running_cases(call, call.specification().id))
+        return _case_ids(one.number for one in await running_cases(call, call.specification().id))
 
     return await unless_gone(listed()) or ""
 
@@ -163,26 +163,31 @@ async def cases_of_specification(call: Call) -> str:
 async def all_cases(call: Call) -> str:
     grouped = defaultdict(list)
     for case in await running_cases(call):
-        grouped[case.specification_id].append(case)
+        grouped[case.specification_id].append(case.number)
+    return await by_specification(call, grouped)
+
+
+async def by_specification(call: Call, grouped: Mapping[int, Iterable[int]]) -> str:
+    """Write the numbers of cases, which are grouped by the id of their specification."""
     groups = []
-    for specification_id, cases in grouped.items():
+    for specification_id, numbers in grouped.items():
         record = await record_of(call.tenant, specification_id)
         names = {"identifier": record.identifier, "version": record.version, "uri": record.uri}
         named = attributes({name: value for name, value in names.items() if value})
-        groups.append(f"<specificationID{named}>{_case_ids(cases)}</specificationID>")
+        groups.append(f"<specificationID{named}>{_case_ids(sorted(numbers))}</specificationID>")
     return f"<AllRunningCases>{''.join(groups)}</AllRunningCases>"
 
 
-_REANNOUNCED = {
+REANNOUNCED = {
     "reannounceEnabledWorkItems": Status.ENABLED,
     "reannounceFiredWorkItems": Status.FIRED,
     "reannounceExecutingWorkItems": Status.EXECUTING,
 }
 
 
-@action(A, *_REANNOUNCED)
+@action(A, *REANNOUNCED)
 async def reannounce(call: Call) -> str:
-    status = _REANNOUNCED[call.form["action"]]
+    status = REANNOUNCED[call.form["action"]]
 
     async def announce(number: int) -> int:
         return len((await call.run(number, Reannounce(status=status), Items)).reply.items)

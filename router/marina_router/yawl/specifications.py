@@ -6,6 +6,7 @@ from marina.core.documents import parse, serialize
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Query, Specification, Task, Variable
 from marina.core.refusals import Cause, Refusal
+from marina_router.routing.router import Tenant
 from marina_router.services import specifications
 from marina_router.services.records import SpecificationRecord
 from marina_router.services.yawl_xml.markup import (
@@ -114,16 +115,16 @@ def _declaration(variable: Variable) -> str:
 
 @action(B, "getSpecification")
 async def describe(call: Call) -> str:
-    return await definition(call, call.specification())
+    return await definition(call.tenant, call.specification())
 
 
-async def definition(call: Call, record: SpecificationRecord) -> str:
+async def definition(tenant: Tenant, record: SpecificationRecord) -> str:
     """The file as uploaded, without its declaration and the other specifications in it."""
-    document = await specifications.document_of(call.tenant, record)
+    document = await specifications.document_of(tenant, record)
     if len(_SPECIFICATION.findall(document)) == 1:
         return _DECLARATION.sub("", document)
-    return await call.tenant.router.sandbox.run(
-        _only, document, record.position, tenant=call.tenant.id, seconds=_PARSE_SECONDS
+    return await tenant.router.sandbox.run(
+        _only, document, record.position, tenant=tenant.id, seconds=_PARSE_SECONDS
     )
 
 

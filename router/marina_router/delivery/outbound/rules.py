@@ -72,9 +72,17 @@ class Rules:
         self._here = _addresses_of_this_machine()
         self._own: set[tuple[Address | None, int]] = set()
 
+    def with_networks(self, networks: Iterable[Network]) -> "Rules":
+        """Rules that allow other private networks, and go on barring the same own ports."""
+        wider = Rules(networks)
+        wider._own = self._own
+        return wider
+
     def bar_own(self, endpoints: Iterable[tuple[str, int]]) -> None:
         """Forbid Marina's own ports, by IP address. An empty or wildcard one is this machine."""
-        self._own = {(self._machine(ip_address(ip or "::")), port) for ip, port in endpoints}
+        own = {(self._machine(ip_address(ip or "::")), port) for ip, port in endpoints}
+        self._own.clear()
+        self._own |= own
 
     def _machine(self, address: Address) -> Address | None:
         here = address.is_loopback or address.is_unspecified or address in self._here

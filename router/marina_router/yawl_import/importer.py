@@ -8,10 +8,10 @@ from functools import partial
 from xml.etree.ElementTree import Element, tostring
 from xml.sax.saxutils import escape
 
-from marina.cli.yawl_import.connection import EngineFailure, YawlConnection, tree_of
-from marina.cli.yawl_import.targets import DryRunTarget, Target, key_of
 from marina.store.secrets import is_public, yawl_digest
 from marina.store.tenants import FARTHEST_SKIP
+from marina_router.yawl_import.connection import Connection, EngineFailure, tree_of
+from marina_router.yawl_import.targets import DryRunTarget, Target, key_of
 
 COPIED, PRESENT, LEFT = "copied", "already there", "not carried"
 _EMPTY_LOG = "No rows returned."
@@ -34,12 +34,18 @@ class ImportStep:
 
 class YawlImport:
     def __init__(
-        self, yawl: YawlConnection, marina: YawlConnection, dry_run: bool, urls: dict[str, str]
+        self,
+        yawl: Connection,
+        marina: Connection,
+        dry_run: bool,
+        urls: dict[str, str],
+        holds: bool = True,
     ) -> None:
+        """Unless it `holds` the tenant, that goes on working during the copy."""
         self.report = Report()
         self._yawl, self._marina, self._urls = yawl, marina, urls
         self._target = DryRunTarget(marina) if dry_run else Target(marina)
-        self._must_hold = True
+        self._must_hold = holds
         self._loaded = {key_of(one) for one in marina.tree("ia", "getList")}
         self._accounts = {one.findtext("username") for one in marina.tree("ia", "getAccounts")}
         self._services = {
@@ -47,8 +53,7 @@ class YawlImport:
             for one in marina.tree("ia", "getYAWLServices")
         }
 
-    def import_steps(self) -> Iterator[ImportStep]:
-        """Lists what to copy. Services come before cases, so that no announcement goes astray."""
+    def steps_before_cases(self) -> Iterator[ImportStep]:
         read = self._yawl.tree
         # Interface A's getList fails in a YAWL that has none.
         for one in read("ib", "getSpecificationPrototypesList"):
@@ -60,14 +65,18 @@ class YawlImport:
             yield ImportStep(
                 "service", one.findtext("servicename", ""), partial(self._service, one)
             )
+
+    def import_steps(self) -> Iterator[ImportStep]:
+        """Lists what to copy. Services come before cases, so that no announcement goes astray."""
+        yield from self.steps_before_cases()
         running = _running_cases(self._yawl)
         # An earlier run has held the tenant. If that was released since, people are at work in it.
         self._must_hold = not any(map(self._was_copied, running & _running_cases(self._marina)))
         for case_id in sorted(running, key=lambda one: (len(one), one)):
             yield ImportStep("case", case_id, partial(self._case, case_id))
 
-    def continue_numbering(self, last_case: int | None) -> None:
-        """Makes Marina number new cases after YAWL's last one.
+    def continue_numbering(self, last_case: int | None, gap: int = 0) -> None:
+        """Makes Marina number new cases after YAWL's last one, and `gap` more.
 
         New cases must not get the numbers of ended ones, which only YAWL's log knows.
         """
@@ -82,7 +91,7 @@ class YawlImport:
                     f"YAWL's log cannot be read ({failure}), so new cases may get the numbers of"
                     " ended ones. Give the highest number that YAWL has used with --last-case."
                 )
-        if last := max(numbers, default=0):
+        if last := max(numbers, default=0) + gap:
             self._target.skip_case_numbers(last)
             self.report.notes.append(f"New cases are numbered after {last}.")
 
@@ -201,11 +210,11 @@ class YawlImport:
         return log.findtext("caseEvent/event/timestamp")
 
 
-def _running_cases(engine: YawlConnection) -> set[str]:
+def _running_cases(engine: Connection) -> set[str]:
     return {one.text or "" for one in engine.tree("ib", "getAllRunningCases").iter("caseID")}
 
 
-def _logged_cases(engine: YawlConnection) -> Iterator[str]:
+def _logged_cases(engine: Connection) -> Iterator[str]:
     """The ids of all cases in YAWL's log, also those of unloaded specifications."""
     try:
         specifications = engine.tree("logGateway", "getAllSpecifications")

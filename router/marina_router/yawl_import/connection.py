@@ -2,6 +2,7 @@
 
 import html
 import re
+from abc import ABC, abstractmethod
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -18,7 +19,16 @@ class EngineFailure(Exception):
     """The engine answered, but with a failure or with XML that cannot be read."""
 
 
-class YawlConnection:
+class Connection(ABC):
+    @abstractmethod
+    def text(self, interface: str, action: str, **fields: str) -> str:
+        """Makes a call, and returns the `content_of` its reply."""
+
+    def tree(self, interface: str, action: str, **fields: str) -> Element:
+        return tree_of(self.text(interface, action, **fields))
+
+
+class YawlConnection(Connection):
     def __init__(self, http: httpx.Client, url: str, user: str, password: str) -> None:
         self._http = http
         self.url = url.rstrip("/").removesuffix("/ib").removesuffix("/ia")
@@ -38,17 +48,19 @@ class YawlConnection:
             raise Refusal(Cause.UNAVAILABLE, f"Cannot reach {self.url}: {error}") from None
         if response.status_code != 200:
             raise EngineFailure(f"{action} was answered with HTTP {response.status_code}.")
-        reply = response.text.strip()
-        if interface != "logGateway":
-            if not reply.startswith("<response>"):
-                raise EngineFailure("what answers there is not a YAWL engine.")
-            reply = reply.removeprefix("<response>").removesuffix("</response>")
-        if reply.startswith("<failure>"):
-            raise EngineFailure(" ".join(html.unescape(_TAG.sub(" ", reply)).split()))
-        return _DECLARATION.sub("", reply)
+        return content_of(interface, response.text)
 
-    def tree(self, interface: str, action: str, **fields: str) -> Element:
-        return tree_of(self.text(interface, action, **fields))
+
+def content_of(interface: str, reply: str) -> str:
+    """A reply without its envelope and its XML declaration. A failure is raised."""
+    reply = reply.strip()
+    if interface != "logGateway":
+        if not reply.startswith("<response>"):
+            raise EngineFailure("what answers there is not a YAWL engine.")
+        reply = reply.removeprefix("<response>").removesuffix("</response>")
+    if reply.startswith("<failure>"):
+        raise EngineFailure(" ".join(html.unescape(_TAG.sub(" ", reply)).split()))
+    return _DECLARATION.sub("", reply)
 
 
 def tree_of(reply: str) -> Element:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from time import time
 from xml.etree.ElementTree import Element
 
-from marina.cli.yawl_import.connection import EngineFailure, YawlConnection, tree_of
 from marina.core.items import SERVICE, Actor
 from marina.core.kernel import Case, apply
 from marina.core.model import Specification
@@ -14,6 +13,7 @@ from marina.core.reader import check_file, read_specifications
 from marina.core.refusals import Refusal
 from marina.core.step_context import StepContext
 from marina_router.yawl.exported_cases import ExportedCase, cases_in
+from marina_router.yawl_import.connection import Connection, EngineFailure, tree_of
 
 Key = tuple[str, str]  # a specification's identifier or URI, and its version
 
@@ -24,7 +24,7 @@ def key_of(summary: Element) -> Key:
 
 
 class Target:
-    def __init__(self, marina: YawlConnection) -> None:
+    def __init__(self, marina: Connection) -> None:
         self._marina = marina
 
     def hold(self) -> None:
@@ -54,7 +54,7 @@ class DryRunTarget(Target):
     Marina checks accounts and services; files and cases are checked locally, by the same code.
     """
 
-    def __init__(self, marina: YawlConnection) -> None:
+    def __init__(self, marina: Connection) -> None:
         super().__init__(marina)
         quotas = marina.tree("ia", "getQuotas")[0]
         self._quotas = {one.tag: int(one.text) for one in quotas if one.text}

@@ -1,1 +1,0 @@
-"""Copies a live YAWL engine into a tenant, over the HTTP interfaces of both."""
