@@ -3,10 +3,13 @@
 from marina.schemas.fields import NoArguments
 from marina.schemas.management.fields import Page
 from marina.schemas.management.fleet import (
+    Detachment,
     Engine,
     EngineRequest,
     EngineSearch,
     Fleet,
+    Keeping,
+    KeptSpecifications,
     Member,
     Node,
     OfEngine,
@@ -15,10 +18,10 @@ from marina.schemas.management.fleet import (
     TenantOnEngine,
     TenantShare,
 )
-from marina.schemas.management.tenants import Case, Specification
+from marina.schemas.management.tenants import Case, OfTenant, Specification
 from marina_management.api.routing import Call, Routes
 from marina_management.records import only_page
-from marina_management.services import members, views
+from marina_management.services import attached, members, views
 
 api = Routes("Fleet")
 
@@ -36,6 +39,8 @@ async def list_engines(call: Call, asked: EngineSearch) -> Page[Engine]:
 
 @api.serves(Fleet.add_engine)
 async def add_engine(call: Call, asked: EngineRequest) -> Engine:
+    if asked.yawl_url or asked.tenant or asked.password:
+        return await attached.attach(call.management, call.actor, asked)
     return await members.add_engine(call.management, call.actor, asked.node)
 
 
@@ -52,6 +57,21 @@ async def drain_engine(call: Call, asked: OfEngine) -> Engine:
 @api.serves(Fleet.resume_engine)
 async def resume_engine(call: Call, asked: OfEngine) -> Engine:
     return await members.resume_engine(call.management, call.actor, asked.engine)
+
+
+@api.serves(Fleet.detach_engine)
+async def detach_engine(call: Call, asked: Detachment) -> None:
+    await attached.detach(call.management, call.actor, asked)
+
+
+@api.serves(Fleet.kept)
+async def list_kept_specifications(call: Call, asked: OfTenant) -> KeptSpecifications:
+    return await call.management.database.read(attached.kept_specifications, asked.name)
+
+
+@api.serves(Fleet.keep)
+async def keep_specifications(call: Call, asked: Keeping) -> KeptSpecifications:
+    return await attached.keep(call.management, call.actor, asked.name, asked.specifications)
 
 
 @api.serves(Fleet.tenants_on)

@@ -5,10 +5,13 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
+from marina.core.refusals import Refusal
+from marina.schemas.management.fleet import EngineRequest
 from marina.web.pages import posted, text_of
+from marina.web.validation import convert
 from marina_management.dashboard.site import BRANCH_ROWS, site
 from marina_management.parameters import Actor, Id, Management, Words
-from marina_management.services import members, views
+from marina_management.services import attached, members, views
 
 routes = APIRouter(prefix="/fleet")
 
@@ -16,8 +19,16 @@ routes = APIRouter(prefix="/fleet")
 def _read_fleet(connection: Connection) -> dict[str, Any]:
     nodes = {node.name: node for node in views.nodes(connection)}
     engines, routers = members.describe_engines(connection), members.describe_routers(connection)
+    outside = [one for one in engines if one.yawl_url]
+    engines = [one for one in engines if not one.yawl_url]
     places = sorted({*nodes, *(member.node for member in (*engines, *routers))})
-    return {"places": places, "nodes": nodes, "engines": engines, "routers": routers}
+    return {
+        "places": places,
+        "nodes": nodes,
+        "engines": engines,
+        "routers": routers,
+        "attached": outside,
+    }
 
 
 @routes.get("")
@@ -29,6 +40,18 @@ async def fleet_tree(request: Request, management: Management) -> Response:
 async def add_engine(request: Request, management: Management, actor: Actor) -> Response:
     action = members.add_engine(management, actor, text_of(await posted(request), "node"))
     return await site.attempt(request, action, "/fleet", "An engine is starting.")
+
+
+@routes.post("/attached")
+async def attach_engine(request: Request, management: Management, actor: Actor) -> Response:
+    form = await posted(request)
+    typed = {name: text_of(form, name) for name in ("yawl_url", "user", "tenant")}
+    try:
+        asked = convert(typed | {"password": form.get("password", "")}, EngineRequest, True)
+        engine = await attached.attach(management, actor, asked)
+    except Refusal as refusal:
+        return await site.refuse(request, "/fleet", refusal.message)
+    return site.page(request, "attached.html", engine=engine)
 
 
 @routes.get("/engines/{engine}")

@@ -8,8 +8,9 @@ from sqlalchemy import Connection
 
 from marina.core.refusals import Cause, Refusal
 from marina.schemas.management import fleet as records
-from marina.store import fleet, placement
+from marina.store import attached_engines, fleet, placement
 from marina.store.audit import AuditEntry, record_audit_entry
+from marina.store.cases import count_open_cases
 from marina.store.fleet import SILENT_MS, Member, State
 from marina.store.nodes import list_nodes
 from marina.store.overview import tenant_names
@@ -40,8 +41,30 @@ def describe_engines(connection: Connection) -> list[records.Engine]:
         fields = _fields(engine) | {"pinned_tenants": pinned}
         if fields["state"] == "serving" and engine.address in unreachable:
             fields["state"] = "silent"
-        described.append(record_of(records.Engine, fields))
-    return described
+        described.append(msgspec.convert(fields, records.Engine))
+    return described + [
+        _attached(connection, one) for one in attached_engines.list_attached(connection)
+    ]
+
+
+def _attached(connection: Connection, engine: attached_engines.AttachedEngine) -> records.Engine:
+    is_silent = engine.silent and engine.state is State.SERVING
+    return records.Engine(
+        id=engine.id,
+        node="",
+        state="silent" if is_silent else engine.state.value,
+        pid=0,
+        address=engine.url,
+        requests=0,
+        epoch=0,
+        open_cases=count_open_cases(connection, engine.id),
+        pinned_tenants=[],
+        yawl_url=engine.url,
+        tenants=sorted(attached_engines.tenants_of(connection, engine.id).values()),
+        worklist_url=engine.worklist_url,
+        exclusive=engine.exclusive,
+        problem=engine.problem,
+    )
 
 
 def describe_routers(connection: Connection) -> list[records.Member]:
@@ -102,7 +125,12 @@ async def drain_engine(management: ManagementContext, actor: str, engine_id: int
     """Starts a drain: the engine's cases move to others, and then it is removed."""
 
     def drain(connection: Connection) -> records.Engine:
-        placement.drain_engine(connection, engine_id)
+        if not (engine := describe_engine(connection, engine_id)).yawl_url:
+            placement.drain_engine(connection, engine_id)
+        elif engine.state == "starting":
+            raise Refusal(Cause.CONFLICT, f"Engine {engine_id} is still being attached.")
+        else:
+            attached_engines.change_attached(connection, engine_id, state=State.DRAINING)
         return describe_engine(connection, engine_id)
 
     return await management.audited_write(
@@ -116,7 +144,10 @@ async def resume_engine(
     """Calls a drain off."""
 
     def resume(connection: Connection) -> records.Engine:
-        if (engine := describe_engine(connection, engine_id)).state == "draining":
+        engine = describe_engine(connection, engine_id)
+        if engine.state == "draining" and engine.yawl_url:
+            attached_engines.change_attached(connection, engine_id, state=State.SERVING)
+        elif engine.state == "draining":
             state = State.SERVING if engine.epoch else State.STARTING
             fleet.set_engine_state(connection, engine_id, state)
         return describe_engine(connection, engine_id)

@@ -11,6 +11,7 @@ from marina.schemas.management import tenants as records
 from marina.schemas.management.fields import Page
 from marina.schemas.management.tenants import Credentials, Rotation, SettingChanges
 from marina.store import credentials, overview, usage
+from marina.store.attached_engines import require_no_attached
 from marina.store.audit import AuditEntry
 from marina.store.erasure import mark_removed
 from marina.store.jobs import list_jobs, stage_of
@@ -202,6 +203,7 @@ async def remove(
                 f'Removing "{name}" deletes all its cases and history for good.'
                 " Confirm it by giving the tenant's name. Nothing was removed.",
             )
+        require_no_attached(connection, tenant.id, "removed")
         mark_removed(connection, tenant.id)
         (job,) = (one for one in list_jobs(connection) if one.tenant == tenant.id)
         return record_of(records.JobProgress, job)

@@ -27,10 +27,13 @@ def register(app: typer.Typer) -> None:
     add_group(
         app,
         "engines",
-        "List, add and drain engines.",
+        "List, add, attach and drain engines.",
         {
             "list": list_engines,
             "add": add_engine,
+            "attach": attach_engine,
+            "keep": keep_specifications,
+            "detach": detach_engine,
             "drain": drain_engine,
             "remove": drain_engine,
             "resume": resume_engine,
@@ -47,9 +50,12 @@ def register(app: typer.Typer) -> None:
 
 def list_engines(context: Context, as_json: AsJson = False) -> None:
     """List engines."""
-    output.print_table(
-        plain(connect(context).fleet.engines()), _ENGINE, as_json, "There are no engines."
-    )
+    engines = connect(context).fleet.engines()
+    output.print_table(plain(engines), _ENGINE, as_json, "There are no engines.")
+    for engine in () if as_json else engines:
+        if engine.yawl_url:
+            users = ", ".join(engine.tenants)
+            output.tell(f"Engine {engine.id} is attached for {users}. {engine.problem}".strip())
 
 
 def _wait_out(context: Context, engine: "Engine", state: str, seconds: int) -> "Engine":
@@ -59,6 +65,8 @@ def _wait_out(context: Context, engine: "Engine", state: str, seconds: int) -> "
         for now in follow(connect(context).fleet.engines, lambda one: one.id == engine.id):
             if now.state != state or not seconds:
                 return now
+            if now.problem:
+                raise Refusal(Cause.CONFLICT, f"Engine {engine.id} goes on {state}. {now.problem}")
             if time.monotonic() > until:
                 raise Refusal(
                     Cause.UNAVAILABLE, f"Engine {engine.id} is still {state} after {seconds} s."
@@ -80,6 +88,80 @@ def add_engine(
     """Add an engine."""
     engine = connect(context).fleet.add_engine(node)
     _report("Engine", _wait_out(context, engine, "starting", wait), as_json)
+
+
+def attach_engine(
+    context: Context,
+    yawl_url: Annotated[str, Argument(help="YAWL, as in http://localhost:8080/yawl.")],
+    tenant: Annotated[str, Argument(help="The first gets what is on it. Later ones share it.")],
+    password: Annotated[
+        str,
+        Option(
+            envvar="MARINA_SOURCE_PASSWORD",
+            prompt="Password at YAWL",
+            hide_input=True,
+            help="Else asked for.",
+        ),
+    ],
+    user: Annotated[str, Option(help="An account of YAWL's.")] = "admin",
+    move_url: Annotated[
+        list[str] | None,
+        Option(metavar="OLD=NEW", help="Change how the URLs of services begin. Repeatable."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Put a running YAWL engine behind Marina."""
+    moved = {old: new for old, _, new in (pair.partition("=") for pair in move_url or ())}
+    fleet = connect(context, timeout_seconds=None).fleet
+    engine = fleet.add_engine("", yawl_url, user, password, tenant, moved)
+    if as_json:
+        return output.print_json(plain(engine))
+    lines = [
+        f"Engine {engine.id} is {engine.state}, with {engine.open_cases} open cases.",
+        *engine.notes,
+    ]
+    lines += [
+        f"{name} has a password that YAWL ships with. Its new password is {new}"
+        for name, new in engine.new_passwords.items()
+    ]
+    if not engine.exclusive:
+        purpose = "To share it or give it new specifications"
+        lines.append(f"{purpose}, set its DefaultWorklist to {engine.worklist_url}")
+    for line in lines:
+        output.report({}, line, as_json=False)
+
+
+def keep_specifications(
+    context: Context,
+    tenant: str,
+    specifications: Annotated[
+        list[str] | None, Argument(help="URIs or identifiers, or * for all. They replace the list.")
+    ] = None,
+    none: Annotated[bool, Option("--none", help="Empty the list.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Show or set the specifications whose new cases start on a tenant's attached engines."""
+    if none and specifications:
+        raise Refusal(Cause.INVALID, "Give either specifications or --none.")
+    fleet = connect(context).fleet
+    kept = (
+        fleet.keep(tenant, specifications or []) if specifications or none else fleet.kept(tenant)
+    )
+    names = ", ".join(kept.specifications) or "only what needs Java"
+    output.report(plain(kept), f"Kept on attached engines: {names}.", as_json)
+
+
+def detach_engine(
+    context: Context,
+    engine: Id,
+    tenant: Annotated[str, Option(help="Only this tenant stops using it.")] = "",
+    abandon_cases: Annotated[
+        bool, Option("--abandon-cases", help="Count its open cases as cancelled.")
+    ] = False,
+) -> None:
+    """Forget an attached engine without moving its cases. `drain` moves them."""
+    connect(context).fleet.detach_engine(engine, tenant, abandon_cases)
+    typer.echo(f"Engine {engine} is detached{f' from {tenant}' if tenant else ''}.")
 
 
 def drain_engine(context: Context, engine: Id, wait: Wait = 3600, as_json: AsJson = False) -> None:

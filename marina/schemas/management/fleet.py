@@ -2,10 +2,12 @@
 
 from typing import Annotated, Literal
 
+from msgspec import Meta
+
 from marina.schemas.fields import NoArguments, Record, Request, doc, one_of
 from marina.schemas.management.fields import ById, ByName, Id, Line, Page, Words
-from marina.schemas.management.tenants import Case, Specification
-from marina.schemas.operations import Mode, Resource, listed, operation, paged
+from marina.schemas.management.tenants import Case, OfTenant, Specification
+from marina.schemas.operations import NOTHING, Mode, Resource, listed, operation, paged
 
 
 class Member(Record, frozen=True):
@@ -21,6 +23,17 @@ class Engine(Member, frozen=True):
     epoch: int
     open_cases: int
     pinned_tenants: list[str]
+    yawl_url: Annotated[str, doc("Of an attached YAWL engine, as are all that follow.")] = ""
+    tenants: list[str] = []
+    worklist_url: Annotated[str, doc("Its `DefaultWorklist`, if it is to be `exclusive`.")] = ""
+    exclusive: Annotated[bool, doc("It announces to Marina alone, so it can be shared.")] = False
+    problem: Annotated[str, doc("Why it is silent, or what holds up its drain.")] = ""
+    notes: Annotated[list[str], doc("Only in the reply to attaching it.")] = []
+    new_passwords: Annotated[dict[str, str], doc("By account or service. Shown this once.")] = {}
+
+
+class KeptSpecifications(Record, frozen=True):
+    specifications: list[str]
 
 
 class Node(Record, frozen=True):
@@ -44,10 +57,28 @@ class EngineSearch(Request, frozen=True):
 
 class EngineRequest(Request, frozen=True):
     node: Annotated[Line, doc("Left empty, the controller chooses.")] = ""
+    yawl_url: Annotated[Line, doc("To attach a running YAWL engine instead.")] = ""
+    user: Annotated[Line, doc("An account on that engine.")] = "admin"
+    password: Line = ""
+    tenant: Annotated[Line, doc("The first tenant gets what is on it. Later ones share it.")] = ""
+    moved_urls: Annotated[
+        dict[Line, Line], doc("How the URLs of its services begin, and how they do for Marina.")
+    ] = {}
 
 
 class OfEngine(Request, frozen=True):
     engine: Id
+
+
+class Detachment(OfEngine, frozen=True):
+    tenant: Annotated[Line, doc("Only this tenant stops using it.")] = ""
+    abandon_cases: Annotated[bool, doc("Count its open cases as cancelled.")] = False
+
+
+class Keeping(OfTenant, frozen=True):
+    specifications: Annotated[
+        list[Line], Meta(max_length=1000), doc("URIs or identifiers, or `*` for all.")
+    ]
 
 
 class TenantOnEngine(OfEngine, frozen=True):
@@ -69,7 +100,8 @@ class Fleet(Resource[Mode]):
         "POST /engines",
         EngineRequest,
         Engine,
-        "Adds an engine, which is `starting` until the controller has started it.",
+        "Adds an engine, which is `starting` until the controller has started it."
+        " With `yawl_url`, attaches a running YAWL engine.",
         status=201,
     )
     engine = operation("GET /engines/{engine}", OfEngine, Engine, "Shows an engine.")
@@ -81,6 +113,24 @@ class Fleet(Resource[Mode]):
         status=202,
     )
     resume_engine = operation("POST /engines/{engine}/resume", OfEngine, Engine, "Ends a drain.")
+    detach_engine = operation(
+        "POST /engines/{engine}/detach",
+        Detachment,
+        NOTHING,
+        "Forgets an attached engine without moving anything, and without calling it.",
+    )
+    kept = operation(
+        "GET /tenants/{name}/kept-specifications",
+        OfTenant,
+        KeptSpecifications,
+        "Lists the specifications whose new cases start on the tenant's attached engines.",
+    )
+    keep = operation(
+        "PUT /tenants/{name}/kept-specifications",
+        Keeping,
+        KeptSpecifications,
+        "Replaces that list. A specification that needs Java is always kept there.",
+    )
     tenants_on = paged(
         "GET /engines/{engine}/tenants",
         OfEngine,
