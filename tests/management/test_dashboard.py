@@ -5,7 +5,7 @@ import httpx
 from playwright.async_api import expect
 
 from marina.store.placement import remove_drained_engine
-from marina_management.dashboard import fleet, overview, tenants
+from marina_management.dashboard import fleet, overview, references, tenants
 from testbed.fleet import eventually
 from tests.browser import assert_usable, browsing, needs_chromium, tab_to
 from tests.engine.driving import Recipient, TenantDriver
@@ -96,7 +96,9 @@ class Visitor(httpx.AsyncClient):
 
 async def test_nothing_is_shown_or_done_without_a_live_session_and_its_form(admin):
     await admin.post("/tenants", json={"name": "1"})
-    routes = [route for module in (fleet, overview, tenants) for route in module.routes.routes]
+    routes = [
+        route for module in (fleet, overview, references, tenants) for route in module.routes.routes
+    ]
     async with Visitor(base_url=admin.url) as visitor:
         assert (await visitor.submit("/login", token="wrong")).status_code == 401
         assert (await visitor.submit("/login", token=f" {TOKEN}\n")).url.path == "/"

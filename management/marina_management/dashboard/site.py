@@ -19,6 +19,7 @@ _NAVIGATION = [
     Link("Fleet", "/fleet"),
     Link("Incidents", "/incidents"),
     Link("Deliveries", "/deliveries"),
+    Link("Models", "/references"),
     Link("Audit log", "/audit"),
 ]
 

@@ -195,10 +195,8 @@ async def set_retention(
     except Refusal as refusal:
         if not merged.conflicts:
             return await site.refuse(request, path, refusal.message)
-        refused = Refusal(
-            refusal.cause, "The retention was changed meanwhile, and stays so.", refusal.faults
-        )
-        return await _settings_page(request, management, name, 409, refusal=refused)
+        outcome = {"refusal": refusal, "typed_days": merged.values["days"]}
+        return await _settings_page(request, management, name, 409, **outcome)
     action = tenants.configure(management, actor, name, body)
     return await site.attempt(request, action, path, "The retention is changed.")
 
@@ -221,9 +219,12 @@ async def rotate(request: Request, management: Management, actor: Actor, name: s
     typed = {"secrets": form.getlist("secrets"), "grace_seconds": text_of(form, "grace") or 0}
     try:
         body = convert(typed | {"name": name}, Rotation, True)
-    except PointedRefusal:
-        return site.redirect(request, f"/tenants/{name}/settings", error="Choose what to replace.")
-    fresh = await tenants.rotate(management, actor, name, body)
+        fresh = await tenants.rotate(management, actor, name, body)
+    except Refusal as refusal:
+        error = (
+            "Choose what to replace." if isinstance(refusal, PointedRefusal) else refusal.message
+        )
+        return await site.refuse(request, f"/tenants/{name}/settings", error)
     return site.page(request, "credentials.html", 201, credentials=fresh, new=False)
 
 

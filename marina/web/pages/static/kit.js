@@ -6,10 +6,13 @@ const gettext = (text) => translations[text] ?? text;
 // English pages show times as the reader's browser does.
 const locale = document.documentElement.lang === "en" ? undefined : document.documentElement.lang;
 const local = new Intl.DateTimeFormat(locale, { dateStyle: "medium", timeStyle: "short" });
-for (const time of document.querySelectorAll("time[datetime]")) {
-  time.title = local.format(new Date(time.dateTime));
-  if ("local" in time.dataset) time.textContent = time.title;
+function localiseTimes(root) {
+  for (const time of root.querySelectorAll("time[datetime]")) {
+    time.title = local.format(new Date(time.dateTime));
+    if ("local" in time.dataset) time.textContent = time.title;
+  }
 }
+localiseTimes(document);
 
 // For browsers whose buttons cannot open a dialog by themselves.
 if (!("commandForElement" in HTMLButtonElement.prototype)) {
