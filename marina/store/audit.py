@@ -233,6 +233,11 @@ def fold_entries(connection: Connection, entries: dict[tuple[int, str], TenantAu
     connection.execute(upsert, rows)
 
 
+def operator(actor: str) -> Caller:
+    """An actor of the operators' log, as a tenant's log names it."""
+    return Caller(f"Operator: {actor}", "management")
+
+
 def record_audit_entry(connection: Connection, audit_entry: AuditEntry) -> None:
     row = {name: getattr(audit_entry, name) for name in ("actor", "action", "subject", "details")}
     connection.execute(insert(audit).values(at=DatabaseNow(), **row))
@@ -240,13 +245,11 @@ def record_audit_entry(connection: Connection, audit_entry: AuditEntry) -> None:
     named = select(tenants.c.id).where(tenants.c.name == name, _NOT_REMOVED)
     if sort == "tenant" and (tenant_id := connection.scalar(named)):
         actor, action = audit_entry.actor, audit_entry.action
-        caller = Caller(
-            *((MARINA, "marina") if actor == MARINA else (f"Operator: {actor}", "management"))
-        )
+        caller = current_caller.get() or operator(actor)
         entry = new_entry(
             *(tenant_id, action, "", audit_entry.details),
             kind=Kind.EXPORT if action.endswith(".export") else Kind.CHANGE,
-            caller=caller if actor == MARINA else current_caller.get() or caller,
+            caller=Caller(MARINA, "marina") if actor == MARINA else caller,
         )
         add_entries(connection, [entry])
 

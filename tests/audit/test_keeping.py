@@ -7,11 +7,12 @@ import pytest
 from sqlalchemy import insert
 
 from marina import AsyncClient
+from marina.core.commands import RaiseIncident
 from marina.runtime.background import now_ms
 from marina.store.audit import tenant_audit
 from marina.store.audit_search import AuditFilter, find_entries
 from marina_management.audit_retention import trim_audit_logs
-from tests.audit.test_recording import entries, told
+from tests.audit.test_recording import entries, launched, told
 from tests.management.admin import administered
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -74,6 +75,16 @@ async def test_the_log_shows_what_operators_do_and_moves_with_its_tenant(town):
     *moved, imported = await entries(town)
     assert [one | {"id": ""} for one in moved] == [one | {"id": ""} for one in before]
     assert imported["action"] == "tenant.import"
+
+
+async def test_a_tenant_is_told_when_an_operator_sees_its_incident(town):
+    case = await launched(town)
+    await town.run(int(case), RaiseIncident("register", "Jansen is unknown."))
+    async with administered(town.fleet) as admin:
+        assert "Jansen" in (await admin.get("/incidents")).text
+    assert await told(town, "action", "case", "actor", kind="look") == [
+        ("incident.view", case, "Operator: API from 127.0.0.1")
+    ]
 
 
 async def test_a_cases_entries_are_found_without_reading_the_others(town):

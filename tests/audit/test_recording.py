@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import msgspec
 import pytest
 from sqlalchemy import event
 from sqlalchemy.engine import Engine
@@ -10,6 +11,8 @@ from sqlalchemy.engine import Engine
 from marina.core.refusals import Cause, Refusal
 from marina.store import audit
 from marina.store.people import Kind
+from marina_router.rest import ROUTES
+from marina_router.rest.auditing import ABOUT_CASES
 from marina_router.routing import audit_log
 from marina_router.services import cases
 from marina_router.services.audit import failed_login
@@ -246,6 +249,18 @@ async def test_only_a_tenants_own_administrators_read_its_log(town, shared_fleet
         '"action"',
         '"model.upload"',
     ]
+
+
+async def test_each_route_that_shows_cases_or_items_is_recorded():
+    showing = {
+        route.operation.path
+        for route in ROUTES.routes
+        if route.operation.method == "GET"
+        and {"Case", "CaseSummary", "Item", "ItemSummary"}
+        & msgspec.json.schema(route.operation.reply).get("$defs", {}).keys()
+    }
+    assert "/people/{login}/work" in showing
+    assert [path for path in showing if not path.startswith(ABOUT_CASES)] == []
 
 
 async def test_each_of_yawls_reads_is_recorded_or_shows_no_case():

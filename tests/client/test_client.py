@@ -143,6 +143,8 @@ def use_access(client):
     assert key.read_only and key.id in [one.id for one in client.keys.list()]
     client.keys.revoke(key.id)
     assert client.me().key.id != key.id
+    (revoked,) = client.audit.list(action="key.revoke", subject=f"key/{key.id}")
+    assert f'"id":"{revoked.id}"'.encode() in b"".join(client.audit.export("change"))
     hook = client.webhooks.create(f"http://127.0.0.1:{free_port()}/", ["case.deadlocked"])
     client.webhooks.change(hook.id, hook.url, hook.events, "alarm")
     assert client.webhooks.get(hook.id).description == "alarm"

@@ -6,14 +6,14 @@ from marina.schemas.management.fields import Page
 from marina.schemas.management.monitoring import Monitoring
 from marina_management.api.routing import Call, Routes
 from marina_management.records import only_page
-from marina_management.services import views
+from marina_management.services import incidents, views
 
 api = Routes("Monitoring")
 
 
 @api.serves(Monitoring.incidents)
 async def list_incidents(call: Call, asked: schemas.IncidentSearch) -> Page[schemas.Incident]:
-    return await call.management.database.read(views.incidents, asked.tenant, *call.paging)
+    return await incidents.list_incidents(call.management, call.actor, asked.tenant, *call.paging)
 
 
 @api.serves(Monitoring.deliveries)

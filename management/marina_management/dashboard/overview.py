@@ -10,8 +10,9 @@ from marina.store.jobs import list_jobs
 from marina.store.tenants import Quotas
 from marina_management.dashboard.quotas import QuotaNotice, quota_notices
 from marina_management.dashboard.site import ROWS, site
-from marina_management.parameters import AfterId, AfterIncident, Management, Words
+from marina_management.parameters import Actor, AfterId, AfterIncident, Management, Words
 from marina_management.services import members, views
+from marina_management.services.incidents import list_incidents
 from marina_management.trends import WHOLE, Trends
 
 _BUSIEST = 8
@@ -59,9 +60,13 @@ async def first_page(request: Request, management: Management) -> Response:
 
 @routes.get("/incidents")
 async def incidents(
-    request: Request, management: Management, tenant: Words = "", after: AfterIncident = ""
+    request: Request,
+    management: Management,
+    actor: Actor,
+    tenant: Words = "",
+    after: AfterIncident = "",
 ) -> Response:
-    page = await management.database.read(views.incidents, tenant, after, ROWS)
+    page = await list_incidents(management, actor, tenant, after, ROWS)
     return site.page(request, "incidents.html", page=page, tenant=tenant)
 
 

@@ -9,7 +9,10 @@ from marina_router.rest.calls import Call
 from marina_router.services import audit
 from marina_router.services.cases import case_number
 
-_ABOUT_CASES = ("/cases", "/items", "/incidents", "/messages", "/checkouts", "/reports/cases")
+ABOUT_CASES = (
+    *("/cases", "/items", "/people/{login}/work", "/reports/cases"),
+    *("/incidents", "/messages", "/checkouts"),
+)
 
 
 async def record_read(call: Call, asked: object) -> None:
@@ -20,5 +23,5 @@ async def record_read(call: Call, asked: object) -> None:
             number = case_number(str(named).partition(":")[0])
     if operation.media_type not in ("", SVG):
         await audit.export(call.tenant, call.scope["path"].removeprefix(PREFIX), number)
-    elif operation.path.startswith(_ABOUT_CASES):
+    elif operation.path.startswith(ABOUT_CASES):
         audit.look(call.tenant, number)
