@@ -33,6 +33,9 @@ class Browser:
     async def visitor(self, **options):
         """A page with cookies of its own. Options are those of Playwright's contexts."""
         context = await self._chromium.new_context(**{"viewport": WIDE, **options})
+        return await self.page_in(context)
+
+    async def page_in(self, context):
         context.set_default_timeout(60_000)
         page = await context.new_page()
         page.on("pageerror", lambda error: self.faults.append(f"{page.url}: {error}"))
@@ -60,6 +63,21 @@ async def browsing():
             yield browser
         finally:
             await chromium.close()
+    assert browser.faults == []
+
+
+@contextlib.asynccontextmanager
+async def phone_with(profile):
+    """A page of a phone's size, in a browser that keeps its storage in the folder `profile`."""
+    async with async_playwright() as playwright:
+        context = await playwright.chromium.launch_persistent_context(
+            profile, executable_path=CHROMIUM, args=_FLAGS, viewport=PHONE, has_touch=True
+        )
+        browser = Browser(None)
+        try:
+            yield await browser.page_in(context)
+        finally:
+            await context.close()
     assert browser.faults == []
 
 

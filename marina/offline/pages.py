@@ -1,10 +1,8 @@
 """The offline runner's pages."""
 
 from collections.abc import AsyncIterator
-from contextlib import suppress
 from typing import Annotated, Any
 
-import msgspec
 from fastapi import APIRouter, Depends, Request, Response
 from starlette.applications import Starlette
 from starlette.middleware import Middleware
@@ -16,6 +14,7 @@ from marina.core.items import Item
 from marina.core.model import Task
 from marina.core.refusals import Cause, Refusal
 from marina.offline.bundle import Fields
+from marina.offline.replica import portal_draft
 from marina.offline.work_file import WorkFile
 from marina.runtime.background import now_ms
 from marina.web.forms import Form, readable, show_values, submission_of
@@ -87,9 +86,7 @@ def _open_item(work_file: WorkFile, serial: int) -> Item:
 def _draft_of(work_file: WorkFile, item: Item) -> Fields | None:
     if item.id in work_file.bundle.work.drafts:
         return work_file.bundle.work.drafts[item.id]
-    with suppress(msgspec.DecodeError):  # one that was begun in the portal
-        return msgspec.json.decode(item.draft or "", type=Fields)
-    return None
+    return portal_draft(item)
 
 
 def _form_page(request: Request, work_file: WorkFile, item: Item, form: Form) -> Response:

@@ -1,19 +1,23 @@
-"""A checked-out partition, run as a case of its own: on the laptop, and again on its return."""
+"""A checked-out partition, run as a case of its own: on the device, and again on its return."""
 
+from contextlib import suppress
+
+import msgspec
 from msgspec import Struct
 
 from marina.core import commands, views
 from marina.core.items import SERVICE, Actor, Item, Status
 from marina.core.kernel import Case, apply
+from marina.core.kernel.case import above
 from marina.core.model import Gateway, Specification, Task
 from marina.core.reader import read_specifications
-from marina.core.refusals import Cause, Refusal
+from marina.core.refusals import Cause, Fault, Refusal
 from marina.core.step_context import StepContext
 from marina.offline.bundle import CheckedOutPartition, Fields, Step, Work
 from marina.web.forms import Form, Submission
 from marina.web.forms.form import with_decimal_points
 
-_ACTOR = Actor("offline", SERVICE)
+ACTOR = Actor("offline", SERVICE)
 _OPEN = (Status.ENABLED, Status.FIRED, Status.EXECUTING)
 _THE_STEPS_FAULT = (Cause.NOT_FOUND, Cause.CONFLICT, Cause.FORBIDDEN)
 
@@ -27,6 +31,39 @@ class EnteredForm(Struct, frozen=True):
     at: int | None  # by the laptop's clock; None for a draft
     fields: Fields
     document: str
+
+
+def portal_draft(item: Item) -> Fields | None:
+    """The draft that was begun in the portal, before the check-out."""
+    with suppress(msgspec.DecodeError):
+        return msgspec.json.decode(item.draft or "", type=Fields)
+    return None
+
+
+def open_by_place(spec: Specification, case: Case) -> dict[str, Item]:
+    """The open items, oldest first, by a name such as `/Visit/Test#2`.
+
+    Unlike an item's id, its place does not depend on the order in which earlier work was done.
+    """
+    items = sorted((work.item for work in case.works.values()), key=lambda item: item.serial)
+    return {
+        f"{instance_path(spec, case, item.path)}/{item.task}"
+        if item.parent is None
+        else instance_path(spec, case, item.path, item.task): item
+        for item in items
+        if item.status in _OPEN
+    }
+
+
+def instance_path(spec: Specification, case: Case, path: str, task: str = "") -> str:
+    """The tasks that lead to an instance of `task`, or else to the running net at `path`."""
+    steps = []
+    while path:
+        task, run = task or case.runs[path].task, case.runs[above(path)]
+        number = int(path.rpartition(".")[2]) - run.busy[task].first_child
+        steps.append(f"/{task}#{number}" if spec.task(run.net, task).instances else f"/{task}")
+        path, task = run.path, ""
+    return "".join(reversed(steps))
 
 
 class Replica:
@@ -45,9 +82,9 @@ class Replica:
                 self.complete(step, context)
             except Refusal as refusal:
                 cause = Cause.INVALID if refusal.cause in _THE_STEPS_FAULT else refusal.cause
-                raise Refusal(
-                    cause, f"Step {number} of this file is not possible. {refusal}"
-                ) from None
+                message = f"Step {number} of this file is not possible. {refusal}"
+                fault = Fault(refusal.message, f"work/steps[{number}]")
+                raise Refusal(cause, message, (fault,)) from None
 
     @property
     def _items(self) -> list[Item]:
@@ -61,13 +98,19 @@ class Replica:
         return item.serial not in self._ranks, self._ranks.get(item.serial, item.serial)
 
     def _apply(self, command: commands.AnyCommand, context: StepContext) -> views.AnyReply:
-        return apply(self.spec, self._case, command, _ACTOR, context).reply
+        return apply(self.spec, self._case, command, ACTOR, context).reply
 
-    def item(self, item_id: str) -> Item:
-        work = self._case.works.get(item_id)
-        if work is None or work.item.status not in _OPEN:
+    @property
+    def places(self) -> dict[str, Item]:
+        return open_by_place(self.spec, self._case)
+
+    def item(self, name: str) -> Item:
+        """Finds an open item by its id or, as a phone names it, by its place."""
+        work = self._case.works.get(name)
+        item = work.item if work else self.places.get(name)
+        if item is None or item.status not in _OPEN:
             raise Refusal(Cause.NOT_FOUND, "That work item is not open.")
-        return work.item
+        return item
 
     def task(self, of: Item | EnteredForm) -> Task:
         return self.spec.task(of.net, of.task)
@@ -97,7 +140,10 @@ class Replica:
         item = self.item(step.item)
         form = self.form(item, Submission(with_decimal_points(step.fields), "submit"), context)
         if not form.is_valid:
-            faults = (f"{part.label}: {part.error}" for part in form.errors)
+            faults = (
+                part.error if part.error.startswith(part.label) else f"{part.label}: {part.error}"
+                for part in form.errors
+            )
             raise form.refusal or Refusal(Cause.INVALID, " ".join(faults))
         entered = self._entered(item, step.at, step.fields, form)
         self._apply(commands.CompleteItem(item.id, form.document, start=True), context)
@@ -125,7 +171,7 @@ def replay(package: CheckedOutPartition, work: Work) -> Replay:
     """Replays the returned work on a fresh replica. A server calls it in the sandbox."""
     context = StepContext(package.created_at)
     replica = Replica(package, work.steps, context)
-    still_open = {item.id for item in replica.open_items}
+    still_open = {item.id for item in replica.open_items} | replica.places.keys()
     if not still_open.issuperset(work.drafts):
         raise Refusal(Cause.INVALID, "This file has a draft of a work item that is not open.")
     drafts = [replica.drafted(item, fields, context) for item, fields in work.drafts.items()]

@@ -26,7 +26,9 @@ OPEN_TO_CLERKS = (
     "/account",
     "/work/{number",
     "/offline",
+    "/phone",
 )
+FOR_ANY_BROWSER = ("/manifest.json", "/service-worker.js", "/phone")
 
 
 def every_route(**values):
@@ -49,7 +51,15 @@ async def test_every_page_needs_a_login_and_most_an_administrator(town):
     routes = list(every_route(model=record.id))
     assert len(routes) > 35
     for method, pattern, path in routes:
-        if pattern not in ("/login", "/reset", "/reset/{token}"):
+        if pattern in FOR_ANY_BROWSER:
+            assert (await clerk.http.get(path)).text == (await stranger.http.get(path)).text
+            continue
+        if pattern == "/phone/session":
+            assert (await stranger.http.get(path)).json()["login"] is None
+        elif pattern == "/phone/checkouts/{checkout_id}/return":
+            assert await stranger.post(path) == 401
+            await stranger.get("/login")
+        elif pattern not in ("/login", "/reset", "/reset/{token}"):
             await (stranger.get if method == "GET" else stranger.post)(path)
             assert stranger.path == "/login", path
         if not pattern.startswith(OPEN_TO_CLERKS) and pattern not in ("/", "/work"):

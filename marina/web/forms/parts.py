@@ -65,6 +65,11 @@ class Slot:
     repeats: bool
     can_add: bool
     can_remove: bool
+    part: Particle
+    fewest: int  # entries
+    # For a page that adds entries without a server: an empty one, and what stands for its number.
+    blank: Entry | None = None
+    blank_number: str = ""
 
 
 def is_leaf(shape: Shape) -> bool:
@@ -103,18 +108,10 @@ class Builder:
         label = label or _label(part)
         leaf = isinstance(part, Child) and is_leaf(part.shape)
         numbers = self._numbers(part, key, leaf)
-        entries = {}
-        for position, number in enumerate(numbers, 1):
-            self._room -= 1
-            if self._room < 0 or len(self._inside) > DEEPEST:
-                raise TooLarge
-            own = entry_key(part, key, number)
-            named = label if part.maximum == 1 else f"{label} {position}"
-            entries[number] = (
-                self._element(part, own, named, optional=position > part.minimum)
-                if isinstance(part, Child)
-                else self._group(part, own, named)
-            )
+        entries = {
+            number: self.entry(part, key, label, number, position)
+            for position, number in enumerate(numbers, 1)
+        }
         return Slot(
             key=key,
             label=label,
@@ -122,7 +119,20 @@ class Builder:
             repeats=part.maximum != 1,
             can_add=part.maximum is None or len(entries) < part.maximum,
             can_remove=len(entries) > max(part.minimum, leaf),
+            part=part,
+            fewest=max(part.minimum, leaf),
         )
+
+    def entry(self, part: Particle, key: str, label: str, number: str, position: int = 0) -> Entry:
+        """One entry of a slot. Without a position it is one to be added, named by its number."""
+        self._room -= 1
+        if self._room < 0 or len(self._inside) > DEEPEST:
+            raise TooLarge
+        own = entry_key(part, key, number)
+        named = label if part.maximum == 1 else f"{label} {position or number}"
+        if isinstance(part, Child):
+            return self._element(part, own, named, optional=not 0 < position <= part.minimum)
+        return self._group(part, own, named)
 
     def _numbers(self, part: Particle, key: str, leaf: bool) -> list[str]:
         listed = list(dict.fromkeys(self._fields.get(f"{key}#", "").split()))[: part.maximum]

@@ -15,7 +15,7 @@ import msgspec
 from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
-from starlette.responses import HTMLResponse, RedirectResponse, Response
+from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 
 from marina.core.refusals import Cause, Refusal
 from marina.web import languages
@@ -174,6 +174,13 @@ class Site:
             self.set_cookie(request, response, "flash", "")
         return response
 
+    def json(self, request: Request, **values: Any) -> Response:
+        """Answers a script that has no form, and adds the `csrf_token` that it needs to post."""
+        visitor = self.cookie(request, "visitor") or secrets.token_urlsafe(16)
+        response = JSONResponse({"csrf_token": self._token(request, visitor), **values})
+        self.set_cookie(request, response, "visitor", visitor)
+        return response
+
     def redirect(self, request: Request, path: str, notice: str = "", error: str = "") -> Response:
         """Redirects to a path of the site, with a message that the next page shows once."""
         response = RedirectResponse(base_of(request) + path, 303)
@@ -257,6 +264,9 @@ class Site:
                     if reply
                     else store.delete(key)
                 )
+
+    def frame(self, request: Request) -> Mapping[str, Any]:
+        return self._frame(request)
 
     def session(self, request: Request) -> str:
         return self.cookie(request, "session")

@@ -29,6 +29,7 @@ from marina_router.portal import (
     notes,
     people,
     people_import,
+    phone,
     piles,
     public_form,
     reports,
@@ -75,6 +76,7 @@ _MODULES = (
     reports,
     editor,
     checkouts,
+    phone,
 )
 
 

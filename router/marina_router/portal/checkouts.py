@@ -16,6 +16,7 @@ from marina_router.services.offline.check_out import (
     checkout_candidate,
     new_checkout_id,
 )
+from marina_router.services.offline.phones import phone_obstacle, phone_options
 from marina_router.services.offline.returns import Returned, ReturnRefused, replay_of, return_bundle
 from marina_router.services.records import Checkout
 from marina_router.services.work import open_work
@@ -49,10 +50,10 @@ async def return_work(context: Staff) -> Response:
         return context.redirect(f"/offline/{kept.checkout.id}", error=kept.message)
     except Refusal as refusal:
         return await _list_page(context, refusal=refusal)
-    return context.redirect(f"/offline/{returned.checkout.id}", _receipt(returned))
+    return context.redirect(f"/offline/{returned.checkout.id}", receipt(returned))
 
 
-def _receipt(returned: Returned) -> str:
+def receipt(returned: Returned) -> str:
     if returned.repeated:
         return "This work had already been returned. Nothing was done twice."
     rest = "" if returned.finished else " The rest is on offer again, with your drafts."
@@ -69,10 +70,12 @@ async def _candidate(context: RequestContext, number: int, serial: int) -> Check
 @routes.get("/new/{number:int}/{serial:int}")
 async def choose(context: Staff, number: int, serial: int) -> Response:
     departure = await _candidate(context, number, serial)
+    options = await departure.options()
     return context.page(
         "checkout_new.html",
         departure=departure,
-        options=await departure.options(),
+        options=options,
+        for_phone=await phone_options(departure, options),
         periods=_PERIODS.items(),
         default_hours=DEFAULT_HOURS,
     )
@@ -83,11 +86,16 @@ async def check_out(context: Staff, number: int, serial: int) -> Response:
     form = await context.posted()
     if (hours := text_of(form, "hours")) not in _PERIODS:
         raise Refusal(Cause.INVALID, "Choose for how long you need the work.")
+    last, to_phone = text_of(form, "exit"), text_of(form, "to") == "phone"
     try:
         departure = await _candidate(context, number, serial)
-        checkout = await departure.check_out(text_of(form, "exit"), int(hours), new_checkout_id())
+        if to_phone and (obstacle := await phone_obstacle(departure, await departure.choose(last))):
+            raise Refusal(Cause.CONFLICT, obstacle)
+        checkout = await departure.check_out(last, int(hours), new_checkout_id())
     except Refusal as refusal:
         return context.redirect("/work", error=refusal.message)
+    if to_phone:
+        return context.redirect(f"/phone#take/{checkout.id}")
     return context.redirect(f"/offline/{checkout.id}", "The tasks are reserved for you.")
 
 

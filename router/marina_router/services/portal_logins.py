@@ -109,6 +109,12 @@ async def log_out(tenant: Tenant, token: str) -> None:
     await tenant.router.database.write(end)
 
 
+async def limited_token(tenant: Tenant, person: Person, purpose: str) -> str:
+    """A token that stands for this person in one matter, until their way to log in changes."""
+    stamp = await _stamp(tenant, person) + _sso_stamp(tenant, person)
+    return tenant.router.vault.derive(f"{purpose} by {tenant.id} {person.id} {stamp}").hex()
+
+
 async def _stamp(tenant: Tenant, person: Person) -> str:
     """What a login must hold to be valid. It changes with the password."""
     return token_digest(_STAMP_VERSION + await _credential(tenant, person))

@@ -209,15 +209,7 @@ class CheckoutCandidate:
         if not any(item.status in UNFINISHED for item in items):
             raise Refusal(Cause.CONFLICT, "Somebody else has just done this work.")
         nets, items = as_a_case(nets, [await self._with_input(item) for item in items])
-        document = await document_of(tenant, await record_of(tenant, self.specification_id))
-        model = await router.sandbox.run(
-            excerpt,
-            document,
-            self.spec,
-            running_partition.partition,
-            tenant=tenant.id,
-            seconds=_SECONDS,
-        )
+        model = await self._excerpt(running_partition)
         seen = [net.data for net in nets] + [f"{item.data} {item.draft}" for item in items]
         package = CheckedOutPartition(
             id=checkout.id,
@@ -236,6 +228,22 @@ class CheckoutCandidate:
         # Better to hear now than in the field that it cannot run.
         await router.sandbox.run(replay, package, Work(), tenant=tenant.id, seconds=_SECONDS)
         return replace(package, files=await self._files(" ".join(seen)))
+
+    async def preview(self, running_partition: RunningPartition) -> CheckedOutPartition:
+        """The partition as a check-out would give it, but with nothing reserved or started."""
+        nets, items = state_of(self.spec, self.case, running_partition)
+        if not nets[0].tokens and not nets[0].busy:
+            nets, items = [replace(nets[0], tokens={self.spec.nets[nets[0].net].start: 1})], []
+        nets, items = as_a_case(nets, items)
+        model, now = await self._excerpt(running_partition), now_ms()
+        return CheckedOutPartition(1, "", self.number, "", "", now, now, model, nets, items, {})
+
+    async def _excerpt(self, running_partition: RunningPartition) -> str:
+        tenant, partition = self.tenant, running_partition.partition
+        document = await document_of(tenant, await record_of(tenant, self.specification_id))
+        return await tenant.router.sandbox.run(
+            excerpt, document, self.spec, partition, tenant=tenant.id, seconds=_SECONDS
+        )
 
     async def _with_input(self, item: Item) -> Item:
         """Read an item's input, which an added instance does not show until it starts."""

@@ -1,0 +1,102 @@
+"""Offline work in a browser: the plan that goes to a phone, and the work that comes back."""
+
+import base64
+import hmac
+from contextlib import suppress
+
+import msgspec
+
+from marina.core.refusals import Cause, Refusal
+from marina.offline.bundle import Bundle, CheckedOutPartition, Work, read_bundle, write_bundle
+from marina.offline.phone.plan import plan_for
+from marina.store.checkouts import Checkout
+from marina.store.people import Person
+from marina_router.routing.router import Tenant
+from marina_router.services.offline.check_out import CheckoutCandidate, Option
+from marina_router.services.offline.checkouts import file_of, find_checkout, why_closed
+from marina_router.services.offline.returns import Returned, return_bundle
+from marina_router.services.people import organisation_of
+from marina_router.services.portal_logins import limited_token
+
+_SECONDS = 20.0
+_AT_EACH_END = 8
+
+
+def key_of(tenant: Tenant, person: Person) -> str:
+    """The key with which a browser encrypts this person's work, in Base64."""
+    key = tenant.router.vault.derive(f"offline work of {tenant.id} {person.id}")
+    return base64.b64encode(key).decode()
+
+
+async def phone_obstacle(candidate: CheckoutCandidate, option: Option) -> str:
+    """Why a phone cannot do this partition, or nothing."""
+    tenant = candidate.tenant
+    try:
+        package = await candidate.preview(option.running_partition)
+        await tenant.router.sandbox.run(_try_plan, package, tenant=tenant.id, seconds=_SECONDS)
+    except Refusal as refusal:
+        if refusal.cause in (Cause.UNAVAILABLE, Cause.RATE):
+            raise
+        return refusal.message
+    return ""
+
+
+def _try_plan(package: CheckedOutPartition) -> None:
+    plan_for(package)
+
+
+async def phone_options(
+    candidate: CheckoutCandidate, options: list[Option]
+) -> list[tuple[Option, str]]:
+    """Those that the caller may take, each with its obstacle for a phone.
+
+    Of a long list it tries the largest and the smallest, since each takes a whole plan.
+    """
+    free = [one for one in options if not one.obstacle]
+    del free[_AT_EACH_END:-_AT_EACH_END]
+    return [(one, await phone_obstacle(candidate, one)) for one in free]
+
+
+async def plan_of(tenant: Tenant, person: Person, checkout: Checkout) -> bytes:
+    """The plan for a phone, as JSON."""
+    if checkout.person != person.id:
+        raise Refusal(Cause.FORBIDDEN, "Somebody else has checked this work out.")
+    if closed := why_closed(checkout):
+        raise Refusal(Cause.CONFLICT, closed)
+    file = await file_of(tenant, checkout)
+    return await tenant.router.sandbox.run(_plan, file, tenant=tenant.id, seconds=_SECONDS)
+
+
+def _plan(file: bytes) -> bytes:
+    return msgspec.json.encode(plan_for(read_bundle(file).checkout))
+
+
+async def return_token(tenant: Tenant, person: Person, checkout: Checkout) -> str:
+    """Lets a phone return this one check-out when its login has ended, as it will in the field."""
+    return await limited_token(tenant, person, f"return of check-out {checkout.id}")
+
+
+async def holder_of(tenant: Tenant, checkout_id: str, token: str) -> Person:
+    """The person whose `return_token` this is."""
+    with suppress(Refusal):
+        checkout = await find_checkout(tenant, None, checkout_id)
+        if person := (await organisation_of(tenant)).people.get(checkout.person):
+            expected = await return_token(tenant, person, checkout)
+            if hmac.compare_digest(token.encode(), expected.encode()):
+                return person
+    raise Refusal(Cause.UNAUTHENTICATED, "Your login has ended.")
+
+
+async def return_work(tenant: Tenant, person: Person, checkout: Checkout, work: bytes) -> Returned:
+    """Puts a phone's work into the check-out's file, and returns that."""
+    file = await file_of(tenant, checkout)
+    filled = await tenant.router.sandbox.run(_with, file, work, tenant=tenant.id, seconds=_SECONDS)
+    return await return_bundle(tenant, person, filled)
+
+
+def _with(file: bytes, work: bytes) -> bytes:
+    try:
+        done = msgspec.json.decode(work, type=Work)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise Refusal(Cause.INVALID, f"This work is not as Marina sends it: {error}.") from None
+    return write_bundle(Bundle(read_bundle(file).checkout, done))
