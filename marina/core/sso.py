@@ -64,9 +64,17 @@ class SsoSettings(Struct, frozen=True):
             raise Refusal(Cause.INVALID, "Give both the issuer and the client ID.")
         if not is_secure(new.issuer) or any(sign in new.issuer for sign in "?#"):
             raise Refusal(Cause.INVALID, "The issuer must be an https:// address without ? or #.")
+        if not all(name.strip() for rule in new.rules for name in rule.roles):
+            raise Refusal(Cause.INVALID, "A role needs a name.")
         if not new.passwords and not new.rules:
             raise Refusal(Cause.INVALID, "Without passwords and without a rule, nobody can log in.")
         return msgspec.structs.replace(new, scopes=tuple(dict.fromkeys(("openid", *new.scopes))))
+
+    @property
+    def needed_claims(self) -> set[str]:
+        named = {self.login_claim, *(rule.claim for rule in self.rules)}
+        by_email = self.link is Link.EMAIL or "email" in named
+        return named | {"email", "email_verified"} if by_email else named
 
     def fitting_rules(self, claims: Claims) -> list[Rule]:
         return [rule for rule in self.rules if rule.fits(claims)]

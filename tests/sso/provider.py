@@ -46,12 +46,12 @@ class Provider:
         self.down = False
 
     @contextlib.contextmanager
-    def serving(self, address="127.0.0.1"):
-        server = make_server(address, 0, self.app, threaded=True)
+    def serving(self, address="127.0.0.1", tls=None):
+        server = make_server(address, 0, self.app, threaded=True, ssl_context=tls)
         thread = threading.Thread(target=server.serve_forever, args=(0.02,))
         thread.start()
         try:
-            yield f"http://{address}:{server.server_port}"
+            yield f"{'https' if tls else 'http'}://{address}:{server.server_port}"
         finally:
             server.shutdown()
             thread.join()

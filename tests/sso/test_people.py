@@ -126,6 +126,22 @@ async def test_an_administrator_links_a_person_by_subject(town):
 
 
 @in_module_loop
+async def test_rules_are_taken_as_people_type_them(town):
+    admin = await town.admin()
+    await admin.get("/settings/sso")
+    assert await admin.press("Save settings", {"claim-4": "groups"}) == 422
+    assert "both a claim and a value" in admin.text
+    typed = {"value-4": " all ", "roles-1": " Clerk,  Desk, ", "claim-2": "", "value-2": ""}
+    await admin.press("Save settings", typed)
+    rules = (await town.api("GET", "/sso")).json()["rules"]
+    assert {one["value"]: one.get("roles") for one in rules} == {
+        "clerks": ["Clerk", "Desk"],
+        "admin": None,
+        "all": None,
+    }
+
+
+@in_module_loop
 async def test_passwords_go_off_and_come_back_without_the_provider(town, provider):
     await town.put_person(login="local", email="local@example.org", password=PASSWORD)
     local, admin, asking = await town.log_in("local"), await town.admin(), town.stranger()

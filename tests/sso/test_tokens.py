@@ -2,6 +2,7 @@
 
 import base64
 import json
+import ssl
 import time
 from pathlib import Path
 
@@ -9,6 +10,11 @@ import httpx
 import pytest
 from joserfc.jwk import OctKey, RSAKey
 
+from marina.core.refusals import Refusal
+from marina.node.certificate import self_signed
+from marina.schemas.secrets import SecretRequest
+from marina_router.services.secrets import stored
+from marina_router.services.secrets.calls import usable_secret
 from tests.sso.towns import SsoTenant, is_in
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -138,6 +144,10 @@ async def test_claims_may_come_from_the_user_info_of_the_same_subject(town, prov
     provider.user_info = {"realm": {"roles": ["admin"]}}
     await town.sign_on("jo")
     assert (await town.people())["jo"]["administrator"]
+    await town.change(rules=[{"claim": "email", "value": "*@example.org"}])
+    for email, expected in (("jo@example.org", True), ("another@example.org", False)):
+        provider.user_info = {"email": email, "email_verified": True}
+        assert await is_in(await town.sign_on("jo", email="jo@example.org")) is expected
     provider.user_info |= {"sub": "someone else"}
     assert "about someone else" in (await town.sign_on("jo")).text
 
@@ -166,12 +176,28 @@ async def test_the_client_secret_goes_only_where_it_was_meant_to(town, provider)
         assert "may not be sent to" in (await town.sign_on("jo")).text
     assert f"{elsewhere}/oauth2/token" not in provider.calls
 
+    with pytest.raises(Refusal, match="only for single sign-on"):  # not for models or webhooks
+        await usable_secret(await town.tenant(), "sso-client", provider.url)
+
     admin = await town.admin()
     await admin.get("/settings/sso")
     assert secret not in admin.response.text + (await town.api("GET", "/sso")).text
     database = Path(town.fleet.database_url.removeprefix("sqlite:///"))
     stored = b"".join(file.read_bytes() for file in database.parent.glob("marina.db*"))
     assert town.client["client_id"].encode() in stored and secret.encode() not in stored
+
+
+async def test_a_provider_may_have_a_certificate_of_the_tenants_own_ca(town, provider, tmp_path):
+    (pem := tmp_path / "provider.pem").write_text(self_signed("127.0.0.1"))
+    tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(pem)
+    with provider.serving(tls=tls) as issuer:
+        changes = town.client | {"issuer": issuer}
+        assert "certificate" in (await town.api("PATCH", "/sso", json=changes)).text
+        tenant, ca = await town.tenant(), SecretRequest("ca", hosts=[issuer], ca=pem.read_text())
+        await stored.put(tenant, ca, tenant.change)
+        await town.change(**changes)
+        assert await is_in(await town.sign_on("jo"))
 
 
 async def test_settings_that_cannot_work_are_refused(town, provider):

@@ -117,16 +117,18 @@ class Provider:
         # Fetched for each login, so that a new or withdrawn key counts at once.
         keys = await self._call(dict[str, Any], endpoints.jwks_uri)
         claims = self._checked(tokens, keys, attempt.nonce)
-        wanted = {self.settings.login_claim, *(rule.claim for rule in self.settings.rules)}
+        wanted = self.settings.needed_claims
         if not endpoints.userinfo_endpoint or all(values_of(claims, name) for name in wanted):
             return claims
         bearer = {"Authorization": f"Bearer {tokens.access_token}"}
         more = await self._call(dict[str, Any], endpoints.userinfo_endpoint, headers=bearer)
         if more.get("sub") != claims["sub"]:
             raise _failure("The provider's user info is about someone else.")
-        if more.get("email") != claims.get("email", more.get("email")):
-            more.pop("email_verified", None)  # it is about another address
-        return {**more, **claims}
+        merged = {**more, **claims}
+        # Only a source that gives this very address can say that it is verified.
+        about = (one for one in (claims, more) if one.get("email") == merged.get("email"))
+        said = (one["email_verified"] for one in about if "email_verified" in one)
+        return merged | {"email_verified": next(said, None)}
 
     async def _redeem(self, endpoints: Endpoints, attempt: Attempt, code: str) -> _Tokens:
         secret = await self._secret_for(host_of(endpoints.token_endpoint))

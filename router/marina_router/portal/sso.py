@@ -74,6 +74,10 @@ def _typed(form: FormData) -> dict[str, Any]:
     return texts | {"passwords": "passwords" in form, "rules": filled}
 
 
+def _names(typed: str) -> list[str]:
+    return [name.strip() for name in split_names(typed) if name.strip()]
+
+
 def _asked(changes: dict[str, Any], secret: str) -> SsoChange:
     changes = changes | ({"client_secret": secret} if secret else {})
     if "scopes" in changes:
@@ -81,7 +85,7 @@ def _asked(changes: dict[str, Any], secret: str) -> SsoChange:
     if "rules" in changes:
         if not all(rule["claim"] and rule["value"] for rule in changes["rules"]):
             raise Refusal(Cause.INVALID, "Each rule needs both a claim and a value.")
-        changes["rules"] = [one | {"roles": split_names(one["roles"])} for one in changes["rules"]]
+        changes["rules"] = [one | {"roles": _names(one["roles"])} for one in changes["rules"]]
     for name, value in changes.items():
         try:
             msgspec.convert({name: value}, SsoChange)

@@ -29,6 +29,7 @@ from marina_router.services import audit
 from marina_router.services.mail.staff import portal_url
 from marina_router.services.people import Change, organisation_of
 from marina_router.services.resourcing import identities
+from marina_router.services.secrets.calls import trusted_ca
 
 
 def redirect_uri(tenant: Tenant) -> str:
@@ -51,9 +52,10 @@ async def _send(
     tenant: Tenant, method: str, url: str, body: bytes, headers: dict[str, str]
 ) -> tuple[int, bytes]:
     """Calls the provider under the callback rules."""
-    client = outbound_client(tenant.router)
+    client, limits = outbound_client(tenant.router), (ANSWER_SECONDS, ANSWER_BYTES)
     try:
-        response = await client.request(method, url, body, headers, ANSWER_SECONDS, ANSWER_BYTES)
+        ca = await trusted_ca(tenant, url)
+        response = await client.request(method, url, body, headers, *limits, ca=ca)
     except (ForbiddenUrl, Unreachable) as error:
         raise ProviderUnreachable(str(error)) from None
     if response.truncated:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from http import HTTPStatus
 
 from marina.core.refusals import Cause, Refusal
+from marina.store import sso
 from marina.store.tenant_secrets import StoredSecret
 from marina_router.delivery import outbound
 from marina_router.routing.router import Tenant
@@ -31,6 +32,8 @@ async def usable_secret(tenant: Tenant, name: str, url: str) -> StoredSecret:
     secret = (await secrets_of(tenant)).get(name)
     if not secret or not secret.secret:
         raise Refusal(Cause.INVALID, f'There is no secret "{name[:64]}" with a value.')
+    if name == sso.SECRET_NAME:  # a provider's host serves other organisations too
+        raise Refusal(Cause.FORBIDDEN, f'The secret "{name}" is only for single sign-on.')
     if not is_bound(secret.hosts, url):
         place = host_of(url) + (" without TLS" * (not outbound.parse_url(url).origin[2]))
         raise Refusal(
