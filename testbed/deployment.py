@@ -153,6 +153,10 @@ class Operator:
         """Gives its `name`, `api_key`, `yawl_url` and `yawl_password`."""
         return self.admin("POST", "/tenants", json={"name": name})
 
+    def event_kinds(self, subject):
+        events = self.admin("GET", "/events", params={"subject": subject})["items"]
+        return [event["kind"] for event in events]
+
     def engines(self, state=None):
         return self._members("/engines", state)
 

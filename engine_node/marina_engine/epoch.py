@@ -55,6 +55,7 @@ class Epoch:
         """Runs the epoch's background tasks. It ends only by raising."""
         try:
             await self.context.storage.load()
+            await self.outbox.inherit_failures()  # or the first report would have none
             await self._send_heartbeat()
             async with asyncio.TaskGroup() as tasks:
                 for extension in extensions:
@@ -179,3 +180,4 @@ class Epoch:
             await self._alarms.report_deadlocks()
             await asyncio.sleep(_HEARTBEAT_SECONDS)
             await self._arrived.wait()
+            await self.outbox.inherit_failures()

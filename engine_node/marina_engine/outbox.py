@@ -13,6 +13,7 @@ from marina.runtime.metrics import FailingDelivery
 from marina.store.cases import Address
 from marina.store.commits import Batch, Write, merge
 from marina.store.destinations import delete_outbox_rows
+from marina.store.fleet import reported_failures
 from marina.store.steps import destinations_with_undelivered
 from marina.store.tenants import TenantState
 from marina_engine.cache import LiveCase
@@ -63,6 +64,17 @@ class Outbox:
         for destination_id in owed:
             mailbox = self._mailbox(live.tenant_id, destination_id)
             if live.number not in mailbox.queues:
+                mailbox.request_sweep()
+
+    async def inherit_failures(self) -> None:
+        """Takes over the failures that engines have reported, its own predecessor among them.
+
+        Each stands until a delivery succeeds, or it turns out that this engine owes nothing.
+        """
+        for failure in await self._context.database.read(reported_failures):
+            mailbox = self._mailbox(failure.tenant_id, failure.destination_id)
+            if mailbox.is_idle():
+                mailbox.failure = failure
                 mailbox.request_sweep()
 
     async def find_backlog(self) -> None:

@@ -24,6 +24,7 @@ from marina.store.fleet import (
     release_dead_engine,
     unreachable_engines,
 )
+from marina.store.fleet_events import EventKind, FleetEventWriter
 from marina.store.nodes import record_hosting_heartbeat
 from marina.store.polling import poll_forever
 from marina_engine.actor import ActorHandle
@@ -53,6 +54,7 @@ class EngineSupervisor:
         self._settings = settings
         self._start_actor = start_actor
         self._database = open_database(settings.database_url)
+        self._events = FleetEventWriter(self._database)
         self._running: dict[int, _Running] = {}
         self._replaced: list[_Running] = []
         self._spares: list[ActorHandle] = []
@@ -127,6 +129,8 @@ class EngineSupervisor:
                     address = mine[engine_id].address
                     await self._database.write_statement(release_dead_engine, engine_id, address)
                 del self._running[engine_id]
+                message = f"Process {running.actor.pid} ended, and another takes its place."
+                self._events.record(f"engine/{engine_id}", EventKind.CRASHED, message)
 
     def _replace_silent(self, mine: dict[int, EngineRecord], unreachable: set[str]) -> None:
         running = self._running
@@ -141,6 +145,9 @@ class EngineSupervisor:
             if overdue.get(one, 0) > backoff(self._replacements[engine_id] + 1, *_SILENCE_SECONDS):
                 fault = "is silent" if _is_silent(mine[engine_id]) else "cannot be reached"
                 log.warning("engine %s %s, and is replaced", engine_id, fault)
+                kind = EventKind.FROZEN if _is_silent(mine[engine_id]) else EventKind.UNREACHABLE
+                message = f"Process {one.actor.pid} {fault}, and is replaced."
+                self._events.record(f"engine/{engine_id}", kind, message)
                 self._replacements[engine_id] += 1
                 self._replaced.append(_Running(running.pop(engine_id).actor))
 

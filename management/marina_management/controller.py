@@ -26,6 +26,7 @@ from marina.store.fleet import (
     set_router_state,
     unreachable_engines,
 )
+from marina.store.fleet_events import EventKind, FleetEventWriter
 from marina.store.nodes import CONTROLLER_LEASE_MS, NodeRecord, Role, delete_node, lead, list_nodes
 from marina.store.placement import assign_engine
 from marina.store.polling import poll_forever
@@ -57,6 +58,9 @@ class Controller:
         self._reachability = ReachabilityCheck()
         self._unreachable = UnreachableHosts()
         self._lost: FailureDetector[str] = FailureDetector()
+        self._events = FleetEventWriter(self._database)
+        self._silent_nodes: FailureDetector[str] = FailureDetector()
+        self._away: dict[str, EventKind] = {}  # the nodes whose failure has been recorded
         self._orphaned: FailureDetector[int] = FailureDetector()
 
     def leads(self) -> bool:
@@ -71,12 +75,13 @@ class Controller:
                 tasks.create_task(self._mover.run())
                 tasks.create_task(self._reachability.run())
         finally:
+            await self._events.close()
             with contextlib.suppress(DatabaseUnavailable, TimeoutError):
                 await asyncio.wait_for(self._database.write_statement(lead, self._name, 0), 1)
             await self._database.close()
 
     def _reset_detectors(self) -> None:
-        for detector in (self._lost, self._orphaned):
+        for detector in (self._lost, self._orphaned, self._silent_nodes):
             detector.reset(CONTROLLER_LEASE_MS / 1000)
 
     async def _reconcile(self) -> None:
@@ -89,6 +94,7 @@ class Controller:
         nodes, engines, routers = await self._database.read(_read_fleet)
         serving = [node for node in nodes if node.state == "serving"]
         self._reachability.nodes = serving if len(serving) > 1 else []
+        self._record_node_failures(nodes)
         await self._place_engines(nodes, engines)
         await self._place_routers(nodes, routers)
         if self._balancer:
@@ -96,6 +102,22 @@ class Controller:
         for node in nodes:
             if node.heartbeat_at and node.silent_ms > _FORGET_MS:
                 await self._database.write_statement(delete_node, node.name)
+
+    def _record_node_failures(self, nodes: list[NodeRecord]) -> None:
+        silent = self._silent_nodes.observe(one.name for one in nodes if one.state == "lost")
+        for node in nodes:
+            if silent.get(node.name, 0) > _GRACE_SECONDS:
+                kind, message = EventKind.LOST, "It has stopped sending heartbeats."
+            elif node.name in self._reachability.cut_off:
+                kind, message = EventKind.UNREACHABLE, "It reaches the database, but no other node."
+            elif node.state == "serving" and node.name in self._away:
+                kind, message = EventKind.RETURNED, "It answers again."
+            else:
+                continue
+            if self._away.pop(node.name, None) is not kind:
+                self._events.record(f"node/{node.name}", kind, message)
+            if kind is not EventKind.RETURNED:
+                self._away[node.name] = kind
 
     async def _place_engines(self, nodes: list[NodeRecord], engines: list[EngineRecord]) -> None:
         cut_off = self._reachability.cut_off
@@ -118,6 +140,9 @@ class Controller:
         for engine_id, node in place_engines(engines, hosts, orphans).items():
             log.info("engine %s goes to node %s", engine_id, node)
             await self._database.write_statement(assign_engine, engine_id, node)
+            if before := next(one.node for one in engines if one.id == engine_id):
+                message = f"It goes from node {before} to node {node}."
+                self._events.record(f"engine/{engine_id}", EventKind.MOVED, message)
 
     async def _place_routers(self, nodes: list[NodeRecord], routers: list[RouterRecord]) -> None:
         write = self._database.write_statement
@@ -128,12 +153,15 @@ class Controller:
             if lost.get(router.node, 0) > _ROUTER_GRACE_SECONDS:
                 log.warning("router %s is lost with node %s", router.id, router.node)
                 await write(set_router_state, router.id, State.REMOVED)
+                message = f"It is gone with node {router.node}."
+                self._events.record(f"router/{router.id}", EventKind.LOST, message)
         start_on, drain = self._scaler.decide(monotonic(), routers, hosts)
         for node in start_on:
             log.info("router %s starts on node %s", await write(add_router, node), node)
         if drain:
             log.info("router %s drains", drain)
             await write(set_router_state, drain, State.DRAINING)
+            self._events.record(f"router/{drain}", EventKind.STOPPED, "It is no longer needed.")
 
 
 def _read_fleet(

@@ -8,6 +8,7 @@ from marina.core.refusals import Refusal
 from marina.runtime.background import wait_for_event
 from marina.store import erasure
 from marina.store.fleet import ENGINE_LEASE_MS
+from marina.store.fleet_events import delete_old_fleet_events
 from marina.store.jobs import Stage, end_job, list_jobs
 from marina.store.usage import add_up_usage
 from marina_management.audit_retention import trim_audit_logs
@@ -40,6 +41,7 @@ async def run_housekeeping(management: ManagementContext) -> None:
     await asyncio.gather(
         repeat(10, lambda: resume_jobs(management), management.job_added),
         repeat(10, lambda: management.database.write(add_up_usage)),
+        repeat(300, lambda: management.database.write(delete_old_fleet_events)),
         repeat(300, lambda: apply_retention(management)),
         repeat(600, lambda: trim_audit_logs(management.database)),
     )

@@ -17,10 +17,10 @@ from marina.store.cases import DAMAGED
 from marina.store.database import Database
 from marina.store.destinations import count_dropped_cases
 from marina.store.erased_cases import RETENTION, erase_ended
+from marina.store.fleet import reported_failures
 from marina.store.specifications import read_document
 from marina.store.tenants import revise
 from marina_management.context import ManagementContext
-from marina_management.services import views
 
 DELIVERY_DAYS = 7  # for which a failing destination can keep a finished case from being deleted
 _CASES_AT_ONCE = 100
@@ -57,7 +57,7 @@ async def _rules(database: Database) -> list[tuple[int, int, int]]:
 
 async def apply_retention(management: ManagementContext) -> None:
     database = management.database
-    failures = await database.read(lambda connection: list(views.reported_failures(connection)))
+    failures = await database.read(reported_failures)
     for tenant_id, specification_id, days in await _rules(database):
         # At least a day, for which a repeated call must still find its first reply.
         before = max(0, now_ms() - max(1, days) * _DAY_MS)

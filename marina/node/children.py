@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+from collections.abc import Callable
 from time import monotonic
 
 import msgspec
@@ -16,6 +17,7 @@ from marina.node.child import SUCCESSOR_WANTED
 from marina.node.settings import ProcessConfig
 from marina.runtime.background import wait_for_event
 from marina.runtime.backoff import backoff
+from marina.store.fleet_events import EventKind
 
 _START_SECONDS = 120
 _LONGEST_PAUSE_SECONDS = 10
@@ -28,12 +30,19 @@ class Child:
     """Runs `marina.node.<module>`, and again whenever it dies or stops sending heartbeats."""
 
     def __init__(
-        self, module: str, config: ProcessConfig, opened: asyncio.Event, silence_seconds: int
+        self,
+        module: str,
+        config: ProcessConfig,
+        opened: asyncio.Event,
+        silence_seconds: int,
+        on_failure: Callable[[EventKind, str], None],
     ) -> None:
         self.config = config
         self.failures = 0
         self.is_alive = False  # it has sent a heartbeat since it was last started
         self.wants_successor = False
+        self._on_failure = on_failure
+        self._was_frozen = False
         self._module = module
         self._opened = opened
         self._silence_seconds = silence_seconds
@@ -66,9 +75,18 @@ class Child:
                 return  # a router that has drained
             self.failures += 1
             log.warning("%s ended with status %s, and starts again", self._module, status)
+            self._report(status)
             quick_ends = 0 if monotonic() - started > _STEADY_SECONDS else quick_ends + 1
             pause = backoff(quick_ends, 0.1, _LONGEST_PAUSE_SECONDS)
             await wait_for_event(self._stopping, pause)
+
+    def _report(self, status: int) -> None:
+        if self._was_frozen:
+            self._on_failure(EventKind.FROZEN, "gave no sign of life, was killed, and starts again")
+        else:
+            how = f"signal {-status}" if status < 0 else f"status {status}"
+            self._on_failure(EventKind.CRASHED, f"ended with {how}, and starts again")
+        self._was_frozen = False
 
     async def _run(self) -> int:
         ours, theirs = socket.socketpair()
@@ -114,6 +132,7 @@ class Child:
                     self.wants_successor = SUCCESSOR_WANTED in channel.recv(4096)
                     seconds_left, self.is_alive = self._silence_seconds, True
             log.warning("%s gives no sign of life, and is killed", self._module)
+            self._was_frozen = True
             self._signal(signal.SIGKILL)
 
     def _signal(self, number: int) -> None:

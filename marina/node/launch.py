@@ -25,7 +25,7 @@ from marina.runtime.logs import log_as_json
 from marina.runtime.retry import with_retries
 from marina.store.connect import open_database
 from marina.store.database import Database, DatabaseUnavailable
-from marina.store.nodes import Node, Role
+from marina.store.nodes import Node, Role, list_nodes
 from marina.store.postgresql_hosts import servers_of
 from marina.store.secrets import Vault
 from marina_engine.automation.library import installed_codelets
@@ -194,7 +194,9 @@ async def _register(
         pools=node_config.pools if runs_codelets else (),
         codelets=installed_codelets() if runs_codelets else (),
     )
+    before = [one for one in await read(list_nodes) if one.name == node.name]
     await write(registration.register, node)
+    await write(registration.record_start, node, any(one.state != "stopped" for one in before))
     return node
 
 

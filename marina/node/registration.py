@@ -10,6 +10,7 @@ from marina.core.refusals import Cause, Refusal
 from marina.node.machine import cores
 from marina.node.settings import NodeConfig
 from marina.store.fleet import State, add_engine, add_router, list_engines, remove_routers_of
+from marina.store.fleet_events import EventKind, record_fleet_event
 from marina.store.migrate import is_current, migrate
 from marina.store.nodes import (
     Node,
@@ -93,6 +94,15 @@ def register(connection: Connection, node: Node) -> None:
         _resize(connection, node, list(nodes.values()), shrink=bool(before and node.engines))
     if not before or before.engines < node.engines:  # one that only starts again is not kept out
         check_connection_limit(connection)
+
+
+def record_start(connection: Connection, node: Node, had_crashed: bool) -> None:
+    subject = f"node/{node.name}"
+    if had_crashed:
+        message = "It had ended without being shut down."
+        record_fleet_event(connection, subject, EventKind.CRASHED, message)
+    message = f"It runs at {node.address}, as {', '.join(node.roles)}."
+    record_fleet_event(connection, subject, EventKind.STARTED, message)
 
 
 def _resize(connection: Connection, node: Node, others: list[NodeRecord], shrink: bool) -> None:

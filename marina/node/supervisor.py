@@ -27,6 +27,7 @@ from marina.store.fleet import (
     remove_routers_of,
     set_router_state,
 )
+from marina.store.fleet_events import EventKind, FleetEventWriter
 from marina.store.nodes import (
     Installation,
     Node,
@@ -48,6 +49,11 @@ _ROUTER_SILENCE_SECONDS = 10
 _SILENCE_SECONDS = 30
 _ROUTER_STOP_SECONDS = 25
 _STOP_SECONDS = 6
+_PROCESSES = {
+    Role.ROUTER: "Its process",
+    Role.MANAGEMENT: "Its management process",
+    Role.ENGINE: "Its Ray process, with any engines in it,",
+}
 log = logging.getLogger(__name__)
 
 
@@ -65,6 +71,7 @@ class Supervisor:
         self._config = config
         self._vault = Vault(config.key, folder.keys)
         self._database = database
+        self._events = FleetEventWriter(database)
         self._folder = folder
         self._listeners = listeners
         self._routers: dict[int, Child] = {}
@@ -87,8 +94,11 @@ class Supervisor:
             self._folder.alive.unlink(missing_ok=True)
             # So that the controller sends nothing more here, and need not wait to replace it.
             await self._write_if_possible(mark_stopped, self._node.name)
+            stopped = (f"node/{self._node.name}", EventKind.STOPPED, "It was shut down.")
+            self._events.record(*stopped)
             await self._stop()
             await self._write_if_possible(remove_routers_of, self._node.name)
+            await self._events.close()
 
     async def open_ports(self) -> None:
         """Starts listening; on a node with every role, not before everything serves.
@@ -155,6 +165,11 @@ class Supervisor:
             or (Role.HEAD in self._node.roles and self._ray.config.key != config.key)
         ):
             log.warning("Ray starts anew on this node, and then takes over its engines")
+            if self._ray.wants_successor:
+                message = (
+                    "A part of Ray died or froze. Its engines serve on while Ray starts again."
+                )
+                self._events.record(f"node/{self._node.name}", EventKind.CRASHED, message)
             self._ray.supersede()
             self._former_rays.append(self._ray)
             self._ray = None
@@ -169,12 +184,19 @@ class Supervisor:
             else:
                 routing = replace(config, router_id=router_id)
                 self._routers[router_id] = self._start("router_process", routing, Role.ROUTER)
+                message = f"It runs on node {self._node.name}."
+                self._events.record(f"router/{router_id}", EventKind.STARTED, message)
 
     def _start(self, module: str, config: ProcessConfig, role: Role) -> Child:
         if listener := self._listeners.get(role):
             config = replace(config, listener=listener.fileno())
         silence_seconds = _ROUTER_SILENCE_SECONDS if role is Role.ROUTER else _SILENCE_SECONDS
-        return Child(module, config, self.opened, silence_seconds)
+        subject = f"router/{config.router_id}" if config.router_id else f"node/{self._node.name}"
+
+        def on_failure(kind: EventKind, what_happened: str) -> None:
+            self._events.record(subject, kind, f"{_PROCESSES[role]} {what_happened}.")
+
+        return Child(module, config, self.opened, silence_seconds, on_failure)
 
     async def _send_heartbeat(self) -> None:
         """Records a heartbeat. On SQLite it kills frozen processes, which block all writers."""

@@ -6,6 +6,7 @@ from enum import StrEnum
 from functools import cache
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 from sqlalchemy import (
     Connection,
@@ -21,8 +22,10 @@ from sqlalchemy import (
     update,
 )
 
+from marina.runtime.metrics import FailingDelivery
 from marina.store.commits import StaleEpoch
 from marina.store.database import Database
+from marina.store.fleet_events import EventKind, record_fleet_event
 from marina.store.schema import DatabaseNow, fetch_all
 from marina.store.tables import deployment, engines, routers, tenants
 from marina.store.tenants import TenantState, next_revision
@@ -70,7 +73,6 @@ class EpochClaim(Struct, frozen=True):
     wait_ms: int  # until the lease of the engine's last holder has run out
 
 
-@cache
 @cache
 def _present(table: Table, metrics: bool) -> Select[*tuple[Any, ...]]:
     silence = (DatabaseNow() - table.c.heartbeat_at).label("silent_ms")
@@ -133,6 +135,12 @@ def claim_engine(
         .where(this)
         .values(epoch=row.epoch + 1, holder=holder, last_local=last_local, **location)
     )
+    process = f"process {location['pid']} on node {location['node']}"
+    if again:
+        kind, message = EventKind.RELOADED, f"It lost the database or met a fault, in {process}."
+    else:
+        kind, message = EventKind.STARTED, f"It runs as {process}."
+    record_fleet_event(connection, f"engine/{engine_id}", kind, message)
     wait_ms = min(ENGINE_LEASE_MS, max(0, ENGINE_LEASE_MS - row.silent_ms))
     return EpochClaim(row.epoch + 1, range(row.last_local + 1, last_local + 1), wait_ms)
 
@@ -167,6 +175,13 @@ def release_dead_engine(connection: Connection, engine_id: int, address: str) ->
     """Ends the lease of the process at this address, which the caller has seen to be gone."""
     held = update(engines).where(engines.c.id == engine_id, engines.c.address == address)
     connection.execute(held.values(heartbeat_at=0))
+
+
+def reported_failures(connection: Connection) -> list[FailingDelivery]:
+    """Lists the failing deliveries in each engine's last report, however old. Oldest first."""
+    query = select(engines.c.figures["failing"]).where(engines.c.state != State.REMOVED)
+    reported = [one for report in connection.scalars(query) for one in report or ()]
+    return sorted(msgspec.convert(reported, list[FailingDelivery]), key=lambda one: one.since)
 
 
 def read_placement(connection: Connection) -> int:

@@ -7,6 +7,7 @@ from sqlalchemy import Connection, exists, select, update
 from marina.core.refusals import Cause, Refusal
 from marina.store.cases import IS_OPEN, is_engine_empty, of_case
 from marina.store.fleet import EngineRecord, State, list_engines, read_pins, set_engine_state
+from marina.store.fleet_events import EventKind, record_fleet_event
 from marina.store.tables import cases, engines, outbox, tenants
 from marina.store.tenants import next_revision
 
@@ -52,6 +53,7 @@ def remove_drained_engine(connection: Connection, engine_id: int) -> bool:
         return False
     removed = update(engines).where(this).values(state=State.REMOVED, epoch=engines.c.epoch + 1)
     connection.execute(removed)
+    record_fleet_event(connection, f"engine/{engine_id}", EventKind.REMOVED, "It was drained.")
     return True
 
 

@@ -88,6 +88,8 @@ def test_a_killed_engine_fails_no_call_even_while_management_is_frozen(marina, t
         management.kill()
     wait_for(lambda: [one for one in marina.find("management_process") if one != management])
     wait_for(lambda: marina.engines()[0]["epoch"] > killed["epoch"])
+    wait_for(lambda: "crashed" in marina.event_kinds(f"engine/{killed['id']}"))
+    wait_for(lambda: "crashed" in marina.event_kinds(f"node/{killed['node']}"))  # management
 
 
 @pytest.mark.skipif(not Path("/proc/locks").exists(), reason="needs Linux")

@@ -1,4 +1,4 @@
-"""Handlers for incidents, failing deliveries and the audit log."""
+"""Handlers for incidents, failing deliveries, the fleet's events and the audit log."""
 
 from marina.schemas.fields import NoArguments
 from marina.schemas.management import monitoring as schemas
@@ -19,6 +19,11 @@ async def list_incidents(call: Call, asked: schemas.IncidentSearch) -> Page[sche
 @api.serves(Monitoring.deliveries)
 async def list_failing_deliveries(call: Call, _: NoArguments) -> Page[schemas.FailingDelivery]:
     return only_page(await call.management.database.read(views.failing_deliveries))
+
+
+@api.serves(Monitoring.events)
+async def list_fleet_events(call: Call, asked: schemas.EventSearch) -> Page[schemas.FleetEvent]:
+    return await call.management.database.read(views.fleet_events, asked.subject, *call.paging)
 
 
 @api.serves(Monitoring.audit)

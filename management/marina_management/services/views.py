@@ -1,6 +1,5 @@
-"""Lists nodes, specifications, cases, incidents, failing deliveries and the audit log."""
+"""Lists nodes, specifications, cases, incidents, failing deliveries, events and the audit log."""
 
-from collections.abc import Iterator
 from datetime import UTC, datetime
 
 import msgspec
@@ -8,20 +7,20 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from marina.core.refusals import Cause, Refusal
-from marina.runtime import metrics as reported
 from marina.runtime.metrics import Metrics
 from marina.schemas.management.fields import Page
 from marina.schemas.management.fleet import Node, TenantShare
-from marina.schemas.management.monitoring import AuditEntry, FailingDelivery, Incident
+from marina.schemas.management.monitoring import AuditEntry, FailingDelivery, FleetEvent, Incident
 from marina.schemas.management.tenants import Case, Specification
 from marina.store import overview
 from marina.store.audit import list_audit_entries
-from marina.store.fleet import Member, list_engines, list_routers
+from marina.store.fleet import Member, list_engines, list_routers, reported_failures
+from marina.store.fleet_events import list_fleet_events
 from marina.store.nodes import list_nodes
 from marina.store.specifications import SpecificationRecord, find_specification
 from marina_management.context import tenant_named
 from marina_management.records import page_of, record_of
-from marina_management.services.members import describe_engine, is_alive
+from marina_management.services.members import describe_engine
 
 
 def metrics_of(member: Member) -> Metrics | None:
@@ -37,6 +36,8 @@ def nodes(connection: Connection) -> list[Node]:
             address=node.address,
             roles=list(node.roles),
             cores=node.cores,
+            pools=list(node.pools),
+            codelets=list(node.codelets),
             engines=[one.id for one in engines if one.node == node.name],
             routers=[one.id for one in routers if one.node == node.name],
         )
@@ -102,15 +103,9 @@ def incidents(connection: Connection, name: str, after: str, limit: int) -> Page
     )
 
 
-def reported_failures(connection: Connection) -> Iterator[reported.FailingDelivery]:
-    for engine in filter(is_alive, list_engines(connection, metrics=True)):
-        if metrics := metrics_of(engine):
-            yield from metrics.failing
-
-
 def failing_deliveries(connection: Connection) -> list[FailingDelivery]:
     """Lists each failing destination, with the oldest failure that an engine reports."""
-    newest_first = sorted(reported_failures(connection), key=lambda one: -one.since)
+    newest_first = reversed(reported_failures(connection))
     failures = {(one.tenant_id, one.destination_id): one for one in newest_first}
     names = overview.tenant_names(connection)
     rows = overview.destination_rows(connection, {destination for _, destination in failures})
@@ -128,6 +123,12 @@ def failing_deliveries(connection: Connection) -> list[FailingDelivery]:
         for (tenant_id, destination_id), failure in sorted(failures.items())
         if tenant_id in names and (destination_id < 0 or destination_id in known)
     ]
+
+
+def fleet_events(connection: Connection, subject: str, after: int, limit: int) -> Page[FleetEvent]:
+    found = list_fleet_events(connection, subject, after, limit + 1)
+    events = [record_of(FleetEvent, one) for one in found]
+    return page_of(events, limit, lambda one: one.id)
 
 
 def audit(connection: Connection, subject: str, after: int, limit: int) -> Page[AuditEntry]:

@@ -1,6 +1,7 @@
 """`marina engines`, `marina routers` and `marina nodes`."""
 
 import time
+from itertools import islice
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -45,7 +46,9 @@ def register(app: typer.Typer) -> None:
         "List, enable and disable routers.",
         {"list": list_routers, "enable": enable_router, "disable": disable_router},
     )
-    add_group(app, "nodes", "List the deployment's machines.", {"list": list_nodes})
+    add_group(
+        app, "nodes", "List the deployment's machines.", {"list": list_nodes, "events": list_events}
+    )
 
 
 def list_engines(context: Context, as_json: AsJson = False) -> None:
@@ -198,3 +201,15 @@ def disable_router(context: Context, router: Id, as_json: AsJson = False) -> Non
 def list_nodes(context: Context, as_json: AsJson = False) -> None:
     """List nodes."""
     output.print_table(plain(connect(context).fleet.nodes()), _NODE, as_json, "There are no nodes.")
+
+
+def list_events(
+    context: Context,
+    subject: Annotated[str, Option(help="Such as engine/3 or node/a.")] = "",
+    limit: Annotated[int, Option(help="How many events.", min=1, max=10_000)] = 50,
+    as_json: AsJson = False,
+) -> None:
+    """Show when nodes, engines and routers started, stopped or failed, the newest first."""
+    events = map(plain, islice(connect(context).monitoring.events(subject), limit))
+    columns = {name: name for name in ("at", "subject", "kind", "message")}
+    output.print_table(events, columns, as_json, "There are no events.")

@@ -42,6 +42,8 @@ class Node(Record, frozen=True):
     address: str
     roles: list[str]
     cores: int
+    pools: list[str]
+    codelets: Annotated[list[str], doc("Those that were installed on it when it started.")]
     engines: list[int]
     routers: list[int]
 

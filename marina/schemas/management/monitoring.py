@@ -1,4 +1,4 @@
-"""Incidents, failing deliveries and the audit log."""
+"""Incidents, failing deliveries, the fleet's events and the audit log."""
 
 from typing import Annotated
 
@@ -25,6 +25,20 @@ class FailingDelivery(Record, frozen=True):
     error: str
     since: Moment
     waiting_cases: int
+
+
+class FleetEvent(Record, frozen=True):
+    id: int
+    at: Moment
+    subject: Annotated[str, doc("Such as `engine/3`, `router/1` or `node/a`.")]
+    kind: Annotated[
+        str,
+        doc(
+            "`started`, `reloaded`, `moved`, `returned`, `stopped` or `removed`;"
+            " or a failure: `crashed`, `frozen`, `unreachable` or `lost`."
+        ),
+    ]
+    message: str
 
 
 class AuditEntry(Record, frozen=True):
@@ -54,12 +68,24 @@ class AuditSearch(Request, frozen=True):
     subject: Annotated[Words, doc("Such as `tenant/ede` or `engine/3`.")] = ""
 
 
+class EventSearch(Request, frozen=True):
+    subject: Annotated[Words, doc("Such as `engine/3` or `node/a`.")] = ""
+
+
 class Monitoring(Resource[Mode]):
     incidents = paged(
         "GET /incidents", IncidentSearch, Incident, "Lists open incidents.", Page, ByIncident
     )
     deliveries = listed(
         "GET /deliveries", NoArguments, FailingDelivery, "Lists failing destinations.", page=Page
+    )
+    events = paged(
+        "GET /events",
+        EventSearch,
+        FleetEvent,
+        "Lists what has happened to nodes, engines and routers, the newest first.",
+        Page,
+        ById,
     )
     audit = paged(
         "GET /audit",
