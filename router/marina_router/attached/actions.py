@@ -9,6 +9,7 @@ import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
+from marina.core.commands import CancelCase, SkipItem
 from marina.core.documents import Element, inner_xml, serialize
 from marina.core.items import Status
 from marina.core.refusals import Refusal, no_such_case
@@ -16,6 +17,7 @@ from marina_router.attached import client, ids
 from marina_router.attached.announcements import announce_again
 from marina_router.attached.calls import HasLeft, RemoteCase, find_remote
 from marina_router.attached.lists import Entry, listed, moved_numbers, service_for
+from marina_router.services.audit import correcting
 from marina_router.services.destinations import outside_worklist, service_at
 from marina_router.services.yawl_xml.markup import element, specification_id
 from marina_router.yawl import exports, lists
@@ -70,7 +72,12 @@ async def _forward(call: Call, remote: RemoteCase, interface: str, action: str, 
     local_id = remote.case.local_id
     fields = {name: call.form[name] for name in _PASSED_ON if name in call.form}
     fields[_ID_FIELDS[action]] = local_id + rest
-    if action in _ITEM_CHANGES or (action == "cancelCase" and not rest):
+    if action == "skip" or (action == "cancelCase" and not rest):
+        async with correcting(
+            call.tenant, remote.case.number, SkipItem(rest) if action == "skip" else CancelCase()
+        ):
+            return await remote.change(action, **fields)
+    if action in _ITEM_CHANGES:
         return await remote.change(action, **fields)
     if action == "cancelCase":
         raise no_such_case(call.form["caseID"])

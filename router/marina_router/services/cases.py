@@ -117,13 +117,13 @@ async def run(
             raise Refusal(Cause.UNAVAILABLE, f"Case {number} is moving. Try again.")
         return answer
 
-    if tenant.attached and (remote := await tenant.router.attached.run(tenant, call)):
-        applied = remote
-    elif type(command) in CORRECTIONS:
+    if type(command) in CORRECTIONS:
         async with correcting(tenant, number, command):
-            applied = await with_retries(attempt)
+            remote = tenant.attached and await tenant.router.attached.run(tenant, call)
+            applied = remote or await with_retries(attempt)
     else:
-        applied = await with_retries(attempt)
+        remote = tenant.attached and await tenant.router.attached.run(tenant, call)
+        applied = remote or await with_retries(attempt)
     assert isinstance(applied.reply, expected)
     return Answer(applied.specification_id, applied.reply, applied.trace)
 
