@@ -90,6 +90,13 @@ class Trends:
     def of(self, subject: Subject) -> list[tuple[int, Point]]:
         return [(at, points.get(subject, Point())) for at, points in self._samples]
 
+    def tenant_rates(self) -> dict[int, float]:
+        """Returns the latest requests a second, by tenant."""
+        points = self._samples[-1][1] if self._samples else {}
+        return {
+            number: one.throughput for (kind, number), one in points.items() if kind == "tenant"
+        }
+
     def latest(self, subject: Subject) -> Point:
         return self._samples[-1][1].get(subject, Point()) if self._samples else Point()
 

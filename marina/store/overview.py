@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Row, and_, func, select, tuple_, update
+from sqlalchemy import Connection, Float, Row, and_, cast, func, select, tuple_, update
 
 from marina.store.cases import IS_OPEN
 from marina.store.jobs import jobs
@@ -17,7 +17,7 @@ from marina.store.tables import (
     storage,
     tenants,
 )
-from marina.store.tenants import WHOLE_TENANT, TenantState
+from marina.store.tenants import ALL_VERSIONS_FROM, WHOLE_TENANT, TenantState, all_versions
 
 Rows = Sequence[Row[*tuple[Any, ...]]]
 
@@ -71,6 +71,30 @@ def specification_rows(
     if among is not None:
         query = query.where(specifications.c.id.in_(among))
     return connection.execute(query.order_by(specifications.c.id).limit(limit)).all()
+
+
+def nearly_full_specifications(
+    connection: Connection, share: float, tenant_id: int = 0
+) -> list[tuple[int, str, int, int]]:
+    """Lists tenant, URI, open cases and quota where all versions together use `share` of that."""
+    used = admissions.c.open_cases
+    query = select(admissions).where(
+        admissions.c.specification_id >= ALL_VERSIONS_FROM,
+        used > 0,
+        used >= cast(admissions.c.ceiling, Float) * share,
+    )
+    rows = connection.execute(query.filter_by(tenant_id=tenant_id) if tenant_id else query).all()
+    theirs = specifications.c.tenant_id.in_({row.tenant_id for row in rows})
+    loaded = select(*specifications.c["tenant_id", "key", "uri"]).filter_by(unloaded_at=0)
+    uris = {
+        (one.tenant_id, all_versions(one.key)): one.uri
+        for one in connection.execute(loaded.where(theirs).order_by(specifications.c.id))
+    }
+    return [
+        (row.tenant_id, uri, row.open_cases, row.ceiling)
+        for row in rows
+        if (uri := uris.get((row.tenant_id, row.specification_id)))
+    ]
 
 
 def case_rows(

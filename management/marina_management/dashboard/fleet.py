@@ -6,10 +6,10 @@ from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
 from marina.core.refusals import Refusal
-from marina.schemas.management.fleet import EngineRequest
+from marina.schemas.management.fleet import EngineRequest, Member
 from marina.web.pages import posted, text_of
 from marina.web.validation import convert
-from marina_management.dashboard.site import BRANCH_ROWS, site
+from marina_management.dashboard.site import BRANCH_ROWS, RECENT_EVENTS, site
 from marina_management.parameters import Actor, Id, Management, Words
 from marina_management.services import attached, members, views
 
@@ -29,6 +29,15 @@ def _read_fleet(connection: Connection) -> dict[str, Any]:
         "routers": routers,
         "attached": outside,
     }
+
+
+async def _member_page(
+    request: Request, management: Management, kind: str, member: Member
+) -> Response:
+    page = await management.database.read(
+        views.fleet_events, f"{kind}/{member.id}", 0, RECENT_EVENTS
+    )
+    return site.page(request, "member.html", kind=kind, member=member, events=page.items)
 
 
 @routes.get("")
@@ -57,7 +66,7 @@ async def attach_engine(request: Request, management: Management, actor: Actor) 
 @routes.get("/engines/{engine}")
 async def show_engine(request: Request, management: Management, engine: Id) -> Response:
     member = await management.database.read(members.describe_engine, engine)
-    return site.page(request, "member.html", kind="engine", member=member)
+    return await _member_page(request, management, "engine", member)
 
 
 @routes.get("/engines/{engine}/tenants")
@@ -89,7 +98,7 @@ async def resume_engine(
 @routes.get("/routers/{router}")
 async def show_router(request: Request, management: Management, router: Id) -> Response:
     member = await management.database.read(members.describe_router, router)
-    return site.page(request, "member.html", kind="router", member=member)
+    return await _member_page(request, management, "router", member)
 
 
 @routes.post("/routers/{router}/enable")

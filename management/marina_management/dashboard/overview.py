@@ -1,4 +1,4 @@
-"""The first page, and those of incidents, failing deliveries and the audit log."""
+"""The first page, and those of incidents, failing deliveries, events and the audit log."""
 
 from typing import Any
 
@@ -6,23 +6,29 @@ from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
 from marina.store import overview
+from marina.store.fleet_events import count_failures
 from marina.store.jobs import list_jobs
-from marina.store.tenants import Quotas
-from marina_management.dashboard.quotas import QuotaNotice, quota_notices
-from marina_management.dashboard.site import ROWS, site
+from marina_management.dashboard.quotas import quota_notices
+from marina_management.dashboard.site import RECENT_EVENTS, ROWS, site
 from marina_management.parameters import Actor, AfterId, AfterIncident, Management, Words
 from marina_management.services import members, views
 from marina_management.services.incidents import list_incidents
 from marina_management.trends import WHOLE, Trends
 
 _BUSIEST = 8
+_DAY_MS = 86_400_000
 
 routes = APIRouter()
 
 
-def _read_overview(connection: Connection) -> dict[str, Any]:
+def _read_overview(connection: Connection, rates: dict[int, float]) -> dict[str, Any]:
+    tenants = overview.tenant_rows(connection, "", "", None)
     return {
-        "tenants": overview.tenant_rows(connection, "", "", None),
+        "tenants": tenants,
+        # A quota of 0 that nothing uses was meant so, and stands only on its tenant's page.
+        "quotas": [one for one in quota_notices(connection, tenants, rates) if one.used],
+        "events": views.fleet_events(connection, "", 0, RECENT_EVENTS).items,
+        "failures": count_failures(connection, _DAY_MS),
         "engines": members.describe_engines(connection),
         "routers": members.describe_routers(connection),
         "nodes": views.nodes(connection),
@@ -32,30 +38,16 @@ def _read_overview(connection: Connection) -> dict[str, Any]:
     }
 
 
-def _short_of_room(tenants: overview.Rows) -> list[QuotaNotice]:
-    """Lists the tenants' quotas that need attention, those that are reached first."""
-    notices = []
-    for row in tenants:
-        quotas = Quotas(**row.settings.get("quotas", {}))
-        notices += quota_notices(
-            row.name,
-            storage=(row.storage_bytes, quotas.storage_bytes),
-            open_cases=(row.open_cases, quotas.open_cases),
-        )
-    return sorted(notices, key=lambda one: not one.is_reached)
-
-
 @routes.get("/")
 async def first_page(request: Request, management: Management) -> Response:
-    seen = await management.database.read(_read_overview)
     trends: Trends = request.app.state.trends
+    seen = await management.database.read(_read_overview, trends.tenant_rates())
     by_load = sorted(
         seen["tenants"],
         key=lambda one: (-trends.latest(("tenant", one.id)).throughput, -one.open_cases),
     )
     busiest = sorted(by_load[:_BUSIEST], key=lambda one: one.name)  # so that rows keep their place
-    quotas = _short_of_room(seen["tenants"])
-    return site.page(request, "overview.html", whole=WHOLE, busiest=busiest, quotas=quotas, **seen)
+    return site.page(request, "overview.html", whole=WHOLE, busiest=busiest, **seen)
 
 
 @routes.get("/incidents")
@@ -73,7 +65,16 @@ async def incidents(
 @routes.get("/deliveries")
 async def deliveries(request: Request, management: Management) -> Response:
     failing = await management.database.read(views.failing_deliveries)
-    return site.page(request, "deliveries.html", failing=failing)
+    engines = await management.database.read(members.describe_engines)
+    return site.page(request, "deliveries.html", failing=failing, engines=engines)
+
+
+@routes.get("/fleet/events")
+async def events(
+    request: Request, management: Management, subject: Words = "", after: AfterId = 0
+) -> Response:
+    page = await management.database.read(views.fleet_events, subject, after, ROWS)
+    return site.page(request, "events.html", page=page, subject=subject)
 
 
 @routes.get("/audit")

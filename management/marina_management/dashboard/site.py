@@ -6,12 +6,14 @@ from typing import Any
 from fastapi import Request
 
 from marina.core.sso import SsoSettings
+from marina.store.fleet_events import FAILURES
 from marina.store.form_store import OPERATOR, DatabaseFormStore
 from marina.web.pages.site import Link, Site
 from marina_management.dashboard import charts
 
 ROWS = 50  # on a page
 BRANCH_ROWS = 20  # that a branch of a tree loads at a time
+RECENT_EVENTS = 8  # on the overview, and on the page of an engine or router
 
 _NAVIGATION = [
     Link("Overview", "/"),
@@ -41,4 +43,5 @@ def _milliseconds(moment: datetime | None) -> int:
 
 
 site = Site("marina_admin", "marina_management.dashboard", frame=_frame, store=form_store)
+site.templates.tests["failure"] = FAILURES.__contains__
 site.templates.filters.update(ms=_milliseconds, charts=charts.charts, sparkline=charts.sparkline)

@@ -5,10 +5,12 @@ from typing import Any
 
 from fastapi import APIRouter, Request, Response
 from msgspec.structs import asdict
+from sqlalchemy import Connection
 from starlette.datastructures import UploadFile
 
 from marina.core.refusals import Cause, Refusal
 from marina.schemas.management.tenants import QuotaChanges, Rotation, SettingChanges, Tenant
+from marina.store import overview
 from marina.store.tenants import Quotas
 from marina.web.pages import merge, posted, seen_in, text_of
 from marina.web.pages.formats import field_label
@@ -70,18 +72,27 @@ async def import_archive(request: Request, management: Management, actor: Actor)
     return site.redirect(request, f"/tenants/{imported.tenant.name}", notice)
 
 
+def _read_trouble(
+    connection: Connection, tenant: Tenant, rates: dict[int, float]
+) -> dict[str, Any]:
+    return {
+        "quotas": quota_notices(connection, [overview.tenant_row(connection, tenant.id)], rates),
+        "incidents": overview.count_incidents(connection).get(tenant.id, 0),
+        "failing": [
+            one for one in views.failing_deliveries(connection) if one.tenant == tenant.name
+        ],
+    }
+
+
 @routes.get("/{name}")
 async def show(request: Request, management: Management, name: str) -> Response:
     tenant, days = (
         await tenants.show(management, name),
         await tenants.daily_usage(management, name, 30),
     )
-    quotas = quota_notices(
-        tenant.name,
-        storage=(tenant.usage.storage_bytes, tenant.quotas.storage_bytes),
-        open_cases=(tenant.usage.open_cases, tenant.quotas.open_cases),
-    )
-    return site.page(request, "tenant.html", tenant=tenant, days=days, quotas=quotas)
+    rates = request.app.state.trends.tenant_rates()
+    trouble = await management.database.read(_read_trouble, tenant, rates)
+    return site.page(request, "tenant.html", tenant=tenant, days=days, **trouble)
 
 
 @routes.get("/{name}/specifications")
@@ -131,6 +142,7 @@ async def _settings_page(
     values = {"shown": stored, "seen": stored, "errors": {}, "refusal": None} | outcome
     engines = await management.database.read(members.describe_engines)
     context = {"tenant": tenant, "engines": engines, "defaults": Quotas()}
+    context["offered"] = await management.database.read(tenants.offered_by_nodes)
     return site.page(request, "settings.html", status, **context, **values)
 
 

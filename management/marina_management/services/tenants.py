@@ -1,5 +1,6 @@
 """Adds, changes and removes tenants."""
 
+from difflib import get_close_matches
 from typing import Any
 
 import msgspec
@@ -15,6 +16,7 @@ from marina.store.attached_engines import require_no_attached
 from marina.store.audit import AuditEntry
 from marina.store.erasure import mark_removed
 from marina.store.jobs import list_jobs, stage_of
+from marina.store.nodes import list_nodes
 from marina.store.onboarding import onboard
 from marina.store.tenants import (
     Quotas,
@@ -29,6 +31,11 @@ from marina_management.context import ManagementContext, tenant_named
 from marina_management.records import page_of, record_of
 from marina_management.services.members import check_pins
 
+_NOT_OFFERED = {
+    "codelets": 'No node has a codelet "{}" installed.',
+    "pools": 'No node serves a pool "{}".',
+}
+
 
 def tenant_audit_entry(actor: str, action: str, name: str, **details: Any) -> AuditEntry:
     return AuditEntry(actor, f"tenant.{action}", f"tenant/{name}", details)
@@ -39,16 +46,40 @@ def _urls(management: ManagementContext, name: str) -> dict[str, Any]:
     return {"name": name, "yawl_url": f"{base}/yawl-{name}", "portal_url": f"{base}/portal/{name}"}
 
 
+def offered_by_nodes(connection: Connection) -> dict[str, list[str]]:
+    """Returns the `codelets` that are installed on some node, and the `pools` that one serves."""
+    nodes = list_nodes(connection)
+    return {
+        "codelets": sorted({name for node in nodes for name in node.codelets}),
+        "pools": sorted({name for node in nodes for name in node.pools}),
+    }
+
+
+def _warnings(settings: TenantSettings, offered: dict[str, list[str]]) -> list[str]:
+    """Names the codelets and pools that no node has. They are allowed, since one may yet join."""
+    warnings = []
+    for setting, text in _NOT_OFFERED.items():
+        for name in getattr(settings, setting):
+            if name not in offered[setting]:
+                close = get_close_matches(name, offered[setting], 1)
+                warnings.append(
+                    text.format(name) + "".join(f' Did you mean "{one}"?' for one in close)
+                )
+    return warnings
+
+
 def _describe(
     connection: Connection, management: ManagementContext, rows: overview.Rows
 ) -> list[records.Tenant]:
     requests, described = usage.total_requests(connection, [row.id for row in rows]), []
+    offered = offered_by_nodes(connection)
     for row in rows:
         settings = msgspec.convert(row.settings, TenantSettings)
         used = {"launched_cases": row.launched, "requests": requests.get(row.id, 0)}
         others = msgspec.structs.asdict(settings) | _urls(management, row.name)
         others |= {
             "state": "importing" if row.stage else row.state,
+            "warnings": _warnings(settings, offered),
             "usage": record_of(records.Usage, row, **used),
             "quotas": record_of(records.Quotas, settings.quotas),
         }

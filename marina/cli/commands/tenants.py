@@ -174,7 +174,10 @@ def configure(
     changes: dict[str, Any] = {name: value for name, value in others.items() if value is not None}
     if not (changes := changes | _numbers("forever", keep_finished_days=keep_finished_days)):
         raise typer.BadParameter("Name at least one setting.")
-    output.print_record(plain(connect(context).tenants.configure(name, **changes)), _SHOWN, as_json)
+    tenant = connect(context).tenants.configure(name, **changes)
+    output.print_record(plain(tenant), _SHOWN, as_json)
+    for warning in tenant.warnings:
+        output.tell(warning)
 
 
 def pin(

@@ -54,6 +54,7 @@ class Tenant(Record, frozen=True):
     run_automated_tasks: bool
     keep_audit_days: int
     usage: Usage
+    warnings: Annotated[list[str], doc("Of codelets and pools that no node has.")]
 
 
 class Credentials(Record, frozen=True):
