@@ -39,10 +39,10 @@ from marina.store.cases import IS_OPEN, locate_case
 from marina.store.fleet import State
 from marina.store.schema import DatabaseNow, fetch_all, key, metadata, number, string
 from marina.store.search import ItemRow
-from marina.store.specifications import launch_refusal
+from marina.store.specifications import count_cases, launch_refusal
 from marina.store.storage import add_bytes, measure
-from marina.store.tables import admissions, cases, items
-from marina.store.tenants import WHOLE_TENANT, next_revision, reserve_case_numbers
+from marina.store.tables import cases, items
+from marina.store.tenants import next_revision, reserve_case_numbers
 
 UNSETTLED_MS = 60_000  # after which a call that was never answered is taken to be over
 
@@ -156,15 +156,7 @@ def _head(one: AttachedCase, state: CaseState, ended_at: int = 0, output: str = 
 
 
 def _count(connection: Connection, one: AttachedCase, opened: int, launched: int) -> None:
-    for scope in (WHOLE_TENANT, one.specification_id):  # the order in which engines lock them
-        connection.execute(
-            update(admissions)
-            .where(admissions.c.tenant_id == one.tenant_id, admissions.c.specification_id == scope)
-            .values(
-                open_cases=admissions.c.open_cases + opened,
-                launched=admissions.c.launched + launched,
-            )
-        )
+    count_cases(connection, one.tenant_id, one.specification_id, opened, launched)
 
 
 def _add_row(connection: Connection, one: AttachedCase, admit: bool = False) -> bool:

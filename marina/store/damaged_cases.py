@@ -1,20 +1,18 @@
 """Cases whose snapshot cannot be read. Nothing runs on them, so these writes need no fence."""
 
-from sqlalchemy import ColumnElement, Connection, Table, and_, delete, insert, select, update
+from sqlalchemy import ColumnElement, Connection, Table, and_, delete, insert, update
 
 from marina.core.views import CaseState
 from marina.store.cases import DAMAGED
+from marina.store.specifications import count_cases
 from marina.store.tables import (
-    admissions,
     cases,
     incidents,
     items,
     offers,
     open_references,
-    specifications,
     waits,
 )
-from marina.store.tenants import WHOLE_TENANT, all_versions
 
 _INCIDENT = -1  # the kernel's own serials are positive
 
@@ -57,10 +55,4 @@ def cancel(connection: Connection, tenant_id: int, number: int, at: int) -> None
         return
     for table in (items, offers, incidents, waits, open_references):
         connection.execute(delete(table).where(of_this_case(table, tenant_id, number)))
-    key = connection.execute(select(specifications.c.key).filter_by(id=specification_id))
-    for scope in (WHOLE_TENANT, specification_id, all_versions(key.scalar_one())):
-        connection.execute(
-            update(admissions)
-            .where(admissions.c.tenant_id == tenant_id, admissions.c.specification_id == scope)
-            .values(open_cases=admissions.c.open_cases - 1)
-        )
+    count_cases(connection, tenant_id, specification_id, -1, 0)

@@ -187,6 +187,18 @@ def read_admissions(connection: Connection, tenant_id: int) -> dict[int, Admissi
     return {r.specification_id: Admission(r.open_cases, r.launched, r.ceiling) for r in rows}
 
 
+def count_cases(
+    connection: Connection, tenant_id: int, specification_id: int, opened: int, launched: int
+) -> None:
+    """Changes the counts outside an engine's commit, and locks their rows in that one's order."""
+    key = connection.execute(select(specifications.c.key).filter_by(id=specification_id))
+    counts = update(admissions).values(
+        open_cases=admissions.c.open_cases + opened, launched=admissions.c.launched + launched
+    )
+    for scope in (WHOLE_TENANT, specification_id, all_versions(key.scalar_one())):
+        connection.execute(counts.filter_by(tenant_id=tenant_id, specification_id=scope))
+
+
 def add_up_versions(connection: Connection, tenant_id: int) -> None:
     """Makes the rows for `all_versions` from those of the versions, while no case can change."""
     mine, scope = admissions.c.tenant_id == tenant_id, admissions.c.specification_id
