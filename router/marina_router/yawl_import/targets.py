@@ -98,7 +98,8 @@ class DryRunTarget(Target):
             for case in cases_in(export):
                 apply(model, Case(), ExportedCase(case).command(model), Actor("", SERVICE), context)
         per_specification = "open cases per specification"
-        self._check_quota("casesPerSpecification", self._open_cases[key], per_specification)
+        in_any_version = sum(n for other, n in self._open_cases.items() if other[0] == key[0])
+        self._check_quota("casesPerSpecification", in_any_version, per_specification)
         self._check_quota("cases", self._quotas["openCases"], "open cases in all")
         self._open_cases[key] += 1
         self._quotas["openCases"] += 1
