@@ -16,6 +16,7 @@ from marina.schemas.operations import Async, Blocking, Mode
 from marina.schemas.people import People
 from marina.schemas.reference_models import References
 from marina.schemas.reports import Reports
+from marina.schemas.secrets import Secrets
 from marina.schemas.sso import Sso
 from marina.schemas.tenant import Tenant
 from marina.schemas.webhooks import Webhooks
@@ -50,6 +51,7 @@ class _Client(Tenant[Mode]):
         self.incidents: Incidents[Mode] = Incidents(connection)
         self.notes: Notes[Mode] = Notes(connection)
         self.webhooks: Webhooks[Mode] = Webhooks(connection)
+        self.secrets: Secrets[Mode] = Secrets(connection)
         self.keys: Keys[Mode] = Keys(connection)
         self.audit: AuditLog[Mode] = AuditLog(connection)
         self.people: People[Mode] = People(connection)

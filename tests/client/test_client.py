@@ -150,6 +150,9 @@ def use_access(client):
     assert client.webhooks.get(hook.id).description == "alarm"
     client.webhooks.delete(hook.id)
     assert not client.webhooks.list()
+    stored = client.secrets.put("register", value="a-long-token", hosts=["example.org"])
+    assert client.secrets.list() == [client.secrets.get("register")] == [stored]
+    client.secrets.delete("register")
     assert client.people.put([NewPerson("clerk1", roles=["Clerk"])]).added == 1
     assert client.people.import_file(b"login,name\nclerk2,Clerk 2\n").added == 1
     client.people.set_rights("Clerk", lead="*")

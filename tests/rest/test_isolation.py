@@ -18,6 +18,7 @@ pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 MARK = "owners-only"
 _NOTHING_TO_SHOW = ("/soundness/drawing",)  # the owner's model is sound
+_MAKES_ITS_OWN = ("PUT", "/api/v1/secrets/{secret_name}")
 PRIVATE = model(
     net(
         "Private",
@@ -45,7 +46,9 @@ async def furnish(owner, receiver_url):
     await owner.post("/people", {"items": [{"login": "clerk1", "name": MARK}]})
     file = Attachment(int(case["id"]), 1, MARK, MARK.encode())
     attached = await owner.fleet.database.write(add_attachment, owner.tenant.id, file, 1000)
+    await owner.call("PUT", "/secrets/Private", {"value": MARK, "hosts": [MARK]})
     return {
+        "secret_name": "Private",
         "attachment_id": str(attached),
         "reference": "Private",  # reference models belong to no tenant, and none is published
         "job_id": (await owner.post("/bulk-jobs", {"action": "cancel", "search": {}}))["id"],
@@ -100,7 +103,7 @@ def requests(document, things):
 
 async def everything(api):
     paths = ("/specifications", "/cases", "/items", "/incidents", "/webhooks", "/keys", "/people")
-    found = [await api.get(path) for path in (*paths, "/checkouts", "/messages")]
+    found = [await api.get(path) for path in (*paths, "/checkouts", "/messages", "/secrets")]
     return found, [await api.all(f"/cases/{case['id']}/history") for case in found[1]["items"]]
 
 
@@ -121,7 +124,9 @@ async def test_no_route_shows_or_changes_anything_of_another_tenant(deployed, ow
     for method, template, path, body in sorted(sent, key=lambda request: "{" not in request[1]):
         reply = await stranger.send(method, path, body)
         assert MARK not in reply.text and reply.status_code < 500, template
-        if "{" in template:
+        if (method, template) == _MAKES_ITS_OWN:
+            assert reply.status_code == 422, reply.text  # it gives no value
+        elif "{" in template:
             assert reply.status_code == 404, (template, reply.text)
         elif reply.is_success and "/batch/" in template:
             assert [one["problem"]["status"] for one in reply.json()["results"]] == [404]
@@ -155,7 +160,7 @@ async def test_every_route_needs_a_key_and_a_read_only_key_changes_nothing(owned
         reply = await owner.send(method, path, body, token=reader)
         parameters = document["paths"][template][method.lower()].get("parameters", ())
         writes = "Idempotency-Key" in [parameter["name"] for parameter in parameters]
-        if writes or template.startswith("/api/v1/audit"):
+        if writes or template.startswith(("/api/v1/audit", "/api/v1/secrets")):
             assert reply.status_code == 403, template
         elif not template.endswith(_NOTHING_TO_SHOW) and "{reference}" not in template:
             assert reply.status_code in (200, 422), (template, reply.text)  # 422: made-up input

@@ -5,11 +5,12 @@ import random
 from collections import Counter
 
 from marina.core.refusals import Cause, Refusal
-from marina.protocol.link import Handler, Link, LinkLost
+from marina.protocol.link import SECRET_PURPOSE, Handler, Link, LinkLost
 from marina.protocol.messages import AnyMessage, Hello, Refused
 from marina.runtime.background import BackgroundTasks
 from marina.runtime.failure_detector import FailureDetector
 from marina.store.fleet import ENGINE_LEASE_MS, EngineRecord, State
+from marina.store.secrets import Vault
 
 _CALLS_THAT_MATTER = 16
 _UNREACHABLE_SECONDS = 3.0
@@ -27,13 +28,13 @@ def _unavailable(engine_id: int) -> Refusal:
 class Engines:
     """A router's links to the engines, and the choice of one for a new case."""
 
-    def __init__(self, secret: bytes, handle: Handler, background: BackgroundTasks) -> None:
+    def __init__(self, vault: Vault, handle: Handler, background: BackgroundTasks) -> None:
         self.records: dict[int, EngineRecord] = {}
         self.links: dict[int, Link] = {}
         self.pins: dict[int, frozenset[int]] = {}
         self.unreachable: set[str] = set()  # addresses of engines that are alive in the database
         self._silence: FailureDetector[str] = FailureDetector()
-        self._secret = secret
+        self._vault = vault
         self._handle = handle
         self._background = background
         self._connecting: set[int] = set()
@@ -76,7 +77,7 @@ class Engines:
 
     async def _connect(self, record: EngineRecord) -> None:
         try:
-            link = await Link.open(record.address, self._secret, self._handle)
+            link = await Link.open(record.address, self._vault.derive(SECRET_PURPOSE), self._handle)
         except LinkLost:
             return
         finally:

@@ -20,6 +20,8 @@ from marina.store.fleet import (
     read_pins,
     record_router_heartbeat,
 )
+from marina.store.nodes import follow_key, read_key_state
+from marina.store.secrets import Vault
 from marina_router.routing.engines import Engines
 from marina_router.routing.tenants import TenantCache
 from marina_router.settings import RouterSettings
@@ -38,6 +40,7 @@ class Heartbeat:
         tenants: TenantCache[Any],
         engines: Engines,
         meter: MetricsRecorder,
+        vault: Vault,
     ) -> None:
         self.state = State.STARTING  # as management wants it
         self.routers_serving = 1
@@ -50,6 +53,7 @@ class Heartbeat:
         self._tenants = tenants
         self._engines = engines
         self._meter = meter
+        self._vault = vault
         self._wake = asyncio.Event()
         self._renewed = asyncio.Event()
         self._beaten_at = 0.0
@@ -131,6 +135,7 @@ class Heartbeat:
         read = self._database.read
         changed = await self._tenants.refresh(self._database) or not self.is_current()
         if self._pins_seen != self._tenants.seen:
+            follow_key(await read(read_key_state), self._vault)
             self._engines.pins = await read(read_pins)
             self._pins_seen = self._tenants.seen
         if changed or fleet_too:

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
-from marina.protocol.link import SECRET_PURPOSE, Link
+from marina.protocol.link import Link
 from marina.protocol.messages import AnyMessage, Applied, Apply, Deliver, Notice, Refused
 from marina.runtime.background import BackgroundTasks
 from marina.runtime.metrics import MetricsRecorder
@@ -162,13 +162,13 @@ class Router:
         self.audit = AuditLog(self.database)
         self.meter = MetricsRecorder()
         self.tenants = TenantCache(self.database, partial(Tenant, self))
-        self.engines = Engines(self.vault.derive(SECRET_PURPOSE), self._handle, self.background)
+        self.engines = Engines(self.vault, self._handle, self.background)
         self.watches = Watches(self.engines)
         self.places: FIFOCache[tuple[int, int], Place] = FIFOCache(_PLACES)
         # Behind one tenant's slow queries, the heartbeat would lapse and hold every tenant's calls.
         self._heartbeat_database = open_database(settings.database_url)
         self.heartbeat = Heartbeat(
-            settings, self._heartbeat_database, self.tenants, self.engines, self.meter
+            settings, self._heartbeat_database, self.tenants, self.engines, self.meter, self.vault
         )
         self.stopping = asyncio.Event()  # long polls end early once it is set
         self.on_delivery: Callable[[Link, int, Deliver], None] | None = None

@@ -1,6 +1,5 @@
 """The Http codelet: one call to a tenant's URL, under the callback rules."""
 
-import re
 from collections.abc import Mapping
 from functools import partial
 
@@ -39,11 +38,8 @@ async def call(attempt: Attempt) -> Values:
         text = response.text(CASE_DATA_BYTES)
     except ValueError as error:
         # The error may quote a header: in lower case and cut short, which redaction would miss.
-        reason = (
-            re.sub(r" (['\"]).*?(\1|$)", "", str(error))
-            if await secret_call.has_secrets()
-            else error
-        )
+        vague = "its charset or Content-Encoding cannot be read"
+        reason = vague if await secret_call.has_secrets() else error
         problem = f"The call was answered with status {status}, but not with text: {reason}."
         raise Refusal(Cause.INVALID, problem) from None
     return texts({"status": status, "response": await secret_call.redacted(text)})

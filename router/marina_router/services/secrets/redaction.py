@@ -11,6 +11,11 @@ REDACTED = "[secret]"
 SHORTEST = 8  # a shorter text may be there by chance, and replacing it would falsify the answer
 _JSON_ESCAPES = re.compile(r'(?:\\u[0-9a-fA-F]{4}|\\["\\/bfnrt])+')
 _LAYERS = 3
+# What the JSON writers of .NET, Go and Gson escape beyond need.
+_MORE_ESCAPES = [
+    {ord(one): f"\\u{ord(one):04{case}}" for one in characters}
+    for characters, case in (("<>&'+", "X"), ("<>&", "x"), ("<>&'=", "x"))
+]
 
 
 class Unredactable(Exception):
@@ -30,12 +35,15 @@ def redact(text: str, values: Collection[str]) -> str:
 def _forms(value: str) -> Iterator[str]:
     last = re.split(r"[\s:]", value)[-1]  # of "Bearer TOKEN" or "user:password"
     for text in {value, last} if len(last) >= SHORTEST else {value}:
-        for encoded in (text, quote(text), quote(text, safe=""), quote_plus(text), *_base64(text)):
+        quoted = [quote(text), quote(text, safe=""), quote_plus(text)]
+        quoted += [re.sub("%..", lambda found: found[0].lower(), one) for one in quoted]
+        for encoded in {text, *quoted, *_base64(text)}:
             yield from (encoded, html.escape(encoded), html.escape(encoded, quote=False))
             for ascii_only in (True, False):
                 in_json = json.dumps(encoded, ensure_ascii=ascii_only)[1:-1]
                 # Twice, for a JSON body that is repeated as a text within JSON.
                 yield from (in_json, in_json.replace("/", "\\/"), json.dumps(in_json)[1:-1])
+                yield from map(in_json.translate, _MORE_ESCAPES)
         yield from (text.encode().hex(), text.encode().hex().upper())
 
 
