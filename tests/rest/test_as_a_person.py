@@ -150,6 +150,16 @@ async def test_a_worker_that_does_not_override_leaves_an_incident(office):
     await work_until(lambda: overrides(office, case), override_four_eyes=True)
 
 
+async def test_offline_work_under_four_eyes_needs_a_person(office):
+    tasks = [task(name, resourcing=offer("Clerk")) for name in ("Visit", "Check")]
+    sign = task("Sign", resourcing=offer("Clerk", constraints=APART))
+    await office.upload(model(net("Site", "start > Visit > Check > Sign > end", *tasks, sign)))
+    [visit] = (await office.launch("Site", {}))["items"]
+    path, both = f"/items/{visit['id']}/checkout", {"exit": "Check"}
+    assert "is under four eyes" in (await office.post(path, both, 409))["detail"]
+    await office.post(path, both | {"person": "ann"})
+
+
 async def test_interface_b_needs_no_person_and_the_timeline_shows_an_override(office):
     case, town = await launch(office), PortalTenant(office.fleet, office.tenant)
     await office.post(f"/items/{case}:Check/complete", OUTPUT | {"override_four_eyes": True})

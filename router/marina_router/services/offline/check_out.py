@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from marina.analysis.partitions.requirements import label
 from marina.core import commands
-from marina.core.audiences import Offers, audience_of, barred_by_four_eyes
+from marina.core.audiences import Offers, audience_of, barred_by_four_eyes, under_four_eyes
 from marina.core.documents import split_values
 from marina.core.items import Actor, Item, Status
 from marina.core.kernel.holders import UNFINISHED
@@ -98,7 +98,8 @@ class CheckoutCandidate:
             if item.blocked or item.status is Status.SUSPENDED:
                 return f"{name} is suspended, or waits for a retry."
         if (person := self.person) is None:
-            return ""
+            apart = [label(task) for task in tasks if task.id in under_four_eyes(self.spec)]
+            return f"{apart[0]} is under four eyes. Name the person who does it." if apart else ""
         if outside_worklist(self.tenant):
             return "All work goes to an outside worklist."
         if barred := four_eyes(tasks, self.case, person):
