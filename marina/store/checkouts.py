@@ -135,6 +135,7 @@ def list_checkouts(
     case: int,
     before: tuple[int, int] | None,
     limit: int,
+    versions: tuple[int, ...] | None = None,
 ) -> list[Checkout]:
     """Lists a page of check-outs, the newest first."""
     query = _selected().where(checkouts.c.tenant_id == tenant_id)
@@ -142,6 +143,8 @@ def list_checkouts(
         query = query.where(checkouts.c.person == person)
     if case:
         query = query.where(checkouts.c.number == case)
+    if versions is not None:
+        query = query.where(checkouts.c.specification_id.in_(versions))
     if before:
         query = query.where(tuple_(checkouts.c.created_at, checkouts.c.id) < before)
     query = query.order_by(checkouts.c.created_at.desc(), checkouts.c.id.desc()).limit(limit)

@@ -360,7 +360,12 @@ def free_items(
 
 
 def search_incidents(
-    connection: Connection, tenant_id: int, number: int, after: Position | None, limit: int
+    connection: Connection,
+    tenant_id: int,
+    number: int,
+    after: Position | None,
+    limit: int,
+    versions: tuple[int, ...] | None = None,
 ) -> list[IncidentRow]:
     """Returns a page of incidents by case; of all cases if `number` is 0."""
     specification = select(cases.c.specification_id).where(of_case(incidents)).scalar_subquery()
@@ -369,6 +374,8 @@ def search_incidents(
     query = query.add_columns(specification).where(incidents.c.tenant_id == tenant_id)
     if number:
         query = query.where(incidents.c.number == number)
+    if versions is not None:
+        query = query.where(specification.in_(versions))
     if after:
         query = query.where(tuple_(*key) > after)
     return [IncidentRow(*row) for row in connection.execute(query.order_by(*key).limit(limit))]

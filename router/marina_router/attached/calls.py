@@ -142,7 +142,7 @@ async def find_remote(tenant: Tenant, number: int) -> RemoteCase | None:
         return case
 
     case = await with_retries(settled) if 0 < number <= cases.HIGHEST_NUMBER else None
-    if case is None or case.stage not in OPEN:
+    if case is None or case.stage not in OPEN or not tenant.shows(case.specification_id):
         tenant.router.places.pop((tenant.id, number), None)
         return None
     engine = (await client.engines_of(tenant)).get(case.engine_id)

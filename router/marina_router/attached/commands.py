@@ -40,7 +40,7 @@ class AttachedCommands:
             raise remote.refusal(what)
 
     async def index_items(self, tenant: Tenant) -> None:
-        await index_items(tenant)
+        await index_items(tenant.whole)
 
     async def count_cases(self, tenant: Tenant) -> None:
         for engine in (await client.engines_of(tenant)).values():

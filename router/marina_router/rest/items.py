@@ -76,7 +76,7 @@ async def list_work_of_person(call: Call, asked: WorklistQuery) -> Page[ItemSumm
     queue = await worklists.queue_of(
         tenant, person, held=asked.queue != "offered", offered=asked.queue != "held"
     )
-    wanted = QueueFilter()
+    wanted = QueueFilter(specifications=tenant.shown_among())
     page = await worklists.read_page(tenant, queue, wanted, "urgent", paging.cursor, paging.limit)
     return await _listed(call, page.rows, page.cursor)
 

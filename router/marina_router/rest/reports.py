@@ -7,14 +7,14 @@ from marina.schemas.reports import CaseQuery, Comparison, Report, ReportedCase, 
 from marina_router.rest.calls import Call
 from marina_router.rest.routing import Routes
 from marina_router.services.reports import case_lists, comparisons, figures
-from marina_router.services.search import specification_ids
+from marina_router.services.search import specification_filter
 
 api = Routes("Reports")
 
 
 async def _versions(call: Call, name: str) -> tuple[int, ...] | None:
-    versions = await specification_ids(call.tenant, name) if name else None
-    if versions == ():
+    versions = await specification_filter(call.tenant, name, "")
+    if name and not versions:
         raise Refusal(Cause.NOT_FOUND, f"There is no specification {name}.")
     return versions
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 from collections.abc import AsyncIterator, Callable, Hashable
 from functools import partial
 from time import monotonic
@@ -64,6 +65,36 @@ class Tenant:
         self.destinations = {one.id: one for one in record.destinations}
         self.attached = record.settings.attached_engines
         self.cache: dict[Hashable, object] = {}  # see `marina.core.caching`
+        # These three differ in what `limited_to` gives.
+        self.only_models: tuple[str, ...] = ()
+        self.only_versions: frozenset[int] | None = None
+        self.whole = self
+
+    def limited_to(self, models: tuple[str, ...], versions: frozenset[int]) -> "Tenant":
+        """The tenant as an API key sees it that is limited to these models, with these versions.
+
+        Other specifications, and their cases, look as if they did not exist.
+        """
+        part = copy.copy(self)
+        part.only_models, part.only_versions, part.cache = models, versions, {}
+        part.specifications = {id: one for id, one in self.specifications.items() if id in versions}
+        part.by_key = {key: one for key, one in self.by_key.items() if one.id in versions}
+        return part
+
+    def shows(self, specification_id: int) -> bool:
+        return self.only_versions is None or specification_id in self.only_versions
+
+    def shown_among(self, versions: tuple[int, ...] | None = None) -> tuple[int, ...] | None:
+        """Narrows a query's filter of specification ids. None stands for all."""
+        if self.only_versions is None:
+            return versions
+        return tuple(
+            filter(self.shows, sorted(self.only_versions) if versions is None else versions)
+        )
+
+    def known_place(self, number: int) -> Place | None:
+        place = self.router.places.get((self.id, number))
+        return place if place and self.shows(place.specification_id) else None
 
     async def read(
         self,

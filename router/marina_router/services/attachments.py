@@ -7,6 +7,7 @@ from marina.core.refusals import Cause, Refusal
 from marina.store import attachments
 from marina.store.attachments import LAUNCHING, Attachment
 from marina.store.people import Person
+from marina.store.search import find_case
 from marina_router.routing.router import Tenant
 
 FILE_BYTES = 10 * 1024 * 1024
@@ -39,6 +40,9 @@ async def give_to_case(tenant: Tenant, person: Person, ids: Iterable[str], numbe
 async def find_attachment(tenant: Tenant, file_id: str) -> Attachment:
     wanted = int(file_id) if _ID.fullmatch(file_id) else 0
     file = await tenant.read_large(attachments.read_attachment, wanted)
+    if file and tenant.only_models:
+        case = await tenant.read(find_case, file.number)
+        file = file if case and tenant.shows(case.specification_id) else None
     if not file:
         raise Refusal(Cause.NOT_FOUND, _NO_FILE)
     return file

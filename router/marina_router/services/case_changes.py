@@ -46,7 +46,7 @@ async def models_of(
 
 async def specification_key(tenant: Tenant, number: int) -> str:
     """Gives the id that all versions of the case's specification share."""
-    place = tenant.router.places.get((tenant.id, number)) or await cases.locate(tenant, number)
+    place = tenant.known_place(number) or await cases.locate(tenant, number)
     return (await record_of(tenant, place.specification_id)).key
 
 

@@ -104,7 +104,7 @@ async def run(
     call = _call(tenant, number, actor, command, once)
 
     async def attempt() -> Applied:
-        place = tenant.router.places.get((tenant.id, number))
+        place = tenant.known_place(number)
         if place is None or not tenant.router.engines.is_linked(place.engine_id):
             place = await locate(tenant, number)
         call.local_id = place.local_id
@@ -132,7 +132,7 @@ async def locate(tenant: Tenant, number: int) -> Place:
     """Read from the database which engine has a case, and remember it."""
     valid = 0 < number <= HIGHEST_NUMBER
     place = await with_retries(lambda: _place_reads(tenant).get(number)) if valid else None
-    if place is None:
+    if place is None or not tenant.shows(place.specification_id):
         raise no_such_case(number)
     tenant.router.places[tenant.id, number] = place
     return place

@@ -54,7 +54,7 @@ async def with_task(
 
     The router's cache may be behind a move to another version, so after a refusal it looks again.
     """
-    place = tenant.router.places.get((tenant.id, number)) or await locate(tenant, number)
+    place = tenant.known_place(number) or await locate(tenant, number)
     while True:
         try:
             return await act(*await _task_of(tenant, number, place.specification_id, item, once))

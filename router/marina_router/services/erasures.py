@@ -42,6 +42,8 @@ async def why_not_erased(tenant: Tenant, number: int) -> Refusal:
 
 async def erase(tenant: Tenant, number: int, actor: str) -> Erasure:
     """Erases a case. One that is erased already gives its record again."""
+    if tenant.only_models:  # the record does not say of which model the case was
+        await case_row(tenant, number)
     if erasure := (await erase_ended(tenant, [number], actor)).get(number):
         return erasure
     raise await why_not_erased(tenant, number)

@@ -22,7 +22,8 @@ class RelatedCaseRow:
 
 async def related_cases_of(tenant: Tenant, number: int, limit: int) -> list[RelatedCaseRow]:
     await locate(tenant, number)
-    return await tenant.read(_related, number, limit)
+    found = await tenant.read(_related, number, limit)
+    return [one for one in found if tenant.shows(one.case.specification_id)]
 
 
 def _related(

@@ -112,7 +112,8 @@ def _best_match(tenant: Tenant, name: str, version: str) -> SpecificationRecord:
 @cached_async
 async def all_uploads(tenant: Tenant) -> list[SpecificationRecord]:
     """Every specification that the tenant has uploaded, unloaded ones too."""
-    return await tenant.read(specifications.list_specifications, True)
+    records = await tenant.read(specifications.list_specifications, True)
+    return [record for record in records if tenant.shows(record.id)]
 
 
 async def record_of(tenant: Tenant, specification_id: int) -> SpecificationRecord:

@@ -18,7 +18,7 @@ def topic_of(spec: Specification, task: Task) -> str:
 async def tasks_by_topic(tenant: Tenant) -> dict[str, dict[str, list[int]]]:
     """Maps each topic to its tasks' ids, with the specifications in which they have it."""
     found: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for id in await tenant.read(specifications_with_topics):
+    for id in filter(tenant.shows, await tenant.read(specifications_with_topics)):
         spec = await tenant.model(id)
         for task in (task for net in spec.nets.values() for task in net.tasks.values()):
             if topic := topic_of(spec, task):

@@ -260,7 +260,9 @@ async def earlier_answer(
 ) -> Answer[Items] | None:
     """The answer that an earlier attempt got, since the item may have gone with it."""
     found = once and not once.key and await tenant.read(first_reply, number, once.request_id)
-    return Answer(found[1], found[0]) if found and isinstance(found[0], Items) else None
+    if found and isinstance(found[0], Items) and tenant.shows(found[1]):
+        return Answer(found[1], found[0])
+    return None
 
 
 async def _read_work(

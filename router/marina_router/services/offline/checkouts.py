@@ -53,7 +53,8 @@ async def find_checkout(tenant: Tenant, person: Person | None, checkout_id: str)
     found = None
     if _ID.fullmatch(checkout_id):
         found = await tenant.read(checkouts.read_checkout, int(checkout_id))
-    if not found or _own_only(person) not in (None, found.person):
+    is_shown = found and tenant.shows(found.specification_id)
+    if not (found and is_shown) or _own_only(person) not in (None, found.person):
         raise Refusal(Cause.NOT_FOUND, f"There is no check-out {checkout_id}.")
     return found
 
@@ -66,7 +67,9 @@ async def find_checkouts(
     tenant: Tenant, person: Person | None, case: int = 0, cursor: str = "", limit: int = PAGE_SIZE
 ) -> Page[Checkout]:
     whose, before = _own_only(person), position_of(cursor)
-    rows = await tenant.read(checkouts.list_checkouts, whose, case, before, limit + 1)
+    rows = await tenant.read(
+        checkouts.list_checkouts, whose, case, before, limit + 1, tenant.shown_among()
+    )
     return page_of(rows, limit, lambda row: (row.created_at, row.id))
 
 
