@@ -1,4 +1,5 @@
 import asyncio
+from copy import copy
 
 import pytest
 
@@ -13,7 +14,7 @@ from marina_router.routing import fan_out
 from marina_router.services import cases, specifications
 from testbed.fleet import Fleet, eventually
 from testbed.models import model, net, task, timer
-from tests.engine.driving import CALLER, TenantDriver
+from tests.engine.driving import CALLER, COUNTER, TenantDriver
 
 
 async def refusal_of(work):
@@ -97,7 +98,10 @@ async def test_a_quota_holds_exactly_across_routers_and_spares_other_tenants(dat
     async with Fleet(database_url, routers=2) as fleet:
         driver = await TenantDriver.open(fleet, quotas=Quotas(**{quota: 5}))
         other = await TenantDriver.open(fleet, "urk")
-        launches = [one.launch(router=r) for r in fleet.routers * 10 for one in (driver, other)]
+        newer = copy(driver)  # all versions count together
+        newer.specification = await fleet.upload("ede", COUNTER.replace(">0.1<", ">0.2<"))
+        turns = (driver, other, newer, other)
+        launches = [one.launch(router=r) for r in fleet.routers * 5 for one in turns]
         results = await asyncio.gather(*launches, return_exceptions=True)
 
         admitted = [result for result in results[::2] if isinstance(result, int)]
