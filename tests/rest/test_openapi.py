@@ -54,7 +54,14 @@ async def test_schemathesis_finds_no_server_error_and_no_breach(api, tmp_path, m
             outbound.rules.parse_url(url)
             raise outbound.ForbiddenUrl("A URL that the fuzzer has made up is never called.")
 
+        async def request_only_the_receiver(method, url, *more, **options):
+            if url != receiver:  # such as an issuer, which is called as soon as it is given
+                await check_without_a_look_up(url)
+            return await request(method, url, *more, **options)
+
+        request = outbound_client(router).request
         monkeypatch.setattr(outbound_client(router), "check", check_without_a_look_up)
+        monkeypatch.setattr(outbound_client(router), "request", request_only_the_receiver)
         fuzzer = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "schemathesis.cli", "run", f"{api.fleet.url}/openapi.json"),
             *("--header", f"Authorization: Bearer {api.tenant.api_key}", "--no-color"),
