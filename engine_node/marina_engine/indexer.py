@@ -13,6 +13,8 @@ from collections.abc import Awaitable
 from hashlib import blake2b
 from time import monotonic
 
+from sqlalchemy import Connection
+
 from marina.core.documents import parse
 from marina.core.hidden_variables import hidden_variables
 from marina.core.history import HistoryEvent
@@ -149,13 +151,14 @@ class Indexer:
             await database.write_statement(search_index.set_mark, tenant_id, reached)
 
     async def _index(self, tenant_id: int, numbers: list[int], tallies: list[Tally]) -> None:
-        await self._index_terms(tenant_id, numbers)
-        if tallies:
-            done = await self._context.database.write(write_tallies, tenant_id, tallies)
+        entries = await self._entries(tenant_id, numbers)
+        if entries or tallies:
+            done = await self._context.database.write(_write, tenant_id, entries, tallies)
             numbers = [one for one in numbers if one not in done]
         await self._count_stored_steps(tenant_id, numbers)
 
-    async def _index_terms(self, tenant_id: int, numbers: list[int]) -> None:
+    async def _entries(self, tenant_id: int, numbers: list[int]) -> dict[int, Entry]:
+        """Finds these cases' terms. If they are many, it writes most and returns the rest."""
         context, read = self._context, search_index.read_unindexed
         hold = Hold(context.shares.indexing[tenant_id])
         try:
@@ -171,8 +174,7 @@ class Indexer:
                 if monotonic() - turn > _TURN_SECONDS:
                     await asyncio.sleep(0)
                     turn = monotonic()
-            if entries:
-                await context.database.write(search_index.write_entries, tenant_id, entries)
+            return entries
         finally:
             hold.close()
 
@@ -203,6 +205,13 @@ class Indexer:
             return await asyncio.to_thread(_entry_of, spec, _decoded(parts), sequence, case.digest)
         finally:
             hold.close()
+
+
+def _write(
+    connection: Connection, tenant_id: int, entries: dict[int, Entry], tallies: list[Tally]
+) -> set[int]:
+    search_index.write_entries(connection, tenant_id, entries)
+    return write_tallies(connection, tenant_id, tallies) if tallies else set()
 
 
 def _decoded(parts: dict[int, bytes]) -> RootData:

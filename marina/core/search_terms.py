@@ -6,8 +6,9 @@ their words and values do, so a word's beginning and a comparison are both a ran
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from itertools import islice
 
 from msgspec import Struct
@@ -22,6 +23,7 @@ WORD_LENGTH = 40
 VALUE_LENGTH = 100
 _TEXT_LENGTH = 100_000  # of a value, in which words are looked for
 _PATH_LENGTH = 200
+_SHORT = 64
 
 _WORD, _VALUE, _NUMBER, _TEXT, _HIGHEST = "w", "v", "n", "t", "\U0010ffff"
 _WORDS = re.compile(r"[^\W_]+")
@@ -67,17 +69,24 @@ def terms_of(reference: str, variables: Iterable[Element]) -> set[str]:
     terms = set(_words(fold(reference)))
     values = islice(_values(variables, ""), MOST_VALUES)
     for path, text in sorted(values, key=lambda value: len(value[1])):
-        for term in _terms(path, text):
+        own = (_short_terms if len(path) + len(text) <= _SHORT else _terms)(path, text)
+        if len(terms) + len(own) <= MOST_TERMS:
+            terms.update(own)
+            continue
+        for term in own:
             if len(terms) >= MOST_TERMS:
                 return terms
             terms.add(term)
     return terms
 
 
-def _terms(path: str, text: str) -> list[str]:
+def _terms(path: str, text: str) -> Sequence[str]:
     folded = fold(text[:_TEXT_LENGTH].strip())
     start, mark = _start_of(path.replace("/", ".")), path_mark(path)[:_PATH_LENGTH]
     return [start + _sortable(folded), *_words(folded, mark)]
+
+
+_short_terms = lru_cache(2048)(_terms)  # such as towns, dates and choices, which cases share
 
 
 def path_mark(path: str) -> str:
