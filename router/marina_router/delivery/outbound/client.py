@@ -8,10 +8,11 @@ import asyncio
 import re
 import ssl
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from functools import cached_property, lru_cache
 from importlib.metadata import version
 from time import monotonic
+from typing import Any
 
 from marina.runtime import tracing
 from marina_router.delivery.outbound.connection import (
@@ -51,7 +52,7 @@ class Client:
         except Unreachable:
             return
 
-    async def request(
+    def request(
         self,
         method: str,
         url: str,
@@ -61,7 +62,7 @@ class Client:
         body_limit: int = 0,
         repeatable: bool = False,
         ca: str = "",
-    ) -> Response:
+    ) -> Coroutine[None, None, Response]:
         """Make a request, and read the response.
 
         Raises `ForbiddenUrl` or `Unreachable`. A body far beyond `body_limit` is cut short.
@@ -73,9 +74,10 @@ class Client:
         """
         repeatable = repeatable or method == "GET"
         target, head = _prepare(method, url, tuple(headers.items()) if headers else ())
-        rest = (body, seconds, body_limit, repeatable, ca)
-        if not (tracing.tracer and tracing.current()):
-            return await self._exchange(method, target, head, *rest)
+        exchange = self._traced if tracing.tracer and tracing.current() else self._exchange
+        return exchange(method, target, head, body, seconds, body_limit, repeatable, ca)
+
+    async def _traced(self, method: str, target: Target, head: bytes, *rest: Any) -> Response:
         host, port, _ = target.origin
         about: tracing.Attributes = {"server.address": host, "server.port": port}
         with tracing.span(method, {"http.request.method": method, **about}, kind="CLIENT"):
