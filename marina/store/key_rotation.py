@@ -32,7 +32,9 @@ _NODES_SECONDS = 5  # a node reports its next key with each heartbeat
 async def begin_rotation(database: Database, old: Vault, new: Vault) -> None:
     """Makes `new` the current key, once every running node has it."""
     until = monotonic() + _NODES_SECONDS
-    while monotonic() < until and await database.read(_nodes_without, new):
+    while await database.read(_nodes_without, new):
+        if monotonic() >= until:
+            break
         await asyncio.sleep(0.2)
     await database.write(_switch, old, new)
 

@@ -140,7 +140,8 @@ def follow_key(state: KeyState, vault: Vault) -> None:
     """Keeps a running process on the current key. Without it, the process waits as in an outage."""
     if not vault.follow(state.key_check, state.previous_key):
         raise DatabaseUnavailable(
-            "The deployment's key has been rotated. Give this node the new one, as key.next."
+            Cause.UNAVAILABLE,
+            "The deployment's key has been rotated. Give this node the new one, as key.next.",
         )
 
 

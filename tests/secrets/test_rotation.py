@@ -96,11 +96,10 @@ async def test_all_is_sealed_anew_while_a_router_serves(any_fleet, folder):
 
 
 async def test_a_rotation_needs_every_node_and_one_that_is_cut_off_loses_nothing(
-    fleet, folder, tmp_path, monkeypatch
+    fleet, folder, tmp_path, monkeypatch, caplog
 ):
     monkeypatch.setattr("marina.store.key_rotation._NODES_SECONDS", 0)
     monkeypatch.setattr("marina.store.nodes.NODE_LEASE_MS", 10**9)
-    fleet.router.vault.key_files = folder.keys
     async with tenant_of(fleet) as api:
         node = ("other", (), "127.0.0.1", 1, 1, 0, 0, (), (), ())
         await fleet.database.write(record_node_heartbeat, Node(*node))
@@ -113,6 +112,10 @@ async def test_a_rotation_needs_every_node_and_one_that_is_cut_off_loses_nothing
         new = Vault(folder.keys()[-1])
         await fleet.database.write(record_node_heartbeat, Node(*node, next_key_check=new.check))
         await begin_rotation(fleet.database, fleet.vault, new)
+        # A router whose node lacks the key holds its calls until the file is there.
+        await eventually(lambda: "Give this node the new one" in caplog.text)
+        await eventually(lambda: not fleet.router.heartbeat.is_current())
+        fleet.router.vault.key_files = folder.keys
         await eventually(lambda: fleet.router.vault.key == new.key)
         assert await can_log_in(fleet, api.tenant.name, api.tenant.yawl_password)
 

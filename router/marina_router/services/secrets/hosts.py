@@ -1,6 +1,7 @@
 """The hosts that a secret is bound to, each as `host:port` or `https://host:port`."""
 
 import re
+from functools import lru_cache
 
 from marina_router.delivery.outbound import ForbiddenUrl, parse_url
 
@@ -32,7 +33,12 @@ def read_host(typed: str) -> str:
 
 def is_bound(hosts: tuple[str, ...], url: str) -> bool:
     """Whether the URL leads to one of the hosts. Port 443 and `https://` demand TLS."""
+    return any(one in hosts for one in _hosts_allowing(url))
+
+
+@lru_cache(maxsize=1024)  # a call asks this for each of its tenant's secrets
+def _hosts_allowing(url: str) -> tuple[str, ...]:
     (_, port, secure), host = parse_url(url).origin, host_of(url)
     if secure:
-        return host in hosts or _TLS + host in hosts
-    return host in hosts and port != _TLS_PORT
+        return host, _TLS + host
+    return () if port == _TLS_PORT else (host,)
