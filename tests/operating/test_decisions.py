@@ -20,7 +20,8 @@ from tests.engine.driving import TenantDriver
 
 
 def node(name, engines=2, tenant_port=0):
-    return NodeRecord(name, tuple(Role), name, 1, 4, engines, tenant_port, (), (), (), 1, 0, 0)
+    times = {"heartbeat_at": 1, "silent_ms": 0, "not_hosting_ms": 0}
+    return NodeRecord(name, tuple(Role), name, 1, 4, engines, tenant_port, (), (), (), **times)
 
 
 def engine(number, on, open_cases=0):
