@@ -95,6 +95,7 @@ async def test_people_roles_keys_and_models_are_recorded_without_secrets(any_tow
         await town.api("POST", "/webhooks", json={"url": f"http://127.0.0.1:9/{MARKER}"})
     ).json()
     await town.api("DELETE", f"/webhooks/{hook['id']}")
+    await town.api("PUT", "/secrets/token", json={"value": MARKER, "hosts": ["127.0.0.1:9"]})
     await town.yawl("ia", "upload", specXML=HELLO.decode())
     await town.api("DELETE", "/specifications/hello")
     await town.yawl("ia", "createAccount", userID="robot", password=PASSWORD)
@@ -110,6 +111,7 @@ async def test_people_roles_keys_and_models_are_recorded_without_secrets(any_tow
         ("key.revoke", f"key/{key['id']}", "api"),
         ("webhook.put", f"webhook/{hook['id']}", "api"),
         ("webhook.remove", f"webhook/{hook['id']}", "api"),
+        ("secret.put", "secret/token", "api"),
         ("model.upload", "model/hello", "yawl"),
         ("model.unload", "model/hello", "api"),
         ("account.add", "account/robot", "yawl"),
