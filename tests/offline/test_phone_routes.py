@@ -25,6 +25,8 @@ async def test_a_plan_its_key_and_its_token_serve_one_person_and_one_check_out(t
 
     plans = [await one.http.get(f"/phone/checkouts/{first}") for one in (doctor, colleague, admin)]
     assert [one.status_code for one in plans] == [200, 404, 403]
+    (export,) = (await town.api("GET", "/audit", params={"kind": "export"})).json()["items"]
+    assert export["actor"] == "doctor1" and items[0].startswith(f"/items/{export['case']}:")
     sessions = [(await one.http.get("/phone/session")).json() for one in (doctor, colleague)]
     assert sessions[0]["login"]["key"] != sessions[1]["login"]["key"]
 

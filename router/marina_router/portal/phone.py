@@ -15,6 +15,7 @@ from marina.web.pages.requests import base_of, posted, text_of
 from marina.web.statuses import STATUSES
 from marina_router.portal.checkouts import receipt
 from marina_router.portal.request_context import SITE, Staff, tenant_of
+from marina_router.services import audit
 from marina_router.services.offline import phones
 from marina_router.services.offline.checkouts import find_checkout
 from marina_router.services.offline.returns import ReturnRefused
@@ -73,6 +74,7 @@ async def plan(context: Staff, checkout_id: str) -> Response:
     except Refusal as refusal:
         return _refused(refusal)
     headers = {"return-token": await phones.return_token(tenant, person, checkout)}
+    await audit.export(tenant, f"/phone/checkouts/{checkout_id}", checkout.number)
     return Response(made, headers=headers, media_type="application/json")
 
 
