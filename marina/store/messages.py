@@ -9,7 +9,7 @@ No message passes an older one that is claimed, so whatever ends a claim also ma
 from collections import Counter
 from collections.abc import Collection
 from enum import StrEnum
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -19,7 +19,6 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Index,
-    Row,
     Select,
     Table,
     Text,
@@ -42,6 +41,8 @@ from marina.store.child_cases import Child, advisory_lock, children, renumber_ch
 from marina.store.schema import fetch_all, key, metadata, number, string
 from marina.store.storage import add_bytes, charge_storage, measure
 from marina.store.tables import cases, specifications, waits
+
+_Query = TypeVar("_Query", bound=Select[*tuple[Any, ...]])
 
 RESUME_MS = 5000  # after which another router takes over a delivery that has not ended
 _DAY_MS = 86_400_000
@@ -163,7 +164,7 @@ _OLDEST_KEPT = (
 )
 
 
-def _within(of_waits: Select[Any], models: str) -> Select[Any]:
+def _within(of_waits: _Query, models: str) -> _Query:
     """Narrows a query to the items that a message for these models may go to."""
     if not models:
         return of_waits
@@ -177,7 +178,7 @@ def _within(of_waits: Select[Any], models: str) -> Select[Any]:
     )
 
 
-def _next_pair(connection: Connection, address: dict[str, Any]) -> tuple[Row[Any], Row[Any]] | None:
+def _next_pair(connection: Connection, address: dict[str, Any]) -> tuple[Any, Any] | None:
     """Finds the oldest kept message that can go to an item, and that item.
 
     One that is only for other models than those that wait holds up nothing.

@@ -259,7 +259,9 @@ async def earlier_answer(
     tenant: Tenant, number: int, once: IdempotentRequest | None
 ) -> Answer[Items] | None:
     """The answer that an earlier attempt got, since the item may have gone with it."""
-    found = once and not once.key and await tenant.read(first_reply, number, once.request_id)
+    if not once or once.key:  # a key that goes with the step finds its own first reply
+        return None
+    found = await tenant.read(first_reply, number, once.request_id)
     if found and isinstance(found[0], Items) and tenant.shows(found[1]):
         return Answer(found[1], found[0])
     return None
