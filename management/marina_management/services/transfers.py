@@ -13,6 +13,7 @@ from marina.runtime.retry import with_retries
 from marina.schemas.management.tenants import Imported
 from marina.store import transfer
 from marina.store.archive import Kind, Reader, Record, damaged
+from marina.store.attached_engines import require_no_attached
 from marina.store.audit import record_audit_entry
 from marina.store.backup import check_schema
 from marina.store.database import DatabaseUnavailable
@@ -37,7 +38,8 @@ async def export(
     passphrase: str,
 ) -> None:
     """Seals the tenant's secrets with a new key, and encrypts that key for the operator."""
-    await management.database.read(settled_tenant, name)
+    tenant = await management.database.read(settled_tenant, name)
+    await management.database.read(require_no_attached, tenant.id, "exported")
     key = secrets.token_hex()
     encrypted = await asyncio.to_thread(encrypt, key, recipients, passphrase)
     await management.audited_write(

@@ -34,7 +34,7 @@ from marina_router.services.erasures import erasure_of
 from marina_router.services.records import CaseRow, SpecificationRecord
 from marina_router.services.related_cases import related_cases_of
 from marina_router.services.rights import Right, may, visible_case
-from marina_router.services.search import Page, history
+from marina_router.services.search import Page, history, require_history
 from marina_router.services.specifications import record_of
 
 routes = APIRouter(prefix="/cases/{number:int}")
@@ -212,6 +212,7 @@ def correctable(variable: Variable) -> Variable:
 @routes.get("/timeline")
 async def timeline(case: VisibleCase, after: str = "") -> Response:
     context = case.context
+    await require_history(context.tenant, case.row.number)
     page = await history(context.tenant, case.row.number, after, _EVENTS_PER_PAGE)
     organisation, models = (
         context.organisation,

@@ -174,6 +174,7 @@ def _with_empty(document: str, net: Net, data: Data) -> str:
 async def get_case_history(call: Call, asked: OfCase) -> Page[Event]:
     tenant, number = call.tenant, number_of(asked)
     row = await search.case_row(tenant, number)
+    await search.require_history(tenant, number)
     page = await search.history(tenant, number, call.paging.cursor, call.paging.limit)
     renderers = {
         version: await CaseDataRenderer.of(tenant, version or row.specification_id)

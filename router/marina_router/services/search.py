@@ -129,6 +129,12 @@ async def find_incidents(
     return page_of(rows, limit, lambda row: (row.number, row.serial))
 
 
+async def require_history(tenant: Tenant, number: int) -> None:
+    """Refuse a case whose history Marina does not keep, rather than show it as empty."""
+    if tenant.attached:
+        await tenant.router.attached.require_own(tenant, number, "only YAWL's log has its history")
+
+
 async def history(
     tenant: Tenant, number: int, cursor: str = "", limit: int = PAGE_SIZE
 ) -> Page[HistoryEvent]:
