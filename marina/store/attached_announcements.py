@@ -4,9 +4,9 @@ The outbox cannot hold them: it points into the steps of a case, and these cases
 """
 
 from msgspec import Struct
-from sqlalchemy import Connection, Index, Table, delete, exists, insert, select, update
+from sqlalchemy import Connection, Index, Table, bindparam, delete, exists, insert, select, update
 
-from marina.store.schema import DatabaseNow, fetch_all, identity, metadata, number, string
+from marina.store.schema import DatabaseNow, identity, metadata, number, string
 from marina.store.tables import destinations
 
 attached_announcements = Table(
@@ -24,6 +24,7 @@ attached_announcements = Table(
     sqlite_autoincrement=True,
 )
 _QUEUE = attached_announcements.c
+_AT_ONCE = 32
 
 
 class Announcement(Struct, frozen=True):
@@ -33,44 +34,54 @@ class Announcement(Struct, frozen=True):
     failures: int
 
 
+_OTHER = attached_announcements.alias().c
+_IS_HELD = exists().where(
+    _OTHER.tenant_id == _QUEUE.tenant_id,
+    _OTHER.number == _QUEUE.number,
+    _OTHER.destination_id == _QUEUE.destination_id,
+    _OTHER.retry_at > DatabaseNow(),
+)
+_DUE = (
+    select(*_QUEUE[Announcement.__struct_fields__])
+    .where(_QUEUE.destination_id == bindparam("to"), ~_IS_HELD)
+    .order_by(_QUEUE.id)
+    .limit(_AT_ONCE)
+)
+_NEXT_OWED = (
+    select(_QUEUE.destination_id, _QUEUE.tenant_id)
+    .where(_QUEUE.destination_id > bindparam("after"))
+    .order_by(_QUEUE.destination_id)
+    .limit(1)
+)
+_ADD = insert(attached_announcements)
+_DELETE = delete(attached_announcements).where(_QUEUE.id.in_(bindparam("ids", expanding=True)))
+
+
 def add_announcements(
     connection: Connection, tenant_id: int, added: list[tuple[int, int, str]]
 ) -> None:
     """Queues forms, each with its case's number and its destination."""
     names = ("number", "destination_id", "form")
     if rows := [dict(zip(names, one, strict=True), tenant_id=tenant_id) for one in added]:
-        connection.execute(insert(attached_announcements), rows)
+        connection.execute(_ADD, rows)
 
 
 def owed_destinations(connection: Connection) -> dict[int, int]:
     """Returns the tenant of each destination that has announcements waiting, by a skip scan."""
     found: dict[int, int] = {}
-    following = select(_QUEUE.destination_id, _QUEUE.tenant_id).order_by(_QUEUE.destination_id)
-    while row := connection.execute(
-        following.where(_QUEUE.destination_id > max(found, default=0)).limit(1)
-    ).first():
+    while row := connection.execute(_NEXT_OWED, {"after": max(found, default=0)}).first():
         found[row.destination_id] = row.tenant_id
     return found
 
 
-def due_announcements(
-    connection: Connection, destination_id: int, limit: int
-) -> list[Announcement]:
-    other = attached_announcements.alias().c
-    is_held = exists().where(
-        other.tenant_id == _QUEUE.tenant_id,
-        other.number == _QUEUE.number,
-        other.destination_id == destination_id,
-        other.retry_at > DatabaseNow(),
-    )
-    query = select(*_QUEUE[Announcement.__struct_fields__])
-    query = query.where(_QUEUE.destination_id == destination_id, ~is_held)
-    return fetch_all(connection, Announcement, query.order_by(_QUEUE.id).limit(limit))
+def due_announcements(connection: Connection, destination_id: int) -> list[Announcement]:
+    """Returns a destination's oldest, less those of cases that wait for a retry."""
+    return [Announcement(*row) for row in connection.execute(_DUE, {"to": destination_id})]
 
 
 def settle_announcements(connection: Connection, taken: list[int], waits: dict[int, int]) -> None:
     """Deletes those that were taken, and gives each that failed its wait in milliseconds."""
-    connection.execute(delete(attached_announcements).where(_QUEUE.id.in_(taken)))
+    connection.execute(_DELETE, {"ids": taken})
     for failed, wait in waits.items():
         later = {"failures": _QUEUE.failures + 1, "retry_at": DatabaseNow() + wait}
         connection.execute(update(attached_announcements).where(_QUEUE.id == failed).values(later))

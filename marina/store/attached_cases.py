@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection
 from enum import StrEnum
 
-from msgspec import Struct
+from msgspec import Struct, convert
 from msgspec.structs import asdict, astuple, replace
 from sqlalchemy import (
     ColumnElement,
@@ -119,14 +119,18 @@ def _of(table: Table, one: AttachedCase) -> ColumnElement[bool]:
     return and_(table.c.tenant_id == one.tenant_id, table.c.number == one.number)
 
 
+def _case(row: object) -> AttachedCase:
+    return convert(row, AttachedCase, from_attributes=True)
+
+
 def find_by_number(connection: Connection, tenant_id: int, number: int) -> AttachedCase | None:
-    query = _FIND.params(tenant=tenant_id, case=number)
-    return next(iter(fetch_all(connection, AttachedCase, query)), None)
+    row = connection.execute(_FIND, {"tenant": tenant_id, "case": number}).first()
+    return _case(row) if row else None
 
 
 def find_by_local_id(connection: Connection, engine_id: int, local_id: str) -> AttachedCase | None:
-    query = _FIND_LOCAL.params(engine=engine_id, local=local_id)
-    return next(iter(fetch_all(connection, AttachedCase, query)), None)
+    row = connection.execute(_FIND_LOCAL, {"engine": engine_id, "local": local_id}).first()
+    return _case(row) if row else None
 
 
 def cases_at(

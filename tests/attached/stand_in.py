@@ -12,6 +12,12 @@ from testbed.fleet import Fleet, eventually, serving
 from tests.management.admin import administered
 from tests.yawl.calling import Caller, Service, new_http
 
+# YAWL's Interface A fails where its list would be empty.
+NOTHING_TO_LIST = (
+    "<response><failure><reason>Invalid action or exception was thrown.</reason></failure>"
+    "</response>"
+)
+
 
 class Wire:
     """The network before a stand-in. `faults` says what becomes of the next call of an action."""
@@ -34,7 +40,8 @@ class Wire:
             url = self.target + scope["path"].removeprefix("/yawl")
             reply = await self.http.request("POST", url, body, body_limit=1 << 30)
             if fault != "lose the reply":
-                response = Response(reply.body)
+                is_empty = (action, reply.body) == ("getYAWLServices", b"<response></response>")
+                response = Response(NOTHING_TO_LIST if is_empty else reply.body)
         await response(scope, receive, send)
 
 

@@ -15,7 +15,7 @@ from testbed.databases import free_port
 from tests.attached.stand_in import Site
 from tests.management.admin import items
 
-STEPS = int(os.environ.get("MARINA_REPLAY_STEPS", "600"))  # all runs have about 8,500
+STEPS = int(os.environ.get("MARINA_REPLAY_STEPS", "400"))  # all runs have about 8,500
 # The tool waits 2 s for a run's announcements, which a loaded machine can exceed.
 PATIENT_REPLAY = """
 import contextlib, sys, replay

@@ -18,7 +18,6 @@ from marina_router.routing.router import Router
 from marina_router.services.destinations import without_secrets
 
 _POLL_SECONDS = 0.1  # for what other routers have queued
-_AT_ONCE = 32
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.25, 30.0
 log = logging.getLogger(__name__)
 
@@ -46,7 +45,7 @@ async def deliver_forever(router: Router) -> None:
 async def _deliver_to(router: Router, tenant_id: int, destination_id: int) -> None:
     current_tenant.set(tenant_id)
     outages = 0
-    while due := await router.read(queue.due_announcements, destination_id, _AT_ONCE):
+    while due := await router.read(queue.due_announcements, destination_id):
         tenant = await router.tenants.get(tenant_id)
         if tenant is None or (destination := tenant.destinations.get(destination_id)) is None:
             return await router.database.write(queue.drop_if_removed, destination_id)

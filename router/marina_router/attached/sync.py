@@ -18,6 +18,7 @@ from marina_router.yawl_import.connection import EngineFailure
 
 Named = tuple[str, str]  # a specification's identifier or URI, and its version
 _AT_ONCE = 200
+_NOTHING_TO_LIST = "Invalid action or exception was thrown."  # as Interface A says it
 
 
 async def running_cases(router: Router, engine: AttachedEngine) -> dict[str, Named]:
@@ -88,7 +89,12 @@ def _number_in(local_id: str) -> int:
 
 async def services_on(router: Router, engine: AttachedEngine) -> dict[str, str]:
     """The names of the engine's services, by URL."""
-    listed = await client.parsed(await client.ask(router, engine, "ia", "getYAWLServices"))
+    try:
+        listed = await client.parsed(await client.ask(router, engine, "ia", "getYAWLServices"))
+    except EngineFailure as failure:
+        if str(failure) != _NOTHING_TO_LIST:
+            raise
+        return {}
     return {one.get("id", ""): one.findtext("servicename", "") for one in listed}
 
 
