@@ -131,4 +131,4 @@ class _Upkeep:
             self._obstacles, self._retry_at = {}, monotonic() + RETRY_SECONDS
         self._obstacles = {id: why for id, why in self._obstacles.items() if id in left}
         self._obstacles |= await draining.move_cases(router, engine, set(self._obstacles))
-        return list(self._obstacles.values())
+        return sorted(self._obstacles.values())
