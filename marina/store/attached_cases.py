@@ -324,6 +324,14 @@ def replace_items(
         connection.execute(insert(items).values(tenant_id=tenant_id, offered=False), new)
 
 
+def end_drain(connection: Connection, engine_id: int) -> int:
+    """Detaches an engine, unless its drain has been called off. Returns the revision."""
+    revision = next_revision(connection)
+    if lock_attached(connection, engine_id) is not State.DRAINING:
+        return revision
+    return revision if cases_at(connection, engine_id, OPEN) else detach(connection, engine_id)
+
+
 def detach(connection: Connection, engine_id: int, tenant_id: int = 0, problem: str = "") -> int:
     """Forgets an engine, or one tenant's use of it. Cases that are open there count as cancelled.
 

@@ -5,6 +5,7 @@ import re
 
 from marina.store.tenants import Quotas
 from marina_router.attached import sync
+from marina_router.attached.client import attached_engines
 from testbed.fleet import eventually
 from tests.attached.stand_in import Site
 from tests.management.admin import TOKEN, items, marina
@@ -111,6 +112,13 @@ async def test_no_second_tenants_case_starts_while_the_first_ones_worklist_would
     own = await ede.launch(ORDERS, ORDER_DATA)
     assert await running(stock.direct) == [own]
     await worklist.hears(f"ItemEnabled {own}:Check")
+
+    await stock.direct.register((await stock.shown())["worklist_url"])
+    await stock.until(lambda shown: shown.get("exclusive"))
+    another = await ede.launch(
+        ORDERS, ORDER_DATA
+    )  # its tasks may name a service, which hears this id
+    assert await running(stock.direct) == [own, another]
 
 
 @shares_a_fleet
@@ -240,6 +248,9 @@ async def test_announcements_wait_for_a_service_and_an_unannounced_end_is_found(
     await ede.finish(f"{number}:Ship")
     await stock.until(lambda shown: shown["open_cases"] == 0)
     assert (await site.api(ede, "GET", f"/cases/{number}")).json()["state"] == "completed"
+    await stock.direct.do("releaseTenant", "ia")
+    await worklist.hears(f"CaseCompleted {number}")
+    assert (await site.api(ede, "GET", f"/cases/{number}")).json()["output"] == {"note": "fine"}
 
 
 @shares_a_fleet
@@ -290,6 +301,25 @@ async def test_a_model_that_needs_java_is_taken_only_with_an_attached_engine_and
     await ede.upload(WITH_JAVA)
     # The stand-in has no Java either, so its refusal shows where the launch went.
     assert f"engine {stock.id} refuses Order" in await ede.call("ib", "launchCase", **ORDERS)
+
+
+@shares_a_fleet
+async def test_a_case_that_ends_while_the_engine_lists_it_stays_ended(site, monkeypatch):
+    ede = await site.tenant()
+    stock, listing = await shared(site, ede), sync.running_cases
+    router = site.fleet.router
+
+    async def list_with_a_short_case(*arguments):
+        monkeypatch.undo()
+        number = await ede.launch(ORDERS, ORDER_DATA)
+        listed = await listing(*arguments)
+        await ede.do("cancelCase", caseID=number)
+        return listed
+
+    engine = (await attached_engines(router).current())[stock.id]
+    monkeypatch.setattr(sync, "running_cases", list_with_a_short_case)
+    assert await sync.sync_cases(router, engine) == []
+    assert (await stock.shown())["open_cases"] == 0
 
 
 @shares_a_fleet

@@ -151,6 +151,14 @@ async def parsed(reply: str) -> Element:
     return parse(document)
 
 
+async def is_running(router: Router, engine: AttachedEngine, local_id: str) -> bool:
+    try:
+        await ask(router, engine, "ib", "getSpecificationIDForCase", caseID=local_id)
+    except EngineFailure:
+        return False
+    return True
+
+
 async def is_logged(router: Router, engine: AttachedEngine, local_id: str, event: str) -> bool:
     """Whether the engine's log has this event of a case. An engine may keep no log."""
     try:

@@ -3,6 +3,9 @@
 import asyncio
 import logging
 from collections import defaultdict
+from time import monotonic
+
+from cachetools import TTLCache
 
 from marina.core.caching import cached
 from marina.runtime.background import wait_for_event
@@ -18,6 +21,8 @@ from marina_router.routing.router import Router
 from marina_router.services.destinations import without_secrets
 
 _POLL_SECONDS = 0.1  # for what other routers have queued
+_LOG_SECONDS = 300.0  # between warnings about one service
+_SLOW_SECONDS = 0.05
 _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS = 0.25, 30.0
 log = logging.getLogger(__name__)
 
@@ -25,6 +30,11 @@ log = logging.getLogger(__name__)
 @cached
 def queue_changed(router: Router) -> asyncio.Event:
     return asyncio.Event()
+
+
+@cached
+def _logged_urls(router: Router) -> TTLCache[str, bool]:
+    return TTLCache(10_000, _LOG_SECONDS)
 
 
 async def deliver_forever(router: Router) -> None:
@@ -45,7 +55,7 @@ async def deliver_forever(router: Router) -> None:
 async def _deliver_to(router: Router, tenant_id: int, destination_id: int) -> None:
     current_tenant.set(tenant_id)
     outages = 0
-    while due := await router.read(queue.due_announcements, destination_id):
+    while due := await _due(router, destination_id):
         tenant = await router.tenants.get(tenant_id)
         if tenant is None or (destination := tenant.destinations.get(destination_id)) is None:
             return await router.database.write(queue.drop_if_removed, destination_id)
@@ -63,6 +73,14 @@ async def _deliver_to(router: Router, tenant_id: int, destination_id: int) -> No
         await asyncio.sleep(backoff(outages, _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS))
 
 
+async def _due(router: Router, destination_id: int) -> list[Announcement]:
+    began = monotonic()
+    due = await router.read(queue.due_announcements, destination_id)
+    if (took := monotonic() - began) > _SLOW_SECONDS and not due:
+        await asyncio.sleep(10 * took)  # it has gone through a long queue in which all cases wait
+    return due
+
+
 async def _send(
     router: Router, url: str, of_case: list[Announcement], taken: list[int], waits: dict[int, int]
 ) -> bool:
@@ -71,8 +89,9 @@ async def _send(
         try:
             await post(router, url, one.form)
         except (outbound.Unreachable, outbound.ForbiddenUrl, Undelivered) as failure:
-            if not one.failures:
-                log.warning("an announcement waits for %s: %s", without_secrets(url), failure)
+            if url not in _logged_urls(router):
+                _logged_urls(router)[url] = True
+                log.warning("announcements wait for %s: %s", without_secrets(url), failure)
             is_away = not isinstance(failure, Undelivered) or failure.overloaded
             wait = backoff(one.failures + 1, _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS)
             waits[one.id] = 0 if is_away else int(wait * 1000)

@@ -95,8 +95,8 @@ async def _launch_on(
     router, write = tenant.router, tenant.router.database.write
     if record.id not in engine.own_specifications:
         await _upload_copy(tenant, engine, record)
-    # Services that the engine calls itself hear the local id, so that must be the number.
-    local_id = "" if engine.exclusive else str(call.number)
+    # The engine's own specifications have it call services itself, which then hear the local id.
+    local_id = str(call.number) if record.id in engine.own_specifications else ""
     place = (tenant.id, call.number, engine.id, local_id, record.id, Stage.LAUNCHING, now_ms())
     wanted = AttachedCase(*place, launch.reference, launch.observer, call.request_id)
     if (case := await write(attached_cases.begin_launch, wanted)) is None:
@@ -162,8 +162,5 @@ async def _confirm(router: Router, engine: AttachedEngine, case: AttachedCase) -
 
 
 async def has_started(router: Router, engine: AttachedEngine, case: AttachedCase) -> bool:
-    try:
-        await client.ask(router, engine, "ib", "getSpecificationIDForCase", caseID=case.local_id)
-    except EngineFailure:
-        return await client.is_logged(router, engine, case.local_id, "CaseComplete")
-    return True
+    place = (router, engine, case.local_id)
+    return await client.is_running(*place) or await client.is_logged(*place, "CaseComplete")

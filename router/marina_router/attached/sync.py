@@ -48,6 +48,13 @@ async def sync_cases(router: Router, engine: AttachedEngine) -> list[str]:
             elif now_ms() - case.started_at > 2 * UNSETTLED_MS:
                 await write(attached_cases.undo_launch, case, False)
     new = {local_id: named for local_id, named in running.items() if local_id not in known}
+    for local_id in () if engine.state is State.STARTING else list(new):
+        # One that began just before the list may have ended since, and must not be opened again.
+        case_now = await router.read(attached_cases.find_by_local_id, engine.id, local_id)
+        if case_now and (
+            case_now.stage in stages or not await client.is_running(router, engine, local_id)
+        ):
+            del new[local_id]
     recorded = await take_in(router, engine, new, await _start_times(router, engine, len(new)))
     return sorted(new.keys() - {case.local_id for case in recorded})
 

@@ -6,9 +6,12 @@ While there is none, it costs one query for each change to the deployment.
 import asyncio
 import contextlib
 import logging
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
+from functools import partial
 from time import monotonic
 from typing import Any
+
+from sqlalchemy import Connection
 
 from marina.core.refusals import Refusal
 from marina.store import attached_cases
@@ -88,11 +91,13 @@ class _Upkeep:
         try:
             await attaching.attach(self._router, engine)
         except (Refusal, EngineFailure) as failure:
-            await self._detach(engine, str(failure))
+            await self._leave(engine, partial(attached_cases.detach, problem=str(failure)))
 
-    async def _detach(self, engine: AttachedEngine, problem: str = "") -> None:
+    async def _leave(
+        self, engine: AttachedEngine, detach: Callable[[Connection, int], int]
+    ) -> None:
         await attaching.remove_listener(self._router, engine)
-        revision = await self._router.database.write(attached_cases.detach, engine.id, 0, problem)
+        revision = await self._router.database.write(detach, engine.id)
         await client.attached_engines(self._router).current(revision)
 
     async def _note(self, silent: bool, problem: str) -> None:
@@ -125,8 +130,8 @@ class _Upkeep:
         left = await router.read(attached_cases.cases_at, engine.id, (*OPEN, Stage.MOVED))
         if not left and may_end:
             await sync.unload_copies(router, engine, everything=True)
-            await self._detach(engine)
-            log.info("attached engine %s is drained and detached", engine.id)
+            await self._leave(engine, attached_cases.end_drain)
+            log.info("attached engine %s is drained", engine.id)
         if monotonic() > self._retry_at:
             self._obstacles, self._retry_at = {}, monotonic() + RETRY_SECONDS
         self._obstacles = {id: why for id, why in self._obstacles.items() if id in left}
