@@ -1,10 +1,11 @@
 """YAWL accounts, their session handles, and API keys."""
 
 import secrets
+from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, Row, delete, insert, select, update
 
 from marina.store.schema import DatabaseNow, fetch_all
 from marina.store.secrets import Vault, token_digest, yawl_digest
@@ -20,14 +21,23 @@ class Account(Struct, frozen=True):
     documentation: str = ""
 
 
+class KeyRights(Struct, frozen=True):
+    scopes: frozenset[str] = frozenset({"administer"})
+    models: tuple[str, ...] = ()  # the keys of specifications; none for all
+    expires_at: int = 0  # as chosen for the key, and so for those that replace it
+
+
+ALL_RIGHTS, READING = KeyRights(), frozenset({"read"})
+
+
 class ApiKey(Struct, frozen=True):
     id: int
     tenant_id: int
     name: str
     hint: str  # enough of the key to recognise it by
-    read_only: bool
+    rights: KeyRights
     created_at: int
-    expires_at: int
+    expires_at: int  # which a rotation brings forward
 
 
 def list_accounts(connection: Connection, tenant_id: int) -> list[Account]:
@@ -90,8 +100,15 @@ def end_handles_of(connection: Connection, tenant_id: int, name: str) -> None:
     connection.execute(delete(handles).where(*theirs))
 
 
+def _key_of(row: Row[Any]) -> ApiKey:
+    scopes = READING if row.read_only else ALL_RIGHTS.scopes
+    scopes = frozenset(msgspec.json.decode(row.scopes)) if row.scopes else scopes
+    rights = KeyRights(scopes, tuple(msgspec.json.decode(row.models or "[]")), row.chosen_expiry)
+    return ApiKey(row.id, row.tenant_id, row.name, row.hint, rights, row.created_at, row.expires_at)
+
+
 def add_api_key(
-    connection: Connection, tenant_id: int, name: str, read_only: bool = False
+    connection: Connection, tenant_id: int, name: str, rights: KeyRights = ALL_RIGHTS
 ) -> tuple[ApiKey, str]:
     """Creates an API key. Returns its record and the key itself, which is not stored."""
     secret = f"{API_KEY_PREFIX}{secrets.token_urlsafe(32)}"
@@ -100,21 +117,24 @@ def add_api_key(
         name=name,
         digest=token_digest(secret),
         hint=secret[:7],
-        read_only=read_only,
+        scopes=msgspec.json.encode(sorted(rights.scopes)).decode(),
+        models=msgspec.json.encode(rights.models).decode() if rights.models else "",
+        expires_at=rights.expires_at,
+        chosen_expiry=rights.expires_at,
         created_at=DatabaseNow(),
     )
     added = connection.execute(row.returning(api_keys)).one()
-    return msgspec.convert(added, ApiKey, from_attributes=True), secret
+    return _key_of(added), secret
 
 
 def find_api_key(connection: Connection, secret: str) -> ApiKey | None:
-    row = connection.execute(select(api_keys).where(api_keys.c.digest == token_digest(secret)))
-    return msgspec.convert(row.first(), ApiKey | None, from_attributes=True)
+    rows = connection.execute(select(api_keys).where(api_keys.c.digest == token_digest(secret)))
+    return _key_of(row) if (row := rows.first()) else None
 
 
 def list_api_keys(connection: Connection, tenant_id: int) -> list[ApiKey]:
     query = select(api_keys).where(api_keys.c.tenant_id == tenant_id).order_by("id")
-    return fetch_all(connection, ApiKey, query)
+    return [_key_of(row) for row in connection.execute(query)]
 
 
 def expire_api_key(connection: Connection, tenant_id: int, key_id: int, at: int) -> bool:

@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from marina_router.portal import (
     absences,
     analyses,
+    api_keys,
     audit,
     bulk,
     calendar,
@@ -70,6 +71,7 @@ _MODULES = (
     people_import,
     people,
     settings,
+    api_keys,
     calendar,
     secrets,
     audit,

@@ -2,7 +2,10 @@
 
 from marina.schemas.api_keys import ApiKey, KeyRequest, KeyRotation, Keys, NewApiKey, OfKey
 from marina.schemas.fields import Listing, NoArguments
+from marina.schemas.scopes import ADMINISTER, READ
 from marina.schemas.tenant import Caller, Tenant
+from marina.web.json_encoding import milliseconds_of
+from marina.web.problems import pointing_into, refusal_at
 from marina_router.rest.calls import Call
 from marina_router.rest.routing import Routes
 from marina_router.services import api_keys
@@ -23,19 +26,25 @@ async def list_keys(call: Call, _: NoArguments) -> Listing[ApiKey]:
 
 @api.serves(Keys.create, reveals_secret=True)
 async def create_key(call: Call, asked: KeyRequest) -> NewApiKey:
-    return await call.change(
-        lambda c, tenant_id: show_new_key(
-            *api_keys.create(c, tenant_id, asked.name, asked.read_only)
+    scopes = frozenset(asked.scopes or (READ if asked.read_only else ADMINISTER))
+    if asked.read_only and scopes != READ:
+        raise refusal_at("read_only", "Give either read_only or scopes.")
+    wanted = (scopes, asked.models or (), milliseconds_of(asked.expires_at))
+    with pointing_into("models", skip=1):
+        rights = await api_keys.checked_rights(call.tenant, *wanted)
+    with pointing_into("expires_at", skip=1):
+        return await call.change(
+            lambda c, tenant_id: show_new_key(*api_keys.create(c, tenant_id, asked.name, rights))
         )
-    )
 
 
 @api.serves(Keys.rotate, reveals_secret=True)
 async def rotate_key(call: Call, asked: KeyRotation) -> NewApiKey:
-    grace_ms = int(asked.grace_seconds * 1000)
-    return await call.change(
-        lambda c, tenant_id: show_new_key(*api_keys.rotate(c, tenant_id, asked.key, grace_ms))
-    )
+    times = int(asked.grace_seconds * 1000), milliseconds_of(asked.expires_at)
+    with pointing_into("expires_at", skip=1):
+        return await call.change(
+            lambda c, tenant_id: show_new_key(*api_keys.rotate(c, tenant_id, asked.key, *times))
+        )
 
 
 @api.serves(Keys.revoke)

@@ -26,7 +26,7 @@ from marina_router.rest.calls import TRANSIENT, Call
 from marina_router.rest.request_ids import current_request
 from marina_router.routing.router import Router
 from marina_router.services import audit, idempotency
-from marina_router.services.api_keys import Keyring
+from marina_router.services.api_keys import Keyring, check_allowed
 from marina_router.services.cases import NeedsClaim, case_number
 from marina_router.services.records import AnsweredStep
 
@@ -132,8 +132,7 @@ async def _admit(call: Call, route: TenantRoute) -> bytes:
     if tracing.tracer:
         _describe_span(call)
     await call.tenant.admit()
-    if call.key.read_only and "read" not in route.operation.scopes:
-        raise Refusal(Cause.FORBIDDEN, "This API key is read-only.")
+    check_allowed(call.key, route.operation)
     if "\0" in call.scope["path"]:
         raise Refusal(Cause.NOT_FOUND, "No name holds the character U+0000.")
     body = await call.body()
@@ -171,6 +170,8 @@ async def _answer_once(call: Call, key: str, route: TenantRoute, asked: object) 
     request = repr((call.method, call.scope["path"], call.scope["query_string"])).encode()
     if route.operation is Secrets.put:  # or the stored hash would let a value be guessed
         request += key.encode()
+    if models := call.key.rights.models:  # or it could get a reply that was for a wider key
+        request += repr(models).encode()
     digest = hashlib.sha256(request + await call.body()).hexdigest()
     claim = idempotency.Claim(call.tenant, key, digest, route.reveals_secret, response_from)
     # A reply can be about a case without any command to it. An erasure's own reply stays.

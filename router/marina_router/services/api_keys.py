@@ -1,17 +1,24 @@
-"""Whose an API key is, and how one is replaced."""
+"""Whose an API key is, what it may do, and how one is replaced."""
 
-import msgspec
+from collections.abc import Iterable
+
 from cachetools import LRUCache
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
-from marina.core.caching import cached
-from marina.core.refusals import Cause, Refusal
+from marina.core.caching import cached, cached_async
+from marina.core.refusals import Cause, Fault, Refusal
 from marina.runtime.background import now_ms
+from marina.schemas.operations import AnyOperation
+from marina.schemas.scopes import ADMINISTER, SCOPES
 from marina.store import credentials
 from marina.store.credentials import ApiKey as ApiKey
+from marina.store.credentials import KeyRights as KeyRights
 from marina.store.secrets import token_digest
 from marina_router.routing.router import Router, Tenant
 from marina_router.services import audit
+from marina_router.services.specifications import all_uploads
+from marina_router.services.suggestions import suggestion
 
 MOST_KEYS = 200
 _KNOWN_KEYS = 100_000
@@ -45,7 +52,7 @@ class Keyring:
         key = known.get(digest) or known.setdefault(digest, await self._find(secret))
         if _has_expired(key):
             raise _unknown_key()
-        return tenant, key
+        return await _limited(tenant, key.rights.models) if key.rights.models else tenant, key
 
     async def _find(self, secret: str) -> ApiKey:
         if key := await self._router.read(credentials.find_api_key, secret):
@@ -56,6 +63,52 @@ class Keyring:
 @cached
 def _keys_by_digest(tenant: Tenant) -> dict[str, ApiKey]:
     return {}
+
+
+@cached_async
+async def _limited(tenant: Tenant, models: tuple[str, ...]) -> Tenant:
+    versions = frozenset(one.id for one in await all_uploads(tenant) if one.key in models)
+    return tenant.limited_to(models, versions)
+
+
+def check_allowed(key: ApiKey, operation: AnyOperation) -> None:
+    rights = key.rights
+    if rights.scopes.isdisjoint(operation.scopes):
+        needed = " or ".join(in_order(operation.scopes - ADMINISTER or ADMINISTER))
+        held = ", ".join(in_order(rights.scopes))
+        raise Refusal(
+            Cause.FORBIDDEN, f"This needs a key with the scope {needed}. Yours has: {held}."
+        )
+    if rights.models and not operation.per_model:
+        raise Refusal(Cause.FORBIDDEN, "This needs a key that is not limited to some models.")
+
+
+def in_order(scopes: frozenset[str]) -> list[str]:
+    return [scope for scope in SCOPES if scope in scopes]
+
+
+async def checked_rights(
+    tenant: Tenant, scopes: Iterable[str], models: Iterable[str], expires_at: int
+) -> KeyRights:
+    """The rights of a new key. Its models are given by identifier or URI."""
+    uploads, keys = await all_uploads(tenant), set[str]()
+    for name in models:
+        named = {one.key for one in uploads if one.key == name}
+        named = named or {one.key for one in uploads if one.uri == name}
+        if len(named) > 1:
+            known = ", ".join(sorted(named))
+            raise _invalid("models", f"Several models have the URI {name}. Give an id: {known}.")
+        if not named:
+            hint = suggestion(name, {one.uri: one.uri for one in uploads})
+            raise _invalid("models", f"No specification {name[:100]} has been uploaded.{hint}")
+        keys |= named
+    if keys:
+        raise _invalid("models", "A key cannot be limited to some models.")
+    return KeyRights(frozenset(scopes), tuple(sorted(keys)), expires_at)
+
+
+def _invalid(member: str, message: str) -> Refusal:
+    return Refusal(Cause.INVALID, message, (Fault(message, member),))
 
 
 def _unknown_key() -> Refusal:
@@ -73,28 +126,36 @@ def live_keys(connection: Connection, tenant_id: int) -> list[ApiKey]:
 
 
 def create(
-    connection: Connection, tenant_id: int, name: str, read_only: bool
+    connection: Connection, tenant_id: int, name: str, rights: KeyRights
 ) -> tuple[ApiKey, str]:
     """Add a key. Run it, like `rotate` and `revoke`, under `Tenant.change`."""
+    if rights.expires_at and rights.expires_at <= now_ms():
+        raise _invalid("expires_at", "A key must expire in the future.")
     for key in filter(_has_expired, credentials.list_api_keys(connection, tenant_id)):
         credentials.revoke_api_key(connection, tenant_id, key.id)
     if len(live_keys(connection, tenant_id)) >= MOST_KEYS:
         raise Refusal(Cause.QUOTA, f"A tenant can have {MOST_KEYS} API keys. Revoke one first.")
-    key, secret = credentials.add_api_key(connection, tenant_id, name, read_only)
+    key, secret = credentials.add_api_key(connection, tenant_id, name, rights)
     _record(connection, "key.create", key)
     return key, secret
 
 
 def _record(connection: Connection, action: str, key: ApiKey) -> None:
     """Records a key with its name and rights. It does not hold its own secret."""
-    details = msgspec.to_builtins(key)
-    for name in ("id", "tenant_id", "created_at", "hint"):
-        details.pop(name, None)
-    audit.record(connection, key.tenant_id, action, f"key/{key.id}", **details)
+    audit.record(
+        connection,
+        key.tenant_id,
+        action,
+        f"key/{key.id}",
+        name=key.name,
+        scopes=in_order(key.rights.scopes),
+        models=list(key.rights.models),
+        expires_at=key.expires_at,
+    )
 
 
 def rotate(
-    connection: Connection, tenant_id: int, key_id: str, grace_ms: int
+    connection: Connection, tenant_id: int, key_id: str, grace_ms: int, expires_at: int = 0
 ) -> tuple[ApiKey, str]:
     """Replace a key by one with the same name and rights. The old lasts `grace_ms` at most."""
     old = _named(live_keys(connection, tenant_id), key_id)
@@ -104,19 +165,24 @@ def rotate(
     else:
         credentials.revoke_api_key(connection, tenant_id, old.id)
     _record(connection, "key.rotate", old)
-    return create(connection, tenant_id, old.name, old.read_only)
+    rights = replace(old.rights, expires_at=expires_at or old.rights.expires_at)
+    return create(connection, tenant_id, old.name, rights)
 
 
 def revoke(connection: Connection, tenant_id: int, key_id: str) -> None:
     keys = live_keys(connection, tenant_id)
     key = _named(keys, key_id)
-    if [one for one in keys if not one.read_only and not one.expires_at] == [key]:
+    if [one for one in keys if _can_always_make_keys(one)] == [key]:
         raise Refusal(
             Cause.CONFLICT,
-            "This is the last key that can make keys. Rotate it, or create another first.",
+            "This is the last lasting key that can make keys. Rotate it, or create another first.",
         )
     credentials.revoke_api_key(connection, tenant_id, key.id)
     _record(connection, "key.revoke", key)
+
+
+def _can_always_make_keys(key: ApiKey) -> bool:
+    return key.rights.scopes >= ADMINISTER and not key.rights.models and not key.expires_at
 
 
 def _named(keys: list[ApiKey], key_id: str) -> ApiKey:

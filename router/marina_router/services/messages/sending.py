@@ -3,6 +3,7 @@
 import secrets
 from dataclasses import dataclass
 
+import msgspec
 from msgspec.structs import replace
 
 from marina.core.automation.messages import unique_among
@@ -48,7 +49,8 @@ async def send(
         raise await receivers.no_receiver(tenant, message.name)
     if not sender:
         receivers.refuse_unknown_fields(message, candidates)
-    now = now_ms()
+    models = msgspec.json.encode(tenant.only_models).decode() if tenant.only_models else ""
+    tenant, now = tenant.whole, now_ms()  # a delivery goes on with the messages of others
     row = MessageRow(
         id=message_id or secrets.token_hex(12),
         name=message.name,
@@ -59,9 +61,10 @@ async def send(
         sender=sender,
         sent_at=now,
         expires_at=now + 1000 * message.keep_seconds,
+        models=models,
     )
     is_direct = (with_key or not message_id) and not message.broadcast
-    if is_direct and (number := await _at_once(tenant, actor, message, with_key)):
+    if is_direct and (number := await _at_once(tenant, actor, message, models, with_key)):
         return Sent(row.id, State.DELIVERED, [number])
     if with_key:
         raise cases.NeedsClaim
@@ -73,10 +76,14 @@ async def send(
 
 
 async def _at_once(
-    tenant: Tenant, actor: Actor, message: Message, once: cases.IdempotentRequest | None
+    tenant: Tenant,
+    actor: Actor,
+    message: Message,
+    models: str,
+    once: cases.IdempotentRequest | None,
 ) -> int:
     """Delivers straight to a case that waits, which takes one commit and stores no message."""
-    wait = await tenant.read(messages.first_wait, message.name, message.key)
+    wait = await tenant.read(messages.first_wait, message.name, message.key, models)
     if wait is None:
         return 0
     try:

@@ -6,13 +6,17 @@ from marina.schemas.api_keys import ApiKey, NewApiKey
 from marina.schemas.people import Person
 from marina.store import credentials, people
 from marina.web.json_encoding import moment, moment_or_none
+from marina_router.services.api_keys import in_order
 from marina_router.services.resourcing.imports import PLURALS
 from marina_router.services.resourcing.organisation import Organisation
 
 
 def show_key(key: credentials.ApiKey) -> ApiKey:
     created, expires = moment(key.created_at), moment_or_none(key.expires_at)
-    return ApiKey(str(key.id), key.name, key.hint, key.read_only, created, expires)
+    scopes, models = in_order(key.rights.scopes), [*key.rights.models] or None
+    return ApiKey(
+        str(key.id), key.name, key.hint, scopes == ["read"], created, expires, scopes, models
+    )
 
 
 def show_new_key(key: credentials.ApiKey, secret: str) -> NewApiKey:
