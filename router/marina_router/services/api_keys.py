@@ -102,8 +102,6 @@ async def checked_rights(
             hint = suggestion(name, {one.uri: one.uri for one in uploads})
             raise _invalid("models", f"No specification {name[:100]} has been uploaded.{hint}")
         keys |= named
-    if keys:
-        raise _invalid("models", "A key cannot be limited to some models.")
     return KeyRights(frozenset(scopes), tuple(sorted(keys)), expires_at)
 
 

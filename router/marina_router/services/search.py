@@ -69,12 +69,13 @@ async def specification_filter(tenant: Tenant, name: str, version: str) -> tuple
     if version and not name:
         message = "A version can be given only together with its specification."
         raise Refusal(Cause.INVALID, message, (Fault(message, "version"),))
-    return await specification_ids(tenant, name, version) if name else None
+    return await specification_ids(tenant, name, version) if name else tenant.shown_among()
 
 
 async def case_row(tenant: Tenant, number: int) -> CaseRow:
     valid = 0 < number <= HIGHEST_NUMBER
-    if not (row := await tenant.read(search.find_case, number) if valid else None):
+    row = await tenant.read(search.find_case, number) if valid else None
+    if not row or not tenant.shows(row.specification_id):
         raise no_such_case(number)
     return row
 
@@ -124,8 +125,8 @@ async def find_items(
 async def find_incidents(
     tenant: Tenant, number: int = 0, cursor: str = "", limit: int = PAGE_SIZE
 ) -> Page[IncidentRow]:
-    after = position_of(cursor)
-    rows = await tenant.read(search.search_incidents, number, after, limit + 1)
+    after, versions = position_of(cursor), tenant.shown_among()
+    rows = await tenant.read(search.search_incidents, number, after, limit + 1, versions)
     return page_of(rows, limit, lambda row: (row.number, row.serial))
 
 
