@@ -1,7 +1,7 @@
 """When people are away and who stands in for them, and what is new on their worklist."""
 
 from msgspec import Struct, structs
-from sqlalchemy import Column, Connection, Index, Table, Text, delete, insert, select
+from sqlalchemy import Column, Connection, Index, Table, Text, bindparam, delete, insert, select
 from sqlalchemy.dialects import postgresql, sqlite
 
 from marina.store.schema import fetch_all, key, metadata, number, string
@@ -65,9 +65,14 @@ def put_absence(
         connection.execute(insert(absences), {"tenant_id": tenant_id, **structs.asdict(absence)})
 
 
+_VISIT = select(*visits.c[Visit.__struct_fields__]).filter_by(
+    tenant_id=bindparam("tenant"), person=bindparam("person")
+)
+
+
 def find_visit(connection: Connection, tenant_id: int, person: str) -> Visit | None:
-    query = select(visits).filter_by(tenant_id=tenant_id, person=person)
-    return next(iter(fetch_all(connection, Visit, query)), None)
+    row = connection.execute(_VISIT, {"tenant": tenant_id, "person": person}).first()
+    return Visit(*row) if row else None
 
 
 def put_visit(connection: Connection, tenant_id: int, person: str, visit: Visit) -> None:
@@ -88,15 +93,19 @@ def put_handovers(
     connection.execute(put, [case | {"serial": serial} for serial in sorted(serials)])
 
 
+_ITS_ITEM = select(items.c.serial).where(*(items.c[c.name] == c for c in handovers.primary_key))
+_HANDOVERS = (
+    select(handovers.c.number, handovers.c.serial)
+    .where(handovers.c.tenant_id == bindparam("tenant"), handovers.c.at > bindparam("after"))
+    .where(_ITS_ITEM.scalar_subquery().is_not(None))
+    .order_by(handovers.c.at.desc())
+    .limit(bindparam("most"))
+)
+
+
 def read_handovers(
     connection: Connection, tenant_id: int, after: int, limit: int
 ) -> list[tuple[int, int]]:
     """Lists case and serial of the open items that were handed over most recently."""
-    this = (items.c[one.name] == one for one in handovers.primary_key)
-    query = select(handovers.c.number, handovers.c.serial).where(
-        handovers.c.tenant_id == tenant_id,
-        handovers.c.at > after,
-        select(items.c.serial).where(*this).scalar_subquery().is_not(None),
-    )
-    rows = connection.execute(query.order_by(handovers.c.at.desc()).limit(limit))
+    rows = connection.execute(_HANDOVERS, {"tenant": tenant_id, "after": after, "most": limit})
     return [(number, serial) for number, serial in rows]

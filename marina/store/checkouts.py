@@ -16,6 +16,7 @@ from sqlalchemy import (
     Select,
     Table,
     Text,
+    bindparam,
     delete,
     insert,
     select,
@@ -128,6 +129,15 @@ def read_checkout(connection: Connection, tenant_id: int, checkout: int) -> Chec
     return Checkout(**row._asdict()) if row else None
 
 
+_NEWEST = (
+    _selected()
+    .where(checkouts.c.tenant_id == bindparam("tenant"))
+    .order_by(checkouts.c.created_at.desc(), checkouts.c.id.desc())
+    .limit(bindparam("most"))
+)
+_NEWEST_OF_PERSON = _NEWEST.where(checkouts.c.person == bindparam("person"))
+
+
 def list_checkouts(
     connection: Connection,
     tenant_id: int,
@@ -138,17 +148,15 @@ def list_checkouts(
     versions: tuple[int, ...] | None = None,
 ) -> list[Checkout]:
     """Lists a page of check-outs, the newest first."""
-    query = _selected().where(checkouts.c.tenant_id == tenant_id)
-    if person is not None:
-        query = query.where(checkouts.c.person == person)
+    query = _NEWEST if person is None else _NEWEST_OF_PERSON
     if case:
         query = query.where(checkouts.c.number == case)
     if versions is not None:
         query = query.where(checkouts.c.specification_id.in_(versions))
     if before:
         query = query.where(tuple_(checkouts.c.created_at, checkouts.c.id) < before)
-    query = query.order_by(checkouts.c.created_at.desc(), checkouts.c.id.desc()).limit(limit)
-    return [Checkout(**row._asdict()) for row in connection.execute(query)]
+    rows = connection.execute(query, {"tenant": tenant_id, "person": person, "most": limit})
+    return [Checkout(**row._asdict()) for row in rows]
 
 
 def mark_revoked(connection: Connection, tenant_id: int, checkout: int) -> None:

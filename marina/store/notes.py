@@ -1,7 +1,7 @@
 """The notes that people and programs write on a case. They are only ever added."""
 
 from msgspec import Struct, structs
-from sqlalchemy import Connection, Table, func, insert, select
+from sqlalchemy import Connection, Table, bindparam, func, insert, select
 
 from marina.core.refusals import Cause, Refusal, no_such_case
 from marina.store.schema import key, metadata, number, string
@@ -34,6 +34,17 @@ class Note(Struct, frozen=True):
 
 
 _NOTES = select(*notes.c[Note.__struct_fields__])
+_NEWEST = (
+    _NOTES.filter_by(tenant_id=bindparam("tenant"), number=bindparam("case"))
+    .where(notes.c.serial < bindparam("before"))
+    .order_by(notes.c.serial.desc())
+    .limit(bindparam("most"))
+)
+_COUNTS = (
+    select(notes.c.number, func.count())
+    .where(notes.c.tenant_id == bindparam("tenant"), notes.c.number.in_(bindparam("cases")))
+    .group_by(notes.c.number)
+)
 
 
 def add_note(connection: Connection, tenant_id: int, note: Note, request_id: str) -> Note:
@@ -58,14 +69,9 @@ def read_notes(
     connection: Connection, tenant_id: int, case: int, before: int, limit: int
 ) -> list[Note]:
     """Lists a case's notes, the newest first. `before` is a serial, or 0 for all."""
-    query = _NOTES.filter_by(tenant_id=tenant_id, number=case)
-    if before:
-        query = query.where(notes.c.serial < before)
-    rows = connection.execute(query.order_by(notes.c.serial.desc()).limit(limit))
-    return [Note(*row) for row in rows]
+    page = {"tenant": tenant_id, "case": case, "before": before or MOST_PER_CASE + 1, "most": limit}
+    return [Note(*row) for row in connection.execute(_NEWEST, page)]
 
 
 def count_notes(connection: Connection, tenant_id: int, numbers: set[int]) -> dict[int, int]:
-    query = select(notes.c.number, func.count()).group_by(notes.c.number)
-    query = query.where(notes.c.tenant_id == tenant_id, notes.c.number.in_(numbers))
-    return dict(connection.execute(query).all())
+    return dict(connection.execute(_COUNTS, {"tenant": tenant_id, "cases": list(numbers)}).all())

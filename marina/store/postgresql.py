@@ -20,6 +20,7 @@ from sqlalchemy.exc import DBAPIError, DisconnectionError
 from sqlalchemy.exc import TimeoutError as PoolTimeout
 from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.pool import ConnectionPoolEntry
+from sqlalchemy.util import greenlet_spawn
 
 from marina.store.commits import (
     Batch,
@@ -169,11 +170,17 @@ class Postgresql(Database):
 
     async def _run_pooled(self, run: Callable[[Connection], Result]) -> Result:
         """Runs on a pooled connection, and retries while the server takes no more."""
+
+        def connect_and_run() -> Result:
+            # In one greenlet. An `AsyncConnection` takes three and a task, as much as a query.
+            with self._pool.sync_engine.connect() as connection:
+                return run(connection)
+
         until = monotonic() + CONNECT_SECONDS
         while True:
             try:
-                async with self._connection_slot(), self._pool.connect() as connection:
-                    return await connection.run_sync(run)
+                async with self._connection_slot():
+                    return await greenlet_spawn(connect_and_run)
             except DatabaseUnavailable as error:
                 is_full = isinstance(error.__cause__, asyncpg.TooManyConnectionsError)
                 if not is_full or monotonic() > until:

@@ -135,9 +135,12 @@ def _union_all(queries: Sequence[_Query]) -> _Query:
     return select(union_all(*(select(query.subquery()) for query in queries)).subquery())
 
 
+_CASE = _CASES.where(cases.c.tenant_id == bindparam("tenant"), cases.c.number == bindparam("case"))
+
+
 def find_case(connection: Connection, tenant_id: int, number: int) -> CaseRow | None:
-    query = _CASES.where(cases.c.tenant_id == tenant_id, cases.c.number == number)
-    return next((CaseRow(*row) for row in connection.execute(query).all()), None)
+    row = connection.execute(_CASE, {"tenant": tenant_id, "case": number}).first()
+    return CaseRow(*row) if row else None
 
 
 def cases_with_places(

@@ -4,7 +4,7 @@ import hashlib
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import Connection, delete, func, insert, select, update
+from sqlalchemy import Connection, bindparam, delete, func, insert, select, update
 
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
@@ -181,9 +181,12 @@ def unload_specification(
     )
 
 
+_ADMISSIONS = select(admissions).where(admissions.c.tenant_id == bindparam("tenant"))
+
+
 def read_admissions(connection: Connection, tenant_id: int) -> dict[int, Admission]:
     """Returns the case counts by version, with totals under `all_versions` and `WHOLE_TENANT`."""
-    rows = connection.execute(select(admissions).where(admissions.c.tenant_id == tenant_id))
+    rows = connection.execute(_ADMISSIONS, {"tenant": tenant_id})
     return {r.specification_id: Admission(r.open_cases, r.launched, r.ceiling) for r in rows}
 
 

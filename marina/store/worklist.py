@@ -75,6 +75,19 @@ _ITEM = _ITEMS.filter_by(tenant_id=_TENANT, number=bindparam("case"), serial=bin
 _CASES = select(*cases.c[CaseRow.__struct_fields__]).where(
     cases.c.tenant_id == _TENANT, cases.c.number.in_(bindparam("numbers", expanding=True))
 )
+_PILES = (
+    select(*turns.c[Pile._fields])
+    .where(turns.c.tenant_id == _TENANT, turns.c.piled_at > 0)
+    .order_by(turns.c.piled_at)
+)
+_COUNTS = select(turns.c.holder, *turns.c[AllocationCount._fields]).filter_by(
+    tenant_id=_TENANT, specification_id=bindparam("specification"), task=bindparam("task")
+)
+_LOCK = (
+    select(specifications.c.id)
+    .filter_by(id=bindparam("specification"))
+    .with_for_update(key_share=True)
+)
 
 
 def find_item(connection: Connection, tenant_id: int, at: Position) -> ItemRow | None:
@@ -114,13 +127,17 @@ def unoffered_items(
 
 def holding_people(connection: Connection, tenant_id: int) -> list[str]:
     """Lists the people who hold an item, with one index look-up per person."""
+    return list(connection.scalars(_holding_people(), {"tenant": tenant_id}))
+
+
+@cache
+def _holding_people() -> Select[str]:
     lowest = select(func.min(items.c.holder).label("holder"))
-    lowest = lowest.where(items.c.tenant_id == tenant_id, _TAKEN)
+    lowest = lowest.where(items.c.tenant_id == _TENANT, _TAKEN)
     found = lowest.where(items.c.holder >= "person").cte("found", recursive=True)
     following = lowest.where(items.c.holder > found.c.holder).scalar_subquery()
     found = found.union_all(select(following).where(found.c.holder.is_not(None)))
-    people = select(found.c.holder).where(found.c.holder.startswith("person:"))
-    return list(connection.scalars(people))
+    return select(found.c.holder).where(found.c.holder.startswith("person:"))
 
 
 def unoffered_tasks(connection: Connection, tenant_id: int, number: int) -> list[tuple[str, str]]:
@@ -145,21 +162,13 @@ def queue_lengths(connection: Connection, tenant_id: int) -> dict[str, int]:
 def read_allocation_counts(
     connection: Connection, tenant_id: int, specification_id: int, task: str
 ) -> dict[str, AllocationCount]:
-    query = select(turns).where(
-        turns.c.tenant_id == tenant_id,
-        turns.c.specification_id == specification_id,
-        turns.c.task == task,
-    )
-    return {
-        row.holder: AllocationCount(*(getattr(row, name) for name in AllocationCount._fields))
-        for row in connection.execute(query)
-    }
+    which = {"tenant": tenant_id, "specification": specification_id, "task": task}
+    return {row[0]: AllocationCount(*row[1:]) for row in connection.execute(_COUNTS, which)}
 
 
 def lock_allocations(connection: Connection, specification_id: int) -> None:
     """Makes other routers wait to allocate a specification's items, until the transaction ends."""
-    own = select(specifications.c.id).where(specifications.c.id == specification_id)
-    connection.execute(own.with_for_update(key_share=True))
+    connection.execute(_LOCK, {"specification": specification_id})
 
 
 def count_allocations(
@@ -200,9 +209,7 @@ def set_piled(connection: Connection, tenant_id: int, pile: Pile, piled: bool) -
 
 
 def read_piles(connection: Connection, tenant_id: int) -> list[Pile]:
-    query = select(*(turns.c[name] for name in Pile._fields)).order_by(turns.c.piled_at)
-    query = query.where(turns.c.tenant_id == tenant_id, turns.c.piled_at > 0)
-    return [Pile(*row) for row in connection.execute(query)]
+    return [Pile(*row) for row in connection.execute(_PILES, {"tenant": tenant_id})]
 
 
 def _update_allocation(

@@ -16,6 +16,15 @@ FILTERS = {
         row["enabled_at"] > 2 and row["task"] == "A"
     ),
 }
+HANDED = ((3, 0), (4, 0), (7, 0))
+TIMES = {
+    QueueFilter(): lambda row: True,
+    QueueFilter(due_before=1): lambda row: row["deadline"] <= 1,
+    QueueFilter(due_before=3): lambda row: row["deadline"] <= 3,
+    QueueFilter(enabled_after=4, or_handed=HANDED): lambda row: (
+        row["enabled_at"] > 4 or (row["number"], row["serial"]) in HANDED
+    ),
+}
 QUEUES = {
     Queue(parties=("p", "q")): lambda row: row["parties"] & {"p", "q"},
     Queue(holders=("person:1",), parties=("r",)): lambda row: (
@@ -23,6 +32,7 @@ QUEUES = {
     ),
     Queue(ownerless=True): lambda row: row["free"] and not row["parties"],
     Queue(everything=True): lambda row: True,
+    Queue(everything=True, other_than=((0, "B"),)): lambda row: row["task"] != "B",
 }
 KEYS = {
     "urgent": lambda row: row["deadline"],
@@ -52,6 +62,8 @@ def fill(connection):
 
 def compare(connection, rows):
     for queue, is_in in QUEUES.items():
+        counts = read_queue(connection, 1, queue, QueueFilter(), "urgent", None, 1, (*TIMES,))[1]
+        assert counts == [sum(map(fits, filter(is_in, rows))) for fits in TIMES.values()]
         for wanted, fits in FILTERS.items():
             for order, key in KEYS.items():
                 chosen = [row for row in rows if is_in(row) and fits(row)]
