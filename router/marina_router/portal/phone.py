@@ -61,7 +61,8 @@ async def page(request: Request) -> Response:
 async def session(request: Request) -> Response:
     tenant = await tenant_of(request)
     person = await logged_in(tenant, SITE.session(request))
-    login = person and {"id": person.id, "name": str(person), "key": phones.key_of(tenant, person)}
+    key = person and await phones.key_of(tenant, person)
+    login = person and {"id": person.id, "name": str(person), "key": key}
     return SITE.json(request, login=login)
 
 

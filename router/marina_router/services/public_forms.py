@@ -29,6 +29,7 @@ from marina_router.routing.router import Router, Tenant
 from marina_router.services.attachments import attach
 from marina_router.services.launches import launch_once
 from marina_router.services.specifications import loaded
+from marina_router.services.tenant_keys import lasting_key
 
 log = logging.getLogger(__name__)
 
@@ -133,10 +134,10 @@ class Application:
             raise Refusal(Cause.NOT_FOUND, _NOT_OPEN)
         return form
 
-    def receipt_token(self, key: str) -> str:
+    async def receipt_token(self, key: str) -> str:
         """The same for each repeat of a form. A shared address gives another browser another."""
-        sent = f"{self.tenant.id} {self.public.name} {self.browser} {key}".encode()
-        digest = hmac.digest(self.tenant.router.vault.derive("receipts"), sent, "sha256")
+        sent = f"{self.public.name} {self.browser} {key}".encode()
+        digest = hmac.digest(await lasting_key(self.tenant, "receipts"), sent, "sha256")
         return urlsafe_b64encode(digest[:24]).decode()
 
     async def earlier(self, token: str) -> Receipt | None:

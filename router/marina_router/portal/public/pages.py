@@ -72,7 +72,7 @@ async def apply(request: Request, tenant: Visited, name: str, key: str = "") -> 
     if not key and request.method == "GET":
         return SITE.redirect(request, f"/forms/{name}?key={secrets.token_urlsafe(9)}")
     key = text_of(sent, "_key") or key
-    token, content = application.receipt_token(key), fingerprint(sent)
+    token, content = await application.receipt_token(key), fingerprint(sent)
     receipt = await application.earlier(token) if request.method == "POST" else None
     if receipt and receipt.fingerprint == content:
         return SITE.redirect(request, f"/receipts/{token}", "We already had this form.")

@@ -17,15 +17,15 @@ from marina_router.services.offline.checkouts import file_of, find_checkout, why
 from marina_router.services.offline.returns import Returned, return_bundle
 from marina_router.services.people import organisation_of
 from marina_router.services.portal_logins import limited_token
+from marina_router.services.tenant_keys import lasting_key
 
 _SECONDS = 20.0
 _AT_EACH_END = 8
 
 
-def key_of(tenant: Tenant, person: Person) -> str:
+async def key_of(tenant: Tenant, person: Person) -> str:
     """The key with which a browser encrypts this person's work, in Base64."""
-    key = tenant.router.vault.derive(f"offline work of {tenant.id} {person.id}")
-    return base64.b64encode(key).decode()
+    return base64.b64encode(await lasting_key(tenant, f"offline work of {person.id}")).decode()
 
 
 async def phone_obstacle(candidate: CheckoutCandidate, option: Option) -> str:
