@@ -5,7 +5,7 @@ EXAMPLES := $(wildcard examples/*)
 # Without cached bytecode, each of Marina's many processes would compile it all again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint bench chaos lock
+.PHONY: demo test lint bench chaos lock reference
 
 demo: .venv/.has-marina
 	$(BIN)/marina up --demo
@@ -24,6 +24,9 @@ bench: .venv/.has-dev .venv/.has-bench
 
 chaos: .venv/.has-dev
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+reference: .venv/.has-dev
+	$(BIN)/python -m tests.docs.reference
 
 # The image's lock files. They keep their versions where they can, unless ARGS=--upgrade.
 LOCK = $(BIN)/python -m uv pip compile --quiet --system-certs --python-version 3.11 \

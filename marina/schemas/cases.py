@@ -306,7 +306,7 @@ class Cases(Resource[Mode]):
         "PATCH /cases/{case_id}/data",
         Correction,
         NetData,
-        "Overwrites variables, and gives all. Started work items keep the input that they got.",
+        "Overwrites variables, also in the inputs of started work items, and gives all.",
         per_model=True,
     ).giving(lambda net: net.data)
     history = paged(

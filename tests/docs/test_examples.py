@@ -66,6 +66,9 @@ def test_every_example_of_a_page_runs(marina, page, tmp_path):
     printed = read(marina, page, tmp_path)
     if page.stem == "quickstart":
         assert re.search(r'"state": ?"completed".*"output": ?\{\s*"approved": ?true', printed, re.S)
+    if page.stem == "tutorial":
+        told = ("Paying 750 to Bo Visser", "PAY-2", "Moved case 3 to version 2.0", "PAY-3")
+        assert [one for one in told if one not in printed] == []
 
 
 def page(*blocks):

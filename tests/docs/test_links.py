@@ -35,6 +35,12 @@ def test_every_link_and_image_of_a_page_leads_somewhere(page):
     assert list(dead_links(page)) == []
 
 
+def test_every_page_is_in_the_index():
+    index = ROOT / "docs" / "README.md"
+    linked = {index.parent / urlsplit(link).path for link in _TARGET.findall(prose_of(index))}
+    assert set(index.parent.rglob("*.md")) - linked == {index}
+
+
 def test_a_missing_file_or_heading_is_noticed(tmp_path):
     page = tmp_path / "page.md"
     page.write_text("# It's here\n[a](#its-here) [b](page.md#gone) ![c](gone.png) `[d](code)`")

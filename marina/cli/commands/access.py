@@ -92,9 +92,9 @@ def _headers(lines: list[str]) -> dict[str, str]:
 
 def create_webhook(
     context: Context,
-    url: str,
+    url: Annotated[str, Argument(help="Where its events are posted.")],
     events: Events = None,
-    description: str = "",
+    description: Annotated[str, Option(help="What it is for.")] = "",
     headers: Headers = None,
     as_json: AsJson = False,
 ) -> None:
@@ -108,7 +108,7 @@ def change(
     webhook: WebhookId,
     url: Annotated[str, Option("--to", help="A new URL.")] = "",
     events: Events = None,
-    description: str | None = None,
+    description: Annotated[str | None, Option(help="What it is for.")] = None,
     headers: Headers = None,
     as_json: AsJson = False,
 ) -> None:
@@ -177,7 +177,11 @@ def _print_preview(preview: "Imported") -> None:
         output.tell(f"These columns are not used: {', '.join(preview.ignored_columns)}.")
 
 
-def remove(context: Context, login: str, as_json: AsJson = False) -> None:
+def remove(
+    context: Context,
+    login: Annotated[str, Argument(help="The user name.")],
+    as_json: AsJson = False,
+) -> None:
     """Remove a person, and release their work."""
     connect(context).people.remove(login)
     output.report({"login": login, "state": "removed"}, f"Removed {login}.", as_json)

@@ -131,7 +131,7 @@ def list_all(
     state: Annotated[
         list[str] | None, Option(help="Such as open, running or completed. Repeatable.")
     ] = None,
-    reference: str = "",
+    reference: Annotated[str, Option(help="Only cases with this reference.")] = "",
     since: Annotated[datetime | None, _time("Started at or after.")] = None,
     before: Annotated[datetime | None, _time("Started before.")] = None,
     overdue: Annotated[bool, Option("--overdue", help="Only those past their deadline.")] = False,
@@ -178,7 +178,9 @@ def show(context: Context, case: Id, as_json: AsJson = False) -> None:
 def wait(
     context: Context,
     case: Id,
-    timeout: Annotated[float, Option(min=0, metavar="SECONDS")] = math.inf,
+    timeout: Annotated[
+        float, Option(min=0, metavar="SECONDS", help="Give up after this long.")
+    ] = math.inf,
     as_json: AsJson = False,
 ) -> None:
     """Wait for a case to end. It fails unless the case completes."""

@@ -57,7 +57,7 @@ def list_items(
     context: Context,
     specification: Annotated[str, Argument(help="Only those of this one.")] = "",
     case: OfCase = "",
-    task: str = "",
+    task: Annotated[str, Option(help="Only items of the task with this id.")] = "",
     status: Annotated[
         list[str] | None, Option(help="enabled, fired, executing or suspended. Repeatable.")
     ] = None,

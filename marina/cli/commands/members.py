@@ -17,7 +17,7 @@ from marina.core.refusals import Cause, Refusal
 if TYPE_CHECKING:
     from marina.schemas.management.fleet import Engine, Member
 
-Id = Annotated[int, Argument(min=1)]
+Id = Annotated[int, Argument(min=1, help="Its id, as `list` shows it.")]
 Wait = Annotated[int, Option(help="Seconds to wait for it. With 0, return at once.", min=0)]
 _MEMBER = {name: name for name in ("id", "state", "node", "pid", "address", "requests")}
 _ENGINE = _MEMBER | {"open cases": "open_cases", "pinned tenants": "pinned_tenants"}
@@ -136,7 +136,7 @@ def attach_engine(
 
 def keep_specifications(
     context: Context,
-    tenant: str,
+    tenant: Annotated[str, Argument(help="The tenant's name.")],
     specifications: Annotated[
         list[str] | None, Argument(help="URIs or identifiers, or * for all. They replace the list.")
     ] = None,

@@ -70,7 +70,7 @@ def _given_data(client: "Client", name: str, pairs: list[str], text: str) -> dic
 def list_messages(
     context: Context,
     name: Annotated[str, Argument(help="Only those of this name.")] = "",
-    key: str = "",
+    key: Annotated[str, Option(help="Only messages with this key.")] = "",
     state: Annotated[str, Option(help="kept, expired or refused.")] = "kept",
     limit: Limit = 50,
     as_json: AsJson = False,

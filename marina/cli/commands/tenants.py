@@ -95,7 +95,12 @@ def show(context: Context, name: Name, as_json: AsJson = False) -> None:
     output.print_record(plain(connect(context).tenants.get(name)), _SHOWN, as_json)
 
 
-def usage(context: Context, name: Name, days: int = 30, as_json: AsJson = False) -> None:
+def usage(
+    context: Context,
+    name: Name,
+    days: Annotated[int, Option(help="How many days to show.")] = 30,
+    as_json: AsJson = False,
+) -> None:
     """Show a tenant's requests by day."""
     counted = plain(connect(context).tenants.usage(name, days))
     output.print_table(counted, {"day": "day", "requests": "requests"}, as_json, "")

@@ -128,34 +128,69 @@ Bytes = Annotated[
     ),
 ]
 Lines = Annotated[list[Line], Meta(max_length=1000)]
+_Quota = Count | UnsetType | None
 
 
 class QuotaChanges(Request, frozen=True):
     """One that is left out stays as it is. `null` puts it back to its default."""
 
-    open_cases: Count | UnsetType | None = UNSET
-    open_cases_per_specification: Count | UnsetType | None = UNSET
-    specifications: Count | UnsetType | None = UNSET
-    requests_per_second: Count | UnsetType | None = UNSET
-    storage_bytes: Annotated[Bytes | UnsetType | None, doc('Or with a unit, as "50 GiB".')] = UNSET
+    open_cases: Annotated[_Quota, doc("The most open cases in all. It is enforced exactly.")] = (
+        UNSET
+    )
+    open_cases_per_specification: Annotated[
+        _Quota, doc("The most open cases of one specification, over all its versions.")
+    ] = UNSET
+    specifications: Annotated[
+        _Quota, doc("The most loaded specifications. It is enforced exactly.")
+    ] = UNSET
+    requests_per_second: Annotated[
+        _Quota, doc("Divided evenly among the serving routers, so it is approximate.")
+    ] = UNSET
+    storage_bytes: Annotated[
+        Bytes | UnsetType | None,
+        doc('The most that it may store. It may have a unit, as "50 GiB".'),
+    ] = UNSET
 
 
 class SettingChanges(Request, frozen=True):
     name: Line
     quotas: QuotaChanges | UnsetType = UNSET
     engines: (
-        Annotated[list[Id], Meta(max_length=1000), doc("Its own engines; none to share.")]
+        Annotated[
+            list[Id],
+            Meta(max_length=1000),
+            doc("Pins it to these engines, and keeps tenants that are not pinned off them."),
+        ]
         | UnsetType
     ) = UNSET
     keep_finished_days: Annotated[
-        Days | UnsetType | None, doc("`null` keeps finished cases for ever.")
+        Days | UnsetType | None,
+        doc("Days until an ended case is erased. `null` keeps it for ever."),
     ] = UNSET
-    title: Line | UnsetType = UNSET
-    colour: Annotated[str, matching("(#[0-9a-fA-F]{6})?", "be like #1a2b3c")] | UnsetType = UNSET
-    codelets: Lines | UnsetType = UNSET
-    pools: Lines | UnsetType = UNSET
-    run_automated_tasks: bool | UnsetType = UNSET
-    keep_audit_days: Annotated[int, Meta(ge=30, le=36_500)] | UnsetType = UNSET
+    title: Annotated[Line | UnsetType, doc("The name that its portal shows.")] = UNSET
+    colour: (
+        Annotated[
+            str,
+            matching("(#[0-9a-fA-F]{6})?", "be like #1a2b3c"),
+            doc("Its portal's colour, as `#rrggbb`."),
+        ]
+        | UnsetType
+    ) = UNSET
+    codelets: Annotated[
+        Lines | UnsetType, doc("Installed codelets that it may use, beside those built in.")
+    ] = UNSET
+    pools: Annotated[Lines | UnsetType, doc("The pools of nodes on which it may run codelets.")] = (
+        UNSET
+    )
+    run_automated_tasks: Annotated[
+        bool | UnsetType, doc("Marina runs its automated tasks even if it has a `DefaultWorklist`.")
+    ] = UNSET
+    keep_audit_days: (
+        Annotated[
+            int, Meta(ge=30, le=36_500), doc("Days that its audit log keeps an entry: at least 30.")
+        ]
+        | UnsetType
+    ) = UNSET
 
 
 class OfTenant(Request, frozen=True):
