@@ -7,7 +7,19 @@ is `removed` from the start, because no node runs it. A tenant's settings list t
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import JSON, Boolean, Column, Connection, Table, false, func, insert, select, update
+from sqlalchemy import (
+    JSON,
+    Boolean,
+    Column,
+    Connection,
+    Table,
+    Text,
+    false,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from marina.core.refusals import Cause, Refusal
 from marina.store.fleet import State
@@ -31,7 +43,8 @@ attached_engines = Table(
     string("worklist_url"),
     Column("silent", Boolean, nullable=False, server_default=false()),
     string("problem"),
-    string("report"),  # sealed, and emptied once the operator has it
+    # Emptied once the operator has it.
+    Column("report", Text, nullable=False, server_default="", info={"sealed": True}),
 )
 
 

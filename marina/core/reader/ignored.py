@@ -21,7 +21,8 @@ _ELEMENTS = {
     "validUntil": "<validUntil> does not keep cases from being launched",
     "customForm": "The portal shows a generated form in place of a custom form",
     "secondary": "The portal lists secondary resources with the work, but does not reserve them",
-    "externalDataGateway": "An external data gateway cannot be run, so no case can be launched",
+    "externalDataGateway": "An external data gateway cannot be run, so no case can be launched"
+    " except on an attached YAWL engine",
 }
 # Extended attributes for the look of a form.
 _LOOKS = re.compile(r"(page-)?background-.*|(header-)?font(-.*)?|(image|line)-.*|justify")

@@ -56,7 +56,7 @@ async def receive_announcement(request: Request) -> PlainTextResponse:
 async def _caller(router: Router, path: str) -> tuple[AttachedEngine, str]:
     parts = ids.ANNOUNCEMENT_PATH.match(path)
     engine = parts and (await client.attached_engines(router).current()).get(int(parts[1]))
-    if not (parts and engine and hmac.compare_digest(parts[2], ids.token_of(router, engine))):
+    if not (parts and engine and hmac.compare_digest(parts[2], ids.token_of(engine))):
         raise Refusal(Cause.NOT_FOUND, "No attached engine announces to this URL.")
     return engine, parts[3]
 

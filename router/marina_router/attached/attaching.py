@@ -45,6 +45,8 @@ class _FromThread(Connection):
 
 async def attach(router: Router, engine: AttachedEngine) -> None:
     """Copy specifications, accounts and services, and record the cases. It can be repeated."""
+    worklist_url = ids.announcement_url(router, engine, "worklist")
+    engine = await sync.change_engine(router, engine, worklist_url=worklist_url)
     listener = ids.announcement_url(router, engine, "listener")
     services = await sync.services_on(router, engine)
     if services.pop(listener, None):
@@ -77,7 +79,6 @@ async def attach(router: Router, engine: AttachedEngine) -> None:
         router,
         engine,
         state=State.SERVING,
-        worklist_url=ids.announcement_url(router, engine, "worklist"),
         report=router.vault.seal(msgspec.json.encode(report).decode()),
     )
 

@@ -5,6 +5,7 @@ a *copy* under an identifier of its own, so that two tenants' equal ids never me
 """
 
 import re
+import secrets
 
 from marina.core.documents import Element, parse, serialize
 from marina.core.limits import SPECIFICATION_BYTES
@@ -12,6 +13,7 @@ from marina.core.reader.elements import YAWL
 from marina.core.versions import normal_version
 from marina.store.attached_cases import AttachedCase
 from marina.store.attached_engines import AttachedEngine
+from marina.store.secrets import token_digest
 from marina.store.specifications import SpecificationRecord
 from marina_router.routing.router import Router, Tenant
 
@@ -22,25 +24,26 @@ _CASE_ATTRIBUTES = {"identifier": "id", "caseState": "caseID", "midata": "uid"}
 _CASE_DATA = frozenset({"data", "netdata", "midata", "logdataitemlist"})
 
 
-def token_of(router: Router, engine: AttachedEngine) -> str:
-    """The secret in the URLs to which an engine announces."""
-    return router.vault.derive(f"announcements of {engine.id} at {engine.url}")[:16].hex()
+def token_of(engine: AttachedEngine) -> str:
+    """The secret in the URLs to which an engine announces. It outlasts a rotation of the key."""
+    parts = ANNOUNCEMENT_PATH.search(engine.worklist_url)
+    return parts[2] if parts else ""
 
 
 def announcement_url(router: Router, engine: AttachedEngine, role: str) -> str:
-    base = router.settings.public_url.rstrip("/")
-    return f"{base}/attached/{engine.id}/{token_of(router, engine)}/{role}"
+    """The URL for a role. An engine that has no secret yet gets a new one."""
+    base, token = router.settings.public_url.rstrip("/"), token_of(engine) or secrets.token_hex(16)
+    return f"{base}/attached/{engine.id}/{token}/{role}"
 
 
-def copy_identifier(router: Router, engine: AttachedEngine, specification_id: int) -> str:
-    mark = router.vault.derive(f"copies on {engine.id} at {engine.url}")[:4].hex()
-    return f"marina-{mark}-{specification_id}"
+def copy_identifier(engine: AttachedEngine, specification_id: int) -> str:
+    return f"marina-{token_digest(token_of(engine))[:8]}-{specification_id}"
 
 
-def local_names(router: Router, engine: AttachedEngine, one: SpecificationRecord) -> dict[str, str]:
+def local_names(engine: AttachedEngine, one: SpecificationRecord) -> dict[str, str]:
     """The fields that name a specification on an engine."""
     is_own = one.id in engine.own_specifications
-    identifier = one.identifier if is_own else copy_identifier(router, engine, one.id)
+    identifier = one.identifier if is_own else copy_identifier(engine, one.id)
     named = {"specuri": one.uri, "specversion": one.version}
     return named | ({"specidentifier": identifier} if identifier else {})
 

@@ -101,7 +101,7 @@ async def _launch_on(
     wanted = AttachedCase(*place, launch.reference, launch.observer, call.request_id)
     if (case := await write(attached_cases.begin_launch, wanted)) is None:
         raise _in_use(call.number)
-    fields = ids.local_names(router, engine, record) | {"caseid": case.local_id}
+    fields = ids.local_names(engine, record) | {"caseid": case.local_id}
     given = {"caseParams": launch.data, "logData": launch.log}
     fields |= {name: value for name, value in given.items() if value}
     try:
@@ -125,7 +125,7 @@ def mark_started(connection: Connection, case: AttachedCase) -> None:
 async def _upload_copy(tenant: Tenant, engine: AttachedEngine, record: SpecificationRecord) -> None:
     if (_upload_copy, engine.id, record.id) in tenant.cache:
         return
-    router, names = tenant.router, ids.local_names(tenant.router, engine, record)
+    router, names = tenant.router, ids.local_names(engine, record)
     copy = await router.sandbox.run(
         ids.as_copy,
         await definition(tenant, record),

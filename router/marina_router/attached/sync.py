@@ -113,6 +113,8 @@ async def sync_services(router: Router, engine: AttachedEngine, silence: bool) -
     """
     listener, worklist = (ids.announcement_url(router, engine, r) for r in ("listener", "worklist"))
     services = await services_on(router, engine)
+    if worklist != engine.worklist_url:  # Marina has a new public URL
+        engine = await change_engine(router, engine, worklist_url=worklist)
     exclusive = services.get(worklist) == DEFAULT_WORKLIST
     if not exclusive and listener not in services:
         # A service of this name replaces nothing in YAWL, but some engines have none without it.
@@ -161,7 +163,7 @@ async def unload_copies(router: Router, engine: AttachedEngine, everything: bool
     for one in await client.parsed(reply):
         identifier = one.findtext("id", "")
         copy = ids.COPY.fullmatch(identifier)
-        is_ours = copy and identifier == ids.copy_identifier(router, engine, int(copy[1]))
+        is_ours = copy and identifier == ids.copy_identifier(engine, int(copy[1]))
         if copy and is_ours and int(copy[1]) not in loaded:
             named = {
                 "specuri": one.findtext("uri", ""),

@@ -96,6 +96,7 @@ class _Upkeep:
     async def _leave(
         self, engine: AttachedEngine, detach: Callable[[Connection, int], int]
     ) -> None:
+        engine = (await client.attached_engines(self._router).current()).get(engine.id, engine)
         await attaching.remove_listener(self._router, engine)
         revision = await self._router.database.write(detach, engine.id)
         await client.attached_engines(self._router).current(revision)
