@@ -1,8 +1,9 @@
 """`marina keys`, `marina webhooks` and `marina people`."""
 
 import sys
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 import typer
 from msgspec.structs import asdict
@@ -15,6 +16,7 @@ from marina.runtime.files import read_file
 
 if TYPE_CHECKING:
     from marina.schemas.people import Imported
+    from marina.schemas.scopes import Scope
 
 KeyId = Annotated[str, Argument(help="The id that `marina keys list` shows.")]
 WebhookId = Annotated[str, Argument(help="The id that `marina webhooks list` shows.")]
@@ -25,8 +27,11 @@ Headers = Annotated[
     list[str] | None,
     Option("--header", help="Such as 'Authorization: Bearer ${secret:NAME}'. Repeatable."),
 ]
+Days = Annotated[
+    int | None, Option("--days", min=1, max=36_500, help="After how many the new key expires.")
+]
 
-_KEYS = {"id": "id", "name": "name", "begins": "hint", "read-only": "read_only"}
+_KEYS = {"id": "id", "name": "name", "begins": "hint", "scopes": "scopes", "models": "models"}
 _KEYS |= {"created": "created_at", "expires": "expires_at"}
 _WEBHOOKS = {"id": "id", "url": "url", "description": "description", "events": "events"}
 _WEBHOOKS |= {"failing": "failing.error", "disabled": "disabled_at", "dropped": "dropped_cases"}
@@ -46,6 +51,10 @@ def _print_secret(made: object, label: str, field: str, as_json: bool) -> None:
         output.tell("Keep it now. It is not shown again.")
 
 
+def _after(days: int | None) -> datetime | None:
+    return datetime.now(UTC) + timedelta(days) if days else None
+
+
 def list_keys(context: Context, as_json: AsJson = False) -> None:
     """List the keys that work."""
     output.print_table(plain(connect(context).keys.list()), _KEYS, as_json, "")
@@ -54,21 +63,34 @@ def list_keys(context: Context, as_json: AsJson = False) -> None:
 def create_key(
     context: Context,
     name: Annotated[str, Argument(help="It goes into the history of cases.")],
-    read_only: Annotated[bool, Option("--read-only", help="It can change nothing.")] = False,
+    scopes: Annotated[
+        list[str] | None,
+        Option(
+            "--scope", help="read, launch, work, message or, by default, administer. Repeatable."
+        ),
+    ] = None,
+    models: Annotated[
+        list[str] | None, Option("--model", help="Only for this specification. Repeatable.")
+    ] = None,
+    days: Days = None,
+    read_only: Annotated[bool, Option("--read-only", help="The same as --scope read.")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Make a key, and print it."""
-    _print_secret(connect(context).keys.create(name, read_only=read_only), "Key", "key", as_json)
+    wanted = cast("list[Scope] | None", scopes or None)  # the server checks them
+    made = connect(context).keys.create(name, read_only, wanted, models or None, _after(days))
+    _print_secret(made, "Key", "key", as_json)
 
 
 def rotate(
     context: Context,
     key: KeyId,
     grace: Annotated[int, Option(help="Seconds for which the old key goes on working.")] = 0,
+    days: Days = None,
     as_json: AsJson = False,
 ) -> None:
     """Replace a key by a new one with the same name and rights."""
-    _print_secret(connect(context).keys.rotate(key, grace_seconds=grace), "Key", "key", as_json)
+    _print_secret(connect(context).keys.rotate(key, grace, _after(days)), "Key", "key", as_json)
 
 
 def revoke(context: Context, key: KeyId, as_json: AsJson = False) -> None:
