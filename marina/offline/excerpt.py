@@ -5,10 +5,17 @@ from lxml import etree
 from marina.analysis.configuring.rewriting import remove
 from marina.analysis.partitions import Partition
 from marina.analysis.partitions.requirements import nets_below
+from marina.core.automation.errors import ERROR_VARIABLES
+from marina.core.automation.mail import PUBLIC_OUTCOME, PUBLIC_STATUS
 from marina.core.documents import Element, parse, serialize
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Net, Specification, Task
 from marina.core.reader.elements import YAWL, attribute, children, required, text
+from marina.core.retention import KEEP_DAYS
+
+# Only the server acts on these. They may name variables that an excerpt lacks, or be valid only
+# outside the root net.
+_SERVER_ATTRIBUTES = ("due", KEEP_DAYS, PUBLIC_STATUS, PUBLIC_OUTCOME, *ERROR_VARIABLES)
 
 
 def tasks_within(spec: Specification, partition: Partition) -> list[Task]:
@@ -36,7 +43,8 @@ def excerpt(document: str, spec: Specification, partition: Partition) -> str:
     remove(element for name, element in written.items() if name not in called)
     remove(kept.iter(YAWL + "resourcing", YAWL + "configuration", YAWL + "defaultConfiguration"))
     for decomposition in children(kept, "decomposition"):
-        decomposition.attrib.pop("due", "")  # the server keeps the deadlines
+        for name in _SERVER_ATTRIBUTES:
+            decomposition.attrib.pop(name, "")
     needed = {*partition.reads, *partition.writes}
     for kind in ("inputParam", "outputParam", "localVariable"):
         remove(variable for variable in children(net, kind) if _name_of(variable) not in needed)
