@@ -74,6 +74,7 @@ class Plan(Struct):
     most_files: int
     forms: list[RenderedForm]
     states: list[list[Offer]]  # work begins in the first, and ends in one without offers
+    about: str = ""  # the title that the work has in the worklist
 
 
 def plan_for(package: CheckedOutPartition) -> Plan:

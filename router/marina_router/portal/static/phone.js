@@ -147,6 +147,7 @@ function checkoutCard({ id, plan, work, unreadable }) {
   const canReturn = !due && work.steps.length + Object.keys(work.drafts).length > 0;
   const shown = card(
     element("h2", {}, caseTitle(plan), " ", state),
+    plan.about && element("p", {}, element("strong", {}, plan.about)),
     element("p", { className: "hint" }, fillIn(gettext("To be returned by {}."), local.format(plan.expires_at))),
     plan.expires_at <= Date.now() && !work.refusal && note("warn", gettext("By this device's clock the reservation has expired. The server will keep what you enter for you to read, but the case will not take it.")),
     work.refusal && note("bad", refusalOf(work)),

@@ -5,19 +5,25 @@ import hmac
 from contextlib import suppress
 
 import msgspec
+from msgspec.structs import replace
 
+from marina.core.commands import ReadCase
+from marina.core.items import ENGINE
 from marina.core.refusals import Cause, Refusal
+from marina.core.views import CaseView
 from marina.offline.bundle import Bundle, CheckedOutPartition, Work, read_bundle, write_bundle
 from marina.offline.phone.plan import plan_for
 from marina.store.checkouts import Checkout
 from marina.store.people import Person
 from marina_router.routing.router import Tenant
+from marina_router.services.cases import run
 from marina_router.services.offline.check_out import CheckoutCandidate, Option
 from marina_router.services.offline.checkouts import file_of, find_checkout, why_closed
 from marina_router.services.offline.returns import Returned, return_bundle
 from marina_router.services.people import organisation_of
 from marina_router.services.portal_logins import limited_token
 from marina_router.services.tenant_keys import lasting_key
+from marina_router.services.titles import read_titles
 
 _SECONDS = 20.0
 _AT_EACH_END = 8
@@ -63,12 +69,22 @@ async def plan_of(tenant: Tenant, person: Person, checkout: Checkout) -> bytes:
         raise Refusal(Cause.FORBIDDEN, "Somebody else has checked this work out.")
     if closed := why_closed(checkout):
         raise Refusal(Cause.CONFLICT, closed)
-    file = await file_of(tenant, checkout)
-    return await tenant.router.sandbox.run(_plan, file, tenant=tenant.id, seconds=_SECONDS)
+    file, about = await file_of(tenant, checkout), await _title(tenant, checkout)
+    return await tenant.router.sandbox.run(_plan, file, about, tenant=tenant.id, seconds=_SECONDS)
 
 
-def _plan(file: bytes) -> bytes:
-    return msgspec.json.encode(plan_for(read_bundle(file).checkout))
+async def _title(tenant: Tenant, checkout: Checkout) -> str:
+    """The title of the first reserved item that has one, or none while its engine is away."""
+    with suppress(Refusal):
+        case = (await run(tenant, checkout.number, ENGINE, ReadCase(), CaseView)).reply
+        reserved = [item.id for item in case.items if item.holder == checkout.holder]
+        titles = await read_titles(tenant, checkout.number, reserved)
+        return next(filter(None, titles.values()), "")
+    return ""
+
+
+def _plan(file: bytes, about: str) -> bytes:
+    return msgspec.json.encode(replace(plan_for(read_bundle(file).checkout), about=about))
 
 
 async def return_token(tenant: Tenant, person: Person, checkout: Checkout) -> str:
