@@ -54,7 +54,12 @@ def test_a_renamed_task_keeps_its_holder_draft_timer_lease_and_old_id():
 
     driver = Driver(load(version("Check", "cost"))).launch()
     item = driver.start("Check", ANNA, until=MONDAY + DAY)
-    draft = {"data/cost": "12", "_given": json.dumps({"data/cost": "7"})}
+    draft = {
+        "data/cost": "1.200",
+        "data/cost!": "1200",
+        "data/cost#": "1",
+        "_given": json.dumps({"data/cost": "7"}),
+    }
     driver.do(commands.SaveDraft(item.id, json.dumps(draft)), ANNA)
     driver.context.now += HOUR
     driver.migrate(
@@ -67,7 +72,12 @@ def test_a_renamed_task_keeps_its_holder_draft_timer_lease_and_old_id():
         MONDAY + DAY,
     )
     assert moved.data == "<Assess><fee>7</fee></Assess>"
-    assert json.loads(moved.draft) == {"data/fee": "12", "_given": '{"data/fee":"7"}'}
+    assert json.loads(moved.draft) == {
+        "data/fee": "1.200",
+        "data/fee!": "1200",
+        "data/fee#": "1",
+        "_given": '{"data/fee":"7"}',
+    }
     assert moved.timer_expiry == MONDAY + 2 * DAY
     driver.do(commands.ExtendLease(item.id, MONDAY + 3 * DAY), ANNA)
     assert driver.wait(2 * DAY - HOUR).enabled() == ["Z"]

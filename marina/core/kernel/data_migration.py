@@ -1,5 +1,6 @@
 """Carries data over to the declarations of another version: variables, inputs, outputs, drafts."""
 
+import re
 from collections.abc import Mapping
 
 import msgspec
@@ -14,6 +15,9 @@ from marina.core.model import Values
 from marina.core.refusals import Cause, Fault, Refusal
 
 Renames = Mapping[str, str]
+
+# In a form's field, such as `data/site/town`, `data/site#` or `data/cost!`.
+_VARIABLE = re.compile(r"(?<=^data/)[^/\[#?!]+")
 
 
 def renamed(held: Values, mapping: Renames, slots: Mapping[str, Slot]) -> Values:
@@ -86,11 +90,17 @@ def renamed_draft(draft: str, renames: Renames) -> str:
         fields = msgspec.json.decode(draft, type=dict[str, str])
     except msgspec.DecodeError:
         return draft
+    nested = {key: renamed_draft(text, renames) for key, text in fields.items() if "/" not in key}
+    return msgspec.json.encode(renamed_fields(fields | nested, renames)).decode()
+
+
+def renamed_fields(fields: Mapping[str, str], renames: Renames) -> dict[str, str]:
+    """Renames the variables in a form's fields, and drops those whose name another one takes."""
     found = {}
     for key, text in fields.items():
-        prefix, *path = key.split("/")
-        if path:
-            found["/".join([prefix, renames.get(path[0], path[0]), *path[1:]])] = text
-        else:
-            found[key] = renamed_draft(text, renames)
-    return msgspec.json.encode(found).decode()
+        name = variable[0] if (variable := _VARIABLE.search(key)) else ""
+        if name in renames:
+            found[f"data/{renames[name]}{key.removeprefix(f'data/{name}')}"] = text
+        elif name not in renames.values():
+            found[key] = text
+    return found
