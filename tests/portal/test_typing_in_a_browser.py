@@ -83,6 +83,8 @@ async def test_after_a_login_the_form_is_back(chromium, town):
     await assert_usable(page)
     await page.get_by_label("Password").fill(PASSWORD)
     await button(page, "Log in").click()
+    await says(page, "Draft saved.")
+    assert "Still here" in (await town.case(1)).items[-1].draft
     await complete(page)
     assert "<note>Still here</note>" in (await town.case(1)).data
 

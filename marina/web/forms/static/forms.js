@@ -83,6 +83,9 @@ async function sendInBackground() {
   }
 }
 
+// What has come back after a login is saved as if it had just been typed.
+if (generated()?.matches("[data-drafts][data-restored]:not([data-not-saved])")) schedule(PAUSE_MS);
+
 document.addEventListener("visibilitychange", () => timer && sendTyping());
 
 addEventListener("beforeunload", (event) => {
