@@ -62,6 +62,9 @@ def refusal_of(document):
         ("variables:\n  x: {type: text, default: a}", 6, '"initial"'),
         ("variables:\n  cost: text", 6, "already declared at line 2"),
         ("types:\n  A: text\n  B: integer from x", 7, "This type is not valid"),
+        ("types:\n  A: {a: {type: text, required: true}}", 6, '"required text"'),
+        ("types:\n  A: {a: {type: text, label: Your name}}", 6, "make it a variable"),
+        ("    set: {cost: round(cost, 2)}", 5, "a comma in quotes"),
         ("version: v2", 5, "such as 1.0"),
     ],
 )
@@ -76,6 +79,10 @@ def test_the_manual_starts_with_a_model_and_shows_its_true_refusal():
     model = page.split("```yaml\n")[1].partition("```")[0]
     assert check_model(model).specifications[0].uri == "leave"
     assert refusal_of(model.replace("[employee, days]", "[employee, dais]", 1)).message in page
+
+
+def test_a_record_may_have_fields_that_are_named_like_keys():
+    assert check_model(HEAD + "types:\n  A: {a: {type: text, label: required text, hint: [x, y]}}")
 
 
 def test_one_refusal_names_the_mistakes_of_several_tasks():

@@ -90,7 +90,8 @@ class Control:
             if self.example and not self.advice:
                 rules.append(f"for example {self.example}")
         if not shape.item and not shape.enumeration:
-            rules += [BOUNDS[f].format(shape.facets[f]) for f in BOUNDS if f in shape.facets]
+            bounds = ((f, shape.facets[f]) for f in BOUNDS if f in shape.facets)
+            rules += [BOUNDS[f].format(n) for f, n in bounds if (f, n) != ("minLength", "1")]
         said = ", ".join(map(translated, rules))
         return " · ".join(filter(None, (self.advice.strip(), said[:1].upper() + said[1:])))
 

@@ -88,6 +88,8 @@ class _Parser:
         return self._tokens.pop() if self._tokens[-1] in wanted else ""
 
     def _expect(self, wanted: str) -> None:
+        if wanted == ")" and not self._tokens[-1]:
+            self._unexpected('Add ")". Inside braces, put a value with a comma in quotes.')
         if self._tokens[-1] != wanted:
             self._unexpected(f'Add "{wanted}".' if wanted else "Put text in quotes.")
         if wanted:

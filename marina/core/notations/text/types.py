@@ -34,6 +34,7 @@ OCCURRENCES = {
 }
 _OPENING = f'<xs:schema xmlns:xs="{XSD_NAMESPACE}">'
 _RESTRICTED = re.compile(r"(\S+)(?: from (\S+))?(?: (?:up )?to (\S+))?(?: matching (.+))?")
+_VARIABLE_KEYS = {"required", "optional", "label", "hint", "multiline", "initial", "default"}
 _FACETS = ("minInclusive", "maxInclusive", "pattern")
 
 
@@ -129,6 +130,8 @@ class Types:
             self._record(naming, node, depth, node.value)
         elif node.filled().startswith(("list of ", "one or more ")):
             self._record(naming, node, depth, {"item": node})
+        elif node.filled() == "required text":
+            self._restriction(naming, node, depth, "xs:string", [("minLength", "1")])
         elif found := _RESTRICTED.fullmatch(node.filled()):
             facets = [(n, v) for n, v in zip(_FACETS, found.groups()[1:], strict=True) if v]
             self._restriction(naming, node, depth, self._reference(node, found[1]), facets)
@@ -147,6 +150,8 @@ class Types:
         self._add(node, depth, f"<xs:complexType{naming}><xs:sequence>")
         for name, field in fields.items():
             start = f'<xs:element name="{field.checked_name(name)}"'
+            if isinstance(field.value, dict):
+                self._refuse_variable_keys(field, field.value)
             if isinstance(field.value, str):
                 words = next((w for w in OCCURRENCES if field.filled().startswith(w)), "")
                 start += OCCURRENCES.get(words, "")
@@ -159,6 +164,18 @@ class Types:
             self._define("", field, depth + 2)
             self._add(field, depth + 1, "</xs:element>")
         self._add(node, depth, "</xs:sequence></xs:complexType>")
+
+    def _refuse_variable_keys(self, field: Node, keys: dict[str, Node]) -> None:
+        """Refuses `{type: text, required: true}`, which would be a record with two fields."""
+        for key in _VARIABLE_KEYS.intersection(keys) if "type" in keys else ():
+            said = keys[key].value
+            first = said.partition(" ")[0] if isinstance(said, str) else "text"
+            is_type = first.lower() in PLAIN_TYPES or self._is_taken(first)
+            if not is_type and not str(said).startswith((*OCCURRENCES, "required text")):
+                field.fail(
+                    f'A field of a record has only a type, such as "required text" or "optional'
+                    f' date". To give {quoted(field.key)} other keys, make it a variable.'
+                )
 
 
 def holder_of(schema: str) -> Specification:
