@@ -123,6 +123,13 @@ def under_four_eyes(spec: Specification) -> frozenset[str]:
     return frozenset(found)
 
 
+@cached
+def done_by_others(spec: Specification) -> frozenset[str]:
+    """The ids of the tasks that a four-eyes rule names: whoever does one is barred elsewhere."""
+    rules = (task.resourcing for net in spec.nets.values() for task in net.tasks.values())
+    return frozenset(task for rule in rules if rule for task in _separated_from(rule))
+
+
 def references(spec: Specification) -> dict[tuple[str, str], list[str]]:
     """Each kind and name of a person or unit that the model mentions, with the tasks that do."""
     found: dict[tuple[str, str], list[str]] = {}

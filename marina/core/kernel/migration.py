@@ -10,6 +10,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from marina.core import commands
+from marina.core.audiences import done_by_others
 from marina.core.deadlines import DeadlineRule
 from marina.core.documents import join_values
 from marina.core.events import CaseDataUpdated, CaseMigrated
@@ -78,16 +79,13 @@ class _Migration:
                 step.spec.version, self.target.version, command.tasks, command.variables, reason
             )
         )
+        self._move_performers()
         old_rules = self._rename_deadlines()
         step.spec, step.tables = self.target, self.new
         self._rename_alarms()
         corrections = [self._move_net(run) for run in self.runs]
         move_items(step, self.old, self._new_id, command.variables)
         deadlines.follow_model(step, old_rules)
-        performers = counterparts(self.case.performers, command.tasks, self._all_tasks())
-        step.set_case(
-            performers={new: self.case.performers[old] for old, new in performers.items()}
-        )
         for run, given in zip(self.runs, corrections, strict=True):
             step.tick()
             if given:
@@ -97,8 +95,23 @@ class _Migration:
         settle_after_change(step)
         return list(dict.fromkeys(self.warnings))
 
-    def _all_tasks(self) -> set[str]:
-        return {task for net in self.target.nets.values() for task in net.tasks}
+    def _move_performers(self) -> None:
+        """Carries over who did each task. If one was renamed unsaid, four eyes would bar nobody."""
+        done, mapping = self.case.performers, self.command.tasks
+        known = {task for net in self.target.nets.values() for task in net.tasks}
+        kept = counterparts(done, mapping, known)
+        named = (done_by_others(self.target) & known).difference(mapping.values())
+        unknown = sorted(task for task in named if not self.step.spec.find_task(task))
+        if unknown and (lost := sorted(done.keys() - kept.keys() - mapping.keys())):
+            gap = (
+                f"{', '.join(lost)} is done and is not in the new version, whose rule of four eyes"
+                f" asks who did {', '.join(unknown)}."
+            )
+            if not self.command.force:
+                advice = "If that is the same task, map it. Otherwise use force."
+                raise Refusal(Cause.CONFLICT, f"{gap} {advice}")
+            self.warnings.append(gap)
+        self.step.set_case(performers={new: done[old] for old, new in kept.items()})
 
     def _match(self, run: NetInstance) -> None:
         """Works out where a net's tasks and tokens go, and changes nothing."""

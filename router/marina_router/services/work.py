@@ -134,7 +134,7 @@ class Work:
 
     async def do(self, act: ItemAction) -> Item:
         """Release, suspend, resume or skip."""
-        await self._check(act)
+        await self._check(act, self.person if act is ItemAction.SKIP else None)
         item = self.item
         command = (
             release_command(item.id, item.status)
