@@ -20,7 +20,7 @@ class Version:
 
     def __post_init__(self) -> None:
         # What each field means. That, unlike its text, is unchanged by a trip through a browser.
-        self.values = {key: _short(value) for key, _, value in _described(self.slot)}
+        self.values = {key: short(value) for key, _, value in _described(self.slot)}
 
     def told(self, keys: set[str]) -> dict[str, str]:
         """These fields' values by label, for a message.
@@ -84,7 +84,7 @@ def _described(slot: Slot) -> Iterator[tuple[str, str, str]]:
             yield from _described(inner)
 
 
-def _short(value: str) -> str:
+def short(value: str) -> str:
     if len(value) <= _LONGEST_VALUE:
         return value
     return hashlib.blake2b(value.encode(), digest_size=16).hexdigest()

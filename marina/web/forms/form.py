@@ -1,5 +1,6 @@
 """The form for a set of variables."""
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
@@ -12,11 +13,11 @@ from marina.core.datatypes.shapes import Child
 from marina.core.documents import join_values, parse, split_values
 from marina.core.expressions import holds
 from marina.core.model import Decomposition, Query, Specification, Values, Variable
-from marina.core.refusals import Refusal
+from marina.core.refusals import Cause, Fault, Refusal
 from marina.core.spreadsheets import number_readings
 from marina.core.step_context import StepContext
 from marina.web.forms import rules
-from marina.web.forms.changes import Version, merged_fields
+from marina.web.forms.changes import Version, merged_fields, short
 from marina.web.forms.controls import MEANT, Control
 from marina.web.forms.display import DisplayValue, show
 from marina.web.forms.from_xml import fields_from, xml_fields
@@ -24,11 +25,19 @@ from marina.web.forms.labels import is_set, label_of
 from marina.web.forms.parts import Builder, Entry, Fields, Slot, TooLarge
 from marina.web.forms.submission import PREFIX, Submission
 from marina.web.forms.to_xml import Writer
+from marina.web.languages import Verbatim
+from marina.web.pages.formats import field_label
 from marina.web.pages.merging import conflict, in_words
+from marina.web.pages.unsent import typed_in
 
 _ENTRIES_AT_FIRST = 2500
 _MOST_ENTRIES = 4000
+_QUESTION = re.compile(rf"{PREFIX}/[^/\[]+#")  # in what was seen, each has one such key
 _GIVEN = "_given"  # in a draft: the values of the data that it was made from
+_OTHER_QUESTIONS = (
+    "This form has changed while you had it open, so nothing is saved yet."
+    " Check it, and send it again."
+)
 
 
 @dataclass
@@ -45,7 +54,8 @@ class Form:
     If the submission's action is `submit`, the answers are checked against their types.
 
     A `draft` changes only what its writer changed in the data, and a submission only what its
-    user changed in the draft. So nobody's later change to another field is undone.
+    user changed in the draft. So nobody's later change to another field is undone. If it asks
+    other questions than its user has seen, as a new version of the model may, it is shown again.
     """
 
     def __init__(
@@ -86,6 +96,10 @@ class Form:
             for part in self._parts():
                 if part.key in self._disputed and part.label in self._conflicts:
                     part.error = f"Changed elsewhere to {in_words(self._conflicts[part.label])}."
+        outdated = submission and self._outdated(submission)
+        self.refusal = outdated or self.refusal
+        # It clashes with another save. Its user must then see that, and send it again.
+        self.has_conflicts = bool(outdated or self._conflicts)
         if submission:
             for part in self._parts():
                 part.error = submission.refused_files.get(part.key, part.error)
@@ -95,11 +109,6 @@ class Form:
     @property
     def is_valid(self) -> bool:
         return not self.refusal and not self.errors
-
-    @property
-    def has_conflicts(self) -> bool:
-        """Whether it clashes with another save. Its user must then see that, and send it again."""
-        return bool(self._conflicts)
 
     @property
     def draft(self) -> Fields:
@@ -136,6 +145,22 @@ class Form:
         placed = [self._writer.show_error(fault) for fault in refusal.faults]
         if not placed or not all(placed):
             self.refusal = refusal
+
+    def _outdated(self, submission: Submission) -> Refusal | None:
+        """Refuses a submission that lacks a question, or has typed text for one that is gone."""
+        if not (seen := submission.seen):
+            return None
+        asked = [question.slot.key for question in self.questions]
+        before = (key[:-1] for key in seen if _QUESTION.fullmatch(key))
+        gone = [key for key in before if key not in asked]
+        dropped = tuple(
+            Fault(Verbatim(f"{field_label(name)}: {text}"))
+            for name, text in typed_in(submission.fields.items())
+            if any(_belongs(name, key) for key in gone) and short(text) != seen.get(name)
+        )
+        if dropped or any(_is_unseen(key, submission) for key in asked):
+            return Refusal(Cause.CONFLICT, _OTHER_QUESTIONS, dropped)
+        return None
 
     def _add(self, variable: Variable, is_output: bool, submission: Submission | None) -> None:
         name, value = variable.name, self._start_value(variable)
@@ -211,7 +236,7 @@ class Form:
         # Its user has then seen the latter, and may overrule it.
         stored_values = stored.values | {k: given.values[k] for k in disputed if k in given.values}
         merged, conflicts = stored, given.told(disputed)
-        if submission:
+        if submission and not _is_unseen(key, submission):
             merged = sent = build(submission.fields)
             self._sent_values |= sent.values
             seen = submission.seen
@@ -268,6 +293,13 @@ def with_decimal_points(fields: Fields) -> Fields:
 
 def _belongs(name: str, key: str) -> bool:
     return name.startswith(key) and name[len(key) :][:1] in "/[#?!"
+
+
+def _is_unseen(key: str, submission: Submission) -> bool:
+    """Whether the page that was sent did not have this question."""
+    if not submission.seen or f"{key}#" in submission.seen:
+        return False
+    return not any(_belongs(name, key) for name in submission.fields)
 
 
 def _drafted_from(draft: Fields) -> Fields | None:
