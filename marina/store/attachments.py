@@ -17,6 +17,7 @@ from sqlalchemy import (
     update,
 )
 
+from marina.store.erased_cases import refuse_erased
 from marina.store.schema import DatabaseNow, key, metadata, number, string
 from marina.store.storage import add_bytes, charge_storage, measure
 
@@ -47,6 +48,7 @@ class Attachment(Struct, frozen=True):
 
 def add_attachment(connection: Connection, tenant_id: int, file: Attachment, room: int) -> int:
     """Stores a file and returns its id; 0 if the person's files in the case would pass `room`."""
+    refuse_erased(connection, tenant_id, file.number)
     mine = attachments.c.tenant_id == tenant_id
     abandoned = (attachments.c.number == 0, attachments.c.added_at < DatabaseNow() - _UNLAUNCHED_MS)
     if freed := measure(connection, attachments, mine, *abandoned):

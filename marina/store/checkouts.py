@@ -25,6 +25,7 @@ from sqlalchemy import (
 )
 
 from marina.store.attachments import attachments
+from marina.store.erased_cases import refuse_erased
 from marina.store.schema import DatabaseNow, key, metadata, number, string
 from marina.store.storage import charge_storage
 from marina.store.tables import cases
@@ -171,13 +172,15 @@ def returns_of(connection: Connection, tenant_id: int, checkout: int) -> list[Re
     return [Return(*row) for row in connection.execute(query.order_by(table.at, table.digest))]
 
 
-def _lock(connection: Connection, tenant_id: int, checkout: int) -> None:
-    connection.execute(select(checkouts.c.id).where(_this(tenant_id, checkout)).with_for_update())
+def _lock(connection: Connection, tenant_id: int, checkout: Checkout) -> None:
+    refuse_erased(connection, tenant_id, checkout.number)
+    this = select(checkouts.c.id).where(_this(tenant_id, checkout.id))
+    connection.execute(this.with_for_update())
 
 
 def record_return(connection: Connection, tenant_id: int, checkout: Checkout, made: Return) -> None:
     """Records returned work. It replaces an earlier refusal of the same work, never a success."""
-    _lock(connection, tenant_id, checkout.id)
+    _lock(connection, tenant_id, checkout)
     table = checkout_returns.c
     same = (
         table.tenant_id == tenant_id,
@@ -207,7 +210,7 @@ def add_returned_files(
     files: Mapping[int, tuple[str, bytes]],
 ) -> None:
     """Stores files under the ids that the case data uses. An id that is taken keeps its file."""
-    _lock(connection, tenant_id, checkout.id)
+    _lock(connection, tenant_id, checkout)
     owner = {"tenant_id": tenant_id, "number": checkout.number, "person": checkout.person}
     known = select(attachments.c.id).where(attachments.c.tenant_id == tenant_id)
     taken = set(connection.scalars(known.where(attachments.c.id.in_(files))))

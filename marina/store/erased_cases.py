@@ -5,6 +5,7 @@ from collections.abc import Collection
 from msgspec import Struct
 from sqlalchemy import Connection, Index, Select, Table, exists, insert, or_, select, tuple_
 
+from marina.core.refusals import no_such_case
 from marina.store.audit import Kind, add_entries, current_caller, new_entry
 from marina.store.cases import of_case
 from marina.store.erasure import delete_cases
@@ -40,6 +41,14 @@ def find_erasures(
     theirs = (erasures.c.tenant_id == tenant_id, erasures.c.case_number.in_(numbers))
     found = fetch_all(connection, Erasure, select(erasures).where(*theirs))
     return {one.case_number: one for one in found}
+
+
+def refuse_erased(connection: Connection, tenant_id: int, case: int) -> None:
+    """Call it first, to add a row to a case outside its steps. An erasure then waits for that."""
+    this = select(cases.c.number).filter_by(tenant_id=tenant_id, number=case)
+    exists_now = case <= 0 or connection.scalar(this.with_for_update(read=True, key_share=True))
+    if not exists_now and find_erasures(connection, tenant_id, [case]):
+        raise no_such_case(case)
 
 
 def list_erasures(

@@ -3,6 +3,7 @@
 from msgspec import Struct, structs
 from sqlalchemy import Column, Connection, Index, LargeBinary, Table, Text, delete, insert, select
 
+from marina.store.erased_cases import refuse_erased
 from marina.store.schema import fetch_all, key, metadata, number, string
 
 MOST_KEPT = 100
@@ -31,6 +32,7 @@ class KeptMail(Struct, frozen=True):
 
 def keep_mail(connection: Connection, tenant_id: int, mail: KeptMail, content: bytes) -> None:
     """Stores a mail in place of any with its id, and deletes all but the newest."""
+    refuse_erased(connection, tenant_id, mail.number)
     theirs = delete(kept_mail).filter_by(tenant_id=tenant_id)
     connection.execute(theirs.filter_by(id=mail.id))
     newest = [one.id for one in list_mail(connection, tenant_id)[: MOST_KEPT - 1]]

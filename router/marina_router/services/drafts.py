@@ -35,7 +35,7 @@ async def keep(
 ) -> None:
     text = msgspec.json.encode(content).decode()
     draft = Draft(number, serial, person.holder, title, now_ms(), text)
-    await tenant.router.database.write_statement(drafts.put_draft, tenant.id, draft)
+    await tenant.router.database.write(drafts.put_draft, tenant.id, draft)
 
 
 async def find(tenant: Tenant, person: Person, number: int, serial: int) -> Content | None:
