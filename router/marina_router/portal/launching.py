@@ -1,6 +1,7 @@
 """Launching a case from a form."""
 
 import secrets
+from functools import partial
 
 from fastapi import APIRouter, Response
 
@@ -13,7 +14,6 @@ from marina_router.portal.request_context import Launcher
 from marina_router.services.attachments import fetch, give_to_case
 from marina_router.services.launches import Launched, launch_once
 from marina_router.services.offering import until_distributed
-from marina_router.services.records import LAUNCHING
 
 routes = APIRouter(prefix="/launch")
 
@@ -46,15 +46,14 @@ async def launch(context: Launcher, model: int, key: str = "") -> Response:
     if submission and submission.action == "submit" and form.is_valid:
         command = Launch(form.document, reference)
         once = (f"launch {context.person.id} {model} {key}", fingerprint(posted))
-        await give_to_case(tenant, context.person, form.attachments, LAUNCHING)
+        give_files = partial(give_to_case, tenant, context.person, form.attachments)
         try:
-            launched = await launch_once(tenant, model, context.actor, command, *once)
+            launched = await launch_once(tenant, model, context.actor, command, *once, give_files)
         except Refusal as refusal:
             form.show_error(refusal)
         else:
             number = launched.number
             if not (launched.earlier and launched.differs):
-                await give_to_case(tenant, context.person, form.attachments, number)
                 await until_distributed(tenant, spec, number)
                 path = f"/cases/{number}" if context.person.administrator else "/work"
                 return context.redirect(path, _notice(launched) + form.numbers_read)

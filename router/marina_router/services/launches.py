@@ -1,6 +1,7 @@
 """A launch that is only tried out, and one that happens once however often it is asked for."""
 
 import secrets
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from marina.core.commands import Launch
@@ -11,6 +12,7 @@ from marina.core.refusals import Cause, Refusal
 from marina.runtime.background import now_ms
 from marina.runtime.retry import with_retries
 from marina.store import idempotency
+from marina.store.attachments import LAUNCHING
 from marina.store.secrets import token_digest
 from marina.store.steps import first_reply
 from marina_router.routing.router import Tenant
@@ -38,8 +40,12 @@ async def launch_once(
     command: Launch,
     key: str,
     content_hash: str,
+    give_files: Callable[[int], Awaitable[None]],
 ) -> Launched:
-    """Launch a case at most once: all attempts under a key share its number and request id."""
+    """Launch a case at most once: all attempts under a key share its number and request id.
+
+    `give_files` binds the form's files to a case, to `LAUNCHING`, or with 0 lets them expire.
+    """
     row, write = (tenant.id, token_digest(key)), tenant.router.database.write_statement
     spare = await cases.next_number(tenant)
     mine = idempotency.KeyUse(content_hash, secrets.token_hex(12), [spare])
@@ -52,11 +58,14 @@ async def launch_once(
     if once.repeated:
         tenant.traffic.numbers.appendleft(spare)
         if await tenant.read(first_reply, number, once.request_id):
+            if not differs:
+                await give_files(number)
             return Launched(number, True, differs)
+    await give_files(LAUNCHING)
     while True:
         try:
             await cases.launch_as(tenant, number, specification_id, actor, command, once)
-            return Launched(number, False, differs)
+            break
         except cases.NumberInUse:
             await cases.skip_numbers_in_use(tenant)
             choice = (0, number, await cases.next_number(tenant))
@@ -66,6 +75,9 @@ async def launch_once(
         except Refusal as refusal:
             if refusal.cause is not Cause.UNAVAILABLE and not once.repeated:  # surely not launched
                 await write(idempotency.delete_key, *row)
+                await give_files(0)
                 if refusal.cause is Cause.INVALID:
                     tenant.traffic.numbers.appendleft(number)
             raise
+    await give_files(number)
+    return Launched(number, False, differs)

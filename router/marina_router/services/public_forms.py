@@ -5,6 +5,7 @@ import logging
 import re
 from base64 import urlsafe_b64encode
 from dataclasses import dataclass
+from functools import partial
 
 from cachetools import TTLCache
 from sqlalchemy import Connection
@@ -17,7 +18,7 @@ from marina.core.refusals import Cause, Refusal
 from marina.runtime.background import now_ms
 from marina.schemas.specifications import MOST_PUBLIC_MEGABYTES, MOST_PUBLIC_PER_HOUR
 from marina.store import public_forms
-from marina.store.attachments import LAUNCHING, bind_attachments
+from marina.store.attachments import bind_attachments
 from marina.store.people import Person
 from marina.store.public_forms import HOUR_MS, Receipt
 from marina.store.public_forms import PublicForm as PublicForm
@@ -158,11 +159,11 @@ class Application:
             raise Refusal(Cause.LIMIT, f"A form may hold {DATA_BYTES:,} bytes of text. Shorten it.")
         files = await self._own_files(form)
         await self._admit(1, len(form.document))
-        await write(bind_attachments, tenant.id, self._sender, files, LAUNCHING)
+        give_files = partial(write, bind_attachments, tenant.id, self._sender, files)
         once = (f"public {token}", fingerprint)
         try:
             launched = await launch_once(
-                tenant, self.record.id, PUBLIC, Launch(form.document), *once
+                tenant, self.record.id, PUBLIC, Launch(form.document), *once, give_files
             )
         except Refusal as refusal:
             # Its message may name quotas, other cases or the model's queries.
@@ -170,8 +171,6 @@ class Application:
                 raise Refusal(refusal.cause, _NOT_NOW) from None
             log.warning("the form %s of %s was refused", self.public.name, tenant.name)
             raise Refusal(refusal.cause, "This form cannot be taken. Please contact us.") from None
-        if not (launched.earlier and launched.differs):
-            await write(bind_attachments, tenant.id, self._sender, files, launched.number)
         first = "" if launched.earlier and launched.differs else fingerprint
         receipt = Receipt(launched.number, first)
         await write(public_forms.add_receipt, tenant.id, token_digest(token), receipt)

@@ -1,6 +1,5 @@
 """The store's plain data types that services take and return, for the faces to import."""
 
-from marina.store.attachments import LAUNCHING
 from marina.store.attendance import Absence
 from marina.store.checkouts import Checkout
 from marina.store.credentials import Account
@@ -17,7 +16,6 @@ from marina.store.tenants import WHOLE_TENANT
 from marina.store.worklist import Pile
 
 __all__ = [
-    "LAUNCHING",
     "MOST_COUNTED",
     "NEVER",
     "STATES",
