@@ -24,6 +24,7 @@ from marina.store.search import ItemFilter
 from marina.store.secrets import PUBLIC_PASSWORD, is_public, yawl_digest
 from marina_router.routing.router import Tenant
 from marina_router.services.cases import run
+from marina_router.services.offline.checkouts import revoke_all_of
 from marina_router.services.resourcing import edits
 from marina_router.services.resourcing.changes import Imported, import_into
 from marina_router.services.resourcing.edits import Merged, PersonEntry, UnitEntry
@@ -205,6 +206,7 @@ def release_command(item_id: str, status: str) -> AnyCommand:
 
 
 async def _release_all(tenant: Tenant, person: Person, actor: Actor) -> None:
+    await revoke_all_of(tenant, person, actor.name)
     as_holder, cursor = Actor(actor.name, person.holder, performer=actor.holder), ""
     while True:
         page = await find_items(tenant, ItemFilter(holder=person.holder), cursor)

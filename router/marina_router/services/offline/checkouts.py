@@ -8,6 +8,7 @@ from marina.core.items import Actor
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import ENDED, Done
 from marina.runtime.background import now_ms
+from marina.runtime.retry import ignoring_refusals
 from marina.store import checkouts
 from marina.store.checkouts import Checkout, State
 from marina.store.people import Person
@@ -100,6 +101,15 @@ async def revoke(tenant: Tenant, checkout: Checkout, name: str) -> None:
         raise Refusal(Cause.CONFLICT, why_closed(checkout))
     await end_reservation(tenant, checkout, name)
     await tenant.router.database.write(checkouts.mark_revoked, tenant.id, checkout.id)
+
+
+async def revoke_all_of(tenant: Tenant, person: Person, name: str) -> None:
+    before = None
+    while rows := await tenant.read(checkouts.list_checkouts, person.id, 0, before, PAGE_SIZE):
+        for row in (row for row in rows if status_of(row) is CheckoutStatus.OUT):
+            with ignoring_refusals():  # it has just been returned
+                await revoke(tenant, row, name)
+        before = (rows[-1].created_at, rows[-1].id)
 
 
 async def returns_of(tenant: Tenant, checkout: Checkout) -> list[checkouts.Return]:
