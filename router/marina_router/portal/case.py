@@ -77,8 +77,13 @@ class OpenedCase:
     def shown(
         self, spec: Specification, owner: str, variables: Mapping[str, Variable]
     ) -> dict[str, Variable]:
-        """The variables that this person may see. Only an administrator sees hidden ones."""
-        hidden = frozenset() if self.context.person.administrator else hidden_variables(spec)
+        """The variables that this person may see. Only an administrator sees hidden ones.
+
+        What the case's present version hides is hidden in the events of an earlier one too.
+        """
+        if self.context.person.administrator:
+            return dict(variables)
+        hidden = hidden_variables(spec) | hidden_variables(self.spec)
         return {name: one for name, one in variables.items() if (owner, name) not in hidden}
 
     def other_versions(self) -> list[SpecificationRecord]:
