@@ -71,7 +71,6 @@ async def test_a_receipt_shows_the_models_status_only_and_goes_with_its_case(any
         manager = await town.hire("manager1", "Manager")
         (item,) = await eventually(manager.offered)
         await manager.do(item, {"data/granted": "true", "data/reason": "An inside remark"})
-        await town.api("GET", "/cases/1?wait=30")
 
         async def decided():
             return await other.get(receipt) and "Your request is granted." in other.text
