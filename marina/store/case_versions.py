@@ -10,12 +10,11 @@ from sqlalchemy import Connection, bindparam, exists, select
 from marina.core.history import HistoryEvent
 from marina.store.tables import case_versions, steps
 
-# Of `steps`: those that end on their case's present version.
-AFTER_LAST_MOVE = ~exists().where(
-    case_versions.c.tenant_id == steps.c.tenant_id,
-    case_versions.c.number == steps.c.number,
-    case_versions.c.sequence > steps.c.sequence,
+# Of `steps`: those of a case that has moved, and those that end on their case's present version.
+CASE_HAS_MOVED = exists().where(
+    case_versions.c.tenant_id == steps.c.tenant_id, case_versions.c.number == steps.c.number
 )
+AFTER_LAST_MOVE = ~CASE_HAS_MOVED.where(case_versions.c.sequence > steps.c.sequence)
 
 _OF_CASES = (
     select(case_versions)

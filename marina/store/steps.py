@@ -6,13 +6,13 @@ from itertools import accumulate
 from typing import Any, NamedTuple, cast
 
 import msgspec
-from sqlalchemy import Connection, bindparam, func, select
+from sqlalchemy import Connection, bindparam, case, func, select
 
 from marina.core.events import AnyEvent, ItemEvent
 from marina.core.history import HistoryEvent
 from marina.core.items import Actor
 from marina.core.views import AnyReply, Done, Items
-from marina.store.case_versions import add_versions, version_at
+from marina.store.case_versions import CASE_HAS_MOVED, add_versions, version_at
 from marina.store.cases import of_case
 from marina.store.commits import ADD_STEP, ADD_TEXT, Write
 from marina.store.tables import cases, outbox, steps
@@ -73,18 +73,47 @@ def read_history(
         steps.c.tenant_id == tenant_id, steps.c.number == number, steps.c.sequence >= start
     )
     rows = connection.execute(query.order_by(steps.c.sequence).limit(limit)).all()
-    history_events = decode_history(connection, tenant_id, number, rows)
-    found = [one for one in history_events if one.sequence >= start]
+    found, following = _page_of(connection, tenant_id, number, rows, start, limit)
     add_versions(connection, tenant_id, {number: found})
-    return found, rows[-1].sequence + 1 if len(rows) == limit else 0
+    return found, following
+
+
+_SMALL_STEPS = (
+    select(*HISTORY_COLUMNS[:-1])
+    .add_columns(case(((bindparam("bytes") >= STEP_BYTES) & ~CASE_HAS_MOVED, steps.c.events)))
+    .where(steps.c.tenant_id == bindparam("tenant"), steps.c.number == bindparam("case"))
+    .where(steps.c.sequence >= bindparam("start"))
+    .order_by(steps.c.sequence)
+    .limit(bindparam("most"))
+)
 
 
 def read_history_page(
     connection: Connection, tenant_id: int, number: int, start: int, limit: int, most_bytes: int
 ) -> tuple[list[HistoryEvent], int]:
-    """Reads as `read_history` does, with fewer steps where they are large."""
+    """Reads as `read_history` does, with fewer steps where they are large.
+
+    Small steps of a case that has kept its version take one query, where others take four.
+    """
+    page = {"tenant": tenant_id, "case": number, "start": start, "most": limit}
+    rows = connection.execute(_SMALL_STEPS, page | {"bytes": most_bytes // limit}).all()
+    if all(row[-1] is not None for row in rows):
+        return _page_of(connection, tenant_id, number, rows, start, limit)
     place = (connection, tenant_id, number, start)
     return read_history(*place, steps_that_fit(*place, limit, most_bytes))
+
+
+def _page_of(
+    connection: Connection,
+    tenant_id: int,
+    number: int,
+    rows: Sequence[Sequence[Any]],
+    start: int,
+    limit: int | None,
+) -> tuple[list[HistoryEvent], int]:
+    history_events = decode_history(connection, tenant_id, number, rows)
+    following = rows[-1][0] + 1 if len(rows) == limit else 0
+    return [one for one in history_events if one.sequence >= start], following
 
 
 def steps_that_fit(
