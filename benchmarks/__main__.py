@@ -19,8 +19,8 @@ from benchmarks import (
 )
 from benchmarks.report import DATABASES, Report
 from benchmarks.site import open_site
+from benchmarks.slow_database import SlowPostgresql
 from testbed.corpus import ROOT
-from testbed.databases import PostgresqlServer
 
 # The parts of one group share a deployment, and run once on each database.
 GROUPS = (
@@ -67,13 +67,21 @@ def main():
     parser.add_argument(
         "--cases", type=int, default=1_000_000, help="to search among and to report on"
     )
+    parser.add_argument(
+        "--distance-ms", type=float, default=0, help="added to each round trip to PostgreSQL"
+    )
+    parser.add_argument("--flush-ms", type=float, default=0, help="added to each of its flushes")
     given = parser.parse_args()
     if unknown := set(given.parts) - set(PARTS):
         parser.error(f"there is no part {min(unknown)}")
     wanted = given.parts or PARTS
-    report = Report(ROOT / "benchmarks/results/figures.json")
+    is_slowed = given.distance_ms or given.flush_ms  # such figures must not replace the others
+    if is_slowed and set(wanted) & set(ON_THEIR_OWN):
+        parser.error(f"these parts take neither delay here: {', '.join(ON_THEIR_OWN)}")
+    name = f"figures-{given.distance_ms:g}-{given.flush_ms:g}" if is_slowed else "figures"
+    report = Report(ROOT / f"benchmarks/results/{name}.json")
     gc.set_threshold(50_000)
-    with PostgresqlServer() as postgresql:
+    with SlowPostgresql(given.distance_ms, given.flush_ms) as postgresql:
         for group in GROUPS:
             parts = [part for part in group if part.__name__ in wanted]
             for report.column, server in zip(DATABASES, (postgresql, None), strict=True):
@@ -91,7 +99,8 @@ def main():
         for title, result in importlib.import_module(f"benchmarks.{name}").measure().items():
             report.row(title, result)
     print(f"\n{report.table()}")
-    report.draw(ROOT / "docs/images")
+    if not is_slowed:
+        report.draw(ROOT / "docs/images")
 
 
 if __name__ == "__main__":  # a part may spawn a process, which imports this again
