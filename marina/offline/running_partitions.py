@@ -1,6 +1,6 @@
 """Which parts of a running case can go offline with a work item, and their state."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -21,25 +21,34 @@ class RunningPartition(Struct, frozen=True):
     partition: Partition
 
 
+def partitions_with(spec: Specification, net: str, task: str) -> list[Partition]:
+    """The partitions that can go offline with a task: the smallest for each exit task."""
+    found: dict[str, Partition] = {}
+    for one in sorted(find_partitions(spec), key=lambda one: len(one.tasks)):
+        wanted = one.exit not in found and one.net == net and task in one.tasks
+        if wanted and _stands_alone(spec, one):
+            found[one.exit] = one
+    return list(found.values())
+
+
 def running_partitions_with(
-    spec: Specification, case: CaseView, item: Item
+    case: CaseView, item: Item, partitions_of: Callable[[str, str], list[Partition]]
 ) -> list[RunningPartition]:
-    """The partitions that can go offline with an item: one for each exit task, the largest first.
+    """The partitions that can go offline with an item, the largest first.
 
-    A partition that is under way counts too. That is how one goes offline whose entry is an empty
-    or composite task, and so is never enabled.
+    `partitions_of` gives `partitions_with` for each net and task of `tasks_around`. A partition
+    that is under way counts too. That is how one goes offline whose entry is an empty or composite
+    task, and so is never enabled.
     """
-    partitions = sorted(find_partitions(spec), key=lambda one: len(one.tasks))
-    found: dict[tuple[str, str], RunningPartition] = {}
-    for net, task in _around(case, item):
-        for one in partitions:
-            wanted = (net.path, one.exit) not in found and one.net == net.net and task in one.tasks
-            if wanted and _stands_alone(spec, one):
-                found[net.path, one.exit] = RunningPartition(net.path, one)
-    return sorted(found.values(), key=lambda one: (len(one.path), -len(one.partition.tasks)))
+    found = (
+        RunningPartition(net.path, one)
+        for net, task in tasks_around(case, item)
+        for one in partitions_of(net.net, task)
+    )
+    return sorted(found, key=lambda one: (len(one.path), -len(one.partition.tasks)))
 
 
-def _around(case: CaseView, item: Item) -> Iterator[tuple[NetView, str]]:
+def tasks_around(case: CaseView, item: Item) -> Iterator[tuple[NetView, str]]:
     """The item's net and task, and then those of each composite task above it."""
     nets = {net.path: net for net in case.nets}
     net = nets[item.net_path]

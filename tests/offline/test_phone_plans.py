@@ -1,6 +1,7 @@
 """Plans for a phone: which partitions get one, and whether the real page follows them rightly."""
 
 import random
+from functools import partial
 
 import msgspec
 import pytest
@@ -16,7 +17,12 @@ from marina.offline.bundle import CheckedOutPartition, Step, Work
 from marina.offline.excerpt import excerpt
 from marina.offline.phone.plan import plan_for
 from marina.offline.replica import Replica, replay
-from marina.offline.running_partitions import as_a_case, running_partitions_with, state_of
+from marina.offline.running_partitions import (
+    as_a_case,
+    partitions_with,
+    running_partitions_with,
+    state_of,
+)
 from marina.web.forms import Submission
 from testbed import random_nets
 from testbed.models import instances, list_type, load, model, net, task, var
@@ -183,7 +189,7 @@ async def test_on_random_partitions_phone_and_kernel_offer_and_show_the_same(pag
         found = [
             (i, one)
             for i in items[:1]
-            for one in running_partitions_with(case.spec, case.view(), i)
+            for one in running_partitions_with(case.view(), i, partial(partitions_with, case.spec))
         ]
         for item, running in found[:1]:
             server = copy_of(case)

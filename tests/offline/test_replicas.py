@@ -2,6 +2,7 @@
 
 import random
 import zlib
+from functools import partial
 
 from marina.core import commands
 from marina.core.items import Status
@@ -9,7 +10,12 @@ from marina.core.step_context import StepContext
 from marina.offline.bundle import CheckedOutPartition, Step, Work
 from marina.offline.excerpt import excerpt
 from marina.offline.replica import Replica, replay
-from marina.offline.running_partitions import as_a_case, running_partitions_with, state_of
+from marina.offline.running_partitions import (
+    as_a_case,
+    partitions_with,
+    running_partitions_with,
+    state_of,
+)
 from marina.web.forms import Submission
 from testbed.models import load
 from testbed.random_nets import random_model
@@ -60,8 +66,8 @@ def test_every_step_of_a_replica_finds_the_same_item_and_input_on_the_server():
         for _ in range(6):
             if not (items := open_items(case, bool)):
                 break
-            item = chance.choice(items)
-            for running_partition in running_partitions_with(case.spec, case.view(), item)[:3]:
+            item, partitions_of = chance.choice(items), partial(partitions_with, case.spec)
+            for running_partition in running_partitions_with(case.view(), item, partitions_of)[:3]:
                 steps += goes_offline(document, copy_of(case), item, running_partition, chance)
                 in_subnets += bool(running_partition.path)
             work_on(case, item)

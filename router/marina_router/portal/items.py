@@ -84,7 +84,7 @@ async def _page(
         work=work,
         acts=acts,
         about=titles.get(work.item.serial, ""),
-        notes=await notes_of(context.tenant, work.number, older, _NOTES_SHOWN),
+        notes=await notes_of(context.tenant, case, older, _NOTES_SHOWN),
         list_address=list_address(context),
         can_go_offline=await _can_go_offline(context, work),
         form=form,

@@ -15,7 +15,7 @@ _ADDED = "Your note is added."
 
 @routes.get("/cases/{number:int}/notes")
 async def case_notes(case: VisibleCase, older: str = "") -> Response:
-    notes = await notes_of(case.context.tenant, case.row.number, older)
+    notes = await notes_of(case.context.tenant, case.row, older)
     return case_page(case, "case_notes.html", notes=notes)
 
 

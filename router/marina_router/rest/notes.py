@@ -9,6 +9,7 @@ from marina_router.rest.routing import Routes
 from marina_router.services import notes, records
 from marina_router.services.cases import whole_case
 from marina_router.services.people import organisation_of
+from marina_router.services.search import case_row
 
 api = Routes("Notes")
 
@@ -21,8 +22,8 @@ async def _shown(call: Call, note: records.Note) -> Note:
 
 @api.serves(Notes.list)
 async def list_notes(call: Call, asked: OfCase) -> Page[Note]:
-    number = whole_case(str(asked.case))
-    page = await notes.notes_of(call.tenant, number, call.paging.cursor, call.paging.limit)
+    case = await case_row(call.tenant, whole_case(str(asked.case)))
+    page = await notes.notes_of(call.tenant, case, call.paging.cursor, call.paging.limit)
     return Page([await _shown(call, note) for note in page.rows], page.cursor or None)
 
 

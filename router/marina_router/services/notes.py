@@ -9,6 +9,7 @@ from marina.runtime.retry import with_retries
 from marina.schemas.notes import NOTE_LENGTH
 from marina.store import notes
 from marina.store.notes import Note
+from marina.store.search import CaseRow
 from marina_router.routing.router import Tenant
 from marina_router.services.search import PAGE_SIZE, Page, case_row, page_of, position_of
 
@@ -31,12 +32,11 @@ async def add_note(
 
 
 async def notes_of(
-    tenant: Tenant, number: int, cursor: str = "", limit: int = PAGE_SIZE
+    tenant: Tenant, case: CaseRow, cursor: str = "", limit: int = PAGE_SIZE
 ) -> Page[Note]:
     """A page of a case's notes, the newest first."""
-    await case_row(tenant, number)
-    _, before = position_of(cursor) or (number, 0)
-    rows = await tenant.read(notes.read_notes, number, before, limit + 1)
+    _, before = position_of(cursor) or (case.number, 0)
+    rows = await tenant.read(notes.read_notes, case.number, before, limit + 1)
     return page_of(rows, limit, lambda note: (note.number, note.serial))
 
 

@@ -8,9 +8,11 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from marina.analysis.partitions import Partition
 from marina.analysis.partitions.requirements import label
 from marina.core import commands
 from marina.core.audiences import Offers, audience_of, barred_by_four_eyes, under_four_eyes
+from marina.core.caching import cached_async
 from marina.core.documents import split_values
 from marina.core.items import Actor, Item, Status
 from marina.core.kernel.holders import UNFINISHED
@@ -23,8 +25,10 @@ from marina.offline.replica import replay
 from marina.offline.running_partitions import (
     RunningPartition,
     as_a_case,
+    partitions_with,
     running_partitions_with,
     state_of,
+    tasks_around,
 )
 from marina.runtime.background import now_ms
 from marina.schemas.checkouts import MOST_HOURS
@@ -41,6 +45,15 @@ from marina_router.services.specifications import document_of, record_of
 
 _SECONDS = 20.0
 _HIGHEST_ID = 10**15 - 1
+
+
+@cached_async
+async def _partitions(
+    tenant: Tenant, specification_id: int, net: str, task: str
+) -> list[Partition]:
+    """Kept, since the page of each work item asks whether it can go offline."""
+    spec, sandbox = await tenant.model(specification_id), tenant.router.sandbox
+    return await sandbox.run(partitions_with, spec, net, task, tenant=tenant.id, seconds=_SECONDS)
 
 
 @dataclass
@@ -65,14 +78,9 @@ class CheckoutCandidate:
 
     async def options(self) -> list[Option]:
         """The partitions that begin at this item, the largest first."""
-        portions = await self.tenant.router.sandbox.run(
-            running_partitions_with,
-            self.spec,
-            self.case,
-            self.item,
-            tenant=self.tenant.id,
-            seconds=_SECONDS,
-        )
+        around = ((net.net, task) for net, task in tasks_around(self.case, self.item))
+        known = {at: await _partitions(self.tenant, self.specification_id, *at) for at in around}
+        portions = running_partitions_with(self.case, self.item, lambda *at: known[at])
         offers, options = await offers_of(self.tenant), []
         for running_partition in portions:
             within = tasks_within(self.spec, running_partition.partition)
