@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import random
+import re
 from collections import Counter
 
 import httpx
@@ -9,18 +10,19 @@ import pytest
 from marina_router.services import leases, long_polls
 from testbed.fleet import eventually
 from testbed.models import model, net, task
+from tests.rest.api import HELLO
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
 CHECKED = {"data": {"complete": True}}
 
 
-async def until_waiting(api, workers, via=0):
+async def until_waiting(api, workers, via=0, among=None):
     traffic = (await api.fleet.routers[via].tenant(api.tenant.id)).traffic
 
     def waiters():
         room = long_polls._by_tenant.get(traffic)
-        return len(room.backlog("Check", None).waiters) if room else 0
+        return len(room.backlog("Check", among).waiters) if room else 0
 
     await eventually(lambda: waiters() == workers)
 
@@ -122,6 +124,15 @@ async def test_a_poll_whose_caller_has_gone_or_lost_its_key_takes_nothing(api):
     await revoked
     await until_waiting(api, 0)
     assert [item["status"] for item in await api.all("/items")] == ["enabled"]
+
+
+async def test_a_waiting_poll_gets_the_work_of_a_version_that_is_loaded_meanwhile(api):
+    tenant = await api.fleet.routers[0].tenant(api.tenant.id)
+    poll = asyncio.create_task(api.lease("Check", specification="hello", wait_seconds=60))
+    await until_waiting(api, 1, among=tuple(tenant.specifications))
+    await api.upload(re.sub(rb"<version>[^<]*", b"<version>2.0", HELLO))
+    await api.launch()
+    assert [lease["item"]["specification"]["version"] for lease in await poll] == ["2.0"]
 
 
 async def test_a_router_that_stops_ends_its_polls(api):

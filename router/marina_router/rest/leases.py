@@ -1,6 +1,7 @@
 """Handlers for workers."""
 
 import asyncio
+from time import monotonic
 
 from marina.core.refusals import Cause, Refusal
 from marina.schemas.errors import Results
@@ -31,6 +32,7 @@ from marina_router.rest.calls import Call
 from marina_router.rest.items import four_eyes_of
 from marina_router.rest.routing import Routes
 from marina_router.rest.specifications import version_in_body
+from marina_router.routing.router import Tenant
 from marina_router.services import leases, search
 from marina_router.services.leases import Leased
 from marina_router.services.representations.cases import CaseDataRenderer
@@ -55,7 +57,6 @@ async def _lease(call: Call, leased: Leased) -> Lease:
 
 @api.serves(Leases.poll)
 async def lease_items(call: Call, asked: Poll) -> Polled:
-    tenant = call.tenant
     poll = leases.Poll(
         worker=asked.worker or call.key.name,
         tasks=asked.tasks,
@@ -64,29 +65,38 @@ async def lease_items(call: Call, asked: Poll) -> Polled:
         wait_seconds=asked.wait_seconds,
     )
     version = version_in_body(call, asked.specification, asked.version)
-    poll.specifications = await search.specification_filter(tenant, asked.specification, version)
     gone = asyncio.create_task(call.until_disconnected())
     taken: list[Leased] = []
 
     async def give_back() -> None:
         await each(call, taken, lambda _, one: _release(call, one.lease.id))
 
-    async def check_caller() -> None:
+    async def check_caller() -> Tenant:
         await call.authenticate()
         if gone.done():
             await give_back()
             raise Refusal(Cause.UNAVAILABLE, "The caller has gone.")
+        return call.tenant
+
+    async def take() -> list[Leased]:
+        until, name = monotonic() + asked.wait_seconds, asked.specification
+        while True:
+            tenant = call.tenant
+            poll.specifications = await search.specification_filter(tenant, name, version)
+            if (leased := await leases.take(tenant, poll, check_caller)) is not None:
+                return leased
+            poll.wait_seconds = max(until - monotonic(), 0)
 
     try:
         with call.waiting():
-            taken = await leases.take(tenant, poll, check_caller)
+            taken = await take()
         if gone.done():
             await check_caller()
     finally:
         gone.cancel()
     call.superseded = give_back
     if not taken:
-        return Polled([], await about_unknown_tasks(tenant, poll.tasks, poll.specifications))
+        return Polled([], await about_unknown_tasks(call.tenant, poll.tasks, poll.specifications))
     try:
         return Polled([await _lease(call, leased) for leased in taken])
     except Refusal:  # or they would stay leased to nobody

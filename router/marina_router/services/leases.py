@@ -85,11 +85,12 @@ class Poll:
 
 
 async def take(
-    tenant: Tenant, poll: Poll, check_caller: Callable[[], Awaitable[None]]
-) -> list[Leased]:
+    tenant: Tenant, poll: Poll, check_caller: Callable[[], Awaitable[Tenant]]
+) -> list[Leased] | None:
     """Lease free items to a worker, and wait for some if there are none.
 
-    `check_caller` raises if the caller has gone, or may no longer have work.
+    `check_caller` raises if the caller has gone, or may no longer have work. It returns the tenant
+    as it is now. The result is None if a model has been loaded since, which the poll may be for.
     """
     wanted = await tasks_named(tenant, poll.tasks, poll.specifications)
     polls = await long_polls_of(tenant)
@@ -102,7 +103,9 @@ async def take(
         while monotonic() < until + _OVERTIME_SECONDS:
             for backlog in backlogs:
                 await backlog.fill(max(sure_since, monotonic() - LOOK_SECONDS))
-            await check_caller()
+            now = await check_caller()
+            if now is not tenant and now.specifications.keys() - tenant.specifications.keys():
+                return None
             if keys := _pick(polls, backlogs, poll.most):
                 _leave(backlogs, waiter)
                 if leased := await _try_all(polls, tenant, poll, backlogs, keys):
