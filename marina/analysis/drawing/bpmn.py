@@ -203,7 +203,8 @@ class BpmnPicture:
         before, after = map(self._state, ends)
         tokens = self._tokens[ends]
         state = self._overlay.flows.get(ends)
-        if state is None and before in (State.DONE, State.HIGHLIGHTED) and (after or tokens):
+        is_known = ends in self._overlay.flows
+        if not is_known and before in (State.DONE, State.HIGHLIGHTED) and (after or tokens):
             state = before
         along = curve.points()
         middle = along[len(along) // 2]

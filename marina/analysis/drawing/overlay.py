@@ -27,7 +27,7 @@ class Overlay:
     steps: Mapping[str, Sequence[int]] = field(default_factory=dict)
     links: Mapping[str, str] = field(default_factory=dict)  # relative, or http(s)
     # By source and target. Any other flow takes its state from its two ends.
-    flows: Mapping[tuple[str, str], State] = field(default_factory=dict)
+    flows: Mapping[tuple[str, str], State | None] = field(default_factory=dict)
 
     def flow_state(self, net: Net, source: str, target: str, hidden: str) -> State | None:
         if (source, target) in self.flows:

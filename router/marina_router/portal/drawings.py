@@ -1,5 +1,6 @@
 """Nets on the portal's pages, and what is shown on top of them."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
@@ -9,7 +10,7 @@ from marina.analysis.drawing import Overlay, State, draw_net
 from marina.core import events
 from marina.core.history import HistoryEvent, is_skipped_or_timed_out
 from marina.core.items import Status
-from marina.core.model import Net, Specification
+from marina.core.model import Gate, Net, Specification
 from marina.core.report_facts import task_key
 from marina.core.views import CaseChange, CaseState, CaseView
 from marina.web.pages.formats import duration
@@ -79,7 +80,35 @@ def progress(
         tokens.update([net.end] if case.state is CaseState.COMPLETED and states else [])
     if isinstance(case, CaseView):
         states |= {one.task: State.FAILED for one in case.incidents if one.task in states}
-    return Overlay(tokens=tokens, states=states, steps=steps)
+    bypasses = _not_chosen(net, [task for task, _ in ended], states, tokens)
+    return Overlay(tokens=tokens, states=states, steps=steps, flows=dict.fromkeys(bypasses))
+
+
+def _not_chosen(
+    net: Net, ended: list[str], states: Mapping[str, State], tokens: Counter[str]
+) -> set[tuple[str, str]]:
+    """The flows of XOR-splits that were not taken, to places that the case can reach another way.
+
+    History has no choices, so a split counts as having chosen the place that was reached first.
+    """
+    reached: dict[str, float] = dict.fromkeys(+tokens, len(ended))  # by condition: when next
+    for name, state in states.items():
+        if state not in (State.DONE, State.SKIPPED, State.ENABLED) and name in net.tasks:
+            reached |= dict.fromkeys(net.tasks[name].inputs, len(ended))
+    offered, chosen = set(), set()
+    for when, name in reversed(list(enumerate(ended))):
+        task = net.tasks[name]
+        if task.split is Gate.XOR:
+            first = min(reached.get(flow.condition, math.inf) for flow in task.flows)
+            for flow in task.flows:
+                condition = net.conditions[flow.condition]
+                joins = (len(net.tasks[one].inputs) > 1 for one in condition.consumers)
+                if len(condition.producers) > 1 or any(joins):
+                    offered.add((name, flow.target))
+                if reached.get(flow.condition) == first:
+                    chosen.add((name, flow.target))
+        reached |= dict.fromkeys(task.inputs, when)
+    return offered - chosen
 
 
 def _finished_task(net: Net, event: events.AnyEvent) -> str:
