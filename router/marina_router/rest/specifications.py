@@ -77,13 +77,17 @@ async def upload_specification(call: Call, _: Upload) -> Listing[Checked]:
     file = await specifications.check_upload(call.tenant, await call.body())
     models = file.specifications
     reports = await analyses.check_briefly(call.tenant, file.stored, models)
+    if file.notation == "yawl":
+        warnings = [await specifications.yawl_warnings(call.tenant, one) for one in models]
+    else:
+        warnings = [list(one.warnings) for one in models]
 
     def add(connection: Connection, tenant_id: int) -> Listing[Checked]:
         records = specifications.add_file(connection, tenant_id, file)
         analyses.keep(connection, records, reports)
         checked = []
-        for record, model, report in zip(records, models, reports, strict=True):
-            shown = asdict(with_tasks(summary(record, 0), model))
+        for record, model, report, said in zip(records, models, reports, warnings, strict=True):
+            shown = asdict(replace(with_tasks(summary(record, 0), model), warnings=said))
             checked.append(Checked(**shown, verdict=report.verdict, verdict_summary=report.summary))
         return Listing(checked)
 

@@ -6,6 +6,7 @@ from marina.core.caching import cached, cached_async
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Specification
 from marina.core.notations.files import ModelFile, check_model, check_model_with_java
+from marina.core.notations.text.attributes import OF_MODELS
 from marina.core.reader.source_lines import split_note
 from marina.core.refusals import Cause, Refusal
 from marina.core.versions import next_version, normal_version, version_order
@@ -140,4 +141,24 @@ async def warnings_of(tenant: Tenant, record: SpecificationRecord) -> list[str]:
     """The warnings about the uploaded file, with its own lines."""
     if record.notation:
         return await tenant.read(lambda c, _: specifications.read_warnings(c, record.id))
-    return list((await tenant.model(record.id)).warnings)
+    return await yawl_warnings(tenant, await tenant.model(record.id))
+
+
+async def yawl_warnings(tenant: Tenant, spec: Specification) -> list[str]:
+    """The warnings about a YAWL file, and one if it has lost the attributes of its root net.
+
+    YAWL's editor drops all of those when it saves, so a file that keeps some was changed by intent.
+    """
+    own, known = version_order(normal_version(spec.version)), OF_MODELS.values()
+    earlier = [one for one in await all_uploads(tenant) if version_order(one.version) < own]
+    if spec.root.attributes or not (previous := highest(earlier, spec)):
+        return list(spec.warnings)
+    had = (await tenant.model(previous.id)).root.attributes
+    if not (lost := ", ".join(one.name for one in known if one.name in had)):
+        return list(spec.warnings)
+    return [
+        f"Version {previous.version} has {lost} on its root net, and this version does not."
+        " YAWL's editor drops such attributes when it saves. If cases still need them, put them"
+        " back and upload another version.",
+        *spec.warnings,
+    ]

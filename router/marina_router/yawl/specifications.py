@@ -36,7 +36,8 @@ async def upload(call: Call) -> str:
             raise
         return f"<failure><reason>{_messages('error', [refusal.message])}</reason></failure>"
     ids = "".join(specification_id(record) for record, _ in added)
-    warnings = _messages("warning", [text for _, model in added for text in model.warnings])
+    said = [await specifications.yawl_warnings(call.tenant, model) for _, model in added]
+    warnings = _messages("warning", [text for texts in said for text in texts])
     return f"<upload><specifications>{ids}</specifications>{warnings}</upload>"
 
 
