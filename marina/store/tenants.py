@@ -207,6 +207,13 @@ def revise(connection: Connection, tenant_id: int) -> int:
     return revision
 
 
+def is_at_revision(connection: Connection, tenant_id: int, revision: int) -> bool:
+    """Whether the tenant is unchanged. Nobody else can change it until this transaction ends."""
+    connection.execute(_REVISION.with_for_update())
+    stored = select(tenants.c.revision).where(tenants.c.id == tenant_id)
+    return connection.execute(stored).scalar() == revision
+
+
 def changes_since(connection: Connection, seen: int) -> tuple[int, dict[int, int]]:
     """Returns the deployment's revision, and that of each tenant that has changed after `seen`."""
     revision: int = connection.execute(_REVISION).scalar_one()

@@ -114,6 +114,23 @@ async def test_nothing_is_shown_or_done_without_a_live_session_and_its_form(admi
     assert actions == ["dashboard.login", "tenant.add"]
 
 
+async def test_a_save_between_the_merge_and_the_write_is_not_overwritten(admin, monkeypatch):
+    configure = tenants.tenants.configure
+
+    async def overtaken(*arguments):
+        monkeypatch.undo()
+        await admin.patch("/tenants/ede", json={"keep_finished_days": 900})
+        return await configure(*arguments)
+
+    async with Visitor(base_url=admin.url) as visitor:
+        await visitor.submit("/login", token=TOKEN)
+        await visitor.submit("/tenants", name="ede")
+        monkeypatch.setattr(tenants.tenants, "configure", overtaken)
+        refused = await visitor.submit("/tenants/ede/retention", days="7")
+    assert "changed elsewhere" in refused.text
+    assert (await admin.get("/tenants/ede")).json()["keep_finished_days"] == 900
+
+
 async def test_forms_do_what_they_say_and_keep_what_was_typed(admin):
     async def tenant():
         return (await admin.get("/tenants/ede")).json()

@@ -7,6 +7,7 @@ import pytest
 from marina.core.commands import UpdateItemData
 from marina.store.people import Kind
 from marina.store.reference_models import read_choices
+from marina_router.services import tenant_settings
 from marina_router.services.people import organisation_of
 from testbed.town import APPLICATION, PERMIT
 from tests.analysis.test_on_the_server import publish
@@ -101,6 +102,23 @@ async def test_two_tabs_on_the_settings(town):
     await third.press("Save settings")
     settings = (await town.tenant()).record.settings
     assert (settings.title, settings.keep_finished_days) == ("Urk", 30)
+
+
+async def test_a_save_between_the_merge_and_the_write_is_not_overwritten(town, monkeypatch):
+    admin, change = await town.admin(), tenant_settings.change
+    await admin.get("/settings")
+
+    async def overtaken(tenant, changes):
+        monkeypatch.undo()
+        await change(await town.tenant(), {"title": "Ede"})
+        await change(tenant, changes)
+
+    monkeypatch.setattr(tenant_settings, "change", overtaken)
+    assert await admin.press("Save settings", {"title": "Urk"}) == 409
+    assert (await town.tenant()).record.settings.title == "Ede"
+    assert await admin.press("Save settings") == 409 and "Name is now “Ede”" in admin.text
+    await admin.press("Save settings")
+    assert (await town.tenant()).record.settings.title == "Urk"
 
 
 async def organisation(town):

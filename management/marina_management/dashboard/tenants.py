@@ -172,7 +172,8 @@ def _parse_changes(name: str, changes: dict[str, Any]) -> SettingChanges:
 
 @routes.post("/{name}/settings")
 async def configure(request: Request, management: Management, actor: Actor, name: str) -> Response:
-    form, before = await posted(request), _as_typed(await tenants.show(management, name))
+    form, tenant = await posted(request), await tenants.show(management, name)
+    before = _as_typed(tenant)
     typed = {field: text_of(form, field).strip() for field in before} | {
         "engines": form.getlist("engines"),
         "run_automated_tasks": "run_automated_tasks" in form,
@@ -181,7 +182,9 @@ async def configure(request: Request, management: Management, actor: Actor, name
     typed = merged.values
     try:
         merged.check({field: field_label(field) for field in before})
-        await tenants.configure(management, actor, name, _parse_changes(name, merged.changes))
+        await tenants.configure(
+            management, actor, name, _parse_changes(name, merged.changes), tenant
+        )
     except PointedRefusal as invalid:
         refused = Refusal(Cause.INVALID, "Nothing was saved. Correct the marked fields.")
         outcome = {"errors": _errors(invalid), "refusal": refused}
@@ -197,7 +200,8 @@ async def set_retention(
     request: Request, management: Management, actor: Actor, name: str
 ) -> Response:
     form, path = await posted(request), f"/tenants/{name}/settings"
-    stored = {"days": str((await tenants.show(management, name)).keep_finished_days or "")}
+    tenant = await tenants.show(management, name)
+    stored = {"days": str(tenant.keep_finished_days or "")}
     merged = merge(seen_in(form), {"days": text_of(form, "days").strip()}, stored)
     try:
         merged.check({"days": "Days to keep them"})
@@ -209,7 +213,7 @@ async def set_retention(
             return await site.refuse(request, path, refusal.message)
         outcome = {"refusal": refusal, "typed_days": merged.values["days"]}
         return await _settings_page(request, management, name, 409, **outcome)
-    action = tenants.configure(management, actor, name, body)
+    action = tenants.configure(management, actor, name, body, tenant)
     return await site.attempt(request, action, path, "The retention is changed.")
 
 

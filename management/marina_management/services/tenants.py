@@ -27,6 +27,7 @@ from marina.store.tenants import (
     read_tenant,
     revise,
 )
+from marina.web.pages.merging import conflict
 from marina_management.context import ManagementContext, tenant_named
 from marina_management.records import page_of, record_of
 from marina_management.services.members import check_pins
@@ -161,12 +162,21 @@ def _revised(connection: Connection, name: str) -> TenantRecord:
 
 
 async def configure(
-    management: ManagementContext, actor: str, name: str, body: SettingChanges
+    management: ManagementContext,
+    actor: str,
+    name: str,
+    body: SettingChanges,
+    merged_with: records.Tenant | None = None,
 ) -> records.Tenant:
+    """With `merged_with`, it refuses to replace a setting that differs from that record's."""
     requested = _given(body)
 
     def change(connection: Connection) -> None:
         tenant = _revised(connection, name)
+        for setting in requested if merged_with else ():
+            stored, seen = (getattr(one, setting) for one in (tenant.settings, merged_with))
+            if msgspec.json.encode(stored) != msgspec.json.encode(seen):
+                raise conflict({})
         settings = _applied(connection, tenant.id, tenant.settings, requested)
         change_settings(connection, tenant.id, **msgspec.structs.asdict(settings))
 

@@ -72,7 +72,7 @@ async def save(context: Administrator) -> Response:
         merged.check(_LABELS)
         if "days_off" in changes:
             changes["days_off"] = [read_day(text) for text in changes["days_off"]]
-        await context.tenant.change(lambda c, tenant_id: change_calendar(c, tenant_id, changes))
+        await context.unchanged_tenant.change(change_calendar, changes)
     except Refusal as refusal:
         return _page(context, merged.values, refusal)
     return context.redirect("/settings/calendar", "The calendar is saved.")

@@ -53,7 +53,7 @@ async def configure(context: Administrator, name: str) -> Response:
         merged.check({}, lambda choice: "configured otherwise" if choice else "not configured")
         choices = configuring.read_choices(given)
         made = await reference_models.prepare(tenant, opened, choices)
-        record = await tenant.change(reference_models.adopt, name, choices, made)
+        record = await context.unchanged_tenant.change(reference_models.adopt, name, choices, made)
     except Refusal as refusal:
         return await _page(context, opened, given, refusal, seen)
     notice = f"{title_of(record)} version {record.version} is now one of your models."

@@ -240,8 +240,8 @@ async def map_names(model: Model) -> Response:
                 else organisation.people.get(id)
             ),
         )
+        chosen = {(named[n].kind, named[n].written): to for n, to in merged.changes.items()}
+        await people.map_names(context.unchanged_tenant, chosen)
     except Refusal as refusal:
         return _mapping_page(model, merged.values, refusal)
-    chosen = {(named[name].kind, named[name].written): to for name, to in merged.changes.items()}
-    change = people.map_names(context.tenant, chosen)
-    return await context.attempt(change, f"{model.path}/people", "The mapping is saved.")
+    return context.redirect(f"{model.path}/people", "The mapping is saved.")

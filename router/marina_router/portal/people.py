@@ -119,7 +119,7 @@ async def save(context: Administrator, person_id: str) -> Response:
         merged.check(_LABELS)
         if not old.login and login_key(login) in organisation.by_login:
             raise Refusal(Cause.CONFLICT, f'The user name "{login}" is taken.')
-        await people.put_people(context.tenant, [entry], [])
+        await people.put_people(context.unchanged_tenant, [entry], [])
     except Refusal as refusal:
         shown: dict[str, Any] = {"person": person, "seen": stored, "new_roles": roles}
         return context.page("person.html", refusal, kinds=PLURALS, subject=subject, **shown)

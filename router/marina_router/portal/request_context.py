@@ -23,6 +23,7 @@ from marina.web.forms import Form, Submission, readable, submission_of
 from marina.web.languages import use_language
 from marina.web.pages import LoginNeeded, Site, posted
 from marina.web.pages.idempotency import FormStore
+from marina.web.pages.merging import conflict
 from marina.web.pages.requests import restored_in
 from marina.web.pages.theme import DEFAULT_COLOUR
 from marina.web.pages.unsent import UnsentForm
@@ -102,6 +103,11 @@ class RequestContext:
     @property
     def actor(self) -> Actor:
         return actor_of(self.person)
+
+    @property
+    def unchanged_tenant(self) -> Tenant:
+        """For a merged form: saving is refused if what it was merged with has changed since."""
+        return self.tenant.unless_changed(conflict({}))
 
     @property
     def restored(self) -> UnsentForm | None:

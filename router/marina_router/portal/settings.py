@@ -70,5 +70,8 @@ async def save(context: Administrator) -> Response:
         return context.page("settings.html", typed=merged.values, seen=stored, errors={}, asks=True)
     if "days" in changes:
         changes["keep_finished_days"] = int(changes.pop("days") or 0) or None
-    await tenant_settings.change(context.tenant, changes)
+    try:
+        await tenant_settings.change(context.unchanged_tenant, changes)
+    except Refusal as refusal:
+        return context.page("settings.html", refusal, typed=merged.values, seen=stored, errors={})
     return context.redirect("/settings", "The settings are saved.")

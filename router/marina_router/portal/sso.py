@@ -130,7 +130,7 @@ async def save(context: Administrator) -> Response:
         merged.check(_LABELS)
         asked = _asked(merged.changes, text_of(form, "client_secret").strip())
         await _check_way_back(context, merged.values, asked)
-        await sso.change_sso(context.tenant, asked)
+        await sso.change_sso(context.unchanged_tenant, asked)
     except Refusal as refusal:
         return await _page(context, merged.values, refusal)
     return context.redirect(_PAGE, "The settings are saved.")

@@ -68,7 +68,7 @@ async def save(context: Administrator, kind: Kind) -> Response:
     merged = merge(seen_in(form), {name: text_of(form, name) for name in _LABELS}, _values(unit))
     try:
         merged.check(_LABELS, lambda value: known[value].name if value in known else value)
-        await people.put_unit(context.tenant, unit.id, kind, **merged.values)
+        await people.put_unit(context.unchanged_tenant, unit.id, kind, **merged.values)
     except Refusal as refusal:
         return _page(context, kind, 0, unit, merged.values, refusal)
     return context.redirect(f"/people/units/{kind}", f"{merged.values['name']} is saved.")

@@ -28,7 +28,7 @@ from marina.store.fleet import until_routers_have_seen
 from marina.store.model_cache import ModelCache
 from marina.store.secrets import Vault
 from marina.store.specifications import SpecificationRecord
-from marina.store.tenants import TenantRecord, TenantState, revise
+from marina.store.tenants import TenantRecord, TenantState, is_at_revision, revise
 from marina_router.routing.audit_log import AuditLog
 from marina_router.routing.engines import Engines
 from marina_router.routing.heartbeat import Heartbeat
@@ -69,6 +69,7 @@ class Tenant:
         self.only_models: tuple[str, ...] = ()
         self.only_versions: frozenset[int] | None = None
         self.whole = self
+        self._if_changed: Refusal | None = None
 
     def limited_to(self, models: tuple[str, ...], versions: frozenset[int]) -> "Tenant":
         """The tenant as an API key sees it that is limited to these models, with these versions.
@@ -80,6 +81,12 @@ class Tenant:
         part.specifications = {id: one for id, one in self.specifications.items() if id in versions}
         part.by_key = {key: one for key, one in self.by_key.items() if one.id in versions}
         return part
+
+    def unless_changed(self, refusal: Refusal) -> "Tenant":
+        """The tenant, with a `change` that raises `refusal` if this revision has been replaced."""
+        guarded = copy.copy(self)
+        guarded._if_changed = refusal
+        return guarded
 
     def shows(self, specification_id: int) -> bool:
         return self.only_versions is None or specification_id in self.only_versions
@@ -142,6 +149,8 @@ class Tenant:
         caller = audit.current_caller.get()
 
         def revised(connection: Connection) -> tuple[int, Result]:
+            if self._if_changed and not is_at_revision(connection, self.id, self.record.revision):
+                raise self._if_changed
             revision, recorded = revise(connection, self.id), caller and caller.recorded
             result = query(connection, self.id, *args, **kwargs)
             if caller and caller.recorded == recorded:
