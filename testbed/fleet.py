@@ -44,6 +44,8 @@ class QuietServer(uvicorn.Server):
 async def serving(app, listener=None, **options):
     """Serve an ASGI app on a free loopback port, and give its URL."""
     listener = listener or socket.create_server(("127.0.0.1", 0))
+    # asyncio leaves this off for such a socket, and each reply's body would then wait 40 ms.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     # Longer than httpx keeps a connection, or both ends would close it at the same moment.
     options.setdefault("timeout_keep_alive", 60)
     config = uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=1, **options)
