@@ -8,6 +8,7 @@ from marina.core.datatypes import check_value, from_text_cells, sample_document,
 from marina.core.datatypes.samples import sample_text
 from marina.core.documents import split_values
 from marina.core.model import Decomposition
+from marina.core.notations.files import read_model
 from marina.core.reader import read_specifications
 from marina.core.refusals import Refusal
 from marina.core.step_context import StepContext
@@ -241,3 +242,23 @@ async def test_a_value_that_misses_its_pattern_gets_an_example_that_fits():
     assert await sheet.send({"data/postcode": "Ede"}) is None
     assert sheet.errors == {"data/postcode": "Postcode must look like 1111AA."}
     assert await sheet.send({"data/postcode": "1111AA"})
+
+
+async def test_spaces_around_a_text_go_only_if_its_type_refuses_them():
+    text = """
+    model: m
+    types:
+      Owner:
+        name: required text
+        postcode: text matching [0-9]{4} [A-Z]{2}
+        padded: text matching .{3}
+    input: {owner: Owner}
+    tasks: {A: }
+    """
+    [spec] = read_model(text).specifications
+    sheet = FormHarness(spec, OWNER, {}, spec.root.inputs)
+    assert not await sheet.send({"data/owner/postcode": " 6711 AB ", "data/owner/padded": "a  "})
+    assert sheet.errors == {"data/owner/name": "Fill this in."}
+    assert await sheet.send({"data/owner/name": "Jo "}) == (
+        "<T><owner><name>Jo </name><postcode>6711 AB</postcode><padded>a  </padded></owner></T>"
+    )

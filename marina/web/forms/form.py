@@ -176,11 +176,32 @@ class Form:
         slot = self._slot(variable, value, submission)
         for entry in slot.entries.values():
             rules.decorate(entry, variable)
+        if submission and submission.action == "submit":
+            self._trim_refused(variable, slot)
         self.questions.append(Question(variable, slot))
         written = self._writer.slot(slot)
         self._values[name] = written
         if variable.default_value and written == f"<{name}></{name}>":
             self._values[name] = f"<{name}>{variable.default_value}</{name}>"
+
+    def _trim_refused(self, variable: Variable, slot: Slot) -> None:
+        """Takes the spaces from around each text that its type refuses as it was typed.
+
+        Nobody sees those, and a phone's keyboard adds one by itself.
+        """
+        controls = (part for part in _parts_of([slot]) if isinstance(part, Control))
+        padded = [one for one in controls if one.value != one.value.strip() and not one.is_xml]
+        if not any(one.shape.patterns or one.shape.facets for one in padded):
+            return
+        writer = Writer()
+        try:
+            if written := writer.slot(slot):
+                check_value(self._spec, variable, written, self._context)
+        except Refusal as refusal:
+            refused = [writer.part_at(fault.field) for fault in refusal.faults]
+            for control in padded:
+                if any(control is part for part in refused):
+                    control.text = control.text.strip()
 
     def _start_value(self, variable: Variable) -> str | None:
         name, given = variable.name, self._given.get(variable.name)

@@ -64,11 +64,16 @@ class Writer:
                 control.error = refusal.message
             return escape(control.text)
 
+    def part_at(self, field: str) -> Control | Entry | None:
+        """The part that was written at the path of a fault."""
+        steps = (step if step.endswith("]") else f"{step}[1]" for step in field.split("/"))
+        return self._parts.get("/" + "/".join(steps))
+
     def show_error(self, fault: Fault) -> bool:
         """Put the fault beside its field, or the nearest group. Gives whether there is one."""
-        steps = [step if step.endswith("]") else f"{step}[1]" for step in fault.field.split("/")]
+        steps = fault.field.split("/")
         for depth in range(len(steps), 0, -1):
-            if part := self._parts.get("/" + "/".join(steps[:depth])):
+            if part := self.part_at("/".join(steps[:depth])):
                 part.error = part.error or _wording(fault, part, exact=depth == len(steps))
                 return True
         return False

@@ -156,7 +156,8 @@ const phoneForm = (() => {
     const text = control.hasAttribute("data-exact") ? control.value : control.value.trim();
     if (!text.trim() && control.hasAttribute("aria-required")) return control.tagName === "SELECT" ? gettext("Choose one.") : gettext("Fill this in.");
     if (!text.trim()) return "";
-    return JSON.parse(control.dataset.checks ?? "[]").find(([test, limit]) => !TESTS[test](text, limit, control))?.[2] ?? "";
+    const faultIn = (typed) => JSON.parse(control.dataset.checks ?? "[]").find(([test, limit]) => !TESTS[test](typed, limit, control))?.[2] ?? "";
+    return faultIn(text) && faultIn(text.trim()); // as the server does
   }
 
   function showFault(control, message) {
