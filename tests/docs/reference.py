@@ -1,4 +1,4 @@
-"""Writes the pages of docs/reference/ from the code's own definitions. `make reference` runs it."""
+"""Writes docs/reference/ and the README's drawing from the code. `make reference` runs it."""
 
 import inspect
 import json
@@ -10,8 +10,10 @@ import msgspec
 import typer
 
 from marina import Client
+from marina.analysis.drawing import draw_net
 from marina.cli.main import build
 from marina.client.management import ManagementClient
+from marina.core.notations.files import read_model
 from marina.schemas.management.tenants import SettingChanges
 from marina.schemas.operations import Method, Operation, Resource
 from marina.schemas.scopes import ADMINISTER, ANY, SCOPES
@@ -206,7 +208,7 @@ def operations():
         " [Python client](../python.md). [The JSON API](../json-api.md) shows how to use them, and"
         " `/docs` on a running Marina has each member's type and each reply.",
         _TAKES,
-        "**Scope** is what the [API key](../json-api.md#api-keys) needs. `administer` includes"
+        "**Scope** is what the [API key](../permissions.md) needs. `administer` includes"
         " every scope. A key that is limited to some models cannot call a route with a †.",
         " · ".join(headings),
         *sections,
@@ -264,11 +266,18 @@ def settings():
     )
 
 
+def readme_picture():
+    text = re.search("```yaml\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    [spec] = read_model(text.encode()).specifications
+    return draw_net(spec, spec.root.id) + "\n"
+
+
 PAGES = {
     "commands.md": commands,
     "operations.md": operations,
     "management-operations.md": management_operations,
     "settings.md": settings,
+    "../images/model.svg": readme_picture,
 }
 
 if __name__ == "__main__":
