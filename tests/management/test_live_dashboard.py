@@ -225,3 +225,17 @@ async def test_a_codelet_or_pool_that_no_node_has_is_named(admin, page):
     ]
     await expect(page.locator("#warnings .notice")).to_have_text(warnings, **PATIENT)
     assert (await admin.get("/tenants/ens")).json()["warnings"] == warnings
+
+
+async def test_a_refresh_leaves_a_refusal_and_its_input_to_the_next_page(admin, page):
+    await admin.post("/tenants", json={"name": "aam"})
+    await page.goto(f"{admin.url}/tenants")
+    await page.evaluate("""async () => {
+        const body = new URLSearchParams(new FormData(document.querySelector("#add form")));
+        body.set("name", "aam");
+        await fetch("/tenants", { method: "POST", body, redirect: "manual" });
+        await update();
+    }""")
+    await page.reload()
+    await shows(page.get_by_role("dialog"), "already")
+    await expect(page.get_by_role("dialog").locator("[name=name]")).to_have_value("aam")

@@ -42,6 +42,16 @@ def _milliseconds(moment: datetime | None) -> int:
     return round(moment.timestamp() * 1000) if moment else 0
 
 
-site = Site("marina_admin", "marina_management.dashboard", frame=_frame, store=form_store)
+class _RefreshingSite(Site):
+    def cookie(self, request: Request, purpose: str) -> str:
+        """Hides what is shown only once from an open page's refresh, which would use it up."""
+        if purpose in ("flash", "unsent") and "x-refresh" in request.headers:
+            return ""
+        return super().cookie(request, purpose)
+
+
+site = _RefreshingSite(
+    "marina_admin", "marina_management.dashboard", frame=_frame, store=form_store
+)
 site.templates.tests["failure"] = FAILURES.__contains__
 site.templates.filters.update(ms=_milliseconds, charts=charts.charts, sparkline=charts.sparkline)

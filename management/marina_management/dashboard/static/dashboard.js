@@ -4,7 +4,7 @@ const REFRESH_MS = 2000;
 const SLOWEST_MS = 20_000;
 
 async function get(url) {
-  const response = await fetch(url);
+  const response = await fetch(url, { headers: { "x-refresh": "yes" } });
   if (response.redirected) location.reload(); // the session has ended
   if (!response.ok || response.redirected) throw response;
   const fetched = document.createElement("template");
