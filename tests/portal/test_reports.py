@@ -66,6 +66,18 @@ async def test_a_lead_sees_only_their_models_and_every_link_leads_to_cases(town)
     assert {one["title"] for one in report["tasks"]} == {"Assess", "Advise"}
 
 
+async def test_tasks_stand_in_the_models_order_whichever_version_did_them(town):
+    steps = net("Net", "start > First > Second > end")
+    await town.upload(model(steps))
+    number = await town.launch()
+    await call(town, "POST", f"/items/{number}:First/complete", json={})
+    await town.upload(model(steps, version="0.2"))
+    await call(town, "POST", f"/cases/{number}/migrate", json={})
+    await counted(town)
+    report = await call(town, "GET", "/reports")
+    assert [one["title"] for one in report["tasks"]] == ["First", "Second"]
+
+
 async def configured(town, completed):
     await call(town, "POST", "/references/checks/configurations", json={})
     for _ in range(completed):

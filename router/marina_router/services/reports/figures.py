@@ -194,8 +194,9 @@ async def _work(
             by_task[records[place[0]].key, place[1]].append(place)
             for role in roles:
                 by_role[role].append(place)
+    in_order = (at for at in tasks.titles if at in by_task)  # that of the newest version
     return (
-        [schema.TaskReport(*at, tasks.titles[at], figures(own)) for at, own in by_task.items()],
+        [schema.TaskReport(*at, tasks.titles[at], figures(by_task[at])) for at in in_order],
         [schema.RoleReport(role, figures(by_role[role])) for role in sorted(by_role)],
     )
 
