@@ -7,6 +7,7 @@ from marina.store.tenants import Quotas
 from marina_router.attached import sync
 from marina_router.attached.client import attached_engines
 from testbed.fleet import eventually
+from testbed.town import PortalTenant
 from tests.attached.stand_in import Site
 from tests.management.admin import TOKEN, items, marina
 from tests.yawl.calling import failed, id_of, named, shares_a_fleet, tree
@@ -171,6 +172,12 @@ async def test_the_json_api_reads_and_cancels_and_says_what_it_cannot_do(site):
         assert (refused.status_code, reason in refused.text) == (409, True), refused.text
     assert reason in await ede.call("ix", "updateCaseData", caseID=number, data=ORDER_DATA)
     assert reason in await ede.call("logGateway", "getCompleteCaseLog", caseid=number)
+    town = PortalTenant(site.fleet, ede.tenant)
+    visitor = await town.admin()
+    for path, words in [("", "R1"), (f"/{number}", "Check"), (f"/{number}/timeline", reason)]:
+        await visitor.get(f"/cases{path}")
+        assert words in visitor.text
+    await town.close()
     shares = await items(site.admin, f"/engines/{stock.id}/tenants")
     assert shares == [{"name": ede.tenant.name, "open_cases": 1}]
 
