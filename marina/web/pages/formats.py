@@ -8,7 +8,7 @@ from datetime import UTC, date, datetime
 from babel.dates import get_day_names, get_month_names
 from jinja2 import pass_context
 from jinja2.runtime import Context
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from marina.core.times import LATEST
 from marina.web.languages import ENGLISH, N_, language, local_number, pgettext, translated
@@ -55,7 +55,7 @@ def ago(at: int) -> str:
     size, unit = next((one for one in _UNITS if abs(passed) >= one[0]), _UNITS[-1])
     span = f"{abs(passed) // size:.0f} {_(unit)}"
     words = _("in {}") if passed < -1000 else _("just now") if passed < 10_000 else _("{} ago")
-    return Markup('<time datetime="{}">{}</time>').format(iso(at), words.format(span))
+    return Markup(f'<time datetime="{iso(at)}">{escape(words.format(span))}</time>')
 
 
 def duration(milliseconds: float) -> str:

@@ -162,6 +162,7 @@ class Site:
             "script_texts": languages.texts("script"),
             **values,
         }
+        context["kit"] = self.templates.get_template("kit.html").make_module(context)
         text = self.templates.get_template(template).render(context)
         response = HTMLResponse(text, status)
         if status == 201:
