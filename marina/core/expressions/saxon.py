@@ -4,6 +4,7 @@ saxonche compiles a query anew on every run. So a query is wrapped in an inline 
 compiled once and then called. Only a query with a prolog cannot be wrapped.
 """
 
+import os
 import re
 import secrets
 from collections.abc import Callable
@@ -60,7 +61,14 @@ _CACHED_DOCUMENT_CHARACTERS = 20_000
 def processor() -> Any:
     import saxonche
 
-    saxon = saxonche.PySaxonProcessor(license=False)
+    # Saxon takes a value without a zone to be in the machine's, which it reads only once.
+    own_zone, os.environ["TZ"] = os.environ.get("TZ"), "UTC"
+    try:
+        saxon = saxonche.PySaxonProcessor(license=False)
+        saxon.new_xquery_processor().run_query_to_string(query_text="implicit-timezone()")
+    finally:
+        del os.environ["TZ"]
+        os.environ.update({} if own_zone is None else {"TZ": own_zone})
     for name, value in _SETTINGS.items():
         saxon.set_configuration_property(f"http://saxon.sf.net/feature/{name}", value)
     return saxon
