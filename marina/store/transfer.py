@@ -22,6 +22,8 @@ from sqlalchemy import Connection, Table, bindparam, delete, insert, select, upd
 
 from marina.core.refusals import Cause, Refusal
 from marina.store.archive import Kind, Record, Rows, Writer, insert_records, records_of
+from marina.store.attached_announcements import attached_announcements
+from marina.store.attached_cases import attached_cases
 from marina.store.backup import header_for, is_transient, streamed
 from marina.store.erasure import tenant_tables
 from marina.store.fleet import State, list_engines, read_pins
@@ -35,6 +37,8 @@ from marina.store.tables import admissions, api_keys, cases, engines, tenants
 from marina.store.tenants import TenantSettings, TenantState, add_tenant, read_tenant, revise
 
 _NO_ENGINE = 0
+# They name engines of this deployment. A tenant that still uses one is not exported.
+_STAYING = (attached_announcements, attached_cases)
 
 
 class Origin(Struct):
@@ -56,7 +60,8 @@ class Plan(Struct):
 @cache
 def plans() -> dict[str, Plan]:
     """Returns how to copy each table, those that are referred to first."""
-    tables = {table.name: table for table in tenant_tables() if not is_transient(table)}
+    carried = (one for one in tenant_tables() if not (is_transient(one) or one in _STAYING))
+    tables = {table.name: table for table in carried}
     renumbered = {
         f"{name.removesuffix('s')}_id": name
         for name, table in tables.items()

@@ -26,7 +26,9 @@ ONLY_IN_A_BACKUP = {
     "belong to the deployment": {
         *("audit", "deployment", "engines", "jobs", "reference_models", "routers", "usage_marks")
     },
-    "belong to the deployment, and bar their tenants' export": {"attached_engines"},
+    "belong to the deployment, and bar their tenants' export": {
+        *("attached_announcements", "attached_cases", "attached_engines")
+    },
     "go in the archive's header": {"tenants"},
 }
 VAULT = Vault("a key")
