@@ -71,8 +71,7 @@ def _run(api, uri, size):
     return f"{reached} after {seconds:.1f} s"
 
 
-def measure():
-    figures = {}
+def _measure_run(uri, size):
     with tempfile.TemporaryDirectory() as folder, Deployment(folder, engines=1) as marina:
         engine, router = (
             psutil.Process(one[0]["pid"]) for one in (marina.engines(), marina.routers())
@@ -80,15 +79,14 @@ def measure():
         for process in (engine, router):
             cap = process.memory_info().data + _CAP_BYTES
             process.rlimit(psutil.RLIMIT_DATA, (cap, cap))
-        for number, (title, uri, size) in enumerate(RUNS):
-            tenant = marina.add_tenant(f"tenant-{number}")
-            headers = {"authorization": f"Bearer {tenant['api_key']}"}
-            with httpx.Client(base_url=f"{marina.url}/api/v1", headers=headers, timeout=60) as api:
-                api.post("/specifications", content=MODELS[uri]).raise_for_status()
-                before = sum(engine.cpu_times()[:2])
-                outcome = _run(api, uri, size)
-            spent = sum(engine.cpu_times()[:2]) - before
-            figures[title] = f"{outcome}, {spent:.1f} s of the engine's CPU"
-        peaks = f"{_peak_megabytes(engine):.0f} MB, {_peak_megabytes(router):.0f} MB"
-        figures["Peak memory in those runs: engine, router"] = peaks
-    return figures
+        headers = {"authorization": f"Bearer {marina.add_tenant()['api_key']}"}
+        with httpx.Client(base_url=f"{marina.url}/api/v1", headers=headers, timeout=60) as api:
+            api.post("/specifications", content=MODELS[uri]).raise_for_status()
+            outcome = _run(api, uri, size)
+        peaks = f"engine {_peak_megabytes(engine):.0f} MB, router {_peak_megabytes(router):.0f} MB"
+        return f"{outcome}; {peaks}"
+
+
+def measure():
+    """Each run has a new deployment, as each row of `large_data` has."""
+    return {title: _measure_run(uri, size) for title, uri, size in RUNS}
