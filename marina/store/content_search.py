@@ -4,16 +4,20 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 from sqlalchemy import (
+    ARRAY,
+    BigInteger,
     ColumnElement,
     Connection,
     Integer,
-    Select,
+    Subquery,
     Text,
     cast,
     func,
+    literal,
     literal_column,
     or_,
     select,
+    true,
 )
 
 from marina.core.search_terms import Content, Criterion, path_mark
@@ -123,11 +127,24 @@ def _blocks(connection: Connection, tenant_id: int, before: int | None) -> Itera
         start = highest.where(_TERMS.block < blocks[-1])
 
 
-def _in_blocks(tenant_id: int, criterion: Criterion, blocks: list[int]) -> list[Select[int]]:
-    some = select(_TERMS.number).where(_TERMS.tenant_id == tenant_id, _TERMS.block.in_(blocks))
-    # Ordered, or PostgreSQL would scan the table in the hope of finding enough soon.
-    some = some.order_by(_TERMS.block, _TERMS.term)
-    return [some.where(_TERMS.term >= start, _TERMS.term < end) for start, end in criterion]
+def _in_blocks(
+    connection: Connection, tenant_id: int, criterion: Criterion, blocks: list[int], most: int
+) -> Iterator[Subquery]:
+    """Yields, for each range of a criterion, up to `most` of its terms' cases in these blocks."""
+    for start, end in criterion:
+        terms = select(_TERMS.number).where(
+            _TERMS.tenant_id == tenant_id, _TERMS.term >= start, _TERMS.term < end
+        )
+        # Ordered, or PostgreSQL would scan the table in the hope of finding enough soon.
+        terms = terms.order_by(_TERMS.block, _TERMS.term).limit(most)
+        if connection.dialect.name != "postgresql":
+            yield terms.where(_TERMS.block.in_(blocks)).subquery()
+            continue
+        # Block by block. For a list, PostgreSQL would sort all their terms or read all blocks.
+        listed = func.unnest(literal(blocks, ARRAY(BigInteger))).table_valued("block")
+        listed = listed.render_derived()
+        one = terms.where(_TERMS.block == listed.c.block).lateral()
+        yield select(one.c.number).join_from(listed, one, true()).limit(most).subquery()
 
 
 def _counts(
@@ -135,10 +152,10 @@ def _counts(
 ) -> dict[Criterion, int]:
     """Counts each criterion's terms in these blocks, up to `_FEW` for each of its ranges."""
 
-    def count(query: Select[int]) -> ColumnElement[int]:
-        return select(func.count()).select_from(query.limit(_FEW).subquery()).scalar_subquery()
+    def count(terms: Subquery) -> ColumnElement[int]:
+        return select(func.count()).select_from(terms).scalar_subquery()
 
-    ranges = (_in_blocks(tenant_id, criterion, blocks) for criterion in content.criteria)
+    ranges = (_in_blocks(connection, tenant_id, one, blocks, _FEW) for one in content.criteria)
     totals = (sum(map(count, rest), count(first)) for first, *rest in ranges)
     return dict(zip(content.criteria, connection.execute(select(*totals)).one(), strict=True))
 
@@ -148,9 +165,9 @@ def _numbers(
 ) -> set[int] | None:
     """Returns the cases in these blocks that meet a criterion, or None past `most` terms."""
     found: set[int] = set()
-    for query in _in_blocks(tenant_id, criterion, blocks):
+    for terms in _in_blocks(connection, tenant_id, criterion, blocks, most):
         # As one text, which is several times quicker to fetch than rows.
-        number = cast(query.limit(most).subquery().c.number, Text)
+        number = cast(terms.c.number, Text)
         listed = (connection.scalar(select(func.aggregate_strings(number, " "))) or "").split()
         if len(listed) == most:
             return None
