@@ -36,6 +36,7 @@ from marina.store.attached_engines import (
     tenants_of,
 )
 from marina.store.cases import IS_OPEN, locate_case
+from marina.store.erased_cases import find_erasures
 from marina.store.fleet import State
 from marina.store.schema import DatabaseNow, fetch_all, key, metadata, number, string
 from marina.store.search import ItemRow
@@ -63,6 +64,8 @@ attached_cases = Table(
     number("called_at"),
     Index("attached_cases_by_local_id", "engine_id", "local_id", unique=True),
     Index("attached_cases_by_stage", "engine_id", "stage", "tenant_id"),
+    # The row stays, or a late announcement would be taken for a new case.
+    info={"erased": {"stage": "erased", "reference": "", "observer": ""}},
 )
 
 
@@ -74,6 +77,7 @@ class Stage(StrEnum):
     MOVING = "moving"  # to one of Marina's engines. Calls wait.
     MOVED = "moved"  # the original's last announcements may be under way
     DISCARDED = "discarded"  # the original is being cancelled, which nobody may hear of
+    ERASED = "erased"
 
 
 LIVE = (Stage.LAUNCHING, Stage.RUNNING)
@@ -237,6 +241,7 @@ def record_running(connection: Connection, found: list[AttachedCase]) -> list[At
         while (
             not one.number
             or find_by_number(connection, one.tenant_id, one.number)
+            or find_erasures(connection, one.tenant_id, [one.number])
             or not _add_row(connection, one)
         ):
             (spare,) = reserve_case_numbers(connection, one.tenant_id, 1)

@@ -86,11 +86,14 @@ def still_delivering(connection: Connection, tenant_id: int, numbers: list[int])
     """Finds those of these ended cases whose last events must go out first.
 
     Marina's own destinations, which have ids below 0, always get them: a parent case may wait.
+    A case without steps has run on an attached engine, whose last announcements may be yet to come.
     """
-    counts = or_(outbox.c.destination_id < 0, cases.c.ended_at > DatabaseNow() - _LAST_EVENTS_MS)
+    just_ended = cases.c.ended_at > DatabaseNow() - _LAST_EVENTS_MS
+    owes = exists().where(of_case(outbox), or_(outbox.c.destination_id < 0, just_ended))
+    waits = owes | (just_ended & (cases.c.sequence == 0))
     query = select(cases.c.number).where(cases.c.tenant_id == tenant_id)
     query = query.where(cases.c.number.in_(numbers))
-    return set(connection.scalars(query.where(exists().where(of_case(outbox), counts))))
+    return set(connection.scalars(query.where(waits)))
 
 
 def erase_ended(

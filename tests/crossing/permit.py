@@ -38,6 +38,17 @@ async def call(town, method, path, body=None, status=None):
     return reply.json() if reply.content else None
 
 
+async def caller_with(town, **rights):
+    key = (await call(town, "POST", "/keys", {"name": "program", **rights}))["key"]
+    http = town.stranger().http
+
+    def send(method, path, body=None, once=None):
+        headers = {"Authorization": f"Bearer {key}"} | ({"Idempotency-Key": once} if once else {})
+        return http.request(method, f"{town.fleet.url}/api/v1{path}", json=body, headers=headers)
+
+    return send
+
+
 async def item_of(town, case, name):
     """Waits until the task is open."""
 

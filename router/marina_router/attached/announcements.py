@@ -66,7 +66,7 @@ async def _take(router: Router, engine: AttachedEngine, form: forms.Form) -> Non
     about = form if item is None else {str(one.tag): one.text or "" for one in item}
     case_id = about.get("caseID") or about.get("caseid", "")
     case = await _case_of(router, engine, ids.root_id(case_id), about)
-    if case is None or case.stage is Stage.DISCARDED:
+    if case is None or case.stage in (Stage.DISCARDED, Stage.ERASED):
         return
     tenant = await router.tenant(case.tenant_id, even_suspended=True)
     record = await record_of(tenant, case.specification_id)
