@@ -30,11 +30,13 @@ from marina.schemas.items import (
     OfItem,
     WorklistQuery,
 )
+from marina.schemas.scopes import ADMINISTER, READ
 from marina.web.problems import pointing_into, refusal_at
 from marina_router.rest.acting import as_person, person_named
 from marina_router.rest.calls import Call
 from marina_router.rest.routing import Routes
 from marina_router.services import data, search, worklists
+from marina_router.services.api_keys import check_scopes
 from marina_router.services.cases import split_item_id, whole_case
 from marina_router.services.records import AnsweredStep, ItemRow, QueueFilter
 from marina_router.services.representations.cases import CaseDataRenderer, item_summary, name_of
@@ -56,6 +58,8 @@ async def _listed(call: Call, rows: Sequence[ItemRow], cursor: str) -> Page[Item
 @api.serves(Items.search)
 async def search_items(call: Call, asked: ItemSearch) -> Page[ItemSummary]:
     tenant = call.tenant
+    if asked.q or asked.where:  # what they find gives the case's data away
+        check_scopes(call.key, READ | ADMINISTER)
     wanted = ItemFilter(
         specifications=await search.specification_filter(
             tenant, asked.specification, asked.version

@@ -10,7 +10,7 @@ from marina.core.caching import cached, cached_async
 from marina.core.refusals import Cause, Fault, Refusal
 from marina.runtime.background import now_ms
 from marina.schemas.operations import AnyOperation
-from marina.schemas.scopes import ADMINISTER, SCOPES
+from marina.schemas.scopes import ADMINISTER, SCOPES, Scopes
 from marina.store import credentials
 from marina.store.credentials import ApiKey as ApiKey
 from marina.store.credentials import KeyRights as KeyRights
@@ -72,15 +72,18 @@ async def _limited(tenant: Tenant, models: tuple[str, ...]) -> Tenant:
 
 
 def check_allowed(key: ApiKey, operation: AnyOperation) -> None:
-    rights = key.rights
-    if rights.scopes.isdisjoint(operation.scopes):
-        needed = " or ".join(in_order(operation.scopes - ADMINISTER or ADMINISTER))
-        held = ", ".join(in_order(rights.scopes))
+    check_scopes(key, operation.scopes)
+    if key.rights.models and not operation.per_model:
+        raise Refusal(Cause.FORBIDDEN, "This needs a key that is not limited to some models.")
+
+
+def check_scopes(key: ApiKey, any_of: Scopes) -> None:
+    if key.rights.scopes.isdisjoint(any_of):
+        needed = " or ".join(in_order(any_of - ADMINISTER or ADMINISTER))
+        held = ", ".join(in_order(key.rights.scopes))
         raise Refusal(
             Cause.FORBIDDEN, f"This needs a key with the scope {needed}. Yours has: {held}."
         )
-    if rights.models and not operation.per_model:
-        raise Refusal(Cause.FORBIDDEN, "This needs a key that is not limited to some models.")
 
 
 def in_order(scopes: frozenset[str]) -> list[str]:
