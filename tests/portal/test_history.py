@@ -12,7 +12,7 @@ from marina.analysis.configuring.variants import configure
 from marina.core import commands
 from marina.store.tables import steps
 from marina_engine.automation.dispatcher import automation
-from marina_router.services import people
+from marina_router.services import people, person_removal
 from testbed.fleet import Fleet, eventually, serving
 from testbed.models import model, net, offer, task, timer
 from testbed.town import API, PortalTenant
@@ -61,7 +61,7 @@ async def process_log(town, number):
 async def replace_clerk(town):
     tenant = await town.tenant()
     leaver = (await people.organisation_of(tenant)).by_login["clerk1"]
-    await people.remove_person(tenant, leaver, API)
+    await person_removal.remove_person(tenant, leaver, API)
     return await town.hire("clerk1", "Clerk", name="Newcomer")
 
 

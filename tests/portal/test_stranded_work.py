@@ -6,7 +6,7 @@ from marina.core import commands
 from marina.core.items import Status
 from marina.core.refusals import Cause, Refusal
 from marina.store.people import edit_roster
-from marina_router.services import offering, people
+from marina_router.services import offering, people, person_removal
 from marina_router.services.search import find_incidents
 from testbed.fleet import Fleet, eventually
 from testbed.models import model, net, offer, task
@@ -47,7 +47,7 @@ async def test_a_suspended_item_is_offered_again_when_its_holder_goes(town, act,
     await leaver.post(f"{path}/suspend")
     if how == "removed":
         tenant = await town.tenant()
-        await people.remove_person(tenant, await person(town, "clerk1"), API)
+        await person_removal.remove_person(tenant, await person(town, "clerk1"), API)
     else:
         await leaver.post(f"{path}/release")
     assert await other.offered() == [path]

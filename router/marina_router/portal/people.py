@@ -10,7 +10,7 @@ from starlette.datastructures import FormData
 from marina.core.refusals import Cause, Refusal
 from marina.web.pages import merge, seen_in, spreadsheet, text_of
 from marina_router.portal.request_context import Administrator, RequestContext
-from marina_router.services import people
+from marina_router.services import people, person_removal
 from marina_router.services.records import Kind, Person
 from marina_router.services.resourcing.edits import PersonEntry
 from marina_router.services.resourcing.imports import COLUMNS, PLURALS, joined_names, split_names
@@ -129,5 +129,5 @@ async def save(context: Administrator, person_id: str) -> Response:
 @routes.post("/{person_id}/remove")
 async def remove(context: Administrator, person_id: str) -> Response:
     person = _person(context, person_id)
-    removal = people.remove_person(context.tenant, person, context.actor)
+    removal = person_removal.remove_person(context.tenant, person, context.actor)
     return await context.attempt(removal, "/people", f"{person} is removed.")

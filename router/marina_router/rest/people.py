@@ -20,7 +20,7 @@ from marina.schemas.people import (
 )
 from marina_router.rest.calls import Call
 from marina_router.rest.routing import Routes
-from marina_router.services import people, rights
+from marina_router.services import people, person_removal, rights
 from marina_router.services.records import Kind
 from marina_router.services.representations.access import show_person
 from marina_router.services.resourcing.edits import PersonEntry
@@ -68,7 +68,7 @@ async def remove_person(call: Call, asked: OfPerson) -> None:
     person = (await people.organisation_of(call.tenant)).by_login.get(login_key(asked.login))
     if person is None or person is FIRST_ADMINISTRATOR:
         raise Refusal(Cause.NOT_FOUND, f"There is no person {asked.login}.")
-    await people.remove_person(call.tenant, person, call.actor, call.change)
+    await person_removal.remove_person(call.tenant, person, call.actor, call.change)
 
 
 @api.serves(People.rights)

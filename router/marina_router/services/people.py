@@ -1,4 +1,4 @@
-"""A tenant's people: reading, importing and removing them, and their passwords."""
+"""A tenant's people: reading and importing them, and their passwords."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -14,23 +14,17 @@ from sqlalchemy import Connection
 from marina.core.audiences import PERSON
 from marina.core.caching import cached_async
 from marina.core.commands import AnyCommand, ReleaseItem, ResumeItem, Together
-from marina.core.items import Actor, Status
+from marina.core.items import Status
 from marina.core.refusals import Cause, Refusal
 from marina.core.spreadsheets import fold, refusal_at
-from marina.core.views import Items
-from marina.runtime.retry import ignoring_refusals
 from marina.store.people import Kind, Person, Roster, edit_roster, read_roster
-from marina.store.search import ItemFilter
 from marina.store.secrets import PUBLIC_PASSWORD, is_public, yawl_digest
 from marina_router.routing.router import Tenant
-from marina_router.services.cases import run
-from marina_router.services.offline.checkouts import revoke_all_of
 from marina_router.services.resourcing import edits
 from marina_router.services.resourcing.changes import Imported, import_into
 from marina_router.services.resourcing.edits import Merged, PersonEntry, UnitEntry
 from marina_router.services.resourcing.imports import Listing, read_people
 from marina_router.services.resourcing.organisation import Organisation, login_key
-from marina_router.services.search import find_items
 
 Result = TypeVar("Result")
 
@@ -186,33 +180,7 @@ async def _hash_in_thread(tenant: Tenant, hashing: Callable[[], Result]) -> Resu
         return await asyncio.get_running_loop().run_in_executor(_hashing, hashing)
 
 
-async def remove_person(
-    tenant: Tenant, person: Person, actor: Actor, change: Change | None = None
-) -> None:
-    """Remove a person, and give their work back to those to whom it was offered."""
-
-    def remove(roster: Roster) -> None:
-        roster.people.pop(person.id, None)
-
-    await _release_all(tenant, person, actor)
-    await change_roster(tenant, remove, change)
-    await _release_all(tenant, person, actor)  # what reached them in between
-
-
 def release_command(item_id: str, status: str) -> AnyCommand:
     """The command that releases an item. A suspended one is resumed first, to be offered."""
     release = ReleaseItem(item_id)
     return Together([ResumeItem(item_id), release]) if status == Status.SUSPENDED else release
-
-
-async def _release_all(tenant: Tenant, person: Person, actor: Actor) -> None:
-    await revoke_all_of(tenant, person, actor.name)
-    as_holder, cursor = Actor(actor.name, person.holder, performer=actor.holder), ""
-    while True:
-        page = await find_items(tenant, ItemFilter(holder=person.holder), cursor)
-        for row in page.rows:
-            release = release_command(f"{row.path}:{row.task}", row.status)
-            with ignoring_refusals():
-                await run(tenant, row.number, as_holder, release, Items)
-        if not (cursor := page.cursor):
-            return

@@ -5,7 +5,6 @@ import logging
 import re
 from base64 import urlsafe_b64encode
 from dataclasses import dataclass
-from functools import partial
 
 from cachetools import TTLCache
 from sqlalchemy import Connection
@@ -159,8 +158,11 @@ class Application:
             raise Refusal(Cause.LIMIT, f"A form may hold {DATA_BYTES:,} bytes of text. Shorten it.")
         files = await self._own_files(form)
         await self._admit(1, len(form.document))
-        give_files = partial(write, bind_attachments, tenant.id, self._sender, files)
         once = (f"public {token}", fingerprint)
+
+        async def give_files(number: int) -> None:
+            await write(bind_attachments, tenant.id, self._sender, files, number)
+
         try:
             launched = await launch_once(
                 tenant, self.record.id, PUBLIC, Launch(form.document), *once, give_files
