@@ -84,6 +84,8 @@ async def import_tenant(
     if origin.settings.engines:
         origin.settings = msgspec.structs.replace(origin.settings, engines=())
         notes.append("It was pinned to engines of the other deployment, and is not pinned here.")
+    if origin.settings.sso.issuer:
+        notes.append("If its portal has a new address, register that at its sign-on provider.")
     tenant_id = await management.database.write(transfer.begin_import, name, origin, rows)
     loader = Loader(tenant_id, management.vault, archive_vault)
 
