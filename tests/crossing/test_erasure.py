@@ -11,9 +11,10 @@ from marina_router.services import drafts
 from marina_router.services.codelets import mail as codelets
 from marina_router.services.mail.message import Mail
 from marina_router.services.mail.sending import send_mail
+from marina_router.services.offline import returns
 from testbed.models import model, net, task, var
 from tests.citizens.test_public_forms import citizen_of
-from tests.crossing.permit import call
+from tests.crossing.permit import call, complete, give_back, launch, permit, take_to_phone
 from tests.traces import traces
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -81,3 +82,18 @@ async def test_the_files_of_a_refused_launch_expire_like_those_of_an_unsent_form
 
     query = attachments.select().filter_by(tenant_id=town.added.id)
     assert await town.fleet.database.read(lambda c: [r.number for r in c.execute(query)]) == [0, 0]
+
+
+async def test_a_return_that_is_under_way_during_the_erasure_is_not_kept(town, monkeypatch):
+    await town.upload(permit())
+    ann, case = await town.hire("ann", "Clerk"), await launch(town)
+    await complete(town, case, "Check", "ann")
+    checkout, _, _ = await take_to_phone(town, ann, "ann", case, "Visit")
+
+    async def apply_and_erase(*arguments, apply=returns._apply):
+        await apply(*arguments)
+        await erase(town, case)
+
+    monkeypatch.setattr(returns, "_apply", apply_and_erase)
+    assert (await give_back(ann, checkout, "Visit", {"data/seen": "zqphone"})).status_code == 404
+    assert await traces(town.fleet, town.added.id, "zqphone") == set()

@@ -19,6 +19,7 @@ from tests.automation.workers import ThreadWorkers
 from tests.citizens.test_public_forms import citizen_of
 from tests.crossing.permit import (
     call,
+    caller_with,
     complete,
     give_back,
     item_of,
@@ -60,7 +61,8 @@ async def export_and_import(town):
         path = f"/tenants/{town.added.name}"
         archive = (await admin.get(f"{path}/archive")).raise_for_status().content
         (await admin.delete(path, params={"confirm": town.added.name})).raise_for_status()
-        (await admin.post("/imports", content=archive)).raise_for_status()
+        imported = (await admin.post("/imports", content=archive)).raise_for_status().json()
+        assert "sign-on provider" in imported["notes"][0]
 
 
 async def rotate_the_key(town):
@@ -102,6 +104,9 @@ async def outlasts(town, upheaval):
     due_at = (await item_of(town, 1, "Visit"))["due_at"]
     checkout, _, key = await take_to_phone(town, ann, "ann", 1, "Visit")
 
+    job = await call(town, "POST", "/bulk-jobs", {"action": "cancel", "search": {}})
+    reader = await caller_with(town, scopes=["read"], models=["Permit"])
+
     await upheaval(town)
 
     ann = await town.log_in("ann")
@@ -120,6 +125,9 @@ async def outlasts(town, upheaval):
         "Call first"
     ]
     assert (await call(town, "GET", "/audit?action=model.upload"))["items"]
+    await call(town, "POST", f"/bulk-jobs/{job['id']}/confirm")
+    assert (await call(town, "GET", f"/bulk-jobs/{job['id']}?wait_seconds=30"))["skipped"] == 1
+    assert [(await reader("GET", one)).status_code for one in ("/cases/1", "/people")] == [200, 403]
     tenant = await town.tenant()
     stored = await tenant.read(sso.find_client_secret)
     assert tenant.record.settings.sso.client_id == "marina"

@@ -1,0 +1,34 @@
+"""Full quotas, against what adds cases or bytes by another way than a launch or a step."""
+
+import pytest
+
+from marina.store.tenants import Quotas
+from tests.crossing.permit import call, complete, give_back, launch, permit, take_to_phone
+
+pytestmark = pytest.mark.asyncio(loop_scope="module")
+
+
+async def test_a_start_message_over_the_quota_is_refused_and_not_kept(town):
+    await town.upload(b"model: order\nstart_message: ordered\ntasks:\n  Ship: {}\n")
+    await town.fleet.change_settings(town.added.id, quotas=Quotas(open_cases=1))
+    await call(town, "POST", "/messages", {"name": "ordered", "key": "A"})
+    refused = await town.api("POST", "/messages", json={"name": "ordered", "key": "B"})
+    assert "at most 1 open cases" in refused.text
+    assert not (await call(town, "GET", "/messages"))["items"]
+
+
+async def test_a_phone_returns_its_work_once_there_is_room_again(town):
+    await town.upload(permit())
+    ann, case = await town.hire("ann", "Clerk"), await launch(town)
+    await complete(town, case, "Check", "ann")
+    checkout, _, _ = await take_to_phone(town, ann, "ann", case, "Visit")
+    work = (ann, checkout, "Visit", {"data/seen": "A shed " * 2000})
+
+    await town.fleet.change_settings(town.added.id, quotas=Quotas(storage_bytes=1))
+    refused = await town.api("POST", f"/cases/{case}/notes", json={"text": "Call first"})
+    assert "storage quota" in refused.text
+    await give_back(*work)  # an engine may not have heard of the quota yet
+    await town.fleet.change_settings(town.added.id, quotas=Quotas())
+
+    assert (await give_back(*work)).is_success
+    assert "A shed" in (await call(town, "GET", f"/cases/{case}"))["data"]["seen"]
