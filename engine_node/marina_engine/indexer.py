@@ -147,6 +147,8 @@ class Indexer:
                         await self._index(tenant_id, numbers[start : start + _CASES_AT_ONCE], [])
                 if not after:
                     break
+                if mark is None and numbers:
+                    log.info("tenant %s is indexed down to case %s", tenant_id, *after)
         if mark is None or reached > mark + _MARGIN_MS:
             await database.write_statement(search_index.set_mark, tenant_id, reached)
 

@@ -97,7 +97,10 @@ async def test_the_index_catches_up_with_what_a_crash_lost(api, monkeypatch):
     assert await api.all("/cases", q="before") == []
 
 
-async def test_a_missing_index_is_built_and_until_then_no_search_is_partial(api, monkeypatch):
+async def test_a_missing_index_is_built_and_until_then_no_search_is_partial(
+    api, monkeypatch, caplog
+):
+    caplog.set_level("INFO", "marina_engine.indexer")
     monkeypatch.setattr("marina_engine.indexer._SWEPT_AT_ONCE", 2)
     cases = [await launch(api, "Jansen") for _ in range(5)]
     await api.post(f"/cases/{cases[0]}/cancel")
@@ -109,6 +112,7 @@ async def test_a_missing_index_is_built_and_until_then_no_search_is_partial(api,
     await api.fleet.start_engine(1)
     await eventually(lambda: api.fleet.database.read(search_index.is_built, api.tenant.id))
     assert {one["id"] for one in await api.all("/cases", q="jansen")} == set(cases)
+    assert any(" is indexed down to case " in message for message in caplog.messages)
 
 
 async def test_terms_go_with_their_case_and_a_late_write_does_not_bring_them_back(api):
