@@ -8,7 +8,6 @@ import asyncio
 import contextlib
 from collections import defaultdict
 
-from marina.core import commands
 from marina.core.automation.codelets import CODELET
 from marina.core.items import ENGINE
 from marina.protocol.messages import Apply
@@ -20,14 +19,6 @@ from marina.store.tenants import TenantRecord
 _SAVE_SECONDS = 1.0
 _SAVE_BYTES = 4 * 1024 * 1024  # so much is saved at once, for the other engines to see
 _FOR_OPEN_CASES = 1.1  # of the quota
-_ALWAYS_ALLOWED = (
-    commands.Read,
-    commands.CancelCase,
-    commands.SuspendCase,
-    commands.OfferItem,
-    commands.AssignItem,
-    commands.ReleaseItem,
-)
 
 
 class StorageMeter:
@@ -59,7 +50,7 @@ class StorageMeter:
         if used < quota * _FOR_OPEN_CASES:
             return ""
         # Timers and codelets have nobody to try again, and without loops their work is finite.
-        if call.actor in (ENGINE, CODELET) or isinstance(call.command, _ALWAYS_ALLOWED):
+        if call.actor in (ENGINE, CODELET) or call.command.passes_quota:
             return storage_full(used, quota).message
         raise storage_full(used, quota)
 

@@ -5,6 +5,7 @@ afterwards, reads say what they reply, and the rest reply with `Done`.
 """
 
 from enum import IntEnum
+from typing import ClassVar
 
 from msgspec import Struct
 
@@ -15,7 +16,10 @@ KEEP_SECONDS = 7 * 86_400
 
 
 class Command(Struct, array_like=True, tag=True):
-    pass
+    # The action under which the audit log records it, if it is a correction.
+    audited_as: ClassVar[str] = ""
+    # Whether it still runs when its tenant's storage is full.
+    passes_quota: ClassVar[bool] = False
 
 
 class Launch(Command):
@@ -55,6 +59,9 @@ class Adopt(Command):
 class CancelCase(Command):
     reason: str = ""
 
+    audited_as = "case.cancel"
+    passes_quota = True
+
 
 class Migrate(Command):
     """Move the case to another version, which the context has as `target`.
@@ -71,6 +78,8 @@ class Migrate(Command):
     dry_run: bool = False
     force: bool = False
 
+    audited_as = "case.migrate"
+
 
 class Repair(Command):
     """Cancel and enable tasks, each named `Check` or, with its net's path, `.1:Check`.
@@ -85,13 +94,16 @@ class Repair(Command):
     dry_run: bool = False
     force: bool = False
 
+    audited_as = "case.repair"
+
 
 class SuspendCase(Command):
-    pass
+    audited_as = "case.suspend"
+    passes_quota = True
 
 
 class ResumeCase(Command):
-    pass
+    audited_as = "case.resume"
 
 
 class UpdateCaseData(Command):
@@ -99,6 +111,8 @@ class UpdateCaseData(Command):
 
     data: str
     path: str = ""
+
+    audited_as = "case.correct"
 
 
 class Wake(Command):
@@ -114,6 +128,8 @@ class RaiseIncident(Command):
 
 class RetryIncident(Command):
     serial: int
+
+    audited_as = "incident.retry"
 
 
 class ItemCommand(Command):
@@ -174,6 +190,8 @@ class ThrowError(ItemCommand):
 class SkipItem(ItemCommand):
     four_eyes: FourEyes = FourEyes.CHECKED
 
+    audited_as = "item.skip"
+
 
 class SuspendItem(ItemCommand):
     pass
@@ -189,9 +207,13 @@ class ReleaseItem(ItemCommand):
     It loses its holder, and an executing one is Fired again (YAWL's rollback).
     """
 
+    passes_quota = True
+
 
 class RestartItem(ItemCommand):
     """Begin a started item again, with fresh input and a fresh timer."""
+
+    audited_as = "item.restart"
 
 
 class CancelItem(ItemCommand):
@@ -204,9 +226,13 @@ class CancelItem(ItemCommand):
     failed: bool = False
     only_executing: bool = False  # leave any other item as it is, as YAWL does
 
+    audited_as = "item.cancel"
+
 
 class UpdateItemData(ItemCommand):
     data: str
+
+    audited_as = "item.correct"
 
 
 class AddInstance(ItemCommand):
@@ -242,12 +268,16 @@ class OfferItem(ItemCommand):
 
     parties: tuple[str, ...]
 
+    passes_quota = True
+
 
 class AssignItem(ItemCommand):
     """Give an item, started or not, to a holder. Claiming is assigning it to oneself."""
 
     holder: str
     keep_draft: bool = True
+
+    passes_quota = True
 
 
 class SaveDraft(ItemCommand):
@@ -333,6 +363,8 @@ class Together(Command):
 
 class Read(Command):
     """A command that never changes its case."""
+
+    passes_quota = True
 
 
 class ReadCase(Read):

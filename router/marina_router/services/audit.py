@@ -9,7 +9,6 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from marina.core import commands
 from marina.core.commands import AnyCommand
 from marina.core.refusals import Refusal
 from marina.store.audit import Caller as Caller
@@ -20,19 +19,6 @@ from marina.store.audit import record as record
 from marina_router.routing.router import Tenant
 
 UNKNOWN_NAME, NOBODY = "(unknown name)", "(not logged in)"
-CORRECTIONS: dict[type, str] = {
-    commands.CancelCase: "case.cancel",
-    commands.SuspendCase: "case.suspend",
-    commands.ResumeCase: "case.resume",
-    commands.UpdateCaseData: "case.correct",
-    commands.Migrate: "case.migrate",
-    commands.Repair: "case.repair",
-    commands.RetryIncident: "incident.retry",
-    commands.SkipItem: "item.skip",
-    commands.RestartItem: "item.restart",
-    commands.CancelItem: "item.cancel",
-    commands.UpdateItemData: "item.correct",
-}
 
 
 def look(tenant: Tenant, case: int = 0) -> None:
@@ -79,8 +65,8 @@ def recording(
 def correcting(
     tenant: Tenant, number: int, command: AnyCommand
 ) -> AbstractAsyncContextManager[None]:
-    """Records one of the `CORRECTIONS`, unless it is a dry run or Marina's own."""
+    """Records a command that has `audited_as`, unless it is a dry run or Marina's own."""
     if getattr(command, "dry_run", False) or not current_caller.get():
         return contextlib.nullcontext()
     subject = f"item/{number}{item}" if (item := getattr(command, "item", "")) else ""
-    return recording(tenant, Kind.CORRECTION, CORRECTIONS[type(command)], subject, number)
+    return recording(tenant, Kind.CORRECTION, command.audited_as, subject, number)

@@ -26,7 +26,7 @@ from marina.store.tenants import reserve_case_numbers, skip_taken_numbers
 from marina_router.routing.engines import OutcomeUnknown
 from marina_router.routing.memory import reply_hold
 from marina_router.routing.router import Tenant
-from marina_router.services.audit import CORRECTIONS, correcting
+from marina_router.services.audit import correcting
 from marina_router.services.unique_references import check_new_reference
 
 HIGHEST_NUMBER = 10**15 - 1
@@ -117,7 +117,7 @@ async def run(
             raise Refusal(Cause.UNAVAILABLE, f"Case {number} is moving. Try again.")
         return answer
 
-    if type(command) in CORRECTIONS:
+    if command.audited_as:
         async with correcting(tenant, number, command):
             remote = tenant.attached and await tenant.router.attached.run(tenant, call)
             applied = remote or await with_retries(attempt)
