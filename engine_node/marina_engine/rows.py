@@ -3,7 +3,7 @@
 from marina.core.automation.codelets import WAITING
 from marina.core.automation.messages import unique_among
 from marina.core.events import IncidentRaised, IncidentResolved
-from marina.core.items import Item, Status
+from marina.core.items import UNFINISHED, Item
 from marina.core.kernel import Outcome
 from marina.core.model import Specification
 from marina.core.views import ENDED, Incident
@@ -12,8 +12,6 @@ from marina.store.commits import Write
 from marina.store.steps import ROW_BYTES
 from marina.store.tenants import WHOLE_TENANT, all_versions
 from marina_engine.cache import LiveCase
-
-_ACTIONABLE = frozenset({Status.ENABLED, Status.FIRED, Status.EXECUTING, Status.SUSPENDED})
 
 
 def case_row(live: LiveCase, engine_id: int, head: bytes, new: bool = False) -> Write:
@@ -46,8 +44,8 @@ def outcome_rows(
         else:
             writes.append(case_row(live, engine_id, body, new))
     for before, after in outcome.items:
-        before = before if before and before.status in _ACTIONABLE else None
-        after = after if after and after.status in _ACTIONABLE else None
+        before = before if before and before.status in UNFINISHED else None
+        after = after if after and after.status in UNFINISHED else None
         if before or after:
             _index_item(live, before, after, writes)
     for event in outcome.events:

@@ -6,7 +6,7 @@ from marina.core import events
 from marina.core.audiences import is_only_offered
 from marina.core.automation.codelets import concerns_other_cases
 from marina.core.events import AnyEvent
-from marina.core.items import Item, Status
+from marina.core.items import FINISHED, Item, Status
 from marina.core.model import Specification
 from marina.store.destinations import RELATED_CASES, WORKLIST, Kind
 from marina.store.recipients import Recipients
@@ -30,7 +30,6 @@ _TO_LISTENERS = (
     events.TimerExpired,
 )
 _SUSPENDED = Status.SUSPENDED  # an enum's member is slow to look up
-_CHECKED_IN = frozenset({Status.COMPLETE, Status.FORCED_COMPLETE, Status.FAILED})
 
 
 class Subscriptions:
@@ -110,4 +109,4 @@ def _concerns_listeners(event: AnyEvent) -> bool:
     """Whether Interface X hears of an item's event: it is enabled, rejected or checked in."""
     if type(event) is events.ItemEnabled:
         return event.rejected or not event.again
-    return type(event) is events.ItemChanged and event.item.status in _CHECKED_IN
+    return type(event) is events.ItemChanged and event.item.status in FINISHED

@@ -26,7 +26,12 @@ class Status(StrEnum):
     DISCARDED = "Discarded"
 
 
-_STARTABLE = frozenset({Status.ENABLED, Status.FIRED})
+STARTABLE = (Status.ENABLED, Status.FIRED)
+STARTED = (Status.EXECUTING, Status.SUSPENDED)
+ACTIVE = (*STARTABLE, Status.EXECUTING)
+UNFINISHED = (*STARTABLE, *STARTED)
+COMPLETED = (Status.COMPLETE, Status.FORCED_COMPLETE)
+FINISHED = (*COMPLETED, Status.FAILED)
 
 
 class Actor(Struct, frozen=True, array_like=True):
@@ -95,12 +100,12 @@ class Item(Struct, frozen=True, array_like=True, gc=False):
     @property
     def is_free(self) -> bool:
         """Whether anyone may check the item out now."""
-        return self.status in _STARTABLE and not self.holder and not self.blocked
+        return self.status in STARTABLE and not self.holder and not self.blocked
 
     @property
     def is_waiting(self) -> bool:
         """Whether the item would take its message now."""
-        return self.awaits is not None and self.status in _STARTABLE and not self.blocked
+        return self.awaits is not None and self.status in STARTABLE and not self.blocked
 
     @property
     def net_path(self) -> str:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from marina.core import events
 from marina.core.history import HistoryEvent, is_nominal_start, is_skipped_or_timed_out
-from marina.core.items import Item, Status
+from marina.core.items import COMPLETED, Item, Status
 from marina.core.times import DAY
 
 _MINUTE, _HOUR = 60_000, 3_600_000
@@ -18,7 +18,6 @@ NEXT = ">"  # between the tasks of a path
 CUT = "…"  # ends a path that is too long to keep
 CANCELLED, NO_TASK = "(cancelled)", "(none)"  # outcomes. All others are the last task done.
 _LONGEST_NAME = 500  # PostgreSQL indexes 2,700 bytes
-_DONE = (Status.COMPLETE, Status.FORCED_COMPLETE)
 
 
 class Kind(StrEnum):
@@ -110,7 +109,7 @@ def _facts_of(case: CaseTimes, progress: Progress, history: list[HistoryEvent]) 
             if item.status is _EXECUTING and _is_first_start(event, progress):
                 progress.started.add(item.serial)
                 add(one, _WAITED, task_key(item.net, item.task), item.enabled_at)
-            elif item.status in _DONE and item.parent is not None:
+            elif item.status in COMPLETED and item.parent is not None:
                 progress.started.discard(item.serial)
                 if not is_skipped_or_timed_out(event):
                     key = task_key(item.net, item.task)

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from marina.core import commands, views
-from marina.core.items import SERVICE, Actor, Item, Status
+from marina.core.items import ACTIVE, SERVICE, Actor, Item, Status
 from marina.core.kernel import Case, apply
 from marina.core.kernel.case import above
 from marina.core.model import Gateway, Specification, Task
@@ -18,7 +18,6 @@ from marina.web.forms import Form, Submission
 from marina.web.forms.form import with_decimal_points
 
 ACTOR = Actor("offline", SERVICE)
-_OPEN = (Status.ENABLED, Status.FIRED, Status.EXECUTING)
 _THE_STEPS_FAULT = (Cause.NOT_FOUND, Cause.CONFLICT, Cause.FORBIDDEN)
 
 
@@ -51,7 +50,7 @@ def open_by_place(spec: Specification, case: Case) -> dict[str, Item]:
         if item.parent is None
         else instance_path(spec, case, item.path, item.task): item
         for item in items
-        if item.status in _OPEN
+        if item.status in ACTIVE
     }
 
 
@@ -92,7 +91,7 @@ class Replica:
 
     @property
     def open_items(self) -> list[Item]:
-        return sorted((item for item in self._items if item.status in _OPEN), key=self._rank)
+        return sorted((item for item in self._items if item.status in ACTIVE), key=self._rank)
 
     def _rank(self, item: Item) -> tuple[bool, int]:
         return item.serial not in self._ranks, self._ranks.get(item.serial, item.serial)
@@ -108,7 +107,7 @@ class Replica:
         """Finds an open item by its id or, as a phone names it, by its place."""
         work = self._case.works.get(name)
         item = work.item if work else self.places.get(name)
-        if item is None or item.status not in _OPEN:
+        if item is None or item.status not in ACTIVE:
             raise Refusal(Cause.NOT_FOUND, "That work item is not open.")
         return item
 

@@ -18,7 +18,7 @@ from sqlalchemy import (
     tuple_,
 )
 
-from marina.core.items import Status
+from marina.core.items import STARTABLE
 from marina.core.report_facts import BANDS, Kind, task_key
 from marina.core.times import DAY
 from marina.core.views import CaseState
@@ -134,7 +134,7 @@ def open_items(
     waiting: defaultdict[tuple[int, str], Total] = defaultdict(Total)
     started: defaultdict[tuple[int, str], Total] = defaultdict(Total)
     for version, net, task, status, *values in connection.execute(query).all():
-        side = waiting if status in (Status.ENABLED, Status.FIRED) else started
+        side = waiting if status in STARTABLE else started
         side[version, task_key(net, task)] += Total(*map(int, values))
     return waiting, started
 

@@ -12,7 +12,7 @@ from marina.core.events import (
     ItemChanged,
     MessageAwaited,
 )
-from marina.core.items import Actor, Item, Status
+from marina.core.items import STARTED, Actor, Item, Status
 from marina.core.model import Decomposition, Gateway, Specification
 from marina.core.refusals import Cause, Refusal
 from marina.core.secret_references import MARK
@@ -47,7 +47,6 @@ ON_ROUTERS = frozenset(
 TAKE_SECRETS = ("url", "headers", "body")  # the settings of Http
 LONGEST_SECONDS = 366 * 86_400
 _YAWL_PACKAGE = "org.yawlfoundation.yawl.resourcing.codelets."
-_STARTED = (Status.EXECUTING, Status.SUSPENDED)
 
 
 def is_automatic(gateway: Gateway) -> bool:
@@ -77,7 +76,7 @@ def has_result(item: Item) -> bool:
 
 
 def is_running(item: Item) -> bool:
-    return item.holder == CODELET.holder and item.status in _STARTED and bool(item.started_at)
+    return item.holder == CODELET.holder and item.status in STARTED and bool(item.started_at)
 
 
 def concerns_other_cases(spec: Specification, event: AnyEvent) -> bool:
@@ -87,7 +86,7 @@ def concerns_other_cases(spec: Specification, event: AnyEvent) -> bool:
             return item.is_waiting
         begins = event.old is Status.FIRED and item.holder == CODELET.holder and is_running(item)
         done_by_codelet = item.status is Status.COMPLETE and not event.note
-        if not begins and (event.old not in _STARTED or item.status in _STARTED or done_by_codelet):
+        if not begins and (event.old not in STARTED or item.status in STARTED or done_by_codelet):
             return False
     elif type(event) is MessageAwaited:
         return True

@@ -6,15 +6,13 @@ from msgspec.structs import replace
 
 from marina.core import commands
 from marina.core.events import CaseAdopted
-from marina.core.items import SERVICE, Item, Status
+from marina.core.items import FINISHED, SERVICE, UNFINISHED, Item, Status
 from marina.core.kernel import deadlines, mappings, ordering, values
 from marina.core.kernel.case import AlarmKind, NetInstance, above
 from marina.core.kernel.firing import add_firing, add_result, add_run, move_tokens
-from marina.core.kernel.holders import UNFINISHED
 from marina.core.kernel.settle import settle
 from marina.core.kernel.step import Step
 from marina.core.kernel.tables import TaskTable
-from marina.core.kernel.teardown import FINISHED
 from marina.core.kernel.timers import set_timer_state
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState, Done, NetView

@@ -4,11 +4,10 @@ from msgspec.structs import replace
 
 from marina.core import commands
 from marina.core.events import ItemAssigned, ItemChanged, ItemDataUpdated, ItemFailed
-from marina.core.items import Item, Status
+from marina.core.items import STARTED, UNFINISHED, Item, Status
 from marina.core.kernel import corrections, mappings, values
 from marina.core.kernel.case import AlarmKind, Work
 from marina.core.kernel.holders import (
-    UNFINISHED,
     check_not_reserved,
     check_running,
     expect,
@@ -79,7 +78,7 @@ def release_item(step: Step, command: commands.ReleaseItem) -> Items:
 
 def restart_item(step: Step, command: commands.RestartItem) -> Items:
     check_running(step)
-    work = find_for_actor(step, command.item, "restart", (Status.EXECUTING, Status.SUSPENDED))
+    work = find_for_actor(step, command.item, "restart", STARTED)
     old = work.item
     if not old.started_at:
         raise Refusal(Cause.CONFLICT, f"Cannot restart {old.task}: it has not been started.")
@@ -125,9 +124,7 @@ def update_item_data(step: Step, command: commands.UpdateItemData) -> Items:
 
 
 def extend_lease(step: Step, command: commands.ExtendLease) -> Items:
-    work = find_for_actor(
-        step, command.item, "extend the lease on", (Status.EXECUTING, Status.SUSPENDED)
-    )
+    work = find_for_actor(step, command.item, "extend the lease on", STARTED)
     if (AlarmKind.LEASE, work.item.id) not in step.case.alarms or work.kept is not None:
         raise Refusal(Cause.CONFLICT, f"There is no lease on {work.item.task}.")
     check_future(step, command.until)

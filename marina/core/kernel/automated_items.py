@@ -23,7 +23,7 @@ from marina.core.automation.codelets import (
 )
 from marina.core.automation.errors import checked_error
 from marina.core.automation.loops import loop_of
-from marina.core.items import Item, Status
+from marina.core.items import FINISHED, STARTABLE, Item, Status
 from marina.core.kernel import errors, loop_limits, mappings, messages, ordering, values
 from marina.core.kernel.assignments import fail_item, record_change
 from marina.core.kernel.case import AlarmKind, NetInstance, Work, above, by_serial
@@ -31,13 +31,11 @@ from marina.core.kernel.firing import ALL_KNOWN
 from marina.core.kernel.ordering import Instance
 from marina.core.kernel.settle import settle
 from marina.core.kernel.step import Step, byte_length, check_size
-from marina.core.kernel.teardown import FINISHED
 from marina.core.kernel.work import begin, finish
 from marina.core.model import Gateway, Task
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState, Done
 
-_STARTABLE = (Status.ENABLED, Status.FIRED)
 _NO_OUTPUT = "<none/>"
 _ANYTHING_MAY_FOLLOW = (
     events.CaseResumed,
@@ -160,7 +158,7 @@ class Progress:
     def _add(self, instance: Instance | None) -> None:
         if instance and instance.serial not in self.queued:
             self.queued.add(instance.serial)
-            starts = isinstance(instance, Work) and instance.item.status in _STARTABLE
+            starts = isinstance(instance, Work) and instance.item.status in STARTABLE
             (self.starting if starts else self.waiting).append(instance)
 
     def _handle_event(self, event: events.AnyEvent) -> None:
@@ -237,7 +235,7 @@ class Progress:
                 step, run, table.task, item.path
             ):
                 _attempt(step, work, partial(_commit, step, work, gateway))
-        elif item.status in _STARTABLE and not item.blocked and item.holder in ("", CODELET.holder):
+        elif item.status in STARTABLE and not item.blocked and item.holder in ("", CODELET.holder):
             if ordering.runs_codelets(step, [gateway]):
                 _attempt(step, work, partial(_start, step, work))
             else:
@@ -251,7 +249,7 @@ class Progress:
             if item.status is Status.EXECUTING and not stuck:
                 _attempt(step, work, partial(_commit, step, work, gateway))
             return
-        free = item.status in _STARTABLE and not item.blocked and item.holder in ("", WAITING)
+        free = item.status in STARTABLE and not item.blocked and item.holder in ("", WAITING)
         if free and ordering.runs_codelets(step, [gateway]):
             _attempt(step, work, partial(messages.wait_for_message, step, work))
 

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from marina.core.events import ItemDataUpdated
 from marina.core.expressions import reads
+from marina.core.items import FINISHED
 from marina.core.kernel import mappings, values
 from marina.core.kernel.case import Firing, NetInstance, Result, Work, by_serial
 from marina.core.kernel.step import Step, byte_length, check_size
 from marina.core.kernel.tables import Slot, TaskTable
-from marina.core.kernel.teardown import FINISHED
 from marina.core.kernel.timers import follow_correction
 from marina.core.merging import merge, same
 from marina.core.model import Query, Values

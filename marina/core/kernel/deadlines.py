@@ -11,14 +11,14 @@ from msgspec.structs import replace
 from marina.core.deadlines import STOPS_CLOCK, DeadlineRule, due_time
 from marina.core.documents import parse
 from marina.core.events import DeadlineMoved
-from marina.core.items import Item, Status
+from marina.core.items import UNFINISHED, Item, Status
 from marina.core.kernel.case import AlarmKind, Deadline, NetInstance, Work, above, by_serial
 from marina.core.kernel.step import Step
 from marina.core.refusals import Cause, Refusal
 from marina.core.times import LATEST
 from marina.core.views import CaseState
 
-_OPEN = (Status.ENABLED, Status.FIRED, Status.EXECUTING, Status.SUSPENDED, Status.PARENT)
+_OPEN = (*UNFINISHED, Status.PARENT)
 
 
 def place_of(step: Step, subject: str) -> tuple[NetInstance, DeadlineRule | None]:

@@ -6,7 +6,7 @@ from marina.core import commands
 from marina.core.automation.errors import catches, checked_error
 from marina.core.documents import escape
 from marina.core.events import ErrorThrown, ItemChanged
-from marina.core.items import Item, Status
+from marina.core.items import STARTABLE, Item, Status
 from marina.core.kernel import values
 from marina.core.kernel.assignments import fail_item
 from marina.core.kernel.case import NetInstance, Work, above
@@ -32,7 +32,7 @@ def throw_error(step: Step, command: commands.ThrowError) -> Items:
         step.set(work, "thrown", thrown)
         return reply
     check_running(step)
-    if command.start and work.item.status in (Status.ENABLED, Status.FIRED):
+    if command.start and work.item.status in STARTABLE:
         check_holder(step, work.item, "start")
         check_startable(step, work.item)
         with ObstacleGuard(work.item.id):

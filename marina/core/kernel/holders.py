@@ -1,13 +1,10 @@
 """Finds the item that a command names, and checks that its actor may act on it."""
 
-from marina.core.items import Item, Status
+from marina.core.items import FINISHED, Item, Status
 from marina.core.kernel.case import NetInstance, Work, above, by_serial
 from marina.core.kernel.step import Step
-from marina.core.kernel.teardown import FINISHED
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState, Reservation
-
-UNFINISHED = (Status.ENABLED, Status.FIRED, Status.EXECUTING, Status.SUSPENDED)
 
 
 def reservation_on(step: Step, run: NetInstance, task: str) -> Reservation | None:

@@ -7,13 +7,12 @@ from msgspec.structs import replace
 from marina.core.automation.codelets import CODELET, WAITING, codelet_name, has_result, is_running
 from marina.core.documents import join_values
 from marina.core.events import ItemAssigned, ItemEnabled
-from marina.core.items import Item, Status
+from marina.core.items import FINISHED, Item, Status
 from marina.core.kernel import data_migration, values
 from marina.core.kernel.case import AlarmKind, NetInstance, Work, by_serial
 from marina.core.kernel.data_migration import Renames
 from marina.core.kernel.step import Step
 from marina.core.kernel.tables import Tables, TaskTable
-from marina.core.kernel.teardown import FINISHED
 from marina.core.kernel.timers import close_timer, start_timer
 from marina.core.kernel.version_matching import counterparts
 from marina.core.model import Gateway

@@ -11,9 +11,8 @@ from marina.core.events import (
     ItemDataUpdated,
     ItemEnabled,
 )
-from marina.core.items import SERVICE, Attempt, Status
+from marina.core.items import SERVICE, UNFINISHED, Attempt, Status
 from marina.core.kernel.case import Alarm, AlarmKind, Work, by_serial
-from marina.core.kernel.holders import UNFINISHED
 from marina.core.kernel.settle import settle
 from marina.core.kernel.step import Step
 from marina.core.kernel.work import begin, finish

@@ -8,11 +8,11 @@ from collections.abc import Collection
 from marina.core.automation.branches import branches_of
 from marina.core.automation.loops import Loop, Mode, choose, loop_of
 from marina.core.documents import inner_xml, parse
+from marina.core.items import FINISHED
 from marina.core.kernel import values
 from marina.core.kernel.case import Firing, NetInstance, Result, Work, above
 from marina.core.kernel.step import Step
 from marina.core.kernel.tables import Slot
-from marina.core.kernel.teardown import FINISHED
 from marina.core.model import Gateway, Task, Values
 
 Instance = Work | NetInstance

@@ -5,11 +5,11 @@ from contextlib import suppress
 from marina.core import commands
 from marina.core.documents import join_values, split_values
 from marina.core.events import ItemEnabled
-from marina.core.items import Item, Status
+from marina.core.items import UNFINISHED, Item, Status
 from marina.core.kernel import mappings
 from marina.core.kernel.case import AlarmKind, Firing, NetInstance, Work, by_serial
 from marina.core.kernel.firing import results_of
-from marina.core.kernel.holders import UNFINISHED, expect, find
+from marina.core.kernel.holders import expect, find
 from marina.core.kernel.obstacles import ObstacleGuard
 from marina.core.kernel.ordering import path_of, unfinished
 from marina.core.kernel.step import Step

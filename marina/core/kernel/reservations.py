@@ -3,9 +3,10 @@
 from msgspec.structs import replace
 
 from marina.core import commands
+from marina.core.items import UNFINISHED
 from marina.core.kernel.assignments import record_change, released
 from marina.core.kernel.case import AlarmKind, Hold, Work, by_serial
-from marina.core.kernel.holders import UNFINISHED, check_not_reserved, check_running, reservation_on
+from marina.core.kernel.holders import check_not_reserved, check_running, reservation_on
 from marina.core.kernel.reads import case_view, find_run
 from marina.core.kernel.step import Step
 from marina.core.kernel.teardown import drop_hold

@@ -3,13 +3,11 @@
 from msgspec.structs import replace
 
 from marina.core.events import ItemCancelled, NetEnded
-from marina.core.items import Status
+from marina.core.items import FINISHED, Status
 from marina.core.kernel.case import AlarmKind, Firing, Hold, NetInstance, Work, by_serial
 from marina.core.kernel.deadlines import stop_deadline
 from marina.core.kernel.step import Step
 from marina.core.kernel.timers import close_timer
-
-FINISHED = frozenset({Status.COMPLETE, Status.FORCED_COMPLETE, Status.FAILED})
 
 
 def abort_item(step: Step, work: Work, status: Status) -> None:

@@ -5,7 +5,16 @@ from msgspec.structs import replace
 from marina.core import commands
 from marina.core.documents import join_values, parse, serialize
 from marina.core.events import ItemChanged, ItemFired
-from marina.core.items import SKIPPED, Item, Status
+from marina.core.items import (
+    ACTIVE,
+    FINISHED,
+    SKIPPED,
+    STARTABLE,
+    STARTED,
+    UNFINISHED,
+    Item,
+    Status,
+)
 from marina.core.kernel import corrections, mappings, values
 from marina.core.kernel.case import AlarmKind, Firing, NetInstance, Work, above
 from marina.core.kernel.firing import (
@@ -18,7 +27,6 @@ from marina.core.kernel.firing import (
 )
 from marina.core.kernel.four_eyes import check_unnamed
 from marina.core.kernel.holders import (
-    UNFINISHED,
     check_holder,
     check_not_reserved,
     check_running,
@@ -31,7 +39,7 @@ from marina.core.kernel.obstacles import ObstacleGuard
 from marina.core.kernel.settle import settle
 from marina.core.kernel.step import Step
 from marina.core.kernel.tables import TaskTable
-from marina.core.kernel.teardown import FINISHED, abort_item
+from marina.core.kernel.teardown import abort_item
 from marina.core.kernel.timers import start_timer
 from marina.core.model import Instances, Values
 from marina.core.refusals import Cause, Refusal
@@ -39,15 +47,12 @@ from marina.core.times import LATEST
 from marina.core.views import CaseState, Done, Items
 
 AT_ONCE = 1  # as the time of an alarm, which then rings before all others
-_STARTABLE = (Status.ENABLED, Status.FIRED)
 _EXECUTING = (Status.EXECUTING,)
-_STARTED = (Status.EXECUTING, Status.SUSPENDED)
-_ACTIVE = (*_STARTABLE, Status.EXECUTING)
 
 
 def start_item(step: Step, command: commands.StartItem) -> Items:
     check_running(step)
-    work = find_for_actor(step, command.item, "start", _STARTABLE)
+    work = find_for_actor(step, command.item, "start", STARTABLE)
     check_startable(step, work.item)
     if command.until:
         check_future(step, command.until)
@@ -167,14 +172,14 @@ def complete_item(step: Step, command: commands.CompleteItem) -> Items:
     check_running(step)
     work = find(step, command.item)
     name = work.item.id
-    if command.start and work.item.status in _STARTABLE:
+    if command.start and work.item.status in STARTABLE:
         check_holder(step, work.item, "start")
         check_startable(step, work.item)
         with ObstacleGuard(name):
             work = begin(step, work)
     else:
         forcible = command.force and work.item.started_at
-        expect(work.item, "complete", _STARTED if forcible else _EXECUTING)
+        expect(work.item, "complete", STARTED if forcible else _EXECUTING)
         check_holder(step, work.item, "complete")
     table, status, unknown = step.table(work.item), Status.COMPLETE, ALL_KNOWN
     if command.based_on is not None:
@@ -250,7 +255,7 @@ def skip_item(step: Step, command: commands.SkipItem) -> Items:
     if command.four_eyes:
         check_unnamed(step, command.item, command.four_eyes)
     check_running(step)
-    work = find_for_actor(step, command.item, "skip", _ACTIVE)
+    work = find_for_actor(step, command.item, "skip", ACTIVE)
     check_not_reserved(step, step.case.run_of(work.item), work.item.task, step.actor.holder)
     with ObstacleGuard(work.item.id, {}, frozenset(step.table(work.item).results)):
         item = complete_without_output(step, work, Status.COMPLETE, SKIPPED)

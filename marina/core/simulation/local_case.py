@@ -9,7 +9,7 @@ from marina.core.automation.messages import new_message
 from marina.core.commands import AnyCommand
 from marina.core.datatypes import from_json, to_json, values_from_json
 from marina.core.events import AnyEvent
-from marina.core.items import SERVICE, Actor, Item, Status
+from marina.core.items import ACTIVE, SERVICE, Actor, Item
 from marina.core.kernel import Case, apply, load_case
 from marina.core.model import Specification, Task
 from marina.core.refusals import Cause, Refusal
@@ -19,7 +19,6 @@ from marina.core.step_context import StepContext
 Data = dict[str, Any]
 
 _ACTOR = Actor("you", SERVICE, overrides=True)
-_WORKABLE = (Status.ENABLED, Status.FIRED, Status.EXECUTING)
 
 
 class LocalCase:
@@ -67,7 +66,7 @@ class LocalCase:
         self._do(commands.Launch(from_json(self.spec, root.inputs, root.id, data)))
 
     def work(self) -> list[Item]:
-        items = (item for item in self.view.items if item.status in _WORKABLE and not item.blocked)
+        items = (item for item in self.view.items if item.status in ACTIVE and not item.blocked)
         return sorted(items, key=lambda item: item.serial)
 
     def find(self, word: str) -> Item:

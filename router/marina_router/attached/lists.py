@@ -5,8 +5,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from marina.core.documents import Element
-from marina.core.items import SERVICE, Status
-from marina.core.kernel.holders import UNFINISHED
+from marina.core.items import SERVICE, UNFINISHED, Status
 from marina.core.model import Specification
 from marina.store import attached_cases
 from marina.store.attached_cases import LIVE, OPEN, AttachedCase

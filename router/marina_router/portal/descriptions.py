@@ -13,7 +13,7 @@ from marina.core.history import (
     is_nominal_start,
     is_skipped_or_timed_out,
 )
-from marina.core.items import SKIPPED, Item, Status
+from marina.core.items import ACTIVE, SKIPPED, Item, Status
 from marina.core.model import Specification
 from marina.web.languages import N_
 from marina.web.languages import gettext as _
@@ -50,7 +50,6 @@ _OF_STATUS: dict[Status, Line] = {
     Status.FAILED: (N_("failed"), "bad"),
     Status.CANCELLED: (N_("was cancelled"), "bad"),
 }
-_RESUMED = (Status.ENABLED, Status.FIRED, Status.EXECUTING)
 _NAMES_SHOWN = 8
 # What YAWL's resource service calls a participant, role, position, capability or group.
 GENERATED_ID = re.compile(r"[A-Z]{2}-[0-9a-f]{8}-[0-9a-f-]{27}")
@@ -165,7 +164,7 @@ def _of_item(organisation: Organisation, event: events.ItemEvent, untouched: boo
                 else _("ran out of time before anybody finished it"),
                 "warn",
             )
-        case events.ItemChanged(old=Status.SUSPENDED) if event.item.status in _RESUMED:
+        case events.ItemChanged(old=Status.SUSPENDED) if event.item.status in ACTIVE:
             return _("was resumed"), ""
         case events.ItemEnabled(again=True):
             return _("was announced again"), ""

@@ -9,7 +9,7 @@ from markupsafe import Markup
 from marina.analysis.drawing import Overlay, State, draw_net
 from marina.core import events
 from marina.core.history import HistoryEvent, is_skipped_or_timed_out
-from marina.core.items import Status
+from marina.core.items import COMPLETED, Status
 from marina.core.model import Gate, Net, Specification
 from marina.core.report_facts import task_key
 from marina.core.views import CaseChange, CaseState, CaseView
@@ -18,7 +18,6 @@ from marina_router.portal.request_context import RequestContext
 
 HEAT = ("#fffbe6", "#fde9a9", "#fcc97a", "#f8a064", "#ee7a62")  # portal.css has them too
 _QUICK_ARCS = 200
-_COMPLETE = (Status.COMPLETE, Status.FORCED_COMPLETE)
 _LIVE = {
     Status.ENABLED: State.ENABLED,
     Status.FIRED: State.BUSY,
@@ -112,7 +111,7 @@ def _not_chosen(
 
 
 def _finished_task(net: Net, event: events.AnyEvent) -> str:
-    if isinstance(event, events.ItemChanged) and event.item.status in _COMPLETE:
+    if isinstance(event, events.ItemChanged) and event.item.status in COMPLETED:
         return event.item.task if event.item.net == net.id else ""
     return event.task if isinstance(event, events.TaskPassed) and event.net == net.id else ""
 

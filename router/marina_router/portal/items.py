@@ -6,7 +6,7 @@ import msgspec
 from fastapi import APIRouter, Response
 
 from marina.core.audiences import Audience, read_party
-from marina.core.items import Status
+from marina.core.items import STARTED, Status
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState
 from marina.web.forms import Form, Submission
@@ -61,7 +61,7 @@ async def _form(context: RequestContext, work: Work, submission: Submission | No
 
 def _is_being_filled(work: Work) -> bool:
     """Whether the person gets the form. While it is suspended, they can only save it."""
-    started = work.item.status in (Status.EXECUTING, Status.SUSPENDED) and work.item.started_at
+    started = work.item.status in STARTED and work.item.started_at
     return work.item.holder == work.person.holder and bool(started)
 
 

@@ -6,8 +6,7 @@ from fastapi import Response
 
 from marina.core import events
 from marina.core.history import HistoryEvent, is_skipped_or_timed_out
-from marina.core.items import Item, Status
-from marina.core.kernel.holders import UNFINISHED
+from marina.core.items import COMPLETED, UNFINISHED, Item
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState
 from marina.runtime.retry import ignoring_refusals
@@ -81,7 +80,7 @@ def _note(past: _ItemHistory, serial: int, history_event: HistoryEvent) -> None:
     if isinstance(event, events.ItemEvent) and event.item.serial == serial:
         past.item, past.specification_id = event.item, history_event.specification_id
         past.holders.add(event.item.holder)
-        done = event.item.status in (Status.COMPLETE, Status.FORCED_COMPLETE)
+        done = event.item.status in COMPLETED
         if done and isinstance(event, events.ItemChanged) and not is_skipped_or_timed_out(event):
             past.completion = history_event
 

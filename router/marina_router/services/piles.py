@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from marina.core.audiences import is_pileable
-from marina.core.items import Status
+from marina.core.items import STARTABLE
 from marina.core.model import Specification, Task
 from marina.core.refusals import Cause, Refusal
 from marina.runtime.retry import ignoring_refusals
@@ -47,7 +47,7 @@ async def begin(work: Work) -> int:
     if not await can_begin(work):
         raise Refusal(Cause.FORBIDDEN, "You may not pile this task, or it is piled already.")
     started = 0
-    if work.item.status in (Status.ENABLED, Status.FIRED):
+    if work.item.status in STARTABLE:
         await work.start()
         started = 1
     pile = Pile(work.specification_id, work.task.id, person.holder)

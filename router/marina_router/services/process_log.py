@@ -19,7 +19,7 @@ from marina.core.history import (
     is_nominal_start,
     is_skipped_or_timed_out,
 )
-from marina.core.items import ENGINE, Item, Status
+from marina.core.items import ENGINE, FINISHED, Item, Status
 from marina.core.limits import CASE_DATA_BYTES
 from marina.core.model import Gateway, Specification, Task, Variable
 from marina.store.process_logs import LoggedCase
@@ -29,7 +29,6 @@ from marina_router.services.resourcing.organisation import Organisation
 INPUT, OUTPUT = "InputVarAssignment", "OutputVarAssignment"
 CORRECTION, PREVIOUS, CORRECTED = "DataCorrection", "PreviousValue", "CorrectedValue"
 MIGRATION, REPAIR = "CaseMigration", "CaseRepair"
-FINISHED = (Status.COMPLETE, Status.FORCED_COMPLETE, Status.FAILED)
 _ON_COMPLETION, _NOTE = "OnCompletion", "Note"
 
 

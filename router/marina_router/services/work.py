@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from marina.core import commands
 from marina.core.audiences import Audience, barred_by_four_eyes
 from marina.core.automation.errors import catchable_errors
-from marina.core.items import Actor, Item, Status
+from marina.core.items import STARTABLE, Actor, Item, Status
 from marina.core.model import Gateway, Resourcing, Specification, Task
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseView, Items, Text
@@ -217,7 +217,7 @@ class Work:
         item = await self._run(commands.AssignItem(self.item.id, to.holder, keep_draft), actor)
         if to.id != self.person.id:
             await note_handover(self.tenant, self.number, [self.item])
-        if self.item.status in (Status.ENABLED, Status.FIRED):
+        if self.item.status in STARTABLE:
             return (
                 await start_if_automatic(self.tenant, self.number, item.id, self.task, to) or item
             )

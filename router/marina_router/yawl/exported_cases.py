@@ -2,9 +2,8 @@
 
 from marina.core.commands import Adopt
 from marina.core.documents import Element, parse, serialize
-from marina.core.items import Item, Status
+from marina.core.items import FINISHED, Item, Status
 from marina.core.kernel.case import above
-from marina.core.kernel.teardown import FINISHED
 from marina.core.limits import CASE_DATA_BYTES, INSTANCES_PER_TASK
 from marina.core.model import Net, Specification
 from marina.core.refusals import Cause, Refusal

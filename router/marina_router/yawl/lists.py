@@ -7,7 +7,7 @@ from itertools import islice
 from sys import getsizeof
 
 from marina.core.commands import ReadItems, Reannounce
-from marina.core.items import Item, Status
+from marina.core.items import STARTABLE, Item, Status
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState, Items
@@ -104,7 +104,7 @@ async def available_item_ids(call: Call) -> str:
     ids = [
         element("workItemID", f"{number}{item.id}")
         async for _, number, item in _each_item(call, await live_items(call.tenant))
-        if item.status in (Status.ENABLED, Status.FIRED)
+        if item.status in STARTABLE
     ]
     return f"<ids>{''.join(ids)}</ids>"
 

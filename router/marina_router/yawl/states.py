@@ -2,12 +2,11 @@
 
 from collections import defaultdict
 
-from marina.core.items import Status
+from marina.core.items import FINISHED, Status
 from marina.core.kernel.case import above
 from marina.core.model import Net, Specification, Task
 from marina.core.views import CaseView
 from marina_router.services.cases import whole_case
-from marina_router.services.process_log import FINISHED
 from marina_router.services.yawl_xml.markup import attributes, element
 from marina_router.yawl.calls import B, Call, action
 

@@ -6,14 +6,14 @@ from time import time
 
 from marina.core.events import CaseStarted
 from marina.core.history import HistoryEvent
-from marina.core.items import Item, Status
+from marina.core.items import FINISHED, Item, Status
 from marina.core.model import Mapping, Specification
 from marina.protocol.messages import OpenCase
 from marina_router.routing.fan_out import check_list_size
 from marina_router.routing.memory import part_of_request, reply_hold
 from marina_router.services.case_statistics import first_events
 from marina_router.services.cases import split_item_id, whole_case
-from marina_router.services.process_log import FINISHED, OUTPUT, Instance, text_of, variables_in
+from marina_router.services.process_log import OUTPUT, Instance, text_of, variables_in
 from marina_router.services.yawl_xml.markup import elements
 from marina_router.services.yawl_xml.work_items import case_parameters
 from marina_router.yawl.calls import B, Call, action, unless_gone

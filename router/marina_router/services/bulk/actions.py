@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 from marina.core import commands
 from marina.core.audiences import barred_by_four_eyes
-from marina.core.items import Actor, Status
-from marina.core.kernel.holders import UNFINISHED
+from marina.core.items import STARTABLE, UNFINISHED, Actor
 from marina.core.model import Resourcing
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseChange, CaseView, Reply
@@ -101,7 +100,7 @@ async def _reassign(case: Target) -> CaseResult:
     result = await case.run(*(commands.AssignItem(item.id, to.holder) for item in items))
     await note_handover(tenant, number, items)
     for item in items:
-        if item.status in (Status.ENABLED, Status.FIRED):
+        if item.status in STARTABLE:
             await start_if_automatic(tenant, number, item.id, tasks[item.id], to)
     return result
 

@@ -8,7 +8,7 @@ import hashlib
 from collections import defaultdict
 from contextlib import suppress
 
-from marina.core.items import Status
+from marina.core.items import STARTABLE
 from marina.core.model import Task
 from marina.core.refusals import Refusal
 from marina.runtime.background import now_ms
@@ -94,7 +94,7 @@ async def _task_of(tenant: Tenant, item: UnmailedItem) -> Task:
 async def _is_news(tenant: Tenant, item: UnmailedItem) -> bool:
     """Work that people have started themselves is not."""
     resourcing = (await _task_of(tenant, item)).resourcing
-    waits = item.status in (Status.ENABLED, Status.FIRED)
+    waits = item.status in STARTABLE
     return waits or bool(resourcing and resourcing.system_starts)
 
 

@@ -14,8 +14,7 @@ from marina.core import commands
 from marina.core.audiences import Offers, audience_of, barred_by_four_eyes, under_four_eyes
 from marina.core.caching import cached_async
 from marina.core.documents import split_values
-from marina.core.items import Actor, Item, Status
-from marina.core.kernel.holders import UNFINISHED
+from marina.core.items import UNFINISHED, Actor, Item, Status
 from marina.core.model import Resourcing, Specification, Task
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseState, CaseView, Reply, Text

@@ -3,7 +3,7 @@
 from enum import StrEnum
 
 from marina.core.audiences import is_pileable
-from marina.core.items import Item, Status, person_in
+from marina.core.items import STARTABLE, Item, Status, person_in
 from marina.core.model import Resourcing
 from marina.store.people import Kind, Person
 from marina_router.services.resourcing.allocation import allocator_of
@@ -20,9 +20,6 @@ class ItemAction(StrEnum):
     RESUME = "resume"
     SKIP = "skip"
     OFFER = "offer"
-
-
-_WAITING = (Status.ENABLED, Status.FIRED)
 
 
 def granted(organisation: Organisation, resourcing: Resourcing, person: Person) -> set[str]:
@@ -66,7 +63,7 @@ def _of_holder(resourcing: Resourcing, privileges: set[str], item: Item) -> set[
     own_choice = not resourcing.privileges and not allocator_of(resourcing)
     passing_on = {"canDelegate", "canReallocateStateless", "canReallocateStateful"}
     allowed = {
-        ItemAction.START: item.status in _WAITING,
+        ItemAction.START: item.status in STARTABLE,
         ItemAction.FILL: item.status is Status.EXECUTING,
         ItemAction.RELEASE: own_choice or "canDeallocate" in privileges,
         ItemAction.DELEGATE: bool(passing_on & privileges),
