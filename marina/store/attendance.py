@@ -2,9 +2,8 @@
 
 from msgspec import Struct, structs
 from sqlalchemy import Column, Connection, Index, Table, Text, bindparam, delete, insert, select
-from sqlalchemy.dialects import postgresql, sqlite
 
-from marina.store.schema import fetch_all, key, metadata, number, string
+from marina.store.schema import fetch_all, key, metadata, number, string, upsert
 from marina.store.tables import items
 
 absences = Table(
@@ -76,17 +75,17 @@ def find_visit(connection: Connection, tenant_id: int, person: str) -> Visit | N
 
 
 def put_visit(connection: Connection, tenant_id: int, person: str, visit: Visit) -> None:
-    upsert = postgresql.insert if connection.dialect.name == "postgresql" else sqlite.insert
     times = structs.asdict(visit)
-    first = upsert(visits).values(tenant_id=tenant_id, person=person, **times)
+    first = upsert(connection.dialect.name, visits).values(
+        tenant_id=tenant_id, person=person, **times
+    )
     connection.execute(first.on_conflict_do_update(index_elements=visits.primary_key, set_=times))
 
 
 def put_handovers(
     connection: Connection, tenant_id: int, number: int, serials: list[int], at: int
 ) -> None:
-    upsert = postgresql.insert if connection.dialect.name == "postgresql" else sqlite.insert
-    put = upsert(handovers).on_conflict_do_update(
+    put = upsert(connection.dialect.name, handovers).on_conflict_do_update(
         index_elements=handovers.primary_key, set_={"at": at}
     )
     case = {"tenant_id": tenant_id, "number": number, "at": at}

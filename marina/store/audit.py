@@ -25,9 +25,8 @@ from sqlalchemy import (
     text,
     update,
 )
-from sqlalchemy.dialects import postgresql, sqlite
 
-from marina.store.schema import DatabaseNow, fetch_all, identity, metadata, number, string
+from marina.store.schema import DatabaseNow, fetch_all, identity, metadata, number, string, upsert
 from marina.store.tables import tenants
 from marina.store.tenants import TenantState
 
@@ -222,15 +221,13 @@ def fold_entries(connection: Connection, entries: dict[tuple[int, str], TenantAu
     rows = [_row(entries[key], "id") | {"fold": key[1]} for key in sorted(entries)]
     if not (rows := [row for row in rows if row["tenant_id"] in present]):
         return
-    adding = (postgresql if connection.dialect.name == "postgresql" else sqlite).insert(
-        tenant_audit
-    )
+    adding = upsert(connection.dialect.name, tenant_audit)
     repeat = adding.excluded
     counted = {"times": tenant_audit.c.times + repeat.times, "last_at": repeat.last_at}
-    upsert = adding.on_conflict_do_update(
+    summing = adding.on_conflict_do_update(
         index_elements=["tenant_id", "fold"], index_where=_IS_FOLDED, set_=counted
     )
-    connection.execute(upsert, rows)
+    connection.execute(summing, rows)
 
 
 def operator(actor: str) -> Caller:

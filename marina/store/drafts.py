@@ -2,10 +2,9 @@
 
 from msgspec import Struct, structs
 from sqlalchemy import Column, Connection, Index, Table, Text, bindparam, delete, exists, select
-from sqlalchemy.dialects import postgresql, sqlite
 
 from marina.store.erased_cases import refuse_erased
-from marina.store.schema import key, metadata, number, string
+from marina.store.schema import key, metadata, number, string, upsert
 from marina.store.tables import items
 
 drafts = Table(
@@ -33,8 +32,9 @@ class Draft(Struct, frozen=True):
 
 def put_draft(connection: Connection, tenant_id: int, draft: Draft) -> None:
     refuse_erased(connection, tenant_id, draft.number)
-    insert = postgresql.insert if connection.dialect.name == "postgresql" else sqlite.insert
-    first = insert(drafts).values(tenant_id=tenant_id, **structs.asdict(draft))
+    first = upsert(connection.dialect.name, drafts).values(
+        tenant_id=tenant_id, **structs.asdict(draft)
+    )
     again = {name: first.excluded[name] for name in ("saved_at", "content")}
     connection.execute(first.on_conflict_do_update(index_elements=drafts.primary_key, set_=again))
 

@@ -4,10 +4,9 @@ from collections.abc import Collection
 
 from msgspec import Struct, structs
 from sqlalchemy import Column, Connection, Index, Table, Text, delete, func, insert, select, update
-from sqlalchemy.dialects import postgresql, sqlite
 
 from marina.store.attachments import attachments
-from marina.store.schema import fetch_all, key, metadata, number, string
+from marina.store.schema import fetch_all, key, metadata, number, string, upsert
 from marina.store.storage import read_storage
 from marina.store.tables import admissions
 from marina.store.tenants import WHOLE_TENANT, read_tenant
@@ -112,9 +111,10 @@ def measure_files(
 
 
 def add_receipt(connection: Connection, tenant_id: int, digest: str, receipt: Receipt) -> None:
-    dialect = postgresql if connection.dialect.name == "postgresql" else sqlite
     row = {"tenant_id": tenant_id, "digest": digest, **structs.asdict(receipt)}
-    connection.execute(dialect.insert(receipts).values(row).on_conflict_do_nothing())
+    connection.execute(
+        upsert(connection.dialect.name, receipts).values(row).on_conflict_do_nothing()
+    )
 
 
 def find_receipt(connection: Connection, tenant_id: int, digest: str) -> Receipt | None:

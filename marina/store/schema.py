@@ -3,7 +3,8 @@
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import BigInteger, Column, Connection, Executable, Integer, MetaData, Text
+from sqlalchemy import BigInteger, Column, Connection, Executable, Integer, MetaData, Table, Text
+from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
 
@@ -56,3 +57,8 @@ def fetch_all(connection: Connection, kind: type[Record], query: Executable) -> 
     """Runs a query, and makes a record of each row by its columns' names."""
     rows = connection.execute(query).all()
     return msgspec.convert(rows, list[kind], from_attributes=True)  # type: ignore[valid-type]
+
+
+def upsert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
+    """Begins an INSERT that can take `on_conflict_do_update` or `on_conflict_do_nothing`."""
+    return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)

@@ -28,13 +28,12 @@ from sqlalchemy import (
     text,
     tuple_,
 )
-from sqlalchemy.dialects import postgresql, sqlite
 
 from marina.core.views import ENDED
 from marina.store.cases import HAS_ENDED, IS_OPEN, IS_SET_ASIDE, of_case
 from marina.store.jobs import jobs
 from marina.store.report_index import IS_UNCOUNTED
-from marina.store.schema import key, metadata, number
+from marina.store.schema import key, metadata, number, upsert
 from marina.store.tables import case_parts, cases, tenants
 from marina.store.tenants import TenantState
 
@@ -120,8 +119,7 @@ def is_built(connection: Connection, tenant_id: int) -> bool:
 def set_mark(connection: Connection, tenant_id: int, ended_before: int) -> None:
     alive = select(tenants.c.id, literal(ended_before, BigInteger))
     alive = alive.where(tenants.c.id == tenant_id, tenants.c.state != TenantState.REMOVED)
-    insert = postgresql.insert if connection.dialect.name == "postgresql" else sqlite.insert
-    first = insert(search_marks).from_select(list(search_marks.c), alive)
+    first = upsert(connection.dialect.name, search_marks).from_select(list(search_marks.c), alive)
     changes = {"ended_before": ended_before}
     connection.execute(first.on_conflict_do_update(index_elements=["tenant_id"], set_=changes))
 

@@ -18,9 +18,8 @@ from sqlalchemy import (
     tuple_,
     update,
 )
-from sqlalchemy.dialects import postgresql, sqlite
 
-from marina.store.schema import fetch_all, key, metadata, number, string
+from marina.store.schema import fetch_all, key, metadata, number, string, upsert
 from marina.store.tables import items, offers
 
 _ITEM_KEY = ("tenant_id", "number", "serial")
@@ -69,14 +68,12 @@ class UnmailedItem(Struct, frozen=True):
     due_at: int  # as in `mailed_items`
 
 
-def _insert(connection: Connection, table: Table) -> postgresql.Insert | sqlite.Insert:
-    return (postgresql.insert if connection.dialect.name == "postgresql" else sqlite.insert)(table)
-
-
 def change_staff_mail(
     connection: Connection, tenant_id: int, person: str, changes: dict[str, object]
 ) -> None:
-    first = _insert(connection, staff_mail).values(tenant_id=tenant_id, person=person, **changes)
+    first = upsert(connection.dialect.name, staff_mail).values(
+        tenant_id=tenant_id, person=person, **changes
+    )
     connection.execute(
         first.on_conflict_do_update(index_elements=staff_mail.primary_key, set_=changes)
     )
@@ -94,7 +91,9 @@ def list_failures(connection: Connection, tenant_id: int) -> list[StaffMail]:
 
 def claim_reset(connection: Connection, tenant_id: int, person: str, now: int, pause: int) -> bool:
     """Notes that a reset is asked for. Returns False if another was within the last `pause`."""
-    first = _insert(connection, staff_mail).values(tenant_id=tenant_id, person=person, reset_at=now)
+    first = upsert(connection.dialect.name, staff_mail).values(
+        tenant_id=tenant_id, person=person, reset_at=now
+    )
     claim = first.on_conflict_do_update(
         index_elements=staff_mail.primary_key,
         set_={"reset_at": now},
@@ -158,4 +157,4 @@ def mark_mailed(
 ) -> None:
     whose = {"tenant_id": tenant_id, "person": person}
     rows = [whose | {"number": i.number, "serial": i.serial, "due_at": i.due_at} for i in mailed]
-    connection.execute(_insert(connection, mailed_items).on_conflict_do_nothing(), rows)
+    connection.execute(upsert(connection.dialect.name, mailed_items).on_conflict_do_nothing(), rows)

@@ -20,11 +20,11 @@ from sqlalchemy import (
     literal_column,
     select,
 )
-from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.sql.dml import ReturningInsert
 
 from marina.core.refusals import Cause, Refusal
 from marina.store.migrate import all_tables
+from marina.store.schema import upsert
 from marina.store.steps import ROW_BYTES
 from marina.store.tables import storage
 from marina.store.tenants import Quotas, change_settings, read_tenant
@@ -73,11 +73,11 @@ def add_bytes(connection: Connection, added: Mapping[int, int]) -> dict[int, int
 @cache
 def _adding(dialect: str) -> ReturningInsert[int, int]:
     """Builds the upsert of `add_bytes`, once: every busy engine runs it each second."""
-    statement = (postgresql if dialect == "postgresql" else sqlite).insert(storage)
+    statement = upsert(dialect, storage)
     total = storage.c.bytes + statement.excluded.bytes
     changes = {"bytes": case((total > literal_column("0"), total), else_=literal_column("0"))}
-    upsert = statement.on_conflict_do_update(index_elements=["tenant_id"], set_=changes)
-    adding: ReturningInsert[int, int] = upsert.returning(storage.c.tenant_id, storage.c.bytes)
+    summing = statement.on_conflict_do_update(index_elements=["tenant_id"], set_=changes)
+    adding: ReturningInsert[int, int] = summing.returning(storage.c.tenant_id, storage.c.bytes)
     return adding
 
 

@@ -1,9 +1,8 @@
 """Each tenant's own key. It is stored sealed, so it outlasts a rotation and goes in an archive."""
 
 from sqlalchemy import Connection, Table, select
-from sqlalchemy.dialects import postgresql, sqlite
 
-from marina.store.schema import key, metadata, string
+from marina.store.schema import key, metadata, string, upsert
 
 tenant_keys = Table("tenant_keys", metadata, key("tenant_id"), string("secret"))
 
@@ -14,7 +13,6 @@ def find_tenant_key(connection: Connection, tenant_id: int) -> str:
 
 def add_tenant_key(connection: Connection, tenant_id: int, sealed: str) -> str:
     """Stores a key unless the tenant has one. Returns the one that it then has."""
-    dialect = postgresql if connection.dialect.name == "postgresql" else sqlite
-    row = dialect.insert(tenant_keys).values(tenant_id=tenant_id, secret=sealed)
+    row = upsert(connection.dialect.name, tenant_keys).values(tenant_id=tenant_id, secret=sealed)
     connection.execute(row.on_conflict_do_nothing())
     return find_tenant_key(connection, tenant_id)

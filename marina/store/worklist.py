@@ -19,12 +19,11 @@ from sqlalchemy import (
     select,
     tuple_,
 )
-from sqlalchemy.dialects import postgresql, sqlite
 
 from marina.core.history import HistoryEvent
 from marina.core.items import Item
 from marina.store.case_versions import AFTER_LAST_MOVE
-from marina.store.schema import DatabaseNow, key, metadata, number
+from marina.store.schema import DatabaseNow, key, metadata, number, upsert
 from marina.store.search import CaseRow, ItemRow, Position
 from marina.store.steps import BARE_STEP_BYTES, HISTORY_COLUMNS, decode_history
 from marina.store.tables import cases, items, offers, specifications, steps
@@ -189,7 +188,7 @@ def count_allocations(
 
 @cache
 def _add_allocations(dialect: str) -> Insert:
-    first = (postgresql.insert if dialect == "postgresql" else sqlite.insert)(turns)
+    first = upsert(dialect, turns)
     again = {"times": turns.c.times + first.excluded.times, "last_at": first.excluded.last_at}
     return first.on_conflict_do_update(index_elements=turns.primary_key, set_=again)
 
@@ -218,9 +217,8 @@ def _update_allocation(
     added: dict[str, int],
     replaced: dict[str, Any],
 ) -> None:
-    insert = postgresql.insert if connection.dialect.name == "postgresql" else sqlite.insert
     named = dict(zip(turns.primary_key.columns.keys(), which, strict=True))
-    first = insert(turns).values(**named, **added, **replaced)
+    first = upsert(connection.dialect.name, turns).values(**named, **added, **replaced)
     again = {name: turns.c[name] + amount for name, amount in added.items()} | replaced
     connection.execute(first.on_conflict_do_update(index_elements=turns.primary_key, set_=again))
 
