@@ -7,7 +7,7 @@ from lxml import etree
 
 from marina.core.limits import CASE_DATA_BYTES, XML_DEPTH
 from marina.core.model import Values
-from marina.core.refusals import Cause, Fault, Refusal
+from marina.core.refusals import Cause, Refusal, invalid_input
 
 Element: TypeAlias = etree._Element
 
@@ -65,7 +65,7 @@ def parse(document: bytes | str, limit: int = CASE_DATA_BYTES) -> Element:
         raise _malformed(error, data) from None
     # Searching the bytes is quicker than asking the tree, but only sound for a known encoding.
     if (parser is _AS_DECLARED or b"<!DOCTYPE" in data) and root.getroottree().docinfo.doctype:
-        raise _invalid("A document may not have a DOCTYPE or entities. Remove them.", 1)
+        raise invalid_input("A document may not have a DOCTYPE or entities. Remove them.", line=1)
     if len(data) > _SHORTEST_TOO_DEEP and _TOO_DEEP(root):
         raise _too_deep()
     return root
@@ -73,7 +73,7 @@ def parse(document: bytes | str, limit: int = CASE_DATA_BYTES) -> Element:
 
 def _malformed(error: etree.XMLSyntaxError, data: bytes) -> Refusal:
     if not data.strip():
-        return _invalid("The document is empty.", 1)
+        return invalid_input("The document is empty.", line=1)
     if "Excessive depth" in error.msg:
         return _too_deep()
     line = error.lineno or 1
@@ -81,17 +81,15 @@ def _malformed(error: etree.XMLSyntaxError, data: bytes) -> Refusal:
         line == 1 and _FALSELY_WIDE.match(data)
     ):
         problem = f"The text at line {line} is not in the encoding that the document declares."
-        return _invalid(f'{problem} Save it as UTF-8, with encoding="UTF-8" or none.', line)
+        return invalid_input(
+            f'{problem} Save it as UTF-8, with encoding="UTF-8" or none.', line=line
+        )
     reason = re.sub(r",? line \d+, column \d+$", "", error.msg).strip().rstrip(".")
-    return _invalid(f"The XML is not well-formed at line {line}: {reason}.", line)
+    return invalid_input(f"The XML is not well-formed at line {line}: {reason}.", line=line)
 
 
 def _too_deep() -> Refusal:
     return Refusal(Cause.LIMIT, f"The document is nested more than {XML_DEPTH} elements deep.")
-
-
-def _invalid(message: str, line: int | None, field: str = "") -> Refusal:
-    return Refusal(Cause.INVALID, message, (Fault(message, field, line or 0),))
 
 
 def local_name(element: Element) -> str:
@@ -120,14 +118,14 @@ def split_values(document: bytes | str) -> tuple[str, Values]:
             drop_namespaces(child)
             name = str(child.tag)
         if name in values:
-            raise _invalid(f"<{name}> is given more than once.", child.sourceline, name)
+            raise invalid_input(f"<{name}> is given more than once.", name, child.sourceline or 0)
         values[name] = etree.tostring(child, encoding="unicode", with_tail=False)
         stray += child.tail or ""
     if stray and not stray.isspace():
         message = (
             f'<{root.tag!s}> may hold only variables, but has the text "{stray.strip()[:40]}".'
         )
-        raise _invalid(message, root.sourceline)
+        raise invalid_input(message, line=root.sourceline or 0)
     return str(root.tag), values
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from marina.core.limits import XML_DEPTH
-from marina.core.refusals import Cause, Fault, Refusal
+from marina.core.refusals import Cause, Refusal, invalid_input
 
 
 def parse_json(text: str) -> Any:
@@ -22,7 +22,7 @@ def parse_json(text: str) -> Any:
         message = (
             f"This is not JSON: {error.msg.removesuffix(' at')} at {line}column {error.colno}."
         )
-        raise Refusal(Cause.INVALID, message, (Fault(message, line=error.lineno),)) from None
+        raise invalid_input(message, line=error.lineno) from None
     except UnicodeEncodeError as error:
         half = ord(error.object[error.start])
         raise Refusal(Cause.INVALID, f"The JSON has half a character: U+{half:X}.") from None

@@ -41,6 +41,11 @@ class Refusal(Exception):
         return self.message
 
 
+def invalid_input(message: str, field: str = "", line: int = 0) -> Refusal:
+    """Refuses an input that has one fault, and says where that is."""
+    return Refusal(Cause.INVALID, message, (Fault(message, field, line),))
+
+
 def no_such_case(number: object) -> Refusal:
     """The one refusal for a case that never existed, is gone or is another tenant's."""
     return Refusal(Cause.NOT_FOUND, f"There is no case {number}.")

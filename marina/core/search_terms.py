@@ -14,7 +14,7 @@ from itertools import islice
 from msgspec import Struct
 
 from marina.core.documents import Element, local_name
-from marina.core.refusals import Cause, Fault, Refusal
+from marina.core.refusals import invalid_input
 
 MOST_TERMS = 5000  # of one case
 MOST_VALUES = 20_000  # that are read of one case
@@ -130,10 +130,12 @@ def parse_content(words: str = "", comparisons: Iterable[str] = ()) -> Content:
     """Reads the `q` and the `where` of a search."""
     criteria: list[Criterion] = [((one, one + _HIGHEST),) for one in _words(fold(words))]
     if words.strip() and not criteria:
-        raise _invalid("q", "Search for at least one letter or digit.")
+        raise invalid_input("Search for at least one letter or digit.", "q")
     criteria = list(dict.fromkeys([*criteria, *map(_compared, filter(None, comparisons))]))
     if len(criteria) > MOST_CRITERIA:
-        raise _invalid("q", f"A search may have {MOST_CRITERIA} words and comparisons at most.")
+        raise invalid_input(
+            f"A search may have {MOST_CRITERIA} words and comparisons at most.", "q"
+        )
     return Content(tuple(criteria))
 
 
@@ -146,12 +148,12 @@ def _compared(comparison: str) -> Criterion:
     parts = _COMPARISON.fullmatch(comparison)
     if not parts or not (written := parts[3].strip().strip('"').strip()):
         problem = f'"{comparison.strip()[:60]}" is not a comparison such as cost>1000 or city=Ede.'
-        raise _invalid("where", problem)
+        raise invalid_input(problem, "where")
     start, operator, value = _start_of(parts[1]), parts[2], _sortable(fold(written))
     kind = value[:1]
     if operator[0] in "<>" and kind == _TEXT and _WITH_SEPARATORS.fullmatch(written):
         problem = f'Write "{written[:60]}" as a number such as 1250.5, or a date as 2030-12-31.'
-        raise _invalid("where", problem)
+        raise invalid_input(problem, "where")
     first, last = start + kind, start + kind + _HIGHEST
     equal, above = start + value, start + value + "\x01"
     return {
@@ -161,7 +163,3 @@ def _compared(comparison: str) -> Criterion:
         ">=": ((equal, last),),
         "!=": ((start, equal), (above, start + _HIGHEST)),
     }.get(operator, ((equal, above),))
-
-
-def _invalid(field: str, message: str) -> Refusal:
-    return Refusal(Cause.INVALID, message, (Fault(message, field),))

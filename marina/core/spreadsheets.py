@@ -15,7 +15,7 @@ from itertools import islice
 
 import webencodings
 
-from marina.core.refusals import Cause, Fault, Refusal
+from marina.core.refusals import Refusal, invalid_input
 from marina.core.workbooks import ErrorCell, NumberCell, is_workbook, read_sheets
 
 YES, NO = ("yes", "ja"), ("no", "nee")
@@ -80,7 +80,7 @@ class Table:
 
 def refusal_at(line: int, problem: str, column: str = "") -> Refusal:
     message = f"Line {line}: {problem}" if line else problem
-    return Refusal(Cause.INVALID, message, (Fault(message, column, line),))
+    return invalid_input(message, column, line)
 
 
 def to_unicode(data: bytes, encoding: str) -> bytes:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from marina.core.model import Specification
 from marina.core.notations.files import as_text, check_model, read_model
 from marina.core.notations.text.models import task_lines
-from marina.core.refusals import Cause, Fault, Refusal
+from marina.core.refusals import invalid_input
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,7 +17,7 @@ class Outline:
 def outline_of(text: str) -> Outline:
     if text.lstrip("\ufeff \t\n").startswith("<"):
         message = "This is XML. Upload the file under Models, and press Edit to get it as text."
-        raise Refusal(Cause.INVALID, message, (Fault(message, line=1),))
+        raise invalid_input(message, line=1)
     model = check_model(text)
     return Outline(model.specifications, task_lines(model.source))
 

@@ -15,7 +15,7 @@ from marina.core.datatypes.xsd_shapes import shape_of
 from marina.core.documents import FORBIDDEN_CHARACTER, escape, inner_xml, join_values, parse, quote
 from marina.core.limits import XML_DEPTH
 from marina.core.model import Specification, Values, Variable
-from marina.core.refusals import Cause, Fault, Refusal
+from marina.core.refusals import Cause, Fault, Refusal, invalid_input
 
 _NIL = f' xmlns:xsi="{XSI[1:-1]}" xsi:nil="true"'
 _ANY = Simple(base="anySimpleType", members=(Simple(base="boolean"), Simple(base="decimal")))
@@ -31,7 +31,7 @@ def from_json(spec: Specification, variables: Mapping[str, Variable], root: str,
 def values_from_json(spec: Specification, variables: Mapping[str, Variable], obj: Any) -> Values:
     if not isinstance(obj, dict):
         message = f"The data must be an object with a key per variable, but is {_found(obj)}."
-        raise Refusal(Cause.INVALID, message, (Fault(message),))
+        raise invalid_input(message)
     writer = _Writer()
     writer.refuse_unknown(obj, variables, "")
     values = {}

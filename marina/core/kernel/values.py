@@ -10,7 +10,7 @@ from marina.core.documents import parse, serialize, split_values
 from marina.core.kernel.step import Step
 from marina.core.kernel.tables import Slot, TaskTable
 from marina.core.model import Values
-from marina.core.refusals import Cause, Fault, Refusal
+from marina.core.refusals import Cause, Fault, Refusal, invalid_input
 
 # A value is mostly copied from task to task unchanged, and what has fitted once fits again.
 _fitted: set[tuple[object, str]] = set()
@@ -26,7 +26,7 @@ def check(step: Step, slot: Slot, element: str) -> None:
     if not element.startswith(slot.openings):
         name = slot.variable.name
         message = f'expected <{name}>, but found "{element[:40]}".'
-        raise Refusal(Cause.INVALID, message, (Fault(message, name),))
+        raise invalid_input(message, name)
     check_value(step.spec, slot.variable, element, step.context)
     if len(element) <= _FITTED_LENGTH:
         if len(_fitted) >= _FITTED_VALUES:

@@ -15,7 +15,7 @@ from marina.core.notations.text_writer import write_text
 from marina.core.notations.yawl_writer import check_draft
 from marina.core.reader import check_specifications, read_specifications, specification_text
 from marina.core.reader.source_lines import with_note
-from marina.core.refusals import Cause, Fault, Refusal
+from marina.core.refusals import Cause, Refusal, invalid_input
 
 Notation = Literal["yawl", "yaml", "bpmn"]
 
@@ -98,4 +98,4 @@ def _decoded(document: bytes | str) -> str:
     except UnicodeDecodeError as error:
         line = document.count(b"\n", 0, error.start) + 1
         message = f"The text at line {line} is not in UTF-8. Save the file as UTF-8."
-        raise Refusal(Cause.INVALID, message, (Fault(message, line=line),)) from None
+        raise invalid_input(message, line=line) from None

@@ -14,7 +14,7 @@ from marina.core.reader.grammar import check_structure
 from marina.core.reader.layout import read_layouts
 from marina.core.reader.source_lines import move_queries, split_note
 from marina.core.reader.specifications import read_specification
-from marina.core.refusals import Cause, Fault, Refusal
+from marina.core.refusals import Cause, Fault, Refusal, invalid_input
 
 __all__ = [
     "check_file",
@@ -91,7 +91,7 @@ def specification_text(document: bytes | str) -> str:
             document = document.decode(encoding)
         except (LookupError, UnicodeError):
             message = f"The file cannot be read as {encoding}. Save it as UTF-8."
-            raise Refusal(Cause.INVALID, message, (Fault(message, line=1),)) from None
+            raise invalid_input(message, line=1) from None
     return _DECLARATION.sub('<?xml version="1.0" encoding="UTF-8"?>', document, 1)
 
 

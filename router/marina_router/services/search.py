@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from marina.core.caching import cached_async
 from marina.core.history import HistoryEvent
-from marina.core.refusals import Cause, Fault, Refusal, no_such_case
+from marina.core.refusals import Cause, Refusal, invalid_input, no_such_case
 from marina.core.search_terms import Content
 from marina.core.versions import normal_version
 from marina.runtime.background import now_ms
@@ -41,7 +41,7 @@ def position_of(cursor: str) -> Position | None:
         return None
     if not (parts := re.fullmatch(CURSOR, cursor)):
         message = "The cursor must be one that an earlier page gave."
-        raise Refusal(Cause.INVALID, message, (Fault(message, "cursor"),))
+        raise invalid_input(message, "cursor")
     return int(parts[1]), int(parts[2])
 
 
@@ -68,7 +68,7 @@ async def specification_filter(tenant: Tenant, name: str, version: str) -> tuple
     """The ids of the specifications that a search names, or None for any."""
     if version and not name:
         message = "A version can be given only together with its specification."
-        raise Refusal(Cause.INVALID, message, (Fault(message, "version"),))
+        raise invalid_input(message, "version")
     return await specification_ids(tenant, name, version) if name else tenant.shown_among()
 
 

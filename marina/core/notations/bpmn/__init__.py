@@ -24,7 +24,7 @@ from marina.core.notations.bpmn.layout import keep_diagram
 from marina.core.notations.bpmn.loops import unfold_loops
 from marina.core.notations.bpmn.nets import NetBuilder
 from marina.core.notations.bpmn.processes import FileIndex, ProcessReader
-from marina.core.refusals import Cause, Fault, Refusal
+from marina.core.refusals import invalid_input
 
 __all__ = ["read_bpmn"]
 
@@ -46,7 +46,7 @@ def read_bpmn(source: bytes | str) -> list[Specification]:
     report.findings.refuse_if_faulty()
     if not drafts:
         reason = "The file has no process with a task or an event. Draw one, and export it again."
-        raise Refusal(Cause.INVALID, reason, (Fault(reason, "definitions", 1),))
+        raise invalid_input(reason, "definitions", 1)
     return drafts
 
 

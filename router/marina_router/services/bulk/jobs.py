@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from marina.core.items import Actor
 from marina.core.kernel.version_matching import check_names
-from marina.core.refusals import Cause, Fault, Refusal
+from marina.core.refusals import Cause, Refusal, invalid_input
 from marina.runtime.retry import with_retries
 from marina.schemas.bulk import DESTRUCTIVE, OPTIONS_OF, BulkJob, BulkOptions
 from marina.store import bulk_jobs
@@ -28,10 +28,6 @@ MOST_CASES = 100_000
 _MOST_WAITING = 10 * MOST_CASES
 _MOST_OPTION_BYTES = 1024 * 1024
 _ROWS_AT_ONCE = 1000
-
-
-def _invalid(field: str, message: str) -> Refusal:
-    return Refusal(Cause.INVALID, message, (Fault(message, field),))
 
 
 async def all_found(tenant: Tenant, wanted: CaseFilter) -> list[CaseRow]:
@@ -55,12 +51,12 @@ async def _checked(
     """Refuses options that would fail for every case. Fixes the version to move to."""
     for name in BulkOptions.__struct_fields__:
         if getattr(options, name) and name not in OPTIONS_OF[action]:
-            raise _invalid(name, f"A job to {action} cases takes no {name}.")
+            raise invalid_input(f"A job to {action} cases takes no {name}.", name)
     if action == "repair" and not (options.cancel or options.enable or options.back_to):
         raise Refusal(Cause.INVALID, "Name a task to cancel, to enable or to go back to.")
     if action == "reassign":
         if not options.from_person:
-            raise _invalid("from_person", "Name the person whose work is to be reassigned.")
+            raise invalid_input("Name the person whose work is to be reassigned.", "from_person")
         for name in filter(None, (options.from_person, options.to_person)):
             await person_called(tenant, name)
     if action == "migrate" and specifications:
