@@ -5,10 +5,10 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from marina.core.commands import CompleteItem, Launch, SaveDraft, StartItem, SuspendItem
+from marina.core.commands import CompleteItem, Launch, Migrate, SaveDraft, StartItem, SuspendItem
 from marina.core.events import CaseStarted, ItemChanged
 from marina.core.items import Status
-from marina.store.steps import read_history, steps_that_fit
+from marina.store.steps import read_history, read_history_page, steps_that_fit
 from marina_router.services.cases import IdempotentRequest
 from testbed.models import model, net, task
 from tests.engine.driving import TenantDriver
@@ -68,6 +68,24 @@ async def test_small_changes_to_large_data_store_little_and_read_back_whole(driv
     assert [e.output for e in done] == documents[1:]
     # A reader is told what steps take once read, not what they take in the database.
     assert await read(steps_that_fit, driver.id, number, 0, 100, 5 * MB) == 2
+
+
+async def test_pages_add_up_to_the_history_of_small_large_and_moved_cases(driver):
+    small, large, moved = [await driver.launch(Launch(document(text="a"))) for _ in range(3)]
+    later = await driver.fleet.upload(driver.name, EDITING.replace(">0.1<", ">0.2<"))
+    await driver.run(moved, Migrate(later.id))
+    read = driver.fleet.database.read
+    for number, size, pages in ((small, 10, 2), (large, 50_000, 4), (moved, 10, 2)):
+        for seed in range(3):
+            await edit(driver, number, prose(size, seed))
+        found, start = [], 0
+        while start or not found:
+            page, start = await read(read_history_page, driver.id, number, start, 3, 60_000)
+            found.append(page)
+        assert len(found) == pages
+        whole, _ = await read(read_history, driver.id, number)
+        assert [one for page in found for one in page] == whole
+    assert found[0][0].specification_id == driver.specification.id
 
 
 async def test_a_repeated_request_gets_its_large_reply_again(driver):
