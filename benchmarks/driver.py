@@ -13,7 +13,7 @@ from yarl import query_to_pairs
 
 from benchmarks.workloads import FRESH
 from marina.store.secrets import yawl_digest
-from marina_router.delivery.outbound.connection import Connection
+from marina_router.outbound.connection import Connection
 
 _ITEM = re.compile(r"<taskid>([^<]*)</taskid><caseid>([^<]*)<.*?<status>([^<]*)<")
 _ANSWER = b"HTTP/1.1 200 OK\r\nContent-Length: 0\r\n\r\n"

@@ -14,7 +14,7 @@ from urllib.parse import urlsplit
 import msgspec
 import uvloop
 
-from marina_router.delivery.outbound.connection import Connection
+from marina_router.outbound.connection import Connection
 from testbed.models import model, net, task
 
 TASKS = [f"Step{number}" for number in range(10)]

@@ -16,7 +16,7 @@ from marina.store.tenants import TenantSettings, change_settings, revise
 from marina_engine.engine import Engine, EngineSettings
 from marina_router.app import TenantPort
 from marina_router.delivery.dispatcher import event_senders
-from marina_router.delivery.outbound import parse_networks
+from marina_router.outbound import parse_networks
 from marina_router.services import specifications
 from marina_router.settings import RouterSettings
 

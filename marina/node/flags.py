@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 from marina.core.refusals import Cause, Refusal
 from marina.node.addresses import split_address
 from marina.store.nodes import Policy, Role
-from marina_router.delivery.outbound import parse_networks
 from marina_router.mail_server import parse_mail_server
+from marina_router.outbound import parse_networks
 
 _MOST_ROUTERS = 1000
 

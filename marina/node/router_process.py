@@ -23,8 +23,8 @@ from marina.store.nodes import list_nodes
 from marina.store.polling import poll_forever
 from marina.store.secrets import Vault
 from marina_router.app import TenantPort
-from marina_router.delivery.outbound import parse_networks
 from marina_router.mail_server import parse_mail_server
+from marina_router.outbound import parse_networks
 from marina_router.settings import RouterSettings
 
 _TICK_SECONDS = 0.1

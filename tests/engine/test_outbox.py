@@ -6,7 +6,7 @@ import pytest
 from marina.store.destinations import remove_destination
 from marina_engine import mailbox
 from marina_router.delivery.dispatcher import Undelivered, event_senders
-from marina_router.delivery.outbound import Unreachable
+from marina_router.outbound import Unreachable
 from testbed.fleet import eventually
 from tests.engine.driving import Recipient
 from tests.engine.test_failures import all_delivered

@@ -13,7 +13,7 @@ from marina.store.fleet_events import EventKind, record_fleet_event
 from marina.store.nodes import Node, Role, record_node_heartbeat
 from marina.store.placement import remove_drained_engine
 from marina.store.tenants import Quotas
-from marina_router.delivery.outbound import Unreachable
+from marina_router.outbound import Unreachable
 from testbed.corpus import ROOT
 from testbed.fleet import Fleet
 from tests.browser import assert_usable, browsing, needs_chromium

@@ -12,7 +12,7 @@ from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
 
-from marina_router.delivery.outbound import (
+from marina_router.outbound import (
     Client,
     ForbiddenUrl,
     NotSent,

@@ -10,8 +10,8 @@ import pytest
 import uvloop
 
 from marina.store.fair_share import current_tenant
-from marina_router.delivery.outbound import Client, Rules, parse_networks
-from marina_router.delivery.outbound.resolver import LOOKUPS_PER_TENANT
+from marina_router.outbound import Client, Rules, parse_networks
+from marina_router.outbound.resolver import LOOKUPS_PER_TENANT
 from testbed.cluster import can_make_namespaces
 from testbed.corpus import ROOT
 from testbed.fleet import eventually

@@ -4,7 +4,7 @@ from email.utils import formatdate
 
 import pytest
 
-from marina_router.delivery.outbound import Response
+from marina_router.outbound import Response
 
 XML = '<?xml version="1.0" encoding="ISO-8859-1"?><name>Zoë</name>'
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from marina_router.delivery.outbound import ForbiddenUrl, Rules, parse_networks
-from marina_router.delivery.outbound.rules import parse_url
+from marina_router.outbound import ForbiddenUrl, Rules, parse_networks
+from marina_router.outbound.rules import parse_url
 
 PRIVATE = ["127.0.0.1", "10.1.2.3", "192.168.0.9", "100.64.0.1", "::1", "fd00::1", "fec0::1"]
 DISGUISED = ["::ffff:10.1.2.3", "64:ff9b::a01:203", "2002:a01:203::"]

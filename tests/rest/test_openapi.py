@@ -4,8 +4,7 @@ import sys
 
 import pytest
 
-from marina_router.delivery import outbound
-from marina_router.delivery.dispatcher import outbound_client
+from marina_router import outbound
 from testbed.fleet import serving
 from tests.rest.api import THOROUGH
 from tests.rest.test_webhooks import Receiver
@@ -59,9 +58,9 @@ async def test_schemathesis_finds_no_server_error_and_no_breach(api, tmp_path, m
                 await check_without_a_look_up(url)
             return await request(method, url, *more, **options)
 
-        request = outbound_client(router).request
-        monkeypatch.setattr(outbound_client(router), "check", check_without_a_look_up)
-        monkeypatch.setattr(outbound_client(router), "request", request_only_the_receiver)
+        request = router.outbound.request
+        monkeypatch.setattr(router.outbound, "check", check_without_a_look_up)
+        monkeypatch.setattr(router.outbound, "request", request_only_the_receiver)
         fuzzer = await asyncio.create_subprocess_exec(
             *(sys.executable, "-m", "schemathesis.cli", "run", f"{api.fleet.url}/openapi.json"),
             *("--header", f"Authorization: Bearer {api.tenant.api_key}", "--no-color"),

@@ -13,7 +13,7 @@ from marina.core.datatypes import to_json
 from marina.core.documents import parse
 from marina.core.reader import read_specifications
 from marina.web.json_encoding import encode
-from marina_router.delivery import outbound
+from marina_router import outbound
 from marina_router.services.representations.cases import STATUS_NAMES
 from testbed.corpus import YAWL, needs_shared
 from tests.rest.api import Api

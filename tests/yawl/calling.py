@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import PlainTextResponse
 
 from marina.store.secrets import yawl_digest
-from marina_router.delivery import outbound
+from marina_router import outbound
 from testbed.fleet import eventually, serving
 
 shares_a_fleet = pytest.mark.asyncio(loop_scope="module")

@@ -11,9 +11,8 @@ from marina.core.refusals import Cause, Refusal
 from marina.store.attached_engines import AttachedEngine, list_attached
 from marina.store.fair_share import current_tenant
 from marina.store.secrets import yawl_digest
-from marina_router.delivery import outbound
+from marina_router import outbound
 from marina_router.delivery.announcements import FORM_HEADERS
-from marina_router.delivery.dispatcher import outbound_client
 from marina_router.routing.engines import OutcomeUnknown
 from marina_router.routing.fan_out import MOST_BYTES, check_list_size
 from marina_router.routing.router import Router, Tenant
@@ -46,7 +45,7 @@ class AttachedEngines:
         self._room: dict[Hashable, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(_CALLS_PER_TENANT)
         )
-        self.http = outbound.Client(outbound_client(router).rules.with_networks(_ANYWHERE))
+        self.http = outbound.Client(router.outbound.rules.with_networks(_ANYWHERE))
 
     async def current(self, revision: int = 0) -> dict[int, AttachedEngine]:
         """All of them by id, as of the router's revision or a later one that is given."""

@@ -14,7 +14,7 @@ from marina.store import attached_announcements as queue
 from marina.store.attached_announcements import Announcement
 from marina.store.fair_share import current_tenant
 from marina.store.tenants import TenantState
-from marina_router.delivery import outbound
+from marina_router import outbound
 from marina_router.delivery.announcements import post
 from marina_router.delivery.dispatcher import Undelivered
 from marina_router.routing.router import Router

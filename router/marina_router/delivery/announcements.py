@@ -16,8 +16,8 @@ from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseView, Done
 from marina.protocol.messages import Deliver
-from marina_router.delivery import outbound
-from marina_router.delivery.dispatcher import Undelivered, outbound_client
+from marina_router import outbound
+from marina_router.delivery.dispatcher import Undelivered
 from marina_router.routing.router import Router, Tenant
 from marina_router.services import cases
 from marina_router.services.destinations import service_named, without_secrets
@@ -61,7 +61,7 @@ def _fields(**values: object) -> str:
 
 
 async def post(router: Router, url: str, form: str) -> None:
-    response = await outbound_client(router).request("POST", url, form.encode(), FORM_HEADERS)
+    response = await router.outbound.request("POST", url, form.encode(), FORM_HEADERS)
     if response.status >= 300:
         raise Undelivered.of(response)
 
@@ -156,7 +156,7 @@ async def _post_once(router: Router, url: str, form: str) -> str:
     launch cases and change data, and it knows no repeat as one.
     """
     try:
-        response = await outbound_client(router).request("POST", url, form.encode(), FORM_HEADERS)
+        response = await router.outbound.request("POST", url, form.encode(), FORM_HEADERS)
     except outbound.NotSent:
         raise
     except outbound.Unreachable as failure:

@@ -3,12 +3,11 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator
 from ipaddress import ip_address
 
 from marina.core.caching import cached
 from marina.core.history import HistoryEvent
-from marina.core.model import Specification
 from marina.core.refusals import Refusal
 from marina.protocol.link import Link
 from marina.protocol.messages import Deliver, Delivered
@@ -18,16 +17,13 @@ from marina.store.audit import current_caller
 from marina.store.cases import read_trace
 from marina.store.destinations import RELATED_CASES, ROUTER_CODELETS, WORKLIST
 from marina.store.fair_share import current_tenant
-from marina_router.delivery import outbound
+from marina_router import outbound
 from marina_router.routing.memory import Holds, reply_hold
-from marina_router.routing.router import Router, Tenant
+from marina_router.routing.router import EventSender, Router, Tenant
 
 _OVERLOADED = (429, 502, 503, 504)
 _OWN = {WORKLIST: "worklist", RELATED_CASES: "related cases", ROUTER_CODELETS: "codelet"}
 log = logging.getLogger(__name__)
-
-# Sends one event. It raises `Undelivered`, or the outbound client's errors.
-EventSender = Callable[[Tenant, Deliver, Specification, HistoryEvent], Awaitable[None]]
 
 
 class Undelivered(Exception):
@@ -44,12 +40,6 @@ class Undelivered(Exception):
         if 300 <= response.status < 400:
             reason += ", and Marina follows no redirect"
         return cls(reason, response.status in _OVERLOADED, response.retry_after)
-
-
-@cached
-def outbound_client(router: Router) -> outbound.Client:
-    """The router's one client for the URLs that tenants give."""
-    return outbound.Client(outbound.Rules(router.settings.callback_networks), current_tenant.get)
 
 
 @cached
@@ -93,14 +83,14 @@ class Dispatcher:
                 if self._under_way:
                     await asyncio.sleep(0.02)
             await self._under_way.cancel()
-            outbound_client(router).close()
+            router.outbound.close()
 
     def _bar_own_ports(self, addresses: list[str]) -> None:
         endpoints = list(self._router.settings.own_endpoints)
         for host, _, port in (address.rpartition(":") for address in addresses):
             with contextlib.suppress(ValueError):
                 endpoints.append((str(ip_address(host)), int(port)))
-        outbound_client(self._router).rules.bar_own(endpoints)
+        self._router.outbound.rules.bar_own(endpoints)
 
     def _start(self, link: Link, call_id: int, delivery: Deliver) -> None:
         self._under_way.start(self._deliver(link, call_id, delivery))

@@ -18,9 +18,9 @@ from marina.store.fair_share import current_tenant
 from marina.store.fleet import ROUTER_LEASE_MS, list_routers
 from marina.store.services import Service, list_services
 from marina.store.tenants import TenantState
-from marina_router.delivery import outbound
+from marina_router import outbound
 from marina_router.delivery.announcements import post
-from marina_router.delivery.dispatcher import Undelivered, outbound_client
+from marina_router.delivery.dispatcher import Undelivered
 from marina_router.routing.router import Router
 from marina_router.services.destinations import without_secrets
 
@@ -102,7 +102,7 @@ async def _watch(router: Router, service: Service, owed: bool) -> None:
 
 async def _probe(router: Router, url: str, before: _Health) -> _Health:
     try:
-        status = (await outbound_client(router).request("GET", url, seconds=PROBE_SECONDS)).status
+        status = (await router.outbound.request("GET", url, seconds=PROBE_SECONDS)).status
     except outbound.ConnectionRefused:
         return _Health.STOPPED
     except (outbound.Unreachable, outbound.ForbiddenUrl):

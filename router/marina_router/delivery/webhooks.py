@@ -18,8 +18,8 @@ from marina.store import destinations
 from marina.store.audit import AuditEntry, record_audit_entry
 from marina.store.destinations import Destination
 from marina.web.json_encoding import encode
-from marina_router.delivery import outbound
-from marina_router.delivery.dispatcher import Undelivered, outbound_client
+from marina_router import outbound
+from marina_router.delivery.dispatcher import Undelivered
 from marina_router.routing.router import Tenant
 from marina_router.services.representations.cases import CaseDataRenderer
 from marina_router.services.representations.events import show_event
@@ -58,7 +58,7 @@ async def deliver(
             name: REFERENCE.sub(lambda found: secrets[found[1]], text)
             for name, text in webhook.headers.items()
         }
-        return await outbound_client(tenant.router).request(
+        return await tenant.router.outbound.request(
             "POST", webhook.url, body, own | headers, _ANSWER_SECONDS, repeatable=True, ca=ca
         )
 

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import copy
-from collections.abc import AsyncIterator, Callable, Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from functools import partial
 from time import monotonic
 from typing import Concatenate, ParamSpec, Protocol, TypeVar
@@ -11,6 +11,7 @@ from typing import Concatenate, ParamSpec, Protocol, TypeVar
 from cachetools import FIFOCache
 from sqlalchemy import Connection
 
+from marina.core.history import HistoryEvent
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.protocol.link import Link
@@ -29,6 +30,7 @@ from marina.store.model_cache import ModelCache
 from marina.store.secrets import Vault
 from marina.store.specifications import SpecificationRecord
 from marina.store.tenants import TenantRecord, TenantState, is_at_revision, revise
+from marina_router import outbound
 from marina_router.routing.audit_log import AuditLog
 from marina_router.routing.engines import Engines
 from marina_router.routing.heartbeat import Heartbeat
@@ -187,6 +189,10 @@ class AttachedCases(Protocol):
         """Bring the counts of open cases up to date, as far as the engines answer."""
 
 
+# Sends one event. It raises the dispatcher's `Undelivered`, or the outbound client's errors.
+EventSender = Callable[[Tenant, Deliver, Specification, HistoryEvent], Awaitable[None]]
+
+
 class Router:
     """The connections and caches that all tenants of one router process share."""
 
@@ -200,6 +206,9 @@ class Router:
         self.models = ModelCache(self.database, self.sandbox.run)
         self.background = BackgroundTasks()
         self.audit = AuditLog(self.database)
+        # The one client for the URLs that tenants give.
+        rules = outbound.Rules(settings.callback_networks)
+        self.outbound = outbound.Client(rules, current_tenant.get)
         self.meter = MetricsRecorder()
         self.tenants = TenantCache(self.database, partial(Tenant, self))
         self.engines = Engines(self.vault, self._handle, self.background)

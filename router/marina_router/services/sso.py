@@ -22,8 +22,7 @@ from marina.web.sso.provider import (
     ProviderUnreachable,
     host_of,
 )
-from marina_router.delivery.dispatcher import outbound_client
-from marina_router.delivery.outbound import ForbiddenUrl, Unreachable
+from marina_router.outbound import ForbiddenUrl, Unreachable
 from marina_router.routing.router import Tenant
 from marina_router.services import audit
 from marina_router.services.mail.staff import portal_url
@@ -52,7 +51,7 @@ async def _send(
     tenant: Tenant, method: str, url: str, body: bytes, headers: dict[str, str]
 ) -> tuple[int, bytes]:
     """Calls the provider under the callback rules."""
-    client, limits = outbound_client(tenant.router), (ANSWER_SECONDS, ANSWER_BYTES)
+    client, limits = tenant.router.outbound, (ANSWER_SECONDS, ANSWER_BYTES)
     try:
         ca = await trusted_ca(tenant, url)
         response = await client.request(method, url, body, headers, *limits, ca=ca)

@@ -17,8 +17,7 @@ from marina.store import destinations
 from marina.store.destinations import Destination, Kind
 from marina.web.json_encoding import moment, moment_or_none
 from marina.web.problems import refusal_at
-from marina_router.delivery import outbound
-from marina_router.delivery.dispatcher import outbound_client
+from marina_router import outbound
 from marina_router.routing.router import Tenant
 from marina_router.services import audit
 from marina_router.services.deliveries import failing_destinations
@@ -99,7 +98,7 @@ async def _checked(
     tenant: Tenant, asked: WebhookRequest | WebhookChange, name: str, sealed: str
 ) -> Destination:
     try:
-        await outbound_client(tenant.router).check(asked.url)
+        await tenant.router.outbound.check(asked.url)
     except outbound.ForbiddenUrl as error:
         raise refusal_at("url", str(error)) from None
     await _check_headers(tenant, asked.url, asked.headers)

@@ -15,8 +15,7 @@ from marina.core.model import Specification
 from marina.protocol.messages import Deliver
 from marina.runtime import tracing
 from marina.store.destinations import RELATED_CASES, ROUTER_CODELETS
-from marina_router.delivery.dispatcher import EventSender
-from marina_router.routing.router import Tenant
+from marina_router.routing.router import EventSender, Tenant
 from marina_router.services import messages
 from marina_router.services.codelets import children, http, mail, meetings, people, send
 from marina_router.services.codelets.attempts import Attempt

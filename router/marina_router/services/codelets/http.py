@@ -10,9 +10,8 @@ from marina.core.automation.http import is_accepted, is_transient, request_of, s
 from marina.core.limits import CASE_DATA_BYTES
 from marina.core.model import Values
 from marina.core.refusals import Cause, Refusal
-from marina_router.delivery import outbound
-from marina_router.delivery.dispatcher import outbound_client
-from marina_router.delivery.outbound.response import charset_of
+from marina_router import outbound
+from marina_router.outbound.response import charset_of
 from marina_router.services.codelets.attempts import Attempt, RetryableFailure, texts
 from marina_router.services.secrets.calls import SecretCall
 
@@ -62,7 +61,7 @@ async def _send(attempt: Attempt, secrets: Mapping[str, str], ca: str) -> outbou
     seconds = options_of(attempt.gateway).timeout
     headers = {"idempotency-key": attempt.idempotency_key} | request.headers
     content = _encoded(request.body, charset_of(headers.get("content-type", "")) or "utf-8")
-    return await outbound_client(attempt.tenant.router).request(
+    return await attempt.tenant.router.outbound.request(
         request.method, request.url, content, headers, seconds, CASE_DATA_BYTES, ca=ca
     )
 

@@ -11,7 +11,7 @@ from http import HTTPStatus
 from marina.core.refusals import Cause, Refusal
 from marina.store import sso
 from marina.store.tenant_secrets import StoredSecret
-from marina_router.delivery import outbound
+from marina_router import outbound
 from marina_router.routing.router import Tenant
 from marina_router.services.secrets.hosts import host_of, is_bound
 from marina_router.services.secrets.oauth import token_of

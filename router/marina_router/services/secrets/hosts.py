@@ -3,7 +3,7 @@
 import re
 from functools import lru_cache
 
-from marina_router.delivery.outbound import ForbiddenUrl, parse_url
+from marina_router.outbound import ForbiddenUrl, parse_url
 
 _TLS, _TLS_PORT = "https://", 443
 _HOST = re.compile(r"[\w.:-]+", re.ASCII)

@@ -14,8 +14,7 @@ from marina.core.automation.http import is_transient
 from marina.core.caching import cached
 from marina.core.refusals import Cause, Refusal
 from marina.store.tenant_secrets import StoredSecret
-from marina_router.delivery import outbound
-from marina_router.delivery.dispatcher import outbound_client
+from marina_router import outbound
 from marina_router.routing.router import Router, Tenant
 
 _ANSWER_SECONDS = 15.0
@@ -80,7 +79,7 @@ async def _ask(tenant: Tenant, client: StoredSecret, ca: str) -> _Grant:
     form = {"grant_type": "client_credentials"} | ({"scope": client.scope} if client.scope else {})
     server = f'the token URL of the secret "{client.name}"'
     try:
-        response = await outbound_client(tenant.router).request(
+        response = await tenant.router.outbound.request(
             *("POST", client.token_url, urlencode(form).encode(), headers),
             *(_ANSWER_SECONDS, _ANSWER_BYTES),
             repeatable=True,

@@ -11,8 +11,7 @@ from marina.store import audit, tenant_secrets
 from marina.store.tenant_secrets import StoredSecret
 from marina.web.json_encoding import moment
 from marina.web.problems import refusal_at
-from marina_router.delivery import outbound
-from marina_router.delivery.dispatcher import outbound_client
+from marina_router import outbound
 from marina_router.routing.router import Tenant
 from marina_router.services.idempotency import Change
 from marina_router.services.secrets.hosts import read_host
@@ -69,7 +68,7 @@ async def _check_oauth(tenant: Tenant, asked: SecretRequest) -> None:
         missing = "client_id" if asked.token_url else "token_url"
         raise refusal_at(missing, "An OAuth client needs both a token URL and a client id.")
     try:
-        await outbound_client(tenant.router).check(asked.token_url)
+        await tenant.router.outbound.check(asked.token_url)
     except outbound.ForbiddenUrl as error:
         raise refusal_at("token_url", str(error)) from None
 

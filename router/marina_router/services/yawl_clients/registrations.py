@@ -19,8 +19,7 @@ from marina.store.destinations import (
     put_destination,
     remove_destination,
 )
-from marina_router.delivery import outbound
-from marina_router.delivery.dispatcher import outbound_client
+from marina_router import outbound
 from marina_router.routing.router import Tenant
 from marina_router.services.destinations import (
     listeners_of,
@@ -59,7 +58,7 @@ def _audit(
 
 async def _check_url(tenant: Tenant, url: str) -> None:
     try:
-        await outbound_client(tenant.router).check(check_length("URL", url))
+        await tenant.router.outbound.check(check_length("URL", url))
     except outbound.ForbiddenUrl as barred:
         raise Refusal(Cause.FORBIDDEN, str(barred)) from None
 

@@ -1,9 +1,9 @@
 """The one HTTP client that may call a tenant's URL."""
 
-from marina_router.delivery.outbound.client import Client, check_header, tls_context
-from marina_router.delivery.outbound.connection import ConnectionRefused, NotSent, Unreachable
-from marina_router.delivery.outbound.response import Response
-from marina_router.delivery.outbound.rules import (
+from marina_router.outbound.client import Client, check_header, tls_context
+from marina_router.outbound.connection import ConnectionRefused, NotSent, Unreachable
+from marina_router.outbound.response import Response
+from marina_router.outbound.rules import (
     ForbiddenUrl,
     Network,
     Rules,

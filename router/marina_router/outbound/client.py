@@ -15,16 +15,16 @@ from time import monotonic
 from typing import Any
 
 from marina.runtime import tracing
-from marina_router.delivery.outbound.connection import (
+from marina_router.outbound.connection import (
     Connection,
     ConnectionRefused,
     NotSent,
     StaleConnection,
     Unreachable,
 )
-from marina_router.delivery.outbound.resolver import Resolver
-from marina_router.delivery.outbound.response import Response
-from marina_router.delivery.outbound.rules import ForbiddenUrl, Rules, Target, parse_url
+from marina_router.outbound.resolver import Resolver
+from marina_router.outbound.response import Response
+from marina_router.outbound.rules import ForbiddenUrl, Rules, Target, parse_url
 
 _CONNECT_SECONDS = 5.0
 _IDLE_SECONDS = 4.0  # below the shortest keep-alive that servers commonly allow

@@ -5,7 +5,7 @@ from typing import cast
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
-from marina_router.delivery.outbound.response import Response
+from marina_router.outbound.response import Response
 
 _HEADER_BYTES = 64 * 1024
 
