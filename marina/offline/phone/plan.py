@@ -32,7 +32,7 @@ from marina.offline.bundle import (
     FileId,
 )
 from marina.offline.phone.forms import RenderedForm, render
-from marina.offline.phone.tracing import Declared, TracedModel, may_be_passed_on
+from marina.offline.phone.markers import Declared, TracedModel, may_be_passed_on
 from marina.offline.replica import ACTOR, instance_path, open_by_place, portal_draft
 from marina.web.forms import Form, Submission, readable
 from marina.web.forms.form import Question
