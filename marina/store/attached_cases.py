@@ -23,7 +23,6 @@ from sqlalchemy import (
     select,
     update,
 )
-from sqlalchemy.dialects import postgresql, sqlite
 
 from marina.core.kernel import Case, save_case
 from marina.core.refusals import Cause, Refusal
@@ -38,7 +37,7 @@ from marina.store.attached_engines import (
 from marina.store.cases import IS_OPEN, locate_case
 from marina.store.erased_cases import find_erasures
 from marina.store.fleet import State
-from marina.store.schema import DatabaseNow, fetch_all, key, metadata, number, string
+from marina.store.schema import DatabaseNow, fetch_all, key, metadata, number, string, upsert
 from marina.store.search import ItemRow
 from marina.store.specifications import count_cases, launch_refusal
 from marina.store.storage import add_bytes, measure
@@ -169,12 +168,14 @@ def _count(connection: Connection, one: AttachedCase, opened: int, launched: int
 
 def _add_row(connection: Connection, one: AttachedCase, admit: bool = False) -> bool:
     """Adds the row in `cases`, unless its number is taken. With `admit`, quotas apply."""
-    dialect = postgresql if connection.dialect.name == "postgresql" else sqlite
     local_id = int(one.local_id) if one.local_id.isdecimal() and len(one.local_id) < 19 else 0
     values = {name: value for name, value in asdict(one).items() if name in cases.c}
     values |= {"local_id": local_id, "state": "running", "head": _head(one, CaseState.RUNNING)}
     if not connection.execute(
-        dialect.insert(cases).values(values).on_conflict_do_nothing().returning(cases.c.number)
+        upsert(connection.dialect.name, cases)
+        .values(values)
+        .on_conflict_do_nothing()
+        .returning(cases.c.number)
     ).first():
         return False
     if admit:

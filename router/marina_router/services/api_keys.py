@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from marina.core.caching import cached, cached_async
-from marina.core.refusals import Cause, Fault, Refusal
+from marina.core.refusals import Cause, Refusal, invalid_input
 from marina.runtime.background import now_ms
 from marina.schemas.operations import AnyOperation
 from marina.schemas.scopes import ADMINISTER, SCOPES, Scopes
@@ -100,16 +100,14 @@ async def checked_rights(
         named = named or {one.key for one in uploads if one.uri == name}
         if len(named) > 1:
             known = ", ".join(sorted(named))
-            raise _invalid("models", f"Several models have the URI {name}. Give an id: {known}.")
+            raise invalid_input(
+                f"Several models have the URI {name}. Give an id: {known}.", "models"
+            )
         if not named:
             hint = suggestion(name, {one.uri: one.uri for one in uploads})
-            raise _invalid("models", f"No specification {name[:100]} has been uploaded.{hint}")
+            raise invalid_input(f"No specification {name[:100]} has been uploaded.{hint}", "models")
         keys |= named
     return KeyRights(frozenset(scopes), tuple(sorted(keys)), expires_at)
-
-
-def _invalid(member: str, message: str) -> Refusal:
-    return Refusal(Cause.INVALID, message, (Fault(message, member),))
 
 
 def _unknown_key() -> Refusal:
@@ -131,7 +129,7 @@ def create(
 ) -> tuple[ApiKey, str]:
     """Add a key. Run it, like `rotate` and `revoke`, under `Tenant.change`."""
     if rights.expires_at and rights.expires_at <= now_ms():
-        raise _invalid("expires_at", "A key must expire in the future.")
+        raise invalid_input("A key must expire in the future.", "expires_at")
     for key in filter(_has_expired, credentials.list_api_keys(connection, tenant_id)):
         credentials.revoke_api_key(connection, tenant_id, key.id)
     if len(live_keys(connection, tenant_id)) >= MOST_KEYS:
