@@ -109,6 +109,7 @@ class WorkerRun:
                 limit=min(wanted, MOST_IN_BATCH),
                 lease_seconds=options.lease_seconds,
                 worker=options.name,
+                override_four_eyes=options.override_four_eyes,
             )
             try:
                 polled = await self._connection.send(Call(Leases.poll, poll))

@@ -5,7 +5,8 @@ So whoever joins a role sees its waiting work at once, and whoever leaves it no 
 """
 
 import re
-from collections.abc import Iterator, Mapping, Set
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Set
 from enum import StrEnum
 from typing import Protocol
 
@@ -16,7 +17,7 @@ from msgspec import Struct
 from marina.core.caching import cached
 from marina.core.deadlines import rule_of
 from marina.core.documents import parse
-from marina.core.model import Privilege, Resourcing, Specification, Values
+from marina.core.model import Privilege, Resourcing, Specification, Task, Values
 
 
 class Kind(StrEnum):
@@ -62,11 +63,12 @@ class Audience(Struct, frozen=True, omit_defaults=True):
     barred: tuple[str, ...] = ()  # ids
 
 
-def audience_of(resourcing: Resourcing, values: Values, performers: Performers) -> Audience:
+def audience_of(task: Task, values: Values, performers: Performers) -> Audience:
     """Work out to whom an item is offered. `values` are the variables of its net."""
-    if resourcing.unknown:
+    resourcing = task.resourcing
+    if not resourcing or resourcing.unknown:
         return Audience()
-    barred = tuple(sorted(barred_by_four_eyes(resourcing, performers)))
+    barred = tuple(sorted(barred_by_four_eyes(task, performers)))
     if resourcing.familiar_task:
         return Audience(people=tuple(_ids(performers, resourcing.familiar_task)), barred=barred)
     return Audience(
@@ -80,10 +82,11 @@ def audience_of(resourcing: Resourcing, values: Values, performers: Performers) 
     )
 
 
-def depends_on_case(resourcing: Resourcing) -> bool:
+def depends_on_case(task: Task) -> bool:
+    resourcing = task.resourcing or Resourcing()
     variables = resourcing.participant_variables or resourcing.role_variables
     return bool(
-        variables or resourcing.filters or resourcing.constraints or resourcing.familiar_task
+        variables or resourcing.filters or task.separated_from or resourcing.familiar_task
     )
 
 
@@ -109,18 +112,26 @@ def _separated_from(resourcing: Resourcing) -> list[str]:
     return [rule.parameters.get("familiarTask", "").strip() for rule in rules]
 
 
-def barred_by_four_eyes(resourcing: Resourcing, performers: Performers) -> set[str]:
-    return {person for task in _separated_from(resourcing) for person in _ids(performers, task)}
+def separate_tasks(tasks: Collection[Task]) -> None:
+    """Sets `separated_from` on both tasks of each four-eyes rule, since either may be done first."""
+    apart: dict[str, set[str]] = defaultdict(set)
+    for task in tasks:
+        for other in _separated_from(task.resourcing) if task.resourcing else ():
+            apart[task.id].add(other)
+            apart[other].add(task.id)
+    for task in tasks:
+        task.separated_from = tuple(sorted(apart.get(task.id, ())))
+
+
+def barred_by_four_eyes(task: Task, performers: Performers) -> set[str]:
+    return {person for other in task.separated_from for person in _ids(performers, other)}
 
 
 @cached
 def under_four_eyes(spec: Specification) -> frozenset[str]:
     """The ids of the tasks on either side of a rule. If nobody did the first, it bars nobody."""
-    found: set[str] = set()
-    for task in (task for net in spec.nets.values() for task in net.tasks.values()):
-        if task.resourcing and (others := _separated_from(task.resourcing)):
-            found.update(others, [task.id])
-    return frozenset(found)
+    tasks = (task for net in spec.nets.values() for task in net.tasks.values())
+    return frozenset(task.id for task in tasks if task.separated_from)
 
 
 @cached

@@ -198,6 +198,7 @@ class Task:
     instances: Instances | None = None
     timer: Timer | None = None
     resourcing: Resourcing | None = None
+    separated_from: tuple[str, ...] = ()  # tasks, by a four-eyes rule of its own or of theirs
     custom_form: str = ""
     configuration: Configuration | None = None
     default_configuration: Configuration | None = None

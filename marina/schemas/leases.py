@@ -62,6 +62,9 @@ class Poll(Request, frozen=True):
     lease_seconds: _Term = 60
     wait_seconds: Annotated[Wait, doc("Hold the reply until there is work, at most this long.")] = 0
     worker: Annotated[Label | None, doc("Goes into history, in place of the key's name.")] = None
+    override_four_eyes: Annotated[
+        bool, doc("Also leases items under four eyes, which otherwise become incidents.", False)
+    ] = False
 
 
 class OfLease(Request, frozen=True):

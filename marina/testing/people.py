@@ -39,9 +39,9 @@ class People:
         found: set[str] = set()
         if resourcing and resourcing.system_offers:
             data = next(net.data for net in view.nets if net.path == item.net_path)
-            audience = audience_of(resourcing, split_values(data)[1], view.performers)
+            audience = audience_of(case.task(item), split_values(data)[1], view.performers)
             found |= Offers(self).members(audience)
-        barred = barred_by_four_eyes(resourcing, view.performers) if resourcing else set()
+        barred = barred_by_four_eyes(case.task(item), view.performers)
         return found.union(*(self.members(Kind.ROLE, role) for role in item.escalated_to)) - barred
 
     def actor(self, name: str, case: EngineCase, item: Item) -> Actor:
@@ -50,7 +50,7 @@ class People:
         if person is None:
             hint = f'Add them with workflow.add_person("{name}", "a role").'
             raise Refusal(Cause.NOT_FOUND, f"There is no person {name}. {hint}")
-        if resourcing and person.id in barred_by_four_eyes(resourcing, case.view.performers):
+        if person.id in barred_by_four_eyes(case.task(item), case.view.performers):
             why = "they did a task that it must not share a person with (four eyes)"
             raise Refusal(Cause.FORBIDDEN, f"{name} may not do {item.task}: {why}.")
         offered = self.offered(case, item)

@@ -94,6 +94,32 @@ async def test_one_person_cannot_do_both_halves(office):
     assert await overrides(office, case) == []
 
 
+@pytest.mark.parametrize("check", [offer("Clerk"), None], ids=["offered", "unassigned"])
+async def test_one_person_cannot_do_parallel_halves_in_either_order_or_at_once(office, check):
+    tasks = task("Check", resourcing=check), task("Sign", resourcing=offer("Clerk", constraints=APART))
+    flows = "start > Fork > Check > Join > end; Fork > Sign > Join"
+    await office.upload(model(net("Both", flows, task("Fork"), task("Join", join="and"), *tasks)))
+
+    def complete(case, name, person="admin"):
+        return office.send("POST", f"/items/{case}:{name}/complete", {"person": person})
+
+    async def forked():
+        case = (await office.launch("Both", {}))["id"]
+        await office.post(f"/items/{case}:Fork/complete")
+        return case
+
+    for first, second in (("Sign", "Check"), ("Check", "Sign")):
+        case = await forked()
+        assert (await complete(case, first)).is_success
+        for action in ("start", "complete"):
+            refused = await office.post(f"/items/{case}:{second}/{action}", {"person": "admin"}, 403)
+            assert "four eyes" in refused["detail"]
+    assert (await complete(case, "Sign", "bob")).is_success
+    case = await forked()
+    replies = await asyncio.gather(complete(case, "Sign"), complete(case, "Check"))
+    assert sorted(reply.status_code for reply in replies) == [200, 403]
+
+
 async def test_a_repeat_gets_the_first_reply_and_a_race_has_one_winner(office):
     item = f"/items/{await launch(office)}:Check"
     claims = (office.send("POST", f"{item}/claim", {"person": one}) for one in ("ann", "bob"))
@@ -119,7 +145,7 @@ async def test_a_caller_who_names_nobody_must_override_and_history_shows_it(offi
 async def test_a_lease_must_override_too_alone_or_in_a_batch(office):
     case = await launch(office)
     await office.post(f"/items/{case}:Check/complete", {"person": "ann"} | OUTPUT)
-    [lease] = await office.lease("Sign")
+    [lease] = await office.lease("Sign", override_four_eyes=True)
     await office.post(f"/cases/{case}/suspend")  # a result is then kept, and takes effect later
     for action, body in (("complete", {}), ("throw", {"error": "Declined"})):
         await office.post(f"/leases/{lease['id']}/{action}", body, 403)
@@ -131,13 +157,13 @@ async def test_a_lease_must_override_too_alone_or_in_a_batch(office):
     assert await overrides(office, case) == [("Sign", "first key")]
 
 
-async def test_a_worker_that_does_not_override_leaves_an_incident(office):
-    case = await launch(office)
+async def test_a_worker_that_does_not_override_leaves_an_incident_and_does_no_work(office):
+    case, done = await launch(office), []
 
     async def work_until(condition, **options):
         async with AsyncClient(office.fleet.url, office.tenant.api_key) as client:
             worker = Worker(client, **options)
-            worker.task("Check")(lambda _: {"cost": 5})
+            worker.task("Check")(lambda job: done.append(job.item.case) or {"cost": 5})
             serving = asyncio.create_task(worker.serve())
             await eventually(condition)
             worker.stop()
@@ -146,8 +172,10 @@ async def test_a_worker_that_does_not_override_leaves_an_incident(office):
     await work_until(lambda: office.all("/incidents"))
     [incident] = await office.all("/incidents")
     assert "Check is under four eyes" in incident["message"]
+    assert done == []
     await office.post(f"/incidents/{incident['id']}/retry")
     await work_until(lambda: overrides(office, case), override_four_eyes=True)
+    assert done == [case]
 
 
 async def test_offline_work_under_four_eyes_needs_a_person(office):

@@ -1,8 +1,9 @@
-"""Keeps a caller who names nobody from ending a task under four eyes unnoticed."""
+"""The kernel's checks of four eyes, for people and for callers who name nobody."""
 
-from marina.core.audiences import under_four_eyes
+from marina.core.audiences import barred_by_four_eyes, under_four_eyes
 from marina.core.commands import FourEyes
 from marina.core.events import FourEyesOverridden
+from marina.core.items import Item
 from marina.core.kernel.holders import check_holder, find
 from marina.core.kernel.step import Step
 from marina.core.refusals import Cause, Refusal
@@ -20,3 +21,17 @@ def check_unnamed(step: Step, item_id: str, four_eyes: FourEyes) -> None:
                 check_holder(step, item, "complete")
             raise Refusal(Cause.FORBIDDEN, f"{item.task} {UNDER_FOUR_EYES}")
         step.events.append(FourEyesOverridden(item))
+
+
+def check_unnamed_start(step: Step, item: Item) -> None:
+    """Refuses a caller who could not end the item, before it does the work."""
+    if step.table(item).task.separated_from:
+        raise Refusal(Cause.FORBIDDEN, f"{item.task} {UNDER_FOUR_EYES}")
+
+
+def check_performer(step: Step, item: Item) -> None:
+    """Refuses a barred person. A worklist's own check misses two completions at one moment."""
+    person = (step.actor.performer or step.actor.holder).removeprefix("person:")
+    if person in barred_by_four_eyes(step.table(item).task, step.case.performers):
+        why = "must be done by someone else than another task in this case (four eyes)."
+        raise Refusal(Cause.FORBIDDEN, f"{item.task} {why}")

@@ -159,7 +159,7 @@ def _party(step: Step, run: NetInstance, task: Task, resourcing: Resourcing) -> 
     is_offered = step.context.is_offered
     if not (is_offered and is_offered(step.spec, task) and is_only_offered(resourcing)):
         return ""
-    return as_party(audience_of(resourcing, run.values, step.case.performers))
+    return as_party(audience_of(task, run.values, step.case.performers))
 
 
 def _end_net(step: Step, run: NetInstance) -> None:

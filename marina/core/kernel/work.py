@@ -25,7 +25,7 @@ from marina.core.kernel.firing import (
     start_subnet,
     start_task,
 )
-from marina.core.kernel.four_eyes import check_unnamed
+from marina.core.kernel.four_eyes import check_performer, check_unnamed, check_unnamed_start
 from marina.core.kernel.holders import (
     check_holder,
     check_not_reserved,
@@ -54,6 +54,8 @@ def start_item(step: Step, command: commands.StartItem) -> Items:
     check_running(step)
     work = find_for_actor(step, command.item, "start", STARTABLE)
     check_startable(step, work.item)
+    if command.four_eyes is commands.FourEyes.REFUSE:
+        check_unnamed_start(step, work.item)
     if command.until:
         check_future(step, command.until)
     with ObstacleGuard(work.item.id):
@@ -172,6 +174,8 @@ def complete_item(step: Step, command: commands.CompleteItem) -> Items:
     check_running(step)
     work = find(step, command.item)
     name = work.item.id
+    if step.case.performers and not command.force:
+        check_performer(step, work.item)
     if command.start and work.item.status in STARTABLE:
         check_holder(step, work.item, "start")
         check_startable(step, work.item)

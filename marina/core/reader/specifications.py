@@ -19,6 +19,7 @@ from marina.core.reader.elements import (
     texts,
 )
 from marina.core.reader.findings import Findings
+from marina.core.audiences import separate_tasks
 from marina.core.reader.ignored import warn_of_ignored
 from marina.core.reader.nets import NetBuilder
 from marina.core.reader.resourcing import unknown_rules
@@ -62,6 +63,7 @@ def read_specification(
             _arrange_input_mappings(spec, task)
             if task.resourcing and task.resourcing.system_offers:
                 task.resourcing.unknown = tuple(unknown_rules(task.resourcing, task_ids))
+    separate_tasks([task for net in nets.values() for task in net.tasks.values()])
     ignored = Findings()
     warn_of_ignored(element, spec, ignored)
     spec.warnings = (*ignored.warnings, *findings.warnings)

@@ -63,6 +63,7 @@ async def lease_items(call: Call, asked: Poll) -> Polled:
         most=asked.limit,
         lease_ms=int(asked.lease_seconds * 1000),
         wait_seconds=asked.wait_seconds,
+        four_eyes=four_eyes_of(asked),
     )
     version = version_in_body(call, asked.specification, asked.version)
     gone = asyncio.create_task(call.until_disconnected())

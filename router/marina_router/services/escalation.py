@@ -17,9 +17,9 @@ async def escalation_parties(
 ) -> tuple[str, ...]:
     """The parties that an item's passed deadlines add. The four-eyes rule holds for them too."""
     barred: set[str] = set()
-    if item.escalated_to and task.resourcing and task.resourcing.constraints:
+    if item.escalated_to and task.separated_from:
         case = await run(tenant, number, actor, commands.ReadCase(detail=False), CaseView)
-        barred = barred_by_four_eyes(task.resourcing, case.reply.performers)
+        barred = barred_by_four_eyes(task, case.reply.performers)
     return offers.parties(Audience(roles=item.escalated_to, barred=tuple(sorted(barred))))
 
 

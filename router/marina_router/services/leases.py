@@ -82,6 +82,7 @@ class Poll:
     most: int = 1
     lease_ms: int = 60_000
     wait_seconds: float = 0.0
+    four_eyes: FourEyes = FourEyes.REFUSE
 
 
 async def take(
@@ -194,13 +195,15 @@ async def _fill_page(
 async def _try(tenant: Tenant, poll: Poll, lease: Lease, most_bytes: int) -> Leased | Cause | None:
     actor, until = lease.actor(poll.worker), now_ms() + poll.lease_ms
     try:
-        start = commands.StartItem(lease.item, until, most_bytes)
+        start = commands.StartItem(lease.item, until, most_bytes, four_eyes=poll.four_eyes)
         return _leased(lease, await run(tenant, lease.number, actor, start, Items))
     except Refusal as refusal:
         if refusal.cause is _TOO_LARGE:
             return _TOO_LARGE
-        # Its input cannot be made. As an incident it is seen, and is out of the others' way.
-        if refusal.cause in (Cause.INVALID, Cause.LIMIT) and now_ms() < until:
+        # Its input cannot be made, or its result would be refused. As an incident it is seen,
+        # and is out of the others' way.
+        is_barred = refusal.message.endswith(UNDER_FOUR_EYES)
+        if (is_barred or refusal.cause in (Cause.INVALID, Cause.LIMIT)) and now_ms() < until:
             with contextlib.suppress(Refusal):
                 failure = commands.FailItem(lease.item, refusal.message)
                 await run(tenant, lease.number, actor, failure, Items)

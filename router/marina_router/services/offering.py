@@ -139,7 +139,7 @@ async def _offer(
     ):
         return False
     offers = await offers_of(tenant)
-    audience = await _audience(tenant, number, item, resourcing)
+    audience = await _audience(tenant, number, item, task)
     if not (parties := offers.parties(audience)):
         return False
     if item.escalated_to:
@@ -185,12 +185,12 @@ async def _piler(
     return None
 
 
-async def _audience(tenant: Tenant, number: int, item: Item, resourcing: Resourcing) -> Audience:
-    if not depends_on_case(resourcing):
-        return audience_of(resourcing, {}, {})
+async def _audience(tenant: Tenant, number: int, item: Item, task: Task) -> Audience:
+    if not depends_on_case(task):
+        return audience_of(task, {}, {})
     case = (await run(tenant, number, WORKLIST_ACTOR, commands.ReadCase(), CaseView)).reply
     data = next((net.data for net in case.nets if net.path == item.net_path), case.data)
-    return audience_of(resourcing, split_values(data)[1], case.performers)
+    return audience_of(task, split_values(data)[1], case.performers)
 
 
 async def start_if_automatic(

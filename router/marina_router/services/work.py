@@ -179,11 +179,11 @@ class Work:
 
     async def barred(self) -> set[str]:
         """The ids of the people whom a four-eyes rule keeps from this item."""
-        if not self.resourcing.constraints:
+        if not self.task.separated_from:
             return set()
         command = commands.ReadCase(detail=False)
         answer = await run(self.tenant, self.number, self._own, command, CaseView)
-        return barred_by_four_eyes(self.resourcing, answer.reply.performers)
+        return barred_by_four_eyes(self.task, answer.reply.performers)
 
     @property
     def _overseeing(self) -> Actor:

@@ -94,7 +94,7 @@ async def _reassign(case: Target) -> CaseResult:
     model = await tenant.model(answer.specification_id)
     tasks = {item.id: model.task(item.net, item.task) for item in items}
     for task in tasks.values():
-        if to.id in barred_by_four_eyes(task.resourcing or Resourcing(), answer.reply.performers):
+        if to.id in barred_by_four_eyes(task, answer.reply.performers):
             message = f"{to} may not do {task.id}, having done another task in it (four eyes)."
             raise Refusal(Cause.FORBIDDEN, message)
     result = await case.run(*(commands.AssignItem(item.id, to.holder) for item in items))

@@ -120,7 +120,7 @@ class CheckoutCandidate:
         for task in tasks:
             rule = task.resourcing or Resourcing()
             known = settled if task.net == running_partition.partition.net else {}
-            audience = audience_of(rule, known, performers)
+            audience = audience_of(task, known, performers)
             theirs = [
                 bool(item.holder) or any(offers.includes(one, person.id) for one in item.offered)
                 for item in live
@@ -275,7 +275,7 @@ class CheckoutCandidate:
 def four_eyes(tasks: list[Task], case: CaseView, person: Person) -> str:
     """Why the person may not do these tasks, or nothing."""
     for task in tasks:
-        if task.resourcing and person.id in barred_by_four_eyes(task.resourcing, case.performers):
+        if person.id in barred_by_four_eyes(task, case.performers):
             return f"{label(task)} must be done by someone else than {person} (four eyes)."
     return ""
 
