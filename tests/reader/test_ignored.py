@@ -5,7 +5,7 @@ import pytest
 from marina.core import commands
 from marina.core.reader import check_specifications, read_stored
 from marina.core.refusals import Refusal
-from testbed.models import model, net, offer, task
+from testbed.models import model, net, offer, task, var
 from tests.kernel.driver import Driver
 
 SECONDARY = "<secondary><nonHumanResource>Van</nonHumanResource></secondary></resourcing>"
@@ -48,6 +48,22 @@ NAMED = {
 def test_what_is_not_carried_out_is_named_with_its_place(words):
     (warning,) = check_specifications(NAMED[words])[0].warnings
     assert words in warning and warning.endswith(('See "A".', 'See "Net".'))
+
+
+@pytest.mark.parametrize(
+    ("options", "initial"),
+    [
+        ({"starting": {"key": "<key>Bearer ${{secret:x}}</key>"}, "inputs": {"key": "string"}}, ""),
+        ({"starting": {"key": "<key>{'${secret:x}'}</key>"}, "inputs": {"key": "string"}}, ""),
+        ({"completed": {"token": "<token>{'${secret:x}'}</token>"}}, ""),
+        ({}, "${secret:x}"),
+    ],
+)
+def test_a_secret_that_would_stay_text_is_named(options, initial):
+    token = {"token": var("string", initial=initial)}
+    text = model(net("Net", "start > A > end", task("A", **options), locals=token))
+    (warning,) = check_specifications(text)[0].warnings
+    assert "stays text" in warning and warning.endswith('"Net".' if initial else '"A".')
 
 
 def test_yawls_own_class_names_and_lists_of_ids_are_understood():

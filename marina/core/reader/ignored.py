@@ -9,6 +9,7 @@ from marina.core.expressions.service_calls import cost_calls
 from marina.core.model import ALLOCATORS, Specification, Task
 from marina.core.reader.elements import YAWL, attribute, line_of, raw_text
 from marina.core.reader.findings import Findings
+from marina.core.secret_references import MARK
 
 _PLACES_NAMED = 10
 _ELEMENTS = {
@@ -24,6 +25,10 @@ _ELEMENTS = {
     "externalDataGateway": "An external data gateway cannot be run, so no case can be launched"
     " except on an attached YAWL engine",
 }
+_SECRET_IN_DATA = (
+    "${secret:…} in a mapping, or in an initial or default value, stays text."
+    " Name the secret in the attribute url, headers or body of an Http task"
+)
 # Extended attributes for the look of a form.
 _LOOKS = re.compile(r"(page-)?background-.*|(header-)?font(-.*)?|(image|line)-.*|justify")
 _OWNERS = (YAWL + "task", YAWL + "decomposition")
@@ -33,7 +38,7 @@ Ignored = tuple[str, str, int]  # what happens instead, the task or decompositio
 
 def warn_of_ignored(element: Element, spec: Specification, findings: Findings) -> None:
     """Warns of what Marina will not carry out: once for each kind, so that none is crowded out."""
-    found = [*_in_elements(element), *_in_attributes(spec)]
+    found = [*_in_elements(element), *_in_attributes(spec), *_secrets_in_data(spec)]
     for task in (task for net in spec.nets.values() for task in net.tasks.values()):
         found += ((what, task.id, task.line) for what in _in_task(task))
     places: dict[str, dict[str, int]] = defaultdict(dict)
@@ -64,6 +69,17 @@ def _in_attributes(spec: Specification) -> Iterator[Ignored]:
     for owner, attributes in declared:
         if any(map(_LOOKS.fullmatch, attributes)):
             yield "The portal's forms ignore fonts, colours, lines and images", owner.id, owner.line
+
+
+def _secrets_in_data(spec: Specification) -> Iterator[Ignored]:
+    for owner, variable in spec.declared_variables():
+        if MARK in f"{variable.initial_value} {variable.default_value}":
+            yield _SECRET_IN_DATA, owner.id, variable.line
+    for task in (task for net in spec.nets.values() for task in net.tasks.values()):
+        for mapping in (*task.input_mappings, *task.output_mappings):
+            # A query writes a brace twice in an element's text.
+            if MARK in mapping.query.text.replace("{{", "{"):
+                yield _SECRET_IN_DATA, task.id, mapping.query.line
 
 
 def _in_task(task: Task) -> Iterator[str]:
