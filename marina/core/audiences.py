@@ -85,9 +85,7 @@ def audience_of(task: Task, values: Values, performers: Performers) -> Audience:
 def depends_on_case(task: Task) -> bool:
     resourcing = task.resourcing or Resourcing()
     variables = resourcing.participant_variables or resourcing.role_variables
-    return bool(
-        variables or resourcing.filters or task.separated_from or resourcing.familiar_task
-    )
+    return bool(variables or resourcing.filters or task.separated_from or resourcing.familiar_task)
 
 
 def is_pileable(resourcing: Resourcing) -> bool:
@@ -113,7 +111,7 @@ def _separated_from(resourcing: Resourcing) -> list[str]:
 
 
 def separate_tasks(tasks: Collection[Task]) -> None:
-    """Sets `separated_from` on both tasks of each four-eyes rule, since either may be done first."""
+    """Sets `separated_from` on both tasks of a four-eyes rule, since either may be done first."""
     apart: dict[str, set[str]] = defaultdict(set)
     for task in tasks:
         for other in _separated_from(task.resourcing) if task.resourcing else ():

@@ -136,12 +136,21 @@ class ItemCommand(Command):
     item: str
 
 
+class FourEyes(IntEnum):
+    """Says what becomes of a command that leases or ends a task under four eyes."""
+
+    CHECKED = 0  # by a worklist, which knows who does it
+    REFUSE = 1  # its caller names nobody
+    OVERRIDE = 2  # its caller names nobody, and history is to show that
+
+
 class StartItem(ItemCommand):
     """Check out. The reply holds the executing item: the first child, if this one was enabled."""
 
     until: int = 0  # makes it a lease, which ends by itself
     most_bytes: int = 0  # an item with more data is left alone, and refused with `Cause.RATE`
     log: str = ""  # for the process log
+    four_eyes: FourEyes = FourEyes.CHECKED
 
 
 class Keep(IntEnum):
@@ -150,14 +159,6 @@ class Keep(IntEnum):
     NEVER = 0
     IF_SUSPENDED = 1  # the item or its case
     ALWAYS = 2  # the tenant is suspended, which a case does not know
-
-
-class FourEyes(IntEnum):
-    """Says what becomes of a command that ends a task under four eyes."""
-
-    CHECKED = 0  # by a worklist, which knows who does it
-    REFUSE = 1  # its caller names nobody
-    OVERRIDE = 2  # its caller names nobody, and history is to show that
 
 
 class CompleteItem(ItemCommand):

@@ -176,6 +176,21 @@ async def test_looks_through_every_face_are_folded_and_outlive_their_case(any_to
     assert MARKER not in (await town.api("GET", "/audit/export")).text
 
 
+async def test_a_cases_log_shows_who_was_kept_from_it(town):
+    case, ada = await launched(town), await town.hire("ada")
+    made = await town.api("POST", "/keys", json={"name": "site", "scopes": ["launch"]})
+    headers = {"authorization": f"Bearer {made.json()['key']}"}
+    paths = [f"/cases/{case}", f"/items/{case}:Check"]
+    for path in (*paths, "/cases/none"):
+        reply = await ada.http.get(f"{town.fleet.url}/api/v1{path}", headers=headers)
+        assert reply.status_code == 403
+    assert [await ada.get(f"/cases/{number}") for number in (case, 10**30)] == [403, 403]
+    assert set(await told(town, "subject", action="deny", case=case)) == {
+        (f"GET /cases/{case}",),
+        *((f"GET /api/v1{path}",) for path in paths),
+    }
+
+
 async def test_every_correction_of_a_batch_has_its_entry(any_town):
     await launched(any_town)
     launches = {"specification": "hello", "cases": [{"data": {"applicant": "A", "cost": 1}}] * 20}

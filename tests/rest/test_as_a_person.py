@@ -94,25 +94,29 @@ async def test_one_person_cannot_do_both_halves(office):
     assert await overrides(office, case) == []
 
 
-@pytest.mark.parametrize("check", [offer("Clerk"), None], ids=["offered", "unassigned"])
+@pytest.mark.parametrize("check", [offer("Clerk"), ""], ids=["offered", "unassigned"])
 async def test_one_person_cannot_do_parallel_halves_in_either_order_or_at_once(office, check):
-    tasks = task("Check", resourcing=check), task("Sign", resourcing=offer("Clerk", constraints=APART))
+    tasks = (
+        task("Check", resourcing=check),
+        task("Sign", resourcing=offer("Clerk", constraints=APART)),
+    )
     flows = "start > Fork > Check > Join > end; Fork > Sign > Join"
-    await office.upload(model(net("Both", flows, task("Fork"), task("Join", join="and"), *tasks)))
+    ends = task("Fork", empty=True), task("Join", join="and", empty=True)
+    await office.upload(model(net("Both", flows, *ends, *tasks)))
 
     def complete(case, name, person="admin"):
         return office.send("POST", f"/items/{case}:{name}/complete", {"person": person})
 
     async def forked():
-        case = (await office.launch("Both", {}))["id"]
-        await office.post(f"/items/{case}:Fork/complete")
-        return case
+        return (await office.launch("Both", {}))["id"]
 
     for first, second in (("Sign", "Check"), ("Check", "Sign")):
         case = await forked()
         assert (await complete(case, first)).is_success
         for action in ("start", "complete"):
-            refused = await office.post(f"/items/{case}:{second}/{action}", {"person": "admin"}, 403)
+            refused = await office.post(
+                f"/items/{case}:{second}/{action}", {"person": "admin"}, 403
+            )
             assert "four eyes" in refused["detail"]
     assert (await complete(case, "Sign", "bob")).is_success
     case = await forked()

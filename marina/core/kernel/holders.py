@@ -94,7 +94,8 @@ def check_holder(step: Step, item: Item, verb: str) -> None:
     if item.holder != step.actor.holder:
         # Whoever loses a race for an item was not wrong to try.
         cause = Cause.CONFLICT if verb in ("start", "assign") else Cause.FORBIDDEN
-        raise Refusal(cause, f"Cannot {verb} {item.task}: someone else holds it.")
+        why = "it waits for a message" if item.is_waiting else "someone else holds it"
+        raise Refusal(cause, f"Cannot {verb} {item.task}: {why}.")
     if 0 < item.held_until <= step.context.now:
         raise Refusal(
             Cause.CONFLICT, f"Cannot {verb} {item.task}: the lease or reservation has expired."

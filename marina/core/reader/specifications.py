@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from marina.core.audiences import separate_tasks
 from marina.core.datatypes.library import XSD, library_of
 from marina.core.documents import Element, serialize
 from marina.core.model import Gateway, Layout, Net, Specification, Task
@@ -19,7 +20,6 @@ from marina.core.reader.elements import (
     texts,
 )
 from marina.core.reader.findings import Findings
-from marina.core.audiences import separate_tasks
 from marina.core.reader.ignored import warn_of_ignored
 from marina.core.reader.nets import NetBuilder
 from marina.core.reader.resourcing import unknown_rules

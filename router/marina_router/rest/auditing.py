@@ -17,11 +17,21 @@ ABOUT_CASES = (
 
 async def record_read(call: Call, asked: object) -> None:
     """Call it once a GET has its reply, and before that is sent."""
-    operation, number = call.operation, 0
-    if named := getattr(asked, "case", None) or getattr(asked, "item", None):
-        with ignoring_refusals():
-            number = case_number(str(named).partition(":")[0])
+    operation = call.operation
+    number = _number_in(getattr(asked, "case", None) or getattr(asked, "item", None))
     if operation.media_type not in ("", SVG):
         await audit.export(call.tenant, call.scope["path"].removeprefix(PREFIX), number)
     elif operation.path.startswith(ABOUT_CASES):
         audit.look(call.tenant, number)
+
+
+def record_denial(call: Call, in_path: dict[str, str]) -> None:
+    audit.denied(call.tenant, _number_in(in_path.get("case_id") or in_path.get("item_id")))
+
+
+def _number_in(id: object) -> int:
+    """The case number in the id of a case or item, or 0."""
+    if id:
+        with ignoring_refusals():
+            return case_number(str(id).partition(":")[0])
+    return 0

@@ -21,7 +21,7 @@ from marina.schemas.secrets import Secrets
 from marina.web import problems
 from marina.web.routes import Route, RouteTable, response_of
 from marina.web.validation import read_request
-from marina_router.rest.auditing import record_read
+from marina_router.rest.auditing import record_denial, record_read
 from marina_router.rest.calls import TRANSIENT, Call
 from marina_router.rest.request_ids import current_request
 from marina_router.routing.router import Router
@@ -116,7 +116,7 @@ class TenantApi:
                 return response_of(route.operation, reply)
             return await _answer_once(call, key, route, asked)
         except Exception as error:
-            return _failure(call, error)
+            return _failure(call, error, in_path)
         finally:
             current_request.reset(context)
             if hasattr(call, "tenant"):
@@ -148,12 +148,12 @@ def _describe_span(call: Call) -> None:
     tracing.describe({**about, "marina.tenant": call.tenant.name}, f"{call.method} {route}")
 
 
-def _failure(call: Call, error: Exception) -> Response:
+def _failure(call: Call, error: Exception, in_path: dict[str, str]) -> Response:
     if isinstance(error, ClientDisconnect):
         error = Refusal(Cause.INVALID, "The request was cut off.")
     if isinstance(error, Refusal):
         if error.cause is Cause.FORBIDDEN and hasattr(call, "tenant"):
-            audit.denied(call.tenant)
+            record_denial(call, in_path)
         return problems.refusal_response(error, call.request_id)
     log.error("%s %r failed", call.method, call.scope["path"], exc_info=error)
     detail = "The operator's log has the cause."

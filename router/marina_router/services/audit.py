@@ -34,10 +34,12 @@ async def export(tenant: Tenant, what: str, case: int = 0) -> None:
         await tenant.router.audit.flush()
 
 
-def denied(tenant: Tenant) -> None:
+def denied(tenant: Tenant, case: int = 0) -> None:
     """Notes a request for which the caller lacks the right."""
     if caller := current_caller.get():
-        tenant.router.audit.note(new_entry(tenant.id, "deny", caller.request, kind=Kind.REFUSAL))
+        tenant.router.audit.note(
+            new_entry(tenant.id, "deny", caller.request, kind=Kind.REFUSAL, case=case)
+        )
 
 
 def failed_login(tenant: Tenant, name: str | None, via: str, address: str, **details: Any) -> None:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from marina.core import commands
 from marina.core.audiences import barred_by_four_eyes
 from marina.core.items import STARTABLE, UNFINISHED, Actor
-from marina.core.model import Resourcing
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseChange, CaseView, Reply
 from marina.schemas.bulk import BulkOptions
