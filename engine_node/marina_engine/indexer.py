@@ -124,7 +124,8 @@ class Indexer:
         async def start_builds() -> None:
             for tenant_id in await self._context.database.read(search_index.unbuilt_tenants):
                 if tenant_id not in building:
-                    building[tenant_id] = tasks.create_task(_succeeds(self._sweep(tenant_id)))
+                    build = self._sweep(tenant_id, self._context.engine_id, None)
+                    building[tenant_id] = tasks.create_task(_succeeds(build))
 
         async with asyncio.TaskGroup() as tasks:
             while True:
@@ -132,9 +133,7 @@ class Indexer:
                 await _succeeds(start_builds())
                 await asyncio.sleep(_NEW_TENANT_SECONDS)
 
-    async def _sweep(
-        self, tenant_id: int, engine_id: int | None = None, mark: int | None = None
-    ) -> None:
+    async def _sweep(self, tenant_id: int, engine_id: int | None, mark: int | None) -> None:
         database, reached = self._context.database, now_ms() - _MARGIN_MS
         for sweep in search_index.sweeps(tenant_id, engine_id, mark):
             after: search_index.Key = ()

@@ -127,11 +127,13 @@ def set_mark(connection: Connection, tenant_id: int, ended_before: int) -> None:
 def sweeps(tenant_id: int, engine_id: int | None, ended_from: int | None) -> list["Sweep"]:
     """Returns where cases may lag: among an engine's open ones and those that ended lately.
 
-    Without `ended_from`, that is anywhere.
+    Without `ended_from`, that is anywhere. The engine's own cases then come first, so that
+    engines share the work.
     """
     mine = cases.c.tenant_id == tenant_id
     if ended_from is None:
-        return [Sweep((mine,), (cases.c.number,))]
+        own = (mine, cases.c.engine_id + 0 == engine_id)  # the sum keeps to the primary key
+        return [Sweep(where, (cases.c.number,)) for where in (own, (mine,))]
     ended, by_end = (mine, HAS_ENDED, cases.c.ended_at >= ended_from), ("ended_at", "number")
     found = [Sweep((*ended, cases.c.state == one.value), tuple(cases.c[by_end])) for one in ENDED]
     if engine_id is not None:
