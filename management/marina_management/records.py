@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from marina.core.times import as_datetime_or_none
 from marina.schemas.fields import Entry, Record
 from marina.schemas.management.fields import Moment, Page
-from marina.web.json_encoding import moment_or_none
 
 Kind = TypeVar("Kind", bound=Record)
 
@@ -24,7 +24,7 @@ def record_of(kind: type[Kind], row: object, **others: Any) -> Kind:
         else:
             value = row[field.name] if isinstance(row, Mapping) else getattr(row, field.name)
         if field.type == Moment:  # stored as milliseconds
-            value = moment_or_none(value)
+            value = as_datetime_or_none(value)
         values[field.name] = int(value) if field.type is int else value  # a sum may be a Decimal
     return kind(**values)
 

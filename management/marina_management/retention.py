@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from marina.core.reader import read_stored
 from marina.core.retention import KEEP_DAYS, keep_days
+from marina.core.times import DAY
 from marina.core.views import ENDED
 from marina.runtime.background import now_ms
 from marina.store import erasure, overview
@@ -24,7 +25,6 @@ from marina_management.context import ManagementContext
 
 DELIVERY_DAYS = 7  # for which a failing destination can keep a finished case from being deleted
 _CASES_AT_ONCE = 100
-_DAY_MS = 86_400_000
 # By a file's digest and a specification's position in it, so that each is read once.
 _model_days: LRUCache[tuple[str, int], int | None] = LRUCache(200_000)
 log = logging.getLogger(__name__)
@@ -60,14 +60,14 @@ async def apply_retention(management: ManagementContext) -> None:
     failures = await database.read(reported_failures)
     for tenant_id, specification_id, days in await _rules(database):
         # At least a day, for which a repeated call must still find its first reply.
-        before = max(0, now_ms() - max(1, days) * _DAY_MS)
+        before = max(0, now_ms() - max(1, days) * DAY)
         # Marina's own destinations, such as a parent case, have ids below 0 and are never given up.
         failing = {
             one.destination_id
             for one in failures
             if one.tenant_id == tenant_id and one.destination_id > 0
         }
-        given_up_before = now_ms() - DELIVERY_DAYS * _DAY_MS
+        given_up_before = now_ms() - DELIVERY_DAYS * DAY
         limits = (before, _CASES_AT_ONCE, failing, given_up_before, specification_id)
         for state in (*ENDED, DAMAGED):
             found: list[erasure.Key] = [()]

@@ -25,7 +25,7 @@ def hidden_variables(spec: Specification) -> frozenset[Name]:
     marked = {
         (owner.id, variable.name): variable
         for owner, variable in spec.declared_variables()
-        if _is_set(variable, "hide") or _is_secret(variable)
+        if is_set(variable, "hide") or _is_secret(variable)
     }
     hidden = set()
     for name, variable in marked.items():
@@ -78,8 +78,8 @@ def _variables(owner: Decomposition) -> list[Variable]:
 
 
 def _is_secret(variable: Variable) -> bool:
-    return _is_set(variable, "blackout") or bool(variable.attributes.get("hideIf"))
+    return is_set(variable, "blackout") or bool(variable.attributes.get("hideIf"))
 
 
-def _is_set(variable: Variable, attribute: str) -> bool:
+def is_set(variable: Variable, attribute: str) -> bool:
     return variable.attributes.get(attribute, "").lower() == "true"

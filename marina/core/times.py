@@ -1,4 +1,7 @@
-"""Reads XSD dates, times and durations. A moment is milliseconds since 1970, UTC."""
+"""Reads XSD dates, times and durations, and converts moments.
+
+A moment is milliseconds since 1970, UTC.
+"""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -37,6 +40,15 @@ def has_zone(text: str) -> bool:
 
 def as_datetime(moment: int) -> datetime:
     return _EPOCH + moment * _MILLISECOND
+
+
+def as_datetime_or_none(moment: int) -> datetime | None:
+    return as_datetime(moment) if moment else None
+
+
+def milliseconds_of(time: datetime | None) -> int:
+    """Converts a time to a moment. 0 means no time, so times before 1970 become 1."""
+    return max(1, (time - _EPOCH) // _MILLISECOND) if time else 0
 
 
 def _read_date_time(text: str) -> int:

@@ -11,13 +11,13 @@ from starlette.routing import Mount
 
 from marina.core.documents import split_values
 from marina.core.items import Item
-from marina.core.model import Task
 from marina.core.refusals import Cause, Refusal
 from marina.offline.bundle import Fields
 from marina.offline.replica import portal_draft
 from marina.offline.work_file import WorkFile
 from marina.runtime.background import now_ms
 from marina.web.forms import Form, readable, show_values, submission_of
+from marina.web.forms.labels import task_title
 from marina.web.pages import Site, download
 from marina.web.pages.idempotency import MemoryFormStore
 
@@ -36,12 +36,8 @@ def _frame(request: Request) -> dict[str, Any]:
     }
 
 
-def _title(task: Task) -> str:
-    return task.name.strip() or readable(task.id)
-
-
 _SITE = Site("marina_offline", "marina.offline", "marina.web.forms", frame=_frame)
-_SITE.templates.filters["named"] = _title
+_SITE.templates.filters["named"] = task_title
 
 
 def application(work_file: WorkFile, secret: str) -> Starlette:
@@ -109,7 +105,7 @@ async def fill_in(request: Request, work_file: AtDesk, serial: int) -> Response:
     try:
         if submission.action == "submit" and form.is_valid:
             await work_file.complete(item.id, form.fields)
-            done = f"{_title(work_file.replica.task(item))} is complete, and saved in the file."
+            done = f"{task_title(work_file.replica.task(item))} is complete, and saved in the file."
             return _SITE.redirect(request, "/", done + form.numbers_read)
     except Refusal as refusal:
         form.show_error(refusal)

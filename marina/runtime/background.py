@@ -14,11 +14,12 @@ def now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
-async def wait_for_event(event: asyncio.Event, seconds: float) -> None:
-    """Waits until the event is set, or for `seconds` at most."""
+async def wait_for_event(event: asyncio.Event, seconds: float) -> bool:
+    """Waits until the event is set, or for `seconds` at most. Returns whether it is set."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(seconds):  # `asyncio.wait_for` can swallow a cancel
             await event.wait()
+    return event.is_set()
 
 
 class BackgroundTasks:

@@ -37,6 +37,7 @@ from sqlalchemy import (
     update,
 )
 
+from marina.core.times import DAY
 from marina.store.child_cases import Child, advisory_lock, children, renumber_child
 from marina.store.schema import fetch_all, key, metadata, number, string
 from marina.store.storage import add_bytes, charge_storage, measure
@@ -45,7 +46,6 @@ from marina.store.tables import cases, specifications, waits
 _Query = TypeVar("_Query", bound=Select[*tuple[Any, ...]])
 
 RESUME_MS = 5000  # after which another router takes over a delivery that has not ended
-_DAY_MS = 86_400_000
 
 messages = Table(
     "messages",
@@ -317,7 +317,7 @@ def end_message(
     if not stored:
         return None
     days = 7 if state in (State.EXPIRED, State.REFUSED) else 1
-    ended = {"state": state, "data": "", "cause": cause, "check_at": now + days * _DAY_MS}
+    ended = {"state": state, "data": "", "cause": cause, "check_at": now + days * DAY}
     _change(connection, tenant_id, row, **ended)
     following = _claim_after(connection, tenant_id, row, now)
     add_bytes(connection, {tenant_id: -len(stored.data.encode())})
@@ -396,7 +396,7 @@ def take_due(connection: Connection, now: int, limit: int) -> tuple[list[tuple[i
         these = (messages.c.tenant_id == tenant_id, messages.c.id.in_(ids))
         freed[tenant_id] -= measure(connection, messages, *these)
         connection.execute(delete(messages).where(*these, messages.c.state != State.KEPT))
-        expired = {"state": State.EXPIRED, "data": "", "check_at": now + 7 * _DAY_MS}
+        expired = {"state": State.EXPIRED, "data": "", "check_at": now + 7 * DAY}
         connection.execute(update(messages).where(*these).values(expired))
         freed[tenant_id] += measure(connection, messages, *these)
     if freed:

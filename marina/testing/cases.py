@@ -13,8 +13,9 @@ from marina.core.refusals import Refusal
 from marina.core.simulation.local_case import Data
 from marina.core.simulation.local_engine import EngineCase, finished_task
 from marina.core.spreadsheets import fold
+from marina.core.times import as_datetime
 from marina.testing.people import People
-from marina.testing.values import as_received, as_sent, moment
+from marina.testing.values import as_received, as_sent
 
 __tracebackhide__ = True  # pytest then shows the test's own line
 _STEPS_SHOWN = 40
@@ -173,13 +174,13 @@ class Case:
         case, steps = self._case, self._finished()
         lines = [f"Case {self.id} of {case.spec.uri} is {self.state}. Its path:"]
         lines += [
-            f"  {number:>3}. {moment(at):%Y-%m-%d %H:%M}  {_name(task)}{note}"
+            f"  {number:>3}. {as_datetime(at):%Y-%m-%d %H:%M}  {_name(task)}{note}"
             for number, (task, at, note) in enumerate(steps, 1)
         ][-_STEPS_SHOWN:] or ["  (no task has ended yet)"]
         facts = {
             "Enabled": self.enabled,
             "Waits for": [f'the message "{name}" with key "{key}"' for name, key in self.awaited],
-            "Next timer": [f"{moment(case.due):%Y-%m-%d %H:%M:%S}"] if case.due else [],
+            "Next timer": [f"{as_datetime(case.due):%Y-%m-%d %H:%M:%S}"] if case.due else [],
             "Overdue": self.overdue,
             "Errors": self.errors,
             "Incidents": self.incidents,

@@ -1,7 +1,6 @@
 """Converts values as a trip through the JSON API would."""
 
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
@@ -24,7 +23,3 @@ def as_received(values: Mapping[str, Any]) -> Data:
     """What a client reads when a server sends these values."""
     received: Data = decode(encode(values))
     return received
-
-
-def moment(at: int) -> datetime:
-    return datetime.fromtimestamp(at / 1000, UTC)

@@ -13,11 +13,12 @@ from marina.core.items import Actor, Item, Status
 from marina.core.json_text import parse_json
 from marina.core.refusals import Refusal
 from marina.core.simulation.local_engine import EngineCase
+from marina.core.times import as_datetime
 from marina.core.versions import normal_version
 from marina.schemas import items
 from marina.schemas.errors import BusinessError
 from marina.schemas.specifications import SpecificationName
-from marina.testing.values import as_received, moment
+from marina.testing.values import as_received
 
 _ACTOR = Actor("worker", "lease:test")
 
@@ -85,13 +86,13 @@ def _job(case: EngineCase, item: Item) -> Job:
         task=item.task,
         status="executing",
         holder="lease",
-        enabled_at=moment(item.enabled_at),
-        started_at=moment(item.started_at),
+        enabled_at=as_datetime(item.enabled_at),
+        started_at=as_datetime(item.started_at),
         started_by=item.started_by,
         held_until=None,
-        due_at=moment(item.due_at) if item.due_at else None,
+        due_at=as_datetime(item.due_at) if item.due_at else None,
         overdue=0 < item.due_at <= case.context.now,
-        timer_ends_at=moment(item.timer_expiry) if item.timer_expiry else None,
+        timer_ends_at=as_datetime(item.timer_expiry) if item.timer_expiry else None,
         failures=item.failures,
         blocked=False,
         data=as_received(case.input(item)),

@@ -20,10 +20,11 @@ from marina.core.notations.text.nodes import suggestion
 from marina.core.simulation.cooperation import Cooperation
 from marina.core.simulation.local_engine import LocalEngine
 from marina.core.step_context import StepContext
+from marina.core.times import as_datetime
 from marina.testing.cases import Case
 from marina.testing.http import HttpStandIns, Request, Responder, Response
 from marina.testing.people import People
-from marina.testing.values import as_sent, decode, moment
+from marina.testing.values import as_sent, decode
 from marina.testing.workers import Workers
 
 __tracebackhide__ = True  # pytest then shows the test's own line
@@ -130,7 +131,7 @@ class Workflow:
 
     @property
     def now(self) -> datetime:
-        return moment(self._engine.context.now)
+        return as_datetime(self._engine.context.now)
 
     def advance(self, **length: float) -> None:
         """Moves the clock on, as in `advance(days=3)`. The arguments are those of `timedelta`."""

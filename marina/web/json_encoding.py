@@ -1,7 +1,6 @@
 """JSON in which a decimal stays exactly what it was."""
 
 import json
-from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
@@ -11,8 +10,6 @@ from marina.core.json_text import refuse_repeated_keys
 from marina.core.limits import XML_DEPTH
 from marina.core.refusals import Cause, Refusal
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
-_MILLISECOND = timedelta(milliseconds=1)
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
 encode = msgspec.json.Encoder(decimal_format="number").encode
@@ -30,16 +27,3 @@ def decode(body: bytes) -> Any:
     except RecursionError:
         raise Refusal(Cause.LIMIT, f"The body is nested over {XML_DEPTH} levels deep.") from None
     return parsed
-
-
-def moment(milliseconds: int) -> datetime:
-    return _EPOCH + _MILLISECOND * milliseconds
-
-
-def moment_or_none(milliseconds: int) -> datetime | None:
-    return moment(milliseconds) if milliseconds else None
-
-
-def milliseconds_of(time: datetime | None) -> int:
-    """Converts a time to milliseconds since 1970. 0 means no time, so earlier times become 1."""
-    return max(1, (time - _EPOCH) // _MILLISECOND) if time else 0

@@ -1,6 +1,5 @@
 """The codelets that workers run: those built in, and those that the operator has installed."""
 
-import time
 from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import cache
@@ -11,6 +10,7 @@ from marina.core.automation.builtin import QUERIES, query_output
 from marina.core.calendars import Calendar
 from marina.core.refusals import Cause, Refusal
 from marina.core.step_context import Offload, StepContext
+from marina.runtime.background import now_ms
 from marina.runtime.sandbox import blocking_offload
 from marina_engine.automation.calls import Codelet, CodeletCall
 
@@ -28,7 +28,7 @@ def add(call: CodeletCall) -> Mapping[str, Any]:
 
 
 def xquery(call: CodeletCall) -> str:
-    context = StepContext(time.time_ns() // 1_000_000, _sandbox(), calendar=Calendar(call.zone))
+    context = StepContext(now_ms(), _sandbox(), calendar=Calendar(call.zone))
     return query_output(call.attributes, call.xml, context)
 
 

@@ -5,6 +5,7 @@ from typing import Any
 from fastapi import APIRouter, Request, Response
 from sqlalchemy import Connection
 
+from marina.core.times import DAY
 from marina.store import overview
 from marina.store.fleet_events import count_failures
 from marina.store.jobs import list_jobs
@@ -16,7 +17,6 @@ from marina_management.services.incidents import list_incidents
 from marina_management.trends import WHOLE, Trends
 
 _BUSIEST = 8
-_DAY_MS = 86_400_000
 
 routes = APIRouter()
 
@@ -28,7 +28,7 @@ def _read_overview(connection: Connection, rates: dict[int, float]) -> dict[str,
         # A quota of 0 that nothing uses was meant so, and stands only on its tenant's page.
         "quotas": [one for one in quota_notices(connection, tenants, rates) if one.used],
         "events": views.fleet_events(connection, "", 0, RECENT_EVENTS).items,
-        "failures": count_failures(connection, _DAY_MS),
+        "failures": count_failures(connection, DAY),
         "engines": members.describe_engines(connection),
         "routers": members.describe_routers(connection),
         "nodes": views.nodes(connection),

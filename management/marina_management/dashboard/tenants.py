@@ -72,7 +72,7 @@ async def import_archive(request: Request, management: Management, actor: Actor)
     return site.redirect(request, f"/tenants/{imported.tenant.name}", notice)
 
 
-def _read_trouble(
+def _read_warnings(
     connection: Connection, tenant: Tenant, rates: dict[int, float]
 ) -> dict[str, Any]:
     return {
@@ -91,7 +91,7 @@ async def show(request: Request, management: Management, name: str) -> Response:
         await tenants.daily_usage(management, name, 30),
     )
     rates = request.app.state.trends.tenant_rates()
-    trouble = await management.database.read(_read_trouble, tenant, rates)
+    trouble = await management.database.read(_read_warnings, tenant, rates)
     return site.page(request, "tenant.html", tenant=tenant, days=days, **trouble)
 
 

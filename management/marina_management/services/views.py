@@ -1,12 +1,11 @@
 """Lists nodes, specifications, cases, incidents, failing deliveries, events and the audit log."""
 
-from datetime import UTC, datetime
-
 import msgspec
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from marina.core.refusals import Cause, Refusal
+from marina.core.times import as_datetime
 from marina.runtime.metrics import Metrics
 from marina.schemas.management.fields import Page
 from marina.schemas.management.fleet import Node, TenantShare
@@ -116,7 +115,7 @@ def failing_deliveries(connection: Connection) -> list[FailingDelivery]:
         FailingDelivery(
             tenant=names[tenant_id],
             error=failure.error,
-            since=datetime.fromtimestamp(failure.since / 1000, UTC),
+            since=as_datetime(failure.since),
             waiting_cases=owing[tenant_id].get(destination_id, 0),
             **known.get(destination_id, {"kind": "built-in", "name": "Marina", "url": ""}),
         )

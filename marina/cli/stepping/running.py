@@ -1,7 +1,6 @@
 """`marina run`: reads the file, steps through its case and prints the outcome."""
 
 import sys
-import time
 from dataclasses import dataclass
 from functools import partial
 
@@ -19,6 +18,7 @@ from marina.core.simulation.local_case import LocalCase
 from marina.core.spreadsheets import decode
 from marina.core.step_context import StepContext
 from marina.core.views import CaseState
+from marina.runtime.background import now_ms
 from marina.runtime.sandbox import blocking_offload
 
 
@@ -51,7 +51,7 @@ def run_file(document: bytes, options: RunOptions) -> None:
     for warning in spec.warnings:
         output.tell(f"Warning: {warning}")
     typing = sys.stdin.isatty() and options.script is None and not (options.auto or options.as_json)
-    now = time.time_ns() // 1_000_000
+    now = now_ms()
     with blocking_offload() as offload:
         case = LocalCase(spec, StepContext(now, offload, automation=_KernelCodelets()))
         case.context.calendar = options.calendar

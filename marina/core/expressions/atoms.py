@@ -9,8 +9,10 @@ import operator
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta, timezone
+from datetime import timedelta, timezone
 from typing import Any, TypeAlias
+
+from marina.core.times import as_datetime
 
 SPACE = " \t\r\n"
 # A double holds this many digits exactly, so every way to read or print them agrees.
@@ -18,7 +20,6 @@ DIGITS = 15
 
 _PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class NeedsSaxon(Exception):
@@ -55,7 +56,7 @@ def clock(kind: str, now: int, offset: int) -> str:
     today would differ from the same day in a form.
     """
     zone = timezone(timedelta(minutes=offset // 60_000))
-    stamp = (_EPOCH + timedelta(milliseconds=now)).astimezone(zone).isoformat("T", "milliseconds")
+    stamp = as_datetime(now).astimezone(zone).isoformat("T", "milliseconds")
     local = stamp[:-6].rstrip("0").rstrip(".")
     if kind == "dateTime":
         return local + (stamp[-6:] if offset else "Z")
@@ -138,3 +139,8 @@ def calculate(operation: Operator, left: Atom, right: Atom) -> int | float:
     if abs(result) >= 10**DIGITS:
         raise NeedsSaxon
     return result
+
+
+def string_literal(text: str) -> str:
+    """Writes a text as XQuery's literal for it."""
+    return "'" + text.replace("&", "&amp;").replace("'", "''") + "'"

@@ -6,7 +6,8 @@ from msgspec import Struct
 from marina.core.model import Gateway, Task
 from marina.core.refusals import Cause, Refusal
 from marina.offline.phone.checks import checks_of
-from marina.web.forms import Form, readable
+from marina.web.forms import Form
+from marina.web.forms.labels import task_title
 from marina.web.forms.parts import Builder, Slot, TooLarge
 from marina.web.pages import Site
 
@@ -27,7 +28,7 @@ class RenderedForm(Struct, frozen=True):
 
 
 def render(task: Task, gateway: Gateway, form: Form) -> RenderedForm:
-    title = gateway.attributes.get("title", "").strip() or task.name.strip() or readable(task.id)
+    title = gateway.attributes.get("title", "").strip() or task_title(task)
     try:
         _add_blanks([one.slot for one in form.questions], Builder({}, _MOST_ENTRIES), 0)
     except TooLarge:

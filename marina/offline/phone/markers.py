@@ -14,10 +14,10 @@ from typing import NamedTuple
 from marina.core.datatypes import shape_of
 from marina.core.datatypes.shapes import Simple
 from marina.core.expressions import reads
+from marina.core.hidden_variables import is_set
 from marina.core.model import Decomposition, Gateway, Net, Query, Specification, Task, Variable
 from marina.core.refusals import Cause, Refusal
 from marina.core.task_variables import predicates
-from marina.web.forms.labels import is_set
 
 _COPY = re.compile(
     r"<([^\s<>]+)>\{(?P<call>(?:number|string|data)\()?"

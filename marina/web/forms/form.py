@@ -12,6 +12,7 @@ from marina.core.datatypes import check_value, shape_of
 from marina.core.datatypes.shapes import Child
 from marina.core.documents import join_values, parse, split_values
 from marina.core.expressions import holds
+from marina.core.hidden_variables import is_set
 from marina.core.model import Decomposition, Query, Specification, Values, Variable
 from marina.core.refusals import Cause, Fault, Refusal
 from marina.core.spreadsheets import number_readings
@@ -21,7 +22,7 @@ from marina.web.forms.changes import Version, merged_fields, short
 from marina.web.forms.controls import MEANT, Control
 from marina.web.forms.display import DisplayValue, show
 from marina.web.forms.from_xml import fields_from, xml_fields
-from marina.web.forms.labels import is_set, label_of
+from marina.web.forms.labels import label_of
 from marina.web.forms.parts import Builder, Entry, Fields, Slot, TooLarge
 from marina.web.forms.submission import PREFIX, Submission
 from marina.web.forms.to_xml import Writer

@@ -2,7 +2,7 @@
 
 import re
 
-from marina.core.model import Variable
+from marina.core.model import Task, Variable
 
 _WORD_START = re.compile(r"(?<=[a-z])([A-Z])(?=[a-z])")
 _ACRONYM_START = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
@@ -19,5 +19,5 @@ def label_of(variable: Variable) -> str:
     return variable.attributes.get("label", "").strip(" :") or readable(variable.name)
 
 
-def is_set(variable: Variable, attribute: str) -> bool:
-    return variable.attributes.get(attribute, "").lower() == "true"
+def task_title(task: Task) -> str:
+    return task.name.strip() or readable(task.id)

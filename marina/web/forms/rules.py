@@ -6,9 +6,9 @@ from contextlib import suppress
 from dataclasses import replace
 from decimal import Decimal, InvalidOperation
 
+from marina.core.hidden_variables import is_set
 from marina.core.model import Variable
 from marina.web.forms.controls import BOUNDS, Control
-from marina.web.forms.labels import is_set
 from marina.web.forms.parts import Entry
 from marina.web.forms.to_xml import is_blank
 from marina.web.languages import Verbatim

@@ -1,10 +1,10 @@
 """Handlers for API keys."""
 
+from marina.core.times import milliseconds_of
 from marina.schemas.api_keys import ApiKey, KeyRequest, KeyRotation, Keys, NewApiKey, OfKey
 from marina.schemas.fields import Listing, NoArguments
 from marina.schemas.scopes import ADMINISTER, READ
 from marina.schemas.tenant import Caller, Tenant
-from marina.web.json_encoding import milliseconds_of
 from marina.web.problems import pointing_into, refusal_at
 from marina_router.rest.calls import Call
 from marina_router.rest.routing import Routes

@@ -5,9 +5,10 @@ from collections.abc import AsyncIterator
 from fastapi import Response
 from fastapi.responses import StreamingResponse
 
+from marina.core.times import milliseconds_of
 from marina.schemas.audit import JSON_LINES, AuditEntry, AuditFilters, AuditLog
 from marina.schemas.fields import Page
-from marina.web.json_encoding import encode, milliseconds_of
+from marina.web.json_encoding import encode
 from marina_router.rest.calls import INERT, Call
 from marina_router.rest.routing import Routes
 from marina_router.services.audit_search import AuditFilter, all_entries, find_entries, shown

@@ -9,6 +9,7 @@ from marina.core.history import is_nominal_start
 from marina.core.model import Net
 from marina.core.refusals import Cause, Refusal
 from marina.core.search_terms import parse_content
+from marina.core.times import milliseconds_of
 from marina.core.views import CaseView, Done
 from marina.schemas.cases import (
     Cancellation,
@@ -30,7 +31,6 @@ from marina.schemas.cases import (
 from marina.schemas.errors import Results
 from marina.schemas.events import Event
 from marina.schemas.fields import Data, Page
-from marina.web.json_encoding import milliseconds_of
 from marina.web.problems import pointing_into
 from marina_router.rest.batches import each
 from marina_router.rest.calls import Call

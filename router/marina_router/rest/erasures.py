@@ -1,8 +1,8 @@
 """Handlers that erase cases, and show who has erased which."""
 
+from marina.core.times import as_datetime
 from marina.schemas.cases import Cases, Erasure, ErasureSearch, OfCase
 from marina.schemas.fields import Page
-from marina.web.json_encoding import moment
 from marina_router.rest.calls import Call
 from marina_router.rest.cases import number_of
 from marina_router.rest.routing import Routes
@@ -13,7 +13,7 @@ api = Routes("Cases")
 
 
 def _shown(erasure: erasures.Erasure) -> Erasure:
-    return Erasure(str(erasure.case_number), moment(erasure.at), erasure.actor)
+    return Erasure(str(erasure.case_number), as_datetime(erasure.at), erasure.actor)
 
 
 @api.serves(Cases.erase)

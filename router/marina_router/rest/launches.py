@@ -6,11 +6,11 @@ from marina.core.commands import Launch
 from marina.core.datatypes import from_text_cells
 from marina.core.model import Specification
 from marina.core.refusals import Refusal
+from marina.core.times import milliseconds_of
 from marina.core.views import CaseView
 from marina.runtime.memory import initial_bytes
 from marina.schemas.cases import Case, CaseLaunch, Cases, LaunchBatch, NewCase
 from marina.schemas.errors import Results
-from marina.web.json_encoding import milliseconds_of
 from marina.web.problems import pointing_into, refusal_at
 from marina_router.rest.batches import each
 from marina_router.rest.calls import Call

@@ -4,6 +4,7 @@ import asyncio
 from time import monotonic
 
 from marina.core.refusals import Cause, Refusal
+from marina.core.times import as_datetime
 from marina.schemas.errors import Results
 from marina.schemas.items import Item
 from marina.schemas.leases import (
@@ -25,7 +26,6 @@ from marina.schemas.leases import (
     ThrownError,
     ThrownErrors,
 )
-from marina.web.json_encoding import moment
 from marina.web.problems import pointing_into
 from marina_router.rest.batches import each
 from marina_router.rest.calls import Call
@@ -51,7 +51,11 @@ async def _lease(call: Call, leased: Leased) -> Lease:
     spec, item = await call.tenant.model(leased.specification_id), leased.item
     topic = topic_of(spec, spec.task(item.net, item.task))
     return Lease(
-        leased.lease.id, moment(item.held_until), await _item(call, leased), topic, leased.trace
+        leased.lease.id,
+        as_datetime(item.held_until),
+        await _item(call, leased),
+        topic,
+        leased.trace,
     )
 
 

@@ -1,6 +1,7 @@
 """Handlers for messages."""
 
 from marina.core.automation.messages import new_message
+from marina.core.times import as_datetime, as_datetime_or_none
 from marina.schemas.fields import Page
 from marina.schemas.messages import (
     Message,
@@ -10,7 +11,6 @@ from marina.schemas.messages import (
     OfMessage,
     SentMessage,
 )
-from marina.web.json_encoding import moment, moment_or_none
 from marina.web.problems import pointing_into
 from marina_router.rest.calls import Call
 from marina_router.rest.routing import Routes
@@ -33,7 +33,7 @@ async def send_message(call: Call, asked: NewMessage) -> SentMessage:
             call.tenant, call.actor, message, message_id, with_key=call.with_key
         )
     cases = [str(number) for number in sent.cases]
-    return SentMessage(sent.id, sent.state.value, cases, moment_or_none(sent.expires_at))
+    return SentMessage(sent.id, sent.state.value, cases, as_datetime_or_none(sent.expires_at))
 
 
 @api.serves(Messages.list)
@@ -43,8 +43,8 @@ async def list_messages(call: Call, asked: MessageSearch) -> Page[Message]:
     shown = [
         Message(
             *(row.id, row.name, row.key, row.state.value, row.sender or row.actor),
-            sent_at=moment(row.sent_at),
-            expires_at=moment(row.expires_at),
+            sent_at=as_datetime(row.sent_at),
+            expires_at=as_datetime(row.expires_at),
             cause=row.cause or None,
         )
         for row in page.rows

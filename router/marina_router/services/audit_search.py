@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from marina.core.refusals import Refusal
+from marina.core.times import as_datetime, as_datetime_or_none
 from marina.schemas.audit import AuditEntry
 from marina.store import audit_search
 from marina.store.audit import TenantAuditEntry
 from marina.store.audit_search import AuditFilter as AuditFilter
-from marina.web.json_encoding import moment, moment_or_none
 from marina_router.routing.router import Tenant
 from marina_router.services.search import PAGE_SIZE, Page, page_of, position_of
 
@@ -37,7 +37,7 @@ async def all_entries(tenant: Tenant, wanted: AuditFilter) -> AsyncIterator[list
 def shown(entry: TenantAuditEntry) -> AuditEntry:
     return AuditEntry(
         id=str(entry.id),
-        at=moment(entry.at),
+        at=as_datetime(entry.at),
         kind=entry.kind,
         action=entry.action,
         outcome=entry.outcome,
@@ -48,5 +48,5 @@ def shown(entry: TenantAuditEntry) -> AuditEntry:
         case=str(entry.case_number) if entry.case_number else None,
         details=entry.details,
         times=entry.times,
-        last_at=moment_or_none(entry.last_at if entry.times > 1 else 0),
+        last_at=as_datetime_or_none(entry.last_at if entry.times > 1 else 0),
     )

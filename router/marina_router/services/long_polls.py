@@ -5,7 +5,6 @@ database is asked once for all of them, and a new item wakes one worker.
 """
 
 import asyncio
-import contextlib
 import random
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator
@@ -13,6 +12,7 @@ from time import monotonic
 
 from marina.core.views import CaseState
 from marina.protocol.messages import Notice
+from marina.runtime.background import wait_for_event
 from marina.store.search import Position, free_items
 from marina_router.routing.router import Router, Tenant
 from marina_router.routing.tenants import Traffic
@@ -109,7 +109,7 @@ class LongPolls:
         try:
             async with router.watches.listening(self.tenant_id, self._on_notice):
                 self.listening.set()
-                while self._is_in_use() and not await _is_set(router.stopping, LOOK_SECONDS):
+                while self._is_in_use() and not await wait_for_event(router.stopping, LOOK_SECONDS):
                     await router.watches.renew(self.tenant_id)
         finally:
             del _by_tenant[traffic]
@@ -155,19 +155,12 @@ async def long_polls_of(tenant: Tenant) -> LongPolls:
     return polls
 
 
-async def _is_set(event: asyncio.Event, seconds: float) -> bool:
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
-    return event.is_set()
-
-
 async def wait_for_notice(router: Router, waiter: asyncio.Event, until: float) -> bool:
     """Wait for a notice or the next look. False once there is no time left."""
     left = until - monotonic()
     if left <= 0 or router.stopping.is_set():
         return False
-    await _is_set(waiter, min(left, LOOK_SECONDS))
+    await wait_for_event(waiter, min(left, LOOK_SECONDS))
     waiter.clear()
     return True
 

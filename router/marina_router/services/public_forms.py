@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 
 from marina.core.caching import cached, cached_async
 from marina.core.commands import Launch
+from marina.core.hidden_variables import is_set
 from marina.core.items import Actor
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
@@ -24,7 +25,6 @@ from marina.store.public_forms import PublicForm as PublicForm
 from marina.store.secrets import token_digest
 from marina.store.specifications import SpecificationRecord
 from marina.web.forms import Form, Submission
-from marina.web.forms.labels import is_set
 from marina_router.routing.router import Router, Tenant
 from marina_router.services.attachments import attach
 from marina_router.services.launches import launch_once

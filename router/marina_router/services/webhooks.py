@@ -10,12 +10,12 @@ from sqlalchemy import Connection
 
 from marina.core.refusals import Cause, Refusal
 from marina.core.secret_references import REFERENCE
+from marina.core.times import as_datetime, as_datetime_or_none
 from marina.runtime.metrics import FailingDelivery
 from marina.schemas.events import EventType
 from marina.schemas.webhooks import Failing, NewWebhook, Webhook, WebhookChange, WebhookRequest
 from marina.store import destinations
 from marina.store.destinations import Destination, Kind
-from marina.web.json_encoding import moment, moment_or_none
 from marina.web.problems import refusal_at
 from marina_router import outbound
 from marina_router.routing.router import Tenant
@@ -79,9 +79,9 @@ def _shown(webhook: Destination, failure: FailingDelivery | None = None) -> Webh
         url=webhook.url,
         events=[EventType[name] for name in webhook.events],
         description=webhook.documentation,
-        created_at=moment(webhook.created_at),
-        failing=Failing(moment(failure.since), failure.error) if failure else None,
-        disabled_at=moment_or_none(webhook.disabled_at),
+        created_at=as_datetime(webhook.created_at),
+        failing=Failing(as_datetime(failure.since), failure.error) if failure else None,
+        disabled_at=as_datetime_or_none(webhook.disabled_at),
         dropped_cases=webhook.dropped_cases,
         headers=webhook.headers,
     )

@@ -4,11 +4,11 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 
 from marina.core.documents import Element, local_name, quote
 from marina.core.items import SKIPPED, Status
+from marina.core.times import as_datetime
 from marina.store.process_logs import CaseSelection
 from marina_router.routing.router import Tenant
 from marina_router.services.case_logs import case_logs, entries_with_data
@@ -22,7 +22,6 @@ from marina_router.services.process_log import (
     Entry,
 )
 
-_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _OF_CASE = (CORRECTION, MIGRATION, REPAIR)  # events that are named for what they are
 _CHUNK_CHARACTERS = 1 << 16
 _EXTENSIONS = {
@@ -124,7 +123,7 @@ def _head(name: str) -> str:
 
 
 def _timestamp(at: int) -> str:
-    moment = (_EPOCH + timedelta(milliseconds=at)).isoformat(timespec="milliseconds")
+    moment = as_datetime(at).isoformat(timespec="milliseconds")
     return f'<date key="time:timestamp" value="{moment.removesuffix("+00:00")}Z"/>'
 
 

@@ -5,6 +5,7 @@ import re
 from marina.core.documents import parse, serialize
 from marina.core.limits import SPECIFICATION_BYTES
 from marina.core.model import Query, Specification, Task, Variable
+from marina.core.reader.elements import YAWL_NAMESPACE
 from marina.core.refusals import Cause, Refusal
 from marina_router.routing.router import Tenant
 from marina_router.services import specifications
@@ -23,7 +24,6 @@ from marina_router.yawl.calls import A, B, Call, action
 _PARSE_SECONDS = 30.0
 _DECLARATION = re.compile(r"\A<\?xml\s[^>]*>\s*")
 _SPECIFICATION = re.compile(r"[<:]specification\s")
-_NAMESPACE = "http://www.yawlfoundation.org/yawlschema"
 _EMPTY_SCHEMA = '<xs:schema xmlns:xs="http://www.w3.org/2001/XMLSchema"/>'
 
 
@@ -174,7 +174,7 @@ async def task_information(call: Call) -> str:
 async def resourcing(call: Call) -> str:
     _, task = await _task(call)
     plain = task.resourcing.xml if task.resourcing else "null"  # then it is offered to everyone
-    return plain.replace("<resourcing", f'<resourcing xmlns="{_NAMESPACE}"', 1)
+    return plain.replace("<resourcing", f'<resourcing xmlns="{YAWL_NAMESPACE}"', 1)
 
 
 def _query(tag: str, query: Query | None) -> str:

@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 
 from marina.core.documents import Element, escape, local_name
+from marina.core.expressions.atoms import string_literal
 from marina.core.model import Resourcing
 from marina.core.notations.bpmn.context import Translation
 from marina.core.notations.bpmn.document import child, text_of
-from marina.core.notations.bpmn.expressions import is_code, string_query, translate
+from marina.core.notations.bpmn.expressions import is_code, translate
 from marina.core.notations.bpmn.graph import Field, Kind, Node, add_after, add_before, xml_name
 from marina.core.notations.bpmn.timers import duration_in, moment_in
 
@@ -213,7 +214,7 @@ def read_mappings(translation: Translation, node: Node) -> None:
         return
     for header in extensions(node.element, "header"):
         if node.kind is Kind.WORKER:
-            node.settings[xml_name(header.get("key", ""))] = string_query(header.get("value", ""))
+            node.settings[xml_name(header.get("key", ""))] = string_literal(header.get("value", ""))
     for tag in ("input", "inputParameter", "output", "outputParameter"):
         for one in extensions(node.element, tag):
             _read_mapping(translation, node, one)
@@ -232,7 +233,7 @@ def _read_mapping(translation: Translation, node: Node, mapping: Element) -> Non
             variables.at((target,))
             node.fields[target] = Field()
         return
-    query = expression.query if expression else string_query(source)
+    query = expression.query if expression else string_literal(source)
     needs = variables.use(expression) if expression else set()
     if is_input and node.kind is Kind.WORKER:
         node.settings[target] = query

@@ -1,9 +1,10 @@
 """Turns each choice into predicates. One without readable conditions becomes a question."""
 
+from marina.core.expressions.atoms import string_literal
 from marina.core.model import Gate, Resourcing
 from marina.core.notations.bpmn.context import Translation
 from marina.core.notations.bpmn.document import child, text_of
-from marina.core.notations.bpmn.expressions import Expression, negation, path_query, string_query
+from marina.core.notations.bpmn.expressions import Expression, negation, path_query
 from marina.core.notations.bpmn.graph import (
     Arrow,
     Field,
@@ -138,7 +139,7 @@ def _ask(translation: Translation, node: Node, unreadable: list[Arrow]) -> None:
     for arrow in node.outgoing:
         value = path_query((name, "item") if several else (name,))
         arrow.predicate = (
-            f"{value} = {string_query(answers[arrow])}" if arrow in answers else "true()"
+            f"{value} = {string_literal(answers[arrow])}" if arrow in answers else "true()"
         )
         arrow.default = arrow is (always or asked)[-1]
     asker = _task_just_before(node)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from marina.core.datatypes.library import XSD_NAMESPACE
 from marina.core.limits import INSTANCES_PER_TASK
 from marina.core.model import (
     Condition,
@@ -16,7 +17,6 @@ from marina.core.model import (
 )
 from marina.core.notations.bpmn.context import Translation
 from marina.core.notations.bpmn.graph import NET, Each, Field, Kind, Node, Scope, scopes_of
-from marina.core.notations.bpmn.variables import XSD
 from marina.core.refusals import Cause, Refusal
 
 WORKERS = "urn:marina:workers"  # no service is registered under it, so workers lease its items
@@ -162,7 +162,9 @@ class Decompositions:
         )
         mappings = [self._copy(task.net, name, node.line) for name in gateway.inputs]
         for number, (name, query) in enumerate(node.settings.items(), len(self._variables)):
-            gateway.inputs[name] = Variable(name=name, index=number, type="string", namespace=XSD)
+            gateway.inputs[name] = Variable(
+                name=name, index=number, type="string", namespace=XSD_NAMESPACE
+            )
             mappings.append(_mapping(name, query, task.net, node.line))
         for name, variable in gateway.outputs.items():
             self._apply(node.fields[name], variable)

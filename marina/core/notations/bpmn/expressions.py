@@ -6,6 +6,7 @@ The three differ little at this size, so one grammar reads them all.
 import re
 from dataclasses import dataclass, field
 
+from marina.core.expressions.atoms import string_literal
 from marina.core.notations.bpmn.graph import NET, xml_name
 
 Path = tuple[str, ...]  # a variable, and the fields within it
@@ -66,10 +67,6 @@ class _Term:
 
 def path_query(path: Path) -> str:
     return f"/{NET}/{'/'.join(path)}"
-
-
-def string_query(text: str) -> str:
-    return "'" + text.replace("&", "&amp;").replace("'", "''") + "'"
 
 
 def negation(query: str) -> str:
@@ -259,7 +256,7 @@ class _Parser:
         if kind == "number" and not bracket:
             return _Term(minus + value, "decimal", constant=minus + value)
         if kind == "string" and not (minus or bracket):
-            return _Term(string_query(value[1:-1]), "string", constant=value[1:-1])
+            return _Term(string_literal(value[1:-1]), "string", constant=value[1:-1])
         if kind not in ("word", "quoted") or minus or value.count(".") > 5:
             raise Unreadable
         path = tuple(map(xml_name, value.split(".")))

@@ -4,11 +4,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 
+from marina.core.expressions.atoms import string_literal
 from marina.core.model import Condition, Flow, Gate, Gateway, Net, Point, Query, Task
 from marina.core.notations.bpmn.concurrency import Concurrency
 from marina.core.notations.bpmn.decompositions import Decompositions
 from marina.core.notations.bpmn.errors import ANY
-from marina.core.notations.bpmn.expressions import path_query, string_query
+from marina.core.notations.bpmn.expressions import path_query
 from marina.core.notations.bpmn.graph import NET, Kind, Node, Scope
 from marina.core.notations.bpmn.layout import layout_of
 
@@ -160,7 +161,7 @@ class NetBuilder:
         self._tasks[host.id].split = Gate.XOR
         caught = path_query((host.attributes["errorVariable"],))
         for event in sorted(events, key=lambda event: ANY in event.catches):
-            tests = (f"{caught} = {string_query(name)}" for name in event.catches)
+            tests = (f"{caught} = {string_literal(name)}" for name in event.catches)
             predicate = f"{caught} != ''" if ANY in event.catches else " or ".join(tests)
             self._link(host.id, event.id, predicate, line=event.line)
         self._exits[host] = self._task(host, "well")

@@ -2,19 +2,19 @@
 
 from dataclasses import dataclass, field
 
+from marina.core.datatypes.library import XSD_NAMESPACE
 from marina.core.documents import quote
 from marina.core.model import Variable
 from marina.core.notations.bpmn.expressions import Expression, Path
 from marina.core.notations.bpmn.graph import Names, xml_name
 
-XSD = "http://www.w3.org/2001/XMLSchema"
 _LONGEST_NAME = 40
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
 class Datum:
     index: int
-    type: str = ""  # a simple type of XSD; text if it stays empty
+    type: str = ""  # a simple type of XSD_NAMESPACE; text if it stays empty
     declared: bool = False  # so that a use cannot change its type
     options: list[str] = field(default_factory=list)  # the only values that it may have
     hints: dict[str, None] = field(default_factory=dict)  # values that conditions look for
@@ -93,7 +93,7 @@ class Variables(dict[str, Datum]):
             name=name,
             index=datum.index,
             type=f"{name}Type" if own_type else datum.type or "string",
-            namespace=XSD,
+            namespace=XSD_NAMESPACE,
             optional=True,
             attributes={"label": datum.label} if datum.label else {},
         )
@@ -104,7 +104,7 @@ class Variables(dict[str, Datum]):
             for name, datum in self.items()
             if datum.is_structured or datum.options
         )
-        return f'<xs:schema xmlns:xs="{XSD}">{"".join(types)}</xs:schema>'
+        return f'<xs:schema xmlns:xs="{XSD_NAMESPACE}">{"".join(types)}</xs:schema>'
 
 
 def _family(type: str) -> str:

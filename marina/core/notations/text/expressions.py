@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable
 from typing import NoReturn
 
+from marina.core.expressions.atoms import string_literal
 from marina.core.notations.text.attributes import id_of
 from marina.core.notations.text.nodes import Node, quoted, suggestion
-from marina.core.notations.text.operands import NUMBERS, TIMES, Operand, Scope, string_literal
+from marina.core.notations.text.operands import NUMBERS, TIMES, Operand, Scope
 
 _NAME = r"[^\W\d]\w*(?:-[^\W\d]\w*)*"
 PATH = re.compile(rf"{_NAME}(?:\.{_NAME})*")

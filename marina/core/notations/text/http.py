@@ -4,10 +4,11 @@ import json
 import re
 
 from marina.core.datatypes.shapes import Complex, Shape
+from marina.core.expressions.atoms import string_literal
 from marina.core.notations.text import queries
 from marina.core.notations.text.expressions import PATH, translate
 from marina.core.notations.text.nodes import Node, quoted
-from marina.core.notations.text.operands import NUMBERS, Operand, at_path, kind_of, string_literal
+from marina.core.notations.text.operands import NUMBERS, Operand, at_path, kind_of
 from marina.core.notations.text.parameters import Parameters
 from marina.core.notations.text.variables import only_list, typed, variable_named
 from marina.core.secret_references import MARK

@@ -112,7 +112,3 @@ def kind_of(shape: Shape) -> str:
 def inside(shape: Shape) -> str:
     """The step that selects the content of an element."""
     return "text()" if isinstance(shape, Simple) or shape.text else "node()" if shape.mixed else "*"
-
-
-def string_literal(text: str) -> str:
-    return "'" + text.replace("&", "&amp;").replace("'", "''") + "'"

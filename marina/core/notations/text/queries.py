@@ -3,11 +3,12 @@
 import re
 
 from marina.core.documents import escape
+from marina.core.expressions.atoms import string_literal
 from marina.core.model import Query
 from marina.core.notations.text import keys
 from marina.core.notations.text.expressions import translate, truth_of
 from marina.core.notations.text.nodes import Node, quoted
-from marina.core.notations.text.operands import NUMBERS, Operand, Scope, string_literal
+from marina.core.notations.text.operands import NUMBERS, Operand, Scope
 
 _PLACEHOLDER = re.compile(r"(\{\{|\}\}|\$\{[^{}]*\}|\{[^{}]*\})")
 

@@ -10,12 +10,13 @@ from msgspec.structs import replace
 from marina.core.items import Actor
 from marina.core.kernel.version_matching import check_names
 from marina.core.refusals import Cause, Refusal, invalid_input
+from marina.core.times import as_datetime, as_datetime_or_none
 from marina.runtime.retry import with_retries
 from marina.schemas.bulk import DESTRUCTIVE, OPTIONS_OF, BulkJob, BulkOptions
 from marina.store import bulk_jobs
 from marina.store.bulk_jobs import CaseResult, JobRow, JobState, Outcome
 from marina.store.search import CaseFilter, CaseRow
-from marina.web.json_encoding import encode, moment, moment_or_none
+from marina.web.json_encoding import encode
 from marina_router.routing.router import Tenant
 from marina_router.services import audit
 from marina_router.services.bulk.actions import person_called
@@ -192,6 +193,6 @@ def show_job(row: JobRow) -> BulkJob:
         skipped=row.skipped,
         failed=row.failed,
         actor=row.actor,
-        created_at=moment(row.created_at),
-        ended_at=moment_or_none(row.ended_at),
+        created_at=as_datetime(row.created_at),
+        ended_at=as_datetime_or_none(row.ended_at),
     )

@@ -16,7 +16,7 @@ from marina.store import staff_mail, worklist
 from marina.store.polling import poll_forever
 from marina.store.staff_mail import StaffMail, UnmailedItem
 from marina.store.tenants import TenantState
-from marina.web.forms import readable
+from marina.web.forms.labels import task_title
 from marina.web.languages import gettext as _
 from marina.web.languages import use_language
 from marina.web.pages.formats import number
@@ -103,7 +103,7 @@ async def _section(tenant: Tenant, title: str, items: list[UnmailedItem]) -> str
     for item in items[:_LISTED]:
         task = await _task_of(tenant, item)
         case = _("case {}").format(item.number)
-        lines.append(f"- {task.name.strip() or readable(task.id)}, {case}")
+        lines.append(f"- {task_title(task)}, {case}")
         lines.append(f"  {portal_url(tenant)}/work/{item.number}/{item.serial}")
     if len(items) > _LISTED:
         lines.append(_("and {} more").format(number(len(items) - _LISTED)))

@@ -1,13 +1,13 @@
 """Takes back offline work: all of it or none, and once. What cannot take effect is kept."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 import msgspec
 
 from marina.core import commands
 from marina.core.items import Actor
 from marina.core.refusals import Cause, Refusal
+from marina.core.times import as_datetime
 from marina.core.views import CaseView, Reply
 from marina.offline.bundle import Bundle, digest, read_bundle
 from marina.offline.replica import EnteredForm, Replay, replay
@@ -126,7 +126,7 @@ async def _apply(
 def _command(entered: EnteredForm, rule: commands.FourEyes) -> commands.AnyCommand:
     if entered.at is None:
         return commands.SaveDraft(entered.name, msgspec.json.encode(entered.fields).decode())
-    time = datetime.fromtimestamp(entered.at / 1000, UTC)
+    time = as_datetime(entered.at)
     note = f"Done offline, at {time:%Y-%m-%d %H:%M} UTC by the device's clock"
     return commands.CompleteItem(
         entered.name, entered.document, start=True, note=note, four_eyes=rule

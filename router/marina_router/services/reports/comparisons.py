@@ -14,10 +14,11 @@ from marina.schemas.reports import Comparison, Measure, SharedTotals
 from marina.store.comparisons import list_sharing, set_sharing
 from marina.store.reports import read_totals
 from marina.store.specifications import list_specifications
+from marina.web.forms.labels import task_title
 from marina_router.routing.router import Tenant
 from marina_router.services.people import Change
 from marina_router.services.reference_models import open_reference
-from marina_router.services.reports.figures import by_name, measure, task_title, tasks_of
+from marina_router.services.reports.figures import by_name, measure, tasks_of
 from marina_router.services.reports.periods import Period, period_of
 
 FEWEST_CASES = 5

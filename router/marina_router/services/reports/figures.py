@@ -18,6 +18,7 @@ from marina.store.reports import Total, Totals, Versions
 from marina.store.search_index import is_built
 from marina.store.specifications import SpecificationRecord
 from marina.web.forms import readable
+from marina.web.forms.labels import task_title
 from marina_router.routing.router import Tenant
 from marina_router.services.people import organisation_of
 from marina_router.services.reports.periods import Period, period_of
@@ -53,10 +54,6 @@ class _Tasks:
 
 def tasks_of(spec: Specification) -> dict[str, Task]:
     return {task_key(n.id, task.id): task for n in spec.nets.values() for task in n.tasks.values()}
-
-
-def task_title(task: Task) -> str:
-    return task.name.strip() or readable(task.id)
 
 
 def model_title(record: SpecificationRecord) -> str:

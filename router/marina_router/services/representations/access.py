@@ -2,17 +2,17 @@
 
 from msgspec.structs import asdict
 
+from marina.core.times import as_datetime, as_datetime_or_none
 from marina.schemas.api_keys import ApiKey, NewApiKey
 from marina.schemas.people import Person
 from marina.store import credentials, people
-from marina.web.json_encoding import moment, moment_or_none
 from marina_router.services.api_keys import in_order
 from marina_router.services.resourcing.imports import PLURALS
 from marina_router.services.resourcing.organisation import Organisation
 
 
 def show_key(key: credentials.ApiKey) -> ApiKey:
-    created, expires = moment(key.created_at), moment_or_none(key.expires_at)
+    created, expires = as_datetime(key.created_at), as_datetime_or_none(key.expires_at)
     scopes, models = in_order(key.rights.scopes), [*key.rights.models] or None
     return ApiKey(
         str(key.id), key.name, key.hint, scopes == ["read"], created, expires, scopes, models

@@ -8,13 +8,13 @@ from marina.core import items, views
 from marina.core.caching import cached_async
 from marina.core.deadlines import is_overdue
 from marina.core.model import Specification
+from marina.core.times import as_datetime, as_datetime_or_none
 from marina.runtime.background import now_ms
 from marina.schemas.cases import Case, CaseSummary, RunningNet
 from marina.schemas.incidents import Incident
 from marina.schemas.items import Item, ItemSummary, MessageAddress
 from marina.schemas.specifications import SpecificationName
 from marina.store.search import CaseRow, IncidentRow, ItemRow
-from marina.web.json_encoding import moment, moment_or_none
 from marina_router.routing.router import Tenant
 from marina_router.services import specifications
 from marina_router.services.data import Json, Variables, as_json
@@ -31,8 +31,8 @@ async def name_of(tenant: Tenant, specification_id: int) -> SpecificationName:
 def _summary(
     number: int, name: SpecificationName, case: CaseRow | views.CaseView, at: int = 0
 ) -> CaseSummary:
-    started, ended = moment(case.started_at), moment_or_none(case.ended_at)
-    due = moment_or_none(case.due_at), not ended and is_overdue(case.due_at, at or now_ms())
+    started, ended = as_datetime(case.started_at), as_datetime_or_none(case.ended_at)
+    due = as_datetime_or_none(case.due_at), not ended and is_overdue(case.due_at, at or now_ms())
     return CaseSummary(str(number), name, case.state, case.reference, started, ended, *due)
 
 
@@ -54,8 +54,8 @@ def item_summary(
         status=STATUS_NAMES[item.status],
         # A lease's token is for its worker alone.
         holder="lease" if item.holder.startswith("lease:") else item.holder or None,
-        enabled_at=moment(item.enabled_at),
-        due_at=moment_or_none(item.due_at or timer),
+        enabled_at=as_datetime(item.enabled_at),
+        due_at=as_datetime_or_none(item.due_at or timer),
         overdue=is_overdue(item.due_at, at or now_ms()),
     )
 
@@ -64,7 +64,7 @@ def show_incident(number: int, incident: IncidentRow | views.Incident) -> Incide
     return Incident(
         id=f"{number}:{incident.serial}",
         case=str(number),
-        at=moment(incident.at),
+        at=as_datetime(incident.at),
         message=incident.message,
         task=incident.task or None,
         item=f"{number}{incident.item}" if incident.item else None,
@@ -96,10 +96,10 @@ class CaseDataRenderer:
     async def item(self, number: int, item: items.Item, at: int = 0) -> Item:
         return Item(
             **asdict(item_summary(number, self.name, item, at)),
-            started_at=moment_or_none(item.started_at),
+            started_at=as_datetime_or_none(item.started_at),
             started_by=item.started_by or None,
-            held_until=moment_or_none(item.held_until),
-            timer_ends_at=moment_or_none(item.timer_expiry),
+            held_until=as_datetime_or_none(item.held_until),
+            timer_ends_at=as_datetime_or_none(item.timer_expiry),
             failures=item.failures,
             blocked=item.blocked,
             awaits=MessageAddress(*item.awaits) if item.awaits and item.is_waiting else None,

@@ -2,10 +2,10 @@
 
 from msgspec.structs import asdict
 
+from marina.core.times import as_datetime, as_datetime_or_none
 from marina.offline.replica import EnteredForm
 from marina.schemas.checkouts import Checkout, CheckoutSummary, EnteredData, ReturnedWork
 from marina.store import checkouts as stored
-from marina.web.json_encoding import moment, moment_or_none
 from marina_router.routing.router import Tenant
 from marina_router.services.offline import checkouts
 from marina_router.services.offline.returns import replay_of
@@ -20,9 +20,9 @@ def checkout_summary(checkout: stored.Checkout) -> CheckoutSummary:
         tasks=checkout.tasks,
         taken_by=checkout.taker,
         state=checkouts.status_of(checkout),
-        created_at=moment(checkout.created_at),
-        expires_at=moment(checkout.expires_at),
-        ended_at=moment_or_none(checkout.ended_at),
+        created_at=as_datetime(checkout.created_at),
+        expires_at=as_datetime(checkout.expires_at),
+        ended_at=as_datetime_or_none(checkout.ended_at),
     )
 
 
@@ -36,11 +36,11 @@ async def show_checkout(tenant: Tenant, checkout: stored.Checkout) -> Checkout:
     returns = []
     for made in await tenant.read(stored.returns_of, checkout.id):
         entered = [await _entered(renderer, one) for one in replay_of(made).entered]
-        returns.append(ReturnedWork(moment(made.at), made.refusal or None, entered))
+        returns.append(ReturnedWork(as_datetime(made.at), made.refusal or None, entered))
     return Checkout(**asdict(checkout_summary(checkout)), returns=returns)
 
 
 async def _entered(renderer: CaseDataRenderer, entered: EnteredForm) -> EnteredData:
     gateway = renderer.model.gateways[renderer.model.task(entered.net, entered.task).decomposition]
     data = await renderer.data(gateway.outputs, entered.document)
-    return EnteredData(entered.task, moment_or_none(entered.at or 0), data)
+    return EnteredData(entered.task, as_datetime_or_none(entered.at or 0), data)

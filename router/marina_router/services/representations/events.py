@@ -7,9 +7,9 @@ from msgspec.structs import replace
 from marina.core import events, items
 from marina.core.events import AnyEvent
 from marina.core.history import HistoryEvent, author_of, ended_unstarted
+from marina.core.times import as_datetime, as_datetime_or_none
 from marina.schemas.events import Event, EventType
 from marina.schemas.items import MessageAddress
-from marina.web.json_encoding import moment, moment_or_none
 from marina_router.services.people import organisation_of
 from marina_router.services.representations.cases import (
     STATUS_NAMES,
@@ -30,7 +30,7 @@ async def show_event(renderer: CaseDataRenderer, number: int, history_event: His
         "case": str(number),
         "specification": renderer.name,
         "sequence": history_event.sequence,
-        "at": moment(history_event.at),
+        "at": as_datetime(history_event.at),
         "actor": actor,
     }
     if person:
@@ -71,14 +71,14 @@ async def _add_item(shown: Members, renderer: CaseDataRenderer, event: events.It
 
 
 def _add_deadline(shown: Members, number: int, event: events.DeadlineEvent) -> None:
-    shown["due_at"] = moment_or_none(event.due_at)
+    shown["due_at"] = as_datetime_or_none(event.due_at)
     if event.subject:
         path, _, task = event.subject.partition(":")
         shown["instance"], shown["tasks"] = f"{number}{path}", [task]
     if isinstance(event, events.DeadlinePassed):
         shown["times"], shown["escalated_to"] = event.times, event.escalated_to or None
     elif isinstance(event, events.DeadlineMoved):
-        shown["previous_due_at"] = moment_or_none(event.previous)
+        shown["previous_due_at"] = as_datetime_or_none(event.previous)
 
 
 async def _add_case(
@@ -87,7 +87,7 @@ async def _add_case(
     model = renderer.model
     match event:
         case events.CaseScheduled():
-            shown["start_at"] = moment(event.start_at)
+            shown["start_at"] = as_datetime(event.start_at)
         case events.CaseStarted():
             shown["data"] = await renderer.data(model.root.variables, event.data)
         case events.CaseCompleted():

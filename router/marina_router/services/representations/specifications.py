@@ -3,16 +3,16 @@
 from msgspec.structs import asdict
 
 from marina.core import model as language
+from marina.core.times import as_datetime
 from marina.schemas.reference_models import ReferenceSummary
 from marina.schemas.specifications import Specification, SpecificationSummary, Task
 from marina.store.reference_models import ReferenceModelRecord, list_references
 from marina.store.specifications import SpecificationRecord, read_admissions
-from marina.web.json_encoding import moment
 from marina_router.routing.router import Tenant
 
 
 def summary(record: SpecificationRecord, open_cases: int) -> SpecificationSummary:
-    about = (record.name, record.documentation, moment(record.uploaded_at), open_cases)
+    about = (record.name, record.documentation, as_datetime(record.uploaded_at), open_cases)
     return SpecificationSummary(record.key, record.uri, record.version, *about)
 
 
@@ -41,7 +41,7 @@ def _task(model: language.Specification, task: language.Task) -> Task:
 
 
 def reference_summary(record: ReferenceModelRecord) -> ReferenceSummary:
-    published = moment(record.published_at)
+    published = as_datetime(record.published_at)
     return ReferenceSummary(
         record.name, record.title, record.documentation, record.version, published
     )

@@ -6,10 +6,10 @@ from sqlalchemy import Connection
 
 from marina.core.caching import cached_async
 from marina.core.refusals import Cause, Refusal
+from marina.core.times import as_datetime
 from marina.schemas.secrets import Secret, SecretRequest
 from marina.store import audit, tenant_secrets
 from marina.store.tenant_secrets import StoredSecret
-from marina.web.json_encoding import moment
 from marina.web.problems import refusal_at
 from marina_router import outbound
 from marina_router.routing.router import Tenant
@@ -97,5 +97,5 @@ def _missing(name: str) -> Refusal:
 def _shown(one: StoredSecret) -> Secret:
     oauth = (one.token_url, one.client_id, one.scope)
     return Secret(
-        one.name, list(one.hosts), bool(one.secret), moment(one.changed_at), *oauth, one.ca
+        one.name, list(one.hosts), bool(one.secret), as_datetime(one.changed_at), *oauth, one.ca
     )
