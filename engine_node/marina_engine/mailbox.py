@@ -33,7 +33,7 @@ from marina_engine.subscriptions import Subscriptions
 _UNDER_WAY = 32
 _MAX_QUEUES = 2000
 _ACTIVE = TenantState.ACTIVE  # an enum's member is slow to look up
-_WAITING_WITH_EVENTS = 256
+_CROWD = 256  # waiting queues, beyond which each keeps only an uncounted few events
 _EVENTS_PER_DELIVERY = 32
 _UNCOUNTED_BYTES = 2048  # the limits above bound these
 _STEPS_PER_READ, _BYTES_PER_READ = 32, 2 * MB
@@ -69,7 +69,7 @@ class CaseQueue:
         self.hold = Hold(self.mailbox.share)
 
     def has_room_for(self, history_events: list[HistoryEvent]) -> bool:
-        if len(self.events) >= _EVENTS_PER_DELIVERY:
+        if len(self.events) >= _EVENTS_PER_DELIVERY or (self.events and self.mailbox.is_crowded()):
             return False
         if (size := size_of(history_events)) <= _UNCOUNTED_BYTES:
             return True
@@ -166,6 +166,9 @@ class Mailbox:
     def is_idle(self) -> bool:
         return not (self.queues or self._launching or self._needs_sweep or self._sweeping)
 
+    def is_crowded(self) -> bool:
+        return len(self._ready) > _CROWD
+
     def waiting(self) -> int:
         return len(self._ready) + len(self._retries)
 
@@ -223,7 +226,7 @@ class Mailbox:
         if queue.hold.size > SMALL:
             return self._send_next(queue)
         if queue.active:
-            if len(self._ready) > _WAITING_WITH_EVENTS:
+            if self.is_crowded() and size_of(queue.events) > _UNCOUNTED_BYTES:
                 queue.forget_events()
             self._ready.append(queue)
         self._send_what_is_ready()
