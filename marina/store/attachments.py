@@ -5,11 +5,7 @@ from collections.abc import Collection
 
 from msgspec import Struct
 from sqlalchemy import (
-    Column,
     Connection,
-    Index,
-    LargeBinary,
-    Table,
     delete,
     func,
     insert,
@@ -18,25 +14,12 @@ from sqlalchemy import (
 )
 
 from marina.store.erased_cases import refuse_erased
-from marina.store.schema import DatabaseNow, key, metadata, number, string
+from marina.store.schema import DatabaseNow
 from marina.store.storage import add_bytes, charge_storage, measure
+from marina.store.tables import attachments
 
 LAUNCHING = -1  # in place of a case's number: the launch may have happened, so the file is kept
 _UNLAUNCHED_MS = 86_400_000
-
-attachments = Table(
-    "attachments",
-    metadata,
-    key("tenant_id"),
-    key("id"),  # random, and within what JSON numbers can hold
-    number("number"),  # 0 while the case is not yet launched
-    string("person"),
-    string("name"),
-    number("size"),
-    number("added_at"),
-    Column("content", LargeBinary, nullable=False),
-    Index("attachments_by_case", "tenant_id", "number"),
-)
 
 
 class Attachment(Struct, frozen=True):

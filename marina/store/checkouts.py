@@ -24,11 +24,10 @@ from sqlalchemy import (
     update,
 )
 
-from marina.store.attachments import attachments
 from marina.store.erased_cases import refuse_erased
 from marina.store.schema import DatabaseNow, key, metadata, number, string
 from marina.store.storage import charge_storage
-from marina.store.tables import cases
+from marina.store.tables import attachments, cases
 
 checkouts = Table(
     "checkouts",
@@ -195,12 +194,6 @@ def record_return(connection: Connection, tenant_id: int, checkout: Checkout, ma
     if not made.refusal:
         this = update(checkouts).where(_this(tenant_id, checkout.id))
         connection.execute(this.values(state=State.RETURNED, ended_at=made.at))
-
-
-def attachment_sizes(connection: Connection, tenant_id: int, case: int) -> dict[int, int]:
-    query = select(attachments.c.id, attachments.c.size).order_by(attachments.c.size)
-    query = query.where(attachments.c.tenant_id == tenant_id, attachments.c.number == case)
-    return {row.id: row.size for row in connection.execute(query)}
 
 
 def add_returned_files(

@@ -22,6 +22,7 @@ from sqlalchemy import (
 from marina.store.cases import HAS_ENDED, of_case
 from marina.store.jobs import Stage, advance_job, begin_job, jobs
 from marina.store.migrate import all_tables
+from marina.store.passed_attachments import hand_over
 from marina.store.report_index import remove_facts, report_facts
 from marina.store.schema import fetch_all
 from marina.store.storage import add_bytes, measure
@@ -182,6 +183,7 @@ def count_undelivered(connection: Connection, tenant_id: int, numbers: list[int]
 
 
 def delete_cases(connection: Connection, tenant_id: int, numbers: list[int]) -> None:
+    hand_over(connection, tenant_id, numbers)
     freed = 0
     for table in case_tables():
         if table is report_facts:  # after `cases`, whose locks wait for an engine that is counting

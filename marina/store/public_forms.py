@@ -5,10 +5,9 @@ from collections.abc import Collection
 from msgspec import Struct, structs
 from sqlalchemy import Column, Connection, Index, Table, Text, delete, func, insert, select, update
 
-from marina.store.attachments import attachments
 from marina.store.schema import fetch_all, key, metadata, number, string, upsert
 from marina.store.storage import read_storage
-from marina.store.tables import admissions
+from marina.store.tables import admissions, attachments
 from marina.store.tenants import WHOLE_TENANT, read_tenant
 
 HOUR_MS = 3_600_000

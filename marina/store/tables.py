@@ -343,6 +343,21 @@ texts = Table(
     Column("body", LargeBinary, nullable=False),
 )
 
+# The files that case data refers to. See `marina.store.attachments`.
+attachments = Table(
+    "attachments",
+    metadata,
+    key("tenant_id"),
+    key("id"),  # random, and within what JSON numbers can hold
+    number("number"),  # 0 while the case is not yet launched
+    string("person"),
+    string("name"),
+    number("size"),
+    number("added_at"),
+    Column("content", LargeBinary, nullable=False),
+    Index("attachments_by_case", "tenant_id", "number"),
+)
+
 # The bytes that each tenant stores. See `marina.store.storage`.
 storage = Table("storage", metadata, key("tenant_id"), number("bytes"))
 

@@ -10,7 +10,7 @@ from marina.core.views import CaseView, Reply
 from marina_engine.automation.library import BUILT_IN
 from marina_engine.automation.worker import run_call
 from marina_router.delivery.dispatcher import event_senders
-from marina_router.services import cases, search, specifications
+from marina_router.services import cases, erasures, search, specifications
 from marina_router.services.codelets import EVENT_SENDERS
 from testbed.fleet import eventually
 from tests.kernel.driver import ADMIN, document
@@ -85,6 +85,10 @@ class AutomationDriver:
 
     async def do(self, number, command):
         return (await cases.run(await self._tenant(), number, ADMIN, command, Reply)).reply
+
+    async def erase(self, number):
+        await erasures.erase(await self._tenant(), number, ADMIN.name)
+        self._launched = [one for one in self._launched if one != number]
 
     async def view(self, number) -> CaseView:
         return await self.do(number, commands.ReadCase())

@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 from marina.core.refusals import Refusal
-from marina.store.attachments import attachments
 from marina.store.people import Person
+from marina.store.tables import attachments
 from marina_router.services import drafts
 from marina_router.services.codelets import mail as codelets
 from marina_router.services.mail.message import Mail

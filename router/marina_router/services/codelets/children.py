@@ -12,6 +12,7 @@ from marina.store.child_cases import Child, Stage
 from marina.store.steps import first_reply
 from marina_router.routing.router import Tenant
 from marina_router.services import cases
+from marina_router.services.attachments import pass_on
 from marina_router.services.codelets.attempts import Attempt, texts
 from marina_router.services.families import place_in_family
 from marina_router.services.specifications import loaded
@@ -103,6 +104,7 @@ async def _launch_under_its_number(attempt: Attempt, child: Child) -> None:
         _LAUNCH, repeated=False
     )  # a repeat is rejected, and gets the first reply
     while True:
+        await pass_on(tenant, data or "", attempt.number, child.number)
         try:
             return await cases.launch_as(
                 tenant, child.number, specification_id, CODELET, command, once
@@ -171,4 +173,5 @@ async def _complete_parent_item(attempt: Attempt, child: Child, output: str | No
     elif output is None:
         await attempt.fail(f"Its case {child.number} was cancelled.")
     else:
+        await pass_on(attempt.tenant, output, child.number, attempt.number)
         await attempt.answer(texts({"case": child.number}) | split_values(output)[1])

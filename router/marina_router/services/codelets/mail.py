@@ -8,11 +8,11 @@ from marina.core.model import Values
 from marina.core.refusals import Cause, Refusal
 from marina.core.templates import Filler
 from marina.core.views import CaseView
-from marina.store.attachments import LAUNCHING, read_attachment
+from marina.store.attachments import read_attachment
 from marina.store.people import Person
 from marina_router.mail_server import checked_address
 from marina_router.services import cases
-from marina_router.services.attachments import attach
+from marina_router.services.attachments import attach, is_in_case
 from marina_router.services.codelets.attempts import Attempt, RetryableFailure
 from marina_router.services.letters import fill_letter, typeset
 from marina_router.services.mail.message import Mail, one_line
@@ -76,7 +76,7 @@ async def _files(attempt: Attempt) -> list[tuple[str, bytes]]:
             continue
         wanted = int(file_id) if file_id.isdecimal() and len(file_id) < 18 else 0
         file = await attempt.tenant.read(read_attachment, wanted)
-        if file is None or file.number not in (attempt.number, LAUNCHING):
+        if file is None or not await is_in_case(attempt.tenant, wanted, file, attempt.number):
             raise Refusal(Cause.NOT_FOUND, f'This case has no stored file "{one_line(name)}".')
         files.append((file.name, file.content))
         if len(files) > _MOST_FILES or sum(len(content) for _, content in files) > _FILES_BYTES:

@@ -7,6 +7,7 @@ import msgspec
 from marina.core.automation.cooperation import meeting_of, nobody_came, values_from
 from marina.store import meetings
 from marina.store.meetings import Arrival
+from marina_router.services.attachments import pass_on
 from marina_router.services.codelets.attempts import Attempt, texts
 
 
@@ -37,5 +38,7 @@ async def _arrive(attempt: Attempt, gives_up: bool) -> bool:
         theirs = await Attempt.find(tenant, party.number, party.item, party.started_at)
         if theirs:
             others = [(other.number, other.data) for other in met if other is not party]
+            for number, data in others:
+                await pass_on(tenant, data, number, party.number)
             await theirs.answer(values_from(others))
     return bool(met)

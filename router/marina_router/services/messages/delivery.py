@@ -23,6 +23,7 @@ from marina.store.messages import RESUME_MS, MessageRow, State, Wait
 from marina.store.polling import poll_forever
 from marina_router.routing.router import Router, Tenant, TenantQuery
 from marina_router.services import cases
+from marina_router.services.attachments import pass_on
 from marina_router.services.families import place_in_family
 from marina_router.services.messages.receivers import receivers_of
 
@@ -140,7 +141,13 @@ async def _deliver_claimed(tenant: Tenant, row: MessageRow, from_sender: bool) -
         return await _deliver(tenant, row, row.number)
 
 
+async def _pass_files(tenant: Tenant, row: MessageRow, number: int) -> None:
+    if row.sender:
+        await pass_on(tenant, row.data, cases.split_item_id(row.sender)[0], number)
+
+
 async def _deliver(tenant: Tenant, row: MessageRow, number: int, repeated: bool = True) -> None:
+    await _pass_files(tenant, row, number)
     command = DeliverMessage(
         Message(row.name, row.key, row.data, row.broadcast), row.serial, row.sender
     )
@@ -156,6 +163,7 @@ async def _launch(tenant: Tenant, row: MessageRow) -> MessageRow:
     if not row.number:
         await _choose_case(tenant, row)
     while True:
+        await _pass_files(tenant, row, row.number)
         try:
             launch = (row.number, row.specification_id, _actor(row), command, once)
             await cases.launch_as(tenant, *launch)

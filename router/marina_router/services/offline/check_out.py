@@ -33,6 +33,7 @@ from marina.runtime.background import now_ms
 from marina.schemas.checkouts import MOST_HOURS
 from marina.store import checkouts
 from marina.store.checkouts import Checkout
+from marina.store.passed_attachments import attachment_sizes
 from marina.store.people import Person
 from marina_router.routing.router import Tenant
 from marina_router.services.attachments import find_attachment
@@ -264,7 +265,7 @@ class CheckoutCandidate:
     async def _files(self, seen: str) -> dict[int, File]:
         """Pick the attachments that the data names, smallest first, for half of the room."""
         named, room, files = set(re.findall("[0-9]+", seen)), FILES_BYTES // 2, {}
-        sizes = await self.tenant.read(checkouts.attachment_sizes, self.number)
+        sizes = await self.tenant.read(attachment_sizes, self.number)
         for file_id, size in sizes.items():
             if str(file_id) in named and (room := room - size) >= 0:
                 file = await find_attachment(self.tenant, str(file_id))
