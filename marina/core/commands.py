@@ -111,6 +111,7 @@ class UpdateCaseData(Command):
 
     data: str
     path: str = ""
+    expected: str = ""  # those variables as they were read. If they have changed, it is refused
 
     audited_as = "case.correct"
 

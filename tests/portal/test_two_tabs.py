@@ -4,7 +4,7 @@ import copy
 
 import pytest
 
-from marina.core.commands import UpdateItemData
+from marina.core.commands import UpdateCaseData, UpdateItemData
 from marina.store.people import Kind
 from marina.store.reference_models import read_choices
 from marina_router.services import tenant_settings
@@ -66,6 +66,24 @@ async def test_two_tabs_on_one_correction(town):
     await second.press("Save correction", {"data/site/town": "Urk"})
     await third.press("Save correction", {"data/site/town": "Ens"})
     assert "Town is now “Urk”" in third.text and form_of(third)["data/site/town"] == "Ens"
+    assert "<street>Dike</street><number>12</number><town>Urk" in (await town.case(1)).data
+
+
+async def test_a_correction_that_comes_between_the_check_and_the_write_is_kept(town, monkeypatch):
+    await town.upload(PERMIT)
+    await town.launch(APPLICATION)
+    first, second = await two_tabs(await town.admin(), "/cases/1/correct?variable=site")
+
+    async def run_after_the_first(engine_id, message, call=town.fleet.router.engines.call):
+        if isinstance(getattr(message, "command", None), UpdateCaseData):
+            monkeypatch.undo()
+            await first.press("Save correction", {"data/site/street": "Dike"})
+        return await call(engine_id, message)
+
+    monkeypatch.setattr(town.fleet.router.engines, "call", run_after_the_first)
+    await second.press("Save correction", {"data/site/town": "Urk"})
+    assert "has just changed" in second.text
+    await second.press("Save correction")
     assert "<street>Dike</street><number>12</number><town>Urk" in (await town.case(1)).data
 
 

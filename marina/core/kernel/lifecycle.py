@@ -2,7 +2,7 @@
 
 from marina.core import commands
 from marina.core.automation.messages import unique_among
-from marina.core.documents import join_values
+from marina.core.documents import join_values, split_values
 from marina.core.events import (
     CaseCancelled,
     CaseDataUpdated,
@@ -130,6 +130,9 @@ def update_case_data(step: Step, command: commands.UpdateCaseData) -> Done:
     updated |= values.accept_all(step, slots, given, what)
     if updated:
         previous = join_values(run.net, {name: run.values[name] for name in updated})
+        if command.expected and split_values(command.expected)[1] != split_values(previous)[1]:
+            problem = "Someone else has just changed this data. Save again to see their change."
+            raise Refusal(Cause.CONFLICT, problem)
         step.events.append(CaseDataUpdated(run.path, join_values(run.net, updated), previous))
         corrections.correct(step, run, updated)
     return Done()

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Response
 
 from marina.core import commands
-from marina.core.documents import split_values
+from marina.core.documents import join_values, split_values
 from marina.core.events import (
     CaseDataUpdated,
     IncidentRaised,
@@ -194,7 +194,8 @@ async def correct(case: Case, variable: str, path: str = "") -> Response:
     )
     try:
         if submission and submission.action == "submit" and form.is_valid:
-            await case.run(commands.UpdateCaseData(form.document, path))
+            read = join_values(net.id, {variable: split_values(instance.data)[1][variable]})
+            await case.run(commands.UpdateCaseData(form.document, path, read))
             return case.context.redirect(
                 f"{case.path}/data", f"The data is corrected.{form.numbers_read}"
             )
