@@ -127,6 +127,11 @@ class YawlImport:
         )
         warnings = self._target.add_specification(key_of(summary), document)
         self._loaded.add(key_of(summary))
+        if ">SeparationOfDuties<" in document:
+            warnings.append(
+                "YAWL's engine does not know who did a task. In Marina's portal, four eyes will"
+                " not count the work that a case did in YAWL. Finish such cases in YAWL's worklist."
+            )
         self.report.notes += [f"{uri}: {warning}" for warning in warnings]
         return True
 

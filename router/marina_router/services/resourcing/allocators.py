@@ -1,6 +1,7 @@
 """Allocates a task's items in batches, so that a burst needs one read and one write of the counts.
 
-A task has one batch under way at a time, or two would find the same person to be next.
+A task has one batch under way at a time, or two would find the same person to be next. The rules
+that rank people are in `allocation.py`.
 """
 
 import asyncio
