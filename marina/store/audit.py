@@ -178,7 +178,8 @@ def new_entry(
     caller = caller or current_caller.get() or Caller(MARINA, "marina")
     caller.recorded += 1
     who = (_bounded(caller.name), caller.via, _bounded(caller.address))
-    what = (action, _bounded(subject), case)
+    # A number that no column holds would fail the whole batch, other tenants' entries too.
+    what = (action, _bounded(subject), case if 0 <= case < 2**63 else 0)
     outcome = Outcome.REFUSED if kind is Kind.REFUSAL else Outcome.DONE
     return TenantAuditEntry(tenant_id, kind, *who, *what, _bounded(details or {}), outcome)
 

@@ -9,7 +9,7 @@ from sqlalchemy import insert
 from marina import AsyncClient
 from marina.core.commands import RaiseIncident
 from marina.runtime.background import now_ms
-from marina.store.audit import tenant_audit
+from marina.store.audit import Kind, new_entry, tenant_audit
 from marina.store.audit_search import AuditFilter, find_entries
 from marina_management.audit_retention import trim_audit_logs
 from tests.audit.test_recording import entries, launched, told
@@ -39,6 +39,16 @@ async def test_pages_and_exports_have_each_entry_once_and_in_order(any_town):
     exported = [one for one in map(json.loads, lines.splitlines()) if one["kind"] != "export"]
     assert [one["id"] for one in exported] == [one.id for one in listed]
     assert since == [one for one in listed if one.kind == "change" and one.at >= listed[100].at]
+
+
+@pytest.mark.parametrize("number", [10**30, -(10**30)])
+async def test_a_number_that_no_case_can_have_costs_no_other_entry(any_town, number):
+    log = any_town.fleet.router.audit
+    for case in (number, 7):
+        log.note(new_entry(any_town.added.id, "case.view", kind=Kind.LOOK, case=case))
+    await log.flush()
+    async with AsyncClient(any_town.fleet.url, any_town.added.api_key) as client:
+        assert "7" in [one.case async for one in client.audit.list("look")]
 
 
 async def test_entries_go_when_they_are_old_and_a_flood_pushes_out_only_its_own_kind(any_town):

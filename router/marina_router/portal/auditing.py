@@ -6,7 +6,6 @@ Changes are recorded by the services that make them.
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from marina_router.services import audit
-from marina_router.services.cases import HIGHEST_NUMBER
 
 _LISTS = frozenset(
     {"/cases", "/cases/incidents", "/cases/messages", "/reports/cases", "/offline"}
@@ -34,7 +33,7 @@ async def _record(scope: Scope, reply: Message) -> None:
         scope["path_params"].get("number"),
     )
     if status == 403:
-        audit.denied(tenant, number if number and number <= HIGHEST_NUMBER else 0)
+        audit.denied(tenant, number or 0)
     elif status == 200 and any(name == b"content-disposition" for name, _ in reply["headers"]):
         await audit.export(tenant, path, number or 0)
     elif (status == 200 or status == 422) and (number or path in _LISTS):
