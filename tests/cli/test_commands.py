@@ -96,7 +96,7 @@ def test_keys_webhooks_and_people_are_managed(marina, monkeypatch):
     key = marina("keys", "create", "reports", "--read-only", "--json")
     monkeypatch.setenv("MARINA_API_KEY", marina("keys", "rotate", key["id"], "--json")["key"])
     assert "reports" in marina("keys", "list")
-    assert "read-only" in marina("keys", "revoke", "1", code=5)
+    assert "scope administer" in marina("keys", "revoke", "1", code=5)
 
 
 def test_the_exit_code_tells_the_kind_of_failure(marina, monkeypatch, tmp_path):

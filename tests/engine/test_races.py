@@ -138,7 +138,7 @@ async def test_new_settings_take_locks_in_the_order_of_commits(postgresql_desk):
     committing = asyncio.create_task(database.write(commit))
     await locked.wait()
     await database.write(change_settings, driver.id, title="Ede")
-    assert await committing == 1
+    assert await committing == 2  # the version, and all versions together
 
 
 async def test_choosing_the_highest_number_does_not_use_up_the_others(lone_desk):

@@ -33,7 +33,7 @@ async def test_a_near_miss_of_a_specification_is_named(api, name):
 async def test_an_unknown_member_or_parameter_is_told_the_known_ones(api):
     case = (await api.launch())["id"]
     problem = await api.post(f"/items/{case}:Check/complete", {"complete": True}, 422)
-    assert problem["detail"] == "complete is not known here, only data."
+    assert problem["detail"] == "complete is not known here, only data, person, override_four_eyes."
     assert " state," in (await api.get("/cases", 422, status="completed"))["detail"]
     batch = {"specification": "hello", "cases": [{"cost": 1}]}
     problem = await api.post("/cases/batch/launch", batch, 422)
