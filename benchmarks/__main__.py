@@ -43,6 +43,7 @@ ON_THEIR_OWN = (
     "failover",
     "notations",
     "parallel",
+    "codelets",
     "pages",
     "planner",
     "analyses",

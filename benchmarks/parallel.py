@@ -7,7 +7,6 @@ from contextlib import contextmanager
 from marina.client import Client
 from testbed import installed, shapes
 from testbed.deployment import Deployment
-from testbed.models import model, net
 from testbed.shapes import robot
 
 _STAGE_SECONDS = 0.25
@@ -15,11 +14,13 @@ _ROWS = 8
 
 
 @contextmanager
-def deployed(cores: int) -> Iterator[Client]:
+def deployed(cores: int, database: str | None = None, engines: int = 1) -> Iterator[Client]:
     """With a warm worker for each core."""
     with tempfile.TemporaryDirectory() as folder:
         environment = installed.install(folder)
-        marina = Deployment(folder, "--cores", cores, engines=1, environment=environment)
+        marina = Deployment(
+            folder, "--cores", cores, database=database, engines=engines, environment=environment
+        )
         with marina, installed.tenant_of(marina) as client:
             warming = shapes.many("sleep", "warm", attributes={"seconds": "1"})
             seconds_for(client, warming, cores, repeats=1 + cores // 4)
@@ -58,18 +59,9 @@ def cpu_bound(client: Client) -> dict[str, float]:
     }
 
 
-def empty_codelets(client: Client, instances: int = 5000, cases: int = 300) -> dict[str, str]:
-    length = 10
-    as_instances = instances / seconds_for(client, shapes.many("empty", "empty"), instances)
-    tasks = [robot(f"T{n}", "empty") for n in range(length)]
-    flows = " > ".join(["start", *(task.id for task in tasks), "end"])
-    client.specifications.upload(model(net("Sequence", flows, *tasks)).encode())
-    launched = client.cases.launch_many("Sequence", [{} for _ in range(cases)])
-    in_sequence = cases * length / span(client, [one.id for one in launched])
-    return {
-        f"Empty codelets, {instances:,} instances of one task": f"{as_instances:,.0f} a second",
-        f"Empty codelets, {cases} cases of {length} in a row": f"{in_sequence:,.0f} a second",
-    }
+def empty_codelets(client: Client, instances: int = 5000) -> dict[str, str]:
+    rate = instances / seconds_for(client, shapes.many("empty", "empty"), instances)
+    return {f"Empty codelets, {instances:,} instances of one task": f"{rate:,.0f} a second"}
 
 
 def pipeline(client: Client) -> str:
