@@ -29,7 +29,7 @@ from testbed.deployment import Deployment, wait_for
 from testbed.models import model, net, task, timer
 
 _TASKS = [f"Step{number}" for number in range(8)]
-_ENGINES, _LOAD_SECONDS, _HOURS = 2, 8, 7200
+_ENGINES, _LOAD_SECONDS, _LONGEST_SECONDS = 2, 8, 7200
 _OWN_CODE_ONLY = {"PYTHONSAFEPATH": "1", "PYTHONPATH": ""}
 
 
@@ -100,14 +100,14 @@ def _upgrade(marina):
     assert marina.stop() == 0
     marina.command[0] = sys.executable
     marina.spawn()
-    wait_for(lambda: "Marina is up" in marina.output() or marina.process.poll(), _HOURS)
+    wait_for(lambda: "Marina is up" in marina.output() or marina.process.poll(), _LONGEST_SECONDS)
     marina.until_up()
     return stopped
 
 
 def _first_search(marina, tenant):
     """Gives the moment at which the search index is complete."""
-    with Client(marina.url, tenant["api_key"], retry_seconds=_HOURS) as client:
+    with Client(marina.url, tenant["api_key"], retry_seconds=_LONGEST_SECONDS) as client:
         assert next(client.cases.search(q="jans")).reference == "Jansen"
     return time.monotonic()
 

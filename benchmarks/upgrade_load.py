@@ -12,11 +12,11 @@ from itertools import count
 from marina import Client, Worker
 
 _LAUNCHERS, _MOST_OPEN = 4, 2000
-_HOURS = 7200
+_LONGEST_SECONDS = 7200
 
 
 def main(url, api_key, *tasks):
-    client = Client(url, api_key, retry_seconds=_HOURS)
+    client = Client(url, api_key, retry_seconds=_LONGEST_SECONDS)
     worker, stop = Worker(client), threading.Event()
     room, starts, launched = threading.Semaphore(_MOST_OPEN), count(0, 100), {}
 

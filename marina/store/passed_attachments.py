@@ -41,10 +41,10 @@ def pass_attachments(
 def hand_over(connection: Connection, tenant_id: int, numbers: Collection[int]) -> None:
     """Gives each file that these cases have passed on to one of the cases that stay."""
     mine = attachments.c.tenant_id == tenant_id
-    towners = select(attachments.c.id).where(mine, attachments.c.number.in_(numbers))
+    theirs = select(attachments.c.id).where(mine, attachments.c.number.in_(numbers))
     same_case = (cases.c.tenant_id == passed.c.tenant_id, cases.c.number == passed.c.number)
     query = select(passed.c.attachment, passed.c.number).join(cases, and_(*same_case))
-    query = query.where(passed.c.tenant_id == tenant_id, passed.c.attachment.in_(towners))
+    query = query.where(passed.c.tenant_id == tenant_id, passed.c.attachment.in_(theirs))
     query = query.where(passed.c.number.not_in(numbers))
     # The lock waits for the erasure of the other case, which is then no longer found.
     query = query.with_for_update(read=True, key_share=True, of=cases)
