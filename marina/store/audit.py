@@ -26,7 +26,16 @@ from sqlalchemy import (
     update,
 )
 
-from marina.store.schema import DatabaseNow, fetch_all, identity, metadata, number, string, upsert
+from marina.store.schema import (
+    DatabaseNow,
+    fetch_all,
+    identity,
+    metadata,
+    newest_first,
+    number,
+    string,
+    upsert,
+)
 from marina.store.tables import tenants
 from marina.store.tenants import TenantState
 
@@ -256,9 +265,4 @@ def list_audit_entries(
     connection: Connection, subject: str, before: int, limit: int
 ) -> list[AuditEntry]:
     """Lists a page of the operators' log, the newest first."""
-    query = select(audit).order_by(audit.c.id.desc()).limit(limit)
-    if subject:
-        query = query.where(audit.c.subject == subject)
-    if before:
-        query = query.where(audit.c.id < before)
-    return fetch_all(connection, AuditEntry, query)
+    return fetch_all(connection, AuditEntry, newest_first(audit, subject, before, limit))

@@ -8,7 +8,15 @@ from sqlalchemy import Connection, Table, delete, func, insert, select
 from marina.runtime.background import BackgroundTasks
 from marina.runtime.retry import with_retries
 from marina.store.database import Database
-from marina.store.schema import DatabaseNow, fetch_all, identity, metadata, number, string
+from marina.store.schema import (
+    DatabaseNow,
+    fetch_all,
+    identity,
+    metadata,
+    newest_first,
+    number,
+    string,
+)
 
 KEPT_EVENTS = 10_000
 
@@ -58,12 +66,9 @@ def list_fleet_events(
     connection: Connection, subject: str, before: int, limit: int
 ) -> list[FleetEventRecord]:
     """Lists a page of events, the newest first."""
-    query = select(fleet_events).order_by(fleet_events.c.id.desc()).limit(limit)
-    if subject:
-        query = query.where(fleet_events.c.subject == subject)
-    if before:
-        query = query.where(fleet_events.c.id < before)
-    return fetch_all(connection, FleetEventRecord, query)
+    return fetch_all(
+        connection, FleetEventRecord, newest_first(fleet_events, subject, before, limit)
+    )
 
 
 def count_failures(connection: Connection, within_ms: int) -> int:

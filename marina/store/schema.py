@@ -3,7 +3,18 @@
 from typing import Any, TypeVar
 
 import msgspec
-from sqlalchemy import BigInteger, Column, Connection, Executable, Integer, MetaData, Table, Text
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Connection,
+    Executable,
+    Integer,
+    MetaData,
+    Select,
+    Table,
+    Text,
+    select,
+)
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.functions import FunctionElement
@@ -62,3 +73,11 @@ def fetch_all(connection: Connection, kind: type[Record], query: Executable) -> 
 def upsert(dialect: str, table: Table) -> postgresql.Insert | sqlite.Insert:
     """Begins an INSERT that can take `on_conflict_do_update` or `on_conflict_do_nothing`."""
     return postgresql.insert(table) if dialect == "postgresql" else sqlite.insert(table)
+
+
+def newest_first(log: Table, subject: str, before: int, limit: int) -> Select[*tuple[Any, ...]]:
+    """Selects a page of a log: its rows below the id `before`, about one subject or all."""
+    query = select(log).order_by(log.c.id.desc()).limit(limit)
+    if subject:
+        query = query.where(log.c.subject == subject)
+    return query.where(log.c.id < before) if before else query
