@@ -77,46 +77,36 @@ class PlanningWithCosts(Planning, frozen=True):
     encoding: Annotated[str, doc("Of a CSV file that is not in Unicode.", "windows-1252")] = ""
 
 
-class Analyses(Resource[Mode]):
+class Analyses(Resource[Mode], scope=READ, per_model=True):
     soundness = operation(
         "GET /specifications/{specification}/soundness",
         OfVersion,
         Soundness,
         "Checks soundness. Where the upload left it undecided, this searches for some seconds.",
-        scope=READ,
-        per_model=True,
     )
     draw_finding = document(
         "GET /specifications/{specification}/soundness/drawing",
         OfFinding,
         SVG,
         "Draws a finding as SVG.",
-        scope=READ,
-        per_model=True,
     ).giving(bytes.decode)
     partitions = paged(
         "GET /specifications/{specification}/partitions",
         PartitionSearch,
         Partition,
         "Lists the groups of tasks that one person can do offline.",
-        scope=READ,
-        per_model=True,
     )
     judge_group = operation(
         "GET /specifications/{specification}/partitions/judgement",
         TaskGroup,
         Judgement,
         "Tells whether these tasks can run offline together.",
-        scope=READ,
-        per_model=True,
     )
     plan_from_history = operation(
         "GET /specifications/{specification}/plan",
         Planning,
         Data,
         "Schedules one case, in seconds. Costs are the mean durations in recent cases.",
-        scope=READ,
-        per_model=True,
     )
     plan_with_costs = operation(
         "POST /specifications/{specification}/plan",
@@ -124,14 +114,10 @@ class Analyses(Resource[Mode]):
         Data,
         "Schedules one case by a costs file, as `marina plan --costs` takes it.",
         read_only=True,
-        scope=READ,
-        per_model=True,
     )
     draw_plan = document(
         "GET /specifications/{specification}/plan/chart",
         Planning,
         SVG,
         "Draws the schedule from recent cases as a Gantt chart in SVG.",
-        scope=READ,
-        per_model=True,
     ).giving(bytes.decode)

@@ -253,22 +253,15 @@ class CaseRepair(OfCase, frozen=True):
     force: _Force = False
 
 
-class Cases(Resource[Mode]):
+class Cases(Resource[Mode], per_model=True):
     launch = operation(
-        "POST /cases",
-        CaseLaunch,
-        Case,
-        "Launches a case.",
-        status=201,
-        scope=LAUNCH,
-        per_model=True,
+        "POST /cases", CaseLaunch, Case, "Launches a case.", status=201, scope=LAUNCH
     )
     launch_many = batch(
         "POST /cases/batch/launch",
         LaunchBatch,
         "Launches cases. Each is launched or refused by itself.",
         scope=LAUNCH,
-        per_model=True,
     )
     check = batch(
         "POST /cases/batch/check",
@@ -276,7 +269,6 @@ class Cases(Resource[Mode]):
         "Tells which launches would be refused for their data, and launches none.",
         read_only=True,
         scope=READ | LAUNCH,
-        per_model=True,
     )
     search = paged(
         "GET /cases",
@@ -284,30 +276,18 @@ class Cases(Resource[Mode]):
         CaseSummary,
         "Finds cases, the newest first: by the time that the search limits, and otherwise by id.",
         scope=READ,
-        per_model=True,
     )
     get = operation(
-        "GET /cases/{case_id}",
-        CaseRead,
-        Case,
-        "Shows it with its data and its work.",
-        scope=READ,
-        per_model=True,
+        "GET /cases/{case_id}", CaseRead, Case, "Shows it with its data and its work.", scope=READ
     )
     data = operation(
-        "GET /cases/{case_id}/data",
-        OfRunningNet,
-        NetData,
-        "Gives a net's variables.",
-        scope=READ,
-        per_model=True,
+        "GET /cases/{case_id}/data", OfRunningNet, NetData, "Gives a net's variables.", scope=READ
     ).giving(lambda net: net.data)
     correct = operation(
         "PATCH /cases/{case_id}/data",
         Correction,
         NetData,
         "Overwrites variables, also in the inputs of started work items, and gives all.",
-        per_model=True,
     ).giving(lambda net: net.data)
     history = paged(
         "GET /cases/{case_id}/history",
@@ -315,7 +295,6 @@ class Cases(Resource[Mode]):
         Event,
         "Lists its events in order, each with the specification's version at the time.",
         scope=READ,
-        per_model=True,
     )
     find_related = operation(
         "GET /cases/{case_id}/related",
@@ -323,72 +302,51 @@ class Cases(Resource[Mode]):
         RelatedCases,
         "Lists the case that launched this one, those that it has launched, and those it has met.",
         scope=READ,
-        per_model=True,
     )
-    xes = stream(
-        "GET /cases/{case_id}/xes",
-        CaseLog,
-        XML,
-        "Exports its event log.",
-        scope=READ,
-        per_model=True,
-    )
+    xes = stream("GET /cases/{case_id}/xes", CaseLog, XML, "Exports its event log.", scope=READ)
     suspend = operation(
         "POST /cases/{case_id}/suspend",
         OfCase,
         CaseSummary,
         "Suspends it: none of its work can be started or completed until it is resumed.",
-        per_model=True,
     )
-    resume = operation(
-        "POST /cases/{case_id}/resume", OfCase, CaseSummary, "Lets it go on.", per_model=True
-    )
+    resume = operation("POST /cases/{case_id}/resume", OfCase, CaseSummary, "Lets it go on.")
     cancel = operation(
-        "POST /cases/{case_id}/cancel",
-        Cancellation,
-        CaseSummary,
-        "Ends it for good.",
-        per_model=True,
+        "POST /cases/{case_id}/cancel", Cancellation, CaseSummary, "Ends it for good."
     )
     erase = operation(
         "DELETE /cases/{case_id}",
         OfCase,
         Erasure,
         "Erases an ended case with its history, files and all else. This cannot be undone.",
-        per_model=True,
     )
     erasures = paged(
-        "GET /erasures", ErasureSearch, Erasure, "Lists erasures, the newest first.", scope=READ
+        "GET /erasures",
+        ErasureSearch,
+        Erasure,
+        "Lists erasures, the newest first.",
+        scope=READ,
+        per_model=False,
     )
     migrate = operation(
         "POST /cases/{case_id}/migrate",
         CaseMigration,
         CaseChange,
         "Moves it to another version of its specification, if it could still finish there.",
-        per_model=True,
     )
     migrate_many = batch(
         "POST /cases/batch/migrate",
         MigrationBatch,
         "Moves each of these cases. A dry run tells which can move, and why the others cannot.",
-        per_model=True,
     )
     repair = operation(
         "POST /cases/{case_id}/repair",
         CaseRepair,
         CaseChange,
         "Cancels and enables tasks, or goes back to an earlier one, if it could then finish.",
-        per_model=True,
     )
-    suspend_many = batch(
-        "POST /cases/batch/suspend", OfCases, "Suspends each of these cases.", per_model=True
-    )
-    resume_many = batch(
-        "POST /cases/batch/resume", OfCases, "Resumes each of these cases.", per_model=True
-    )
+    suspend_many = batch("POST /cases/batch/suspend", OfCases, "Suspends each of these cases.")
+    resume_many = batch("POST /cases/batch/resume", OfCases, "Resumes each of these cases.")
     cancel_many = batch(
-        "POST /cases/batch/cancel",
-        CancellationBatch,
-        "Cancels each of these cases.",
-        per_model=True,
+        "POST /cases/batch/cancel", CancellationBatch, "Cancels each of these cases."
     )

@@ -75,14 +75,13 @@ class OfCheckout(Request, frozen=True):
     checkout: str = field(name="checkout_id")
 
 
-class Checkouts(Resource[Mode]):
+class Checkouts(Resource[Mode], per_model=True):
     options = listed(
         "GET /items/{item_id}/partitions",
         ForPerson,
         CheckoutOption,
         "Lists the partitions that can go offline with this item, the largest first.",
         scope=READ | WORK,
-        per_model=True,
     )
     take = operation(
         "POST /items/{item_id}/checkout",
@@ -91,7 +90,6 @@ class Checkouts(Resource[Mode]):
         "Reserves a partition for offline work. Fetch its file next.",
         status=201,
         scope=WORK,
-        per_model=True,
     )
     search = paged(
         "GET /checkouts",
@@ -99,7 +97,6 @@ class Checkouts(Resource[Mode]):
         CheckoutSummary,
         "Lists check-outs, the newest first.",
         scope=READ,
-        per_model=True,
     )
     get = operation(
         "GET /checkouts/{checkout_id}",
@@ -107,7 +104,6 @@ class Checkouts(Resource[Mode]):
         Checkout,
         "Shows it with all that was entered in the files that have come back, refused ones too.",
         scope=READ | WORK,
-        per_model=True,
     )
     download = document(
         "GET /checkouts/{checkout_id}/file",
@@ -115,7 +111,6 @@ class Checkouts(Resource[Mode]):
         BINARY,
         "Gives the file for `marina offline`, as it was at the check-out.",
         scope=READ | WORK,
-        per_model=True,
     )
     give_back = operation(
         "POST /returns",
@@ -123,12 +118,10 @@ class Checkouts(Resource[Mode]):
         Receipt,
         "Returns the file. Its steps all take effect or none does, and only once.",
         scope=WORK,
-        per_model=True,
     )
     revoke = operation(
         "POST /checkouts/{checkout_id}/revoke",
         OfCheckout,
         CheckoutSummary,
         "Puts the tasks on offer again. The file can no longer take effect.",
-        per_model=True,
     )

@@ -27,19 +27,17 @@ class OfIncident(Request, frozen=True):
     incident: Annotated[str, doc("The incident's id.", "7:3")] = field(name="incident_id")
 
 
-class Incidents(Resource[Mode]):
+class Incidents(Resource[Mode], per_model=True):
     list = paged(
         "GET /incidents",
         IncidentSearch,
         Incident,
         "Lists them, the oldest case's first.",
         scope=READ,
-        per_model=True,
     )
     retry = operation(
         "POST /incidents/{incident_id}/retry",
         OfIncident,
         NOTHING,
         "Does again what failed. A failed work item is free again, with its failures forgotten.",
-        per_model=True,
     )

@@ -149,14 +149,13 @@ class NewInstance(OfItem, frozen=True):
     value: Annotated[Any, doc("Of the parameter that differs between the instances.")]
 
 
-class Items(Resource[Mode]):
+class Items(Resource[Mode], scope=WORK, per_model=True):
     search = paged(
         "GET /items",
         ItemSearch,
         ItemSummary,
         "Finds the items that someone can act on, those of the oldest case first.",
         scope=READ | WORK,
-        per_model=True,
     )
     of_person = paged(
         "GET /people/{login}/work",
@@ -165,7 +164,6 @@ class Items(Resource[Mode]):
         "Lists what a person holds and is offered, the most urgent first.",
         paging=WorklistPaging,
         scope=READ | WORK,
-        per_model=True,
     )
     get = operation(
         "GET /items/{item_id}",
@@ -173,86 +171,54 @@ class Items(Resource[Mode]):
         Item,
         "Shows it. One that has not been started shows the input that it would get now, if it can.",
         scope=READ | WORK,
-        per_model=True,
     )
     claim = operation(
         "POST /items/{item_id}/claim",
         ItemClaim,
         Item,
         "Gives it to a person to whom it is offered. If that starts it, the reply has its new id.",
-        scope=WORK,
-        per_model=True,
     )
     delegate = operation(
         "POST /items/{item_id}/delegate",
         ItemDelegation,
         Item,
         "Hands it on, as a person who has that privilege, leads the team or administers.",
-        scope=WORK,
-        per_model=True,
     )
     start = operation(
         "POST /items/{item_id}/start",
         ItemAction,
         Item,
         "Checks it out. An enabled item gives way to a child with a new id, which the reply has.",
-        scope=WORK,
-        per_model=True,
     )
     complete = operation(
         "POST /items/{item_id}/complete",
         ItemCompletion,
         Item,
         "Checks it in, after starting it if nobody has.",
-        scope=WORK,
-        per_model=True,
     )
     throw = operation(
         "POST /items/{item_id}/throw",
         ItemError,
         Item,
         "Ends its task with a business error. One that nothing catches becomes an incident.",
-        scope=WORK,
-        per_model=True,
     )
     release = operation(
         "POST /items/{item_id}/release",
         ItemAction,
         Item,
         "Gives up a started item, for anyone to take.",
-        scope=WORK,
-        per_model=True,
     )
     skip = operation(
-        "POST /items/{item_id}/skip",
-        ItemSkip,
-        Item,
-        "Lets the case go on without it.",
-        scope=WORK,
-        per_model=True,
+        "POST /items/{item_id}/skip", ItemSkip, Item, "Lets the case go on without it."
     )
     suspend = operation(
-        "POST /items/{item_id}/suspend",
-        ItemAction,
-        Item,
-        "Halts it until resumed.",
-        scope=WORK,
-        per_model=True,
+        "POST /items/{item_id}/suspend", ItemAction, Item, "Halts it until resumed."
     )
-    resume = operation(
-        "POST /items/{item_id}/resume",
-        ItemAction,
-        Item,
-        "Ends its suspension.",
-        scope=WORK,
-        per_model=True,
-    )
+    resume = operation("POST /items/{item_id}/resume", ItemAction, Item, "Ends its suspension.")
     add_instance = operation(
         "POST /items/{item_id}/instances",
         NewInstance,
         AddedInstance,
         "Adds an instance to the dynamic multiple-instance task that the item belongs to.",
         status=201,
-        scope=WORK,
-        per_model=True,
     ).giving(lambda added: added.item)

@@ -132,14 +132,12 @@ class Extensions(OfLeases, frozen=True):
     lease_seconds: _Term = 60
 
 
-class Leases(Resource[Mode]):
+class Leases(Resource[Mode], scope=WORK, per_model=True):
     poll = operation(
         "POST /leases",
         Poll,
         Polled,
         "Starts free items of these tasks, for a limited time. There may be none.",
-        scope=WORK,
-        per_model=True,
     )
     complete = operation(
         "POST /leases/{lease_id}/complete",
@@ -147,61 +145,28 @@ class Leases(Resource[Mode]):
         Item,
         "Completes the item. Sending the same result again succeeds, with or without a key."
         " While the item, its case or its tenant is suspended, the result is kept for the resume.",
-        scope=WORK,
-        per_model=True,
     )
     fail = operation(
         "POST /leases/{lease_id}/fail",
         LeaseFailure,
         Item,
         "Reports a failure. The item is free again after a pause, or becomes an incident.",
-        scope=WORK,
-        per_model=True,
     )
     throw = operation(
         "POST /leases/{lease_id}/throw",
         LeaseError,
         Item,
         "Ends the task with a business error. One that nothing catches becomes an incident.",
-        scope=WORK,
-        per_model=True,
     )
-    extend = operation(
-        "POST /leases/{lease_id}/extend",
-        Extension,
-        Lease,
-        "Renews the lease.",
-        scope=WORK,
-        per_model=True,
-    )
+    extend = operation("POST /leases/{lease_id}/extend", Extension, Lease, "Renews the lease.")
     release = operation(
         "POST /leases/{lease_id}/release",
         OfLease,
         Item,
         "Gives the item back at once. That is no failure.",
-        scope=WORK,
-        per_model=True,
     )
-    complete_batch = batch(
-        "POST /leases/batch/complete",
-        Completions,
-        "Completes each item.",
-        scope=WORK,
-        per_model=True,
-    )
-    fail_batch = batch(
-        "POST /leases/batch/fail", Failures, "Reports each failure.", scope=WORK, per_model=True
-    )
-    throw_many = batch(
-        "POST /leases/batch/throw",
-        ThrownErrors,
-        "Ends each task with its error.",
-        scope=WORK,
-        per_model=True,
-    )
-    extend_many = batch(
-        "POST /leases/batch/extend", Extensions, "Renews each lease.", scope=WORK, per_model=True
-    )
-    release_many = batch(
-        "POST /leases/batch/release", OfLeases, "Gives each item back.", scope=WORK, per_model=True
-    )
+    complete_batch = batch("POST /leases/batch/complete", Completions, "Completes each item.")
+    fail_batch = batch("POST /leases/batch/fail", Failures, "Reports each failure.")
+    throw_many = batch("POST /leases/batch/throw", ThrownErrors, "Ends each task with its error.")
+    extend_many = batch("POST /leases/batch/extend", Extensions, "Renews each lease.")
+    release_many = batch("POST /leases/batch/release", OfLeases, "Gives each item back.")

@@ -25,14 +25,9 @@ class NewNote(OfCase, frozen=True):
     text: Annotated[Text, Meta(min_length=1, max_length=NOTE_LENGTH)]
 
 
-class Notes(Resource[Mode]):
+class Notes(Resource[Mode], per_model=True):
     list = paged(
-        "GET /cases/{case_id}/notes",
-        OfCase,
-        Note,
-        "Lists a case's, the newest first.",
-        scope=READ,
-        per_model=True,
+        "GET /cases/{case_id}/notes", OfCase, Note, "Lists a case's, the newest first.", scope=READ
     )
     add = operation(
         "POST /cases/{case_id}/notes",
@@ -41,5 +36,4 @@ class Notes(Resource[Mode]):
         "Adds one to a case for good.",
         status=201,
         scope=WORK,
-        per_model=True,
     )

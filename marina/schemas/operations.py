@@ -12,6 +12,7 @@ whose name in HTTP begins with `Marina-`.
 
 import re
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from functools import cached_property
 from operator import attrgetter
 from typing import (
     Any,
@@ -67,7 +68,13 @@ class Connection(Protocol):
 
 
 class Resource(Generic[Mode]):
-    """The operations on one kind of thing."""
+    """The operations on one kind of thing. Its class may state the `Access` that they share."""
+
+    def __init_subclass__(cls, **shared: Unpack[Access]) -> None:
+        super().__init_subclass__()
+        for member in vars(cls).values():
+            if isinstance(member, Operation):
+                member.access = shared | member.access
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -105,16 +112,14 @@ class Operation(Method[P, Out, AsyncOut], Generic[P, Asked, Reply, Out, AsyncOut
         media_type: str = "",
         paging: type[Request] | None = None,
         give: Callable[[Any], Any] = lambda reply: reply,
-        scope: Scopes = ADMINISTER,
-        per_model: bool = False,
+        **access: Unpack[Access],
     ) -> None:
         self.method, self.path = route.split()
         self.request, self.reply = cast(type[Asked], request), reply
         self.description, self.style, self.media_type = description, style, media_type
         self.status = 204 if reply is NOTHING else status
         self.writes = self.method != "GET" and not read_only
-        self.paging, self.give = paging, give
-        self.scopes, self.per_model = scope | ADMINISTER, per_model
+        self.paging, self.give, self.access = paging, give, access
 
         # Each maps a name in HTTP to the request's field.
         fields = self.request.__struct_fields__
@@ -131,6 +136,14 @@ class Operation(Method[P, Out, AsyncOut], Generic[P, Asked, Reply, Out, AsyncOut
 
         call.__doc__ = description
         super().__init__(call)
+
+    @cached_property
+    def scopes(self) -> Scopes:
+        return self.access.get("scope", ADMINISTER) | ADMINISTER
+
+    @cached_property
+    def per_model(self) -> bool:
+        return self.access.get("per_model", False)
 
     def giving(
         self, part: Callable[[Reply], Entry]

@@ -124,13 +124,14 @@ class PublicForm(Record, frozen=True):
     megabytes: int
 
 
-class Specifications(Resource[Mode]):
+class Specifications(Resource[Mode], per_model=True):
     upload = listed(
         "POST /specifications",
         Upload,
         Checked,
         "Loads a `.yaml`, `.yawl` or `.bpmn` file. A file may hold several specifications.",
         status=201,
+        per_model=False,
     )
     list = paged(
         "GET /specifications",
@@ -138,7 +139,6 @@ class Specifications(Resource[Mode]):
         SpecificationSummary,
         "Lists every loaded version, in order of upload.",
         scope=READ,
-        per_model=True,
     )
     get = operation(
         "GET /specifications/{specification}",
@@ -146,14 +146,12 @@ class Specifications(Resource[Mode]):
         Specification,
         "Shows it with its tasks.",
         scope=READ,
-        per_model=True,
     )
     unload = operation(
         "DELETE /specifications/{specification}",
         OfVersion,
         NOTHING,
         "Unloads one that has no open cases. Of several loaded versions, one must be named.",
-        per_model=True,
     )
     versions = listed(
         "GET /specifications/{specification}/versions",
@@ -162,7 +160,6 @@ class Specifications(Resource[Mode]):
         "Lists its loaded versions, the lowest first.",
         page=Page,
         scope=READ,
-        per_model=True,
     )
     download = document(
         "GET /specifications/{specification}/document",
@@ -170,7 +167,6 @@ class Specifications(Resource[Mode]):
         XML,
         "Gives it as a YAWL file, in UTF-8.",
         scope=READ,
-        per_model=True,
     )
     source = document(
         "GET /specifications/{specification}/source",
@@ -178,15 +174,9 @@ class Specifications(Resource[Mode]):
         "text/plain",
         "Gives the file that was uploaded, in its own notation and in UTF-8.",
         scope=READ,
-        per_model=True,
     )
     draw = document(
-        "GET /specifications/{specification}/drawing",
-        OfNet,
-        SVG,
-        "Draws a net as SVG.",
-        scope=READ,
-        per_model=True,
+        "GET /specifications/{specification}/drawing", OfNet, SVG, "Draws a net as SVG.", scope=READ
     ).giving(bytes.decode)
     case_schema = operation(
         "GET /specifications/{specification}/schema",
@@ -194,7 +184,6 @@ class Specifications(Resource[Mode]):
         Schemas,
         "Describes what a launch takes, and what a completed case gives.",
         scope=READ | LAUNCH,
-        per_model=True,
     )
     task_schema = operation(
         "GET /specifications/{specification}/tasks/{task}/schema",
@@ -202,21 +191,18 @@ class Specifications(Resource[Mode]):
         Schemas,
         "Describes what the task's work items show, and what completes them.",
         scope=READ | WORK,
-        per_model=True,
     )
     open_form = operation(
         "PUT /specifications/{specification}/public-form",
         OpenForm,
         PublicForm,
         "Lets anyone launch its newest version from a form, or changes that form's limits.",
-        per_model=True,
     )
     close_form = operation(
         "DELETE /specifications/{specification}/public-form",
         OfSpecification,
         NOTHING,
         "Closes its form to the public. Receipts keep working.",
-        per_model=True,
     )
     public_forms = listed(
         "GET /public-forms",
@@ -224,7 +210,6 @@ class Specifications(Resource[Mode]):
         PublicForm,
         "Lists the forms that are open to the public.",
         scope=READ,
-        per_model=True,
     )
     xes = stream(
         "GET /specifications/{specification}/xes",
@@ -232,5 +217,4 @@ class Specifications(Resource[Mode]):
         XML,
         "Exports the event log of its cases.",
         scope=READ,
-        per_model=True,
     )
