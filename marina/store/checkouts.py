@@ -26,8 +26,9 @@ from sqlalchemy import (
 
 from marina.store.erased_cases import refuse_erased
 from marina.store.schema import DatabaseNow, key, metadata, number, string
-from marina.store.storage import charge_storage
-from marina.store.tables import attachments, cases
+from marina.store.steps import ROW_BYTES
+from marina.store.storage import add_bytes, charge_storage, counting
+from marina.store.tables import attachments, cases, partial_index
 
 checkouts = Table(
     "checkouts",
@@ -45,6 +46,7 @@ checkouts = Table(
     string("state"),
     number("ended_at"),
     Column("bundle", LargeBinary, nullable=False),  # empty until the tasks are reserved
+    string("tokens"),  # the digests of those that phones have for its return, between spaces
     Index("checkouts_by_case", "tenant_id", "number"),
     Index("checkouts_by_time", "tenant_id", "created_at", "id"),
     Index("checkouts_by_person", "tenant_id", "person", "created_at", "id"),
@@ -60,6 +62,7 @@ checkout_returns = Table(
     string("refusal"),  # empty for the work that took effect
     Column("replay", LargeBinary, nullable=False),
     Index("checkout_returns_by_case", "tenant_id", "number"),
+    partial_index("checkout_returns_refused", "tenant_id", "checkout", where="refusal <> ''"),
 )
 
 MOST_RETURNS = 10
@@ -109,15 +112,20 @@ def _selected() -> Select[Any]:
 
 def add_checkout(connection: Connection, tenant_id: int, checkout: Checkout) -> None:
     columns = {name: value for name, value in asdict(checkout).items() if name in checkouts.c}
+    charge_storage(connection, tenant_id, 0)
     connection.execute(insert(checkouts).values(tenant_id=tenant_id, bundle=b"", **columns))
 
 
-def remove_checkout(connection: Connection, tenant_id: int, checkout: int) -> None:
-    connection.execute(delete(checkouts).where(_this(tenant_id, checkout)))
+def remove_checkout(connection: Connection, tenant_id: int, checkout: Checkout) -> None:
+    _lock(connection, tenant_id, checkout)
+    with counting(connection, tenant_id, checkouts, this := _this(tenant_id, checkout.id)):
+        connection.execute(delete(checkouts).where(this))
 
 
-def keep_bundle(connection: Connection, tenant_id: int, checkout: int, bundle: bytes) -> None:
-    connection.execute(update(checkouts).where(_this(tenant_id, checkout)).values(bundle=bundle))
+def keep_bundle(connection: Connection, tenant_id: int, checkout: Checkout, bundle: bytes) -> None:
+    _lock(connection, tenant_id, checkout)
+    with counting(connection, tenant_id, checkouts, this := _this(tenant_id, checkout.id)):
+        connection.execute(update(checkouts).where(this).values(bundle=bundle))
 
 
 def bundle_of(connection: Connection, tenant_id: int, checkout: int) -> bytes:
@@ -188,9 +196,10 @@ def record_return(connection: Connection, tenant_id: int, checkout: Checkout, ma
     )
     if connection.scalar(select(table.refusal).where(*same)) == "":
         return
-    connection.execute(delete(checkout_returns).where(*same))
     keys = {"tenant_id": tenant_id, "checkout": checkout.id, "number": checkout.number}
-    connection.execute(insert(checkout_returns).values(keys | asdict(made)))
+    with counting(connection, tenant_id, checkout_returns, *same):
+        connection.execute(delete(checkout_returns).where(*same))
+        connection.execute(insert(checkout_returns).values(keys | asdict(made)))
     if not made.refusal:
         this = update(checkouts).where(_this(tenant_id, checkout.id))
         connection.execute(this.values(state=State.RETURNED, ended_at=made.at))
@@ -202,13 +211,16 @@ def add_returned_files(
     checkout: Checkout,
     files: Mapping[int, tuple[str, bytes]],
 ) -> None:
-    """Stores files under the ids that the case data uses. An id that is taken keeps its file."""
+    """Stores files under the ids that the case data uses. An id that is taken keeps its file.
+
+    They pass the quota, since the device may have the only copy. A check-out does not.
+    """
     _lock(connection, tenant_id, checkout)
     owner = {"tenant_id": tenant_id, "number": checkout.number, "person": checkout.person}
     known = select(attachments.c.id).where(attachments.c.tenant_id == tenant_id)
     taken = set(connection.scalars(known.where(attachments.c.id.in_(files))))
     for file_id in files.keys() - taken:
         name, content = files[file_id]
-        charge_storage(connection, tenant_id, len(content))
+        add_bytes(connection, {tenant_id: ROW_BYTES + len(content)})
         file = {"id": file_id, "name": name, "size": len(content), "content": content}
         connection.execute(insert(attachments).values(added_at=DatabaseNow(), **owner, **file))

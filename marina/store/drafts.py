@@ -1,10 +1,22 @@
 """Each person's own copy of what they last typed for a work item, which outlives the item."""
 
 from msgspec import Struct, structs
-from sqlalchemy import Column, Connection, Index, Table, Text, bindparam, delete, exists, select
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Index,
+    Table,
+    Text,
+    bindparam,
+    delete,
+    exists,
+    select,
+)
 
 from marina.store.erased_cases import refuse_erased
 from marina.store.schema import key, metadata, number, string, upsert
+from marina.store.storage import counting
 from marina.store.tables import items
 
 drafts = Table(
@@ -30,13 +42,20 @@ class Draft(Struct, frozen=True):
     content: str = ""
 
 
+def _this(*key: int | str) -> list[ColumnElement[bool]]:
+    return [column == value for column, value in zip(drafts.primary_key, key, strict=True)]
+
+
 def put_draft(connection: Connection, tenant_id: int, draft: Draft) -> None:
     refuse_erased(connection, tenant_id, draft.number)
     first = upsert(connection.dialect.name, drafts).values(
         tenant_id=tenant_id, **structs.asdict(draft)
     )
     again = {name: first.excluded[name] for name in ("saved_at", "content")}
-    connection.execute(first.on_conflict_do_update(index_elements=drafts.primary_key, set_=again))
+    put = first.on_conflict_do_update(index_elements=drafts.primary_key, set_=again)
+    this = _this(tenant_id, draft.number, draft.serial, draft.holder)
+    with counting(connection, tenant_id, drafts, *this):
+        connection.execute(put)
 
 
 _DRAFT = select(*drafts.c[Draft.__struct_fields__]).where(
@@ -55,9 +74,10 @@ def find_draft(
 def delete_draft(
     connection: Connection, tenant_id: int, case: int, serial: int, holder: str
 ) -> None:
-    connection.execute(
-        delete(drafts).filter_by(tenant_id=tenant_id, number=case, serial=serial, holder=holder)
-    )
+    refuse_erased(connection, tenant_id, case)
+    this = _this(tenant_id, case, serial, holder)
+    with counting(connection, tenant_id, drafts, *this):
+        connection.execute(delete(drafts).where(*this))
 
 
 _IS_HELD = exists().where(*(items.c[column.name] == column for column in drafts.primary_key))

@@ -67,10 +67,12 @@ messages = Table(
     number("specification_id"),  # that it launches
     string("cause"),  # of a refusal
     string("models"),  # that it may go to: a JSON array of specifications' keys, or empty for all
+    Column("any_case", Boolean, nullable=False, server_default=false()),
     Index("messages_by_key", "tenant_id", "state", "name", "key", "sent_at"),
     Index("messages_by_time", "tenant_id", "state", "sent_at", "id"),
     Index("messages_by_check", "check_at"),
     Index("messages_by_case", "tenant_id", "number"),
+    Index("messages_by_key_alone", "tenant_id", "key"),
 )
 
 

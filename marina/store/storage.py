@@ -4,7 +4,8 @@ A row counts as its content and `ROW_BYTES` more, for its keys and indexes. Whoe
 rows in the tables of `_SIZES` adjusts the tenant's total, so nothing has to measure a whole tenant.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -41,6 +42,9 @@ _SIZES = {
     "notes": ("text",),
     "specifications": ("document", "source"),
     "model_drafts": ("text",),
+    "drafts": ("content",),
+    "checkouts": ("bundle",),
+    "checkout_returns": ("replay",),
 }
 
 
@@ -87,6 +91,21 @@ def charge_storage(connection: Connection, tenant_id: int, size: int) -> None:
     used = add_bytes(connection, {tenant_id: ROW_BYTES + size})[tenant_id]
     if used > quota:
         raise storage_full(used - ROW_BYTES - size, quota)
+
+
+@contextmanager
+def counting(
+    connection: Connection, tenant_id: int, table: Table, *where: ColumnElement[bool]
+) -> Iterator[None]:
+    """Counts what the block adds to these rows or takes from them, and refuses nothing.
+
+    For a case's rows, call `refuse_erased` first: an erasure takes its locks in that order.
+    """
+    add_bytes(connection, {tenant_id: 0})  # its lock makes writers take turns
+    before = measure(connection, table, *where)
+    yield
+    if change := measure(connection, table, *where) - before:
+        add_bytes(connection, {tenant_id: change})
 
 
 def measure(connection: Connection, table: Table, *where: ColumnElement[bool]) -> int:

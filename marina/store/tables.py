@@ -283,6 +283,18 @@ waits = Table(
     Index("waits_by_key", "tenant_id", "name", "key", "number", "serial"),
 )
 
+# The keys for which each case waits or has waited, to tell a late message from an early one.
+awaited_keys = Table(
+    "awaited_keys",
+    metadata,
+    key("tenant_id"),
+    key("number"),
+    key("serial"),
+    string("name"),
+    string("key"),
+    Index("awaited_keys_by_key", "tenant_id", "name", "key", "number"),
+)
+
 # The open cases of models that demand unique references. The index refuses a second launch.
 open_references = Table(
     "open_references",

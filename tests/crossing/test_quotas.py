@@ -1,9 +1,12 @@
 """Full quotas, against what adds cases or bytes by another way than a launch or a step."""
 
+from types import SimpleNamespace
+
 import pytest
 
 from marina.store.tenants import Quotas
-from tests.crossing.permit import call, complete, give_back, launch, permit, take_to_phone
+from tests.crossing.permit import call, complete, give_back, item_of, launch, permit, take_to_phone
+from tests.management import test_storage
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -32,3 +35,33 @@ async def test_a_phone_returns_its_work_once_there_is_room_again(town):
 
     assert (await give_back(*work)).is_success
     assert "A shed" in (await call(town, "GET", f"/cases/{case}"))["data"]["seen"]
+
+
+async def test_check_outs_returns_and_drafts_count_until_they_are_deleted(town):
+    await town.upload(permit())
+    ann, case = await town.hire("ann", "Clerk"), await launch(town)
+    await town.settled()
+    await ann.post(f"{(await ann.offered())[0]}/start")
+    for text in ("long " * 2000, "short"):
+        await ann.press("Save draft", {"data/remark": text})
+        await counted_exactly(town.fleet, town.added.id)
+    await ann.press("Complete")
+    checkout, _, _ = await take_to_phone(town, ann, "ann", case, "Visit")
+    await call(town, "POST", f"/checkouts/{checkout}/revoke")
+    before = await counted_exactly(town.fleet, town.added.id)
+
+    await town.fleet.change_settings(town.added.id, quotas=Quotas(storage_bytes=before))
+    visit = await item_of(town, case, "Visit")
+    refused = await town.api("POST", f"/items/{visit['id']}/checkout", json={"person": "ann"})
+    assert "storage quota" in refused.text
+    for _ in range(2):
+        assert (await give_back(ann, checkout, "Visit", {"data/seen": "x" * 9000})).json()["kept"]
+    assert await counted_exactly(town.fleet, town.added.id) > before + 9000
+
+    await call(town, "POST", f"/cases/{case}/cancel")
+    await call(town, "DELETE", f"/cases/{case}")
+    assert await counted_exactly(town.fleet, town.added.id) < before
+
+
+async def counted_exactly(fleet, tenant_id):
+    return await test_storage.counted_exactly(SimpleNamespace(fleet=fleet, id=tenant_id))

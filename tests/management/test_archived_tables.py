@@ -14,6 +14,7 @@ from marina.store.transfer import Loader, export_tenant
 
 IN_NO_ARCHIVE = {
     "describe the running deployment": {"alembic_version", "fleet_events", "installation", "nodes"},
+    "count only the present hour": {"mail_counts"},
     "only mark work as new": {"handovers"},
     "end with a login": {"logins", "operator_sessions", "visits"},
     "hold a consent that may since have been withdrawn": {"comparisons"},

@@ -48,7 +48,7 @@ async def find(tenant: Tenant, person: Person, number: int, serial: int) -> Cont
 async def discard(tenant: Tenant, person: Person, number: int, serial: int) -> None:
     if await find(tenant, person, number, serial):
         which = (tenant.id, number, serial, person.holder)
-        await tenant.router.database.write_statement(drafts.delete_draft, *which)
+        await tenant.router.database.write(drafts.delete_draft, *which)
 
 
 async def orphaned(tenant: Tenant, person: Person, limit: int) -> list[Draft]:

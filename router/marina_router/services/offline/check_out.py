@@ -186,9 +186,9 @@ class CheckoutCandidate:
             for item in held:
                 with suppress(Refusal):
                     await self._run(self.actor, [commands.AssignItem(item.id, item.holder)])
-            await write(checkouts.remove_checkout, tenant_id, checkout.id)
+            await write(checkouts.remove_checkout, tenant_id, checkout)
             raise
-        await write(checkouts.keep_bundle, tenant_id, checkout.id, bundle)
+        await write(checkouts.keep_bundle, tenant_id, checkout, bundle)
         return checkout
 
     async def _run(self, actor: Actor, steps: list[commands.AnyCommand]) -> Reply:
