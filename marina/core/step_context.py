@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar, TypeVarTuple
+from typing import Generic, Protocol, TypeVar, TypeVarTuple
 
 from marina.core.calendars import UTC_CALENDAR, Calendar
 from marina.core.completion import CompletionCheck
@@ -21,6 +21,21 @@ class Offload(Protocol):
     """
 
     def __call__(self, function: Callable[[*Arguments], Result], *args: *Arguments) -> Result: ...
+
+
+@dataclass(frozen=True, slots=True)
+class InZone(Generic[*Arguments, Result]):
+    """A function for a process whose Saxon has this implicit timezone, in milliseconds from UTC.
+
+    Saxon reads it once in a process, so the sandbox chooses a helper by it. Called directly, the
+    function gets the zone that its process has.
+    """
+
+    function: Callable[[*Arguments], Result]
+    offset: int
+
+    def __call__(self, *args: *Arguments) -> Result:
+        return self.function(*args)
 
 
 def in_process(function: Callable[[*Arguments], Result], *args: *Arguments) -> Result:

@@ -26,6 +26,7 @@ from marina.testing.http import HttpStandIns, Request, Responder, Response
 from marina.testing.people import People
 from marina.testing.values import as_sent, decode
 from marina.testing.workers import Workers
+from marina.testing.zones import in_process_if_utc
 
 __tracebackhide__ = True  # pytest then shows the test's own line
 START = datetime(2030, 1, 7, 9, tzinfo=UTC)  # a Monday
@@ -46,7 +47,7 @@ class Workflow:
     def __init__(self, folders: Iterable[Path] = ()) -> None:
         self._folders = [*folders, Path.cwd()]
         self._people, self._workers, self._http = People(), Workers(), HttpStandIns()
-        self._engine = LocalEngine(StepContext(_milliseconds(START)))
+        self._engine = LocalEngine(StepContext(_milliseconds(START), in_process_if_utc))
         self._engine.codelets["Http"] = self._http.call
         self._engine.work_on = self._workers.work_on
         Cooperation(self._engine)

@@ -19,7 +19,7 @@ from marina.core.expressions.variable_usage import variables_read
 from marina.core.limits import CASE_DATA_BYTES
 from marina.core.model import Query, Values
 from marina.core.refusals import Cause, Fault, Refusal
-from marina.core.step_context import StepContext
+from marina.core.step_context import InZone, StepContext
 
 __all__ = ["evaluate", "evaluate_each", "holds", "number", "reads", "syntax_error"]
 
@@ -105,10 +105,11 @@ class _Uncompiled(Expression):
 class _Prepared:
     """What `Query.compiled` holds."""
 
-    __slots__ = ("copy", "expression", "paths", "reads")
+    __slots__ = ("copy", "expression", "needs_zone", "paths", "reads")
 
     def __init__(self, text: str) -> None:
         self.expression, self.paths = _compile(text)
+        self.needs_zone = saxon.may_need_zone(text)
         # Most mappings are `<a>{/Net/x/text()}</a>` or the like, and need no scope.
         self.copy: tuple[Constructor, VariablePath] | None = None
         match self.expression:
@@ -158,7 +159,8 @@ def _ask_saxon(
         values = join_values(root, values)
     try:
         offset = context.calendar.offset(context.now)
-        return context.offload(saxon.run, query.text, form, values, context.now, offset)
+        run = InZone(saxon.run, offset) if _prepare(query).needs_zone else saxon.run
+        return context.offload(run, query.text, form, values, context.now, offset)
     except Refusal as refusal:
         raise _with_query_context(query, refusal) from None
 

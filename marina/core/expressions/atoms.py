@@ -52,8 +52,8 @@ Operator: TypeAlias = Callable[[Any, Any], Any]
 def clock(kind: str, now: int, offset: int) -> str:
     """The canonical xs:dateTime, xs:date or xs:time of a moment, `offset` ms ahead of UTC.
 
-    A local date or time has no zone. A query takes values without one as UTC, so with a zone
-    today would differ from the same day in a form.
+    A local date or time has no zone. So it equals the same day in a form as text too, and stays
+    right in a variable when the offset changes.
     """
     zone = timezone(timedelta(minutes=offset // 60_000))
     stamp = as_datetime(now).astimezone(zone).isoformat("T", "milliseconds")

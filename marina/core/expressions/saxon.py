@@ -52,17 +52,33 @@ _CLOCK = re.compile(
     r"(?:current-(?P<type>dateTime|date|time)|implicit-timezone)\s*+(?:\(\s*+\)|#\s*+0))"
 )
 _CLOCK_TYPES = ("dateTime", "date", "time")
+# Case data is untyped, so a date or a time can come only from a function of such a name, or a type.
+_MAKES_TIME = re.compile(r"(?i:date|time|g(?:year|month|day))[\w-]{0,20}+\s*+[(#]|(?<![^\W\d])as\b")
 _PROLOG = re.compile(r"(?>\s|\(:.*?:\))*+(?:declare|import|xquery)\s+[%a-z]", re.DOTALL)
 _REASON = re.compile(r"^ {2}(\S+) {2}(.+)", re.MULTILINE | re.DOTALL)
 _CACHED_DOCUMENT_CHARACTERS = 20_000
+
+_implicit_timezone = "UTC"
+
+
+def may_need_zone(text: str) -> bool:
+    """Whether a query's result can depend on the implicit timezone."""
+    return bool(_MAKES_TIME.search(text))
+
+
+def fix_implicit_timezone(offset: int) -> None:
+    """Sets the zone of values that have none. Call it before this process's first query."""
+    global _implicit_timezone
+    hours, minutes = divmod(abs(offset // 60_000), 60)
+    _implicit_timezone = f"GMT{'-' if offset < 0 else '+'}{hours:02}:{minutes:02}"
 
 
 @cache
 def processor() -> Any:
     import saxonche
 
-    # Saxon takes a value without a zone to be in the machine's, which it reads only once.
-    own_zone, os.environ["TZ"] = os.environ.get("TZ"), "UTC"
+    # Saxon has no setting for it. It takes the machine's zone, which it reads only once.
+    own_zone, os.environ["TZ"] = os.environ.get("TZ"), _implicit_timezone
     try:
         saxon = saxonche.PySaxonProcessor(license=False)
         saxon.new_xquery_processor().run_query_to_string(query_text="implicit-timezone()")

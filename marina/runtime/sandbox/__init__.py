@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from threading import Lock
 
 from marina.core.limits import QUERY_SECONDS
-from marina.core.step_context import Arguments, Offload, Result, StepContext
+from marina.core.step_context import Arguments, InZone, Offload, Result, StepContext
 from marina.runtime.sandbox.helper import frame
 from marina.runtime.sandbox.pool import Pool, SandboxCall
 from marina.runtime.sandbox.stepper import Stepper
@@ -45,11 +45,14 @@ class Sandbox:
     ) -> Result:
         """Calls a module-level function in a helper. Whatever goes wrong there is a `Refusal`."""
         result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
+        offset = None
+        if isinstance(function, InZone):
+            function, offset = function.function, function.offset
         name = getattr(function, "__qualname__", "A job")
         # A job is a copy of its arguments, so behind large ones it waits before it is made.
         async with self._large_jobs[tenant]:
             module, message = getattr(function, "__module__", "builtins"), frame((function, args))
-            self._pool.submit(SandboxCall(name, module, message, tenant, seconds, result))
+            self._pool.submit(SandboxCall(name, module, message, tenant, seconds, result, offset))
             if len(message) > _LARGE_JOB_BYTES:
                 return await result
         return await result

@@ -60,8 +60,9 @@ def _answer(job: bytes) -> bytes:
         return frame(("failed", traceback.format_exc(limit=-20)))
 
 
-def _serve(parent: int) -> None:
+def _serve(parent: int, offset: int) -> None:
     _confine(parent)
+    saxon.fix_implicit_timezone(offset)
     saxon.run("1", "xml", "<warm/>", 0)  # start-up must not count against the first job
     os.dup2(1, 2)  # a failure to start was worth showing; what a tenant can print is not
     with open(0, "rb", closefd=False) as jobs, open(0, "wb", closefd=False) as outcomes:
@@ -76,4 +77,4 @@ def _serve(parent: int) -> None:
 
 
 if __name__ == "__main__":
-    _serve(int(sys.argv[1]))
+    _serve(*map(int, sys.argv[1:]))

@@ -10,6 +10,9 @@ Most jobs end within a millisecond and are never looked at. One that lasts is wa
   which is started if need be;
 - after `_LONG_SECONDS` it drops to a low priority and takes its helper out of the pool for good.
 
+A helper has one implicit timezone for life. A job that needs another gets a new helper, which in a
+full pool takes the place of an idle one.
+
 A job is charged for the time it computes or sleeps, not for the time it waits for a processor.
 """
 
@@ -51,11 +54,13 @@ class SandboxCall:
     tenant: int
     seconds: float
     result: asyncio.Future[Any]
+    offset: int | None = None  # the implicit timezone that it needs, if any
     retried: bool = False
 
 
 @dataclass(eq=False, slots=True)
 class _Helper:
+    offset: int
     process: HelperProcess = field(init=False)
     ready: bool = False
     bloated: bool = False
@@ -65,6 +70,9 @@ class _Helper:
     ahead: deque[SandboxCall] = field(default_factory=deque)  # of the same tenant, and already sent
     watched_since: float | None = None
     free_seconds: float = 0.0  # its processor time that the job is not charged for
+
+    def suits(self, job: SandboxCall) -> bool:
+        return job.offset in (None, self.offset)
 
 
 class Pool:
@@ -76,6 +84,7 @@ class Pool:
         self._tick: asyncio.TimerHandle | None = None
         self._dying: set[asyncio.Future[int]] = set()
         self._jobs = 0
+        self._offset = 0  # of spare helpers: the one that was last needed
         self._closed = False
 
     @property
@@ -86,6 +95,7 @@ class Pool:
         if self._closed:
             raise _closing()
         self._jobs += 1
+        self._offset = self._offset if job.offset is None else job.offset
         self._waiting.setdefault(job.tenant, deque()).append(job)
         self._dispatch()
 
@@ -99,12 +109,20 @@ class Pool:
         await asyncio.gather(*self._dying)
 
     def _dispatch(self) -> None:
+        awaited: dict[int, int] = {}  # by tenant, the offset for which no helper is idle
         while self._waiting:
-            tenant = next((tenant for tenant in self._waiting if self._has_room(tenant)), None)
-            helper = next((h for h in self._helpers if h.ready and h.job is None), None)
-            if tenant is None or helper is None:
+            in_turn = (one for one in self._waiting if one not in awaited and self._has_room(one))
+            tenant = next(in_turn, None)
+            idle = [helper for helper in self._helpers if helper.ready and helper.job is None]
+            if tenant is None or not idle:
                 break
-            if (module := self._waiting[tenant][0].module) not in helper.modules:
+            first = self._waiting[tenant][0]
+            if (helper := next((one for one in idle if one.suits(first)), None)) is None:
+                assert first.offset is not None
+                awaited[tenant] = first.offset
+                self._provide(first.offset, idle[-1])
+                continue
+            if (module := first.module) not in helper.modules:
                 # Like its start, this must not count against the job, or make the tenant slow.
                 helper.ready = False
                 helper.modules.add(module)
@@ -119,11 +137,20 @@ class Pool:
                 helper.process.send(job.message)
         if self._waiting and any(h.ready and h.job is None for h in self._helpers):
             for helper in self._helpers:
-                self._send_ahead(helper)
+                if helper.offset not in awaited.values():
+                    self._send_ahead(helper)
         if not self._helpers and self._waiting:
-            self._add_helper()
+            self._add_helper(self._offset)
         if self._tick is None and self._helpers:
             self._tick = asyncio.get_running_loop().call_later(_TICK_SECONDS, self._watch)
+
+    def _provide(self, offset: int, idle: _Helper) -> None:
+        """Starts a helper with this offset, unless one will soon be free."""
+        if any(one.offset == offset and not self._is_held(one) for one in self._helpers):
+            return
+        if sum(not helper.long for helper in self._helpers) >= self._size:
+            self._remove(idle)
+        self._add_helper(offset)
 
     def _send_ahead(self, helper: _Helper) -> None:
         if helper.job is None or helper.bloated or self._is_held(helper):
@@ -131,7 +158,8 @@ class Pool:
         if (queue := self._waiting.get(helper.job.tenant)) is None:
             return
         while queue and len(helper.ahead) < _JOBS_AHEAD:
-            if queue[0].module not in helper.modules or len(queue[0].message) > _AHEAD_BYTES:
+            is_prepared = queue[0].module in helper.modules and helper.suits(queue[0])
+            if not is_prepared or len(queue[0].message) > _AHEAD_BYTES:
                 return
             if not (job := queue.popleft()).result.done():
                 helper.ahead.append(job)
@@ -158,11 +186,13 @@ class Pool:
     def _is_held(self, helper: _Helper) -> bool:
         return helper.job is not None and (helper.long or helper.job.tenant in self._slow)
 
-    def _add_helper(self) -> None:
-        helper = _Helper()
+    def _add_helper(self, offset: int) -> None:
+        helper = _Helper(offset)
         try:
             helper.process = HelperProcess(
-                lambda message: self._on_message(helper, message), lambda: self._on_exit(helper)
+                offset,
+                lambda message: self._on_message(helper, message),
+                lambda: self._on_exit(helper),
             )
         except OSError:
             log.exception("A sandbox helper could not be started.")
@@ -228,7 +258,7 @@ class Pool:
             ):
                 self._remove(helper, refusal)
         if self._needs_helper():
-            self._add_helper()
+            self._add_helper(self._offset)
         if self._waiting or any(helper.job for helper in self._helpers):
             self._dispatch()
 

@@ -28,16 +28,19 @@ class Usage(NamedTuple):
 class HelperProcess:
     """Starts a helper, and calls `on_message` with each message. The first means ready."""
 
-    def __init__(self, on_message: Callable[[bytes], None], on_exit: Callable[[], None]) -> None:
+    def __init__(
+        self, offset: int, on_message: Callable[[bytes], None], on_exit: Callable[[], None]
+    ) -> None:
         self._on_message = on_message
         self._on_exit = on_exit
         self._loop = asyncio.get_running_loop()
         self._received = bytearray()
         self._unsent = memoryview(b"")
         self._socket, theirs = socket.socketpair()
+        script = [str(_SCRIPT), str(os.getpid()), str(offset)]
         with theirs:
             self._popen = subprocess.Popen(
-                [sys.executable, "-S", "-P", "-X", "utf8", str(_SCRIPT), str(os.getpid())],
+                [sys.executable, "-S", "-P", "-X", "utf8", *script],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 env={"PYTHONPATH": _import_path()},

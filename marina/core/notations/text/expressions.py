@@ -156,7 +156,7 @@ class _Parser:
             self._common_kind(left, right)
             others.append(right.compared)
         if left.kind == "dateTime":
-            # Saxon would take one without a zone as UTC.
+            # This makes one without a zone local wherever the query runs.
             own, *others = (
                 f"(({one}) ! adjust-dateTime-to-timezone(., implicit-timezone()))"
                 for one in (own, *others)

@@ -2,6 +2,7 @@
 
 from marina.core.model import Specification
 from marina.core.simulation.trial import Trial, TrialState, replay
+from marina.core.step_context import InZone
 from marina_router.routing.router import Tenant
 from marina_router.services.editing.drafts import SANDBOX_SECONDS
 
@@ -10,6 +11,7 @@ async def run_trial(
     tenant: Tenant, specs: list[Specification], model: int, trial: Trial
 ) -> TrialState:
     calendar = tenant.record.settings.calendar
+    zoned = InZone(replay, calendar.offset(trial.started_at))
     return await tenant.router.sandbox.run(
-        replay, specs, model, trial, calendar, tenant=tenant.id, seconds=SANDBOX_SECONDS
+        zoned, specs, model, trial, calendar, tenant=tenant.id, seconds=SANDBOX_SECONDS
     )
