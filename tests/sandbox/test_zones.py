@@ -7,6 +7,8 @@ import pytest
 from marina.core.calendars import Calendar
 from marina.core.expressions import holds, saxon
 from marina.core.model import Query
+from marina.core.step_context import InZone
+from marina.runtime.sandbox import Sandbox
 from marina.testing import Workflow
 
 WINTER, SUMMER = 1_799_020_800_000, 1_814_400_000_000  # 2027-01-04 and 2027-07-01, 00:00 UTC
@@ -34,7 +36,7 @@ def untrue(context, local, offset):
     return [text for text in TRUTHS if not holds(Query(text), "N", values, context)]
 
 
-async def test_tenants_in_more_zones_than_there_are_helpers_each_get_their_own(sandbox):
+async def test_tenants_in_several_zones_each_get_their_own(sandbox):
     def of_tenant(tenant, zone, now, local, offset):
         def work(context):
             context.calendar = Calendar(zone)
@@ -44,6 +46,19 @@ async def test_tenants_in_more_zones_than_there_are_helpers_each_get_their_own(s
 
     steps = (of_tenant(tenant, *clock) for tenant, clock in enumerate(2 * CLOCKS))
     assert await asyncio.gather(*steps) == [[]] * 8
+
+
+async def test_a_full_pool_replaces_a_helper_for_another_zone():
+    sandbox = Sandbox(helpers=2)
+    query = "adjust-time-to-timezone(xs:time('12:00:00'))"
+    try:
+        for hours in range(5):
+            run = InZone(saxon.run, (hours + 1) * 3_600_000)
+            said = await sandbox.run(run, query, "text", "<a/>", 0, tenant=hours)
+            assert said == f"12:00:00+0{hours + 1}:00"
+        assert len(sandbox.pids) <= 4
+    finally:
+        await sandbox.close()
 
 
 async def test_the_test_kit_evaluates_as_a_server_does():

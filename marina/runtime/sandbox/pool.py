@@ -10,8 +10,8 @@ Most jobs end within a millisecond and are never looked at. One that lasts is wa
   which is started if need be;
 - after `_LONG_SECONDS` it drops to a low priority and takes its helper out of the pool for good.
 
-A helper has one implicit timezone for life. A job that needs another gets a new helper, which in a
-full pool takes the place of an idle one.
+A helper has one implicit timezone for life. A job that needs another gets a new helper. For that
+the pool grows to twice its size, and then the new one takes the place of an idle one.
 
 A job is charged for the time it computes or sleeps, not for the time it waits for a processor.
 """
@@ -148,7 +148,7 @@ class Pool:
         """Starts a helper with this offset, unless one will soon be free."""
         if any(one.offset == offset and not self._is_held(one) for one in self._helpers):
             return
-        if sum(not helper.long for helper in self._helpers) >= self._size:
+        if sum(not helper.long for helper in self._helpers) >= 2 * self._size:
             self._remove(idle)
         self._add_helper(offset)
 
