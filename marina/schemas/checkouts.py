@@ -7,7 +7,16 @@ from msgspec import Meta, field
 
 from marina.schemas.fields import CaseId, Data, Record, Request, Text, Upload, doc, one_of
 from marina.schemas.items import OfItem
-from marina.schemas.operations import BINARY, Mode, Resource, document, listed, operation, paged
+from marina.schemas.operations import (
+    BINARY,
+    NOTHING,
+    Mode,
+    Resource,
+    document,
+    listed,
+    operation,
+    paged,
+)
 from marina.schemas.scopes import READ, WORK
 
 DEFAULT_HOURS = 72
@@ -31,6 +40,7 @@ class CheckoutSummary(Record, frozen=True):
     created_at: datetime
     expires_at: datetime
     ended_at: datetime | None
+    kept: Annotated[bool, doc("Work has come back that awaits being applied or discarded.")]
 
 
 class EnteredData(Record, frozen=True):
@@ -40,6 +50,7 @@ class EnteredData(Record, frozen=True):
 
 
 class ReturnedWork(Record, frozen=True):
+    id: str
     at: datetime
     refusal: Annotated[str | None, doc("Why it took no effect.")]
     entered: list[EnteredData]
@@ -69,10 +80,17 @@ class CheckoutRequest(ForPerson, frozen=True):
 
 class CheckoutSearch(Request, frozen=True):
     case: CaseId = ""
+    kept: Annotated[bool, doc("Only those with work that awaits being applied or discarded.")] = (
+        False
+    )
 
 
 class OfCheckout(Request, frozen=True):
     checkout: str = field(name="checkout_id")
+
+
+class OfReturn(OfCheckout, frozen=True):
+    returned: str = field(name="return_id")
 
 
 class Checkouts(Resource[Mode], per_model=True):
@@ -123,5 +141,17 @@ class Checkouts(Resource[Mode], per_model=True):
         "POST /checkouts/{checkout_id}/revoke",
         OfCheckout,
         CheckoutSummary,
-        "Puts the tasks on offer again. The file can no longer take effect.",
+        "Puts the tasks on offer again. What is returned afterwards is only kept.",
+    )
+    apply = operation(
+        "POST /checkouts/{checkout_id}/returns/{return_id}/apply",
+        OfReturn,
+        Receipt,
+        "Lets kept work take effect, if its tasks are still to do. Whoever holds one loses it.",
+    )
+    discard = operation(
+        "DELETE /checkouts/{checkout_id}/returns/{return_id}",
+        OfReturn,
+        NOTHING,
+        "Deletes work that was returned and took no effect.",
     )

@@ -18,7 +18,9 @@ from sqlalchemy import (
     Text,
     bindparam,
     delete,
+    exists,
     insert,
+    literal_column,
     select,
     tuple_,
     update,
@@ -66,6 +68,8 @@ checkout_returns = Table(
 )
 
 MOST_RETURNS = 10
+_MOST_TOKENS = 10
+_IS_REFUSED = checkout_returns.c.refusal != literal_column("''")  # as the partial index says it
 
 
 class State(StrEnum):
@@ -87,6 +91,7 @@ class Checkout(Struct, frozen=True):
     state: str = State.OUT
     ended_at: int = 0
     case_state: str = ""
+    kept: bool = False  # work has come back, and none has taken effect
 
     @property
     def holder(self) -> str:
@@ -105,9 +110,17 @@ def _this(tenant_id: int, checkout: int) -> ColumnElement[bool]:
 
 
 def _selected() -> Select[Any]:
-    own = (checkouts.c[name] for name in Checkout.__struct_fields__[:-1])
+    own = (checkouts.c[name] for name in Checkout.__struct_fields__[:-2])
     of_case = (cases.c.tenant_id == checkouts.c.tenant_id) & (cases.c.number == checkouts.c.number)
-    return select(*own, cases.c.state.label("case_state")).join_from(checkouts, cases, of_case)
+    refused = exists().where(
+        checkout_returns.c.tenant_id == checkouts.c.tenant_id,
+        checkout_returns.c.checkout == checkouts.c.id,
+        _IS_REFUSED,
+    )
+    kept = ((checkouts.c.state != State.RETURNED) & refused).label("kept")
+    return select(*own, cases.c.state.label("case_state"), kept).join_from(
+        checkouts, cases, of_case
+    )
 
 
 def add_checkout(connection: Connection, tenant_id: int, checkout: Checkout) -> None:
@@ -154,6 +167,7 @@ def list_checkouts(
     before: tuple[int, int] | None,
     limit: int,
     versions: tuple[int, ...] | None = None,
+    only_kept: bool = False,
 ) -> list[Checkout]:
     """Lists a page of check-outs, the newest first."""
     query = _NEWEST if person is None else _NEWEST_OF_PERSON
@@ -161,6 +175,10 @@ def list_checkouts(
         query = query.where(checkouts.c.number == case)
     if versions is not None:
         query = query.where(checkouts.c.specification_id.in_(versions))
+    if only_kept:
+        refused = select(checkout_returns.c.checkout).filter_by(tenant_id=tenant_id)
+        query = query.where(checkouts.c.id.in_(refused.where(_IS_REFUSED)))
+        query = query.where(checkouts.c.state != State.RETURNED)
     if before:
         query = query.where(tuple_(checkouts.c.created_at, checkouts.c.id) < before)
     rows = connection.execute(query, {"tenant": tenant_id, "person": person, "most": limit})
@@ -170,6 +188,20 @@ def list_checkouts(
 def mark_revoked(connection: Connection, tenant_id: int, checkout: int) -> None:
     still_out = update(checkouts).where(_this(tenant_id, checkout), checkouts.c.state == State.OUT)
     connection.execute(still_out.values(state=State.REVOKED, ended_at=DatabaseNow()))
+
+
+def tokens_of(connection: Connection, tenant_id: int, checkout: int) -> list[str]:
+    digests = connection.scalar(select(checkouts.c.tokens).where(_this(tenant_id, checkout)))
+    return str(digests or "").split()
+
+
+def add_token(connection: Connection, tenant_id: int, checkout: Checkout, digest: str) -> None:
+    _lock(connection, tenant_id, checkout)
+    if digest not in (known := tokens_of(connection, tenant_id, checkout.id)):
+        newest = " ".join([*known, digest][-_MOST_TOKENS:])
+        connection.execute(
+            update(checkouts).where(_this(tenant_id, checkout.id)).values(tokens=newest)
+        )
 
 
 def returns_of(connection: Connection, tenant_id: int, checkout: int) -> list[Return]:
@@ -203,6 +235,15 @@ def record_return(connection: Connection, tenant_id: int, checkout: Checkout, ma
     if not made.refusal:
         this = update(checkouts).where(_this(tenant_id, checkout.id))
         connection.execute(this.values(state=State.RETURNED, ended_at=made.at))
+
+
+def discard_return(connection: Connection, tenant_id: int, checkout: Checkout, digest: str) -> bool:
+    """Deletes work that took no effect. Returns False if there is none with this digest."""
+    _lock(connection, tenant_id, checkout)
+    table = checkout_returns.c
+    this = (table.tenant_id == tenant_id, table.checkout == checkout.id, table.digest == digest)
+    with counting(connection, tenant_id, checkout_returns, *this):
+        return bool(connection.execute(delete(checkout_returns).where(*this, _IS_REFUSED)).rowcount)
 
 
 def add_returned_files(

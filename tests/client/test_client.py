@@ -10,6 +10,7 @@ import pytest
 from marina import Client
 from marina import client as sdk
 from marina.client import NewCase, NewPerson
+from marina.offline.bundle import Bundle, Step, Work, read_bundle, write_bundle
 from marina.schemas.sso import Rule
 from marina.store.tenants import Quotas
 from marina_router.rest import ROUTES
@@ -215,6 +216,14 @@ def use_checkouts(client):
         checkouts.give_back(checkouts.download(taken.id))
     assert checkouts.revoke(taken.id).state == checkouts.get(taken.id).state == "revoked"
     assert [one.id for one in checkouts.search()] == [taken.id]
+    bundle = read_bundle(checkouts.download(taken.id))
+    for at in (1, 2):
+        work = Work([Step(bundle.checkout.items[-1].id, at, {})])
+        with pytest.raises(sdk.Conflict, match="revoked"):
+            checkouts.give_back(write_bundle(Bundle(bundle.checkout, work)))
+    first, second = checkouts.get(taken.id).returns
+    checkouts.discard(taken.id, first.id)
+    assert checkouts.apply(taken.id, second.id).checkout.state == "returned"
 
 
 async def publish_permit(fleet):

@@ -45,7 +45,7 @@ async def test_a_removed_persons_offline_work_is_offered_again(town):
     checkout, token, _ = await take_to_phone(town, ann, "ann", case, "Approve")
     await call(town, "DELETE", "/people/ann")
 
-    assert (await give_back(ann, checkout, "Approve", {}, token)).status_code == 401
+    assert (await give_back(ann, checkout, "Approve", {}, token)).json()["kept"]
     assert (await call(town, "GET", f"/checkouts/{checkout}"))["state"] == "revoked"
     await complete(town, case, "Approve", "bob")
     await item_of(town, case, "File")

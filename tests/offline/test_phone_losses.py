@@ -314,3 +314,18 @@ async def test_a_partition_that_needs_a_laptop_says_why_and_the_rest_is_dutch(to
     await button(page, "Afronden").click()
     await sees(page, "Verbeter deze velden.")
     await assert_accessible(page)
+
+
+async def test_an_administrators_login_sends_what_a_removed_person_has_left(town, network, page):
+    await go_offline(town, network, page, NOTES, "Listen")
+    await do(page, "Listen", {"Spoken": "fy"})
+    assert (await town.api("DELETE", "/people/ann")).is_success
+    network.down = False
+    await log_in(page, network.portal, "admin", town.added.yawl_password)
+    await page.get_by_role("link", name="A removed person's work").click(**PATIENCE)
+    await page.get_by_role("link", name="from Listen").click()
+    await expect(page.get_by_text("fy", exact=True)).to_be_visible()
+    await assert_accessible(page)
+    await button(page, "Apply").first.click()
+    await page.get_by_role("dialog").get_by_role("button", name="Apply").click()
+    await sees(page, "Took effect")

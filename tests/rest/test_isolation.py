@@ -54,6 +54,7 @@ async def furnish(owner, receiver_url):
         "job_id": (await owner.post("/bulk-jobs", {"action": "cancel", "search": {}}))["id"],
         "login": "clerk1",
         "checkout_id": checkout["id"],
+        "return_id": "0" * 64,
         "specification": "Private",
         "task": "Secret",
         "case_id": case["id"],

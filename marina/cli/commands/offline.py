@@ -18,6 +18,7 @@ Bundle = Annotated[Path, Argument(help="The file of offline work.")]
 Person = Annotated[str, Option(help="The user name of whoever does the work.")]
 Force = Annotated[bool, Option("--force", help="Overwrite the file, and any work in it.")]
 
+Kept = Annotated[str, Argument(help="The id that `show` gives the kept work.")]
 _LISTED = {"id": "id", "case": "case", "with": "taken_by", "state": "state", "until": "expires_at"}
 _SHOWN = {heading.capitalize(): path for heading, path in _LISTED.items()} | {"Tasks": "tasks"}
 _OPTIONS = {"exit": "exit", "tasks": "tasks", "obstacle": "obstacle"}
@@ -25,7 +26,7 @@ _OPTIONS = {"exit": "exit", "tasks": "tasks", "obstacle": "obstacle"}
 
 def register(app: typer.Typer) -> None:
     app.command()(offline)
-    commands = (options, take, download, return_work, list_checkouts, show, revoke)
+    commands = (options, take, download, return_work, list_checkouts, show, revoke, apply, discard)
     tenant.add_group(app, "checkouts", "Take part of a case offline, and return it.", *commands)
 
 
@@ -90,11 +91,14 @@ def return_work(context: Context, file: Bundle, as_json: AsJson = False) -> None
 def list_checkouts(
     context: Context,
     case: Annotated[str, Option(help="Only those of this case.")] = "",
+    kept: Annotated[
+        bool, Option("--kept", help="Only those with work to apply or discard.")
+    ] = False,
     limit: Limit = 50,
     as_json: AsJson = False,
 ) -> None:
     """List check-outs, the newest first."""
-    found = tenant.first(connect(context).checkouts.search(case), limit)
+    found = tenant.first(connect(context).checkouts.search(case, kept), limit)
     output.print_table(found, _LISTED, as_json, "Nothing has been checked out.")
 
 
@@ -105,7 +109,7 @@ def show(context: Context, checkout: Id, as_json: AsJson = False) -> None:
     found = connect(context).checkouts.get(checkout)
     output.print_record(plain(found), _SHOWN, as_json)
     for made in () if as_json else found.returns:
-        outcome = made.refusal or "It took effect."
+        outcome = f"{made.refusal} It is kept as {made.id}." if made.refusal else "It took effect."
         typer.echo(output.strip_controls(f"\nReturned {made.at:%Y-%m-%d %H:%M} UTC. {outcome}"))
         for one in made.entered:
             print_data(
@@ -114,6 +118,18 @@ def show(context: Context, checkout: Id, as_json: AsJson = False) -> None:
 
 
 def revoke(context: Context, checkout: Id, as_json: AsJson = False) -> None:
-    """End a reservation. The work in its file can then no longer take effect."""
+    """End a reservation. Work that is returned afterwards is only kept."""
     revoked = connect(context).checkouts.revoke(checkout)
     output.report(plain(revoked), f"Revoked {revoked.id}. Its tasks are on offer again.", as_json)
+
+
+def apply(context: Context, checkout: Id, kept: Kept, as_json: AsJson = False) -> None:
+    """Let kept work take effect. Whoever holds one of its tasks loses it."""
+    receipt = connect(context).checkouts.apply(checkout, kept)
+    output.report(plain(receipt), f"Case {receipt.checkout.case} has taken the work.", as_json)
+
+
+def discard(context: Context, checkout: Id, kept: Kept, as_json: AsJson = False) -> None:
+    """Delete work that was returned and took no effect."""
+    connect(context).checkouts.discard(checkout, kept)
+    output.report({"id": kept, "state": "discarded"}, "The work is discarded.", as_json)

@@ -8,9 +8,9 @@ from marina.schemas.checkouts import DEFAULT_HOURS
 from marina.web.forms import show_values
 from marina.web.pages import download, text_of
 from marina.web.pages.formats import counted
-from marina_router.portal.request_context import RequestContext, Staff
+from marina_router.portal.request_context import Administrator, RequestContext, Staff
 from marina_router.services.attachments import fetch
-from marina_router.services.offline import checkouts
+from marina_router.services.offline import checkouts, kept_work
 from marina_router.services.offline.check_out import (
     CheckoutCandidate,
     checkout_candidate,
@@ -27,10 +27,10 @@ _PERIODS = {"12": "12 hours", "24": "1 day", "72": "3 days", "168": "1 week", "7
 
 
 async def _list_page(
-    context: RequestContext, after: str = "", refusal: Refusal | None = None
+    context: RequestContext, after: str = "", refusal: Refusal | None = None, kept: bool = False
 ) -> Response:
     tenant = context.tenant
-    page = await checkouts.find_checkouts(tenant, context.person, cursor=after)
+    page = await checkouts.find_checkouts(tenant, context.person, cursor=after, only_kept=kept)
     rows = [(row, await tenant.model(row.specification_id)) for row in page.rows]
     return context.page(
         "checkouts.html", refusal, rows=rows, cursor=page.cursor, standing=checkouts.status_of
@@ -38,8 +38,8 @@ async def _list_page(
 
 
 @routes.get("")
-async def all_checkouts(context: Staff, after: str = "") -> Response:
-    return await _list_page(context, after)
+async def all_checkouts(context: Staff, after: str = "", kept: bool = False) -> Response:
+    return await _list_page(context, after, kept=kept)
 
 
 @routes.post("")
@@ -151,3 +151,19 @@ async def revoke(context: Staff, checkout_id: str) -> Response:
     return await context.attempt(
         revoking, f"/offline/{checkout.id}", "The tasks are on offer again."
     )
+
+
+@routes.post("/{checkout_id}/returns/{return_id}/apply")
+async def apply_kept(context: Administrator, checkout_id: str, return_id: str) -> Response:
+    checkout = await _find(context, checkout_id)
+    applying = kept_work.apply(context.tenant, checkout, return_id, context.person.login)
+    return await context.attempt(
+        applying, f"/offline/{checkout.id}", "The case has taken the work."
+    )
+
+
+@routes.post("/{checkout_id}/returns/{return_id}/discard")
+async def discard_kept(context: Administrator, checkout_id: str, return_id: str) -> Response:
+    checkout = await _find(context, checkout_id)
+    discarding = kept_work.discard(context.tenant, checkout, return_id)
+    return await context.attempt(discarding, f"/offline/{checkout.id}", "The work is discarded.")

@@ -14,7 +14,7 @@ from marina.web.languages import translated
 from marina.web.pages.requests import base_of, posted, text_of
 from marina.web.statuses import STATUSES
 from marina_router.portal.checkouts import receipt
-from marina_router.portal.request_context import SITE, Staff, tenant_of
+from marina_router.portal.request_context import SITE, Administrator, Staff, tenant_of
 from marina_router.services import audit
 from marina_router.services.offline import phones
 from marina_router.services.offline.checkouts import find_checkout
@@ -62,8 +62,18 @@ async def session(request: Request) -> Response:
     tenant = await tenant_of(request)
     person = await logged_in(tenant, SITE.session(request))
     key = person and await phones.key_of(tenant, person)
-    login = person and {"id": person.id, "name": str(person), "key": key}
+    login = person and {
+        "id": person.id,
+        "name": str(person),
+        "key": key,
+        "administrator": person.administrator,
+    }
     return SITE.json(request, login=login)
+
+
+@routes.get("/phone/keys/{person_id}")
+async def key_of_removed(context: Administrator, person_id: str) -> Response:
+    return JSONResponse({"key": await phones.key_of_removed(context.tenant, person_id)})
 
 
 @routes.get("/phone/checkouts/{checkout_id}")

@@ -167,6 +167,7 @@ async def my_work(context: Staff, mine: str = "", theirs: str = "", after: str =
         covered=covered,
         absence=(await absences.away(tenant)).get(person.id),
         still_out=await checkouts.still_out(tenant, person),
+        has_kept_work=person.administrator and await checkouts.has_kept_work(tenant),
         drafts=await drafts.orphaned(tenant, person, _PERSONAL_PAGE),
         piles=await piles.listed(tenant, person),
         queue_waits=bool(waiting.rows),

@@ -12,6 +12,7 @@ from marina.schemas.checkouts import (
     CheckoutSummary,
     ForPerson,
     OfCheckout,
+    OfReturn,
     Receipt,
 )
 from marina.schemas.fields import Listing, Page, Upload
@@ -19,7 +20,7 @@ from marina.web.pages import download
 from marina_router.rest.calls import Call
 from marina_router.rest.routing import Routes
 from marina_router.services.cases import split_item_id, whole_case
-from marina_router.services.offline import checkouts
+from marina_router.services.offline import checkouts, kept_work
 from marina_router.services.offline.check_out import (
     CheckoutCandidate,
     checkout_candidate,
@@ -65,7 +66,9 @@ async def check_out(call: Call, asked: CheckoutRequest) -> CheckoutSummary:
 @api.serves(Checkouts.search)
 async def list_checkouts(call: Call, asked: CheckoutSearch) -> Page[CheckoutSummary]:
     case, paging = whole_case(str(asked.case)) if asked.case else 0, call.paging
-    page = await checkouts.find_checkouts(call.tenant, None, case, paging.cursor, paging.limit)
+    page = await checkouts.find_checkouts(
+        call.tenant, None, case, paging.cursor, paging.limit, asked.kept
+    )
     return Page([checkout_summary(row) for row in page.rows], page.cursor or None)
 
 
@@ -91,3 +94,16 @@ async def revoke_checkout(call: Call, asked: OfCheckout) -> CheckoutSummary:
     checkout = await find_checkout(call.tenant, None, asked.checkout)
     await checkouts.revoke(call.tenant, checkout, call.key.name)
     return checkout_summary(await find_checkout(call.tenant, None, asked.checkout))
+
+
+@api.serves(Checkouts.apply)
+async def apply_kept_work(call: Call, asked: OfReturn) -> Receipt:
+    checkout = await find_checkout(call.tenant, None, asked.checkout)
+    back = await kept_work.apply(call.tenant, checkout, asked.returned, call.key.name)
+    return Receipt(checkout_summary(back.checkout), back.steps, back.finished, back.repeated)
+
+
+@api.serves(Checkouts.discard)
+async def discard_kept_work(call: Call, asked: OfReturn) -> None:
+    checkout = await find_checkout(call.tenant, None, asked.checkout)
+    await kept_work.discard(call.tenant, checkout, asked.returned)

@@ -8,6 +8,7 @@ from marina.store.search import ItemFilter
 from marina_router.routing.router import Tenant
 from marina_router.services.cases import run
 from marina_router.services.offline.checkouts import revoke_all_of
+from marina_router.services.offline.phones import record_tokens
 from marina_router.services.people import Change, change_roster, release_command
 from marina_router.services.search import find_items
 
@@ -15,11 +16,15 @@ from marina_router.services.search import find_items
 async def remove_person(
     tenant: Tenant, person: Person, actor: Actor, change: Change | None = None
 ) -> None:
-    """Remove a person, and give their work back to those to whom it was offered."""
+    """Remove a person, and give their work back to those to whom it was offered.
+
+    What their devices return afterwards is kept for an administrator.
+    """
 
     def remove(roster: Roster) -> None:
         roster.people.pop(person.id, None)
 
+    await record_tokens(tenant, person)
     await _release_all(tenant, person, actor)
     await change_roster(tenant, remove, change)
     await _release_all(tenant, person, actor)  # what reached them in between

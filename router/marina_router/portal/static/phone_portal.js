@@ -32,4 +32,11 @@
   await sendAndShow();
   addEventListener("online", sendAndShow);
   setInterval(async () => (await show()) && sendAndShow(), 30_000);
+
+  if (await phoneSync.sendLeftBehind(me).catch(() => false)) {
+    const sent = Object.assign(document.createElement("p"), { className: "notice warn" });
+    const textContent = gettext("A removed person's work on this device has been sent. Apply or discard it.");
+    sent.append(Object.assign(document.createElement("a"), { href: `${phoneStore.base}/offline?kept=true`, textContent }));
+    document.querySelector("main").prepend(sent);
+  }
 })();

@@ -43,6 +43,8 @@ const phoneStore = (() => {
   const below = (...start) => IDBKeyRange.bound(start, [...start, []]);
   const announce = () => channel.postMessage("changed");
 
+  const importKey = (key) => crypto.subtle.importKey("raw", Uint8Array.from(atob(key), (one) => one.charCodeAt(0)), "AES-GCM", false, ["encrypt", "decrypt"]);
+
   async function seal(person, value) {
     const iv = crypto.getRandomValues(new Uint8Array(12));
     const plain = new TextEncoder().encode(JSON.stringify(value));
@@ -91,6 +93,7 @@ const phoneStore = (() => {
     read,
     write,
     remove,
+    importKey,
     hasUnsaved: () => unsaved.size > 0,
     exists: async () => Boolean(isSecureContext && (await indexedDB.databases()).some((one) => one.name === name)),
     person: () => get("person"),
@@ -101,8 +104,7 @@ const phoneStore = (() => {
       const known = await get("person");
       if (known?.id === id) return known;
       await drop("person");
-      const bytes = Uint8Array.from(atob(key), (one) => one.charCodeAt(0));
-      const person = { id, name: called, key: await crypto.subtle.importKey("raw", bytes, "AES-GCM", false, ["encrypt", "decrypt"]) };
+      const person = { id, name: called, key: await importKey(key) };
       await put("person", person).finally(announce);
       return person;
     },
@@ -122,6 +124,12 @@ const phoneStore = (() => {
         await transact("readwrite", (records) => Object.entries(sealed).forEach(([part, one]) => records.put(one, [person.id, id, part])));
         announce();
       }),
+
+    // The ids of the people who have a check-out here that is not returned.
+    async owners() {
+      const keys = await transact("readonly", (records) => records.getAllKeys());
+      return [...new Set(keys.filter((key) => Array.isArray(key) && key[2] === "plan").map((key) => key[0]))];
+    },
 
     async ids(person) {
       const keys = await transact("readonly", (records) => records.getAllKeys(below(person.id)));

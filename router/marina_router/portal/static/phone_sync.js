@@ -107,6 +107,29 @@ const phoneSync = (() => {
       }
     });
 
+  // A removed person cannot log in to unlock their work, so an administrator's login sends it.
+  // The server keeps it. Gives whether it has got any.
+  const sendLeftBehind = (me) =>
+    navigator.locks.request(`${phoneStore.name} sending`, async () => {
+      const others = (await phoneStore.owners()).filter((id) => id !== me);
+      const current = others.length > 0 && (await currentSession());
+      let any = false;
+      for (const owner of current.login?.administrator ? others : []) {
+        const response = await ask(`/phone/keys/${encodeURIComponent(owner)}`);
+        if (!response.ok) continue;
+        const person = { id: owner, key: await phoneStore.importKey((await response.json()).key) };
+        for (const { id, plan, work } of await checkouts(person)) {
+          if (!work || !phonePlan.hasEntries(work) || work.refusal?.kept) continue;
+          await phoneStore.change(person, id, (newest) => Object.assign(newest, { refusal: null, ending: true }));
+          await send(current, person, id, plan);
+          if (!(await phoneStore.read(person, id, "work")).refusal?.kept) continue;
+          await phoneStore.remove(person, id);
+          any = true;
+        }
+      }
+      return any;
+    });
+
   // Makes the page for offline work open with no network. The page goes in last, so that it never lacks a file.
   async function keepPage() {
     const response = await ask("/phone", { credentials: "omit" });
@@ -122,5 +145,5 @@ const phoneSync = (() => {
     await navigator.serviceWorker.ready;
   }
 
-  return { ask, session, logOut, keepPage, finishLogout, checkouts, sendAll, LONG_MS };
+  return { ask, session, logOut, keepPage, finishLogout, checkouts, sendAll, sendLeftBehind, LONG_MS };
 })();

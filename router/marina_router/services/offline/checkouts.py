@@ -1,6 +1,7 @@
 """Partitions that are checked out: who sees them, how they stand, and their revocation."""
 
 import re
+from collections.abc import AsyncIterator
 from enum import StrEnum
 
 from marina.core.commands import EndReservation
@@ -14,6 +15,7 @@ from marina.store.checkouts import Checkout, State
 from marina.store.people import Person
 from marina_router.routing.router import Tenant
 from marina_router.services.cases import run
+from marina_router.services.people import organisation_of
 from marina_router.services.search import PAGE_SIZE, Page, page_of, position_of
 
 _ID = re.compile("[0-9]{1,15}")
@@ -65,11 +67,16 @@ def _own_only(person: Person | None) -> str | None:
 
 
 async def find_checkouts(
-    tenant: Tenant, person: Person | None, case: int = 0, cursor: str = "", limit: int = PAGE_SIZE
+    tenant: Tenant,
+    person: Person | None,
+    case: int = 0,
+    cursor: str = "",
+    limit: int = PAGE_SIZE,
+    only_kept: bool = False,
 ) -> Page[Checkout]:
     whose, before = _own_only(person), position_of(cursor)
     rows = await tenant.read(
-        checkouts.list_checkouts, whose, case, before, limit + 1, tenant.shown_among()
+        checkouts.list_checkouts, whose, case, before, limit + 1, tenant.shown_among(), only_kept
     )
     return page_of(rows, limit, lambda row: (row.created_at, row.id))
 
@@ -78,6 +85,10 @@ async def still_out(tenant: Tenant, person: Person) -> list[Checkout]:
     """The person's newest check-outs that they have yet to return."""
     rows = await tenant.read(checkouts.list_checkouts, person.id, 0, None, PAGE_SIZE)
     return [row for row in rows if status_of(row) is CheckoutStatus.OUT]
+
+
+async def has_kept_work(tenant: Tenant) -> bool:
+    return bool((await find_checkouts(tenant, None, limit=1, only_kept=True)).rows)
 
 
 async def file_of(tenant: Tenant, checkout: Checkout) -> bytes:
@@ -103,13 +114,29 @@ async def revoke(tenant: Tenant, checkout: Checkout, name: str) -> None:
     await tenant.router.database.write(checkouts.mark_revoked, tenant.id, checkout.id)
 
 
-async def revoke_all_of(tenant: Tenant, person: Person, name: str) -> None:
+async def unreturned_of(tenant: Tenant, person: Person) -> AsyncIterator[Checkout]:
+    """The person's check-outs of which a device may still hold work."""
     before = None
     while rows := await tenant.read(checkouts.list_checkouts, person.id, 0, before, PAGE_SIZE):
-        for row in (row for row in rows if status_of(row) is CheckoutStatus.OUT):
+        for row in rows:
+            if row.state != State.RETURNED:
+                yield row
+        before = (rows[-1].created_at, rows[-1].id)
+
+
+async def revoke_all_of(tenant: Tenant, person: Person, name: str) -> None:
+    async for row in unreturned_of(tenant, person):
+        if status_of(row) is CheckoutStatus.OUT:
             with ignoring_refusals():  # it has just been returned
                 await revoke(tenant, row, name)
-        before = (rows[-1].created_at, rows[-1].id)
+
+
+async def taker_of(tenant: Tenant, checkout: Checkout) -> Person | None:
+    """The person who has checked it out, even if they have been removed. None for an API key."""
+    if not checkout.person:
+        return None
+    people = (await organisation_of(tenant)).people
+    return people.get(checkout.person) or Person(id=checkout.person, login=checkout.taker)
 
 
 async def returns_of(tenant: Tenant, checkout: Checkout) -> list[checkouts.Return]:

@@ -1,5 +1,6 @@
 """Takes back offline work: all of it or none, and once. What cannot take effect is kept."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
@@ -19,8 +20,7 @@ from marina_router.routing.router import Tenant
 from marina_router.services.cases import IdempotentRequest, run
 from marina_router.services.offering import until_distributed
 from marina_router.services.offline.check_out import four_eyes
-from marina_router.services.offline.checkouts import file_of, find_checkout, why_closed
-from marina_router.services.people import organisation_of
+from marina_router.services.offline.checkouts import file_of, find_checkout, taker_of, why_closed
 
 _SECONDS = 20.0
 _PASSING = (Cause.UNAVAILABLE, Cause.RATE)
@@ -69,7 +69,7 @@ async def return_bundle(tenant: Tenant, person: Person | None, file: bytes) -> R
         await write(checkouts.add_returned_files, tenant.id, checkout, files)
     reason = ""
     try:
-        await _apply(tenant, checkout, replayed, IdempotentRequest(f"offline:{checkout.id}:{name}"))
+        await apply_work(tenant, checkout, replayed, request_for(checkout, name))
     except Refusal as refusal:
         if refusal.cause in _PASSING:
             raise
@@ -104,30 +104,41 @@ async def _checkout_of(tenant: Tenant, person: Person | None, bundle: Bundle) ->
     return checkout
 
 
-async def _apply(
-    tenant: Tenant, checkout: Checkout, replayed: Replay, once: IdempotentRequest
+def request_for(checkout: Checkout, work_digest: str) -> IdempotentRequest:
+    return IdempotentRequest(f"offline:{checkout.id}:{work_digest}")
+
+
+async def apply_work(
+    tenant: Tenant,
+    checkout: Checkout,
+    replayed: Replay,
+    once: IdempotentRequest,
+    administrator: str = "",
+    first: Sequence[commands.AnyCommand] = (),
 ) -> None:
+    """Gives the work to its case in one command, which begins with `first`."""
     performer = checkout.person and f"person:{checkout.person}"
-    device, number = Actor(checkout.taker, checkout.holder, performer=performer), checkout.number
+    device = Actor(administrator or checkout.taker, checkout.holder, bool(administrator), performer)
+    number, by = checkout.number, administrator and f" by {checkout.taker}"
     spec = await tenant.model(checkout.specification_id)
     # Meanwhile the person may have done a task that bars them from one of these.
-    if person := (await organisation_of(tenant)).people.get(checkout.person):
+    if person := await taker_of(tenant, checkout):
         case = await run(tenant, number, device, commands.ReadCase(detail=False), CaseView)
         tasks = [spec.task(one.net, one.task) for one in replayed.entered]
         if barred := four_eyes(tasks, case.reply, person):
             raise Refusal(Cause.FORBIDDEN, barred)
     rule = commands.FourEyes.CHECKED if checkout.person else commands.FourEyes.REFUSE
-    steps = [_command(one, rule) for one in replayed.entered]
+    steps = [*first, *(_command(one, rule, by) for one in replayed.entered)]
     steps.append(commands.EndReservation(checkout.holder))
     await run(tenant, number, device, commands.Together(steps), Reply, once)
     await until_distributed(tenant, spec, number)
 
 
-def _command(entered: EnteredForm, rule: commands.FourEyes) -> commands.AnyCommand:
+def _command(entered: EnteredForm, rule: commands.FourEyes, by: str) -> commands.AnyCommand:
     if entered.at is None:
         return commands.SaveDraft(entered.name, msgspec.json.encode(entered.fields).decode())
     time = as_datetime(entered.at)
-    note = f"Done offline, at {time:%Y-%m-%d %H:%M} UTC by the device's clock"
+    note = f"Done offline{by}, at {time:%Y-%m-%d %H:%M} UTC by the device's clock"
     return commands.CompleteItem(
         entered.name, entered.document, start=True, note=note, four_eyes=rule
     )

@@ -23,6 +23,7 @@ def checkout_summary(checkout: stored.Checkout) -> CheckoutSummary:
         created_at=as_datetime(checkout.created_at),
         expires_at=as_datetime(checkout.expires_at),
         ended_at=as_datetime_or_none(checkout.ended_at),
+        kept=checkout.kept,
     )
 
 
@@ -36,7 +37,9 @@ async def show_checkout(tenant: Tenant, checkout: stored.Checkout) -> Checkout:
     returns = []
     for made in await tenant.read(stored.returns_of, checkout.id):
         entered = [await _entered(renderer, one) for one in replay_of(made).entered]
-        returns.append(ReturnedWork(as_datetime(made.at), made.refusal or None, entered))
+        returns.append(
+            ReturnedWork(made.digest, as_datetime(made.at), made.refusal or None, entered)
+        )
     return Checkout(**asdict(checkout_summary(checkout)), returns=returns)
 
 
