@@ -54,16 +54,21 @@ async def allocations(site, report):
         await until(_BURST, ~items.c.free)
         return _BURST / (monotonic() - started)
 
-    before, allocating, waits = site.cpu_seconds(), asyncio.create_task(burst()), []
-    while not allocating.done():
+    async def offer_seconds(count):
         started = monotonic()
         await _launch(site, tenant, "Offered", 1)
-        await until(len(waits) + 1, items.c.free, items.c.offered)
-        waits.append(monotonic() - started)
+        await until(count, items.c.free, items.c.offered)
+        return monotonic() - started
+
+    first = await offer_seconds(1)  # it opens connections and fills caches, with or without a burst
+    before, allocating, waits = site.cpu_seconds(), asyncio.create_task(burst()), []
+    while not allocating.done():
+        waits.append(await offer_seconds(len(waits) + 2))
         await asyncio.sleep(0.1)
     cost = _cpu_ms(site.cpu_seconds() - before) / _BURST
     report.row("Round-robin allocations", f"{await allocating:,.0f} a second, {cost:.2f} ms of CPU")
     report.row("Meanwhile, from a launch to another role's offer", f"{max(waits) * 1000:.0f} ms")
+    report.row("The same for a new deployment's first case, alone", f"{first * 1000:.0f} ms")
 
 
 async def portal(site, report):

@@ -5,7 +5,7 @@ that rank people are in `allocation.py`.
 """
 
 import asyncio
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
@@ -34,7 +34,7 @@ class _Request:
 class TaskAllocator:
     def __init__(self, tenant: Tenant, specification_id: int, task: str, name: str) -> None:
         self._tenant, self._task, self._name = tenant, (specification_id, task), name
-        self._waiting: list[_Request] = []
+        self._waiting: deque[_Request] = deque()
         self._worker: asyncio.Task[None] | None = None
 
     @asynccontextmanager
@@ -50,11 +50,12 @@ class TaskAllocator:
 
     async def _serve(self) -> None:
         by_counts = self._name in BY_COUNTS
-        while batch := self._waiting:
-            self._waiting = []
+        while self._waiting:
+            batch: list[_Request] = []
             try:
                 holders = await (self._by_counts if by_counts else self._by_queues)(batch)
             except Exception as error:
+                self._gather(batch)
                 for request in (one for one in batch if not one.holder.done()):
                     request.holder.set_exception(error)
                 continue
@@ -65,6 +66,13 @@ class TaskAllocator:
                 for request in batch:
                     await request.ended.wait()
 
+    def _gather(self, batch: list[_Request]) -> None:
+        """Fills a batch. That is done after its reads, so that it has all who came meanwhile.
+
+        On SQLite this runs in another thread than `choosing`, which only appends.
+        """
+        batch += [self._waiting.popleft() for _ in range(len(self._waiting))]
+
     async def _by_counts(self, batch: list[_Request]) -> list[str]:
         return await self._tenant.router.database.write(self._take_turns, batch)
 
@@ -73,6 +81,7 @@ class TaskAllocator:
         which, holders = (self._tenant.id, *self._task), []
         lock_allocations(connection, self._task[0])
         turns = read_allocation_counts(connection, *which)
+        self._gather(batch)
         latest = max((one.last_at for one in turns.values()), default=0)
         for place, request in enumerate(batch, latest + 1):
             holders.append(holder := choose(self._name, request.candidates, turns, {}))
@@ -85,6 +94,7 @@ class TaskAllocator:
     async def _by_queues(self, batch: list[_Request]) -> list[str]:
         queues = Counter({} if self._name == RANDOM else await self._tenant.read(queue_lengths))
         holders = []
+        self._gather(batch)
         for request in batch:
             holders.append(holder := choose(self._name, request.candidates, {}, queues))
             queues[holder] += 1
