@@ -140,7 +140,10 @@ async def own_files(site, report):
 
 
 async def _one_case_seconds(site, script):
-    return (await site.run(lambda: script, 1e-3, clients=1)).seconds
+    with contextlib.closing(Caller(site.url, site.inbox)) as caller:
+        started = monotonic()
+        await caller.run_case(script)
+        return monotonic() - started
 
 
 async def sizes(site, report):
