@@ -1,7 +1,12 @@
-"""A bounded cache of stored specifications, read and ready to run."""
+"""A bounded cache of stored specifications, read and ready to run.
+
+A model that is not in it is unpacked from memory, or else from the database. Only a file that has
+not been packed by this release is read as XML.
+"""
 
 import asyncio
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any, Protocol
 
 from cachetools import LRUCache
@@ -9,19 +14,29 @@ from cachetools import LRUCache
 from marina.core.model import Specification
 from marina.core.reader import read_stored
 from marina.core.refusals import Cause, Refusal
-from marina.store.database import Database
-from marina.store.specifications import locate_documents, read_document
+from marina.runtime.background import BackgroundTasks
+from marina.store.database import Database, DatabaseUnavailable
+from marina.store.packed_models import (
+    LARGEST_DOCUMENT,
+    SMALL_BODY,
+    ParsedFile,
+    locate_models,
+    pack,
+    read_packed,
+    store_packed,
+    unpack,
+)
+from marina.store.specifications import read_document
 
 _DOCUMENT_BYTES = 64 * 1024 * 1024
-_TENANT_BYTES = 96 * 1024 * 1024  # of models in memory, as `_weight` estimates them
-_BYTES_PER_TAG = 320
+_TENANT_BYTES = 96 * 1024 * 1024  # of models in memory, as `ParsedFile` weighs them
+_MOST_FILES = 1000
+_PACKED_BYTES = 96 * 1024 * 1024
 _LOADS_PER_TENANT = 2
 _KNOWN_IDS = 200_000
 _READ_SECONDS = 60.0
 _SMALL_DOCUMENT = 128 * 1024  # read sooner than a sandbox helper starts
 _TINY_DOCUMENT = 32 * 1024  # read in less time than a thread would hold the GIL at a stretch
-
-_File = tuple[int, list[Specification]]  # with the size of its document
 
 
 class Runner(Protocol):
@@ -30,30 +45,28 @@ class Runner(Protocol):
     async def __call__(self, function: Any, /, *args: Any, tenant: int, seconds: float) -> Any: ...
 
 
-def _weight(document: str) -> int:
-    return len(document) + _BYTES_PER_TAG * document.count("<")
-
-
-class _Files(LRUCache[str, _File]):
+class _Files(LRUCache[str, ParsedFile]):
     """Parsed files by digest. A tenant past its share loses its own oldest, and no other's."""
 
     def __init__(self) -> None:
-        super().__init__(_DOCUMENT_BYTES, getsizeof=lambda file: file[0])
+        super().__init__(_DOCUMENT_BYTES, getsizeof=lambda file: file.size)
         self._weights: dict[int, dict[str, int]] = defaultdict(dict)  # by tenant and digest
         self._loaded_by: dict[str, int] = {}
 
-    def add(self, tenant_id: int, digest: str, document: str, models: list[Specification]) -> None:
+    def add(self, tenant_id: int, digest: str, file: ParsedFile) -> None:
         if digest in self:  # another tenant has loaded it meanwhile
             return
-        own, weight = self._weights[tenant_id], _weight(document)
-        while own and sum(own.values()) + weight > _TENANT_BYTES:
+        own = self._weights[tenant_id]
+        while own and sum(own.values()) + file.weight > _TENANT_BYTES:
             del self[next(iter(own))]
-        self[digest] = len(document), models
-        own[digest], self._loaded_by[digest] = weight, tenant_id
+        if len(self) >= _MOST_FILES:
+            self.popitem()
+        self[digest] = file
+        own[digest], self._loaded_by[digest] = file.weight, tenant_id
 
     def __delitem__(self, digest: str) -> None:
         """Drops a file, and breaks its models' cycles, since old cycles are seldom collected."""
-        for model in self[digest][1]:
+        for model in self[digest].models:
             model.cache.clear()
         del self._weights[self._loaded_by.pop(digest)][digest]
         super().__delitem__(digest)
@@ -62,8 +75,13 @@ class _Files(LRUCache[str, _File]):
 class ModelCache:
     """Caches models by content, so that tenants who load the same file share one."""
 
-    def __init__(self, database: Database, run: Runner) -> None:
+    def __init__(
+        self, database: Database, run: Runner, packing: BackgroundTasks | None = None
+    ) -> None:
+        """With `packing`, it stores the packed form of a file that it had to read as XML."""
         self._database = database
+        self._packing = packing
+        self._packed = LRUCache[str, bytes](_PACKED_BYTES, getsizeof=len)  # by digest
         self._run = run
         self._files = _Files()
         self._loads: dict[int, asyncio.Semaphore] = defaultdict(
@@ -75,7 +93,7 @@ class ModelCache:
     def cached(self, tenant_id: int, specification_id: int) -> Specification | None:
         try:
             digest, position = self._places[tenant_id, specification_id]
-            return self._files[digest][1][position]
+            return self._files[digest].models[position]
         except KeyError:
             return None
 
@@ -83,29 +101,59 @@ class ModelCache:
         if model := self.cached(tenant_id, specification_id):
             return model
         key = (tenant_id, specification_id)
+        digest, position = self._places.get(key, ("", 0))
+        if file := self._from_memory(tenant_id, digest):
+            return file.models[position]
         if key not in self._loading:
             self._loading[key] = asyncio.create_task(self._load(*key))
             self._loading[key].add_done_callback(lambda _: self._loading.pop(key))
         return await asyncio.shield(self._loading[key])
 
+    def _from_memory(self, tenant_id: int, digest: str) -> ParsedFile | None:
+        if file := self._files.get(digest):
+            return file
+        if (body := self._packed.get(digest)) and (file := unpack(body)):
+            self._files.add(tenant_id, digest, file)
+        return file
+
     async def _load(self, tenant_id: int, specification_id: int) -> Specification:
-        read = self._database.read
-        if (place := self._places.get((tenant_id, specification_id))) is None:
-            found = await read(locate_documents, tenant_id, specification_id)
-            if specification_id not in found:
-                raise Refusal(Cause.NOT_FOUND, "There is no such specification.")
-            if len(self._places) >= _KNOWN_IDS:
-                self._places.clear()
-            self._places.update(((tenant_id, one), place) for one, place in found.items())
-            place = found[specification_id]
-        digest, position = place
+        place = self._places.get((tenant_id, specification_id))
+        digest, position = place or await self._locate(tenant_id, specification_id)
         async with self._loads[tenant_id]:
-            if file := self._files.get(digest):
-                return file[1][position]
-            document = await read(read_document, specification_id)
-            models = await self._read(tenant_id, document)
-        self._files.add(tenant_id, digest, document, models)
-        return models[position]
+            file = self._from_memory(tenant_id, digest)
+            file = file or await self._from_database(tenant_id, specification_id, digest)
+        self._files.add(tenant_id, digest, file)
+        return file.models[position]
+
+    async def _locate(self, tenant_id: int, specification_id: int) -> tuple[str, int]:
+        found = await self._database.read(locate_models, tenant_id, specification_id)
+        if specification_id not in found:
+            raise Refusal(Cause.NOT_FOUND, "There is no such specification.")
+        if len(self._places) >= _KNOWN_IDS:
+            self._places.clear()
+        for one, (digest, position, body) in found.items():
+            self._places[tenant_id, one] = digest, position
+            if body:
+                self._packed[digest] = body
+        return self._places[tenant_id, specification_id]
+
+    async def _from_database(
+        self, tenant_id: int, specification_id: int, digest: str
+    ) -> ParsedFile:
+        body = await self._database.read(read_packed, tenant_id, digest)
+        if body and (file := unpack(body)):
+            if len(body) <= SMALL_BODY:
+                self._packed[digest] = body
+            return file
+        document = await self._database.read(read_document, specification_id)
+        file = ParsedFile.of(document, await self._read(tenant_id, document))
+        if self._packing is not None and file.size <= LARGEST_DOCUMENT:
+            self._packing.start(self._store(tenant_id, digest, pack(file)))
+        return file
+
+    async def _store(self, tenant_id: int, digest: str, body: bytes) -> None:
+        with suppress(DatabaseUnavailable):  # the next process that reads the file tries again
+            await self._database.write_statement(store_packed, tenant_id, digest, body)
 
     async def _read(self, tenant_id: int, document: str) -> list[Specification]:
         """Parses a stored document, off the event loop if it is large."""

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, select, upda
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.store import audit
+from marina.store.packed_models import LARGEST_DOCUMENT, ParsedFile, pack, store_packed
 from marina.store.schema import DatabaseNow, fetch_all
 from marina.store.storage import charge_storage
 from marina.store.tables import admissions, specifications
@@ -65,17 +66,6 @@ def find_specification(
     mine = (specifications.c.tenant_id == tenant_id, specifications.c.id == specification_id)
     row = connection.execute(_RECORD.where(*mine)).first()
     return msgspec.convert(row, SpecificationRecord, from_attributes=True) if row else None
-
-
-def locate_documents(
-    connection: Connection, tenant_id: int, first: int
-) -> dict[int, tuple[str, int]]:
-    """Returns the digest and position of a specification, and of others that may be needed soon."""
-    table = specifications.c
-    query = select(table.id, table.digest, table.position).where(table.tenant_id == tenant_id)
-    query = query.where((table.id == first) | (table.unloaded_at == 0))
-    rows = connection.execute(query.order_by(table.id != first).limit(100))
-    return {row.id: (row.digest, row.position) for row in rows}
 
 
 def read_document(connection: Connection, specification_id: int) -> str:
@@ -153,6 +143,9 @@ def add_specifications(
         audit.record(
             connection, tenant_id, "model.upload", subject, version=model.version, sha256=digest
         )
+    # The models of another notation are not those that its stored document gives.
+    if not source and len(document) <= LARGEST_DOCUMENT:
+        store_packed(connection, tenant_id, digest, pack(ParsedFile.of(document, models)))
     return added
 
 

@@ -53,6 +53,18 @@ def test_a_wrong_value_is_explained_with_its_field(kind, content, message):
     assert message.startswith(f"<{caught.value.faults[0].field}> ")
 
 
+def test_models_share_a_check_only_if_they_have_the_same_schema():
+    def fits(item_type):
+        root = net("Net", "start > A > end", inputs={"v": "List"})
+        [spec] = check_specifications(model(root, schema=list_type(type=item_type)))
+        check_value(spec, spec.root.inputs["v"], "<v><item>x</item></v>", StepContext(0))
+
+    fits("xs:string")
+    with pytest.raises(Refusal, match="whole number"):
+        fits("xs:long")
+    fits("xs:string")
+
+
 def test_attributes_of_the_declaration_do_not_make_a_value_invalid():
     check("Money", "1", attributes=' label="Sum" currency="EUR"')
     with pytest.raises(Refusal, match="whole number"):

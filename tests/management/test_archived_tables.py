@@ -18,6 +18,7 @@ IN_NO_ARCHIVE = {
     "only mark work as new": {"handovers"},
     "end with a login": {"logins", "operator_sessions", "visits"},
     "hold a consent that may since have been withdrawn": {"comparisons"},
+    "are built again from the specifications": {"packed_models"},
     "are built again from the cases": {
         *("search_entries", "search_marks", "search_terms"),
         *("report_entries", "report_facts", "report_totals"),

@@ -6,7 +6,7 @@ compiling and validating both happen through `StepContext.offload`.
 
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from threading import Lock
 
@@ -16,7 +16,7 @@ from lxml import etree
 from marina.core.caching import cached
 from marina.core.datatypes.error_messages import MOST_FAULTS, Violation, explain
 from marina.core.datatypes.fast_paths import fast_path_for
-from marina.core.datatypes.library import XSD, Key, library_of, references, schema_text
+from marina.core.datatypes.library import XSD, Key, Library, library_of, references, schema_text
 from marina.core.datatypes.shapes import Complex
 from marina.core.datatypes.xsd_shapes import shape_of
 from marina.core.documents import Element, local_name, parse
@@ -36,10 +36,10 @@ _QUICK_CHARACTERS = 64 * 1024
 _CACHED_CHARACTERS = 4 * 1024 * 1024
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, frozen=True)
 class _Check:
     fast_path: Callable[[str], object] | None
-    schema: str
+    schema: str  # empty for a type so large that it takes its specification's whole schema
     root: str
     attributes: frozenset[str]  # those that belong to the value, rather than to its declaration
     quick: bool
@@ -72,24 +72,40 @@ def _checks_by_type(spec: Specification) -> dict[Key, _Check]:
 
 @cached
 def _check_for(spec: Specification, variable: Variable) -> _Check | None:
-    library = library_of(spec)
-    key = library.key_of(variable)
+    key = Library.key_of(variable)
     if key[1] == "xs:anyType":
         return None
     by_type = _checks_by_type(spec)
     if key not in by_type:
-        definitions = _if_few(library.needed_for([key]))
-        shape = shape_of(spec, variable)
-        quick = definitions is not None and _is_quick(definitions)
-        plain = quick and not any(_IS_ABSTRACT(definition) for definition in definitions or ())
-        by_type[key] = _Check(
-            fast_path=fast_path_for(shape) if plain else None,
-            schema=_whole_schema(spec) if definitions is None else _schema_for([key], definitions),
-            root=_root(key),
-            attributes=frozenset(shape.attributes if isinstance(shape, Complex) else ()),
-            quick=quick,
-        )
+        check = _shared_check(spec, variable, key)[0]
+        by_type[key] = check if check.schema else replace(check, schema=_whole_schema(spec))
     return by_type[key]
+
+
+def _source_of(spec: Specification, key: Key) -> str:
+    """The text on which a type depends. XSD's own types depend on none."""
+    return "" if key[1].startswith("xs:") else spec.schema
+
+
+@cachetools.cached(
+    cachetools.LRUCache(_CACHED_CHARACTERS, getsizeof=lambda entry: entry[1]),
+    key=lambda spec, _, key: (_source_of(spec, key), key),
+    lock=Lock(),
+)
+def _shared_check(spec: Specification, variable: Variable, key: Key) -> tuple[_Check, int]:
+    """Makes a type's check for all models with this schema, and gives its weight in the cache."""
+    definitions = _if_few(library_of(spec).needed_for([key]))
+    shape = shape_of(spec, variable)
+    quick = definitions is not None and _is_quick(definitions)
+    plain = quick and not any(_IS_ABSTRACT(definition) for definition in definitions or ())
+    check = _Check(
+        fast_path=fast_path_for(shape) if plain else None,
+        schema="" if definitions is None else _schema_for([key], definitions),
+        root=_root(key),
+        attributes=frozenset(shape.attributes if isinstance(shape, Complex) else ()),
+        quick=quick,
+    )
+    return check, len(_source_of(spec, key)) + len(check.schema) + 2000
 
 
 def _root(key: Key) -> str:

@@ -203,8 +203,8 @@ class Router:
         self.database = FairShareDatabase(open_database(settings.database_url))
         self.vault = Vault(settings.key)
         self.sandbox = Sandbox()
-        self.models = ModelCache(self.database, self.sandbox.run)
         self.background = BackgroundTasks()
+        self.models = ModelCache(self.database, self.sandbox.run, self.background)
         self.audit = AuditLog(self.database)
         # The one client for the URLs that tenants give.
         rules = outbound.Rules(settings.callback_networks)
