@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from marina.core.calendars import UTC_CALENDAR, Calendar
 from marina.core.model import Decomposition, Flow, Gate, Net, Specification, Task
+from marina.core.net_paths import downstream
 from marina.core.times import DAY
 
 NEVER = "false()"  # the predicate of the flow into a side branch
@@ -142,13 +143,7 @@ def _length(text: str) -> int:
 
 def _branch(net: Net, entries: set[str]) -> set[str]:
     """The entry tasks with their input conditions, and all between them and the net's end."""
-    found = list(entries)
-    seen = {*entries, net.end}
-    for name in found:  # grows as it is read
-        task = net.tasks.get(name)
-        after = [flow.condition for flow in task.flows] if task else net.conditions[name].consumers
-        found += [one for one in after if one not in seen]
-        seen.update(after)
+    found = downstream(net, entries) - {net.end}
     return {*found, *(condition for entry in entries for condition in net.tasks[entry].inputs)}
 
 

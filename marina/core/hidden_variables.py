@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from marina.core.caching import cached
 from marina.core.expressions.variable_usage import variables_read
+from marina.core.graphs import reachable
 from marina.core.model import Decomposition, Net, Query, Specification, Task, Variable
 
 Name = tuple[str, str]  # a net or a task's decomposition, and one of its variables
@@ -30,24 +31,18 @@ def hidden_variables(spec: Specification) -> frozenset[Name]:
     hidden = set()
     for name, variable in marked.items():
         if name[0] != spec.root.id or _is_secret(variable) or not _on_a_form(spec, name, linked):
-            hidden |= {name} | _reached(spec, name, linked)
+            hidden.update(_connected(spec, name, linked))
     # A task's own variables are hidden for what they hold, and pass that on to nothing else.
     return frozenset(hidden.union(*(linked[name] for name in hidden if name[0] in spec.nets)))
 
 
-def _reached(spec: Specification, start: Name, linked: dict[Name, set[Name]]) -> set[Name]:
-    """The net variables that mappings connect with `start`, through any subnets."""
-    found: set[Name] = set()
-    waiting = [start]
-    while waiting:
-        fresh = {one for one in linked[waiting.pop()] if one[0] in spec.nets} - found
-        found |= fresh
-        waiting += fresh
-    return found
+def _connected(spec: Specification, start: Name, linked: dict[Name, set[Name]]) -> list[Name]:
+    """`start`, and the net variables that mappings connect with it, through any subnets."""
+    return reachable([start], lambda name: (one for one in linked[name] if one[0] in spec.nets))
 
 
 def _on_a_form(spec: Specification, name: Name, linked: dict[Name, set[Name]]) -> bool:
-    near = (one for held in {name} | _reached(spec, name, linked) for one in linked[held])
+    near = (one for held in _connected(spec, name, linked) for one in linked[held])
     return any(one in spec.gateways and not spec.gateways[one].automated for one, _ in near)
 
 

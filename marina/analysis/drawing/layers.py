@@ -7,6 +7,7 @@ from graphlib import TopologicalSorter
 from itertools import pairwise
 from statistics import fmean, median
 
+from marina.core.graphs import depth_first
 from marina.core.model import Point
 
 Arc = tuple[str, str]
@@ -36,7 +37,7 @@ def arrange(
     successors: dict[str, list[str]], start: str, end: str
 ) -> tuple[dict[str, Point], dict[Arc, list[Point]]]:
     """Each node's centre, and the points that each long or returning flow passes."""
-    order, returning = _explore(successors, start)
+    order, returning = depth_first(start, successors.__getitem__)
     ranks = _ranks(successors, returning, end)
     slots = {name: _Slot(ranks[name]) for name in order}
     columns: list[list[_Slot]] = [[] for _ in range(ranks[end] + 1)]
@@ -52,25 +53,6 @@ def arrange(
     _align(columns, list(lanes.values()))
     passed = {arc: [slot.point for slot in lane] for arc, lane in lanes.items()}
     return {name: slot.point for name, slot in slots.items()}, passed
-
-
-def _explore(successors: dict[str, list[str]], start: str) -> tuple[list[str], set[Arc]]:
-    """The nodes depth first, and the arcs that close a loop."""
-    on_path = {start: True}
-    returning = set()
-    stack = [(start, iter(successors[start]))]
-    while stack:
-        node, targets = stack[-1]
-        target = next(targets, None)
-        if target is None:
-            on_path[node] = False
-            stack.pop()
-        elif target not in on_path:
-            on_path[target] = True
-            stack.append((target, iter(successors[target])))
-        elif on_path[target]:
-            returning.add((node, target))
-    return list(on_path), returning
 
 
 def _ranks(successors: dict[str, list[str]], returning: set[Arc], end: str) -> dict[str, int]:

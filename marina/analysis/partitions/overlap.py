@@ -10,8 +10,8 @@ from marina.analysis.soundness.reduction import Reduction
 from marina.analysis.soundness.search import Search
 from marina.analysis.soundness.token_game import WORK, TokenGame
 from marina.core.deadlines import side_branches
-from marina.core.kernel.paths import following
 from marina.core.model import Gate, Net, Specification
+from marina.core.net_paths import following
 
 # Counts and not times, so that a model has the same partitions on every machine.
 _MARKINGS = 3000

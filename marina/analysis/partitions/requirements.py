@@ -2,9 +2,12 @@
 
 import re
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
+from marina.core.graphs import reachable
 from marina.core.model import Net, Specification, Task
+from marina.core.net_paths import subnets
 from marina.core.task_variables import predicates, read_by, written_by
 
 TIMERS = "the state of a timer"  # is read and written like a variable
@@ -51,10 +54,7 @@ def requirements_of(spec: Specification, task: Task) -> Requirements:
 
 def nets_below(spec: Specification, task: Task) -> list[Net]:
     nets = [spec.nets[task.decomposition]] if task.decomposition in spec.nets else []
-    for net in nets:  # grows as it is read
-        called = dict.fromkeys(spec.nets.get(inner.decomposition) for inner in net.tasks.values())
-        nets += [subnet for subnet in called if subnet and subnet not in nets]
-    return nets
+    return reachable(nets, partial(subnets, spec))
 
 
 def reads(net: Net, task: Task) -> set[str]:

@@ -14,8 +14,9 @@ from marina.analysis.soundness.reduction import is_or_join
 from marina.analysis.soundness.regions import Chain, chains, region_as_net
 from marina.analysis.soundness.token_game import within_reach
 from marina.core.caching import cached
-from marina.core.kernel.paths import following
+from marina.core.graphs import reachable
 from marina.core.model import Gate, Net, Specification, Task
+from marina.core.net_paths import following
 from marina.core.refusals import Cause, Refusal
 
 _MOST_LISTED = 10_000_000  # a row of n tasks has n²/2 partitions
@@ -190,10 +191,8 @@ class _Finder:
                 where = ", ".join(dict.fromkeys(label(task) for _, task in ways))
                 return f"Tokens must {verb} by one arc, but {verb} by {len(ways)}, at {where}."
         [(before, entry)], [(after, leaving)] = ways_in, ways_out
-        order, unseen = [entry.id], (names | inner) - {entry.id}
-        for name in order:  # grows as it is read
-            order += [target for target in following(self.net, name) if target in unseen]
-            unseen.difference_update(following(self.net, name))
+        inside = names | inner
+        order = reachable([entry.id], lambda a: (b for b in following(self.net, a) if b in inside))
         group = self._group(order)
         problem = self._problem(group, before, leaving.id)
         if not problem and not self._ends_well(group):

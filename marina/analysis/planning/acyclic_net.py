@@ -4,7 +4,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from marina.analysis.planning.graphs import cycles, postorder
+from marina.analysis.planning.graphs import cycles
+from marina.core.graphs import postorder
 from marina.core.model import Gate, Net, Task
 
 # Loops nested deeper than this just lose their way back, which keeps the work linear.

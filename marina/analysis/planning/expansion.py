@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from marina.analysis.planning.acyclic_net import DEEPEST_CHOICE, Guard, Node, guards, outline
 from marina.analysis.planning.costs import Cost, CostTable
 from marina.analysis.planning.dataflow import dataflow
-from marina.analysis.planning.graphs import postorder
 from marina.analysis.planning.task_graph import PlannedTask, drop_junctions
+from marina.core.graphs import postorder
 from marina.core.limits import INSTANCES_PER_TASK
 from marina.core.model import Net, Specification, Task
 from marina.core.spreadsheets import refusal_at

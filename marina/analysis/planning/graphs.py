@@ -1,34 +1,8 @@
-"""Walks over directed graphs, without recursion. A set of nodes is an integer's bits."""
+"""Cycles, ancestors and antichains of directed graphs. A set of nodes is an integer's bits."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
-Key = TypeVar("Key", bound=Hashable)
-
-
-def postorder(
-    roots: Iterable[Key], successors: Callable[[Key], Iterable[Key]], seen: set[Key] | None = None
-) -> list[Key]:
-    """A depth-first postorder.
-
-    Reversed, it is a topological order that keeps each branch together.
-    """
-    seen = set() if seen is None else seen
-    order: list[Key] = []
-    path: list[Key] = []
-    pending = [iter(roots)]
-    while pending:
-        for node in pending[-1]:
-            if node not in seen:
-                seen.add(node)
-                path.append(node)
-                pending.append(iter(successors(node)))
-                break
-        else:
-            pending.pop()
-            if path:
-                order.append(path.pop())
-    return order
+from marina.core.graphs import Key, postorder
 
 
 def cycles(nodes: Sequence[Key], successors: Callable[[Key], Iterable[Key]]) -> list[list[Key]]:

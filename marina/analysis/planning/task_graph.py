@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from marina.analysis.planning.acyclic_net import Guard, rivals
-from marina.analysis.planning.graphs import postorder
+from marina.core.graphs import postorder
 from marina.core.model import Task
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 
 from marina.analysis.soundness.counterexamples import CounterexampleBuilder
 from marina.analysis.soundness.faults import BUDGETS, Fault, NetResult
@@ -18,8 +18,10 @@ from marina.analysis.soundness.reports import (
 from marina.analysis.soundness.thrown_errors import with_throws_as_cancellations
 from marina.analysis.soundness.token_game import timing_of
 from marina.analysis.soundness.uninitialized_variables import read_before_written
+from marina.core.graphs import postorder
 from marina.core.kernel.tokens import waiting_tasks
 from marina.core.model import Net, Specification
+from marina.core.net_paths import subnets
 
 SECONDS = 7.0
 _SUMMARY = "Sound: every case can end, none leaves work behind, and every task can run."
@@ -35,16 +37,7 @@ def check(spec: Specification, seconds: float = SECONDS) -> Report:
 
 def nets_in_use(spec: Specification) -> list[Net]:
     """The nets that the root can call. Each comes after those that it calls, recursion aside."""
-    order, seen = [], {spec.root.id}
-    stack = [(spec.root, iter(spec.root.tasks.values()))]
-    while stack:
-        task = next(stack[-1][1], None)
-        if task is None:
-            order.append(stack.pop()[0])
-        elif (subnet := spec.nets.get(task.decomposition)) and subnet.id not in seen:
-            seen.add(subnet.id)
-            stack.append((subnet, iter(subnet.tasks.values())))
-    return order
+    return postorder([spec.root], partial(subnets, spec))
 
 
 class _Check:

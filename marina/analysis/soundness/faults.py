@@ -2,14 +2,16 @@
 
 import time
 from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import NamedTuple
 
 from marina.analysis.soundness.reduction import Reduction, is_or_join
 from marina.analysis.soundness.reports import Kind
 from marina.analysis.soundness.search import NARROW_OPTIONS, Node, Search
 from marina.analysis.soundness.token_game import TaskTiming, TokenGame
-from marina.core.kernel.paths import following
+from marina.core.graphs import reachable
 from marina.core.model import Gate, Net, Specification, Task
+from marina.core.net_paths import following, preceding
 
 # Each method gets a small try before any gets a large one.
 BUDGETS = (2_000, 20_000, 150_000)
@@ -159,16 +161,7 @@ class PartialOrderReduction:
     """Of the independent tasks that can move, follows only the one that is nearest to the end."""
 
     def __init__(self, net: Net) -> None:
-        order, seen = [net.end], {net.end}
-        for name in order:  # grows as it is read
-            task = net.tasks.get(name)
-            fresh = [
-                source
-                for source in (task.inputs if task else net.conditions[name].producers)
-                if source not in seen
-            ]
-            seen.update(fresh)
-            order += fresh
+        order = reachable([net.end], partial(preceding, net))
         independent = _independent(net)
         self._rank = {name: rank for rank, name in enumerate(order) if name in independent}
 

@@ -14,10 +14,9 @@ from math import inf
 from marina.analysis.soundness.regions import Chain, chains, region_as_net
 from marina.analysis.soundness.search import Node, Search
 from marina.analysis.soundness.token_game import Marking, TaskTiming, TokenGame, within_reach
-from marina.core.kernel.paths import following
 from marina.core.kernel.tokens import waiting_tasks
 from marina.core.model import Gate, Net, Specification, Task
-from marina.core.reader.rules import reachable
+from marina.core.net_paths import downstream
 
 _MARKINGS_PER_BLOCK = 1500
 
@@ -109,7 +108,7 @@ class Reduction:
         if not any(leaks):
             return False
         [way_in] = set(self.net.tasks[elements[0]].inputs) - set(elements)
-        return way_in in reachable(elements[0], lambda name: following(self.net, name))
+        return way_in in downstream(self.net, elements[:1])
 
     def all_live(self, search: Search) -> bool:
         """Whether every task can run.

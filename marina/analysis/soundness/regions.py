@@ -9,8 +9,9 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from itertools import pairwise
 
-from marina.core.kernel.paths import Arc, following
+from marina.core.graphs import reachable
 from marina.core.model import Condition, Flow, Net, Task
+from marina.core.net_paths import Arc, following
 
 _ENTRY, _FIRST, _LAST, _EXIT = (
     "(entry)",
@@ -58,13 +59,7 @@ def chains(net: Net) -> list[Chain]:
 
 
 def _between(net: Net, first: Arc, last: Arc) -> list[str]:
-    names, seen = [first[1]], {first[1]}
-    for name in names:  # grows as it is read
-        for target in following(net, name):
-            if target not in seen and (name, target) != last:
-                seen.add(target)
-                names.append(target)
-    return names
+    return reachable([first[1]], lambda a: (b for b in following(net, a) if (a, b) != last))
 
 
 def _between_tasks(net: Net, elements: Collection[str]) -> tuple[Net, list[str]]:

@@ -8,6 +8,7 @@ from heapq import heappop, heappush
 from itertools import islice
 
 from marina.analysis.soundness.token_game import BudgetExceeded, Marking, Move, TokenGame
+from marina.core.graphs import reachable
 from marina.core.model import Task
 
 _MANY = 10**6
@@ -168,11 +169,7 @@ class Search:
             for successor in node.successors:
                 earlier[successor].append(node)
         free = [node for node in earlier if not node.expanded or not node.successors]
-        seen = set(free)
-        for node in free:  # grows as it is read
-            fresh = set(earlier[node]) - seen
-            seen |= fresh
-            free += fresh
+        seen = set(reachable(free, earlier.__getitem__))
         return [node for node in self.settled if node not in seen]
 
     def fired(self) -> set[str]:

@@ -9,8 +9,8 @@ from marina.analysis.soundness.reports import labels
 from marina.core.automation.errors import error_variables
 from marina.core.deadlines import side_branches
 from marina.core.expressions import reads
-from marina.core.kernel.paths import following
 from marina.core.model import Gate, Net, Specification, Task
+from marina.core.net_paths import following
 from marina.core.task_variables import predicates, starting_queries, written_by
 
 

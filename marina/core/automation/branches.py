@@ -5,11 +5,13 @@ branch has yet to touch the same variables, so the outcome never depends on whic
 """
 
 from collections.abc import Callable, Iterable
-from functools import cached_property
+from functools import cached_property, partial
 
 from marina.core.automation.codelets import is_unattended
 from marina.core.caching import cached
+from marina.core.graphs import postorder, reachable
 from marina.core.model import Gate, Gateway, Net, Query, Specification, Task
+from marina.core.net_paths import subnets
 from marina.core.task_variables import read_through, written_by
 
 _REMEMBERED_PAIRS = 50_000
@@ -36,32 +38,17 @@ class Branches:
     @cached_property
     def rank(self) -> dict[str, int]:
         """Numbers the tasks in reverse postorder, which keeps each branch together."""
-        left: list[str] = []
-        seen = set()
-        stack = [("", self._consumers([self.net.start]))]
-        while stack:
-            task, unvisited = stack[-1]
-            if not unvisited:
-                left.append(task)
-                stack.pop()
-            elif (successor := unvisited.pop()) not in seen:
-                seen.add(successor)
-                stack.append((successor, list(self.following[successor])))
-        return {task: place for place, task in enumerate(reversed(left[:-1]))}
+        first = self._consumers([self.net.start])
+        left = postorder(reversed(first), lambda task: reversed(self.following[task]))
+        return {task: place for place, task in enumerate(reversed(left))}
 
     @cached_property
     def gateways(self) -> list[Gateway]:
         """The gateways of this net and its subnets if all are automatic, and otherwise none."""
-        found: dict[str, Gateway] = {}
-        nets = [self.net]
-        for net in nets:
-            for task in net.tasks.values():
-                called = self.spec.decomposition(task.decomposition)
-                if isinstance(called, Gateway):
-                    found[called.id] = called
-                elif called and called not in nets:
-                    nets.append(called)
-        return list(found.values()) if all(map(is_unattended, found.values())) else []
+        nets = reachable([self.net], partial(subnets, self.spec))
+        called = dict.fromkeys(task.decomposition for net in nets for task in net.tasks.values())
+        found = [self.spec.gateways[name] for name in called if name in self.spec.gateways]
+        return found if all(map(is_unattended, found)) else []
 
     def gateways_of(self, task: str) -> list[Gateway]:
         called = self.spec.decomposition(self.net.tasks[task].decomposition)
@@ -70,12 +57,7 @@ class Branches:
         return branches_of(self.spec, called.id).gateways if called else []
 
     def walk(self, start: str, onward: Callable[[str], bool]) -> list[str]:
-        found, seen = [start], {start}
-        for task in found:
-            fresh = [one for one in self.following[task] if one not in seen and onward(one)]
-            seen.update(fresh)
-            found += fresh
-        return found
+        return reachable([start], lambda task: filter(onward, self.following[task]))
 
     def reach(self, task: str) -> frozenset[str]:
         """The task and all that may come after it."""

@@ -8,12 +8,12 @@ from marina.core.events import CaseRepaired
 from marina.core.kernel.case import AlarmKind, NetInstance, by_serial
 from marina.core.kernel.firing import move_tokens, queue_for_settling
 from marina.core.kernel.interventions import checked_reason, intervene, settle_after_change
-from marina.core.kernel.paths import back_arcs, downstream
 from marina.core.kernel.step import Step
 from marina.core.kernel.teardown import clear_task, withdraw
 from marina.core.kernel.tokens import consume, is_enabled, join_options
 from marina.core.kernel.version_matching import lacks
 from marina.core.model import Gate, Net, Task
+from marina.core.net_paths import back_arcs, downstream
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseChange, CaseState
 

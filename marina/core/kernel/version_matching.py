@@ -6,8 +6,8 @@ from difflib import get_close_matches
 from itertools import islice
 from typing import Literal
 
-from marina.core.kernel.paths import back_arcs, downstream
 from marina.core.model import Condition, Gate, Net, Specification
+from marina.core.net_paths import back_arcs, downstream
 from marina.core.refusals import Cause, Refusal
 
 _NAMES_COMPARED = 200

@@ -1,21 +1,21 @@
 """The rules of the language that concern a task or a net as a whole."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
+from functools import partial
 from graphlib import CycleError, TopologicalSorter
-from typing import TypeVar
 
 from marina.core.automation.errors import error_variables
 from marina.core.automation.mail import template_faults
+from marina.core.graphs import Key, reachable
 from marina.core.model import Decomposition, Gate, Instances, Net, Query, Specification, Task
+from marina.core.net_paths import downstream, preceding
 from marina.core.reader.findings import Findings
 from marina.core.retention import KEEP_DAYS, KEEP_DAYS_RULE, keep_days
 
-Node = TypeVar("Node", bound=Hashable)
-
 
 def check_rules(spec: Specification, findings: Findings) -> None:
-    used = reachable(spec.root.id, lambda name: _called_by(spec, name))
+    used = set(reachable([spec.root.id], partial(_called_by, spec)))
     for net in spec.nets.values():
         for task in net.tasks.values():
             for line, complaint in (*_split_faults(task), *_data_faults(spec, net, task)):
@@ -31,16 +31,6 @@ def check_rules(spec: Specification, findings: Findings) -> None:
     for owner, fault in template_faults(spec):
         findings.fault(owner.id, owner.line, f'"{owner.id}" cannot be used. {fault}')
     _check_endless_loops(spec, used, findings)
-
-
-def reachable(first: Node, following: Callable[[Node], Iterable[Node]]) -> set[Node]:
-    seen, waiting = {first}, [first]
-    while waiting:
-        for node in following(waiting.pop()):
-            if node not in seen:
-                seen.add(node)
-                waiting.append(node)
-    return seen
 
 
 def _called_by(spec: Specification, name: str) -> Iterable[str]:
@@ -72,7 +62,7 @@ def _split_faults(task: Task) -> Iterator[tuple[int, str]]:
         yield task.line, f"has more than one predicate with the ordering {ordering}"
 
 
-def _repeated(values: Iterable[Node]) -> list[Node]:
+def _repeated(values: Iterable[Key]) -> list[Key]:
     return [value for value, count in Counter(values).items() if count > 1]
 
 
@@ -142,14 +132,8 @@ def _warnings(spec: Specification, net: Net, task: Task) -> Iterator[str]:
 
 
 def _check_paths(net: Net, findings: Findings) -> None:
-    def after(name: str) -> Iterable[str]:
-        task = net.tasks.get(name)
-        return [flow.condition for flow in task.flows] if task else net.conditions[name].consumers
-
-    def before(name: str) -> Iterable[str]:
-        return net.tasks[name].inputs if name in net.tasks else net.conditions[name].producers
-
-    from_start, to_end = reachable(net.start, after), reachable(net.end, before)
+    from_start = downstream(net, [net.start])
+    to_end = set(reachable([net.end], partial(preceding, net)))
     drawn = [("task", task.id, task.line) for task in net.tasks.values()]
     drawn += [("condition", c.id, c.line) for c in net.conditions.values() if not c.implicit]
     for kind, name, line in drawn:

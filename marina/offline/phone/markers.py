@@ -14,6 +14,7 @@ from typing import NamedTuple
 from marina.core.datatypes import shape_of
 from marina.core.datatypes.shapes import Simple
 from marina.core.expressions import reads
+from marina.core.graphs import reachable
 from marina.core.hidden_variables import is_set
 from marina.core.model import Decomposition, Gateway, Net, Query, Specification, Task, Variable
 from marina.core.refusals import Cause, Refusal
@@ -147,9 +148,4 @@ def _read(query: Query, owner: Decomposition) -> list[Declared]:
 
 
 def _reachable(starts: Iterable[Declared], edges: dict[Declared, list[Declared]]) -> set[Declared]:
-    waiting = list(found := set(starts))
-    while waiting:
-        new = set(edges.get(waiting.pop(), ())) - found
-        found |= new
-        waiting += new
-    return found
+    return set(reachable(starts, lambda one: edges.get(one, ())))

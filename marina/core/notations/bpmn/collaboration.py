@@ -5,8 +5,9 @@ from functools import cached_property
 from itertools import pairwise
 
 from marina.core.documents import Element, local_name
+from marina.core.graphs import reachable
 from marina.core.notations.bpmn.document import BPMN, Document, child, is_true, name_of
-from marina.core.notations.bpmn.graph import walk, xml_name
+from marina.core.notations.bpmn.graph import xml_name
 from marina.core.notations.bpmn.processes import SUBPROCESSES, called_process, node_elements
 
 _CATCHING = ("startEvent", "intermediateCatchEvent", "boundaryEvent")
@@ -72,7 +73,7 @@ class Collaboration:
 
     def _after(self, task: Element) -> set[Element]:
         """What may have to wait for this task. To wait for that in turn would deadlock."""
-        return set(walk([task], lambda element: self._following.get(element, ())))
+        return set(reachable([task], lambda element: self._following.get(element, ())))
 
     @cached_property
     def _following(self) -> dict[Element, list[Element]]:

@@ -8,6 +8,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 
+from marina.core.graphs import reachable
 from marina.core.model import Gate
 from marina.core.notations.bpmn.graph import Arrow, Kind, Node, Scope
 from marina.core.refusals import Cause, Refusal
@@ -178,13 +179,10 @@ class _Relation:
         return staying
 
     def _upstream(self, first: int, join: _Step) -> int:
-        found, seen = [first], {first}
-        for place in found:  # grows as it is read
-            for step in self._givers[place]:
-                for earlier in step.takes if step is not join else ():
-                    if earlier not in seen:
-                        seen.add(earlier)
-                        found.append(earlier)
+        def earlier(place: int) -> Iterator[int]:
+            return (one for step in self._givers[place] if step is not join for one in step.takes)
+
+        found = reachable([first], earlier)
         self._spend(len(found))
         return sum(1 << place for place in found)
 

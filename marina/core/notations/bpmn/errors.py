@@ -1,8 +1,9 @@
 """Routes errors and escalations from where they are thrown to the boundary event that catches."""
 
+from marina.core.graphs import reachable
 from marina.core.notations.bpmn.context import Translation
 from marina.core.notations.bpmn.document import name_of
-from marina.core.notations.bpmn.graph import Kind, Node, add_after, nodes_of, walk, wrap
+from marina.core.notations.bpmn.graph import Kind, Node, add_after, nodes_of, wrap
 from marina.core.notations.bpmn.messages import confirm, conversation_key, use_codelet
 
 ANY = "*"
@@ -35,7 +36,7 @@ def _catchers(translation: Translation, thrower: Node) -> list[Node]:
         found.extend(fitting[:1])
         return [] if fitting else caller.scope.callers
 
-    walk(thrower.scope.callers, outward)
+    reachable(thrower.scope.callers, outward)
     return found
 
 

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from dataclasses import replace
 
+from marina.core.graphs import reachable
 from marina.core.model import Gate
 from marina.core.notations.bpmn.concurrency import find_concurrency
 from marina.core.notations.bpmn.context import Translation
 from marina.core.notations.bpmn.expressions import path_query
-from marina.core.notations.bpmn.graph import Field, Kind, Node, add_after, nodes_of, scopes_of, walk
+from marina.core.notations.bpmn.graph import Field, Kind, Node, add_after, nodes_of, scopes_of
 from marina.core.refusals import Cause, Refusal
 
 _MOST_STEPS = 500_000
@@ -112,7 +113,7 @@ def _let_workers_write(translation: Translation, nodes: list[Node]) -> None:
     if not workers or not translation.variables:
         return
     crowded = (n for scope in scopes_of(translation.top) for n in find_concurrency(scope).beside)
-    parallel = set(walk(crowded, lambda node: node.body.nodes if node.body else ()))
+    parallel = set(reachable(crowded, lambda node: node.body.nodes if node.body else ()))
     for node in workers:
         if node not in parallel:
             names = (n for n in node.shows if n not in node.settings and n not in node.fields)

@@ -1,12 +1,12 @@
 """A BPMN process as a graph. The reader rewrites it until each node is one YAWL task."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from typing import TypeVar
 
 from marina.core.documents import Element
+from marina.core.graphs import reachable
 from marina.core.model import Gate, Point, Resourcing, Timer
 from marina.core.reader.findings import Findings
 from marina.core.refusals import Cause, Refusal
@@ -18,8 +18,6 @@ NET = "\0"  # stands in a query for the id of its net
 _LETTERS = "A-Za-z_\xc0-\xd6\xd8-\xf6\xf8-\u02ff\u0391-\u03c9\u0400-\u04ff\u3041-\ud7a3"
 _NOT_IN_NAME = re.compile(f"[^{_LETTERS}0-9.-]+")
 _LONGEST_ID = 200
-
-Vertex = TypeVar("Vertex")
 
 
 class Kind(Enum):
@@ -299,26 +297,9 @@ def wrap(node: Node, role: str) -> Node:
     return caller
 
 
-def walk(first: Iterable[Vertex], following: Callable[[Vertex], Iterable[Vertex]]) -> list[Vertex]:
-    found = list(dict.fromkeys(first))
-    seen = set(found)
-    for node in found:  # grows as it is read
-        for other in following(node):
-            if other not in seen:
-                seen.add(other)
-                found.append(other)
-    return found
-
-
 def scopes_of(top: Scope) -> list[Scope]:
     """A scope and all that it contains or calls."""
-    found, seen = [top], {top}
-    for scope in found:  # grows as it is read
-        for node in scope.nodes:
-            if node.body and node.body not in seen:
-                seen.add(node.body)
-                found.append(node.body)
-    return found
+    return reachable([top], lambda scope: (node.body for node in scope.nodes if node.body))
 
 
 def nodes_of(top: Scope) -> Iterator[Node]:

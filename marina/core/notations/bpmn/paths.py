@@ -2,9 +2,10 @@
 
 from collections import defaultdict
 
+from marina.core.graphs import reachable
 from marina.core.model import Gate
 from marina.core.notations.bpmn.document import is_true, name_of, text_of
-from marina.core.notations.bpmn.graph import Kind, Node, Scope, add_after, connect, walk
+from marina.core.notations.bpmn.graph import Kind, Node, Scope, add_after, connect
 from marina.core.notations.bpmn.processes import ACTIVITIES, GATEWAYS
 
 
@@ -75,14 +76,16 @@ def _before_all(nodes: list[Node], role: str, kind: Kind) -> Node:
 def check_paths(scope: Scope) -> None:
     if scope.start is None:
         return
-    reached = set(walk([scope.start], lambda node: node.successors))
+    reached = set(reachable([scope.start], lambda node: node.successors))
     for node in scope.nodes:
         if node not in reached:
             reason = "cannot be reached from a start event. Draw a flow that leads to it"
             return scope.report.fault(node, reason)
         if not node.outgoing and node.tag not in ("endEvent", ""):
             scope.report.note(node, "has no outgoing flow, so its path ends there")
-    ending = set(walk((n for n in scope.nodes if not n.outgoing), lambda node: node.predecessors))
+    ending = set(
+        reachable((n for n in scope.nodes if not n.outgoing), lambda node: node.predecessors)
+    )
     stopped_from_outside = any(node.trigger == "terminate" for node in scope.nodes) or any(
         event.interrupts for caller in scope.callers for event in caller.boundaries
     )
@@ -93,7 +96,7 @@ def check_paths(scope: Scope) -> None:
             reason = "leads only into a loop that has no way out. Add a flow to an end event"
             return scope.report.fault(node, reason)
         _add_unused_exit(node)
-        ending.update(walk([node], lambda n: (p for p in n.predecessors if p not in ending)))
+        ending.update(reachable([node], lambda n: (p for p in n.predecessors if p not in ending)))
 
 
 def _add_unused_exit(node: Node) -> None:

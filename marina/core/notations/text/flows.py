@@ -3,6 +3,7 @@
 from collections import defaultdict
 from itertools import pairwise
 
+from marina.core.graphs import reachable
 from marina.core.model import Condition, Flow, Gate, Net, Query, Task
 from marina.core.notations.text import keys, queries
 from marina.core.notations.text.attributes import id_of
@@ -10,7 +11,6 @@ from marina.core.notations.text.nodes import Node, collecting, quoted, suggestio
 from marina.core.notations.text.operands import Scope
 from marina.core.reader.findings import Findings
 from marina.core.reader.grammar import TOKEN
-from marina.core.reader.rules import reachable
 
 OTHERWISE, ALWAYS = "otherwise", "always"
 OR_OTHERWISE = " or otherwise"
@@ -47,7 +47,7 @@ def after_parallel_splits(net: Net) -> set[str]:
     following |= {t.id: [flow.target for flow in t.flows] for t in net.tasks.values()}
     splits = (t for t in net.tasks.values() if len(t.flows) > 1 and t.split is not Gate.XOR)
     following[""] = [flow.target for task in splits for flow in task.flows]
-    return reachable("", following.__getitem__)
+    return set(reachable([""], following.__getitem__))
 
 
 class Wiring:
@@ -151,7 +151,7 @@ class Wiring:
         owners = (self._own, *self.fields.values())
         named = (id_of(name) for fields in owners for name in _names_in(fields.get("on_overdue")))
         leads[""] = [n for n in dict.fromkeys(named) if n in self._net.tasks and n not in entered]
-        return leads[""], reachable("", lambda name: leads.get(name, ())) - {self._net.end}
+        return leads[""], set(reachable([""], lambda name: leads.get(name, ()))) - {self._net.end}
 
     def _connect_start(self, first: str, side_tasks: list[str]) -> None:
         net = self._net
