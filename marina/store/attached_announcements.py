@@ -4,14 +4,13 @@ The outbox cannot hold them: it points into the steps of a case, and these cases
 """
 
 from msgspec import Struct
-from sqlalchemy import Connection, Index, Table, bindparam, delete, exists, insert, select, update
+from sqlalchemy import Connection, Index, bindparam, delete, exists, insert, select, update
 
-from marina.store.schema import DatabaseNow, identity, metadata, number, string
+from marina.store.schema import DatabaseNow, define_table, identity, number, string
 from marina.store.tables import destinations
 
-attached_announcements = Table(
+attached_announcements = define_table(
     "attached_announcements",
-    metadata,
     identity(),
     number("tenant_id"),
     number("number"),
@@ -21,7 +20,6 @@ attached_announcements = Table(
     number("retry_at"),  # until then it holds up the later ones of its case
     Index("attached_announcements_by_destination", "destination_id", "id"),
     Index("attached_announcements_by_case", "tenant_id", "number", "destination_id", "retry_at"),
-    sqlite_autoincrement=True,
 )
 _QUEUE = attached_announcements.c
 _AT_ONCE = 32

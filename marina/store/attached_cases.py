@@ -37,7 +37,7 @@ from marina.store.attached_engines import (
 from marina.store.cases import IS_OPEN, locate_case
 from marina.store.erased_cases import find_erasures
 from marina.store.fleet import State
-from marina.store.schema import DatabaseNow, fetch_all, key, metadata, number, string, upsert
+from marina.store.schema import DatabaseNow, fetch_all, key, number, string, tenant_table, upsert
 from marina.store.search import ItemRow
 from marina.store.specifications import count_cases, launch_refusal
 from marina.store.storage import add_bytes, measure
@@ -46,10 +46,8 @@ from marina.store.tenants import next_revision, reserve_case_numbers
 
 UNSETTLED_MS = 60_000  # after which a call that was never answered is taken to be over
 
-attached_cases = Table(
+attached_cases = tenant_table(
     "attached_cases",
-    metadata,
-    key("tenant_id"),
     key("number"),
     number("engine_id"),
     string("local_id"),

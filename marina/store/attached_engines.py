@@ -7,41 +7,37 @@ is `removed` from the start, because no node runs it. A tenant's settings list t
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import (
-    JSON,
-    Boolean,
-    Column,
-    Connection,
-    Table,
-    Text,
-    false,
-    func,
-    insert,
-    select,
-    update,
-)
+from sqlalchemy import Column, Connection, Text, func, insert, select, update
 
 from marina.core.refusals import Cause, Refusal
 from marina.store.fleet import State
-from marina.store.schema import DatabaseNow, fetch_all, key, metadata, number, string
+from marina.store.schema import (
+    DatabaseNow,
+    define_table,
+    fetch_all,
+    flag,
+    json_value,
+    key,
+    number,
+    string,
+)
 from marina.store.tables import engines, tenants
 from marina.store.tenants import TenantState, change_settings, next_revision, read_tenant, revise
 
-attached_engines = Table(
+attached_engines = define_table(
     "attached_engines",
-    metadata,
     key("id"),
     string("state"),
     string("url"),
     string("account"),
     string("secret"),
     number("owner"),  # the tenant that got what was on it
-    Column("moved_urls", JSON, nullable=False),
-    Column("own_specifications", JSON, nullable=False),
-    Column("direct_services", JSON, nullable=False),
-    Column("exclusive", Boolean, nullable=False, server_default=false()),
+    json_value("moved_urls"),
+    json_value("own_specifications"),
+    json_value("direct_services"),
+    flag("exclusive", default=False),
     string("worklist_url"),
-    Column("silent", Boolean, nullable=False, server_default=false()),
+    flag("silent", default=False),
     string("problem"),
     # Emptied once the operator has it.
     Column("report", Text, nullable=False, server_default="", info={"sealed": True}),

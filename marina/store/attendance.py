@@ -1,35 +1,29 @@
 """When people are away and who stands in for them, and what is new on their worklist."""
 
 from msgspec import Struct, structs
-from sqlalchemy import Column, Connection, Index, Table, Text, bindparam, delete, insert, select
+from sqlalchemy import Connection, Index, bindparam, delete, insert, select
 
-from marina.store.schema import fetch_all, key, metadata, number, string, upsert
+from marina.store.schema import fetch_all, key, number, string, tenant_table, text_key, upsert
 from marina.store.tables import items
 
-absences = Table(
+absences = tenant_table(
     "absences",
-    metadata,
-    key("tenant_id"),
-    Column("person", Text, primary_key=True),
+    text_key("person"),
     string("stand_in"),
     string("first_day"),
     string("last_day"),
 )
 
-visits = Table(
+visits = tenant_table(
     "visits",
-    metadata,
-    key("tenant_id"),
-    Column("person", Text, primary_key=True),
+    text_key("person"),
     number("seen_until"),
     number("last_at"),
     info={"transient": True},
 )
 
-handovers = Table(
+handovers = tenant_table(
     "handovers",
-    metadata,
-    key("tenant_id"),
     key("number"),
     key("serial"),
     number("at"),

@@ -12,27 +12,17 @@ from enum import StrEnum
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import (
-    JSON,
-    Column,
-    Connection,
-    Index,
-    Table,
-    Text,
-    bindparam,
-    insert,
-    select,
-    text,
-    update,
-)
+from sqlalchemy import Column, Connection, Index, Text, bindparam, insert, select, text, update
 
 from marina.store.schema import (
     DatabaseNow,
+    define_table,
     fetch_all,
     identity,
-    metadata,
+    json_value,
     newest_first,
     number,
+    partial_index,
     string,
     upsert,
 )
@@ -45,24 +35,21 @@ _LONGEST_TEXT, _LONGEST_LIST = 200, 50
 _NOT_REMOVED = tenants.c.state != TenantState.REMOVED
 
 # It has no `tenant_id`, so that it outlives the tenants it names.
-audit = Table(
+audit = define_table(
     "audit",
-    metadata,
     identity(),
     number("at"),
     string("actor"),
     string("action"),
     string("subject"),
-    Column("details", JSON, nullable=False),
+    json_value("details"),
     Index("audit_by_subject", "subject", "id"),
-    sqlite_autoincrement=True,
 )
 
-_HAS_CASE, _IS_FOLDED = text("case_number > 0"), text("fold IS NOT NULL")
+_IS_FOLDED = "fold IS NOT NULL"
 # `case_number`, not `number`: who has seen, changed and erased a case outlives that case.
-tenant_audit = Table(
+tenant_audit = define_table(
     "tenant_audit",
-    metadata,
     identity(),
     number("tenant_id"),
     number("at"),
@@ -76,23 +63,11 @@ tenant_audit = Table(
     string("subject"),
     number("case_number"),
     string("outcome"),
-    Column("details", JSON, nullable=False),
+    json_value("details"),
     Column("fold", Text),  # what the repeats that share this entry have in common
     Index("tenant_audit_by_kind", "tenant_id", "kind", "at", "id"),
-    Index(
-        "tenant_audit_by_case",
-        *("tenant_id", "case_number"),
-        sqlite_where=_HAS_CASE,
-        postgresql_where=_HAS_CASE,
-    ),
-    Index(
-        "tenant_audit_by_fold",
-        *("tenant_id", "fold"),
-        unique=True,
-        sqlite_where=_IS_FOLDED,
-        postgresql_where=_IS_FOLDED,
-    ),
-    sqlite_autoincrement=True,
+    partial_index("tenant_audit_by_case", "tenant_id", "case_number", where="case_number > 0"),
+    partial_index("tenant_audit_by_fold", "tenant_id", "fold", where=_IS_FOLDED, unique=True),
 )
 _ADDING = (
     insert(tenant_audit)
@@ -235,7 +210,7 @@ def fold_entries(connection: Connection, entries: dict[tuple[int, str], TenantAu
     repeat = adding.excluded
     counted = {"times": tenant_audit.c.times + repeat.times, "last_at": repeat.last_at}
     summing = adding.on_conflict_do_update(
-        index_elements=["tenant_id", "fold"], index_where=_IS_FOLDED, set_=counted
+        index_elements=["tenant_id", "fold"], index_where=text(_IS_FOLDED), set_=counted
     )
     connection.execute(summing, rows)
 

@@ -13,7 +13,6 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Index,
-    Table,
     and_,
     bindparam,
     delete,
@@ -27,8 +26,16 @@ from sqlalchemy import (
 )
 
 from marina.store.child_cases import advisory_lock
-from marina.store.schema import DatabaseNow, fetch_all, key, metadata, number, string
-from marina.store.tables import partial_index, tenants
+from marina.store.schema import (
+    DatabaseNow,
+    fetch_all,
+    key,
+    number,
+    partial_index,
+    string,
+    tenant_table,
+)
+from marina.store.tables import tenants
 from marina.store.tenants import TenantState
 
 LEASE_MS = 10_000
@@ -36,10 +43,8 @@ PROPOSAL_MS = 3_600_000  # after this, what a search has found is too old to act
 KEPT_MS = 30 * 86_400_000
 _IS_ACTIVE = "state IN ('running', 'cancelling')"
 
-bulk_jobs = _jobs = Table(
+bulk_jobs = _jobs = tenant_table(
     "bulk_jobs",
-    metadata,
-    key("tenant_id"),
     key("id"),
     string("token"),  # the request id of its commands, and what a repeat of its creation finds
     string("action"),
@@ -59,10 +64,8 @@ bulk_jobs = _jobs = Table(
     Index("bulk_jobs_by_age", "created_at"),
     partial_index("bulk_jobs_active", "tenant_id", "id", where=_IS_ACTIVE),
 )
-bulk_results = _results = Table(
+bulk_results = _results = tenant_table(
     "bulk_results",
-    metadata,
-    key("tenant_id"),
     key("number"),
     key("job"),
     string("outcome"),

@@ -7,15 +7,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict
 from sqlalchemy import (
-    JSON,
-    Column,
     ColumnElement,
     Connection,
     Index,
-    LargeBinary,
     Select,
-    Table,
-    Text,
     bindparam,
     delete,
     exists,
@@ -27,42 +22,48 @@ from sqlalchemy import (
 )
 
 from marina.store.erased_cases import refuse_erased
-from marina.store.schema import DatabaseNow, key, metadata, number, string
+from marina.store.schema import (
+    DatabaseNow,
+    blob,
+    json_value,
+    key,
+    number,
+    partial_index,
+    string,
+    tenant_table,
+    text_key,
+)
 from marina.store.steps import ROW_BYTES
 from marina.store.storage import add_bytes, charge_storage, counting
-from marina.store.tables import attachments, cases, partial_index
+from marina.store.tables import attachments, cases
 
-checkouts = Table(
+checkouts = tenant_table(
     "checkouts",
-    metadata,
-    key("tenant_id"),
     key("id"),  # random
     number("number"),
     number("specification_id"),
     string("person"),  # empty for an API key
     string("taker"),
     string("net"),
-    Column("tasks", JSON, nullable=False),
+    json_value("tasks"),
     number("created_at"),
     number("expires_at"),
     string("state"),
     number("ended_at"),
-    Column("bundle", LargeBinary, nullable=False),  # empty until the tasks are reserved
+    blob("bundle"),  # empty until the tasks are reserved
     string("tokens"),  # the digests of those that phones have for its return, between spaces
     Index("checkouts_by_case", "tenant_id", "number"),
     Index("checkouts_by_time", "tenant_id", "created_at", "id"),
     Index("checkouts_by_person", "tenant_id", "person", "created_at", "id"),
 )
-checkout_returns = Table(
+checkout_returns = tenant_table(
     "checkout_returns",
-    metadata,
-    key("tenant_id"),
     key("checkout"),
-    Column("digest", Text, primary_key=True),
+    text_key("digest"),
     number("number"),
     number("at"),
     string("refusal"),  # empty for the work that took effect
-    Column("replay", LargeBinary, nullable=False),
+    blob("replay"),
     Index("checkout_returns_by_case", "tenant_id", "number"),
     partial_index("checkout_returns_refused", "tenant_id", "checkout", where="refusal <> ''"),
 )

@@ -8,7 +8,6 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Index,
-    Table,
     UniqueConstraint,
     and_,
     func,
@@ -19,13 +18,11 @@ from sqlalchemy import (
 )
 
 from marina.store.cases import of_case
-from marina.store.schema import fetch_all, key, metadata, number, string
-from marina.store.tables import cases, partial_index
+from marina.store.schema import fetch_all, key, number, partial_index, string, tenant_table
+from marina.store.tables import cases
 
-children = Table(
+children = tenant_table(
     "children",
-    metadata,
-    key("tenant_id"),
     key("number"),
     number("parent"),
     string("item"),

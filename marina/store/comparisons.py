@@ -1,17 +1,15 @@
 """The tenants that have agreed to compare their totals for a reference model."""
 
-from sqlalchemy import Column, Connection, Table, Text, delete, insert, select
+from sqlalchemy import Connection, delete, insert, select
 
-from marina.store.schema import key, metadata, string
+from marina.store.schema import string, tenant_table, text_key
 from marina.store.tables import tenants
 from marina.store.tenants import TenantState
 
 # Left out of archives: the consent is to share with the tenants of this deployment.
-comparisons = Table(
+comparisons = tenant_table(
     "comparisons",
-    metadata,
-    key("tenant_id"),
-    Column("reference", Text, primary_key=True),
+    text_key("reference"),
     string("model"),  # the key that the tenant's variants share
     info={"transient": True},
 )

@@ -1,31 +1,18 @@
 """Each person's own copy of what they last typed for a work item, which outlives the item."""
 
 from msgspec import Struct, structs
-from sqlalchemy import (
-    Column,
-    ColumnElement,
-    Connection,
-    Index,
-    Table,
-    Text,
-    bindparam,
-    delete,
-    exists,
-    select,
-)
+from sqlalchemy import ColumnElement, Connection, Index, bindparam, delete, exists, select
 
 from marina.store.erased_cases import refuse_erased
-from marina.store.schema import key, metadata, number, string, upsert
+from marina.store.schema import key, number, string, tenant_table, text_key, upsert
 from marina.store.storage import counting
 from marina.store.tables import items
 
-drafts = Table(
+drafts = tenant_table(
     "drafts",
-    metadata,
-    key("tenant_id"),
     key("number"),
     key("serial"),
-    Column("holder", Text, primary_key=True),
+    text_key("holder"),
     string("title"),
     number("saved_at"),
     string("content"),

@@ -3,14 +3,14 @@
 from collections.abc import Collection
 
 from msgspec import Struct
-from sqlalchemy import Connection, Index, Select, Table, exists, insert, or_, select, tuple_
+from sqlalchemy import Connection, Index, Select, exists, insert, or_, select, tuple_
 
 from marina.core.refusals import no_such_case
 from marina.store.audit import Kind, add_entries, current_caller, new_entry
 from marina.store.cases import of_case
 from marina.store.erasure import delete_cases
 from marina.store.idempotency import erase_replies, replies_about_several
-from marina.store.schema import DatabaseNow, fetch_all, key, metadata, number, string
+from marina.store.schema import DatabaseNow, fetch_all, key, number, string, tenant_table
 from marina.store.tables import cases, outbox
 from marina.store.tenants import FARTHEST_SKIP, skip_numbers_to
 
@@ -18,10 +18,8 @@ RETENTION = "retention"  # in place of who has erased a case
 _LAST_EVENTS_MS = 2000  # how long a case's last events get to reach a tenant's own destinations
 
 # `case_number`, not `number`: these rows are not deleted with their case.
-erasures = Table(
+erasures = tenant_table(
     "erasures",
-    metadata,
-    key("tenant_id"),
     key("case_number"),
     number("at"),
     string("actor"),

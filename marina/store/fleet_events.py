@@ -3,16 +3,16 @@
 from enum import StrEnum
 
 from msgspec import Struct
-from sqlalchemy import Connection, Table, delete, func, insert, select
+from sqlalchemy import Connection, delete, func, insert, select
 
 from marina.runtime.background import BackgroundTasks
 from marina.runtime.retry import with_retries
 from marina.store.database import Database
 from marina.store.schema import (
     DatabaseNow,
+    define_table,
     fetch_all,
     identity,
-    metadata,
     newest_first,
     number,
     string,
@@ -20,15 +20,13 @@ from marina.store.schema import (
 
 KEPT_EVENTS = 10_000
 
-fleet_events = Table(
+fleet_events = define_table(
     "fleet_events",
-    metadata,
     identity(),
     number("at"),
     string("subject"),
     string("kind"),
     string("message"),
-    sqlite_autoincrement=True,
     info={"transient": True},
 )
 

@@ -5,13 +5,8 @@ from collections.abc import Collection, Set
 import msgspec
 from msgspec import Struct
 from sqlalchemy import (
-    JSON,
-    Column,
     Connection,
     Index,
-    LargeBinary,
-    Table,
-    Text,
     and_,
     bindparam,
     delete,
@@ -22,8 +17,16 @@ from sqlalchemy import (
 )
 from sqlalchemy.dialects import postgresql, sqlite
 
-from marina.store.schema import DatabaseNow, key, metadata, number, string
-from marina.store.tables import partial_index
+from marina.store.schema import (
+    DatabaseNow,
+    blob,
+    json_value,
+    number,
+    partial_index,
+    string,
+    tenant_table,
+    text_key,
+)
 
 KEPT_MS = 24 * 3600 * 1000
 ERASED = 1  # in place of a status: the reply has been erased with its case
@@ -31,17 +34,15 @@ IN_STEP = 2  # in place of a status: the reply is that of a step of its one case
 _SEVERAL = -1
 _CLOCK_MARGIN_MS = 60_000  # between an engine's clock and the database's
 
-idempotency_keys = _keys = Table(
+idempotency_keys = _keys = tenant_table(
     "idempotency_keys",
-    metadata,
-    key("tenant_id"),
-    Column("digest", Text, primary_key=True),
+    text_key("digest"),
     string("request_hash"),
     string("request_id"),  # what its commands are known by in `steps`
-    Column("case_numbers", JSON, nullable=False),  # for its launches
+    json_value("case_numbers"),  # for its launches
     number("created_at"),
     number("status"),  # 0 until it has a reply
-    Column("reply", LargeBinary, nullable=False),
+    blob("reply"),
     string("secret"),  # in place of a reply that holds one
     number("about"),  # the case that the reply may hold data of, or `_SEVERAL`
     string("about_several"),  # then their numbers, with spaces between them

@@ -3,15 +3,14 @@
 from enum import StrEnum
 
 from msgspec import Struct
-from sqlalchemy import Connection, Table, delete, insert, select, update
+from sqlalchemy import Connection, delete, insert, select, update
 
-from marina.store.schema import DatabaseNow, fetch_all, key, metadata, number, string
+from marina.store.schema import DatabaseNow, define_table, fetch_all, key, number, string
 from marina.store.tables import tenants
 
 # `tenant`, not `tenant_id`: a job is not its tenant's data.
-jobs = Table(
+jobs = define_table(
     "jobs",
-    metadata,
     key("tenant"),
     string("stage"),
     number("done"),

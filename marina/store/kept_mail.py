@@ -1,23 +1,21 @@
 """The mail that a demo without an SMTP server keeps, in place of sending it."""
 
 from msgspec import Struct, structs
-from sqlalchemy import Column, Connection, Index, LargeBinary, Table, Text, delete, insert, select
+from sqlalchemy import Connection, Index, delete, insert, select
 
 from marina.store.erased_cases import refuse_erased
-from marina.store.schema import fetch_all, key, metadata, number, string
+from marina.store.schema import blob, fetch_all, number, string, tenant_table, text_key
 
 MOST_KEPT = 100
 
-kept_mail = Table(
+kept_mail = tenant_table(
     "kept_mail",
-    metadata,
-    key("tenant_id"),
-    Column("id", Text, primary_key=True),
+    text_key("id"),
     number("number"),  # 0 for mail to staff, which holds no case data
     number("at"),
     string("recipients"),
     string("subject"),
-    Column("content", LargeBinary, nullable=False),
+    blob("content"),
     Index("kept_mail_by_case", "tenant_id", "number"),
 )
 

@@ -1,14 +1,12 @@
 """How much mail each tenant has sent in the present hour, over all routers."""
 
-from sqlalchemy import Column, Connection, Table, Text, case
+from sqlalchemy import Connection, case
 
-from marina.store.schema import key, metadata, number, upsert
+from marina.store.schema import number, tenant_table, text_key, upsert
 
-mail_counts = Table(
+mail_counts = tenant_table(
     "mail_counts",
-    metadata,
-    key("tenant_id"),
-    Column("kind", Text, primary_key=True),
+    text_key("kind"),
     number("hour"),  # since 1970
     number("recipients"),
     info={"transient": True},

@@ -2,31 +2,17 @@
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import (
-    Column,
-    ColumnElement,
-    Connection,
-    Index,
-    Table,
-    Text,
-    and_,
-    delete,
-    insert,
-    select,
-    update,
-)
+from sqlalchemy import ColumnElement, Connection, Index, and_, delete, insert, select, update
 
 from marina.store.child_cases import advisory_lock
-from marina.store.schema import fetch_all, key, metadata, number, string
+from marina.store.schema import fetch_all, key, number, string, tenant_table, text_key
 
 _WAITING, _LEFT = "waiting", "left"
 
-arrivals = Table(
+arrivals = tenant_table(
     "arrivals",
-    metadata,
-    key("tenant_id"),
     key("number"),
-    Column("item", Text, primary_key=True),
+    text_key("item"),
     number("started_at"),
     string("point"),  # a digest of its name, the key and the number of parties
     string("meeting"),  # waiting, left, or the id of the item whose arrival completed it

@@ -14,19 +14,15 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec import Struct
 from sqlalchemy import (
-    Boolean,
-    Column,
     ColumnElement,
     Connection,
     Index,
     Select,
     Table,
-    Text,
     and_,
     bindparam,
     delete,
     exists,
-    false,
     func,
     insert,
     literal,
@@ -39,7 +35,7 @@ from sqlalchemy import (
 
 from marina.core.times import DAY
 from marina.store.child_cases import Child, advisory_lock, children, renumber_child
-from marina.store.schema import fetch_all, key, metadata, number, string
+from marina.store.schema import fetch_all, flag, number, string, tenant_table, text_key
 from marina.store.storage import add_bytes, charge_storage, measure
 from marina.store.tables import cases, specifications, waits
 
@@ -47,15 +43,13 @@ _Query = TypeVar("_Query", bound=Select[*tuple[Any, ...]])
 
 RESUME_MS = 5000  # after which another router takes over a delivery that has not ended
 
-messages = Table(
+messages = tenant_table(
     "messages",
-    metadata,
-    key("tenant_id"),
-    Column("id", Text, primary_key=True),
+    text_key("id"),
     string("name"),
     string("key"),
     string("data"),  # emptied once it is no longer needed
-    Column("broadcast", Boolean, nullable=False, server_default=false()),
+    flag("broadcast", default=False),
     string("state"),
     string("actor"),
     string("sender"),  # the id of the work item that has sent it
@@ -67,7 +61,7 @@ messages = Table(
     number("specification_id"),  # that it launches
     string("cause"),  # of a refusal
     string("models"),  # that it may go to: a JSON array of specifications' keys, or empty for all
-    Column("any_case", Boolean, nullable=False, server_default=false()),
+    flag("any_case", default=False),
     Index("messages_by_key", "tenant_id", "state", "name", "key", "sent_at"),
     Index("messages_by_time", "tenant_id", "state", "sent_at", "id"),
     Index("messages_by_check", "check_at"),

@@ -1,19 +1,17 @@
 """The texts of models that are being edited."""
 
 from msgspec import Struct, structs
-from sqlalchemy import Column, Connection, Table, Text, delete, func, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from marina.core.refusals import Cause, Refusal
-from marina.store.schema import fetch_all, key, metadata, number, string
+from marina.store.schema import fetch_all, number, string, tenant_table, text_key
 from marina.store.storage import add_bytes, charge_storage, measure
 
 MOST_DRAFTS = 200
 
-model_drafts = Table(
+model_drafts = tenant_table(
     "model_drafts",
-    metadata,
-    key("tenant_id"),
-    Column("token", Text, primary_key=True),
+    text_key("token"),
     string("title"),
     string("based_on"),
     string("writer"),

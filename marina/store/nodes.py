@@ -4,11 +4,20 @@ from enum import StrEnum
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import JSON, Column, Connection, Table, Text, delete, insert, or_, select, update
+from sqlalchemy import Connection, delete, insert, or_, select, update
 
 from marina.core.refusals import Cause, Refusal
 from marina.store.database import DatabaseUnavailable
-from marina.store.schema import DatabaseNow, fetch_all, key, metadata, number, string
+from marina.store.schema import (
+    DatabaseNow,
+    define_table,
+    fetch_all,
+    json_value,
+    key,
+    number,
+    string,
+    text_key,
+)
 from marina.store.secrets import Vault
 from marina.store.tenants import next_revision
 
@@ -16,31 +25,29 @@ from marina.store.tenants import next_revision
 NODE_LEASE_MS = 2500
 CONTROLLER_LEASE_MS = 3000
 
-nodes = Table(
+nodes = define_table(
     "nodes",
-    metadata,
-    Column("name", Text, primary_key=True),
-    Column("roles", JSON, nullable=False),
+    text_key("name"),
+    json_value("roles"),
     string("address"),
     number("pid"),
     number("cores"),
     number("engines"),
     number("tenant_port"),
-    Column("ports", JSON, nullable=False),
-    Column("pools", JSON, nullable=False, server_default="[]"),
-    Column("codelets", JSON, nullable=False, server_default="[]"),
+    json_value("ports"),
+    json_value("pools", default="[]"),
+    json_value("codelets", default="[]"),
     number("heartbeat_at"),
     number("hosting_at"),  # when it last showed that it can start engines
     string("next_key_check"),  # of the key that it holds ready for a rotation
     info={"transient": True},
 )
 
-installation = Table(
+installation = define_table(
     "installation",
-    metadata,
     key("id"),
     string("key_check"),
-    Column("policy", JSON, nullable=False),
+    json_value("policy"),
     string("ray_cluster"),  # changes whenever Ray's head starts
     string("controller"),
     number("controller_until"),

@@ -1,19 +1,17 @@
 """The notes that people and programs write on a case. They are only ever added."""
 
 from msgspec import Struct, structs
-from sqlalchemy import Connection, Table, bindparam, func, insert, select
+from sqlalchemy import Connection, bindparam, func, insert, select
 
 from marina.core.refusals import Cause, Refusal, no_such_case
-from marina.store.schema import key, metadata, number, string
+from marina.store.schema import key, number, string, tenant_table
 from marina.store.storage import charge_storage
 from marina.store.tables import cases
 
 MOST_PER_CASE = 1000
 
-notes = Table(
+notes = tenant_table(
     "notes",
-    metadata,
-    key("tenant_id"),
     key("number"),
     key("serial"),
     number("at"),

@@ -1,13 +1,12 @@
 """Who is logged in to the dashboard."""
 
-from sqlalchemy import Column, Connection, Table, Text, delete, insert, select
+from sqlalchemy import Connection, delete, insert, select
 
-from marina.store.schema import DatabaseNow, metadata, number, string
+from marina.store.schema import DatabaseNow, define_table, number, string, text_key
 
-operator_sessions = Table(
+operator_sessions = define_table(
     "operator_sessions",
-    metadata,
-    Column("digest", Text, primary_key=True),
+    text_key("digest"),
     number("expires_at"),
     string("name"),  # empty for a login with the admin token
     info={"transient": True},

@@ -17,7 +17,6 @@ from sqlalchemy import (
     Connection,
     Insert,
     LargeBinary,
-    Table,
     Text,
     and_,
     bindparam,
@@ -28,7 +27,7 @@ from sqlalchemy import (
 
 from marina import core
 from marina.core import model
-from marina.store.schema import key, metadata, upsert
+from marina.store.schema import blob, tenant_table, text_key, upsert
 from marina.store.tables import specifications, tenants
 from marina.store.tenants import TenantState
 
@@ -37,13 +36,11 @@ SMALL_BODY = 16 * 1024  # of a file of about 100 KB
 _BYTES_PER_TAG = 320
 _NEIGHBOURS = 100
 
-packed_models = Table(
+packed_models = tenant_table(
     "packed_models",
-    metadata,
-    key("tenant_id"),
-    Column("digest", Text, primary_key=True),  # of the document
+    text_key("digest"),  # of the document
     Column("reader", Text, nullable=False),
-    Column("body", LargeBinary, nullable=False),
+    blob("body"),
     info={"transient": True},
 )
 

@@ -2,15 +2,13 @@
 
 from collections.abc import Collection
 
-from sqlalchemy import Connection, Index, Table, and_, select, update
+from sqlalchemy import Connection, Index, and_, select, update
 
-from marina.store.schema import key, metadata, upsert
+from marina.store.schema import key, tenant_table, upsert
 from marina.store.tables import attachments, cases
 
-passed = Table(
+passed = tenant_table(
     "passed_attachments",
-    metadata,
-    key("tenant_id"),
     key("number"),  # of the case that has been given it
     key("attachment"),
     Index("passed_attachments_by_file", "tenant_id", "attachment"),

@@ -6,61 +6,43 @@ from typing import TypeVar
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import (
-    JSON,
-    Boolean,
-    Column,
-    Connection,
-    Table,
-    Text,
-    bindparam,
-    delete,
-    insert,
-    select,
-    update,
-)
+from sqlalchemy import JSON, Column, Connection, Table, bindparam, delete, insert, select, update
 
 from marina.core.audiences import Kind as Kind
 from marina.store.audit import add_entries
 from marina.store.roster_audit import roster_entries
-from marina.store.schema import key, metadata, number, string
+from marina.store.schema import flag, json_value, number, string, tenant_table, text_key
 
 Result = TypeVar("Result")
 
-people = Table(
+people = tenant_table(
     "people",
-    metadata,
-    key("tenant_id"),
-    Column("id", Text, primary_key=True),
+    text_key("id"),
     string("login"),
     string("name"),
     string("email"),
     string("password"),
-    Column("administrator", Boolean, nullable=False),
-    Column("launches", Boolean, nullable=False),
-    Column("units", JSON, nullable=False),
-    Column("aliases", JSON, nullable=False),
+    flag("administrator"),
+    flag("launches"),
+    json_value("units"),
+    json_value("aliases"),
     Column("identity", JSON(none_as_null=True)),
 )
 
-units = Table(
+units = tenant_table(
     "units",
-    metadata,
-    key("tenant_id"),
-    Column("id", Text, primary_key=True),
+    text_key("id"),
     string("kind"),
     string("name"),
     string("parent"),
     string("reports_to"),
-    Column("aliases", JSON, nullable=False),
-    Column("rights", JSON, nullable=False, server_default="[]"),
+    json_value("aliases"),
+    json_value("rights", default="[]"),
 )
 
-logins = Table(
+logins = tenant_table(
     "logins",
-    metadata,
-    key("tenant_id"),
-    Column("digest", Text, primary_key=True),
+    text_key("digest"),
     string("person"),
     string("stamp"),
     number("expires_at"),

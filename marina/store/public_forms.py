@@ -3,9 +3,9 @@
 from collections.abc import Collection
 
 from msgspec import Struct, structs
-from sqlalchemy import Column, Connection, Index, Table, Text, delete, func, insert, select, update
+from sqlalchemy import Connection, Index, delete, func, insert, select, update
 
-from marina.store.schema import fetch_all, key, metadata, number, string, upsert
+from marina.store.schema import fetch_all, number, string, tenant_table, text_key, upsert
 from marina.store.storage import read_storage
 from marina.store.tables import admissions, attachments
 from marina.store.tenants import WHOLE_TENANT, read_tenant
@@ -13,11 +13,9 @@ from marina.store.tenants import WHOLE_TENANT, read_tenant
 HOUR_MS = 3_600_000
 PUBLIC_SHARE = 0.8  # of each quota; the rest is kept for staff
 
-public_forms = Table(
+public_forms = tenant_table(
     "public_forms",
-    metadata,
-    key("tenant_id"),
-    Column("model", Text, primary_key=True),
+    text_key("model"),
     string("name"),
     number("per_hour"),
     number("megabytes"),
@@ -26,11 +24,9 @@ public_forms = Table(
     number("file_bytes"),
 )
 
-receipts = Table(
+receipts = tenant_table(
     "receipts",
-    metadata,
-    key("tenant_id"),
-    Column("digest", Text, primary_key=True),
+    text_key("digest"),
     number("number"),
     string("fingerprint"),
     Index("receipts_by_case", "tenant_id", "number"),

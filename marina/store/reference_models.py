@@ -4,28 +4,34 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import JSON, Column, Connection, Table, Text, delete, insert, select
+from sqlalchemy import Connection, delete, insert, select
 
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
-from marina.store.schema import DatabaseNow, fetch_all, key, metadata, number, string
+from marina.store.schema import (
+    DatabaseNow,
+    define_table,
+    fetch_all,
+    json_value,
+    number,
+    string,
+    tenant_table,
+    text_key,
+)
 
-reference_models = Table(
+reference_models = define_table(
     "reference_models",
-    metadata,
-    Column("name", Text, primary_key=True),
+    text_key("name"),
     string("title"),
     string("documentation"),
     string("version"),
     number("published_at"),
     string("document"),
 )
-configurations = Table(
+configurations = tenant_table(
     "configurations",
-    metadata,
-    key("tenant_id"),
-    Column("reference", Text, primary_key=True),
-    Column("choices", JSON, nullable=False),
+    text_key("reference"),
+    json_value("choices"),
 )
 
 NAME = "^[a-z0-9][a-z0-9_-]{0,62}$"

@@ -30,7 +30,7 @@ from marina.core.report_facts import CaseTimes, Fact, Progress, Tally
 from marina.core.times import DAY
 from marina.store.case_versions import add_versions
 from marina.store.cases import IS_SET_ASIDE, of_case
-from marina.store.schema import key, metadata, number, string
+from marina.store.schema import key, number, string, tenant_table, text_key
 from marina.store.steps import BARE_STEP_BYTES, HISTORY_COLUMNS, decode_history
 from marina.store.tables import cases, steps
 
@@ -39,13 +39,11 @@ QUARTER = 900_000
 _STEPS_AT_ONCE, _BYTES_AT_ONCE = 1000, 2**20
 _SUMMED = attrgetter("took", "due", "late")
 
-report_facts = Table(
+report_facts = tenant_table(
     "report_facts",
-    metadata,
-    key("tenant_id"),
     key("number"),
     key("sequence"),
-    Column("kind", Text, primary_key=True),
+    text_key("kind"),
     string("name"),
     *map(number, ("specification_id", "at", "took", "due", "late")),
     Index("report_facts_by_name", "tenant_id", "kind", "name", "at", "number"),
@@ -53,25 +51,21 @@ report_facts = Table(
     info={"transient": True},
 )
 
-report_totals = Table(
+report_totals = tenant_table(
     "report_totals",
-    metadata,
-    key("tenant_id"),
-    Column("kind", Text, primary_key=True),
+    text_key("kind"),
     key("span"),  # DAY or QUARTER
     key("since"),
     key("specification_id"),
-    Column("name", Text, primary_key=True),
+    text_key("name"),
     *map(number, ("size", "took", "due", "late")),
     sqlite_with_rowid=False,
     info={"transient": True},
 )
 
 # The step up to which each case is counted, and its `Progress` as JSON.
-report_entries = Table(
+report_entries = tenant_table(
     "report_entries",
-    metadata,
-    key("tenant_id"),
     key("number"),
     number("sequence"),
     string("progress"),

@@ -4,19 +4,27 @@ from typing import Any, TypeVar
 
 import msgspec
 from sqlalchemy import (
+    JSON,
     BigInteger,
+    Boolean,
     Column,
     Connection,
     Executable,
+    Index,
     Integer,
+    LargeBinary,
     MetaData,
     Select,
     Table,
     Text,
+    false,
     select,
+    text,
+    true,
 )
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.schema import SchemaItem
 from sqlalchemy.sql.functions import FunctionElement
 
 Record = TypeVar("Record")
@@ -30,13 +38,28 @@ metadata = MetaData(
 )
 
 
+def define_table(name: str, *parts: SchemaItem, **options: Any) -> Table:
+    has_identity = any(isinstance(one, Column) and one.autoincrement is True for one in parts)
+    return Table(name, metadata, *parts, sqlite_autoincrement=has_identity, **options)
+
+
+def tenant_table(name: str, *parts: SchemaItem, **options: Any) -> Table:
+    """A table whose primary key begins with `tenant_id`."""
+    return define_table(name, key("tenant_id"), *parts, **options)
+
+
 def identity() -> Column[int]:
-    """An id that is never reused, provided that its table says `sqlite_autoincrement`."""
-    return Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True)
+    """An id that is never reused."""
+    kind = BigInteger().with_variant(Integer, "sqlite")
+    return Column("id", kind, primary_key=True, autoincrement=True)
 
 
 def key(name: str) -> Column[int]:
     return Column(name, BigInteger, primary_key=True, autoincrement=False)
+
+
+def text_key(name: str) -> Column[str]:
+    return Column(name, Text, primary_key=True)
 
 
 def number(name: str) -> Column[int]:
@@ -45,6 +68,25 @@ def number(name: str) -> Column[int]:
 
 def string(name: str) -> Column[str]:
     return Column(name, Text, nullable=False, server_default="")
+
+
+def flag(name: str, default: bool | None = None) -> Column[bool]:
+    given = None if default is None else true() if default else false()
+    return Column(name, Boolean, nullable=False, server_default=given)
+
+
+def blob(name: str) -> Column[bytes]:
+    return Column(name, LargeBinary, nullable=False)
+
+
+def json_value(name: str, default: str | None = None) -> Column[Any]:
+    return Column(name, JSON, nullable=False, server_default=default)
+
+
+def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
+    return Index(
+        name, *columns, unique=unique, postgresql_where=text(where), sqlite_where=text(where)
+    )
 
 
 class DatabaseNow(FunctionElement[int]):

@@ -16,7 +16,6 @@ from sqlalchemy import (
     Connection,
     CursorResult,
     Index,
-    Table,
     Text,
     TextClause,
     bindparam,
@@ -33,17 +32,15 @@ from marina.core.views import ENDED
 from marina.store.cases import HAS_ENDED, IS_OPEN, IS_SET_ASIDE, of_case
 from marina.store.jobs import jobs
 from marina.store.report_index import IS_UNCOUNTED
-from marina.store.schema import key, metadata, number, upsert
+from marina.store.schema import key, number, tenant_table, upsert
 from marina.store.tables import case_parts, cases, tenants
 from marina.store.tenants import TenantState
 
 BLOCK = 4096  # case numbers. A search reads the newest blocks first, until its page is full.
 
 # What `marina.core.search_terms` finds in each case.
-search_terms = Table(
+search_terms = tenant_table(
     "search_terms",
-    metadata,
-    key("tenant_id"),
     key("number"),
     Column("term", Text().with_variant(Text(collation="C"), "postgresql"), primary_key=True),
     Column("block", BigInteger, nullable=False),
@@ -53,10 +50,8 @@ search_terms = Table(
 )
 
 # The step up to which each case is indexed, and a digest of what was indexed.
-search_entries = Table(
+search_entries = tenant_table(
     "search_entries",
-    metadata,
-    key("tenant_id"),
     key("number"),
     number("sequence"),
     number("digest"),
@@ -65,9 +60,7 @@ search_entries = Table(
 )
 
 # A tenant has a row once its index is built. The cases that ended before `ended_before` are in it.
-search_marks = Table(
-    "search_marks", metadata, key("tenant_id"), number("ended_before"), info={"transient": True}
-)
+search_marks = tenant_table("search_marks", number("ended_before"), info={"transient": True})
 
 SMALL_HEAD = 8192
 

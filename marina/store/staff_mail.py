@@ -3,47 +3,29 @@
 from collections.abc import Collection, Sequence
 
 from msgspec import Struct
-from sqlalchemy import (
-    Boolean,
-    Column,
-    Connection,
-    Index,
-    Table,
-    Text,
-    delete,
-    exists,
-    false,
-    literal_column,
-    select,
-    tuple_,
-    update,
-)
+from sqlalchemy import Connection, Index, delete, exists, literal_column, select, tuple_, update
 
-from marina.store.schema import fetch_all, key, metadata, number, string, upsert
+from marina.store.schema import fetch_all, flag, key, number, string, tenant_table, text_key, upsert
 from marina.store.tables import items, offers
 
 _ITEM_KEY = ("tenant_id", "number", "serial")
 
-staff_mail = Table(
+staff_mail = tenant_table(
     "staff_mail",
-    metadata,
-    key("tenant_id"),
-    Column("person", Text, primary_key=True),
-    Column("new_work", Boolean, nullable=False, server_default=false()),
-    Column("overdue_work", Boolean, nullable=False, server_default=false()),
+    text_key("person"),
+    flag("new_work", default=False),
+    flag("overdue_work", default=False),
     number("checked_at"),  # when a router last looked for work to tell of
     number("reset_at"),  # when a link to reset the password was last asked for
     string("failure"),  # why the last mail was not sent
     number("failed_at"),
 )
 
-mailed_items = Table(
+mailed_items = tenant_table(
     "mailed_items",
-    metadata,
-    key("tenant_id"),
     key("number"),
     key("serial"),
-    Column("person", Text, primary_key=True),
+    text_key("person"),
     key("due_at"),  # the deadline that had passed, or 0 for a mail about new work
     Index("mailed_items_by_person", "tenant_id", "person"),
 )

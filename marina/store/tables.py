@@ -7,40 +7,37 @@ table that holds a tenant's data has a `tenant_id`, which is how export and remo
 from sqlalchemy import (
     JSON,
     BigInteger,
-    Boolean,
     CheckConstraint,
     Column,
     Index,
     LargeBinary,
-    Table,
-    Text,
     UniqueConstraint,
-    false,
-    text,
-    true,
 )
 
-from marina.store.schema import identity, key, metadata, number, string
+from marina.store.schema import (
+    blob,
+    define_table,
+    flag,
+    identity,
+    json_value,
+    key,
+    number,
+    partial_index,
+    string,
+    tenant_table,
+    text_key,
+)
 
-
-def partial_index(name: str, *columns: str, where: str, unique: bool = False) -> Index:
-    return Index(
-        name, *columns, unique=unique, postgresql_where=text(where), sqlite_where=text(where)
-    )
-
-
-deployment = Table(
+deployment = define_table(
     "deployment",
-    metadata,
     key("id"),
     number("revision"),  # rises with every change that routers and engines may have cached
     number("placement"),  # rises whenever cases move
     Column("sso", JSON),  # the dashboard's single sign-on
 )
 
-tenants = Table(
+tenants = define_table(
     "tenants",
-    metadata,
     identity(),
     string("name"),
     string("state"),
@@ -48,39 +45,33 @@ tenants = Table(
     number("created_at"),
     number("last_case"),
     number("timed_ids_since"),
-    Column("settings", JSON, nullable=False),
+    json_value("settings"),
     partial_index("tenants_by_name", "name", where="state <> 'removed'", unique=True),
     Index("tenants_by_revision", "revision"),
-    sqlite_autoincrement=True,
 )
 
-accounts = Table(
+accounts = tenant_table(
     "accounts",
-    metadata,
-    key("tenant_id"),
-    Column("name", Text, primary_key=True),
+    text_key("name"),
     string("secret"),
     string("documentation"),
 )
 
-handles = Table(
+handles = tenant_table(
     "handles",
-    metadata,
-    key("tenant_id"),
-    Column("digest", Text, primary_key=True),
+    text_key("digest"),
     string("name"),
     number("expires_at"),
 )
 
-api_keys = Table(
+api_keys = define_table(
     "api_keys",
-    metadata,
     identity(),
     number("tenant_id"),
     string("name"),
     string("digest"),
     string("hint"),
-    Column("read_only", Boolean, nullable=False, server_default=false()),
+    flag("read_only", default=False),
     number("created_at"),
     number("expires_at"),
     string("scopes"),  # a JSON array. If empty, as in what 0.1.0 stored, `read_only` decides
@@ -88,12 +79,10 @@ api_keys = Table(
     number("chosen_expiry"),  # `expires_at` before any rotation has brought it forward
     UniqueConstraint("digest"),
     Index("api_keys_by_tenant", "tenant_id"),
-    sqlite_autoincrement=True,
 )
 
-destinations = Table(
+destinations = define_table(
     "destinations",
-    metadata,
     identity(),
     number("tenant_id"),
     string("kind"),
@@ -101,20 +90,18 @@ destinations = Table(
     string("url"),
     string("secret"),
     string("documentation"),
-    Column("assignable", Boolean, nullable=False, server_default=true()),
-    Column("events", JSON, nullable=False),
+    flag("assignable", default=True),
+    json_value("events"),
     number("created_at"),
     string("added_from"),
     number("disabled_at"),
     number("dropped_cases"),
-    Column("headers", JSON, nullable=False, server_default="{}"),
+    json_value("headers", default="{}"),
     UniqueConstraint("tenant_id", "kind", "name"),
-    sqlite_autoincrement=True,
 )
 
-specifications = Table(
+specifications = define_table(
     "specifications",
-    metadata,
     identity(),
     number("tenant_id"),
     string("key"),  # the identifier, or the URI of a file that has none
@@ -137,27 +124,23 @@ specifications = Table(
         "specifications_loaded", "tenant_id", "key", "version", where="unloaded_at = 0", unique=True
     ),
     Index("specifications_by_tenant", "tenant_id"),
-    sqlite_autoincrement=True,
 )
 
 # One row per version of a specification, one for all its versions together (`all_versions`), and
 # one with specification 0 for the tenant as a whole. A commit that would launch past a ceiling sets
 # `admitted` to false, which the database refuses.
-admissions = Table(
+admissions = tenant_table(
     "admissions",
-    metadata,
-    key("tenant_id"),
     key("specification_id"),
     number("open_cases"),
     number("launched"),
     number("ceiling"),
-    Column("admitted", Boolean, nullable=False, server_default=true()),
+    flag("admitted", default=True),
     CheckConstraint("admitted", name="admissions_within_ceiling"),
 )
 
-engines = Table(
+engines = define_table(
     "engines",
-    metadata,
     identity(),
     string("state"),
     string("node"),
@@ -171,13 +154,11 @@ engines = Table(
     number("requests"),
     number("open_cases"),
     Column("figures", JSON),
-    Column("disk_full", Boolean, nullable=False, server_default=false()),  # its commits fail
-    sqlite_autoincrement=True,
+    flag("disk_full", default=False),  # its commits fail
 )
 
-routers = Table(
+routers = define_table(
     "routers",
-    metadata,
     identity(),
     string("state"),
     string("node"),
@@ -187,17 +168,14 @@ routers = Table(
     number("seen_revision"),
     number("requests"),
     Column("figures", JSON),
-    sqlite_autoincrement=True,
 )
 
 _OF_STATE = ("tenant_id", "state")
 _OF_SPECIFICATION = ("tenant_id", "specification_id", "state")
 
 # The map from a global id (tenant, number) to a local one (engine, local id), and the case itself.
-cases = Table(
+cases = tenant_table(
     "cases",
-    metadata,
-    key("tenant_id"),
     key("number"),
     number("engine_id"),
     number("local_id"),
@@ -208,7 +186,7 @@ cases = Table(
     number("ended_at"),
     number("due"),
     number("sequence"),
-    Column("head", LargeBinary, nullable=False),
+    blob("head"),
     number("due_at"),  # its deadline, whereas `due` is its next alarm
     # A search has three orders, and for each an index with the specification and one without.
     Index("cases_by_state", *_OF_STATE, "number"),
@@ -229,20 +207,16 @@ cases = Table(
     partial_index("cases_due", "engine_id", "due", where="due > 0"),
 )
 
-case_parts = Table(
+case_parts = tenant_table(
     "case_parts",
-    metadata,
-    key("tenant_id"),
     key("number"),
     key("part"),
-    Column("body", LargeBinary, nullable=False),
+    blob("body"),
 )
 
 # An index of the items that someone can still act on. The items themselves are in the snapshot.
-items = Table(
+items = tenant_table(
     "items",
-    metadata,
-    key("tenant_id"),
     key("number"),
     key("serial"),
     number("specification_id"),
@@ -251,8 +225,8 @@ items = Table(
     string("task"),
     string("status"),
     string("holder"),
-    Column("free", Boolean, nullable=False),  # nobody holds it, and it can be checked out now
-    Column("offered", Boolean, nullable=False),
+    flag("free"),  # nobody holds it, and it can be checked out now
+    flag("offered"),
     number("enabled_at"),
     number("due_at"),
     partial_index("items_by_due_at", "tenant_id", "due_at", "number", "serial", where="due_at > 0"),
@@ -261,20 +235,16 @@ items = Table(
     partial_index("items_fired", "tenant_id", "number", "serial", where="status = 'Fired'"),
 )
 
-offers = Table(
+offers = tenant_table(
     "offers",
-    metadata,
-    key("tenant_id"),
-    Column("party", Text, primary_key=True),
+    text_key("party"),
     key("number"),
     key("serial"),
 )
 
 # An index of the items that wait for a message.
-waits = Table(
+waits = tenant_table(
     "waits",
-    metadata,
-    key("tenant_id"),
     key("number"),
     key("serial"),
     string("name"),
@@ -284,10 +254,8 @@ waits = Table(
 )
 
 # The keys for which each case waits or has waited, to tell a late message from an early one.
-awaited_keys = Table(
+awaited_keys = tenant_table(
     "awaited_keys",
-    metadata,
-    key("tenant_id"),
     key("number"),
     key("serial"),
     string("name"),
@@ -296,20 +264,16 @@ awaited_keys = Table(
 )
 
 # The open cases of models that demand unique references. The index refuses a second launch.
-open_references = Table(
+open_references = tenant_table(
     "open_references",
-    metadata,
-    key("tenant_id"),
     key("number"),
     string("model"),  # the key that all versions of a specification share
     string("reference"),
     Index("open_references_once", "tenant_id", "model", "reference", unique=True),
 )
 
-incidents = Table(
+incidents = tenant_table(
     "incidents",
-    metadata,
-    key("tenant_id"),
     key("number"),
     key("serial"),
     number("at"),
@@ -319,26 +283,22 @@ incidents = Table(
 )
 
 # One row per command that changed a case: its history, its announcements and its first reply.
-steps = Table(
+steps = tenant_table(
     "steps",
-    metadata,
-    key("tenant_id"),
     key("number"),
     key("sequence"),  # of the step's last event
     number("at"),
     string("actor"),
     string("request_id"),
-    Column("events", LargeBinary, nullable=False),
-    Column("reply", LargeBinary, nullable=False),
+    blob("events"),
+    blob("reply"),
     string("person"),  # the actor's id, if it is one of the tenant's people
     number("text_size"),  # what its events gain when their large texts are put back
 )
 
 # One row per move of a case to another version. See `marina.store.case_versions`.
-case_versions = Table(
+case_versions = tenant_table(
     "case_versions",
-    metadata,
-    key("tenant_id"),
     key("number"),
     key("sequence"),  # of the first event on the new version
     Column("previous_id", BigInteger, nullable=False, info={"refers": "specifications"}),
@@ -346,38 +306,32 @@ case_versions = Table(
 )
 
 # The large texts in a case's steps, in chunks. See `marina.store.texts`.
-texts = Table(
+texts = tenant_table(
     "texts",
-    metadata,
-    key("tenant_id"),
     key("number"),
     Column("digest", LargeBinary, primary_key=True),
-    Column("body", LargeBinary, nullable=False),
+    blob("body"),
 )
 
 # The files that case data refers to. See `marina.store.attachments`.
-attachments = Table(
+attachments = tenant_table(
     "attachments",
-    metadata,
-    key("tenant_id"),
     key("id"),  # random, and within what JSON numbers can hold
     number("number"),  # 0 while the case is not yet launched
     string("person"),
     string("name"),
     number("size"),
     number("added_at"),
-    Column("content", LargeBinary, nullable=False),
+    blob("content"),
     Index("attachments_by_case", "tenant_id", "number"),
 )
 
 # The bytes that each tenant stores. See `marina.store.storage`.
-storage = Table("storage", metadata, key("tenant_id"), number("bytes"))
+storage = tenant_table("storage", number("bytes"))
 
 # Where in a case's steps a destination has to go on. No row means that nothing is owed.
-outbox = Table(
+outbox = tenant_table(
     "outbox",
-    metadata,
-    key("tenant_id"),
     key("number"),
     key("destination_id"),
     number("sequence"),

@@ -1,10 +1,10 @@
 """Each tenant's own key. It is stored sealed, so it outlasts a rotation and goes in an archive."""
 
-from sqlalchemy import Connection, Table, select
+from sqlalchemy import Connection, select
 
-from marina.store.schema import key, metadata, string, upsert
+from marina.store.schema import string, tenant_table, upsert
 
-tenant_keys = Table("tenant_keys", metadata, key("tenant_id"), string("secret"))
+tenant_keys = tenant_table("tenant_keys", string("secret"))
 
 
 def find_tenant_key(connection: Connection, tenant_id: int) -> str:

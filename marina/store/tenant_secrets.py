@@ -2,20 +2,26 @@
 
 import msgspec
 from msgspec import Struct
-from sqlalchemy import JSON, Column, Connection, Table, Text, delete, func, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from marina.core.refusals import Cause, Refusal
-from marina.store.schema import DatabaseNow, fetch_all, key, metadata, number, string
+from marina.store.schema import (
+    DatabaseNow,
+    fetch_all,
+    json_value,
+    number,
+    string,
+    tenant_table,
+    text_key,
+)
 
 MOST_PER_TENANT = 200
 
-tenant_secrets = Table(
+tenant_secrets = tenant_table(
     "tenant_secrets",
-    metadata,
-    key("tenant_id"),
-    Column("name", Text, primary_key=True),
+    text_key("name"),
     string("secret"),
-    Column("hosts", JSON, nullable=False),
+    json_value("hosts"),
     string("token_url"),
     string("client_id"),
     string("scope"),

@@ -4,28 +4,25 @@ from collections import Counter
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import JSON, Column, Connection, Table, delete, func, insert, or_, select, update
+from sqlalchemy import Connection, delete, func, insert, or_, select, update
 
 from marina.store.fleet import State
-from marina.store.schema import DatabaseNow, key, metadata, number
+from marina.store.schema import DatabaseNow, define_table, json_value, key, number, tenant_table
 from marina.store.tables import deployment, routers, tenants
 from marina.store.tenants import TenantState
 
-usage = Table(
+usage = tenant_table(
     "usage",
-    metadata,
-    key("tenant_id"),
     key("day"),  # a date's ordinal, in UTC
     number("requests"),
 )
 
 # How far each router's counters have been added, so that no request counts twice.
-usage_marks = Table(
+usage_marks = define_table(
     "usage_marks",
-    metadata,
     key("router_id"),
     number("pid"),
-    Column("figures", JSON, nullable=False),
+    json_value("figures"),
 )
 
 

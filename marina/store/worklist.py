@@ -6,13 +6,10 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import (
     BigInteger,
-    Column,
     ColumnElement,
     Connection,
     Insert,
     Select,
-    Table,
-    Text,
     bindparam,
     func,
     literal_column,
@@ -23,18 +20,16 @@ from sqlalchemy import (
 from marina.core.history import HistoryEvent
 from marina.core.items import Item
 from marina.store.case_versions import AFTER_LAST_MOVE
-from marina.store.schema import DatabaseNow, key, metadata, number, upsert
+from marina.store.schema import DatabaseNow, key, number, tenant_table, text_key, upsert
 from marina.store.search import CaseRow, ItemRow, Position
 from marina.store.steps import BARE_STEP_BYTES, HISTORY_COLUMNS, decode_history
 from marina.store.tables import cases, items, offers, specifications, steps
 
-turns = Table(
+turns = tenant_table(
     "turns",
-    metadata,
-    key("tenant_id"),
     key("specification_id"),
-    Column("task", Text, primary_key=True),
-    Column("holder", Text, primary_key=True),
+    text_key("task"),
+    text_key("holder"),
     number("times"),
     number("last_at"),
     number("piled_at"),
