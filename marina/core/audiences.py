@@ -17,6 +17,7 @@ from msgspec import Struct
 from marina.core.caching import cached
 from marina.core.deadlines import rule_of
 from marina.core.documents import parse
+from marina.core.items import person_in
 from marina.core.model import Privilege, Resourcing, Specification, Task, Values
 
 
@@ -41,7 +42,10 @@ class Directory(Protocol):
 
 
 PERSON = "person"
+# By task, the holders that have completed it. Where that was done in YAWL, the list may also have
+# `UNKNOWN`, and after it `CLEARED` with the holder of each who an administrator says it was not.
 Performers = Mapping[str, list[str]]
+UNKNOWN, CLEARED = "unknown", "not:"
 
 _FILTERED = {"Capability": Kind.CAPABILITY, "Position": Kind.POSITION, "OrgGroup": Kind.GROUP}
 _VARIABLE = re.compile(r"\$\{(.*)\}")
@@ -66,7 +70,7 @@ class Audience(Struct, frozen=True, omit_defaults=True):
 def audience_of(task: Task, values: Values, performers: Performers) -> Audience:
     """Work out to whom an item is offered. `values` are the variables of its net."""
     resourcing = task.resourcing
-    if not resourcing or resourcing.unknown:
+    if not resourcing or resourcing.unknown or unknown_partners(task, performers):
         return Audience()
     barred = tuple(sorted(barred_by_four_eyes(task, performers)))
     if resourcing.familiar_task:
@@ -125,6 +129,15 @@ def barred_by_four_eyes(task: Task, performers: Performers) -> set[str]:
     return {person for other in task.separated_from for person in _ids(performers, other)}
 
 
+def unknown_partners(task: Task, performers: Performers, holder: str = "") -> list[str]:
+    """The other tasks of a four-eyes rule that this holder, or anyone, may have done unrecorded."""
+    return [
+        other
+        for other in task.separated_from
+        if UNKNOWN in (done := performers.get(other, ())) and CLEARED + holder not in done
+    ]
+
+
 @cached
 def under_four_eyes(spec: Specification) -> frozenset[str]:
     """The ids of the tasks on either side of a rule. If nobody did the first, it bars nobody."""
@@ -174,7 +187,7 @@ def _filters(resourcing: Resourcing) -> Iterator[Filter]:
 
 
 def _ids(performers: Performers, task: str) -> list[str]:
-    return [holder.removeprefix("person:") for holder in performers.get(task, ())]
+    return list(filter(None, map(person_in, performers.get(task, ()))))
 
 
 def _listed(variables: tuple[str, ...], values: Values) -> list[str]:

@@ -46,6 +46,9 @@ class Adopt(Command):
     goes back to Executing if it has `started_at`, and otherwise to Fired. An executing item with
     no holder goes to YAWL's services. A child without `data` gets it from the input mappings.
     `timer_expiry` sets the timer again. An enabled task that has no item gets one, announced.
+
+    Without `performers`, each task under four eyes that may have been done counts as done by
+    somebody unknown.
     """
 
     nets: list[NetView]
@@ -54,6 +57,7 @@ class Adopt(Command):
     observer: str = ""
     children: dict[str, int] = {}  # net path -> the highest child number used so far
     reference: str = ""
+    performers: dict[str, list[str]] | None = None  # as `audiences.Performers`
 
 
 class CancelCase(Command):
@@ -143,6 +147,7 @@ class FourEyes(IntEnum):
     CHECKED = 0  # by a worklist, which knows who does it
     REFUSE = 1  # its caller names nobody
     OVERRIDE = 2  # its caller names nobody, and history is to show that
+    UNTOLD = 3  # YAWL's worklist applies the rule, but does not say who does it
 
 
 class StartItem(ItemCommand):
@@ -278,6 +283,7 @@ class AssignItem(ItemCommand):
 
     holder: str
     keep_draft: bool = True
+    override_four_eyes: bool = False  # the holder is not the unknown who did the other task
 
     passes_quota = True
 

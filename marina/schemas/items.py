@@ -71,6 +71,11 @@ class ItemSummary(Record, frozen=True):
     overdue: Annotated[bool, doc("Its deadline has passed.")]
 
 
+class WorklistEntry(ItemSummary, frozen=True):
+    task_title: Annotated[str, doc("What the portal calls its task.", "Check the plan")]
+    title: Annotated[str, doc("What it is about. Empty if that is not known.", "Permit for Ada")]
+
+
 class Item(ItemSummary, frozen=True):
     started_at: datetime | None
     started_by: str | None
@@ -130,6 +135,9 @@ class ItemClaim(OfItem, frozen=True):
 
 class ItemDelegation(ItemClaim, frozen=True):
     to: Annotated[Name, doc("The user name of who gets it.", "clerk2")]
+    override_four_eyes: Annotated[
+        bool, doc("An administrator's word that `to` did not do the other task in YAWL.", False)
+    ] = False
 
 
 class ItemCompletion(OfItem, frozen=True):
@@ -160,7 +168,7 @@ class Items(Resource[Mode], scope=WORK, per_model=True):
     of_person = paged(
         "GET /people/{login}/work",
         WorklistQuery,
-        ItemSummary,
+        WorklistEntry,
         "Lists what a person holds and is offered, the most urgent first.",
         paging=WorklistPaging,
         scope=READ | WORK,

@@ -63,7 +63,10 @@ async def test_work_is_listed_claimed_delegated_and_completed_by_the_worklists_r
     assert await work_of(office, "ann", queue="held") == [first]
     assert await work_of(office, "ann", queue="offered") == await work_of(office, "bob") == [second]
     await office.post(f"/items/{first}/complete", {"person": "bob"} | OUTPUT, 403)
-    await office.post(f"/items/{first}/skip", {"person": "ann"}, 403)  # she lacks the privilege
+    refused = await office.post(f"/items/{first}/skip", {"person": "ann"}, 403)
+    assert refused["detail"].endswith("does not give you the privilege canSkip.")
+    refused = await office.post(f"/items/{second}/delegate", {"person": "ann", "to": "bob"}, 403)
+    assert refused["detail"] == "You cannot delegate this item: claim it first."
 
     await office.post(f"/items/{first}/delegate", {"person": "ann", "to": "eve"})
     wrong = {"person": "eve", "data": {"cost": "many"}}
@@ -75,6 +78,16 @@ async def test_work_is_listed_claimed_delegated_and_completed_by_the_worklists_r
     [completion] = (one for one in history if one.get("output"))
     assert (completion["actor"], completion["output"]) == ("eve", {"cost": 5})
     assert completion["note"] == "Done through the API key first key"
+
+
+async def test_a_worklist_has_the_titles_that_the_portal_shows(office):
+    await office.upload(
+        "model: titled\nitem_title: Permit for {name}\ninput: {name: text}\n"
+        "tasks:\n  Check plan: {role: Clerk, next: end}\n"
+    )
+    await office.post("/cases", {"specification": "titled", "data": {"name": "Ada"}}, 201)
+    (entry,) = await eventually(lambda: office.all("/people/ann/work"))
+    assert (entry["task_title"], entry["title"]) == ("Check plan", "Permit for Ada")
 
 
 async def test_one_person_cannot_do_both_halves(office):

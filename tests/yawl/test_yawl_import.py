@@ -17,7 +17,7 @@ from marina.store.tenants import Quotas
 from marina_router.yawl import clients
 from testbed.corpus import YAWL, needs_shared
 from testbed.fleet import serving
-from testbed.models import instances, list_type, model, net, offer, task, timer
+from testbed.models import instances, list_type, model, net, task, timer
 from tests.yawl.calling import Caller, failed, id_of, named, shares_a_fleet, tree
 from tests.yawl.examples import ORDER, ORDER_DATA, REVIEWS, VOTERS, VOTES
 from tests.yawl.recordings import lines_of, normal, specification_text
@@ -93,16 +93,6 @@ async def test_an_engine_is_copied_and_its_cases_go_on(caller, service, other_se
     assert "copied" not in second.stdout
     assert await caller.items("1") == {}
     assert await caller.start(ORDER, ORDER_DATA) == "41"
-
-
-async def test_an_import_says_that_four_eyes_starts_afresh(caller):
-    source = await Caller.of_new_tenant(caller.fleet, caller.http)
-    rule = offer("Clerk", constraints={"SeparationOfDuties": {"familiarTask": "Assess"}})
-    guarded = net("Guarded", "start > Assess > Approve > end", task("Approve", resourcing=rule))
-    for document in (model(guarded), ORDER):
-        await source.upload(document)
-    result = await import_yawl(source.url, source.tenant.yawl_password, caller)
-    assert re.findall(r"(\w+): YAWL's engine does not know who", result.stdout) == ["Guarded"]
 
 
 @pytest.mark.parametrize("released_by", ["the command", "the worklist's login"])

@@ -1,5 +1,6 @@
 """`marina import-yawl`: copy a live YAWL engine into a tenant."""
 
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -51,6 +52,7 @@ def import_yawl(
     """Copy specifications, accounts, services and running cases from a YAWL engine."""
     import httpx
 
+    from marina.store.secrets import yawl_digest
     from marina_router.yawl_import.connection import EngineFailure, YawlConnection
     from marina_router.yawl_import.importer import YawlImport
 
@@ -58,10 +60,11 @@ def import_yawl(
     if not all([*urls, *urls.values()]):
         raise Refusal(Cause.INVALID, "--move-url takes OLD=NEW, such as http://a:8080=https://b.")
     with httpx.Client(timeout=_PATIENCE_SECONDS) as http:
-        yawl = YawlConnection(http, source, source_user, source_password)
-        marina = YawlConnection(http, target, user, password)
+        yawl = YawlConnection(http, source, source_user, yawl_digest(source_password))
+        marina = YawlConnection(http, target, user, yawl_digest(password))
         try:
-            move = YawlImport(yawl, marina, dry_run, urls)
+            at_log = partial(YawlConnection, http, login_at="logGateway")
+            move = YawlImport(yawl, marina, dry_run, urls, connect=at_log)
             import_steps = list(move.import_steps())
             move.continue_numbering(last_case)
         except EngineFailure as failure:
@@ -89,11 +92,14 @@ def finish_import(
     """Start the timers and announcements of a tenant that import-yawl has held."""
     import httpx
 
+    from marina.store.secrets import yawl_digest
     from marina_router.yawl_import.connection import EngineFailure, YawlConnection
 
     with httpx.Client(timeout=_PATIENCE_SECONDS) as http:
         try:
-            reply = YawlConnection(http, target, user, password).tree("ia", "releaseTenant")
+            reply = YawlConnection(http, target, user, yawl_digest(password)).tree(
+                "ia", "releaseTenant"
+            )
         except EngineFailure as failure:
             raise Refusal(Cause.CONFLICT, f"Cannot release the tenant: {failure}") from None
     for warning in reply.iter("warning"):

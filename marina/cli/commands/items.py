@@ -89,7 +89,7 @@ def worklist(
 ) -> None:
     """List what a person holds and is offered, the most urgent first."""
     found = tenant.first(connect(context).items.of_person(person, queue), limit)
-    output.print_table(found, _LISTED, as_json, f"{person} has no such work.")
+    output.print_table(found, _LISTED | {"title": "title"}, as_json, f"{person} has no such work.")
 
 
 def _task_of(client: "Client", item: str) -> "tuple[Specification, Task, Decomposition]":

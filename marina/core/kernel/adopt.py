@@ -5,11 +5,14 @@ import re
 from msgspec.structs import replace
 
 from marina.core import commands
+from marina.core.audiences import under_four_eyes
 from marina.core.events import CaseAdopted
 from marina.core.items import FINISHED, SERVICE, UNFINISHED, Item, Status
 from marina.core.kernel import deadlines, mappings, ordering, values
 from marina.core.kernel.case import AlarmKind, NetInstance, above
+from marina.core.kernel.earlier_work import possibly_done
 from marina.core.kernel.firing import add_firing, add_result, add_run, move_tokens
+from marina.core.kernel.four_eyes import record_unknown_performer
 from marina.core.kernel.settle import settle
 from marina.core.kernel.step import Step
 from marina.core.kernel.tables import TaskTable
@@ -34,6 +37,7 @@ def adopt(step: Step, command: commands.Adopt) -> Done:
         _use_number(step, run, command.children.get(run.path, view.children))
         for task in view.busy:
             _count_instances(step, run, _table(step, run, task), view)
+    _adopt_performers(step, command)
     started_at = case.runs[""].started_at
     step.set_case(state=CaseState.RUNNING, started_at=started_at, observer=command.observer)
     step.set_case(reference=command.reference)
@@ -43,6 +47,16 @@ def adopt(step: Step, command: commands.Adopt) -> Done:
         step.set_case(state=CaseState.SUSPENDED)
         deadlines.follow_suspension(step)
     return Done()
+
+
+def _adopt_performers(step: Step, command: commands.Adopt) -> None:
+    for task_id, holders in (command.performers or {}).items():
+        if step.spec.find_task(task_id):
+            step.put(step.case.performers, task_id, holders)
+    if command.performers is None and (guarded := under_four_eyes(step.spec)):
+        done = guarded & possibly_done(step.spec, step.case, command.nets)
+        for task in filter(None, map(step.spec.find_task, sorted(done))):
+            record_unknown_performer(step, task)
 
 
 def _require(fact: object, otherwise: str) -> None:

@@ -7,6 +7,7 @@ from marina.core.events import ItemAssigned, ItemChanged, ItemDataUpdated, ItemF
 from marina.core.items import STARTED, UNFINISHED, Item, Status
 from marina.core.kernel import corrections, mappings, values
 from marina.core.kernel.case import AlarmKind, Work
+from marina.core.kernel.four_eyes import clear_holder
 from marina.core.kernel.holders import (
     check_not_reserved,
     check_running,
@@ -182,6 +183,8 @@ def assign_item(step: Step, command: commands.AssignItem) -> Items:
     elif command.holder != item.holder:
         _end_lease(step, item)
         item = replace(item, holder=command.holder, held_until=0)
+    if command.override_four_eyes:
+        clear_holder(step, item, command.holder)
     return record_change(step, work, item if command.keep_draft else replace(item, draft=None))
 
 

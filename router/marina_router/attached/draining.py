@@ -16,6 +16,7 @@ from marina.store.attached_engines import AttachedEngine
 from marina_router.attached import client, sync
 from marina_router.attached.calls import RemoteCase
 from marina_router.attached.commands import try_out
+from marina_router.attached.performers import logged_performers
 from marina_router.routing.router import Router
 from marina_router.services.yawl_import import adopt_case
 from marina_router.yawl_import.connection import EngineFailure
@@ -63,6 +64,7 @@ async def _move(router: Router, engine: AttachedEngine, case: AttachedCase) -> N
                     f"YAWL does not export the value of {case.number}{item.id}. Start it first."
                 )
                 raise Refusal(Cause.CONFLICT, message)
+        adoption.performers = await logged_performers(remote, adoption)
         await try_out(remote, adoption, ReadCase(detail=False))
         await write(attached_cases.remove_row, case)
         await adopt_case(tenant, case.number, case.specification_id, _MOVER, adoption)

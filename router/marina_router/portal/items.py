@@ -96,6 +96,7 @@ async def _page(
         audience=offered_to(context.organisation, work.item.offered),
         colleagues=await _colleagues(context, work) if ItemAction.DELEGATE in acts else {},
         roles=_roles(context, work),
+        unknown_partners=await work.unknown_partners() if ItemAction.DELEGATE in acts else [],
         errors=[(name, name) for name in work.errors],
         can_pile=await piles.can_begin(work),
         secondary=_secondary(context, work),
@@ -246,7 +247,7 @@ async def act_on(context: Staff, number: int, serial: int, act: ItemAction) -> R
         work = await _open(context, number, serial)
         if act is ItemAction.START:
             return context.redirect(f"/work/{number}/{(await work.start()).serial}")
-        await _act(context, work, act, text_of(form, "to"))
+        await _act(context, work, act, text_of(form, "to"), "override_four_eyes" in form)
     except Refusal as refusal:
         return context.redirect(back, error=refusal.message)
     if act in (ItemAction.SUSPEND, ItemAction.RESUME):
@@ -254,11 +255,13 @@ async def act_on(context: Staff, number: int, serial: int, act: ItemAction) -> R
     return context.redirect(back, f"{title_of(work.task)} of case {number} {_DONE[act]}.")
 
 
-async def _act(context: RequestContext, work: Work, act: ItemAction, to: str) -> None:
+async def _act(
+    context: RequestContext, work: Work, act: ItemAction, to: str, override: bool
+) -> None:
     if act is ItemAction.CLAIM:
         await work.claim()
     elif act is ItemAction.DELEGATE and to in context.organisation.people:
-        await work.delegate(context.organisation.people[to])
+        await work.delegate(context.organisation.people[to], override)
     elif act is ItemAction.OFFER and to in context.organisation.units:
         await work.offer(Audience(roles=(to,)))
     elif act in (ItemAction.DELEGATE, ItemAction.OFFER, ItemAction.FILL):

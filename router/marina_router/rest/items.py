@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Protocol
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from marina.core import commands, items, views
 from marina.core.commands import AnyCommand, FourEyes
@@ -28,9 +28,11 @@ from marina.schemas.items import (
     ItemSummary,
     NewInstance,
     OfItem,
+    WorklistEntry,
     WorklistQuery,
 )
 from marina.schemas.scopes import ADMINISTER, READ
+from marina.web.forms.labels import task_title
 from marina.web.problems import pointing_into, refusal_at
 from marina_router.rest.acting import as_person, person_named
 from marina_router.rest.calls import Call
@@ -42,6 +44,7 @@ from marina_router.services.records import AnsweredStep, ItemRow, QueueFilter
 from marina_router.services.representations.cases import CaseDataRenderer, item_summary, name_of
 from marina_router.services.resourcing import privileges
 from marina_router.services.search import ItemFilter
+from marina_router.services.titles import titles_of
 from marina_router.services.work import Work
 
 api = Routes("Work items")
@@ -75,14 +78,20 @@ async def search_items(call: Call, asked: ItemSearch) -> Page[ItemSummary]:
 
 
 @api.serves(Items.of_person)
-async def list_work_of_person(call: Call, asked: WorklistQuery) -> Page[ItemSummary]:
+async def list_work_of_person(call: Call, asked: WorklistQuery) -> Page[WorklistEntry]:
     tenant, person, paging = call.tenant, await person_named(call, asked.person), call.paging
     queue = await worklists.queue_of(
         tenant, person, held=asked.queue != "offered", offered=asked.queue != "held"
     )
     wanted = QueueFilter(specifications=tenant.shown_among())
     page = await worklists.read_page(tenant, queue, wanted, "urgent", paging.cursor, paging.limit)
-    return await _listed(call, page.rows, page.cursor)
+    listed, titles = await _listed(call, page.rows, page.cursor), await titles_of(tenant, page.rows)
+    entries = []
+    for row, summary in zip(page.rows, listed.items, strict=True):
+        task = (await tenant.model(row.specification_id)).task(row.net, row.task)
+        title = titles.get((row.number, row.serial), "")
+        entries.append(WorklistEntry(**asdict(summary), task_title=task_title(task), title=title))
+    return Page(entries, listed.next_cursor)
 
 
 @api.serves(Items.get)
@@ -151,7 +160,9 @@ async def claim_item(call: Call, asked: ItemClaim) -> Item:
 @api.serves(Items.delegate)
 async def delegate_item(call: Call, asked: ItemDelegation) -> Item:
     to = await person_named(call, asked.to)
-    return await as_person(call, asked.item, asked.person, lambda work: work.delegate(to))
+    return await as_person(
+        call, asked.item, asked.person, lambda work: work.delegate(to, asked.override_four_eyes)
+    )
 
 
 @api.serves(Items.start, from_step=_item_from)

@@ -5,9 +5,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from marina.core import commands
-from marina.core.audiences import Audience, barred_by_four_eyes
+from marina.core.audiences import Audience, Performers, barred_by_four_eyes, unknown_partners
 from marina.core.automation.errors import catchable_errors
 from marina.core.items import STARTABLE, Actor, Item, Status
+from marina.core.kernel.four_eyes import check_partners_known
 from marina.core.model import Gateway, Resourcing, Specification, Task
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseView, Items, Text
@@ -35,6 +36,7 @@ from marina_router.services.resourcing.privileges import (
     ItemAction,
     allowed_actions,
     keeps_draft_on_delegation,
+    why_not,
 )
 from marina_router.services.rights import Right, may
 
@@ -117,12 +119,16 @@ class Work:
         await self._check(ItemAction.START, self.person)
         return await self._start_with(commands.StartItem(self.item.id))
 
-    async def delegate(self, to: Person) -> Item:
-        await self._check(ItemAction.DELEGATE, to)
+    async def delegate(self, to: Person, override_four_eyes: bool = False) -> Item:
+        """The override is an administrator's word that `to` did no task whose doer is unknown."""
+        await self._check(ItemAction.DELEGATE)
+        if override_four_eyes and not self.person.administrator:
+            raise Refusal(Cause.FORBIDDEN, "Only an administrator can override four eyes.")
+        await self.check_four_eyes(to, override_four_eyes)
         keep_draft = self.leads or keeps_draft_on_delegation(
             self.organisation, self.resourcing, self.person
         )
-        return await self._assign(to, self._overseeing, keep_draft)
+        return await self._assign(to, self._overseeing, keep_draft, override_four_eyes)
 
     async def offer(self, audience: Audience) -> None:
         await self._check(ItemAction.OFFER)
@@ -179,11 +185,19 @@ class Work:
 
     async def barred(self) -> set[str]:
         """The ids of the people whom a four-eyes rule keeps from this item."""
+        return barred_by_four_eyes(self.task, await self._performers())
+
+    async def unknown_partners(self) -> list[Task]:
+        """The tasks, apart from this one by four eyes, of which it is not known who did them."""
+        ids = unknown_partners(self.task, await self._performers())
+        return list(filter(None, map(self.spec.find_task, ids)))
+
+    async def _performers(self) -> Performers:
         if not self.task.separated_from:
-            return set()
+            return {}
         command = commands.ReadCase(detail=False)
         answer = await run(self.tenant, self.number, self._own, command, CaseView)
-        return barred_by_four_eyes(self.task, answer.reply.performers)
+        return answer.reply.performers
 
     @property
     def _overseeing(self) -> Actor:
@@ -197,24 +211,27 @@ class Work:
 
     async def _check(self, act: ItemAction, doer: Person | None = None) -> None:
         if act not in self.acts:
-            taken = self.item.holder not in ("", self.person.holder)
-            verb = "fill in" if act is ItemAction.FILL else act
-            why = "Somebody else has this work item." if taken else f"You cannot {verb} this item."
-            raise Refusal(Cause.FORBIDDEN, why)
+            raise Refusal(Cause.FORBIDDEN, why_not(act, self.resourcing, self.person, self.item))
         if doer:
             await self.check_four_eyes(doer)
 
-    async def check_four_eyes(self, doer: Person) -> None:
+    async def check_four_eyes(self, doer: Person, is_cleared: bool = False) -> None:
         # Asked again here, since the other task may have been done after the offer was made.
-        if doer.id in await self.barred():
+        performers = await self._performers()
+        if doer.id in barred_by_four_eyes(self.task, performers):
             raise Refusal(
                 Cause.FORBIDDEN,
                 f"{doer} has done a task in this case that must be done by someone else than"
                 " this one (four eyes).",
             )
+        if not is_cleared:
+            check_partners_known(self.task, performers, doer.holder)
 
-    async def _assign(self, to: Person, actor: Actor, keep_draft: bool) -> Item:
-        item = await self._run(commands.AssignItem(self.item.id, to.holder, keep_draft), actor)
+    async def _assign(
+        self, to: Person, actor: Actor, keep_draft: bool, override: bool = False
+    ) -> Item:
+        command = commands.AssignItem(self.item.id, to.holder, keep_draft, override)
+        item = await self._run(command, actor)
         if to.id != self.person.id:
             await note_handover(self.tenant, self.number, [self.item])
         if self.item.status in STARTABLE:

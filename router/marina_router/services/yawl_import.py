@@ -3,6 +3,7 @@
 The login of its default worklist releases it too, because that service has then switched.
 """
 
+from marina.core.audiences import UNKNOWN
 from marina.core.commands import Adopt, Reannounce
 from marina.core.items import Actor, Status
 from marina.core.views import Items
@@ -12,6 +13,7 @@ from marina.store.tenants import TenantState, skip_numbers_to
 from marina_router.routing.router import Tenant
 from marina_router.services import cases
 from marina_router.services.destinations import outside_worklist, services_of
+from marina_router.services.people import organisation_of
 
 
 def is_held(tenant: Tenant) -> bool:
@@ -32,6 +34,15 @@ async def skip_case_numbers(tenant: Tenant, last: int) -> None:
     """Number new cases above `last`: the services' logs still know YAWL's ended cases."""
     await tenant.change(skip_numbers_to, last)
     tenant.traffic.numbers.clear()
+
+
+async def as_performers(tenant: Tenant, named: dict[str, list[str]]) -> dict[str, list[str]]:
+    """Finds the people behind the ids that YAWL's resource service has for each task's doers."""
+    organisation = await organisation_of(tenant)
+    return {
+        task: list(dict.fromkeys(p.holder if p else UNKNOWN for p in map(organisation.person, ids)))
+        for task, ids in named.items()
+    }
 
 
 async def adopt_case(

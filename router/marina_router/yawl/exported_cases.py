@@ -30,6 +30,15 @@ class ExportedCase:
         )
         self.version = root.findtext("specificationid/version", "")
 
+    def participants(self) -> dict[str, list[str]] | None:
+        """By task, who did it. YAWL's own export does not say, so `import-yawl` adds it."""
+        if (listed := self._case.find("performers")) is None:
+            return None
+        found: dict[str, list[str]] = {}
+        for one in listed.iterfind("performer"):
+            found.setdefault(one.get("task", ""), []).append(one.text or "")
+        return found
+
     def command(self, model: Specification) -> Adopt:
         return _CaseReader(model, str(self.number), self._runners, self._case).command
 

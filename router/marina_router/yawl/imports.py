@@ -38,6 +38,8 @@ async def import_cases(call: Call) -> str:
 async def _import(call: Call, case: ExportedCase) -> None:
     record = loaded(call.tenant, case.specification, case.version)
     command = case.command(await call.model(record.id))
+    if (participants := case.participants()) is not None:
+        command.performers = await yawl_import.as_performers(call.tenant, participants)
     await yawl_import.adopt_case(call.tenant, case.number, record.id, call.actor, command)
 
 

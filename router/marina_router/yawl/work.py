@@ -64,7 +64,9 @@ async def take_over(call: Call) -> str:
 async def _complete(call: Call, force: bool) -> str:
     number, item = _named(call)
     data, note = call.form.get("data") or None, call.form.get("logPredicate", "")
-    await call.run(number, commands.CompleteItem(item, data, force, note=note, strip=True), Items)
+    untold = commands.FourEyes.UNTOLD
+    command = commands.CompleteItem(item, data, force, note=note, strip=True, four_eyes=untold)
+    await call.run(number, command, Items)
     return SUCCESS
 
 
@@ -81,7 +83,9 @@ async def force_completion(call: Call) -> str:
 
 @action(B, "skip")
 async def skip(call: Call) -> str:
-    return await _success_with_item(call, commands.SkipItem)
+    return await _success_with_item(
+        call, lambda item: commands.SkipItem(item, commands.FourEyes.UNTOLD)
+    )
 
 
 @action(B, "suspend")

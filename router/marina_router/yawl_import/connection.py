@@ -9,7 +9,6 @@ from xml.etree.ElementTree import Element
 import httpx
 
 from marina.core.refusals import Cause, Refusal
-from marina.store.secrets import yawl_digest
 
 _DECLARATION = re.compile(r"\A\s*<\?xml[^>]*\?>\s*")
 _TAG = re.compile(r"<[^>]*>")
@@ -29,12 +28,14 @@ class Connection(ABC):
 
 
 class YawlConnection(Connection):
-    def __init__(self, http: httpx.Client, url: str, user: str, password: str) -> None:
+    def __init__(
+        self, http: httpx.Client, url: str, user: str, digest: str, login_at: str = "ib"
+    ) -> None:
         self._http = http
         self.url = url.rstrip("/").removesuffix("/ib").removesuffix("/ia")
         self._handle = ""
         try:
-            self._handle = self.text("ib", "connect", userid=user, password=yawl_digest(password))
+            self._handle = self.text(login_at, "connect", userid=user, password=digest)
         except EngineFailure as failure:
             raise Refusal(
                 Cause.UNAUTHENTICATED, f"Cannot log in at {self.url} as {user}: {failure}"

@@ -4,17 +4,20 @@ import secrets
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from xml.etree.ElementTree import Element, tostring
 from xml.sax.saxutils import escape
 
+from marina.core.refusals import Refusal
+from marina.store.destinations import DEFAULT_WORKLIST
 from marina.store.secrets import is_public, yawl_digest
 from marina.store.tenants import FARTHEST_SKIP
+from marina_router.yawl_import import resource_log
 from marina_router.yawl_import.connection import Connection, EngineFailure, tree_of
 from marina_router.yawl_import.targets import DryRunTarget, Target, key_of
 
 COPIED, PRESENT, LEFT = "copied", "already there", "not carried"
-_EMPTY_LOG = "No rows returned."
+_NOT_TOLD = "The resource service's log does not tell who did the tasks"
 
 
 @dataclass
@@ -40,8 +43,13 @@ class YawlImport:
         dry_run: bool,
         urls: dict[str, str],
         holds: bool = True,
+        connect: Callable[[str, str, str], Connection] | None = None,
     ) -> None:
-        """Unless it `holds` the tenant, that goes on working during the copy."""
+        """Unless it `holds` the tenant, that goes on working during the copy.
+
+        `connect` logs in at the resource service's log, by URL, name and digest.
+        """
+        self._connect = connect
         self.report = Report()
         self._yawl, self._marina, self._urls = yawl, marina, urls
         self._target = DryRunTarget(marina) if dry_run else Target(marina)
@@ -129,8 +137,9 @@ class YawlImport:
         self._loaded.add(key_of(summary))
         if ">SeparationOfDuties<" in document:
             warnings.append(
-                "YAWL's engine does not know who did a task. In Marina's portal, four eyes will"
-                " not count the work that a case did in YAWL. Finish such cases in YAWL's worklist."
+                "If staff are to work in Marina's portal, import them before this model's cases"
+                " move. Where it is not known who did a task, its four-eyes partner will need an"
+                " administrator's override."
             )
         self.report.notes += [f"{uri}: {warning}" for warning in warnings]
         return True
@@ -180,11 +189,41 @@ class YawlImport:
         key = (name or "", root.findtext("specificationid/version", ""))
         if key not in self._loaded:
             raise EngineFailure("its specification was not carried.")
+        if resource_log.asks_who_did(self._target.model(key)):
+            exported = self._with_participants(case_id, exported, case)
         self._hold()
         self._target.add_case(key, self._moved(exported, "<observer>"))
         for item in case.iterfind("cases/case/workitems/item"):
             self._note_item(item)
         return True
+
+    @cached_property
+    def _resource_log(self) -> Connection | None:
+        """Logs in with the default worklist's own account, so that it learns no other password."""
+        services = self._yawl.tree("ia", "getYAWLServices")
+        worklist = services.find(f"*[servicename='{DEFAULT_WORKLIST}']")
+        reason = f"YAWL has no service {DEFAULT_WORKLIST}."
+        if worklist is not None and self._connect:
+            (moved,) = tree_of(self._moved(_xml(worklist), ' id="'))
+            url = resource_log.service_url(moved.get("id", ""))
+            try:
+                return self._connect(url, DEFAULT_WORKLIST, moved.findtext("servicepassword", ""))
+            except Refusal as refusal:
+                reason = refusal.message
+        self.report.notes.append(f"{_NOT_TOLD} of any case: {reason}")
+        return None
+
+    def _with_participants(self, case_id: str, exported: str, case: Element) -> str:
+        if not (log := self._resource_log):
+            return exported
+        busy = {one.text or "" for one in case.iterfind(".//runner/busytasks/task/name")}
+        try:
+            events = log.text("logGateway", "getCaseEvents", id=case_id)
+            participants = resource_log.participants_in(events, busy)
+        except (EngineFailure, Refusal) as failure:
+            self.report.notes.append(f"{_NOT_TOLD} of case {case_id}: {failure}")
+            return exported
+        return resource_log.with_participants(exported, participants)
 
     def _note_item(self, item: Element) -> None:
         name, status = item.findtext("id", "").rpartition("!")[0], item.findtext("status")
@@ -224,7 +263,7 @@ def _logged_cases(engine: Connection) -> Iterator[str]:
     try:
         specifications = engine.tree("logGateway", "getAllSpecifications")
     except EngineFailure as failure:
-        if str(failure) == _EMPTY_LOG:
+        if str(failure) == resource_log.EMPTY_LOG:
             return
         raise
     for key in (one.get("key", "") for one in specifications.iter("specification")):

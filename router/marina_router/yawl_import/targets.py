@@ -26,6 +26,15 @@ def key_of(summary: Element) -> Key:
 class Target:
     def __init__(self, marina: Connection) -> None:
         self._marina = marina
+        self._models: dict[Key, Specification] = {}
+
+    def model(self, key: Key) -> Specification:
+        if key not in self._models:  # the tenant has it
+            named = {"specidentifier": key[0], "specversion": key[1]}
+            document = self._marina.text("ib", "getSpecification", **named)
+            with _as_failure():
+                self._models[key] = read_specifications(document)[0]
+        return self._models[key]
 
     def hold(self) -> None:
         self._marina.text("ia", "holdTenant")
@@ -65,7 +74,6 @@ class DryRunTarget(Target):
             }
         )
         self._specifications = len(self._open_cases)
-        self._models: dict[Key, Specification] = {}
         self._claimed: set[str] = set()
 
     def hold(self) -> None:
@@ -94,7 +102,7 @@ class DryRunTarget(Target):
 
     def add_case(self, key: Key, export: str) -> None:
         with _as_failure():
-            model, context = self._model(key), StepContext(int(time() * 1000))
+            model, context = self.model(key), StepContext(int(time() * 1000))
             for case in cases_in(export):
                 apply(model, Case(), ExportedCase(case).command(model), Actor("", SERVICE), context)
         per_specification = "open cases per specification"
@@ -103,13 +111,6 @@ class DryRunTarget(Target):
         self._check_quota("cases", self._quotas["openCases"], "open cases in all")
         self._open_cases[key] += 1
         self._quotas["openCases"] += 1
-
-    def _model(self, key: Key) -> Specification:
-        if key not in self._models:  # the tenant has it already
-            named = {"specidentifier": key[0], "specversion": key[1]}
-            document = self._marina.text("ib", "getSpecification", **named)
-            self._models[key] = read_specifications(document)[0]
-        return self._models[key]
 
     def _check_quota(self, quota: str, used: int, words: str) -> None:
         if used >= (limit := self._quotas[quota]):

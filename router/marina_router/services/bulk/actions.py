@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from marina.core import commands
 from marina.core.audiences import barred_by_four_eyes
 from marina.core.items import STARTABLE, UNFINISHED, Actor
+from marina.core.kernel.four_eyes import check_partners_known
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseChange, CaseView, Reply
 from marina.schemas.bulk import BulkOptions
@@ -96,6 +97,7 @@ async def _reassign(case: Target) -> CaseResult:
         if to.id in barred_by_four_eyes(task, answer.reply.performers):
             message = f"{to} may not do {task.id}, having done another task in it (four eyes)."
             raise Refusal(Cause.FORBIDDEN, message)
+        check_partners_known(task, answer.reply.performers, to.holder)
     result = await case.run(*(commands.AssignItem(item.id, to.holder) for item in items))
     await note_handover(tenant, number, items)
     for item in items:

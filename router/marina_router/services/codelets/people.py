@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable
 
 from marina.core.automation.codelets import CODELET
 from marina.core.commands import ReadCase
+from marina.core.items import person_in
 from marina.core.model import Values
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseView
@@ -84,8 +85,8 @@ async def _task_completer(attempt: Attempt) -> Values:
     read = ReadCase(detail=False)
     answer = await run(attempt.tenant, attempt.number, CODELET, read, CaseView)
     holders = [holder for task in named for holder in answer.reply.performers.get(task, [])]
-    people = (await _organisation(attempt)).people
-    person = people.get(holders[-1].partition(":")[2]) if holders else None
+    ids, people = list(filter(None, map(person_in, holders))), (await _organisation(attempt)).people
+    person = people.get(ids[-1]) if ids else None
     if person is None:
         raise Refusal(Cause.NOT_FOUND, f'Nobody has completed a task "{wanted}" in this case.')
     return texts({"name": str(person), "userid": person.login})

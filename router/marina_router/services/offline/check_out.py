@@ -11,7 +11,13 @@ from msgspec.structs import replace
 from marina.analysis.partitions import Partition
 from marina.analysis.partitions.requirements import label
 from marina.core import commands
-from marina.core.audiences import Offers, audience_of, barred_by_four_eyes, under_four_eyes
+from marina.core.audiences import (
+    Offers,
+    audience_of,
+    barred_by_four_eyes,
+    under_four_eyes,
+    unknown_partners,
+)
 from marina.core.caching import cached_async
 from marina.core.documents import split_values
 from marina.core.items import UNFINISHED, Actor, Item, Status
@@ -278,6 +284,8 @@ def four_eyes(tasks: list[Task], case: CaseView, person: Person) -> str:
     for task in tasks:
         if person.id in barred_by_four_eyes(task, case.performers):
             return f"{label(task)} must be done by someone else than {person} (four eyes)."
+        if unknown_partners(task, case.performers, person.holder):
+            return f"An administrator must assign {label(task)}, and override four eyes."
     return ""
 
 

@@ -22,6 +22,15 @@ class ItemAction(StrEnum):
     OFFER = "offer"
 
 
+_NOT_WHILE_SUSPENDED = {ItemAction.START, ItemAction.FILL, ItemAction.SKIP, ItemAction.SUSPEND}
+_PRIVILEGES = {
+    ItemAction.SKIP: "canSkip",
+    ItemAction.SUSPEND: "canSuspend",
+    ItemAction.DELEGATE: "canDelegate",
+    ItemAction.RELEASE: "canDeallocate",
+}
+
+
 def granted(organisation: Organisation, resourcing: Resourcing, person: Person) -> set[str]:
     return {
         name
@@ -52,9 +61,7 @@ def allowed_actions(
         acts |= _of_holder(resourcing, granted(organisation, resourcing, person), item)
     if item.status is Status.SUSPENDED:
         resume = {ItemAction.RESUME} if ItemAction.SUSPEND in acts else set()
-        return (
-            acts - {ItemAction.START, ItemAction.FILL, ItemAction.SKIP, ItemAction.SUSPEND} | resume
-        )
+        return acts - _NOT_WHILE_SUSPENDED | resume
     return acts
 
 
@@ -71,6 +78,21 @@ def _of_holder(resourcing: Resourcing, privileges: set[str], item: Item) -> set[
         ItemAction.SKIP: "canSkip" in privileges,
     }
     return {act for act, may in allowed.items() if may}
+
+
+def why_not(act: ItemAction, resourcing: Resourcing, person: Person, item: Item) -> str:
+    """Explains an action that is not among the `allowed_actions`."""
+    if item.holder not in ("", person.holder):
+        return "Somebody else has this work item."
+    refused = f"You cannot {'fill in' if act is ItemAction.FILL else act} this item"
+    if item.status is Status.SUSPENDED and act in _NOT_WHILE_SUSPENDED:
+        return f"{refused}: it is suspended."
+    if act in _PRIVILEGES and not person.administrator:
+        if not item.holder and _PRIVILEGES[act] in resourcing.privileges:
+            return f"{refused}: claim it first."
+        if item.holder or act is not ItemAction.RELEASE:
+            return f"{refused}: its task does not give you the privilege {_PRIVILEGES[act]}."
+    return f"{refused}."
 
 
 def may_pile(organisation: Organisation, resourcing: Resourcing, person: Person) -> bool:
