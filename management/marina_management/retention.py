@@ -12,7 +12,7 @@ from marina.core.retention import KEEP_DAYS, keep_days
 from marina.core.times import DAY
 from marina.core.views import ENDED
 from marina.runtime.background import now_ms
-from marina.store import erasure, overview
+from marina.store import attachments, erasure, overview
 from marina.store.audit import AuditEntry, record_audit_entry
 from marina.store.cases import DAMAGED
 from marina.store.database import Database
@@ -57,6 +57,8 @@ async def _rules(database: Database) -> list[tuple[int, int, int]]:
 
 async def apply_retention(management: ManagementContext) -> None:
     database = management.database
+    for tenant_id in await database.read(attachments.tenants_with_unlaunched):
+        await database.write(attachments.expire_unlaunched, tenant_id)
     failures = await database.read(reported_failures)
     for tenant_id, specification_id, days in await _rules(database):
         # At least a day, for which a repeated call must still find its first reply.

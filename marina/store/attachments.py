@@ -7,6 +7,7 @@ from msgspec import Struct
 from sqlalchemy import (
     Connection,
     delete,
+    exists,
     func,
     insert,
     select,
@@ -14,12 +15,20 @@ from sqlalchemy import (
 )
 
 from marina.store.erased_cases import refuse_erased
+from marina.store.launch_files import LAUNCHED_CASE, SOME_LAUNCH
 from marina.store.schema import DatabaseNow
-from marina.store.storage import add_bytes, charge_storage, measure
-from marina.store.tables import attachments
+from marina.store.steps import ROW_BYTES
+from marina.store.storage import add_bytes, charge_storage
+from marina.store.tables import attachments, cases, tenants
 
-LAUNCHING = -1  # in place of a case's number: the launch may have happened, so the file is kept
 _UNLAUNCHED_MS = 86_400_000
+
+
+_UNLAUNCHED = (
+    attachments.c.number <= 0,
+    attachments.c.number != SOME_LAUNCH,
+    attachments.c.added_at < DatabaseNow() - _UNLAUNCHED_MS,
+)
 
 
 class Attachment(Struct, frozen=True):
@@ -33,10 +42,7 @@ def add_attachment(connection: Connection, tenant_id: int, file: Attachment, roo
     """Stores a file and returns its id; 0 if the person's files in the case would pass `room`."""
     refuse_erased(connection, tenant_id, file.number)
     mine = attachments.c.tenant_id == tenant_id
-    abandoned = (attachments.c.number == 0, attachments.c.added_at < DatabaseNow() - _UNLAUNCHED_MS)
-    if freed := measure(connection, attachments, mine, *abandoned):
-        connection.execute(delete(attachments).where(mine, *abandoned))
-        add_bytes(connection, {tenant_id: -freed})
+    expire_unlaunched(connection, tenant_id)
     theirs = (attachments.c.number == file.number, attachments.c.person == file.person)
     used = connection.scalar(select(func.sum(attachments.c.size)).where(mine, *theirs)) or 0
     if used + len(file.content) > room:
@@ -58,6 +64,23 @@ def add_attachment(connection: Connection, tenant_id: int, file: Attachment, roo
     return new_id
 
 
+def tenants_with_unlaunched(connection: Connection) -> list[int]:
+    theirs = exists().where(attachments.c.tenant_id == tenants.c.id, *_UNLAUNCHED)
+    return list(connection.scalars(select(tenants.c.id).where(theirs)))
+
+
+def expire_unlaunched(connection: Connection, tenant_id: int) -> None:
+    """Gives day-old files to their case if that was launched after all, and deletes the others."""
+    old = (attachments.c.tenant_id == tenant_id, *_UNLAUNCHED)
+    if not connection.scalar(select(exists().where(*old))):
+        return
+    launched = exists().where(cases.c.tenant_id == tenant_id, cases.c.number == LAUNCHED_CASE)
+    connection.execute(update(attachments).where(*old, launched).values(number=LAUNCHED_CASE))
+    abandoned = delete(attachments).where(*old).returning(attachments.c.size)
+    if freed := sum(ROW_BYTES + size for size in connection.scalars(abandoned)):
+        add_bytes(connection, {tenant_id: -freed})
+
+
 def read_attachment(connection: Connection, tenant_id: int, file_id: int) -> Attachment | None:
     query = select(*attachments.c[Attachment.__struct_fields__])
     this = (attachments.c.tenant_id == tenant_id, attachments.c.id == file_id)
@@ -72,5 +95,5 @@ def bind_attachments(
         update(attachments)
         .where(attachments.c.tenant_id == tenant_id, attachments.c.id.in_(ids))
         .where(attachments.c.person == person, attachments.c.number <= 0)
-        .values(number=case)
+        .values(number=case, added_at=DatabaseNow())
     )

@@ -21,6 +21,7 @@ from sqlalchemy import (
 
 from marina.store.cases import HAS_ENDED, of_case
 from marina.store.jobs import Stage, advance_job, begin_job, jobs
+from marina.store.launch_files import bind_launch_files
 from marina.store.migrate import all_tables
 from marina.store.passed_attachments import hand_over
 from marina.store.report_index import remove_facts, report_facts
@@ -183,6 +184,7 @@ def count_undelivered(connection: Connection, tenant_id: int, numbers: list[int]
 
 
 def delete_cases(connection: Connection, tenant_id: int, numbers: list[int]) -> None:
+    bind_launch_files(connection, tenant_id, numbers)
     hand_over(connection, tenant_id, numbers)
     freed = 0
     for table in case_tables():

@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection, Index, and_, select, update
 
+from marina.store.launch_files import launching
 from marina.store.schema import key, tenant_table, upsert
 from marina.store.tables import attachments, cases
 
@@ -19,7 +20,8 @@ def attachment_sizes(connection: Connection, tenant_id: int, case: int) -> dict[
     """Lists the files that a case owns or has been given, the smallest first."""
     of_tenant = select(attachments.c.id, attachments.c.size).filter_by(tenant_id=tenant_id)
     given = select(passed.c.attachment).filter_by(tenant_id=tenant_id, number=case)
-    both = of_tenant.filter_by(number=case).union(of_tenant.where(attachments.c.id.in_(given)))
+    own = of_tenant.where(attachments.c.number.in_((case, launching(case))))
+    both = own.union(of_tenant.where(attachments.c.id.in_(given)))
     return {row.id: row.size for row in connection.execute(both.order_by("size"))}
 
 

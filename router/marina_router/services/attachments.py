@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from marina.core.refusals import Cause, Refusal
 from marina.runtime.retry import with_retries
 from marina.store import attachments
-from marina.store.attachments import LAUNCHING, Attachment
+from marina.store.attachments import Attachment
+from marina.store.launch_files import SOME_LAUNCH, launching
 from marina.store.passed_attachments import attachment_sizes, given_to, pass_attachments
 from marina.store.people import Person
 from marina.store.search import find_case
@@ -49,7 +50,8 @@ async def pass_on(tenant: Tenant, data: str, source: int, target: int) -> None:
 
 
 async def is_in_case(tenant: Tenant, file_id: int, file: Attachment, number: int) -> bool:
-    return file.number in (number, LAUNCHING) or number in await tenant.read(given_to, file_id)
+    is_own = file.number in (number, launching(number), SOME_LAUNCH)
+    return is_own or number in await tenant.read(given_to, file_id)
 
 
 async def find_attachment(tenant: Tenant, file_id: str) -> Attachment:

@@ -12,7 +12,7 @@ from marina.core.refusals import Cause, Refusal
 from marina.runtime.background import now_ms
 from marina.runtime.retry import with_retries
 from marina.store import idempotency
-from marina.store.attachments import LAUNCHING
+from marina.store.launch_files import launching
 from marina.store.secrets import token_digest
 from marina.store.steps import first_reply
 from marina_router.routing.router import Tenant
@@ -44,7 +44,7 @@ async def launch_once(
 ) -> Launched:
     """Launch a case at most once: all attempts under a key share its number and request id.
 
-    `give_files` binds the form's files to a case, to `LAUNCHING`, or with 0 lets them expire.
+    `give_files` binds the form's files to a case or its launch, or with 0 lets them expire.
     """
     row, write = (tenant.id, token_digest(key)), tenant.router.database.write_statement
     spare = await cases.next_number(tenant)
@@ -61,8 +61,8 @@ async def launch_once(
             if not differs:
                 await give_files(number)
             return Launched(number, True, differs)
-    await give_files(LAUNCHING)
     while True:
+        await give_files(launching(number))
         try:
             await cases.launch_as(tenant, number, specification_id, actor, command, once)
             break
