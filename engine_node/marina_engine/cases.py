@@ -10,6 +10,7 @@ import logging
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from time import monotonic
 from typing import NoReturn
 
@@ -30,11 +31,13 @@ from marina.store.cases import LARGE_CASE_BYTES, Address
 from marina.store.fair_share import current_tenant
 from marina.store.steps import first_reply
 from marina.store.tenants import TenantState
+from marina.store.texts import TextWriter
 from marina_engine.cache import CaseCache, LiveCase
 from marina_engine.completion_checks import CompletionChecks, KnownCompletions, NeedsSearch
 from marina_engine.context import EpochContext
 from marina_engine.fair_queue import FairQueue
 from marina_engine.loading import load
+from marina_engine.memory import WRITE_BYTES
 from marina_engine.recording import QueuedCommand, Recorder
 from marina_engine.subscriptions import Subscriptions
 
@@ -198,7 +201,7 @@ class Cases:
             self.commands.add_first(call.tenant_id, self._held.pop(call.local_id))
         if hold.size > SMALL:  # its rows are in memory until then
             with marks.large(case) if changed and hold.size > LARGE_CASE_BYTES else nullcontext():
-                await self._context.committer.barrier()
+                await self._context.committer.barrier(call.tenant_id)
         hold.close()
         if is_suspect and changed:
             marks.clear(case)
@@ -217,13 +220,13 @@ class Cases:
             return False
         specification = await context.models.get(call.tenant_id, live.specification_id)
         await hold.take(_step_bytes(call, live, specification) - hold.size)
-        while context.shares.writes[call.tenant_id].is_full():  # even a small step may write much
-            await context.committer.barrier()
+        room = partial(self._room_to_write, call.tenant_id)
+        await room()  # even a small step may write much
         target, completions = None, KnownCompletions()
         if type(call.command) is Migrate:
             target = await context.models.get(call.tenant_id, call.command.specification_id)
 
-        def step(step_context: StepContext) -> tuple[Outcome, StepContext]:
+        def step(step_context: StepContext) -> tuple[Outcome, StepContext, TextWriter | None]:
             step_context.target, step_context.check_completion = target, completions
             step_context.calendar = known.tenant.settings.calendar
             step_context.is_offered = known.recipients.is_offered
@@ -231,11 +234,11 @@ class Cases:
             step_context.no_loops = context.storage.check(known.tenant, call)
             with context.marks.running_in(step_context, call.tenant_id, call.number):
                 outcome = apply(specification, live.case, call.command, call.actor, step_context)
-            return outcome, step_context
+                return outcome, step_context, _texts_if_large(live, outcome, step_context)
 
         while True:  # the case is held, so it cannot change between a search and its use
             try:
-                outcome, step_context = await context.sandbox.step(step, now_ms(), call.tenant_id)
+                done = await context.sandbox.step(step, now_ms(), call.tenant_id, room)
                 break
             except NeedsSearch as needed:
                 await self._completion_checks.search(call.tenant_id, needed, completions)
@@ -244,16 +247,20 @@ class Cases:
                 return False
         context.marks.running(call.tenant_id, call.number)
         try:
-            self._recorder.record(job, live, specification, known, outcome, step_context)
+            self._recorder.record(job, live, specification, known, *done)
         finally:
             context.marks.idle()
-        return outcome.changed
+        return done[0].changed
+
+    async def _room_to_write(self, tenant_id: int) -> None:
+        while self._context.shares.writes[tenant_id].is_full():
+            await self._context.committer.barrier(tenant_id)
 
     async def _first_answer(self, call: Apply) -> Applied | None:
         if not call.request_id:
             return None
         self._repeated[call.request_id] = self._any_repeated = True
-        await self._context.committer.barrier()
+        await self._context.committer.barrier(call.tenant_id)
         found = await self._context.tenant_database.read(
             first_reply, call.tenant_id, call.number, call.request_id
         )
@@ -263,6 +270,19 @@ class Cases:
 def _step_bytes(call: Apply, live: LiveCase, specification: Specification) -> int:
     """Estimates the bytes that a step works on. Its results are counted when they are known."""
     return size_of(call.command) + sum(live.part_sizes.values()) + initial_bytes(specification)
+
+
+def _texts_if_large(
+    live: LiveCase, outcome: Outcome, step_context: StepContext
+) -> TextWriter | None:
+    """Hashes a large step's texts while it can still pause, which recording it cannot."""
+    if sum(map(len, filter(None, outcome.parts.values()))) <= WRITE_BYTES:
+        return None
+    texts = TextWriter(live.digests)
+    for event in outcome.events:
+        step_context.pause()
+        texts.prepare(event)
+    return texts
 
 
 def _as_refusal(error: Exception, call: Apply, trace: str = "") -> Refusal:

@@ -2,21 +2,31 @@
 
 A commit costs about as much CPU as five commands. So while many callers are at work, a small group
 waits a millisecond for more. A few callers never wait, since they could not fill it.
+
+A tenant with much to write is isolated: what it has waiting is committed on a second connection,
+and its later writes wait for that. Tenants share no rows, so only the order within each tenant
+matters, and that holds because a tenant's writes are never under way on both connections.
 """
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import closing
+from itertools import chain
 from time import monotonic
 
+from marina.runtime.background import wait_for_event
 from marina.store.commits import CommitChannel, ConstraintConflict, RowRejected, Write, merge
-from marina.store.database import DiskFull
+from marina.store.database import DatabaseUnavailable, DiskFull
 
 _DISK_FULL_SECONDS = 60  # for which that is reported, unless a commit succeeds first
 _GATHER_SECONDS = 0.001
 _FULL_GROUP = 16
 _BUSY_GROUP = 4  # from this mean size of the latest groups on, a small one waits
 _SMOOTHING = 0.25
+_REST_SECONDS = 0.01  # after a large commit, so that those who waited for its locks get them
+_IDLE_SECONDS = 1.0  # after which the second connection is closed
+_ALL_TENANTS = 0
 log = logging.getLogger(__name__)
 
 
@@ -27,6 +37,13 @@ class PendingWrites:
 
     def __init__(self, writes: Sequence[Write] = ()) -> None:
         self.writes = writes
+
+    def by_tenant(self) -> "dict[int, PendingWrites]":
+        """Splits it by tenant, whose id is the first value of every row."""
+        found: dict[int, list[Write]] = {}
+        for write in self.writes:
+            found.setdefault(write[1][0], []).append(write)
+        return {tenant_id: PendingWrites(writes) for tenant_id, writes in found.items()}
 
     def is_void(self) -> bool:
         """Whether it builds on writes that were rejected."""
@@ -46,9 +63,13 @@ class PendingWrites:
 
 
 class _Barrier(PendingWrites):
-    def __init__(self) -> None:
+    def __init__(self, tenant_id: int) -> None:
         super().__init__()
+        self._tenant_id = tenant_id
         self.passed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def by_tenant(self) -> dict[int, PendingWrites]:
+        return {self._tenant_id: self}
 
     def committed(self) -> None:
         if not self.passed.done():
@@ -56,8 +77,16 @@ class _Barrier(PendingWrites):
 
 
 class Committer:
-    def __init__(self, channel: CommitChannel) -> None:
+    def __init__(
+        self, channel: CommitChannel, open_channel: Callable[[], Awaitable[CommitChannel]]
+    ) -> None:
         self._channel = channel
+        self._open_channel = open_channel
+        self._to_isolate: set[int] = set()
+        self._isolated: dict[int, list[PendingWrites]] = {}  # by tenant, in the order of turns
+        self._has_large: set[int] = set()  # of those, in what has not had its turn
+        self._has_isolated = asyncio.Event()
+        self._isolated_commit = asyncio.Lock()
         self._waiting: list[PendingWrites] = []
         self._has_work = asyncio.Event()
         self._failure: Exception | None = None
@@ -77,9 +106,13 @@ class Committer:
             self._has_work.set()
         self._waiting.append(pending)
 
-    async def barrier(self) -> None:
-        """Waits until the database shows all that was submitted before."""
-        self.submit(barrier := _Barrier())
+    def isolate(self, tenant_id: int) -> None:
+        """Keeps what this tenant has submitted out of the commits of others."""
+        self._to_isolate.add(tenant_id)
+
+    async def barrier(self, tenant_id: int = _ALL_TENANTS) -> None:
+        """Waits until the database shows all that was submitted before, or all of one tenant."""
+        self.submit(barrier := _Barrier(tenant_id))
         await barrier.passed
 
     def fail(self, error: Exception) -> None:
@@ -101,11 +134,73 @@ class Committer:
                 raise self._failure
             group, self._waiting = self._waiting, []
             self._mean_group += _SMOOTHING * (min(len(group), _FULL_GROUP) - self._mean_group)
+            if self._isolated or self._to_isolate:
+                group = await self._without_isolated(group)
             if self.postponed:
                 group, self.postponed = self.postponed + group, []
-            await self._commit(group)
+            await self._commit(group, self._channel)
 
-    async def _commit(self, group: list[PendingWrites]) -> None:
+    async def _without_isolated(self, group: list[PendingWrites]) -> list[PendingWrites]:
+        """Queues the writes of isolated tenants, and returns the others."""
+        parts = [part for pending in group for part in pending.by_tenant().items()]
+        newcomers, self._to_isolate = self._to_isolate, set()
+        if self.postponed or any(tenant_id == _ALL_TENANTS for tenant_id, _ in parts):
+            return await self._end_isolation(group)  # these need one order for all
+        self._has_large |= newcomers
+        for tenant_id in newcomers:
+            self._isolated.setdefault(tenant_id, [])
+        others: list[PendingWrites] = []
+        for tenant_id, pending in parts:
+            self._isolated.get(tenant_id, others).append(pending)
+        self._has_isolated.set()
+        return others
+
+    async def _end_isolation(self, group: list[PendingWrites]) -> list[PendingWrites]:
+        """Waits for the second connection's commit, and returns all that is then waiting."""
+        self._waiting[:0] = group
+        async with self._isolated_commit:
+            if self._failure:
+                raise self._failure
+            queues, self._isolated = self._isolated, {}
+        group, self._waiting, self._has_large = self._waiting, [], set()
+        return [*chain.from_iterable(queues.values()), *group]
+
+    async def run_isolated(self) -> None:
+        """Commits for isolated tenants in turn. After a failure it makes `run` raise."""
+        while not self._failure:
+            await self._has_isolated.wait()
+            try:
+                channel = await self._open_channel()
+            except DatabaseUnavailable:  # such as a server with no connection to spare
+                self._has_isolated.clear()
+                await self.barrier()
+                continue
+            with closing(channel):
+                while self._has_isolated.is_set() and not self._failure:
+                    self._has_isolated.clear()
+                    while self._isolated and not self._failure:
+                        await self._commit_next_tenant(channel)
+                        await asyncio.sleep(_REST_SECONDS)
+                    await wait_for_event(self._has_isolated, _IDLE_SECONDS)
+
+    async def _commit_next_tenant(self, channel: CommitChannel) -> None:
+        async with self._isolated_commit:
+            if (tenant_id := next(iter(self._isolated), None)) is None:
+                return
+            group, self._isolated[tenant_id] = self._isolated[tenant_id], []
+            self._has_large.discard(tenant_id)
+            try:
+                await self._commit(group, channel)
+            except Exception as error:  # noted before anyone else can have the lock
+                return self.fail(error)
+            later = self._isolated.pop(tenant_id)
+            if tenant_id in self._has_large:
+                self._isolated[tenant_id] = later
+            elif later:
+                self._waiting[:0] = later
+                self._has_work.set()
+
+    async def _commit(self, group: list[PendingWrites], channel: CommitChannel) -> None:
         sound = []
         for pending in group:
             if pending.is_void():
@@ -116,7 +211,7 @@ class Committer:
             if batch := merge([pending.writes for pending in sound]):
                 if self.postponed:  # by the first half of this group, and order matters
                     raise DiskFull
-                await self._channel.commit(batch)
+                await channel.commit(batch)
                 self._disk_full_until = 0.0
         except DiskFull:
             if not self.is_disk_full():
@@ -128,8 +223,8 @@ class Committer:
             if len(sound) == 1:
                 sound[0].rejected(isinstance(error, ConstraintConflict))
             else:
-                await self._commit(sound[: len(sound) // 2])
-                await self._commit(sound[len(sound) // 2 :])
+                await self._commit(sound[: len(sound) // 2], channel)
+                await self._commit(sound[len(sound) // 2 :], channel)
         else:
             for pending in sound:
                 pending.committed()

@@ -7,6 +7,7 @@ import os
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from weakref import WeakSet
 
@@ -102,10 +103,11 @@ class Engine:
             claim_engine, settings.engine_id, self._holder, self._has_claimed, location
         )
         self._has_claimed = True
-        with contextlib.closing(await database.channel(settings.engine_id, claim.epoch)) as channel:
+        open_channel = partial(database.channel, settings.engine_id, claim.epoch)
+        with contextlib.closing(await open_channel()) as channel:
             await asyncio.sleep(claim.wait_ms / 1000)
             marks = self._marks = self._marks or await self._take_over_marks()
-            shared = (database, self._sandbox, self._models, Committer(channel))
+            shared = (database, self._sandbox, self._models, Committer(channel, open_channel))
             context = EpochContext(settings.engine_id, claim, *shared, TenantCache(database), marks)
             epoch = self.epoch = Epoch(context, self._metrics)
             try:

@@ -61,6 +61,7 @@ class Epoch:
                 for extension in extensions:
                     tasks.create_task(extension(self))
                 tasks.create_task(self.context.committer.run())
+                tasks.create_task(self.context.committer.run_isolated())
                 tasks.create_task(self._send_heartbeats())
                 tasks.create_task(self._refresh_tenants())
                 tasks.create_task(self._rescan())

@@ -355,7 +355,7 @@ class Mailbox:
     async def _read_events(self, queue: CaseQueue) -> None:
         context, case = self._context, (self.tenant_id, queue.number)
         if not queue.unread:
-            await context.committer.barrier()
+            await context.committer.barrier(self.tenant_id)
             newest = queue.newest
             owed = await context.database.read(undelivered_by_case, *case)
             if self._destination_id not in owed:
@@ -394,7 +394,7 @@ class Mailbox:
             moves = context.moves_begun
             if context.moving:
                 return
-            await context.committer.barrier()
+            await context.committer.barrier(self.tenant_id)
             ids = (context.engine_id, self.tenant_id, self._destination_id)
             found = await context.database.read(cases_with_undelivered, *ids, self._swept_to, room)
             if moves != context.moves_begun:

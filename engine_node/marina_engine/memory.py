@@ -6,7 +6,7 @@ from marina.runtime.memory import MB, Shares
 
 STEP_BYTES = 4 * MB
 INDEXING_BYTES = 4 * MB
-WRITE_BYTES = 2 * MB  # a commit holds up every tenant for as long as it writes
+WRITE_BYTES = 2 * MB  # past this, a tenant's writes are committed apart from others'
 DELIVERY_BYTES = CODELET_BYTES = 8 * MB
 
 

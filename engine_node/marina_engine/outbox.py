@@ -118,7 +118,7 @@ class Outbox:
         known = await self._context.tenants.get(key[0])
         if known.tenant.state is TenantState.REMOVED or not known.exists(key[1]):
             self._mailboxes.pop(key).close()
-            await self._context.committer.barrier()
+            await self._context.committer.barrier(key[0])
             await self._context.database.write_statement(delete_outbox_rows, *key)
 
     def backlog(self) -> dict[int, int]:

@@ -22,6 +22,7 @@ from marina.store.database import DISK_FULL
 from marina.store.idempotency import step_key_row
 from marina.store.specifications import launch_refusal, move_refusal
 from marina.store.steps import first_reply, step_rows
+from marina.store.texts import TextWriter
 from marina.store.unique_references import reference_refusal
 from marina_engine.cache import CaseCache, LiveCase
 from marina_engine.committer import PendingWrites
@@ -65,6 +66,7 @@ class Recorder:
         subscriptions: Subscriptions,
         outcome: Outcome,
         step_context: StepContext,
+        texts: TextWriter | None = None,
     ) -> None:
         call, now, version = job.call, step_context.now, live.specification_id
         new = bool(call.specification_id)
@@ -87,8 +89,9 @@ class Recorder:
         live.stored_due = _due_to_store(live, now)
         writes, growth = outcome_rows(live, specification, self.context.engine_id, outcome, new)
         key = (live.tenant_id, live.number, live.sequence)
+        events, reply = outcome.events, outcome.reply
         history, size = step_rows(
-            key, now, call.actor, call.request_id, outcome.events, outcome.reply, live.digests
+            key, now, call.actor, call.request_id, events, reply, live.digests, texts
         )
         writes += history
         writes += moved
@@ -191,6 +194,9 @@ class _Answer(PendingWrites):
         self.recorder, self.job, self.live = recorder, job, live
         self.answer, self.writes = answer, writes
 
+    def by_tenant(self) -> dict[int, PendingWrites]:
+        return {self.live.tenant_id: self}
+
     def is_void(self) -> bool:
         return self.live.stale
 
@@ -253,6 +259,8 @@ class _Step(_Answer):
         if (size := sum(map(len, filter(None, outcome.parts.values())))) > SMALL:
             self.hold = Hold(recorder.context.shares.writes[live.tenant_id])
             self.hold.add(size)
+            if self.hold.share.is_full():
+                recorder.context.committer.isolate(live.tenant_id)
 
     def committed(self) -> None:
         if self.hold:

@@ -91,6 +91,9 @@ def _set_locally(settings: dict[str, str]) -> str:
 
 _SET_FOR_QUERY = _set_locally(_QUERY_SETTINGS)
 _BEGIN_COMMIT = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_set('LOCAL', _COMMIT_SETTINGS)}"
+# The default, pglz, takes most of a large commit's time. Not every server is built with lz4.
+_COMPRESSION = "default_toast_compression"
+_HAS_LZ4 = f"SELECT true FROM pg_settings WHERE name = '{_COMPRESSION}' AND 'lz4' = ANY(enumvals)"
 
 
 class _PoolerConnection(asyncpg.Connection):
@@ -216,7 +219,15 @@ class Postgresql(Database):
             raise DatabaseUnavailable.because(error) from error
 
     async def channel(self, engine_id: int, epoch: int) -> CommitChannel:
-        return _Channel(await self._connect(_COMMIT_SETTINGS), engine_id, epoch)
+        channel = _Channel(await self._connect(_COMMIT_SETTINGS), engine_id, epoch)
+        try:
+            await channel.prefer_lz4()
+        except BaseException as error:
+            channel.close()
+            if isinstance(error, _CONNECT_ERRORS):
+                raise DatabaseUnavailable.because(error) from error
+            raise
+        return channel
 
     async def close(self) -> None:
         await self._stalls.close()
@@ -243,6 +254,16 @@ class _Channel:
         self._fence = (engine_id, epoch)
         pooled = type(connection) is _PoolerConnection
         self._execute = self._in_transaction if pooled else connection.fetchval
+        self._begin = _BEGIN_COMMIT
+
+    async def prefer_lz4(self) -> None:
+        if not await self._execute(_HAS_LZ4, timeout=CONNECT_SECONDS):
+            return
+        lz4 = {_COMPRESSION: "lz4"}
+        if type(self._connection) is _PoolerConnection:
+            self._begin += f"; {_set('LOCAL', lz4)}"
+        else:
+            await self._connection.execute(_set("SESSION", lz4), timeout=CONNECT_SECONDS)
 
     async def commit(self, batch: Batch) -> None:
         arrays = [
@@ -268,7 +289,7 @@ class _Channel:
     async def _in_transaction(self, sql: str, *arguments: object, timeout: float) -> Any:
         """Runs a commit behind a pooler. After a timeout, closing the channel rolls it back."""
         async with asyncio.timeout(timeout):
-            await self._connection.execute(_BEGIN_COMMIT)
+            await self._connection.execute(self._begin)
             try:
                 held = await self._connection.fetchval(sql, *arguments)
             except Exception:

@@ -136,15 +136,19 @@ def step_rows(
     events: list[AnyEvent],
     reply: AnyReply,
     digests: set[bytes],
+    writer: TextWriter | None = None,
 ) -> tuple[list[Write], int]:
-    """Returns a step's rows and their bytes. `digests` are of the texts that its case has."""
+    """Returns a step's rows and their bytes. `digests` are of the texts that its case has.
+
+    A step that is known to be large comes with the `writer` that has prepared its texts.
+    """
     # Without a request id, nobody can ask for the reply again.
     kept = (_position_of(reply, events) or reply) if request_id else _DONE
-    stored, stored_reply = _encode(events), _encode(kept)
+    stored, stored_reply = (b"", b"") if writer else (_encode(events), _encode(kept))
     writes: list[Write] = []
     size, text_size = len(stored) + len(stored_reply), 0
-    if size > _SMALL_STEP_BYTES:
-        writer = TextWriter(digests)
+    if writer or size > _SMALL_STEP_BYTES:
+        writer = writer or TextWriter(digests)
         stored = _TEXTS_APART + _encode(writer.without_texts(events))
         text_size = writer.size
         stored_reply = _encode(writer.without_texts(kept))

@@ -43,6 +43,12 @@ class TextWriter:
         self._stored = stored
         self._references: dict[str, str] = {}
 
+    def prepare(self, value: object) -> None:
+        """Does the costly part of `without_texts` ahead of it."""
+        size = self.size
+        self.without_texts(value)
+        self.size = size
+
     def without_texts(self, value: Value) -> Value:
         return map_texts(value, self._reference)
 

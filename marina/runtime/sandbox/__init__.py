@@ -10,7 +10,7 @@ from marina.core.limits import QUERY_SECONDS
 from marina.core.step_context import Arguments, InZone, Offload, Result, StepContext
 from marina.runtime.sandbox.helper import frame
 from marina.runtime.sandbox.pool import Pool, SandboxCall
-from marina.runtime.sandbox.stepper import Stepper
+from marina.runtime.sandbox.stepper import Room, Stepper
 
 __all__ = ["Sandbox", "blocking_offload"]
 
@@ -57,10 +57,15 @@ class Sandbox:
                 return await result
         return await result
 
-    async def step(self, work: Callable[[StepContext], Result], now: int, tenant: int) -> Result:
-        """Calls `work` here, and gives way to the loop only where it offloads or pauses."""
+    async def step(
+        self, work: Callable[[StepContext], Result], now: int, tenant: int, room: Room | None = None
+    ) -> Result:
+        """Calls `work` here, and gives way to the loop only where it offloads or pauses.
+
+        After a pause it goes on only when `room` has returned.
+        """
         stepper = self._steppers.pop() if self._steppers else Stepper(self.run, self._turns)
-        wanted = stepper.begin(work, now, tenant)
+        wanted = stepper.begin(work, now, tenant, room)
         if wanted is not None:
             await stepper.resume_until_done(wanted)
         if len(self._steppers) < _IDLE_STEPPERS:

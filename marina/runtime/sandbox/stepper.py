@@ -11,6 +11,8 @@ from marina.core.step_context import Arguments, Result, StepContext
 
 _TURN_SECONDS = 0.004
 
+Room = Callable[[], Awaitable[None]]  # waits until there is room for a step's result
+
 
 class Stepper:
     """A greenlet that does one step after another, since a new one costs more than most steps."""
@@ -23,15 +25,16 @@ class Stepper:
         self._greenlet = greenlet(self._work)
         self._caller = getcurrent()
         self._tenant = 0
+        self._room: Room | None = None
         self._turn_ends = 0.0
         self._result: Any = None
         self._error: BaseException | None = None
 
     def begin(
-        self, work: Callable[[StepContext], Any], now: int, tenant: int
+        self, work: Callable[[StepContext], Any], now: int, tenant: int, room: Room | None
     ) -> Awaitable[Any] | None:
         """Runs the step until it ends, or until it needs what this returns to be awaited."""
-        self._caller, self._tenant = getcurrent(), tenant
+        self._caller, self._tenant, self._room = getcurrent(), tenant, room
         self._turn_ends = monotonic() + _TURN_SECONDS
         wanted: Awaitable[Any] | None = self._greenlet.switch(
             [work, StepContext(now, self._offload, self._pause)]
@@ -49,6 +52,7 @@ class Stepper:
 
     def outcome(self) -> Any:
         result, error, self._result, self._error = self._result, self._error, None, None
+        self._room = None
         if error is None:
             return result
         try:
@@ -82,6 +86,8 @@ class Stepper:
         if not self._has_turn:
             self._has_turn = await self._turns[self._tenant].acquire()
         await asyncio.sleep(0)
+        if self._room:
+            await self._room()
 
     def _end_turn(self) -> None:
         if self._has_turn:
