@@ -5,11 +5,12 @@ afterwards, reads say what they reply, and the rest reply with `Done`.
 """
 
 from enum import IntEnum
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from msgspec import Struct
 
 from marina.core.items import Attempt, Item
+from marina.core.unions import union_below
 from marina.core.views import NetView
 
 KEEP_SECONDS = 7 * 86_400
@@ -409,45 +410,7 @@ class CheckAddInstance(Read):
     item: str
 
 
-AnyCommand = (
-    Launch
-    | Adopt
-    | CancelCase
-    | Migrate
-    | Repair
-    | SuspendCase
-    | ResumeCase
-    | UpdateCaseData
-    | Wake
-    | RaiseIncident
-    | RetryIncident
-    | StartItem
-    | CompleteItem
-    | ThrowError
-    | DeliverMessage
-    | SkipItem
-    | SuspendItem
-    | ResumeItem
-    | ReleaseItem
-    | RestartItem
-    | CancelItem
-    | UpdateItemData
-    | AddInstance
-    | ExtendLease
-    | FailItem
-    | ReportObstacle
-    | OfferItem
-    | AssignItem
-    | SaveDraft
-    | Reannounce
-    | Reserve
-    | EndReservation
-    | Report
-    | Automate
-    | Together
-    | ReadCase
-    | ReadItems
-    | ReadInput
-    | ReadTitles
-    | CheckAddInstance
-)
+if TYPE_CHECKING:
+    AnyCommand = Command
+else:
+    AnyCommand = union_below(Command)

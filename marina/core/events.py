@@ -4,9 +4,12 @@ They are stored by tag and position. A tag never changes, and a new field goes a
 default.
 """
 
+from typing import TYPE_CHECKING
+
 from msgspec import Struct
 
 from marina.core.items import Item, Status
+from marina.core.unions import union_below
 from marina.core.views import Incident
 
 
@@ -191,36 +194,7 @@ class IncidentResolved(Event, tag="IncidentResolved"):
     incident: Incident
 
 
-AnyEvent = (
-    CaseScheduled
-    | CaseStarted
-    | CaseAdopted
-    | CaseCompleted
-    | CaseCancelled
-    | CaseMigrated
-    | CaseRepaired
-    | CaseSuspended
-    | CaseResumed
-    | CaseDeadlocked
-    | CaseDataUpdated
-    | NetStarted
-    | NetEnded
-    | TaskPassed
-    | ItemEnabled
-    | ItemFired
-    | ItemChanged
-    | ItemCancelled
-    | ItemAssigned
-    | ItemDataUpdated
-    | ItemFailed
-    | TimerExpired
-    | MessageAwaited
-    | MessageReceived
-    | ErrorThrown
-    | FourEyesOverridden
-    | DeadlineReminder
-    | DeadlinePassed
-    | DeadlineMoved
-    | IncidentRaised
-    | IncidentResolved
-)
+if TYPE_CHECKING:
+    AnyEvent = Event
+else:
+    AnyEvent = union_below(Event)

@@ -1,6 +1,8 @@
 """Gives each command to its rule, and commits or undoes what the rule did."""
 
+import inspect
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 from msgspec import Struct
@@ -33,6 +35,8 @@ from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.core.step_context import StepContext
 from marina.core.views import AnyReply, Done
+
+Rule = Callable[[Step, Any], AnyReply]
 
 
 class Outcome(Struct):
@@ -126,6 +130,16 @@ def _apply_together(step: Step, command: commands.Together) -> AnyReply:
     return reply
 
 
+def _rules_in(*modules: ModuleType) -> dict[type, Rule]:
+    """Finds each command's rule: the public function whose `command` parameter has its type."""
+    return {
+        function.__annotations__["command"]: function
+        for module in modules
+        for name, function in inspect.getmembers(module, inspect.isfunction)
+        if "command" in function.__annotations__ and not name.startswith("_")
+    }
+
+
 _BEGINNINGS = frozenset({commands.Launch, commands.Adopt})
 _AFTER_THE_END = frozenset(
     {
@@ -138,45 +152,7 @@ _AFTER_THE_END = frozenset(
         commands.ReadItems,
     }
 )
-_RULES: dict[type[commands.Command], Callable[[Step, Any], AnyReply]] = {
-    commands.Launch: lifecycle.launch,
-    commands.Adopt: adopt.adopt,
-    commands.CancelCase: lifecycle.cancel_case,
-    commands.Migrate: migration.migrate,
-    commands.Repair: repair.repair,
-    commands.SuspendCase: lifecycle.suspend_case,
-    commands.ResumeCase: lifecycle.resume_case,
-    commands.UpdateCaseData: lifecycle.update_case_data,
-    commands.Wake: wake.wake,
-    commands.RaiseIncident: lifecycle.raise_incident,
-    commands.RetryIncident: wake.retry_incident,
-    commands.StartItem: work.start_item,
-    commands.CompleteItem: work.complete_item,
-    commands.ThrowError: errors.throw_error,
-    commands.DeliverMessage: messages.deliver,
-    commands.SkipItem: work.skip_item,
-    commands.CancelItem: work.cancel_item,
-    commands.AddInstance: work.add_instance,
-    commands.CheckAddInstance: work.check_add_instance,
-    commands.SuspendItem: assignments.suspend_item,
-    commands.ResumeItem: assignments.resume_item,
-    commands.ReleaseItem: assignments.release_item,
-    commands.RestartItem: assignments.restart_item,
-    commands.UpdateItemData: assignments.update_item_data,
-    commands.ExtendLease: assignments.extend_lease,
-    commands.FailItem: assignments.fail_item,
-    commands.ReportObstacle: obstacle_incidents.report,
-    commands.OfferItem: assignments.offer_item,
-    commands.AssignItem: assignments.assign_item,
-    commands.SaveDraft: assignments.save_draft,
-    commands.Reserve: reservations.reserve,
-    commands.EndReservation: reservations.end_reservation,
-    commands.Report: automated_items.report,
-    commands.Automate: automated_items.automate,
-    commands.Together: _apply_together,
-    commands.Reannounce: reads.reannounce,
-    commands.ReadCase: reads.read_case,
-    commands.ReadItems: reads.read_items,
-    commands.ReadInput: reads.read_input,
-    commands.ReadTitles: reads.read_titles,
-}
+_RULES: dict[type, Rule] = _rules_in(
+    *(adopt, assignments, automated_items, errors, lifecycle, messages, migration),
+    *(obstacle_incidents, reads, repair, reservations, wake, work),
+) | {commands.Together: _apply_together}
