@@ -1,13 +1,13 @@
 """How the operator's commands reach the management API."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
 
-from marina.cli.tenant import refusing
+from marina.cli.tenant import Command, with_commands
 from marina.core.refusals import Cause, Refusal
 from marina.node.folder import DEFAULT, DataFolder
 
@@ -34,14 +34,10 @@ def remember_options(context: typer.Context, url: AdminUrl = "", data: Data = DE
     context.obj = (url, data)
 
 
-def add_group(
-    app: typer.Typer, name: str, purpose: str, commands: Mapping[str, Callable[..., None]]
-) -> None:
+def add_group(app: typer.Typer, name: str, purpose: str, *commands: Command) -> None:
     """Adds a group of the operator's commands, which may then `connect`."""
     group = typer.Typer(help=purpose, no_args_is_help=True, callback=remember_options)
-    for command_name, command in commands.items():
-        group.command(command_name)(refusing(command))
-    app.add_typer(group, name=name)
+    app.add_typer(with_commands(group, commands), name=name)
 
 
 def connect(context: typer.Context, timeout_seconds: float | None = 60) -> "ManagementClient":

@@ -12,6 +12,7 @@ from marina.core.refusals import Refusal
 if TYPE_CHECKING:
     from marina.client import Result
 
+Id = Annotated[str, Argument(help="The case's id.")]
 Ids = Annotated[list[str], Argument(help="The cases' ids.")]
 Reason = Annotated[str, Option(help="It goes into the case's history.")]
 

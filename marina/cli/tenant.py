@@ -12,6 +12,7 @@ import msgspec
 import typer
 
 from marina.cli import output
+from marina.cli.option_groups import with_option_groups
 from marina.core.refusals import Cause, Refusal
 
 if TYPE_CHECKING:
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 _RETRY_SECONDS = 3  # somebody is waiting, and Marina itself holds calls during a failover
 
 
+Command = Callable[..., None] | tuple[str, Callable[..., None]]
 Url = Annotated[str, typer.Option("--url", envvar="MARINA_URL", help="The tenant port.")]
 Version = Annotated[str, typer.Option(help="Of the specification.")]
 Search = Annotated[
@@ -47,17 +49,19 @@ def _remember_url(context: typer.Context, url: Url = "") -> None:
     context.obj = url
 
 
-def add_group(app: typer.Typer, name: str, purpose: str, *commands: Callable[..., None]) -> None:
-    """Adds a group of commands. Each is named after its function, up to the first underscore."""
-    group = typer.Typer(
-        help=purpose,
-        epilog="Set MARINA_API_KEY to the tenant's API key.",
-        no_args_is_help=True,
-        callback=_remember_url,
-    )
-    for command in commands:
-        group.command(command.__name__.partition("_")[0])(refusing(command))
-    app.add_typer(group, name=name)
+def add_group(app: typer.Typer, name: str, purpose: str, *commands: Command) -> None:
+    """Adds a group of a tenant's commands, which may then `connect`."""
+    epilog = "Set MARINA_API_KEY to the tenant's API key."
+    group = typer.Typer(help=purpose, epilog=epilog, no_args_is_help=True, callback=_remember_url)
+    app.add_typer(with_commands(group, commands), name=name)
+
+
+def with_commands(group: typer.Typer, commands: Iterable[Command]) -> typer.Typer:
+    """Names each command after its function, up to the first underscore, unless it has a name."""
+    for one in commands:
+        name, function = one if isinstance(one, tuple) else (one.__name__.partition("_")[0], one)
+        group.command(name)(refusing(with_option_groups(function)))
+    return group
 
 
 def refusing(command: Callable[..., None]) -> Callable[..., None]:

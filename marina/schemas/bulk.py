@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from marina.schemas.cases import REASON_LENGTH, CaseSearch
+from marina.schemas.cases import PLAIN_ACTIONS, REASON_LENGTH, CaseSearch, PlainActionName
 from marina.schemas.fields import (
     MOST_IN_BATCH,
     Data,
@@ -22,7 +22,7 @@ from marina.schemas.fields import (
 from marina.schemas.operations import Mode, Resource, operation, paged
 from marina.schemas.scopes import READ
 
-Action = Literal["migrate", "repair", "retry", "reassign", "suspend", "resume", "cancel", "erase"]
+Action = Literal["migrate", "repair", "retry", "reassign", PlainActionName, "cancel", "erase"]
 JobState = Literal["proposed", "running", "cancelling", "cancelled", "finished"]
 Outcome = Literal["pending", "done", "skipped", "failed"]
 
@@ -34,8 +34,7 @@ OPTIONS_OF: dict[str, tuple[str, ...]] = {
     "repair": ("cancel", "enable", "back_to", *_OF_CHANGES),
     "retry": (),
     "reassign": ("from_person", "to_person", "task"),
-    "suspend": (),
-    "resume": (),
+    **dict.fromkeys(PLAIN_ACTIONS, ()),
     "cancel": ("reason",),
     "erase": (),
 }

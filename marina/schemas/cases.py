@@ -1,7 +1,8 @@
 """Cases."""
 
+from collections.abc import Callable
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, field
 
@@ -27,7 +28,16 @@ from marina.schemas.fields import (
 )
 from marina.schemas.incidents import Incident
 from marina.schemas.items import Item
-from marina.schemas.operations import XML, Mode, Resource, batch, operation, paged, stream
+from marina.schemas.operations import (
+    XML,
+    AnyOperation,
+    Mode,
+    Resource,
+    batch,
+    operation,
+    paged,
+    stream,
+)
 from marina.schemas.scopes import LAUNCH, READ
 from marina.schemas.specifications import SpecificationFilter, SpecificationName
 
@@ -350,3 +360,44 @@ class Cases(Resource[Mode], per_model=True):
     cancel_many = batch(
         "POST /cases/batch/cancel", CancellationBatch, "Cancels each of these cases."
     )
+
+
+class PlainAction(NamedTuple):
+    """An action that takes nothing but a case.
+
+    The API, the portal, bulk jobs and the command line all offer those in `PLAIN_ACTIONS`.
+    """
+
+    command: str  # its class in `marina.core.commands`
+    on_one: AnyOperation
+    on_many: AnyOperation
+    done: str  # completes "The case is ..."
+    help: str  # of its command under `marina cases`
+    bulk_help: str  # and under `marina bulk`
+    skips: Callable[[str], bool]  # whether a bulk job passes over a case in this state
+    why_skipped: str
+
+
+PlainActionName = Literal["suspend", "resume"]
+PLAIN_ACTIONS: dict[PlainActionName, PlainAction] = {
+    "suspend": PlainAction(
+        command="SuspendCase",
+        on_one=Cases.suspend,
+        on_many=Cases.suspend_many,
+        done="suspended",
+        help="Halt the work of cases until they are resumed.",
+        bulk_help="Halt the work of the cases.",
+        skips=lambda state: state == "suspended",
+        why_skipped="It is suspended already.",
+    ),
+    "resume": PlainAction(
+        command="ResumeCase",
+        on_one=Cases.resume,
+        on_many=Cases.resume_many,
+        done="resumed",
+        help="Let suspended cases go on.",
+        bulk_help="Let the suspended cases go on.",
+        skips=lambda state: state != "suspended",
+        why_skipped="It is not suspended.",
+    ),
+}

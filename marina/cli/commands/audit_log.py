@@ -1,5 +1,6 @@
 """`marina audit-log`: a tenant's own audit log."""
 
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -15,11 +16,6 @@ _LISTED = {
 }
 _FORMATS = ["%Y-%m-%d", "%Y-%m-%dT%H:%M:%S", "%Y-%m-%dT%H:%M:%S%z"]
 
-Kind = Annotated[str, Option(help="change, correction, export, login, look or refusal.")]
-Actor = Annotated[str, Option(help="A part of a user's or a key's name.")]
-Action = Annotated[str, Option(help="Such as key.create, or key for all about keys.")]
-Subject = Annotated[str, Option(help="Such as person/ada.")]
-Case = Annotated[str, Option(help="A case's id.")]
 Time = Annotated[
     datetime | None,
     Option(formats=_FORMATS, metavar="TIME", help="Such as 2027-01-31. Local time."),
@@ -31,39 +27,29 @@ def register(app: typer.Typer) -> None:
     tenant.add_group(app, "audit-log", purpose, list_entries, export)
 
 
-def _filters(kind: str, texts: tuple[str, ...], *times: datetime | None) -> tuple[Any, ...]:
-    return (kind or None, *texts, *(one and one.astimezone() for one in times))
+@dataclass
+class Filters:
+    kind: Annotated[str, Option(help="change, correction, export, login, look or refusal.")] = ""
+    actor: Annotated[str, Option(help="A part of a user's or a key's name.")] = ""
+    action: Annotated[str, Option(help="Such as key.create, or key for all about keys.")] = ""
+    subject: Annotated[str, Option(help="Such as person/ada.")] = ""
+    case: Annotated[str, Option(help="A case's id.")] = ""
+    since: Time = None
+    before: Time = None
+
+    def arguments(self) -> tuple[Any, ...]:
+        times = (one and one.astimezone() for one in (self.since, self.before))
+        return (self.kind or None, self.actor, self.action, self.subject, self.case, *times)
 
 
 def list_entries(
-    context: Context,
-    kind: Kind = "",
-    actor: Actor = "",
-    action: Action = "",
-    subject: Subject = "",
-    case: Case = "",
-    since: Time = None,
-    before: Time = None,
-    limit: Limit = 50,
-    as_json: AsJson = False,
+    context: Context, filters: Filters, limit: Limit = 50, as_json: AsJson = False
 ) -> None:
     """List entries, the newest first."""
-    filters = _filters(kind, (actor, action, subject, case), since, before)
-    entries = tenant.first(connect(context).audit.list(*filters), limit)
+    entries = tenant.first(connect(context).audit.list(*filters.arguments()), limit)
     output.print_table(entries, _LISTED | {"details": "details"}, as_json, "No entry fits.")
 
 
-def export(
-    context: Context,
-    kind: Kind = "",
-    actor: Actor = "",
-    action: Action = "",
-    subject: Subject = "",
-    case: Case = "",
-    since: Time = None,
-    before: Time = None,
-    file: OutputFile = None,
-) -> None:
+def export(context: Context, filters: Filters, file: OutputFile = None) -> None:
     """Write entries as JSON, one on each line."""
-    filters = _filters(kind, (actor, action, subject, case), since, before)
-    tenant.write_document(connect(context).audit.export(*filters), file)
+    tenant.write_document(connect(context).audit.export(*filters.arguments()), file)

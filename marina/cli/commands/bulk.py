@@ -1,23 +1,20 @@
 """`marina bulk`."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import starmap
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_origin, get_type_hints
 
 import typer
 from typer import Argument, Context, Option
 
 from marina.cli import output, tenant
-from marina.cli.case_changes import (
-    DryRun,
-    Force,
-    NewValues,
-    RenamedTasks,
-    RenamedVariables,
-    renames,
-)
+from marina.cli.case_changes import MoveOptions, RepairOptions
 from marina.cli.case_results import Reason
 from marina.cli.output import AsJson, Yes
-from marina.cli.tenant import DataText, Limit, connect, plain
+from marina.cli.tenant import Limit, connect, plain
 from marina.core.refusals import Cause, Refusal
+from marina.schemas.cases import PLAIN_ACTIONS, CaseSearch, PlainAction
 
 if TYPE_CHECKING:
     from marina.client import BulkJob, Client
@@ -36,20 +33,26 @@ Filters = Annotated[
     ),
 ]
 JobId = Annotated[str, Argument(help="The job's id.")]
-Detach = Annotated[bool, Option("--detach", help="Do not wait for the job.")]
+
+
+@dataclass
+class Following:
+    """How a command follows the job that it has made."""
+
+    detach: Annotated[bool, Option("--detach", help="Do not wait for the job.")] = False
+    as_json: AsJson = False
 
 
 def register(app: typer.Typer) -> None:
-    actions = (suspend, resume, retry, reassign, migrate, repair, cancel, erase)
+    actions = (retry, reassign, migrate, repair, cancel, erase)
     purpose = "Act on all the cases that a search finds, as a job."
-    tenant.add_group(app, "bulk", purpose, *actions, list_all, wait, results, stop)
+    plain_ones = starmap(_plain, PLAIN_ACTIONS.items())
+    tenant.add_group(app, "bulk", purpose, *plain_ones, *actions, list_all, wait, results, stop)
 
 
 def _search(filters: list[str]) -> dict[str, Any]:
     """Reads the filters as the API reads a query, so that it knows every one that exists."""
     import msgspec
-
-    from marina.schemas.cases import CaseSearch
 
     if filters == ["all"]:
         return {}
@@ -76,10 +79,11 @@ def _run(
     context: Context,
     action: Any,
     filters: list[str],
-    switches: tuple[bool, bool, bool],
+    how: Following,
+    yes: bool = False,
     **options: Any,
 ) -> None:
-    (yes, detach, as_json), client = switches, connect(context, _PATIENT_SECONDS)
+    client = connect(context, _PATIENT_SECONDS)
     job = client.bulk.create(action, _search(filters), **options)
     if job.state == "proposed":
         question = f"This will {action} {job.total:,} cases, and cannot be undone. Go ahead?"
@@ -90,10 +94,10 @@ def _run(
             client.bulk.cancel(job.id)
             raise
         job = client.bulk.confirm(job.id)
-    if detach:
-        output.report(plain(job), f"Job {job.id} has {job.total:,} cases.", as_json)
+    if how.detach:
+        output.report(plain(job), f"Job {job.id} has {job.total:,} cases.", how.as_json)
     else:
-        _follow(client, job, as_json)
+        _follow(client, job, how.as_json)
 
 
 def _follow(client: "Client", job: "BulkJob", as_json: bool) -> None:
@@ -114,25 +118,17 @@ def _follow(client: "Client", job: "BulkJob", as_json: bool) -> None:
         raise Refusal(Cause.CONFLICT, f"Job {job.id} has not reached all its cases.")
 
 
-def suspend(
-    context: Context, filters: Filters, detach: Detach = False, as_json: AsJson = False
-) -> None:
-    """Halt the work of the cases."""
-    _run(context, "suspend", filters, (False, detach, as_json))
+def _plain(name: str, action: PlainAction) -> Callable[..., None]:
+    def command(context: Context, filters: Filters, how: Following) -> None:
+        _run(context, name, filters, how)
+
+    command.__name__, command.__doc__ = name, action.bulk_help
+    return command
 
 
-def resume(
-    context: Context, filters: Filters, detach: Detach = False, as_json: AsJson = False
-) -> None:
-    """Let the suspended cases go on."""
-    _run(context, "resume", filters, (False, detach, as_json))
-
-
-def retry(
-    context: Context, filters: Filters, detach: Detach = False, as_json: AsJson = False
-) -> None:
+def retry(context: Context, filters: Filters, how: Following) -> None:
     """Retry the incidents of the cases."""
-    _run(context, "retry", filters, (False, detach, as_json))
+    _run(context, "retry", filters, how)
 
 
 def reassign(
@@ -141,85 +137,43 @@ def reassign(
     holder: Annotated[str, Option("--from", metavar="USER", help="Who has the work.")],
     to: Annotated[str, Option(metavar="USER", help="Without it, the work is offered again.")] = "",
     task: Annotated[str, Option(help="Only the work items of this task.")] = "",
-    detach: Detach = False,
-    as_json: AsJson = False,
+    *,
+    how: Following,
 ) -> None:
     """Give one person's work in the cases to another."""
-    options = {"from_person": holder, "to_person": to, "task": task}
-    _run(context, "reassign", filters, (False, detach, as_json), **options)
+    _run(context, "reassign", filters, how, from_person=holder, to_person=to, task=task)
 
 
 def migrate(
-    context: Context,
-    filters: Filters,
-    version: Annotated[str, Option(help="To move to. The highest, by default.")] = "",
-    task: RenamedTasks = None,
-    variable: RenamedVariables = None,
-    values: NewValues = None,
-    data: DataText = "",
-    reason: Reason = "",
-    dry_run: DryRun = False,
-    force: Force = False,
-    yes: Yes = False,
-    detach: Detach = False,
-    as_json: AsJson = False,
+    context: Context, filters: Filters, move: MoveOptions, *, yes: Yes = False, how: Following
 ) -> None:
     """Move the cases to another version of their specification."""
-    from marina.cli.case_data.arguments import given_data
 
-    given = {}
-    if values or data:
-        if not (specification := _search(filters).get("specification")):
+    def specification() -> str:
+        if not (name := _search(filters).get("specification")):
             raise typer.BadParameter("With values, one filter must be specification=NAME.")
-        model = tenant.model_of(connect(context), specification, version)
-        given = given_data(model, model.root.variables, values or (), data)
-    options = {"version": version, "tasks": renames(task), "variables": renames(variable)}
-    checks = {"reason": reason, "dry_run": dry_run, "force": force}
-    _run(context, "migrate", filters, (yes, detach, as_json), data=given, **options, **checks)
+        return str(name)
+
+    _run(context, "migrate", filters, how, yes, **move.members(connect(context), specification))
 
 
 def repair(
-    context: Context,
-    filters: Filters,
-    cancel: Annotated[list[str] | None, Option(metavar="TASK", help="Repeatable.")] = None,
-    enable: Annotated[list[str] | None, Option(metavar="TASK", help="Repeatable.")] = None,
-    back_to: Annotated[
-        str, Option(metavar="TASK", help="Enable it, and cancel all work after it.")
-    ] = "",
-    reason: Reason = "",
-    dry_run: DryRun = False,
-    force: Force = False,
-    yes: Yes = False,
-    detach: Detach = False,
-    as_json: AsJson = False,
+    context: Context, filters: Filters, options: RepairOptions, *, yes: Yes = False, how: Following
 ) -> None:
     """Cancel and enable tasks in the cases, or send them back to an earlier task."""
-    options = {"cancel": cancel or [], "enable": enable or [], "back_to": back_to}
-    checks = {"reason": reason, "dry_run": dry_run, "force": force}
-    _run(context, "repair", filters, (yes, detach, as_json), **options, **checks)
+    _run(context, "repair", filters, how, yes, **options.members())
 
 
 def cancel(
-    context: Context,
-    filters: Filters,
-    reason: Reason = "",
-    yes: Yes = False,
-    detach: Detach = False,
-    as_json: AsJson = False,
+    context: Context, filters: Filters, *, reason: Reason = "", yes: Yes = False, how: Following
 ) -> None:
     """End the cases for good."""
-    _run(context, "cancel", filters, (yes, detach, as_json), reason=reason)
+    _run(context, "cancel", filters, how, yes, reason=reason)
 
 
-def erase(
-    context: Context,
-    filters: Filters,
-    yes: Yes = False,
-    detach: Detach = False,
-    as_json: AsJson = False,
-) -> None:
+def erase(context: Context, filters: Filters, *, yes: Yes = False, how: Following) -> None:
     """Erase the ended cases, with their history and files."""
-    _run(context, "erase", filters, (yes, detach, as_json))
+    _run(context, "erase", filters, how, yes)
 
 
 def list_all(context: Context, limit: Limit = 50, as_json: AsJson = False) -> None:

@@ -1,7 +1,9 @@
 """`marina cases`."""
 
 import math
+from collections.abc import Callable
 from datetime import datetime
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -11,19 +13,18 @@ from typer import Argument, Context, Option
 from marina.cli import output, tenant
 from marina.cli.case_changes import migrate, repair
 from marina.cli.case_erasure import erase, erasures
-from marina.cli.case_results import Ids, Reason, report_each
+from marina.cli.case_results import Id, Ids, Reason, report_each
 from marina.cli.output import AsJson
 from marina.cli.tenant import DataText, Limit, OutputFile, Pairs, Version, connect, plain
 from marina.core.refusals import Cause, Refusal
 from marina.runtime.files import read_file
+from marina.schemas.cases import PLAIN_ACTIONS, PlainAction
 
 if TYPE_CHECKING:
     from marina.client import Case
 
 _PATIENT_SECONDS = 60
 _IN_FILE = "With --from"
-
-Id = Annotated[str, Argument(help="The case's id.")]
 
 
 def _time(purpose: str) -> Any:
@@ -49,16 +50,13 @@ _EVENTS |= {"by": "actor", "note": "note"}
 
 
 def register(app: typer.Typer) -> None:
-    commands = (launch, list_all, show, wait, history, correct, suspend, resume, cancel, xes)
     tenant.add_group(
         app,
         "cases",
         "Launch, find and steer a tenant's cases.",
-        *commands,
-        migrate,
-        repair,
-        erase,
-        erasures,
+        *(launch, list_all, show, wait, history, correct),
+        *starmap(_plain, PLAIN_ACTIONS.items()),
+        *(cancel, xes, migrate, repair, erase, erasures),
     )
 
 
@@ -220,14 +218,13 @@ def correct(
     output.report({"data": corrected}, f"Corrected {', '.join(given)} in case {case}.", as_json)
 
 
-def suspend(context: Context, cases: Ids, as_json: AsJson = False) -> None:
-    """Halt the work of cases until they are resumed."""
-    report_each(connect(context).cases.suspend_many, cases, "Suspended", as_json)
+def _plain(name: str, action: PlainAction) -> Callable[..., None]:
+    def command(context: Context, cases: Ids, as_json: AsJson = False) -> None:
+        on_many = getattr(connect(context).cases, f"{name}_many")
+        report_each(on_many, cases, action.done.capitalize(), as_json)
 
-
-def resume(context: Context, cases: Ids, as_json: AsJson = False) -> None:
-    """Let suspended cases go on."""
-    report_each(connect(context).cases.resume_many, cases, "Resumed", as_json)
+    command.__name__, command.__doc__ = name, action.help
+    return command
 
 
 def cancel(context: Context, cases: Ids, reason: Reason = "", as_json: AsJson = False) -> None:

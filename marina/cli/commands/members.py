@@ -25,30 +25,12 @@ _NODE = {one: one for one in ("name", "state", "address", "roles", "cores", "eng
 
 
 def register(app: typer.Typer) -> None:
-    add_group(
-        app,
-        "engines",
-        "List, add, attach and drain engines.",
-        {
-            "list": list_engines,
-            "add": add_engine,
-            "attach": attach_engine,
-            "keep": keep_specifications,
-            "detach": detach_engine,
-            "drain": drain_engine,
-            "remove": drain_engine,
-            "resume": resume_engine,
-        },
-    )
-    add_group(
-        app,
-        "routers",
-        "List, enable and disable routers.",
-        {"list": list_routers, "enable": enable_router, "disable": disable_router},
-    )
-    add_group(
-        app, "nodes", "List the deployment's machines.", {"list": list_nodes, "events": list_events}
-    )
+    engines = (list_engines, add_engine, attach_engine, keep_specifications, detach_engine)
+    draining = (drain_engine, ("remove", drain_engine), resume_engine)
+    add_group(app, "engines", "List, add, attach and drain engines.", *engines, *draining)
+    routers = (list_routers, enable_router, disable_router)
+    add_group(app, "routers", "List, enable and disable routers.", *routers)
+    add_group(app, "nodes", "List the deployment's machines.", list_nodes, ("events", list_events))
 
 
 def list_engines(context: Context, as_json: AsJson = False) -> None:

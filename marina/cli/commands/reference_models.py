@@ -16,12 +16,8 @@ _COLUMNS = {"name": "name", "title": "title", "version": "version", "published":
 
 
 def register(app: typer.Typer) -> None:
-    add_group(
-        app,
-        "references",
-        "Publish models that every tenant may configure.",
-        {"publish": publish, "list": list_all, "withdraw": withdraw},
-    )
+    purpose = "Publish models that every tenant may configure."
+    add_group(app, "references", purpose, publish, list_all, withdraw)
 
 
 def publish(

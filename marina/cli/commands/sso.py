@@ -41,10 +41,8 @@ def register(app: typer.Typer) -> None:
     purpose = "Set up single sign-on for a tenant's portal."
     tenant.add_group(app, "sso", purpose, show, change, allow, disallow, remove)
     commands = (show_dashboard, change_dashboard, allow_dashboard, disallow_dashboard)
-    named: dict[str, Any] = {
-        one.__name__.partition("_")[0]: one for one in (*commands, remove_dashboard)
-    }
-    admin.add_group(app, "dashboard-sso", "Set up single sign-on for the dashboard.", named)
+    purpose = "Set up single sign-on for the dashboard."
+    admin.add_group(app, "dashboard-sso", purpose, *commands, remove_dashboard)
 
 
 def _print(settings: "Provider", as_json: bool) -> None:

@@ -54,17 +54,9 @@ _SHOWN = _ADDRESSES | {
 
 
 def register(app: typer.Typer) -> None:
-    named = {
-        one.__name__: one
-        for one in (add, show, usage, incidents, pin, suspend, resume, rotate, remove, export)
-    }
-    commands: dict[str, Any] = {
-        "list": list_tenants,
-        "set": configure,
-        **named,
-        "import": import_tenant,
-    }
-    add_group(app, "tenants", "Add, change, move and remove tenants.", commands)
+    commands = (list_tenants, ("set", configure), add, show, usage, incidents, pin, suspend, resume)
+    purpose = "Add, change, move and remove tenants."
+    add_group(app, "tenants", purpose, *commands, rotate, remove, export, import_tenant)
 
 
 def list_tenants(context: Context, as_json: AsJson = False) -> None:

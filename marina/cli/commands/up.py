@@ -1,11 +1,16 @@
 """`marina up` and `marina node`."""
 
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from marina.cli.option_groups import with_option_groups
 from marina.node.folder import DEFAULT
+
+if TYPE_CHECKING:
+    from marina.node.settings import NodeConfig
 
 
 def _option(name: str, value: str, text: str, **limits: Any) -> Any:
@@ -44,51 +49,64 @@ Pools = Annotated[
 ]
 
 
+@dataclass
+class NodeOptions:
+    """The options that both commands take."""
+
+    data: Data = DEFAULT
+    name: Name = ""
+    engines: Engines = None
+    cores: Cores = None
+    pool: Pools = None
+    host: Host = "127.0.0.1"
+    trusted_proxies: Proxies = ""
+    admin_port: AdminPort = 8081
+    routers: Routers = "1:"
+    public_url: PublicUrl = ""
+    callback_networks: Networks = ""
+    balancer: Balancer = ""
+    smtp_url: SmtpUrl = ""
+    mail_from: MailFrom = ""
+
+    def config(self, **others: Any) -> "NodeConfig":
+        from marina.node import flags, settings
+
+        policy = (self.public_url, self.callback_networks, self.balancer)
+        return settings.NodeConfig(
+            data=str(self.data),
+            name=self.name,
+            host=self.host,
+            trusted_proxies=flags.parse_proxies(self.trusted_proxies),
+            admin_port=self.admin_port,
+            engines=self.engines,
+            cores=self.cores,
+            pools=tuple(self.pool or ()),
+            routers=flags.parse_range(self.routers),
+            policy=flags.parse_policy(*policy, self.smtp_url, self.mail_from),
+            **others,
+        )
+
+
 def up(
+    *,
     port: Annotated[int, _option("port", "PORT", "The tenants' port.", **_PORTS)] = 8080,
-    admin_port: AdminPort = 8081,
-    data: Data = DEFAULT,
     database: Database = "",
-    engines: Engines = None,
-    cores: Cores = None,
-    pool: Pools = None,
-    routers: Routers = "1:",
-    host: Host = "127.0.0.1",
-    trusted_proxies: Proxies = "",
-    public_url: PublicUrl = "",
-    callback_networks: Networks = "",
+    options: NodeOptions,
     cluster: Annotated[
         str,
         _option("cluster", "HOST:PORT", "Let other nodes join at this address of this machine."),
     ] = "",
-    balancer: Balancer = "",
-    smtp_url: SmtpUrl = "",
-    mail_from: MailFrom = "",
-    name: Name = "",
     demo: Annotated[bool, _option("demo", "", "Add two example tenants with some cases.")] = False,
 ) -> None:
     """Run everything on this machine, until SIGTERM or Ctrl-C."""
-    from marina.node import addresses, flags, launch, settings
+    from marina.node import addresses, launch
     from marina.store.nodes import Role
 
-    node_config = settings.NodeConfig(
-        roles=tuple(Role),
-        data=str(data),
-        database_url=database,
-        head=addresses.split_address(cluster) if cluster else None,
-        name=name,
-        host=host,
-        port=port,
-        trusted_proxies=flags.parse_proxies(trusted_proxies),
-        admin_port=admin_port,
-        engines=engines,
-        cores=cores,
-        pools=tuple(pool or ()),
-        routers=flags.parse_range(routers),
-        policy=flags.parse_policy(public_url, callback_networks, balancer, smtp_url, mail_from),
-        demo=demo,
+    head = addresses.split_address(cluster) if cluster else None
+    config = options.config(
+        roles=tuple(Role), database_url=database, head=head, port=port, demo=demo
     )
-    launch.launch(node_config, _run_demo if demo else None)
+    launch.launch(config, _run_demo if demo else None)
 
 
 def _run_demo(tenant_url: str, admin_url: str, admin_token: str, data_folder: Path) -> None:
@@ -103,54 +121,28 @@ def node(
         list[str], _option("role", "ROLE", "engine, router, head or management; can be repeated.")
     ],
     database: Annotated[str, _option("database", "URL", "The deployment's postgresql://…")] = "",
-    data: Data = DEFAULT,
     address: Annotated[
         str,
         _option("address", "IP", "Where other nodes reach this one; by default as the head does."),
     ] = "",
-    name: Name = "",
-    engines: Engines = None,
-    cores: Cores = None,
-    pool: Pools = None,
-    host: Host = "127.0.0.1",
     port: Annotated[
         int | None, _option("port", "PORT", "A tenant port beside the balancer's.", **_PORTS)
     ] = None,
-    trusted_proxies: Proxies = "",
-    admin_port: AdminPort = 8081,
-    routers: Routers = "1:",
-    public_url: PublicUrl = "",
-    callback_networks: Networks = "",
-    balancer: Balancer = "",
-    smtp_url: SmtpUrl = "",
-    mail_from: MailFrom = "",
+    *,
+    options: NodeOptions,
 ) -> None:
     """Add this machine to a deployment. It needs the deployment's database and MARINA_KEY.
 
     The options from --admin-port on are for the management role, and hold for all nodes.
     """
-    from marina.node import addresses, flags, launch, settings
+    from marina.node import addresses, flags, launch
 
-    node_config = settings.NodeConfig(
-        roles=flags.parse_roles(role),
-        data=str(data),
-        database_url=database,
-        head=addresses.split_address(join),
-        address=address,
-        name=name,
-        host=host,
-        port=port,
-        trusted_proxies=flags.parse_proxies(trusted_proxies),
-        admin_port=admin_port,
-        engines=engines,
-        cores=cores,
-        pools=tuple(pool or ()),
-        routers=flags.parse_range(routers),
-        policy=flags.parse_policy(public_url, callback_networks, balancer, smtp_url, mail_from),
+    roles, head = flags.parse_roles(role), addresses.split_address(join)
+    launch.launch(
+        options.config(roles=roles, database_url=database, head=head, address=address, port=port)
     )
-    launch.launch(node_config)
 
 
 def register(app: typer.Typer) -> None:
-    app.command()(up)
-    app.command()(node)
+    app.command()(with_option_groups(up))
+    app.command()(with_option_groups(node))

@@ -21,6 +21,7 @@ from marina.core.model import Decomposition, Specification, Values, Variable
 from marina.core.refusals import Cause, Refusal
 from marina.core.versions import version_order
 from marina.core.views import CaseView, NetView, Reply
+from marina.schemas.cases import PLAIN_ACTIONS, PlainActionName
 from marina.web.forms import DisplayValue, show_values
 from marina.web.pages import download, text_of
 from marina_router.portal import drawings, menus
@@ -28,7 +29,7 @@ from marina_router.portal.descriptions import author, line_of
 from marina_router.portal.request_context import Administrator, Reader, RequestContext
 from marina_router.portal.worklists import open_work_of
 from marina_router.services.attachments import fetch
-from marina_router.services.case_changes import models_of
+from marina_router.services.case_changes import command_of, models_of
 from marina_router.services.cases import HIGHEST_NUMBER, run
 from marina_router.services.erasures import erasure_of
 from marina_router.services.records import CaseRow, SpecificationRecord
@@ -43,11 +44,6 @@ _EVENTS_DRAWN = 2000
 _EVENTS_PER_PAGE = 200
 _NETS_SHOWN = 20
 _OUTPUT_SHOWN = 20_000
-_ACTS: dict[str, tuple[commands.AnyCommand, str]] = {
-    "suspend": (commands.SuspendCase(), "suspended"),
-    "resume": (commands.ResumeCase(), "resumed"),
-    "cancel": (commands.CancelCase(), "cancelled"),
-}
 
 
 @dataclass
@@ -220,10 +216,8 @@ async def timeline(case: VisibleCase, after: str = "") -> Response:
     context = case.context
     await require_history(context.tenant, case.row.number)
     page = await history(context.tenant, case.row.number, after, _EVENTS_PER_PAGE)
-    organisation, models = (
-        context.organisation,
-        await models_of(context.tenant, case.record.id, page.rows),
-    )
+    organisation = context.organisation
+    models = await models_of(context.tenant, case.record.id, page.rows)
     lines = [
         (
             one.at,
@@ -292,8 +286,10 @@ async def retry(case: Case, serial: int) -> Response:
 
 
 @routes.post("/state/{act}")
-async def change_state(case: Case, act: Literal["suspend", "resume", "cancel"]) -> Response:
-    command, done = _ACTS[act]
+async def change_state(case: Case, act: Literal[PlainActionName, "cancel"]) -> Response:
     if act == "cancel":
-        command = commands.CancelCase(text_of(await case.context.posted(), "reason"))
-    return await case.context.attempt(case.run(command), case.path, f"The case is {done}.")
+        reason = text_of(await case.context.posted(), "reason")
+        change, done = case.run(commands.CancelCase(reason)), "cancelled"
+    else:
+        change, done = case.run(command_of(PLAIN_ACTIONS[act])), PLAIN_ACTIONS[act].done
+    return await case.context.attempt(change, case.path, f"The case is {done}.")

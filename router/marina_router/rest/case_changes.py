@@ -1,6 +1,8 @@
 """Handlers that move cases to another version, and repair them."""
 
-from marina.core import commands, views
+from msgspec.structs import replace
+
+from marina.core import views
 from marina.core.refusals import Cause, Refusal
 from marina.schemas.cases import (
     CaseChange,
@@ -18,25 +20,15 @@ from marina_router.rest.cases import number_of
 from marina_router.rest.routing import Routes
 from marina_router.rest.specifications import version_in_body
 from marina_router.services import case_changes
-from marina_router.services.case_changes import Migration
 from marina_router.services.cases import whole_case
 from marina_router.services.representations.cases import name_of
 
 api = Routes("Cases")
 
 
-async def _migration(call: Call, number: int, asked: CaseMigration | MigrationBatch) -> Migration:
+async def _version(call: Call, number: int, asked: CaseMigration | MigrationBatch) -> str:
     key = await case_changes.specification_key(call.tenant, number)
-    return Migration(
-        version=version_in_body(call, key, asked.version),
-        tasks=asked.tasks,
-        variables=asked.variables,
-        data=asked.data,
-        subnet_data=asked.subnet_data,
-        reason=asked.reason,
-        dry_run=asked.dry_run,
-        force=asked.force,
-    )
+    return version_in_body(call, key, asked.version)
 
 
 async def _shown(
@@ -61,9 +53,8 @@ async def _shown(
 @api.serves(Cases.migrate)
 async def migrate_case(call: Call, asked: CaseMigration) -> CaseChange:
     tenant, number = call.tenant, number_of(asked)
-    migration = await _migration(call, number, asked)
-    target = await case_changes.target_of(tenant, number, migration.version)
-    migration.version = target.version
+    target = await case_changes.target_of(tenant, number, await _version(call, number, asked))
+    migration = replace(asked, version=target.version)
     with pointing_into("data"):
         answer = await case_changes.migrate(tenant, number, call.actor, migration, call.once())
     return await _shown(call, number, target.id, answer.reply, asked.dry_run)
@@ -73,7 +64,7 @@ async def migrate_case(call: Call, asked: CaseMigration) -> CaseChange:
 async def migrate_cases(call: Call, asked: MigrationBatch) -> Results:
     async def migrate(position: int, case: str | int) -> None:
         number, once = whole_case(str(case)), call.once(position)
-        migration = await _migration(call, number, asked)
+        migration = replace(asked, version=await _version(call, number, asked))
         answer = await case_changes.migrate(call.tenant, number, call.actor, migration, once)
         if answer.reply.refusal:
             raise Refusal(Cause.CONFLICT, answer.reply.refusal)
@@ -84,13 +75,5 @@ async def migrate_cases(call: Call, asked: MigrationBatch) -> Results:
 @api.serves(Cases.repair)
 async def repair_case(call: Call, asked: CaseRepair) -> CaseChange:
     number = number_of(asked)
-    command = commands.Repair(
-        tuple(asked.cancel),
-        tuple(asked.enable),
-        asked.back_to,
-        asked.reason,
-        asked.dry_run,
-        asked.force,
-    )
-    answer = await case_changes.repair(call.tenant, number, call.actor, command, call.once())
+    answer = await case_changes.repair(call.tenant, number, call.actor, asked, call.once())
     return await _shown(call, number, answer.specification_id, answer.reply, asked.dry_run)

@@ -12,6 +12,7 @@ from marina.core.search_terms import parse_content
 from marina.core.times import milliseconds_of
 from marina.core.views import CaseView, Done
 from marina.schemas.cases import (
+    PLAIN_ACTIONS,
     Cancellation,
     CancellationBatch,
     Case,
@@ -24,6 +25,7 @@ from marina.schemas.cases import (
     OfCase,
     OfCases,
     OfRunningNet,
+    PlainAction,
     RelatedCase,
     RelatedCases,
     RelatedSearch,
@@ -36,6 +38,7 @@ from marina_router.rest.batches import each
 from marina_router.rest.calls import Call
 from marina_router.rest.routing import Routes
 from marina_router.services import search
+from marina_router.services.case_changes import command_of
 from marina_router.services.cases import case_number, whole_case
 from marina_router.services.data import as_document
 from marina_router.services.long_polls import until_case_stops
@@ -102,29 +105,25 @@ async def _steer_all(call: Call, asked: OfCases, command: AnyCommand) -> Results
     )
 
 
-@api.serves(Cases.suspend)
-async def suspend_case(call: Call, asked: OfCase) -> CaseSummary:
-    return await _steer(call, asked, commands.SuspendCase())
+def _serve_plain(name: str, action: PlainAction) -> None:
+    async def on_one(call: Call, asked: OfCase) -> CaseSummary:
+        return await _steer(call, asked, command_of(action))
+
+    async def on_many(call: Call, asked: OfCases) -> Results:
+        return await _steer_all(call, asked, command_of(action))
+
+    on_one.__name__, on_many.__name__ = f"{name}_case", f"{name}_cases"  # their ids in OpenAPI
+    api.serves(action.on_one)(on_one)
+    api.serves(action.on_many)(on_many)
 
 
-@api.serves(Cases.resume)
-async def resume_case(call: Call, asked: OfCase) -> CaseSummary:
-    return await _steer(call, asked, commands.ResumeCase())
+for name, action in PLAIN_ACTIONS.items():
+    _serve_plain(name, action)
 
 
 @api.serves(Cases.cancel)
 async def cancel_case(call: Call, asked: Cancellation) -> CaseSummary:
     return await _steer(call, asked, commands.CancelCase(asked.reason))
-
-
-@api.serves(Cases.suspend_many)
-async def suspend_cases(call: Call, asked: OfCases) -> Results:
-    return await _steer_all(call, asked, commands.SuspendCase())
-
-
-@api.serves(Cases.resume_many)
-async def resume_cases(call: Call, asked: OfCases) -> Results:
-    return await _steer_all(call, asked, commands.ResumeCase())
 
 
 @api.serves(Cases.cancel_many)

@@ -1,4 +1,4 @@
-"""Moves a case to another version, or repairs it. Its engine checks and changes it in one step."""
+"""Steers, moves and repairs a case. Its engine checks and changes it in one step."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -11,6 +11,8 @@ from marina.core.items import Actor
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseChange
+from marina.schemas.bulk import BulkOptions
+from marina.schemas.cases import CaseMigration, CaseRepair, MigrationBatch, PlainAction
 from marina.store.specifications import SpecificationRecord, move_refusal
 from marina.store.unique_references import reference_refusal
 from marina_router.routing.router import Tenant
@@ -36,6 +38,16 @@ class Migration:
     force: bool = False
 
 
+# Each face passes on what it was asked, since these have the same names for the same options.
+MoveOptions = Migration | CaseMigration | MigrationBatch | BulkOptions
+RepairOptions = commands.Repair | CaseRepair | BulkOptions
+
+
+def command_of(action: PlainAction) -> commands.AnyCommand:
+    command: commands.AnyCommand = getattr(commands, action.command)()
+    return command
+
+
 async def models_of(
     tenant: Tenant, present_id: int, history: Iterable[HistoryEvent]
 ) -> dict[int, Specification]:
@@ -58,7 +70,7 @@ async def migrate(
     tenant: Tenant,
     number: int,
     actor: Actor,
-    asked: Migration,
+    asked: MoveOptions,
     once: IdempotentRequest | None = None,
 ) -> Answer[CaseChange]:
     """A dry run does not raise for a case that cannot move: its reply has the `refusal`."""
@@ -96,7 +108,7 @@ async def _admission_refusal(tenant: Tenant, number: int, target_id: int) -> Ref
     return await tenant.read(reference_refusal, number, model, reference)
 
 
-async def _documents(tenant: Tenant, model: Specification, asked: Migration) -> dict[str, str]:
+async def _documents(tenant: Tenant, model: Specification, asked: MoveOptions) -> dict[str, str]:
     documents = {}
     given: dict[str, Json | str] = {**asked.subnet_data, model.root.id: asked.data}
     for name, data in given.items():
@@ -118,7 +130,7 @@ async def repair(
     tenant: Tenant,
     number: int,
     actor: Actor,
-    command: commands.Repair,
+    asked: RepairOptions,
     once: IdempotentRequest | None = None,
 ) -> Answer[CaseChange]:
     """A task may have the id of a running net in front, as a work item has: `7.1:Check`."""
@@ -130,13 +142,13 @@ async def repair(
         return f"{net.removeprefix(str(number))}{colon}{task}"
 
     local = commands.Repair(
-        tuple(map(within_case, command.cancel)),
-        tuple(map(within_case, command.enable)),
-        within_case(command.back_to),
-        command.reason,
-        command.dry_run,
-        command.force,
+        tuple(map(within_case, asked.cancel)),
+        tuple(map(within_case, asked.enable)),
+        within_case(asked.back_to),
+        asked.reason,
+        asked.dry_run,
+        asked.force,
     )
     return await cases.run(
-        tenant, number, actor, local, CaseChange, None if command.dry_run else once
+        tenant, number, actor, local, CaseChange, None if asked.dry_run else once
     )

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 
 from marina.core import commands
 from marina.core.audiences import barred_by_four_eyes
@@ -10,12 +11,13 @@ from marina.core.kernel.four_eyes import check_partners_known
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import CaseChange, CaseView, Reply
 from marina.schemas.bulk import BulkOptions
+from marina.schemas.cases import PLAIN_ACTIONS, PlainAction
 from marina.store.bulk_jobs import CaseResult, Outcome
 from marina.store.people import Person
 from marina.store.search import CaseRow
 from marina_router.routing.router import Tenant
 from marina_router.services import case_changes, cases
-from marina_router.services.cases import IdempotentRequest
+from marina_router.services.cases import Answer, IdempotentRequest
 from marina_router.services.handovers import note_handover
 from marina_router.services.offering import start_if_automatic
 from marina_router.services.people import organisation_of, release_command
@@ -53,16 +55,10 @@ async def person_called(tenant: Tenant, name: str) -> Person:
     raise Refusal(Cause.INVALID, f"There is no person {name}.")
 
 
-async def _suspend(case: Target) -> CaseResult:
-    if case.row.state == "suspended":
-        return case.skipped("It is suspended already.")
-    return await case.run(commands.SuspendCase())
-
-
-async def _resume(case: Target) -> CaseResult:
-    if case.row.state != "suspended":
-        return case.skipped("It is not suspended.")
-    return await case.run(commands.ResumeCase())
+async def _plain(action: PlainAction, case: Target) -> CaseResult:
+    if action.skips(case.row.state):
+        return case.skipped(action.why_skipped)
+    return await case.run(case_changes.command_of(action))
 
 
 async def _cancel(case: Target) -> CaseResult:
@@ -110,35 +106,11 @@ async def _migrate(case: Target) -> CaseResult:
     options = case.options
     if (await record_of(case.tenant, case.row.specification_id)).version == options.version:
         return case.skipped(f"It is on version {options.version} already.")
-    asked = case_changes.Migration(
-        version=options.version,
-        tasks=options.tasks,
-        variables=options.variables,
-        data=options.data,
-        subnet_data=options.subnet_data,
-        reason=options.reason,
-        dry_run=options.dry_run,
-        force=options.force,
-    )
-    answer = await case_changes.migrate(case.tenant, case.row.number, case.actor, asked, case.once)
-    return _changed(case, answer.reply)
+    return await _change(case, case_changes.migrate)
 
 
-async def _repair(case: Target) -> CaseResult:
-    options = case.options
-    command = commands.Repair(
-        tuple(options.cancel),
-        tuple(options.enable),
-        options.back_to,
-        options.reason,
-        options.dry_run,
-        options.force,
-    )
-    answer = await case_changes.repair(case.tenant, case.row.number, case.actor, command, case.once)
-    return _changed(case, answer.reply)
-
-
-def _changed(case: Target, change: CaseChange) -> CaseResult:
+async def _change(case: Target, send: Callable[..., Awaitable[Answer[CaseChange]]]) -> CaseResult:
+    change = (await send(case.tenant, case.row.number, case.actor, case.options, case.once)).reply
     if change.refusal:  # of a dry run
         raise Refusal(Cause.CONFLICT, change.refusal)
     return case.done(" ".join(change.warnings))
@@ -146,11 +118,10 @@ def _changed(case: Target, change: CaseChange) -> CaseResult:
 
 # Those on open cases. Erasure needs no engine, and takes many cases in one transaction.
 ACTIONS: dict[str, Callable[[Target], Awaitable[CaseResult]]] = {
-    "suspend": _suspend,
-    "resume": _resume,
+    **{name: partial(_plain, action) for name, action in PLAIN_ACTIONS.items()},
     "cancel": _cancel,
     "retry": _retry,
     "reassign": _reassign,
     "migrate": _migrate,
-    "repair": _repair,
+    "repair": lambda case: _change(case, case_changes.repair),
 }
