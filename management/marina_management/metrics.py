@@ -66,10 +66,8 @@ def _of_fleet(connection: Connection) -> Iterator[Metric]:
 
 
 def _of_tenants(connection: Connection) -> Iterator[Metric]:
-    rows, incidents = (
-        overview.tenant_rows(connection, "", "", None),
-        overview.count_incidents(connection),
-    )
+    rows = overview.tenant_rows(connection, "", "", None)
+    incidents = overview.count_incidents(connection)
     failing = Counter(one.tenant for one in views.failing_deliveries(connection))
     quotas = [Quotas(**row.settings.get("quotas", {})) for row in rows]
     columns = {

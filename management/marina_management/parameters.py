@@ -28,7 +28,6 @@ async def actor_of(request: Request) -> str:
 Management = Annotated[ManagementContext, Depends(management_of)]
 Actor = Annotated[str, Depends(actor_of)]
 Id = Annotated[int, Path(ge=1, le=_LARGEST_ID)]
-Limit = Annotated[int, Query(ge=1, le=1000)]
 AfterId = Annotated[int, Query(ge=0, le=_LARGEST_ID)]
 AfterIncident = Annotated[str, Query(pattern=f"^{INCIDENT_CURSOR}$")]
 Words = Annotated[str, Query(pattern=_NAME)]

@@ -162,11 +162,9 @@ async def _register(
     config: ProcessConfig, database: Database, listeners: dict[Role, socket.socket]
 ) -> Node:
     """Registers the node. Each step is safe to repeat, and is repeated if its reply is lost."""
-    node_config, read, write = (
-        config.node_config,
-        _retrying(database.read),
-        _retrying(database.write),
-    )
+    node_config = config.node_config
+    read = _retrying(database.read)
+    write = _retrying(database.write)
     try:
         await _until_connected(database)
         vault = Vault(config.key, DataFolder(Path(node_config.data)).keys)

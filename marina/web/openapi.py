@@ -86,10 +86,8 @@ def _types_of(operation: AnyOperation) -> list[Any]:
 
 def _describe_route(route: Route, schemas: dict[Any, Json]) -> Json:
     operation, name = route.operation, route.handler.__name__
-    members, required = (
-        schemas[operation.request]["properties"],
-        schemas[operation.request]["required"],
-    )
+    members = schemas[operation.request]["properties"]
+    required = schemas[operation.request]["required"]
     parameters = [_parameter(one, "path", members[one], True) for one in operation.in_path]
     parameters += [
         _parameter(one, "query", members[one], one in required) for one in operation.in_query

@@ -86,10 +86,8 @@ def _read_warnings(
 
 @routes.get("/{name}")
 async def show(request: Request, management: Management, name: str) -> Response:
-    tenant, days = (
-        await tenants.show(management, name),
-        await tenants.daily_usage(management, name, 30),
-    )
+    tenant = await tenants.show(management, name)
+    days = await tenants.daily_usage(management, name, 30)
     rates = request.app.state.trends.tenant_rates()
     trouble = await management.database.read(_read_warnings, tenant, rates)
     return site.page(request, "tenant.html", tenant=tenant, days=days, **trouble)

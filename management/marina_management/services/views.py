@@ -29,14 +29,9 @@ def metrics_of(member: Member) -> Metrics | None:
 def nodes(connection: Connection) -> list[Node]:
     engines, routers = list_engines(connection), list_routers(connection)
     return [
-        Node(
-            name=node.name,
-            state=node.state,
-            address=node.address,
-            roles=list(node.roles),
-            cores=node.cores,
-            pools=list(node.pools),
-            codelets=list(node.codelets),
+        record_of(
+            Node,
+            node,
             engines=[one.id for one in engines if one.node == node.name],
             routers=[one.id for one in routers if one.node == node.name],
         )

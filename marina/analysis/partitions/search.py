@@ -228,11 +228,9 @@ class _Finder:
         return singles
 
     def _of_task(self, task: Task) -> _Group:
-        wanted, reads, sources = (
-            requirements.requirements_of(self.spec, task),
-            requirements.reads(self.net, task),
-            0,
-        )
+        wanted = requirements.requirements_of(self.spec, task)
+        reads = requirements.reads(self.net, task)
+        sources = 0
         for name in reads:
             sources |= self.writers.get(name, 0)
         stuck = (

@@ -86,10 +86,8 @@ class LocalCase:
         return self.spec.task(item.net, item.task)
 
     def input(self, item: Item) -> Data:
-        reply, declared = (
-            self.read(commands.ReadInput(item.id)),
-            self.spec.parameters_of(self.task(item)),
-        )
+        reply = self.read(commands.ReadInput(item.id))
+        declared = self.spec.parameters_of(self.task(item))
         assert isinstance(reply, views.Text)
         return to_json(self.spec, declared.outputs | declared.inputs, reply.text)
 

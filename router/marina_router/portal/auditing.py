@@ -28,10 +28,8 @@ class Auditing:
 
 async def _record(scope: Scope, reply: Message) -> None:
     tenant, status = scope["state"]["tenant"], reply["status"]
-    path, number = (
-        scope["path"].removeprefix(scope["root_path"]),
-        scope["path_params"].get("number"),
-    )
+    path = scope["path"].removeprefix(scope["root_path"])
+    number = scope["path_params"].get("number")
     if status == 403:
         audit.denied(tenant, number or 0)
     elif status == 200 and any(name == b"content-disposition" for name, _ in reply["headers"]):

@@ -98,11 +98,9 @@ def _typed(form: FormData) -> dict[str, Any]:
 
 @routes.post("/{person_id}")
 async def save(context: Administrator, person_id: str) -> Response:
-    old, form, organisation = (
-        _person(context, person_id),
-        await context.posted(),
-        context.organisation,
-    )
+    old = _person(context, person_id)
+    form = await context.posted()
+    organisation = context.organisation
     stored = _values(context, old)
     merged, roles = merge(seen_in(form), _typed(form), stored), text_of(form, "new_roles")
     login = old.login or text_of(form, "login").strip()

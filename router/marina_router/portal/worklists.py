@@ -81,10 +81,8 @@ async def _described(
     titles, listed = await titles_of(tenant, rows), []
     for row in rows:
         if case := cases.get(row.number):
-            spec, title = (
-                await tenant.model(row.specification_id),
-                titles.get((case.number, row.serial)),
-            )
+            spec = await tenant.model(row.specification_id)
+            title = titles.get((case.number, row.serial))
             task = spec.task(row.net, row.task)
             is_new = row.enabled_at > new.enabled_after or (row.number, row.serial) in new.or_handed
             listed.append(
@@ -150,10 +148,8 @@ async def start_page(context: Staff) -> Response:
 @routes.get("/work")
 async def my_work(context: Staff, mine: str = "", theirs: str = "", after: str = "") -> Response:
     tenant, person, view = context.tenant, context.person, await _view(context)
-    covered, offers = (
-        await absences.covered_by(tenant, person),
-        await worklists.offered_to(tenant, person),
-    )
+    covered = await absences.covered_by(tenant, person)
+    offers = await worklists.offered_to(tenant, person)
     led = await allowed_specifications(tenant, person, Right.LEAD)
     queue = Queue() if led == () else await worklists.unassigned(tenant)
     waiting = await worklists.read_page(tenant, queue, QueueFilter(specifications=led), limit=1)

@@ -87,11 +87,9 @@ class TenantApi:
         request_id = os.urandom(8).hex()
         if found := self._routes.find(scope["method"], scope["path"]):
             call = Call(scope, receive)
-            call.keyring, call.operation, call.request_id = (
-                self._keyring,
-                found[0].operation,
-                request_id,
-            )
+            call.keyring = self._keyring
+            call.operation = found[0].operation
+            call.request_id = request_id
             response = await self._serve(call, *found)
         else:
             response = self._routes.no_route(scope["path"], request_id)

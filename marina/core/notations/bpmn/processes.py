@@ -190,10 +190,8 @@ class ProcessReader:
         title = f'The sequence flow "{label[:60]}" ({own})' if label else f"The sequence flow {own}"
         ends: list[Node | None] = []
         for attribute, place in ("sourceRef", 0), ("targetRef", -1):
-            element, node = (
-                self._document.find(flow.get(attribute)),
-                self._node(flow.get(attribute)),
-            )
+            element = self._document.find(flow.get(attribute))
+            node = self._node(flow.get(attribute))
             if element is not None and element.tag in _NODE_TAGS:
                 if node is None or node.scope is not scope:
                     other = name_of(element) or element.get("id")

@@ -99,10 +99,8 @@ def _nets(fields: Fields) -> list[tuple[Net, Fields]]:
     read_naming(fields.get("net"), root)
     nets = {root.id: (root, fields)}
     for name, node in fields["subnets"].mapping().items() if "subnets" in fields else ():
-        net, own = (
-            empty(node.checked_name(id_of(name)), node.line),
-            node.fields(keys.SUBNET, "a subnet"),
-        )
+        net = empty(node.checked_name(id_of(name)), node.line)
+        own = node.fields(keys.SUBNET, "a subnet")
         if net.id in nets:
             node.fail(f"Another net, or the model itself, is named {quoted(net.id)}. Rename one.")
         if "tasks" not in own:
