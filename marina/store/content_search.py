@@ -1,32 +1,35 @@
 """Finds case numbers in the index of `search_index`, for the queries that list cases and items."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 
+import msgspec
 from sqlalchemy import (
     ARRAY,
     BigInteger,
     ColumnElement,
+    CompoundSelect,
     Connection,
     Integer,
-    Subquery,
+    Select,
     Text,
     cast,
     func,
+    intersect,
     literal,
     literal_column,
     or_,
     select,
     true,
+    union_all,
 )
 
-from marina.core.search_terms import Content, Criterion, path_mark
+from marina.core.search_terms import Content, Criterion, Range, path_mark
 from marina.store.search_index import BLOCK, search_terms
 
 _FEW = 3000  # terms that are quicker to read than to look for, case by case
-_READS_PER_LOOK_UP = 16  # terms that are read in the time that one case is checked
-_ALL = 2**31 - 1
-_MOST_BLOCKS = 32  # that are read at once
+_READS_PER_LOOK_UP = 100  # terms that are read in the time that one case is checked
+_MOST_BLOCKS, _MOST_TERMS = 128, 40_000  # that are read at once, of the rarest criterion
 _BLOCKS_LISTED = 512
 _FIRST_CHUNK, _LARGEST_CHUNK = 128, 2048
 
@@ -67,24 +70,27 @@ def is_word_within(paths: Iterable[str]) -> ColumnElement[bool]:
 
 
 def rare_candidates(connection: Connection, tenant_id: int, content: Content) -> list[int] | None:
-    """Lists a few cases that include all with this content, or None if no criterion is rare."""
+    """Lists a few cases that include all with this content, or None if there are many."""
     if not content:
         return None
     blocks = list(islice(_blocks(connection, tenant_id, None), _BLOCKS_LISTED + 1))
     if len(blocks) > _BLOCKS_LISTED:
         return None
-    counts = _counts(connection, tenant_id, content, blocks)
-    rarest = min(counts, key=counts.__getitem__)
-    if counts[rarest] >= _FEW:
+    sizes = _sizes(connection, tenant_id, content, blocks)
+    rarest = min(sizes, key=sizes.__getitem__)
+    if sizes[rarest] < _FEW:
+        return sorted(_numbers(connection, tenant_id, [rarest], blocks))
+    if len(sizes) == 1:
         return None
-    found = _numbers(connection, tenant_id, rarest, blocks, _FEW)
-    return None if found is None else sorted(found)
+    found = chain.from_iterable(_candidates(connection, tenant_id, content, iter(blocks)))
+    few = sorted(islice(found, _FEW))  # common words may be rare together
+    return few if len(few) < _FEW else None
 
 
 def narrowed_to_content(
     connection: Connection, tenant_id: int, content: Content, number: ColumnElement[int]
 ) -> list[ColumnElement[bool]]:
-    """Like `has_content`, and if a criterion is rare, with a list of the cases to look at."""
+    """Like `has_content`, and if the content is rare, with a list of the cases to look at."""
     few = rare_candidates(connection, tenant_id, content)
     return [*([] if few is None else [number.in_(few)]), *has_content(tenant_id, content, number)]
 
@@ -93,23 +99,46 @@ def newest_candidates(
     connection: Connection, tenant_id: int, content: Content, before: int | None
 ) -> Iterator[list[int]]:
     """Yields ever longer lists of ever older cases, which include all with this content."""
-    blocks = _blocks(connection, tenant_id, before)
-    criteria, at_once, size = list(content.criteria), 1, _FIRST_CHUNK
-    while some := list(islice(blocks, at_once)):
-        if len(criteria) > 1:
-            # Where the counts reach their limit, the order from fewer blocks stands.
-            criteria.sort(key=_counts(connection, tenant_id, content, some).__getitem__)
-        found = _numbers(connection, tenant_id, criteria[0], some, _ALL) or set()
-        for criterion in criteria[1:]:
-            if len(found) > _FIRST_CHUNK:
-                most = len(found) * _READS_PER_LOOK_UP
-                others = _numbers(connection, tenant_id, criterion, some, most)
-                found = found if others is None else found & others
+    size, blocks = _FIRST_CHUNK, _blocks(connection, tenant_id, before)
+    for found in _candidates(connection, tenant_id, content, blocks):
         numbers = sorted((one for one in found if before is None or one < before), reverse=True)
         while numbers:
             yield numbers[:size]
             numbers, size = numbers[size:], min(2 * size, _LARGEST_CHUNK)
+
+
+def _candidates(
+    connection: Connection, tenant_id: int, content: Content, blocks: Iterator[int]
+) -> Iterator[set[int]]:
+    """Yields, for ever more blocks at once, some cases that include all with this content.
+
+    It begins with the two rarest criteria. A criterion is read only where that is quicker than
+    to check the cases that are left.
+    """
+    at_once, waiting, selective = 1, list[int](), list[Criterion]()
+    while waiting := waiting + list(islice(blocks, max(0, at_once - len(waiting)))):
+        sizes = _sizes(connection, tenant_id, content, waiting)
+        # Words that go together, as in "de Wit", leave many cases. Keep to a pair that left few.
+        first, *others = sorted(sizes, key=lambda one: sizes[one] / (4 if one in selective else 1))
+        taken = max(1, len(waiting) * _MOST_TERMS // max(sizes[first], _MOST_TERMS))
+        share, some, waiting = taken / len(waiting), waiting[:taken], waiting[taken:]
         at_once = min(4 * at_once, _MOST_BLOCKS)
+        if not sizes[first]:
+            continue
+        pair = [first]
+        if others and _is_worth_reading(sizes[others[0]], sizes[first]):
+            pair.append(others.pop(0))
+        found = _numbers(connection, tenant_id, pair, some)
+        selective = pair if len(found) < sizes[first] * share / 4 else selective
+        for criterion in others:
+            if _is_worth_reading(sizes[criterion] * share, before := len(found)):
+                found &= _numbers(connection, tenant_id, [criterion], some)
+                selective = [first, criterion] if len(found) < before / 4 else selective
+        yield found
+
+
+def _is_worth_reading(terms: float, cases: int) -> bool:
+    return cases > _FIRST_CHUNK and terms <= cases * _READS_PER_LOOK_UP
 
 
 def _blocks(connection: Connection, tenant_id: int, before: int | None) -> Iterator[int]:
@@ -127,49 +156,74 @@ def _blocks(connection: Connection, tenant_id: int, before: int | None) -> Itera
         start = highest.where(_TERMS.block < blocks[-1])
 
 
-def _in_blocks(
-    connection: Connection, tenant_id: int, criterion: Criterion, blocks: list[int], most: int
-) -> Iterator[Subquery]:
-    """Yields, for each range of a criterion, up to `most` of its terms' cases in these blocks."""
-    for start, end in criterion:
-        terms = select(_TERMS.number).where(
-            _TERMS.tenant_id == tenant_id, _TERMS.term >= start, _TERMS.term < end
-        )
-        # Ordered, or PostgreSQL would scan the table in the hope of finding enough soon.
-        terms = terms.order_by(_TERMS.block, _TERMS.term).limit(most)
-        if connection.dialect.name != "postgresql":
-            yield terms.where(_TERMS.block.in_(blocks)).subquery()
-            continue
-        # Block by block. For a list, PostgreSQL would sort all their terms or read all blocks.
-        listed = func.unnest(literal(blocks, ARRAY(BigInteger))).table_valued("block")
-        listed = listed.render_derived()
-        one = terms.where(_TERMS.block == listed.c.block).lateral()
-        yield select(one.c.number).join_from(listed, one, true()).limit(most).subquery()
+def _in_range(
+    connection: Connection, tenant_id: int, range_: Range, blocks: list[int]
+) -> Select[int]:
+    """Selects the cases that have a term in this range, as a part of a query for `_by_block`."""
+    start, end = range_
+    if connection.dialect.name == "postgresql":
+        in_block = _TERMS.block == literal_column("listed.block")
+    else:
+        in_block = _TERMS.block.in_(blocks)
+    return select(_TERMS.number).where(
+        _TERMS.tenant_id == tenant_id, in_block, _TERMS.term >= start, _TERMS.term < end
+    )
 
 
-def _counts(
+def _by_block(
+    connection: Connection, query: Select[int] | CompoundSelect[int], blocks: list[int]
+) -> Select[int]:
+    """Has PostgreSQL run a query for each block. For a list, it would sort or read them all."""
+    if connection.dialect.name != "postgresql":
+        return select(query.subquery())
+    listed = func.unnest(literal(blocks, ARRAY(BigInteger))).table_valued("block")
+    one = query.lateral()
+    return select(one).join_from(listed.render_derived("listed"), one, true())
+
+
+def _sizes(
     connection: Connection, tenant_id: int, content: Content, blocks: list[int]
 ) -> dict[Criterion, int]:
-    """Counts each criterion's terms in these blocks, up to `_FEW` for each of its ranges."""
+    """Counts each criterion's terms in these blocks.
 
-    def count(terms: Subquery) -> ColumnElement[int]:
-        return select(func.count()).select_from(terms).scalar_subquery()
-
-    ranges = (_in_blocks(connection, tenant_id, one, blocks, _FEW) for one in content.criteria)
-    totals = (sum(map(count, rest), count(first)) for first, *rest in ranges)
-    return dict(zip(content.criteria, connection.execute(select(*totals)).one(), strict=True))
+    Past `_FEW` in a range it estimates, from the number of blocks that those first ones fill.
+    """
+    ranges = [(criterion, one) for criterion in content.criteria for one in criterion]
+    counts = []
+    for at, (_, range_) in enumerate(ranges):
+        terms = _in_range(connection, tenant_id, range_, blocks)
+        # Ordered, or PostgreSQL would scan the table in the hope of finding enough soon.
+        terms = terms.order_by(_TERMS.block, _TERMS.term).limit(_FEW)
+        number = _by_block(connection, terms, blocks).limit(_FEW).subquery().c.number
+        place = literal_column(str(at), Integer)
+        counts.append(select(place, func.count(), func.min(number), func.max(number)))
+    sizes = dict.fromkeys(content.criteria, 0)
+    for at, count, lowest, highest in connection.execute(union_all(*counts)):
+        if count == _FEW:
+            filled = sum(lowest // BLOCK <= one <= highest // BLOCK for one in blocks)
+            count = count * len(blocks) // filled
+        sizes[ranges[at][0]] += count
+    return sizes
 
 
 def _numbers(
-    connection: Connection, tenant_id: int, criterion: Criterion, blocks: list[int], most: int
-) -> set[int] | None:
-    """Returns the cases in these blocks that meet a criterion, or None past `most` terms."""
-    found: set[int] = set()
-    for terms in _in_blocks(connection, tenant_id, criterion, blocks, most):
+    connection: Connection, tenant_id: int, criteria: list[Criterion], blocks: list[int]
+) -> set[int]:
+    """Returns the cases in these blocks that meet all these criteria."""
+
+    def meeting(criterion: Criterion) -> Select[int]:
+        ranges = [_in_range(connection, tenant_id, one, blocks) for one in criterion]
+        if is_postgresql:
+            ranges = [one.order_by(_TERMS.term) for one in ranges]  # which keeps it to the index
+        return select(union_all(*ranges).subquery()) if ranges[1:] else ranges[0]
+
+    def fetch(query: Select[int]) -> list[int]:
         # As one text, which is several times quicker to fetch than rows.
-        number = cast(terms.c.number, Text)
-        listed = (connection.scalar(select(func.aggregate_strings(number, " "))) or "").split()
-        if len(listed) == most:
-            return None
-        found.update(map(int, listed))
-    return found
+        number = cast(query.subquery().c.number, Text)
+        listed = connection.scalar(select(func.aggregate_strings(number, ",")))
+        return msgspec.json.decode(f"[{listed or ''}]", type=list[int])
+
+    if is_postgresql := connection.dialect.name == "postgresql":
+        return set(fetch(_by_block(connection, intersect(*map(meeting, criteria)), blocks)))
+    first, *others = (fetch(meeting(one)) for one in criteria)  # SQLite's INTERSECT is slower
+    return set(first).intersection(*others)

@@ -48,6 +48,7 @@ _Query = Select[*tuple[Any, ...]]
 MOST_COUNTED = 1000
 NEVER = 10**15 - 1
 _SHORT = 5000
+_CHECKED = 300  # items that are quicker to check for content than to look for in its index
 _PARTIES_AT_ONCE = 5000
 # Spelt as in the partial indexes, or SQLite would not use those.
 _ZERO = literal_column("0", BigInteger)
@@ -247,11 +248,11 @@ class QueueReader:
         self, query: _Query, source: _Source, wanted: QueueFilter, values: dict[str, object]
     ) -> Sequence[Sequence[Any]]:
         if wanted.content:
-            query = query.where(*self._searching(wanted))
+            query = query.where(*self._searching(source, wanted))
         return self._connection.execute(query, source.values | values).all()
 
-    def _searching(self, wanted: QueueFilter) -> Iterator[_Condition]:
-        if (few := self._candidates(wanted.content)) is not None:
+    def _searching(self, source: _Source, wanted: QueueFilter) -> Iterator[_Condition]:
+        if source.size > _CHECKED and (few := self._candidates(wanted.content)) is not None:
             yield items.c.number.in_([*few, wanted.or_number])
         seen = [_is_in_scope(wanted.scope)] if wanted.scope else []
         fits = and_(*has_content(self._tenant_id, wanted.content, items.c.number, *seen))

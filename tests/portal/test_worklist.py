@@ -104,7 +104,7 @@ async def test_the_list_is_searched_filtered_and_counted_with_the_most_urgent_fi
     assert await names("q=hush") == await names("task=Decide") == await names("q=!") == []
 
 
-async def test_a_clerk_finds_an_item_only_by_what_it_shows(any_town):
+async def test_a_clerk_finds_an_item_only_by_what_it_shows(any_town, monkeypatch):
     town = any_town
     text = """
 model: request
@@ -125,6 +125,8 @@ tasks:
     async def found():
         return [one for one in words if await titles(clerk, f"/work?q={one}")]
 
+    assert await found() == ["jans", "0042", "dam jansen bp"]
+    monkeypatch.setattr("marina.store.queues._CHECKED", 0)  # as on a long list
     assert await found() == ["jans", "0042", "dam jansen bp"]
     await town.api("PUT", "/rights", json={"role": "Clerk", "look_up": ["request"]})
     assert await found() == list(words)

@@ -127,6 +127,7 @@ async def test_search_equals_a_plain_scan(database_url, monkeypatch, few):
         monkeypatch.setattr(module, "BLOCK", 8)
     monkeypatch.setattr(search_index, "_statements", search_index._statements.__wrapped__)
     monkeypatch.setattr(content_search, "_FIRST_CHUNK", 4)
+    monkeypatch.setattr(content_search, "_MOST_TERMS", 12)
     database, chance = open_database(database_url), random.Random(few)
     try:
         await database.write(migrate)
@@ -141,6 +142,27 @@ async def test_search_equals_a_plain_scan(database_url, monkeypatch, few):
             monkeypatch.setattr(content_search, "_BLOCKS_LISTED", listed)
             matched += sum([await database.read(compare, chance, versions[2]) for _ in range(30)])
         assert matched > 30
+    finally:
+        await database.close()
+
+
+async def test_common_words_that_are_rare_together_leave_few_candidates(database_url, monkeypatch):
+    monkeypatch.setattr(content_search, "_FEW", 8)
+    monkeypatch.setattr(content_search, "_FIRST_CHUNK", 4)
+    database, (cases, items) = open_database(database_url), random_rows(random.Random(1))
+    texts = {row.number: ("shop front", "cellar")[at % 2] for at, row in enumerate(cases)}
+    texts[both := cases[5].number] = "shop front and cellar"
+    try:
+        await database.write(migrate)
+        await database.write(fill, 1, cases, items)
+        await database.write(index, 1, {number: (text, []) for number, text in texts.items()}, 1)
+        for typed, expected in (
+            ("shop cellar", [both]),
+            ("shop front cellar", [both]),
+            ("shop front", None),
+        ):
+            content = parse_content(typed)
+            assert await database.read(content_search.rare_candidates, 1, content) == expected
     finally:
         await database.close()
 
