@@ -12,6 +12,7 @@ from marina.core.times import DAY
 from marina.runtime.background import now_ms
 from marina.store.connect import open_database
 from marina.store.report_index import QUARTER
+from marina.store.search_index import set_mark
 from testbed.corpus import ROOT
 from testbed.fleet import Fleet
 
@@ -57,6 +58,7 @@ SELECT {tenant}, number, {sequence}, '{kind}', {name}, {version}, {at}, {took}, 
 INSERT INTO report_totals
 SELECT {tenant}, kind, {span}, at - at % {span}, {version}, name, count(*), sum(took), sum(due),
   sum(late) FROM report_facts GROUP BY kind, at - at % {span}, name""")
+    set_mark(connection, tenant, now_ms())  # or engines would go through them all meanwhile
     if connection.dialect.name == "postgresql":  # as autovacuum soon would
         run("ANALYZE")
 
@@ -74,6 +76,7 @@ def requests():
         ("backlog", "Permit:Assess"),
     ):
         yield f"cases: {figure}", "/reports/cases", period | {"figure": figure, "name": name}
+    yield "cases: late", "/reports/cases", period | {"figure": "completed", "late": "true"}
 
 
 async def measure(server, size, report):

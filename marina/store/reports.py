@@ -2,18 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
+from operator import itemgetter
 from typing import Any
 
 from msgspec import Struct
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    Row,
     Select,
     Table,
     bindparam,
     case,
     func,
+    literal_column,
     select,
     tuple_,
 )
@@ -27,6 +30,8 @@ from marina.store.search import OPEN_STATES
 from marina.store.tables import cases, items
 
 Versions = tuple[int, ...] | None  # ids of specifications; None for all
+_Position = tuple[int, int]  # in a list of cases: a time and a number
+_Listed = Row[*tuple[Any, ...]]  # a position, and how long it took
 _STARTED = [state for state in OPEN_STATES if state != CaseState.SCHEDULED]
 _TOTALS, _FACTS = report_totals.c, report_facts.c
 _IN_PIECE = (
@@ -115,11 +120,13 @@ def open_cases(connection: Connection, tenant_id: int, versions: Versions, now: 
     found: Totals = {}
     sums = (func.count(), func.sum(now - cases.c.started_at))
     deadlines = (_count_if(cases.c.due_at > 0), _count_if(_is_overdue(cases, now)))
-    query = select(cases.c.specification_id, *sums, *deadlines).group_by(cases.c.specification_id)
+    # The sum keeps SQLite from reading all cases in the order of their specification.
+    version = cases.c.specification_id + literal_column("0")
+    query = select(version, *sums, *deadlines).group_by(version)
     query = query.where(*_of(cases, tenant_id, versions), cases.c.state.in_(_STARTED))
     for band in range(len(BANDS)):
-        for version, *values in connection.execute(query.where(*_of_age(band, now))).all():
-            found[version, str(band)] = Total(*map(int, values))
+        for id, *values in connection.execute(query.where(*_of_age(band, now))).all():
+            found[id, str(band)] = Total(*map(int, values))
     return found
 
 
@@ -163,31 +170,56 @@ class ListedCase(Struct, frozen=True):
 
 
 def cases_behind(
-    connection: Connection, tenant_id: int, drill: Drill, after: tuple[int, int] | None, limit: int
+    connection: Connection, tenant_id: int, drill: Drill, after: _Position | None, limit: int
 ) -> list[ListedCase]:
     """Lists the latest facts first, or of the backlog the oldest."""
-    is_open = drill.figure in ("open", "backlog")
-    query = (_open_ones if is_open else _counted_ones)(tenant_id, drill)
-    at, number, _ = query.selected_columns
-    if after and is_open:
-        query = query.where(at >= after[0], tuple_(at, number) > after)
-    elif after:
-        query = query.where(at <= after[0], tuple_(at, number) < after)
-    order = (at, number) if is_open else (at.desc(), number.desc())
-    page = connection.execute(query.order_by(*order).limit(limit)).all()
+    read = _oldest_open if drill.figure in ("open", "backlog") else _latest_facts
+    page = read(connection, tenant_id, drill, after, limit)
     theirs = select(*cases.c[ListedCase.__struct_fields__[:-2]])
     theirs = theirs.where(cases.c.tenant_id == tenant_id, cases.c.number.in_([r[1] for r in page]))
     found = {row.number: row for row in connection.execute(theirs)}
     return [ListedCase(*found[n], at, took) for at, n, took in page if n in found]  # type: ignore[call-arg]
 
 
-def _counted_ones(tenant_id: int, drill: Drill) -> Select[*tuple[Any, ...]]:
-    query = select(_FACTS.at, _FACTS.number, _FACTS.took)
-    query = query.where(*_of(report_facts, tenant_id, drill.versions), _FACTS.kind == drill.figure)
+def _latest_facts(
+    connection: Connection, tenant_id: int, drill: Drill, after: _Position | None, limit: int
+) -> Sequence[_Listed]:
+    """Reads only the days and names for which the totals count any, each as one index range."""
+    end = min(drill.end, after[0] + 1) if after else drill.end
     any_band = drill.figure == Kind.COMPLETED and not drill.name
-    names = [str(band) for band in range(len(BANDS))] if any_band else [drill.name]
-    query = query.where(_FACTS.name.in_(names), _FACTS.at >= drill.start, _FACTS.at < drill.end)
-    return query.where(_FACTS.late == 1) if drill.late else query
+    days = select(_TOTALS.since, _TOTALS.name).distinct().order_by(_TOTALS.since.desc())
+    days = days.where(*_of(report_totals, tenant_id, drill.versions), _TOTALS.kind == drill.figure)
+    days = days.where(*_IN_PIECE, (_TOTALS.late if drill.late else _TOTALS.size) > 0)
+    days = days if any_band else days.where(_TOTALS.name == drill.name)
+    facts = select(_FACTS.at, _FACTS.number, _FACTS.took).where(
+        *_of(report_facts, tenant_id, drill.versions),
+        _FACTS.kind == drill.figure,
+        _FACTS.name == bindparam("of_name"),
+        _FACTS.at >= bindparam("start"),
+        _FACTS.at < bindparam("end"),
+        *([_FACTS.late == 1] if drill.late else []),
+        *([tuple_(_FACTS.at, _FACTS.number) < after] if after else []),
+    )
+    facts = facts.order_by(_FACTS.at.desc(), _FACTS.number.desc()).limit(limit)
+    period = {"of_span": DAY, "start": drill.start // DAY * DAY, "end": end}
+    found: list[_Listed] = []
+    for since, of_day in groupby(connection.execute(days, period).all(), itemgetter(0)):
+        day = {"start": max(drill.start, since), "end": min(end, since + DAY)}
+        for _, name in of_day:
+            found += connection.execute(facts, day | {"of_name": name})
+        if len(found) >= limit:
+            break
+    return sorted(found, key=tuple, reverse=True)[:limit]
+
+
+def _oldest_open(
+    connection: Connection, tenant_id: int, drill: Drill, after: _Position | None, limit: int
+) -> Sequence[_Listed]:
+    query = _open_ones(tenant_id, drill)
+    at, number, _ = query.selected_columns
+    if after:
+        query = query.where(at >= after[0], tuple_(at, number) > after)
+    return connection.execute(query.order_by(at, number).limit(limit)).all()
 
 
 def _open_ones(tenant_id: int, drill: Drill) -> Select[*tuple[Any, ...]]:
