@@ -9,6 +9,7 @@ import uvloop
 from benchmarks import (
     breadth,
     content_search,
+    features,
     headline,
     messages,
     migration,
@@ -31,6 +32,7 @@ GROUPS = (
     (scale.memory, scale.timers),
     (worklist.allocations, worklist.portal),
     (breadth.breadth,),
+    (features.features,),
     (migration.migration,),
     (messages.messages,),
     (scale.million,),

@@ -55,14 +55,15 @@ async def _fetch(client, method, url, **options):
     return len(reply.content) if served else None
 
 
-async def _command(environment, words):
+async def run_command(environment, words):
     process = await asyncio.create_subprocess_exec(
         *(sys.executable, "-m", "marina", *words.split()),
         env=os.environ | environment,
         stdout=asyncio.subprocess.PIPE,
+        stderr=asyncio.subprocess.PIPE,
     )
-    output = (await process.communicate())[0]
-    assert process.returncode == 0, words
+    output, errors = await process.communicate()
+    assert process.returncode == 0, f"{words}: {errors.decode()}"
     return len(output)
 
 
@@ -87,13 +88,13 @@ async def _readings(site, client, tenant, session):
         found[f"dashboard {path}"] = partial(_fetch, client, "GET", admin + path.format(**names))
     environment = {"MARINA_URL": site.url, "MARINA_API_KEY": tenant["api_key"]}
     environment |= {"MARINA_ADMIN_URL": admin, "MARINA_ADMIN_TOKEN": ADMIN_TOKEN}
-    return found | {f"marina {one}": partial(_command, environment, one) for one in _COMMANDS}
+    return found | {f"marina {one}": partial(run_command, environment, one) for one in _COMMANDS}
 
 
-async def _time(reading):
-    """Milliseconds and the size of the reply: the best of three, or one try if that is long."""
+async def best_time(reading, tries=3):
+    """Milliseconds and the size of the reply: the best of some tries, or one if that is long."""
     times = []
-    while len(times) < 3 and sum(times) < 1000:
+    while len(times) < tries and sum(times) < 1000:
         started = perf_counter()
         size = await reading()
         times.append((perf_counter() - started) * 1000)
@@ -113,7 +114,7 @@ async def breadth(site, report):
             for number in (1, 2):
                 await site.database.write(copy_case, tenant["name"], number, size - before, engines)
             await vacuum(site)
-            runs.append({name: await _time(reading) for name, reading in readings.items()})
+            runs.append({name: await best_time(reading) for name, reading in readings.items()})
     small, large = ({name: one for name, one in run.items() if one[1] is not None} for run in runs)
     for name in sorted(large, key=large.get):
         print(f"{small[name][0]:8.0f} ms {large[name][0]:8.0f} ms {large[name][1]:11,} B  {name}")
