@@ -104,6 +104,8 @@ def _index_item(
         if after.awaits and after.is_waiting:
             wait = (tenant_id, number, after.serial, *after.awaits, after.enabled_at)
             writes.append((commits.PUT_WAIT, wait))
+            if after.awaits[1]:
+                writes.append((commits.PUT_AWAITED_KEY, wait[:-1]))
         free = after.is_free
         for party in after.offered if free else ():
             writes.append((commits.PUT_OFFER, (tenant_id, party, number, after.serial)))

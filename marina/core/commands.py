@@ -291,6 +291,7 @@ class AssignItem(ItemCommand):
 
 class SaveDraft(ItemCommand):
     draft: str  # not validated
+    replaces: str | None = None  # refused with `Cause.CONFLICT` if the item has another draft
 
 
 class Reannounce(Command):
@@ -319,6 +320,7 @@ class Message(Struct, frozen=True):
     data: str = "{}"  # a JSON object
     broadcast: bool = False  # to all who wait now: with its key or, if that is empty, with any
     keep_seconds: int = KEEP_SECONDS  # how long it is kept if nobody waits
+    any_case: bool = False  # also to one launched later, although a case has used its key
 
     def is_for(self, awaited: tuple[str, str]) -> bool:
         name, key = awaited

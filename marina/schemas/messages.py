@@ -25,6 +25,14 @@ class NewMessage(Request, frozen=True):
         Meta(ge=0, le=366 * DAY_SECONDS),
         doc("How long it is kept if nobody waits. With 0 it is then refused."),
     ] = 7 * DAY_SECONDS
+    any_case: Annotated[
+        bool, doc("A case that is launched later may take it, although another has used its key.")
+    ] = False
+
+
+_KeyUser = Annotated[
+    str | None, doc("A case that has used its key. No other that is launched later takes it.")
+]
 
 
 class SentMessage(Record, frozen=True):
@@ -32,6 +40,7 @@ class SentMessage(Record, frozen=True):
     state: Annotated[str, one_of(Outcome)]
     cases: Annotated[list[str], doc("That took it, or were launched. Of very many, the first.")]
     expires_at: Annotated[datetime | None, doc("Of one that is kept.")]
+    key_used_by: _KeyUser = None
 
 
 class Message(Record, frozen=True):
@@ -43,6 +52,7 @@ class Message(Record, frozen=True):
     sent_at: datetime
     expires_at: datetime
     cause: Annotated[str | None, doc("Why a case refused it.")] = None
+    key_used_by: _KeyUser = None
 
 
 class MessageSearch(Request, frozen=True):

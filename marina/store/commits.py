@@ -81,6 +81,7 @@ PUT_ITEM, DROP_ITEM = _put(tables.items), _delete(tables.items)
 PUT_OFFER, DROP_OFFER = _put(tables.offers), _delete(tables.offers)
 PUT_INCIDENT, DROP_INCIDENT = _put(tables.incidents), _delete(tables.incidents)
 PUT_WAIT, DROP_WAIT = _put(tables.waits), _delete(tables.waits)
+PUT_AWAITED_KEY = _put(tables.awaited_keys)
 PUT_REFERENCE, DROP_REFERENCE = _put(tables.open_references), _delete(tables.open_references)
 ADD_OUTBOX = _insert(tables.outbox, "NOTHING")
 PUT_OUTBOX, DROP_OUTBOX = _put(tables.outbox), _delete(tables.outbox)
@@ -114,6 +115,7 @@ STATEMENTS = (
         DROP_INCIDENT,
         PUT_WAIT,
         DROP_WAIT,
+        PUT_AWAITED_KEY,
         DROP_REFERENCE,
         PUT_REFERENCE,
         ADD_OUTBOX,

@@ -10,7 +10,9 @@ from marina.store.audit import Kind, add_entries, current_caller, new_entry
 from marina.store.cases import of_case
 from marina.store.erasure import delete_cases
 from marina.store.idempotency import erase_replies, replies_about_several
+from marina.store.messages import erase_by_key
 from marina.store.schema import DatabaseNow, fetch_all, key, number, string, tenant_table
+from marina.store.storage import add_bytes
 from marina.store.tables import cases, outbox
 from marina.store.tenants import FARTHEST_SKIP, skip_numbers_to
 
@@ -109,7 +111,11 @@ def erase_ended(
     # A caller may have chosen a number that the sequence has yet to reach.
     skip_numbers_to(connection, tenant_id, max((n for n in ended if n < FARTHEST_SKIP), default=0))
     erase_replies(connection, tenant_id, ended, replies)
+    # Retention is no request to forget a key, and such a message may be early for the next case.
+    freed = 0 if actor == RETENTION else erase_by_key(connection, tenant_id, ended)
     delete_cases(connection, tenant_id, ended)
+    if freed:
+        add_bytes(connection, {tenant_id: -freed})
     record = insert(erasures).values(tenant_id=tenant_id, at=DatabaseNow(), actor=actor)
     connection.execute(record, [{"case_number": case} for case in ended])
     if caller := current_caller.get():  # retention's and a bulk job's are only in `erasures`

@@ -22,6 +22,7 @@ from sqlalchemy import (
 from marina.store.cases import HAS_ENDED, of_case
 from marina.store.jobs import Stage, advance_job, begin_job, jobs
 from marina.store.launch_files import bind_launch_files
+from marina.store.messages import State, messages
 from marina.store.migrate import all_tables
 from marina.store.passed_attachments import hand_over
 from marina.store.report_index import remove_facts, report_facts
@@ -160,6 +161,7 @@ def expired_cases(
     """Lists the end and number of the next expired cases that have no undelivered events.
 
     What a case that ended before `given_up_before` owes the `failing` destinations does not count.
+    A message that is kept with a case holds that too, since another case may yet take it.
     """
     counts = or_(outbox.c.destination_id.not_in(failing), cases.c.ended_at >= given_up_before)
     key = (cases.c.ended_at, cases.c.number)
@@ -169,6 +171,7 @@ def expired_cases(
         HAS_ENDED,
         cases.c.ended_at < ended_before,
         ~exists().where(of_case(outbox), counts),
+        ~exists().where(of_case(messages), messages.c.state.concat("") == State.KEPT),
     )
     if specification_id:
         query = query.where(cases.c.specification_id == specification_id)

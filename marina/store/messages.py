@@ -4,6 +4,9 @@ A message is first claimed for one waiting item, and only then delivered. So who
 delivery repeats it at the same case, which takes it once. All that concerns one name and key
 happens under one lock, so a message and a wait that arrive together cannot miss each other.
 No message passes an older one that is claimed, so whatever ends a claim also makes the next.
+
+A kept message whose key a case has used may be late, or a repeat. It holds that case's `number`,
+so it is erased with that case, and it goes to no other that was launched after it was sent.
 """
 
 from collections import Counter
@@ -16,9 +19,9 @@ from msgspec import Struct
 from sqlalchemy import (
     ColumnElement,
     Connection,
+    FromClause,
     Index,
     Select,
-    Table,
     and_,
     bindparam,
     delete,
@@ -34,10 +37,11 @@ from sqlalchemy import (
 )
 
 from marina.core.times import DAY
+from marina.store.cases import of_case
 from marina.store.child_cases import Child, advisory_lock, children, renumber_child
 from marina.store.schema import fetch_all, flag, number, string, tenant_table, text_key
 from marina.store.storage import add_bytes, charge_storage, measure
-from marina.store.tables import cases, specifications, waits
+from marina.store.tables import awaited_keys, cases, specifications, waits
 
 _Query = TypeVar("_Query", bound=Select[*tuple[Any, ...]])
 
@@ -56,7 +60,7 @@ messages = tenant_table(
     number("sent_at"),
     number("expires_at"),
     number("check_at"),  # when it is resumed, expires or is deleted, whichever its state asks for
-    number("number"),  # the case that it goes to
+    number("number"),  # the case that it goes to or, while it is kept, that has used its key
     number("serial"),  # of the waiting item there
     number("specification_id"),  # that it launches
     string("cause"),  # of a refusal
@@ -100,6 +104,11 @@ class MessageRow(Struct, kw_only=True):
     specification_id: int = 0
     cause: str = ""
     models: str = ""
+    any_case: bool = False
+
+    @property
+    def can_be_late(self) -> bool:
+        return bool(self.key) and not self.any_case
 
 
 class Wait(Struct, frozen=True):
@@ -111,11 +120,12 @@ class Wait(Struct, frozen=True):
 _WITHOUT_DATA: list[ColumnElement[Any]] = [column for column in messages.c if column.name != "data"]
 _WITHOUT_DATA.append(literal("").label("data"))
 _THIS = and_(messages.c.tenant_id == bindparam("tenant"), messages.c.id == bindparam("message"))
+_HAS_REFERENCE = cases.c.reference != literal_column("''")  # lets the partial index be used
 _READ = select(messages).where(_THIS)
 _UPDATE = update(messages).where(_THIS)
 
 
-def _addressed(table: Table) -> ColumnElement[bool]:
+def _addressed(table: FromClause) -> ColumnElement[bool]:
     return and_(
         table.c.tenant_id == bindparam("tenant"),
         table.c.name == bindparam("name"),
@@ -126,12 +136,13 @@ def _addressed(table: Table) -> ColumnElement[bool]:
 _IS_KEPT = and_(_addressed(messages), messages.c.state == State.KEPT)
 _IS_CLAIMED = and_(_addressed(messages), messages.c.state == State.CLAIMED)
 _IS_UNTAKEN = and_(_addressed(messages), messages.c.state.in_([State.KEPT, State.CLAIMED]))
-_claimant = waits.alias("claimant")
+_claim, _claimant = messages.alias("claim"), waits.alias("claimant")
+_IS_CLAIM = and_(_addressed(_claim), _claim.c.state == State.CLAIMED)
 # Only the case knows if such an item has taken its message, or was withdrawn before it came.
 _WAITS_NO_MORE = ~exists().where(
-    _claimant.c.tenant_id == messages.c.tenant_id,
-    _claimant.c.number == messages.c.number,
-    _claimant.c.serial == messages.c.serial,
+    _claimant.c.tenant_id == _claim.c.tenant_id,
+    _claimant.c.number == _claim.c.number,
+    _claimant.c.serial == _claim.c.serial,
 )
 _WAITS = select(waits.c.key, waits.c.number, waits.c.serial).where(_addressed(waits))
 _WAITS = _WAITS.order_by(waits.c.number, waits.c.serial).limit(1)
@@ -139,12 +150,23 @@ _FIRST_IN_LINE = _WAITS.where(~exists().where(_IS_UNTAKEN))
 _UNCLAIMED = _WAITS.where(
     waits.c.number.not_in(bindparam("passed", expanding=True)),
     ~exists().where(
-        _IS_CLAIMED,
-        messages.c.number == waits.c.number,
-        or_(messages.c.serial == waits.c.serial, _WAITS_NO_MORE),
+        _IS_CLAIM,
+        _claim.c.number == waits.c.number,
+        or_(_claim.c.serial == waits.c.serial, _WAITS_NO_MORE),
     ),
 )
-_UNSETTLED = select(messages).where(_IS_CLAIMED, _WAITS_NO_MORE).limit(1)
+_UNSETTLED = select(_claim).where(_IS_CLAIM, _WAITS_NO_MORE).limit(1)
+_waiting = cases.alias("waiting")
+
+
+def _in_time_for(used_by: Any, sent_at: Any) -> Select[*tuple[Any, ...]]:
+    """Finds the first item that may take a message whose key the case `used_by` has used."""
+    its_case = (_waiting.c.tenant_id == waits.c.tenant_id) & (_waiting.c.number == waits.c.number)
+    in_time = or_(waits.c.number == used_by, _waiting.c.started_at <= sent_at)
+    return _UNCLAIMED.join(_waiting, its_case).where(in_time)
+
+
+_HAS_A_TAKER = _in_time_for(messages.c.number, messages.c.sent_at).order_by(None).exists()
 _LAST_SENT = select(func.max(messages.c.sent_at))
 _LAST_KEPT, _LAST_CLAIMED = (
     _LAST_SENT.where(state).scalar_subquery() for state in (_IS_KEPT, _IS_CLAIMED)
@@ -154,9 +176,11 @@ _OLDEST_KEPT = (
     select(messages)
     .where(_IS_KEPT, messages.c.expires_at > bindparam("now"))
     .where(messages.c.models.not_in(bindparam("unfit", expanding=True)))
+    .where(messages.c.id.not_in(bindparam("late", expanding=True)))
+    .where(or_(messages.c.number + 0 == 0, _HAS_A_TAKER))
     .order_by(messages.c.sent_at)
     .limit(1)
-    .with_for_update()  # against `take_due`, which takes no other lock
+    .with_for_update(of=messages)  # against `take_due`, which takes no other lock
 )
 
 
@@ -177,15 +201,19 @@ def _within(of_waits: _Query, models: str) -> _Query:
 def _next_pair(connection: Connection, address: dict[str, Any]) -> tuple[Any, Any] | None:
     """Finds the oldest kept message that can go to an item, and that item.
 
-    One that is only for other models than those that wait holds up nothing.
+    One that is only for other models than those that wait, or for earlier cases, holds up nothing.
     """
-    unfit: list[str] = []
-    while kept := connection.execute(_OLDEST_KEPT, address | {"unfit": unfit}).first():
-        if wait := connection.execute(_within(_UNCLAIMED, kept.models), address).first():
+    skipped: dict[str, list[str]] = {"unfit": [], "late": []}
+    while kept := connection.execute(_OLDEST_KEPT, address | skipped).first():
+        takers = _in_time_for(kept.number, kept.sent_at) if kept.number else _UNCLAIMED
+        if wait := connection.execute(_within(takers, kept.models), address).first():
             return kept, wait
-        if not kept.models:
+        if kept.number:
+            skipped["late"].append(kept.id)
+        elif kept.models:
+            skipped["unfit"].append(kept.models)
+        else:
             break
-        unfit.append(kept.models)
     return None
 
 
@@ -247,10 +275,32 @@ def _change(connection: Connection, tenant_id: int, row: MessageRow, **values: o
     connection.execute(_UPDATE, {"tenant": tenant_id, "message": row.id, **values})
 
 
-def add_message(connection: Connection, tenant_id: int, row: MessageRow) -> MessageRow:
+def _user_of_key(
+    connection: Connection, tenant_id: int, row: MessageRow, takers: Collection[str]
+) -> int:
+    """Finds the newest case of these models that has waited for the key or has it as reference."""
+    if not row.can_be_late:
+        return 0
+    theirs = select(cases.c.number).where(cases.c.tenant_id == tenant_id)
+    theirs = theirs.join(specifications, specifications.c.id == cases.c.specification_id)
+    theirs = theirs.where(specifications.c.key.in_(takers)).limit(1)
+    # The lock makes an erasure wait, which then finds this message.
+    theirs = theirs.with_for_update(read=True, key_share=True, of=cases)
+    waited = theirs.join(awaited_keys, of_case(awaited_keys)).where(_addressed(awaited_keys))
+    named = theirs.where(cases.c.reference == row.key, _HAS_REFERENCE)
+    address = {"tenant": tenant_id, "name": row.name, "key": row.key}
+    # The sum keeps the planner from reading all cases in the order of their numbers.
+    queries = (waited.order_by(awaited_keys.c.number.desc()), named.order_by(0 - cases.c.number))
+    return max(connection.scalar(query, address) or 0 for query in queries)
+
+
+def add_message(
+    connection: Connection, tenant_id: int, row: MessageRow, takers: Collection[str] = ()
+) -> MessageRow:
     """Stores a message, or returns the one that has its id. One that can go to a case is claimed.
 
-    A message with a `specification_id` launches that if nobody waits.
+    A message with a `specification_id` launches that if nobody waits. `takers` are the keys of
+    the models that take its name.
     """
     _lock(connection, tenant_id, row.name, row.key)
     if earlier := find_message(connection, tenant_id, row.id):
@@ -268,6 +318,8 @@ def add_message(connection: Connection, tenant_id: int, row: MessageRow) -> Mess
             row.state, row.number, row.serial = State.CLAIMED, wait.number, wait.serial
         elif row.specification_id and not wait:
             row.state = State.LAUNCHING
+        else:
+            row.number = _user_of_key(connection, tenant_id, row, takers)
     check_at = row.expires_at if row.state is State.KEPT else row.sent_at + RESUME_MS
     values = {"tenant_id": tenant_id, "check_at": check_at, **msgspec.to_builtins(row)}
     connection.execute(insert(messages), values)
@@ -288,6 +340,11 @@ def claim_next(
     row.state, row.number, row.serial = State.CLAIMED, wait.number, wait.serial
     place = {"number": row.number, "serial": row.serial}
     _change(connection, tenant_id, row, state=row.state, check_at=now + RESUME_MS, **place)
+    if row.can_be_late and not kept.number:  # those behind it may be repeats
+        behind = update(messages).filter_by(tenant_id=tenant_id, name=name, key=key)
+        behind = behind.filter_by(state=State.KEPT, any_case=False)
+        behind = behind.where(messages.c.number + 0 == 0, messages.c.models.in_(("", row.models)))
+        connection.execute(behind.values(number=row.number))
     return row
 
 
@@ -297,7 +354,11 @@ def keep_again(
     """Takes back a message that its case did not want, and claims the next one."""
     if _current(connection, tenant_id, row):
         _forget_child(connection, tenant_id, row)
-        kept = {"state": State.KEPT, "number": 0, "serial": 0, "check_at": row.expires_at}
+        used_by = row.number if row.can_be_late else 0
+        if row.state is State.LAUNCHING:  # another case has its key as reference
+            model = select(specifications.c.key).filter_by(id=row.specification_id)
+            used_by = _user_of_key(connection, tenant_id, row, connection.scalars(model).all())
+        kept = {"state": State.KEPT, "number": used_by, "serial": 0, "check_at": row.expires_at}
         _change(connection, tenant_id, row, **kept)
     return claim_next(connection, tenant_id, row.name, row.key, now, passed)
 
@@ -346,6 +407,30 @@ def delete_message(connection: Connection, tenant_id: int, row: MessageRow) -> b
     connection.execute(delete(messages).where(*this))
     add_bytes(connection, {tenant_id: -size})
     return True
+
+
+def erase_by_key(connection: Connection, tenant_id: int, numbers: list[int]) -> int:
+    """Deletes the messages that belong to no case, and have a key that these cases have used.
+
+    One that is for any case stays, and so does one whose key is the reference of an open case.
+    Returns the bytes freed.
+    """
+    mine = cases.c.tenant_id == tenant_id
+    references = select(cases.c.reference).where(mine, cases.c.number.in_(numbers), _HAS_REFERENCE)
+    awaited = select(awaited_keys.c.key).filter_by(tenant_id=tenant_id)
+    keys = references.union(awaited.where(awaited_keys.c.number.in_(numbers)))
+    in_use = (cases.c.reference == messages.c.key, _HAS_REFERENCE, cases.c.ended_at + 0 == 0)
+    theirs = (
+        messages.c.tenant_id == tenant_id,
+        messages.c.key.in_(keys),
+        messages.c.number + 0 == 0,
+        messages.c.state.not_in(UNDER_WAY),
+        ~messages.c.any_case,
+        ~exists().where(mine, *in_use),
+    )
+    if size := measure(connection, messages, *theirs):
+        connection.execute(delete(messages).where(*theirs))
+    return size
 
 
 def _forget_child(connection: Connection, tenant_id: int, row: MessageRow) -> None:
@@ -433,7 +518,7 @@ def case_with_reference(
         select(cases.c.number)
         .join(specifications, specifications.c.id == cases.c.specification_id)
         .where(cases.c.tenant_id == tenant_id, cases.c.reference == reference)
-        .where(cases.c.reference != literal_column("''"))  # lets the partial index be used
+        .where(_HAS_REFERENCE)
         # The sum keeps the planner from reading all open cases by their index instead.
         .where(cases.c.ended_at + 0 == 0, cases.c.number != other_than)
         .where(specifications.c.key == model)

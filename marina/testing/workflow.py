@@ -125,9 +125,10 @@ class Workflow:
         data: Mapping[str, Any] | None = None,
         *,
         broadcast: bool = False,
+        any_case: bool = False,
     ) -> list[Case]:
         """Returns the cases that took the message or were launched by it. If none, it is kept."""
-        message = new_message(name, key, as_sent(data or {}), broadcast)
+        message = new_message(name, key, as_sent(data or {}), broadcast, any_case=any_case)
         return [Case(case, self._people) for case in self._engine.deliver(message)]
 
     @property

@@ -22,7 +22,7 @@ async def state_of(api, case):
 
 async def test_its_messages_reach_only_its_models_and_hold_up_no_others(any_shared_fleet, http):
     api, key = await two_models((any_shared_fleet, http))
-    paid = {"name": "paid", "key": "A"}
+    paid = {"name": "paid", "key": "A", "any_case": True}
     theirs, ours = [await launch(api, name, "A", checked=True) for name in ("Theirs", "Ours")]
     assert (await api.post("/messages", paid, token=key))["cases"] == [ours]
     assert (await api.post("/messages", paid, token=key))["state"] == "kept"

@@ -60,8 +60,10 @@ async def tenant_of(driver):
     return await driver.fleet.router.tenant(driver.name)
 
 
-async def send(driver, name="paid", key="k", id="", keep=60, broadcast=False, **data):
-    message = new_message(name, key, data, broadcast, keep)
+async def send(
+    driver, name="paid", key="k", id="", keep=60, broadcast=False, any_case=False, **data
+):
+    message = new_message(name, key, data, broadcast, keep, any_case)
     return await messages.send(await tenant_of(driver), ADMIN, message, id)
 
 
@@ -107,7 +109,9 @@ async def test_early_messages_are_kept_in_order_and_taken_once(any_office):
     all_repeated = deliver_everything_twice(driver)
     await driver.upload(order())
     for amount in (1, 2, 2):
-        assert (await send(driver, id=f"m{amount}", amount=amount)).state is State.KEPT
+        assert (
+            await send(driver, id=f"m{amount}", any_case=True, amount=amount)
+        ).state is State.KEPT
     for amount in "12":
         assert (await driver.result(await driver.launch(key="k")))["amount"] == amount
     third = await driver.launch(key="k")
@@ -165,7 +169,10 @@ async def test_messages_and_cases_that_come_together_pair_off(any_office):
     driver = any_office
     await driver.upload(order())
     launches = [driver.launch(key=f"k{n % 3}") for n in range(30)]
-    sends = [send(driver, key=f"k{n % 3}", id="i" * (n % 2) * n, amount=n) for n in range(30)]
+    sends = [
+        send(driver, key=f"k{n % 3}", id="i" * (n % 2) * n, any_case=True, amount=n)
+        for n in range(30)
+    ]
     done = await asyncio.gather(
         *(one for pair in zip(launches, sends, strict=True) for one in pair)
     )

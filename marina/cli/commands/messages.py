@@ -29,6 +29,9 @@ def send(
     data: DataText = "",
     broadcast: Annotated[bool, Option("--broadcast", help="To all who wait now.")] = False,
     keep_seconds: Annotated[int, Option(min=0, help="If nobody waits yet.")] = 7 * 86_400,
+    any_case: Annotated[
+        bool, Option("--any-case", help="Also for a later case with a used key.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Give a message to the case that waits for it, launch a case with it, or keep it."""
@@ -36,7 +39,7 @@ def send(
 
     client = connect(context)
     given = _given_data(client, name, pairs, data) if pairs else json_data(data)
-    sent = client.messages.send(name, key, given, broadcast, keep_seconds)
+    sent = client.messages.send(name, key, given, broadcast, keep_seconds, any_case)
     cases = f"case {sent.cases[0]}" if len(sent.cases) == 1 else f"{len(sent.cases)} cases"
     sentence = {
         "launched": f"Launched {cases}.",
@@ -44,6 +47,8 @@ def send(
         "broadcasting": f"Delivered to {cases}, and on its way to more.",
     }.get(sent.state)
     sentence = sentence or f"No case waits for it. It is kept until {sent.expires_at:%F %TZ}."
+    if sent.key_used_by:
+        sentence += f" Case {sent.key_used_by} has used this key, so no later case takes it."
     output.report(plain(sent), sentence, as_json)
 
 
@@ -77,7 +82,11 @@ def list_messages(
 ) -> None:
     """List the messages that no case took, the newest first."""
     found = connect(context).messages.list(name, key, state)  # type: ignore[arg-type]
-    last = {"cause": "cause"} if state == "refused" else {"expires": "expires_at"}
+    last = (
+        {"cause": "cause"}
+        if state == "refused"
+        else {"expires": "expires_at", "key used by": "key_used_by"}
+    )
     output.print_table(tenant.first(found, limit), _LISTED | last, as_json, "There are none.")
 
 

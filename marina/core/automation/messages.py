@@ -14,7 +14,7 @@ from marina.core.model import Decomposition, Gateway, Specification, Values, Var
 from marina.core.refusals import Cause, Refusal
 
 LONGEST_KEEP_SECONDS = 366 * 86_400
-_SETTINGS = frozenset({"message", "key", "broadcast", "keep"})
+_SETTINGS = frozenset({"message", "key", "broadcast", "keep", "anyCase"})
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
@@ -24,6 +24,7 @@ def new_message(
     data: Mapping[str, Any] | None = None,
     broadcast: bool = False,
     keep_seconds: int = KEEP_SECONDS,
+    any_case: bool = False,
 ) -> Message:
     """Checks the limits. Spaces around the name and the key do not count."""
     name, key = checked_address(name, key)
@@ -37,7 +38,7 @@ def new_message(
         raise Refusal(
             Cause.INVALID, f"A message is kept for 0 to {LONGEST_KEEP_SECONDS:,} seconds."
         )
-    return Message(name, key, encoded.decode(), broadcast, keep_seconds)
+    return Message(name, key, encoded.decode(), broadcast, keep_seconds, any_case)
 
 
 def checked_address(name: str, key: str) -> tuple[str, str]:
@@ -69,7 +70,8 @@ def sent_by(spec: Specification, gateway: Gateway, inputs: str | None, reference
     given = to_json(spec, gateway.inputs, inputs or "")
     data = {one: value for one, value in given.items() if one not in _SETTINGS}
     keep = settings.count("keep", KEEP_SECONDS, 0, LONGEST_KEEP_SECONDS)
-    return new_message(name, key, data, broadcast, keep)
+    any_case = settings.choice("anyCase", ("TRUE", "FALSE"), "false") == "TRUE"
+    return new_message(name, key, data, broadcast, keep, any_case)
 
 
 def start_message(spec: Specification) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from marina.core import commands, events
 from marina.core.automation import builtin, messages
@@ -18,6 +19,7 @@ from marina.core.automation.codelets import (
 )
 from marina.core.commands import AnyCommand, CodeletResult, Message
 from marina.core.documents import escape, join_values, split_values
+from marina.core.events import MessageAwaited
 from marina.core.history import HistoryEvent
 from marina.core.items import Actor, Item
 from marina.core.model import Gateway, Specification
@@ -79,6 +81,13 @@ class EngineCase(LocalCase):
         self.engine.settle()
 
 
+@dataclass
+class _Kept:
+    message: Message
+    expires_at: int
+    launched: int  # how many cases there were when it was sent
+
+
 class LocalEngine:
     """A task whose codelet is not in `codelets` waits to be done by hand, like any other."""
 
@@ -97,7 +106,7 @@ class LocalEngine:
         }
         self.work_on: Callable[[EngineCase, Item], bool] = lambda case, item: False
         self.after_round: Callable[[], bool] = lambda: False  # whether it changed a case
-        self._kept: list[tuple[Message, int]] = []  # each with its expiry
+        self._kept: list[_Kept] = []
         self._settling = False
 
     def runs(self, gateway: Gateway) -> bool:
@@ -137,7 +146,8 @@ class LocalEngine:
                 if messages.start_message(spec) == message.name:
                     values = messages.values_for(spec, spec.root, message.data)
                     return [self.launch(spec, join_values(spec.root.id, values), message.key)]
-            self._kept.append((message, self.context.now + 1000 * message.keep_seconds))
+            expires_at = self.context.now + 1000 * message.keep_seconds
+            self._kept.append(_Kept(message, expires_at, len(self.cases)))
             return []
 
     def advance_to(self, moment: int) -> None:
@@ -177,10 +187,10 @@ class LocalEngine:
             self._settling = before
         self.settle()
 
-    def _give_to_waiting(self, message: Message) -> list[EngineCase]:
+    def _give_to_waiting(self, message: Message, among: int | None = None) -> list[EngineCase]:
         waiting = sorted(
             (item.enabled_at, position)
-            for position, case in enumerate(self.cases)
+            for position, case in enumerate(self.cases[:among])
             for item in case.awaited()
             if item.awaits and message.is_for(item.awaits)
         )
@@ -191,12 +201,25 @@ class LocalEngine:
         return takers
 
     def _give_kept(self) -> bool:
-        self._kept = [(message, until) for message, until in self._kept if until > self.context.now]
-        for position, (message, _) in enumerate(self._kept):
-            if self._give_to_waiting(message):
+        self._kept = [kept for kept in self._kept if kept.expires_at > self.context.now]
+        for position, kept in enumerate(self._kept):
+            if self._give_to_waiting(kept.message, self._last_taker(kept)):
                 del self._kept[position]
                 return True
         return False
+
+    def _last_taker(self, kept: _Kept) -> int | None:
+        """The number of the last case that may take it: none after the first to use its key."""
+        message = kept.message
+        for case in self.cases if message.key and not message.any_case else ():
+            named = case.number <= kept.launched and case.view.reference == message.key
+            if (named and message.name in messages.receivers(case.spec)) or any(
+                isinstance(one.event, MessageAwaited)
+                and one.event.item.awaits == (message.name, message.key)
+                for one in case.history
+            ):
+                return max(case.number, kept.launched)
+        return None
 
     def _take_step(self, case: EngineCase) -> bool:
         case.wait_ends.clear()

@@ -29,12 +29,14 @@ async def untaken(
 @routes.post("/new")
 async def choose(context: Administrator) -> Response:
     form = await context.posted()
-    address = {name: text_of(form, name) for name in ("name", "key", "broadcast")}
+    address = {name: text_of(form, name) for name in ("name", "key", "broadcast", "any_case")}
     return context.redirect(f"/cases/messages/send?{urlencode(address)}")
 
 
 @routes.api_route("/send", methods=["GET", "POST"])
-async def send(context: Administrator, name: str, key: str = "", broadcast: str = "") -> Response:
+async def send(
+    context: Administrator, name: str, key: str = "", broadcast: str = "", any_case: str = ""
+) -> Response:
     tenant = context.tenant
     if not (receivers := await receivers_of(tenant, name)):
         raise await no_receiver(tenant, name)
@@ -44,7 +46,8 @@ async def send(context: Administrator, name: str, key: str = "", broadcast: str 
     form = await context.form(spec, Decomposition(id=receiver.id), {}, fields, None, submission)
     try:
         if submission and submission.action == "submit" and form.is_valid:
-            message = new_message(name, key, to_json(spec, fields, form.document), bool(broadcast))
+            data = to_json(spec, fields, form.document)
+            message = new_message(name, key, data, bool(broadcast), any_case=bool(any_case))
             sent = await messages.send(tenant, context.actor, message)
             if len(sent.cases) == 1:
                 return context.redirect(f"/cases/{sent.cases[0]}", "This case took the message.")

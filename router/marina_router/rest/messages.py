@@ -20,20 +20,27 @@ from marina_router.services.records import AnsweredStep
 api = Routes("Messages")
 
 
+def _id_of(case: int) -> str | None:
+    return str(case) if case else None
+
+
 async def _sent_from(_: Call, step: AnsweredStep) -> SentMessage:
     return SentMessage(step.request_id, "delivered", [str(step.number)], None)
 
 
 @api.serves(Messages.send, from_step=_sent_from)
 async def send_message(call: Call, asked: NewMessage) -> SentMessage:
-    message = new_message(asked.name, asked.key, asked.data, asked.broadcast, asked.keep_seconds)
+    message = new_message(
+        asked.name, asked.key, asked.data, asked.broadcast, asked.keep_seconds, asked.any_case
+    )
     message_id = once.request_id if (once := call.once()) else ""
     with pointing_into("data"):
         sent = await messages.send(
             call.tenant, call.actor, message, message_id, with_key=call.with_key
         )
     cases = [str(number) for number in sent.cases]
-    return SentMessage(sent.id, sent.state.value, cases, as_datetime_or_none(sent.expires_at))
+    kept = (as_datetime_or_none(sent.expires_at), _id_of(sent.key_used_by))
+    return SentMessage(sent.id, sent.state.value, cases, *kept)
 
 
 @api.serves(Messages.list)
@@ -46,6 +53,7 @@ async def list_messages(call: Call, asked: MessageSearch) -> Page[Message]:
             sent_at=as_datetime(row.sent_at),
             expires_at=as_datetime(row.expires_at),
             cause=row.cause or None,
+            key_used_by=_id_of(row.number),
         )
         for row in page.rows
     ]

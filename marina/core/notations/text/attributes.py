@@ -39,6 +39,7 @@ OF_TASKS = OF_WORK | {
     "timeout": Attribute("timeout", "seconds", "How long one attempt of a codelet may take."),
     "keep": Attribute("keep", "seconds", "How long a message is kept if nobody waits for it."),
     "broadcast": Attribute("broadcast", "flag", "The message goes to all who wait for it."),
+    "any_case": Attribute("anyCase", "flag", "A later case may take it, although its key is used."),
     "subject": Attribute("subject", "text", "The subject of a mail. {variables} are filled in."),
     "text": Attribute("text", "text", "The text of a mail. {variables} are filled in."),
     "reply_to": Attribute("replyTo", "text", "The address that answers to a mail go to."),

@@ -27,6 +27,7 @@ class Sent:
     state: State
     cases: list[int]  # that have taken it or were launched; of a large broadcast, the first
     expires_at: int = 0  # of one that is kept
+    key_used_by: int = 0  # the case that it is kept with
 
 
 async def send(
@@ -62,6 +63,7 @@ async def send(
         sent_at=now,
         expires_at=now + 1000 * message.keep_seconds,
         models=models,
+        any_case=message.any_case,
     )
     is_direct = (with_key or not message_id) and not message.broadcast
     if is_direct and (number := await _at_once(tenant, actor, message, models, with_key)):
@@ -72,7 +74,8 @@ async def send(
     if message.broadcast:
         return await _broadcast(tenant, row, candidates)
     row.specification_id = await _to_launch(tenant, message, candidates)
-    return await _store_and_deliver(tenant, row)
+    takers = {tenant.specifications[one.specification_id].key for one in candidates}
+    return await _store_and_deliver(tenant, row, takers)
 
 
 async def _at_once(
@@ -116,10 +119,10 @@ async def _to_launch(tenant: Tenant, message: Message, candidates: list[Receiver
     return 0 if open_case else starts[0]
 
 
-async def _store_and_deliver(tenant: Tenant, new: MessageRow) -> Sent:
+async def _store_and_deliver(tenant: Tenant, new: MessageRow, takers: set[str]) -> Sent:
     if earlier := await tenant.read(messages.unsettled_claim, new.name, new.key):
         await delivery.go_on(tenant, earlier)
-    row = await delivery.write(tenant, messages.add_message, new)
+    row = await delivery.write(tenant, messages.add_message, new, takers)
     if row.state in (State.CLAIMED, State.LAUNCHING):
         ended = await delivery.go_on(tenant, row, sender_waits=True)
         row = ended or await tenant.read(messages.find_message, row.id) or row
@@ -131,7 +134,7 @@ async def _store_and_deliver(tenant: Tenant, new: MessageRow) -> Sent:
         raise Refusal(Cause.NOT_FOUND, f"No case waits for {waits}, and it was not to be kept.")
     if row.state in (State.DELIVERED, State.LAUNCHED):
         return Sent(row.id, row.state, [row.number])
-    return Sent(row.id, State.KEPT, [], row.expires_at)
+    return Sent(row.id, State.KEPT, [], row.expires_at, row.number)
 
 
 async def _broadcast(tenant: Tenant, row: MessageRow, candidates: list[Receiver]) -> Sent:
