@@ -191,6 +191,8 @@ def assign_item(step: Step, command: commands.AssignItem) -> Items:
 def save_draft(step: Step, command: commands.SaveDraft) -> Items:
     work = find_for_actor(step, command.item, "save a draft of", UNFINISHED)
     check_size(byte_length(command.draft), "The draft")
+    if command.replaces not in (None, work.item.draft or ""):
+        raise Refusal(Cause.CONFLICT, "The draft has just been saved elsewhere. Save it again.")
     step.change(work, replace(work.item, draft=command.draft))
     step.grown(work, len(command.draft))
     return Items([work.item])

@@ -32,6 +32,7 @@ routes = APIRouter(prefix="/work/{number:int}/{serial:int}")
 Options = dict[str, list[tuple[str, str]]]  # values and labels, by group
 
 _NOTES_SHOWN = 10
+_SAVE_ATTEMPTS = 5
 _SUSPENDED = (
     "This work item is suspended. Your draft is saved, and you can complete it once it is resumed."
 )
@@ -190,26 +191,43 @@ async def fill_in(context: Staff, number: int, serial: int, next: bool = False) 
             if next:
                 return await to_next_item(context, done)
             return context.redirect(list_address(context), done)
-    if (submission.action or submission.background) and not form.has_conflicts:
+    if submission.action or submission.background:
         try:
-            await work.save_draft(msgspec.json.encode(form.draft).decode())
-        except Refusal as refusal:
-            if refusal.cause in (Cause.NOT_FOUND, Cause.FORBIDDEN):  # it has only just gone
-                return await gone_page(context, number, serial, refusal)
-            form.refusal = form.refusal or refusal
-        else:
-            form.note_saved()
-            await drafts.keep(
-                context.tenant,
-                context.person,
-                number,
-                serial,
-                title_of(work.task),
-                drafts.Content(form.fields),
-            )
+            work, form = await _save(context, work, form, submission)
+        except Refusal as refusal:  # it has only just gone
+            return await gone_page(context, number, serial, refusal)
     if submission.action and form.is_valid:
         return context.redirect(f"/work/{number}/{serial}", "Your draft is saved.")
     return await _page(context, work, form, None)
+
+
+async def _save(
+    context: RequestContext, work: Work, form: Form, submission: Submission
+) -> tuple[Work, Form]:
+    """Saves the form as a draft. If another save comes first, it is merged with that one too."""
+    for attempts_left in reversed(range(_SAVE_ATTEMPTS)):
+        if form.has_conflicts:
+            break
+        try:
+            await work.save_draft(msgspec.json.encode(form.draft).decode())
+        except Refusal as refusal:
+            if refusal.cause in (Cause.NOT_FOUND, Cause.FORBIDDEN):
+                raise
+            if refusal.cause is not Cause.CONFLICT or not attempts_left:
+                form.refusal = form.refusal or refusal
+                break
+            work, earlier = await _open(context, work.number, work.item.serial), form
+            if not _is_being_filled(work):
+                raise
+            form = await _form(context, work, submission)
+            if submission.action == "submit" and form.is_valid:  # but it was not completed
+                form.refusal = earlier.refusal or refusal
+        else:
+            form.note_saved()
+            place = (work.number, work.item.serial, title_of(work.task))
+            await drafts.keep(context.tenant, context.person, *place, drafts.Content(form.fields))
+            break
+    return work, form
 
 
 @routes.post("/discard")

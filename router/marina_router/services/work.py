@@ -150,8 +150,11 @@ class Work:
         return await self._run(command, self._overseeing)
 
     async def save_draft(self, draft: str) -> None:
-        """Save the holder's draft, also while the item is suspended."""
-        await self._run(commands.SaveDraft(self.item.id, draft), self._own)
+        """Save the holder's draft, also while the item is suspended.
+
+        It is refused if the item's draft has changed since this was opened.
+        """
+        await self._run(commands.SaveDraft(self.item.id, draft, self.item.draft or ""), self._own)
 
     async def complete(self, data: str, is_current: bool = False) -> None:
         """Complete the item. `is_current` says that the person has seen its present input."""
