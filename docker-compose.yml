@@ -79,7 +79,7 @@ services:
 
   management:
     <<: *node
-    command: [marina, node, --join, "head:6379", --role, management, --host, 0.0.0.0]
+    command: [marina, node, --join, "head:6379", --role, management, --admin-host, 0.0.0.0]
     environment:
       <<: *environment
       MARINA_ADMIN_TOKEN_FILE: /secrets/marina/admin-token

@@ -83,10 +83,13 @@ def _bind(node_config: NodeConfig) -> dict[Role, socket.socket]:
     bind(node_config.address, 0).close()
     if node_config.head and Role.HEAD in node_config.roles:
         bind(*node_config.head).close()
-    ports = {Role.ROUTER: node_config.port, Role.MANAGEMENT: node_config.admin_port}
+    ports = {
+        Role.ROUTER: (node_config.host, node_config.port),
+        Role.MANAGEMENT: (node_config.admin_host, node_config.admin_port),
+    }
     return {
-        role: bind(node_config.host, port)
-        for role, port in ports.items()
+        role: bind(host, port)
+        for role, (host, port) in ports.items()
         if role in node_config.roles and port is not None
     }
 

@@ -14,9 +14,10 @@ class NodeConfig(Struct, frozen=True, kw_only=True):
     head: tuple[str, int] | None = None  # None on a machine that stands alone
     address: str = ""  # where other nodes reach this one
     name: str = ""
-    host: str = "127.0.0.1"  # where the tenant and admin ports listen
+    host: str = "127.0.0.1"  # where the tenant port listens
     port: int | None = None
     trusted_proxies: tuple[str, ...] = ()  # networks whose forwarding headers count on `port`
+    admin_host: str = "127.0.0.1"
     admin_port: int = 0
     engines: int | None = None
     routers: tuple[int, int] = (1, 0)  # at most 0 means one per two cores

@@ -21,7 +21,8 @@ def _option(name: str, value: str, text: str, **limits: Any) -> Any:
 _PORTS = {"min": 0, "max": 65535}
 Data = Annotated[Path, _option("data", "DIR", "The folder for the database, secrets and Ray.")]
 Database = Annotated[str, _option("database", "URL", "postgresql://… Without it, SQLite.")]
-Host = Annotated[str, _option("host", "IP", "Where the tenant and admin ports listen.")]
+Host = Annotated[str, _option("host", "IP", "Where the tenants' port listens.")]
+AdminHost = Annotated[str, _option("admin-host", "IP", "Where the operator's port listens.")]
 AdminPort = Annotated[int, _option("admin-port", "PORT", "The operator's port.", **_PORTS)]
 Engines = Annotated[
     int | None,

@@ -53,7 +53,7 @@ spec:
         - --join={{ include "marina.name" $root }}-head:6379
         {{- end }}
         {{- if eq $role "management" }}
-        - --host=0.0.0.0
+        - --admin-host=0.0.0.0
         - --routers={{ $values.router.replicas }}
         - {{ printf "--public-url=%s" (include "marina.publicUrl" $root) | quote }}
         - {{ printf "--callback-networks=%s" (join "," $values.callbackNetworks) | quote }}
