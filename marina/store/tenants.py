@@ -52,6 +52,7 @@ class Quotas(Struct, frozen=True):
     specifications: Count = 10_000
     requests_per_second: Count = 50_000
     storage_bytes: Annotated[int, Meta(ge=0)] = 20 * 2**30
+    mails_per_hour: Count = 1000
 
 
 class TenantSettings(Struct, frozen=True):

@@ -9,8 +9,11 @@ from aiosmtpd.smtp import AuthResult
 
 from marina.core.documents import escape
 from marina.node.certificate import self_signed
+from marina.store.public_forms import HOUR_MS
+from marina.store.tenants import Quotas
 from marina_router.services import people
-from marina_router.services.mail import work_notices
+from marina_router.services.mail import sending, work_notices
+from marina_router.services.mail.message import Mail
 from marina_router.services.resourcing.edits import PersonEntry
 from testbed.fleet import eventually
 from testbed.town import PASSWORD
@@ -203,3 +206,28 @@ async def test_a_forgotten_password_is_reset_by_a_link_that_works_once(any_town)
     await session.get("/work")
     assert session.path == (await town.log_in("jo", PASSWORD)).path == "/login"
     assert (await town.log_in("jo", "a new password")).path == "/work"
+
+
+async def test_mail_over_the_hours_quota_waits_and_does_not_stop_mail_to_staff(
+    any_town, monkeypatch
+):
+    town, clock = any_town, [10 * HOUR_MS - 1]  # so the next hour is a millisecond away
+    monkeypatch.setattr(sending, "now_ms", lambda: clock[0])
+    await town.fleet.change_settings(town.added.id, quotas=Quotas(mails_per_hour=1))
+    async with MailServer(town.fleet) as server:
+        await greet(town)
+        await server.next()
+        await town.launch("<greeting><email>bo@example.org</email><name>Bo</name></greeting>")
+        incident = await incident_of(town)
+        assert "quota of 1 mails an hour" in incident["message"]
+        to_staff = Mail(id="1", to=["ann@example.org"], subject="Reset", text="")
+        await sending.send_mail(await town.tenant(), to_staff)
+        assert (await server.next())["Subject"] == "Reset"
+
+        clock[0] += 1
+        await town.api("POST", f"/incidents/{incident['id']}/retry")
+        assert (await server.next())["Subject"] == "Hello Bo"
+        await sending.send_mail(await town.tenant(), to_staff)
+        with pytest.raises(sending.NotSent) as refused:
+            await sending.send_mail(await town.tenant(), to_staff)
+        assert refused.value.retry_after == 3600

@@ -45,6 +45,7 @@ _SHOWN = _ADDRESSES | {
     "Most specifications": "quotas.specifications",
     "Most requests a second": "quotas.requests_per_second",
     "Most bytes stored": "quotas.storage_bytes",
+    "Most mails an hour": "quotas.mails_per_hour",
     "Pinned to engines": "engines",
     "Days to keep finished cases": "keep_finished_days",
     "Days to keep its audit log": "keep_audit_days",
@@ -133,6 +134,7 @@ def configure(
     storage: Annotated[
         str | None, _number_or("default", "Most bytes stored, or with a unit, as 50GiB.")
     ] = None,
+    mails_per_hour: Annotated[str | None, _number_or("default", "Most mails.")] = None,
     keep_finished_days: Annotated[
         str | None, _number_or("forever", "Delete finished cases after this many days.")
     ] = None,
@@ -158,6 +160,7 @@ def configure(
         specifications=specifications,
         requests_per_second=requests_per_second,
         storage_bytes=storage,
+        mails_per_hour=mails_per_hour,
     )
     others = {
         "quotas": quotas or None,

@@ -27,6 +27,7 @@ class Quotas(Record, frozen=True):
     specifications: int
     requests_per_second: int
     storage_bytes: int
+    mails_per_hour: int
 
 
 class Usage(Record, frozen=True):
@@ -149,6 +150,9 @@ class QuotaChanges(Request, frozen=True):
     storage_bytes: Annotated[
         Bytes | UnsetType | None,
         doc('The most that it may store. It may have a unit, as "50 GiB".'),
+    ] = UNSET
+    mails_per_hour: Annotated[
+        _Quota, doc("The most recipients of its cases' mail in an hour. Mail to staff has as many.")
     ] = UNSET
 
 

@@ -63,7 +63,7 @@ async def mail(attempt: Attempt) -> Values:
         try:
             await send_mail(tenant, message)
         except NotSent as error:
-            raise RetryableFailure(str(error)) from None
+            raise RetryableFailure(str(error), error.retry_after) from None
     return {}
 
 

@@ -11,6 +11,8 @@ from marina.core.refusals import Cause, Refusal
 from marina.runtime.background import now_ms
 from marina.store import kept_mail
 from marina.store.kept_mail import KeptMail as KeptMail
+from marina.store.mail_counts import count_mail
+from marina.store.public_forms import HOUR_MS
 from marina_router.mail_server import MailServer
 from marina_router.routing.router import Router, Tenant
 from marina_router.services.mail.message import Mail, one_line, read_mail, write_mail
@@ -27,6 +29,10 @@ _CONNECTIONS_PER_TENANT = 4
 class NotSent(Exception):
     """The server did not take the mail, but may do so later."""
 
+    def __init__(self, reason: str, retry_after: float = 0) -> None:
+        super().__init__(reason)
+        self.retry_after = retry_after  # the fewest seconds until another attempt
+
 
 def can_send(router: Router) -> bool:
     return bool(router.settings.mail_server) or router.settings.keeps_mail
@@ -42,6 +48,7 @@ async def send_mail(tenant: Tenant, mail: Mail) -> None:
     """Raises `NotSent` if another attempt may work, and a `Refusal` if none will."""
     if not can_send(tenant.router):
         raise Refusal(Cause.CONFLICT, NO_SERVER)
+    await _count(tenant, mail)
     server = tenant.router.settings.mail_server
     sender = server.sender if server else _DEMO_SENDER
     content = await asyncio.to_thread(write_mail, mail, brand_of(tenant), sender)
@@ -49,6 +56,18 @@ async def send_mail(tenant: Tenant, mail: Mail) -> None:
         return await _hand_over(server, mail.to, content)
     kept = KeptMail(mail.id, mail.number, now_ms(), ", ".join(mail.to), one_line(mail.subject))
     await tenant.router.database.write(kept_mail.keep_mail, tenant.id, kept, content)
+
+
+async def _count(tenant: Tenant, mail: Mail) -> None:
+    """Mail to staff is counted apart, so that a case in a loop stops no password reset."""
+    quota, kind = tenant.record.settings.quotas.mails_per_hour, "cases" if mail.number else "staff"
+    hour, elapsed = divmod(now_ms(), HOUR_MS)
+    counted = (tenant.id, kind, hour, len(mail.to), quota)
+    if not await tenant.router.database.write_statement(count_mail, *counted):
+        raise NotSent(
+            f"This tenant has used its quota of {quota:,} mails an hour. The operator can raise it.",
+            (HOUR_MS - elapsed) / 1000,
+        )
 
 
 async def _hand_over(server: MailServer, recipients: list[str], content: bytes) -> None:
