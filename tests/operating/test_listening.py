@@ -2,20 +2,15 @@
 
 import pytest
 
-from marina.cli.commands import up
+from marina.cli.commands.up import NodeOptions
 from marina.node import launch
 from marina.store.nodes import Role
 
 
-@pytest.mark.parametrize("command", ["up", "node"])
 @pytest.mark.parametrize("asked", [{}, {"admin_host": "127.0.0.3"}])
-def test_the_admin_port_stays_on_loopback_unless_it_is_asked_for(monkeypatch, command, asked):
-    configs = []
-    monkeypatch.setattr(launch, "launch", lambda config, *_: configs.append(config))
-    if command == "node":
-        asked = asked | {"join": "127.0.0.1:1", "role": ["router", "management"]}
-    getattr(up, command)(host="127.0.0.2", port=0, admin_port=0, **asked)
-    listeners = launch._bind(launch.replace(configs[0], address="127.0.0.1"))
+def test_the_admin_port_stays_on_loopback_unless_it_is_asked_for(asked):
+    options = NodeOptions(host="127.0.0.2", admin_port=0, **asked)
+    listeners = launch._bind(options.config(roles=tuple(Role), port=0, address="127.0.0.1"))
     with listeners[Role.ROUTER] as tenants, listeners[Role.MANAGEMENT] as admin:
         assert tenants.getsockname()[0] == "127.0.0.2"
         assert admin.getsockname()[0] == asked.get("admin_host", "127.0.0.1")

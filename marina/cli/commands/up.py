@@ -62,6 +62,7 @@ class NodeOptions:
     host: Host = "127.0.0.1"
     trusted_proxies: Proxies = ""
     admin_port: AdminPort = 8081
+    admin_host: AdminHost = "127.0.0.1"
     routers: Routers = "1:"
     public_url: PublicUrl = ""
     callback_networks: Networks = ""
@@ -78,6 +79,7 @@ class NodeOptions:
             name=self.name,
             host=self.host,
             trusted_proxies=flags.parse_proxies(self.trusted_proxies),
+            admin_host=self.admin_host,
             admin_port=self.admin_port,
             engines=self.engines,
             cores=self.cores,

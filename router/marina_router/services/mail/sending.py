@@ -65,7 +65,7 @@ async def _count(tenant: Tenant, mail: Mail) -> None:
     counted = (tenant.id, kind, hour, len(mail.to), quota)
     if not await tenant.router.database.write_statement(count_mail, *counted):
         raise NotSent(
-            f"This tenant has used its quota of {quota:,} mails an hour. The operator can raise it.",
+            f"The tenant has used its quota of {quota:,} mails an hour. The operator can raise it.",
             (HOUR_MS - elapsed) / 1000,
         )
 
