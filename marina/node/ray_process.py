@@ -46,6 +46,8 @@ _RAY_SETTINGS = {
     # A busy machine is slow to start processes.
     "RAY_agent_register_timeout_ms": "300000",
     "RAY_worker_register_timeout_seconds": "300",
+    # A new worker takes a second. By default, one beyond the cores ends after a second's rest.
+    "RAY_idle_worker_killing_time_threshold_ms": "300000",
     # Workers stay in our process group, where one signal reaches even those that are frozen.
     "RAY_process_group_cleanup_enabled": "0",
     # Work that nobody here would look at.
