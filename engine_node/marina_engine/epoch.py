@@ -3,7 +3,7 @@
 import asyncio
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from time import monotonic
+from time import monotonic, thread_time
 from typing import Any
 
 from marina.core.refusals import Refusal
@@ -139,7 +139,11 @@ class Epoch:
 
     async def _send_heartbeats(self) -> None:
         while True:
+            since, worked = monotonic(), thread_time()
             await asyncio.sleep(_HEARTBEAT_SECONDS)
+            busy = (thread_time() - worked) / (monotonic() - since)
+            for router in self.context.routers:
+                router.tell(messages.Load(self.context.engine_id, busy))
             await self._send_heartbeat()
 
     async def _send_heartbeat(self) -> None:

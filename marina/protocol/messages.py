@@ -17,6 +17,13 @@ class Hello(Message):
     """A router's first message: it is ready to be given deliveries."""
 
 
+class Load(Message):
+    """Tells a router the share of the last moments in which an engine's event loop worked."""
+
+    engine_id: int
+    busy: float
+
+
 class Refused(Message):
     """A refusal, with which any call can be answered."""
 
@@ -166,6 +173,7 @@ class Delivered(Message):
 
 AnyMessage = (
     Hello
+    | Load
     | Refused
     | Apply
     | Applied

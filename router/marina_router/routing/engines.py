@@ -1,8 +1,11 @@
 """A router's links to the engines, and its choice of one for a new case."""
 
 import logging
+import math
 import random
 from collections import Counter
+
+from cachetools import TTLCache
 
 from marina.core.refusals import Cause, Refusal
 from marina.protocol.link import SECRET_PURPOSE, Handler, Link, LinkLost
@@ -13,6 +16,10 @@ from marina.store.fleet import ENGINE_LEASE_MS, EngineRecord, State
 from marina.store.secrets import Vault
 
 _CALLS_THAT_MATTER = 16
+_CALLS_TO_JOIN = 4
+_CASES_AHEAD = 150  # management moves cases from a lead of 200
+_ROOM_IN_ONE = 0.8  # of an engine's time
+_LOAD_SECONDS = 0.6  # an engine that has not told its load for longer counts as fully busy
 _UNREACHABLE_SECONDS = 3.0
 log = logging.getLogger(__name__)
 
@@ -33,12 +40,14 @@ class Engines:
         self.links: dict[int, Link] = {}
         self.pins: dict[int, frozenset[int]] = {}
         self.unreachable: set[str] = set()  # addresses of engines that are alive in the database
+        self.busy: TTLCache[int, float] = TTLCache(math.inf, _LOAD_SECONDS)  # see `Load`
         self._silence: FailureDetector[str] = FailureDetector()
         self._vault = vault
         self._handle = handle
         self._background = background
         self._connecting: set[int] = set()
         self._launched: Counter[int] = Counter()
+        self._latest = 0  # the engine that got the last new case
 
     def update(self, records: list[EngineRecord]) -> None:
         before, self.records = self.records, {record.id: record for record in records}
@@ -114,7 +123,7 @@ class Engines:
         return random.choice([one for one in self.links if self.is_linked(one)] or [0])
 
     def choose(self, tenant_id: int) -> int:
-        """The least busy engine that may take the tenant's case, and of equals the emptiest."""
+        """The engine for a tenant's new case: the latest, or else the least busy and emptiest."""
         pinned = self.pins.get(tenant_id)
         reserved = frozenset().union(*self.pins.values())
         candidates = [
@@ -126,16 +135,34 @@ class Engines:
         ]
         if not candidates:
             raise Refusal(Cause.UNAVAILABLE, "No engine is available for a new case. Try again.")
-        chosen = min(candidates, key=self._load).id
-        self._launched[chosen] += 1
-        return chosen
+        if not self._stays_with_latest(candidates):
+            self._latest = min(candidates, key=self._load).id
+        self._launched[self._latest] += 1
+        return self._latest
+
+    def _stays_with_latest(self, candidates: list[EngineRecord]) -> bool:
+        """Whether a case follows the one before, since fewer and larger commits cost less.
+
+        That is while there are commits to share, and one engine could do the work of them all.
+        """
+        latest = next((record for record in candidates if record.id == self._latest), None)
+        return (
+            latest is not None
+            and not self._is_silent(latest)
+            and self.links[latest.id].calls_under_way >= _CALLS_TO_JOIN
+            and sum(self.busy.get(record.id, 1) for record in candidates) < _ROOM_IN_ONE
+            and self._open_cases(latest) < min(map(self._open_cases, candidates)) + _CASES_AHEAD
+        )
 
     def _load(self, record: EngineRecord) -> tuple[bool, int, int]:
-        return (
-            record.silent_ms > ENGINE_LEASE_MS or record.address in self.unreachable,
-            self.links[record.id].calls_under_way // _CALLS_THAT_MATTER,
-            record.open_cases + self._launched[record.id],
-        )
+        calls = self.links[record.id].calls_under_way
+        return self._is_silent(record), calls // _CALLS_THAT_MATTER, self._open_cases(record)
+
+    def _is_silent(self, record: EngineRecord) -> bool:
+        return record.silent_ms > ENGINE_LEASE_MS or record.address in self.unreachable
+
+    def _open_cases(self, record: EngineRecord) -> int:
+        return record.open_cases + self._launched[record.id]
 
     def close(self) -> None:
         for link in self.links.values():

@@ -15,7 +15,7 @@ from marina.core.history import HistoryEvent
 from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.protocol.link import Link
-from marina.protocol.messages import AnyMessage, Applied, Apply, Deliver, Notice, Refused
+from marina.protocol.messages import AnyMessage, Applied, Apply, Deliver, Load, Notice, Refused
 from marina.runtime.background import BackgroundTasks
 from marina.runtime.metrics import MetricsRecorder
 from marina.runtime.retry import with_retries
@@ -260,5 +260,7 @@ class Router:
             self.watches.heard(message)
         elif type(message) is Deliver and self.on_delivery and not self.stopping.is_set():
             self.on_delivery(link, call_id, message)
+        elif type(message) is Load:
+            self.engines.busy[message.engine_id] = message.busy
         else:
             link.answer(call_id, Refused(Cause.UNAVAILABLE, "The router is stopping."))
