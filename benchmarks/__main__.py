@@ -45,21 +45,29 @@ ON_THEIR_OWN = (
     "failover",
     "notations",
     "parallel",
-    "codelets",
     "pages",
     "planner",
     "analyses",
     "large_data",
     "runaway",
-    "python_client",
 )
-PARTS = (*(part.__name__ for group in GROUPS for part in group), "search", "reports", *ON_THEIR_OWN)
+# These take turns with DBOS, so their `measure` is given the PostgreSQL server.
+BESIDE_DBOS = ("python_client", "codelets")
+PARTS = (
+    *(part.__name__ for group in GROUPS for part in group),
+    *("search", "reports", *BESIDE_DBOS, *ON_THEIR_OWN),
+)
 
 
 async def run_group(parts, server, seconds, report):
     async with open_site(server, seconds) as site:
         for part in parts:
             await part(site, report)
+
+
+def run_module(name, report, *server):
+    for title, result in importlib.import_module(f"benchmarks.{name}").measure(*server).items():
+        report.row(title, result)
 
 
 def main():
@@ -97,10 +105,11 @@ def main():
                 uvloop.run(content_search.measure(server, given.seconds, given.cases, report))
             if "reports" in wanted:
                 uvloop.run(reports.measure(server, given.cases, report))
-    report.column = ""
+        report.column = ""
+        for name in filter(wanted.__contains__, BESIDE_DBOS):
+            run_module(name, report, postgresql)
     for name in filter(wanted.__contains__, ON_THEIR_OWN):
-        for title, result in importlib.import_module(f"benchmarks.{name}").measure().items():
-            report.row(title, result)
+        run_module(name, report)
     print(f"\n{report.table()}")
     if not is_slowed:
         report.draw(ROOT / "docs/images")

@@ -5,7 +5,6 @@ from statistics import median
 
 from benchmarks.headline import dbos_peer
 from benchmarks.parallel import deployed, span
-from testbed.databases import PostgresqlServer
 from testbed.models import model, net
 from testbed.shapes import robot
 
@@ -20,11 +19,12 @@ def _rate(client):
 
 async def _compare(server, client):
     async with dbos_peer(server, _DBOS_SECONDS) as (_, dbos):
+        await asyncio.to_thread(_rate, client)  # to warm up, as DBOS has
         return [(await asyncio.to_thread(_rate, client), await dbos()) for _ in range(_ROUNDS)]
 
 
-def measure():
-    with PostgresqlServer() as server, deployed(2, server.new_database(), engines=2) as client:
+def measure(server):
+    with deployed(2, server.new_database(), engines=2) as client:
         flows = " > ".join(["start", *(task.id for task in _TASKS), "end"])
         client.specifications.upload(model(net("Sequence", flows, *_TASKS)).encode())
         rounds = asyncio.run(_compare(server, client))

@@ -4,7 +4,6 @@ They take turns with DBOS on one PostgreSQL. A case has ten tasks in a row, each
 and one output. Launches are part of the time, and only finished cases count.
 """
 
-import argparse
 import asyncio
 import gc
 from collections import Counter, defaultdict
@@ -18,7 +17,6 @@ import asyncpg
 from benchmarks.headline import dbos_peer
 from benchmarks.leases import Caller
 from benchmarks.site import open_site
-from benchmarks.slow_database import SlowPostgresql
 from marina import AsyncClient, Client, Worker
 from marina.client import NewCase
 from testbed.models import model, net, task
@@ -35,7 +33,7 @@ MODEL = model(
 DATA = {"name": "Ada", "city": "Ede", "count": 0}
 _THREADS, _COROUTINES = 8, 32
 _LAUNCHES, _BATCHES_OPEN = 100, 5  # a worker has a backlog of up to 500 cases
-_ROUNDS = 3
+_ROUNDS, _SECONDS = 3, 2.5
 _DBOS = "DBOS, ten empty steps"
 _KEYED, _UNKEYED = "Bare HTTP with an idempotency key", "Bare HTTP without a key"
 
@@ -179,16 +177,10 @@ async def _compare(server, seconds):
     return rows
 
 
-def measure(seconds=2.5, distance_ms=0, flush_ms=0):
+def measure(server):
+    before = gc.get_threshold()
     gc.set_threshold(700)  # as in a user's program
-    with SlowPostgresql(distance_ms, flush_ms) as server:
-        return asyncio.run(_compare(server, seconds))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=2.5, help="of one run of three")
-    parser.add_argument("--distance-ms", type=float, default=0, help="added to each round trip")
-    parser.add_argument("--flush-ms", type=float, default=0, help="added to each flush, by strace")
-    for title, result in measure(**vars(parser.parse_args())).items():
-        print(f"{title}: {result}")
+    try:
+        return asyncio.run(_compare(server, _SECONDS))
+    finally:
+        gc.set_threshold(*before)
