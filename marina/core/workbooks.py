@@ -15,6 +15,7 @@ MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 MOST_BYTES = 50 * 2**20  # unpacked, and again for the texts of all cells
 MOST_CELLS = 2_000_000  # with the empty ones before and between them
 
+_TEXT_FORMAT = "@"  # keeps it text when someone edits the cell
 _ZEROS = re.compile(r"(0+)(?:\.(0+))?")
 # XML cannot hold control characters, so a workbook writes them as _x000D_.
 _TO_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
@@ -58,9 +59,12 @@ def read_sheets(data: bytes) -> dict[str, Rows]:
 def _read_sheets(data: bytes) -> dict[str, Rows]:
     sheets: dict[str, Rows] = {}
     cells = characters = 0
-    for (title, line, results), (_, _, formulas) in zip(
-        _rows(data, results=True), _rows(data, results=False), strict=True
-    ):
+    # Results take a second reading, which goes only as far as the last formula.
+    with_results = _rows(data, results=True)
+    for title, line, formulas in _rows(data, results=False):
+        results = formulas
+        if any(cell.data_type == "f" for cell in formulas):
+            results = next(row for *place, row in with_results if place == [title, line])
         texts = [_text(*pair) for pair in zip(results, formulas, strict=True)]
         cells += len(texts) or 1
         characters += sum(map(len, texts))
@@ -128,17 +132,20 @@ def write_workbook(columns: Sequence[str], rows: Iterable[Sequence[object]]) -> 
     sheet = book.create_sheet()
     sheet.freeze_panes = "A2"
     for position in range(1, len(columns) + 1):
-        sheet.column_dimensions[get_column_letter(position)].width = 22
+        column = sheet.column_dimensions[get_column_letter(position)]
+        column.width, column.number_format = 22, _TEXT_FORMAT  # which empty cells have too
+    # One cell serves for all texts, since each is written before the next is asked for.
+    text = WriteOnlyCell(sheet)
+    text.number_format = _TEXT_FORMAT
 
     def cell_of(value: object) -> object:
         if not isinstance(value, str):
             return value
-        cell = WriteOnlyCell(sheet, _TO_ESCAPE.sub(lambda one: f"_x{ord(one[0]):04X}_", value))
-        # The format keeps it text when someone edits the cell.
-        cell.data_type, cell.number_format = "s", "@"
-        return cell
+        text.value = _TO_ESCAPE.sub(lambda one: f"_x{ord(one[0]):04X}_", value)
+        text.data_type = "s"
+        return text if value else None
 
     for row in (columns, *rows):
-        sheet.append([cell_of(value) for value in row])
+        sheet.append(cell_of(value) for value in row)
     book.save(file := io.BytesIO())
     return file.getvalue()

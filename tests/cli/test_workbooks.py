@@ -80,12 +80,31 @@ def test_people_from_a_european_excel(client):
         to_unicode(b"a", "punycode")
 
 
+def test_formulas_among_plain_rows_give_their_stored_results():
+    cells = ("<v>1</v>", "<f>A2+1</f><v>2</v>", "<v>3</v>", "<v>4</v>", "<f>A5+1</f><v>5</v>")
+    source = zipfile.ZipFile(io.BytesIO(workbook(Other=[["b"], [7]], Costs=[["a"]])))
+    rows = "".join(f'<row r="{n}"><c r="A{n}">{one}</c></row>' for n, one in enumerate(cells, 2))
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as changed:
+        for name in source.namelist():
+            added = rows if name.endswith("sheet3.xml") else ""
+            text = source.read(name).decode().replace("</sheetData>", f"{added}</sheetData>")
+            changed.writestr(name, text)
+    assert [row.cells["a"] for row in read_table(file.getvalue(), ["a"]).rows] == [*"12345"]
+
+
 def test_text_stays_text_in_a_written_workbook():
     texts = ["=1+1", "0.10", "007", "1-2", "#N/A", "<r>x</r>", "a\x01b", "_x000A_", "TRUE"]
     file = write_workbook(["text", "count"], [(text, 3) for text in texts])
     _, *rows = openpyxl.load_workbook(io.BytesIO(file)).active.rows
     assert {(text.data_type, count.value) for text, count in rows} == {("s", 3)}
     assert [row.cells["text"] for row in read_table(file, ["text"]).rows] == texts
+
+
+def test_what_is_typed_into_an_empty_cell_of_a_written_workbook_stays_text():
+    file = write_workbook(["login", "password", "name"], [("ada", "", "Ada")])
+    sheet = openpyxl.load_workbook(io.BytesIO(file)).active
+    assert [cell.value for cell in sheet[2]] == ["ada", None, "Ada"]
+    assert sheet["A2"].number_format == sheet.column_dimensions["B"].number_format == "@"
 
 
 @pytest.mark.parametrize(
