@@ -1,5 +1,7 @@
 """The `marina` command."""
 
+import atexit
+import gc
 import importlib
 import pkgutil
 import sys
@@ -42,6 +44,9 @@ def build() -> typer.Typer:
 
 
 def main() -> None:
+    # Most of a command's time goes to imports, which leave no garbage to look for.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     try:
         build()()
     except Refusal as refusal:

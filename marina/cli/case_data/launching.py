@@ -23,7 +23,8 @@ from marina.core.refusals import Fault
 
 _EXACT = Context(MAX_PREC, Emin=MIN_EMIN, Emax=MAX_EMAX)
 _CHECKED_AT_ONCE = 250
-_ROWS_PER_THREAD, _MOST_THREADS = 100, 8  # a short file's cases get their numbers in its order
+_FEW_ROWS = 100  # a shorter file's cases get their numbers in its order
+_THREADS = 32  # launches that are under way together share a commit
 _LISTED_PER_LOOKUP = 100  # listing this many cases costs as much as one search by reference
 
 
@@ -126,7 +127,7 @@ class Launcher:
             except MarinaError as error:
                 refused.append((launch, error))
 
-        threads = ThreadPoolExecutor(min(_MOST_THREADS, 1 + len(launches) // _ROWS_PER_THREAD))
+        threads = ThreadPoolExecutor(1 if len(launches) < _FEW_ROWS else _THREADS)
         try:
             for done, _ in enumerate(threads.map(attempt, launches), 1):
                 self._advance(done, len(launches), "Launching")
