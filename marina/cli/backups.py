@@ -14,6 +14,7 @@ from marina.store.archive import Header, Kind, Reader
 from marina.store.backup import header_for, restore_backup, write_backup
 from marina.store.connect import open_database
 from marina.store.database import Database
+from marina.store.holds import mark_restored
 from marina.store.nodes import check_key, initialise_installation, read_key_state, set_previous_key
 from marina.store.postgresql_checks import check_server
 from marina.store.secrets import Vault
@@ -94,13 +95,16 @@ async def restore_from(
     file: IO[bytes],
     progress: Callable[[], None],
     ask_secret: Callable[[], str] = str,
+    live: bool = False,
 ) -> int:
+    """Unless it is `live`, every tenant is held."""
     reader = Reader(file, Kind.BACKUP)
     key = _key_for(folder, reader.header, ask_secret)
 
     def restore(connection: Connection) -> int:
         check_server(connection)
         rows = restore_backup(connection, reader, progress)
+        mark_restored(connection, not live)
         initialise_installation(connection, Vault(key))
         set_previous_key(connection, reader.header.about.get("previous_key", ""))
         if reader.header.encrypted_key or reader.header.about.get("key"):

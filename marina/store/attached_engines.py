@@ -22,7 +22,14 @@ from marina.store.schema import (
     string,
 )
 from marina.store.tables import engines, tenants
-from marina.store.tenants import TenantState, change_settings, next_revision, read_tenant, revise
+from marina.store.tenants import (
+    IS_RESTORED,
+    TenantState,
+    change_settings,
+    next_revision,
+    read_tenant,
+    revise,
+)
 
 attached_engines = define_table(
     "attached_engines",
@@ -89,6 +96,12 @@ def tenants_of(connection: Connection, engine_id: int) -> dict[int, str]:
         tenants.c.state != TenantState.REMOVED, func.json_array_length(listed) > 0
     )
     return {one: name for one, name, ids in connection.execute(query) if engine_id in ids}
+
+
+def of_restored_tenants(connection: Connection) -> set[int]:
+    """Returns the engines that a restored copy uses. They still belong to the original."""
+    listed = select(tenants.c.settings["attached_engines"]).where(IS_RESTORED)
+    return {engine_id for ids in connection.scalars(listed) for engine_id in ids}
 
 
 def add_attached(

@@ -29,6 +29,7 @@ Count = Annotated[int, Meta(ge=0, le=10**12)]
 _NAME = re.compile(r"[a-z0-9][a-z0-9-]{0,39}")
 # Spelt out, because SQLite uses a partial index only for a literal.
 _NOT_REMOVED = tenants.c.state != literal_column("'removed'")
+IS_RESTORED = tenants.c.settings["restored"].as_boolean()
 _REVISION = select(deployment.c.revision)
 # Built once: a quiet tenant reserves a number for every launch.
 _RESERVE = (
@@ -41,7 +42,7 @@ _RESERVE = (
 
 class TenantState(StrEnum):
     ACTIVE = "active"
-    HELD = "held"  # during an import from YAWL: it is served, but does nothing by itself
+    HELD = "held"  # restored, or being imported from YAWL: served, but does nothing by itself
     SUSPENDED = "suspended"
     REMOVED = "removed"  # the row stays, without data, so that every cache hears of it
 
@@ -65,6 +66,7 @@ class TenantSettings(Struct, frozen=True):
     pools: tuple[str, ...] = ()  # of nodes, to which it may send codelets
     run_automated_tasks: bool = False  # even though it has a DefaultWorklist
     held: bool = False  # kept apart from the state, so that it outlasts a suspension or a transfer
+    restored: bool = False  # a copy, which calls nobody until the operator releases it
     calendar: Calendar = UTC_CALENDAR
     language: str = "en"  # of its pages, and of mail to its people
     keep_audit_days: Count = KEEP_AUDIT_DAYS
@@ -74,7 +76,7 @@ class TenantSettings(Struct, frozen=True):
 
     @property
     def unsuspended_state(self) -> TenantState:
-        return TenantState.HELD if self.held else TenantState.ACTIVE
+        return TenantState.HELD if self.held or self.restored else TenantState.ACTIVE
 
 
 class TenantRecord(Struct, frozen=True):

@@ -76,7 +76,7 @@ async def test_the_log_shows_what_operators_do_and_moves_with_its_tenant(town):
         archive = (await admin.get(f"/tenants/{name}/archive")).content
         before = await entries(town)
         await admin.delete(f"/tenants/{name}", params={"confirm": name})
-        assert (await admin.post("/imports", content=archive)).is_success
+        assert (await admin.post("/imports?live=true", content=archive)).is_success
     assert [(one["action"], one["subject"], one["via"]) for one in before] == [
         ("", "login/1", ""),
         ("tenant.configure", "", "management"),

@@ -356,7 +356,9 @@ async def test_waits_kept_messages_and_references_go_along_in_an_export(driver):
         content = await exported(admin, driver.name)
         driver.name += "-copy"
         assert (
-            await admin.post("/imports", params={"name": driver.name}, content=content)
+            await admin.post(
+                "/imports", params={"name": driver.name, "live": True}, content=content
+            )
         ).is_success
     assert (await send(driver, key="waits", amount=2)).cases == [number]
     assert (await driver.result(await driver.launch(key="early")))["amount"] == "1"

@@ -61,7 +61,9 @@ async def export_and_import(town):
         path = f"/tenants/{town.added.name}"
         archive = (await admin.get(f"{path}/archive")).raise_for_status().content
         (await admin.delete(path, params={"confirm": town.added.name})).raise_for_status()
-        imported = (await admin.post("/imports", content=archive)).raise_for_status().json()
+        imported = (
+            (await admin.post("/imports?live=true", content=archive)).raise_for_status().json()
+        )
         assert "sign-on provider" in imported["notes"][0]
 
 

@@ -57,7 +57,7 @@ async def test_a_held_tenant_stays_held_through_a_suspension_and_a_transfer(admi
     assert states == ["held", "suspended", "held"]
 
     archive = (await admin.get("/tenants/ede/archive")).content
-    copy = await admin.post("/imports", params={"name": "copy"}, content=archive)
+    copy = await admin.post("/imports", params={"name": "copy", "live": True}, content=archive)
     assert copy.is_success, copy.text
     assert (await admin.get("/tenants/copy")).json()["state"] == "held"
 

@@ -52,7 +52,7 @@ async def test_a_running_deployment_comes_back_in_either_database(
     await back_up(folder("old", KEY), any_fleet.database_url, file, for_operator, unseen)
     await desk.count_to(number, 5)
 
-    await restore_from(new, url, file, unseen, lambda: IDENTITY)
+    await restore_from(new, url, file, unseen, lambda: IDENTITY, live=True)
 
     assert new.key(create=False) == KEY
     database = open_database(url)

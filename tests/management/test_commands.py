@@ -51,6 +51,14 @@ async def test_a_tenant_is_added_changed_exported_removed_and_imported(run, admi
     log = await run("audit", "--limit", "2", "--json")
     assert [entry["action"] for entry in log] == ["tenant.import", "tenant.remove"]
 
+    await run("tenants", "import", *archive, "--name", "moved", "--live")
+    assert (tenant["state"], (await run("tenants", "show", "moved", "--json"))["state"]) == (
+        "held",
+        "active",
+    )
+    released = await run("tenants", "release", "--all", "--json")
+    assert [(one["name"], one["state"]) for one in released] == [("ede", "active")]
+
 
 async def test_the_operator_finds_a_noisy_tenant_without_its_key(run, admin):
     desk = await TenantDriver.open(admin.fleet, quotas=Quotas(storage_bytes=7_654_321))

@@ -4,6 +4,7 @@ import re
 import httpx
 from playwright.async_api import expect
 
+from marina.store.holds import set_held
 from marina.store.placement import remove_drained_engine
 from marina_management.dashboard import fleet, overview, references, tenants
 from testbed.fleet import eventually
@@ -170,7 +171,12 @@ async def test_forms_do_what_they_say_and_keep_what_was_typed(admin):
         imported = await visitor.submit(
             "/tenants/import", files={"archive": archive}, secret=IDENTITY
         )
-        assert imported.url.path == "/tenants/ede"
+        assert imported.url.path == "/tenants/ede" and "restored copy" in imported.text
+        await visitor.submit("/tenants/ede/release")
+        await (await admin.fleet.router.tenant("ede")).change(set_held, True, "admin")
+        assert (await tenant())["state"] == "held"
+        await visitor.submit("/tenants/ede/release", yawl="1")
+        assert (await tenant())["state"] == "active"
         assert await status_with_key(admin.fleet, key) == 200
 
         await visitor.submit("/fleet/routers/2/disable")

@@ -75,10 +75,12 @@ async def test_new_calls_get_new_ids_and_repeats_keep_theirs(way, sqlite_url, tm
 
         partner.status, partner.ids, new_url = 200, {}, f"sqlite:///{tmp_path}/new.db"
         if way == "restore":
-            await restore_from(folder, new_url, backup, lambda: None, lambda: IDENTITY)
+            await restore_from(folder, new_url, backup, lambda: None, lambda: IDENTITY, live=True)
         async with deployed(new_url) as (api.fleet, admin, api.http):
             if way == "import":
-                (await admin.post("/imports?name=moved", content=archive)).raise_for_status()
+                (
+                    await admin.post("/imports?name=moved&live=true", content=archive)
+                ).raise_for_status()
             assert await partner.heard("unanswered") == unanswered
             assert (await api.launch("Net", {"body": "new"}))["id"] == lost_case["id"]
             assert not await partner.heard("new") & lost

@@ -62,7 +62,7 @@ async def test_a_tenant_moves_from_sqlite_to_a_deployment_with_another_key(
         resident = await TenantDriver.open(target, "venlo")  # it takes the ids that ede had
         await resident.subscribe()
         await resident.launch()
-        response = await admin.post("/imports", content=content)
+        response = await admin.post("/imports?live=true", content=content)
         assert response.status_code == 201, response.text
         tenant = response.json()["tenant"]
         assert (tenant["state"], tenant["title"], tenant["engines"]) == ("active", "Ede", [])
@@ -125,7 +125,9 @@ async def test_an_import_is_whole_or_leaves_nothing(any_admin):
     await until_no_jobs(admin)
     assert await desk.sql("SELECT count(*) FROM cases") == [(1,)]
 
-    copy = (await admin.post("/imports", params={"name": "copy"}, content=content)).json()
+    copy = (
+        await admin.post("/imports", params={"name": "copy", "live": True}, content=content)
+    ).json()
     assert "API keys" in copy["notes"][0]
     original = await row_counts(fleet, desk.id)
     del original["api_keys"]

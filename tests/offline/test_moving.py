@@ -37,7 +37,7 @@ async def test_the_command_line_returns_work_to_a_deployment_with_another_key(
         administered(target, "another key") as admin,
     ):
         await target.upload((await target.add_tenant("urk")).name, CLINIC)  # it takes ede's ids
-        assert (await admin.post("/imports", content=archive)).is_success
+        assert (await admin.post("/imports?live=true", content=archive)).is_success
         assert "Completed tasks: 5" in await checkouts(target, ede, "return", file)
         assert "already been returned" in await checkouts(target, ede, "return", file)
         assert "S-17" in await checkouts(target, ede, "show", checkout)

@@ -106,7 +106,7 @@ async def test_a_calendar_and_a_running_deadline_survive_export_and_import(town,
     async with administered(town.fleet) as admin:
         archive = (await admin.get(f"/tenants/{name}/archive")).content
     async with Fleet(f"sqlite:///{tmp_path}/other.db") as fleet, administered(fleet) as admin:
-        assert (await admin.post("/imports", content=archive)).is_success
+        assert (await admin.post("/imports?live=true", content=archive)).is_success
         await until_no_jobs(admin)
         moved = PortalTenant(fleet, town.added)
         assert (await moved.api("GET", "/calendar")).json()["days_off"] == ["2031-12-24"]

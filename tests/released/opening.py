@@ -40,7 +40,9 @@ async def import_archive(fleet):
     await fleet.add_tenant("venlo")  # it takes the ids that the archive's tenant had
     await fleet.upload("venlo", HELLO)
     async with administered(fleet) as admin:
-        response = await admin.post("/imports", content=(FILES / "tenant.marina").read_bytes())
+        response = await admin.post(
+            "/imports?live=true", content=(FILES / "tenant.marina").read_bytes()
+        )
     assert response.status_code == 201, response.text
 
 
@@ -51,7 +53,7 @@ async def opened(source, url, request, folder):
         load_dump(url, request, folder)
     elif source == "backup":
         with (FILES / "backup.marina").open("rb") as file:
-            await restore_from(DataFolder(folder), url, file, lambda: None)
+            await restore_from(DataFolder(folder), url, file, lambda: None, live=True)
     extensions = [automation(ThreadWorkers())]
     async with Fleet(url, extensions=extensions, networks="127.0.0.1/32") as fleet:
         if source == "archive":

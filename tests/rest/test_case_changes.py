@@ -167,7 +167,7 @@ async def test_a_moved_case_is_in_the_logs_and_keeps_its_history_in_another_tena
     async with administered(api.fleet) as admin:
         archive = (await admin.get(f"/tenants/{api.tenant.name}/archive")).content
         name = f"{api.tenant.name}copy"
-        await admin.post("/imports", params={"name": name}, content=archive)
+        await admin.post("/imports", params={"name": name, "live": True}, content=archive)
         key = (await admin.post(f"/tenants/{name}/rotate")).json()["api_key"]
     copied = await api.call("GET", f"/cases/{case}/history", token=key)
     assert copied == await api.get(f"/cases/{case}/history")

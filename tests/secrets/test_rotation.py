@@ -145,7 +145,7 @@ async def test_an_archive_gives_its_secrets_only_for_its_passphrase(fleet):
         for headers in ({}, {"marina-identity": IDENTITY}, {"marina-archive-key": KEY}):
             refused = await admin.post("/imports?name=no", content=archive, headers=headers)
             assert (refused.status_code, "secrets" in refused.text) == (422, True)
-        done = await admin.post("/imports?name=copy", content=archive, headers=passphrase)
+        done = await admin.post("/imports?name=copy&live=true", content=archive, headers=passphrase)
         assert done.status_code == 201, done.text
     [secret] = await (await fleet.router.tenant("copy")).read(list_secrets)
     assert fleet.vault.unseal(secret.secret) == SECRET["value"]

@@ -41,6 +41,11 @@ async def resume_tenant(call: Call, asked: OfTenant) -> Tenant:
     return await tenants.set_suspended(call.management, call.actor, asked.name, False)
 
 
+@api.serves(Tenants.release)
+async def release_tenant(call: Call, asked: OfTenant) -> Tenant:
+    return await tenants.release(call.management, call.actor, asked.name)
+
+
 @api.serves(Tenants.rotate)
 async def rotate_secrets(call: Call, asked: schemas.Rotation) -> Credentials:
     return await tenants.rotate(call.management, call.actor, asked.name, asked)

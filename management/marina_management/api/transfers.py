@@ -75,5 +75,5 @@ async def import_tenant(call: Call, asked: schemas.Archive) -> Imported:
             raise damaged("the upload broke off.") from None
         secret = asked.identity or asked.passphrase
         return await transfers.import_tenant(
-            call.management, call.actor, file, asked.name, secret, asked.archive_key
+            call.management, call.actor, file, asked.name, secret, asked.archive_key, asked.live
         )

@@ -65,7 +65,9 @@ async def import_archive(request: Request, management: Management, actor: Actor)
             raise Refusal(Cause.INVALID, "Choose an archive.")
         name = text_of(form, "name").strip()
         secret = text_of(form, "secret").strip()
-        imported = await transfers.import_tenant(management, actor, archive.file, name, secret)
+        imported = await transfers.import_tenant(
+            management, actor, archive.file, name, secret, live=bool(text_of(form, "live"))
+        )
     except Refusal as refusal:
         return await site.refuse(request, "/tenants", refusal.message)
     notice = " ".join([f"{imported.tenant.name} is imported.", *imported.notes])
@@ -225,6 +227,12 @@ async def suspend(request: Request, management: Management, actor: Actor, name: 
 async def resume(request: Request, management: Management, actor: Actor, name: str) -> Response:
     action = tenants.set_suspended(management, actor, name, False)
     return await site.attempt(request, action, f"/tenants/{name}", f"{name} is active again.")
+
+
+@routes.post("/{name}/release")
+async def release(request: Request, management: Management, actor: Actor, name: str) -> Response:
+    action = tenants.release(management, actor, name, bool(text_of(await posted(request), "yawl")))
+    return await site.attempt(request, action, f"/tenants/{name}", f"{name} is released.")
 
 
 @routes.post("/{name}/rotate")

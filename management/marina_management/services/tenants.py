@@ -15,6 +15,7 @@ from marina.store import credentials, overview, usage
 from marina.store.attached_engines import require_no_attached
 from marina.store.audit import AuditEntry
 from marina.store.erasure import mark_removed
+from marina.store.holds import change_holds
 from marina.store.jobs import list_jobs, stage_of
 from marina.store.nodes import list_nodes
 from marina.store.onboarding import onboard
@@ -197,6 +198,19 @@ async def set_suspended(
     await management.audited_write(
         tenant_audit_entry(actor, "suspend" if suspended else "resume", name), change
     )
+    return await show(management, name)
+
+
+async def release(
+    management: ManagementContext, actor: str, name: str, from_yawl: bool = False
+) -> records.Tenant:
+    """Ends the hold on a restored copy or, with `from_yawl`, that of a move from YAWL."""
+
+    def change(connection: Connection) -> None:
+        hold = "held" if from_yawl else "restored"
+        change_holds(connection, _revised(connection, name).id, **{hold: False})
+
+    await management.audited_write(tenant_audit_entry(actor, "release", name), change)
     return await show(management, name)
 
 

@@ -69,10 +69,12 @@ async def import_tenant(
     name: str,
     secret: str = "",
     key: str = "",
+    live: bool = False,
 ) -> Imported:
     """Imports an archive, under the tenant's own name if `name` is empty.
 
     It takes the archive's `key`, or the `secret` (a passphrase or private key) that decrypts that.
+    Unless it is `live`, the tenant is held.
     """
     reader, archive_vault = Reader(file, Kind.TENANT), None
     await management.database.read(check_schema, reader.header)
@@ -81,6 +83,12 @@ async def import_tenant(
         archive_vault = Vault(key)
     origin, rows = await asyncio.to_thread(_check_archive, file)
     name, notes = name or origin.name, []
+    origin.settings = msgspec.structs.replace(origin.settings, restored=not live)
+    if not live:
+        notes.append(
+            "It is held: no timer fires, and nobody is called or mailed."
+            f" Once the original has stopped, run: marina tenants release {name}"
+        )
     if origin.settings.engines:
         origin.settings = msgspec.structs.replace(origin.settings, engines=())
         notes.append("It was pinned to engines of the other deployment, and is not pinned here.")

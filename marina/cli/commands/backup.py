@@ -55,6 +55,9 @@ def restore(
     database: Database = "",
     identity: Identity = None,
     passphrase_file: PassphraseFile = None,
+    live: Annotated[
+        bool, Option("--live", help="A real recovery: do not hold its tenants.")
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Fill an empty database from a backup, and put its key in the data folder."""
@@ -66,6 +69,14 @@ def restore(
     with file.open("rb") as archive, folder.lock(), output.progress_bar("Restoring") as advance:
         size = file.stat().st_size
         rows = asyncio.run(
-            restore_from(folder, database, archive, lambda: advance(archive.tell(), size), ask)
+            restore_from(
+                folder, database, archive, lambda: advance(archive.tell(), size), ask, live
+            )
         )
-    output.report({"rows": rows}, f"Restored {rows} rows. Start Marina as usual.", as_json)
+    sentence = f"Restored {rows} rows. Start Marina as usual."
+    if not live:
+        sentence += (
+            " Its tenants are held: no timer fires, and nobody is called or mailed."
+            " If this is a real recovery, then run: marina tenants release --all"
+        )
+    output.report({"rows": rows, "held": not live}, sentence, as_json)

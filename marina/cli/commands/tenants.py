@@ -57,7 +57,7 @@ _SHOWN = _ADDRESSES | {
 def register(app: typer.Typer) -> None:
     commands = (list_tenants, ("set", configure), add, show, usage, incidents, pin, suspend, resume)
     purpose = "Add, change, move and remove tenants."
-    add_group(app, "tenants", purpose, *commands, rotate, remove, export, import_tenant)
+    add_group(app, "tenants", purpose, *commands, release, rotate, remove, export, import_tenant)
 
 
 def list_tenants(context: Context, as_json: AsJson = False) -> None:
@@ -204,6 +204,21 @@ def resume(context: Context, name: Name, as_json: AsJson = False) -> None:
     output.report(tenant, f"{name} is {tenant['state']}.", as_json)
 
 
+def release(
+    context: Context,
+    name: Annotated[str, Argument(help="The tenant's name.")] = "",
+    every: Annotated[bool, Option("--all", help="Every restored tenant.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Let a restored or imported tenant run its timers, call its services and send mail."""
+    if bool(name) == every:
+        raise typer.BadParameter("Name one tenant, or give --all.")
+    tenants = connect(context).tenants
+    names = [name] if name else [one.name for one in tenants.list() if one.restored]
+    released = [plain(tenants.release(one)) for one in names]
+    output.print_table(released, {"name": "name", "state": "state"}, as_json, "None is restored.")
+
+
 def rotate(
     context: Context,
     name: Name,
@@ -264,6 +279,7 @@ def import_tenant(
     context: Context,
     file: Annotated[Path, Argument(help="An exported tenant.", exists=True, dir_okay=False)],
     name: Annotated[str, Option(help="Another name than it had.")] = "",
+    live: Annotated[bool, Option("--live", help="A real move: do not hold it.")] = False,
     identity: Identity = None,
     passphrase_file: PassphraseFile = None,
     as_json: AsJson = False,
@@ -271,7 +287,7 @@ def import_tenant(
     """Add a tenant from an archive, wholly or not at all."""
     key = key_of_archive(file, identity, passphrase_file)
     with output.progress_bar("Sending") as advance:
-        imported = plain(_send_archive(context, file, name, key, advance))
+        imported = plain(_send_archive(context, file, name, live, key, advance))
     tenant, cases = imported["tenant"], imported["rows"].get("cases", 0)
     sentence = f"Imported {tenant['name']}: {cases} cases, {tenant['usage']['open_cases']} open."
     output.report(imported, sentence, as_json)
@@ -280,7 +296,7 @@ def import_tenant(
 
 
 def _send_archive(
-    context: Context, file: Path, name: str, key: str, advance: output.Progress
+    context: Context, file: Path, name: str, live: bool, key: str, advance: output.Progress
 ) -> Any:
     import threading
     from concurrent.futures import Future, wait
@@ -293,7 +309,8 @@ def _send_archive(
 
     def send() -> None:
         try:
-            answer.set_result(tenants.import_archive(cast(bytes, chunks()), name, archive_key=key))
+            archive = cast(bytes, chunks())
+            answer.set_result(tenants.import_archive(archive, name, archive_key=key, live=live))
         except Exception as error:
             answer.set_exception(error)
 

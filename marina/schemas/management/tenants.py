@@ -54,6 +54,7 @@ class Tenant(Record, frozen=True):
     pools: list[str]
     run_automated_tasks: bool
     keep_audit_days: int
+    restored: Annotated[bool, doc("It is a copy that calls nobody until it is released.")]
     usage: Usage
     warnings: Annotated[list[str], doc("Of codelets and pools that no node has.")]
 
@@ -245,6 +246,7 @@ class Archive(Upload, frozen=True):
     archive_key: Annotated[
         str, doc("The decrypted key from its header, so that no private key need be sent.")
     ] = field(name="Marina-Archive-Key", default="")
+    live: Annotated[bool, doc("A real move. Otherwise it is held until it is released.")] = False
 
 
 class Tenants(Resource[Mode]):
@@ -271,6 +273,12 @@ class Tenants(Resource[Mode]):
         "Refuses its calls. Its timers, deliveries and automated tasks wait.",
     )
     resume = operation("POST /tenants/{name}/resume", OfTenant, Tenant, "Serves it again.")
+    release = operation(
+        "POST /tenants/{name}/release",
+        OfTenant,
+        Tenant,
+        "Lets a restored or imported tenant run its timers, call its services and send mail.",
+    )
     rotate = operation(
         "POST /tenants/{name}/rotate",
         Rotation,

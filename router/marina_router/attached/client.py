@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 from marina.core.caching import cached
 from marina.core.documents import Element, parse
 from marina.core.refusals import Cause, Refusal
-from marina.store.attached_engines import AttachedEngine, list_attached
+from marina.store.attached_engines import AttachedEngine, list_attached, of_restored_tenants
 from marina.store.fair_share import current_tenant
 from marina.store.secrets import yawl_digest
 from marina_router import outbound
@@ -40,6 +40,7 @@ class AttachedEngines:
     def __init__(self, router: Router) -> None:
         self._router = router
         self._known: dict[int, AttachedEngine] = {}
+        self.held: set[int] = set()  # those that must not be called
         self._revision = -1
         self._handles: dict[int, str] = {}
         self._room: dict[Hashable, asyncio.Semaphore] = defaultdict(
@@ -51,7 +52,9 @@ class AttachedEngines:
         """All of them by id, as of the router's revision or a later one that is given."""
         if (revision := max(revision, self._router.tenants.seen)) > self._revision:
             found = await self._router.read(list_attached)
+            held = await self._router.read(of_restored_tenants) if found else set()
             if revision > self._revision:
+                self.held = held
                 self._known, self._revision = {one.id: one for one in found}, revision
         return self._known
 
@@ -59,6 +62,9 @@ class AttachedEngines:
         self, engine: AttachedEngine, interface: str, action: str, fields: dict[str, str]
     ) -> str:
         """Send a call once. Raises `EngineFailure`, `EngineDown` or `OutcomeUnknown`."""
+        await self.current()
+        if engine.id in self.held:
+            raise unavailable(engine, "a tenant of it is a restored copy, and is not released")
         room = self._room[engine.id, current_tenant.get()]
         try:
             await asyncio.wait_for(room.acquire(), CALL_SECONDS)

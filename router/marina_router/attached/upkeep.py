@@ -41,7 +41,8 @@ async def keep_up(router: Router) -> None:
     try:
         while True:
             with contextlib.suppress(Refusal):  # the database is away
-                wanted = set(await client.attached_engines(router).current())
+                engines = client.attached_engines(router)
+                wanted = set(await engines.current()) - engines.held
                 may_owe = bool(wanted) or (may_owe and bool(await router.read(owed_destinations)))
                 wanted = wanted | {_DELIVERIES} if may_owe and await is_oldest(router) else set()
                 for key in [key for key, task in tasks.items() if key not in wanted or task.done()]:

@@ -66,6 +66,8 @@ async def release(call: Call) -> str:
         failure = await announce_engine_up(call.tenant.router, service.url)
         return failure and element("warning", f"{service.name} was not reached: {failure}.")
 
+    if call.tenant.record.settings.restored:
+        raise Refusal(Cause.CONFLICT, "This tenant is a restored copy. The operator releases it.")
     if not yawl_import.is_held(call.tenant):
         return SUCCESS
     waiting = await yawl_import.waiting_services(call.tenant)

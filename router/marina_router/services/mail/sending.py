@@ -48,6 +48,8 @@ async def send_mail(tenant: Tenant, mail: Mail) -> None:
     """Raises `NotSent` if another attempt may work, and a `Refusal` if none will."""
     if not can_send(tenant.router):
         raise Refusal(Cause.CONFLICT, NO_SERVER)
+    if tenant.record.settings.restored:
+        raise NotSent("This tenant is a restored copy, and sends no mail until it is released.")
     await _count(tenant, mail)
     server = tenant.router.settings.mail_server
     sender = server.sender if server else _DEMO_SENDER
