@@ -42,6 +42,7 @@ from marina_engine.recording import QueuedCommand, Recorder
 from marina_engine.subscriptions import Subscriptions
 
 _INLINE_SECONDS = 0.003
+_LARGE_CASE_PAUSE_SECONDS = 0.002
 _FATAL_LAUNCH = Refused(
     Cause.LIMIT, "An engine has ended twice while working on this case. Tell the operator."
 )
@@ -220,6 +221,8 @@ class Cases:
             return False
         specification = await context.models.get(call.tenant_id, live.specification_id)
         await hold.take(_step_bytes(call, live, specification) - hold.size)
+        if hold.size > WRITE_BYTES:  # loading it has taken long, and so may the step
+            await asyncio.sleep(_LARGE_CASE_PAUSE_SECONDS)
         room = partial(self._room_to_write, call.tenant_id)
         await room()  # even a small step may write much
         target, completions = None, KnownCompletions()

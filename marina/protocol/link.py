@@ -21,6 +21,7 @@ SECRET_PURPOSE = "engine link"
 _TICK_SECONDS = 1.0
 _SILENT_TICKS = 5
 _FRAME_BYTES = 4 * 1024 * 1024
+_LIST_OF_ONE = b"\x91"  # in MessagePack
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[tuple[int, AnyMessage]]).decode
@@ -120,10 +121,17 @@ class Link(asyncio.Protocol):
             encoded = _encode((call_id, NeedsRoom(len(encoded))))
         if not self._outgoing:
             self._loop.call_soon(self._flush)
-        self._outgoing.append(msgspec.Raw(encoded))
         self._outgoing_bytes += len(encoded)
         if self._outgoing_bytes > _FRAME_BYTES:
-            self._flush()
+            return self._send_alone(encoded)
+        self._outgoing.append(msgspec.Raw(encoded))
+
+    def _send_alone(self, encoded: bytes) -> None:
+        """Sends a message in a frame of its own, for which it need not be copied."""
+        self._flush()
+        self._outgoing_bytes = 0
+        if not self._transport.is_closing():
+            self._transport.writelines(((len(encoded) + 1).to_bytes(4) + _LIST_OF_ONE, encoded))
 
     def _flush(self) -> None:
         if self._outgoing:

@@ -1,5 +1,6 @@
 import asyncio
 import gc
+import itertools
 import time
 import weakref
 
@@ -66,3 +67,17 @@ async def test_nothing_of_a_finished_step_is_kept(sandbox):
         del case
         gc.collect()
         assert alive() is None
+
+
+async def test_long_steps_that_never_pause_let_other_work_in_between(sandbox):
+    order = []
+
+    def work(step_context):
+        time.sleep(0.005)
+        order.append("step")
+
+    steps = asyncio.gather(*(sandbox.step(work, 0, tenant=1) for _ in range(10)))
+    while not steps.done():
+        order.append("other")
+        await asyncio.sleep(0)
+    assert order.count("step") == 10 and ("step", "step") not in itertools.pairwise(order)

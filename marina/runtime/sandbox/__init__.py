@@ -27,6 +27,7 @@ class Sandbox:
     def __init__(self, helpers: int = 3) -> None:
         self._pool = Pool(helpers)
         self._steppers: list[Stepper] = []
+        self._slow: dict[int, asyncio.Lock] = {}  # tenants whose latest step used up its first turn
         self._turns: dict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
         self._large_jobs: dict[int, asyncio.Semaphore] = defaultdict(
             lambda: asyncio.Semaphore(_LARGE_JOBS_PER_TENANT)
@@ -64,8 +65,17 @@ class Sandbox:
 
         After a pause it goes on only when `room` has returned.
         """
+        if queue := self._slow.get(tenant):  # or a batch of such steps would be one long wait
+            async with queue:
+                await asyncio.sleep(0)
+                if room:
+                    await room()
         stepper = self._steppers.pop() if self._steppers else Stepper(self.run, self._turns)
         wanted = stepper.begin(work, now, tenant, room)
+        if stepper.is_turn_over():
+            self._slow.setdefault(tenant, queue or asyncio.Lock())
+        elif queue:
+            self._slow.pop(tenant, None)
         if wanted is not None:
             await stepper.resume_until_done(wanted)
         if len(self._steppers) < _IDLE_STEPPERS:

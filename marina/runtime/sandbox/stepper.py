@@ -41,6 +41,9 @@ class Stepper:
         )
         return wanted
 
+    def is_turn_over(self) -> bool:
+        return monotonic() > self._turn_ends
+
     async def resume_until_done(self, wanted: Awaitable[Any] | None) -> None:
         while wanted is not None:
             try:
