@@ -24,7 +24,7 @@ _GATHER_SECONDS = 0.001
 _FULL_GROUP = 16
 _BUSY_GROUP = 4  # from this mean size of the latest groups on, a small one waits
 _SMOOTHING = 0.25
-_REST_SECONDS = 0.01  # after a large commit, so that those who waited for its locks get them
+_LONGEST_REST_SECONDS = 0.1
 _IDLE_SECONDS = 1.0  # after which the second connection is closed
 _ALL_TENANTS = 0
 log = logging.getLogger(__name__)
@@ -179,8 +179,10 @@ class Committer:
                 while self._has_isolated.is_set() and not self._failure:
                     self._has_isolated.clear()
                     while self._isolated and not self._failure:
+                        started = monotonic()
                         await self._commit_next_tenant(channel)
-                        await asyncio.sleep(_REST_SECONDS)
+                        # Others get the locks for as long: on SQLite, all writers share one.
+                        await asyncio.sleep(min(monotonic() - started, _LONGEST_REST_SECONDS))
                     await wait_for_event(self._has_isolated, _IDLE_SECONDS)
 
     async def _commit_next_tenant(self, channel: CommitChannel) -> None:

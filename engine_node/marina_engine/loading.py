@@ -74,15 +74,20 @@ async def _read_whole(context: EpochContext, tenant_id: int, number: int, hold: 
 
     async def read() -> _Found:
         small: _Found | None = await context.case_reads[tenant_id].get(number)
-        if small:
-            return small
-        found = await context.tenant_database.read(_read, tenant_id, number, False)
-        if not found[0].is_large or found[0].is_set_aside:
-            return found
-        with context.marks.large((tenant_id, number)):
-            return await context.tenant_database.read(_read, tenant_id, number, True)
+        return small or await context.tenant_database.read(_read, tenant_id, number, False)
 
-    return await hold.read(read, lambda found: sum(map(len, found[0].parts.values())))
+    found = await hold.read(read, _size)
+    if not found[0].unread_bytes or found[0].is_set_aside:
+        return found
+    await hold.take(found[0].unread_bytes)
+    with context.marks.large((tenant_id, number)):
+        found = await context.tenant_database.read(_read, tenant_id, number, True)
+    hold.resize(_size(found))
+    return found
+
+
+def _size(found: _Found) -> int:
+    return sum(map(len, found[0].parts.values()))
 
 
 def _read(connection: Connection, tenant_id: int, number: int, large_too: bool) -> _Found:

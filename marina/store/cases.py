@@ -15,7 +15,6 @@ from sqlalchemy import (
     bindparam,
     case,
     exists,
-    false,
     func,
     literal_column,
     select,
@@ -59,7 +58,7 @@ class StoredCase(Struct):
     sequence: int
     parts: dict[int, bytes]
     is_set_aside: bool = False  # then `parts` has only the head
-    is_large: bool = False  # the same; never set with `large_too`
+    unread_bytes: int = 0  # of a large case's other parts; never set with `large_too`
 
 
 class Address(Struct, frozen=True):
@@ -103,13 +102,14 @@ def read_trace(connection: Connection, tenant_id: int, number: int) -> str:
 
 def _with_parts(chosen: Select[*tuple[Any, ...]], large_too: bool) -> Select[*tuple[Any, ...]]:
     """Joins cases to their parts in one statement, so that no commit comes between them."""
-    is_large = false() if large_too else _PARTS_BYTES > LARGE_CASE_BYTES
-    flags = (IS_SET_ASIDE.label("is_set_aside"), is_large.label("is_large"))
+    size = literal_column("0") if large_too else _PARTS_BYTES
+    flags = (IS_SET_ASIDE.label("is_set_aside"), size.label("size"))
     # With a limit, the database works these out once and not for each part.
     head = chosen.add_columns(*flags).subquery()
     joined = and_(case_parts.c.tenant_id == head.c.tenant_id, case_parts.c.number == head.c.number)
     # A range of keys, so that parts that are not wanted are not even visited.
-    joined &= case_parts.c.part <= case((head.c.is_set_aside | head.c.is_large, 0), else_=2**62)
+    only_head = head.c.is_set_aside | (head.c.size > LARGE_CASE_BYTES)
+    joined &= case_parts.c.part <= case((only_head, 0), else_=2**62)
     query = select(head, case_parts.c.part, case_parts.c.body).outerjoin(case_parts, joined)
     return query.order_by(head.c.number)
 
@@ -124,7 +124,7 @@ def _assemble(rows: Sequence[Any]) -> list[StoredCase]:
         first, *rest = group
         parts = {0: first.head} | {row.part: row.body for row in (first, *rest) if row.part}
         columns = (first.state, first.due, first.sequence)
-        flags = (bool(first.is_set_aside), bool(first.is_large))
+        flags = (bool(first.is_set_aside), first.size if first.size > LARGE_CASE_BYTES else 0)
         stored.append(StoredCase(number, _place(first), *columns, parts, *flags))
     return stored
 

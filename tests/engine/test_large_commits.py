@@ -12,6 +12,7 @@ from marina.core.refusals import Cause
 from marina.store.commits import ADD_STEP, PUT_PART
 from marina.store.database import DatabaseUnavailable, DiskFull
 from marina.store.steps import read_history
+from marina_engine import loading
 from marina_engine.committer import Committer, PendingWrites
 from marina_engine.memory import WRITE_BYTES
 from testbed.fleet import Fleet, eventually
@@ -204,6 +205,22 @@ async def test_steps_that_multiply_their_data_commit_one_by_one_beside_a_quiet_t
             await noisy.launch(many("a" * 100_000, 1))
             methods = "SELECT DISTINCT pg_column_compression(body) FROM case_parts"
             assert set(await noisy.sql(methods)) - {(None,)} == {("lz4",)}
+
+
+async def test_a_large_case_is_read_only_when_there_is_room_for_it(sqlite_url, monkeypatch):
+    async with Fleet(sqlite_url, engines=1) as fleet:
+        noisy, read, whole_reads = await TenantDriver.open(fleet, "ede", MANY), loading._read, []
+        numbers = [await noisy.launch(many("a" * 3_000_000, 1)) for _ in range(4)]
+        for number in numbers:
+            fleet.engines[1].epoch.cache.drop((await noisy.place(number)).local_id)
+
+        def noting(connection, tenant_id, number, large_too):
+            whole_reads.extend([number] * large_too)
+            return read(connection, tenant_id, number, large_too)
+
+        monkeypatch.setattr(loading, "_read", noting)
+        await asyncio.gather(*map(noisy.view, numbers))
+        assert sorted(whole_reads) == numbers
 
 
 async def test_an_isolated_commit_is_fenced(database_url):
