@@ -54,7 +54,7 @@ def _fill(connection, tenant_id, usual, rare, numbers, size):
     chance, rows, entries = random.Random(numbers[0]), [], {}
     for number in numbers:
         reference, data = _content(chance, number, size)
-        entries[number] = Entry(1, 1, terms_of(reference, data))
+        entries[tenant_id, number] = Entry(1, 1, terms_of(reference, data))
         state = "suspended" if number % 5000 == 7 else "running"
         ended = number < size * 0.9
         row = {"tenant_id": tenant_id, "number": number}
@@ -65,7 +65,7 @@ def _fill(connection, tenant_id, usual, rare, numbers, size):
     item = {"serial": 1, "task": "Intake", "status": "Enabled", "free": True, "offered": False}
     if work := [row | item for row, own in rows if not own["ended_at"]]:
         connection.execute(insert(items), work)
-    write_entries(connection, tenant_id, entries)
+    write_entries(connection, entries)
 
 
 async def first_pages(url, size):

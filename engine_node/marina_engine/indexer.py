@@ -3,6 +3,7 @@
 A commit only notes its case in memory, and adds to its tally. Twice a second, the noted cases are
 read back and indexed, and their tallies are written. An open case waits one turn more, so that a
 short one is indexed only once, when it has ended. A case without a tally has its steps read back.
+Tenants with few such cases share their queries, which would otherwise cost more than the cases.
 What a crash loses, a sweep finds: an entry holds the sequence at which its case was indexed.
 """
 
@@ -27,7 +28,7 @@ from marina.core.search_terms import terms_of
 from marina.runtime.background import now_ms, wait_for_event
 from marina.runtime.memory import Hold
 from marina.store import search_index
-from marina.store.report_index import count_steps, write_tallies
+from marina.store.report_index import CaseKey, count_steps, write_tallies
 from marina.store.search_index import Entry, Unindexed
 from marina_engine.cache import LiveCase
 from marina_engine.context import EpochContext
@@ -40,6 +41,7 @@ _CASES_AT_ONCE = 250  # with heads of 8 KB at most, so within a tenant's share
 _TERMS_AT_ONCE = 5000  # a write holds up SQLite's commits
 _FACTS_IN_MEMORY = 20_000  # of one tenant, while its index lags
 _SWEPT_AT_ONCE = 5000
+_FEW_CASES, _FEW_FACTS, _TENANTS_AT_ONCE = 8, 500, 32  # for a shared batch
 _TURN_SECONDS = 0.002
 log = logging.getLogger(__name__)
 
@@ -54,6 +56,7 @@ class Indexer:
         self._new_facts: Counter[int] = Counter()  # by tenant, since its last turn
         self._arrived = asyncio.Event()
         self._sweeping = asyncio.Lock()  # tenants take turns, a batch at a time
+        self._sharing = asyncio.Lock()  # no tenant's share bounds the memory of a shared batch
 
     def committed(self, live: LiveCase, history: list[HistoryEvent], sequence: int) -> None:
         """Notes a step that has these events and ends at this sequence."""
@@ -83,18 +86,64 @@ class Indexer:
             while True:
                 await asyncio.sleep(_PAUSE_SECONDS)
                 working = {id: task for id, task in working.items() if not task.done()}
+                few: list[tuple[int, Changed]] = []
                 for tenant_id in self._changed.keys() - working.keys():
                     changed, just_changed = (
                         self._changed.pop(tenant_id),
                         self._just_changed[tenant_id],
                     )
                     changed |= {one: just_changed.pop(one) for one in changed.keys() & just_changed}
-                    del self._new_facts[tenant_id]
-                    working[tenant_id] = tasks.create_task(self._index_changed(tenant_id, changed))
+                    facts = self._new_facts.pop(tenant_id, 0)
+                    if len(changed) <= _FEW_CASES and facts <= _FEW_FACTS:
+                        few.append((tenant_id, changed))
+                    else:
+                        work = self._index_changed(tenant_id, changed)
+                        working[tenant_id] = tasks.create_task(work)
+                for start in range(0, len(few), _TENANTS_AT_ONCE):
+                    group = dict(few[start : start + _TENANTS_AT_ONCE])
+                    shared = tasks.create_task(self._index_together(group))
+                    for tenant_id, changed in group.items():
+                        work = self._index_rest(shared, tenant_id, changed)
+                        working[tenant_id] = tasks.create_task(work)
                 while self._just_changed:
                     tenant_id, changed = self._just_changed.popitem()
                     if changed:
                         self._changed[tenant_id] |= changed
+
+    async def _index_together(self, group: dict[int, Changed]) -> set[CaseKey]:
+        """Indexes and counts what is quick of several tenants' cases, and returns those cases."""
+        done: set[CaseKey] = set()
+
+        async def index() -> None:
+            database, read = self._context.database, search_index.read_unindexed_of_tenants
+            keys = [(id, number) for id, changed in group.items() for number in changed]
+            tallies = {id: [one.take() for one in own.values() if one] for id, own in group.items()}
+            entries: dict[CaseKey, Entry] = {}
+            left, terms, turn = set(), 0, monotonic()
+            for tenant_id, case in await database.read(read, keys):
+                spec = self._context.models.cached(tenant_id, case.specification_id)
+                data = _root_in_head(case)
+                if not (spec and data) or terms >= _TERMS_AT_ONCE:
+                    left.add((tenant_id, case.number))
+                    continue
+                entry = _entry_of(spec, data, case.sequence, case.digest)
+                entries[tenant_id, case.number] = entry
+                terms += len(entry.terms or ())
+                turn = await _yield_after(turn)
+            done.update(await database.write(_write, entries, tallies) - left)
+
+        if len(group) > 1:
+            async with self._sharing:
+                await _succeeds(index())
+        return done
+
+    async def _index_rest(
+        self, shared: Awaitable[set[CaseKey]], tenant_id: int, changed: Changed
+    ) -> None:
+        """Does what a shared batch has left, where it holds up no other tenant."""
+        done = await shared
+        rest = {number: one for number, one in changed.items() if (tenant_id, number) not in done}
+        await self._index_changed(tenant_id, rest)
 
     async def _index_changed(self, tenant_id: int, changed: Changed) -> None:
         numbers = sorted(changed)
@@ -154,11 +203,11 @@ class Indexer:
     async def _index(self, tenant_id: int, numbers: list[int], tallies: list[Tally]) -> None:
         entries = await self._entries(tenant_id, numbers)
         if entries or tallies:
-            done = await self._context.database.write(_write, tenant_id, entries, tallies)
-            numbers = [one for one in numbers if one not in done]
+            done = await self._context.database.write(_write, entries, {tenant_id: tallies})
+            numbers = [one for one in numbers if (tenant_id, one) not in done]
         await self._count_stored_steps(tenant_id, numbers)
 
-    async def _entries(self, tenant_id: int, numbers: list[int]) -> dict[int, Entry]:
+    async def _entries(self, tenant_id: int, numbers: list[int]) -> dict[CaseKey, Entry]:
         """Finds these cases' terms. If they are many, it writes most and returns the rest."""
         context, read = self._context, search_index.read_unindexed
         hold = Hold(context.shares.indexing[tenant_id])
@@ -167,14 +216,12 @@ class Indexer:
             entries, terms, turn = {}, 0, monotonic()
             for case in found:
                 if entry := await self._entry(tenant_id, case, hold):
-                    entries[case.number] = entry
+                    entries[tenant_id, case.number] = entry
                     terms += len(entry.terms or ())
                 if terms >= _TERMS_AT_ONCE:
-                    await context.database.write(search_index.write_entries, tenant_id, entries)
+                    await context.database.write(search_index.write_entries, entries)
                     entries, terms = {}, 0
-                if monotonic() - turn > _TURN_SECONDS:
-                    await asyncio.sleep(0)
-                    turn = monotonic()
+                turn = await _yield_after(turn)
             return entries
         finally:
             hold.close()
@@ -185,12 +232,12 @@ class Indexer:
             tallies, rest = await database.read(count_steps, tenant_id, numbers)
             if not tallies:
                 return
-            done = await database.write(write_tallies, tenant_id, tallies)
+            done = await database.write(write_tallies, {tenant_id: tallies})
             # A case that is locked, or that another engine counts, is left to a sweep.
             numbers = rest if done else rest[1:]
 
     async def _entry(self, tenant_id: int, case: Unindexed, batch: Hold) -> Entry | None:
-        if not case.head or (data := _decoded({0: case.head})).lacking:
+        if not (data := _root_in_head(case)):
             return await self._large_entry(tenant_id, case, batch)
         spec = await self._context.models.get(tenant_id, case.specification_id)
         return _entry_of(spec, data, case.sequence, case.digest)
@@ -209,10 +256,23 @@ class Indexer:
 
 
 def _write(
-    connection: Connection, tenant_id: int, entries: dict[int, Entry], tallies: list[Tally]
-) -> set[int]:
-    search_index.write_entries(connection, tenant_id, entries)
-    return write_tallies(connection, tenant_id, tallies) if tallies else set()
+    connection: Connection, entries: dict[CaseKey, Entry], tallies: dict[int, list[Tally]]
+) -> set[CaseKey]:
+    search_index.write_entries(connection, entries)
+    return write_tallies(connection, tallies)
+
+
+async def _yield_after(turn: float) -> float:
+    """Lets other work run if the turn that began then is over. Returns when the present began."""
+    if monotonic() - turn <= _TURN_SECONDS:
+        return turn
+    await asyncio.sleep(0)
+    return monotonic()
+
+
+def _root_in_head(case: Unindexed) -> RootData | None:
+    """Returns None for a large case."""
+    return None if not case.head or (data := _decoded({0: case.head})).lacking else data
 
 
 def _decoded(parts: dict[int, bytes]) -> RootData:

@@ -17,17 +17,19 @@ def hidden_variables(spec: Specification) -> frozenset[Name]:
 
     A variable that only the launch form leaves out is not hidden if a task's form shows it.
     """
+    marked = {
+        (owner.id, variable.name): variable
+        for owner, variable in spec.declared_variables()
+        if is_set(variable, "hide") or _is_secret(variable)
+    }
+    if not marked:
+        return frozenset()
     linked: defaultdict[Name, set[Name]] = defaultdict(set)
     for net in spec.nets.values():
         for task in net.tasks.values():
             for outer, inner in _mapped(spec, net, task):
                 linked[outer].add(inner)
                 linked[inner].add(outer)
-    marked = {
-        (owner.id, variable.name): variable
-        for owner, variable in spec.declared_variables()
-        if is_set(variable, "hide") or _is_secret(variable)
-    }
     hidden = set()
     for name, variable in marked.items():
         if name[0] != spec.root.id or _is_secret(variable) or not _on_a_form(spec, name, linked):

@@ -11,6 +11,7 @@ from operator import attrgetter
 from typing import Any
 
 import msgspec
+from msgspec.structs import astuple
 from sqlalchemy import (
     BigInteger,
     Column,
@@ -38,6 +39,8 @@ from marina.store.tables import cases, steps
 QUARTER = 900_000
 _STEPS_AT_ONCE, _BYTES_AT_ONCE = 1000, 2**20
 _SUMMED = attrgetter("took", "due", "late")
+
+CaseKey = tuple[int, int]  # a tenant's id and a case's number
 
 report_facts = tenant_table(
     "report_facts",
@@ -129,17 +132,32 @@ def count_steps(
     return tallies, rest
 
 
-def write_tallies(connection: Connection, tenant_id: int, tallies: list[Tally]) -> set[int]:
+def write_tallies(connection: Connection, tallies: Mapping[int, list[Tally]]) -> set[CaseKey]:
     """Stores each tally that begins where its case's count stands, and returns those cases.
 
-    So a fact is added once, whoever else counts it, and never for a case that is gone.
+    So a fact is added once, whoever else counts it, and never for a case that is gone. The
+    tallies are given by tenant.
     """
-    sql, tenant = _statements(connection.dialect.name), {"tenant": tenant_id}
-    entries = sorted((one.number, one.sequence, _json(one.progress), one.after) for one in tallies)
-    won = set(connection.scalars(sql["entries"], tenant | {"rows": _json(entries)}).all())
-    if facts := [fact for one in tallies if one.number in won for fact in one.facts]:
-        connection.execute(sql["facts"], tenant | {"rows": _json(facts)})
-        connection.execute(sql["totals"], tenant | {"rows": _json(_totals(facts, 1))})
+    sql = _statements(connection.dialect.name)
+    entries = sorted(
+        (tenant_id, one.number, one.sequence, _json(one.progress), one.after)
+        for tenant_id, own in tallies.items()
+        for one in own
+    )
+    if not entries:
+        return set()
+    won = {
+        (row[0], row[1])
+        for row in connection.execute(sql["entries"], {"rows": _json(entries)}).all()
+    }
+    facts, totals = [], []
+    for tenant_id, own in sorted(tallies.items()):
+        new = [fact for one in own if (tenant_id, one.number) in won for fact in one.facts]
+        facts += [(tenant_id, *astuple(fact)) for fact in new]
+        totals += _totals(tenant_id, new, 1)
+    if facts:
+        connection.execute(sql["facts"], {"rows": _json(facts)})
+        connection.execute(sql["totals"], {"rows": _json(totals)})
     return won
 
 
@@ -148,13 +166,13 @@ def remove_facts(connection: Connection, tenant_id: int, numbers: Sequence[int])
     theirs = delete(report_facts).filter_by(tenant_id=tenant_id)
     theirs = theirs.where(report_facts.c.number.in_(numbers))
     rows = connection.execute(theirs.returning(*report_facts.c[Fact.__struct_fields__])).all()
-    if totals := _totals((Fact(*row) for row in rows), -1):
+    if totals := _totals(tenant_id, (Fact(*row) for row in rows), -1):
         sql = _statements(connection.dialect.name)
-        for name in ("totals", "empty"):
-            connection.execute(sql[name], {"tenant": tenant_id, "rows": _json(totals)})
+        connection.execute(sql["totals"], {"rows": _json(totals)})
+        connection.execute(sql["empty"], {"tenant": tenant_id, "rows": _json(totals)})
 
 
-def _totals(facts: Iterable[Fact], sign: int) -> list[tuple[Any, ...]]:
+def _totals(tenant_id: int, facts: Iterable[Fact], sign: int) -> list[tuple[Any, ...]]:
     """Sums facts into rows, in the order in which every writer locks them."""
     by_quarter = defaultdict(list)
     for fact in facts:
@@ -165,7 +183,7 @@ def _totals(facts: Iterable[Fact], sign: int) -> list[tuple[Any, ...]]:
         for span in (QUARTER, DAY):
             where = (kind, span, quarter * QUARTER // span * span, specification_id, name)
             sums[where] = [old + sign * new for old, new in zip(sums[where], values, strict=True)]
-    return [(*where, *values) for where, values in sorted(sums.items())]
+    return [(tenant_id, *where, *values) for where, values in sorted(sums.items())]
 
 
 def _json(value: object) -> str:
@@ -183,7 +201,7 @@ def _statements(dialect: str) -> Mapping[str, TextClause]:
         return f"value ->> {at}" if type(column.type) is Text else f"CAST(value -> {at} AS bigint)"
 
     def given(table: Table, *further: Column[Any]) -> str:
-        columns = [*list(table.c)[1:], *further]
+        columns = [*table.c, *further]
         # As jsonb, or each cell would parse its row again.
         rows = "jsonb_array_elements(CAST(:rows AS jsonb))"
         rows = rows if is_postgresql else "json_each(:rows)"
@@ -192,13 +210,12 @@ def _statements(dialect: str) -> Mapping[str, TextClause]:
         return f"WITH given ({names}) AS (SELECT {cells} FROM {rows})"
 
     def insert(table: Table, *further: Column[Any]) -> str:
-        names = ", ".join(one.name for one in list(table.c)[1:])
+        names = ", ".join(one.name for one in table.c)
         return (
-            f"{given(table, *further)} INSERT INTO {table.name} (tenant_id, {names})"
-            f" SELECT :tenant, {names} FROM given"
+            f"{given(table, *further)} INSERT INTO {table.name} ({names}) SELECT {names} FROM given"
         )
 
-    this = "WHERE tenant_id = :tenant AND number = given.number"
+    this = "WHERE tenant_id = given.tenant_id AND number = given.number"
     # The first lock keeps a case from being erased before its facts are there to be erased too.
     # The second waits for another engine that is counting the case.
     locks = ("FOR KEY SHARE SKIP LOCKED", "FOR UPDATE") if is_postgresql else ("", "")
@@ -211,12 +228,14 @@ def _statements(dialect: str) -> Mapping[str, TextClause]:
         f" WHERE CASE WHEN {exists} THEN {counted} = previous END"
         " ON CONFLICT (tenant_id, number) DO UPDATE"
         " SET sequence = excluded.sequence, progress = excluded.progress"
-        " WHERE excluded.number IN (SELECT number FROM given WHERE previous >= 0) RETURNING number",
+        " WHERE (excluded.tenant_id, excluded.number) IN"
+        " (SELECT tenant_id, number FROM given WHERE previous >= 0) RETURNING tenant_id, number",
         "facts": insert(report_facts),
         "totals": f"{insert(report_totals)} WHERE true"
         f" ON CONFLICT (tenant_id, {place}) DO UPDATE SET {', '.join(sums)}",
-        "empty": f"{given(report_totals)} DELETE FROM report_totals WHERE tenant_id = :tenant"
-        f" AND size = 0 AND ({place}) IN (SELECT {place} FROM given)",
     }
-    tenant = bindparam("tenant", type_=BigInteger)
-    return {name: text(one).bindparams(tenant) for name, one in statements.items()}
+    empty = text(
+        f"{given(report_totals)} DELETE FROM report_totals WHERE tenant_id = :tenant"
+        f" AND size = 0 AND ({place}) IN (SELECT {place} FROM given)"
+    ).bindparams(bindparam("tenant", type_=BigInteger))
+    return {name: text(one) for name, one in statements.items()} | {"empty": empty}

@@ -3,6 +3,7 @@
 It is derived from the cases, so archives leave it out and engines build it again.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
 from typing import Any
@@ -16,10 +17,12 @@ from sqlalchemy import (
     Connection,
     CursorResult,
     Index,
+    Select,
     Text,
     TextClause,
     bindparam,
     case,
+    column,
     exists,
     func,
     literal,
@@ -31,7 +34,7 @@ from sqlalchemy import (
 from marina.core.views import ENDED
 from marina.store.cases import HAS_ENDED, IS_OPEN, IS_SET_ASIDE, of_case
 from marina.store.jobs import jobs
-from marina.store.report_index import IS_UNCOUNTED
+from marina.store.report_index import IS_UNCOUNTED, CaseKey
 from marina.store.schema import key, number, tenant_table, upsert
 from marina.store.tables import case_parts, cases, tenants
 from marina.store.tenants import TenantState
@@ -83,9 +86,9 @@ class Entry(Struct, gc=False):
     terms: Collection[str] | None  # None if the index has those of this digest
 
 
-def _of_entry(column: ColumnElement[int]) -> ColumnElement[int]:
+def _of_entry(field: ColumnElement[int]) -> ColumnElement[int]:
     # A subquery, since planners that choose a join's order themselves scan all the entries.
-    return select(column).where(of_case(search_entries)).scalar_subquery()
+    return select(field).where(of_case(search_entries)).correlate(cases).scalar_subquery()
 
 
 _IS_BEHIND = func.coalesce(_of_entry(search_entries.c.sequence), -1) < cases.c.sequence
@@ -154,13 +157,14 @@ def lagging_cases(
     return [row[-1] for row in connection.execute(rest.where(_IS_BEHIND | IS_UNCOUNTED))], last
 
 
-_UNINDEXED = select(
+_OF_UNINDEXED = (
     cases.c.number,
     cases.c.specification_id,
     cases.c.sequence,
     _of_entry(search_entries.c.digest),
     case((func.length(cases.c.head) <= SMALL_HEAD, cases.c.head)),
-).where(
+)
+_UNINDEXED = select(*_OF_UNINDEXED).where(
     cases.c.tenant_id == bindparam("tenant"),
     cases.c.number.in_(bindparam("numbers", expanding=True)),
     _IS_BEHIND,
@@ -172,6 +176,26 @@ def read_unindexed(connection: Connection, tenant_id: int, numbers: list[int]) -
     """Reads those of these cases that lag. One that kills engines is left alone."""
     rows = connection.execute(_UNINDEXED, {"tenant": tenant_id, "numbers": numbers}).all()
     return [Unindexed(*row) for row in rows]
+
+
+def read_unindexed_of_tenants(
+    connection: Connection, keys: list[CaseKey]
+) -> list[tuple[int, Unindexed]]:
+    """Like `read_unindexed`, for cases of any tenants. It gives each with its tenant's id."""
+    rows = connection.execute(_among(connection.dialect.name), {"entries": _json(keys)}).all()
+    return [(row[0], Unindexed(*row[1:])) for row in rows if row[0] is not None]
+
+
+@cache
+def _among(dialect: str) -> Select[*tuple[Any, ...]]:
+    given = text(_rows(dialect, "tenant_id", "number")).columns(
+        column("tenant_id"), column("number")
+    )
+    keys = given.subquery("given")
+    this = (cases.c.tenant_id == keys.c.tenant_id) & (cases.c.number == keys.c.number)
+    # An outer join, so that the planner begins with the keys.
+    joined = keys.outerjoin(cases, this & _IS_BEHIND & ~IS_SET_ASIDE)
+    return select(cases.c.tenant_id, *_OF_UNINDEXED).select_from(joined)
 
 
 def read_root_parts(
@@ -190,8 +214,8 @@ def read_root_parts(
     return row.specification_id, row.sequence, {0: row.head} | dict(connection.execute(rest).all())
 
 
-def write_entries(connection: Connection, tenant_id: int, entries: Mapping[int, Entry]) -> None:
-    """Stores entries by case number, unless a case is gone or has a later one.
+def write_entries(connection: Connection, entries: Mapping[CaseKey, Entry]) -> None:
+    """Stores entries, unless a case is gone or has a later one.
 
     The rows travel as JSON, since a thread that wrote them one by one would hold SQLite's lock
     while it waits for the GIL.
@@ -199,72 +223,89 @@ def write_entries(connection: Connection, tenant_id: int, entries: Mapping[int, 
     sql = _statements(connection.dialect.name)
 
     def run(name: str, **rows: object) -> CursorResult[Any]:
-        given = {key: _json(value) for key, value in rows.items()}
-        return connection.execute(sql[name], {"tenant": tenant_id} | given)
+        return connection.execute(sql[name], {key: _json(value) for key, value in rows.items()})
+
+    def cases_from(name: str) -> set[CaseKey]:
+        return {(row.tenant_id, row.number) for row in run(name, entries=changed).all()}
+
+    def terms(keys: set[CaseKey]) -> dict[int, dict[int, Collection[str] | None]]:
+        by_tenant: dict[int, dict[int, Collection[str] | None]] = defaultdict(dict)
+        for tenant_id, number_ in sorted(keys):
+            by_tenant[tenant_id][number_] = entries[tenant_id, number_].terms
+        return by_tenant
 
     same: list[Key] = []
     changed: list[Key] = []
-    for number_, entry in sorted(entries.items()):
-        (same if entry.terms is None else changed).append((number_, entry.sequence, entry.digest))
+    for key_, entry in sorted(entries.items()):
+        (same if entry.terms is None else changed).append((*key_, entry.sequence, entry.digest))
     if same:
         run("confirm", entries=same)
     if not changed:
         return
     # Until the commit, nobody else can change the terms of the cases that are claimed.
-    fresh = {one: entries[one].terms for one in run("claim", entries=changed).scalars().all()}
-    with_terms = run("with_terms", entries=changed).scalars().all()
-    if again := {one: fresh.pop(one) for one in with_terms if one in fresh}:
-        run("drop", terms=again)
-        run("add_missing", terms=again)
-    if fresh:
-        run("add", terms=fresh)  # a third cheaper than looking for each term first
+    claimed = cases_from("claim")
+    if again := claimed & cases_from("with_terms"):
+        kept = terms(again)
+        drops = [{"tenant": id, "terms": _json({id: own})} for id, own in kept.items()]
+        connection.execute(sql["drop"], drops)
+        run("add_missing", terms=kept)
+    if fresh := claimed - again:
+        run("add", terms=terms(fresh))  # a third cheaper than looking for each term first
 
 
 def _json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
+def _rows(dialect: str, *names: str) -> str:
+    """Selects rows of whole numbers from the JSON in `:entries`."""
+    if dialect == "postgresql":
+        cell, rows = "CAST(value ->> {} AS bigint)", "json_array_elements(CAST(:entries AS json))"
+    else:
+        cell, rows = "json_extract(value, '$[{}]')", "json_each(:entries)"
+    cells = (f"{cell.format(at)} AS {name}" for at, name in enumerate(names))
+    return f"SELECT {', '.join(cells)} FROM {rows}"
+
+
 @cache
 def _statements(dialect: str) -> Mapping[str, TextClause]:
     if dialect == "postgresql":
-        cell = "CAST(value ->> {} AS bigint)"
-        rows, words = "json_array_elements(CAST(:entries AS json))", "json_array_elements_text"
-        by_case, among = "json_each(CAST(:terms AS json))", "= ANY(ARRAY({}))"
+        words = "json_array_elements_text"
+        by_tenant, among = "json_each(CAST(:terms AS json))", "= ANY(ARRAY({}))"
         # The lock keeps a case from being erased before its terms are there to be erased too.
         lock = "FOR KEY SHARE SKIP LOCKED"
     else:
-        cell = "json_extract(value, '$[{}]')"
-        rows, words = "json_each(:entries)", "json_each"
-        by_case, among, lock = "json_each(:terms)", "IN ({})", ""
-    cells = ", ".join(map(cell.format, range(3)))
-    given = f"WITH given (number, sequence, digest) AS (SELECT {cells} FROM {rows})"
-    this = "tenant_id = :tenant AND number = given.number"
-    owners = among.format(f"SELECT CAST(key AS bigint) FROM {by_case}")
+        words, by_tenant, among, lock = "json_each", "json_each(:terms)", "IN ({})", ""
+    names = "tenant_id, number, sequence, digest"
+    given = f"WITH given AS ({_rows(dialect, *names.split(', '))})"
+    this = "tenant_id = given.tenant_id AND number = given.number"
+    by_case = f"{by_tenant} AS tenant, json_each(tenant.value) AS one"
+    owners = among.format(f"SELECT CAST(one.key AS bigint) FROM {by_case}")
     terms = (
-        "SELECT CAST(one.key AS bigint) AS number, word.value AS term"
-        f" FROM {by_case} AS one, {words}(one.value) AS word"
+        "(SELECT CAST(tenant.key AS bigint) AS tenant_id, CAST(one.key AS bigint) AS number,"
+        f" word.value AS term FROM {by_case}, {words}(one.value) AS word) AS fresh"
     )
     upsert = (
-        f"{given} INSERT INTO search_entries (tenant_id, number, sequence, digest)"
-        " SELECT :tenant, number, sequence, digest FROM given WHERE {}"
+        f"{given} INSERT INTO search_entries ({names}) SELECT {names} FROM given"
+        f" WHERE (SELECT 1 FROM cases WHERE {this} {lock}) = 1"
         " ON CONFLICT (tenant_id, number) DO UPDATE"
         " SET sequence = excluded.sequence, digest = excluded.digest"
         " WHERE search_entries.sequence < excluded.sequence"
     )
-    exists_ = f"(SELECT 1 FROM cases WHERE {this} {lock}) = 1"
     add = (
         "INSERT INTO search_terms (tenant_id, number, term, block)"
-        f" SELECT :tenant, number, term, number / {BLOCK} FROM ({terms}) AS fresh"
+        f" SELECT tenant_id, number, term, number / {BLOCK} FROM {terms}"
     )
     statements = {
-        "confirm": upsert.replace("{}", exists_) + " AND search_entries.digest = excluded.digest",
-        "claim": upsert.replace("{}", exists_) + " RETURNING number",
-        "with_terms": f"{given} SELECT number FROM given"
+        "confirm": f"{upsert} AND search_entries.digest = excluded.digest",
+        "claim": f"{upsert} RETURNING tenant_id, number",
+        "with_terms": f"{given} SELECT tenant_id, number FROM given"
         f" WHERE (SELECT term FROM search_terms WHERE {this} ORDER BY term LIMIT 1) IS NOT NULL",
-        "drop": f"DELETE FROM search_terms WHERE tenant_id = :tenant AND number {owners}"
-        f" AND (number, term) NOT IN ({terms})",
         "add": add,
         "add_missing": f"{add} WHERE true ON CONFLICT DO NOTHING",
     }
-    tenant = bindparam("tenant", type_=BigInteger)
-    return {name: text(one).bindparams(tenant) for name, one in statements.items()}
+    drop = text(
+        f"DELETE FROM search_terms WHERE tenant_id = :tenant AND number {owners}"
+        f" AND (number, term) NOT IN (SELECT number, term FROM {terms})"
+    ).bindparams(bindparam("tenant", type_=BigInteger))
+    return {name: text(one) for name, one in statements.items()} | {"drop": drop}

@@ -227,10 +227,10 @@ async def test_of_tallies_that_overlap_only_one_is_stored(any_town):
     async def stored(*ranges):
         def tally(after, last):
             own = [Fact(number, n, "test", "", 0, 0) for n in range(after + 1, last + 1)]
-            return [Tally(number, after, last, facts=own[-3:])]
+            return {town.added.id: [Tally(number, after, last, facts=own[-3:])]}
 
-        write = (report_index.write_tallies, town.added.id)
-        done = await asyncio.gather(*(database.write(*write, tally(*one)) for one in ranges))
+        write = report_index.write_tallies
+        done = await asyncio.gather(*(database.write(write, tally(*one)) for one in ranges))
         return sum(map(len, done))
 
     assert await stored((100, 103)) == 0  # it would leave a gap

@@ -115,8 +115,10 @@ def compare(connection, chance, contents):
 
 def index(connection, tenant_id, contents, sequence):
     connection.execute(update(tables.cases).values(sequence=sequence))
-    entries = {n: Entry(sequence, sequence, terms(*one)) for n, one in contents.items()}
-    write_entries(connection, tenant_id, entries)
+    entries = {
+        (tenant_id, n): Entry(sequence, sequence, terms(*one)) for n, one in contents.items()
+    }
+    write_entries(connection, entries)
 
 
 @pytest.mark.parametrize("few", [8, 3000])

@@ -1,5 +1,7 @@
 """The index follows the cases: through changes, crashes, upgrades, imports and erasure."""
 
+import asyncio
+
 import httpx
 import pytest
 
@@ -84,6 +86,41 @@ async def test_cases_and_items_are_found_by_words_and_comparisons(api):
     assert await stranger.all("/cases", q="pietersen") == []
 
 
+async def test_tenants_who_share_a_batch_each_get_their_own_terms_and_totals(api, monkeypatch):
+    others = [await Api.of_new_tenant(api.fleet, api.http) for _ in range(2)]
+    for other in others:
+        await other.upload(APPLICATION)
+    towns, together, shared = dict(enumerate([api, *others])), Indexer._index_together, set()
+
+    async def noting(indexer, group):
+        shared.update(done := await together(indexer, group))
+        return done
+
+    async def one_case(n, town):
+        case = await launch(town, f"before{n} " + "large " * 5000 * (n == 2))
+        await finds(town, [case], q=f"before{n}")
+        await complete(town, f"{case}:Check", name=f"after{n}")
+        await finds(town, [], q="before")
+        return case
+
+    monkeypatch.setattr(Indexer, "_index_together", noting)
+    rounds = []
+    while len(shared) < 4:  # it is chance whether two tenants meet in one turn of one engine
+        assert len(rounds) < 200
+        rounds.insert(0, await asyncio.gather(*(one_case(*one) for one in towns.items())))
+    for n, town in towns.items():
+        await finds(town, [cases[n] for cases in rounds], q=f"after{n}")
+        assert await town.all("/cases", q=f"after{(n + 1) % 3}") == []
+
+    async def counted():
+        totals = (
+            "SELECT sum(size) FROM report_totals WHERE kind = 'worked' GROUP BY tenant_id, span"
+        )
+        return [row[0] for row in await sql(api, totals)] == [len(rounds)] * 6
+
+    await eventually(counted)
+
+
 async def test_the_index_catches_up_with_what_a_crash_lost(api, monkeypatch):
     changed, ended = await launch(api, "Before"), await launch(api, "Before")
     await finds(api, [ended, changed], q="before")
@@ -119,9 +156,10 @@ async def test_terms_go_with_their_case_and_a_late_write_does_not_bring_them_bac
     case = await launch(api, "Jansen")
     await api.post(f"/cases/{case}/cancel")
     await finds(api, [case], q="jansen")
-    write, late = api.fleet.database.write, {int(case): search_index.Entry(99, 1, ["wjansen"])}
+    write = api.fleet.database.write
+    late = {(api.tenant.id, int(case)): search_index.Entry(99, 1, ["wjansen"])}
     await write(delete_cases, api.tenant.id, [int(case)])
-    await write(search_index.write_entries, api.tenant.id, late)
+    await write(search_index.write_entries, late)
     assert await sql(api, "SELECT 1 FROM search_terms UNION SELECT 1 FROM search_entries") == []
 
 
