@@ -180,6 +180,10 @@ def list_checkouts(
         refused = select(checkout_returns.c.checkout).filter_by(tenant_id=tenant_id)
         query = query.where(checkouts.c.id.in_(refused.where(_IS_REFUSED)))
         query = query.where(checkouts.c.state != State.RETURNED)
+        # They are few. The sum keeps the planner from reading all check-outs by time instead.
+        query = query.order_by(None).order_by(
+            (checkouts.c.created_at + 0).desc(), checkouts.c.id.desc()
+        )
     if before:
         query = query.where(tuple_(checkouts.c.created_at, checkouts.c.id) < before)
     rows = connection.execute(query, {"tenant": tenant_id, "person": person, "most": limit})

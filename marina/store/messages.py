@@ -417,7 +417,9 @@ def erase_by_key(connection: Connection, tenant_id: int, numbers: list[int]) -> 
     """
     mine = cases.c.tenant_id == tenant_id
     references = select(cases.c.reference).where(mine, cases.c.number.in_(numbers), _HAS_REFERENCE)
+    # Naming `serial` keeps SQLite from reading the whole index by key, which has all the rest.
     awaited = select(awaited_keys.c.key).filter_by(tenant_id=tenant_id)
+    awaited = awaited.where(awaited_keys.c.serial >= 0)
     keys = references.union(awaited.where(awaited_keys.c.number.in_(numbers)))
     in_use = (cases.c.reference == messages.c.key, _HAS_REFERENCE, cases.c.ended_at + 0 == 0)
     theirs = (

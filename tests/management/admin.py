@@ -73,7 +73,7 @@ async def row_counts(fleet, tenant_id, derived=False):
                 select(func.count()).where(table.c.tenant_id == tenant_id)
             )
             for table in tenant_tables()
-            if derived or not table.name.startswith(("search_", "report_"))
+            if derived or not table.name.startswith(("search_", "report_", "packed_"))
         }
         return {name: count for name, count in counts.items() if count and name != "usage"}
 
