@@ -117,7 +117,7 @@ class Cases:
         known = context.tenants.cached(call.tenant_id, call.revision)
         if live is None or known is None or known.tenant.state is TenantState.REMOVED:
             return False
-        specification = context.models.cached(call.tenant_id, live.specification_id)
+        specification = context.models.unpacked(call.tenant_id, live.specification_id)
         if specification is None:
             return False
         if context.shares.writes[call.tenant_id].is_full():

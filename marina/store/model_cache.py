@@ -97,13 +97,16 @@ class ModelCache:
         except KeyError:
             return None
 
+    def unpacked(self, tenant_id: int, specification_id: int) -> Specification | None:
+        """Like `cached`, but it also unpacks a model that is in memory only in that form."""
+        digest, position = self._places.get((tenant_id, specification_id), ("", 0))
+        file = self._from_memory(tenant_id, digest)
+        return file.models[position] if file else None
+
     async def get(self, tenant_id: int, specification_id: int) -> Specification:
-        if model := self.cached(tenant_id, specification_id):
-            return model
         key = (tenant_id, specification_id)
-        digest, position = self._places.get(key, ("", 0))
-        if file := self._from_memory(tenant_id, digest):
-            return file.models[position]
+        if model := self.unpacked(*key):
+            return model
         if key not in self._loading:
             self._loading[key] = asyncio.create_task(self._load(*key))
             self._loading[key].add_done_callback(lambda _: self._loading.pop(key))
