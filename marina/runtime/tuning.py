@@ -9,7 +9,9 @@ _TRIM_BYTES = 32 * 1024 * 1024
 _TRIM_SECONDS = 1.0
 _libc = ctypes.CDLL(None)
 _IS_GLIBC = hasattr(_libc, "malloc_trim")
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_MAPPED_BYTES = 32 * 1024 * 1024  # the most that glibc allows
+_KEPT_BYTES = 64 * 1024 * 1024
 _freed = 0
 _QUICK_OBJECTS = 300_000  # a full collection of these takes about 30 ms
 _settled_objects = 0
@@ -28,6 +30,11 @@ def settle_garbage_collector() -> None:
     gc.freeze()
     _settled_objects = sys.getallocatedblocks()
     collect_seldom()
+    if _IS_GLIBC:
+        # glibc would give each large copy's pages back at once, and the next copy would take a
+        # fault for every page, which costs more than copying it. `note_freed` gives them back.
+        _libc.mallopt(_M_MMAP_THRESHOLD, _MAPPED_BYTES)
+        _libc.mallopt(_M_TRIM_THRESHOLD, _KEPT_BYTES)
 
 
 def note_freed(size: int) -> None:
@@ -35,13 +42,18 @@ def note_freed(size: int) -> None:
     global _freed
     before, _freed = _freed, _freed + size
     if before < _TRIM_BYTES <= _freed:
-        asyncio.get_running_loop().call_later(_TRIM_SECONDS, _trim)
+        asyncio.get_running_loop().call_later(_TRIM_SECONDS, _collect)
 
 
-def _trim() -> None:
+def _collect() -> None:
     global _freed
     _freed = 0
     # Collections go by the number of objects, and large data is only a few.
     gc.collect(2 if sys.getallocatedblocks() - _settled_objects < _QUICK_OBJECTS else 1)
-    if _IS_GLIBC:
+    asyncio.get_running_loop().call_later(_TRIM_SECONDS, _give_back)
+
+
+def _give_back() -> None:
+    # While large work goes on, it would take the same pages again. A further call is then due.
+    if _IS_GLIBC and _freed < _TRIM_BYTES:
         _libc.malloc_trim(0)
