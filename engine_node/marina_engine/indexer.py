@@ -11,25 +11,20 @@ import asyncio
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Awaitable
-from hashlib import blake2b
 from time import monotonic
 
 from sqlalchemy import Connection
 
-from marina.core.documents import parse
-from marina.core.hidden_variables import hidden_variables
 from marina.core.history import HistoryEvent
 from marina.core.kernel import DamagedCase
 from marina.core.kernel.snapshot import RootData, root_data
-from marina.core.model import Specification
 from marina.core.refusals import Refusal
 from marina.core.report_facts import CaseTimes, Tally
-from marina.core.search_terms import terms_of
 from marina.runtime.background import now_ms, wait_for_event
 from marina.runtime.memory import Hold
 from marina.store import search_index
 from marina.store.report_index import CaseKey, count_steps, write_tallies
-from marina.store.search_index import Entry, Unindexed
+from marina.store.search_index import Entry, Unindexed, entry_of
 from marina_engine.cache import LiveCase
 from marina_engine.context import EpochContext
 
@@ -126,7 +121,7 @@ class Indexer:
                 if not (spec and data) or terms >= _TERMS_AT_ONCE:
                     left.add((tenant_id, case.number))
                     continue
-                entry = _entry_of(spec, data, case.sequence, case.digest)
+                entry = entry_of(spec, data, case.sequence, case.digest)
                 entries[tenant_id, case.number] = entry
                 terms += len(entry.terms or ())
                 turn = await _yield_after(turn)
@@ -240,7 +235,7 @@ class Indexer:
         if not (data := _root_in_head(case)):
             return await self._large_entry(tenant_id, case, batch)
         spec = await self._context.models.get(tenant_id, case.specification_id)
-        return _entry_of(spec, data, case.sequence, case.digest)
+        return entry_of(spec, data, case.sequence, case.digest)
 
     async def _large_entry(self, tenant_id: int, case: Unindexed, batch: Hold) -> Entry | None:
         context, hold = self._context, Hold(batch.share, batch)
@@ -250,7 +245,7 @@ class Indexer:
                 return None
             specification_id, sequence, parts = found
             spec = await context.models.get(tenant_id, specification_id)
-            return await asyncio.to_thread(_entry_of, spec, _decoded(parts), sequence, case.digest)
+            return await asyncio.to_thread(entry_of, spec, _decoded(parts), sequence, case.digest)
         finally:
             hold.close()
 
@@ -284,19 +279,6 @@ def _decoded(parts: dict[int, bytes]) -> RootData:
 
 def _large_parts(head: bytes) -> list[int]:
     return _decoded({0: head}).lacking
-
-
-def _entry_of(spec: Specification, data: RootData, sequence: int, indexed: int | None) -> Entry:
-    hidden = hidden_variables(spec)
-    shown = [name for name in spec.root.variables if (spec.root.id, name) not in hidden]
-    hashed = blake2b(f"{shown}{data.reference}\0{data.document}".encode(), digest_size=7)
-    if (digest := int.from_bytes(hashed.digest())) == indexed:
-        return Entry(sequence, digest, None)
-    try:
-        variables = [one for one in parse(data.document) if one.tag in shown]
-    except Refusal:  # such as the empty document of a damaged case
-        variables = []
-    return Entry(sequence, digest, terms_of(data.reference, variables))
 
 
 async def _succeeds(work: Awaitable[None]) -> bool:

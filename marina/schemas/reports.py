@@ -95,6 +95,9 @@ class Report(Record, frozen=True):
     roles: list[RoleReport]
     outcomes: Annotated[list[Route], doc("Of one model: the last task done, or a cancellation.")]
     paths: Annotated[list[Route], doc("Of one model: the ten most frequent.")]
+    attached_cases: Annotated[
+        int, doc("Cases of the period on attached YAWL engines. Only what is open now counts them.")
+    ] = 0
 
 
 class ReportedCase(Record, frozen=True):

@@ -29,6 +29,7 @@ class Webhook(Record, frozen=True):
     ] = None
     dropped_cases: Annotated[int, doc("That retention deleted before it got their events.")] = 0
     headers: dict[str, str] = {}
+    warning: Annotated[str, doc("Which of the tenant's cases it does not hear of.")] = ""
 
 
 class NewWebhook(Webhook, kw_only=True, frozen=True):

@@ -19,6 +19,7 @@ from sqlalchemy import (
     bindparam,
     case,
     delete,
+    func,
     insert,
     select,
     update,
@@ -28,17 +29,19 @@ from marina.core.kernel import Case, save_case
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import ENDED, CaseState
 from marina.store.attached_engines import (
+    attached_engines,
     change_attached,
     lock_attached,
     next_local_id,
     set_tenant_attached,
     tenants_of,
 )
-from marina.store.cases import IS_OPEN, locate_case
+from marina.store.cases import HAS_ENDED, IS_OPEN, locate_case
 from marina.store.erased_cases import find_erasures
 from marina.store.fleet import State
 from marina.store.schema import DatabaseNow, fetch_all, key, number, string, tenant_table, upsert
 from marina.store.search import ItemRow
+from marina.store.search_index import Entry, search_entries, write_entries
 from marina.store.specifications import count_cases, launch_refusal
 from marina.store.storage import add_bytes, measure
 from marina.store.tables import cases, items
@@ -104,6 +107,7 @@ _FIND_LOCAL = select(*_COLUMNS).where(
     attached_cases.c.local_id == bindparam("local"),
 )
 _IS_SETTLED = attached_cases.c.called_at < DatabaseNow() - UNSETTLED_MS
+_IS_IDLE = (attached_cases.c.calls == 0) | _IS_SETTLED
 _BEGIN_CALL = (
     update(attached_cases)
     .where(_BY_NUMBER, attached_cases.c.stage.in_([one.value for one in LIVE]))
@@ -288,8 +292,7 @@ def begin_move(connection: Connection, one: AttachedCase) -> bool:
 
 
 def is_idle(connection: Connection, one: AttachedCase) -> bool:
-    idle = (attached_cases.c.calls == 0) | _IS_SETTLED
-    return bool(connection.scalar(select(idle).where(_of(attached_cases, one))))
+    return bool(connection.scalar(select(_IS_IDLE).where(_of(attached_cases, one))))
 
 
 def end_move(connection: Connection, one: AttachedCase) -> None:
@@ -326,6 +329,60 @@ def replace_items(
         connection.execute(delete(items).where(mine, items.c.number == bindparam("case")), stale)
     if new := [dict(zip(names, row, strict=True)) for one in changed for row in wanted[one]]:
         connection.execute(insert(items).values(tenant_id=tenant_id, offered=False), new)
+
+
+def last_calls(connection: Connection, engine_id: int) -> dict[str, int]:
+    """Returns when each running case was last called, by local id, unless a call is under way."""
+    query = select(attached_cases.c.local_id, attached_cases.c.called_at).where(
+        attached_cases.c.engine_id == engine_id, attached_cases.c.stage == Stage.RUNNING, _IS_IDLE
+    )
+    return dict(connection.execute(query).all())
+
+
+def with_digests(
+    connection: Connection, engine_id: int, local_ids: list[str]
+) -> list[tuple[AttachedCase, int | None]]:
+    """Returns these cases, each with the digest of what the search index has of it."""
+    indexed = select(search_entries.c.digest).where(
+        search_entries.c.tenant_id == attached_cases.c.tenant_id,
+        search_entries.c.number == attached_cases.c.number,
+    )
+    query = select(*_COLUMNS, indexed.scalar_subquery().label("digest")).where(
+        attached_cases.c.engine_id == engine_id, attached_cases.c.local_id.in_(local_ids)
+    )
+    return [(_case(row), row.digest) for row in connection.execute(query)]
+
+
+def replace_entries(
+    connection: Connection, entries: dict[AttachedCase, Entry], stage: Stage
+) -> None:
+    """Puts cases in the search index, if they are still at this stage."""
+    for one, entry in entries.items():
+        if set_stage(connection, one, stage, stage):  # for its lock
+            # Such a case has no steps, so no sequence would show the new entry to be later.
+            connection.execute(delete(search_entries).where(_of(search_entries, one)))
+            write_entries(connection, {(one.tenant_id, one.number): entry})
+
+
+def count_unreported(
+    connection: Connection, tenant_id: int, versions: tuple[int, ...] | None, start: int, end: int
+) -> int:
+    """Counts the cases that were open on attached engines in a period, and have not moved."""
+    used = select(attached_cases.c.engine_id).where(attached_cases.c.tenant_id == tenant_id)
+    engine_ids = connection.scalars(
+        select(attached_engines.c.id).where(
+            (attached_engines.c.owner == tenant_id) | attached_engines.c.id.in_(used)
+        )
+    ).all()
+    if not engine_ids:
+        return 0
+    there = select(func.count()).where(
+        cases.c.tenant_id == tenant_id, cases.c.engine_id.in_(engine_ids), cases.c.started_at < end
+    )
+    if versions is not None:
+        there = there.where(cases.c.specification_id.in_(versions))
+    ended = (HAS_ENDED, cases.c.state.in_([one.value for one in ENDED]), cases.c.ended_at >= start)
+    return sum(connection.scalar(there.where(*part)) or 0 for part in (ended, (IS_OPEN,)))
 
 
 def end_drain(connection: Connection, engine_id: int) -> int:

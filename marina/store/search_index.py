@@ -6,6 +6,7 @@ It is derived from the cases, so archives leave it out and engines build it agai
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from functools import cache
+from hashlib import blake2b
 from typing import Any
 
 import msgspec
@@ -31,6 +32,12 @@ from sqlalchemy import (
     tuple_,
 )
 
+from marina.core.documents import parse
+from marina.core.hidden_variables import hidden_variables
+from marina.core.kernel.snapshot import RootData
+from marina.core.model import Specification
+from marina.core.refusals import Refusal
+from marina.core.search_terms import terms_of
 from marina.core.views import ENDED
 from marina.store.cases import HAS_ENDED, IS_OPEN, IS_SET_ASIDE, of_case
 from marina.store.jobs import jobs
@@ -84,6 +91,20 @@ class Entry(Struct, gc=False):
     sequence: int
     digest: int
     terms: Collection[str] | None  # None if the index has those of this digest
+
+
+def entry_of(spec: Specification, data: RootData, sequence: int, indexed: int | None) -> Entry:
+    """Finds a case's terms, unless `indexed` is the digest of the same data."""
+    hidden = hidden_variables(spec)
+    shown = [name for name in spec.root.variables if (spec.root.id, name) not in hidden]
+    hashed = blake2b(f"{shown}{data.reference}\0{data.document}".encode(), digest_size=7)
+    if (digest := int.from_bytes(hashed.digest())) == indexed:
+        return Entry(sequence, digest, None)
+    try:
+        variables = [one for one in parse(data.document) if one.tag in shown]
+    except Refusal:  # such as the empty document of a damaged case
+        variables = []
+    return Entry(sequence, digest, terms_of(data.reference, variables))
 
 
 def _of_entry(field: ColumnElement[int]) -> ColumnElement[int]:

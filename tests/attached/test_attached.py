@@ -4,7 +4,7 @@ import asyncio
 import re
 
 from marina.store.tenants import Quotas
-from marina_router.attached import sync
+from marina_router.attached import indexing, sync
 from marina_router.attached.client import attached_engines
 from testbed.fleet import eventually
 from testbed.town import PortalTenant
@@ -48,6 +48,7 @@ async def test_a_site_moves_in_without_a_stop_and_is_drained(database_url, tmp_p
 
         assert (await stock.attach(ede))["open_cases"] == 3
         assert await live(ede) == await live(stock.direct)
+        await until_found(site, ede, sorted(numbers[:2], key=int, reverse=True), q="rush")
         late = await stock.direct.launch(ORDERS, ORDER_DATA)  # its services have not switched yet
         new = await ede.launch(ORDERS, ORDER_DATA)
         assert new not in await running(stock.direct)
@@ -185,6 +186,73 @@ async def test_the_json_api_reads_and_cancels_and_says_what_it_cannot_do(site):
     assert cancelled.json()["state"] == "cancelled"
     assert await running(stock.direct) == []
     await ede.launch(ORDERS, ORDER_DATA)
+
+
+async def found(site, caller, **query):
+    reply = await site.api(caller, "GET", "/cases", params=query)
+    return [one["id"] for one in reply.json().get("items", ())]
+
+
+async def until_found(site, caller, numbers, **query):
+    async def fits():
+        return await found(site, caller, **query) == numbers
+
+    await eventually(fits)
+
+
+@shares_a_fleet
+async def test_reports_logs_and_webhooks_say_that_they_leave_attached_cases_out(site):
+    stock, ede = await site.stock(), await site.tenant()
+    hook = {"url": (await site.service()).url}
+    assert "warning" not in (await site.api(ede, "POST", "/webhooks", json=hook)).json()
+    await stock.direct.start(ORDER, ORDER_DATA)
+    await stock.direct.launch(ORDERS, ORDER_DATA, caseid="7")
+    await stock.attach(ede)
+    await ede.launch(ORDERS, ORDER_DATA)
+    await ede.do("cancelCase", caseID="7")
+
+    async def report(**query):
+        return (await site.api(ede, "GET", "/reports", params=query)).json()
+
+    assert (await report())["attached_cases"] == 2
+    assert "attached_cases" not in await report(last_day="2020-01-01")
+    assert "events of 2 case(s)" in (await site.api(ede, "GET", "/specifications/Order/xes")).text
+    (listed,) = (await site.api(ede, "GET", "/webhooks")).json()["items"]
+    town = PortalTenant(site.fleet, ede.tenant)
+    admin = await town.admin()
+    await admin.get("/settings")
+    assert listed["warning"] in admin.text
+    for path in ("/reports", "/reports/cases"):
+        await admin.get(path)
+        assert "leave out 2 cases" in admin.text
+    await town.close()
+    await stock.drain()
+    assert (await report())["attached_cases"] == 1
+
+
+@shares_a_fleet
+async def test_a_case_is_found_by_its_reference_and_its_latest_data(site, monkeypatch):
+    ede, other = await site.tenant(), await site.tenant()
+    stock = await shared(site, ede, other)
+    asked = {"specification": "Order", "reference": "Z-77", "data": {"note": "rush", "cost": 12}}
+    number = (await site.api(ede, "POST", "/cases", json=asked)).json()["id"]
+    await until_found(site, ede, [number], q="z 77 rus", where="cost>10")
+    assert await found(site, other, q="rush") == []
+
+    await ede.finish(f"{number}:Check", CHECKED)
+    await until_found(site, ede, [number], q="fine")
+    assert await found(site, ede, q="rush") == []
+    await ede.finish(f"{number}:Ship")
+
+    later = await other.launch(ORDERS, ORDER_DATA)
+    await until_found(site, other, [later], q="rush")
+    (local_id,) = await running(stock.direct)
+    await stock.direct.finish(f"{local_id}:Check", CHECKED)  # past Marina
+    monkeypatch.setattr(indexing, "STALE_SECONDS", 0)
+    await until_found(site, other, [later], q="fine")
+    await stock.drain()
+    assert await found(site, ede, q="77 fine") == [number]
+    assert await found(site, other, q="fine") == [later]
 
 
 @shares_a_fleet

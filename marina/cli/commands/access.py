@@ -103,6 +103,8 @@ def list_webhooks(context: Context, as_json: AsJson = False) -> None:
     """List webhooks."""
     listed = [plain(asdict(one)) for one in connect(context).webhooks.list()]
     output.print_table(listed, _WEBHOOKS, as_json, "There are no webhooks.")
+    if listed and listed[0]["warning"] and not as_json:
+        output.tell(listed[0]["warning"])
 
 
 def _headers(lines: list[str]) -> dict[str, str]:
@@ -123,6 +125,8 @@ def create_webhook(
     """Add a webhook, and print the secret that signs its calls."""
     made = connect(context).webhooks.create(url, events or (), description, _headers(headers or []))
     _print_secret(made, "Secret", "secret", as_json)
+    if made.warning and not as_json:
+        output.tell(made.warning)
 
 
 def change(

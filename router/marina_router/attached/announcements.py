@@ -20,6 +20,7 @@ from marina.store.destinations import Destination
 from marina.web.body_limit import BodyLimit
 from marina_router.attached import client, ids
 from marina_router.attached.deliveries import queue_changed
+from marina_router.attached.indexing import entry_for
 from marina_router.attached.launches import mark_started
 from marina_router.attached.lists import Entry, service_for
 from marina_router.attached.sync import take_in
@@ -83,10 +84,12 @@ async def _take(router: Router, engine: AttachedEngine, form: forms.Form) -> Non
     services = await _recipients(tenant, engine, case, form["action"], item)
     end = _ENDS.get(form["action"]) if case_id == case.local_id else None
     output = serialize(parse(form["casedata"])) if end and form.get("casedata") else ""
+    entries = {case: await entry_for(tenant, case, output)} if output else {}
 
     def record_and_queue(connection: Connection) -> None:
         if end:
             attached_cases.record_end(connection, case, end, output)
+            attached_cases.replace_entries(connection, entries, Stage.ENDED)
         elif case.stage is Stage.LAUNCHING:
             mark_started(connection, case)
         add_announcements(connection, tenant.id, [(case.number, s.id, encoded) for s in services])

@@ -21,6 +21,7 @@ from marina.store.attached_engines import AttachedEngine, note_attached
 from marina.store.fleet import State
 from marina_router.attached import attaching, client, draining, sync
 from marina_router.attached.deliveries import deliver_forever
+from marina_router.attached.indexing import CaseIndexer
 from marina_router.delivery.startup_announcements import is_oldest
 from marina_router.routing.router import Router
 from marina_router.yawl_import.connection import EngineFailure
@@ -71,6 +72,7 @@ class _Upkeep:
         self._router, self._id = router, engine_id
         self._obstacles: dict[str, str] = {}  # by local id
         self._retry_at = self._tidy_at = 0.0
+        self._indexer = CaseIndexer(router)
         self._noted: tuple[bool, str] | None = None
 
     async def run(self) -> None:
@@ -83,6 +85,7 @@ class _Upkeep:
             try:
                 await self._note(False, await self._round(engine))
                 took = monotonic() - began if engine.state is State.SERVING else 0
+                await self._indexer.catch_up(engine)
             except (Refusal, EngineFailure) as failure:
                 await self._note(True, str(failure))
                 took = 0

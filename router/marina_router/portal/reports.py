@@ -139,6 +139,8 @@ async def cases(context: Reader, after: str = "") -> Response:
         about = [translated(_BANDS[int(asked.name)])] if asked.name else []
     back = _query(specification=asked.specification, first_day=period.first, last_day=period.last)
     shown = {"about": about, "back": back, "period": period, "cancelled": CANCELLED}
+    span = period.midnight(period.first), period.midnight(period.last + timedelta(1))
+    shown["attached_cases"] = await figures.attached_cases_in(context.tenant, versions, *span)
     return context.page("report_cases.html", None, asked=asked, found=page, **shown)
 
 
@@ -158,6 +160,8 @@ def _rows(report: Report) -> Iterator[tuple[object, ...]]:
         return by, name, figure.replace("_", " "), *cells
 
     titles = {model.specification: model.title for model in report.models}
+    if report.attached_cases:
+        yield row("left out", "On attached YAWL engines", "cases", report.attached_cases)
     for model in report.models:
         for figure in CaseFigures.__struct_fields__:
             yield row("model", model.title, figure, getattr(model.cases, figure))

@@ -25,6 +25,7 @@ from marina_router.services.idempotency import Change
 from marina_router.services.secrets.calls import usable_secret
 
 SECRET_PREFIX = "whsec_"
+_NOT_OF_ATTACHED = "Webhooks get no events of cases that run on an attached YAWL engine."
 _MARINAS_HEADERS = ("content-type", "webhook-id", "webhook-timestamp", "webhook-signature")
 
 
@@ -36,20 +37,18 @@ async def create(tenant: Tenant, asked: WebhookRequest, change: Change) -> NewWe
     secret = SECRET_PREFIX + base64.b64encode(secrets.token_bytes(32)).decode()
     name = f"wh_{secrets.token_hex(8)}"
     webhook = await _checked(tenant, asked, name, tenant.router.vault.seal(secret))
-    return await change(
-        lambda c, tenant_id: NewWebhook(**asdict(_put(c, tenant_id, webhook)), secret=secret)
-    )
+    return await change(lambda c, _: NewWebhook(**asdict(_put(c, tenant, webhook)), secret=secret))
 
 
 async def list_all(tenant: Tenant) -> list[Webhook]:
     webhooks = [one for one in tenant.record.destinations if one.kind is Kind.WEBHOOK]
     failures = await failing_destinations(tenant) if webhooks else {}
-    return [_shown(one, failures.get(one.id)) for one in webhooks]
+    return [_shown(tenant, one, failures.get(one.id)) for one in webhooks]
 
 
 async def show(tenant: Tenant, name: str) -> Webhook:
     webhook = _named(tenant.record.destinations, name)
-    return _shown(webhook, (await failing_destinations(tenant)).get(webhook.id))
+    return _shown(tenant, webhook, (await failing_destinations(tenant)).get(webhook.id))
 
 
 async def replace(tenant: Tenant, asked: WebhookChange, change: Change) -> Webhook:
@@ -58,7 +57,7 @@ async def replace(tenant: Tenant, asked: WebhookChange, change: Change) -> Webho
 
     def put(connection: Connection, tenant_id: int) -> Webhook:
         _named(destinations.list_destinations(connection, tenant_id), old.name)  # still there
-        return _put(connection, tenant_id, webhook)
+        return _put(connection, tenant, webhook)
 
     return await change(put)
 
@@ -73,7 +72,7 @@ async def remove(tenant: Tenant, name: str, change: Change) -> None:
     await change(delete)
 
 
-def _shown(webhook: Destination, failure: FailingDelivery | None = None) -> Webhook:
+def _shown(tenant: Tenant, webhook: Destination, failure: FailingDelivery | None = None) -> Webhook:
     return Webhook(
         id=webhook.name,
         url=webhook.url,
@@ -84,6 +83,7 @@ def _shown(webhook: Destination, failure: FailingDelivery | None = None) -> Webh
         disabled_at=as_datetime_or_none(webhook.disabled_at),
         dropped_cases=webhook.dropped_cases,
         headers=webhook.headers,
+        warning=_NOT_OF_ATTACHED if tenant.attached else "",
     )
 
 
@@ -123,8 +123,10 @@ async def _check_headers(tenant: Tenant, url: str, headers: Mapping[str, str]) -
         raise refusal_at("headers", refusal.message) from None
 
 
-def _put(connection: Connection, tenant_id: int, webhook: Destination) -> Webhook:
-    destinations.put_destination(connection, tenant_id, webhook)
+def _put(connection: Connection, tenant: Tenant, webhook: Destination) -> Webhook:
+    destinations.put_destination(connection, tenant.id, webhook)
     host = urlsplit(webhook.url).hostname  # the rest of a URL may be a secret
-    audit.record(connection, tenant_id, "webhook.put", f"webhook/{webhook.name}", host=host)
-    return _shown(_named(destinations.list_destinations(connection, tenant_id), webhook.name))
+    audit.record(connection, tenant.id, "webhook.put", f"webhook/{webhook.name}", host=host)
+    return _shown(
+        tenant, _named(destinations.list_destinations(connection, tenant.id), webhook.name)
+    )

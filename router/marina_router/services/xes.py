@@ -8,7 +8,8 @@ from itertools import pairwise
 
 from marina.core.documents import Element, local_name, quote
 from marina.core.items import SKIPPED, Status
-from marina.core.times import as_datetime
+from marina.core.times import LATEST, as_datetime
+from marina.store.attached_cases import count_unreported
 from marina.store.process_logs import CaseSelection
 from marina_router.routing.router import Tenant
 from marina_router.services.case_logs import case_logs, entries_with_data
@@ -83,6 +84,10 @@ async def export(
     """Stream an XES log with one trace per case: of these specifications, one case, or all."""
     choices = [CaseSelection(one, number) for one in specification_ids or (0,)]
     chunk = _head(name or tenant.name)
+    versions = tuple(specification_ids) or None
+    if not number and (lacking := await tenant.read(count_unreported, versions, 0, LATEST)):
+        warning = f"It lacks the events of {lacking} case(s) on attached YAWL engines."
+        chunk += _attribute("warning", warning) + "\n"
     async for log in case_logs(tenant, choices, with_data, data_later=True):
         chunk += _trace_head(log, style)
         values = _values_by_entry(log)

@@ -13,6 +13,7 @@ from marina.core.report_facts import BANDS, CANCELLED, NEXT, NO_TASK, Kind, task
 from marina.runtime.background import now_ms
 from marina.schemas import reports as schema
 from marina.store import reports
+from marina.store.attached_cases import count_unreported
 from marina.store.people import Kind as UnitKind
 from marina.store.reports import Total, Totals, Versions
 from marina.store.search_index import is_built
@@ -124,7 +125,13 @@ async def report(tenant: Tenant, versions: Versions, asked: schema.ReportQuery) 
         by_role,
         _routes(of_one.get(Kind.OUTCOME, {}), titles),
         _routes(of_one.get(Kind.PATH, {}), titles, _MOST_PATHS),
+        await attached_cases_in(tenant, versions, edges[0], edges[-1]),
     )
+
+
+async def attached_cases_in(tenant: Tenant, versions: Versions, start: int, end: int) -> int:
+    """How many cases of a period have their history only in the log of a YAWL engine."""
+    return await tenant.read(count_unreported, versions, start, end)
 
 
 def _case_figures(stored: _Stored, versions: set[int]) -> schema.CaseFigures:
