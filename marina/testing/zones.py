@@ -18,7 +18,8 @@ def _sandbox() -> tuple[Sandbox, asyncio.AbstractEventLoop]:
 
 
 def in_process_if_utc(function: Callable[[*Arguments], Result], *args: *Arguments) -> Result:
-    if not (isinstance(function, InZone) and function.offset):
+    offset = function.offset if isinstance(function, InZone) else 0
+    if not offset:
         return function(*args)
     sandbox, loop = _sandbox()
     return asyncio.run_coroutine_threadsafe(sandbox.run(function, *args, tenant=0), loop).result()

@@ -46,13 +46,12 @@ class Sandbox:
     ) -> Result:
         """Calls a module-level function in a helper. Whatever goes wrong there is a `Refusal`."""
         result: asyncio.Future[Result] = asyncio.get_running_loop().create_future()
-        offset = None
-        if isinstance(function, InZone):
-            function, offset = function.function, function.offset
-        name = getattr(function, "__qualname__", "A job")
+        offset = function.offset if isinstance(function, InZone) else None
+        plain: object = function.function if isinstance(function, InZone) else function
+        name = getattr(plain, "__qualname__", "A job")
         # A job is a copy of its arguments, so behind large ones it waits before it is made.
         async with self._large_jobs[tenant]:
-            module, message = getattr(function, "__module__", "builtins"), frame((function, args))
+            module, message = getattr(plain, "__module__", "builtins"), frame((plain, args))
             self._pool.submit(SandboxCall(name, module, message, tenant, seconds, result, offset))
             if len(message) > _LARGE_JOB_BYTES:
                 return await result
