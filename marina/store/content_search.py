@@ -1,6 +1,6 @@
 """Finds case numbers in the index of `search_index`, for the queries that list cases and items."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
 import msgspec
@@ -26,6 +26,7 @@ from sqlalchemy import (
 
 from marina.core.search_terms import Content, Criterion, Range, path_mark
 from marina.store.search_index import BLOCK, search_terms
+from marina.store.tables import items
 
 _FEW = 3000  # terms that are quicker to read than to look for, case by case
 _READS_PER_LOOK_UP = 100  # terms that are read in the time that one case is checked
@@ -35,6 +36,9 @@ _FIRST_CHUNK, _LARGEST_CHUNK = 128, 2048
 
 _TERMS = search_terms.c
 
+# Index ranges, each in the order of its case numbers, that hold all the rows which a search wants.
+Among = Sequence[Select[int]]
+
 
 def has_content(
     tenant_id: int, content: Content, number: ColumnElement[int], *of_term: ColumnElement[bool]
@@ -42,7 +46,7 @@ def has_content(
     """Returns the conditions that the case in the column `number` has this content.
 
     Only the terms that meet `of_term` count.
-    Each row costs a look-up for each criterion. For a long list, see `narrowed_to_content`.
+    Each row costs a look-up for each criterion. For a long list, see `rare_candidates`.
     """
     one = select(literal_column("1", Integer)).where(
         _TERMS.tenant_id == tenant_id, _TERMS.number == number, *of_term
@@ -69,8 +73,10 @@ def is_word_within(paths: Iterable[str]) -> ColumnElement[bool]:
     return or_(~has(" "), *(has(path_mark(path)) for path in paths))
 
 
-def rare_candidates(connection: Connection, tenant_id: int, content: Content) -> list[int] | None:
-    """Lists a few cases that include all with this content, or None if there are many."""
+def rare_candidates(
+    connection: Connection, tenant_id: int, content: Content, among: Among = ()
+) -> list[int] | None:
+    """Lists a few cases that include all wanted ones with this content, or else gives None."""
     if not content:
         return None
     blocks = list(islice(_blocks(connection, tenant_id, None), _BLOCKS_LISTED + 1))
@@ -80,27 +86,25 @@ def rare_candidates(connection: Connection, tenant_id: int, content: Content) ->
     rarest = min(sizes, key=sizes.__getitem__)
     if sizes[rarest] < _FEW:
         return sorted(_numbers(connection, tenant_id, [rarest], blocks))
-    if len(sizes) == 1:
+    if len(sizes) == 1 and not among:
         return None
-    found = chain.from_iterable(_candidates(connection, tenant_id, content, iter(blocks)))
+    found = chain.from_iterable(_candidates(connection, tenant_id, content, iter(blocks), among))
     few = sorted(islice(found, _FEW))  # common words may be rare together
     return few if len(few) < _FEW else None
 
 
-def narrowed_to_content(
-    connection: Connection, tenant_id: int, content: Content, number: ColumnElement[int]
-) -> list[ColumnElement[bool]]:
-    """Like `has_content`, and if the content is rare, with a list of the cases to look at."""
-    few = rare_candidates(connection, tenant_id, content)
-    return [*([] if few is None else [number.in_(few)]), *has_content(tenant_id, content, number)]
+def rare_among_items(connection: Connection, tenant_id: int, content: Content) -> list[int] | None:
+    """The `rare_candidates` for a list of work items."""
+    with_items = select(items.c.number).where(items.c.tenant_id == tenant_id)
+    return rare_candidates(connection, tenant_id, content, [with_items])
 
 
 def newest_candidates(
-    connection: Connection, tenant_id: int, content: Content, before: int | None
+    connection: Connection, tenant_id: int, content: Content, before: int | None, among: Among
 ) -> Iterator[list[int]]:
-    """Yields ever longer lists of ever older cases, which include all with this content."""
+    """Yields ever longer lists of ever older cases, which include all wanted ones."""
     size, blocks = _FIRST_CHUNK, _blocks(connection, tenant_id, before)
-    for found in _candidates(connection, tenant_id, content, blocks):
+    for found in _candidates(connection, tenant_id, content, blocks, among):
         numbers = sorted((one for one in found if before is None or one < before), reverse=True)
         while numbers:
             yield numbers[:size]
@@ -108,9 +112,9 @@ def newest_candidates(
 
 
 def _candidates(
-    connection: Connection, tenant_id: int, content: Content, blocks: Iterator[int]
+    connection: Connection, tenant_id: int, content: Content, blocks: Iterator[int], among: Among
 ) -> Iterator[set[int]]:
-    """Yields, for ever more blocks at once, some cases that include all with this content.
+    """Yields, for ever more blocks at once, some cases that include all wanted ones.
 
     It begins with the two rarest criteria. A criterion is read only where that is quicker than
     to check the cases that are left.
@@ -125,6 +129,11 @@ def _candidates(
         at_once = min(4 * at_once, _MOST_BLOCKS)
         if not sizes[first]:
             continue
+        # A word may be common only where few rows are wanted, as a past year is among open cases.
+        most = min(_FEW, int(sizes[first] * share) // _READS_PER_LOOK_UP)
+        if among and most > 1 and len(wanted := _wanted(connection, among, some, most)) < most:
+            yield set(wanted)
+            continue
         pair = [first]
         if others and _is_worth_reading(sizes[others[0]], sizes[first]):
             pair.append(others.pop(0))
@@ -135,6 +144,14 @@ def _candidates(
                 found &= _numbers(connection, tenant_id, [criterion], some)
                 selective = [first, criterion] if len(found) < before / 4 else selective
         yield found
+
+
+def _wanted(connection: Connection, among: Among, blocks: list[int], most: int) -> Sequence[int]:
+    """Lists the wanted rows from the last of these blocks to the first, up to `most` a range."""
+    start, end = blocks[-1] * BLOCK, (blocks[0] + 1) * BLOCK
+    numbers = ((one, one.selected_columns[0]) for one in among)
+    some = (one.where(n >= start, n < end).order_by(n).limit(most) for one, n in numbers)
+    return connection.scalars(union_all(*(select(one.subquery()) for one in some))).all()
 
 
 def _is_worth_reading(terms: float, cases: int) -> bool:

@@ -34,7 +34,7 @@ from sqlalchemy import (
 from marina.core.items import Status
 from marina.core.search_terms import Content
 from marina.store.cases import of_case
-from marina.store.content_search import has_content, is_word_within, rare_candidates
+from marina.store.content_search import has_content, is_word_within, rare_among_items
 from marina.store.search import ItemRow, Position
 from marina.store.tables import cases, items, offers
 
@@ -167,7 +167,7 @@ _NEVER_DUE = (_DEADLINE == NEVER,)
 class QueueReader:
     def __init__(self, connection: Connection, tenant_id: int, queue: Queue) -> None:
         self._connection, self._tenant_id = connection, tenant_id
-        self._candidates = cache(partial(rare_candidates, connection, tenant_id))
+        self._candidates = cache(partial(rare_among_items, connection, tenant_id))
         self._sources = list(self._sources_of(queue))
         self._unfiltered = None if queue.other_than else QueueFilter()
 

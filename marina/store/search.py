@@ -29,8 +29,8 @@ from marina.core.views import ENDED, CaseState
 from marina.store.cases import DAMAGED, HAS_ENDED, Place, of_case
 from marina.store.content_search import (
     has_content,
-    narrowed_to_content,
     newest_candidates,
+    rare_among_items,
     rare_candidates,
 )
 from marina.store.tables import cases, incidents, items
@@ -179,7 +179,9 @@ def search_cases(
     if (others := _out_of_order(mine, wanted)) and _are_few(connection, *others):
         branches = [_newest(o.where(*of_content), wanted, after, limit, False) for o in others]
     elif of_content and order == "number" and not _has_few(connection, mine, wanted):
-        lists = newest_candidates(connection, tenant_id, wanted.content, after and after[1])
+        numbers = mine.with_only_columns(cases.c.number)
+        among = _ranges(numbers, wanted) if wanted.specifications or wanted.states else []
+        lists = newest_candidates(connection, tenant_id, wanted.content, after and after[1], among)
         return _among(connection, matching, wanted, lists, limit)
     elif (few := rare_candidates(connection, tenant_id, wanted.content)) is not None:
         branches = [_newest(matching.where(cases.c.number.in_(few)), wanted, after, limit, False)]
@@ -286,7 +288,9 @@ def search_items(
     mine = _ITEMS.where(items.c.tenant_id == tenant_id)
     if wanted.specifications is not None:
         mine = mine.where(*_of_specifications(connection, tenant_id, wanted.specifications))
-    mine = mine.where(*narrowed_to_content(connection, tenant_id, wanted.content, items.c.number))
+    if (few := rare_among_items(connection, tenant_id, wanted.content)) is not None:
+        mine = mine.where(items.c.number.in_(few))
+    mine = mine.where(*has_content(tenant_id, wanted.content, items.c.number))
     if wanted.statuses:
         mine = mine.where(items.c.status.in_(wanted.statuses))
     if wanted.overdue is not None:
