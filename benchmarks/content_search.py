@@ -33,8 +33,9 @@ SEARCHES = (
     *("q=jansen&state=open", "q=bp&specification=rare", "q=jansen&specification=permit"),
     *("q=jansen&started_from=1970-01-01T00:00:01Z", "q=bp&started_before=1970-01-01T00:00:09Z"),
     *("q=shop front cellar", "q=garage cellar&started_from=1970-01-01T00:00:01Z"),
+    "q=bp-2021&state=open",
 )
-ITEM_SEARCHES = ("q=jansen", "q=bp", "q=bp-2027-0042", "q=nobody", "where=cost>1000")
+ITEM_SEARCHES = ("q=jansen", "q=bp", "q=bp-2027-0042", "q=nobody", "where=cost>1000", "q=2021")
 
 
 def _content(chance, number, size):

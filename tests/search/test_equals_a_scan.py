@@ -140,7 +140,8 @@ async def test_search_equals_a_plain_scan(database_url, monkeypatch, few):
             for sequence in (0, 2, 1):  # a late write of an earlier state changes nothing
                 await database.write(index, tenant_id, versions[sequence], sequence)
         matched = 0
-        for listed in (512, 4):
+        for listed, reads in ((512, 1), (4, 100)):
+            monkeypatch.setattr(content_search, "_READS_PER_LOOK_UP", reads)
             monkeypatch.setattr(content_search, "_BLOCKS_LISTED", listed)
             matched += sum([await database.read(compare, chance, versions[2]) for _ in range(30)])
         assert matched > 30
