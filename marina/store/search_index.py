@@ -267,7 +267,7 @@ def write_entries(connection: Connection, entries: Mapping[CaseKey, Entry]) -> N
     claimed = cases_from("claim")
     if again := claimed & cases_from("with_terms"):
         kept = terms(again)
-        drops = [{"tenant": id, "terms": _json({id: own})} for id, own in kept.items()]
+        drops = [{"tenant": id, "terms": _json(own)} for id, own in kept.items()]
         connection.execute(sql["drop"], drops)
         run("add_missing", terms=kept)
     if fresh := claimed - again:
@@ -292,19 +292,18 @@ def _rows(dialect: str, *names: str) -> str:
 def _statements(dialect: str) -> Mapping[str, TextClause]:
     if dialect == "postgresql":
         words = "json_array_elements_text"
-        by_tenant, among = "json_each(CAST(:terms AS json))", "= ANY(ARRAY({}))"
+        members, among = "json_each(CAST(:terms AS json))", "= ANY(ARRAY({}))"
         # The lock keeps a case from being erased before its terms are there to be erased too.
         lock = "FOR KEY SHARE SKIP LOCKED"
     else:
-        words, by_tenant, among, lock = "json_each", "json_each(:terms)", "IN ({})", ""
+        words, members, among, lock = "json_each", "json_each(:terms)", "IN ({})", ""
     names = "tenant_id, number, sequence, digest"
     given = f"WITH given AS ({_rows(dialect, *names.split(', '))})"
     this = "tenant_id = given.tenant_id AND number = given.number"
-    by_case = f"{by_tenant} AS tenant, json_each(tenant.value) AS one"
-    owners = among.format(f"SELECT CAST(one.key AS bigint) FROM {by_case}")
     terms = (
         "(SELECT CAST(tenant.key AS bigint) AS tenant_id, CAST(one.key AS bigint) AS number,"
-        f" word.value AS term FROM {by_case}, {words}(one.value) AS word) AS fresh"
+        f" word.value AS term FROM {members} AS tenant, json_each(tenant.value) AS one,"
+        f" {words}(one.value) AS word) AS fresh"
     )
     upsert = (
         f"{given} INSERT INTO search_entries ({names}) SELECT {names} FROM given"
@@ -325,8 +324,14 @@ def _statements(dialect: str) -> Mapping[str, TextClause]:
         "add": add,
         "add_missing": f"{add} WHERE true ON CONFLICT DO NOTHING",
     }
+    # For one tenant. With a third level of JSON, PostgreSQL expects too many terms to hash them.
+    owners = among.format(f"SELECT CAST(key AS bigint) FROM {members}")
+    kept = (
+        "SELECT CAST(one.key AS bigint), word.value"
+        f" FROM {members} AS one, {words}(one.value) AS word"
+    )
     drop = text(
         f"DELETE FROM search_terms WHERE tenant_id = :tenant AND number {owners}"
-        f" AND (number, term) NOT IN (SELECT number, term FROM {terms})"
+        f" AND (number, term) NOT IN ({kept})"
     ).bindparams(bindparam("tenant", type_=BigInteger))
     return {name: text(one) for name, one in statements.items()} | {"drop": drop}
