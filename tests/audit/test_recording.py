@@ -273,7 +273,7 @@ async def test_each_route_that_shows_cases_or_items_is_recorded():
         route.operation.path
         for route in ROUTES.routes
         if route.operation.method == "GET"
-        and {"Case", "CaseSummary", "Item", "ItemSummary"}
+        and {"Case", "CaseSummary", "Item", "ItemSummary", "WorklistEntry"}
         & msgspec.json.schema(route.operation.reply).get("$defs", {}).keys()
     }
     assert "/people/{login}/work" in showing
