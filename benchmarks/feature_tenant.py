@@ -104,7 +104,7 @@ class FeatureTenant:
             await client.leases.fail_many({one.id: "Broken" for one in leases}, retries=0)
         self.incidents = [one.id async for one in client.incidents.list()]
         await client.specifications.upload(text_model("long", TASKS * scale))
-        self.long = await self._launch("long", 20 + 5 * SELECTED * scale)
+        self.long = await self._launch("long", 20 + 7 * SELECTED * scale)
         await client.specifications.upload(text_model("long", TASKS * scale + 5, version=2))
         await asyncio.gather(
             *(client.notes.add("1", f"Called on day {n}.") for n in range(NOTES * scale)),

@@ -258,7 +258,7 @@ async def _times(site, scale):
         for title, *calls in (*_cases(t), *_front_office(t), *_models(t), *tables):
             for interface, call in zip(_INTERFACES, calls, strict=True):
                 if call:
-                    tries = 1 if interface == "command" else 2
+                    tries = 1 if interface == "command" else 3
                     times[title, interface] = (await best_time(call, tries))[0]
     return times
 
