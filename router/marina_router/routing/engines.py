@@ -16,7 +16,7 @@ from marina.store.fleet import ENGINE_LEASE_MS, EngineRecord, State
 from marina.store.secrets import Vault
 
 _CALLS_THAT_MATTER = 16
-_CALLS_TO_JOIN = 4
+_CALLS_TO_JOIN = 2
 _CASES_AHEAD = 150  # management moves cases from a lead of 200
 _ROOM_IN_ONE = 0.8  # of an engine's time
 _LOAD_SECONDS = 0.6  # an engine that has not told its load for longer counts as fully busy
