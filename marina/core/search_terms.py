@@ -33,10 +33,18 @@ _PLAIN_LETTERS = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ð": "d", "\u0131": "i", "æ": "ae", "œ": "oe", "þ": "th"}
 )
 _DECIMAL = re.compile(r"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:e[+-]?[0-9]{1,3})?")
-_WITH_SEPARATORS = re.compile(r"[+-]?[0-9]+(?:[., ][0-9]+)+")
+# Amounts and dates as people write them, which as text would sort wrongly.
+_LOCAL_FORM = re.compile(
+    r"[+-]?[0-9]+(?:[., ][0-9]+)+|[€$£] ?[+-]?[0-9].*|[+-]?[0-9][0-9., ]*[€$£%]"
+    r"|(?![0-9]{4}-[0-9]{2}-[0-9]{2})[0-9]{1,4}[-/. ](?:[0-9]{1,2}|[a-z]{3,9})[-/. ][0-9]{1,4}"
+    r"(?:[ t].*)?",
+    re.IGNORECASE,
+)
+_MAYBE_THOUSANDS = re.compile(r'[<>=]\s*"?([+-]?[1-9][0-9]{0,2})\.([0-9]{3})"?$')
 _NAME = r"[^\W\d][\w.-]*"
 _COMPARISON = re.compile(rf"\s*({_NAME})\s*(<=|>=|!=|==?|<|>)(?![<>=])(.*)", re.DOTALL)
 _TYPED_COMPARISON = re.compile(rf'(?<!\S){_NAME}\s*(?:<=|>=|!=|==?|<|>)\s*(?:"[^"]*"|\S*)')
+_AMONG_WORDS = re.compile(r"[^\W\d]\s*[<>]=?\s*[0-9]")
 _REVERSED = str.maketrans("0123456789", "9876543210")
 _UNSTORABLE = re.compile(f"[\0-\x1f\ud800-\udfff{_HIGHEST}]")
 
@@ -128,6 +136,9 @@ def _sortable(folded: str) -> str:
 
 def parse_content(words: str = "", comparisons: Iterable[str] = ()) -> Content:
     """Reads the `q` and the `where` of a search."""
+    if _AMONG_WORDS.search(words):
+        problem = "Only words are searched for here. A comparison goes in `where`, or under Cases."
+        raise invalid_input(problem, "q")
     criteria: list[Criterion] = [((one, one + _HIGHEST),) for one in _words(fold(words))]
     if words.strip() and not criteria:
         raise invalid_input("Search for at least one letter or digit.", "q")
@@ -141,7 +152,12 @@ def parse_content(words: str = "", comparisons: Iterable[str] = ()) -> Content:
 
 def parse_typed(text: str) -> Content:
     """Reads a search box, in which words and comparisons stand together."""
-    return parse_content(_TYPED_COMPARISON.sub(" ", text), _TYPED_COMPARISON.findall(text))
+    comparisons = _TYPED_COMPARISON.findall(text)
+    for found in filter(None, map(_MAYBE_THOUSANDS.search, comparisons)):
+        whole, rest = found.groups()
+        problem = f"{whole}.{rest} could be two numbers. Write {whole}{rest} or {whole}.{rest}0."
+        raise invalid_input(problem, "where")
+    return parse_content(_TYPED_COMPARISON.sub(" ", text), comparisons)
 
 
 def _compared(comparison: str) -> Criterion:
@@ -151,7 +167,7 @@ def _compared(comparison: str) -> Criterion:
         raise invalid_input(problem, "where")
     start, operator, value = _start_of(parts[1]), parts[2], _sortable(fold(written))
     kind = value[:1]
-    if operator[0] in "<>" and kind == _TEXT and _WITH_SEPARATORS.fullmatch(written):
+    if operator[0] in "<>" and kind == _TEXT and _LOCAL_FORM.fullmatch(written):
         problem = f'Write "{written[:60]}" as a number such as 1250.5, or a date as 2030-12-31.'
         raise invalid_input(problem, "where")
     first, last = start + kind, start + kind + _HIGHEST

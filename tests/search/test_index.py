@@ -214,3 +214,33 @@ def test_a_search_box_takes_words_and_comparisons_together():
 def test_a_search_that_cannot_be_meant_is_refused(typed):
     with pytest.raises(Refusal):
         parse_typed(typed)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *("31-01-2027", "31/01/2027", "1/31/27", "2027-1-31", "2027/01/31", "31.1.2027"),
+        *("31 Jan 2027", "31-01-2027 12:00", "€50", "$ 1,250.50", "50 €", "21%"),
+    ],
+)
+def test_a_date_or_amount_that_would_sort_wrongly_is_refused(value):
+    with pytest.raises(Refusal, match="or a date as 2030-12-31"):
+        parse_content("", [f"due<{value}"])
+    assert parse_content("", [f"due={value}"])  # a text variable may hold just that
+
+
+@pytest.mark.parametrize("value", ["2027-01-31", "2027-01", "2027-01-31T12:00", "BP-2027-0042"])
+def test_what_sorts_as_it_is_written_can_be_compared(value):
+    assert parse_content("", [f"due<{value}"])
+
+
+def test_only_a_search_box_doubts_a_point_before_three_digits():
+    with pytest.raises(Refusal, match=r"Write 1250 or 1\.2500"):
+        parse_typed("jansen cost>1.250")
+    assert parse_typed("cost>1.2500") == parse_content("", ["cost>1.250"])
+
+
+def test_a_comparison_is_not_taken_for_two_words():
+    with pytest.raises(Refusal, match="Only words"):
+        parse_content("jansen cost > 50")
+    assert parse_content("Jan <jan@example.org>") == parse_content("jan example org")
