@@ -42,10 +42,12 @@ async def test_a_copy_is_held_until_it_is_released(way, sqlite_url, tmp_path):
             for verb in ("suspend", "resume"):
                 shown = (await admin.post(f"/tenants/ede/{verb}")).json()
             assert (shown["state"], shown["restored"], partner.ids) == ("held", True, {})
+            await api.post("/leases", poll := {"tasks": ["Check"], "wait_seconds": 0}, 503)
 
             assert (await admin.post("/tenants/ede/release")).json()["state"] == "active"
             assert await partner.heard("unanswered") == unanswered
             await partner.heard("new")
+            await api.post("/leases", poll, 200)
 
 
 async def test_a_copy_watches_no_service_and_calls_no_attached_engine(any_fleet):

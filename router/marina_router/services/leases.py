@@ -93,6 +93,9 @@ async def take(
     `check_caller` raises if the caller has gone, or may no longer have work. It returns the tenant
     as it is now. The result is None if a model has been loaded since, which the poll may be for.
     """
+    if tenant.record.settings.restored:  # a worker would repeat what it did for the original
+        message = "This tenant is a restored copy. Workers get no work until it is released."
+        raise Refusal(Cause.UNAVAILABLE, message)
     wanted = await tasks_named(tenant, poll.tasks, poll.specifications)
     polls = await long_polls_of(tenant)
     backlogs = [polls.backlog(task, specifications) for task, specifications in wanted]
