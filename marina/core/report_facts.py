@@ -17,6 +17,7 @@ BANDS = (0, _MINUTE, _HOUR, DAY, *(days * DAY for days in (3, 7, 14, 28, 56, 91,
 NEXT = ">"  # between the tasks of a path
 CUT = "…"  # ends a path that is too long to keep
 CANCELLED, NO_TASK = "(cancelled)", "(none)"  # outcomes. All others are the last task done.
+OF_NOW = ("open", "backlog", "waiting", "in_progress")  # the figures that have no period
 _LONGEST_NAME = 500  # PostgreSQL indexes 2,700 bytes
 
 

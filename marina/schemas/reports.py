@@ -9,7 +9,19 @@ from marina.schemas.reference_models import OfReference
 from marina.schemas.scopes import READ
 
 Interval = Literal["day", "week", "month", "year"]
-Figure = Literal["launched", "completed", "outcome", "path", "waited", "worked", "open", "backlog"]
+Figure = Literal[
+    "launched",
+    "completed",
+    "outcome",
+    "path",
+    "waited",
+    "worked",
+    "open",
+    "backlog",
+    "waiting",
+    "in_progress",
+]
+_FIGURE = doc("`open` is of cases. A task's `backlog` is its `waiting` and `in_progress` items.")
 _MODEL = doc("A URI or id: all its versions. Empty for all models.", "permit")
 _FIRST = doc("The first day, in the tenant's time zone. By default the period has 30 days.")
 _LAST = doc("The last day. Today, by default.")
@@ -134,7 +146,7 @@ class ReportQuery(Request, frozen=True):
 
 
 class CaseQuery(Request, frozen=True):
-    figure: Annotated[Figure, doc("`open` is of cases, and `backlog` of a task.")] = "completed"
+    figure: Annotated[Figure, _FIGURE] = "completed"
     name: Annotated[Text, doc("That of a task, band, outcome or path in the report.")] = ""
     specification: Annotated[Text, _MODEL] = ""
     first_day: Annotated[date | None, _FIRST] = None

@@ -22,7 +22,7 @@ from sqlalchemy import (
 )
 
 from marina.core.items import STARTABLE
-from marina.core.report_facts import BANDS, Kind, task_key
+from marina.core.report_facts import BANDS, OF_NOW, Kind, task_key
 from marina.core.times import DAY
 from marina.core.views import CaseState
 from marina.store.report_index import QUARTER, report_facts, report_totals
@@ -147,7 +147,7 @@ def open_items(
 
 
 class Drill(Struct, frozen=True):
-    """The cases behind one figure. `figure` is a `Kind`, "open" or "backlog"."""
+    """The cases behind one figure. `figure` is a `Kind`, or one of `OF_NOW`."""
 
     versions: Versions
     figure: str
@@ -173,7 +173,7 @@ def cases_behind(
     connection: Connection, tenant_id: int, drill: Drill, after: _Position | None, limit: int
 ) -> list[ListedCase]:
     """Lists the latest facts first, or of the backlog the oldest."""
-    read = _oldest_open if drill.figure in ("open", "backlog") else _latest_facts
+    read = _oldest_open if drill.figure in OF_NOW else _latest_facts
     page = read(connection, tenant_id, drill, after, limit)
     theirs = select(*cases.c[ListedCase.__struct_fields__[:-2]])
     theirs = theirs.where(cases.c.tenant_id == tenant_id, cases.c.number.in_([r[1] for r in page]))
@@ -231,6 +231,9 @@ def _open_ones(tenant_id: int, drill: Drill) -> Select[*tuple[Any, ...]]:
     else:
         table, since = items, items.c.enabled_at
         where = [items.c.net + ":" + items.c.task == drill.name]
+        if drill.figure != "backlog":
+            waits = items.c.status.in_([status.value for status in STARTABLE])
+            where.append(waits if drill.figure == "waiting" else ~waits)
     where += [_is_overdue(table, drill.now)] if drill.late else ()
     query = select(since, table.c.number, drill.now - since)
     return query.where(*_of(table, tenant_id, drill.versions), *where)

@@ -66,6 +66,21 @@ async def test_a_lead_sees_only_their_models_and_every_link_leads_to_cases(town)
     assert {one["title"] for one in report["tasks"]} == {"Assess", "Advise"}
 
 
+async def test_waiting_and_started_work_each_lead_to_their_own_cases(town):
+    await town.upload(model(net("Net", "start > Check > end")))
+    waits, started = str(await town.launch()), str(await town.launch())
+    await call(town, "POST", f"/items/{started}:Check/start", json={})
+    await counted(town)
+    admin = await town.admin()
+    await admin.get("/reports")
+    links = admin.page.xpath("//*[@aria-label='Tasks']//td[contains(@data-label, ' now')]/a/@href")
+    for link, case in zip(links, (waits, started), strict=True):
+        await admin.get(link[link.index("/reports") :])
+        assert admin.page.xpath("//tbody//a/text()") == [case]
+    both = await call(town, "GET", "/reports/cases?figure=backlog&name=Net:Check")
+    assert [one["id"] for one in both["items"]] == [waits, started]
+
+
 async def test_tasks_stand_in_the_models_order_whichever_version_did_them(town):
     steps = net("Net", "start > First > Second > end")
     await town.upload(model(steps))

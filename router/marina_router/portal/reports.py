@@ -11,7 +11,7 @@ from fastapi import APIRouter, Depends, Response
 from msgspec.structs import astuple, replace
 
 from marina.core.refusals import Cause, Refusal
-from marina.core.report_facts import CANCELLED
+from marina.core.report_facts import CANCELLED, OF_NOW
 from marina.schemas.reports import CaseFigures, CaseQuery, Measure, Report, ReportQuery
 from marina.web.languages import translated
 from marina.web.pages import spreadsheet, text_of
@@ -139,6 +139,7 @@ async def cases(context: Reader, after: str = "") -> Response:
         about = [translated(_BANDS[int(asked.name)])] if asked.name else []
     back = _query(specification=asked.specification, first_day=period.first, last_day=period.last)
     shown = {"about": about, "back": back, "period": period, "cancelled": CANCELLED}
+    shown["of_now"] = asked.figure in OF_NOW
     span = period.midnight(period.first), period.midnight(period.last + timedelta(1))
     shown["attached_cases"] = await figures.attached_cases_in(context.tenant, versions, *span)
     return context.page("report_cases.html", None, asked=asked, found=page, **shown)
