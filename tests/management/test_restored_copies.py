@@ -1,5 +1,6 @@
 """A restored or imported tenant calls nobody until the operator releases it."""
 
+import asyncio
 import io
 
 import pytest
@@ -8,7 +9,7 @@ from marina.cli.backups import back_up, restore_from
 from marina.node.folder import DataFolder
 from marina.store.attached_engines import add_attached
 from marina.store.destinations import Destination, Kind, put_destination
-from marina.store.holds import set_held
+from marina.store.holds import mark_restored, set_held
 from marina.store.services import list_services
 from marina.store.tenants import change_settings
 from marina_router.attached import client
@@ -48,6 +49,37 @@ async def test_a_copy_is_held_until_it_is_released(way, sqlite_url, tmp_path):
             assert await partner.heard("unanswered") == unanswered
             await partner.heard("new")
             await api.post("/leases", poll, 200)
+
+
+async def test_a_copy_starts_no_codelet_though_it_was_running_or_the_copy_is_suspended(sqlite_url):
+    partner, answers = Partner(), asyncio.Event()
+
+    async def slow_partner(scope, receive, send):
+        async def send_later(message):
+            await answers.wait()
+            await send(message)
+
+        await partner(scope, receive, send_later)
+
+    async with serving(slow_partner, lifespan="off") as url, deployed(sqlite_url) as deployment:
+        fleet, admin, http = deployment
+        api = await calling_tenant(fleet, http, url)
+        await api.launch("Net", {"body": "running"})
+        await partner.heard("running")
+        await fleet.stop()
+        partner.status = 200
+        answers.set()
+        await fleet.database.write(mark_restored, True)
+        await fleet.start()
+        await api.launch("Net", {"body": "new"})
+        await admin.post("/tenants/ede/suspend")
+        await asyncio.sleep(1.5)  # an engine looks for idle items once a second
+        await admin.post("/tenants/ede/resume")
+        assert partner.ids == {}
+
+        await admin.post("/tenants/ede/release")
+        await partner.heard("running")
+        await partner.heard("new")
 
 
 async def test_a_copy_watches_no_service_and_calls_no_attached_engine(any_fleet):

@@ -67,9 +67,8 @@ class _ForTenant:
         self.known, self._workers = known, workers
 
     def runs(self, gateway: Gateway) -> bool:
-        return self.known.tenant.state is not TenantState.HELD and self.known.recipients.automates(
-            gateway
-        )
+        is_held = self.known.tenant.settings.unsuspended_state is TenantState.HELD
+        return not is_held and self.known.recipients.automates(gateway)
 
     @property
     def cores(self) -> int:
@@ -135,6 +134,8 @@ class Dispatcher:
     ) -> None:
         known = self._context.tenants.cached(address.tenant_id)
         if known is None or not _needs_job(item) or (address.local_id, item.serial) in self._jobs:
+            return
+        if known.tenant.settings.restored:  # it was running when the original was copied
             return
         try:
             job = CodeletAttempt(address, model_id, item, setup_of(spec, item), known.tenant.name)

@@ -30,6 +30,7 @@ class Resumer:
         self._epoch, self._context = epoch, epoch.context
         self._jobs, self._start_job = jobs, start_job
         self._resumed: set[int] = set()
+        self._copies: set[int] = set()  # restored tenants, whose running items wait for a release
         self._moved = asyncio.Event()
         self._moved.set()
         epoch.arrival_hooks.append(self._moved.set)
@@ -38,7 +39,7 @@ class Resumer:
         seen = 0
         while True:
             seen, changed = await self._context.database.read(changes_since, seen)
-            if self._moved.is_set():
+            if self._moved.is_set() or changed.keys() & self._copies:
                 await self._context.tenants.refresh()
                 self._moved.clear()
                 await self._resume_held()
@@ -55,6 +56,9 @@ class Resumer:
     async def _resume_held(self) -> None:
         context, earlier = self._context, dict(self._jobs)
         here = await context.database.read(held_by, context.engine_id, CODELET.holder)
+        tenants = [await context.tenants.get(one) for one in {case[0].tenant_id for case in here}]
+        self._copies = {one.tenant.id for one in tenants if one.tenant.settings.restored}
+        here = [case for case in here if case[0].tenant_id not in self._copies]
         staying = {address.local_id for address, _ in here}
         for key, job in earlier.items():
             if key[0] not in staying and self._jobs.get(key) is job:
