@@ -90,10 +90,10 @@ async def test_a_return_that_is_under_way_during_the_erasure_is_not_kept(town, m
     await complete(town, case, "Check", "ann")
     checkout, _, _ = await take_to_phone(town, ann, "ann", case, "Visit")
 
-    async def apply_and_erase(*arguments, apply=returns._apply):
+    async def apply_and_erase(*arguments, apply=returns.apply_work):
         await apply(*arguments)
         await erase(town, case)
 
-    monkeypatch.setattr(returns, "_apply", apply_and_erase)
+    monkeypatch.setattr(returns, "apply_work", apply_and_erase)
     assert (await give_back(ann, checkout, "Visit", {"data/seen": "zqphone"})).status_code == 404
     assert await traces(town.fleet, town.added.id, "zqphone") == set()
