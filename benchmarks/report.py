@@ -79,7 +79,7 @@ class Report:
         series = {"tasks a second": points, "engines and routers, MB": self._points["soak memory"]}
         for axes, (label, lines) in zip(both, series.items(), strict=True):
             for (database, line), colour in zip(lines.items(), _COLOURS, strict=False):
-                axes.plot(list(map(int, line)), list(line.values()), color=colour, label=database)
+                axes.plot(list(map(float, line)), list(line.values()), color=colour, label=database)
             axes.set(xlabel="minute", ylabel=label, ylim=(0, axes.get_ylim()[1] * 1.1))
         both[0].legend(frameon=False)
         return figure

@@ -18,6 +18,7 @@ from marina.store.tenants import TenantSettings
 from testbed.deployment import KEY
 from testbed.models import load, model, net, task, timer
 
+_SOAK_RUNS = 15
 _SEARCHES = (
     *("cases", "cases?state=running", "cases?state=suspended", "cases?specification=permit"),
     *("cases?reference=none", "cases?started_from=2020-01-01T00:00:00Z", "incidents"),
@@ -190,14 +191,15 @@ async def neighbours(site, report):
     report.row("A quiet tenant beside 256 clients and endless queries", result)
 
 
-async def soak(site, report, minutes=15):
-    script = await site.install(workloads.permit())
-    await site.run(lambda: script, 30)
+async def soak(site, report):
+    """Runs of ten times the usual length, which by default is a minute."""
+    script, seconds = await site.install(workloads.permit()), 10 * site.seconds
+    await site.run(lambda: script, seconds / 2)
     rates, sizes = [], []
-    for minute in range(minutes):
-        rates.append((await site.run(lambda: script, 60)).rate)
+    for run in range(1, _SOAK_RUNS + 1):
+        rates.append((await site.run(lambda: script, seconds)).rate)
         sizes.append(sum(site.megabytes("engines") + site.megabytes("routers")))
-        report.point("soak rates", minute + 1, rates[-1])
-        report.point("soak memory", minute + 1, sizes[-1])
+        report.point("soak rates", minutes := run * seconds / 60, rates[-1])
+        report.point("soak memory", minutes, sizes[-1])
     result = f"{rates[0]:,.0f} to {rates[-1]:,.0f} tasks/s, {sizes[0]:.0f} to {sizes[-1]:.0f} MB"
-    report.row(f"{minutes} minutes at full load: first to last minute", result)
+    report.row(f"{minutes:g} minutes at full load: first to last run", result)
