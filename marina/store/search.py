@@ -4,7 +4,8 @@ SQLite has no statistics, and PostgreSQL's lag behind a burst of launches. So ea
 its planner one good index: `_unindexed` hides a column from the others.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 from typing import Any
 
 from msgspec import Struct
@@ -43,6 +44,7 @@ _Query = Select[*tuple[Any, ...]]
 
 _FEW = 3000  # rows that are quicker to sort than to look for
 _MOST_RANGES = 70
+_EDGE = 128  # cases at each end of a period, which tell its numbers
 # Spelt as in the partial indexes, or SQLite would not use those.
 _FREE: ColumnElement[bool] = literal_column("free")
 _TAKEN = and_(literal_column("NOT free"), items.c.holder >= "")  # or it prefers the primary key
@@ -178,20 +180,62 @@ def search_cases(
     matching = mine.where(*of_content)
     if (others := _out_of_order(mine, wanted)) and _are_few(connection, *others):
         branches = [_newest(o.where(*of_content), wanted, after, limit, False) for o in others]
-    elif of_content and order == "number" and not _has_few(connection, mine, wanted):
-        numbers = mine.with_only_columns(cases.c.number)
-        among = _ranges(numbers, wanted) if wanted.specifications or wanted.states else []
-        lists = newest_candidates(connection, tenant_id, wanted.content, after and after[1], among)
-        return _among(connection, matching, wanted, lists, limit)
+    elif (is_broad := of_content and not _has_few(connection, mine, wanted)) and order == "number":
+        lists = _candidates(connection, tenant_id, wanted, after and after[1])
+        return _among(connection, matching, wanted, None, lists, limit)[0][:limit]
     elif (few := rare_candidates(connection, tenant_id, wanted.content)) is not None:
         branches = [_newest(matching.where(cases.c.number.in_(few)), wanted, after, limit, False)]
+    elif is_broad:
+        return _by_time(connection, tenant_id, wanted, after, limit)
     elif order == "number" and not wanted.specifications and not wanted.states:
         branches = [_newest(matching, wanted, after, limit)]
     else:
         branches = [_newest(one, wanted, after, limit) for one in _ranges(matching, wanted)]
-    found = [CaseRow(*row) for row in connection.execute(_union_all(branches))]
-    found.sort(key=lambda row: (getattr(row, order), row.number), reverse=True)
-    return found[:limit]
+    return _page([CaseRow(*row) for row in connection.execute(_union_all(branches))], order, limit)
+
+
+def _page(rows: list[CaseRow], order: str, limit: int) -> list[CaseRow]:
+    return sorted(rows, key=lambda row: (getattr(row, order), row.number), reverse=True)[:limit]
+
+
+def _by_time(
+    connection: Connection, tenant_id: int, wanted: CaseFilter, after: Position | None, limit: int
+) -> list[CaseRow]:
+    """Fills a page in an order of time, with content that may be common only in other periods.
+
+    Numbers nearly follow time, so the index of content is read for the numbers of the period.
+    Only those of its cases that have other numbers are then checked one by one.
+    """
+    order, numbers = case_order(wanted), _numbers(tenant_id)
+    newest = [_newest(one, wanted, after, _EDGE) for one in _ranges(numbers, wanted)]
+    oldest = [one.order_by(None).order_by(cases.c[order]) for one in newest]
+    if not (edges := connection.scalars(_union_all(newest + oldest)).all()):
+        return []
+    lowest, highest = min(edges), max(edges)
+    of_content = has_content(tenant_id, wanted.content, cases.c.number)
+    mine = _CASES.where(cases.c.tenant_id == tenant_id)
+    lists = _candidates(connection, tenant_id, wanted, highest + 1)
+    lists = takewhile(lambda some: some[0] >= lowest, lists)
+    found, last = _among(connection, mine.where(*of_content), wanted, after, lists, limit)
+    if len(page := _page(found, order, limit)) == limit:
+        numbers = numbers.where(cases.c[order] >= getattr(page[-1], order))
+    read_from = last if len(page) == limit else min(lowest, last or lowest)
+    # Only numbers are selected, so that the index of time passes over the rest by itself.
+    others = numbers.where(~_unindexed(cases.c.number).between(read_from, highest), *of_content)
+    branches = [_newest(one, wanted, after, limit) for one in _ranges(others, wanted)]
+    rest = connection.scalars(_union_all(branches)).all()
+    return _page(page + _among(connection, mine, wanted, after, [rest], limit)[0], order, limit)
+
+
+def _numbers(tenant_id: int) -> _Query:
+    return select(cases.c.number).where(cases.c.tenant_id == tenant_id)
+
+
+def _candidates(
+    connection: Connection, tenant_id: int, wanted: CaseFilter, before: int | None
+) -> Iterator[list[int]]:
+    among = _ranges(_numbers(tenant_id), wanted) if wanted.specifications or wanted.states else []
+    return newest_candidates(connection, tenant_id, wanted.content, before, among)
 
 
 def _has_few(connection: Connection, mine: _Query, wanted: CaseFilter) -> bool:
@@ -204,17 +248,19 @@ def _among(
     connection: Connection,
     query: _Query,
     wanted: CaseFilter,
-    lists: Iterable[list[int]],
+    after: Position | None,
+    lists: Iterable[Sequence[int]],
     limit: int,
-) -> list[CaseRow]:
-    """Fills a page from lists of ever lower numbers."""
+) -> tuple[list[CaseRow], int]:
+    """Searches lists of ever lower numbers until a page is full. Also gives the last one read."""
     listed = query.where(cases.c.number.in_(bindparam("numbers", expanding=True)))
-    page, found = _newest(listed, wanted, None, limit, indexed=False), []
-    for numbers in lists:
+    page, found, last = _newest(listed, wanted, after, limit, indexed=False), [], 0
+    for numbers in filter(None, lists):
         found += [CaseRow(*row) for row in connection.execute(page, {"numbers": numbers})]
+        last = numbers[-1]
         if len(found) >= limit:
             break
-    return found[:limit]
+    return found, last
 
 
 def _ranges(mine: _Query, wanted: CaseFilter) -> list[_Query]:
@@ -331,8 +377,8 @@ def _of_specifications(
 ) -> list[ColumnElement[bool]]:
     """Filters items by specification, through their cases: items have no index for that."""
     theirs = items.c.specification_id.in_(specifications)
-    numbers = select(cases.c.number).where(cases.c.tenant_id == tenant_id)
-    ranges = _ranges(numbers, CaseFilter(specifications=specifications, states=OPEN_STATES))
+    wanted = CaseFilter(specifications=specifications, states=OPEN_STATES)
+    ranges = _ranges(_numbers(tenant_id), wanted)
     first = _union_all([one.order_by(cases.c.number).limit(_FEW) for one in ranges])
     found = connection.scalars(first).all()
     if not found:

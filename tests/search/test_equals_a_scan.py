@@ -29,7 +29,7 @@ PLAIN = {
     "Søren": "soren",
     "Ĳssel": "ijssel",
     "de Wit-Öz": "de wit-oz",
-    "O'Neil & <co>": "o'neil & <co>",
+    "O'Neil & <co>.": "o'neil & <co>.",
     "Иванов": "иванов",
     "100%_x": "100%_x",
     "BP-2027-0042": "bp-2027-0042",
@@ -100,7 +100,8 @@ def compare(connection, chance, contents):
     content, fits = random_search(chance)
     matching = {number for number, one in contents.items() if fits(*one)}
     kinds, states = [(1,), (2, 3)], [("running",), OPEN_STATES]
-    others = sometimes(chance, specifications=kinds, states=states, started_from=[5, 15])
+    times = {"started_from": [5, 15], "started_before": [12, 25], "ended_from": [10]}
+    others = sometimes(chance, specifications=kinds, states=states, **times)
     order = search.case_order(CaseFilter(**others))
     of_items = sometimes(chance, specifications=kinds, task="AB", holder="x")
     for query, kind, given, position in (
@@ -130,6 +131,7 @@ async def test_search_equals_a_plain_scan(database_url, monkeypatch, few):
     monkeypatch.setattr(search_index, "_statements", search_index._statements.__wrapped__)
     monkeypatch.setattr(content_search, "_FIRST_CHUNK", 4)
     monkeypatch.setattr(content_search, "_MOST_TERMS", 12)
+    monkeypatch.setattr(search, "_EDGE", 1)
     database, chance = open_database(database_url), random.Random(few)
     try:
         await database.write(migrate)
