@@ -157,7 +157,7 @@ def test_engines_serve_without_ray_until_a_new_ray_takes_them_over(marina, traff
 
 
 def test_a_killed_router_is_back_before_a_new_caller_gives_up(marina):
-    for pid in pids(marina.routers()):
+    for pid in pids(marina.routers("serving")):  # one that load has just added has no process
         router = psutil.Process(pid)
         router.kill()
         wait_for(lambda router=router: is_gone(router))
