@@ -35,6 +35,7 @@ SEARCHES = (
     *("q=shop front cellar", "q=garage cellar&started_from=1970-01-01T00:00:01Z"),
     *("q=bp-2021&state=open", "q=bp-2021&started_from=1970-01-01T00:00:01Z"),
     *("q=bp-2027&started_before=1970-01-01T00:10:00Z", "q=bp-2021&ended_from=1970-01-01T00:10:00Z"),
+    *("q=bp-2022 otterlo", "q=bp-2023 dormer&started_from=1970-01-01T00:00:01Z"),
 )
 ITEM_SEARCHES = ("q=jansen", "q=bp", "q=bp-2027-0042", "q=nobody", "where=cost>1000", "q=2021")
 

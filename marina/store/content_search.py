@@ -1,5 +1,6 @@
 """Finds case numbers in the index of `search_index`, for the queries that list cases and items."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 
@@ -82,7 +83,7 @@ def rare_candidates(
     blocks = list(islice(_blocks(connection, tenant_id, None), _BLOCKS_LISTED + 1))
     if len(blocks) > _BLOCKS_LISTED:
         return None
-    sizes = _sizes(connection, tenant_id, content, blocks)
+    sizes, _ = _sizes(connection, tenant_id, content, blocks)
     rarest = min(sizes, key=sizes.__getitem__)
     if sizes[rarest] < _FEW:
         return sorted(_numbers(connection, tenant_id, [rarest], blocks))
@@ -119,12 +120,15 @@ def _candidates(
     It begins with the two rarest criteria. A criterion is read only where that is quicker than
     to check the cases that are left.
     """
-    at_once, waiting, selective = 1, list[int](), list[Criterion]()
+    at_once, waiting, selective, was_rare = 1, list[int](), list[Criterion](), False
     while waiting := waiting + list(islice(blocks, max(0, at_once - len(waiting)))):
-        sizes = _sizes(connection, tenant_id, content, waiting)
+        sizes, counted = _sizes(connection, tenant_id, content, waiting)
         # Words that go together, as in "de Wit", leave many cases. Keep to a pair that left few.
         first, *others = sorted(sizes, key=lambda one: sizes[one] / (4 if one in selective else 1))
         taken = max(1, len(waiting) * _MOST_TERMS // max(sizes[first], _MOST_TERMS))
+        # A rare word may turn common, as a past year does. The page is then likely to fill there.
+        turns_common, was_rare = was_rare and first in counted, first not in counted
+        taken = counted[first] if turns_common else taken
         share, some, waiting = taken / len(waiting), waiting[:taken], waiting[taken:]
         at_once = min(4 * at_once, _MOST_BLOCKS)
         if not sizes[first]:
@@ -135,15 +139,25 @@ def _candidates(
             yield set(wanted)
             continue
         pair = [first]
-        if others and _is_worth_reading(sizes[others[0]], sizes[first]):
+        if others and not turns_common and _is_worth_reading(sizes[others[0]], sizes[first]):
             pair.append(others.pop(0))
         found = _numbers(connection, tenant_id, pair, some)
         selective = pair if len(found) < sizes[first] * share / 4 else selective
         for criterion in others:
-            if _is_worth_reading(sizes[criterion] * share, before := len(found)):
-                found &= _numbers(connection, tenant_id, [criterion], some)
+            if _is_worth_reading(terms := sizes[criterion] * share, before := len(found)):
+                found = _narrow(connection, tenant_id, found, criterion, terms / len(some))
                 selective = [first, criterion] if len(found) < before / 4 else selective
         yield found
+
+
+def _narrow(
+    connection: Connection, tenant_id: int, found: set[int], criterion: Criterion, terms: float
+) -> set[int]:
+    """Drops the cases that fail a criterion of so many terms a block, in blocks with many cases."""
+    cases = Counter(number // BLOCK for number in found)
+    read = {block for block, count in cases.items() if terms <= count * _READS_PER_LOOK_UP}
+    meeting = _numbers(connection, tenant_id, [criterion], list(read))
+    return {number for number in found if number in meeting or number // BLOCK not in read}
 
 
 def _wanted(connection: Connection, among: Among, blocks: list[int], most: int) -> Sequence[int]:
@@ -200,27 +214,29 @@ def _by_block(
 
 def _sizes(
     connection: Connection, tenant_id: int, content: Content, blocks: list[int]
-) -> dict[Criterion, int]:
-    """Counts each criterion's terms in these blocks.
+) -> tuple[dict[Criterion, int], dict[Criterion, int]]:
+    """Counts each criterion's terms in these blocks, the newest first.
 
     Past `_FEW` in a range it estimates, from the number of blocks that those first ones fill.
+    For such criteria it also gives the number of blocks that it counted in.
     """
     ranges = [(criterion, one) for criterion in content.criteria for one in criterion]
     counts = []
     for at, (_, range_) in enumerate(ranges):
         terms = _in_range(connection, tenant_id, range_, blocks)
         # Ordered, or PostgreSQL would scan the table in the hope of finding enough soon.
-        terms = terms.order_by(_TERMS.block, _TERMS.term).limit(_FEW)
+        terms = terms.order_by(_TERMS.block.desc(), _TERMS.term.desc()).limit(_FEW)
         number = _by_block(connection, terms, blocks).limit(_FEW).subquery().c.number
         place = literal_column(str(at), Integer)
         counts.append(select(place, func.count(), func.min(number), func.max(number)))
-    sizes = dict.fromkeys(content.criteria, 0)
+    sizes, counted = dict.fromkeys(content.criteria, 0), {}
     for at, count, lowest, highest in connection.execute(union_all(*counts)):
         if count == _FEW:
             filled = sum(lowest // BLOCK <= one <= highest // BLOCK for one in blocks)
             count = count * len(blocks) // filled
+            counted[ranges[at][0]] = sum(one >= lowest // BLOCK for one in blocks)
         sizes[ranges[at][0]] += count
-    return sizes
+    return sizes, counted
 
 
 def _numbers(

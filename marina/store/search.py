@@ -9,6 +9,7 @@ from itertools import takewhile
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 from sqlalchemy import (
     ColumnElement,
     Connection,
@@ -180,13 +181,11 @@ def search_cases(
     matching = mine.where(*of_content)
     if (others := _out_of_order(mine, wanted)) and _are_few(connection, *others):
         branches = [_newest(o.where(*of_content), wanted, after, limit, False) for o in others]
-    elif (is_broad := of_content and not _has_few(connection, mine, wanted)) and order == "number":
-        lists = _candidates(connection, tenant_id, wanted, after and after[1])
-        return _among(connection, matching, wanted, None, lists, limit)[0][:limit]
+    elif of_content and not _has_few(connection, mine, wanted):
+        read = _by_number if order == "number" else _by_time
+        return read(connection, tenant_id, wanted, after, limit)
     elif (few := rare_candidates(connection, tenant_id, wanted.content)) is not None:
         branches = [_newest(matching.where(cases.c.number.in_(few)), wanted, after, limit, False)]
-    elif is_broad:
-        return _by_time(connection, tenant_id, wanted, after, limit)
     elif order == "number" and not wanted.specifications and not wanted.states:
         branches = [_newest(matching, wanted, after, limit)]
     else:
@@ -198,6 +197,16 @@ def _page(rows: list[CaseRow], order: str, limit: int) -> list[CaseRow]:
     return sorted(rows, key=lambda row: (getattr(row, order), row.number), reverse=True)[:limit]
 
 
+def _by_number(
+    connection: Connection, tenant_id: int, wanted: CaseFilter, after: Position | None, limit: int
+) -> list[CaseRow]:
+    """Fills a page from the index of content, which is read from the highest number down."""
+    of_content = has_content(tenant_id, wanted.content, cases.c.number)
+    matching = _CASES.where(cases.c.tenant_id == tenant_id, *of_content)
+    lists = _candidates(connection, tenant_id, wanted, after and after[1])
+    return _among(connection, matching, wanted, None, lists, limit)[0][:limit]
+
+
 def _by_time(
     connection: Connection, tenant_id: int, wanted: CaseFilter, after: Position | None, limit: int
 ) -> list[CaseRow]:
@@ -206,6 +215,10 @@ def _by_time(
     Numbers nearly follow time, so the index of content is read for the numbers of the period.
     Only those of its cases that have other numbers are then checked one by one.
     """
+    mine = _CASES.where(cases.c.tenant_id == tenant_id)
+    any_time = replace(wanted, started_from=0, started_before=0, ended_from=0, ended_before=0)
+    if len(few := _by_number(connection, tenant_id, any_time, None, limit)) < limit:
+        return _among(connection, mine, wanted, after, [[row.number for row in few]], limit)[0]
     order, numbers = case_order(wanted), _numbers(tenant_id)
     newest = [_newest(one, wanted, after, _EDGE) for one in _ranges(numbers, wanted)]
     oldest = [one.order_by(None).order_by(cases.c[order]) for one in newest]
@@ -213,7 +226,6 @@ def _by_time(
         return []
     lowest, highest = min(edges), max(edges)
     of_content = has_content(tenant_id, wanted.content, cases.c.number)
-    mine = _CASES.where(cases.c.tenant_id == tenant_id)
     lists = _candidates(connection, tenant_id, wanted, highest + 1)
     lists = takewhile(lambda some: some[0] >= lowest, lists)
     found, last = _among(connection, mine.where(*of_content), wanted, after, lists, limit)
