@@ -5,7 +5,7 @@ its planner one good index: `_unindexed` hides a column from the others.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import takewhile
+from itertools import chain, takewhile
 from typing import Any
 
 from msgspec import Struct
@@ -217,8 +217,9 @@ def _by_time(
     """
     mine = _CASES.where(cases.c.tenant_id == tenant_id)
     any_time = replace(wanted, started_from=0, started_before=0, ended_from=0, ended_before=0)
-    if len(few := _by_number(connection, tenant_id, any_time, None, limit)) < limit:
-        return _among(connection, mine, wanted, after, [[row.number for row in few]], limit)[0]
+    first = [row.number for row in _by_number(connection, tenant_id, any_time, None, limit)]
+    if len(first) < limit:  # then there are no others
+        return _among(connection, mine, wanted, after, [first], limit)[0]
     order, numbers = case_order(wanted), _numbers(tenant_id)
     newest = [_newest(one, wanted, after, _EDGE) for one in _ranges(numbers, wanted)]
     oldest = [one.order_by(None).order_by(cases.c[order]) for one in newest]
@@ -226,8 +227,9 @@ def _by_time(
         return []
     lowest, highest = min(edges), max(edges)
     of_content = has_content(tenant_id, wanted.content, cases.c.number)
-    lists = _candidates(connection, tenant_id, wanted, highest + 1)
-    lists = takewhile(lambda some: some[0] >= lowest, lists)
+    older = _candidates(connection, tenant_id, wanted, min(highest + 1, first[-1]))
+    older = takewhile(lambda some: some[0] >= lowest, older)
+    lists = chain([[number for number in first if number <= highest]], older)
     found, last = _among(connection, mine.where(*of_content), wanted, after, lists, limit)
     if len(page := _page(found, order, limit)) == limit:
         numbers = numbers.where(cases.c[order] >= getattr(page[-1], order))
