@@ -2,21 +2,24 @@
 
 from sqlalchemy import inspect, select, text
 
+from marina.store.report_index import report_entries
+from marina.store.search_index import search_entries
 from marina.store.tables import cases, items, steps, tenants
 from marina.store.tenants import skip_taken_numbers
 
 
-def copy_case(connection, name, number, copies, engines):
+def copy_case(connection, name, number, copies, engines, as_indexed=False):
     """The rows of one case again under new numbers: launching them would take many minutes.
 
-    It also works on the schema of an earlier release.
+    It also works on the schema of an earlier release. Engines will index the copies for search
+    and reports, unless those are marked `as_indexed`.
     """
     tenant_id = connection.scalar(select(tenants.c.id).where(tenants.c.name == name))
     skip_taken_numbers(connection, tenant_id)
     last = connection.scalar(text(f"SELECT last_case FROM tenants WHERE id = {tenant_id}"))
     changed = {"number": "n", "local_id": f"{tenant_id} * 1000000000000 + n"}
     changed["engine_id"] = f"1 + n % {engines}"
-    for table in (cases, items, steps):
+    for table in (cases, items, steps, *((search_entries, report_entries) if as_indexed else ())):
         names = (column["name"] for column in inspect(connection).get_columns(table.name))
         columns = ", ".join(changed.get(name, f'"{name}"') for name in names)
         connection.exec_driver_sql(

@@ -29,14 +29,15 @@ _SEARCHES = (
 )
 
 
-async def _restart_with_copies(site, tenant, script, copies):
+async def _restart_with_copies(site, tenant, script, copies, as_indexed=True):
     """Gives the seconds from a cold start until the last copy answers."""
     with contextlib.closing(Caller(site.url)) as caller:
         number = await caller.call(script.session, script.launch)
         engines = len(site.marina.engines())
-        await asyncio.sleep(1)
+        await asyncio.sleep(2)  # until it is indexed
         site.marina.kill()
-        last = await site.database.write(copy_case, tenant["name"], number, copies, engines)
+        copying = (tenant["name"], number, copies, engines, as_indexed)
+        last = await site.database.write(copy_case, *copying)
         await vacuum(site)
         started = monotonic()
         await asyncio.to_thread(site.marina.start)
@@ -66,6 +67,12 @@ async def million(site, report):
     milliseconds = times[slowest].total_seconds() * 1000
     report.row(
         f"{title}: slowest of {len(times)} first pages", f"{milliseconds:.0f} ms ({slowest})"
+    )
+    await _restart_with_copies(site, tenant, script, 300_000, as_indexed=False)
+    busy = await site.best(lambda: script)
+    report.row(
+        "Throughput while engines index old cases, as after an upgrade",
+        f"{busy.rate:,.0f} tasks/s, {busy.rate / empty.rate:.0%}",
     )
 
 
