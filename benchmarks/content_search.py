@@ -24,7 +24,7 @@ from testbed.fleet import Fleet
 _TOWNS = ("Ede", "Bennekom", "Lunteren", "Ederveen", "Harskamp", "Otterlo", "Wekerom", "De Klomp")
 _WORKS = ("shop front", "garden room", "dormer", "garage", "solar roof", "fence", "cellar")
 _FILLED_AT_ONCE = 2000
-_PAIRS = 5
+_PAIRS = 21
 SEARCHES = (
     *("q=jansen", "q=JANS", "q=0042", "q=bp-2027", "q=bp-2021", "q=bp-2027-0042", "q=nobody"),
     *("q=b", "q=jansen otterlo", "q=jansen otterlo dormer", "q=garage cellar"),
@@ -154,8 +154,8 @@ async def measure(server, seconds, size, report):
         first, second = (
             server.new_database() if server else f"sqlite:///{folder}/{name}.db" for name in "ab"
         )
-        lost, added = await indexing_cost(first, server, seconds)
-        report.row("Indexing for search", f"{lost:.0%} of throughput, {added:.0%} more CPU a task")
+        lost, added = await indexing_cost(first, server, seconds / 2)
+        report.row("Indexing for search", f"{lost:.1%} of throughput, {added:.0%} more CPU a task")
         times = await first_pages(second, size)
     slowest = max(times, key=times.get)
     report.row(
