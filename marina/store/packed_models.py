@@ -7,6 +7,7 @@ import hashlib
 import io
 import pickle
 import zlib
+from enum import Enum, EnumType
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -74,8 +75,19 @@ class _ModelUnpickler(pickle.Unpickler):
         return found
 
 
+def _by_value(member: Enum) -> tuple[EnumType, tuple[object]]:
+    """Pickles a member by its value. Python 3.11.2 names `getattr`, which is refused above."""
+    return type(member), (member.value,)
+
+
+_ENUMS = [kind for kind in vars(model).values() if isinstance(kind, EnumType)]
+
+
 def pack(file: ParsedFile) -> bytes:
-    return zlib.compress(pickle.dumps(tuple(file), protocol=5))
+    pickler = pickle.Pickler(body := io.BytesIO(), protocol=5)
+    pickler.dispatch_table = dict.fromkeys(_ENUMS, _by_value)
+    pickler.dump(tuple(file))
+    return zlib.compress(body.getvalue())
 
 
 def unpack(body: bytes) -> ParsedFile | None:

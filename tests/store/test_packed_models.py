@@ -1,5 +1,6 @@
 """Packed models give what their documents give, and are only ever a cache."""
 
+import enum
 import os
 import pickle
 import zlib
@@ -7,6 +8,7 @@ import zlib
 import pytest
 from sqlalchemy import delete, func, select, update
 
+from marina.core import model
 from marina.core.reader import read_stored
 from marina.runtime.background import BackgroundTasks
 from marina.store import model_cache
@@ -46,6 +48,18 @@ def test_every_example_unpacks_as_it_was_read():
         assert repr(unpack(pack(file))) == repr(file), path
 
 
+def test_a_python_that_pickles_enums_by_name_packs_models_too(monkeypatch):
+    def by_name(member, protocol):
+        return getattr, (type(member), member.name)
+
+    file = ParsedFile.of(COUNTER, read_stored(COUNTER))
+    for kind in vars(model).values():
+        if isinstance(kind, enum.EnumType):
+            monkeypatch.setattr(kind, "__reduce_ex__", by_name)
+    assert b"getattr" in pickle.dumps(file)
+    assert repr(unpack(pack(file))) == repr(file)
+
+
 async def test_xml_is_read_only_until_this_release_has_packed_it(database_url, xml_reads):
     async with Fleet(database_url, engines=0, routers=0) as fleet:
         tenant = await fleet.add_tenant()
@@ -53,9 +67,9 @@ async def test_xml_is_read_only_until_this_release_has_packed_it(database_url, x
 
         async def load_in_a_new_process():
             packing = BackgroundTasks()
-            model = await ModelCache(fleet.database, None, packing).get(tenant.id, record.id)
+            loaded = await ModelCache(fleet.database, None, packing).get(tenant.id, record.id)
             await eventually(lambda: not packing)
-            assert repr([model]) == repr(read_stored(COUNTER))
+            assert repr([loaded]) == repr(read_stored(COUNTER))
 
         await load_in_a_new_process()
         assert not xml_reads
