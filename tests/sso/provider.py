@@ -5,7 +5,6 @@ import contextlib
 import hashlib
 import threading
 import warnings
-from importlib.metadata import version
 from operator import attrgetter
 
 import flask
@@ -19,16 +18,15 @@ with warnings.catch_warnings(record=True):  # it uses parts of Authlib that are 
     import oidc_provider_mock
 
 # Its last release for Python 3.11 predates two changes in Authlib's interface for servers.
-if version("oidc-provider-mock").startswith("0.3."):
-    for name in ("redirect_uri", "data"):
-        setattr(FlaskOAuth2Request, name, property(attrgetter(f"payload.{name}")))
-    grant = oidc_provider_mock._app.OpenIDCode
-    grant.resolve_client_private_key = lambda self, _: self.get_jwt_config(None)["key"]
-    grant.get_client_algorithm = lambda self, _: self.get_jwt_config(None)["alg"]
-    grant.get_client_claims = lambda self, client: {
-        "iss": self.get_jwt_config(None)["iss"],
-        "aud": [client.get_client_id()],
-    }
+for name in ("redirect_uri", "data"):
+    setattr(FlaskOAuth2Request, name, property(attrgetter(f"payload.{name}")))
+grant = oidc_provider_mock._app.OpenIDCode
+grant.resolve_client_private_key = lambda self, _: self.get_jwt_config(None)["key"]
+grant.get_client_algorithm = lambda self, _: self.get_jwt_config(None)["alg"]
+grant.get_client_claims = lambda self, client: {
+    "iss": self.get_jwt_config(None)["iss"],
+    "aud": [client.get_client_id()],
+}
 
 
 class Provider:
