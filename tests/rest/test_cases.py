@@ -2,6 +2,7 @@ import asyncio
 import logging
 from decimal import Decimal
 from typing import get_args
+from uuid import uuid4
 
 import pytest
 from lxml import etree
@@ -137,7 +138,7 @@ async def test_problems_point_at_the_field(api):
         (b'{"specification": "hello", "data": {"cost": 1e99999999999999999999}}', 422),
         (b'{"specification": "hello", "wait_seconds": 1e999}', 422),
         (b'{"specification": "hello", "data": {"cost": ' + b"9" * 5000 + b"}}", 422),
-        (b"[" * 100_000, 413),
+        (b"[" * 1_000_000, 413),
         (b'{"specification": "hello", "data": ' + b'{"a":' * 800 + b"1" + b"}" * 801, 422),
         (b" " * (11 << 20), 413),
     ],
@@ -145,6 +146,22 @@ async def test_problems_point_at_the_field(api):
 )
 async def test_a_bad_body_is_refused(api, body, status):
     await api.post("/cases", body, status)
+
+
+@pytest.mark.parametrize("depth", [900, 1_400, 9_000, 40_000])
+async def test_deep_json_is_refused_however_deep_this_python_parses(api, depth):
+    item = f"/items/{(await api.launch())['id']}:Check"
+    for deep in (b"[" * depth + b"]" * depth, b'{"a":' * depth + b"1" + b"}" * depth):
+        for path, body in (
+            ("/cases", b"%b"),
+            ("/cases", b'{"specification": %b}'),
+            ("/cases", b'{"specification": "hello", "data": {"applicant": %b, "cost": 1}}'),
+            ("/leases", b'{"tasks": [%b]}'),
+            (f"{item}/complete", b'{"data": {"complete": %b}}'),
+        ):
+            for key in (None, uuid4().hex):
+                reply = await api.send("POST", path, body % deep, key=key)
+                assert reply.status_code in (413, 422), (path, body, reply.text)
 
 
 async def test_a_body_of_unknown_length_is_cut_off_at_the_limit(api):
