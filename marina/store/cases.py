@@ -28,6 +28,7 @@ from marina.store.fleet import State
 from marina.store.tables import case_parts, cases, deployment, engines, incidents, outbox, tenants
 from marina.store.tenants import TenantState
 
+HAS_REFERENCE = cases.c.reference != literal_column("''")  # lets the partial index be used
 DAMAGED = "damaged"  # the state of a case that cannot be read, or that kills its engine
 SET_ASIDE = 0  # the serial of the incident of the latter. The kernel's own are positive.
 LARGE_CASE_BYTES = 1024 * 1024

@@ -29,7 +29,6 @@ from sqlalchemy import (
     func,
     insert,
     literal,
-    literal_column,
     or_,
     select,
     tuple_,
@@ -37,7 +36,7 @@ from sqlalchemy import (
 )
 
 from marina.core.times import DAY
-from marina.store.cases import of_case
+from marina.store.cases import HAS_REFERENCE, of_case
 from marina.store.child_cases import Child, advisory_lock, children, renumber_child
 from marina.store.schema import fetch_all, flag, number, string, tenant_table, text_key
 from marina.store.storage import add_bytes, charge_storage, measure
@@ -120,7 +119,6 @@ class Wait(Struct, frozen=True):
 _WITHOUT_DATA: list[ColumnElement[Any]] = [column for column in messages.c if column.name != "data"]
 _WITHOUT_DATA.append(literal("").label("data"))
 _THIS = and_(messages.c.tenant_id == bindparam("tenant"), messages.c.id == bindparam("message"))
-_HAS_REFERENCE = cases.c.reference != literal_column("''")  # lets the partial index be used
 _READ = select(messages).where(_THIS)
 _UPDATE = update(messages).where(_THIS)
 
@@ -287,7 +285,7 @@ def _user_of_key(
     # The lock makes an erasure wait, which then finds this message.
     theirs = theirs.with_for_update(read=True, key_share=True, of=cases)
     waited = theirs.join(awaited_keys, of_case(awaited_keys)).where(_addressed(awaited_keys))
-    named = theirs.where(cases.c.reference == row.key, _HAS_REFERENCE)
+    named = theirs.where(cases.c.reference == row.key, HAS_REFERENCE)
     address = {"tenant": tenant_id, "name": row.name, "key": row.key}
     # The sum keeps the planner from reading all cases in the order of their numbers.
     queries = (waited.order_by(awaited_keys.c.number.desc()), named.order_by(0 - cases.c.number))
@@ -416,12 +414,12 @@ def erase_by_key(connection: Connection, tenant_id: int, numbers: list[int]) -> 
     Returns the bytes freed.
     """
     mine = cases.c.tenant_id == tenant_id
-    references = select(cases.c.reference).where(mine, cases.c.number.in_(numbers), _HAS_REFERENCE)
+    references = select(cases.c.reference).where(mine, cases.c.number.in_(numbers), HAS_REFERENCE)
     # Naming `serial` keeps SQLite from reading the whole index by key, which has all the rest.
     awaited = select(awaited_keys.c.key).filter_by(tenant_id=tenant_id)
     awaited = awaited.where(awaited_keys.c.serial >= 0)
     keys = references.union(awaited.where(awaited_keys.c.number.in_(numbers)))
-    in_use = (cases.c.reference == messages.c.key, _HAS_REFERENCE, cases.c.ended_at + 0 == 0)
+    in_use = (cases.c.reference == messages.c.key, HAS_REFERENCE, cases.c.ended_at + 0 == 0)
     theirs = (
         messages.c.tenant_id == tenant_id,
         messages.c.key.in_(keys),
@@ -510,21 +508,3 @@ def list_messages(
         query = query.where(messages.c.sent_at <= before[0]).offset(max(0, before[1]))
     query = query.order_by(*(column.desc() for column in order)).limit(limit)
     return fetch_all(connection, MessageRow, query)
-
-
-def case_with_reference(
-    connection: Connection, tenant_id: int, model: str, reference: str, other_than: int = 0
-) -> int | None:
-    """Finds an open case that has this reference, on any version of the model with this key."""
-    query = (
-        select(cases.c.number)
-        .join(specifications, specifications.c.id == cases.c.specification_id)
-        .where(cases.c.tenant_id == tenant_id, cases.c.reference == reference)
-        .where(_HAS_REFERENCE)
-        # The sum keeps the planner from reading all open cases by their index instead.
-        .where(cases.c.ended_at + 0 == 0, cases.c.number != other_than)
-        .where(specifications.c.key == model)
-        .limit(1)
-    )
-    found: int | None = connection.scalar(query)
-    return found

@@ -28,7 +28,7 @@ from sqlalchemy import (
 from marina.core.items import Status
 from marina.core.search_terms import NO_CONTENT, Content
 from marina.core.views import ENDED, CaseState
-from marina.store.cases import DAMAGED, HAS_ENDED, Place, of_case
+from marina.store.cases import DAMAGED, HAS_ENDED, HAS_REFERENCE, Place, of_case
 from marina.store.content_search import (
     has_content,
     newest_candidates,
@@ -54,7 +54,6 @@ _ITEM_HAS_DEADLINE = items.c.due_at > literal_column("0")
 _OPEN_WITH_DEADLINE = and_(
     cases.c.due_at > literal_column("0"), cases.c.ended_at == literal_column("0")
 )
-_HAS_REFERENCE = cases.c.reference != literal_column("''")
 
 
 class CaseFilter(Struct, frozen=True, kw_only=True):
@@ -294,7 +293,7 @@ def _out_of_order(mine: _Query, wanted: CaseFilter) -> list[_Query]:
     if wanted.number:
         return [mine.where(cases.c.number == wanted.number)]
     if wanted.reference:
-        return [mine.where(cases.c.reference == wanted.reference, _HAS_REFERENCE)]
+        return [mine.where(cases.c.reference == wanted.reference, HAS_REFERENCE)]
     if wanted.overdue:
         return [mine.where(_OPEN_WITH_DEADLINE, cases.c.due_at <= wanted.now)]
     if case_order(wanted) == "ended_at" and (wanted.started_from or wanted.started_before):

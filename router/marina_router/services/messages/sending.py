@@ -14,6 +14,7 @@ from marina.core.views import Items
 from marina.runtime.background import now_ms
 from marina.store import messages
 from marina.store.messages import MessageRow, State
+from marina.store.unique_references import case_with_reference
 from marina_router.routing.router import Tenant
 from marina_router.services import cases
 from marina_router.services.messages import delivery, receivers
@@ -115,7 +116,7 @@ async def _to_launch(tenant: Tenant, message: Message, candidates: list[Receiver
     model = unique_among(await tenant.model(starts[0])) if len(candidates) > 1 else ""
     if not model:
         return starts[0]
-    open_case = await tenant.read(messages.case_with_reference, model, message.key)
+    open_case = await tenant.read(case_with_reference, model, message.key)
     return 0 if open_case else starts[0]
 
 
