@@ -120,7 +120,7 @@ async def test_a_refusal_names_its_cause_and_changes_nothing(any_admin):
     for raw in (b"{", b"\xff", rb'{"name": "\ud800"}', rb'{"name": "a", "\ud800": 1}'):
         response = await any_admin.post("/tenants", content=raw)
         assert response.status_code == 422, raw
-    too_deep = await any_admin.post("/tenants", content=b"[" * 1_000_000)
+    too_deep = await any_admin.post("/tenants", content=b"[" * 100_000)
     assert (too_deep.status_code, "levels deep" in too_deep.text) == (413, True)
     assert [await items(any_admin, path) for path in ("/tenants", "/audit")] == before
 

@@ -138,7 +138,7 @@ async def test_problems_point_at_the_field(api):
         (b'{"specification": "hello", "data": {"cost": 1e99999999999999999999}}', 422),
         (b'{"specification": "hello", "wait_seconds": 1e999}', 422),
         (b'{"specification": "hello", "data": {"cost": ' + b"9" * 5000 + b"}}", 422),
-        (b"[" * 1_000_000, 413),
+        (b"[" * 100_000, 413),
         (b'{"specification": "hello", "data": ' + b'{"a":' * 800 + b"1" + b"}" * 801, 422),
         (b" " * (11 << 20), 413),
     ],
