@@ -47,6 +47,7 @@ class Epoch:
         self._arrived = asyncio.Event()
         self._moving = asyncio.Lock()
         self.recorder.alarm_set = self._alarms.set
+        context.tenants.on_change = lambda: self._alarms.set(0)  # one may have been resumed
         self.recorder.observers.append(self._notices.committed)
         self.recorder.index = self._indexer.committed
         self.arrival_hooks.append(self._indexer.cases_arrived)

@@ -1,5 +1,7 @@
 """An engine's cache of its tenants' settings and destinations."""
 
+from collections.abc import Callable
+
 from marina.store.database import Database
 from marina.store.tenants import changes_since, read_tenant
 from marina_engine.subscriptions import Subscriptions
@@ -7,6 +9,7 @@ from marina_engine.subscriptions import Subscriptions
 
 class TenantCache:
     def __init__(self, database: Database) -> None:
+        self.on_change: Callable[[], None] = lambda: None
         self._database = database
         self._tenants: dict[int, Subscriptions] = {}
         self._seen = 0
@@ -32,3 +35,5 @@ class TenantCache:
         self._seen, changed = await self._database.read(changes_since, self._seen)
         for tenant_id in changed.keys() & self._tenants.keys():
             await self.get(tenant_id, changed[tenant_id])
+        if changed:
+            self.on_change()

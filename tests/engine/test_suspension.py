@@ -34,7 +34,7 @@ async def stands_still_until_resumed(fleet, idle, busy):
 
 
 async def test_timers_and_deliveries_of_a_suspended_tenant_wait(any_fleet, monkeypatch):
-    monkeypatch.setattr("marina_engine.alarms._LONGEST_SLEEP_MS", 100)
+    monkeypatch.setattr("marina_engine.alarms._LONGEST_SLEEP_MS", 3_600_000)
     idle, busy = [await TenantDriver.open(any_fleet, name, TIMED) for name in ("ede", "tiel")]
     await idle.subscribe()
     recipient = await stands_still_until_resumed(any_fleet, idle, busy)

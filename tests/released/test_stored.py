@@ -69,7 +69,7 @@ async def check_what_fell_due(api):
         return (
             (await case("start-due"))["state"] == "running"
             and [one["task"] for one in (await case("timer-due"))["items"]] == ["Close"]
-            and not (await case("lease-over"))["items"][0]["holder"]
+            and not any(one["holder"] for one in (await case("lease-over"))["items"])
         )
 
     await eventually(all_happened)
