@@ -17,6 +17,7 @@ from marina.node.child import SUCCESSOR_WANTED
 from marina.node.settings import ProcessConfig
 from marina.runtime.background import wait_for_event
 from marina.runtime.backoff import backoff
+from marina.runtime.tuning import PROCESS_ENVIRONMENT
 from marina.store.fleet_events import EventKind
 
 _START_SECONDS = 120
@@ -108,12 +109,13 @@ class Child:
 
     async def _spawn(self, channel: socket.socket) -> asyncio.subprocess.Process:
         listener = self.config.listener
+        own = {name: one for name, one in os.environ.items() if name not in _SECRET_VARIABLES}
         return await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "marina.node.child", self._module),
             stdin=channel.fileno(),
             stdout=subprocess.DEVNULL,
             pass_fds=[listener] if listener >= 0 else [],
-            env={name: one for name, one in os.environ.items() if name not in _SECRET_VARIABLES},
+            env=own | PROCESS_ENVIRONMENT,
             process_group=0,  # Ctrl-C is for the supervisor, which stops them in order
         )
 

@@ -5,11 +5,15 @@ import ctypes
 import gc
 import sys
 
+# In glibc, each thread's own arena would keep up to 64 MB that no trim gives back. A setting made
+# later is too late for an engine: Ray starts its threads before any of Marina's code runs.
+PROCESS_ENVIRONMENT = {"MALLOC_ARENA_MAX": "1"}
+
 _TRIM_BYTES = 32 * 1024 * 1024
 _TRIM_SECONDS = 1.0
 _libc = ctypes.CDLL(None)
 _IS_GLIBC = hasattr(_libc, "malloc_trim")
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _MAPPED_BYTES = 32 * 1024 * 1024  # the most that glibc allows
 _KEPT_BYTES = 64 * 1024 * 1024
 _freed = 0
@@ -20,8 +24,6 @@ _settled_objects = 0
 def collect_seldom() -> None:
     """Makes garbage collection rare, which also speeds up imports."""
     gc.set_threshold(50_000, 20, 100)
-    if _IS_GLIBC:  # each thread's own arena would keep up to 64 MB that no trim gives back
-        _libc.mallopt(_M_ARENA_MAX, 1)
 
 
 def settle_garbage_collector() -> None:

@@ -1,8 +1,11 @@
 """`marina up` on SQLite, through one failure after another. The tests share one deployment."""
 
 import os
+import platform
+import re
 import signal
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import httpx
@@ -52,6 +55,20 @@ def test_everything_serves_once_the_ports_answer(marina):
         assert httpx.get(f"{url}/healthz", trust_env=False).status_code == 200
     assert [engine["state"] for engine in marina.engines()] == ["serving"] * 2
     assert pids(marina.engines() + marina.routers()) < {one.pid for one in marina.family()}
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc has these arenas")
+def test_no_thread_of_an_engine_or_router_keeps_memory_in_an_arena_of_its_own(marina, traffic):
+    def arenas(pid):
+        """Each begins at a multiple of 64 MB, and its unused rest is mapped without access."""
+        maps = re.findall(r"(?m)^(\w+)-(\w+) (\S+)", Path(f"/proc/{pid}/maps").read_text())
+        return [
+            start
+            for (start, _, _), (_, end, access) in pairwise(maps)
+            if (int(start, 16) % 2**26, int(end, 16) - int(start, 16), access) == (0, 2**26, "---p")
+        ]
+
+    assert not any(map(arenas, pids(marina.engines() + marina.routers())))
 
 
 def test_load_adds_a_router_that_takes_its_share_and_quiet_removes_it(marina):
