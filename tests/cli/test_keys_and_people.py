@@ -7,7 +7,7 @@ model: grant
 input:
   cost: decimal
 tasks:
-  Check: {role: Clerk}
+  Check: {role: Clerk, may: [delegate]}
   Sign: {role: Clerk, not_by: Check}
 """
 
@@ -30,6 +30,8 @@ def test_one_key_launches_and_another_works_as_people(marina, client, monkeypatc
     check, sign = f"{case}:Check", f"{case}:Sign"
     assert check in marina("items", "worklist", "ann", "--queue", "offered")
     assert f"ann has {check}" in marina("items", "claim", check, "--as", "ann")
+    vouched = ("items", "delegate", check, "bob", "--as", "ann", "--override-four-eyes")
+    assert "Only an administrator" in marina(*vouched, code=5)
     assert f"bob has {check}" in marina("items", "delegate", check, "bob", "--as", "admin")
     marina("items", "complete", check, "--as", "bob")
     for who in ((), ("--as", "bob")):

@@ -129,10 +129,14 @@ def delegate(
     item: Id,
     to: Annotated[str, Argument(help="The user name of who gets it.")],
     person: As,
+    override: Annotated[
+        bool,
+        Option("--override-four-eyes", help="Vouch that they did not do the other task in YAWL."),
+    ] = False,
     as_json: AsJson = False,
 ) -> None:
     """Hand an item on to another person."""
-    handed = connect(context).items.delegate(item, person, to)
+    handed = connect(context).items.delegate(item, person, to, override)
     output.report(plain(handed), f"{to} has {handed.id}.", as_json)
 
 
