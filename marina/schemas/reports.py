@@ -128,6 +128,9 @@ class SharedTotals(Record, frozen=True):
     completed: Annotated[Measure | None, doc("Null with fewer than five cases.")]
     waited: Annotated[dict[str, Measure], doc("By the title of the reference model's task.")]
     worked: dict[str, Measure]
+    complete: Annotated[
+        bool, doc("False if cases are on attached YAWL engines, or are still being counted.")
+    ]
 
 
 class Comparison(Record, frozen=True):
@@ -167,7 +170,7 @@ class Reports(Resource[Mode]):
         "GET /reports/cases",
         CaseQuery,
         ReportedCase,
-        "Lists the cases of a figure.",
+        "Lists the cases of a figure, which leaves out the report's `attached_cases`.",
         scope=READ,
         per_model=True,
     )

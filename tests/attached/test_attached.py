@@ -7,9 +7,10 @@ from marina.store.tenants import Quotas
 from marina_router.attached import indexing, sync
 from marina_router.attached.client import attached_engines
 from testbed.fleet import eventually
+from testbed.models import model, net, task
 from testbed.town import PortalTenant
 from tests.attached.stand_in import Site
-from tests.management.admin import TOKEN, items, marina
+from tests.management.admin import TOKEN, administered, items, marina
 from tests.yawl.calling import failed, id_of, named, shares_a_fleet, tree
 from tests.yawl.examples import CHECKED, ORDER, ORDER_DATA, REVIEWS, VOTERS
 
@@ -225,6 +226,21 @@ async def test_reports_logs_and_webhooks_say_that_they_leave_attached_cases_out(
     for path in ("/reports", "/reports/cases"):
         await admin.get(path)
         assert "leave out 2 cases" in admin.text
+
+    async def is_counted():
+        return (await report())["complete"]
+
+    shared = "/references/order/comparison"
+    ship = task("Ship", xml="<configuration><join/><split/></configuration>")
+    reference = model(net("Order", "start > Ship > end", ship), version="0.9")
+    async with administered(site.fleet) as operator:
+        assert (await operator.put("/references/order", content=reference)).is_success
+    await site.api(ede, "POST", "/references/order/configurations", json={})
+    await site.api(ede, "PUT", shared)
+    await eventually(is_counted)
+    assert not (await site.api(ede, "GET", shared)).json()["tenants"][0]["complete"]
+    await admin.get("/reports/comparison")
+    assert "Some cases are not counted" in admin.text
     await town.close()
     await stock.drain()
     assert (await report())["attached_cases"] == 1

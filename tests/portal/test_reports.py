@@ -120,6 +120,7 @@ async def test_tenants_see_totals_only_of_those_who_share_and_only_while_they_sh
     admin = await town.admin()
     await admin.get("/reports/comparison")
     assert "Fewer than 5 completed cases" in admin.text
+    assert theirs["complete"] and "not counted" not in admin.text
     await admin.press("Stop sharing")
     assert small.added.name not in admin.text
     assert [one["own"] for one in (await call(small, "GET", path))["tenants"]] == [True]

@@ -11,8 +11,10 @@ from sqlalchemy import Connection
 from marina.core.refusals import Cause, Refusal
 from marina.core.report_facts import Kind
 from marina.schemas.reports import Comparison, Measure, SharedTotals
+from marina.store.attached_cases import count_unreported
 from marina.store.comparisons import list_sharing, set_sharing
 from marina.store.reports import read_totals
+from marina.store.search_index import is_built
 from marina.store.specifications import list_specifications
 from marina.web.forms.labels import task_title
 from marina_router.routing.router import Tenant
@@ -68,8 +70,9 @@ def _read_shared(
         uploads = list_specifications(connection, tenant_id, True)
         place = (connection, tenant_id, tuple(one.id for one in uploads if one.key == model))
         completed = measure(read_totals(*place, Kind.COMPLETED, *period.bounds).values())
+        complete = is_built(connection, tenant_id) and not count_unreported(*place, *period.bounds)
         if completed.count < FEWEST_CASES:
-            return SharedTotals(tenant, tenant_id == own_id, None, {}, {})
+            return SharedTotals(tenant, tenant_id == own_id, None, {}, {}, complete)
 
         def of_tasks(kind: Kind) -> dict[str, Measure]:
             totals = by_name(read_totals(*place, kind, *period.bounds))
@@ -77,6 +80,6 @@ def _read_shared(
             return {titles[key]: measure([totals[key]]) for key in enough}
 
         waited, worked = of_tasks(Kind.WAITED), of_tasks(Kind.WORKED)
-        return SharedTotals(tenant, tenant_id == own_id, completed, waited, worked)
+        return SharedTotals(tenant, tenant_id == own_id, completed, waited, worked, complete)
 
     return [totals_of(tenant_id, *rest) for tenant_id, rest in sharing.items()]
