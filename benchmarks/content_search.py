@@ -29,6 +29,7 @@ SEARCHES = (
     *("q=jansen", "q=JANS", "q=0042", "q=bp-2027", "q=bp-2021", "q=bp-2027-0042", "q=nobody"),
     *("q=b", "q=jansen otterlo", "q=jansen otterlo dormer", "q=garage cellar"),
     *("where=cost>1000", "where=cost>99990", "where=cost>100000", "where=cost=4711"),
+    *("where=cost>50000&where=cost<50010", "where=cost>60000&where=cost<40000"),
     *("where=site.town!=ede", "q=jansen&where=cost<500", "q=bp&state=suspended"),
     *("q=jansen&state=open", "q=bp&specification=rare", "q=jansen&specification=permit"),
     *("q=jansen&started_from=1970-01-01T00:00:01Z", "q=bp&started_before=1970-01-01T00:00:09Z"),

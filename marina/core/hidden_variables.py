@@ -38,6 +38,13 @@ def hidden_variables(spec: Specification) -> frozenset[Name]:
     return frozenset(hidden.union(*(linked[name] for name in hidden if name[0] in spec.nets)))
 
 
+@cached
+def searched_variables(spec: Specification) -> list[str]:
+    """Returns the root net's variables by which a case can be found."""
+    hidden = hidden_variables(spec)
+    return [name for name in spec.root.variables if (spec.root.id, name) not in hidden]
+
+
 def _connected(spec: Specification, start: Name, linked: dict[Name, set[Name]]) -> list[Name]:
     """`start`, and the net variables that mappings connect with it, through any subnets."""
     return reachable([start], lambda name: (one for one in linked[name] if one[0] in spec.nets))

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from itertools import islice
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -56,12 +57,19 @@ class Content(Struct, frozen=True):
     """What a search asks of a case's reference and data: all of these criteria."""
 
     criteria: tuple[Criterion, ...] = ()
+    compared: tuple[str, ...] = ()  # the variables or their parts, as they were written
 
     def __bool__(self) -> bool:
         return bool(self.criteria)
 
 
 NO_CONTENT = Content()
+
+
+class _Comparison(NamedTuple):
+    path: str
+    criterion: Criterion
+    bounds: str  # for `<` and `>`: how the terms that it limits begin
 
 
 def fold(text: str) -> str:
@@ -142,12 +150,24 @@ def parse_content(words: str = "", comparisons: Iterable[str] = ()) -> Content:
     criteria: list[Criterion] = [((one, one + _HIGHEST),) for one in _words(fold(words))]
     if words.strip() and not criteria:
         raise invalid_input("Search for at least one letter or digit.", "q")
-    criteria = list(dict.fromkeys([*criteria, *map(_compared, filter(None, comparisons))]))
+    compared = [_compared(one) for one in comparisons if one]
+    criteria = list(dict.fromkeys([*criteria, *_joined(compared)]))
     if len(criteria) > MOST_CRITERIA:
         raise invalid_input(
             f"A search may have {MOST_CRITERIA} words and comparisons at most.", "q"
         )
-    return Content(tuple(criteria))
+    return Content(tuple(criteria), tuple(one.path for one in compared))
+
+
+def _joined(comparisons: list[_Comparison]) -> list[Criterion]:
+    """Makes one range of a variable's bounds, each of which alone may fit most cases."""
+    ranges: dict[str, Range] = {}
+    for one in comparisons:
+        if one.bounds:
+            [(start, end)] = one.criterion
+            lowest, highest = ranges.get(one.bounds, (start, end))
+            ranges[one.bounds] = max(start, lowest), min(end, highest)
+    return [(ranges[one.bounds],) if one.bounds else one.criterion for one in comparisons]
 
 
 def parse_typed(text: str) -> Content:
@@ -160,7 +180,7 @@ def parse_typed(text: str) -> Content:
     return parse_content(_TYPED_COMPARISON.sub(" ", text), comparisons)
 
 
-def _compared(comparison: str) -> Criterion:
+def _compared(comparison: str) -> _Comparison:
     parts = _COMPARISON.fullmatch(comparison)
     if not parts or not (written := parts[3].strip().strip('"').strip()):
         problem = f'"{comparison.strip()[:60]}" is not a comparison such as cost>1000 or city=Ede.'
@@ -172,10 +192,11 @@ def _compared(comparison: str) -> Criterion:
         raise invalid_input(problem, "where")
     first, last = start + kind, start + kind + _HIGHEST
     equal, above = start + value, start + value + "\x01"
-    return {
+    criterion = {
         "<": ((first, equal),),
         "<=": ((first, above),),
         ">": ((above, last),),
         ">=": ((equal, last),),
         "!=": ((start, equal), (above, start + _HIGHEST)),
     }.get(operator, ((equal, above),))
+    return _Comparison(parts[1], criterion, first if operator[0] in "<>" else "")

@@ -33,7 +33,7 @@ from sqlalchemy import (
 )
 
 from marina.core.documents import parse
-from marina.core.hidden_variables import hidden_variables
+from marina.core.hidden_variables import searched_variables
 from marina.core.kernel.snapshot import RootData
 from marina.core.model import Specification
 from marina.core.refusals import Refusal
@@ -95,8 +95,7 @@ class Entry(Struct, gc=False):
 
 def entry_of(spec: Specification, data: RootData, sequence: int, indexed: int | None) -> Entry:
     """Finds a case's terms, unless `indexed` is the digest of the same data."""
-    hidden = hidden_variables(spec)
-    shown = [name for name in spec.root.variables if (spec.root.id, name) not in hidden]
+    shown = searched_variables(spec)
     hashed = blake2b(f"{shown}{data.reference}\0{data.document}".encode(), digest_size=7)
     if (digest := int.from_bytes(hashed.digest())) == indexed:
         return Entry(sequence, digest, None)

@@ -85,12 +85,24 @@ def random_search(chance):
         (chance.choice(PATHS), chance.choice(list(OPERATORS)), chance.choice([*PLAIN, *NUMBERS]))
         for _ in range(chance.choice([0, 0, 1]) if texts else chance.choice([1, 1, 2]))
     ]
+    if chance.random() < 0.3:
+        path, kind = chance.choice(PATHS[:3]), chance.choice([list(PLAIN), NUMBERS])
+        comparisons = [(path, sign, chance.choice(kind)) for sign in (">", "<=")]
+
+    def must_fit_with(name, sign, wanted):
+        """One value must lie within all bounds of its kind."""
+        bounds = [one for one in comparisons if one[0] == name and one[1][0] in "<>"]
+        bounds = [one[1:] for one in bounds if (one[2] in NUMBERS) == (wanted in NUMBERS)]
+        return bounds if sign[0] in "<>" else [(sign, wanted)]
 
     def fits(reference, values):
         present = [word for text in (reference, *(v for _, v in values)) for word in words(text)]
         return all(any(w.startswith(one) for w in present) for one in beginnings) and all(
-            any(path == name and holds(value, sign, wanted) for path, value in values)
-            for name, sign, wanted in comparisons
+            any(
+                path == one[0] and all(holds(value, *test) for test in must_fit_with(*one))
+                for path, value in values
+            )
+            for one in comparisons
         )
 
     return parse_content(" ".join(typed), map("".join, comparisons)), fits

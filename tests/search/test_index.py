@@ -80,10 +80,25 @@ async def test_cases_and_items_are_found_by_words_and_comparisons(api):
     await complete(api, f"{jansen}:Check", name="Pietersen")
     await complete(api, f"{jansen}:Decide")
     await finds(api, [jansen], q="pieters", state="completed")
-    for absent in ({"q": "jansen"}, {"q": "s999"}, {"where": "ssn=s999"}):
+    for absent in ({"q": "jansen"}, {"q": "s999"}):
         assert await api.all("/cases", **absent) == []
     stranger = await Api.of_new_tenant(api.fleet, api.http)
     assert await stranger.all("/cases", q="pietersen") == []
+
+
+async def test_a_comparison_on_a_variable_that_cannot_be_searched_says_so(api):
+    async def refusal(path, where, **more):
+        return (await api.get(path, 422, where=where, **more))["detail"]
+
+    await api.upload(model(net("Other", "start > Read > end", inputs={"prijs.ex": "decimal"})))
+    await finds(api, [await launch(api, "Ada")], where="COST>0")
+    await finds(api, [], where=["cost>0", "Prijs.ex>0", "name.first=Ada"])
+    for path in ("/cases", "/items"):
+        assert "cots that can be searched. Did you mean cost?" in await refusal(path, "cots>0")
+    assert "a variable cost" in await refusal("/cases", "cost>0", specification="Other")
+    # A hidden variable looks like one that does not exist, and is never suggested.
+    hidden, absent = await refusal("/cases", "ssn=s999"), await refusal("/cases", "ssnn=s999")
+    assert hidden == absent.replace("ssnn", "ssn") and "Did you mean" not in absent
 
 
 async def test_tenants_who_share_a_batch_each_get_their_own_terms_and_totals(api, monkeypatch):
@@ -201,6 +216,12 @@ def test_what_only_the_launch_form_leaves_out_is_hidden_unless_a_task_shows_it()
     ask = task("Ask", outputs={"later": "string"}, completed={"later": "/Ask/later"})
     root = net("Root", "start > Ask > end", ask, inputs={"later": left_out, "never": left_out})
     assert hidden_variables(load(model(root))) == {("Root", "never")}
+
+
+def test_the_bounds_of_a_variable_are_one_criterion():
+    between = parse_content("", ["cost>1", "cost<9", "cost>=5", "name>a"]).criteria
+    assert between == parse_content("", ["cost>=5", "cost<9", "name>a"]).criteria
+    assert len(between) == 2
 
 
 def test_a_search_box_takes_words_and_comparisons_together():

@@ -21,7 +21,7 @@ from marina_router.services import worklists
 from marina_router.services.handovers import handed_over_since
 from marina_router.services.records import Order, QueueFilter
 from marina_router.services.rights import Right, allowed_specifications
-from marina_router.services.search import require_index
+from marina_router.services.search import check_content
 
 Show = Literal["", "overdue", "soon", "new"]
 
@@ -74,7 +74,7 @@ async def view_at(context: RequestContext, address: str) -> ListView:
         if wanted.content and not sees_all:
             scope = await worklists.word_scope(context.tenant, context.person)
             wanted = replace(wanted, scope=scope)
-        await require_index(context.tenant, wanted.content)
+        await check_content(context.tenant, wanted.content, models)
     except Refusal as refused:
         wanted, refusal = replace(wanted, specifications=()), refused
     filters: dict[Show, QueueFilter] = {

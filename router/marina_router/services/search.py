@@ -1,16 +1,17 @@
 """Searches that go page by page. They read the database, and need no engine."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
 from marina.core.caching import cached_async
+from marina.core.hidden_variables import searched_variables
 from marina.core.history import HistoryEvent
 from marina.core.refusals import Cause, Refusal, invalid_input, no_such_case
-from marina.core.search_terms import Content
+from marina.core.search_terms import Content, fold
 from marina.core.versions import normal_version
 from marina.runtime.background import now_ms
 from marina.store import search, search_index
@@ -23,8 +24,10 @@ from marina_router.routing.memory import PAGE_BYTES
 from marina_router.routing.router import Tenant
 from marina_router.services.cases import HIGHEST_NUMBER, locate
 from marina_router.services.specifications import all_uploads
+from marina_router.services.suggestions import suggestion
 
 PAGE_SIZE = 50
+_MOST_MODELS = 200  # that are read to tell a caller of a mistyped variable
 CURSOR = r"([0-9]{1,15})_(-?[0-9]{1,15})"
 
 Row = TypeVar("Row")
@@ -80,10 +83,36 @@ async def case_row(tenant: Tenant, number: int) -> CaseRow:
     return row
 
 
-async def require_index(tenant: Tenant, content: Content) -> None:
-    """Refuses a search by content while the index is incomplete, rather than find too little."""
+async def check_content(tenant: Tenant, content: Content, among: Collection[int] | None) -> None:
+    """Refuses a search that would silently find too little among these specifications."""
     if content:
+        await _check_variables(tenant, content.compared, among)
         await _index_is_built(tenant)
+
+
+async def _check_variables(
+    tenant: Tenant, paths: Sequence[str], among: Collection[int] | None
+) -> None:
+    if not paths:
+        return
+    ids = [one.id for one in await all_uploads(tenant)] if among is None else among
+    if not 0 < len(ids) <= _MOST_MODELS:
+        return
+    names: dict[str, str] = {}
+    for id in sorted(ids, reverse=True):
+        own = await _variables_of(tenant, id)
+        names |= {name: name for name in own}
+        starts = tuple(f"{fold(name)}." for name in own)
+        if not (paths := [path for path in paths if not f"{fold(path)}.".startswith(starts)]):
+            return
+    name = paths[0][:60]
+    message = f"None of these models has a variable {name} that can be searched."
+    raise invalid_input(message + suggestion(name, names), "where")
+
+
+@cached_async
+async def _variables_of(tenant: Tenant, specification_id: int) -> list[str]:
+    return searched_variables(await tenant.model(specification_id))
 
 
 @cached_async
@@ -103,7 +132,7 @@ async def find_cases(
     if "\0" in wanted.reference:
         return Page([], "")
     wanted = replace(wanted, now=now_ms())
-    await require_index(tenant, wanted.content)
+    await check_content(tenant, wanted.content, wanted.specifications)
     rows = await tenant.read(search.search_cases, wanted, position_of(cursor), limit + 1)
     order = search.case_order(wanted)
     return page_of(rows, limit, lambda row: (getattr(row, order), row.number))
@@ -115,7 +144,7 @@ async def find_items(
     if "\0" in wanted.task + wanted.holder:
         return Page([], "")
     wanted = replace(wanted, now=now_ms())
-    await require_index(tenant, wanted.content)
+    await check_content(tenant, wanted.content, wanted.specifications)
     if tenant.attached and not (cursor or wanted.holder):
         await tenant.router.attached.index_items(tenant)
     rows = await tenant.read(search.search_items, wanted, position_of(cursor), limit + 1)
