@@ -1,5 +1,6 @@
 """Real databases for tests: a SQLite file, or a PostgreSQL server in a temporary folder."""
 
+import asyncio
 import contextlib
 import os
 import pwd
@@ -9,15 +10,32 @@ import subprocess
 import tempfile
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 
 import pytest
+
+from marina.store.connect import open_database
+from marina.store.migrate import migrate
 
 
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def migrate_in_thread(url):
+    """Migrates a database, whether or not the caller runs an event loop."""
+
+    async def run():
+        database = open_database(url)
+        await database.write(migrate)
+        await database.close()
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, run()).result()
 
 
 def postgresql_programs():
@@ -51,10 +69,18 @@ class PostgresqlServer:
     def stop(self, mode="immediate"):
         self.run("pg_ctl", "-D", self.folder, "-m", mode, "stop")
 
-    def new_database(self):
-        name = f"marina_{uuid.uuid4().hex}"
-        self.run("createdb", "-h", "127.0.0.1", "-p", str(self.port), "-U", "marina", name)
+    def new_database(self, template="template1"):
+        name, server = f"marina_{uuid.uuid4().hex}", ("-h", "127.0.0.1", "-p", str(self.port))
+        self.run("createdb", *server, "-U", "marina", "-T", template, name)
         return f"postgresql://marina@127.0.0.1:{self.port}/{name}"
+
+    def migrated_database(self):
+        return self.new_database(self._migrated)
+
+    @cached_property
+    def _migrated(self):
+        migrate_in_thread(url := self.new_database())
+        return url.rpartition("/")[2]
 
     def __enter__(self):
         return self

@@ -25,13 +25,14 @@ KEY = "a key for tests"
 
 async def eventually(condition, seconds=30):
     """Wait until `condition`, plain or async, gives something true, and return that."""
-    until = time.monotonic() + seconds
+    started = time.monotonic()
     while True:
         result = condition()
         if result := await result if asyncio.iscoroutine(result) else result:
             return result
-        assert time.monotonic() < until, "the condition never held"
-        await asyncio.sleep(0.01)
+        waited = time.monotonic() - started
+        assert waited < seconds, "the condition never held"
+        await asyncio.sleep(min(0.01 + waited / 10, 0.1))
 
 
 class QuietServer(uvicorn.Server):

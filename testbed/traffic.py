@@ -87,7 +87,7 @@ class YawlConnection:
 class Traffic:
     """Runs within a `with`. A caller stops at its first failure, which goes into `failures`."""
 
-    def __init__(self, line, callers=4, pause=0.01):
+    def __init__(self, line, callers=4, pause=0.04):
         self.acknowledged = {}  # case -> how many of its tasks
         self.failures = []
         self.lines = [line.another() for _ in range(callers)]

@@ -13,8 +13,8 @@ from testbed.deployment import Deployment
 
 @needs_shared
 @pytest.mark.timeout(900)
-def test_every_recorded_run_is_replayed_alike(database_url, tmp_path):
-    with Deployment(tmp_path, database=database_url, engines=2) as marina:
+def test_every_recorded_run_is_replayed_alike(empty_database_url, tmp_path):
+    with Deployment(tmp_path, database=empty_database_url, engines=2) as marina:
         tenant = marina.add_tenant()
         command = [sys.executable, "-B", SHARED / "tools/replay.py", f"--port={free_port()}"]
         command += [f"--url={tenant['yawl_url']}", f"--password={tenant['yawl_password']}"]

@@ -22,7 +22,9 @@ async def on_sqlite(tmp_path_factory, shared_workers):
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def on_postgresql(postgresql, shared_workers):
-    async with Fleet(postgresql.new_database(), extensions=[automation(shared_workers)]) as fleet:
+    async with Fleet(
+        postgresql.migrated_database(), extensions=[automation(shared_workers)]
+    ) as fleet:
         yield fleet
 
 

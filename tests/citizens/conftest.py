@@ -22,5 +22,7 @@ async def shared_fleet(tmp_path_factory):
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def postgresql_fleet(postgresql):
-    async with Fleet(postgresql.new_database(), extensions=[automation(ThreadWorkers())]) as fleet:
+    async with Fleet(
+        postgresql.migrated_database(), extensions=[automation(ThreadWorkers())]
+    ) as fleet:
         yield fleet

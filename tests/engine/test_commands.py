@@ -145,7 +145,7 @@ async def test_a_finished_case_leaves_no_index_rows_and_can_still_be_read(driver
 
 
 async def test_a_row_that_postgresql_refuses_fails_its_own_command_only(postgresql):
-    async with Fleet(postgresql.new_database(), engines=1) as fleet:
+    async with Fleet(postgresql.migrated_database(), engines=1) as fleet:
         driver = await TenantDriver.open(fleet)
         numbers = [await driver.launch() for _ in range(5)]
         epoch = fleet.engines[1].epoch

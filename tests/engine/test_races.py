@@ -36,7 +36,7 @@ async def lone_desk(sqlite_url):
 
 @pytest.fixture
 async def postgresql_desk(postgresql):
-    async with Fleet(postgresql.new_database(), engines=1) as fleet:
+    async with Fleet(postgresql.migrated_database(), engines=1) as fleet:
         yield await TenantDriver.open(fleet)
 
 

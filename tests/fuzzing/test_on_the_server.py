@@ -27,7 +27,7 @@ from tests.rest.api import THOROUGH
 @pytest.fixture
 async def town(postgresql, caplog):
     """On the database that takes less."""
-    async with Fleet(postgresql.new_database(), engines=1) as fleet:
+    async with Fleet(postgresql.migrated_database(), engines=1) as fleet:
         founded = await PortalTenant.found(fleet)
         yield founded
         await founded.close()

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import os
 import sys
+from functools import partial
 from subprocess import DEVNULL, PIPE
 
 import httpx
@@ -20,6 +21,7 @@ from testbed.fleet import KEY, eventually, serving
 TOKEN = "a-token-for-tests"
 _OPERATORS_KEY = pyrage.x25519.Identity.generate()
 IDENTITY, RECIPIENT = str(_OPERATORS_KEY), str(_OPERATORS_KEY.to_public())
+_client = partial(httpx.AsyncClient, verify=False)  # for plain HTTP. Certificates take 20 ms.
 
 
 def for_operator(key):
@@ -39,7 +41,7 @@ async def administered(fleet, key=KEY):
     headers |= {"marina-recipients": RECIPIENT, "marina-identity": IDENTITY}
     async with (
         serving(app) as url,
-        httpx.AsyncClient(base_url=f"{url}/api/v1", headers=headers, timeout=60) as client,
+        _client(base_url=f"{url}/api/v1", headers=headers, timeout=60) as client,
     ):
         client.fleet, client.office, client.url = fleet, app.state.management, url
         yield client
@@ -81,13 +83,13 @@ async def row_counts(fleet, tenant_id, derived=False):
 
 
 async def status_with_key(fleet, api_key):
-    async with httpx.AsyncClient(headers={"authorization": f"Bearer {api_key}"}) as client:
+    async with _client(headers={"authorization": f"Bearer {api_key}"}) as client:
         return (await client.get(f"{fleet.url}/api/v1/specifications")).status_code
 
 
 async def can_log_in(fleet, name, password):
     form = {"action": "connect", "userID": "admin", "password": yawl_digest(password)}
-    async with httpx.AsyncClient() as client:
+    async with _client() as client:
         return "<failure>" not in (await client.post(f"{fleet.url}/yawl-{name}/ib", data=form)).text
 
 

@@ -70,11 +70,11 @@ async def test_a_running_deployment_comes_back_in_either_database(
 
 
 async def test_a_backup_of_an_older_schema_is_upgraded_and_a_cut_one_leaves_nothing(
-    tmp_path, database_url
+    tmp_path, empty_database_url
 ):
     old, new, file = (
         open_database(f"sqlite:///{tmp_path}/old"),
-        open_database(database_url),
+        open_database(empty_database_url),
         io.BytesIO(),
     )
     await old.write(lambda c: command.upgrade(alembic_config(c), "0001"))

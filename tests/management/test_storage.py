@@ -225,7 +225,7 @@ async def test_with_a_full_disk_reads_and_deliveries_go_on_and_health_says_why(s
 
 
 async def test_the_same_when_postgresql_cannot_extend_a_table(postgresql):
-    async with Fleet(postgresql.new_database()) as fleet, administered(fleet) as admin:
+    async with Fleet(postgresql.migrated_database()) as fleet, administered(fleet) as admin:
         desk = await TenantDriver.open(fleet, document=EDITING)
         number = await desk.launch(Launch(document(text="before")))
         await desk.sql(

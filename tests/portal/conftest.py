@@ -21,7 +21,7 @@ async def shared_fleet(tmp_path_factory):
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
 async def postgresql_fleet(postgresql):
-    async with Fleet(postgresql.new_database(), routers=2) as fleet:
+    async with Fleet(postgresql.migrated_database(), routers=2) as fleet:
         yield fleet
 
 

@@ -38,7 +38,7 @@ async def automated_town(request, tmp_path):
     """One whose engines run codelets, so that its cases can receive messages."""
     url = f"sqlite:///{tmp_path}/marina.db"
     if request.param == "postgresql":
-        url = request.getfixturevalue("postgresql").new_database()
+        url = request.getfixturevalue("postgresql").migrated_database()
     async with Fleet(url, extensions=[automation(ThreadWorkers())]) as fleet:
         town = await PortalTenant.found(fleet)
         yield town

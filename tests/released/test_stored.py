@@ -148,8 +148,10 @@ async def check_totals_over_versions(api):
 
 
 @pytest.mark.parametrize("source", ["database", "backup", "archive"])
-async def test_all_is_there_and_every_case_can_be_finished(source, database_url, request, tmp_path):
-    async with opened(source, database_url, request, tmp_path) as town:
+async def test_all_is_there_and_every_case_can_be_finished(
+    source, empty_database_url, request, tmp_path
+):
+    async with opened(source, empty_database_url, request, tmp_path) as town:
         api = api_of(town)
         await check_totals_over_versions(api)
         await check_undelivered_events(api)

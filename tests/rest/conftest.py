@@ -33,7 +33,7 @@ async def any_deployed(request, tmp_path_factory):
     if request.param == "sqlite":
         url = _sqlite(tmp_path_factory)
     else:
-        url = request.getfixturevalue("postgresql").new_database()
+        url = request.getfixturevalue("postgresql").migrated_database()
     async with _deployed(url) as running:
         yield running
 

@@ -7,8 +7,8 @@ from tests.released.opening import opened
 
 
 @pytest.mark.parametrize("source", ["database", "backup", "archive"])
-async def test_every_stored_case_is_found(source, database_url, request, tmp_path):
-    async with opened(source, database_url, request, tmp_path) as town:
+async def test_every_stored_case_is_found(source, empty_database_url, request, tmp_path):
+    async with opened(source, empty_database_url, request, tmp_path) as town:
 
         async def cases(**params):
             return await town.api("GET", "/cases", params={"limit": 1000, **params})

@@ -10,8 +10,8 @@ from marina.store.migrate import all_tables, is_current, migrate
 
 
 @pytest.fixture
-async def database(database_url):
-    database = open_database(database_url)
+async def database(empty_database_url):
+    database = open_database(empty_database_url)
     await database.write(migrate)
     yield database
     await database.close()
@@ -32,8 +32,8 @@ async def test_a_database_from_a_newer_program_is_refused(database):
 
 
 @pytest.mark.parametrize("revision", ["3f2a9c1b7d44", "0003", None])
-async def test_the_alembic_table_of_another_program_is_named_as_such(database_url, revision):
-    database = open_database(database_url)
+async def test_the_alembic_table_of_another_program_is_named_as_such(empty_database_url, revision):
+    database = open_database(empty_database_url)
     await database.write(
         lambda c: c.exec_driver_sql("CREATE TABLE alembic_version (version_num text)")
     )
@@ -46,8 +46,8 @@ async def test_the_alembic_table_of_another_program_is_named_as_such(database_ur
     await database.close()
 
 
-async def test_other_tables_are_refused_only_if_they_are_in_the_way(database_url):
-    database = open_database(database_url)
+async def test_other_tables_are_refused_only_if_they_are_in_the_way(empty_database_url):
+    database = open_database(empty_database_url)
     await database.write(lambda c: c.exec_driver_sql("CREATE TABLE accounts (id int)"))
     with pytest.raises(Refusal, match="another program: it has a table accounts"):
         await database.write(migrate)
