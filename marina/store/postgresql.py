@@ -6,7 +6,7 @@ prepared statement has a name.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from functools import cache, partial
 from itertools import count
@@ -79,8 +79,8 @@ _ARRAY_TYPES = {
 _json = msgspec.json.encode
 
 
-def _set(scope: str, settings: dict[str, str]) -> str:
-    return "; ".join(f"SET {scope} {name} = '{value}'" for name, value in settings.items())
+def _set_for_session(settings: dict[str, str]) -> str:
+    return "; ".join(f"SET {name} = '{value}'" for name, value in settings.items())
 
 
 def _set_locally(settings: dict[str, str]) -> str:
@@ -89,15 +89,16 @@ def _set_locally(settings: dict[str, str]) -> str:
     return f"SELECT {', '.join(calls)}"
 
 
-_SET_FOR_QUERY = _set_locally(_QUERY_SETTINGS)
-_BEGIN_COMMIT = f"BEGIN ISOLATION LEVEL READ COMMITTED; {_set('LOCAL', _COMMIT_SETTINGS)}"
-# The default, pglz, takes most of a large commit's time. Not every server is built with lz4.
+# The default, pglz, takes most of a large write's time. Not every server is built with lz4.
 _COMPRESSION = "default_toast_compression"
-_HAS_LZ4 = f"SELECT true FROM pg_settings WHERE name = '{_COMPRESSION}' AND 'lz4' = ANY(enumvals)"
+_IF_IT_HAS_LZ4 = f"FROM pg_settings WHERE name = '{_COMPRESSION}' AND 'lz4' = ANY(enumvals)"
+_PREFER_LZ4 = f"SELECT set_config(name, 'lz4', false) {_IF_IT_HAS_LZ4}"
 
 
 class _PoolerConnection(asyncpg.Connection):
     """Marks a connection to a pooler. asyncpg makes `isinstance` true for any connection."""
+
+    set_locally: str  # the statement that each of its transactions begins with
 
 
 class Postgresql(Database):
@@ -149,9 +150,13 @@ class Postgresql(Database):
             if await _is_pooler(connection, seconds) != for_pooler:
                 await connection.close(timeout=seconds)
                 return None
-            if not for_pooler:
-                all_settings = _set("SESSION", _SESSION_SETTINGS | settings)
-                await connection.execute(all_settings, timeout=seconds)
+            if type(connection) is _PoolerConnection:
+                found = await connection.execute(f"SELECT {_IF_IT_HAS_LZ4}", timeout=seconds)
+                lz4 = {_COMPRESSION: "lz4"} if found == "SELECT 1" else {}
+                connection.set_locally = _set_locally(settings | lz4)
+            else:
+                all_settings = _set_for_session(_SESSION_SETTINGS | settings)
+                await connection.execute(f"{all_settings}; {_PREFER_LZ4}", timeout=seconds)
             return connection
         except BaseException:
             connection.terminate()
@@ -194,7 +199,8 @@ class Postgresql(Database):
         self, query: Callable[[Connection], Result], writes: bool, atomic: bool
     ) -> Result:
         def run(connection: Connection) -> Result:
-            pooled = type(connection.connection.driver_connection) is _PoolerConnection
+            own: Any = connection.connection.driver_connection
+            pooled = type(own) is _PoolerConnection
             connection.info[BEHIND_POOLER] = pooled
             is_snapshot = atomic and not writes
             if atomic or pooled:
@@ -202,7 +208,7 @@ class Postgresql(Database):
                 connection.execution_options(isolation_level=level)
             with connection.begin():
                 if pooled:
-                    connection.exec_driver_sql(_SET_FOR_QUERY)
+                    connection.exec_driver_sql(own.set_locally)
                 if is_snapshot:  # a long export blocks nobody
                     lift_time_limits(connection)
                 return query(connection)
@@ -219,15 +225,7 @@ class Postgresql(Database):
             raise DatabaseUnavailable.because(error) from error
 
     async def channel(self, engine_id: int, epoch: int) -> CommitChannel:
-        channel = _Channel(await self._connect(_COMMIT_SETTINGS), engine_id, epoch)
-        try:
-            await channel.prefer_lz4()
-        except BaseException as error:
-            channel.close()
-            if isinstance(error, _CONNECT_ERRORS):
-                raise DatabaseUnavailable.because(error) from error
-            raise
-        return channel
+        return _Channel(await self._connect(_COMMIT_SETTINGS), engine_id, epoch)
 
     async def close(self) -> None:
         await self._stalls.close()
@@ -252,18 +250,10 @@ class _Channel:
     def __init__(self, connection: "asyncpg.Connection", engine_id: int, epoch: int) -> None:
         self._connection = connection
         self._fence = (engine_id, epoch)
-        pooled = type(connection) is _PoolerConnection
-        self._execute = self._in_transaction if pooled else connection.fetchval
-        self._begin = _BEGIN_COMMIT
-
-    async def prefer_lz4(self) -> None:
-        if not await self._execute(_HAS_LZ4, timeout=CONNECT_SECONDS):
-            return
-        lz4 = {_COMPRESSION: "lz4"}
-        if type(self._connection) is _PoolerConnection:
-            self._begin += f"; {_set('LOCAL', lz4)}"
-        else:
-            await self._connection.execute(_set("SESSION", lz4), timeout=CONNECT_SECONDS)
+        self._execute: Callable[..., Awaitable[Any]] = connection.fetchval
+        if type(connection) is _PoolerConnection:
+            self._execute = self._in_transaction
+            self._begin = f"BEGIN ISOLATION LEVEL READ COMMITTED; {connection.set_locally}"
 
     async def commit(self, batch: Batch) -> None:
         arrays = [

@@ -203,7 +203,10 @@ async def test_steps_that_multiply_their_data_commit_one_by_one_beside_a_quiet_t
         assert len({item.id for item in items if text in (item.data or "")}) == 200
         if database_url.startswith("postgresql"):
             await noisy.launch(many("a" * 100_000, 1))
+            described = task("A", documentation="a" * 100_000)
+            await fleet.upload("ede", model(net("Long", "start > A > end", described)))
             methods = "SELECT DISTINCT pg_column_compression(body) FROM case_parts"
+            methods += " UNION SELECT pg_column_compression(document) FROM specifications"
             assert set(await noisy.sql(methods)) - {(None,)} == {("lz4",)}
 
 

@@ -92,6 +92,7 @@ async def test_cases_run_and_every_commit_is_synchronous(postgresql, route, tmp_
         assert {(await desk.view(number)).state for number in numbers} == {"completed"}
         seen = await desk.sql("SELECT DISTINCT subject, setting FROM commits ORDER BY 1")
         assert seen == [("steps", "on"), ("tenants", "on")]
+        assert await desk.sql("SHOW default_toast_compression") == [("lz4",)]
 
         other = await asyncpg.connect(url, statement_cache_size=0)
         for _ in range(3):  # the pooler's other clients keep their own settings
