@@ -30,22 +30,22 @@ def held_by(connection: Connection, engine_id: int, holder: str) -> list[tuple[A
     return _addresses(connection, query)
 
 
-def idle_tasks(
-    connection: Connection, engine_id: int, tenant_ids: list[int] | None
-) -> list[tuple[int, int, str, str]]:
-    """Lists tenant, specification, net and task of free items that may be automated."""
+def specifications_in_use(connection: Connection, tenant_ids: list[int] | None) -> dict[int, int]:
+    """Maps the specifications that have open cases to their tenants."""
     in_use = select(admissions.c.specification_id).where(admissions.c.open_cases > 0)
-    files = select(specifications.c.id, specifications.c.tenant_id).where(
-        specifications.c.id.in_(in_use), specifications.c.document.contains("automated")
-    )
+    files = select(*specifications.c["id", "tenant_id"]).where(specifications.c.id.in_(in_use))
     if tenant_ids is not None:
         files = files.where(specifications.c.tenant_id.in_(tenant_ids))
-    found = []
-    for specification_id, tenant_id in connection.execute(files).all():
-        query = _idle(engine_id, tenant_id, specification_id)
-        tasks = connection.execute(query.with_only_columns(items.c.net, items.c.task))
-        found += [(tenant_id, specification_id, net, task) for net, task in tasks]
-    return found
+    return dict(connection.execute(files).all())
+
+
+def idle_tasks(
+    connection: Connection, engine_id: int, tenant_id: int, specification_id: int
+) -> list[tuple[str, str]]:
+    """Lists the net and task of a specification's free items."""
+    query = _idle(engine_id, tenant_id, specification_id)
+    tasks = connection.execute(query.with_only_columns(items.c.net, items.c.task))
+    return [(net, task) for net, task in tasks]
 
 
 def with_idle_task(

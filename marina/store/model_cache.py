@@ -6,6 +6,7 @@ not been packed by this release is read as XML.
 
 import asyncio
 from collections import defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from typing import Any, Protocol
 
@@ -26,7 +27,7 @@ from marina.store.packed_models import (
     store_packed,
     unpack,
 )
-from marina.store.specifications import read_document
+from marina.store.specifications import documents_contain, read_document
 
 _DOCUMENT_BYTES = 64 * 1024 * 1024
 _TENANT_BYTES = 96 * 1024 * 1024  # of models in memory, as `ParsedFile` weighs them
@@ -34,6 +35,7 @@ _MOST_FILES = 1000
 _PACKED_BYTES = 96 * 1024 * 1024
 _LOADS_PER_TENANT = 2
 _KNOWN_IDS = 200_000
+_SCANNED_AT_ONCE = 200
 _READ_SECONDS = 60.0
 _SMALL_DOCUMENT = 128 * 1024  # read sooner than a sandbox helper starts
 _TINY_DOCUMENT = 32 * 1024  # read in less time than a thread would hold the GIL at a stretch
@@ -88,6 +90,7 @@ class ModelCache:
             lambda: asyncio.Semaphore(_LOADS_PER_TENANT)
         )
         self._places: dict[tuple[int, int], tuple[str, int]] = {}
+        self._mentions = LRUCache[tuple[int, str], bool](_KNOWN_IDS)
         self._loading: dict[tuple[int, int], asyncio.Task[Specification]] = {}
 
     def cached(self, tenant_id: int, specification_id: int) -> Specification | None:
@@ -111,6 +114,16 @@ class ModelCache:
             self._loading[key] = asyncio.create_task(self._load(*key))
             self._loading[key].add_done_callback(lambda _: self._loading.pop(key))
         return await asyncio.shield(self._loading[key])
+
+    async def mentioning(self, text: str, ids: Collection[int]) -> list[int]:
+        """Picks the specifications whose files have this text, so that no others need be loaded."""
+        known = {id: self._mentions[id, text] for id in ids if (id, text) in self._mentions}
+        unknown = [id for id in ids if id not in known]
+        for start in range(0, len(unknown), _SCANNED_AT_ONCE):
+            some = unknown[start : start + _SCANNED_AT_ONCE]
+            known |= (found := await self._database.read(documents_contain, some, text))
+            self._mentions.update({(id, text): has for id, has in found.items()})
+        return [id for id in ids if known.get(id)]
 
     def _from_memory(self, tenant_id: int, digest: str) -> ParsedFile | None:
         if file := self._files.get(digest):

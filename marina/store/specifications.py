@@ -74,6 +74,12 @@ def read_document(connection: Connection, specification_id: int) -> str:
     return document
 
 
+def documents_contain(connection: Connection, ids: list[int], text: str) -> dict[int, bool]:
+    """Says for each of these specifications whether its file has this text. It reads them all."""
+    query = select(specifications.c.id, specifications.c.document.contains(text))
+    return dict(connection.execute(query.where(specifications.c.id.in_(ids))).all())
+
+
 def read_source(connection: Connection, specification_id: int) -> str:
     """Reads the file as its author wrote it, in whichever notation."""
     query = select(specifications.c.source).where(specifications.c.id == specification_id)

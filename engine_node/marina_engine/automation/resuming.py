@@ -11,7 +11,7 @@ from marina.core.model import Specification
 from marina.core.refusals import Cause, Refusal
 from marina.core.views import Items
 from marina.protocol.messages import AnyMessage, Applied, Apply, Refused
-from marina.store.automated_items import held_by, idle_tasks, with_idle_task
+from marina.store.automated_items import held_by, idle_tasks, specifications_in_use, with_idle_task
 from marina.store.cases import Address
 from marina.store.tenants import changes_since
 from marina_engine.automation.jobs import CodeletAttempt
@@ -68,8 +68,13 @@ class Resumer:
         await self._resume_all(fresh)
 
     async def _start_idle(self, tenants: list[int] | None) -> None:
+        owners = await self._context.database.read(specifications_in_use, tenants)
+        for model_id in await self._context.models.mentioning("automated", owners):
+            await self._start_idle_of(owners[model_id], model_id)
+
+    async def _start_idle_of(self, tenant_id: int, model_id: int) -> None:
         context, read = self._context, self._context.database.read
-        for tenant_id, model_id, net, task in await read(idle_tasks, context.engine_id, tenants):
+        for net, task in await read(idle_tasks, context.engine_id, tenant_id, model_id):
             known = await context.tenants.get(tenant_id)
             if spec := await self._model(tenant_id, model_id):
                 gateway = spec.gateways.get(spec.task(net, task).decomposition)

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from marina.core.caching import cached_async
 from marina.core.model import Specification, Task
-from marina.store.topics import specifications_with_topics
+from marina.runtime.retry import with_retries
 from marina_router.routing.router import Tenant
 
 SpecificationIds = tuple[int, ...] | None  # None for all
@@ -18,7 +18,8 @@ def topic_of(spec: Specification, task: Task) -> str:
 async def tasks_by_topic(tenant: Tenant) -> dict[str, dict[str, list[int]]]:
     """Maps each topic to its tasks' ids, with the specifications in which they have it."""
     found: dict[str, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for id in filter(tenant.shows, await tenant.read(specifications_with_topics)):
+    models = tenant.router.models
+    for id in await with_retries(lambda: models.mentioning("topic=", tenant.specifications)):
         spec = await tenant.model(id)
         for task in (task for net in spec.nets.values() for task in net.tasks.values()):
             if topic := topic_of(spec, task):
