@@ -10,6 +10,7 @@ would do, and the row fails.
 import argparse
 import asyncio
 import contextlib
+import gc
 import multiprocessing
 import re
 import sys
@@ -92,6 +93,7 @@ def work_quietly(url, key, pipe):
         for _ in range(10):
             one_case()
         slowest = 0.0
+        gc.freeze()  # or collecting all that this has imported would count as a call of 200 ms
         pipe.send("ready")
         while not pipe.poll(0.05):
             try:
