@@ -1,6 +1,7 @@
 """The built-in worklist: a burst of allocations, and what a task costs through the portal."""
 
 import asyncio
+from statistics import median
 from time import monotonic
 
 from sqlalchemy import func, select
@@ -43,22 +44,23 @@ async def allocations(site, report):
     """Launches are part of the time. Meanwhile another role is offered one item after another."""
     tenant = await _staffed_tenant(site)
 
-    async def until(wanted, *where):
+    async def count_items(*where):
         query = select(func.count()).where(*where)  # this is the first tenant of its site
-        while await site.database.read(lambda connection: connection.scalar(query)) < wanted:
-            await asyncio.sleep(0.02)
+        return await site.database.read(lambda connection: connection.scalar(query))
 
     async def burst():
         started = monotonic()
         await _launch(site, tenant, "Allocated", _BURST)
-        await until(_BURST, ~items.c.free)
+        while await count_items(~items.c.free) < _BURST:
+            await asyncio.sleep(0.02)
         return _BURST / (monotonic() - started)
 
     async def offer_seconds(count):
         started = monotonic()
         await _launch(site, tenant, "Offered", 1)
-        await until(count, items.c.free, items.c.offered)
-        return monotonic() - started
+        seconds = monotonic() - started
+        assert await count_items(items.c.free, items.c.offered) == count  # the launch writes it
+        return seconds
 
     first = await offer_seconds(1)  # it opens connections and fills caches, with or without a burst
     before, allocating, waits = site.cpu_seconds(), asyncio.create_task(burst()), []
@@ -67,7 +69,9 @@ async def allocations(site, report):
         await asyncio.sleep(0.1)
     cost = _cpu_ms(site.cpu_seconds() - before) / _BURST
     report.row("Round-robin allocations", f"{await allocating:,.0f} a second, {cost:.2f} ms of CPU")
-    report.row("Meanwhile, from a launch to another role's offer", f"{max(waits) * 1000:.0f} ms")
+    figures = f"{median(waits) * 1000:.0f} ms, {max(waits) * 1000:.0f} ms"
+    report.row("Meanwhile, from a launch to another role's offer: median, slowest", figures)
+    print([round(w * 1000) for w in waits])  # TMP
     report.row("The same for a new deployment's first case, alone", f"{first * 1000:.0f} ms")
 
 

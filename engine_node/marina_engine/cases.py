@@ -210,6 +210,8 @@ class Cases:
     async def _step_waiting(self, job: QueuedCommand, hold: Hold) -> bool:
         """Loads the case and runs the step. Returns whether the step has changed the case."""
         call, context = job.call, self._context
+        if call.specification_id:  # both take round trips for a tenant's first case here
+            context.models.prefetch(call.tenant_id, call.specification_id)
         known = await context.tenants.get(call.tenant_id, call.revision)
         if known.tenant.state is TenantState.REMOVED:
             raise no_such_case(call.number)

@@ -108,12 +108,18 @@ class ModelCache:
 
     async def get(self, tenant_id: int, specification_id: int) -> Specification:
         key = (tenant_id, specification_id)
-        if model := self.unpacked(*key):
-            return model
+        return self.unpacked(*key) or await asyncio.shield(self._loader(key))
+
+    def prefetch(self, tenant_id: int, specification_id: int) -> None:
+        """Begins to load a model. A failure is left for `get` to find."""
+        if not self.unpacked(*(key := (tenant_id, specification_id))):
+            self._loader(key).add_done_callback(lambda task: task.cancelled() or task.exception())
+
+    def _loader(self, key: tuple[int, int]) -> asyncio.Task[Specification]:
         if key not in self._loading:
             self._loading[key] = asyncio.create_task(self._load(*key))
             self._loading[key].add_done_callback(lambda _: self._loading.pop(key))
-        return await asyncio.shield(self._loading[key])
+        return self._loading[key]
 
     async def mentioning(self, text: str, ids: Collection[int]) -> list[int]:
         """Picks the specifications whose files have this text, so that no others need be loaded."""

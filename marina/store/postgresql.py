@@ -108,7 +108,7 @@ class Postgresql(Database):
         self._expects_pooler = True  # the safe guess, until a connection has shown
         self._pool = create_async_engine(
             "postgresql+asyncpg://",
-            async_creator=lambda: self._connect(_QUERY_SETTINGS),
+            async_creator=self._connect,
             pool_size=KEPT_CONNECTIONS,
             max_overflow=KEPT_CONNECTIONS,
             pool_use_lifo=True,
@@ -116,27 +116,26 @@ class Postgresql(Database):
             hide_parameters=True,
         )
         self._kept = asyncio.Semaphore(KEPT_CONNECTIONS)
-        self._stalls = StallWatch(lambda: self._connect(_QUERY_SETTINGS))
+        self._stalls = StallWatch(self._connect)
         event.listen(self._pool.sync_engine, "checkout", _discard_if_closed)
 
-    async def _connect(self, settings: dict[str, str]) -> "asyncpg.Connection":
+    async def _connect(self, for_commits: bool = False) -> "asyncpg.Connection":
         try:
             for_pooler = self._expects_pooler
-            connection = await self._connect_as(for_pooler, settings)
+            connection = await self._connect_as(for_pooler, for_commits)
             if connection is None:
                 self._expects_pooler = not for_pooler
-                connection = await self._connect_as(not for_pooler, settings)
+                connection = await self._connect_as(not for_pooler, for_commits)
         except _CONNECT_ERRORS as error:
             raise DatabaseUnavailable.because(error) from error
         if connection is None:
             raise DatabaseUnavailable.because(OSError("its servers have just changed"))
         return connection
 
-    async def _connect_as(
-        self, for_pooler: bool, settings: dict[str, str]
-    ) -> "asyncpg.Connection | None":
+    async def _connect_as(self, for_pooler: bool, for_commits: bool) -> "asyncpg.Connection | None":
         """Connects for a pooler or for a server. Returns None if that was the wrong guess."""
         seconds = self._options.connect_seconds
+        settings = _COMMIT_SETTINGS if for_commits else _QUERY_SETTINGS
         connect = partial(
             asyncpg.connect,
             timeout=seconds,
@@ -157,6 +156,8 @@ class Postgresql(Database):
             else:
                 all_settings = _set_for_session(_SESSION_SETTINGS | settings)
                 await connection.execute(f"{all_settings}; {_PREFER_LZ4}", timeout=seconds)
+                if for_commits:  # or the first would wait five round trips for this type's details
+                    await connection.fetchval("SELECT $1::bytea[]", [], timeout=seconds)
             return connection
         except BaseException:
             connection.terminate()
@@ -225,7 +226,7 @@ class Postgresql(Database):
             raise DatabaseUnavailable.because(error) from error
 
     async def channel(self, engine_id: int, epoch: int) -> CommitChannel:
-        return _Channel(await self._connect(_COMMIT_SETTINGS), engine_id, epoch)
+        return _Channel(await self._connect(for_commits=True), engine_id, epoch)
 
     async def close(self) -> None:
         await self._stalls.close()
