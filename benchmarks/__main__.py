@@ -27,7 +27,7 @@ from testbed.corpus import ROOT
 GROUPS = (
     (
         *(headline.headline, throughput.models, throughput.clients, throughput.workers),
-        *(throughput.overhead, scale.sizes, scale.neighbours),
+        *(throughput.overhead, scale.sizes, scale.case_data, scale.neighbours),
     ),
     (scale.memory, scale.timers),
     (worklist.allocations, worklist.portal),

@@ -11,6 +11,7 @@ import httpx
 from benchmarks import workloads
 from benchmarks.driver import Caller, Failure, Script
 from benchmarks.filling import copy_case, vacuum
+from marina.store.connect import open_database
 from marina.store.onboarding import onboard
 from marina.store.secrets import Vault
 from marina.store.specifications import add_specifications
@@ -121,13 +122,24 @@ def _add_tenant(connection, name, documents, read):
 async def tenants(site, report, shared=True):
     """Each case is of a random tenant and specification."""
     permits = [workloads.permit(f"permit{number}") for number in range(20)]
-    scripts, read = [], lru_cache(len(permits))(load)
-    with contextlib.closing(Caller(site.url, site.inbox)) as caller:
-        for name in (f"t{number}" for number in range(1000)):
-            documents = [one.document + ("" if shared else f"<!--{name}-->") for one in permits]
-            tenant = await site.database.write(_add_tenant, name, documents, read)
-            session = await caller.log_in(tenant)
-            scripts += (Script(session, permit) for permit in permits)
+    read, at_once = lru_cache(len(permits))(load), asyncio.Semaphore(8)
+    # The set-up is not measured, and its 250,000 statements would each pay for a distance.
+    url = site.marina.database_url
+    database = open_database(site.server.without_relay(url) if site.server else url)
+
+    async def set_up(name):
+        documents = [one.document + ("" if shared else f"<!--{name}-->") for one in permits]
+        return await database.write(_add_tenant, name, documents, read)
+
+    async def log_in(tenant):
+        async with at_once:
+            with contextlib.closing(Caller(site.url, site.inbox)) as caller:
+                return await caller.log_in(tenant)
+
+    added = [await set_up(f"t{number}") for number in range(1000)]
+    await database.close()
+    sessions = await asyncio.gather(*map(log_in, added))
+    scripts = [Script(session, permit) for session in sessions for permit in permits]
     chance = random.Random(1)
     # Until each tenant has most likely had a case on every engine, and is in its caches.
     unwarmed = 60_000
@@ -154,17 +166,25 @@ async def _one_case_seconds(site, script):
         return monotonic() - started
 
 
+async def _tenth_and_whole(site, report, title, make):
+    scripts = [await site.install(make(scale)) for scale in (1, 10)]
+    rounds = [[await _one_case_seconds(site, one) for one in scripts] for _ in range(3)]
+    seconds = map(min, zip(*rounds, strict=True))
+    report.row(f"{title}: a tenth, and the whole", "{:.2f} s, {:.2f} s".format(*seconds))
+
+
 async def sizes(site, report):
-    kinds = {
+    for title, make in {
         "10,000 instances": lambda scale: workloads.many_instances(1000 * scale),
         "A net of 1,000 tasks": lambda scale: workloads.sequence(100 * scale),
-        "5 MB of case data": lambda scale: workloads.large_data(500 * scale, count=3),
-    }
-    for title, make in kinds.items():
-        scripts = [await site.install(make(scale)) for scale in (1, 10)]
-        rounds = [[await _one_case_seconds(site, one) for one in scripts] for _ in range(3)]
-        seconds = map(min, zip(*rounds, strict=True))
-        report.row(f"{title}: a tenth, and the whole", "{:.2f} s, {:.2f} s".format(*seconds))
+    }.items():
+        await _tenth_and_whole(site, report, title, make)
+
+
+async def case_data(site, report):
+    await _tenth_and_whole(
+        site, report, "5 MB of case data", lambda scale: workloads.large_data(500 * scale, count=3)
+    )
 
 
 async def neighbours(site, report):

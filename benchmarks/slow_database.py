@@ -36,6 +36,9 @@ class SlowPostgresql(PostgresqlServer):
     def new_database(self):
         return super().new_database().replace(f":{self.port}/", f":{self._public_port}/")
 
+    def without_relay(self, url):
+        return url.replace(f":{self._public_port}/", f":{self.port}/")
+
     def __exit__(self, *_):
         if self._relay:
             self._relay.terminate()
