@@ -20,9 +20,11 @@ from marina.store.search_index import Entry, write_entries
 from marina.store.tables import cases, items
 from marina_engine.indexer import Indexer
 from testbed.fleet import Fleet
+from testbed.models import model, net
 
 _TOWNS = ("Ede", "Bennekom", "Lunteren", "Ederveen", "Harskamp", "Otterlo", "Wekerom", "De Klomp")
 _WORKS = ("shop front", "garden room", "dormer", "garage", "solar roof", "fence", "cellar")
+_VARIABLES = ("applicant", "site", "cost", "note")
 _FILLED_AT_ONCE = 2000
 _PAIRS = 21
 SEARCHES = (
@@ -76,7 +78,8 @@ async def first_pages(url, size):
     """Returns the milliseconds of each search through the JSON API: the median of five."""
     async with Fleet(url, engines=1) as fleet:
         tenant = await fleet.add_tenant()
-        documents = (workloads.permit(uri).document for uri in ("permit", "rare"))
+        root = net("Permit", "start > Intake > end", inputs=dict.fromkeys(_VARIABLES, "anyType"))
+        documents = (model(root, uri=uri) for uri in ("permit", "rare"))
         ids = [(await fleet.upload(tenant.name, one)).id for one in documents]
         for start in range(1, size + 1, _FILLED_AT_ONCE):
             numbers = range(start, min(start + _FILLED_AT_ONCE, size + 1))
