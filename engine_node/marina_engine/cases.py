@@ -122,6 +122,8 @@ class Cases:
             return False
         if context.shares.writes[call.tenant_id].is_full():
             return False
+        if context.storage.may_stop(known.tenant, call):
+            return False
         self._step_until = monotonic() + _INLINE_SECONDS
         step_context = StepContext(
             now_ms(), _must_wait, self._pause, None, self.automation_for(known)
@@ -138,7 +140,6 @@ class Cases:
             step_context.check_completion = KnownCompletions()
         context.marks.running(call.tenant_id, call.number)
         try:
-            step_context.no_loops = context.storage.check(known.tenant, call)
             outcome = apply(specification, live.case, call.command, call.actor, step_context)
         except (_MustWait, NeedsSearch):
             return False
@@ -227,6 +228,11 @@ class Cases:
             await asyncio.sleep(_LARGE_CASE_PAUSE_SECONDS)
         room = partial(self._room_to_write, call.tenant_id)
         await room()  # even a small step may write much
+        try:
+            no_loops = await context.storage.check(known.tenant, call)
+        except Refusal as refusal:
+            self._refuse(job, live, refusal)
+            return False
         target, completions = None, KnownCompletions()
         if type(call.command) is Migrate:
             target = await context.models.get(call.tenant_id, call.command.specification_id)
@@ -236,7 +242,7 @@ class Cases:
             step_context.calendar = known.tenant.settings.calendar
             step_context.is_offered = known.recipients.is_offered
             step_context.automation = self.automation_for(known)
-            step_context.no_loops = context.storage.check(known.tenant, call)
+            step_context.no_loops = no_loops
             with context.marks.running_in(step_context, call.tenant_id, call.number):
                 outcome = apply(specification, live.case, call.command, call.actor, step_context)
                 return outcome, step_context, _texts_if_large(live, outcome, step_context)

@@ -12,13 +12,14 @@ from marina.core.automation.codelets import CODELET
 from marina.core.items import ENGINE
 from marina.protocol.messages import Apply
 from marina.runtime.background import wait_for_event
+from marina.runtime.batched_reads import BatchedReads
 from marina.store.database import Database, DiskFull
 from marina.store.storage import add_bytes, read_storage, storage_full
 from marina.store.tenants import TenantRecord
 
 _SAVE_SECONDS = 1.0
 _SAVE_BYTES = 4 * 1024 * 1024  # so much is saved at once, for the other engines to see
-_FOR_OPEN_CASES = 1.1  # of the quota
+_FOR_OPEN = 1.1  # of the quota, for open cases
 
 
 class StorageMeter:
@@ -26,7 +27,8 @@ class StorageMeter:
         self._database = database
         self._used: dict[int, int] = {}  # as the database last gave it
         self._unsaved: defaultdict[int, int] = defaultdict(int)
-        self._over_quota: set[int] = set()
+        self._totals = BatchedReads(self._read)
+        self._syncing = asyncio.Lock()  # or a total could include what still counts as unsaved
         self._save_now = asyncio.Event()
         self._saving: asyncio.Task[None] | None = None
 
@@ -38,21 +40,31 @@ class StorageMeter:
         if unsaved > _SAVE_BYTES:
             self._save_now.set()
 
-    def check(self, tenant: TenantRecord, call: Apply) -> str:
-        """Refuses a command that may not run. Returns the reason if only loops must stop."""
-        used = self._used.get(tenant.id, 0) + self._unsaved.get(tenant.id, 0)
+    def may_stop(self, tenant: TenantRecord, call: Apply) -> bool:
+        """Whether the quota stands in a command's way, by a total that may be out of date."""
         quota = tenant.settings.quotas.storage_bytes
-        if used < quota:
+        return self._total(tenant.id) >= (quota if call.specification_id else quota * _FOR_OPEN)
+
+    async def check(self, tenant: TenantRecord, call: Apply) -> str:
+        """Refuses a command that may not run. Returns the reason if only loops must stop."""
+        if self.may_stop(tenant, call):
+            await self._totals.get(tenant.id)  # room comes free without the engine, by erasure
+        if not self.may_stop(tenant, call):
             return ""
-        self._over_quota.add(tenant.id)
-        if call.specification_id:
-            raise storage_full(used, quota)
-        if used < quota * _FOR_OPEN_CASES:
-            return ""
+        refusal = storage_full(self._total(tenant.id), tenant.settings.quotas.storage_bytes)
         # Timers and codelets have nobody to try again, and without loops their work is finite.
-        if call.actor in (ENGINE, CODELET) or call.command.passes_quota:
-            return storage_full(used, quota).message
-        raise storage_full(used, quota)
+        passes = call.actor in (ENGINE, CODELET) or call.command.passes_quota
+        if passes and not call.specification_id:
+            return refusal.message
+        raise refusal
+
+    def _total(self, tenant_id: int) -> int:
+        return self._used.get(tenant_id, 0) + self._unsaved.get(tenant_id, 0)
+
+    async def _read(self, tenant_ids: list[int]) -> dict[int, int]:
+        async with self._syncing:
+            self._used |= (found := await self._database.read(read_storage, tenant_ids))
+        return found
 
     async def run(self) -> None:
         while True:
@@ -60,9 +72,6 @@ class StorageMeter:
             self._save_now.clear()
             with contextlib.suppress(DiskFull):
                 await self.save()
-            if watched := list(self._over_quota):  # to see room that has come free
-                self._over_quota.clear()
-                self._used |= await self._database.read(read_storage, watched)
 
     async def save(self) -> None:
         """Stores the counts. The write outlasts a cancelled caller, so each byte counts once."""
@@ -74,8 +83,9 @@ class StorageMeter:
     async def _write(self) -> None:
         if not (saving := dict(self._unsaved)):
             return
-        self._used |= await self._database.write_statement(add_bytes, saving)
-        for tenant_id, size in saving.items():
-            self._unsaved[tenant_id] -= size
-            if not self._unsaved[tenant_id]:
-                del self._unsaved[tenant_id]
+        async with self._syncing:
+            self._used |= await self._database.write_statement(add_bytes, saving)
+            for tenant_id, size in saving.items():
+                self._unsaved[tenant_id] -= size
+                if not self._unsaved[tenant_id]:
+                    del self._unsaved[tenant_id]

@@ -51,8 +51,9 @@ _SIZES = {
 def storage_full(used: int, quota: int) -> Refusal:
     return Refusal(
         Cause.QUOTA,
-        f"This tenant stores {used:,} bytes, and its storage quota is {quota:,}. Cancel or erase"
-        " cases that are no longer needed, or ask the operator for a higher quota.",
+        f"This tenant stores {used:,} bytes, and its storage quota is {quota:,}. Erase cases"
+        " that are no longer needed, after cancelling open ones, or ask the operator for a higher"
+        " quota.",
     )
 
 

@@ -93,7 +93,7 @@ async def test_a_full_tenant_adds_nothing_new_and_its_open_cases_get_a_little_mo
     ):
         refusal = await refusal_of(adding)
         assert (refusal.cause, f"quota is {used:,}" in refusal.message) == (Cause.QUOTA, True)
-        assert "Cancel or erase cases" in refusal.message
+        assert "Erase cases" in refusal.message
     await other.launch()
     await edit(desk, number, prose(MB, seed=1))
     assert (await refusal_of(edit(desk, number, "more"))).cause is Cause.QUOTA
@@ -103,12 +103,8 @@ async def test_a_full_tenant_adds_nothing_new_and_its_open_cases_get_a_little_mo
     await counted_exactly(desk)
 
     await desk.fleet.database.write(erasure.delete_cases, desk.id, [number])
-
-    async def launches():
-        with contextlib.suppress(Refusal):
-            return [await desk.launch() for _ in range(4)]
-
-    await eventually(launches)
+    launched = [await desk.launch() for _ in range(4)]  # at once, and on either engine
+    assert len({(await desk.place(one)).engine_id for one in launched}) == 2
 
 
 @pytest.mark.parametrize(
@@ -140,7 +136,7 @@ async def test_a_loop_stops_at_the_quota_and_goes_on_when_that_is_raised(sqlite_
         assert await office.result(number) == {"n": "400"}
 
 
-async def test_an_upgrade_counts_what_is_stored_and_locks_nobody_out(database_url, caplog):
+async def test_an_upgrade_counts_what_is_stored_and_locks_nobody_out(empty_database_url, caplog):
     caplog.set_level("INFO", "marina.store.migrate")
 
     def upgrade(connection):
@@ -158,7 +154,7 @@ async def test_an_upgrade_counts_what_is_stored_and_locks_nobody_out(database_ur
         settings = connection.scalars(select(tenants.c.settings).order_by("id")).all()
         return read_storage(connection), [one["quotas"] for one in settings]
 
-    database = open_database(database_url)
+    database = open_database(empty_database_url)
     used, quotas = await database.write(upgrade)
     await database.close()
     assert caplog.messages.count("the database has schema 0008, and is being upgraded") == 1
