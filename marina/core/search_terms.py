@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -45,6 +44,7 @@ _MAYBE_THOUSANDS = re.compile(r'[<>=]\s*"?([+-]?[1-9][0-9]{0,2})\.([0-9]{3})"?$'
 _NAME = r"[^\W\d][\w.-]*"
 _COMPARISON = re.compile(rf"\s*({_NAME})\s*(<=|>=|!=|==?|<|>)(?![<>=])(.*)", re.DOTALL)
 _TYPED_COMPARISON = re.compile(rf'(?<!\S){_NAME}\s*(?:<=|>=|!=|==?|<|>)\s*(?:"[^"]*"|\S*)')
+_FURTHER_COMPARISON = re.compile(rf"[\s,;&]{_NAME}\s*(?:[<>]|!?=)")
 _AMONG_WORDS = re.compile(r"[^\W\d]\s*[<>]=?\s*[0-9]")
 _REVERSED = str.maketrans("0123456789", "9876543210")
 _UNSTORABLE = re.compile(f"[\0-\x1f\ud800-\udfff{_HIGHEST}]")
@@ -53,23 +53,25 @@ Range = tuple[str, str]  # from, and before
 Criterion = tuple[Range, ...]  # a case meets it if it has a term in one of these
 
 
+class Comparison(Struct, frozen=True):
+    path: str  # a variable or a part of one, as it was written
+    written: str  # the value
+    is_number: bool
+    is_bound: bool  # by `<` or `>`
+    criterion: Criterion
+
+
 class Content(Struct, frozen=True):
     """What a search asks of a case's reference and data: all of these criteria."""
 
     criteria: tuple[Criterion, ...] = ()
-    compared: tuple[str, ...] = ()  # the variables or their parts, as they were written
+    comparisons: tuple[Comparison, ...] = ()  # that the criteria come from
 
     def __bool__(self) -> bool:
         return bool(self.criteria)
 
 
 NO_CONTENT = Content()
-
-
-class _Comparison(NamedTuple):
-    path: str
-    criterion: Criterion
-    bounds: str  # for `<` and `>`: how the terms that it limits begin
 
 
 def fold(text: str) -> str:
@@ -152,22 +154,23 @@ def parse_content(words: str = "", comparisons: Iterable[str] = ()) -> Content:
         raise invalid_input("Search for at least one letter or digit.", "q")
     compared = [_compared(one) for one in comparisons if one]
     criteria = list(dict.fromkeys([*criteria, *_joined(compared)]))
-    if len(criteria) > MOST_CRITERIA:
+    if max(len(criteria), len(compared)) > MOST_CRITERIA:
         raise invalid_input(
             f"A search may have {MOST_CRITERIA} words and comparisons at most.", "q"
         )
-    return Content(tuple(criteria), tuple(one.path for one in compared))
+    return Content(tuple(criteria), tuple(compared))
 
 
-def _joined(comparisons: list[_Comparison]) -> list[Criterion]:
+def _joined(comparisons: list[Comparison]) -> list[Criterion]:
     """Makes one range of a variable's bounds, each of which alone may fit most cases."""
-    ranges: dict[str, Range] = {}
+    ranges: dict[tuple[str, bool], Range] = {}
     for one in comparisons:
-        if one.bounds:
-            [(start, end)] = one.criterion
-            lowest, highest = ranges.get(one.bounds, (start, end))
-            ranges[one.bounds] = max(start, lowest), min(end, highest)
-    return [(ranges[one.bounds],) if one.bounds else one.criterion for one in comparisons]
+        if one.is_bound:
+            [(start, end)], bounded = one.criterion, (fold(one.path), one.is_number)
+            lowest, highest = ranges.get(bounded, (start, end))
+            ranges[bounded] = max(start, lowest), min(end, highest)
+    others = (one.criterion for one in comparisons if not one.is_bound)
+    return [*((one,) for one in ranges.values()), *others]
 
 
 def parse_typed(text: str) -> Content:
@@ -180,10 +183,13 @@ def parse_typed(text: str) -> Content:
     return parse_content(_TYPED_COMPARISON.sub(" ", text), comparisons)
 
 
-def _compared(comparison: str) -> _Comparison:
+def _compared(comparison: str) -> Comparison:
     parts = _COMPARISON.fullmatch(comparison)
     if not parts or not (written := parts[3].strip().strip('"').strip()):
         problem = f'"{comparison.strip()[:60]}" is not a comparison such as cost>1000 or city=Ede.'
+        raise invalid_input(problem, "where")
+    if not parts[3].strip().startswith('"') and _FURTHER_COMPARISON.search(written):
+        problem = "Give each comparison a `where` of its own, or put the value in double quotes."
         raise invalid_input(problem, "where")
     start, operator, value = _start_of(parts[1]), parts[2], _sortable(fold(written))
     kind = value[:1]
@@ -199,4 +205,4 @@ def _compared(comparison: str) -> _Comparison:
         ">=": ((equal, last),),
         "!=": ((start, equal), (above, start + _HIGHEST)),
     }.get(operator, ((equal, above),))
-    return _Comparison(parts[1], criterion, first if operator[0] in "<>" else "")
+    return Comparison(parts[1], written, kind == _NUMBER, operator[0] in "<>", criterion)

@@ -6,7 +6,9 @@ import httpx
 import pytest
 
 from marina.core.hidden_variables import hidden_variables
+from marina.core.notations.files import read_model
 from marina.core.refusals import Refusal
+from marina.core.search_checks import problems_with, searched_values
 from marina.core.search_terms import parse_content, parse_typed
 from marina.store import search_index
 from marina.store.erasure import delete_cases
@@ -92,7 +94,7 @@ async def test_a_comparison_on_a_variable_that_cannot_be_searched_says_so(api):
 
     await api.upload(model(net("Other", "start > Read > end", inputs={"prijs.ex": "decimal"})))
     await finds(api, [await launch(api, "Ada")], where="COST>0")
-    await finds(api, [], where=["cost>0", "Prijs.ex>0", "name.first=Ada"])
+    await finds(api, [], where=["cost>0", "Prijs.ex>0"])
     for path in ("/cases", "/items"):
         assert "cots that can be searched. Did you mean cost?" in await refusal(path, "cots>0")
     assert "a variable cost" in await refusal("/cases", "cost>0", specification="Other")
@@ -218,6 +220,58 @@ def test_what_only_the_launch_form_leaves_out_is_hidden_unless_a_task_shows_it()
     assert hidden_variables(load(model(root))) == {("Root", "never")}
 
 
+TYPED = """
+model: typed
+types:
+  Person: {town: text, born: date}
+input:
+  amount: decimal
+  day: date
+  tags: list of text
+  who: Person
+tasks:
+  Read: {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("comparison", "problem"),
+    [
+        *((one, "") for one in ("amount>1e3", "Day>2030-06", "day=2030-06-02", "tags.item=7")),
+        *((one, "") for one in ("who.town=99,99", "who.born<2000-02-29T12:00")),
+        *((one, "with a number") for one in ("amount=99,99", "amount>abc", "amount!=inf")),
+        *((one, "with a date") for one in ("day>2030", "day>2030-13-45", "day=06/02/2030")),
+        *((one, "with a date") for one in ("day=2030-06", "day<20300602", "who.born=soon")),
+        ("tags=blue", "such as tags.item"),
+        ("who=ede", "such as who.town"),
+        *((one, None) for one in ("who.twon=ede", "amount.cents=1", "amoun=1")),
+    ],
+)
+def test_a_comparison_is_checked_against_its_variables_type(comparison, problem):
+    [spec], [parsed] = read_model(TYPED).specifications, parse_content("", [comparison]).comparisons
+    found = problems_with(parsed, searched_values(spec))
+    if problem:
+        assert problem in found[0]
+    else:
+        assert found == ([] if problem is None else [""])
+
+
+def test_any_path_into_an_open_or_recursive_type_can_be_compared():
+    parts = "".join(f'<xs:element name="{one}" type="Tree" minOccurs="0"/>' for one in "ab")
+    tree = f'<xs:complexType name="Tree"><xs:sequence>{parts}</xs:sequence></xs:complexType>'
+    root = net("Open", "start > Read > end", inputs={"tree": "Tree", "any": "anyType"})
+    values = searched_values(load(model(root, schema=tree)))
+    for path in ("any", "any.thing", "tree" + ".a.b" * 20):
+        assert problems_with(parse_content("", [f"{path}=1"]).comparisons[0], values) == [""]
+
+
+def test_two_comparisons_are_not_taken_for_one():
+    for joined in ("cost>1 cost<9", "cost>1, name=x", "cost>1&cost<9"):
+        with pytest.raises(Refusal, match="of its own"):
+            parse_content("", [joined])
+    assert parse_content("", ['note="so x=1"']) == parse_typed('note="so x=1"')
+
+
 def test_the_bounds_of_a_variable_are_one_criterion():
     between = parse_content("", ["cost>1", "cost<9", "cost>=5", "name>a"]).criteria
     assert between == parse_content("", ["cost>=5", "cost<9", "name>a"]).criteria
@@ -226,7 +280,8 @@ def test_the_bounds_of_a_variable_are_one_criterion():
 
 def test_a_search_box_takes_words_and_comparisons_together():
     typed = parse_typed('cost > 1000 jansen site.town="De Klomp" 0042')
-    assert typed == parse_content("jansen 0042", ["cost>1000", "site.town=de klomp"])
+    given = parse_content("jansen 0042", ["cost>1000", "site.town=de klomp"])
+    assert typed.criteria == given.criteria
 
 
 @pytest.mark.parametrize(
@@ -258,7 +313,7 @@ def test_what_sorts_as_it_is_written_can_be_compared(value):
 def test_only_a_search_box_doubts_a_point_before_three_digits():
     with pytest.raises(Refusal, match=r"Write 1250 or 1\.2500"):
         parse_typed("jansen cost>1.250")
-    assert parse_typed("cost>1.2500") == parse_content("", ["cost>1.250"])
+    assert parse_typed("cost>1.2500").criteria == parse_content("", ["cost>1.250"]).criteria
 
 
 def test_a_comparison_is_not_taken_for_two_words():

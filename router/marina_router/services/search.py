@@ -1,17 +1,17 @@
 """Searches that go page by page. They read the database, and need no engine."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
 from marina.core.caching import cached_async
-from marina.core.hidden_variables import searched_variables
 from marina.core.history import HistoryEvent
 from marina.core.refusals import Cause, Refusal, invalid_input, no_such_case
-from marina.core.search_terms import Content, fold
+from marina.core.search_checks import Value, problems_with, searched_values
+from marina.core.search_terms import Comparison, Content
 from marina.core.versions import normal_version
 from marina.runtime.background import now_ms
 from marina.store import search, search_index
@@ -27,7 +27,7 @@ from marina_router.services.specifications import all_uploads
 from marina_router.services.suggestions import suggestion
 
 PAGE_SIZE = 50
-_MOST_MODELS = 200  # that are read to tell a caller of a mistyped variable
+_MOST_MODELS = 200  # that are read to tell a caller that a comparison can fit nothing
 CURSOR = r"([0-9]{1,15})_(-?[0-9]{1,15})"
 
 Row = TypeVar("Row")
@@ -85,34 +85,34 @@ async def case_row(tenant: Tenant, number: int) -> CaseRow:
 
 async def check_content(tenant: Tenant, content: Content, among: Collection[int] | None) -> None:
     """Refuses a search that would silently find too little among these specifications."""
+    for comparison in content.comparisons:
+        await _check_comparison(tenant, comparison, among)
     if content:
-        await _check_variables(tenant, content.compared, among)
         await _index_is_built(tenant)
 
 
-async def _check_variables(
-    tenant: Tenant, paths: Sequence[str], among: Collection[int] | None
+async def _check_comparison(
+    tenant: Tenant, comparison: Comparison, among: Collection[int] | None
 ) -> None:
-    if not paths:
-        return
     ids = [one.id for one in await all_uploads(tenant)] if among is None else among
     if not 0 < len(ids) <= _MOST_MODELS:
         return
-    names: dict[str, str] = {}
+    problems: list[str] = []
+    paths: dict[str, str] = {}
     for id in sorted(ids, reverse=True):
-        own = await _variables_of(tenant, id)
-        names |= {name: name for name in own}
-        starts = tuple(f"{fold(name)}." for name in own)
-        if not (paths := [path for path in paths if not f"{fold(path)}.".startswith(starts)]):
+        values = await _values_of(tenant, id)
+        problems += problems_with(comparison, values)
+        if "" in problems:
             return
-    name = paths[0][:60]
-    message = f"None of these models has a variable {name} that can be searched."
-    raise invalid_input(message + suggestion(name, names), "where")
+        paths |= {one.path: one.path for [one, *_] in values.values()}
+    name = comparison.path[:60]
+    unknown = f"None of these models has a variable {name} that can be searched."
+    raise invalid_input(problems[0] if problems else unknown + suggestion(name, paths), "where")
 
 
 @cached_async
-async def _variables_of(tenant: Tenant, specification_id: int) -> list[str]:
-    return searched_variables(await tenant.model(specification_id))
+async def _values_of(tenant: Tenant, specification_id: int) -> Mapping[str, list[Value]]:
+    return searched_values(await tenant.model(specification_id))
 
 
 @cached_async
