@@ -59,8 +59,11 @@ async def test_a_role_finds_and_reads_only_the_cases_of_its_models(any_town):
 
     for typed in ("", "Jansen", "0042", "bp-2027", "jans cost>1000", permit):
         assert await found(desk, f"q={typed}") == [permit], typed
-    for query in ("q=WW-7", "model=benefit", "q=s999", "q=ssn=s999"):
+    for query in ("q=WW-7", "model=benefit", "q=s999"):
         assert await found(desk, query) == [], query
+    for value in ("s999", "s000"):  # the hidden value, and a wrong guess
+        assert await desk.get(f"/cases?q=ssn={value}") == 422
+        assert "variable ssn that can be searched" in desk.text and "BP-2027" not in desk.text
     assert benefit not in await found(desk, f"q={benefit}")
     exported = (await desk.http.get("/cases/export?q=jansen")).text
     assert "BP-2027-0042" in exported and "WW-7" not in exported
