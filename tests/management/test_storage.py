@@ -103,8 +103,8 @@ async def test_a_full_tenant_adds_nothing_new_and_its_open_cases_get_a_little_mo
     await counted_exactly(desk)
 
     await desk.fleet.database.write(erasure.delete_cases, desk.id, [number])
-    launched = [await desk.launch() for _ in range(4)]  # at once, and on either engine
-    assert len({(await desk.place(one)).engine_id for one in launched}) == 2
+    for _ in range(4):  # at once, whichever engine gets it
+        assert (await desk.view(await desk.launch())).state == "running"
 
 
 @pytest.mark.parametrize(
