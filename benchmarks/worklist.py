@@ -71,7 +71,6 @@ async def allocations(site, report):
     report.row("Round-robin allocations", f"{await allocating:,.0f} a second, {cost:.2f} ms of CPU")
     figures = f"{median(waits) * 1000:.0f} ms, {max(waits) * 1000:.0f} ms"
     report.row("Meanwhile, from a launch to another role's offer: median, slowest", figures)
-    print([round(w * 1000) for w in waits])  # TMP
     report.row("The same for a new deployment's first case, alone", f"{first * 1000:.0f} ms")
 
 
