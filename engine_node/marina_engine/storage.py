@@ -19,7 +19,7 @@ from marina.store.tenants import TenantRecord
 
 _SAVE_SECONDS = 1.0
 _SAVE_BYTES = 4 * 1024 * 1024  # so much is saved at once, for the other engines to see
-_FOR_OPEN = 1.1  # of the quota, for open cases
+_FOR_OPEN_CASES = 1.1  # of the quota
 
 
 class StorageMeter:
@@ -42,8 +42,8 @@ class StorageMeter:
 
     def may_stop(self, tenant: TenantRecord, call: Apply) -> bool:
         """Whether the quota stands in a command's way, by a total that may be out of date."""
-        quota = tenant.settings.quotas.storage_bytes
-        return self._total(tenant.id) >= (quota if call.specification_id else quota * _FOR_OPEN)
+        share = 1 if call.specification_id else _FOR_OPEN_CASES
+        return self._total(tenant.id) >= tenant.settings.quotas.storage_bytes * share
 
     async def check(self, tenant: TenantRecord, call: Apply) -> str:
         """Refuses a command that may not run. Returns the reason if only loops must stop."""
