@@ -12,12 +12,19 @@ from testbed.fleet import eventually
 from tests.engine.driving import TenantDriver
 
 
+class FixedLoads(dict):
+    """Loads that the engines' own reports, which come at any moment, do not replace."""
+
+    def __setitem__(self, engine_id, busy):
+        pass
+
+
 async def runs_of_a_burst(fleet, busy):
     """Launches 400 cases in one turn of the loop. Gives how many in a row each engine got."""
     driver = await TenantDriver.open(fleet)
     tenant, numbers = await driver.tenant(), range(1, 401)
     (model,) = tenant.specifications
-    fleet.router.engines.busy = dict(zip(fleet.engines, busy, strict=False))
+    fleet.router.engines.busy = FixedLoads(zip(fleet.engines, busy, strict=False))
     await asyncio.gather(
         *(cases.launch_as(tenant, one, model, ENGINE, Launch(), is_new=True) for one in numbers)
     )
