@@ -22,7 +22,7 @@ from sqlalchemy import (
 from marina.store.cases import HAS_ENDED, of_case
 from marina.store.jobs import Stage, advance_job, begin_job, jobs
 from marina.store.launch_files import bind_launch_files
-from marina.store.messages import State, messages
+from marina.store.message_table import State, messages
 from marina.store.migrate import all_tables
 from marina.store.passed_attachments import hand_over
 from marina.store.report_index import remove_facts, report_facts

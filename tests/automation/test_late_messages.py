@@ -5,7 +5,7 @@ import pytest
 from marina.core import commands
 from marina.runtime.background import now_ms
 from marina.store import erasure
-from marina.store.messages import State
+from marina.store.message_table import State
 from marina.testing import Workflow
 from marina_router.services import cases, erasures, specifications
 from testbed.fleet import eventually

@@ -14,9 +14,10 @@ from marina.protocol.messages import MoveCases
 from marina.runtime.background import now_ms
 from marina.runtime.memory import Hold
 from marina.schemas.errors import BusinessError
+from marina.store import message_table
 from marina.store import messages as stored
 from marina.store.destinations import DEFAULT_WORKLIST, Destination, Kind, put_destination
-from marina.store.messages import MessageRow, State
+from marina.store.message_table import MessageRow, State
 from marina.store.storage import measure
 from marina_router.services import cases, messages, specifications
 from marina_router.services.idempotency import Claim
@@ -212,8 +213,8 @@ async def test_a_kept_message_expires_and_frees_its_storage(any_office):
     number = await driver.launch(key="k")
     assert (await send(driver, amount=2)).cases == [number]
     await driver.fleet.router.database.write(stored.take_due, now_ms() + 8 * 86_400_000, 1000)
-    mine = stored.messages.c.tenant_id == tenant.id
-    assert await tenant.read(lambda c, _: measure(c, stored.messages, mine)) == 0
+    mine = message_table.messages.c.tenant_id == tenant.id
+    assert await tenant.read(lambda c, _: measure(c, message_table.messages, mine)) == 0
 
 
 async def test_a_delivery_that_a_router_left_half_done_is_finished(any_office):

@@ -19,7 +19,9 @@ from marina.runtime.memory import Hold
 from marina.runtime.retry import ignoring_refusals, with_retries
 from marina.store import messages
 from marina.store.child_cases import Child, Stage
-from marina.store.messages import RESUME_MS, MessageRow, State, Wait
+from marina.store.message_pairing import Wait, waits_after
+from marina.store.message_table import UNDER_WAY, MessageRow, State
+from marina.store.messages import RESUME_MS
 from marina.store.polling import poll_forever
 from marina_router.routing.router import Router, Tenant, TenantQuery
 from marina_router.services import cases
@@ -230,7 +232,7 @@ async def _broadcast_page(
                 await _raise_incident(tenant, number, refusal)
 
     size = max(1, min(_PAGE, _PAGE_BYTES // len(row.data)))
-    page = await tenant.read(messages.waits_after, row, after, size)
+    page = await tenant.read(waits_after, row, after, size)
     await asyncio.gather(*map(deliver, dict.fromkeys(wait.number for wait in page)))
     if len(page) < size:
         await write(tenant, messages.end_message, row, State.DELIVERED, now_ms())
@@ -249,7 +251,7 @@ async def resume_messages(router: Router) -> None:
             row = await tenant.read(messages.find_message, message_id)
             if row and row.state is State.BROADCASTING:
                 await _broadcast_rest(tenant, row, Wait("", 0, 0))
-            elif row and row.state in messages.UNDER_WAY:
+            elif row and row.state in UNDER_WAY:
                 await go_on(tenant, row)
         except Refusal:  # an outage, or a suspended tenant: it is due again soon
             pass

@@ -13,7 +13,8 @@ from marina.core.refusals import Cause, Refusal
 from marina.core.views import Items
 from marina.runtime.background import now_ms
 from marina.store import messages
-from marina.store.messages import MessageRow, State
+from marina.store.message_pairing import first_wait, unsettled_claim
+from marina.store.message_table import MessageRow, State
 from marina.store.unique_references import case_with_reference
 from marina_router.routing.router import Tenant
 from marina_router.services import cases
@@ -87,7 +88,7 @@ async def _at_once(
     once: cases.IdempotentRequest | None,
 ) -> int:
     """Delivers straight to a case that waits, which takes one commit and stores no message."""
-    wait = await tenant.read(messages.first_wait, message.name, message.key, models)
+    wait = await tenant.read(first_wait, message.name, message.key, models)
     if wait is None:
         return 0
     try:
@@ -121,7 +122,7 @@ async def _to_launch(tenant: Tenant, message: Message, candidates: list[Receiver
 
 
 async def _store_and_deliver(tenant: Tenant, new: MessageRow, takers: set[str]) -> Sent:
-    if earlier := await tenant.read(messages.unsettled_claim, new.name, new.key):
+    if earlier := await tenant.read(unsettled_claim, new.name, new.key):
         await delivery.go_on(tenant, earlier)
     row = await delivery.write(tenant, messages.add_message, new, takers)
     if row.state in (State.CLAIMED, State.LAUNCHING):
