@@ -228,8 +228,10 @@ class Cases:
             await asyncio.sleep(_LARGE_CASE_PAUSE_SECONDS)
         room = partial(self._room_to_write, call.tenant_id)
         await room()  # even a small step may write much
+        if context.storage.may_stop(known.tenant, call):
+            await context.storage.refresh(call.tenant_id)
         try:
-            no_loops = await context.storage.check(known.tenant, call)
+            no_loops = context.storage.check(known.tenant, call)
         except Refusal as refusal:
             self._refuse(job, live, refusal)
             return False

@@ -45,10 +45,12 @@ class StorageMeter:
         share = 1 if call.specification_id else _FOR_OPEN_CASES
         return self._total(tenant.id) >= tenant.settings.quotas.storage_bytes * share
 
-    async def check(self, tenant: TenantRecord, call: Apply) -> str:
+    async def refresh(self, tenant_id: int) -> None:
+        """Reads a tenant's total again, since an erasure frees room without the engine."""
+        await self._totals.get(tenant_id)
+
+    def check(self, tenant: TenantRecord, call: Apply) -> str:
         """Refuses a command that may not run. Returns the reason if only loops must stop."""
-        if self.may_stop(tenant, call):
-            await self._totals.get(tenant.id)  # room comes free without the engine, by erasure
         if not self.may_stop(tenant, call):
             return ""
         refusal = storage_full(self._total(tenant.id), tenant.settings.quotas.storage_bytes)

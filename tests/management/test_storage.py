@@ -10,19 +10,21 @@ import pytest
 from alembic import command
 from sqlalchemy import select
 
-from marina.core.commands import CancelCase, Launch, RetryIncident, SuspendCase
+from marina.core.commands import CancelCase, Launch, RetryIncident, SuspendCase, Wake
+from marina.core.items import ENGINE
 from marina.core.refusals import Cause, Refusal
 from marina.store import erasure
 from marina.store.attachments import Attachment, add_attachment
+from marina.store.cases import Address
 from marina.store.connect import open_database
-from marina.store.database import DISK_FULL
+from marina.store.database import DISK_FULL, DatabaseUnavailable
 from marina.store.migrate import alembic_config, migrate
 from marina.store.storage import measure_tenant, read_storage
 from marina.store.tables import tenants
 from marina.store.tenants import Quotas
 from marina_engine.automation.dispatcher import automation
 from testbed.fleet import Fleet, eventually
-from testbed.models import model, net, task
+from testbed.models import model, net, task, timer
 from tests.automation.workers import AutomationDriver, ThreadWorkers
 from tests.engine.driving import Recipient, TenantDriver
 from tests.engine.test_stored_texts import EDITING, MB, edit, prose
@@ -105,6 +107,25 @@ async def test_a_full_tenant_adds_nothing_new_and_its_open_cases_get_a_little_mo
     await desk.fleet.database.write(erasure.delete_cases, desk.id, [number])
     for _ in range(4):  # at once, whichever engine gets it
         assert (await desk.view(await desk.launch())).state == "running"
+
+
+async def test_a_timer_is_not_put_off_when_a_full_tenants_total_cannot_be_read(fleet, monkeypatch):
+    timed = model(net("Timed", "start > Wait > end", task("Wait", timer=timer("PT1H"))))
+    desk = await TenantDriver.open(fleet, document=timed)
+    number = await desk.launch()
+    await fleet.change_settings(desk.id, quotas=Quotas(storage_bytes=1))
+    due = await desk.sql("SELECT due FROM cases")
+
+    def away(*_):
+        raise DatabaseUnavailable.because(ConnectionError())
+
+    monkeypatch.setattr("marina_engine.storage.read_storage", away)
+    place = await desk.place(number)
+    engine = fleet.engines[place.engine_id].epoch
+    await engine.context.tenants.refresh()
+    answer = await engine.cases.run(Address(desk.id, number, place.local_id), ENGINE, Wake())
+    assert answer.refusal().cause is Cause.UNAVAILABLE
+    assert await desk.sql("SELECT due FROM cases") == due
 
 
 @pytest.mark.parametrize(
