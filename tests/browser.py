@@ -82,18 +82,14 @@ async def phone_with(profile):
 
 
 async def assert_usable(page):
-    """At 375 px the page does not scroll sideways, and axe finds nothing serious."""
+    """At 375 px the page does not scroll sideways, and axe finds no violation."""
     await page.set_viewport_size(PHONE)
     width = await page.evaluate("document.documentElement.scrollWidth")
     squeezed = await page.evaluate(_SQUEEZED)
     found = (await Axe().run(page)).response["violations"]
     await page.set_viewport_size(WIDE)
-    serious = [
-        (one["id"], [node["html"] for node in one["nodes"]])
-        for one in found
-        if one["impact"] in ("serious", "critical")
-    ]
-    assert serious == [], page.url
+    violations = [(one["id"], [node["html"] for node in one["nodes"]]) for one in found]
+    assert violations == [], page.url
     assert squeezed == [], page.url
     assert width <= PHONE["width"], page.url
 
