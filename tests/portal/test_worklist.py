@@ -8,6 +8,7 @@ from marina.core.commands import UpdateCaseData
 from marina.core.refusals import Refusal
 from marina.store.erasure import delete_cases
 from marina.store.notes import count_notes
+from marina.store.storage import add_bytes
 from marina_router.services.people import organisation_of
 from testbed.fleet import eventually
 from testbed.models import model, net, offer, task
@@ -265,6 +266,13 @@ async def test_keeping_cases_for_less_long_has_to_be_confirmed(town):
     assert await kept_after("Save and delete", days="3") is None
     assert await kept_after("Save and delete") == 3
     assert await kept_after("Save settings", days="60") == 60
+
+
+async def test_an_administrator_sees_how_much_storage_is_used(town):
+    admin, tenant = await town.admin(), await town.tenant()
+    await town.fleet.database.write(add_bytes, {tenant.id: 1250 * 2**20})
+    await admin.get("/settings")
+    assert "take 1,250 of 20,480 MiB" in admin.text
 
 
 async def test_the_editors_ids_are_not_shown_and_offline_is_offered_only_where_it_works(town):

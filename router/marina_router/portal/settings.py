@@ -1,5 +1,6 @@
 """The settings that a tenant keeps itself."""
 
+import math
 import re
 from typing import Any
 
@@ -17,6 +18,7 @@ SITE.templates.globals["languages"] = LANGUAGES
 
 _TITLE_LENGTH = 80
 _MOST_DAYS = 36_500
+_MIB = 2**20
 _LABELS = {"title": "Name", "colour": "Colour", "days": "Days to keep them", "language": "Language"}
 
 
@@ -27,9 +29,16 @@ def _stored(context: RequestContext) -> dict[str, str]:
     return {"title": now.title, "colour": colour, "days": days, "language": now.language}
 
 
+async def _page(context: RequestContext, refusal: Refusal | None = None, **values: Any) -> Response:
+    used = await tenant_settings.storage_used(context.tenant)
+    quota = context.tenant.record.settings.quotas.storage_bytes
+    values |= {"used": math.ceil(used / _MIB), "quota": math.ceil(quota / _MIB)}
+    return context.page("settings.html", refusal, **values)
+
+
 @routes.get("")
 async def settings(context: Administrator) -> Response:
-    return context.page("settings.html", typed=_stored(context), seen=_stored(context), errors={})
+    return await _page(context, typed=_stored(context), seen=_stored(context), errors={})
 
 
 def _errors(changes: dict[str, str]) -> dict[str, str]:
@@ -63,15 +72,13 @@ async def save(context: Administrator) -> Response:
         if errors:
             raise Refusal(Cause.INVALID, "Nothing was saved. Correct the marked fields.")
     except Refusal as refusal:
-        return context.page(
-            "settings.html", refusal, typed=merged.values, seen=stored, errors=errors
-        )
+        return await _page(context, refusal, typed=merged.values, seen=stored, errors=errors)
     if _keeps_less(changes.get("days"), stored["days"], text_of(form, "confirmed")):
-        return context.page("settings.html", typed=merged.values, seen=stored, errors={}, asks=True)
+        return await _page(context, typed=merged.values, seen=stored, errors={}, asks=True)
     if "days" in changes:
         changes["keep_finished_days"] = int(changes.pop("days") or 0) or None
     try:
         await tenant_settings.change(context.unchanged_tenant, changes)
     except Refusal as refusal:
-        return context.page("settings.html", refusal, typed=merged.values, seen=stored, errors={})
+        return await _page(context, refusal, typed=merged.values, seen=stored, errors={})
     return context.redirect("/settings", "The settings are saved.")

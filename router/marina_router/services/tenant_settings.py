@@ -6,6 +6,7 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection
 
 from marina.core.calendars import Calendar, checked_calendar
+from marina.store.storage import read_storage
 from marina.store.tenants import change_settings, read_tenant
 from marina_router.routing.router import Tenant
 from marina_router.services import audit
@@ -29,3 +30,8 @@ def change_calendar(connection: Connection, tenant_id: int, changes: dict[str, A
     change_settings(connection, tenant_id, calendar=calendar)
     audit.record(connection, tenant_id, "calendar.change", set=list(changes))
     return calendar
+
+
+async def storage_used(tenant: Tenant) -> int:
+    """The bytes that count against the tenant's storage quota."""
+    return (await tenant.router.read(read_storage, [tenant.id])).get(tenant.id, 0)
