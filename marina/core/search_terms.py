@@ -45,7 +45,8 @@ _NAME = r"[^\W\d][\w.-]*"
 _COMPARISON = re.compile(rf"\s*({_NAME})\s*(<=|>=|!=|==?|<|>)(?![<>=])(.*)", re.DOTALL)
 _TYPED_COMPARISON = re.compile(rf'(?<!\S){_NAME}\s*(?:<=|>=|!=|==?|<|>)\s*(?:"[^"]*"|\S*)')
 _FURTHER_COMPARISON = re.compile(rf"[\s,;&]{_NAME}\s*(?:[<>]|!?=)")
-_AMONG_WORDS = re.compile(r"[^\W\d]\s*[<>]=?\s*[0-9]")
+_AMONG_WORDS = re.compile(r"[^\W\d]\s*[<>]=?\s*[0-9]|\w\s*[!<>]?=+\s*[^\s=]")
+_OTHER_SIGNS = re.compile("[≤≥≠]")
 _REVERSED = str.maketrans("0123456789", "9876543210")
 _UNSTORABLE = re.compile(f"[\0-\x1f\ud800-\udfff{_HIGHEST}]")
 
@@ -55,17 +56,22 @@ Criterion = tuple[Range, ...]  # a case meets it if it has a term in one of thes
 
 class Comparison(Struct, frozen=True):
     path: str  # a variable or a part of one, as it was written
+    operator: str
     written: str  # the value
     is_number: bool
-    is_bound: bool  # by `<` or `>`
     criterion: Criterion
+
+    @property
+    def is_bound(self) -> bool:
+        return self.operator[0] in "<>"
 
 
 class Content(Struct, frozen=True):
     """What a search asks of a case's reference and data: all of these criteria."""
 
     criteria: tuple[Criterion, ...] = ()
-    comparisons: tuple[Comparison, ...] = ()  # that the criteria come from
+    words: tuple[Criterion, ...] = ()  # the criteria come from these, and from the comparisons
+    comparisons: tuple[Comparison, ...] = ()
 
     def __bool__(self) -> bool:
         return bool(self.criteria)
@@ -147,18 +153,24 @@ def _sortable(folded: str) -> str:
 def parse_content(words: str = "", comparisons: Iterable[str] = ()) -> Content:
     """Reads the `q` and the `where` of a search."""
     if _AMONG_WORDS.search(words):
-        problem = "Only words are searched for here. A comparison goes in `where`, or under Cases."
+        problem = "Only words are searched for here. Compare under Cases, or with `where`."
         raise invalid_input(problem, "q")
+    if _OTHER_SIGNS.search(words):
+        raise invalid_input("Write a comparison with <=, >= or !=.", "q")
     criteria: list[Criterion] = [((one, one + _HIGHEST),) for one in _words(fold(words))]
     if words.strip() and not criteria:
         raise invalid_input("Search for at least one letter or digit.", "q")
-    compared = [_compared(one) for one in comparisons if one]
-    criteria = list(dict.fromkeys([*criteria, *_joined(compared)]))
-    if max(len(criteria), len(compared)) > MOST_CRITERIA:
+    content = content_of(criteria, [_compared(one) for one in comparisons if one])
+    if max(len(content.criteria), len(content.comparisons)) > MOST_CRITERIA:
         raise invalid_input(
             f"A search may have {MOST_CRITERIA} words and comparisons at most.", "q"
         )
-    return Content(tuple(criteria), tuple(compared))
+    return content
+
+
+def content_of(words: Sequence[Criterion], comparisons: list[Comparison]) -> Content:
+    criteria = dict.fromkeys([*words, *_joined(comparisons)])
+    return Content(tuple(criteria), tuple(dict.fromkeys(words)), tuple(comparisons))
 
 
 def _joined(comparisons: list[Comparison]) -> list[Criterion]:
@@ -191,13 +203,19 @@ def _compared(comparison: str) -> Comparison:
     if not parts[3].strip().startswith('"') and _FURTHER_COMPARISON.search(written):
         problem = "Give each comparison a `where` of its own, or put the value in double quotes."
         raise invalid_input(problem, "where")
-    start, operator, value = _start_of(parts[1]), parts[2], _sortable(fold(written))
-    kind = value[:1]
-    if operator[0] in "<>" and kind == _TEXT and _LOCAL_FORM.fullmatch(written):
+    found = comparison_of(parts[1], parts[2], written)
+    if found.is_bound and not found.is_number and _LOCAL_FORM.fullmatch(written):
         problem = f'Write "{written[:60]}" as a number such as 1250.5, or a date as 2030-12-31.'
         raise invalid_input(problem, "where")
+    return found
+
+
+def comparison_of(path: str, operator: str, written: str, is_period: bool = False) -> Comparison:
+    """A period, such as a month or a day, equals every value that begins with it."""
+    start, value = _start_of(path), _sortable(fold(written))
+    kind = value[:1]
     first, last = start + kind, start + kind + _HIGHEST
-    equal, above = start + value, start + value + "\x01"
+    equal, above = start + value, start + value + (_HIGHEST if is_period else "\x01")
     criterion = {
         "<": ((first, equal),),
         "<=": ((first, above),),
@@ -205,4 +223,4 @@ def _compared(comparison: str) -> Comparison:
         ">=": ((equal, last),),
         "!=": ((start, equal), (above, start + _HIGHEST)),
     }.get(operator, ((equal, above),))
-    return Comparison(parts[1], written, kind == _NUMBER, operator[0] in "<>", criterion)
+    return Comparison(path, operator, written, kind == _NUMBER, criterion)

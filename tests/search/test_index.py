@@ -5,6 +5,7 @@ import asyncio
 import httpx
 import pytest
 
+from marina.core.commands import Launch
 from marina.core.hidden_variables import hidden_variables
 from marina.core.notations.files import read_model
 from marina.core.refusals import Refusal
@@ -14,8 +15,11 @@ from marina.store import search_index
 from marina.store.erasure import delete_cases
 from marina_engine.indexer import Indexer
 from marina_engine.memory import INDEXING_BYTES
+from marina_router.services import cases
+from marina_router.services.search import specification_ids
 from testbed.fleet import Fleet, eventually
 from testbed.models import load, model, net, task, var
+from tests.engine.driving import CALLER
 from tests.rest.api import Api
 
 APPLICATION = model(
@@ -224,8 +228,12 @@ TYPED = """
 model: typed
 types:
   Person: {town: text, born: date}
+  Goods: [food, Flowers]
 input:
   amount: decimal
+  granted: boolean
+  goods: Goods
+  sent: datetime
   day: date
   tags: list of text
   who: Person
@@ -238,10 +246,16 @@ tasks:
     ("comparison", "problem"),
     [
         *((one, "") for one in ("amount>1e3", "Day>2030-06", "day=2030-06-02", "tags.item=7")),
-        *((one, "") for one in ("who.town=99,99", "who.born<2000-02-29T12:00")),
+        *((one, "") for one in ("who.town=99,99", "sent<2000-02-29T12:00", "day=2030-06")),
+        *((one, "") for one in ("granted=Ja", "granted!=0", "goods=flowers", "goods>f")),
+        *((one, "with =yes or =no") for one in ("granted=maybe", "granted>no")),
+        *((one, "one of food, Flowers") for one in ("goods=fod", "goods!=fod")),
         *((one, "with a number") for one in ("amount=99,99", "amount>abc", "amount!=inf")),
         *((one, "with a date") for one in ("day>2030", "day>2030-13-45", "day=06/02/2030")),
-        *((one, "with a date") for one in ("day=2030-06", "day<20300602", "who.born=soon")),
+        *(
+            (one, "with a date")
+            for one in ("day<2030-06-02T12:00", "day<20300602", "who.born=soon")
+        ),
         ("tags=blue", "such as tags.item"),
         ("who=ede", "such as who.town"),
         *((one, None) for one in ("who.twon=ede", "amount.cents=1", "amoun=1")),
@@ -254,6 +268,44 @@ def test_a_comparison_is_checked_against_its_variables_type(comparison, problem)
         assert problem in found[0]
     else:
         assert found == ([] if problem is None else [""])
+
+
+async def test_flags_and_periods_find_what_they_mean(api):
+    await api.upload(TYPED)
+
+    async def launched(granted, day):
+        data = f"<amount>1</amount><granted>{granted}</granted><goods>food</goods>"
+        data += f"<sent>{day}T12:00:30Z</sent><day>{day}</day><tags/>"
+        data += "<who><town>Ede</town><born>2000-01-01</born></who>"
+        tenant = await api.fleet.router.tenant(api.tenant.id)
+        [typed] = await specification_ids(tenant, "typed")
+        return str(await cases.launch(tenant, typed, CALLER, Launch(f"<typed>{data}</typed>")))
+
+    april, first, last, june = [
+        await launched(*one)
+        for one in (
+            ("true", "2030-04-30"),
+            (1, "2030-05-01"),
+            (0, "2030-05-31"),
+            ("false", "2030-06-01"),
+        )
+    ]
+    for wheres, expected in (
+        ("granted=yes|granted=true|granted!=nee", [first, april]),
+        ("granted=no|granted=0|granted!=yes", [june, last]),
+        ("day=2030-05|sent=2030-05", [last, first]),
+        ("day!=2030-05", [june, april]),
+        ("day<=2030-05|sent<=2030-05-31|sent<=2030-05-31 12:00", [last, first, april]),
+        ("day>2030-05|sent>2030-05-31|sent>=2030-06|sent=2030-06-01", [june]),
+    ):
+        for where in wheres.split("|"):
+            await finds(api, expected, where=where)
+
+
+@pytest.mark.parametrize("words", ["fee=33.33", "jansen goods != food", "fee>=1", "fee≥100"])
+def test_a_comparison_among_words_is_refused(words):
+    with pytest.raises(Refusal, match=r"[Cc]ompar"):
+        parse_content(words)
 
 
 def test_any_path_into_an_open_or_recursive_type_can_be_compared():

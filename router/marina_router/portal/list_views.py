@@ -21,7 +21,7 @@ from marina_router.services import worklists
 from marina_router.services.handovers import handed_over_since
 from marina_router.services.records import Order, QueueFilter
 from marina_router.services.rights import Right, allowed_specifications
-from marina_router.services.search import check_content
+from marina_router.services.search import checked_content
 
 Show = Literal["", "overdue", "soon", "new"]
 
@@ -74,7 +74,8 @@ async def view_at(context: RequestContext, address: str) -> ListView:
         if wanted.content and not sees_all:
             scope = await worklists.word_scope(context.tenant, context.person)
             wanted = replace(wanted, scope=scope)
-        await check_content(context.tenant, wanted.content, models)
+        content = await checked_content(context.tenant, wanted.content, models)
+        wanted = replace(wanted, content=content)
     except Refusal as refused:
         wanted, refusal = replace(wanted, specifications=()), refused
     filters: dict[Show, QueueFilter] = {

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from marina.core.caching import cached_async
 from marina.core.history import HistoryEvent
 from marina.core.refusals import Cause, Refusal, invalid_input, no_such_case
-from marina.core.search_checks import Value, problems_with, searched_values
-from marina.core.search_terms import Comparison, Content
+from marina.core.search_checks import Value, by_type, problems_with, searched_values, values_named
+from marina.core.search_terms import Comparison, Content, content_of
 from marina.core.versions import normal_version
 from marina.runtime.background import now_ms
 from marina.store import search, search_index
@@ -27,7 +27,7 @@ from marina_router.services.specifications import all_uploads
 from marina_router.services.suggestions import suggestion
 
 PAGE_SIZE = 50
-_MOST_MODELS = 200  # that are read to tell a caller that a comparison can fit nothing
+_MOST_MODELS = 200  # that are read for the types of the variables in a search
 CURSOR = r"([0-9]{1,15})_(-?[0-9]{1,15})"
 
 Row = TypeVar("Row")
@@ -83,31 +83,29 @@ async def case_row(tenant: Tenant, number: int) -> CaseRow:
     return row
 
 
-async def check_content(tenant: Tenant, content: Content, among: Collection[int] | None) -> None:
-    """Refuses a search that would silently find too little among these specifications."""
-    for comparison in content.comparisons:
-        await _check_comparison(tenant, comparison, among)
+async def checked_content(
+    tenant: Tenant, content: Content, among: Collection[int] | None
+) -> Content:
+    """Reads a search by the types in these specifications, or refuses one that can fit nothing."""
+    if content.comparisons:
+        ids = [one.id for one in await all_uploads(tenant)] if among is None else among
+        if 0 < len(ids) <= _MOST_MODELS:
+            models = [await _values_of(tenant, id) for id in sorted(ids, reverse=True)]
+            typed = [_checked(one, models) for one in content.comparisons]
+            content = content_of(content.words, typed)
     if content:
         await _index_is_built(tenant)
+    return content
 
 
-async def _check_comparison(
-    tenant: Tenant, comparison: Comparison, among: Collection[int] | None
-) -> None:
-    ids = [one.id for one in await all_uploads(tenant)] if among is None else among
-    if not 0 < len(ids) <= _MOST_MODELS:
-        return
-    problems: list[str] = []
-    paths: dict[str, str] = {}
-    for id in sorted(ids, reverse=True):
-        values = await _values_of(tenant, id)
-        problems += problems_with(comparison, values)
-        if "" in problems:
-            return
-        paths |= {one.path: one.path for [one, *_] in values.values()}
+def _checked(comparison: Comparison, models: list[Mapping[str, list[Value]]]) -> Comparison:
+    if any("" in problems_with(comparison, one) for one in models if values_named(comparison, one)):
+        return by_type(comparison, [v for one in models for v in values_named(comparison, one)])
+    problems = (problem for values in models for problem in problems_with(comparison, values))
+    paths = {one.path: one.path for values in models for [one, *_] in values.values()}
     name = comparison.path[:60]
     unknown = f"None of these models has a variable {name} that can be searched."
-    raise invalid_input(problems[0] if problems else unknown + suggestion(name, paths), "where")
+    raise invalid_input(next(problems, "") or unknown + suggestion(name, paths), "where")
 
 
 @cached_async
@@ -131,8 +129,8 @@ async def find_cases(
     """Search cases, newest first: by the time that `wanted` limits, or else by number."""
     if "\0" in wanted.reference:
         return Page([], "")
-    wanted = replace(wanted, now=now_ms())
-    await check_content(tenant, wanted.content, wanted.specifications)
+    content = await checked_content(tenant, wanted.content, wanted.specifications)
+    wanted = replace(wanted, content=content, now=now_ms())
     rows = await tenant.read(search.search_cases, wanted, position_of(cursor), limit + 1)
     order = search.case_order(wanted)
     return page_of(rows, limit, lambda row: (getattr(row, order), row.number))
@@ -143,8 +141,8 @@ async def find_items(
 ) -> Page[ItemRow]:
     if "\0" in wanted.task + wanted.holder:
         return Page([], "")
-    wanted = replace(wanted, now=now_ms())
-    await check_content(tenant, wanted.content, wanted.specifications)
+    content = await checked_content(tenant, wanted.content, wanted.specifications)
+    wanted = replace(wanted, content=content, now=now_ms())
     if tenant.attached and not (cursor or wanted.holder):
         await tenant.router.attached.index_items(tenant)
     rows = await tenant.read(search.search_items, wanted, position_of(cursor), limit + 1)
