@@ -11,39 +11,60 @@ from marina.core.refusals import Cause, Refusal
 
 MOST_CHARACTERS = 100_000
 BUILT_IN = ("case.number", "case.reference", "today")
-BRACES = re.compile(r"\{\{|\}\}|\{([^{}]*)\}")
-_PLACEHOLDER = re.compile(r"\s*([\w-]+(?:\.[\w-]+)*)\s*(?:\?([^|]*)\|(.*))?", re.DOTALL)
+_INNER = r"\{[^{}]*+\}"  # a placeholder within a choice
+BRACES = re.compile(rf"\{{\{{|\}}\}}|\{{((?:[^{{}}]|{_INNER})*+)\}}")
+_PLACEHOLDER = re.compile(
+    rf"\s*([\w-]+(?:\.[\w-]+)*)\s*(?:\?((?:[^|{{]|{_INNER})*+)\|(.*))?", re.DOTALL
+)
+_ADVICE = "Write {name}, {record.field} or {flag ? if true | if false}, and {{ or }} for a brace."
 
 
 def _parsed(placeholder: str) -> re.Match[str]:
     if found := _PLACEHOLDER.fullmatch(placeholder):
         return found
-    raise Refusal(
-        Cause.INVALID,
-        f'"{{{placeholder[:60]}}}" is not a placeholder. Write {{name}}, {{record.field}} or'
-        " {flag ? if true | if false}, and {{ for a brace.",
-    )
+    raise Refusal(Cause.INVALID, f'"{{{placeholder[:60]}}}" is not a placeholder. {_ADVICE}')
 
 
 def paths_in(template: str) -> Iterator[str]:
     """Yields the dotted names that a template takes from variables."""
+    if stray := re.search("[{}].{0,40}", BRACES.sub("…", template)):
+        problem = (
+            f'The brace in "{stray[0]}" has no partner, or its choices lie more than two deep.'
+        )
+        raise Refusal(Cause.INVALID, f"{problem} {_ADVICE}")
     for piece in BRACES.finditer(template):
-        if piece[1] is not None and (path := _parsed(piece[1])[1]) not in BUILT_IN:
-            yield path
+        if piece[1] is not None:
+            path, *choices = _parsed(piece[1]).groups("")
+            yield from () if path in BUILT_IN else (path,)
+            yield from (inner for choice in choices for inner in paths_in(choice))
 
 
 class Filler:
     """Fills templates from variables. What a value holds is never read as a template."""
 
     def __init__(self, values: Values, built_in: Mapping[str, str]) -> None:
-        self._values, self._built_in = values, built_in
-        self._texts: dict[str, str] = {}
+        self._values = values
+        self._texts = dict(built_in)
         self._room = MOST_CHARACTERS
 
     def fill(self, template: str, quote: Callable[[str], str] = str) -> str:
         """Each value goes through `quote`."""
         self._use(len(template))
-        return BRACES.sub(lambda piece: self._replacement(piece, quote), template)
+        return BRACES.sub(lambda piece: self._replacement(piece, quote), self.choose(template))
+
+    def choose(self, template: str) -> str:
+        """Gives the template with each choice made, so that it can be split before it is filled."""
+        return BRACES.sub(self._choice, template)
+
+    def _choice(self, piece: re.Match[str]) -> str:
+        if piece[1] is None:
+            return piece[0]
+        path, if_true, if_false = _parsed(piece[1]).groups()
+        if if_true is None:
+            return f"{{{path}}}"
+        return self.choose(
+            (if_false if self._text(path) in ("", "false", "0") else if_true).strip()
+        )
 
     def _use(self, characters: int) -> None:
         self._room -= characters
@@ -54,20 +75,14 @@ class Filler:
     def _replacement(self, piece: re.Match[str], quote: Callable[[str], str]) -> str:
         if piece[1] is None:
             return piece[0][0]
-        path, if_true, if_false = _parsed(piece[1]).groups()
-        if path not in self._texts:
-            self._texts[path] = self._text_at(path)
-        text = self._texts[path]
-        if if_true is not None:
-            return str(if_false if text in ("", "false", "0") else if_true).strip()
-        self._use(len(text))
+        self._use(len(text := self._text(piece[1])))
         return quote(text)
 
-    def _text_at(self, path: str) -> str:
-        if path in self._built_in:
-            return self._built_in[path]
-        found = elements_at(self._values, path.split("."))
-        return "\n".join(line for element in found for line in _lines(element))
+    def _text(self, path: str) -> str:
+        if path not in self._texts:
+            found = elements_at(self._values, path.split("."))
+            self._texts[path] = "\n".join(line for element in found for line in _lines(element))
+        return self._texts[path]
 
 
 def _lines(element: Element) -> Iterator[str]:

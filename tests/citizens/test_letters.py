@@ -7,7 +7,7 @@ import pytest
 
 from marina.core.notations.files import read_model
 from marina.core.refusals import Refusal
-from marina.core.templates import Filler
+from marina.core.templates import Filler, paths_in
 from marina_router.mail_server import checked_address, parse_mail_server
 from marina_router.services.letters import fill_letter, typeset
 from marina_router.services.mail.message import Mail, read_mail, write_mail
@@ -50,8 +50,26 @@ def test_a_template_takes_fields_lists_and_choices():
 
 
 @pytest.mark.parametrize(
+    ("template", "lines"),
+    [
+        ("{yes ? Pay {fee}. | Nothing.} {{{no ? x | {fee}}}}", ["Pay {no}. {{no}}"]),
+        ("{yes ? {no ? a | b}, c | {yes ? d | e}}", ["b, c"]),
+        ("{yes ?\n# Granted\nPay {\nfee\n}\n| Refused}\nBye", ["Granted", "Pay {no}", "Bye"]),
+    ],
+)
+def test_a_choice_may_hold_values_lines_and_choices(template, lines):
+    values = {"yes": "<yes>true</yes>", "no": "<no>false</no>", "fee": "<fee>{no}</fee>"}
+    assert set(paths_in(template)) <= set(values)
+    assert [one.text for one in fill_letter(template, Filler(values, {}))] == lines
+
+
+@pytest.mark.parametrize(
     ("task", "message"),
     [
+        ("{role: Clerk, public_status: '{nmae ? a {name} | b}'}", "names {nmae}"),
+        ("{role: Clerk, public_status: '{name ? a | {nmae}}'}", "names {nmae}"),
+        ("{role: Clerk, public_status: 'Dear {name, hello'}", "has no partner"),
+        ("{role: Clerk, public_status: '{name ? {name ? {name} | a} | b}'}", "two deep"),
         ("{mail: a@b.org, subject: '{nmae}', text: Hi}", 'no variable "nmae"'),
         ("{mail: a@b.org, subject: '{name.first}', text: Hi}", "no such variable or field"),
         ("{mail: a@b.org, subject: '{open(1)}', text: Hi}", "is not a placeholder"),

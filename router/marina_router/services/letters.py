@@ -46,6 +46,7 @@ class Paragraph(NamedTuple):
 
 def fill_letter(template: str, filler: Filler) -> list[Paragraph]:
     """Only the template decides on headings and directions, and never a value."""
+    template = filler.choose(template)
     in_letter, paragraphs = _directions(BRACES.sub("", template)), []
     for line in template.splitlines():
         is_rtl = next(iter(_directions(BRACES.sub("", line)) or in_letter), False)

@@ -39,7 +39,7 @@ def _template(attempt: Attempt, setting: str) -> str:
 async def mail(attempt: Attempt) -> Values:
     tenant, filler = attempt.tenant, await _filler(attempt)
     # Split before it is filled, so that a typed comma cannot add a recipient.
-    to = [filler.fill(part) for part in _template(attempt, "to").split(",")]
+    to = [filler.fill(part) for part in filler.choose(_template(attempt, "to")).split(",")]
     recipients = list(dict.fromkeys(checked_address(one) for one in to if one.strip()))
     if not 0 < len(recipients) <= _MOST_RECIPIENTS:
         problem = f"A mail needs 1 to {_MOST_RECIPIENTS} addresses, but has {len(recipients)}."
