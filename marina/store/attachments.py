@@ -14,6 +14,7 @@ from sqlalchemy import (
     update,
 )
 
+from marina.core.automation.codelets import CODELET
 from marina.store.erased_cases import refuse_erased
 from marina.store.launch_files import LAUNCHED_CASE, SOME_LAUNCH
 from marina.store.schema import DatabaseNow
@@ -47,7 +48,7 @@ def add_attachment(connection: Connection, tenant_id: int, file: Attachment, roo
     used = connection.scalar(select(func.sum(attachments.c.size)).where(mine, *theirs)) or 0
     if used + len(file.content) > room:
         return 0
-    charge_storage(connection, tenant_id, len(file.content))
+    charge_storage(connection, tenant_id, len(file.content), file.person == CODELET.holder)
     new_id = 1 + secrets.randbits(52)
     connection.execute(
         insert(attachments).values(

@@ -93,7 +93,7 @@ def add_message(
     check_at = row.expires_at if row.state is State.KEPT else row.sent_at + RESUME_MS
     values = {"tenant_id": tenant_id, "check_at": check_at, **msgspec.to_builtins(row)}
     connection.execute(insert(messages), values)
-    charge_storage(connection, tenant_id, len(row.data.encode()))
+    charge_storage(connection, tenant_id, len(row.data.encode()), bool(row.sender))
     return row
 
 

@@ -86,11 +86,16 @@ def _adding(dialect: str) -> ReturningInsert[int, int]:
     return adding
 
 
-def charge_storage(connection: Connection, tenant_id: int, size: int) -> None:
-    """Counts a row that this transaction adds, and refuses it if it does not fit the quota."""
+def charge_storage(
+    connection: Connection, tenant_id: int, size: int, by_codelet: bool = False
+) -> None:
+    """Counts a row that this transaction adds, and refuses it if it does not fit the quota.
+
+    What a codelet adds is never refused, so that open cases go on. Engines stop their loops.
+    """
     quota = read_tenant(connection, tenant_id).settings.quotas.storage_bytes
     used = add_bytes(connection, {tenant_id: ROW_BYTES + size})[tenant_id]
-    if used > quota:
+    if used > quota and not by_codelet:
         raise storage_full(used - ROW_BYTES - size, quota)
 
 

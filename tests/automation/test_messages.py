@@ -18,7 +18,8 @@ from marina.store import message_table
 from marina.store import messages as stored
 from marina.store.destinations import DEFAULT_WORKLIST, Destination, Kind, put_destination
 from marina.store.message_table import MessageRow, State
-from marina.store.storage import measure
+from marina.store.storage import add_bytes, measure
+from marina.store.tenants import Quotas
 from marina_router.services import cases, messages, specifications
 from marina_router.services.idempotency import Claim
 from marina_router.services.messages import delivery
@@ -287,6 +288,17 @@ async def test_a_task_sends_a_message_once(any_office):
     assert (await driver.result(first))["amount"] == "9"
     await eventually(all_repeated)
     assert (await driver.view(second)).state == "running"
+
+
+async def test_a_full_tenants_task_still_sends_its_message(driver):
+    await driver.upload(order(), sender())
+    database, full = driver.fleet.router.database, Quotas().storage_bytes
+    await database.write(add_bytes, {driver.tenant.id: full})
+    early = MessageRow(id="m", name="paid", key="k", sent_at=now_ms(), expires_at=now_ms() + 10**6)
+    with pytest.raises(Refusal, match="storage quota"):
+        await database.write(stored.add_message, driver.tenant.id, early)
+    await database.write(stored.add_message, driver.tenant.id, replace(early, sender="1:Send"))
+    assert [one.id for one in await listed(driver, State.KEPT)] == ["m"]
 
 
 async def test_a_send_task_launches_a_related_case_or_says_why_not(driver):

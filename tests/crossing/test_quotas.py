@@ -4,9 +4,12 @@ from types import SimpleNamespace
 
 import pytest
 
+from marina.store.storage import add_bytes
 from marina.store.tenants import Quotas
+from testbed.fleet import eventually
 from tests.crossing.permit import call, complete, give_back, item_of, launch, permit, take_to_phone
 from tests.management import test_storage
+from tests.portal.test_editor import TEXT, reopen, start
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -61,6 +64,33 @@ async def test_check_outs_returns_and_drafts_count_until_they_are_deleted(town):
     await call(town, "POST", f"/cases/{case}/cancel")
     await call(town, "DELETE", f"/cases/{case}")
     assert await counted_exactly(town.fleet, town.added.id) < before
+
+
+async def test_an_open_case_gets_its_letter_when_the_storage_is_full(town):
+    await town.upload(permit())
+    for login in ("ann", "bo"):
+        await town.enrol(login, "Clerk")
+    await complete(town, case := await launch(town), "Check", "ann")
+    await complete(town, case, "Visit", "ann", {"seen": "A shed"})
+    await call(town, "POST", "/messages", {"name": "paid", "data": {"amount": 80}})
+    await item_of(town, case, "Approve")
+    await town.fleet.database.write(add_bytes, {town.added.id: Quotas().storage_bytes})
+    await complete(town, case, "Approve", "bo")
+
+    async def ended():
+        return (await town.case(int(case))).ended_at
+
+    await eventually(ended)
+    assert (await call(town, "GET", f"/cases/{case}"))["data"]["letter"]["name"] == "letter.pdf"
+
+
+async def test_a_models_draft_that_does_not_fit_leaves_the_saved_one(town):
+    tab = await start(town)
+    await tab.save(TEXT)
+    await town.fleet.change_settings(town.added.id, quotas=Quotas(storage_bytes=1))
+    refused = await tab.post("save", text=TEXT + "# more", seen=tab.seen, revision="one.2")
+    assert refused.is_client_error and "storage quota" in refused.text
+    assert (await reopen(town, tab)).text == TEXT
 
 
 async def counted_exactly(fleet, tenant_id):
