@@ -19,6 +19,9 @@ if TYPE_CHECKING:
 
 DryRun = Annotated[bool, Option("--dry-run", help="Only say what would happen.")]
 Force = Annotated[bool, Option("--force", help="Go ahead even if the case might get stuck.")]
+_FORCED_MOVE = (
+    "Go ahead even if work is withdrawn, four eyes bars nobody or a case might get stuck."
+)
 
 
 def _repeatable(metavar: str, purpose: str = "", *names: str) -> Any:
@@ -45,7 +48,7 @@ class MoveOptions:
     data: DataText = ""
     reason: Reason = ""
     dry_run: DryRun = False
-    force: Force = False
+    force: Annotated[bool, Option("--force", help=_FORCED_MOVE)] = False
 
     def members(self, client: "Client", specification: Callable[[], str]) -> dict[str, Any]:
         """Gives them as the API takes them. Only values need the `specification`, for its types."""

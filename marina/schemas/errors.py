@@ -99,6 +99,7 @@ class Result(Record, frozen=True):
     ok: bool
     id: Annotated[str | None, doc("Of the case that was launched.")] = None
     problem: Annotated[Problem | None, doc("It points into the entry.")] = None
+    warnings: Annotated[tuple[str, ...], doc("Of a move to another version.")] = ()
 
     @property
     def error(self) -> MarinaError | None:

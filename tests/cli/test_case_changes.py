@@ -16,6 +16,12 @@ def test_cases_are_sorted_moved_repaired_and_cancelled(marina, client):
     sorted_out = marina("cases", "migrate", one, two, early, *MAPPING, "--dry-run", code=4)
     assert "Would move 2 of 3 cases" in sorted_out
     assert f"Case {early}: Cannot move" in sorted_out
+    unmapped = ("--task", "Check=Assess", "--dry-run")
+    dropped = f"Case {one} and 1 more: The new version has no variable cost"
+    assert dropped in marina("cases", "migrate", one, two, *unmapped)
+    assert "and 1 more: The new version has no variable cost" in marina(
+        "bulk", "migrate", "all", *unmapped, code=4
+    )
     moved = marina("cases", "migrate", one, *MAPPING, "--set", "zone=North")
     assert f"Moved case {one} to version 0.2." in moved
     assert client.cases.data(one) == {"fee": 120, "zone": "North"}

@@ -14,6 +14,21 @@ async def move(town, case, status=None, **asked):
     return await call(town, "POST", f"/cases/{case}/migrate", asked, status)
 
 
+async def test_the_case_page_can_map_a_finished_task_for_four_eyes(town):
+    await town.upload(permit())
+    await town.enrol("ann", "Clerk")
+    await complete(town, case := await launch(town), "Check", "ann")
+    await town.upload(permit("2.0", check="Review"))
+    admin = await town.admin()
+    await admin.get(f"/cases/{case}/migrate")
+    assert "Review" in admin.page.xpath("//select[@name='task.Check']/option/@value")
+    await admin.get(f"/cases/{case}/migrate?task.Check=Review")
+    await admin.press("Move to version 2.0")
+    await complete(town, case, "Visit", "ann", {"seen": "A shed"})
+    await call(town, "POST", "/messages", {"name": "paid", "data": {"amount": 80}})
+    assert "four eyes" in (await complete(town, case, "Approve", "ann", status=403))["detail"]
+
+
 async def test_four_eyes_is_not_lost_with_a_finished_task_that_is_renamed(town):
     await town.upload(permit())
     await town.enrol("ann", "Clerk")

@@ -1,8 +1,8 @@
 """`marina bulk`."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import starmap
+from itertools import islice, starmap
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_origin, get_type_hints
 
 import typer
@@ -10,7 +10,7 @@ from typer import Argument, Context, Option
 
 from marina.cli import output, tenant
 from marina.cli.case_changes import MoveOptions, RepairOptions
-from marina.cli.case_results import Reason
+from marina.cli.case_results import Reason, warning_lines
 from marina.cli.output import AsJson, Yes
 from marina.cli.tenant import Limit, connect, plain
 from marina.core.refusals import Cause, Refusal
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 _PATIENT_SECONDS = 60
 _FAILURES_SHOWN = 20
+_READ_FOR_WARNINGS = 1000
 _LISTED = {name: name for name in ("id", "action", "state", "total", "done", "skipped", "failed")}
 _LISTED |= {"by": "actor", "made": "created_at"}
 _RESULTS = {name: name for name in ("case", "outcome", "message")}
@@ -107,7 +108,10 @@ def _follow(client: "Client", job: "BulkJob", as_json: bool) -> None:
             job = client.bulk.get(job.id, wait_seconds=1)
     done = "possible" if job.options.get("dry_run") else "done"
     counts = f"{job.done:,} {done}, {job.skipped:,} skipped and {job.failed:,} failed"
-    output.report(plain(job), f"Job {job.id} is {job.state}: {counts}, of {job.total:,}.", as_json)
+    lines = [f"Job {job.id} is {job.state}: {counts}, of {job.total:,}."]
+    if job.action in ("migrate", "repair") and not as_json:
+        lines += _warnings(client, job)
+    output.report(plain(job), "\n".join(lines), as_json)
     if job.failed:
         failures = zip(range(_FAILURES_SHOWN), client.bulk.results(job.id, "failed"), strict=False)
         lines = [f"Case {one.case}: {one.message}" for _, one in failures]
@@ -116,6 +120,14 @@ def _follow(client: "Client", job: "BulkJob", as_json: bool) -> None:
         raise Refusal(Cause.CONFLICT, "\n".join(lines))
     if job.state != "finished":
         raise Refusal(Cause.CONFLICT, f"Job {job.id} has not reached all its cases.")
+
+
+def _warnings(client: "Client", job: "BulkJob") -> Iterator[str]:
+    changed = islice(client.bulk.results(job.id, "done"), _READ_FOR_WARNINGS)
+    yield from warning_lines((one.case, one.message) for one in changed if one.message)
+    if job.done > _READ_FOR_WARNINGS:
+        command = f"marina bulk results {job.id} --limit 0"
+        yield f"For warnings of other cases than the first {_READ_FOR_WARNINGS:,}, run: {command}"
 
 
 def _plain(name: str, action: PlainAction) -> Callable[..., None]:

@@ -108,9 +108,9 @@ class _Migration:
                 f" asks who did {', '.join(unknown)}."
             )
             if not self.command.force:
-                advice = "If that is the same task, map it. Otherwise use force."
+                advice = "If that is the same task, map it. With force, nobody is barred for it."
                 raise Refusal(Cause.CONFLICT, f"{gap} {advice}")
-            self.warnings.append(gap)
+            self.warnings.append(f"{gap} Nobody is barred for it.")
         self.step.set_case(performers={new: done[old] for old, new in kept.items()})
 
     def _match(self, run: NetInstance) -> None:

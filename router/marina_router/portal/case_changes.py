@@ -126,6 +126,10 @@ async def migrate(case: Case, version: str = "", force: bool = False) -> Respons
     except Refusal as refusal:
         form.show_error(refusal)
     old_nets = [case.spec.nets[name] for name in dict.fromkeys(net.net for net in view.nets)]
+    new_tasks = {task.id: task for net in target.nets.values() for task in net.tasks.values()}
+    # Who did a task that is renamed matters to four eyes.
+    done = filter(None, map(case.spec.find_task, sorted(view.performers.keys() - new_tasks)))
+    live = (task for net in view.nets for task in _live_tasks(case.spec, net))
     variables = sorted({name for net in target.nets.values() for name in net.variables})
     return case_page(
         case,
@@ -135,8 +139,8 @@ async def migrate(case: Case, version: str = "", force: bool = False) -> Respons
         asked=asked,
         preview=preview,
         form=form,
-        live={task.id: task for net in view.nets for task in _live_tasks(case.spec, net)},
-        new_tasks={task.id: task for net in target.nets.values() for task in net.tasks.values()},
+        old_tasks={task.id: task for task in (*done, *live)},
+        new_tasks=new_tasks,
         gone=sorted({name for net in old_nets for name in net.variables}.difference(variables)),
         new_variables=variables,
         **await _drawn(case, target, preview, dict(asked.tasks)),

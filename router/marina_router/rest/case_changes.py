@@ -12,7 +12,7 @@ from marina.schemas.cases import (
     MigrationBatch,
     RunningNet,
 )
-from marina.schemas.errors import Results
+from marina.schemas.errors import Result, Results
 from marina.web.problems import pointing_into
 from marina_router.rest.batches import each
 from marina_router.rest.calls import Call
@@ -62,12 +62,13 @@ async def migrate_case(call: Call, asked: CaseMigration) -> CaseChange:
 
 @api.serves(Cases.migrate_many)
 async def migrate_cases(call: Call, asked: MigrationBatch) -> Results:
-    async def migrate(position: int, case: str | int) -> None:
+    async def migrate(position: int, case: str | int) -> Result:
         number, once = whole_case(str(case)), call.once(position)
         migration = replace(asked, version=await _version(call, number, asked))
         answer = await case_changes.migrate(call.tenant, number, call.actor, migration, once)
         if answer.reply.refusal:
             raise Refusal(Cause.CONFLICT, answer.reply.refusal)
+        return Result(True, warnings=tuple(answer.reply.warnings))
 
     return await each(call, asked.cases, migrate)
 
