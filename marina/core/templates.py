@@ -11,7 +11,15 @@ from marina.core.refusals import Cause, Refusal
 
 MOST_CHARACTERS = 100_000
 BUILT_IN = ("case.number", "case.reference", "today")
-_INNER = r"\{[^{}]*+\}"  # a placeholder within a choice
+
+
+def _within_braces(levels: int) -> str:
+    """Makes a pattern for a pair of braces, with at most this many levels in all."""
+    inner = f"|{_within_braces(levels - 1)}" if levels > 1 else ""
+    return rf"\{{(?:[^{{}}]{inner})*+\}}"
+
+
+_INNER = _within_braces(3)  # what a choice may hold: two more levels of choices, and their values
 BRACES = re.compile(rf"\{{\{{|\}}\}}|\{{((?:[^{{}}]|{_INNER})*+)\}}")
 _PLACEHOLDER = re.compile(
     rf"\s*([\w-]+(?:\.[\w-]+)*)\s*(?:\?((?:[^|{{]|{_INNER})*+)\|(.*))?", re.DOTALL
@@ -29,7 +37,7 @@ def paths_in(template: str) -> Iterator[str]:
     """Yields the dotted names that a template takes from variables."""
     if stray := re.search("[{}].{0,40}", BRACES.sub("…", template)):
         problem = (
-            f'The brace in "{stray[0]}" has no partner, or its choices lie more than two deep.'
+            f'The brace in "{stray[0]}" has no partner, or its choices lie more than three deep.'
         )
         raise Refusal(Cause.INVALID, f"{problem} {_ADVICE}")
     for piece in BRACES.finditer(template):

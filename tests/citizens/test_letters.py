@@ -53,6 +53,7 @@ def test_a_template_takes_fields_lists_and_choices():
     ("template", "lines"),
     [
         ("{yes ? Pay {fee}. | Nothing.} {{{no ? x | {fee}}}}", ["Pay {no}. {{no}}"]),
+        ("{yes ? a {yes ? b {no ? c | {fee}} | d} | e}", ["a b {no}"]),
         ("{yes ? {no ? a | b}, c | {yes ? d | e}}", ["b, c"]),
         ("{yes ?\n# Granted\nPay {\nfee\n}\n| Refused}\nBye", ["Granted", "Pay {no}", "Bye"]),
     ],
@@ -69,7 +70,7 @@ def test_a_choice_may_hold_values_lines_and_choices(template, lines):
         ("{role: Clerk, public_status: '{nmae ? a {name} | b}'}", "names {nmae}"),
         ("{role: Clerk, public_status: '{name ? a | {nmae}}'}", "names {nmae}"),
         ("{role: Clerk, public_status: 'Dear {name, hello'}", "has no partner"),
-        ("{role: Clerk, public_status: '{name ? {name ? {name} | a} | b}'}", "two deep"),
+        (f"{{role: Clerk, public_status: '{'{name ? ' * 4}{{name}}{' | a}' * 4}'}}", "three deep"),
         ("{mail: a@b.org, subject: '{nmae}', text: Hi}", 'no variable "nmae"'),
         ("{mail: a@b.org, subject: '{name.first}', text: Hi}", "no such variable or field"),
         ("{mail: a@b.org, subject: '{open(1)}', text: Hi}", "is not a placeholder"),
