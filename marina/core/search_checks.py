@@ -73,7 +73,7 @@ def _problem(comparison: Comparison, shape: Simple) -> str:
         is_special = shape.kind == "float" and fold(written) in ("inf", "-inf", "nan")
         wanted = "" if is_special else "a number such as 1250.5"
     elif shape.kind == "boolean" and (comparison.is_bound or fold(written) not in _TRUTH):
-        wanted = "=yes or =no"
+        written, wanted = comparison.operator + written, "=yes or =no"
     elif _is_dated(shape) and not _is_period(written, has_times=shape.base == "dateTime"):
         wanted = "a date such as 2030-12-31"
     elif shape.kind == "text" and shape.enumeration and not _may_be_chosen(comparison, shape):

@@ -43,7 +43,8 @@ _LOCAL_FORM = re.compile(
 _MAYBE_THOUSANDS = re.compile(r'[<>=]\s*"?([+-]?[1-9][0-9]{0,2})\.([0-9]{3})"?$')
 _NAME = r"[^\W\d][\w.-]*"
 _COMPARISON = re.compile(rf"\s*({_NAME})\s*(<=|>=|!=|==?|<|>)(?![<>=])(.*)", re.DOTALL)
-_TYPED_COMPARISON = re.compile(rf'(?<!\S){_NAME}\s*(?:<=|>=|!=|==?|<|>)\s*(?:"[^"]*"|\S*)')
+_TYPED_VALUE = r'"[^"]*"|[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{1,2}:\S+|\S*'
+_TYPED_COMPARISON = re.compile(rf"(?<!\S){_NAME}\s*(?:<=|>=|!=|==?|<|>)\s*(?:{_TYPED_VALUE})")
 _FURTHER_COMPARISON = re.compile(rf"[\s,;&]{_NAME}\s*(?:[<>]|!?=)")
 _AMONG_WORDS = re.compile(r"[^\W\d]\s*[<>]=?\s*[0-9]|\w\s*[!<>]?=+\s*[^\s=]")
 _OTHER_SIGNS = re.compile("[≤≥≠]")
@@ -153,8 +154,8 @@ def _sortable(folded: str) -> str:
 def parse_content(words: str = "", comparisons: Iterable[str] = ()) -> Content:
     """Reads the `q` and the `where` of a search."""
     if _AMONG_WORDS.search(words):
-        problem = "Only words are searched for here. Compare under Cases, or with `where`."
-        raise invalid_input(problem, "q")
+        problem = "Only words are searched for here, and no comparisons."
+        raise invalid_input(f"{problem} Programs give a comparison as the filter where.", "q")
     if _OTHER_SIGNS.search(words):
         raise invalid_input("Write a comparison with <=, >= or !=.", "q")
     criteria: list[Criterion] = [((one, one + _HIGHEST),) for one in _words(fold(words))]

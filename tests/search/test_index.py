@@ -334,6 +334,7 @@ def test_a_search_box_takes_words_and_comparisons_together():
     typed = parse_typed('cost > 1000 jansen site.town="De Klomp" 0042')
     given = parse_content("jansen 0042", ["cost>1000", "site.town=de klomp"])
     assert typed.criteria == given.criteria
+    assert parse_typed("at<2030-05-01 14:30 ede") == parse_content("ede", ["at<2030-05-01 14:30"])
 
 
 @pytest.mark.parametrize(
