@@ -17,9 +17,9 @@ def test_cases_are_sorted_moved_repaired_and_cancelled(marina, client):
     assert "Would move 2 of 3 cases" in sorted_out
     assert f"Case {early}: Cannot move" in sorted_out
     unmapped = ("--task", "Check=Assess", "--dry-run")
-    dropped = f"Case {one} and 1 more: The new version has no variable cost"
+    dropped = f"Case {one} and 1 more: The new version has no variable for cost"
     assert dropped in marina("cases", "migrate", one, two, *unmapped)
-    assert "and 1 more: The new version has no variable cost" in marina(
+    assert "and 1 more: The new version has no variable for cost" in marina(
         "bulk", "migrate", "all", *unmapped, code=4
     )
     moved = marina("cases", "migrate", one, *MAPPING, "--set", "zone=North")

@@ -127,7 +127,7 @@ def test_new_variables_get_values_and_reach_started_work():
     assert "<zone> is new, and needs a value" in refused(driver, target).message
     change = driver.migrate(target, data={"Net": document(zone="north")})
     assert driver.item("A").data == "<A><zone>north</zone><fee>5</fee></A>"
-    assert "no variable old" in change.warnings[0]
+    assert "no variable for old" in change.warnings[0]
     assert driver.last.events[0].previous == "<Net><old>kept</old></Net>"
 
 

@@ -1,6 +1,7 @@
 """Repairing a case and moving it to another version, as an administrator does."""
 
 import pytest
+from playwright.async_api import expect
 
 from testbed.models import model, net, task
 from tests.browser import assert_usable, browsing, needs_chromium
@@ -80,6 +81,31 @@ async def test_a_draft_and_history_survive_a_move_that_renames_all(town):
         assert line in admin.text
 
 
+@pytest.mark.parametrize("is_open", [True, False])
+async def test_a_drafts_answer_to_a_question_that_is_gone_stays_in_sight(town, is_open):
+    def version(number, asked):
+        note, texts = task("Note", writes=asked), dict.fromkeys(asked.split(), "string=as given")
+        return model(net("Permit", "start > Note > end", note, locals=texts), version=number)
+
+    await town.upload(version("0.1", "remark untouched kept"))
+    number, admin = await town.launch(), await town.admin()
+    await admin.post(f"{(await admin.unassigned())[0]}/start")
+    work = admin.path
+    await admin.press("Save draft", {"data/remark": "The oak is sick"})
+    await town.upload(version("0.2", "kept"))
+    moved = await town.api("POST", f"/cases/{number}/migrate", json={})
+    assert "Note has a draft, and no longer asks for remark, untouched." in moved.text
+    if is_open:
+        assert await admin.press("Complete") == 422
+        assert "The oak is sick" in admin.text
+    for _ in range(2):
+        await admin.get(work)
+        assert admin.page.xpath("//input[@readonly]/@value") == ["The oak is sick"]
+        await admin.press("Save draft", {"data/kept": "Fell it"})
+    await admin.press("Complete")
+    assert (await town.case(number)).ended_at
+
+
 @needs_chromium
 async def test_a_case_is_moved_and_sent_back_in_a_browser(town):
     number, _ = await registered(town)
@@ -100,6 +126,11 @@ async def test_a_case_is_moved_and_sent_back_in_a_browser(town):
         await page.get_by_role("button", name="Preview with these values").click()
         await page.get_by_text("The case can finish, whatever is chosen in it.").wait_for()
         await assert_usable(page)
+        mapping = page.get_by_label("The variable cost becomes")
+        await mapping.select_option("zone")
+        await page.get_by_role("button", name="Move to version 0.2").click()
+        await expect(mapping).to_be_focused()
+        await mapping.select_option("fee")
         await page.get_by_role("button", name="Move to version 0.2").click()
         await page.get_by_role("link", name="Earlier, on version 0.1").click()
         await page.locator("#drawing").get_by_text("Register").first.wait_for(state="attached")

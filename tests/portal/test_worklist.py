@@ -272,7 +272,10 @@ async def test_an_administrator_sees_how_much_storage_is_used(town):
     admin, tenant = await town.admin(), await town.tenant()
     await town.fleet.database.write(add_bytes, {tenant.id: 1250 * 2**20})
     await admin.get("/settings")
-    assert "take 1,250 of 20,480 MiB" in admin.text
+    assert "take 1,250 of 20,480 MiB" in admin.text and "storage is full" not in admin.text
+    await town.fleet.database.write(add_bytes, {tenant.id: 20 * 2**30})
+    await admin.get("/settings")
+    assert "storage is full" in admin.text
 
 
 async def test_the_editors_ids_are_not_shown_and_offline_is_offered_only_where_it_works(town):

@@ -21,8 +21,11 @@ from marina.core.refusals import Cause, Refusal
 
 def move_items(
     step: Step, old_tables: Tables, new_id: Callable[[str], str], mapping: Renames
-) -> None:
-    """Moves every item, once the step has the new version. `mapping` has the renamed variables."""
+) -> list[str]:
+    """Moves every item, once the step has the new version, and returns warnings.
+
+    `mapping` has the renamed variables.
+    """
     case = step.case
     works = sorted(case.works.values(), key=by_serial)
     names = [new_id(work.item.id) for work in works]
@@ -47,6 +50,18 @@ def move_items(
         if work.item.status not in FINISHED:
             _follow_timer(step, run, work, was)
             _redistribute(step, work, was)
+    return [one for _, work, was in moved if (one := _draft_warning(step, work.item, was, mapping))]
+
+
+def _draft_warning(step: Step, item: Item, was: TaskTable, mapping: Renames) -> str:
+    if not item.draft or has_result(item) or item.status in FINISHED:
+        return ""
+    kept = counterparts(was.results, mapping, step.table(item).results)
+    gone = ", ".join(name for name in was.results if name not in kept)
+    return gone and (
+        f"{item.task} has a draft, and no longer asks for {gone}."
+        " Its form shows what was typed for that."
+    )
 
 
 def _move_item_data(

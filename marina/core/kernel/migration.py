@@ -84,7 +84,7 @@ class _Migration:
         step.spec, step.tables = self.target, self.new
         self._rename_alarms()
         corrections = [self._move_net(run) for run in self.runs]
-        move_items(step, self.old, self._new_id, command.variables)
+        self.warnings += move_items(step, self.old, self._new_id, command.variables)
         deadlines.follow_model(step, old_rules)
         for run, given in zip(self.runs, corrections, strict=True):
             step.tick()
@@ -180,7 +180,7 @@ class _Migration:
             emptied = join_values(run.net, {name: f"<{name}/>" for name in lost})
             step.events.append(CaseDataUpdated(run.path, emptied, join_values(run.net, lost)))
             self.warnings.append(
-                f"The new version has no variable {', '.join(lost)} in {net.id}."
+                f"The new version has no variable for {', '.join(lost)} in {net.id}."
                 " The values stay only in the case's history."
             )
 

@@ -34,6 +34,7 @@ from marina.web.pages.unsent import typed_in
 _ENTRIES_AT_FIRST = 2500
 _MOST_ENTRIES = 4000
 _QUESTION = re.compile(rf"{PREFIX}/[^/\[]+#")  # in what was seen, each has one such key
+_VARIABLE = re.compile(rf"{PREFIX}/[^/\[#?!]+")  # how each of its fields' names begins
 _GIVEN = "_given"  # in a draft: the values of the data that it was made from
 _OTHER_QUESTIONS = (
     "This form has changed while you had it open, so nothing is saved yet."
@@ -86,12 +87,14 @@ class Form:
         self.focus = submission.focus if submission else ""
         self.shown: list[DisplayValue] = []
         self.questions: list[Question] = []
+        self._hidden: list[str] = []  # keys, as those of questions
         self.refusal: Refusal | None = None  # what is wrong, where no field can say so
         for variable in sorted({**inputs, **outputs}.values(), key=lambda one: one.index):
             self._add(variable, variable.name in outputs, submission)
             context.pause()
         ordered = {name: self._values[name] for name in outputs if self._values.get(name)}
         self.document = join_values(owner.id, ordered)
+        self.unasked = self._unasked_in_draft()
         if self._conflicts:
             self.refusal = conflict(self._conflicts)
             for part in self._parts():
@@ -113,7 +116,8 @@ class Form:
 
     @property
     def draft(self) -> Fields:
-        return self.fields | {_GIVEN: msgspec.json.encode(self._given_values).decode()}
+        given = msgspec.json.encode(self._given_values).decode()
+        return self.fields | self.unasked | {_GIVEN: given}
 
     def note_saved(self) -> None:
         """Records that `draft` was stored.
@@ -147,6 +151,17 @@ class Form:
         if not placed or not all(placed):
             self.refusal = refusal
 
+    def _unasked_in_draft(self) -> Fields:
+        """Finds what was typed for questions that a new version of the model has dropped."""
+        keys = {*self._hidden, *(question.slot.key for question in self.questions)}
+        given = self._drafted_from or {}
+        return {
+            name: text
+            for name, text in typed_in((self._draft or {}).items())
+            if (key := _VARIABLE.match(name)) and key[0] not in keys
+            if short(text.replace("\r\n", "\n")) != given.get(name)
+        }
+
     def _outdated(self, submission: Submission) -> Refusal | None:
         """Refuses a submission that lacks a question, or has typed text for one that is gone."""
         if not (seen := submission.seen):
@@ -157,7 +172,8 @@ class Form:
         dropped = tuple(
             Fault(Verbatim(f"{field_label(name)}: {text}"))
             for name, text in typed_in(submission.fields.items())
-            if any(_belongs(name, key) for key in gone) and short(text) != seen.get(name)
+            if any(_belongs(name, key) for key in gone)
+            if name in self.unasked or short(text) != seen.get(name)
         )
         if dropped or any(_is_unseen(key, submission) for key in asked):
             return Refusal(Cause.CONFLICT, _OTHER_QUESTIONS, dropped)
@@ -165,7 +181,8 @@ class Form:
 
     def _add(self, variable: Variable, is_output: bool, submission: Submission | None) -> None:
         name, value = variable.name, self._start_value(variable)
-        hidden = self._is_hidden(variable)
+        if hidden := self._is_hidden(variable):
+            self._hidden.append(f"{PREFIX}/{name}")
         if is_output and (hidden or is_set(variable, "readOnly") or self._is_read_only()):
             unasked = self._unasked(variable, value)
             # An output that nothing else can supply has to be asked for after all.

@@ -122,7 +122,8 @@ async def migrate(case: Case, version: str = "", force: bool = False) -> Respons
             asked.data, asked.dry_run = form.document, submission.action == "preview"
             preview = await send()
             if not asked.dry_run:
-                return context.redirect(case.path, f"The case is now on version {record.version}.")
+                notice = [f"The case is now on version {record.version}.", *preview.warnings]
+                return context.redirect(case.path, " ".join(notice))
     except Refusal as refusal:
         form.show_error(refusal)
     old_nets = [case.spec.nets[name] for name in dict.fromkeys(net.net for net in view.nets)]

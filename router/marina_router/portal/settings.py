@@ -32,7 +32,11 @@ def _stored(context: RequestContext) -> dict[str, str]:
 async def _page(context: RequestContext, refusal: Refusal | None = None, **values: Any) -> Response:
     used = await tenant_settings.storage_used(context.tenant)
     quota = context.tenant.record.settings.quotas.storage_bytes
-    values |= {"used": math.ceil(used / _MIB), "quota": math.ceil(quota / _MIB)}
+    values |= {
+        "is_full": used >= quota,
+        "used": math.ceil(used / _MIB),
+        "quota": math.ceil(quota / _MIB),
+    }
     return context.page("settings.html", refusal, **values)
 
 

@@ -57,19 +57,33 @@ function markGone(row, gone) {
 setInterval(refresh, 10_000);
 document.addEventListener("visibilitychange", refresh);
 
+function refuse(submit, control, message) {
+  submit.preventDefault();
+  submit.stopPropagation();
+  control.setCustomValidity(message);
+  control.reportValidity();
+  control.setCustomValidity("");
+}
+
 // A note that is typed but not added is not left behind by accident.
 let sent = null;
 document.addEventListener("submit", (event) => event.defaultPrevented || (sent = event.target));
 addEventListener("submit", (event) => {
   const note = document.querySelector("form.note textarea");
-  if (!note?.value.trim() || note.form === event.target) return;
-  event.preventDefault();
-  event.stopPropagation();
-  note.setCustomValidity(gettext("Add this note first, or empty it."));
-  note.reportValidity();
-  note.setCustomValidity("");
+  if (note?.value.trim() && note.form !== event.target) refuse(event, note, gettext("Add this note first, or empty it."));
 }, true);
 addEventListener("beforeunload", (event) => {
   const note = document.querySelector("form.note textarea");
   if (note?.value.trim() && note.form !== sent) event.preventDefault();
 });
+
+// A move or a repair does what was previewed, so a choice that is made later must be previewed too.
+const isChanged = (control) =>
+  control.options
+    ? control.selectedIndex !== Math.max(0, [...control.options].findLastIndex((one) => one.defaultSelected))
+    : control.checked !== control.defaultChecked;
+addEventListener("submit", (event) => {
+  const choices = event.target.closest(".columns")?.querySelector("form[data-choices]");
+  const changed = choices && choices !== event.target && [...choices.elements].find(isChanged);
+  if (changed) refuse(event, changed, gettext("Press Preview first, so that this choice is used."));
+}, true);
