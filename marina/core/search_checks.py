@@ -75,7 +75,7 @@ def _problem(comparison: Comparison, shape: Simple) -> str:
     elif shape.kind == "boolean" and (comparison.is_bound or fold(written) not in _TRUTH):
         written, wanted = comparison.operator + written, "=yes or =no"
     elif _is_dated(shape) and not _is_period(written, has_times=shape.base == "dateTime"):
-        wanted = "a date such as 2030-12-31"
+        wanted = "a date such as 2030-12-31" + " or 2030-12-31 09:00" * (shape.base == "dateTime")
     elif shape.kind == "text" and shape.enumeration and not _may_be_chosen(comparison, shape):
         more = " and so on" * (len(shape.enumeration) > _CHOICES_SHOWN)
         wanted = f"one of {', '.join(shape.enumeration[:_CHOICES_SHOWN])}{more}"

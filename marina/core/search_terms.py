@@ -43,7 +43,7 @@ _LOCAL_FORM = re.compile(
 _MAYBE_THOUSANDS = re.compile(r'[<>=]\s*"?([+-]?[1-9][0-9]{0,2})\.([0-9]{3})"?$')
 _NAME = r"[^\W\d][\w.-]*"
 _COMPARISON = re.compile(rf"\s*({_NAME})\s*(<=|>=|!=|==?|<|>)(?![<>=])(.*)", re.DOTALL)
-_TYPED_VALUE = r'"[^"]*"|[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{1,2}:\S+|\S*'
+_TYPED_VALUE = r'"[^"]*"|[0-9]{4}-[0-9]{2}-[0-9]{2} [0-9]{1,2}[:.][0-9]\S*|\S*'
 _TYPED_COMPARISON = re.compile(rf"(?<!\S){_NAME}\s*(?:<=|>=|!=|==?|<|>)\s*(?:{_TYPED_VALUE})")
 _FURTHER_COMPARISON = re.compile(rf"[\s,;&]{_NAME}\s*(?:[<>]|!?=)")
 _AMONG_WORDS = re.compile(r"[^\W\d]\s*[<>]=?\s*[0-9]|\w\s*[!<>]?=+\s*[^\s=]")

@@ -16,14 +16,15 @@ BUILT_IN = ("case.number", "case.reference", "today")
 def _within_braces(levels: int) -> str:
     """Makes a pattern for a pair of braces, with at most this many levels in all."""
     inner = f"|{_within_braces(levels - 1)}" if levels > 1 else ""
-    return rf"\{{(?:[^{{}}]{inner})*+\}}"
+    return rf"\{{(?>[^{{}}]{inner})*+\}}"
 
 
 _INNER = _within_braces(3)  # what a choice may hold: two more levels of choices, and their values
-BRACES = re.compile(rf"\{{\{{|\}}\}}|\{{((?:[^{{}}]|{_INNER})*+)\}}")
+BRACES = re.compile(rf"\{{\{{|\}}\}}|\{{((?>[^{{}}]|{_INNER})*+)\}}")
 _PLACEHOLDER = re.compile(
-    rf"\s*([\w-]+(?:\.[\w-]+)*)\s*(?:\?((?:[^|{{]|{_INNER})*+)\|(.*))?", re.DOTALL
+    rf"\s*([\w-]+(?:\.[\w-]+)*)\s*(?:\?((?>[^|{{]|{_INNER})*+)\|(.*))?", re.DOTALL
 )
+_FALSE = re.compile(r"|false|[+-]?(?:0++\.?0*+|\.0++)(?:[eE][+-]?[0-9]++)?")
 _ADVICE = "Write {name}, {record.field} or {flag ? if true | if false}, and {{ or }} for a brace."
 
 
@@ -70,9 +71,7 @@ class Filler:
         path, if_true, if_false = _parsed(piece[1]).groups()
         if if_true is None:
             return f"{{{path}}}"
-        return self.choose(
-            (if_false if self._text(path) in ("", "false", "0") else if_true).strip()
-        )
+        return self.choose((if_false if _FALSE.fullmatch(self._text(path)) else if_true).strip())
 
     def _use(self, characters: int) -> None:
         self._room -= characters

@@ -49,6 +49,14 @@ def test_a_template_takes_fields_lists_and_choices():
         Filler({"a": f"<a>{'x' * 1000}</a>"}, {}).fill("{a}" * 101)
 
 
+def test_any_zero_takes_a_choices_second_text():
+    def chosen(value):
+        return Filler({"a": f"<a>{value}</a>"}, {}).fill("{a ? some | none}")
+
+    assert set(map(chosen, ("", "0", "0.00", "-0.0", ".0", "0.", "0.0E0"))) == {"none"}
+    assert set(map(chosen, ("0.01", "10", "100.00", ".", "-", "0 trees"))) == {"some"}
+
+
 @pytest.mark.parametrize(
     ("template", "lines"),
     [

@@ -97,7 +97,7 @@ async def test_a_drafts_answer_to_a_question_that_is_gone_stays_in_sight(town, i
     assert "Note has a draft, and no longer asks for remark, untouched." in moved.text
     if is_open:
         assert await admin.press("Complete") == 422
-        assert "The oak is sick" in admin.text
+        assert "The oak is sick" in admin.text and "Copy in what you need" in admin.text
     for _ in range(2):
         await admin.get(work)
         assert admin.page.xpath("//input[@readonly]/@value") == ["The oak is sick"]
@@ -138,6 +138,8 @@ async def test_a_case_is_moved_and_sent_back_in_a_browser(town):
         await page.get_by_label("Go back to").select_option(label="Intake")
         await page.get_by_role("button", name="Preview").click()
         await page.get_by_label("Reason").fill("Papers are missing")
+        async with page.expect_navigation():
+            await page.get_by_role("button", name="Preview").click()
         await assert_usable(page)
         await page.get_by_role("button", name="Repair the case").click()
         await page.get_by_role("link", name="Timeline").click()

@@ -256,6 +256,7 @@ tasks:
             (one, "with a date")
             for one in ("day<2030-06-02T12:00", "day<20300602", "who.born=soon")
         ),
+        ("sent>2030-06-02 9.00", "2030-12-31 09:00"),
         ("tags=blue", "such as tags.item"),
         ("who=ede", "such as who.town"),
         *((one, None) for one in ("who.twon=ede", "amount.cents=1", "amoun=1")),

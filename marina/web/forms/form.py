@@ -40,6 +40,10 @@ _OTHER_QUESTIONS = (
     "This form has changed while you had it open, so nothing is saved yet."
     " Check it, and send it again."
 )
+_DROPPED_QUESTIONS = (
+    "This form has changed while you had it open, so nothing is saved yet. The text below is for"
+    " questions that are gone or renamed, and is not in the form. Copy in what you need."
+)
 
 
 @dataclass
@@ -175,8 +179,10 @@ class Form:
             if any(_belongs(name, key) for key in gone)
             if name in self.unasked or short(text) != seen.get(name)
         )
-        if dropped or any(_is_unseen(key, submission) for key in asked):
-            return Refusal(Cause.CONFLICT, _OTHER_QUESTIONS, dropped)
+        if dropped:
+            return Refusal(Cause.CONFLICT, _DROPPED_QUESTIONS, dropped)
+        if any(_is_unseen(key, submission) for key in asked):
+            return Refusal(Cause.CONFLICT, _OTHER_QUESTIONS)
         return None
 
     def _add(self, variable: Variable, is_output: bool, submission: Submission | None) -> None:

@@ -87,3 +87,15 @@ addEventListener("submit", (event) => {
   const changed = choices && choices !== event.target && [...choices.elements].find(isChanged);
   if (changed) refuse(event, changed, gettext("Press Preview first, so that this choice is used."));
 }, true);
+
+// The reason is in the other form, and outlasts a new preview.
+const previewChoices = document.querySelector("form[data-choices]");
+if (previewChoices) {
+  const key = `reason ${location.pathname}`;
+  const reason = document.querySelector("textarea[name=reason]");
+  if (reason) {
+    reason.value ||= sessionStorage.getItem(key) ?? "";
+    sessionStorage.removeItem(key);
+    previewChoices.addEventListener("submit", () => sessionStorage.setItem(key, reason.value));
+  }
+}
