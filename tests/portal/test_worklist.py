@@ -151,6 +151,17 @@ async def test_old_work_is_new_to_whoever_is_handed_it(any_town):
     assert await titles(clerk, "/work?show=new") == []
 
 
+async def test_assigning_a_workers_task_says_that_it_is_for_a_program(town):
+    await town.upload(b"model: m\ntasks: {Order: {by: worker}}")
+    await town.enrol("clerk1", "Clerk")
+    await town.launch()
+    admin = await town.admin()
+    await admin.get("/work/all")
+    shown = admin.page.xpath("//*[@name='item']/@value")
+    await admin.post("/work/selected/assign", item=shown, to=await id_of(town, "clerk1"))
+    assert "assigned 0 of 1" in admin.text and "is for a program" in admin.text
+
+
 async def test_several_are_assigned_at_once_but_not_what_was_taken_meanwhile(town):
     await town.upload(REQUEST.encode())
     one, other = await town.hire("clerk1", "Clerk"), await town.hire("clerk2", "Clerk")

@@ -86,8 +86,12 @@ class Work:
         )
         if self.is_left:
             acts.add(ItemAction.CLAIM)
+        return acts if self._is_for_people else acts - _HANDING_OUT
+
+    @property
+    def _is_for_people(self) -> bool:
         ours = recipients_of(self.tenant).is_for_portal(self.spec, self.task)
-        return acts if ours or self.item.holder.startswith("person:") else acts - _HANDING_OUT
+        return ours or self.item.holder.startswith("person:")
 
     @property
     def errors(self) -> list[str]:
@@ -213,6 +217,8 @@ class Work:
         return Actor(self.person.login, self.person.holder)
 
     async def _check(self, act: ItemAction, doer: Person | None = None) -> None:
+        if act in _HANDING_OUT and not self._is_for_people:
+            raise Refusal(Cause.FORBIDDEN, "This work item is for a program or another worklist.")
         if act not in self.acts:
             raise Refusal(Cause.FORBIDDEN, why_not(act, self.resourcing, self.person, self.item))
         if doer:
