@@ -98,7 +98,7 @@ class Form:
             context.pause()
         ordered = {name: self._values[name] for name in outputs if self._values.get(name)}
         self.document = join_values(owner.id, ordered)
-        self.unasked = self._unasked_in_draft()
+        self.dropped_answers = self._find_dropped_answers()
         if self._conflicts:
             self.refusal = conflict(self._conflicts)
             for part in self._parts():
@@ -121,7 +121,7 @@ class Form:
     @property
     def draft(self) -> Fields:
         given = msgspec.json.encode(self._given_values).decode()
-        return self.fields | self.unasked | {_GIVEN: given}
+        return self.fields | self.dropped_answers | {_GIVEN: given}
 
     def note_saved(self) -> None:
         """Records that `draft` was stored.
@@ -155,7 +155,7 @@ class Form:
         if not placed or not all(placed):
             self.refusal = refusal
 
-    def _unasked_in_draft(self) -> Fields:
+    def _find_dropped_answers(self) -> Fields:
         """Finds what was typed for questions that a new version of the model has dropped."""
         keys = {*self._hidden, *(question.slot.key for question in self.questions)}
         given = self._drafted_from or {}
@@ -177,7 +177,7 @@ class Form:
             Fault(Verbatim(f"{field_label(name)}: {text}"))
             for name, text in typed_in(submission.fields.items())
             if any(_belongs(name, key) for key in gone)
-            if name in self.unasked or short(text) != seen.get(name)
+            if name in self.dropped_answers or short(text) != seen.get(name)
         )
         if dropped:
             return Refusal(Cause.CONFLICT, _DROPPED_QUESTIONS, dropped)

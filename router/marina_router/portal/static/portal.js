@@ -90,12 +90,10 @@ addEventListener("submit", (event) => {
 
 // The reason is in the other form, and outlasts a new preview.
 const previewChoices = document.querySelector("form[data-choices]");
-if (previewChoices) {
+const previewReason = document.querySelector("textarea[name=reason]");
+if (previewChoices && previewReason) {
   const key = `reason ${location.pathname}`;
-  const reason = document.querySelector("textarea[name=reason]");
-  if (reason) {
-    reason.value ||= sessionStorage.getItem(key) ?? "";
-    sessionStorage.removeItem(key);
-    previewChoices.addEventListener("submit", () => sessionStorage.setItem(key, reason.value));
-  }
+  previewReason.value ||= sessionStorage.getItem(key) ?? "";
+  sessionStorage.removeItem(key);
+  previewChoices.addEventListener("submit", () => sessionStorage.setItem(key, previewReason.value));
 }
